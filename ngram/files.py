@@ -57,7 +57,7 @@ def _decode(data: bytes, encoding: str | None, name: str) -> str:
                 f"{name} cannot be read as {encoding} ({error}); give another --encoding"
             ) from None
     # Given every code page to choose from, the library reads Spanish as Central European.
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.1).best()
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise NgramError(
             f"{name} does not look like text in UTF-8, UTF-16 or Windows-1252. "

@@ -1,0 +1,164 @@
+"""From what a user gives, a matrix or a list of edges, to checked transitions."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ngram.arrays import Float64s
+from ngram.chain.arrays import Mask, Sparse, entry_rows, from_entries, normalised, row_sums
+from ngram.chain.states import Start, State, States, listed
+from ngram.chain.transitions import Transitions
+from ngram.errors import NgramError
+
+_SLACK = 0.01 + 1e-12  # three times 0.33 is 0.99 only to within rounding
+
+
+class Parts(NamedTuple):
+    """All that a chain is made of."""
+
+    states: States
+    transitions: Transitions
+    initial: Float64s | None = None
+    counts: "Sparse | None" = None
+
+
+def from_matrix(matrix: Any, states: Iterable[State] | None, initial: Start | None) -> Parts:
+    weights = _square(matrix)
+    names = named_states(states, weights.shape[0])
+    return from_weights(weights, names, initial, counts=False, terminal=False)
+
+
+def from_edges(
+    edges: Iterable[Sequence[Any]],
+    states: Iterable[State] | None,
+    initial: Start | None,
+    counts: bool | None,
+) -> Parts:
+    try:
+        triples = [(source, target, float(weight)) for source, target, weight in edges]
+        mentioned = dict.fromkeys(name for triple in triples for name in triple[:2])
+    except (TypeError, ValueError) as error:
+        raise NgramError(f"each edge must be (from, to, probability or count): {error}") from None
+    if not triples:
+        raise NgramError("there are no edges; give at least one (from, to, probability or count)")
+    names = named_states(mentioned if states is None else states)
+    sources, targets = (np.array([names.index(edge[end]) for edge in triples]) for end in (0, 1))
+    values = np.array([edge[2] for edge in triples])
+    _check_values(names, sources, targets, values)  # before a repeat can hide a negative
+    if counts is None:
+        counts = bool(np.all(values == np.round(values)))
+    pairs, repeats = np.unique(sources * len(names) + targets, return_counts=True)
+    if not counts and repeats.max() > 1:
+        source, target = names.pick(np.array(divmod(pairs[repeats.argmax()], len(names))))
+        raise NgramError(f"the edge from {source!r} to {target!r} is given twice; remove one")
+    weights = from_entries(sources, targets, values, len(names))
+    return from_weights(weights, names, initial, counts=counts, terminal=True)
+
+
+def from_weights(
+    weights: Sparse, states: States, initial: Start | None, *, counts: bool, terminal: bool
+) -> Parts:
+    """Check and normalise probabilities or counts. An empty row is allowed if `terminal`."""
+    _check_values(states, entry_rows(weights), weights.indices, weights.data)
+    if not counts:
+        _check_sums(states, weights, (np.diff(weights.indptr) > 0) | (not terminal))
+    transitions = Transitions.plain(normalised(weights))
+    return Parts(states, transitions, checked_initial(states, initial), weights if counts else None)
+
+
+def checked_initial(states: States, initial: Start | None) -> Float64s | None:
+    if initial is None:
+        return None
+    amounts = states.amounts("initial", initial)
+    total = amounts.sum()
+    if abs(total - 1) > _SLACK and np.any(amounts != np.round(amounts)):
+        raise NgramError(
+            f"the initial distribution sums to {total:g}; give probabilities that sum to 1, "
+            "or whole counts"
+        )
+    return np.asarray(amounts / total)
+
+
+def named_states(states: Iterable[State] | None, size: int | None = None) -> States:
+    if states is None:
+        return States(range(size or 0))
+    if isinstance(states, str | set | frozenset) or not isinstance(states, Iterable):
+        raise NgramError(f"states must be a list of names in the order of the rows, not {states!r}")
+    named = States(states.tolist() if isinstance(states, np.ndarray) else list(states))
+    if size not in (None, len(named)):
+        raise NgramError(f"the matrix has {size:,} rows but {len(named):,} states; name each row")
+    try:
+        distinct = len(named.positions)
+    except TypeError as error:
+        raise NgramError(f"a state must be hashable, as text or a tuple is: {error}") from None
+    if distinct < len(named):
+        twice = Counter(named.names).most_common(1)[0][0]
+        rows = [row + 1 for row, name in enumerate(named.names) if name is twice or name == twice]
+        raise NgramError(f"rows {listed(rows)} are all named {twice!r}; give each its own name")
+    return named
+
+
+def _square(matrix: Any) -> Sparse:
+    try:
+        table: Any = matrix if sparse.issparse(matrix) else np.asarray(matrix)
+        if table.dtype.kind in "cSU":
+            raise TypeError
+        table = table.astype(np.float64)
+    except (TypeError, ValueError):
+        raise NgramError(
+            "the matrix must be rows of real numbers, all of one length. "
+            "For a file use Chain.read, and for named transitions Chain.from_edges"
+        ) from None
+    if table.ndim != 2 or table.shape[0] != table.shape[1] or not table.shape[0]:
+        raise NgramError(
+            f"the matrix has shape {table.shape}; it needs one row and one column for each state"
+        )
+    weights: Sparse = sparse.csr_array(table)
+    weights.sum_duplicates()
+    weights.eliminate_zeros()
+    return weights
+
+
+def _check_values(states: States, rows: Any, columns: Any, values: Float64s) -> None:
+    wrong = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
+    if len(wrong):
+        source, target = states.names[rows[wrong[0]]], states.names[columns[wrong[0]]]
+        value = values[wrong[0]]
+        fault = "NaN" if np.isnan(value) else f"the negative {value:g}" if value < 0 else "infinity"
+        raise NgramError(
+            f"row {source!r} has {fault} in column {target!r}; put a number of 0 or more there"
+        )
+
+
+def _check_sums(states: States, weights: Sparse, checked: Mask) -> None:
+    sums = row_sums(weights)
+    wrong = np.flatnonzero(checked & (np.abs(sums - 1) > _SLACK))
+    if not len(wrong):
+        return
+    if np.all(np.abs(row_sums(sparse.csr_array(weights.T)) - 1) <= _SLACK):
+        remedy = "The columns do, so the matrix looks transposed: make row = from, column = to"
+    elif np.all(np.abs(sums[checked] / 100 - 1) <= _SLACK):
+        remedy = "The numbers look like percent: divide by 100, or in a file write them as 25%"
+    elif sums[wrong[0]] == 0:
+        remedy = "For a state that is never left, put 1 in its own column"
+    elif np.all(weights.data == np.round(weights.data)):
+        remedy = "If the numbers are counts, divide by the sum, or read them with --counts"
+    else:
+        remedy = "Correct it to within 0.01"
+    row = states.names[wrong[0]]
+    raise NgramError(f"row {row!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
+
+
+def metropolis(weights: Float64s, proposal: Sparse) -> Transitions:
+    """Accept a proposed step from i to j with chance min(1, w[j] q[j, i] / (w[i] q[i, j]))."""
+    sources, targets, offered = entry_rows(proposal), proposal.indices, proposal.data
+    back = Transitions.plain(proposal).at(targets, sources)
+    with np.errstate(all="ignore"):
+        balanced = np.where(back > 0, weights[targets] / weights[sources] * back, 0.0)
+    accepted = np.where(weights[sources] > 0, np.minimum(offered, balanced), offered)
+    rows, columns = np.append(sources, sources), np.append(targets, sources)
+    values = np.append(accepted, offered - accepted)
+    return Transitions.plain(from_entries(rows, columns, values, len(weights)))

@@ -1,0 +1,148 @@
+"""Sequences of any states -> one flat array of small numbers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import chain, count
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Int32s, Int64s
+from ngram.chain.states import State
+from ngram.errors import NgramError
+from ngram.jit import kernel
+
+
+class Coded(NamedTuple):
+    """The sequences end to end. Symbols are sorted if they can be; none has length 0."""
+
+    symbols: list[State]
+    codes: Int32s
+    lengths: Int64s
+
+    def steps_taken(self) -> Int64s:
+        """Return how many events of its own sequence come before each event."""
+        return np.arange(len(self.codes)) - np.repeat(self.starts(), self.lengths)
+
+    def starts(self) -> Int64s:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def closed_with(self, end: State, times: int) -> "Coded":
+        """Make `end` the last symbol, and end each sequence with it exactly `times` times."""
+        symbols, codes, lengths = self
+        if end in symbols:
+            ended = codes == symbols.index(end)
+            if np.any(ended[:-1] & ~ended[1:] & (self.steps_taken()[1:] > 0)):
+                raise NgramError(f"a sequence goes on after {end!r}; give `end` another name")
+            lengths = lengths - np.add.reduceat(ended, self.starts())
+            codes = (codes - (codes > symbols.index(end)))[~ended].astype(np.int32)
+            symbols = [symbol for symbol in symbols if symbol != end]
+        codes = np.insert(codes, np.repeat(np.cumsum(lengths), times), len(symbols))
+        return Coded([*symbols, end], codes, lengths + times)
+
+
+def encode(sequences: Iterable[Iterable[State]]) -> Coded:
+    if isinstance(sequences, np.ndarray) and sequences.ndim == 2 and sequences.dtype.kind in "iu":
+        symbols, codes = _encode_integers(sequences.ravel())
+        lengths = np.full(len(sequences), sequences.shape[1])
+    else:
+        rows = _rows(sequences)
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        integers = _joined_integers(rows)
+        symbols, codes = _encode_objects(rows) if integers is None else _encode_integers(integers)
+    if not len(codes):
+        raise NgramError("there are no events to fit; give at least one sequence of states")
+    return Coded(symbols, codes, lengths[lengths > 0])
+
+
+def _rows(sequences: Any) -> list[Any]:
+    if isinstance(sequences, str | PathLike):
+        raise NgramError(
+            "give a list of sequences, not text or a path. For a file use "
+            "ngram.chain.read_sequences(path), and for a single sequence [sequence]"
+        )
+    if isinstance(sequences, Mapping):
+        raise NgramError("give a list of sequences, not a mapping; pass its .values()")
+    rows = list(sequences) if isinstance(sequences, Iterable) else [sequences]
+    kinds = set(map(type, rows))
+    if any(issubclass(kind, str | bytes) or not issubclass(kind, Iterable) for kind in kinds):
+        raise NgramError(
+            "each sequence must be a list of states. For a single one pass [sequence]; "
+            "split text first, as in [line.split() for line in lines]"
+        )
+    if kinds <= {list, tuple, np.ndarray}:
+        return rows
+    return [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]
+
+
+def _joined_integers(rows: list[Any]) -> Any:
+    if set(map(type, rows)) != {np.ndarray}:
+        return None
+    forms = {(row.dtype, row.ndim) for row in rows}
+    if all(dtype.kind in "iu" and ndim == 1 for dtype, ndim in forms):
+        joined = np.concatenate(rows)
+        return joined if joined.dtype.kind in "iu" else None
+    return None
+
+
+def _encode_integers(events: Any) -> tuple[list[State], Int32s]:
+    distinct, codes = ranked(events.astype(np.int64, copy=False))
+    return distinct.astype(events.dtype).tolist(), codes
+
+
+def _encode_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
+    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
+    events = chain.from_iterable(row.tolist() if hasattr(row, "tolist") else row for row in rows)
+    try:
+        codes = np.fromiter(map(numbers.__getitem__, events), np.int32)
+    except TypeError as error:
+        raise NgramError(f"a state must be hashable, as text or a tuple is: {error}") from None
+    symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in numbers]
+    if any(isinstance(symbol, float) and np.isnan(symbol) for symbol in symbols):
+        raise NgramError("a sequence holds NaN; drop the missing values, or split it at them")
+    try:
+        order = sorted(range(len(symbols)), key=symbols.__getitem__)
+    except TypeError:
+        return symbols, codes
+    return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[codes]
+
+
+def ranked(keys: Int64s) -> tuple[Int64s, Int32s]:
+    """Return the distinct keys in order, and each key's place among them.
+
+    `np.unique` does the same by sorting all the keys' positions, which is several times slower.
+    """
+    distinct, numbers = _number(np.require(keys, requirements=["C", "W"]))
+    order = np.argsort(distinct)
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order))
+    return distinct[order], places[numbers]
+
+
+@kernel
+def _number(keys: Int64s) -> tuple[Int64s, Int32s]:
+    """Number keys as they first appear, in a hash table that is rebuilt larger when half full."""
+    distinct, numbers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
+    bits, found = 10, 0
+    table = np.full(1 << bits, -1, np.int32)
+    for index, key in enumerate(keys):
+        slot = _slot(table, bits, distinct, key)
+        if table[slot] < 0:
+            table[slot], distinct[found] = found, key
+            found += 1
+        numbers[index] = table[slot]
+        if 2 * found > len(table):
+            bits += 2
+            table = np.full(1 << bits, -1, np.int32)
+            for number in range(found):
+                table[_slot(table, bits, distinct, distinct[number])] = number
+    return distinct[:found], numbers
+
+
+@kernel
+def _slot(table: Int32s, bits: int, distinct: Int64s, key: int) -> int:
+    slot = (key * 0x5851F42D4C957F2D >> (64 - bits)) & (len(table) - 1)
+    while table[slot] >= 0 and distinct[table[slot]] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    return slot

@@ -1,0 +1,194 @@
+"""Estimating a chain from sequences, and judging the estimate."""
+
+import logging
+import math
+from collections.abc import Iterable
+from itertools import product
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.chain.arrays import (
+    Indices,
+    Mask,
+    Sparse,
+    entry_rows,
+    from_entries,
+    normalised,
+    row_sums,
+    with_values,
+)
+from ngram.chain.building import Parts
+from ngram.chain.coding import Coded, encode, ranked
+from ngram.chain.states import State, States
+from ngram.chain.transitions import Transitions
+from ngram.errors import NgramError, real_number, whole_number
+
+MAX_ORDER = 32
+_MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order
+
+
+class Visits(list[list[str]]):
+    """Sequences cut from an event log, which does not say whether they ended or were cut short."""
+
+
+class OrderScore(NamedTuple):
+    """How well one order explains the data. Lower `aic` and `bic` are better."""
+
+    order: int
+    loglikelihood: float
+    parameters: int
+    aic: float
+    bic: float
+
+
+def fit(sequences: Iterable[Iterable[State]], epsilon: float, order: int, end: State) -> Parts:
+    epsilon = real_number("epsilon", epsilon, 0, 1e100)
+    order = whole_number("order", order, 1, MAX_ORDER)
+    coded, has_end = _prepare(sequences, end, order)
+    if short := int(np.count_nonzero(coded.lengths < order)):
+        if short == len(coded.lengths):
+            raise NgramError(f"no sequence has {order} states; choose a lower order")
+        logging.getLogger("ngram").warning(
+            f"Left out {short:,} sequence(s) shorter than the order."
+        )
+    walk: Indices
+    if order == 1:
+        names, walk, firsts = coded.symbols, coded.codes, coded.starts()
+    else:
+        names, walk = (
+            _all_windows(coded, order, has_end) if epsilon else _seen_windows(coded, order)
+        )
+        lengths = coded.lengths[coded.lengths >= order] - order + 1
+        firsts = np.cumsum(lengths) - lengths
+
+    size = len(names)
+    counts = _count_pairs(walk, firsts, size)
+    ended = (np.arange(size) == size - 1) & has_end  # the end sorts last, alone or repeated
+    initial = np.bincount(walk[firsts], minlength=size) + np.where(ended, 0.0, epsilon)
+    loop = from_entries(np.flatnonzero(ended), np.flatnonzero(ended), np.ones(int(has_end)), size)
+    if not epsilon:
+        transitions = Transitions.plain(normalised(counts + loop))
+    elif order == 1:
+        transitions = _smoothed(counts + loop, np.where(ended, 0.0, epsilon * size))
+    else:
+        possible = _successors(len(coded.symbols), order, has_end)
+        transitions = Transitions.plain(normalised(counts + epsilon * possible))
+    return Parts(States(names, order), transitions, initial / initial.sum(), counts)
+
+
+def _prepare(sequences: Iterable[Iterable[State]], end: State, times: int) -> tuple[Coded, bool]:
+    if end is None and isinstance(sequences, Visits) and len(sequences) > 1:
+        raise NgramError(
+            f"the log holds {len(sequences):,} sequences. If each one ended, as a visit does, "
+            'name a state for that with --end NAME (end="exit"). If you merely stopped '
+            "watching, pass --no-end (end=False). The answers differ greatly"
+        )
+    if end is True or not isinstance(end, State) or end == "":
+        raise NgramError(f'end must be the name of a state, such as "exit", not {end!r}')
+    coded = encode(sequences)
+    return (coded, False) if end is None or end is False else (coded.closed_with(end, times), True)
+
+
+def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
+    keys = walk[:-1].astype(np.int64) * size + walk[1:]
+    keys[firsts[1:] - 1] = -1  # from the last of one sequence to the first of the next
+    pairs, counts = np.unique(keys, return_counts=True)
+    real = pairs >= 0
+    return from_entries(*np.divmod(pairs[real], size), counts[real].astype(np.float64), size)
+
+
+def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
+    totals = row_sums(counts) + added
+    return Transitions.smoothed(
+        with_values(counts, counts.data / totals[entry_rows(counts)]), added / totals
+    )
+
+
+def _widen(coded: Coded, windows: Int32s) -> tuple[Int64s, Int32s]:
+    """From numbers for the k symbols up to each event, those for k + 1."""
+    return ranked(np.roll(windows, 1).astype(np.int64) * len(coded.symbols) + coded.codes)
+
+
+def _seen_windows(coded: Coded, order: int) -> tuple[list[State], Indices]:
+    windows, ends = coded.codes, np.flatnonzero(coded.steps_taken() >= order - 1)
+    for _ in range(order - 1):
+        windows = _widen(coded, windows)[1]
+    distinct, walk = ranked(windows[ends].astype(np.int64))
+    examples = np.empty(len(distinct), np.int64)
+    examples[walk] = ends
+    spelled = coded.codes[examples[:, None] + np.arange(1 - order, 1)].tolist()
+    return [tuple(coded.symbols[code] for code in window) for window in spelled], walk
+
+
+def _all_windows(coded: Coded, order: int, has_end: bool) -> tuple[list[State], Indices]:
+    """Smoothing can lead to any run of symbols, so each is a state."""
+    base = len(coded.symbols)
+    if base ** (order + 1) > _MAX_SMOOTHED:
+        raise NgramError(
+            f"with epsilon at order {order}, {base:,} states make {base ** (order + 1):,} "
+            f"transitions, and the limit is {_MAX_SMOOTHED:,}. Use epsilon=0 or a lower order"
+        )
+    ends = np.flatnonzero(coded.steps_taken() >= order - 1)
+    numbers = np.ravel_multi_index(
+        [coded.codes[ends - back] for back in reversed(range(order))], (base,) * order
+    )
+    valid = _valid_windows(base, order, has_end)
+    runs = zip(product(coded.symbols, repeat=order), valid.tolist(), strict=True)
+    return [run for run, kept in runs if kept], (np.cumsum(valid) - 1)[numbers]
+
+
+def _valid_windows(base: int, length: int, has_end: bool) -> Mask:
+    """Mark, among all runs of symbols, those in which nothing follows the end but the end."""
+    follows = np.ones((base, base), np.bool_)
+    follows[-1, :-1] = not has_end
+    valid = np.ones(base, np.bool_)
+    for _ in range(length - 1):
+        valid = (valid.reshape(-1, base, 1) & follows).ravel()
+    return valid
+
+
+def _successors(base: int, order: int, has_end: bool) -> Sparse:
+    places = np.cumsum(_valid_windows(base, order, has_end)) - 1
+    steps = np.flatnonzero(_valid_windows(base, order + 1, has_end))
+    sources, targets = places[steps // base], places[steps % base**order]
+    return from_entries(sources, targets, np.ones(len(steps)), places[-1] + 1)
+
+
+def score_orders(
+    sequences: Iterable[Iterable[State]], max_order: int, end: State
+) -> list[OrderScore]:
+    """Score every order on the same events: those with `max_order` others before them."""
+    max_order = whole_number("max_order", max_order, 1, MAX_ORDER)
+    coded, _ = _prepare(sequences, end, 1)
+    scored = coded.steps_taken() >= max_order
+    if not scored.any():
+        raise NgramError(f"no sequence has more than {max_order} states; lower max_order")
+
+    def log_terms(numbers: Int32s) -> tuple[float, int]:
+        counts = np.bincount(numbers[scored])
+        counts = counts[counts > 0]
+        return float(counts @ np.log(counts)), len(counts)
+
+    contexts, windows, scores = np.zeros_like(coded.codes), coded.codes, []
+    for order in range(max_order + 1):
+        if order:
+            contexts, windows = np.roll(windows, 1), _widen(coded, windows)[1]
+        below, seen = log_terms(contexts)
+        loglikelihood, free = log_terms(windows)[0] - below, seen * (len(coded.symbols) - 1)
+        aic, bic = (price * free - 2 * loglikelihood for price in (2, math.log(scored.sum())))
+        scores.append(OrderScore(order, loglikelihood, free, aic, bic))
+    return scores
+
+
+def wilson(seen: Float64s, trials: Float64s, confidence: float) -> tuple[Float64s, Float64s]:
+    """Return Wilson's (1927) score interval for each proportion; (0, 1) with no trials."""
+    if not 0 < real_number("confidence", confidence, 0, 1) < 1:
+        raise NgramError("confidence must lie between 0 and 1, as 0.95 does")
+    z = -NormalDist().inv_cdf((1 - confidence) / 2)
+    centre = seen + z * z / 2
+    radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
+    low, high = (centre - radius) / (trials + z * z), (centre + radius) / (trials + z * z)
+    return np.where(seen == 0, 0.0, low), np.where(seen == trials, 1.0, high)

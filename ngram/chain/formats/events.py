@@ -1,0 +1,171 @@
+"""An event log, a row for each (id, time, state) in any order -> sequences."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int64s
+from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded
+from ngram.chain.formats.times import looks_like_time, read_times
+from ngram.chain.states import listed
+from ngram.errors import NgramError
+
+TIME_WORDS = (
+    "time timestamp datetime date ts at when",
+    "day week month quarter year period step t seq index order",
+)
+_WORDS = {
+    "time": TIME_WORDS,
+    "id": (
+        "id session sessionid visit user userid uid visitor customer client account case "
+        "subject patient person player machine device unit policy sequence journey",
+    ),
+    "state": (
+        "state",
+        "status event page action activity channel stage class rating grade category url path "
+        "screen weather regime condition",
+    ),
+}
+NO_COLUMN = "none"
+
+
+class Columns(NamedTuple):
+    """The names that the user gave, if any."""
+
+    time: str | None
+    id: str | None
+    state: str | None
+
+
+def find_header(rows: list[list[str]], given: Columns) -> int | None:
+    """Return the row that names an event log's columns, if this is one."""
+    named = [name for name in given if name not in (None, NO_COLUMN)]
+    best, most = None, (0, 0)
+    for row, names in enumerate(rows[:PREAMBLE]):
+        roles = sum(bool(best_columns(names[:100], *ranks)) for ranks in _WORDS.values())
+        roles += 3 * len({folded(name) for name in named} & set(map(folded, names)))
+        filled = set(names) - {""}
+        # A line of states may use such words too, but its states come again.
+        below = (cells for cells in rows[row + 1 : row + 1000] if cells != names)
+        if roles and (roles, len(filled)) > most and all(map(filled.isdisjoint, below)):
+            best, most = row, (roles, len(filled))
+    if best is None and named:
+        raise NgramError(f"no column is named {named[0]!r}; the first row is {listed(rows[0])}")
+    return best
+
+
+def read_events(
+    table: Table,
+    header: int,
+    given: Columns,
+    gap: str | float | timedelta | None,
+    dates: str | None,
+) -> tuple[list[list[str]], list[list[int]]]:
+    """Return the sequences, and the line of each event. A state may be blank."""
+    names, (body, lines) = table.rows[header], table.below(header)
+    time_columns, id_columns, state_columns = _choose(names, body[0], given)
+    unnamed = [column for column in range(1, len(names)) if not names[column]]
+    for row, line in zip(body, lines, strict=True) if unnamed else ():
+        if any(row[column] for column in unnamed):
+            raise NgramError(
+                f"line {line} has more cells than the header; quote a cell with a comma"
+            )
+
+    def column(columns: Sequence[int]) -> list[str]:
+        if len(columns) == 1:
+            return [row[columns[0]] for row in body]
+        return [" ".join(row[index] for index in columns) for row in body]
+
+    states, ids = column(state_columns), column(id_columns)
+    if id_columns and "" in ids:
+        raise NgramError(f"line {lines[ids.index('')]} has no id; fill it in or remove the row")
+    numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
+    if len(numbers) == len(ids) > 1:
+        raise NgramError(
+            f"no two rows have the same {names[id_columns[0]]!r}, so there are no steps to count. "
+            "Name another column with --id, or pass --id none for one long sequence"
+        )
+    owners = np.array([numbers[name] for name in ids])
+    if time_columns:
+        times = read_times(table, column(time_columns), lines, dates)
+        order = _in_order(owners, times.values)
+        pauses = np.diff(times.values[order])
+    elif gap is None:
+        order = np.argsort(owners, kind="stable")
+    else:
+        raise NgramError("a gap needs times; name their column with --time")
+
+    cuts = np.diff(owners[order]) != 0
+    if time_columns and (ties := np.count_nonzero(~cuts & (pauses == 0))):
+        logging.getLogger("ngram").warning(
+            f"{ties:,} event(s) have the time of the one before, so the file's order decides."
+        )
+    if gap is not None:
+        cuts |= pauses.round(6) > times.span(gap)
+    bounds = [0, *(np.flatnonzero(cuts) + 1).tolist(), len(order)]
+    states, lines = [states[row] for row in order.tolist()], np.array(lines)[order].tolist()
+    spans = [slice(*pair) for pair in pairwise(bounds)]
+    return [states[span] for span in spans], [lines[span] for span in spans]
+
+
+def _in_order(owners: Int64s, times: Float64s) -> Int64s:
+    """Sort by id and time. Ties keep the file's order, read upwards if the newest come first."""
+    rows = np.argsort(owners, kind="stable")
+    steps = np.diff(times[rows])[np.diff(owners[rows]) == 0]
+    newest_first = np.any(steps < 0) and not np.any(steps > 0)
+    return np.lexsort((np.arange(len(times)) * (-1 if newest_first else 1), times, owners))
+
+
+def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[int]]:
+    """Return the columns of the time, the id and the state. A date and a clock time make two."""
+    chosen: dict[str, list[int]] = {}
+    for role, wanted in zip(_WORDS, given, strict=True):
+        if wanted == NO_COLUMN and role != "state":
+            chosen[role] = []
+        elif wanted is not None:
+            chosen[role] = [i for i, name in enumerate(names) if folded(name) == folded(wanted)][:1]
+            if not chosen[role]:
+                raise NgramError(f"no column is named {wanted!r}; they are {listed(names)}")
+
+    def free() -> list[str]:
+        taken = {column for columns in chosen.values() for column in columns}
+        return ["" if column in taken else name for column, name in enumerate(names)]
+
+    for role, ranks in _WORDS.items():
+        if role not in chosen and (found := _candidates(role, free(), sample, ranks)):
+            chosen[role] = found
+    for role in ("state", "time", "id"):
+        left = [column for column, name in enumerate(free()) if name]
+        if role in chosen:
+            continue
+        if role == "state" and len(left) == 1:
+            chosen[role] = left
+        elif left or role == "state":
+            none = "" if role == "state" else f", or pass --{role} none if there is none"
+            raise NgramError(
+                f"cannot tell which of the columns {listed(names)} holds the {role}. "
+                f"Name it with --{role}{none}"
+            )
+    return [chosen.get(role, []) for role in _WORDS]
+
+
+def _candidates(role: str, names: list[str], sample: list[str], ranks: Sequence[str]) -> list[int]:
+    found = best_columns(names, *ranks)
+    if role == "time":
+        found = found or [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
+        if len(found) == 2 and sum(":" in sample[column] for column in found) == 1:
+            return sorted(found, key=lambda column: ":" in sample[column])
+    if role == "id":  # a plain "id" beside a "user_id" often numbers the rows
+        found = [column for column, name in enumerate(names) if best_columns([name], *ranks)]
+        of_states = [i for i in found if best_columns([names[i]], *_WORDS["state"])]
+        found = [column for column in found if column not in of_states] or found
+    if len(found) > 1:
+        raise NgramError(
+            f"the {role} could be in {listed([names[column] for column in found])}; "
+            f"name one with --{role}"
+        )
+    return found

@@ -1,0 +1,162 @@
+"""A file of observations -> sequences of states, whether it has one a line or is an event log."""
+
+import logging
+import re
+from datetime import timedelta
+from itertools import chain, groupby, islice
+from operator import methodcaller
+
+from ngram.chain.fitting import Visits
+from ngram.chain.formats.events import Columns, find_header, read_events
+from ngram.chain.formats.numbers import is_number
+from ngram.chain.formats.table import (
+    PREAMBLE,
+    Table,
+    find_separator,
+    first_lines,
+    folded,
+    spellings,
+    tidy,
+)
+from ngram.chain.formats.times import looks_like_time
+from ngram.errors import NgramError, one_of
+from ngram.files import StrPath, display_name, read_text
+
+_ARROW = re.compile(r" > |->|→")
+_Lines = tuple[list[list[str]], list[list[int]]]
+
+
+def read_sequences(
+    path: StrPath,
+    *,
+    id: str | None = None,
+    time: str | None = None,
+    state: str | None = None,
+    gap: str | float | timedelta | None = None,
+    dates: str | None = None,
+    separator: str | None = None,
+    missing: str | None = None,
+    case: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> list[list[str]]:
+    """Read an event log, or a file with one sequence a line, for `Chain.fit`.
+
+    `id`, `time` and `state` name a log's columns, and `gap` cuts a sequence at a longer pause.
+    The other options settle what a file leaves ambiguous; an error names the one it needs.
+    """
+    text, given = read_text(path, encoding), Columns(time, id, state)
+    if missing is not None:
+        one_of("missing", missing, ("skip", "cut"))
+    try:
+        table = None if separator else _as_table(text, given, decimal)
+        header = None if table is None else find_header(table.rows, given)
+        if table is not None and header is not None:
+            sequences, lines = read_events(table.squared(), header, given, gap, dates)
+        elif gap is not None or any(given):
+            raise NgramError("found no event log; give it a first line such as id,time,state")
+        else:
+            sequences, lines = _read_lines(text, table, separator)
+        names = spellings(filter(None, chain.from_iterable(sequences)), case)
+        cleaned = [[names[name] for name in run] for run in _runs(sequences, lines, missing)]
+    except NgramError as error:
+        raise NgramError(f"{display_name(path)}: {error}") from None
+    return cleaned if header is None else Visits(cleaned)
+
+
+def _as_table(text: str, given: Columns, decimal: str | None) -> Table | None:
+    """Return None for states between spaces or arrows, where a quote is only a character."""
+    sample = first_lines(tidy(text))
+    if _has_arrows(sample) and not any(map(looks_like_time, sample)):
+        return None
+    separator = find_separator(sample)
+    if separator != " ":
+        return Table(text, separator, decimal)
+    heading = folded(given.state or "state")
+    if any(folded(line.strip().strip('"')) == heading for line in sample[:PREAMBLE]):
+        return Table(text, "\t", decimal)  # a single column
+    spaced = [line.split() for line in sample]
+    if any(given) or any({"time", "state"} <= set(map(folded, row[:9])) for row in spaced[:1]):
+        return Table(text, " ", decimal)
+    return None
+
+
+def _has_arrows(lines: list[str]) -> bool:
+    spaced = [line for line in lines if len(line.split()) > 1 or _ARROW.search(line)]
+    return 2 * sum(bool(_ARROW.search(line)) for line in spaced) > len(spaced)
+
+
+def _read_lines(text: str, table: Table | None, separator: str | None) -> _Lines:
+    if table is not None:
+        numbered = list(zip(table.lines, table.rows, strict=True))
+    else:
+        lines = tidy(text).split("\n")
+        if not separator and _has_arrows(lines):
+            split = map(_ARROW.split, lines)
+        else:
+            split = map(methodcaller("split", (separator or "").strip(" ") or None), lines)
+        numbered = [(n, list(map(str.strip, cells))) for n, cells in enumerate(split, 1)]
+    numbered = [(number, _unpadded(cells)) for number, cells in numbered if any(cells)]
+    if not numbered:
+        raise NgramError("the file is empty; export it again")
+    if _has_title(numbered):
+        logging.getLogger("ngram").warning(f"Took line {numbered.pop(0)[0]} for a title.")
+    rows = [cells for _, cells in numbered]
+    if len(rows) > 1 and all(len(cells) == 1 for cells in rows):
+        raise NgramError(
+            "each line holds a single state, so there are no steps to count. If the column is "
+            "one sequence, put the header `state` above it or name its header with --state"
+        )
+    if not separator and _looks_like_table(rows, headed=table is not None):
+        raise NgramError(
+            "this looks like a table, but not one whose columns are known. For an event log, add "
+            "a header such as id,time,state or name its columns with --id, --time and --state. "
+            "If each line is a sequence, pass --separator. A matrix or an edge list needs no fit"
+        )
+    return rows, [[number] * len(cells) for number, cells in numbered]
+
+
+def _unpadded(cells: list[str]) -> list[str]:
+    filled = [index for index, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1]
+
+
+def _has_title(numbered: list[tuple[int, list[str]]]) -> bool:
+    """A title stands apart from the lines below it, and shares no word with them."""
+    if len(numbered) < 3:
+        return False
+    (title, first), (second, _), (third, _) = numbered[:3]
+    apart = second > title + 1 and third == second + 1
+    return apart and all(set(first).isdisjoint(cells) for _, cells in numbered[1:])
+
+
+def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
+    """Tell a table by a header that never recurs, or by a column of times or of numbers."""
+    body = rows[-min(len(rows) - 1, 200) :]
+    if len(body) < 2 or len(set(map(len, body))) > 1:
+        return False
+    first = set(rows[0])
+    if headed and all(map(first.isdisjoint, rows[1:])):
+        return True
+    columns = list(islice(zip(*body, strict=True), 50))
+    measured = [all(is_number(c) or looks_like_time(c) for c in column) for column in columns]
+    return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
+
+
+def _runs(
+    sequences: list[list[str]], lines: list[list[int]], missing: str | None
+) -> list[list[str]]:
+    runs = []
+    for states, places in zip(sequences, lines, strict=True):
+        if all(states):
+            runs.append(states)
+        elif missing == "skip":
+            runs.append(list(filter(None, states)))
+        elif missing == "cut":
+            runs.extend(list(run) for known, run in groupby(states, bool) if known)
+        else:
+            raise NgramError(
+                f"line {places[states.index('')]} has a blank where a state should be. Pass "
+                "--missing skip to join the states around it, or --missing cut to part them"
+            )
+    return runs

@@ -1,0 +1,222 @@
+"""A table -> a chain, whether it is laid out as a matrix or as a list of edges."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ngram.arrays import Float64s
+from ngram.chain import building
+from ngram.chain.building import Parts
+from ngram.chain.formats.events import TIME_WORDS
+from ngram.chain.formats.exports import GUARDED, INITIAL
+from ngram.chain.formats.numbers import is_number, read_numbers
+from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, spellings
+from ngram.errors import NgramError
+
+_FROM = "from source src origin", "current prev previous before start", "state"
+_TO = "to target dst dest destination", "next after end"
+_PROBABILITY = "probability prob p chance percent share"
+_COUNT = "count counts n freq frequency transitions"
+_TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
+_NOTHING = {"", "-", "–", "—", "."}  # how a matrix may show a zero
+
+
+class _Layout(NamedTuple):
+    """Where a matrix has its names, and how many of them label both a row and a column."""
+
+    matched: int
+    header: int
+    labels: int
+    names: list[str]
+
+
+def read_weights(table: Table, counts: bool | None, case: str | None) -> Parts:
+    rows = table.squared().rows
+    layout = max(_layouts(rows), key=lambda layout: layout.matched, default=None)
+    header = next((row for row, names in enumerate(rows[:PREAMBLE]) if _ends(names)), None)
+    if layout and (layout.matched > 1 or header is None):
+        return _labelled_matrix(table, layout, bool(counts))
+    if header is not None:
+        return _named_edges(table, header, counts, case)
+    return _unnamed(table, counts, case)
+
+
+def _layouts(rows: list[list[str]]) -> list[_Layout]:
+    width, found = len(rows[0]), []
+    if width < 2 or len(rows) > width + 2 * PREAMBLE:
+        return []
+    for header, names in enumerate(rows[:PREAMBLE]):
+        body = rows[header + 1 :]
+        if not names[-1] and names[0] in (row[0] for row in body):
+            names = ["", *names[:-1]]  # R writes no cell for the corner
+        for labels in sorted({0, 1, width - 2, width - 1}):
+            known = {folded(row[labels]) for row in body} - {""}
+            matched = sum(
+                folded(name) in known and any(is_number(row[column]) for row in body)
+                for column, name in enumerate(names)
+                if column != labels
+            )
+            if matched and not is_number(names[labels]):
+                found.append(_Layout(matched, header, labels, names))
+    return found
+
+
+def _labelled_matrix(table: Table, layout: _Layout, counts: bool) -> Parts:
+    body, lines = table.below(layout.header)
+    row_names = {folded(row[layout.labels]) for row in body}
+    columns = []
+    for column, name in enumerate(layout.names):
+        numbered = [line for row, line in zip(body, lines, strict=True) if is_number(row[column])]
+        if column == layout.labels:
+            continue
+        if name and folded(name) in row_names and not _is_margin(name, column, layout):
+            columns.append(column)
+        elif numbered and not name:
+            raise NgramError(f"line {numbered[0]} has a number in a column with no name; name it")
+        elif numbered and folded(name) not in _TOTALS:
+            raise NgramError(f"{name!r} has a column but no row; add the row, or drop the column")
+    headings = [layout.names[column] for column in columns]
+    exact = set(headings)
+    loose = {folded(name): name for name in headings}
+
+    found: dict[str, int] = {}
+    for index, row in enumerate(body):
+        written = row[layout.labels]
+        name = written if written in exact else loose.get(folded(written), "")
+        if not name and folded(written) in (INITIAL, "initial"):
+            name = INITIAL
+        if name in found:
+            raise NgramError(f"line {lines[index]} is a second row for {written!r}; remove one")
+        if name:
+            found[name] = index
+        elif folded(written) not in _TOTALS and any(is_number(row[column]) for column in columns):
+            raise NgramError(
+                f"line {lines[index]} is a row for {written!r}, which has no column; "
+                "make the names of the rows and the columns match"
+            )
+    building.named_states(headings)  # refuses a repeated column
+    if missing := exact - set(found):
+        raise NgramError(f"{missing.pop()!r} has a column but no row; add the row")
+
+    order = [name for name in found if name != INITIAL]
+    place = dict(zip(headings, columns, strict=True))
+    cells = [[body[index][place[name]] for name in order] for index in found.values()]
+    values = _grid(table, cells, [lines[index] for index in found.values()], order)
+    is_start = np.array([name == INITIAL for name in found])
+    states = building.named_states([_name(body[found[name]][layout.labels]) for name in order])
+    initial = values[is_start][0] if is_start.any() else None
+    weights = csr_array(values[~is_start])
+    return building.from_weights(weights, states, initial, counts=counts, terminal=counts)
+
+
+def _is_margin(name: str, column: int, layout: _Layout) -> bool:
+    """A pivot table has both a row and a column of totals, last and by one name."""
+    return name.casefold() in _TOTALS - {"all"} and column == len(layout.names) - 1
+
+
+def _grid(
+    table: Table, rows: list[list[str]], lines: list[int], names: Sequence[object]
+) -> Float64s:
+    cells = ["0" if cell in _NOTHING else cell for row in rows for cell in row]
+
+    def place(cell: int) -> str:
+        return f"line {lines[cell // len(names)]}, column {names[cell % len(names)]!r},"
+
+    return read_numbers(table, cells, place).reshape(len(rows), len(names))
+
+
+def _ends(names: list[str]) -> tuple[int, int] | None:
+    """Return the columns that an edge list's header gives to the two ends of an edge."""
+    targets = best_columns(names, *_TO)
+    others = ["" if column in targets else name for column, name in enumerate(names)]
+    sources = best_columns(others, *_FROM)
+    return (sources[0], targets[0]) if len(sources) == len(targets) == 1 else None
+
+
+def _named_edges(table: Table, header: int, counts: bool | None, case: str | None) -> Parts:
+    names, (body, lines) = table.rows[header], table.below(header)
+    ends = _ends(names) or (0, 1)
+    others = ["" if column in ends else name for column, name in enumerate(names)]
+    for row, line in zip(body, lines, strict=True):
+        if any(cell and not name for cell, name in zip(row, names, strict=True)) and names[0]:
+            raise NgramError(
+                f"line {line} has more cells than the header; quote a cell with a comma"
+            )
+    ranks = (_COUNT, _PROBABILITY) if counts else (_PROBABILITY, _COUNT)
+    weights = best_columns(others, *ranks, "weight value") or [
+        column
+        for column, name in enumerate(others)
+        if name and is_number(body[0][column]) and not best_columns([name], "id", *TIME_WORDS)
+    ]
+    if len(weights) > 1:
+        raise NgramError(
+            f"both {names[weights[0]]!r} and {names[weights[1]]!r} could weigh the edges; "
+            "name the right column probability or count"
+        )
+    if counts is None and weights and best_columns([names[weights[0]]], *ranks):
+        counts = not best_columns([names[weights[0]]], _PROBABILITY)
+    # With no weights, each row is one step that was seen.
+    edges = [[row[ends[0]], row[ends[1]], row[weights[0]] if weights else "1"] for row in body]
+    return _edges(table, edges, lines, counts, case)
+
+
+def _edges(
+    table: Table, rows: list[list[str]], lines: list[int], counts: bool | None, case: str | None
+) -> Parts:
+    if folded(rows[-1][0] + rows[-1][1]) in _TOTALS and not all(rows[-1][:2]):
+        rows, lines = rows[:-1], lines[:-1]
+    for row, line in zip(rows, lines, strict=False):
+        if not (row[0] and row[1]):
+            raise NgramError(f"line {line} lacks a from or a to state; complete it or remove it")
+    values = read_numbers(table, [row[2] for row in rows], lambda row: f"line {lines[row]}")
+    written = [name for row in rows for name in row[:2] if name != INITIAL]
+    sources = {row[0] for row in rows}
+    if case is None and counts is False and sources.issuperset(written):
+        case = "keep"  # every spelling has a row of its own, which must sum to 1
+    state = {name: _name(spelled) for name, spelled in spellings(written, case).items()}
+    edges, initial = [], {}
+    for (source, target, _), value in zip(rows, values.tolist(), strict=True):
+        if source == INITIAL:
+            initial[state[target]] = value
+        else:
+            edges.append((state[source], state[target], value))
+    names = dict.fromkeys(map(state.__getitem__, written))
+    return building.from_edges(edges, names, initial or None, counts)
+
+
+def _unnamed(table: Table, counts: bool | None, case: str | None) -> Parts:
+    """Read numbers with names only above them or none at all, or edges with no known header."""
+    width = len(table.rows[0])
+    first = next((row for row, cells in enumerate(table.rows) if is_number(cells[-1])), None)
+    above = table.rows[first - 1] if first and all(table.rows[first - 1]) else []
+    if first is not None and not best_columns(above, *TIME_WORDS):
+        rows, lines = table.rows[first:], table.lines[first:]
+        numeric = all(is_number(cell) or cell in _NOTHING for row in rows for cell in row)
+        if numeric and len(rows) == width + 1 and not above:
+            above, rows, lines = rows[0], rows[1:], lines[1:]
+        if numeric and len(rows) == width:
+            states = building.named_states(above or [str(number) for number in range(width)])
+            values = _grid(table, rows, lines, states.names)
+            if width != 3 or counts or _is_matrix(values):
+                weights = csr_array(values)
+                return building.from_weights(
+                    weights, states, None, counts=bool(counts), terminal=False
+                )
+        if width == 3:
+            return _edges(table, table.rows[first:], table.lines[first:], counts, case)
+    raise NgramError(
+        "found neither a matrix whose rows and columns have the same names nor an edge list with "
+        "the columns from, to and probability or count. For sequences or an event log use "
+        "`ngram chain fit` (Chain.fit(read_sequences(path)) in Python)"
+    )
+
+
+def _is_matrix(values: Float64s) -> bool:
+    """Tell three rows of a matrix from three edges between numbered states."""
+    return bool(np.any(values[:, :2] % 1) or np.allclose(values.sum(axis=1), 1))
+
+
+def _name(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and GUARDED.match(cell[1:]) else cell

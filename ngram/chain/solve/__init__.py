@@ -1,0 +1,148 @@
+"""The two linear problems behind every question, and the choice of a method for them.
+
+Elimination is accurate whatever the probabilities, but fills in on a tangled graph. Iteration is
+quick on a tangled graph, but cannot cross a long one. The likelier goes first, then the other.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ngram.arrays import Float64s
+from ngram.chain.arrays import Indices, Mask, Sparse, among, transposed, without_diagonal
+from ngram.chain.solve.elimination import Factors, Wide, widen
+from ngram.chain.solve.iteration import TOLERANCE, Iteration, exact_row_sums
+from ngram.chain.solve.ordering import plan_fronts
+from ngram.chain.structure import distances
+from ngram.errors import NgramError
+
+_ALWAYS_ELIMINATED = 4_000  # states
+_SHALLOW = 200  # steps across the graph
+_FEW = 20  # solves that are allowed whatever they cost
+_MAX_SOLVING = 20_000_000_000  # factor entries read
+
+
+class Passing:
+    """The states of a graph that a walk passes through, each of which it can leave for good."""
+
+    def __init__(self, graph: Sparse, inside: Mask) -> None:
+        self._inside = inside
+        self._moves = without_diagonal(among(graph, inside))
+        self._leak = (graph @ (~inside).astype(np.float64))[inside]
+
+    def visits(self, start: Float64s) -> Float64s:
+        """Return the expected visits to each state, for the walks that start inside."""
+        return self._everywhere(self._solve(start[self._inside], left=True).floats())
+
+    def totals(self, reward: Float64s) -> Float64s:
+        """Return, from each state, the expected sum of a reward earned at every visit."""
+        return self._everywhere(self._solve(reward[self._inside], left=False).floats())
+
+    def visit_chances(self, start: Float64s, asked: Mask) -> Float64s:
+        """Return the chance of a visit: the visits from the start over those from the state."""
+        states, size = np.flatnonzero(asked[self._inside]), len(self._leak)
+        if len(states) > _FEW:
+            entries = self._factors.entries if self._factors else _MAX_SOLVING
+            if len(states) * (entries + 20 * size) > _MAX_SOLVING:
+                raise NgramError(
+                    f"{len(states):,} states are too many to try one by one in a chain this "
+                    f"large. Name up to {_FEW} with states= (--state)"
+                )
+        mantissa, exponent = self._solve(start[self._inside], left=True)
+        chances = np.zeros(size)
+        for state in states:
+            own = self._solve((np.arange(size) == state).astype(np.float64), left=True)
+            ratio = mantissa[state] / own.mantissa[state]
+            chances[state] = math.ldexp(ratio, int(exponent[state] - own.exponent[state]))
+        return self._everywhere(chances)
+
+    @cached_property
+    def _factors(self) -> Factors | None:
+        fronts = plan_fronts(self._moves)
+        return None if fronts is None else Factors(self._moves, self._leak, fronts)
+
+    def _solve(self, source: Float64s, *, left: bool) -> Wide:
+        def eliminate() -> Wide | None:
+            return self._factors.solve(source, left=left) if self._factors else None
+
+        def iterate(patience: int) -> Wide | None:
+            links = transposed(self._moves) if left else self._moves
+            exits = exact_row_sums(self._moves, self._leak)
+            solved = Iteration(links, exits, patience).solve(source)
+            return None if solved is None else widen(solved)
+
+        if not source.any():
+            return widen(source)
+        already = eliminate() if "_factors" in vars(self) else None
+        return already or _answer(self._moves, eliminate, iterate)
+
+    def _everywhere(self, values: Float64s) -> Float64s:
+        result = np.zeros(len(self._inside))
+        result[self._inside] = values
+        return result
+
+
+def balance(graph: Sparse, classes: Indices, counted: Mask) -> Float64s:
+    """Return the stationary weights of closed classes. The counted states of each sum to 1."""
+    moves, size = without_diagonal(graph), graph.shape[0]
+    if not moves.nnz:  # absorbing states only
+        return np.ones(size)
+
+    def eliminate() -> Wide | None:
+        fronts = plan_fronts(moves)
+        return None if fronts is None else Factors(moves, np.zeros(size), fronts).balance()
+
+    def iterate(patience: int) -> Wide | None:
+        links, exits = transposed(moves), exact_row_sums(moves, np.zeros(size))
+        free = ~_busiest(links, exits, classes)
+        weights = (~free).astype(np.float64)
+        source = np.asarray(links @ weights)[free]
+        solved = Iteration(among(links, free), exits[free], patience).solve(source)
+        if solved is None:
+            return None
+        weights[free] = solved
+        return widen(weights)
+
+    mantissa, exponent = _answer(moves, eliminate, iterate)
+    top = np.full(classes.max() + 1, exponent.min())
+    np.maximum.at(top, classes, exponent)
+    weights = Wide(mantissa, exponent - top[classes]).floats()
+    return np.asarray(weights / np.bincount(classes, weights * counted)[classes])
+
+
+def _busiest(links: Sparse, exits: Float64s, classes: Indices) -> Mask:
+    """Pick a state of each class to hold at 1: the sooner walks reach it, the better the proof."""
+    traffic = np.ones(len(exits))
+    for _ in range(10):
+        traffic += links @ np.divide(traffic, exits, out=np.zeros(len(exits)), where=exits > 1e-300)
+    most = np.zeros(classes.max() + 1)
+    np.maximum.at(most, classes, traffic)
+    candidates = np.flatnonzero(traffic == most[classes])
+    chosen = np.zeros(len(exits), np.bool_)
+    chosen[candidates[np.unique(classes[candidates], return_index=True)[1]]] = True
+    return chosen
+
+
+def _answer(
+    moves: Sparse, eliminate: Callable[[], Wide | None], iterate: Callable[[int], Wide | None]
+) -> Wide:
+    size = moves.shape[0]
+    busiest = np.arange(size) == np.argmax(np.diff(moves.indptr))
+    depth = int(distances(moves, busiest).max())
+    methods: list[Callable[[], Wide | None]] = [
+        eliminate,
+        lambda: iterate(min(100 + 4 * depth, 1000)),
+    ]
+    if size > _ALWAYS_ELIMINATED and depth < _SHALLOW and moves.nnz > size:
+        methods.reverse()
+    for method in methods:
+        if (result := method()) is not None:
+            return result
+    raise NgramError(
+        f"no answer for these {size:,} states can be trusted: they are too interlinked to "
+        f"eliminate, and mix too slowly for iteration to be proved right to {TOLERANCE:g}. "
+        "Parts of the chain may be almost cut off from each other: analyse them separately, "
+        "merge states, or fit with a larger epsilon"
+    )

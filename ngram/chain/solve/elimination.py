@@ -1,0 +1,329 @@
+"""Gaussian elimination that never subtracts and never underflows.
+
+The matrix is M = diag(leak + row sums of moves) - moves. A pivot is the *sum* of what leaves its
+state (Grassmann, Taksar and Heyman, 1985), so every result is accurate relative to its own size.
+Each number is *wide*: a float and a separate power of two, because the chance of crossing a
+valley can be 1e-400 while both sides of it matter. The work is done one dense front at a time,
+in the order that `ordering` planned, and gives M = (I - arrivals) diag(exits) (I - departures).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.chain.arrays import Sparse, pattern, transposed
+from ngram.chain.solve.ordering import Fronts
+from ngram.jit import kernel
+
+_ZERO = -(1 << 60)  # the exponent of 0
+_PANEL = 48  # pivots applied together
+_BAND = 256  # rows multiplied together
+_SPREAD = 480  # two floats above 2 ** -_SPREAD have a product that cannot underflow
+
+_Rows = tuple[Int64s, Int32s, Float64s, Int64s]
+
+
+class Wide(NamedTuple):
+    """The numbers `mantissa * 2 ** exponent`."""
+
+    mantissa: Float64s
+    exponent: Int64s
+
+    def floats(self) -> Float64s:
+        with np.errstate(over="ignore"):
+            return np.ldexp(self.mantissa, np.clip(self.exponent, -9999, 9999).astype(np.int32))
+
+
+def widen(values: Float64s) -> Wide:
+    mantissa, exponent = np.frexp(values)
+    return Wide(mantissa, np.where(values == 0, _ZERO, exponent.astype(np.int64)))
+
+
+def _allocate(size: int) -> Wide:
+    return Wide(np.empty(size), np.empty(size, np.int64))
+
+
+class Factors:
+    """M, eliminated. With no leak the classes are closed, and only `balance` has an answer."""
+
+    def __init__(self, moves: Sparse, leak: Float64s, fronts: Fronts) -> None:
+        self._fronts = fronts
+        widths = np.diff(fronts.first)
+        self._offsets = np.append(
+            0, np.cumsum(fronts.pivots * (2 * widths - fronts.pivots - 1) // 2)
+        )
+        self.entries = int(self._offsets[-1])
+        self._exits = widen(leak)
+        self._arrivals = _allocate(self.entries)
+        self._departures = _allocate(self.entries if leak.any() else 0)
+        schedule, depth = _schedule(fronts.parent, (widths - fronts.pivots) ** 2)
+        rows, columns = ((*pattern(m), *widen(m.data)) for m in (moves, transposed(moves)))
+        front, stack = _allocate(widths.max() * (widths.max() + 1)), _allocate(depth)
+        factors = self._exits, self._arrivals, self._departures
+        _factorise(rows, columns, fronts, schedule, self._offsets, front, stack, *factors)
+
+    def solve(self, source: Float64s, *, left: bool) -> Wide:
+        """Return x with x M = source if `left`, else with M x = source."""
+        out, back = self._arrivals, self._departures
+        if left:
+            out, back = back, out
+        x = widen(source)
+        _scatter(self._fronts, self._offsets, out, self._exits, x)
+        _collect(self._fronts, self._offsets, back, x)
+        return x
+
+    def balance(self) -> Wide:
+        """Return x with x M = 0, scaled to 1 at the last state eliminated from each class."""
+        x = widen((self._exits.mantissa == 0).astype(np.float64))
+        _collect(self._fronts, self._offsets, self._arrivals, x)
+        return x
+
+
+@kernel
+def _power_of_two(exponent: int) -> float:
+    return np.int64((max(exponent, -1023) + 1023) << 52).view(np.float64)
+
+
+@kernel
+def _plus(one: float, one_power: int, two: float, two_power: int) -> tuple[float, int]:
+    top = max(one_power, two_power)
+    return one * _power_of_two(one_power - top) + two * _power_of_two(two_power - top), top
+
+
+@kernel
+def _tidy(mantissa: float, exponent: int) -> tuple[float, int]:
+    """Bring the mantissa between 1 and 2. Sums may let it drift; factors of a product may not."""
+    shift = int(np.float64(mantissa).view(np.int64) >> 52) - 1023
+    return mantissa * _power_of_two(-shift), exponent + shift if mantissa else _ZERO
+
+
+@kernel
+def _schedule(parent: Int64s, leftovers: Int64s) -> tuple[Int64s, int]:
+    """Put each subtree of fronts together, so that leftovers form a stack; find its depth."""
+    count = len(parent)
+    subtree = np.ones(count, np.int64)
+    inherited = np.zeros(count, np.int64)
+    for front in range(count - 1):
+        subtree[parent[front]] += subtree[front]
+        inherited[parent[front]] += leftovers[front]
+    schedule = np.full(count, count - 1, np.int64)
+    free = np.full(count, count - 2, np.int64)
+    for front in range(count - 2, -1, -1):
+        place = free[parent[front]]
+        free[parent[front]] -= subtree[front]
+        schedule[place], free[front] = front, place - 1
+    depth = deepest = 0
+    for place in range(count):
+        depth += leftovers[schedule[place]] - inherited[schedule[place]]
+        deepest = max(deepest, depth)
+    return schedule, deepest
+
+
+@kernel
+def _factorise(
+    rows: _Rows,
+    columns: _Rows,
+    fronts: Fronts,
+    schedule: Int64s,
+    offsets: Int64s,
+    front: Wide,
+    stack: Wide,
+    exits: Wide,
+    arrivals: Wide,
+    departures: Wide,
+) -> None:
+    """A front has a row for each member, and one more column for the leak, kept in `exits`."""
+    members, first, pivots, parent = fronts
+    value, power = front
+    place = np.empty(len(exits.mantissa), np.int64)  # in the front; -1 once eliminated
+    waiting = np.empty(len(schedule), np.int64)
+    children = top = 0
+    for number in schedule:
+        begin, size, count = first[number], first[number + 1] - first[number], pivots[number]
+        width = size + 1
+        for cell in range(size * width):
+            value[cell], power[cell] = 0.0, _ZERO
+        for i in range(size):
+            state, cell = members[begin + i], i * width + size
+            place[state] = i
+            value[cell], power[cell] = exits.mantissa[state], exits.exponent[state]
+
+        for i in range(count):
+            state = members[begin + i]
+            for entry in range(rows[0][state], rows[0][state + 1]):
+                j = place[rows[1][entry]]
+                if j >= 0:
+                    value[i * width + j], power[i * width + j] = rows[2][entry], rows[3][entry]
+            for entry in range(columns[0][state], columns[0][state + 1]):
+                j = place[columns[1][entry]]
+                if j >= count:
+                    cell = j * width + i
+                    value[cell], power[cell] = columns[2][entry], columns[3][entry]
+
+        while children and parent[waiting[children - 1]] == number:
+            children -= 1
+            child = waiting[children]
+            for i in range(first[child + 1] - 1, first[child] + pivots[child] - 1, -1):
+                row = place[members[i]] * width
+                for j in range(first[child + 1] - 1, first[child] + pivots[child] - 1, -1):
+                    top -= 1
+                    cell = row + place[members[j]]
+                    value[cell], power[cell] = _plus(
+                        value[cell], power[cell], stack.mantissa[top], stack.exponent[top]
+                    )
+
+        _eliminate(value, power, size, count)
+
+        entry = offsets[number]
+        for i in range(count):
+            state, pivot = members[begin + i], i * width + i
+            place[state] = -1
+            exits.mantissa[state], exits.exponent[state] = value[pivot], power[pivot]
+            for j in range(i + 1, size):
+                arrivals.mantissa[entry] = value[j * width + i] / value[pivot]
+                arrivals.exponent[entry] = power[j * width + i] - power[pivot]
+                if len(departures.mantissa):
+                    departures.mantissa[entry] = value[i * width + j]
+                    departures.exponent[entry] = power[i * width + j]
+                entry += 1
+        for i in range(count, size):
+            state, cell = members[begin + i], i * width + size
+            exits.mantissa[state], exits.exponent[state] = value[cell], power[cell]
+            for cell in range(i * width + count, i * width + size):
+                stack.mantissa[top], stack.exponent[top] = value[cell], power[cell]
+                top += 1
+        waiting[children] = number
+        children += 1
+
+
+@kernel
+def _eliminate(value: Float64s, power: Int64s, size: int, count: int) -> None:
+    """Eliminate a front's first `count` states. The diagonal receives the pivots."""
+    width = size + 1
+    for start in range(0, count, _PANEL):
+        stop = min(start + _PANEL, count)
+        # A large remainder is left to one matrix product.
+        split = stop if stop - start >= 4 and size - stop >= 32 else width
+        for i in range(start, size):
+            _reroute(
+                value, power, width, i, start, min(i, stop), start, width if i < stop else split
+            )
+            if i < stop:
+                _take_pivot(value, power, i * width + i, (i + 1) * width)
+        if split < width and not _multiply(value, power, size, start, stop):
+            for i in range(stop, size):
+                _reroute(value, power, width, i, start, stop, split, width)
+
+
+@kernel
+def _reroute(
+    value: Float64s, power: Int64s, width: int, i: int, start: int, stop: int, left: int, right: int
+) -> None:
+    """Send what row `i` gives to pivots start..stop on to their columns within left..right."""
+    for k in range(start, stop):
+        share, scale = _tidy(value[i * width + k], power[i * width + k])
+        value[i * width + k], power[i * width + k] = share, scale
+        if share:
+            column = max(left, k + 1)
+            target, source = np.uint64(i * width + column), np.uint64(k * width + column)
+            for j in range(np.uint64(right - column)):  # unsigned, or the loop is not vectorised
+                to, by = target + np.uint64(j), source + np.uint64(j)
+                value[to], power[to] = _plus(
+                    value[to], power[to], share * value[by], scale + power[by]
+                )
+
+
+@kernel
+def _take_pivot(value: Float64s, power: Int64s, diagonal: int, end: int) -> None:
+    total, scale = 0.0, _ZERO
+    for cell in range(diagonal + 1, end):
+        total, scale = _plus(total, scale, value[cell], power[cell])
+    total, scale = _tidy(total, scale)
+    value[diagonal], power[diagonal] = total, scale
+    if total:
+        for cell in range(diagonal + 1, end):
+            value[cell], power[cell] = _tidy(value[cell] / total, power[cell] - scale)
+
+
+@kernel
+def _multiply(value: Float64s, power: Int64s, size: int, start: int, stop: int) -> bool:
+    """Reroute everything beyond a panel in plain floats, unless that could underflow."""
+    width, rest, panel = size + 1, size - stop, stop - start
+    into, into_scale, into_fits = _narrow(value, power, stop * width + start, rest, width, panel, 1)
+    out, out_scale, out_fits = _narrow(
+        value, power, start * width + stop, rest + 1, 1, panel, width
+    )
+    if not (into_fits and out_fits):
+        return False
+    for band in range(0, rest, _BAND):
+        product = np.dot(into[band : band + _BAND], out.T)
+        for i in range(len(product)):
+            row, scale = np.uint64((stop + band + i) * width + stop), into_scale[band + i]
+            for j in range(rest + 1):
+                to = row + np.uint64(j)
+                added, added_power = _tidy(product[i, j], scale + out_scale[j])
+                value[to], power[to] = _plus(value[to], power[to], added, added_power)
+    return True
+
+
+@kernel
+def _narrow(
+    value: Float64s, power: Int64s, corner: int, lines: int, gap: int, length: int, step: int
+) -> tuple[Float64s, Int64s, bool]:
+    """Return a block as plain floats with one exponent a line, and whether that lost nothing."""
+    block, scales, fits = np.empty((lines, length)), np.empty(lines, np.int64), True
+    for line in range(lines):
+        top = _ZERO
+        for k in range(length):
+            top = max(top, power[corner + line * gap + k * step])
+        scales[line] = top
+        for k in range(length):
+            cell = corner + line * gap + k * step
+            block[line, k] = value[cell] * _power_of_two(power[cell] - top)
+            fits &= value[cell] == 0 or top - power[cell] < _SPREAD
+    return block, scales, fits
+
+
+@kernel
+def _scatter(fronts: Fronts, offsets: Int64s, factor: Wide, exits: Wide, x: Wide) -> None:
+    """Forward substitution: pass each state's amount on to later ones, then divide by its pivot."""
+    members, first, pivots, _ = fronts
+    value, power = x
+    for number in range(len(pivots)):
+        entry, end = offsets[number], first[number + 1]
+        for i in range(first[number], first[number] + pivots[number]):
+            state = members[i]
+            share, scale = _tidy(value[state], power[state])
+            for j in range(end - i - 1 if share else 0):
+                to = members[i + 1 + j]
+                value[to], power[to] = _plus(
+                    value[to],
+                    power[to],
+                    share * factor.mantissa[entry + j],
+                    scale + factor.exponent[entry + j],
+                )
+            entry += end - i - 1
+            value[state], power[state] = _tidy(
+                share / exits.mantissa[state], scale - exits.exponent[state]
+            )
+
+
+@kernel
+def _collect(fronts: Fronts, offsets: Int64s, factor: Wide, x: Wide) -> None:
+    """Back substitution: add to each state what comes from those eliminated after it."""
+    members, first, pivots, _ = fronts
+    value, power = x
+    for number in range(len(pivots) - 1, -1, -1):
+        entry, end = offsets[number + 1], first[number + 1]
+        for i in range(first[number] + pivots[number] - 1, first[number] - 1, -1):
+            total, scale = value[members[i]], power[members[i]]
+            for j in range(end - 1, i, -1):
+                entry -= 1
+                total, scale = _plus(
+                    total,
+                    scale,
+                    value[members[j]] * factor.mantissa[entry],
+                    power[members[j]] + factor.exponent[entry],
+                )
+            value[members[i]], power[members[i]] = _tidy(total, scale)

@@ -1,0 +1,192 @@
+"""State names, and numbers that go with them."""
+
+import difflib
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ngram.arrays import Float64s, Int64s, frozen
+from ngram.chain.arrays import Indices, Mask
+from ngram.errors import NgramError
+
+State = Hashable
+Amounts = Mapping[Any, float] | ArrayLike
+Start = State | Amounts
+Targets = State | Iterable[State]
+
+_SHOWN = 12
+
+
+class States:
+    """The names of a chain's states, in order. At order k > 1 each is k symbols."""
+
+    def __init__(self, names: Sequence[State], order: int = 1) -> None:
+        self.names = tuple(names)
+        self.order = order
+
+    @cached_property
+    def positions(self) -> dict[State, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __contains__(self, name: object) -> bool:
+        try:
+            return name in self.positions
+        except TypeError:  # unhashable
+            return False
+
+    def index(self, name: Any) -> int:
+        if name not in self:
+            raise self._unknown(name)
+        return self.positions[name]
+
+    def pick(self, positions: Indices) -> list[State]:
+        return [self.names[position] for position in positions.tolist()]
+
+    def path(self, path: Iterable[State]) -> Int64s:
+        """Return the positions along a path. At a higher order it may be given as symbols.
+
+        Known symbols in a combination that is no state get the position -1.
+        """
+        if isinstance(path, str) or not isinstance(path, Iterable):
+            raise NgramError(f"a path is a list of states, such as {list(self.names[:2])!r}")
+        steps = path.tolist() if isinstance(path, np.ndarray) else list(path)
+        if self.order > 1 and steps and steps[0] not in self:
+            for symbol in steps:
+                if not isinstance(symbol, Hashable) or symbol not in self._symbols:
+                    raise self._unknown(symbol)
+            windows = zip(*(steps[skip:] for skip in range(self.order)), strict=False)
+            found = [self.positions.get(window, -1) for window in windows]
+        else:
+            found = [self.index(step) for step in steps]
+        if not found:
+            raise NgramError(f"the path is too short; give at least {self.order} state(s)")
+        return np.array(found, np.int64)
+
+    def mask(self, targets: Any) -> Mask:
+        """Mark one state or several. At a higher order a symbol marks the states it ends."""
+        single = targets in self or isinstance(targets, str) or not isinstance(targets, Iterable)
+        marked = np.zeros(len(self), np.bool_)
+        for target in [targets] if single else targets:
+            if self.order > 1 and isinstance(target, Hashable) and target in self._symbols:
+                marked[self._symbols[target]] = True
+            else:
+                marked[self.index(target)] = True
+        if not marked.any():
+            raise NgramError("the set of states is empty; name at least one")
+        return marked
+
+    def amounts(self, what: str, given: Start) -> Float64s:
+        """Return a vector from one state, a mapping of states to amounts, or an array."""
+        vector = np.zeros(len(self))
+        if given in self or isinstance(given, str) or not isinstance(given, Iterable):
+            vector[self.index(given)] = 1.0
+            return vector
+        if isinstance(given, tuple) and not all(isinstance(item, int | float) for item in given):
+            raise self._unknown(given)
+        if hasattr(given, "items"):  # a mapping, or a pandas Series
+            pairs = list(given.items())
+            where = [self.index(name) for name, _ in pairs]
+            vector[where] = _numbers(what, [amount for _, amount in pairs], len(where))
+        else:
+            vector[:] = _numbers(what, given, len(self))
+        if not (np.isfinite(vector).all() and vector.min() >= 0 and vector.any()):
+            raise NgramError(f"{what} needs finite amounts, none negative and some positive")
+        return vector
+
+    @cached_property
+    def _symbols(self) -> dict[State, list[int]]:
+        """Each symbol of a higher-order chain, with the states that end in it."""
+        endings: dict[State, list[int]] = {}
+        name: Any
+        for position, name in enumerate(self.names):
+            for symbol in name:
+                endings.setdefault(symbol, [])
+            endings[name[-1]].append(position)
+        return endings
+
+    def _unknown(self, name: object) -> NgramError:
+        known = {label(state).casefold(): state for state in self.names[:100_000]}
+        nearest = [known[text] for text in difflib.get_close_matches(label(name).casefold(), known)]
+        if nearest:
+            hint = f"Did you mean {' or '.join(map(repr, nearest))}?"
+        else:
+            hint = f"The states are {listed(self.names)}"
+        return NgramError(f"there is no state {name!r}. {hint}")
+
+
+def _numbers(what: str, given: object, size: int) -> Float64s:
+    try:
+        numbers = np.asarray(given, dtype=np.float64)
+        if numbers.shape == (size,):
+            return numbers
+    except (TypeError, ValueError):
+        pass
+    raise NgramError(
+        f"{what} must be one state, a mapping from states to numbers, or {size:,} numbers"
+    )
+
+
+class StateValues(Mapping[State, float]):
+    """A number for each state. `np.asarray` gives the numbers in the order of the states."""
+
+    def __init__(self, states: States, values: Float64s) -> None:
+        self._states = states
+        self._values = frozen(values)
+
+    def __getitem__(self, state: State) -> float:
+        try:
+            return float(self._values[self._states.index(state)])
+        except NgramError as error:
+            raise UnknownStateError(*error.args) from None
+
+    def __contains__(self, state: object) -> bool:
+        return state in self._states
+
+    def __iter__(self) -> Iterator[State]:
+        return iter(self._states.names)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._values, dtype=dtype, copy=copy is not False)
+
+    def top(self, k: int = 10) -> list[tuple[State, float]]:
+        """Return the k states with the largest values, largest first."""
+        best = np.argsort(-self._values, kind="stable")[:k]
+        return list(zip(self._states.pick(best), self._values[best].tolist(), strict=True))
+
+    def __repr__(self) -> str:
+        pairs = islice(zip(self._states.names, self._values, strict=True), _SHOWN)
+        shown = ", ".join(f"{state!r}: {figure(value)}" for state, value in pairs)
+        return f"{{{shown}{f', ... ({len(self):,} states)' if len(self) > _SHOWN else ''}}}"
+
+
+class UnknownStateError(NgramError, KeyError):
+    """What a mapping must raise, with the message that any other unknown state gets."""
+
+    __str__ = NgramError.__str__
+
+
+def label(state: object) -> str:
+    """Return a state as it is written in tables, files and pictures."""
+    return " > ".join(map(label, state)) if isinstance(state, tuple) else str(state)
+
+
+def listed(names: Sequence[object]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(map(repr, names[:_SHOWN])) + more
+
+
+def figure(value: float, digits: int = 6) -> str:
+    """Round for display, but never so far that what is nearly certain looks certain."""
+    while f"{value:.{digits}g}" == "1" and value < 1 - 1e-12:
+        digits += 1
+    return f"{value:,.0f}" if 10**digits <= value < 1e15 else f"{value:.{digits}g}"

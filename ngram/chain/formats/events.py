@@ -50,8 +50,8 @@ def find_header(rows: list[list[str]], given: Columns) -> int | None:
         roles += 3 * len({folded(name) for name in named} & set(map(folded, names)))
         filled = set(names) - {""}
         # A line of states may use such words too, but its states come again.
-        below = (cells for cells in rows[row + 1 : row + 1000] if cells != names)
-        if roles and (roles, len(filled)) > most and all(map(filled.isdisjoint, below)):
+        around = (cells for cells in rows[row if roles > 1 else 0 : 1000] if cells != names)
+        if roles and (roles, len(filled)) > most and all(map(filled.isdisjoint, around)):
             best, most = row, (roles, len(filled))
     if best is None and named:
         raise NgramError(f"no column is named {named[0]!r}; the first row is {listed(rows[0])}")

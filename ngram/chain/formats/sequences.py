@@ -113,6 +113,11 @@ def _read_lines(text: str, table: Table | None, separator: str | None) -> _Lines
             "a header such as id,time,state or name its columns with --id, --time and --state. "
             "If each line is a sequence, pass --separator. A matrix or an edge list needs no fit"
         )
+    if table is not None and _looks_like_prose(rows):
+        raise NgramError(
+            f"the states may be the words, or the phrases between each {table.separator!r}. "
+            f"Pass --separator ' ' or --separator '{table.separator}'"
+        )
     return rows, [[number] * len(cells) for number, cells in numbered]
 
 
@@ -141,6 +146,12 @@ def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
     columns = list(islice(zip(*body, strict=True), 50))
     measured = [all(is_number(c) or looks_like_time(c) for c in column) for column in columns]
     return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
+
+
+def _looks_like_prose(rows: list[list[str]]) -> bool:
+    """States come again and again. Cells of several words that do not are pieces of sentences."""
+    cells = list(islice(chain.from_iterable(rows), 2000))
+    return 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells)
 
 
 def _runs(

@@ -87,7 +87,7 @@ def find_separator(sample: list[str]) -> str:
         split = Counter(width for width in widths if width > 1)
         # Sentences have a comma here and there, but a line of a single word is no evidence.
         spaced = sum(separator not in line and " " in line.strip() for line in sample)
-        return max(split.values()) if split.total() > spaced else 0
+        return max(split.values()) if 2 * split.total() > spaced else 0
 
     best = max(SEPARATORS, key=agreement)
     return best if agreement(best) else " "

@@ -81,14 +81,16 @@ def read_times(
 def _spelled_out(cells: Sequence[str], lines: Sequence[int], dates: str | None) -> list[datetime]:
     readings = cache(_date_readings)
     orders = {dates} if dates else {"dmy", "mdy"}
+    dateless = not _CLOCK.sub("", cells[0].casefold()).strip()
     parsed, doubt = [], None
     for cell, line in zip(cells, lines, strict=True):
         try:
             rest, clock = _split_clock(cell.casefold())
-            days = readings(rest) if rest.strip() or not cell else dict.fromkeys(orders, date.min)
+            only_clock = dateless and cell and not rest.strip()
+            days = dict.fromkeys(orders, date.min) if only_clock else readings(rest)
         except ValueError:
             days = {}
-        if not days:
+        if not days or (dateless and not only_clock):
             raise NgramError(
                 f"line {line} has {cell!r} for a time. Write it like 2026-03-14 15:09, "
                 "or pass --time none to take the rows in the order of the file"

@@ -1,6 +1,7 @@
 """A table -> a chain, whether it is laid out as a matrix or as a list of edges."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ def _labelled_matrix(table: Table, layout: _Layout, counts: bool) -> Parts:
         numbered = [line for row, line in zip(body, lines, strict=True) if is_number(row[column])]
         if column == layout.labels:
             continue
-        if name and folded(name) in row_names and not _is_margin(name, column, layout):
+        if name and folded(name) in row_names:
             columns.append(column)
         elif numbered and not name:
             raise NgramError(f"line {numbered[0]} has a number in a column with no name; name it")
@@ -83,17 +84,17 @@ def _labelled_matrix(table: Table, layout: _Layout, counts: bool) -> Parts:
 
     found: dict[str, int] = {}
     for index, row in enumerate(body):
-        written = row[layout.labels]
-        name = written if written in exact else loose.get(folded(written), "")
-        if not name and folded(written) in (INITIAL, "initial"):
+        label = row[layout.labels]
+        name = label if label in exact else loose.get(folded(label), "")
+        if not name and folded(label) in (INITIAL, "initial"):
             name = INITIAL
         if name in found:
-            raise NgramError(f"line {lines[index]} is a second row for {written!r}; remove one")
+            raise NgramError(f"line {lines[index]} is a second row for {label!r}; remove one")
         if name:
             found[name] = index
-        elif folded(written) not in _TOTALS and any(is_number(row[column]) for column in columns):
+        elif folded(label) not in _TOTALS and any(is_number(row[column]) for column in columns):
             raise NgramError(
-                f"line {lines[index]} is a row for {written!r}, which has no column; "
+                f"line {lines[index]} is a row for {label!r}, which has no column; "
                 "make the names of the rows and the columns match"
             )
     building.named_states(headings)  # refuses a repeated column
@@ -105,15 +106,22 @@ def _labelled_matrix(table: Table, layout: _Layout, counts: bool) -> Parts:
     cells = [[body[index][place[name]] for name in order] for index in found.values()]
     values = _grid(table, cells, [lines[index] for index in found.values()], order)
     is_start = np.array([name == INITIAL for name in found])
-    states = building.named_states([_name(body[found[name]][layout.labels]) for name in order])
-    initial = values[is_start][0] if is_start.any() else None
-    weights = csr_array(values[~is_start])
+    kept = np.arange(len(order)) != _margin(order, values[~is_start])
+    written = [body[found[name]][layout.labels] for name in compress(order, kept)]
+    states = building.named_states(map(_name, written))
+    initial = values[is_start][0, kept] if is_start.any() else None
+    weights = csr_array(values[~is_start][np.ix_(kept, kept)])
     return building.from_weights(weights, states, initial, counts=counts, terminal=counts)
 
 
-def _is_margin(name: str, column: int, layout: _Layout) -> bool:
-    """A pivot table has both a row and a column of totals, last and by one name."""
-    return name.casefold() in _TOTALS - {"all"} and column == len(layout.names) - 1
+def _margin(names: list[str], values: Float64s) -> int | None:
+    """Return the state that is none: a pivot table's row and column of totals."""
+    sums = values.sum(axis=1)
+    for index, name in enumerate(names):
+        if folded(name) in _TOTALS and not np.allclose(sums, 1, 0.02):
+            twice = np.isclose(2 * values[:, index], sums, 0.02)
+            return index if np.delete(twice, index).all() else None
+    return None
 
 
 def _grid(
@@ -172,9 +180,9 @@ def _edges(
             raise NgramError(f"line {line} lacks a from or a to state; complete it or remove it")
     values = read_numbers(table, [row[2] for row in rows], lambda row: f"line {lines[row]}")
     written = [name for row in rows for name in row[:2] if name != INITIAL]
-    sources = {row[0] for row in rows}
+    sources = {row[1] if row[0] == INITIAL else row[0] for row in rows}
     if case is None and counts is False and sources.issuperset(written):
-        case = "keep"  # every spelling has a row of its own, which must sum to 1
+        case = "keep"  # each spelling has its own row or start, so it is meant
     state = {name: _name(spelled) for name, spelled in spellings(written, case).items()}
     edges, initial = [], {}
     for (source, target, _), value in zip(rows, values.tolist(), strict=True):
@@ -197,10 +205,10 @@ def _unnamed(table: Table, counts: bool | None, case: str | None) -> Parts:
         if numeric and len(rows) == width + 1 and not above:
             above, rows, lines = rows[0], rows[1:], lines[1:]
         if numeric and len(rows) == width:
-            states = building.named_states(above or [str(number) for number in range(width)])
-            values = _grid(table, rows, lines, states.names)
+            names = above or [str(number) for number in range(width)]
+            values = _grid(table, rows, lines, names)
             if width != 3 or counts or _is_matrix(values):
-                weights = csr_array(values)
+                states, weights = building.named_states(names), csr_array(values)
                 return building.from_weights(
                     weights, states, None, counts=bool(counts), terminal=False
                 )

@@ -4,6 +4,7 @@ So two opposite arrows never meet. All lengths are in inches.
 """
 
 import textwrap
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 from numpy.typing import NDArray
 
-from ngram.chain.arrays import entry_rows
+from ngram.arrays import Int64s
+from ngram.chain.arrays import Mask, entry_rows
 from ngram.chain.pictures.picture import COLOURS, Picture, caption
 from ngram.chain.states import States, figure
 from ngram.chain.transitions import Transitions
@@ -46,6 +48,7 @@ def diagram(states: States, transitions: Transitions) -> Picture:
     spacing = 2 * radius + 1.15 + 0.035 * matrix.nnz * min(1, 6 / size) ** 2
     ring = spacing / (2 * np.sin(np.pi / size)) if size > 1 else 0
     outward = np.exp(1j * (np.pi / (2 if size > 2 else 1) - 2 * np.pi * np.arange(size) / size))
+    outward = outward[_seats(matrix.toarray() > 0, outward)]
     centres = ring * outward
 
     arrows = []
@@ -71,6 +74,23 @@ def diagram(states: States, transitions: Transitions) -> Picture:
     for arrow, spot in zip(arrows, _label_spots(arrows), strict=True):
         _draw(axes, arrow, spot)
     return Picture(drawing)
+
+
+def _seats(linked: Mask, places: Points) -> Int64s:
+    """Swap states around the circle for as long as that shortens the arrows."""
+
+    def length(seats: Int64s) -> float:
+        return float(abs(places[seats, None] - places[seats])[linked].sum())
+
+    seats, before = np.arange(len(places)), np.inf
+    while length(seats) < before:
+        before = length(seats)
+        for one, other in combinations(range(1, len(places)), 2):
+            swapped = seats.copy()
+            swapped[[one, other]] = seats[[other, one]]
+            if length(swapped) < length(seats) - 1e-9:
+                seats = swapped
+    return seats
 
 
 def _arc(source: complex, target: complex, radius: float) -> Points:

@@ -1,0 +1,142 @@
+import math
+import random
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+from pytest import approx, raises
+from scipy.stats import binomtest
+
+from ngram import NgramError
+from ngram.chain import Chain
+from tests.chain.exact import assert_close
+
+SENTENCES = [text.split() for text in ("i like dogs", "i like cats", "i love kangaroos")]
+
+
+def test_the_three_sentences():
+    smoothed = Chain.fit(SENTENCES, epsilon=0.1)
+    assert smoothed.transition("i", "like") == approx(2.1 / 3.6)
+    assert smoothed.initial["i"] == approx(3.1 / 3.6)
+    plain = Chain.fit(SENTENCES)
+    assert plain.transition("dogs", "i") == plain.hit("dogs", "i") == 0
+    assert plain.terminal == ["cats", "dogs", "kangaroos"]
+
+
+@pytest.mark.parametrize(
+    ("order", "epsilon", "end"), list(product([1, 2, 3], [0, 0.5], [None, "z"]))
+)
+def test_against_counting_by_hand(order, epsilon, end):
+    rng = random.Random(order)
+    walks = [rng.choices("abc", k=rng.randint(0, 7)) for _ in range(12)]
+    chain = Chain.fit(walks, epsilon, order, end)
+    walks = [walk + [end] * order if end else walk for walk in walks if walk]
+    runs = Counter(tuple(w[i : i + order + 1]) for w in walks for i in range(len(w) - order))
+    starts = Counter(tuple(walk[:order]) for walk in walks if len(walk) >= order)
+    ended, symbols = (end,) * order, "abcz" if end else "abc"
+
+    def name(window):
+        return window if order > 1 else window[0]
+
+    windows = [state if order > 1 else (state,) for state in chain.states]
+    assert set(windows) >= {run[1:] for run in runs} | set(starts)
+    for window in windows:
+        added = 0 if window == ended else epsilon
+        total = sum(starts.values()) + epsilon * (len(windows) - bool(end))
+        assert chain.initial[name(window)] == approx((starts[window] + added) / total)
+        weights = {symbol: runs[(*window, symbol)] + epsilon for symbol in symbols}
+        if window[-1] == end:
+            weights = {end: 1}
+        for symbol, weight in weights.items():
+            if weight:
+                step = chain.transition(name(window), name((*window[1:], symbol)))
+                assert step == approx(weight / sum(weights.values()))
+        assert (name(window) in chain.terminal) == (not any(weights.values()))
+
+
+def test_a_higher_order_takes_plain_symbols_as_paths_and_targets():
+    chain = Chain.fit(SENTENCES, order=2, end="stop")
+    assert chain.prob(["i", "like", "dogs"]) == approx(1 / 3)
+    assert chain.prob([("i", "like"), ("like", "dogs")]) == approx(1 / 3)
+    assert chain.prob(["i", "love", "dogs"]) == 0
+    assert chain.hit(None, "cats") == approx(1 / 3)
+    assert chain.passage(("i", "like"), "stop") == approx(2)
+    assert chain.absorbing == [("stop", "stop")]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64])
+def test_arrays_fit_as_lists_do(dtype):
+    table = np.random.default_rng(0).integers(3, 9, (20, 30)).astype(dtype)
+    expected = Chain.fit(table.tolist())
+    for form in table, list(table), (iter(row) for row in table):
+        chain = Chain.fit(form)
+        assert repr(chain.states) == "(3, 4, 5, 6, 7, 8)"
+        assert (chain.matrix != expected.matrix).nnz == 0 and chain.initial == expected.initial
+
+
+def test_many_scattered_numbers():
+    ids = np.random.default_rng(0).integers(-(2**62), 2**62, 5000)
+    chain = Chain.fit([np.tile(ids, 2)])
+    assert chain.states == tuple(sorted(ids.tolist()))
+    assert chain.simulate(5000, ids[0]) == ids.tolist()
+
+
+def test_states_of_mixed_types_keep_the_order_they_came_in():
+    assert Chain.fit([["b", 1, ("x", 2), "b"]]).states == ("b", 1, ("x", 2))
+
+
+def test_an_end_that_the_data_already_has_is_not_added_again():
+    chain = Chain.fit([["a", "exit"], ["a", "z"]], end="exit")
+    assert chain.states == ("a", "z", "exit")
+    assert_close(chain.counts.toarray(), [[0, 1, 1], [0, 0, 1], [0, 0, 0]])
+    with raises(NgramError, match="goes on after 'exit'"):
+        Chain.fit([["a", "exit", "a"]], end="exit")
+
+
+def test_wilson_intervals_match_scipy():
+    chain = Chain.fit(SENTENCES, epsilon=0.1)
+    for target, seen in ("like", 2), ("dogs", 0):
+        expected = binomtest(seen, 3).proportion_ci(0.9, method="wilson")
+        assert chain.interval("i", target, 0.9) == approx(tuple(expected))
+    assert chain.interval("dogs", "i") == (0, 1)
+    assert chain.intervals()["i", "like"] == chain.interval("i", "like")
+    with raises(NgramError, match="need counts"):
+        chain.power(2).intervals()
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_the_criteria_find_the_true_order(order):
+    rng, walk = random.Random(1), [0, 1]
+    for _ in range(3000):
+        walk.append(walk[-order] if order and rng.random() < 0.5 else rng.randrange(3))
+    scores = Chain.orders([walk])
+    assert min(scores, key=lambda score: score.bic).order == order
+    assert min(scores, key=lambda score: score.aic).order == order
+
+
+def test_the_criteria_by_hand():
+    # The scored events are a, b, a, b. After a come a, b, b, and after b comes a.
+    free, first = Chain.orders([list("aabab")], max_order=1)
+    assert free == approx((0, math.log(1 / 16), 1, 2 + math.log(256), math.log(4 * 256)))
+    assert first[:3] == approx((1, math.log(4 / 27), 2))
+
+
+@pytest.mark.parametrize(
+    ("sequences", "options", "message"),
+    [
+        (["a", "b"], {}, r"\[sequence\]"),
+        (np.arange(5), {}, r"\[sequence\]"),
+        ("log.csv", {}, "read_sequences"),
+        ([[], []], {}, "no events"),
+        ([[1.0, math.nan]], {}, "NaN"),
+        ([[["a"], ["b"]]], {}, "hashable"),
+        (SENTENCES, {"epsilon": -1}, "epsilon must be"),
+        (SENTENCES, {"order": 4}, "lower order"),
+        (SENTENCES, {"end": True}, "name of a state"),
+        ([range(1000)], {"order": 2, "epsilon": 1}, "1,000,000,000 transitions"),
+    ],
+)
+def test_refusals(sequences, options, message):
+    with raises(NgramError, match=message):
+        Chain.fit(sequences, **options)

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+from itertools import combinations
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from ngram import NgramError, example
+from ngram.chain import Chain
+
+
+def texts(svg):
+    return [node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")]
+
+
+def test_numbers_are_not_rounded_out_of_meaning():
+    shown = texts(Chain.read(example("market.csv"))._repr_svg_())
+    assert {"0.075", "0.025", "Stagnant"} <= set(shown)
+    assert {"0.999999", "1e-06"} <= set(texts(Chain([[0.999999, 1e-6], [0, 1]])._repr_svg_()))
+
+
+def test_opposite_arrows_stay_apart():
+    there, back = (
+        line.get_xydata() for line in Chain([[0, 1], [1, 0]]).draw().figure.axes[0].lines
+    )
+    assert np.linalg.norm(there[:, None] - back, axis=2).min() > 0.1  # inches
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 6])
+def test_no_two_labels_overlap(size):
+    figure = Chain(np.random.default_rng(size).dirichlet(np.ones(size), size)).draw().figure
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    boxes = [text.get_window_extent(renderer) for text in figure.axes[0].texts]
+    assert len(boxes) == size + size**2
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_names_stay_text():
+    names = ["<b>&", r"$\oops$", "_晴"]
+    chain = Chain(np.eye(3), names)
+    assert set(names) <= set(texts(chain.draw()._repr_svg_()))
+    assert {f"{name}: 2" for name in names} <= set(texts(chain.plot([2, 2, 2])._repr_svg_()))
+
+
+def test_the_timeline_shows_the_distribution_and_lumps_the_rest(tmp_path):
+    chain = Chain(np.random.default_rng(0).dirichlet(np.ones(40), 40))
+    picture = chain.plot(0, steps=5)
+    lines = np.array([line.get_ydata() for line in picture.figure.axes[0].lines])
+    assert lines.shape == (9, 6) and np.allclose(lines.sum(axis=0), 1)
+    assert lines[0, 3] == pytest.approx(chain.distribution(0, 3)[0])
+    picture.save(tmp_path / "time.PNG")
+    assert (tmp_path / "time.PNG").read_bytes().startswith(b"\x89PNG")
+    assert chain._repr_svg_() is None
+    with pytest.raises(NgramError, match=r"\.dot"):
+        chain.draw()
+
+
+def test_without_matplotlib_the_message_names_the_extra():
+    code = (
+        "import sys; sys.modules['matplotlib'] = None; from ngram.chain import Chain; "
+        "chain = Chain([[1]]); print(chain._repr_svg_()); chain.draw()"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "None\n" and 'pip install ".[plot]"' in done.stderr

@@ -6,13 +6,38 @@ from typing import TYPE_CHECKING
 from ngram.errors import NgramError
 
 if TYPE_CHECKING:
+    from ngram.chain import Chain
     from ngram.examples import example
+    from ngram.model import Model, load
+    from ngram.query.completion import Completion
+    from ngram.query.scoring import Evaluation
+    from ngram.text.corpus import Corpus, read
+    from ngram.training import train
 
-__all__ = ["NgramError", "example"]
+__all__ = [
+    "Chain",
+    "Completion",
+    "Corpus",
+    "Evaluation",
+    "Model",
+    "NgramError",
+    "example",
+    "load",
+    "read",
+    "train",
+]
 
 # Imported on first use: NumPy and Numba take longer to load than `ngram --help` may.
 _HOMES = {
+    "Chain": "ngram.chain",
+    "Completion": "ngram.query.completion",
+    "Corpus": "ngram.text.corpus",
+    "Evaluation": "ngram.query.scoring",
+    "Model": "ngram.model",
     "example": "ngram.examples",
+    "load": "ngram.model",
+    "read": "ngram.text.corpus",
+    "train": "ngram.training",
 }
 
 

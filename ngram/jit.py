@@ -5,19 +5,43 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+# In a kernel, int() leaves an int32 as it is, and each mix of widths is compiled anew.
+wide: Callable[[Any], int] = cast(Any, np.int64)
+
+
 def kernel(function: _Function) -> _Function:
     """Compile `function` on first use. It runs without the GIL and checks no bounds."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         compiled.enable_caching()
     except RuntimeError:
         logging.getLogger("ngram").debug("no writable folder to cache %s in", function.__name__)
     return cast(_Function, compiled)
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], index, numba.intp)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(call, [address, flag(0), flag(3), flag(1)])  # read, keep close, data
+        return context.get_dummy_value()
+
+    return numba.void(array, index), emit
+
+
+# In a kernel, prefetch(array, i) starts loading array[i] without waiting. Any i is safe.
+prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

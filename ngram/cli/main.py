@@ -1,11 +1,17 @@
 """The command's entry point, where errors become one-line messages."""
 
+import io
 import logging
+import sys
 from typing import Any
 
 import click
 
+from ngram.cli import generating, scoring, training
+from ngram.cli.chain import chain
+from ngram.cli.demo import demo
 from ngram.cli.output import notice
+from ngram.cli.shell import shell
 from ngram.errors import NgramError
 
 
@@ -15,6 +21,9 @@ class _Notices(logging.Handler):
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         logger, handler = logging.getLogger("ngram"), _Notices()
         logger.setLevel(logging.INFO)
@@ -34,7 +43,28 @@ class _Commands(click.Group):
             logger.removeHandler(handler)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[
+        demo,
+        training.train,
+        training.info,
+        scoring.score,
+        scoring.evaluate,
+        scoring.explain,
+        generating.predict,
+        generating.suggest,
+        generating.complete,
+        generating.fill,
+        generating.sample,
+        shell,
+        chain,
+    ],
+)
 @click.version_option(package_name="ngram-markov")
 def main() -> None:
     """N-gram language models and Markov chains. Start with `ngram demo`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows would otherwise take a code page that cannot hold most words.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

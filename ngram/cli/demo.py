@@ -1,0 +1,50 @@
+"""`ngram demo`: a short tour on the built-in story."""
+
+import click
+
+import ngram
+
+_HELD_OUT = 10
+
+
+@click.command()
+def demo() -> None:
+    """Train on the built-in story, then score, complete and sample."""
+    sentences = list(ngram.read(ngram.example("harbour.txt")))
+    held_out = sentences[::_HELD_OUT]
+    del sentences[::_HELD_OUT]
+    model = ngram.train(sentences, order=3, smoothing="add-epsilon")
+
+    _heading(f"Trained on {len(sentences)} sentences of a model-written story")
+    click.echo(f"  order {model.order}, {model.smoothing}, {sum(model.sizes):,} n-grams")
+
+    _heading("Scores (log-probability: nearer 0 is likelier)")
+    for text in "The keeper looked at the sea.", "The sea at looked the keeper.":
+        click.echo(f"  {model.score(text):6.1f}  {text}")
+
+    prompt = "The grey cat"
+    _heading(f'Next words after "{prompt}"')
+    for word, prob in model.predict(prompt, k=3):
+        click.echo(f"  {prob:6.1%}  {word}")
+
+    _heading(f'The likeliest sentences that begin "{prompt}"')
+    for completion in model.complete(prompt, k=3):
+        click.echo(f"  {completion.logprob:6.1f}  {completion.text}")
+
+    _heading("Random sentences that are not in the story")
+    for text in model.sample(4, seed=1, novel=True, min_words=7, max_words=14):
+        click.echo(f"  {text}")
+
+    _heading(f"Perplexity on {len(held_out)} held-out sentences (lower is better)")
+    for each in model, model.smoothed("kneser-ney"):
+        click.echo(f"  {each.evaluate(held_out).perplexity:6.1f}  {each.smoothing.name}")
+    click.echo(
+        "  Kneser-Ney is the default: after an unseen context it falls back on a shorter one."
+    )
+
+    _heading("Now on your own text")
+    click.echo("  ngram train book.txt -o book.ngram\n  ngram sample book.ngram")
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)

@@ -1,0 +1,66 @@
+"""The line editor behind `ngram shell`."""
+
+import click
+from prompt_toolkit import PromptSession
+from prompt_toolkit.auto_suggest import Suggestion
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+from ngram.model import Model
+from ngram.query.autocomplete import split_typing
+from ngram.query.explanation import printable
+from ngram.text.detokenizer import detokenize
+
+
+def accepted(model: Model, text: str) -> str:
+    """The line once its best suggestion is taken, or unchanged if there is none."""
+    words = model.suggest(text, k=1)
+    if not words:
+        return text
+    tokens, prefix = split_typing(model.tokenizer, text)
+    if model.tokenizer.name == "chars" or not text or text[-1].isspace():
+        return text + words[0]
+    if prefix:
+        return text[: -len(prefix)] + words[0]
+    # After punctuation, the word comes with whatever space writing it out would put before it.
+    written = detokenize(model.tokenizer, [*tokens, words[0]], len(tokens), text)
+    return text + " " * written.startswith(text + " ") + words[0]
+
+
+def run_editor(model: Model) -> None:
+    keys = KeyBindings()
+
+    @keys.add("tab")
+    def take(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        if buffer.document.is_cursor_at_the_end:
+            line = accepted(model, buffer.text)
+            # Where words are set apart by spaces, the next suggestion follows at once.
+            spaced = split_typing(model.tokenizer, line)[1]
+            buffer.document = Document(line + " " * bool(spaced))
+
+    def refresh(buffer: Buffer) -> None:
+        # An AutoSuggest would be asked only after an insertion, not after a deletion.
+        buffer.suggestion = Suggestion(accepted(model, buffer.text)[len(buffer.text) :])
+
+    def toolbar() -> str:
+        text = session.default_buffer.text
+        words = "  ".join(map(printable, model.suggest(text)))
+        return f" score so far {model.score(text, eos=False):.2f} │ {words}"
+
+    model.suggest("a")  # any compiling and ranking is done before the first key
+    session: PromptSession[str] = PromptSession("> ", key_bindings=keys, bottom_toolbar=toolbar)
+    session.default_buffer.on_text_changed += refresh
+    click.echo("Tab takes the grey word, Enter scores the line, Ctrl-D leaves.")
+    while True:
+        try:
+            line = session.prompt(pre_run=lambda: refresh(session.default_buffer))
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        if line.strip():
+            click.echo(
+                f"  score {model.score(line):.2f}, {model.score(line, per_token=True):.2f} a token"
+            )

@@ -1,0 +1,19 @@
+"""`ngram shell`: typing with a model's help."""
+
+import sys
+
+import click
+
+import ngram
+from ngram.cli import options
+
+
+@click.command()
+@options.model_argument
+def shell(path: str) -> None:
+    """Type with suggestions in grey. Tab takes one, Enter scores the line, Ctrl-D leaves."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise click.UsageError("the shell needs a terminal; in a pipe, use suggest or score")
+    from ngram.cli.editor import run_editor
+
+    run_editor(ngram.load(path))

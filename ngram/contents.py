@@ -1,0 +1,35 @@
+"""Everything a model is made of, and all that its file holds."""
+
+from dataclasses import dataclass
+
+from ngram.arrays import Int32s, Int64s, frozen
+from ngram.smoothing.tables import Smoothing, Tables
+from ngram.text.fingerprints import fingerprint
+from ngram.text.tokenizer import Tokenizer
+from ngram.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    smoothing: Smoothing
+    tables: Tables
+    counts: Int32s
+    fingerprints: Int64s
+    """One for each distinct training sentence, sorted."""
+
+    def __post_init__(self) -> None:
+        trie, logprobs, backoffs = self.tables
+        for array in (*trie, logprobs, backoffs, self.counts, self.fingerprints):
+            frozen(array)
+
+    def is_copy(self, tokens: list[str]) -> bool:
+        """Whether the tokens, quotes and brackets aside, were a sentence of the training text."""
+        key = fingerprint(tokens)
+        place = self.fingerprints.searchsorted(key)
+        return bool(place < len(self.fingerprints) and self.fingerprints[place] == key)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Unpickled arrays come back writable unless they pass through __post_init__.
+        return Contents, tuple(vars(self).values())

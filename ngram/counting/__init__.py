@@ -1,0 +1,1 @@
+"""Ids become a stack of sparse count matrices."""

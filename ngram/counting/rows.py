@@ -1,0 +1,32 @@
+"""Sorting many rows of one array, each by itself."""
+
+import numpy as np
+
+from ngram.arrays import Int32s, Int64s
+from ngram.jit import kernel
+
+# Above this length NumPy's vectorised sort repays the cost of calling it.
+_SHORT = 48
+LOW_HALF = 0xFFFFFFFF
+
+
+def sort_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
+    """Sort each keys[start:start + size]. Callers pack a rank above a payload, 32 bits each."""
+    _sort_short_rows(keys, starts, sizes)
+    long = np.flatnonzero(sizes > _SHORT)
+    for start, size in zip(starts[long].tolist(), sizes[long].tolist(), strict=True):
+        keys[start : start + size].sort()
+
+
+@kernel
+def _sort_short_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
+    for row in range(len(starts)):
+        if sizes[row] > _SHORT:
+            continue
+        start = starts[row]
+        for i in range(start + 1, start + sizes[row]):
+            key, j = keys[i], i
+            while j > start and keys[j - 1] > key:
+                keys[j] = keys[j - 1]
+                j -= 1
+            keys[j] = key

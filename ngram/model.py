@@ -1,0 +1,292 @@
+"""The public face of a language model."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s
+from ngram.contents import Contents
+from ngram.counting.matrices import count_matrix
+from ngram.errors import NgramError, whole_number
+from ngram.files import StrPath
+from ngram.formats.model_file import read_model, write_model
+from ngram.parallel import thread_count
+from ngram.query import autocomplete, blanks, completion, prediction, sampling, scoring
+from ngram.query.completion import Completion
+from ngram.query.conditions import choose_conditions
+from ngram.query.derived import Derived
+from ngram.query.explanation import Explanation
+from ngram.query.prompt import Prompt
+from ngram.query.scoring import Evaluation, Scored
+from ngram.query.steps import choose_style
+from ngram.query.transitions import sampler_transitions
+from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
+from ngram.smoothing.tables import Smoothing
+from ngram.text.encoding import batches
+from ngram.text.tokenizer import Text, Tokenizer
+from ngram.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from ngram.chain import Chain
+
+
+class Model:
+    """An n-gram language model, from `ngram.train` or `ngram.load`. It never changes.
+
+    Wherever it takes text it takes a list of tokens too. Text begins a sentence unless `bos` is
+    False, and logarithms are natural unless a `base` is given.
+    """
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._derived = Derived(contents)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self._contents,)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model of order {self.order}, {self.smoothing}: "
+            f"{len(self.vocabulary):,} words, {sum(self.sizes):,} n-grams>"
+        )
+
+    @property
+    def order(self) -> int:
+        return self._contents.tables.trie.order
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._contents.vocabulary
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._contents.tokenizer
+
+    @property
+    def smoothing(self) -> Smoothing:
+        return self._contents.smoothing
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many distinct n-grams there are of each length, from 1 up."""
+        sizes: list[int] = np.diff(self._contents.tables.trie.levels[1:]).tolist()
+        return sizes
+
+    @property
+    def word_counts(self) -> Int32s:
+        """How often each word of the vocabulary occurred; </s> counts the sentences."""
+        return self._contents.counts[self._contents.tables.trie.level(1)]
+
+    def counts(self, k: int) -> "csr_array[np.int64]":
+        """The k-gram counts: a row for each of `contexts(k)`, a column for each word."""
+        k = whole_number("k", k, 1, self.order)
+        return count_matrix(self._contents.tables.trie, self._contents.counts, k)
+
+    def contexts(self, k: int) -> list[tuple[str, ...]]:
+        """The k - 1 words that each row of `counts(k)` stands for."""
+        k = whole_number("k", k, 1, self.order)
+        return self.vocabulary.spell_rows(self._contents.tables.trie.ngrams(k - 1))
+
+    def smoothed(self, smoothing: str | None = None, *, epsilon: Epsilon = None) -> "Model":
+        """A new model from the same counts."""
+        old, method = self._contents, choose_smoothing(smoothing, epsilon)
+        tables, method = smooth(old.tables.trie, old.counts, method, thread_count(None))
+        return Model(replace(old, tables=tables, smoothing=method))
+
+    def save(self, path: StrPath) -> None:
+        """Write the model to one file. An earlier file there stays whole until this one is."""
+        write_model(path, self._contents)
+
+    def prob(self, word: str, context: Text = "", *, bos: bool = True) -> float:
+        """P(word | context)."""
+        return math.exp(scoring.step(self._contents, self.start(context, bos=bos), word)[0])
+
+    def distribution(self, context: Text = "", *, bos: bool = True) -> Float64s:
+        """P(word | context) for every word of the vocabulary."""
+        return prediction.distribution(self._contents, self.start(context, bos=bos))
+
+    def start(self, context: Text = "", *, bos: bool = True) -> int:
+        """The state to begin `step` from. Equal states have equal futures."""
+        return scoring.context_state(self._contents, context, bos)
+
+    def step(self, state: int, word: str) -> tuple[float, int]:
+        """The log-probability of one more token, and the state after it. "</s>" ends a sentence."""
+        if not isinstance(state, int | np.integer) or not 0 <= state < len(
+            self._contents.tables.backoffs
+        ):
+            raise NgramError(f"{state!r:.60} is not a state of this model; get one from start()")
+        return scoring.step(self._contents, int(state), word)
+
+    def score(
+        self,
+        text: Text,
+        *,
+        base: float | None = None,
+        bos: bool = True,
+        eos: bool = True,
+        per_token: bool = False,
+    ) -> float:
+        """The log-probability of one sentence; with `per_token`, its mean over the tokens."""
+        scored = scoring.score_batch(self._contents, [text], bos=bos, eos=eos)
+        return float(scored.totals(base, per_token)[0])
+
+    def score_many(
+        self,
+        sentences: Iterable[Text],
+        *,
+        base: float | None = None,
+        bos: bool = True,
+        eos: bool = True,
+        per_token: bool = False,
+        threads: int | None = None,
+    ) -> Float64s:
+        """The `score` of each sentence, many times faster than a loop."""
+        scored = self.score_batches(sentences, bos=bos, eos=eos, threads=threads)
+        return np.concatenate([np.empty(0), *(batch.totals(base, per_token) for batch in scored)])
+
+    def score_batches(
+        self,
+        sentences: Iterable[Text],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        threads: int | None = None,
+    ) -> Iterator[Scored]:
+        """Score lazily. A batch has `.totals()`, `.tokens` and `.unknown` for each sentence."""
+        return self._scored(batches(sentences, self.tokenizer), threads, bos=bos, eos=eos)
+
+    def explain(self, text: Text, *, bos: bool = True, eos: bool = True) -> Explanation:
+        """Each token's share of the score, and the length of the n-gram that it matched."""
+        return scoring.explain(self._contents, text, bos, eos)
+
+    def evaluate(
+        self, corpus: Iterable[Text], *, completion: bool = False, threads: int | None = None
+    ) -> Evaluation:
+        """Perplexity on held-out text and, with `completion`, how well `suggest` does on it."""
+        sentences, typist = batches(corpus, self.tokenizer), autocomplete.Typist(self._derived)
+        if completion:
+            sentences = typist.following(sentences)
+        result = scoring.evaluate(self._scored(sentences, threads, keep_empty=False))
+        return typist.report(result) if completion else result
+
+    def predict(
+        self, context: Text = "", k: int = 5, *, prefix: str = "", bos: bool = True
+    ) -> list[tuple[str, float]]:
+        """The k likeliest next tokens and their probabilities; `prefix` ignores letter case."""
+        if not isinstance(prefix, str | None):
+            raise NgramError(f"prefix must be a string, not {prefix!r:.60}")
+        k = whole_number("k", k, 1)
+        return prediction.predict(self._derived, self.start(context, bos=bos), k, prefix)
+
+    def suggest(self, text: str, k: int = 3) -> list[str]:
+        """The k likeliest words for raw text as it is being typed, half a word included."""
+        return autocomplete.suggest(self._derived, text, whole_number("k", k, 1))
+
+    def complete(
+        self,
+        prompt: Text = "",
+        k: int = 3,
+        *,
+        min_words: int | None = None,
+        max_words: int | None = None,
+        smoothed: bool = False,
+        bos: bool = True,
+    ) -> list[Completion]:
+        """Exactly the k likeliest sentences that begin with `prompt`, best first.
+
+        Each step is one that the corpus took, unless `smoothed`. Lengths count tokens, the
+        prompt's included.
+        """
+        lengths = choose_conditions(self.tokenizer, min_words=min_words, max_words=max_words)
+        start, k = Prompt(self._contents, prompt, bos), whole_number("k", k, 1)
+        return completion.complete(self._derived, start, k, lengths, bool(smoothed))
+
+    def fill(
+        self, text: Text, k: int = 3, *, choices: Iterable[str] | None = None
+    ) -> list[Completion]:
+        """The k best-scoring ways to fill each ___ with a token, or with one of `choices`."""
+        return blanks.fill(self._contents, text, whole_number("k", k, 1), choices)
+
+    def sample(
+        self,
+        n: int = 1,
+        prompt: Text = "",
+        *,
+        seed: int | np.random.Generator | None = None,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        smoothed: bool = False,
+        bos: bool = True,
+        contains: str | Iterable[str] | None = None,
+        ends_with: Text | None = None,
+        avoid: str | Iterable[str] | None = None,
+        min_words: int | None = None,
+        max_words: int | None = None,
+        max_chars: int | None = None,
+        novel: bool = False,
+    ) -> list[str]:
+        """Draw n whole sentences from among those that meet every condition.
+
+        Args:
+            seed: A number, for the same text each time, or a generator to draw from.
+            temperature: Below 1 favours likely steps, above 1 evens them out; 0 takes the best.
+            top_k: Each step is among the k likeliest.
+            top_p: Each step is among the fewest that hold this share of the probability.
+            smoothed: Draw from the smoothed model, not just the steps that the corpus took.
+            contains: A word, or up to four, that must all appear.
+            ends_with: The last words, closing punctuation aside.
+            avoid: Words that must not appear.
+            min_words: The fewest tokens, the prompt's included.
+            max_words: The most. A sentence is never cut short to fit.
+            max_chars: The longest text.
+            novel: Never return a sentence of the training text.
+        """
+        conditions = choose_conditions(
+            self.tokenizer,
+            contains=contains,
+            ends_with=ends_with,
+            avoid=avoid,
+            min_words=min_words,
+            max_words=max_words,
+        )
+        if seed is not None and not isinstance(seed, np.random.Generator):
+            seed = whole_number("seed", seed, 0)
+        return sampling.sample(
+            self._derived,
+            whole_number("n", n, 0),
+            Prompt(self._contents, prompt, bos),
+            choose_style(smoothed, temperature, top_k, top_p),
+            conditions,
+            np.random.default_rng(seed),
+            None if max_chars is None else whole_number("max_chars", max_chars, 1),
+            novel,
+        )
+
+    def is_copy(self, text: Text) -> bool:
+        """Whether the text, quotes and brackets aside, was a sentence of the training corpus."""
+        return self._contents.is_copy(self.tokenizer.tokens(text))
+
+    def chain(self) -> "Chain":
+        """The default sampler as a Markov chain over contexts, ending in the state "</s>"."""
+        from ngram.chain import Chain
+
+        matrix, states, start = sampler_transitions(self._derived)
+        return Chain(matrix, states=states, initial={states[start]: 1.0})
+
+    def _scored(
+        self, sentences: Iterable[list[Text]], threads: int | None, **options: bool
+    ) -> Iterator[Scored]:
+        workers = thread_count(threads)
+        for batch in sentences:
+            yield scoring.score_batch(self._contents, batch, threads=workers, **options)
+
+
+def load(path: StrPath) -> Model:
+    """Open a saved model. The file is checked, then mapped into memory rather than copied."""
+    return Model(read_model(path))

@@ -1,0 +1,1 @@
+"""Tables become scores, next words, completions and samples."""

@@ -1,0 +1,97 @@
+"""Suggesting words to someone who is typing, and measuring how much that helps."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ngram.errors import NgramError
+from ngram.query.automaton import state_after
+from ngram.query.derived import Derived
+from ngram.query.prediction import predict
+from ngram.query.scoring import Evaluation, context_state, score_batch
+from ngram.text.sentences import last_sentence
+from ngram.text.tokenizer import Text, Tokenizer
+from ngram.text.vocabulary import without_markers
+from ngram.text.words import is_punctuation, word_spans
+
+_SHOWN = 3
+
+
+def split_typing(tokenizer: Tokenizer, text: str) -> tuple[list[str], str]:
+    """Return the finished tokens of the last sentence, and the word still being typed."""
+    if not isinstance(text, str):
+        return tokenizer.tokens(text), ""
+    sentence = last_sentence(text, stanzas=tokenizer.newlines)
+    prefix = "" if tokenizer.name == "chars" else _unfinished_word(sentence, tokenizer)
+    return tokenizer.tokens(sentence.removesuffix(prefix)), prefix
+
+
+def _unfinished_word(sentence: str, tokenizer: Tokenizer) -> str:
+    if not sentence or sentence[-1].isspace():
+        return ""
+    piece = sentence.rsplit(maxsplit=1)[-1]
+    if tokenizer.name == "whitespace":
+        return piece
+    # With one more letter "don'" is a word, and a closing bracket or a comma is still none.
+    prefix = piece[word_spans(piece.replace("’", "'") + "x")[-1][0] :]
+    return "" if prefix.endswith(".") else prefix
+
+
+def suggest(derived: Derived, text: str, k: int) -> list[str]:
+    tokens, prefix = split_typing(derived.model.tokenizer, text)
+    return _suggestions(derived, context_state(derived.model, tokens), k, prefix)
+
+
+def _suggestions(derived: Derived, state: int, k: int, prefix: str) -> list[str]:
+    return [word for word, _ in predict(derived, state, k, prefix, words_only=True)]
+
+
+@dataclass
+class Typist:
+    """Types sentences with three suggestions in view, taking a word as soon as it shows.
+
+    Without suggestions a word costs its letters and a space. With them it costs the letters typed
+    and one key, which adds the space too. Punctuation is left out of every figure.
+    """
+
+    derived: Derived
+    words: int = 0
+    top1: int = 0
+    top3: int = 0
+    plain_keys: int = 0
+    keys: int = 0
+
+    def following(self, batches: Iterable[list[Text]]) -> Iterator[list[Text]]:
+        """Type each batch, and pass it on."""
+        for batch in batches:
+            tokenised = [self.derived.model.tokenizer.tokens(sentence) for sentence in batch]
+            for tokens in tokenised:
+                self._type(without_markers(tokens))
+            yield list(tokenised)
+
+    def report(self, result: Evaluation) -> Evaluation:
+        if not self.words:
+            raise NgramError("there is only punctuation to complete; give text with words")
+        return replace(
+            result,
+            top1=self.top1 / self.words,
+            top3=self.top3 / self.words,
+            keystrokes_saved=1 - self.keys / self.plain_keys,
+        )
+
+    def _type(self, tokens: list[str]) -> None:
+        model = self.derived.model
+        entries = score_batch(model, [tokens]).entries.tolist()
+        for word, entry in zip(tokens, entries, strict=False):
+            if is_punctuation(word):
+                continue
+            state = state_after(model.tables.trie, entry)
+            shown = _suggestions(self.derived, state, _SHOWN, "")
+            self.words += 1
+            self.top1 += word in shown[:1]
+            self.top3 += word in shown
+            typed = 0 if word in model.vocabulary else len(word)
+            while typed < len(word) and word not in shown:
+                typed += 1
+                shown = _suggestions(self.derived, state, _SHOWN, word[:typed])
+            self.plain_keys += len(word) + 1
+            self.keys += typed + 1

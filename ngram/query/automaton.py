@@ -1,0 +1,65 @@
+"""The tables read as an automaton, whose state is the longest context that has a row."""
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s
+from ngram.counting.trie import ROOT, Trie
+from ngram.jit import kernel, wide
+from ngram.smoothing.tables import Tables
+
+ABSENT = -1
+
+
+@kernel
+def find(trie: Trie, row: int, word: int) -> int:
+    """Return the entry of `word` in `row`, or ABSENT."""
+    if row == ROOT:
+        return 1 + word
+    low = wide(trie.first[row])
+    size = trie.first[row + 1] - low
+    if size == 0:
+        return ABSENT
+    while size > 1:  # without a branch to mispredict
+        half = size >> 1
+        low += half * (trie.words[low + half] <= word)
+        size -= half
+    return low if trie.words[low] == word else ABSENT
+
+
+@kernel
+def state_after(trie: Trie, entry: int) -> int:
+    return entry if entry < len(trie.first) - 1 else wide(trie.links[entry])
+
+
+@kernel
+def follow(tables: Tables, state: int, word: int) -> tuple[float, int]:
+    """Return log P(word | state), and the entry of the longest n-gram that matched."""
+    logprob, row = 0.0, state
+    while True:
+        entry = find(tables.trie, row, word)
+        if entry != ABSENT:
+            return logprob + tables.logprobs[entry], entry
+        logprob += tables.backoffs[row]
+        row = tables.trie.links[row]
+
+
+def backoff_chain(tables: Tables, state: int) -> list[tuple[slice, float]]:
+    """The entries of each row from `state` down to the root, and the back-off that leads there."""
+    trie, chain, backoff = tables.trie, [], 0.0
+    while True:
+        chain.append((slice(*trie.first[state : state + 2].tolist()), backoff))
+        if state == ROOT:
+            return chain
+        backoff += tables.backoffs.item(state)
+        state = trie.links.item(state)
+
+
+def next_words(tables: Tables, state: int) -> tuple[Float64s, Int32s]:
+    """What `follow` returns, for every word at once."""
+    width = tables.trie.level(1).stop - 1
+    logprobs, entries = np.empty(width), np.empty(width, np.int32)
+    for row, backoff in reversed(backoff_chain(tables, state)):
+        words = tables.trie.words[row]
+        logprobs[words] = tables.logprobs[row] + np.float64(backoff)
+        entries[words] = np.arange(row.start, row.stop, dtype=np.int32)
+    return logprobs, entries

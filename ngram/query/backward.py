@@ -1,0 +1,170 @@
+"""Walks drawn straight from the conditional distribution, however unlikely the conditions.
+
+A backward pass finds, for each length, state of the model and state of the rules, the chance that
+a walk from there ends within the rules. Weighting each step by the chance it leads to then gives
+exactly the chain conditioned on success.
+"""
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.counting.trie import Trie
+from ngram.errors import NgramError
+from ngram.jit import kernel
+from ngram.query.automaton import state_after
+from ngram.query.conditions import FAILED, MAX_TOKENS, Rules
+from ngram.query.forward import Walks
+from ngram.query.steps import Steps, reachable_states
+from ngram.text.vocabulary import EOS
+
+MAX_TABLE_BYTES = 2 << 30
+_MAX_SWEEPS = 20_000
+_SETTLED = 1e-8
+_WALKS_A_ROUND = 64
+
+
+def table_shape(trie: Trie, rules: Rules) -> tuple[int, int, int] | None:
+    """(lengths, states, rule states) of the table of chances, or None if it would be too large.
+
+    Without an upper bound on length, or if one is too far off to tabulate, the last layer holds
+    for every length from `least` on, and walks that run too long are rejected.
+    """
+    layer = (len(trie.first) - 1, len(rules.accepts))
+    room = MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
+    if rules.most + 2 <= min(room, max(_MAX_SWEEPS, rules.least + 2)) and rules.most < MAX_TOKENS:
+        return rules.most + 2, *layer
+    return (rules.least + 1, *layer) if rules.least + 2 <= room else None
+
+
+class GuidedWalker:
+    def __init__(self, trie: Trie, steps: Steps, rules: Rules, start: int, smoothed: bool) -> None:
+        shape = table_shape(trie, rules)
+        assert shape, "callers check that the table fits"
+        self._arguments = trie, steps, rules
+        self._start = start
+        self._states = reachable_states(trie, steps, start)
+        self._chances = chances = np.zeros(shape)
+        if len(chances) <= rules.most + 1:
+            self._settle(chances[-1], smoothed)
+        for length in reversed(range(len(chances) - 1)):
+            may_end = length >= rules.least
+            _sweep(*self._arguments, self._states, may_end, chances[length + 1], chances[length])
+            # Where no walk may end, only ratios within a layer matter, so it can be kept in range.
+            if not may_end and 0 < (top := chances[length].max()) < 1e-50:
+                chances[length] /= top
+
+    @property
+    def can_succeed(self) -> bool:
+        return bool(self._chances[0, self._start, 0] > 0)
+
+    def walks(self, wanted: int, rng: np.random.Generator) -> Walks:
+        words = np.empty(2 * self._arguments[2].most + 1, np.int32)
+        offsets = np.zeros(min(wanted, _WALKS_A_ROUND) + 1, np.int64)
+        kept, spent = _walk(*self._arguments, self._chances, self._start, rng, words, offsets)
+        return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
+
+    def _settle(self, chances: Float64s, smoothed: bool) -> None:
+        """Sweep up from zero to the fixed point: sums of positive terms keep tiny chances exact."""
+        # Sweeping in place takes half the sweeps, but backing off subtracts, and needs one layer
+        # to hold still while it does.
+        previous = np.zeros_like(chances) if smoothed else chances
+        for _ in range(_MAX_SWEEPS):
+            if _sweep(*self._arguments, self._states, True, previous, chances) < _SETTLED:
+                return
+            if smoothed:
+                previous[:] = chances
+        raise NgramError("this model's sentences run too long to condition on; give max_words")
+
+
+@kernel
+def _chance_after(
+    trie: Trie, rules: Rules, entry: int, progress: int, may_end: bool, later: Float64s
+) -> float:
+    word = trie.words[entry]
+    if word == EOS:
+        return 1.0 if may_end and rules.accepts[progress] else 0.0
+    moved = rules.moves[progress, rules.kinds[word]]
+    return 0.0 if moved == FAILED else float(later[state_after(trie, entry), moved])
+
+
+@kernel
+def _sweep(
+    trie: Trie,
+    steps: Steps,
+    rules: Rules,
+    states: Int32s,
+    may_end: bool,
+    later: Float64s,
+    chances: Float64s,
+) -> float:
+    """Fill `chances` from those one token later, and return the largest relative rise."""
+    rise = 0.0
+    for state in states:
+        backoff = steps.backoffs[state]
+        entries = range(trie.first[state], trie.first[state + 1])
+        for progress in range(len(rules.accepts)):
+            chance = 0.0
+            for entry in entries:
+                after = _chance_after(trie, rules, entry, progress, may_end, later)
+                chance += steps.probs[entry] * after
+            if backoff:
+                # All that the shorter context offers, less the words that this row has itself.
+                rest = chances[trie.links[state], progress]
+                for entry in entries:
+                    link = trie.links[entry]
+                    after = _chance_after(trie, rules, link, progress, may_end, later)
+                    rest -= steps.probs[link] * after
+                chance += backoff * max(rest, 0.0)
+            if chance - chances[state, progress] > rise * chance:
+                rise = 1 - chances[state, progress] / chance
+            chances[state, progress] = chance
+    return rise
+
+
+@kernel
+def _walk(
+    trie: Trie,
+    steps: Steps,
+    rules: Rules,
+    chances: Float64s,
+    start: int,
+    rng: np.random.Generator,
+    words: Int32s,
+    offsets: Int64s,
+) -> tuple[int, int]:
+    width = len(rules.kinds)
+    options, running, offered = (
+        np.empty(width, np.int32),
+        np.empty(width),
+        np.zeros(width, np.int64),
+    )
+    kept = spent = 0
+    for _ in range(len(offsets) - 1):
+        if offsets[kept] + rules.most >= len(words):
+            break
+        state, progress = start, 0
+        for length in range(rules.most + 1):
+            spent += 1
+            later, may_end = chances[min(length + 1, len(chances) - 1)], length >= rules.least
+            size, total, scale, row = 0, 0.0, 1.0, state
+            while scale > 0:
+                for entry in range(trie.first[row], trie.first[row + 1]):
+                    if offered[trie.words[entry]] != spent:  # else a longer context had it
+                        offered[trie.words[entry]] = spent
+                        after = _chance_after(trie, rules, entry, progress, may_end, later)
+                        total += scale * steps.probs[entry] * after
+                        options[size], running[size] = entry, total
+                        size += 1
+                scale, row = scale * steps.backoffs[row], trie.links[row]
+            choice = np.searchsorted(running[:size], rng.random() * total, side="right")
+            if choice == size:
+                break
+            word = trie.words[options[choice]]
+            if word == EOS:
+                offsets[kept + 1] = offsets[kept] + length
+                kept += 1
+                break
+            words[offsets[kept] + length] = word
+            state = state_after(trie, options[choice])
+            progress = rules.moves[progress, rules.kinds[word]]
+    return kept, spent

@@ -1,0 +1,219 @@
+"""Filling blanks with the words that give the whole sentence its best scores.
+
+This is k-best Viterbi decoding: of the partial sentences that share a state, only the best k can
+matter. To cross a blank without trying every word after every state, the partial sentences are
+handed down to the rows they back off to, and each entry of such a row extends its best k.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.contents import Contents
+from ngram.counting.trie import ROOT
+from ngram.errors import NgramError
+from ngram.jit import kernel
+from ngram.query.automaton import follow, state_after
+from ngram.query.completion import Completion
+from ngram.query.scoring import context_state
+from ngram.smoothing.tables import Tables
+from ngram.text.detokenizer import detokenize, joins_previous
+from ngram.text.tokenizer import Text, Tokenizer
+from ngram.text.vocabulary import BOS, EOS, UNK, UNSEEN, without_markers
+
+MAX_HYPOTHESES = 30_000_000
+_BLANK = re.compile(r"_{3,}")
+
+
+class _Beam(NamedTuple):
+    """Partial sentences: each extends one from before the last blank with one of the options."""
+
+    scores: Float64s
+    states: Int64s
+    parents: Int64s
+    options: Int64s
+
+    def select(self, chosen: Int64s | slice) -> "_Beam":
+        return _Beam._make(array[chosen] for array in self)
+
+
+def fill(model: Contents, text: Text, k: int, choices: Iterable[Text] | None) -> list[Completion]:
+    typed, segments = _around_blanks(model.tokenizer, text)
+    options = None if choices is None else _options(model.tokenizer, choices)
+    k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
+    beam = _Beam(np.zeros(1), start + context_state(model, ()), start, start)
+    _read(model, beam, _columns(model, segments[0]))
+    history: list[_Beam] = []
+    for number, segment in enumerate(segments[1:], 1):
+        room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
+        if options is None:
+            beam = _any_word(model.tables, beam, k, room)
+        else:
+            beam = _any_option(model, beam, options, room)
+        last = number == len(segments) - 1
+        _read(model, beam, _columns(model, segment) + [EOS] * last)
+        if last:
+            beam.states[:] = ROOT
+        history.append(beam := _best_of_each_state(beam, k))
+
+    completions = []
+    for final, score in enumerate(beam.scores.tolist()):
+        chosen, at = [], final
+        for layer in reversed(history):
+            chosen.append(int(layer.options[at]))
+            at = layer.parents[at]
+        words = [options[i] if options else [model.vocabulary[i]] for i in reversed(chosen)]
+        completions.append(_written(model.tokenizer, typed, segments, words, score))
+    return completions
+
+
+def _around_blanks(tokenizer: Tokenizer, text: Text) -> tuple[list[str] | None, list[list[str]]]:
+    """The text between the blanks as typed, if it was, and as tokens."""
+    typed = _BLANK.split(text) if isinstance(text, str) else None
+    if typed:
+        segments = [tokenizer.tokens(part) for part in typed]
+    else:
+        segments = [[]]
+        for token in Tokenizer("whitespace").tokens(text):
+            if _BLANK.fullmatch(token):
+                segments.append([])
+            else:
+                segments[-1] += tokenizer.tokens([token])
+    if len(segments) < 2:
+        raise NgramError("there is no blank to fill; write ___ for each missing word")
+    # The blank stands in so that only the markers at the sentence's own ends are taken off.
+    segments[0] = without_markers([*segments[0], "___"])[:-1]
+    segments[-1] = without_markers(["___", *segments[-1]])[1:]
+    return typed, segments
+
+
+def _options(tokenizer: Tokenizer, choices: Iterable[Text]) -> list[list[str]]:
+    if isinstance(choices, str) or not isinstance(choices, Iterable):
+        raise NgramError(f"choices must be a list of words, not {choices!r:.60}")
+    options = dict.fromkeys(tuple(tokenizer.tokens(choice)) for choice in choices)
+    if not options or () in options:
+        raise NgramError("choices needs at least one word, and no empty ones")
+    return list(map(list, options))
+
+
+def _columns(model: Contents, tokens: list[str]) -> list[int]:
+    columns = map(model.vocabulary.columns.__getitem__, tokens)
+    return [UNSEEN if column in (BOS, EOS) else column for column in columns]
+
+
+def _read(model: Contents, beam: _Beam, words: list[int]) -> None:
+    """Extend every partial sentence by the same words, in place."""
+    beam.scores[:] += words.count(UNSEEN) * model.vocabulary.unseen_share
+    known = np.maximum(np.array(words, np.int32), UNK)
+    _follow_all(model.tables, known, beam.scores, beam.states)
+
+
+def _check_room(size: int, room: int) -> None:
+    if size > room:
+        raise NgramError(
+            f"filling these blanks would take over {MAX_HYPOTHESES:,} partial sentences; "
+            "give choices, fewer blanks in a row, or a smaller k"
+        )
+
+
+def _any_option(model: Contents, beam: _Beam, options: list[list[str]], room: int) -> _Beam:
+    size = len(beam.scores)
+    _check_room(size * len(options), room)
+    parts = []
+    for number, tokens in enumerate(options):
+        part = _Beam(beam.scores.copy(), beam.states.copy(), np.arange(size), np.full(size, number))
+        _read(model, part, _columns(model, tokens))
+        parts.append(part)
+    return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
+    trie = tables.trie
+    handed = [(beam.states, beam.scores, np.arange(len(beam.scores)))]
+    while (deep := handed[-1][0] != ROOT).any():
+        rows, scores, owners = (array[deep] for array in handed[-1])
+        handed.append((trie.links[rows].astype(np.int64), scores + tables.backoffs[rows], owners))
+    rows, scores, owners = map(np.concatenate, zip(*handed, strict=True))
+    order = np.lexsort((-scores, rows))
+    distinct, starts, sizes = np.unique(rows[order], return_index=True, return_counts=True)
+    size = int(np.minimum(sizes, k) @ (trie.first[distinct + 1] - trie.first[distinct]))
+    _check_room(size, room)
+    wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
+    groups = np.column_stack([distinct, starts, starts + sizes])
+    size = _extend(tables, groups, scores[order], owners[order], beam.states, k, wider)
+    return wider.select(slice(size))
+
+
+def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
+    """Keep each state's best k, in order, ties by column."""
+    least = -np.inf
+    if len(beam.scores) > k and (beam.states == beam.states[0]).all():
+        least = np.partition(beam.scores, -k)[-k]
+    beam = beam.select(np.flatnonzero((beam.scores >= least) & (beam.scores > -np.inf)))
+    order = np.lexsort((beam.options, beam.parents, -beam.scores, beam.states))
+    states = beam.states[order]
+    return beam.select(order[np.arange(len(order)) - np.searchsorted(states, states) < k])
+
+
+def _written(
+    tokenizer: Tokenizer,
+    typed: list[str] | None,
+    segments: list[list[str]],
+    words: list[list[str]],
+    score: float,
+) -> Completion:
+    tokens = [
+        token
+        for pair in zip([[], *words], segments, strict=True)
+        for part in pair
+        for token in part
+    ]
+    if typed is None:
+        return Completion(detokenize(tokenizer, tokens, len(tokens)), tokens, score)
+    text = typed[0]
+    for filled, after in zip(words, typed[1:], strict=True):
+        if tokenizer.name in ("words", "nltk") and joins_previous(filled[0]):
+            text = text.rstrip(" ")
+        text += (filled[0] if len(filled) == 1 else detokenize(tokenizer, filled)) + after
+    return Completion(text, tokens, score)
+
+
+@kernel
+def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s) -> None:
+    for word in words:
+        previous, logprob, entry = -1, 0.0, 0
+        for i in range(len(states)):
+            if states[i] != previous:  # past the reach of the blank, all share one state
+                previous = states[i]
+                logprob, entry = follow(tables, previous, word)
+            scores[i] += logprob
+            states[i] = state_after(tables.trie, entry)
+
+
+@kernel
+def _extend(
+    tables: Tables,
+    groups: Int64s,
+    scores: Float64s,
+    owners: Int64s,
+    states: Int64s,
+    k: int,
+    wider: _Beam,
+) -> int:
+    """Each group is a row, and the range of `scores` and `owners` that came to it, best first."""
+    trie, size = tables.trie, 0
+    for group in groups:
+        for entry in range(trie.first[group[0]], trie.first[group[0] + 1]):
+            word, stop = trie.words[entry], size + k
+            for i in range(group[1], group[2] if word > EOS else group[1]):
+                if follow(tables, states[owners[i]], word)[1] == entry:  # else a longer row had it
+                    wider.scores[size] = scores[i] + tables.logprobs[entry]
+                    wider.states[size] = state_after(trie, entry)
+                    wider.parents[size], wider.options[size] = owners[i], word
+                    size += 1
+                    if size == stop:
+                        break
+    return size

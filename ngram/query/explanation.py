@@ -1,0 +1,49 @@
+"""How a sentence's score comes about, token by token."""
+
+import math
+from html import escape
+from typing import NamedTuple
+
+# Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
+_SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
+
+
+class TokenScore(NamedTuple):
+    token: str
+    logprob: float
+    order: int
+    """The length of the longest n-gram of the model that ends at this token."""
+    unknown: bool
+
+    @property
+    def surprise(self) -> float:
+        """In bits."""
+        return 0.0 - self.logprob / math.log(2)
+
+    @property
+    def colour(self) -> str:
+        return _SHADES[int(min(max(self.surprise / 3, 0), len(_SHADES) - 1))]
+
+    @property
+    def label(self) -> str:
+        """The token, with white space and control characters made visible."""
+        return "␣" if self.token == " " else printable(self.token)
+
+
+class Explanation(list[TokenScore]):
+    """A list of token scores that a notebook shows in colour."""
+
+    def _repr_html_(self) -> str:
+        cells = "".join(
+            '<span style="display:inline-block;margin:1px;padding:2px 6px;border-radius:4px;'
+            f'text-align:center;color:#000;background:{score.colour}">{escape(score.label)}<br>'
+            f"<small>{score.surprise:.1f} bits<br>"
+            f"{'unknown' if score.unknown else f'{score.order}-gram'}</small></span>"
+            for score in self
+        )
+        # The classes keep MathJax from reading a user's dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{cells}</div>'
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else repr(c)[1:-1] for c in text)

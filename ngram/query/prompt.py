@@ -1,0 +1,20 @@
+"""The start of a sentence, as the user gave it."""
+
+from ngram.contents import Contents
+from ngram.query.scoring import context_state
+from ngram.text.detokenizer import detokenize
+from ngram.text.tokenizer import Text
+from ngram.text.vocabulary import without_markers
+
+
+class Prompt:
+    def __init__(self, model: Contents, text: Text, bos: bool = True) -> None:
+        self._tokenizer = model.tokenizer
+        tokens = model.tokenizer.tokens(text)
+        self.tokens = without_markers(tokens)
+        self.state = context_state(model, self.tokens, bos)
+        self._typed = text if isinstance(text, str) and tokens == self.tokens else None
+
+    def write(self, tokens: list[str]) -> str:
+        """The text of a sentence that begins with the prompt's tokens."""
+        return detokenize(self._tokenizer, tokens, len(self.tokens), self._typed)

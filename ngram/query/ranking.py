@@ -1,0 +1,30 @@
+"""Each row's entries from the likeliest down."""
+
+import numpy as np
+
+from ngram.arrays import Int32s, frozen
+from ngram.contents import Contents
+from ngram.counting.rows import LOW_HALF, sort_rows
+from ngram.parallel import parallel_do, row_chunks, thread_count
+from ngram.text.vocabulary import BOS
+
+
+def rank(model: Contents, smoothed: bool) -> Int32s:
+    """Reorder each row by smoothed probability or by count, ties by column, <unk> and <s> last."""
+    trie = model.tables.trie
+    ranked = np.zeros(len(trie.words), np.int32)
+
+    def fill(rows: slice) -> None:
+        span = trie.entries(rows)
+        # Floats of one sign sort as their bits do.
+        ranks = (
+            np.abs(model.tables.logprobs[span]).view(np.int32) if smoothed else -model.counts[span]
+        )
+        ranks[trie.words[span] <= BOS] = np.iinfo(np.int32).max
+        keys = ranks.astype(np.int64) << 32 | np.arange(span.start, span.stop)
+        starts = trie.first[rows.start : rows.stop + 1] - span.start
+        sort_rows(keys, starts[:-1], np.diff(starts))
+        ranked[span] = keys & LOW_HALF
+
+    parallel_do(fill, row_chunks(trie.first, slice(0, len(trie.first) - 1)), thread_count(None))
+    return frozen(ranked)

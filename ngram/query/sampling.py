@@ -1,0 +1,146 @@
+"""Random sentences that meet the user's conditions.
+
+Plain walks are tried first, and those that break a condition are thrown away. If too few get
+through, a backward pass guides the rest. Both give the exact conditional distribution.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ngram.errors import NgramError
+from ngram.query.backward import GuidedWalker, table_shape
+from ngram.query.conditions import MAX_TOKENS, Conditions, compile_rules
+from ngram.query.derived import Derived
+from ngram.query.forward import CutSmoothedWalker, Walker, Walks
+from ngram.query.prompt import Prompt
+from ngram.query.steps import Style
+
+# Draws in a row that may be too long for max_chars, or copies, before `sample` gives up.
+MAX_TRIES = 10_000
+# Steps without a finished walk before it gives up, where no backward pass can take over.
+_PATIENCE = 20 * MAX_TOKENS
+# A backward pass costs about as much as this many plain steps an entry and a state of the rules.
+_STEPS_AN_ENTRY = 3
+
+
+def sample(
+    derived: Derived,
+    n: int,
+    prompt: Prompt,
+    style: Style,
+    conditions: Conditions,
+    rng: np.random.Generator,
+    max_chars: int | None,
+    novel: bool,
+) -> list[str]:
+    model = derived.model
+    if max_chars is not None and len(prompt.write(prompt.tokens).rstrip()) > max_chars:
+        raise NgramError(f"the prompt alone is longer than max_chars of {max_chars}; raise it")
+    source = _Source(derived, prompt, style, conditions)
+    texts: list[str] = []
+    too_long = copies = 0
+    while len(texts) < n:
+        words, offsets, _ = source.walks(max(n - len(texts), too_long + copies), rng)
+        spelled = model.vocabulary.spell(words)
+        for start, stop in pairwise(offsets.tolist()):
+            tokens = prompt.tokens + spelled[start:stop]
+            text = prompt.write(tokens)
+            if max_chars is not None and len(text) > max_chars:
+                too_long += 1
+            elif novel and model.is_copy(tokens):
+                copies += 1
+            else:
+                texts.append(text)
+                too_long = copies = 0
+        if len(texts) < n and too_long + copies >= MAX_TRIES:
+            raise NgramError(
+                f"max_chars of {max_chars} was not met in {MAX_TRIES:,} tries; raise it, or set "
+                "max_words too"
+                if too_long > copies
+                else f"novel was not met: {MAX_TRIES:,} tries gave only copies of the corpus; "
+                "train at a lower order or on more text, or use smoothed=True"
+            )
+    return texts[:n]
+
+
+class _Source:
+    """Hands out walks, changing to guided ones when plain ones would take longer."""
+
+    def __init__(
+        self, derived: Derived, prompt: Prompt, style: Style, conditions: Conditions
+    ) -> None:
+        self._derived, self._prompt, self._style = derived, prompt, style
+        self._conditions = conditions
+        self._spent = self._kept = 0
+        tables = derived.model.tables
+        rules = compile_rules(conditions, derived.model.vocabulary, prompt.tokens)
+        self._walker: Walker | CutSmoothedWalker | GuidedWalker
+        self._budget, self._patience = np.inf, _PATIENCE
+        if style.smoothed and style.cuts:
+            self._walker = CutSmoothedWalker(tables, style, rules, prompt.state)
+            self._patience = MAX_TOKENS
+        else:
+            self._walker = Walker(tables, derived.running_steps(style), rules, prompt.state)
+            if table_shape(tables.trie, rules):
+                self._budget = _STEPS_AN_ENTRY * len(tables.trie.words) * len(rules.accepts)
+
+    def walks(self, wanted: int, rng: np.random.Generator) -> Walks:
+        fruitless = 0
+        while fruitless < self._patience:
+            walks = self._walker.walks(wanted, rng)
+            kept = len(walks.offsets) - 1
+            self._kept += kept
+            self._spent += walks.spent - len(walks.words) - kept  # on rejected walks
+            if self._spent / (self._kept + 1) * (wanted - kept) > self._budget:
+                self._walker, self._budget = self._guided(), np.inf
+            if kept:
+                return walks
+            fruitless += walks.spent
+        raise self._gave_up()
+
+    def _guided(self) -> GuidedWalker:
+        walker = self._backward_pass(self._conditions)
+        if walker.can_succeed:
+            return walker
+        del walker
+        # Let go of each condition that the conflict does not need, to name only those at fault.
+        conflict = self._conditions
+        for name in conflict.given():
+            without = replace(conflict, **{name: getattr(Conditions(), name)})
+            if not self._backward_pass(without).can_succeed:
+                conflict = without
+        names = conflict.given()
+        if not names:
+            raise self._cannot_end()
+        where = " after this prompt" if self._prompt.tokens else ""
+        wider = "drop top_k and top_p" if self._style.cuts else "use smoothed=True"
+        remedy = "loosen it" if len(names) == 1 else "loosen one of them"
+        raise NgramError(
+            f"no sentence of this model meets {' together with '.join(names)}{where}; {remedy}"
+            + ("" if self._style.smoothed else f", or {wider}")
+        )
+
+    def _backward_pass(self, conditions: Conditions) -> GuidedWalker:
+        model, prompt, style = self._derived.model, self._prompt, self._style
+        rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
+        steps = self._derived.steps(style)
+        return GuidedWalker(model.tables.trie, steps, rules, prompt.state, style.smoothed)
+
+    def _gave_up(self) -> NgramError:
+        names = " together with ".join(self._conditions.given())
+        if not names:
+            return self._cannot_end()
+        if isinstance(self._walker, CutSmoothedWalker):
+            remedy = "with both smoothed and top_k or top_p it can only be tried for, so drop one"
+        else:
+            remedy = "its table would pass the limit of 2 GiB, so loosen it or use a smaller model"
+        return NgramError(f"no sample met {names} in {self._patience:,} steps; {remedy}")
+
+    def _cannot_end(self) -> NgramError:
+        if self._style.cuts or self._style.temperature < 1:
+            remedy = "it goes round in a loop, so raise top_k, top_p or the temperature"
+        else:
+            remedy = f"change the prompt, or set smoothed={not self._style.smoothed}"
+        return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")

@@ -1,0 +1,84 @@
+"""Scoring a stream of ids.
+
+A step is two or three reads from memory, each depending on the last and likely to miss the
+cache. So many sentences advance together, and each asks for its next read a turn ahead.
+"""
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.counting.trie import ROOT
+from ngram.jit import kernel, prefetch, wide
+from ngram.parallel import parallel_do, row_chunks
+from ngram.query.automaton import ABSENT, find, state_after
+from ngram.smoothing.tables import Tables
+from ngram.text.encoding import NO_CONTEXT, Stream
+from ngram.text.vocabulary import BOS, UNK, UNSEEN
+
+_LANES = 32
+
+
+def walk(tables: Tables, stream: Stream, share: float, threads: int) -> tuple[Float64s, Int32s]:
+    """Return each id's log-probability, 0 at a sentence's first slot, and its matched entry.
+
+    An unseen word gets log P(<unk>) + `share`.
+    """
+    logprobs, entries = np.zeros(len(stream.ids)), np.empty(len(stream.ids), np.int32)
+
+    def score(sentences: slice) -> None:
+        offsets = stream.offsets[sentences.start : sentences.stop + 1]
+        _walk(tables, stream.ids, offsets, share, logprobs, entries)
+
+    everything = slice(0, len(stream.offsets) - 1)
+    if everything.stop == 1:
+        score(everything)
+    else:
+        parallel_do(score, row_chunks(stream.offsets, everything), threads)
+    return logprobs, entries
+
+
+@kernel
+def _walk(
+    tables: Tables, ids: Int32s, offsets: Int64s, share: float, logprobs: Float64s, entries: Int32s
+) -> None:
+    trie = tables.trie
+    sentences = len(offsets) - 1
+    lanes = min(_LANES, sentences)
+    at, stop, state, found = np.zeros((4, lanes), np.int64)
+    for lane in range(lanes):
+        at[lane] = offsets[sentences * lane // lanes]
+        stop[lane] = offsets[sentences * (lane + 1) // lanes]
+
+    while lanes:
+        for lane in range(lanes):
+            if ids[at[lane]] == BOS or ids[at[lane]] == NO_CONTEXT:
+                state[lane] = ROOT
+            row = state[lane]
+            prefetch(trie.words, (trie.first[row] + wide(trie.first[row + 1])) >> 1)
+
+        for lane in range(lanes):
+            found[lane] = entry = find(trie, state[lane], max(ids[at[lane]], UNK))
+            if entry == ABSENT:
+                prefetch(tables.backoffs, state[lane])
+                prefetch(trie.links, state[lane])
+            else:
+                prefetch(tables.logprobs, entry)
+                prefetch(trie.links, entry)
+
+        for lane in range(lanes - 1, -1, -1):
+            i, entry = at[lane], found[lane]
+            if entry == ABSENT:
+                logprobs[i] += tables.backoffs[state[lane]]
+                state[lane] = trie.links[state[lane]]
+            else:
+                if ids[i] == NO_CONTEXT:
+                    entry = ROOT
+                elif ids[i] != BOS:
+                    logprobs[i] += tables.logprobs[entry] + (share if ids[i] == UNSEEN else 0.0)
+                entries[i] = entry
+                state[lane] = state_after(trie, entry)
+                at[lane] += 1
+            prefetch(trie.first, state[lane])
+            if at[lane] == stop[lane]:
+                lanes -= 1
+                at[lane], stop[lane], state[lane] = at[lanes], stop[lanes], state[lanes]

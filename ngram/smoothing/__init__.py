@@ -1,0 +1,1 @@
+"""Counts become back-off tables."""

@@ -1,0 +1,1 @@
+"""Files become sentences, sentences tokens, and tokens ids; and tokens become text again."""

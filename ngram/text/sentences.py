@@ -1,0 +1,110 @@
+"""Cutting a text into sentences, and telling how a text is laid out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
+from statistics import fmean
+
+import regex
+
+from ngram.text.words import ABBREVIATION
+
+ASCII_SPACE = " \t\n\r\f\v"
+
+_BLANK_LINE = re.compile(r"\n\s*\n")
+_CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
+_BREAK = regex.compile(
+    rf"""
+    (?=[.!?…।॥؟۔。！？])
+    (?: [.!?…।॥؟۔]++
+        (?<!{ABBREVIATION} | (?:^|[.!?:]\s+)\d{{1,2}}\.)             # nor a list's "1."
+        (?!(?<=\b(?i:no|nos|p|pp|fig|vol|ch|art|sec|mar)\.)\s+\d)    # No. 5
+        {_CLOSERS}
+        (?: (?:-{{2,}}+|—)\s*+ | \s++ )
+        (?! ["'“‘(\[_*]*\p{{Ll}} | [.,;:!?] | ["'”’](?:\s|$) )
+      | [。！？]++ (?:[”’」』）》]|"(?!\S))*+
+    )
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_FINISHED = regex.compile(rf"[.!?…।॥؟۔。！？]{_CLOSERS}$")
+# Characters, from the middle of a text, that its layout is judged by.
+_SAMPLE = 100_000
+# Characters, from the end of a text being typed, that hold the longest context of any model.
+_RECENT = 2_000
+
+
+def _sentences(paragraph: str) -> Iterator[str]:
+    start = 0
+    for match in _BREAK.finditer(paragraph):
+        yield paragraph[start : match.end()]
+        start = match.end()
+    yield paragraph[start:]
+
+
+def _trimmed(pieces: Iterable[str]) -> Iterator[str]:
+    return filter(None, (piece.strip(ASCII_SPACE) for piece in pieces))
+
+
+def _lines(text: str) -> Iterator[str]:
+    return _trimmed(text.split("\n"))
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    return _trimmed(chain.from_iterable(map(_sentences, _lines(text))))
+
+
+def _prose(text: str) -> Iterator[str]:
+    joined = (" ".join(_lines(block)) for block in _BLANK_LINE.split(text))
+    return _trimmed(chain.from_iterable(map(_sentences, joined)))
+
+
+def _stanzas(text: str) -> Iterator[str]:
+    return _trimmed("\n".join(_lines(block)) for block in _BLANK_LINE.split(text))
+
+
+SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
+    "lines": _lines,
+    "paragraphs": _paragraphs,
+    "prose": _prose,
+    "stanzas": _stanzas,
+}
+
+
+def guess_split(text: str) -> str:
+    """Choose among lines, paragraphs and prose."""
+    start = max(0, (len(text) - _SAMPLE) // 2)
+    lines = [line.rstrip() for line in text[start : start + _SAMPLE].split("\n")]
+    lengths = sorted(len(line) for line in lines if line)
+    if not lengths:
+        return "lines"
+    width = lengths[len(lengths) * 9 // 10]
+    if _is_hard_wrapped(lines, width):
+        return "prose"
+    breaks = fmean(len(list(_trimmed(_sentences(line)))) - 1 for line in lines if line)
+    # Short lines with a second sentence in them are chat or verse, and are better left whole.
+    enough = 0.1 if width > 250 else 1 if width > 100 else 2
+    return "paragraphs" if breaks >= enough else "lines"
+
+
+def _is_hard_wrapped(lines: list[str], width: int) -> bool:
+    """Whether lines end because the next word did not fit, rather than where a thought does."""
+    pairs = [(line, below.split()[0]) for line, below in pairwise(lines) if line and below]
+    if not pairs or not 30 <= width <= 140:
+        return False
+    full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in pairs)
+    finished = fmean(_FINISHED.search(line) is not None for line, _ in pairs)
+    capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in pairs)
+    # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
+    punctuated = fmean(
+        bool(_FINISHED.search(line) or _BREAK.search(line)) for line in lines if line
+    )
+    return full > 0.6 and finished < 0.5 and capitalised < 0.6 and punctuated > 0.05
+
+
+def last_sentence(text: str, stanzas: bool) -> str:
+    """The sentence or stanza that is being typed at the end of `text`; "" if one just ended."""
+    if stanzas:
+        return _BLANK_LINE.split(text)[-1]
+    line = text[max(text.rfind("\n") + 1, len(text) - _RECENT) :]
+    return list(_sentences(line))[-1]

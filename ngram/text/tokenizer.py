@@ -1,0 +1,95 @@
+"""Turning a sentence into tokens."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import regex
+
+from ngram.errors import NgramError, one_of
+from ngram.text.sentences import ASCII_SPACE
+from ngram.text.words import is_punctuation, normalise, split_words
+
+Text = str | Iterable[str]
+"""A sentence as typed, or its tokens."""
+
+NEWLINE = "\n"
+
+_GRAPHEME = regex.compile(r"\X")
+
+
+def _split_characters(text: str) -> list[str]:
+    return list(text) if text.isascii() else _GRAPHEME.findall(text)
+
+
+@cache
+def _treebank() -> Callable[[str], list[str]]:
+    from nltk.tokenize import NLTKWordTokenizer
+
+    tokenize: Callable[[str], list[str]] = NLTKWordTokenizer().tokenize
+    return tokenize
+
+
+class _Rules(NamedTuple):
+    normalise: Callable[[str], str]
+    split: Callable[[str], list[str]]
+
+
+_RULES = {
+    "words": _Rules(normalise, split_words),
+    "whitespace": _Rules(str, re.compile(f"[^{ASCII_SPACE}]+").findall),
+    "chars": _Rules(lambda text: unicodedata.normalize("NFC", text), _split_characters),
+    "nltk": _Rules(normalise, lambda text: _treebank()(text)),
+}
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """A way to split text. A model stores its own, so that training and queries agree."""
+
+    name: str = "words"
+    lowercase: bool = False
+    punctuation: bool = True
+    newlines: bool = False
+    """Whether a line break is a token, as in a model of stanzas."""
+
+    def __post_init__(self) -> None:
+        one_of("tokenizer", self.name, _RULES)
+
+    @property
+    def splits_at_spaces(self) -> bool:
+        """Whether a text's tokens are just those of its space-separated pieces."""
+        return self.name in ("words", "whitespace") and not self.newlines
+
+    def tokens(self, text: Text) -> list[str]:
+        """Return the tokens of a string. A list of tokens is only normalised and filtered."""
+        if not isinstance(text, str):
+            tokens = [self.normalise(token) for token in _checked(text) if token]
+        elif self.newlines:
+            lines = self.normalise(text).replace("\r\n", NEWLINE).split(NEWLINE)
+            tokens = [token for line in lines for token in (NEWLINE, *self._split(line))][1:]
+        else:
+            tokens = self._split(self.normalise(text))
+        return tokens if self.punctuation else [t for t in tokens if not is_punctuation(t)]
+
+    def normalise(self, text: str) -> str:
+        return _RULES[self.name].normalise(text.lower() if self.lowercase else text)
+
+    def _split(self, text: str) -> list[str]:
+        return _RULES[self.name].split(text)
+
+
+def _checked(tokens: object) -> list[str]:
+    if not isinstance(tokens, Iterable) or isinstance(tokens, bytes):
+        raise NgramError(f"a sentence is a string or a list of strings, not {tokens!r:.60}")
+    listed = list(tokens)
+    for token in listed:
+        if not isinstance(token, str):
+            raise NgramError(
+                f"tokens must be strings, not {token!r:.60}; "
+                "convert them with str(), or use Chain.fit for other states"
+            )
+    return listed

@@ -1,0 +1,122 @@
+"""The words a model knows, in column order."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import overload
+
+import numpy as np
+
+from ngram.arrays import Flags, Int32s, frozen
+from ngram.errors import NgramError
+from ngram.text.words import is_punctuation
+
+MARKERS = ("<unk>", "<s>", "</s>")
+UNK, BOS, EOS = range(3)
+# The id of a word outside the vocabulary, which is not charged as a literal "<unk>" is.
+UNSEEN = -1
+
+
+class _Columns(dict[str, int]):
+    def __missing__(self, word: str) -> int:
+        return UNSEEN
+
+
+class Alphabet:
+    """The words in alphabetical order, whatever their case, so that a prefix is one range."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        folded = [word.casefold() for word in words]
+        columns = sorted(range(len(MARKERS), len(words)), key=folded.__getitem__)
+        self._sorted = [folded[column] for column in columns]
+        self.columns = np.array(columns, np.int32)
+        self.places = np.full(len(words), -1, np.int32)
+        self.places[self.columns] = np.arange(len(columns))
+
+    def starting_with(self, prefix: str) -> tuple[int, int]:
+        folded = prefix.casefold()
+        return bisect_left(self._sorted, folded), bisect_left(self._sorted, folded + "\U0010ffff")
+
+
+class Vocabulary(Sequence[str]):
+    """The three markers, then the words by falling count, ties by code point."""
+
+    def __init__(self, words: Iterable[str], folded: int = 0) -> None:
+        self._words = tuple(words)
+        self.folded = folded
+        """How many distinct training words were counted as <unk>."""
+
+    @property
+    def unseen_share(self) -> float:
+        """The log of the share of P(<unk>) that one unknown word gets.
+
+        Were each given all of it, gibberish would score better than real text.
+        """
+        return -math.log(max(self.folded, 1))
+
+    @cached_property
+    def columns(self) -> Mapping[str, int]:
+        """Each word's column; any other string gives UNSEEN."""
+        return _Columns(zip(self._words, range(len(self)), strict=True))
+
+    @cached_property
+    def is_punctuation(self) -> Flags:
+        return frozen(np.fromiter(map(is_punctuation, self._words), np.bool_, len(self)))
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        return Alphabet(self._words)
+
+    def index(self, word: str, start: int = 0, stop: int | None = None) -> int:
+        if self.columns[word] in range(len(self))[start:stop]:
+            return self.columns[word]
+        raise NgramError(f"{word!r} is not in the vocabulary; test with `in` first")
+
+    def spell(self, ids: Int32s) -> list[str]:
+        return list(map(self._words.__getitem__, ids.tolist()))
+
+    def spell_rows(self, ids: Int32s) -> list[tuple[str, ...]]:
+        columns = [self.spell(column) for column in ids.T]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(ids)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        return list(self._words[index]) if isinstance(index, slice) else self._words[index]
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self.columns
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._words == tuple(other)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Vocabulary, (self._words, self.folded)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self._words[:8]))
+        return f"<Vocabulary of {len(self):,}: {shown}{', ...' if len(self) > 8 else ''}>"
+
+
+def without_markers(tokens: list[str]) -> list[str]:
+    return tokens[tokens[:1] == [MARKERS[BOS]] : -1 if tokens[-1:] == [MARKERS[EOS]] else None]
+
+
+def choose_vocabulary(
+    counts: Mapping[str, int], min_count: int, allowed: Iterable[str] | None
+) -> Vocabulary:
+    """Keep the allowed words, by default those counted, that are frequent enough."""
+    candidates = set(counts if allowed is None else allowed).difference(MARKERS)
+    # A listed word that the text lacks stays, unless the user asked for a minimum.
+    kept = sorted(w for w in candidates if min_count == 1 or counts.get(w, 0) >= min_count)
+    kept.sort(key=lambda word: counts.get(word, 0), reverse=True)
+    return Vocabulary([*MARKERS, *kept], len(counts.keys() - kept - set(MARKERS)))

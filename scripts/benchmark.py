@@ -1,0 +1,257 @@
+"""Time ngram's language models beside KenLM and markovify, and print the ratios.
+
+    KENLM_BIN=kenlm/build/bin python scripts/benchmark.py CORPORA [PART ...]
+
+CORPORA is the folder that make_corpora.py wrote. KENLM_BIN holds lmplz and build_binary. Install
+the peers' Python packages with `pip install ".[bench]"`. Run it on an idle Linux machine, with
+5 GB free in the temporary folder.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import ngram
+
+NGRAM = [sys.executable, "-m", "ngram"]
+
+
+class Run(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def run(*command: object, **variables: str) -> Run:
+    """Time a whole process, and take its peak resident memory."""
+    started = time.perf_counter()
+    with tempfile.NamedTemporaryFile("r") as peak:
+        # Through GNU time, since a child of this process would inherit this process's peak.
+        subprocess.run(
+            ["time", "--format=%M", f"--output={peak.name}", *map(str, command)],
+            env=os.environ | variables,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=True,
+        )
+        return Run(time.perf_counter() - started, int(peak.read()) * 1024 / 1e9)
+
+
+def median_run(*command: object, repeats: int) -> Run:
+    return sorted(run(*command) for _ in range(repeats))[repeats // 2]
+
+
+def timings(calls: Iterable[Callable[[], object]]) -> list[float]:
+    seconds = []
+    for call in calls:
+        started = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def warm_median(call: Callable[[], object]) -> float:
+    return statistics.median(timings([call] * 6)[1:])
+
+
+def report(work: str, ours: str, peer: str = "", ratio: float | None = None) -> None:
+    print(f"| {work} | {ours} | {peer} | {f'{ratio:.1f}×' if ratio else ''} |", flush=True)
+
+
+class Benchmark:
+    def __init__(self, corpora: Path, scratch: Path) -> None:
+        self.corpora, self.scratch = corpora, scratch
+
+    def lines(self, name: str) -> list[str]:
+        return (self.corpora / f"{name}.txt").read_text("utf-8").splitlines()
+
+    def contexts(self, name: str, number: int) -> list[tuple[list[str], list[str]]]:
+        """Held-out sentences, each cut in two at a random word."""
+        rng = random.Random(1)
+        sentences = [line.split() for line in rng.sample(self.lines(name), number)]
+        cuts = [rng.randrange(len(words)) for words in sentences]
+        return [(words[:cut], words[cut:]) for words, cut in zip(sentences, cuts, strict=True)]
+
+    def train_mix(self, name: str, *options: str) -> Run:
+        text, runs = self.corpora / "mix.train.txt", []
+        for _ in range(3):
+            (self.scratch / name).unlink(missing_ok=True)
+            runs.append(
+                run(*NGRAM, "train", text, "--order", 5, "-o", self.scratch / name, *options)
+            )
+        return sorted(runs)[1]
+
+    @cached_property
+    def mix_training(self) -> Run:
+        return self.train_mix("mix.ngram", "--tokenizer", "whitespace")
+
+    @cached_property
+    def kenlm_training(self) -> Run:
+        tools, arpa = Path(os.environ["KENLM_BIN"]), self.scratch / "mix.arpa"
+        text = self.corpora / "mix.train.txt"
+        runs = [
+            run(
+                tools / "lmplz",
+                "-o",
+                5,
+                "-S",
+                "4G",
+                "-T",
+                self.scratch,
+                "--text",
+                text,
+                "--arpa",
+                arpa,
+            ),
+            run(tools / "build_binary", arpa, self.scratch / "mix.kenlm"),
+        ]
+        arpa.unlink()
+        return Run(sum(each.seconds for each in runs), max(each.gigabytes for each in runs))
+
+    @cached_property
+    def mix(self) -> ngram.Model:
+        corpus = ngram.read(self.corpora / "mix.train.txt")
+        return ngram.train(corpus, order=5, tokenizer="whitespace")
+
+    @cached_property
+    def brown(self) -> ngram.Model:
+        return ngram.train(self.lines("brown.train"), order=3, tokenizer="whitespace")
+
+    @cached_property
+    def markovify(self) -> Any:
+        import markovify
+
+        sentences = [line.split() for line in self.lines("brown.train")]
+        peer = markovify.Text(None, state_size=2, parsed_sentences=sentences, retain_original=False)
+        return peer.compile()
+
+    def perplexity(self) -> None:
+        brown, test = self.lines("brown.train"), self.lines("brown.test")
+        for order, epsilon in (2, None), (3, None), (5, None), (2, 0.005):
+            model = ngram.train(brown, order, epsilon=epsilon, tokenizer="whitespace")
+            work = f"Perplexity, Brown, order {order}, {model.smoothing}"
+            report(work, f"{model.evaluate(test).perplexity:.3f}")
+        result = self.mix.evaluate(self.lines("mix.test"))
+        report("Perplexity, mix, order 5, kneser-ney", f"{result.perplexity:.3f}")
+
+    def train(self) -> None:
+        ours, peer = self.mix_training, self.kenlm_training
+        words = self.train_mix("mix.ngram", "--tokenizer", "words", "--split", "lines")
+        shown = "{:.1f} s, {:.2f} GB".format
+        for name, each in ("whitespace", ours), ("words", words):
+            work = f"`ngram train`, mix, order 5, `{name}`"
+            report(work, shown(*each), f"KenLM {shown(*peer)}", peer.seconds / each.seconds)
+
+    def score(self) -> None:
+        import kenlm
+
+        _ = self.kenlm_training
+        peer, lines = kenlm.Model(str(self.scratch / "mix.kenlm")), self.lines("mix.test")
+        expected = [peer.score(line) for line in lines]
+        np.testing.assert_allclose(self.mix.score_many(lines, base=10), expected, rtol=1e-4)
+        millions = sum(len(line.split()) + 1 for line in lines) / 1e6
+        theirs = millions / warm_median(lambda: [peer.score(line) for line in lines])
+        for threads, label in (None, "all cores"), (1, "one thread"):
+            ours = millions / warm_median(partial(self.mix.score_many, lines, threads=threads))
+            work = f"`score_many`, mix.test, {label}"
+            report(work, f"{ours:.1f} M tokens/s", f"`kenlm` {theirs:.1f} M", ours / theirs)
+
+    def sample(self) -> None:
+        def rate(write: Callable[[], list[str]]) -> float:
+            return sum(len(text.split()) for text in write()) / warm_median(write) / 1e6
+
+        def markovify() -> list[str]:
+            random.seed(1)
+            return [self.markovify.make_sentence(test_output=False) for _ in range(20_000)]
+
+        theirs = rate(markovify)
+        typed = ngram.train(self.lines("brown.train"), order=3)
+        for model in self.brown, typed:
+            ours = rate(partial(model.sample, 20_000, seed=1))
+            work = f"`sample`, Brown, order 3, `{model.tokenizer.name}`"
+            report(work, f"{ours:.1f} M words/s", f"markovify {theirs:.2f} M", ours / theirs)
+
+    def start(self) -> None:
+        self.brown.save(path := self.scratch / "brown.ngram")
+        report("`ngram --help`", f"{median_run(*NGRAM, '--help', repeats=9).seconds:.2f} s")
+        warm = median_run(*NGRAM, "complete", path, "it was", repeats=5)
+        report("`ngram complete`, Brown, order 3", f"{warm.seconds:.2f} s")
+        first = run(*NGRAM, "demo", NUMBA_CACHE_DIR=str(self.scratch / "empty"))
+        report("`ngram demo`, first run", f"{first.seconds:.0f} s")
+
+    def predict(self) -> None:
+        cases = self.contexts("mix.test", 5_000)
+        for letters in range(4):
+            calls = [
+                partial(self.mix.predict, " ".join(before), 10, prefix=after[0][:letters])
+                for before, after in cases
+            ]
+            calls[0]()
+            median, slow = np.percentile(timings(calls), [50, 99]) * 1e6
+            work = f"`predict`, k = 10, mix, order 5, prefix of {letters}"
+            report(work, f"{median:.0f} µs; {slow:.0f} µs at the 99th percentile")
+
+    def search(self) -> None:
+        cases = self.contexts("brown.test", 300)
+        self.report_latency(
+            "`complete`, k = 5, Brown, order 3",
+            [partial(self.brown.complete, " ".join(before), 5) for before, _ in cases],
+        )
+        self.report_latency(
+            "`fill`, one blank, Brown, order 3",
+            [partial(self.brown.fill, " ".join([*a, "___", *b[1:]]), 5) for a, b in cases],
+        )
+
+    def report_latency(self, work: str, calls: Sequence[Callable[[], object]]) -> None:
+        calls[0]()
+        median, slow = np.percentile(timings(calls), [50, 99]) * 1e3
+        report(work, f"{median:.1f} ms; {slow:.0f} ms at the 99th percentile")
+
+    def contains(self) -> None:
+        word = self.brown.vocabulary[-1_000]  # seen twice, like the rarest words of this corpus
+        self.brown.save(path := self.scratch / "brown.ngram")
+        command = [*NGRAM, "sample", path, "-n", 100, "--contains", word, "--seed", 1]
+        process = median_run(*command, repeats=3)
+        ours = warm_median(partial(self.brown.sample, 100, contains=word, seed=1))
+        random.seed(1)
+        started, found = time.perf_counter(), 0
+        while found < 100:
+            found += word in self.markovify.chain.walk()
+        theirs = time.perf_counter() - started
+        work = f'100 samples that contain "{word}", Brown, order 3'
+        shown = f"{ours:.1f} s; as a command {process.seconds:.1f} s, {process.gigabytes:.2f} GB"
+        report(work, shown, f"markovify, by rejection, {theirs:.0f} s", theirs / ours)
+
+
+PARTS = ["train", "start", "score", "sample", "predict", "search", "contains", "perplexity"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("corpora", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts).difference(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(arguments.corpora, Path(scratch))
+        run(*NGRAM, "demo")  # so that no timing includes compiling
+        print("| Work | ngram | Peer | Ratio |\n|---|---|---|---|")
+        for part in arguments.parts or PARTS:
+            getattr(benchmark, part)()
+
+
+if __name__ == "__main__":
+    main()

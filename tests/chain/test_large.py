@@ -153,6 +153,16 @@ def test_iteration_crosses_a_single_bridge(no_elimination):
     assert_close(chain.stationary(), shares)
 
 
+def test_iteration_solves_a_cube(no_elimination):
+    cells = np.arange(30**3).reshape(30, 30, 30)
+    sources, targets = (
+        np.concatenate([np.delete(cells, face, axis).ravel() for axis in range(3)])
+        for face in (-1, 0)
+    )
+    chain, shares = chain_of(sources, targets, np.random.default_rng(5).random(len(sources)))
+    assert_close(chain.stationary(), shares)
+
+
 def test_elimination_takes_over_when_iteration_fails():
     chain, shares = two_clusters(2500, 1e-12)
     assert_close(chain.stationary(), shares)

@@ -3,12 +3,13 @@
 import logging
 import re
 from datetime import timedelta
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, takewhile
 from operator import methodcaller
 
 from ngram.chain.fitting import Visits
 from ngram.chain.formats.events import Columns, find_header, read_events
 from ngram.chain.formats.numbers import is_number
+from ngram.chain.formats.panel import read_panel
 from ngram.chain.formats.table import (
     PREAMBLE,
     Table,
@@ -17,6 +18,7 @@ from ngram.chain.formats.table import (
     folded,
     spellings,
     tidy,
+    unpadded,
 )
 from ngram.chain.formats.times import looks_like_time
 from ngram.errors import NgramError, one_of
@@ -49,9 +51,14 @@ def read_sequences(
     if missing is not None:
         one_of("missing", missing, ("skip", "cut"))
     try:
+        if not text.strip():
+            raise NgramError("the file is empty; export it again")
         table = None if separator else _as_table(text, given, decimal)
-        header = None if table is None else find_header(table.rows, given)
-        if table is not None and header is not None:
+        panel = table and gap is None and not any(given) and read_panel(table, dates)
+        header = None if table is None or panel else find_header(table.rows, given)
+        if panel:
+            sequences, lines = panel
+        elif table is not None and header is not None:
             sequences, lines = read_events(table.squared(), header, given, gap, dates)
         elif gap is not None or any(given):
             raise NgramError("found no event log; give it a first line such as id,time,state")
@@ -96,53 +103,55 @@ def _read_lines(text: str, table: Table | None, separator: str | None) -> _Lines
         else:
             split = map(methodcaller("split", (separator or "").strip(" ") or None), lines)
         numbered = [(n, list(map(str.strip, cells))) for n, cells in enumerate(split, 1)]
-    numbered = [(number, _unpadded(cells)) for number, cells in numbered if any(cells)]
+    numbered = [(number, unpadded(cells)) for number, cells in numbered if any(cells)]
     if not numbered:
-        raise NgramError("the file is empty; export it again")
-    if _has_title(numbered):
-        logging.getLogger("ngram").warning(f"Took line {numbered.pop(0)[0]} for a title.")
-    rows = [cells for _, cells in numbered]
-    if len(rows) > 1 and all(len(cells) == 1 for cells in rows):
+        raise NgramError("there are no states in it; export it again")
+    if len(numbered) > 1 and all(len(cells) == 1 for _, cells in numbered):
         raise NgramError(
             "each line holds a single state, so there are no steps to count. If the column is "
             "one sequence, put the header `state` above it or name its header with --state"
         )
-    if not separator and _looks_like_table(rows, headed=table is not None):
-        raise NgramError(
-            "this looks like a table, but not one whose columns are known. For an event log, add "
-            "a header such as id,time,state or name its columns with --id, --time and --state. "
-            "If each line is a sequence, pass --separator. A matrix or an edge list needs no fit"
-        )
+    if not separator and (title := _title_lines(numbered)):
+        logging.getLogger("ngram").warning(f"Took line(s) 1-{numbered[title - 1][0]} for a title.")
+        numbered = numbered[title:]
+    rows = [cells for _, cells in numbered]
     if table is not None and _looks_like_prose(rows):
         raise NgramError(
             f"the states may be the words, or the phrases between each {table.separator!r}. "
             f"Pass --separator ' ' or --separator '{table.separator}'"
         )
+    if not separator and _looks_like_table(rows, headed=table is not None):
+        raise NgramError(
+            "this looks like a table, but not one whose columns are known. For an event log, add "
+            "a header such as id,time,state or name its columns with --id, --time and --state. "
+            "If every line is a sequence, pass --separator. A matrix or an edge list needs no fit"
+        )
     return rows, [[number] * len(cells) for number, cells in numbered]
 
 
-def _unpadded(cells: list[str]) -> list[str]:
-    filled = [index for index, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1]
-
-
-def _has_title(numbered: list[tuple[int, list[str]]]) -> bool:
-    """A title stands apart from the lines below it, and shares no word with them."""
-    if len(numbered) < 3:
-        return False
-    (title, first), (second, _), (third, _) = numbered[:3]
-    apart = second > title + 1 and third == second + 1
-    return apart and all(set(first).isdisjoint(cells) for _, cells in numbered[1:])
+def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:
+    """A title shares no word with what follows, and is one cell or has a blank line under it."""
+    numbers = [number for number, _ in numbered[:PREAMBLE]]
+    blanks = [row for row in range(1, len(numbers)) if numbers[row] > numbers[row - 1] + 1]
+    single = len(list(takewhile(lambda line: len(line[1]) == 1, numbered[:PREAMBLE])))
+    count = max(single, blanks[0] if blanks else 0)
+    title = {cell for _, cells in numbered[:count] for cell in cells}
+    below = numbered[count:]
+    if 2 <= len(below) > count and all(title.isdisjoint(cells) for _, cells in below):
+        return count
+    return 0
 
 
 def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
     """Tell a table by a header that never recurs, or by a column of times or of numbers."""
     body = rows[-min(len(rows) - 1, 200) :]
-    if len(body) < 2 or len(set(map(len, body))) > 1:
+    if len(rows) < 3:
         return False
     first = set(rows[0])
-    if headed and all(map(first.isdisjoint, rows[1:])):
+    if headed and len(first) >= max(map(len, body)) and all(map(first.isdisjoint, rows[1:])):
         return True
+    if len(set(map(len, body))) > 1:
+        return False
     columns = list(islice(zip(*body, strict=True), 50))
     measured = [all(is_number(c) or looks_like_time(c) for c in column) for column in columns]
     return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))

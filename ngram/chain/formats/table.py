@@ -93,6 +93,12 @@ def find_separator(sample: list[str]) -> str:
     return best if agreement(best) else " "
 
 
+def unpadded(cells: list[str]) -> list[str]:
+    """Drop the blank cells at both ends."""
+    filled = [index for index, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []
+
+
 def words(name: str) -> list[str]:
     """Split a column's name, such as userId or "Time (UTC)", into lower-case words."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -14,6 +14,7 @@ from ngram.chain.formats.events import TIME_WORDS
 from ngram.chain.formats.exports import GUARDED, INITIAL
 from ngram.chain.formats.numbers import is_number, read_numbers
 from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, spellings
+from ngram.chain.states import listed
 from ngram.errors import NgramError
 
 _FROM = "from source src origin", "current prev previous before start", "state"
@@ -77,7 +78,10 @@ def _labelled_matrix(table: Table, layout: _Layout, counts: bool) -> Parts:
         elif numbered and not name:
             raise NgramError(f"line {numbered[0]} has a number in a column with no name; name it")
         elif numbered and folded(name) not in _TOTALS:
-            raise NgramError(f"{name!r} has a column but no row; add the row, or drop the column")
+            raise NgramError(
+                f"{name!r} has a column but no row; the rows are "
+                f"{listed([row[layout.labels] for row in body])}. Make the names match"
+            )
     headings = [layout.names[column] for column in columns]
     exact = set(headings)
     loose = {folded(name): name for name in headings}
@@ -173,6 +177,8 @@ def _named_edges(table: Table, header: int, counts: bool | None, case: str | Non
 def _edges(
     table: Table, rows: list[list[str]], lines: list[int], counts: bool | None, case: str | None
 ) -> Parts:
+    if len(rows) > 1 and not (rows[0][0] or rows[0][1] or is_number(rows[0][2])):  # units
+        rows, lines = rows[1:], lines[1:]
     if folded(rows[-1][0] + rows[-1][1]) in _TOTALS and not all(rows[-1][:2]):
         rows, lines = rows[:-1], lines[:-1]
     for row, line in zip(rows, lines, strict=False):

@@ -10,6 +10,7 @@ in the order that `ordering` planned, and gives M = (I - arrivals) diag(exits) (
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import Sparse, pattern, transposed
@@ -18,10 +19,9 @@ from ngram.jit import kernel
 
 _ZERO = -(1 << 60)  # the exponent of 0
 _PANEL = 48  # pivots applied together
-_BAND = 256  # rows multiplied together
 _SPREAD = 480  # two floats above 2 ** -_SPREAD have a product that cannot underflow
 
-_Rows = tuple[Int64s, Int32s, Float64s, Int64s]
+_Rows = tuple[Int64s, Int32s, Float64s]
 
 
 class Wide(NamedTuple):
@@ -36,12 +36,14 @@ class Wide(NamedTuple):
 
 
 def widen(values: Float64s) -> Wide:
-    mantissa, exponent = np.frexp(values)
-    return Wide(mantissa, np.where(values == 0, _ZERO, exponent.astype(np.int64)))
+    wide = _allocate(len(values))
+    np.frexp(values, out=(wide.mantissa, wide.exponent))
+    wide.exponent[values == 0] = _ZERO
+    return wide
 
 
-def _allocate(size: int) -> Wide:
-    return Wide(np.empty(size), np.empty(size, np.int64))
+def _allocate(size: int, exponents: DTypeLike = np.int64) -> Wide:
+    return Wide(np.empty(size), np.empty(size, exponents))
 
 
 class Factors:
@@ -55,10 +57,12 @@ class Factors:
         )
         self.entries = int(self._offsets[-1])
         self._exits = widen(leak)
-        self._arrivals = _allocate(self.entries)
-        self._departures = _allocate(self.entries if leak.any() else 0)
+        # A step costs at most 1,074 binary orders. The exponent stored for a 0 is never read.
+        exponents = np.int32 if 1100 * len(leak) < 2**31 else np.int64
+        self._arrivals = _allocate(self.entries, exponents)
+        self._departures = _allocate(self.entries if leak.any() else 0, exponents)
         schedule, depth = _schedule(fronts.parent, (widths - fronts.pivots) ** 2)
-        rows, columns = ((*pattern(m), *widen(m.data)) for m in (moves, transposed(moves)))
+        rows, columns = ((*pattern(m), m.data) for m in (moves, transposed(moves)))
         front, stack = _allocate(widths.max() * (widths.max() + 1)), _allocate(depth)
         factors = self._exits, self._arrivals, self._departures
         _factorise(rows, columns, fronts, schedule, self._offsets, front, stack, *factors)
@@ -96,6 +100,11 @@ def _tidy(mantissa: float, exponent: int) -> tuple[float, int]:
     """Bring the mantissa between 1 and 2. Sums may let it drift; factors of a product may not."""
     shift = int(np.float64(mantissa).view(np.int64) >> 52) - 1023
     return mantissa * _power_of_two(-shift), exponent + shift if mantissa else _ZERO
+
+
+@kernel
+def _widened(value: float) -> tuple[float, int]:
+    return _tidy(value * 2.0**64, -64)  # lifted first, in case it is subnormal
 
 
 @kernel
@@ -154,12 +163,12 @@ def _factorise(
             for entry in range(rows[0][state], rows[0][state + 1]):
                 j = place[rows[1][entry]]
                 if j >= 0:
-                    value[i * width + j], power[i * width + j] = rows[2][entry], rows[3][entry]
+                    value[i * width + j], power[i * width + j] = _widened(rows[2][entry])
             for entry in range(columns[0][state], columns[0][state + 1]):
                 j = place[columns[1][entry]]
                 if j >= count:
                     cell = j * width + i
-                    value[cell], power[cell] = columns[2][entry], columns[3][entry]
+                    value[cell], power[cell] = _widened(columns[2][entry])
 
         while children and parent[waiting[children - 1]] == number:
             children -= 1
@@ -250,29 +259,44 @@ def _take_pivot(value: Float64s, power: Int64s, diagonal: int, end: int) -> None
 def _multiply(value: Float64s, power: Int64s, size: int, start: int, stop: int) -> bool:
     """Reroute everything beyond a panel in plain floats, unless that could underflow."""
     width, rest, panel = size + 1, size - stop, stop - start
-    into, into_scale, into_fits = _narrow(value, power, stop * width + start, rest, width, panel, 1)
-    out, out_scale, out_fits = _narrow(
-        value, power, start * width + stop, rest + 1, 1, panel, width
-    )
-    if not (into_fits and out_fits):
+    into, into_scale = _narrow(value, power, stop * width + start, rest, width, panel, 1)
+    out, out_scale = _narrow(value, power, start * width + stop, rest + 1, 1, panel, width)
+    if not (len(into) and len(out)):
         return False
-    for band in range(0, rest, _BAND):
-        product = np.dot(into[band : band + _BAND], out.T)
-        for i in range(len(product)):
-            row, scale = np.uint64((stop + band + i) * width + stop), into_scale[band + i]
+    product = np.empty((2, rest + 1))
+    for pair in range(0, rest, 2):
+        _two_rows(into, pair, out, product)
+        for i in range(pair, min(pair + 2, rest)):
+            row, scale = np.uint64((stop + i) * width + stop), into_scale[i]
             for j in range(rest + 1):
                 to = row + np.uint64(j)
-                added, added_power = _tidy(product[i, j], scale + out_scale[j])
+                added, added_power = _tidy(product[i - pair, j], scale + out_scale[j])
                 value[to], power[to] = _plus(value[to], power[to], added, added_power)
     return True
 
 
 @kernel
+def _two_rows(into: Float64s, i: int, out: Float64s, product: Float64s) -> None:
+    """Rows i and i + 1 of `into.T @ out`. BLAS's threads crawl here when a core is busy."""
+    product.fill(0.0)
+    for k in range(0, len(out), 4):
+        a0, a1, a2, a3 = into[k, i], into[k + 1, i], into[k + 2, i], into[k + 3, i]
+        b0, b1, b2, b3 = into[k, i + 1], into[k + 1, i + 1], into[k + 2, i + 1], into[k + 3, i + 1]
+        for j in range(product.shape[1]):
+            c0, c1, c2, c3 = out[k, j], out[k + 1, j], out[k + 2, j], out[k + 3, j]
+            product[0, j] += a0 * c0 + a1 * c1 + a2 * c2 + a3 * c3
+            product[1, j] += b0 * c0 + b1 * c1 + b2 * c2 + b3 * c3
+
+
+@kernel
 def _narrow(
     value: Float64s, power: Int64s, corner: int, lines: int, gap: int, length: int, step: int
-) -> tuple[Float64s, Int64s, bool]:
-    """Return a block as plain floats with one exponent a line, and whether that lost nothing."""
-    block, scales, fits = np.empty((lines, length)), np.empty(lines, np.int64), True
+) -> tuple[Float64s, Int64s]:
+    """Return lines of a front as padded columns of plain floats, with one exponent for each.
+
+    If that would lose anything, return no columns.
+    """
+    block, scales = np.zeros(((length + 3) // 4 * 4, lines + 1)), np.empty(lines, np.int64)
     for line in range(lines):
         top = _ZERO
         for k in range(length):
@@ -280,9 +304,10 @@ def _narrow(
         scales[line] = top
         for k in range(length):
             cell = corner + line * gap + k * step
-            block[line, k] = value[cell] * _power_of_two(power[cell] - top)
-            fits &= value[cell] == 0 or top - power[cell] < _SPREAD
-    return block, scales, fits
+            if value[cell] and top - power[cell] > _SPREAD:
+                return block[:0], scales
+            block[k, line] = value[cell] * _power_of_two(power[cell] - top)
+    return block, scales
 
 
 @kernel
@@ -301,7 +326,7 @@ def _scatter(fronts: Fronts, offsets: Int64s, factor: Wide, exits: Wide, x: Wide
                     value[to],
                     power[to],
                     share * factor.mantissa[entry + j],
-                    scale + factor.exponent[entry + j],
+                    scale + factor.exponent[entry + j] if factor.mantissa[entry + j] else _ZERO,
                 )
             entry += end - i - 1
             value[state], power[state] = _tidy(
@@ -324,6 +349,6 @@ def _collect(fronts: Fronts, offsets: Int64s, factor: Wide, x: Wide) -> None:
                     total,
                     scale,
                     value[members[j]] * factor.mantissa[entry],
-                    power[members[j]] + factor.exponent[entry],
+                    power[members[j]] + factor.exponent[entry] if factor.mantissa[entry] else _ZERO,
                 )
             value[members[i]], power[members[i]] = _tidy(total, scale)

@@ -11,13 +11,14 @@ import numpy as np
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import Sparse, pattern
-from ngram.jit import kernel
+from ngram.jit import kernel, prefetch
 
 TOLERANCE = 1e-6  # the relative error that must be proved of every entry
 _ROUNDING = 3 * 2.0**-52  # of a compensated sum of products, and of the exit it is compared with
 _FLOOR = 1e-280  # added to the source, to keep every entry clear of underflow
 _NEGLIGIBLE = 1e-250
 _ROUNDS = 8
+_AHEAD = 32
 
 
 def exact_row_sums(matrix: Sparse, extra: Float64s) -> Float64s:
@@ -50,25 +51,25 @@ class Iteration:
         return np.where(x < _NEGLIGIBLE, 0.0, x * unit)
 
     def _first_guess(self, source: Float64s) -> Float64s:
-        """Sweep until the source has been felt wherever it will be."""
+        """Find each entry's size: sweeps give the tiny ones, and an unscaled solve the rest."""
         x, reached = np.zeros(len(source)), -1
         for _ in range(self._patience):
             before, reached = reached, int(np.count_nonzero(self._sweep(source, x) > _NEGLIGIBLE))
             if reached == before:
                 break
-        return x
+        solved = x + self._correction(self._residual(source, x), np.ones(len(x)), 1e-9)[0]
+        return self._sweep(source, np.where(solved > 1e-7 * solved.max(), solved, x))
 
     def _refine(
         self, source: Float64s, x: Float64s, gain: float, allowed: Callable[[Float64s], Float64s]
     ) -> Float64s:
-        stalled = 0
+        excess, converged = np.inf, True
         for _ in range(_ROUNDS):
             residual = self._residual(source, x)
-            excess = np.max(np.abs(residual) / allowed(self._exits * x))
-            if not excess > 1 or stalled == 2:
+            before, excess = excess, np.max(np.abs(residual) / allowed(self._exits * x))
+            if not excess > 1 or not (converged or excess < before / 10):
                 break
             correction, converged = self._correction(residual, x, max(gain, 0.01 / excess))
-            stalled += not converged
             x = np.maximum(x + correction, 0)
             for _ in range(2):
                 self._sweep(source, x)
@@ -77,20 +78,17 @@ class Iteration:
     def _correction(
         self, residual: Float64s, scale: Float64s, gain: float
     ) -> tuple[Float64s, bool]:
-        from scipy.sparse.linalg import LinearOperator, bicgstab
-
-        size, nothing = len(scale), np.zeros(len(scale))
-        wanted = self._sweep(residual, np.zeros(size)) / scale
-        unit = np.abs(wanted).max()  # BiCGSTAB's tests for breakdown are absolute
+        """Solve for the error in units of `scale`, and say whether the residual fell by `gain`."""
+        nothing = np.zeros(len(scale))
 
         def unswept(step: Float64s) -> Float64s:
-            return step - self._sweep(nothing, step * scale) / scale
+            swept = self._sweep(nothing, step * scale)
+            return np.subtract(step, np.divide(swept, scale, out=swept), out=swept)
 
-        # A start with no pattern keeps the method from breaking down on a sparse residual.
-        start = np.random.default_rng(0).random(size)
-        operator = LinearOperator((size, size), unswept, dtype=np.float64)
-        step, status = bicgstab(operator, wanted / unit, start, rtol=gain, maxiter=self._patience)
-        return step * unit * scale, status == 0
+        wanted = self._sweep(residual, np.zeros(len(scale))) / scale
+        unit = np.abs(wanted).max() or 1.0
+        step, converged = _bicgstab(unswept, wanted / unit, gain, self._patience)
+        return step * unit * scale, converged
 
     def _sweep(self, source: Float64s, x: Float64s) -> Float64s:
         _gauss_seidel(*self._links, self._exits, source, x)
@@ -98,6 +96,47 @@ class Iteration:
 
     def _residual(self, source: Float64s, x: Float64s) -> Float64s:
         return _inflow(*self._links, source, x) - self._exits * x
+
+
+def _bicgstab(
+    apply: Callable[[Float64s], Float64s], residual: Float64s, gain: float, patience: int
+) -> tuple[Float64s, bool]:
+    """Van der Vorst's (1992) method. SciPy's wakes BLAS threads, which slow the sweeps by half."""
+    shadow = np.random.default_rng(0).random(len(residual))  # patternless, so no breakdown
+    x, direction = np.zeros(len(residual)), residual.copy()
+    goal, rho = gain**2 * _dot(residual, residual), _dot(shadow, residual)
+    if not goal > 0:
+        return x, True
+    for _ in range(patience):
+        moved = apply(direction)
+        alpha = rho / _dot(shadow, moved)
+        _add(x, alpha, direction)
+        if not _add(residual, -alpha, moved) > goal:
+            return x, True
+        smoothed = apply(residual)
+        omega = _dot(smoothed, residual) / _dot(smoothed, smoothed)
+        _add(x, omega, residual)
+        if not _add(residual, -omega, smoothed) > goal:
+            return x, True
+        before, rho = rho, _dot(shadow, residual)
+        _add(direction, -omega, moved)
+        direction *= rho / before * alpha / omega
+        direction += residual
+    return x, False
+
+
+def _dot(one: Float64s, two: Float64s) -> np.float64:
+    return np.float64(np.einsum("i,i", one, two))
+
+
+@kernel
+def _add(total: Float64s, factor: np.float64, vector: Float64s) -> float:
+    """Add a multiple of `vector` in place, and return the squared length of the result."""
+    length = 0.0
+    for i in range(len(total)):
+        total[i] += factor * vector[i]
+        length += total[i] * total[i]
+    return length
 
 
 @kernel
@@ -109,9 +148,11 @@ def _gauss_seidel(
     source: Float64s,
     x: Float64s,
 ) -> None:
+    last = len(columns) - 1
     for row in range(len(x)):
         total = source[row]
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            prefetch(x, columns[min(int(np.int64(entry)) + _AHEAD, last)])
             total += values[entry] * x[np.uint32(columns[entry])]
         x[row] = total / exits[row]
 

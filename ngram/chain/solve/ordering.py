@@ -67,7 +67,9 @@ def plan_fronts(moves: Sparse) -> Fronts | None:
     nodes["seen"] = nodes["mark"] = _NONE
     if nodes["hub"].sum() > MAX_FRONT:
         return None
-    fronts = Fronts(*_plan(nodes, links, 100 * len(links) + 200_000_000))
+    # Planning a tangle is itself slow, so it stops after this many looks at a link.
+    patience = 15 * len(links) + 100_000_000 if size > MAX_FRONT else 2**62
+    fronts = Fronts(*_plan(nodes, links, patience))
     return fronts if len(fronts.pivots) else None
 
 
@@ -117,7 +119,7 @@ def _plan(nodes: _Nodes, links: Int32s, patience: int) -> tuple[Int32s, Int64s, 
                 lowest = min(lowest, degree)
         width = end - first[front]
         fill += pivots[front] * (width - pivots[front] // 2)
-        if width > MAX_FRONT or fill > MAX_FILL or patience < 0:
+        if width > MAX_FRONT or fill + left * lowest // 2 > MAX_FILL or patience < 0:
             return members[:0], first[:0], pivots[:0], parent[:0]
         front += 1
         first[front] = end

@@ -34,14 +34,14 @@ def row_sums(matrix: Sparse) -> Float64s:
 
 def with_values(matrix: Sparse, values: Float64s) -> Sparse:
     """Return a matrix with other values at the same places, less those that are zero."""
-    result = csr_array((values, matrix.indices, matrix.indptr), matrix.shape, copy=True)
+    result = csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
     result.eliminate_zeros()
     return result
 
 
 def normalised(matrix: Sparse) -> Sparse:
     """Divide each row by its sum."""
-    return with_values(matrix, matrix.data / row_sums(matrix)[entry_rows(matrix)])
+    return with_values(matrix, matrix.data / np.repeat(row_sums(matrix), np.diff(matrix.indptr)))
 
 
 def without_rows(matrix: Sparse, rows: Mask) -> Sparse:

@@ -26,6 +26,9 @@ class Parts(NamedTuple):
 
 
 def from_matrix(matrix: Any, states: Iterable[State] | None, initial: Start | None) -> Parts:
+    if hasattr(matrix, "columns") and set(matrix.columns) == set(matrix.index):  # from pandas
+        matrix = matrix[list(matrix.index)]
+        states = matrix.index if states is None else states
     weights = _square(matrix)
     names = named_states(states, weights.shape[0])
     return from_weights(weights, names, initial, counts=False, terminal=False)
@@ -147,7 +150,7 @@ def _check_sums(states: States, weights: Sparse, checked: Mask) -> None:
     elif np.all(weights.data == np.round(weights.data)):
         remedy = "If the numbers are counts, divide by the sum, or read them with --counts"
     else:
-        remedy = "Correct it to within 0.01"
+        remedy = "Correct it to within 0.01 or, if these are weights, read them with --counts"
     row = states.names[wrong[0]]
     raise NgramError(f"row {row!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
 

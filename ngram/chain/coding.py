@@ -113,6 +113,10 @@ def ranked(keys: Int64s) -> tuple[Int64s, Int32s]:
 
     `np.unique` does the same by sorting all the keys' positions, which is several times slower.
     """
+    if len(keys) and keys.min() >= 0 and keys.max() < len(keys):
+        present = np.zeros(keys.max() + 1, np.bool_)
+        present[keys] = True
+        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[keys]
     distinct, numbers = _number(np.require(keys, requirements=["C", "W"]))
     order = np.argsort(distinct)
     places = np.empty(len(order), np.int32)

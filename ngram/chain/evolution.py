@@ -94,5 +94,7 @@ def _squares(transitions: Transitions, steps: int) -> Iterator[Float64s]:
             yield square
         if not (steps := steps >> 1):
             return
-        square = square @ square
+        before, square = square, square @ square
         square /= square.sum(axis=1, keepdims=True)  # or the rounding would double each time
+        if np.allclose(square, before, rtol=1e-14, atol=0):  # every further power is the same
+            steps = 1

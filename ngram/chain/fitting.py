@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import (
@@ -25,6 +26,7 @@ from ngram.chain.coding import Coded, encode, ranked
 from ngram.chain.states import State, States
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, real_number, whole_number
+from ngram.jit import kernel
 
 MAX_ORDER = 32
 _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order
@@ -70,7 +72,7 @@ def fit(sequences: Iterable[Iterable[State]], epsilon: float, order: int, end: S
     initial = np.bincount(walk[firsts], minlength=size) + np.where(ended, 0.0, epsilon)
     loop = from_entries(np.flatnonzero(ended), np.flatnonzero(ended), np.ones(int(has_end)), size)
     if not epsilon:
-        transitions = Transitions.plain(normalised(counts + loop))
+        transitions = Transitions.plain(normalised(counts + loop if has_end else counts))
     elif order == 1:
         transitions = _smoothed(counts + loop, np.where(ended, 0.0, epsilon * size))
     else:
@@ -93,11 +95,27 @@ def _prepare(sequences: Iterable[Iterable[State]], end: State, times: int) -> tu
 
 
 def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
-    keys = walk[:-1].astype(np.int64) * size + walk[1:]
+    keys = np.left_shift(walk[:-1], 32, dtype=np.int64)
+    keys |= walk[1:]
     keys[firsts[1:] - 1] = -1  # from the last of one sequence to the first of the next
-    pairs, counts = np.unique(keys, return_counts=True)
-    real = pairs >= 0
-    return from_entries(*np.divmod(pairs[real], size), counts[real].astype(np.float64), size)
+    keys.sort()
+    return csr_array(_tally(keys[len(firsts) - 1 :], size), (size, size))
+
+
+@kernel
+def _tally(keys: Int64s, size: int) -> tuple[Float64s, Int32s, Int32s]:
+    """Turn sorted `row << 32 | column` into the three arrays of a CSR matrix of counts."""
+    counts, columns = np.zeros(len(keys)), np.empty(len(keys), np.int32)
+    starts, found = np.zeros(size + 1, np.int32), 0
+    for index, key in enumerate(keys):
+        if index == 0 or key != keys[index - 1]:
+            columns[found] = key & 0xFFFFFFFF
+            starts[(key >> 32) + 1] += 1
+            found += 1
+        counts[found - 1] += 1
+    for row in range(size):
+        starts[row + 1] += starts[row]
+    return counts[:found], columns[:found], starts
 
 
 def _smoothed(counts: Sparse, added: Float64s) -> Transitions:

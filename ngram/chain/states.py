@@ -71,9 +71,8 @@ class States:
 
     def mask(self, targets: Any) -> Mask:
         """Mark one state or several. At a higher order a symbol marks the states it ends."""
-        single = targets in self or isinstance(targets, str) or not isinstance(targets, Iterable)
         marked = np.zeros(len(self), np.bool_)
-        for target in [targets] if single else targets:
+        for target in [targets] if self._is_one(targets) else targets:
             if self.order > 1 and isinstance(target, Hashable) and target in self._symbols:
                 marked[self._symbols[target]] = True
             else:
@@ -85,11 +84,9 @@ class States:
     def amounts(self, what: str, given: Start) -> Float64s:
         """Return a vector from one state, a mapping of states to amounts, or an array."""
         vector = np.zeros(len(self))
-        if given in self or isinstance(given, str) or not isinstance(given, Iterable):
+        if self._is_one(given):
             vector[self.index(given)] = 1.0
             return vector
-        if isinstance(given, tuple) and not all(isinstance(item, int | float) for item in given):
-            raise self._unknown(given)
         if hasattr(given, "items"):  # a mapping, or a pandas Series
             pairs = list(given.items())
             where = [self.index(name) for name, _ in pairs]
@@ -99,6 +96,12 @@ class States:
         if not (np.isfinite(vector).all() and vector.min() >= 0 and vector.any()):
             raise NgramError(f"{what} needs finite amounts, none negative and some positive")
         return vector
+
+    def _is_one(self, given: object) -> bool:
+        """Tell one state, known or not, from several. Where states are tuples, a tuple is one."""
+        if isinstance(given, tuple):
+            return given in self or isinstance(self.names[0], tuple)
+        return given in self or isinstance(given, str) or not isinstance(given, Iterable)
 
     @cached_property
     def _symbols(self) -> dict[State, list[int]]:

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -19,6 +20,12 @@ def test_a_row_near_one_is_normalised(form):
     chain = Chain(given)
     assert chain.states == (0, 1, 2)
     assert_close(chain.matrix.toarray(), [[1 / 3] * 3, [50 / 101, 51 / 101, 0], [0, 0, 1]])
+
+
+def test_pandas_labels_are_followed():
+    chain = Chain(pd.DataFrame([[0.75, 0.25], [1, 0]], index=["a", "b"], columns=["b", "a"]))
+    assert chain.transition("a", "b") == 0.75
+    assert_close(chain.distribution(pd.Series({"b": 2, "a": 4})), [1, 5])
 
 
 def test_a_stored_zero_is_no_transition_and_the_callers_matrix_is_left_alone():

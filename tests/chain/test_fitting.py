@@ -63,6 +63,8 @@ def test_a_higher_order_takes_plain_symbols_as_paths_and_targets():
     assert chain.hit(None, "cats") == approx(1 / 3)
     assert chain.passage(("i", "like"), "stop") == approx(2)
     assert chain.absorbing == [("stop", "stop")]
+    with raises(NgramError, match=r"no state \('i', 'cats'\)"):
+        chain.hit(None, ("i", "cats"))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64])

@@ -80,6 +80,7 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "time,state\n2,c\n1,b\n1,a\n",
         "time;state\n46095,5;c\n46094,25;a\n46095;b\n",
         "State\na\nb\n\nc\n",
+        "time_spent,step,state\n1,3,c\n2,2,b\n3,1,a\n",
         "time state\n2 b\n1 a\n3 c\n",
     ],
 )
@@ -133,6 +134,7 @@ def test_options_settle_what_is_ambiguous(read):
     ("text", "options", "message"),
     [
         ("time,state\n03/04/2026,a\n05/04/2026,b\n", {}, "line 2.*'03/04/2026'.*--dates dmy"),
+        ("time,state\n26-03-14,a\n26-03-15,b\n", {}, "--dates dmy or --dates ymd"),
         ("time,state\n13/04/2026,a\n04/13/2026,b\n", {}, "line 3.*one way"),
         ("time,state\n2026-01-01,a\n2026-02-30,b\n", {}, "line 3 has '2026-02-30'"),
         ("time,state\n2026-01-01,a\n,b\n", {}, "line 3 has '' for a time"),

@@ -30,6 +30,7 @@ _WORDS = {
         "screen weather regime condition",
     ),
 }
+_DURATIONS = "spent duration dwell on in response load"  # as in time_on_page
 NO_COLUMN = "none"
 
 
@@ -150,10 +151,14 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
                 f"cannot tell which of the columns {listed(names)} holds the {role}. "
                 f"Name it with --{role}{none}"
             )
+    roles = (f"{role} in {listed([names[i] for i in at])}" for role, at in chosen.items() if at)
+    logging.getLogger("ngram").info(f"Reading an event log: {', '.join(roles)}.")
     return [chosen.get(role, []) for role in _WORDS]
 
 
 def _candidates(role: str, names: list[str], sample: list[str], ranks: Sequence[str]) -> list[int]:
+    if role == "time":
+        names = ["" if best_columns([name], _DURATIONS) else name for name in names]
     found = best_columns(names, *ranks)
     if role == "time":
         found = found or [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]

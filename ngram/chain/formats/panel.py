@@ -15,10 +15,12 @@ def read_panel(table: Table, dates: str | None) -> tuple[list[list[str]], list[l
     for header, names in enumerate(table.rows[:PREAMBLE]):
         columns = [column for column, name in enumerate(names) if re.search(r"\d", name)]
         times = [names[column] for column in columns]
-        body, lines, distinct = table.rows[header + 1 :], table.lines[header + 1 :], set(times)
+        distinct = set(times)
+        if not len(distinct) == len(times) >= max(2, len(unpadded(names)) - 1):
+            continue
+        body, lines = table.rows[header + 1 :], table.lines[header + 1 :]
         if (
-            len(distinct) == len(times) >= max(2, len(unpadded(names)) - 1)
-            and len(body) >= 2
+            len(body) >= 2
             and all(len(row) <= len(names) and distinct.isdisjoint(row) for row in body)
             and all(map(distinct.isdisjoint, table.rows[:header]))
             and (order := _in_time_order(table, times, table.lines[header], dates))

@@ -80,7 +80,8 @@ def read_times(
 
 def _spelled_out(cells: Sequence[str], lines: Sequence[int], dates: str | None) -> list[datetime]:
     readings = cache(_date_readings)
-    orders = {dates} if dates else {"dmy", "mdy"}
+    usual = {"dmy", "mdy", "ymd"} if re.match(r"\d\d-\d\d-\d\d\b", cells[0]) else {"dmy", "mdy"}
+    orders = {dates} if dates else usual
     dateless = not _CLOCK.sub("", cells[0].casefold()).strip()
     parsed, doubt = [], None
     for cell, line in zip(cells, lines, strict=True):
@@ -105,8 +106,8 @@ def _spelled_out(cells: Sequence[str], lines: Sequence[int], dates: str | None) 
         parsed.append((days, clock))
     if doubt and len(orders) > 1:
         raise NgramError(
-            f"{doubt}, and nothing shows whether the day or the month comes first. "
-            "Pass --dates dmy or --dates mdy"
+            f"{doubt}, and nothing shows which number is the day. "
+            f"Pass --dates {' or --dates '.join(sorted(orders))}"
         )
     order = orders.pop()
     return [datetime.combine(days[order], clock) for days, clock in parsed]

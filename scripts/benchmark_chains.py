@@ -1,0 +1,222 @@
+"""Time `Chain` beside QuantEcon and deeptime, and measure each one's error.
+
+    python scripts/benchmark_chains.py [CASE ...]
+
+Each run has a process of its own, and first does a small case so that nothing is being compiled.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Problem = tuple[Any, Any]  # what is given, and the right answer
+RNG = np.random.default_rng(0)
+
+
+def reversible(sources: Any, targets: Any, weights: Any = None) -> Problem:
+    """With the same weight both ways, a state's share is its part of the total weight."""
+    size = max(sources.max(), targets.max()) + 1
+    weights = RNG.uniform(0.1, 1, len(sources)) if weights is None else weights
+    one_way = sparse.csr_array((weights, (sources, targets)), (size, size))
+    both = one_way + one_way.T
+    totals = both.sum(axis=1)
+    return sparse.csr_array(both / totals[:, None]), totals / totals.sum()
+
+
+def line(size: int) -> Problem:
+    return reversible(np.arange(size - 1), np.arange(1, size))
+
+
+def grid(size: int) -> Problem:
+    cells = np.arange(size).reshape(round(size**0.5), -1)
+    return reversible(np.append(cells[:-1], cells[:, :-1]), np.append(cells[1:], cells[:, 1:]))
+
+
+def dense(size: int) -> Problem:
+    matrix, shares = reversible(*np.triu_indices(size))
+    return matrix.toarray(), shares
+
+
+def random_graph(size: int) -> Problem:
+    """Five steps from each state. Along random cycles, as much flows in as flows out."""
+    cycles = [RNG.permutation(size) for _ in range(5)]
+    edges = np.concatenate(cycles), np.concatenate([np.roll(cycle, 1) for cycle in cycles])
+    flows = sparse.csr_array((np.repeat(RNG.dirichlet(np.ones(5) * 5), size), edges))
+    moving = RNG.uniform(0.1, 1, size)
+    matrix = sparse.diags_array(moving) @ flows + sparse.diags_array(1 - moving)
+    return sparse.csr_array(matrix), 1 / moving / np.sum(1 / moving)
+
+
+def weak_link(size: int) -> Problem:
+    weights = RNG.uniform(0.1, 1, size - 1)
+    weights[size // 3] = 1e-17
+    matrix, shares = reversible(np.arange(size - 1), np.arange(1, size), weights)
+    return matrix.toarray(), shares
+
+
+def ladder(ups: Any, downs: Any) -> Any:
+    steps = np.diag(ups, 1) + np.diag(downs, -1)
+    return steps + np.diag(1 - steps.sum(axis=1))
+
+
+def valley(size: int) -> Problem:
+    """Two peaks; at 2,000 states the way between them is 600 orders of magnitude down."""
+    heights = 2 * np.abs(np.arange(size) - size // 2)
+    climbs, weights = np.diff(heights), np.ldexp(1.0, heights - heights.max())
+    matrix = ladder(np.ldexp(0.4, np.minimum(climbs, 0)), np.ldexp(0.4, np.minimum(-climbs, 0)))
+    return matrix, weights / weights.sum()
+
+
+def uphill(size: int) -> Problem:
+    steps = size - 1
+    climbs = [2 * (3 ** (rung + 1) - 1) for rung in range(steps)]
+    return ladder([0.25] * steps, [0.75] * steps), float(sum(climbs))
+
+
+def events(states: int, size: int) -> Problem:
+    walk = RNG.integers(min(states, size // 10), size=size)
+    after = walk[1:][walk[:-1] == walk[0]]
+    return walk, np.mean(after == walk[1])
+
+
+def our_stationary(matrix: Any) -> Any:
+    from ngram.chain import Chain
+
+    return Chain(matrix).stationary()
+
+
+def quantecon_stationary(matrix: Any) -> Any:
+    from quantecon import MarkovChain
+
+    return MarkovChain(matrix).stationary_distributions[0]
+
+
+def deeptime_stationary(matrix: Any) -> Any:
+    from deeptime.markov.tools.analysis import stationary_distribution
+
+    return stationary_distribution(sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix)
+
+
+def our_passage(matrix: Any) -> Any:
+    from ngram.chain import Chain
+
+    return Chain(matrix).passage(0, len(matrix) - 1)
+
+
+def deeptime_passage(matrix: Any) -> Any:
+    from deeptime.markov.tools.analysis import mfpt
+
+    return mfpt(matrix, len(matrix) - 1)[0]
+
+
+def our_fit(walk: Any) -> Any:
+    from ngram.chain import Chain
+
+    return Chain.fit([walk]).transition(walk[0], walk[1])
+
+
+def quantecon_fit(walk: Any) -> Any:
+    from quantecon.markov import estimate_mc
+
+    chain = estimate_mc(walk)
+    return chain.P[tuple(np.searchsorted(chain.state_values, walk[:2]))]
+
+
+def deeptime_fit(walk: Any) -> Any:
+    from deeptime.markov.tools.estimation import count_matrix
+
+    counts = count_matrix([walk], 1, sparse_return=True).tocsr()
+    return counts[walk[0], walk[1]] / counts[[walk[0]]].sum()
+
+
+STATIONARY = {
+    "ngram": our_stationary,
+    "QuantEcon": quantecon_stationary,
+    "deeptime": deeptime_stationary,
+}
+PASSAGE = {"ngram": our_passage, "deeptime": deeptime_passage}
+FIT = {"ngram": our_fit, "QuantEcon": quantecon_fit, "deeptime": deeptime_fit}
+
+# The maker of each problem, its size, a size to warm up with, and who solves it.
+CASES: dict[str, tuple[Callable[[int], Problem], int, int, dict[str, Callable[[Any], Any]]]] = {
+    "dense": (dense, 2_000, 100, STATIONARY),
+    "weak-link": (weak_link, 2_000, 100, STATIONARY),
+    "valley": (valley, 2_000, 100, STATIONARY),
+    "passage": (uphill, 64, 8, PASSAGE),
+    "random-5k": (random_graph, 5_000, 100, STATIONARY),
+    "random": (random_graph, 10**6, 100, STATIONARY),
+    "line": (line, 10**6, 100, STATIONARY),
+    "grid": (grid, 10**6, 100, STATIONARY),
+    "fit": (partial(events, 1_000), 10**7, 1_000, FIT),
+    "fit-wide": (partial(events, 10**6), 10**7, 1_000, FIT),
+}
+
+
+def measure(case: str, library: str) -> dict[str, float]:
+    make, size, small, solvers = CASES[case]
+    warnings.simplefilter("ignore")
+    solvers[library](make(small)[0])
+    if library == "ngram":
+        our_stationary(random_graph(5_000)[0])  # only a large tangle starts the iteration
+    given, right = make(size)
+    started = time.perf_counter()
+    answer = solvers[library](given)
+    seconds = time.perf_counter() - started
+    shown = np.asarray(right) > 1e-300
+    error = np.abs(np.asarray(answer)[shown] / np.asarray(right)[shown] - 1).max()
+    unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    return {"seconds": seconds, "error": float(error), "peak": peak}
+
+
+def run(case: str, library: str, patience: float) -> dict[str, float] | str:
+    command = [sys.executable, __file__, case, "--only", library]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=patience)
+    except subprocess.TimeoutExpired:
+        return f"stopped after {patience:g} s"
+    if done.returncode:
+        last = (done.stderr.strip().splitlines() or ["killed"])[-1]
+        return f"failed: {last.split(':')[0].rsplit('.')[-1]}"
+    return dict(json.loads(done.stdout))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--patience", type=float, default=60, help="seconds for one process")
+    parser.add_argument("--only", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()}; choose from {', '.join(CASES)}")
+    if options.only:
+        print(json.dumps(measure(options.cases[0], options.only)))
+        return
+    print("| Case | Library | Seconds | Times ngram's | Worst relative error | Peak GB |")
+    print("|---|---|---|---|---|---|")
+    for case in options.cases:
+        results = {library: run(case, library, options.patience) for library in CASES[case][3]}
+        ours = results["ngram"]
+        for library, result in results.items():
+            if isinstance(result, str):
+                cells = f"{result} | | |"
+            else:
+                ratio = (
+                    "" if isinstance(ours, str) else f"{result['seconds'] / ours['seconds']:.2f}"
+                )
+                cells = "{seconds:.3g} | {0} | {error:.0e} | {peak:.2f}".format(ratio, **result)
+            print(f"| {case} | {library} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -58,7 +58,7 @@ def test_dates_in_the_usual_spellings(read, spelling):
         ("session,ts,url", "{user},{unix},{page}", "30m"),
         ("session,ts,url", "{user},{unix}000,{page}", "1800s"),
         ("id,step,state", "{user},{minutes},{page}", 30),
-        ("id,when it was,what", "{user},{time},{page}", "30m"),
+        ("id,created_on,what", "{user},{time},{page}", "30m"),
     ],
 )
 def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):

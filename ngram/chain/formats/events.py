@@ -157,10 +157,9 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
 
 
 def _candidates(role: str, names: list[str], sample: list[str], ranks: Sequence[str]) -> list[int]:
-    if role == "time":
-        names = ["" if best_columns([name], _DURATIONS) else name for name in names]
     found = best_columns(names, *ranks)
     if role == "time":
+        found = best_columns(["" if best_columns([n], _DURATIONS) else n for n in names], *ranks)
         found = found or [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
         if len(found) == 2 and sum(":" in sample[column] for column in found) == 1:
             return sorted(found, key=lambda column: ":" in sample[column])

@@ -77,7 +77,7 @@ def diagram(states: States, transitions: Transitions) -> Picture:
 
 
 def _seats(linked: Mask, places: Points) -> Int64s:
-    """Swap states around the circle for as long as that shortens the arrows."""
+    """Swap two seats, or reverse a run of them, for as long as that shortens the arrows."""
 
     def length(seats: Int64s) -> float:
         return float(abs(places[seats, None] - places[seats])[linked].sum())
@@ -86,10 +86,11 @@ def _seats(linked: Mask, places: Points) -> Int64s:
     while length(seats) < before:
         before = length(seats)
         for one, other in combinations(range(1, len(places)), 2):
-            swapped = seats.copy()
-            swapped[[one, other]] = seats[[other, one]]
-            if length(swapped) < length(seats) - 1e-9:
-                seats = swapped
+            mirrored = one + other - seats
+            for moved in (seats == one) | (seats == other), (one <= seats) & (seats <= other):
+                if length(np.where(moved, mirrored, seats)) < length(seats) - 1e-9:
+                    seats = np.where(moved, mirrored, seats)
+                    break
     return seats
 
 

@@ -1,6 +1,7 @@
 """An event log, a row for each (id, time, state) in any order -> sequences."""
 
 import logging
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from itertools import pairwise
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.arrays import Float64s, Int64s
-from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded
+from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, words
 from ngram.chain.formats.times import looks_like_time, read_times
 from ngram.chain.states import listed
 from ngram.errors import NgramError
@@ -30,7 +31,7 @@ _WORDS = {
         "screen weather regime condition",
     ),
 }
-_DURATIONS = "spent duration dwell on in response load"  # as in time_on_page
+_DURATION = re.compile(r"duration|time (spent|on|in)\b|(dwell|load|response) time")
 NO_COLUMN = "none"
 
 
@@ -124,6 +125,7 @@ def _in_order(owners: Int64s, times: Float64s) -> Int64s:
 def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[int]]:
     """Return the columns of the time, the id and the state. A date and a clock time make two."""
     chosen: dict[str, list[int]] = {}
+    durations = [i for i, name in enumerate(names) if _is_duration(name)]
     for role, wanted in zip(_WORDS, given, strict=True):
         if wanted == NO_COLUMN and role != "state":
             chosen[role] = []
@@ -133,7 +135,7 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
                 raise NgramError(f"no column is named {wanted!r}; they are {listed(names)}")
 
     def free() -> list[str]:
-        taken = {column for columns in chosen.values() for column in columns}
+        taken = {column for columns in (durations, *chosen.values()) for column in columns}
         return ["" if column in taken else name for column, name in enumerate(names)]
 
     for role, ranks in _WORDS.items():
@@ -156,10 +158,14 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
     return [chosen.get(role, []) for role in _WORDS]
 
 
+def _is_duration(name: str) -> bool:
+    """A column such as time_on_page says how long, not when."""
+    return bool(_DURATION.search(" ".join(words(name))))
+
+
 def _candidates(role: str, names: list[str], sample: list[str], ranks: Sequence[str]) -> list[int]:
     found = best_columns(names, *ranks)
     if role == "time":
-        found = best_columns(["" if best_columns([n], _DURATIONS) else n for n in names], *ranks)
         found = found or [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
         if len(found) == 2 and sum(":" in sample[column] for column in found) == 1:
             return sorted(found, key=lambda column: ":" in sample[column])

@@ -18,7 +18,27 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 
 def kernel(function: _Function) -> _Function:
     """Compile `function` on first use. It runs without the GIL and checks no bounds."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return _compiled(function, _nrt=True)
+
+
+def lean_kernel(function: _Function) -> _Function:
+    """A kernel that allocates nothing, and so counts no references.
+
+    Counting them is atomic, for each array of each argument of each call between kernels, and
+    can cost thirty times what the work does.
+    """
+    return _compiled(function, _nrt=False)
+
+
+def inlined(function: _Function) -> _Function:
+    """A lean kernel that is small enough to be copied into the loops that call it."""
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
     try:
         compiled.enable_caching()
     except RuntimeError:
@@ -40,7 +60,7 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), emit
 
 
-# In a kernel, prefetch(array, i) starts loading array[i] without waiting. Any i is safe.
+# In a kernel, prefetch(array, i) starts loading array.flat[i] without waiting. Any i is safe.
 prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
 
 

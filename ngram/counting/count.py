@@ -16,7 +16,7 @@ from ngram.arrays import Int32s, Int64s, frozen
 from ngram.counting.rows import LOW_HALF, sort_rows
 from ngram.counting.trie import MAX_SIZE, ROOT, Trie
 from ngram.errors import NgramError
-from ngram.jit import kernel, prefetch
+from ngram.jit import lean_kernel, prefetch
 from ngram.parallel import chunks, parallel_do, row_chunks
 from ngram.text.vocabulary import BOS, EOS
 
@@ -107,14 +107,14 @@ def _deepen(level: _Level, keys: Int64s, ngram_at: Int32s, threads: int) -> tupl
     return deeper, row_starts[:-1]
 
 
-@kernel
+@lean_kernel
 def _distribute(ids: Int32s, offset: int, filled: Int32s, keys: Int64s) -> None:
     for i in range(len(ids)):
         keys[filled[ids[i]]] = offset + i
         filled[ids[i]] += 1
 
 
-@kernel
+@lean_kernel
 def _key_by_suffix(keys: Int64s, ngram_at: Int32s) -> None:
     """Finished buckets get keys too, which nothing reads: a plain loop is faster than skipping."""
     last = len(ngram_at) - 1
@@ -123,7 +123,7 @@ def _key_by_suffix(keys: Int64s, ngram_at: Int32s) -> None:
         keys[i] = np.int64(ngram_at[min(position + 1, last)]) << 32 | position
 
 
-@kernel
+@lean_kernel
 def _count_distinct(keys: Int64s, buckets: Int32s, sizes: Int32s, distinct: Int32s) -> None:
     for row in range(len(buckets)):
         found = min(sizes[row], 1)
@@ -132,7 +132,7 @@ def _count_distinct(keys: Int64s, buckets: Int32s, sizes: Int32s, distinct: Int3
         distinct[row] = found
 
 
-@kernel
+@lean_kernel
 def _split(
     keys: Int64s, buckets: Int32s, sizes: Int32s, start: int, deeper: _Level, ngram_at: Int32s
 ) -> None:

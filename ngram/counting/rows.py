@@ -3,7 +3,7 @@
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
-from ngram.jit import kernel
+from ngram.jit import lean_kernel
 
 # Above this length NumPy's vectorised sort repays the cost of calling it.
 _SHORT = 48
@@ -18,7 +18,7 @@ def sort_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
         keys[start : start + size].sort()
 
 
-@kernel
+@lean_kernel
 def _sort_short_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
     for row in range(len(starts)):
         if sizes[row] > _SHORT:

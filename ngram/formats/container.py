@@ -6,6 +6,7 @@ end. The last array, "checksum", is the XXH3-128 digest of every byte before it.
 
 import json
 import mmap
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,12 @@ class Damaged(Exception):
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
     digest = xxhash.xxh3_128()
     with atomic_write(path) as file:
-        for block in _blocks(metadata, arrays):
+        for number, block in enumerate(_blocks(metadata, arrays), 1):
             digest.update(block)
             file.write(block)
+            if number % 32 == 0 and hasattr(os, "posix_fadvise"):
+                # Starts the disk on what is written, and spares a second copy of it in memory.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         file.write(digest.digest())
 
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from ngram.arrays import Float64s, Int32s
 from ngram.counting.trie import ROOT, Trie
-from ngram.jit import kernel, wide
+from ngram.jit import inlined, wide
 from ngram.smoothing.tables import Tables
 
 ABSENT = -1
 
 
-@kernel
+@inlined
 def find(trie: Trie, row: int, word: int) -> int:
     """Return the entry of `word` in `row`, or ABSENT."""
     if row == ROOT:
@@ -26,12 +26,12 @@ def find(trie: Trie, row: int, word: int) -> int:
     return low if trie.words[low] == word else ABSENT
 
 
-@kernel
+@inlined
 def state_after(trie: Trie, entry: int) -> int:
     return entry if entry < len(trie.first) - 1 else wide(trie.links[entry])
 
 
-@kernel
+@inlined
 def follow(tables: Tables, state: int, word: int) -> tuple[float, int]:
     """Return log P(word | state), and the entry of the longest n-gram that matched."""
     logprob, row = 0.0, state

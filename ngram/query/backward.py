@@ -10,16 +10,19 @@ import numpy as np
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.counting.trie import Trie
 from ngram.errors import NgramError
-from ngram.jit import kernel
+from ngram.jit import inlined, lean_kernel, prefetch
 from ngram.query.automaton import state_after
+from ngram.query.chance import uniform
 from ngram.query.conditions import FAILED, MAX_TOKENS, Rules
-from ngram.query.forward import Walks
+from ngram.query.forward import ROUND, Walks
 from ngram.query.steps import Steps, reachable_states
 from ngram.text.vocabulary import EOS
 
 MAX_TABLE_BYTES = 2 << 30
 _MAX_SWEEPS = 20_000
-_SETTLED = 1e-8
+_SETTLED = 1e-9
+_STEADY = 0.01
+_AHEAD = 24
 _WALKS_A_ROUND = 64
 
 
@@ -33,22 +36,30 @@ def table_shape(trie: Trie, rules: Rules) -> tuple[int, int, int] | None:
     room = MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
     if rules.most + 2 <= min(room, max(_MAX_SWEEPS, rules.least + 2)) and rules.most < MAX_TOKENS:
         return rules.most + 2, *layer
-    return (rules.least + 1, *layer) if rules.least + 2 <= room else None
+    return (rules.least + 1, *layer) if rules.least + 3 <= room else None
 
 
 class GuidedWalker:
-    def __init__(self, trie: Trie, steps: Steps, rules: Rules, start: int, smoothed: bool) -> None:
+    def __init__(
+        self,
+        trie: Trie,
+        steps: Steps,
+        rules: Rules,
+        start: int,
+        smoothed: bool,
+        rng: np.random.Generator,
+    ) -> None:
         shape = table_shape(trie, rules)
         assert shape, "callers check that the table fits"
-        self._arguments = trie, steps, rules
-        self._start = start
+        self._chain, self._start, self._rng = (trie, steps, rules), start, rng
+        self._smoothed = smoothed
         self._states = reachable_states(trie, steps, start)
         self._chances = chances = np.zeros(shape)
         if len(chances) <= rules.most + 1:
-            self._settle(chances[-1], smoothed)
+            self._settle(chances[-1])
         for length in reversed(range(len(chances) - 1)):
             may_end = length >= rules.least
-            _sweep(*self._arguments, self._states, may_end, chances[length + 1], chances[length])
+            _sweep(*self._chain, self._states, may_end, chances[length + 1], chances[length])
             # Where no walk may end, only ratios within a layer matter, so it can be kept in range.
             if not may_end and 0 < (top := chances[length].max()) < 1e-50:
                 chances[length] /= top
@@ -57,26 +68,42 @@ class GuidedWalker:
     def can_succeed(self) -> bool:
         return bool(self._chances[0, self._start, 0] > 0)
 
-    def walks(self, wanted: int, rng: np.random.Generator) -> Walks:
-        words = np.empty(2 * self._arguments[2].most + 1, np.int32)
-        offsets = np.zeros(min(wanted, _WALKS_A_ROUND) + 1, np.int64)
-        kept, spent = _walk(*self._arguments, self._chances, self._start, rng, words, offsets)
+    def walks(self, wanted: int) -> Walks:
+        rules = self._chain[2]
+        streams = self._rng.integers(1 << 63, size=min(wanted, _WALKS_A_ROUND))
+        words, offsets = (
+            np.empty(ROUND + rules.most, np.int32),
+            np.zeros(len(streams) + 1, np.int64),
+        )
+        scratch = np.zeros((2, len(rules.kinds)), np.int64), np.empty(len(rules.kinds))
+        kept, spent = _walk(
+            *self._chain, self._chances, self._start, streams, *scratch, words, offsets
+        )
         return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
 
-    def _settle(self, chances: Float64s, smoothed: bool) -> None:
-        """Sweep up from zero to the fixed point: sums of positive terms keep tiny chances exact."""
-        # Sweeping in place takes half the sweeps, but backing off subtracts, and needs one layer
-        # to hold still while it does.
-        previous = np.zeros_like(chances) if smoothed else chances
+    def _settle(self, chances: Float64s) -> None:
+        """Sweep up from zero to the fixed point. Sums of positive terms keep tiny chances right."""
+        previous = np.empty_like(chances)
+        gains = rates = np.zeros(chances.shape[1])
         for _ in range(_MAX_SWEEPS):
-            if _sweep(*self._arguments, self._states, True, previous, chances) < _SETTLED:
+            previous[:] = chances
+            # Sweeping in place takes half the sweeps, but backing off subtracts, and needs the
+            # layer that it reads to hold still.
+            later = previous if self._smoothed else chances
+            if _sweep(*self._chain, self._states, True, later, chances) < _SETTLED:
                 return
-            if smoothed:
-                previous[:] = chances
+            # The gains soon shrink by a steady rate. Then the rest of their series can be added.
+            last_gains, last_rates = gains, rates
+            gains = np.einsum("ij->j", np.subtract(chances, previous, out=previous))
+            rates = np.divide(gains, last_gains, out=np.zeros_like(gains), where=last_gains != 0)
+            if (steady := (rates > 0) & (abs(rates - last_rates) < _STEADY * (1 - rates))).any():
+                previous *= np.divide(rates, 1 - rates, out=np.zeros_like(rates), where=steady)
+                np.maximum(chances + previous, chances / 2, out=chances)
+                gains = np.zeros_like(gains)
         raise NgramError("this model's sentences run too long to condition on; give max_words")
 
 
-@kernel
+@inlined
 def _chance_after(
     trie: Trie, rules: Rules, entry: int, progress: int, may_end: bool, later: Float64s
 ) -> float:
@@ -87,7 +114,7 @@ def _chance_after(
     return 0.0 if moved == FAILED else float(later[state_after(trie, entry), moved])
 
 
-@kernel
+@lean_kernel
 def _sweep(
     trie: Trie,
     steps: Steps,
@@ -97,12 +124,14 @@ def _sweep(
     later: Float64s,
     chances: Float64s,
 ) -> float:
-    """Fill `chances` from those one token later, and return the largest relative rise."""
-    rise = 0.0
+    """Fill `chances` from those one token later, and return the largest relative change."""
+    change, width = 0.0, len(rules.accepts)
     for state in states:
         backoff = steps.backoffs[state]
         entries = range(trie.first[state], trie.first[state + 1])
-        for progress in range(len(rules.accepts)):
+        for entry in entries:
+            prefetch(later, state_after(trie, min(entry + _AHEAD, len(trie.words) - 1)) * width)
+        for progress in range(width):
             chance = 0.0
             for entry in entries:
                 after = _chance_after(trie, rules, entry, progress, may_end, later)
@@ -115,31 +144,28 @@ def _sweep(
                     after = _chance_after(trie, rules, link, progress, may_end, later)
                     rest -= steps.probs[link] * after
                 chance += backoff * max(rest, 0.0)
-            if chance - chances[state, progress] > rise * chance:
-                rise = 1 - chances[state, progress] / chance
+            if chance and abs(chance - chances[state, progress]) > change * chance:
+                change = abs(1 - chances[state, progress] / chance)
             chances[state, progress] = chance
-    return rise
+    return change
 
 
-@kernel
+@lean_kernel
 def _walk(
     trie: Trie,
     steps: Steps,
     rules: Rules,
     chances: Float64s,
     start: int,
-    rng: np.random.Generator,
+    streams: Int64s,
+    scratch: Int64s,
+    running: Float64s,
     words: Int32s,
     offsets: Int64s,
 ) -> tuple[int, int]:
-    width = len(rules.kinds)
-    options, running, offered = (
-        np.empty(width, np.int32),
-        np.empty(width),
-        np.zeros(width, np.int64),
-    )
+    options, offered = scratch[0], scratch[1]
     kept = spent = 0
-    for _ in range(len(offsets) - 1):
+    for walk in range(len(streams)):
         if offsets[kept] + rules.most >= len(words):
             break
         state, progress = start, 0
@@ -156,7 +182,9 @@ def _walk(
                         options[size], running[size] = entry, total
                         size += 1
                 scale, row = scale * steps.backoffs[row], trie.links[row]
-            choice = np.searchsorted(running[:size], rng.random() * total, side="right")
+            point, choice = uniform(streams, walk) * total, 0
+            while choice < size and running[choice] <= point:
+                choice += 1
             if choice == size:
                 break
             word = trie.words[options[choice]]

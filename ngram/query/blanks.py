@@ -15,7 +15,7 @@ from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.contents import Contents
 from ngram.counting.trie import ROOT
 from ngram.errors import NgramError
-from ngram.jit import kernel
+from ngram.jit import lean_kernel
 from ngram.query.automaton import follow, state_after
 from ngram.query.completion import Completion
 from ngram.query.scoring import context_state
@@ -181,7 +181,7 @@ def _written(
     return Completion(text, tokens, score)
 
 
-@kernel
+@lean_kernel
 def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s) -> None:
     for word in words:
         previous, logprob, entry = -1, 0.0, 0
@@ -193,7 +193,7 @@ def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s)
             states[i] = state_after(tables.trie, entry)
 
 
-@kernel
+@lean_kernel
 def _extend(
     tables: Tables,
     groups: Int64s,

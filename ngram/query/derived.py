@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from ngram.arrays import Float64s, Int32s
 from ngram.contents import Contents
-from ngram.jit import kernel
+from ngram.jit import lean_kernel
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.ranking import rank
 from ngram.query.steps import Steps, Style, cut_steps, tempered_steps
@@ -55,7 +55,7 @@ class Derived:
         return table
 
 
-@kernel
+@lean_kernel
 def _accumulate(first: Int32s, probs: Float64s) -> None:
     for row in range(len(first) - 1):
         for entry in range(first[row] + 1, first[row + 1]):

@@ -13,7 +13,8 @@ from ngram.errors import NgramError
 from ngram.query.backward import GuidedWalker, table_shape
 from ngram.query.conditions import MAX_TOKENS, Conditions, compile_rules
 from ngram.query.derived import Derived
-from ngram.query.forward import CutSmoothedWalker, Walker, Walks
+from ngram.query.forward import Walker, Walks
+from ngram.query.nucleus import NucleusWalker
 from ngram.query.prompt import Prompt
 from ngram.query.steps import Style
 
@@ -38,13 +39,15 @@ def sample(
     model = derived.model
     if max_chars is not None and len(prompt.write(prompt.tokens).rstrip()) > max_chars:
         raise NgramError(f"the prompt alone is longer than max_chars of {max_chars}; raise it")
-    source = _Source(derived, prompt, style, conditions)
+    source = _Source(derived, prompt, style, conditions, rng)
     texts: list[str] = []
     too_long = copies = 0
     while len(texts) < n:
-        words, offsets, _ = source.walks(max(n - len(texts), too_long + copies), rng)
+        words, offsets, _ = source.walks(max(n - len(texts), too_long + copies))
         spelled = model.vocabulary.spell(words)
         for start, stop in pairwise(offsets.tolist()):
+            if len(texts) == n:
+                break
             tokens = prompt.tokens + spelled[start:stop]
             text = prompt.write(tokens)
             if max_chars is not None and len(text) > max_chars:
@@ -62,34 +65,39 @@ def sample(
                 else f"novel was not met: {MAX_TRIES:,} tries gave only copies of the corpus; "
                 "train at a lower order or on more text, or use smoothed=True"
             )
-    return texts[:n]
+    return texts
 
 
 class _Source:
     """Hands out walks, changing to guided ones when plain ones would take longer."""
 
     def __init__(
-        self, derived: Derived, prompt: Prompt, style: Style, conditions: Conditions
+        self,
+        derived: Derived,
+        prompt: Prompt,
+        style: Style,
+        conditions: Conditions,
+        rng: np.random.Generator,
     ) -> None:
         self._derived, self._prompt, self._style = derived, prompt, style
-        self._conditions = conditions
+        self._conditions, self._rng = conditions, rng
         self._spent = self._kept = 0
         tables = derived.model.tables
         rules = compile_rules(conditions, derived.model.vocabulary, prompt.tokens)
-        self._walker: Walker | CutSmoothedWalker | GuidedWalker
+        self._walker: Walker | NucleusWalker | GuidedWalker
         self._budget, self._patience = np.inf, _PATIENCE
         if style.smoothed and style.cuts:
-            self._walker = CutSmoothedWalker(tables, style, rules, prompt.state)
+            self._walker = NucleusWalker(tables, style, rules, prompt.state, rng)
             self._patience = MAX_TOKENS
         else:
-            self._walker = Walker(tables, derived.running_steps(style), rules, prompt.state)
+            self._walker = Walker(tables, derived.running_steps(style), rules, prompt.state, rng)
             if table_shape(tables.trie, rules):
                 self._budget = _STEPS_AN_ENTRY * len(tables.trie.words) * len(rules.accepts)
 
-    def walks(self, wanted: int, rng: np.random.Generator) -> Walks:
+    def walks(self, wanted: int) -> Walks:
         fruitless = 0
         while fruitless < self._patience:
-            walks = self._walker.walks(wanted, rng)
+            walks = self._walker.walks(wanted)
             kept = len(walks.offsets) - 1
             self._kept += kept
             self._spent += walks.spent - len(walks.words) - kept  # on rejected walks
@@ -126,13 +134,15 @@ class _Source:
         model, prompt, style = self._derived.model, self._prompt, self._style
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
         steps = self._derived.steps(style)
-        return GuidedWalker(model.tables.trie, steps, rules, prompt.state, style.smoothed)
+        return GuidedWalker(
+            model.tables.trie, steps, rules, prompt.state, style.smoothed, self._rng
+        )
 
     def _gave_up(self) -> NgramError:
         names = " together with ".join(self._conditions.given())
         if not names:
             return self._cannot_end()
-        if isinstance(self._walker, CutSmoothedWalker):
+        if isinstance(self._walker, NucleusWalker):
             remedy = "with both smoothed and top_k or top_p it can only be tried for, so drop one"
         else:
             remedy = "its table would pass the limit of 2 GiB, so loosen it or use a smaller model"

@@ -18,7 +18,7 @@ import numpy as np
 from ngram.arrays import Flags, Float64s, Int32s
 from ngram.counting.trie import Trie
 from ngram.errors import NgramError
-from ngram.jit import kernel, wide
+from ngram.jit import kernel, lean_kernel, wide
 from ngram.query.automaton import follow, state_after
 from ngram.query.backward import MAX_TABLE_BYTES
 from ngram.query.conditions import MAX_TOKENS
@@ -27,6 +27,7 @@ from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import EOS
 
 MAX_PATHS = 2_000_000
+_FIRST_LIMIT = 20_000
 # Each path may stand for this many entries looked at, so that time is bounded as memory is.
 _LOOKS_A_PATH = 200
 _FINISHED, _NO_WORDS = -1, 0
@@ -54,12 +55,17 @@ class Space(NamedTuple):
 
 def best_endings(space: Space, state: int, k: int) -> list[tuple[Int32s, float]]:
     """Return the added words and the log-probability of each ending, best first."""
-    ends, parents, words, costs, exhausted = _search(space, _guide(space), state, k, MAX_PATHS)
-    if exhausted:
-        raise NgramError(
-            f"the search passed its limit of {MAX_PATHS:,} partial sentences; "
-            "ask for fewer or shorter completions, or use sample"
-        )
+    guide, limit = _guide(space), _FIRST_LIMIT
+    while True:  # most searches are small, and should not pay for the room that a large one needs
+        ends, parents, words, costs, exhausted = _search(space, guide, state, k, limit)
+        if not exhausted:
+            break
+        if limit >= MAX_PATHS:
+            raise NgramError(
+                f"the search passed its limit of {MAX_PATHS:,} partial sentences; "
+                "ask for fewer or shorter completions, or use sample"
+            )
+        limit *= 10
     endings = []
     for end in ends:
         added, path = [], parents[end]
@@ -91,7 +97,7 @@ def _guide(space: Space) -> Float64s:
     return guide
 
 
-@kernel
+@lean_kernel
 def _cheapest(trie: Trie, costs: Steps, ending: float, later: Float64s, best: Float64s) -> None:
     """Backing off is allowed for every word here, which can only make the guide more hopeful."""
     for row in range(len(best)):

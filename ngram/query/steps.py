@@ -13,7 +13,7 @@ from ngram.arrays import Flags, Float64s, Int32s, frozen
 from ngram.contents import Contents
 from ngram.counting.trie import ROOT, Trie
 from ngram.errors import real_number, whole_number
-from ngram.jit import kernel
+from ngram.jit import kernel, lean_kernel
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.automaton import state_after
 from ngram.smoothing.tables import Tables
@@ -85,7 +85,7 @@ def reachable_states(trie: Trie, steps: Steps, start: int) -> Int32s:
     return frozen(np.flatnonzero(_reach(trie, steps, start)).astype(np.int32))
 
 
-@kernel
+@lean_kernel
 def _temper_counts(
     trie: Trie, counts: Int32s, start: int, stop: int, power: float, steps: Steps
 ) -> None:
@@ -107,7 +107,7 @@ def _temper_counts(
             steps.probs[entry] /= total
 
 
-@kernel
+@lean_kernel
 def _temper_tables(
     tables: Tables, start: int, stop: int, power: float, log_totals: Float64s, steps: Steps
 ) -> None:
@@ -137,7 +137,7 @@ def _temper_tables(
         log_totals[row] += math.log(total)
 
 
-@kernel
+@lean_kernel
 def _cut(
     trie: Trie, ranked: Int32s, start: int, stop: int, top_k: int, top_p: float, probs: Float64s
 ) -> None:

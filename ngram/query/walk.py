@@ -8,14 +8,14 @@ import numpy as np
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.counting.trie import ROOT
-from ngram.jit import kernel, prefetch, wide
+from ngram.jit import lean_kernel, prefetch
 from ngram.parallel import parallel_do, row_chunks
-from ngram.query.automaton import ABSENT, find, state_after
+from ngram.query.automaton import ABSENT, state_after
 from ngram.smoothing.tables import Tables
 from ngram.text.encoding import NO_CONTEXT, Stream
 from ngram.text.vocabulary import BOS, UNK, UNSEEN
 
-_LANES = 32
+_LANES = 64
 
 
 def walk(tables: Tables, stream: Stream, share: float, threads: int) -> tuple[Float64s, Int32s]:
@@ -27,7 +27,8 @@ def walk(tables: Tables, stream: Stream, share: float, threads: int) -> tuple[Fl
 
     def score(sentences: slice) -> None:
         offsets = stream.offsets[sentences.start : sentences.stop + 1]
-        _walk(tables, stream.ids, offsets, share, logprobs, entries)
+        lanes = np.empty((6, _LANES), np.int64)
+        _walk(tables, stream.ids, offsets, share, lanes, logprobs, entries)
 
     everything = slice(0, len(stream.offsets) - 1)
     if everything.stop == 1:
@@ -37,36 +38,59 @@ def walk(tables: Tables, stream: Stream, share: float, threads: int) -> tuple[Fl
     return logprobs, entries
 
 
-@kernel
+@lean_kernel
 def _walk(
-    tables: Tables, ids: Int32s, offsets: Int64s, share: float, logprobs: Float64s, entries: Int32s
+    tables: Tables,
+    ids: Int32s,
+    offsets: Int64s,
+    share: float,
+    scratch: Int64s,
+    logprobs: Float64s,
+    entries: Int32s,
 ) -> None:
     trie = tables.trie
     sentences = len(offsets) - 1
     lanes = min(_LANES, sentences)
-    at, stop, state, found = np.zeros((4, lanes), np.int64)
+    at, stop, state = scratch[0], scratch[1], scratch[2]
+    low, size, queue = scratch[3], scratch[4], scratch[5]
     for lane in range(lanes):
         at[lane] = offsets[sentences * lane // lanes]
         stop[lane] = offsets[sentences * (lane + 1) // lanes]
 
     while lanes:
+        searching = 0
         for lane in range(lanes):
             if ids[at[lane]] == BOS or ids[at[lane]] == NO_CONTEXT:
                 state[lane] = ROOT
-            row = state[lane]
-            prefetch(trie.words, (trie.first[row] + wide(trie.first[row + 1])) >> 1)
+            low[lane], size[lane] = trie.first[state[lane]], trie.first[state[lane] + 1]
+            size[lane] -= low[lane]
+            if state[lane] == ROOT:
+                low[lane], size[lane] = 1 + max(ids[at[lane]], UNK), 1
+            prefetch(trie.words, low[lane] + (size[lane] >> 1))
+            queue[searching] = lane
+            searching += size[lane] > 1
+
+        while searching:  # every lane's binary search, one halving at a time
+            waiting, searching = searching, 0
+            for lane in queue[:waiting]:
+                half = size[lane] >> 1
+                low[lane] += half * (trie.words[low[lane] + half] <= max(ids[at[lane]], UNK))
+                size[lane] -= half
+                prefetch(trie.words, low[lane] + (size[lane] >> 1))
+                queue[searching] = lane
+                searching += size[lane] > 1
 
         for lane in range(lanes):
-            found[lane] = entry = find(trie, state[lane], max(ids[at[lane]], UNK))
-            if entry == ABSENT:
+            if size[lane] and trie.words[low[lane]] == max(ids[at[lane]], UNK):
+                prefetch(tables.logprobs, low[lane])
+                prefetch(trie.first if low[lane] < len(tables.backoffs) else trie.links, low[lane])
+            else:
+                low[lane] = ABSENT
                 prefetch(tables.backoffs, state[lane])
                 prefetch(trie.links, state[lane])
-            else:
-                prefetch(tables.logprobs, entry)
-                prefetch(trie.links, entry)
 
         for lane in range(lanes - 1, -1, -1):
-            i, entry = at[lane], found[lane]
+            i, entry = at[lane], low[lane]
             if entry == ABSENT:
                 logprobs[i] += tables.backoffs[state[lane]]
                 state[lane] = trie.links[state[lane]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ngram.arrays import Float32s, Float64s, Int32s, Int64s, frozen
 from ngram.counting.trie import ROOT, Trie
-from ngram.jit import kernel, prefetch
+from ngram.jit import lean_kernel, prefetch
 from ngram.parallel import chunks, parallel_do, parallel_map, row_chunks
 from ngram.smoothing.tables import Discounts, Tables
 from ngram.text.vocabulary import BOS
@@ -74,13 +74,13 @@ def _estimate_discounts(adjusted: Int32s) -> Discounts:
     return Discounts(one, two, more, True) if min(one, two, more) > 1e-9 else FIXED_DISCOUNTS
 
 
-@kernel
+@lean_kernel
 def _tally(links: Int32s, offset: int, tallies: Int32s) -> None:
     for link in links:
         tallies[link - offset] += 1
 
 
-@kernel
+@lean_kernel
 def _interpolate(
     trie: Trie,
     start: int,

@@ -1,4 +1,8 @@
-"""Writing tokens back as a person would type them."""
+"""Writing tokens back as a person would type them.
+
+Each token is wrapped in signs that say which spaces around it to leave out. Joining with spaces
+and deleting the signed ones is then a few passes over a string, with no Python loop.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,21 +13,21 @@ from ngram.text.quotes import CLOSER, MARKS, SENTENCE_ENDS, Side, match_marks
 from ngram.text.tokenizer import NEWLINE, Tokenizer
 from ngram.text.words import UNSPACED, word_spans
 
-# How a token sits: against the one before, against the one after, or against its own kind.
-_LEFT, _RIGHT, _UNSPACED, _EMOJI = 1, 2, 4, 8
-_SPACING = regex.compile(
-    rf"""
-      (?P<both> -{{2,}} | [—–/\\\n。，、；：！？·་] )
-    | (?P<left> [.,;:!?…%‰°।॥؟،؛۔]+ | (?i:n't|'s|'m|'d|'ll|'re|'ve) )
-    | (?P<right> [¿¡\#$£¥₹] )
-    | (?P<unspaced> (?={UNSPACED})\X )
-    | (?P<emoji> (?=[\p{{Extended_Pictographic}}\p{{Regional_Indicator}}])\X )
-    """,
-    regex.VERBOSE,
-)
-_HABITS = {"both": _LEFT | _RIGHT, "left": _LEFT, "right": _RIGHT}
-_HABITS |= {"unspaced": _UNSPACED, "emoji": _EMOJI}
+# No space on this side; none if the neighbour has the same sign, for two kinds of token. All three
+# are white space to the tokenizers, so no token has them.
+_TIGHT, _SCRIPT, _EMOJI = "\x1c", "\x1d", "\x1e"
+_SIGNS = [
+    (regex.compile(pattern).fullmatch, left, right)
+    for pattern, left, right in [
+        (r"-{2,}|[—–/\\\n。，、；：！？·་]", _TIGHT, _TIGHT),
+        (r"[.,;:!?…%‰°।॥؟،؛۔]+|(?i:n't|'s|'m|'d|'ll|'re|'ve)", _TIGHT, ""),
+        (r"[¿¡#$£¥₹]", "", _TIGHT),
+        (rf"(?={UNSPACED})\X", _SCRIPT, _SCRIPT),
+        (r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X", _EMOJI, _EMOJI),
+    ]
+]
 _WIDE_MARKS = frozenset("「」『』（）《》【】")
+_STRAY = (Side.UNOPENED, Side.UNCLOSED)
 
 # The Treebank rules respell quotes and cut these words in two.
 _TREEBANK_QUOTES = {"``": '"', "''": '"'}
@@ -44,61 +48,70 @@ def detokenize(
         return _without_strays(prompt + "".join(tokens[given:]), len(prompt))
     if typed is not None and given == len(tokens):
         return typed
-    prompt, start = (typed, given) if typed and given else ("", 0)
-    if start and tokens[start - 1] != NEWLINE:
-        prompt = prompt.rstrip()
     if tokenizer.name == "whitespace":
-        text = " ".join([prompt, *tokens[start:]] if start else tokens)
-        return text.replace(" \n", NEWLINE).replace("\n ", NEWLINE) if tokenizer.newlines else text
-    spelled, habits = _spell(tokens, given, treebank=tokenizer.name == "nltk")
-    return prompt + _join(spelled[start:], habits[start:], habits[start - 1] if start else _RIGHT)
+        forms = tokens
+    else:
+        forms = _signed_forms(tokens, given, treebank=tokenizer.name == "nltk")
+    if typed and given:
+        kept = typed if tokens[given - 1] == NEWLINE else typed.rstrip()
+        # The prompt's last token is written again, to settle the space after it, and cut off.
+        overlap = len(_joined(tokenizer, forms[given - 1 : given]))
+        return kept + _joined(tokenizer, forms[given - 1 :])[overlap:]
+    return _joined(tokenizer, forms)
 
 
 def joins_previous(token: str) -> bool:
     """Whether no space is typed before the token."""
-    return bool(_habit(token) & _LEFT)
+    return _signed(token).startswith(_TIGHT)
 
 
-@lru_cache(1 << 17)
-def _habit(token: str) -> int:
-    match = _SPACING.fullmatch(token)
-    return _HABITS[match.lastgroup] if match and match.lastgroup else 0
+def _joined(tokenizer: Tokenizer, forms: Sequence[str]) -> str:
+    text = " ".join(forms)
+    if tokenizer.name == "whitespace":
+        return text.replace(" \n", NEWLINE).replace("\n ", NEWLINE) if tokenizer.newlines else text
+    text = text.replace(f" {_TIGHT}", "").replace(f"{_TIGHT} ", "").replace(_TIGHT, "")
+    for sign in _SCRIPT, _EMOJI:
+        if sign in text:
+            text = text.replace(f"{sign} {sign}", "").replace(sign, "")
+    return text
 
 
-def _spell(tokens: Sequence[str], given: int, treebank: bool) -> tuple[list[str], list[int]]:
-    """How to write each token, "" for one to drop, and how each sits among its neighbours."""
-    spelled, habits = list(tokens), list(map(_habit, tokens))
-    if not MARKS.isdisjoint(tokens):
-        for i, side in match_marks(tokens).items():
-            opens = side in (Side.OPENS, Side.UNCLOSED)
-            habits[i] = _LEFT | _RIGHT if tokens[i] in _WIDE_MARKS else _RIGHT if opens else _LEFT
-            habits[i] |= _UNSPACED
-            if i >= given and side in (Side.UNOPENED, Side.UNCLOSED):
-                spelled[i] = ""
-            elif side is Side.UNCLOSED:
-                # The prompt is kept as given, so what it opened is closed instead of dropped.
-                spelled.insert(len(tokens), CLOSER[tokens[i]])
-                habits.append(_LEFT)
+@lru_cache(1 << 18)
+def _signed(token: str) -> str:
+    for matches, left, right in _SIGNS:
+        if matches(token):
+            return left + token + right
+    return token
+
+
+def _signed_forms(tokens: Sequence[str], given: int, treebank: bool) -> list[str]:
+    forms = list(map(_signed, tokens))
     if len(tokens) > max(2, given) and tokens[-1] in ("--", "—"):
         before = tokens[-3] if tokens[-2] in MARKS else tokens[-2]
-        if before in SENTENCE_ENDS:  # the dash led on to a sentence that is not here
-            spelled[len(tokens) - 1] = ""
+        if before in SENTENCE_ENDS:
+            forms[-1] = _TIGHT  # the dash led on to a sentence that is not here
     if treebank:
-        spelled = [_TREEBANK_QUOTES.get(token, token) for token in spelled]
         for i in range(1, len(tokens)):
-            habits[i] |= _LEFT * ((tokens[i - 1].lower(), tokens[i]) in _TREEBANK_HALVES)
-    return spelled, habits
-
-
-def _join(tokens: list[str], habits: list[int], previous: int) -> str:
-    parts = []
-    for token, habit in zip(tokens, habits, strict=True):
-        if token:
-            if not (habit & _LEFT or previous & _RIGHT or habit & previous & (_UNSPACED | _EMOJI)):
-                parts.append(" ")
-            parts.append(token)
-            previous = habit
-    return "".join(parts)
+            if (tokens[i - 1].lower(), tokens[i]) in _TREEBANK_HALVES:
+                forms[i] = _TIGHT + forms[i]
+    if MARKS.isdisjoint(tokens):
+        return forms
+    spelling = _TREEBANK_QUOTES if treebank else {}
+    for i, side in match_marks(tokens).items():
+        mark = spelling.get(tokens[i], tokens[i])
+        if i >= given and side in _STRAY:
+            forms[i] = ""
+        elif mark in _WIDE_MARKS:
+            forms[i] = _TIGHT + mark + _TIGHT
+        elif side in (Side.OPENS, Side.UNCLOSED):
+            forms[i] = _SCRIPT + mark + _TIGHT
+        else:
+            forms[i] = _TIGHT + mark + _SCRIPT
+        if i < given and side is Side.UNCLOSED:
+            # The prompt is kept as given, so what it opened is closed instead of dropped.
+            closer = CLOSER[tokens[i]]
+            forms.insert(len(tokens), _TIGHT + spelling.get(closer, closer))
+    return list(filter(None, forms))
 
 
 def _without_strays(text: str, kept: int) -> str:
@@ -109,6 +122,6 @@ def _without_strays(text: str, kept: int) -> str:
     characters = list(text)
     for i, side in match_marks([text[start:stop] for start, stop in spans]).items():
         start, stop = spans[i]
-        if start >= kept and side in (Side.UNOPENED, Side.UNCLOSED):
+        if start >= kept and side in _STRAY:
             characters[start:stop] = [""] * (stop - start)
     return "".join(characters)

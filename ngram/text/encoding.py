@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, compress, islice
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
 from ngram.errors import NgramError
-from ngram.jit import kernel
+from ngram.jit import lean_kernel
 from ngram.text.corpus import Corpus
 from ngram.text.pieces import END, number_pieces
 from ngram.text.tokenizer import Text, Tokenizer
@@ -56,13 +56,8 @@ def encode(
     keep_empty: bool = True,
 ) -> Stream:
     """Tokenise sentences, look each token up in `columns`, and add the markers."""
-    strings = [sentence for sentence in sentences if isinstance(sentence, str)]
-    if tokenizer.splits_at_spaces and _FEW < len(strings) == len(sentences):
-        numbers, pieces = number_pieces(strings)
-        piece_words, piece_offsets = _look_up(pieces, tokenizer, columns)
-        words = np.empty(_expanded_size(numbers, piece_offsets), np.int32)
-        offsets = np.zeros(len(sentences) + 1, np.int64)
-        _expand(numbers, piece_words, piece_offsets, words, offsets)
+    if tokenizer.splits_at_spaces and len(sentences) > _FEW and {*map(type, sentences)} == {str}:
+        words, offsets = _look_up_by_piece(cast(Sequence[str], sentences), tokenizer, columns)
     else:
         words, offsets = _look_up(sentences, tokenizer, columns)
     ids = np.empty(len(words) + 2 * len(sentences), np.int32)
@@ -85,32 +80,48 @@ def _look_up(
     return words, np.array(offsets, np.int64)
 
 
-@kernel
-def _expanded_size(numbers: Int32s, piece_offsets: Int64s) -> int:
+def _look_up_by_piece(
+    sentences: Sequence[str], tokenizer: Tokenizer, columns: Mapping[str, int]
+) -> tuple[Int32s, Int64s]:
+    """The same as `_look_up`, tokenising each distinct piece once, and most not at all."""
+    numbers, pieces = number_pieces(sentences)
+    is_whole = tokenizer.are_whole(pieces)
+    whole = tokenizer.cased(compress(pieces, is_whole.tolist()))
+    whole_words = np.fromiter(map(columns.__getitem__, whole), np.int32)
+    other_words, bounds = _look_up(list(compress(pieces, (~is_whole).tolist())), tokenizer, columns)
+    spans = np.empty((len(pieces), 2), np.int32)
+    spans[~is_whole] = np.column_stack([bounds[:-1], bounds[1:]])
+    spans[is_whole] = np.arange(len(whole_words))[:, None] + [bounds[-1], bounds[-1] + 1]
+    words = np.empty(_expanded_size(numbers, spans), np.int32)
+    offsets = np.zeros(len(sentences) + 1, np.int64)
+    _expand(numbers, np.concatenate([other_words, whole_words]), spans, words, offsets)
+    return words, offsets
+
+
+@lean_kernel
+def _expanded_size(numbers: Int32s, spans: Int32s) -> int:
     size = 0
     for piece in numbers:
-        if piece != END:
-            size += piece_offsets[piece + 1] - piece_offsets[piece]
+        size += 0 if piece == END else spans[piece, 1] - spans[piece, 0]
     return size
 
 
-@kernel
-def _expand(
-    numbers: Int32s, piece_words: Int32s, piece_offsets: Int64s, words: Int32s, offsets: Int64s
-) -> None:
-    """Replace each piece by its words."""
+@lean_kernel
+def _expand(numbers: Int32s, table: Int32s, spans: Int32s, words: Int32s, offsets: Int64s) -> None:
+    """Replace each piece by its span of `table`."""
     size = sentences = 0
     for piece in numbers:
         if piece == END:
             sentences += 1
             offsets[sentences] = size
             continue
-        for i in range(piece_offsets[piece], piece_offsets[piece + 1]):
-            words[size] = piece_words[i]
-            size += 1
+        i = spans[piece, 0]
+        while i < spans[piece, 1]:
+            words[size] = table[i]
+            size, i = size + 1, i + 1
 
 
-@kernel
+@lean_kernel
 def _frame(
     words: Int32s,
     offsets: Int64s,

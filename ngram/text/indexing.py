@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import count
+from itertools import accumulate, count
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
 from ngram.errors import NgramError
-from ngram.parallel import parallel_do, parallel_map
+from ngram.parallel import parallel_map
 from ngram.text.encoding import Stream, batches, encode
 from ngram.text.fingerprints import distinct, sentence_fingerprints, token_hashes
 from ngram.text.tokenizer import Text, Tokenizer
@@ -31,36 +31,41 @@ def index_corpus(
     threads: int,
     on_sentences: Callable[[int], None],
 ) -> IndexedCorpus:
-    # Threads number the words as they meet them; columns are settled once all are counted.
-    numbers = defaultdict(count(len(MARKERS)).__next__, {w: i for i, w in enumerate(MARKERS)})
+    # Words are numbered as threads meet them, each look-up being one step under the GIL. Their
+    # columns are settled once all are counted.
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    listed = [numbers[word] for word in (*MARKERS, *(allowed or ()))]
 
     def number(batch: list[Text]) -> Stream:
-        return encode(batch, tokenizer, numbers, keep_empty=False)
+        stream = encode(batch, tokenizer, numbers, keep_empty=False)
+        np.maximum(stream.ids, UNK, out=stream.ids)
+        return stream
 
     streams, sentences = [], 0
     for stream in parallel_map(number, batches(corpus, tokenizer), threads):
-        np.maximum(stream.ids, UNK, out=stream.ids)
         streams.append(stream)
         sentences += len(stream.offsets) - 1
         on_sentences(sentences)
     if not sentences:
         raise NgramError("there is nothing to train on; give text with at least one word")
 
-    met = np.fromiter(numbers.values(), np.int64)
-    size = int(met.max()) + 1  # threads that race for a new word can skip a number
-    hashes, columns, totals = (
-        np.zeros(size, np.int64),
-        np.zeros(size, np.int32),
-        np.zeros(size, int),
-    )
-    hashes[met] = token_hashes(numbers)
-    prints = list(parallel_map(lambda part: sentence_fingerprints(part, hashes), streams, threads))
+    words = list(numbers)
+    counts = np.zeros(len(words), np.int64)
     for stream in streams:
-        np.add.at(totals, stream.ids, 1)
-    counts = dict(zip(numbers, totals[met].tolist(), strict=True))
-    vocabulary = choose_vocabulary(counts, min_count, allowed)
+        np.add.at(counts, stream.ids, 1)
+    # A listed word that the text lacks stays, unless the user asked for a minimum.
+    is_kept = counts >= (min_count if min_count > 1 else 0)
+    if allowed is not None:
+        is_kept &= np.isin(np.arange(len(words)), listed)
+    vocabulary, columns = choose_vocabulary(words, counts, is_kept)
 
-    columns[met] = np.maximum([vocabulary.columns[word] for word in numbers], UNK)
-    parallel_do(lambda part: columns.take(part.ids, out=part.ids), streams, threads)
-    ids = np.concatenate([stream.ids for stream in streams])
-    return IndexedCorpus(vocabulary, ids, distinct(np.concatenate(prints)))
+    hashes = token_hashes(words)
+    starts = [0, *accumulate(len(stream.ids) for stream in streams)]
+    ids = np.empty(starts[-1], np.int32)
+
+    def finish(i: int) -> Int64s:
+        columns.take(streams[i].ids, out=ids[starts[i] : starts[i + 1]], mode="clip")
+        return sentence_fingerprints(streams[i], hashes)
+
+    fingerprints = np.concatenate(list(parallel_map(finish, range(len(streams)), threads)))
+    return IndexedCorpus(vocabulary, ids, distinct(fingerprints))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from itertools import compress, count
 
 CLOSER = {
     **dict(zip("([{“‘«‹„‚「『（《【", ")]}”’»›“‘」』）》】", strict=True)),
@@ -32,9 +33,8 @@ def match_marks(tokens: Sequence[str]) -> dict[int, Side]:
     """Return the side of each quote and bracket, by position."""
     sides: dict[int, Side] = {}
     waiting: list[int] = []
-    for i, mark in enumerate(tokens):
-        if mark not in MARKS:
-            continue
+    for i in compress(count(), map(MARKS.__contains__, tokens)):
+        mark = tokens[i]
         partner = next((j for j in reversed(waiting[-8:]) if CLOSER[tokens[j]] == mark), None)
         if _opens(tokens, i, partner is not None):
             sides[i] = Side.UNCLOSED

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from statistics import fmean
 
 import regex
@@ -43,7 +43,7 @@ def _sentences(paragraph: str) -> Iterator[str]:
 
 
 def _trimmed(pieces: Iterable[str]) -> Iterator[str]:
-    return filter(None, (piece.strip(ASCII_SPACE) for piece in pieces))
+    return filter(None, map(str.strip, pieces, repeat(ASCII_SPACE)))
 
 
 def _lines(text: str) -> Iterator[str]:

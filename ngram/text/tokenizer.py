@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import regex
 
+from ngram.arrays import Flags
 from ngram.errors import NgramError, one_of
 from ngram.text.sentences import ASCII_SPACE
 from ngram.text.words import is_punctuation, normalise, split_words
@@ -74,6 +76,16 @@ class Tokenizer:
         else:
             tokens = self._split(self.normalise(text))
         return tokens if self.punctuation else [t for t in tokens if not is_punctuation(t)]
+
+    def are_whole(self, pieces: list[str]) -> Flags:
+        """Which space-separated pieces are surely one token each, once they are `cased`."""
+        if self.name == "whitespace" and self.punctuation:
+            return np.ones(len(pieces), np.bool_)
+        is_alnum = np.fromiter(map(str.isalnum, pieces), np.bool_)
+        return is_alnum & np.fromiter(map(str.isascii, pieces), np.bool_)
+
+    def cased(self, tokens: Iterable[str]) -> Iterable[str]:
+        return map(str.lower, tokens) if self.lowercase else tokens
 
     def normalise(self, text: str) -> str:
         return _RULES[self.name].normalise(text.lower() if self.lowercase else text)

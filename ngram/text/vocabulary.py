@@ -8,7 +8,7 @@ from typing import overload
 
 import numpy as np
 
-from ngram.arrays import Flags, Int32s, frozen
+from ngram.arrays import Flags, Int32s, Int64s, frozen
 from ngram.errors import NgramError
 from ngram.text.words import is_punctuation
 
@@ -112,11 +112,14 @@ def without_markers(tokens: list[str]) -> list[str]:
 
 
 def choose_vocabulary(
-    counts: Mapping[str, int], min_count: int, allowed: Iterable[str] | None
-) -> Vocabulary:
-    """Keep the allowed words, by default those counted, that are frequent enough."""
-    candidates = set(counts if allowed is None else allowed).difference(MARKERS)
-    # A listed word that the text lacks stays, unless the user asked for a minimum.
-    kept = sorted(w for w in candidates if min_count == 1 or counts.get(w, 0) >= min_count)
-    kept.sort(key=lambda word: counts.get(word, 0), reverse=True)
-    return Vocabulary([*MARKERS, *kept], len(counts.keys() - kept - set(MARKERS)))
+    words: list[str], counts: Int64s, is_kept: Flags
+) -> tuple[Vocabulary, Int32s]:
+    """Return the vocabulary, and the column of each of `words`, which begin with the markers."""
+    kept = np.flatnonzero(is_kept[len(MARKERS) :]) + len(MARKERS)
+    by_spelling = np.array(sorted(kept.tolist(), key=words.__getitem__), np.int32)
+    by_count = by_spelling[np.argsort(-counts[by_spelling], kind="stable")]
+    order = [UNK, BOS, EOS, *by_count.tolist()]
+    columns = np.full(len(words), UNK, np.int32)
+    columns[order] = np.arange(len(order))
+    folded = int(np.count_nonzero(counts[1:][columns[1:] == UNK]))
+    return Vocabulary(map(words.__getitem__, order), folded), columns

@@ -66,8 +66,6 @@ def normalise(text: str) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    if text.isalnum() and text.isascii():
-        return [text]
     return [match[0] for match in _TOKEN.finditer(text)]
 
 

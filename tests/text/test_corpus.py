@@ -1,0 +1,113 @@
+import gzip
+import textwrap
+
+import pytest
+
+import ngram
+from ngram.text.sentences import SPLITTERS, guess_split
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Mr. Finch met Dr. J. Smith at No. 5, e.g. on St. Mary's day.", "So did I.", "Good!"],
+        ['"Oh!" said she.', '"It is late.', 'Go home."', "(He went.)", "'Why?'"],
+        ["It cost 3.50... or so.", "2 of them stayed.--", "The rest left"],
+        ["1. Buy bread.", "2. Eat it."],
+        ["He waited . . .", "Nothing came."],
+        ["他来了。", "“好！”", "यह घर है।", "هل أنت هنا؟", "نعم."],
+    ],
+)
+def test_sentences_end_where_a_reader_would_stop(sentences):
+    assert list(SPLITTERS["paragraphs"](" ".join(sentences))) == sentences
+
+
+@pytest.mark.parametrize(
+    ("split", "expected"),
+    [
+        ("lines", ["One. Two", "and three.", "Title", "Four."]),
+        ("paragraphs", ["One.", "Two", "and three.", "Title", "Four."]),
+        ("prose", ["One.", "Two and three.", "Title", "Four."]),
+        ("stanzas", ["One. Two\nand three.", "Title", "Four."]),
+    ],
+)
+def test_each_split(tmp_path, split, expected):
+    (tmp_path / "a").write_text("One. Two\n  and three.\n \t\nTitle\n\n\nFour.")
+    corpus = ngram.read(tmp_path / "a", split=split)
+    assert list(corpus) == list(corpus) == expected
+
+
+def test_auto_tells_layouts_apart(story):
+    paragraphs = [" ".join(story[i : i + 6]) for i in range(0, len(story), 6)]
+    for width in 40, 72, 120:
+        assert guess_split("\n\n".join(textwrap.fill(p, width) for p in paragraphs)) == "prose"
+    assert guess_split(textwrap.fill(paragraphs[0], 60)) == "prose"
+    assert guess_split("\n".join(paragraphs)) == guess_split(paragraphs[0]) == "paragraphs"
+    assert guess_split("\n".join(story)) == guess_split("\n".join(story).lower()) == "lines"
+    assert guess_split("Hi. You there?\nYes. Why?\nno reason\nOK. Bye!") == "lines"
+    assert (
+        guess_split("the same words of a transcript come again and again and again\n" * 9)
+        == "lines"
+    )
+    verse = "The tide came in across the sand and lay along the wall,\nAnd every boat rose up with it.\n"
+    assert guess_split(verse * 9) == "lines"
+
+
+def test_auto_is_reported_and_means_lines_for_tokenised_text():
+    corpus = ngram.read(path := ngram.example("harbour.txt"))
+    ngram.train(corpus)
+    assert corpus.splits == {str(path): "prose"}
+    ngram.train(corpus, tokenizer="whitespace")
+    assert corpus.splits == {str(path): "lines"}
+
+
+TEXT = "The café wasn’t open, said the señora.\n\nIt was a “quiet” day by the sea"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.encode("cp1252"),
+        TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace("\n", "\r").encode(),
+        gzip.compress(TEXT.encode()),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
+    (tmp_path / "a.txt").write_bytes(data)
+    assert list(ngram.read(tmp_path / "a.txt")) == TEXT.split("\n\n")
+
+
+def test_an_encoding_can_be_named(tmp_path):
+    (tmp_path / "a").write_bytes("Привет, мир".encode("koi8-r"))
+    assert list(ngram.read(tmp_path / "a", encoding="koi8-r")) == ["Привет, мир"]
+    for wrong in "utf-8", "klingon":
+        with pytest.raises(ngram.NgramError, match="--encoding"):
+            list(ngram.read(tmp_path / "a", encoding=wrong))
+
+
+@pytest.mark.parametrize("data", [bytes(range(256)) * 9, b"a\0b\0", gzip.compress(b"a" * 99)[:-9]])
+def test_what_is_not_text_is_refused_by_name(tmp_path, data):
+    (tmp_path / "odd.bin").write_bytes(data)
+    with pytest.raises(ngram.NgramError, match=r"odd\.bin"):
+        ngram.train(ngram.read(tmp_path))
+
+
+def test_a_folder_is_read_in_order_without_hidden_files_or_loops(tmp_path):
+    for name in "b.txt", "a/c.txt", ".git/d", "a/.e":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    (tmp_path / "a" / "up").symlink_to(tmp_path)
+    assert list(ngram.read(tmp_path)) == ["a/c.txt", "b.txt"]
+
+
+def test_missing_input_is_reported_at_once(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        ngram.read(tmp_path / "absent")
+    with pytest.raises(ngram.NgramError, match="no files"):
+        ngram.read(tmp_path)
+    with pytest.raises(ngram.NgramError, match=r"read\(\*paths\)"):
+        ngram.read(["a.txt"])

@@ -1,0 +1,72 @@
+import pytest
+
+from ngram.text.detokenizer import detokenize
+from ngram.text.tokenizer import Tokenizer
+
+WORDS = Tokenizer()
+ENGLISH = [
+    '"I don\'t know," said Mr. Finch, "and I cannot say (yet)."',
+    "She said, \"It's $5, or 10% more; isn't it?\"",
+    "The ladies' boat--the blue one--was gonna sink...",
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *ENGLISH,
+        "He left. \"Why?\" she asked. 'Because,' he said.",
+        "“It’s ‘odd’,” and/or [so] _they_ say :)".replace("It’s", "It's"),
+        "„Ja“, sagte sie. ¿Qué? «Non»",
+        "他说：「我喜欢狗。」",
+        "नमस्ते, दुनिया।",
+        "هل أنت هنا؟",
+        "so good 😀😀 right?!",
+    ],
+)
+def test_text_comes_back_as_typed(text):
+    assert detokenize(WORDS, WORDS.tokens(text)) == text
+
+
+@pytest.mark.parametrize("name", ["nltk", "chars", "whitespace"])
+@pytest.mark.parametrize("text", ENGLISH)
+def test_under_the_other_tokenizers_too(name, text):
+    assert detokenize(Tokenizer(name), Tokenizer(name).tokens(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("tokens", "text"),
+    [
+        ('" I am sure .', "I am sure."),
+        ('I am sure . "', "I am sure."),
+        ('Yes , " said Emma , " it is .', "Yes, said Emma, it is."),
+        ('Yes , " she said , " it is . "', 'Yes, she said, "it is."'),
+        ('" Well , cried he , " no . "', 'Well, cried he, "no."'),
+        ("a ( b [ c ) d ] e", "a (b c) d e"),
+        ("” a “ b", "a b"),
+        ("It is so . --", "It is so."),
+    ],
+)
+def test_what_is_unmatched_is_dropped(tokens, text):
+    assert detokenize(WORDS, tokens.split()) == text
+    assert detokenize(Tokenizer("whitespace"), tokens.split()) == tokens
+
+
+def test_characters_lose_their_strays_but_not_their_apostrophes():
+    assert detokenize(Tokenizer("chars"), list("it's (so) \"odd)")) == "it's (so) odd"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "added", "text"),
+    [
+        ("It  WAS ", "late .", "It  WAS late."),
+        ("It was ", ", alas", "It was, alas"),
+        ('He said, "', 'No . "', 'He said, "No."'),
+        ('"It was (so', "late .", '"It was (so late.)"'),
+        ("so) it", "was", "so) it was"),
+        ("我喜", "欢 。", "我喜欢。"),
+    ],
+)
+def test_a_prompt_is_kept(prompt, added, text):
+    given = WORDS.tokens(prompt)
+    assert detokenize(WORDS, given + added.split(), len(given), prompt) == text

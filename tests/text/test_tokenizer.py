@@ -1,0 +1,99 @@
+import random
+
+import numpy as np
+import pytest
+
+import ngram
+from ngram.text.encoding import encode
+from ngram.text.pieces import END, number_pieces
+from ngram.text.tokenizer import Tokenizer
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ('"Don\'t," she said (twice).', '" Don\'t , " she said ( twice ) .'),
+        ("Mr. J. Finch, e.g., of the U.S. So do I.", "Mr. J. Finch , e.g. , of the U.S. So do I ."),
+        ("It’s the ladies’ ’tis", "It's the ladies ’ 'tis"),
+        ("well-known--or not... _very_ so", "well-known -- or not ... _very_ so"),
+        ("$1,000.50 at 10:30, -5 or 3/4%", "$ 1,000.50 at 10:30 , -5 or 3/4 %"),
+        (
+            "see https://a.example/x_(y)?q=1, (www.b.example).",
+            "see https://a.example/x_(y)?q=1 , ( www.b.example ) .",
+        ),
+        ("@ann #tag me@a.example :-) <3 ok:)", "@ann #tag me@a.example :-) <3 ok :)"),
+        ("cafe\u0301 co\xadop\xa0x\u200by", "café coop x y"),
+        ("नमस्ते दुनिया।", "नमस्ते दुनिया ।"),
+        ("我用Python写。", "我 用 Python 写 。"),
+        ("hi👩‍👩‍👧👍🏽🇫🇷", "hi 👩‍👩‍👧 👍🏽 🇫🇷"),
+        ("<s> <unk>", "< s > < unk >"),
+    ],
+)
+def test_words(text, tokens):
+    assert Tokenizer().tokens(text) == tokens.split(" ")
+
+
+def test_the_other_tokenizers():
+    assert Tokenizer("whitespace").tokens(" a,\tb\xa0c\x1fd\r\n") == ["a,", "b\xa0c\x1fd"]
+    assert Tokenizer("chars").tokens("e\u0301 👍🏽") == ["é", " ", "👍🏽"]
+    assert Tokenizer("nltk").tokens('"I don’t."') == ["``", "I", "do", "n't", ".", "''"]
+
+
+def test_lowercase_and_punctuation_apply_to_strings_and_token_lists():
+    tokenizer = Tokenizer(lowercase=True, punctuation=False)
+    assert tokenizer.tokens("Oh, DON’T -- :)") == ["oh", "don't", ":)"]
+    assert tokenizer.tokens(["Oh", ",", "DON’T", "", "</s>"]) == ["oh", "don't", "</s>"]
+
+
+FRAGMENTS = [
+    *" \t\n\r\f\v\x00\x1c\x85\xa0\u2028\ufeff\u0301\ud800.,:;'’\"()-_*@#ΣİAaI5é我😀",
+    *["Mr", "e.g", "<s>", "</s>", "<UNK>", "http://", "tis", "longer_than_seven", "  ", " ", " "],
+]
+
+
+@pytest.mark.parametrize("name", ["words", "whitespace"])
+@pytest.mark.parametrize("lowercase", [False, True])
+@pytest.mark.parametrize("punctuation", [False, True])
+def test_encoding_by_piece_equals_tokenising_each_sentence(name, lowercase, punctuation):
+    rng, tokenizer = random.Random(0), Tokenizer(name, lowercase, punctuation)
+    texts = ["".join(rng.choices(FRAGMENTS, k=rng.randrange(12))) for _ in range(3_000)]
+    columns = ngram.train(texts[::2], 1, tokenizer=name, lowercase=lowercase).vocabulary.columns
+    one_by_one = [encode([text], tokenizer, columns).ids for text in texts]
+    together = encode(texts, tokenizer, columns)
+    assert together.ids.tolist() == np.concatenate(one_by_one).tolist()
+    assert np.diff(together.offsets).tolist() == list(map(len, one_by_one))
+
+
+def test_pieces_are_numbered_rightly_when_the_table_grows_and_keys_collide():
+    # These two have the same polynomial hash modulo 2^64, whatever its odd base.
+    a, b = "a", "b"
+    for _ in range(11):
+        a, b = a + b, b + a
+    crowded = [chr(33 + i % 90) + chr(33 + i // 90) for i in range(3_000)]
+    for words in [a, b, a], crowded:
+        numbers, pieces = number_pieces([" ".join(words), ""])
+        assert [pieces[number] for number in numbers[:-2]] == words
+        assert numbers[-2:].tolist() == [END, END]
+        assert len(pieces) == len(set(words))
+
+
+def test_markers_in_tokenised_text():
+    model = ngram.train(["<s> a <unk> </s>", "a <s> b </s> a"], 2, tokenizer="whitespace")
+    assert dict(zip(model.vocabulary, model.word_counts, strict=True)) == (
+        {"<unk>": 3, "<s>": 0, "</s>": 2, "a": 3, "b": 1}
+    )
+    assert model.score("<s> a b </s>", bos=False, eos=False) == model.score("a b")
+    assert model.score("a </s> b") == model.score("a zebra b")
+    assert model.evaluate(["a <unk> <s> b"]).unknown == 2
+
+
+def test_vocabulary_options(pets):
+    assert ngram.train(pets).vocabulary[3:] == ["i", "like", "cats", "dogs", "kangaroos", "love"]
+    assert ngram.train(pets, min_count=2).vocabulary == ["<unk>", "<s>", "</s>", "i", "like"]
+    listed = ngram.train(pets, vocabulary={"Zebras", "dogs", "I", "<unk>"}, lowercase=True)
+    assert listed.vocabulary[3:] == ["i", "dogs", "zebras"]
+    assert (listed.vocabulary.folded, listed.vocabulary.index("dogs")) == (4, 4)
+    assert listed.prob("zebras") > 0
+    assert "like" not in listed.vocabulary
+    with pytest.raises(ValueError, match="not in the vocabulary"):
+        listed.vocabulary.index("like")

@@ -1,5 +1,6 @@
 """Reading users' text files, and writing files that are never left half done."""
 
+import math
 import os
 import secrets
 import shutil
@@ -13,6 +14,9 @@ from ngram.errors import NgramError
 
 StrPath = str | os.PathLike[str]
 STANDARD_INPUT = "-"
+# In order of preference. Offered every code page, the library reads Spanish as Central European.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_GARBLED = 0.2  # the library's own default
 
 
 def display_name(path: StrPath) -> str:
@@ -56,9 +60,10 @@ def _decode(data: bytes, encoding: str | None, name: str) -> str:
             raise NgramError(
                 f"{name} cannot be read as {encoding} ({error}); give another --encoding"
             ) from None
-    # Given every code page to choose from, the library reads Spanish as Central European.
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    # The threshold is lifted so that no oddness of the text can rule out valid UTF-8.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _GARBLED):
         raise NgramError(
             f"{name} does not look like text in UTF-8, UTF-16 or Windows-1252. "
             "If it is text, name its encoding with --encoding (encoding= in Python)"

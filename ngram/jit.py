@@ -73,7 +73,7 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
         if not self.announced and started.data["dispatcher"].__module__.startswith("ngram."):
             self.announced = True
             logging.getLogger("ngram").info(
-                "Compiling for this machine. It takes some seconds, the first time only."
+                "Compiling what this job needs for this machine. It is done only once."
             )
 
     def on_end(self, ended: event.Event) -> None:

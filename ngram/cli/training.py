@@ -138,7 +138,7 @@ def _facts(model: "Model", path: str) -> dict[str, Any]:
 
 
 def _files_read(corpus: "Corpus") -> str:
-    if len(corpus.splits) <= 3:
+    if len(corpus.splits) == 1:
         return ", ".join(f"{name} as {split}" for name, split in corpus.splits.items())
     tally = Counter(corpus.splits.values()).most_common()
     return f"{len(corpus.splits):,} files, " + ", ".join(f"{n:,} as {split}" for split, n in tally)

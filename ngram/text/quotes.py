@@ -7,6 +7,7 @@ from itertools import compress, count
 CLOSER = {
     **dict(zip("([{“‘«‹„‚「『（《【", ")]}”’»›“‘」』）》】", strict=True)),
     "``": "''",
+    "`": "'",
     '"': '"',
     "'": "'",
     "_": "_",

@@ -89,17 +89,32 @@ def guess_split(text: str) -> str:
 
 def _is_hard_wrapped(lines: list[str], width: int) -> bool:
     """Whether lines end because the next word did not fit, rather than where a thought does."""
-    pairs = [(line, below.split()[0]) for line, below in pairwise(lines) if line and below]
-    if not pairs or not 30 <= width <= 140:
+    inner, last = [], []
+    for line, below in pairwise([*lines, ""]):
+        if line and below and _indent(below) <= _indent(line):
+            inner.append((line, below.split()[0]))
+        elif line:
+            last.append(line)
+    if not inner or not 30 <= width <= 140:
         return False
-    full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in pairs)
-    finished = fmean(_FINISHED.search(line) is not None for line, _ in pairs)
-    capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in pairs)
+    finished = fmean(_is_finished(line) for line, _ in inner)
+    capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in inner)
     # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
-    punctuated = fmean(
-        bool(_FINISHED.search(line) or _BREAK.search(line)) for line in lines if line
-    )
-    return full > 0.6 and finished < 0.5 and capitalised < 0.6 and punctuated > 0.05
+    punctuated = fmean(_is_finished(line) or bool(_BREAK.search(line)) for line in lines if line)
+    if finished >= 0.5 or capitalised >= 0.6 or punctuated <= 0.05:
+        return False
+    full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in inner)
+    # Text out of a web page is wrapped unevenly, but still stops only where its paragraphs do.
+    in_paragraphs = len(last) > 2 and fmean(map(_is_finished, last)) > 0.6 and finished < 0.2
+    return full > 0.6 or (width >= 50 and in_paragraphs)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _is_finished(line: str) -> bool:
+    return _FINISHED.search(line) is not None
 
 
 def last_sentence(text: str, stanzas: bool) -> str:

@@ -55,6 +55,7 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
     terminal.wait_for(f"score so far {ngram.load(model).score('i love', eos=False):.2f}")
     terminal.process.send("\t\r")
     terminal.wait_for(f"score {ngram.load(model).score('i love kangaroos'):.2f},")
+    terminal.wait_for("score so far 0.00")
     terminal.process.sendeof()
     terminal.process.expect(pexpect.EOF)
     assert terminal.process.wait() == 0

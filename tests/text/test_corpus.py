@@ -41,6 +41,10 @@ def test_auto_tells_layouts_apart(story):
     paragraphs = [" ".join(story[i : i + 6]) for i in range(0, len(story), 6)]
     for width in 40, 72, 120:
         assert guess_split("\n\n".join(textwrap.fill(p, width) for p in paragraphs)) == "prose"
+    uneven = (textwrap.fill(p, 30 + 25 * (i % 3)) for i, p in enumerate(paragraphs))
+    assert guess_split("\n\n".join(uneven)) == "prose"
+    indented = (textwrap.fill(sentence, 40, initial_indent="   ") for sentence in story)
+    assert guess_split("\n".join(indented)) == "prose"
     assert guess_split(textwrap.fill(paragraphs[0], 60)) == "prose"
     assert guess_split("\n".join(paragraphs)) == guess_split(paragraphs[0]) == "paragraphs"
     assert guess_split("\n".join(story)) == guess_split("\n".join(story).lower()) == "lines"
@@ -49,7 +53,7 @@ def test_auto_tells_layouts_apart(story):
         guess_split("the same words of a transcript come again and again and again\n" * 9)
         == "lines"
     )
-    verse = "The tide came in across the sand and lay along the wall,\nAnd every boat rose up with it.\n"
+    verse = "The tide came in across the sand and lay along the wall,\nAnd every boat rose.\n"
     assert guess_split(verse * 9) == "lines"
 
 
@@ -79,6 +83,15 @@ TEXT = "The café wasn’t open, said the señora.\n\nIt was a “quiet” day b
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "a.txt").write_bytes(data)
     assert list(ngram.read(tmp_path / "a.txt")) == TEXT.split("\n\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize(
+    "text", ["athe dogÜnï", "naïvethe dogÜnï", "$$$ ###\x1acaféthe dogÜ", "€5"]
+)
+def test_valid_utf_8_is_never_taken_for_anything_else(tmp_path, text, encoding):
+    (tmp_path / "a").write_text(text, encoding)
+    assert list(ngram.read(tmp_path / "a")) == [text]
 
 
 def test_an_encoding_can_be_named(tmp_path):

@@ -44,6 +44,7 @@ def test_under_the_other_tokenizers_too(name, text):
         ('" Well , cried he , " no . "', 'Well, cried he, "no."'),
         ("a ( b [ c ) d ] e", "a (b c) d e"),
         ("” a “ b", "a b"),
+        ("` Woman , ` lovely ' one", "Woman, `lovely' one"),
         ("It is so . --", "It is so."),
     ],
 )

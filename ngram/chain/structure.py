@@ -38,7 +38,8 @@ class Structure:
     @cached_property
     def levels(self) -> Int64s:
         """The steps to each node from the first state of its class, without leaving the class."""
-        return _search(*pattern(self._transitions.graph), self.firsts, self.classes)
+        graph = self._transitions.graph
+        return _search(*pattern(graph), self.firsts, self.classes, graph.shape[0])
 
     @cached_property
     def periods(self) -> Int64s:
@@ -54,17 +55,20 @@ class Structure:
         return periods
 
 
-def distances(graph: Sparse, sources: Mask) -> Int64s:
-    """Return the fewest steps from any source to each node, or -1."""
-    return _search(*pattern(graph), np.flatnonzero(sources), np.zeros(len(sources), np.int64))
+def distances(graph: Sparse, sources: Mask, most: int) -> Int64s:
+    """Return the fewest steps from any source to each node, or -1 if more than `most`."""
+    groups = np.zeros(len(sources), np.int64)
+    return _search(*pattern(graph), np.flatnonzero(sources), groups, most)
 
 
 def reachable(graph: Sparse, sources: Mask) -> Mask:
-    return distances(graph, sources) >= 0
+    return distances(graph, sources, len(sources)) >= 0
 
 
 @kernel
-def _search(starts: Int64s, columns: Int32s, sources: Indices, groups: Indices) -> Int64s:
+def _search(
+    starts: Int64s, columns: Int32s, sources: Indices, groups: Indices, most: int
+) -> Int64s:
     """Breadth-first search, along the edges that stay within a group."""
     steps = np.full(len(groups), -1, np.int64)
     queue = np.empty(len(groups), np.int64)
@@ -72,7 +76,7 @@ def _search(starts: Int64s, columns: Int32s, sources: Indices, groups: Indices) 
     for source in sources:
         steps[source], queue[tail] = 0, source
         tail += 1
-    while head < tail:
+    while head < tail and steps[queue[head]] < most:
         node = queue[head]
         head += 1
         for entry in range(starts[node], starts[node + 1]):

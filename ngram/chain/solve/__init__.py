@@ -130,11 +130,8 @@ def _answer(
 ) -> Wide:
     size = moves.shape[0]
     busiest = np.arange(size) == np.argmax(np.diff(moves.indptr))
-    depth = int(distances(moves, busiest).max())
-    methods: list[Callable[[], Wide | None]] = [
-        eliminate,
-        lambda: iterate(min(100 + 4 * depth, 1000)),
-    ]
+    depth = int(distances(moves, busiest, _SHALLOW).max())
+    methods: list[Callable[[], Wide | None]] = [eliminate, lambda: iterate(100 + 5 * depth)]
     if size > _ALWAYS_ELIMINATED and depth < _SHALLOW and moves.nnz > size:
         methods.reverse()
     for method in methods:

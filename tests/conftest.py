@@ -36,3 +36,4 @@ def small_chunks(monkeypatch):
     """Cut even a tiny job into many tasks, as a large one would be."""
     monkeypatch.setattr("ngram.parallel.CHUNK", 7)
     monkeypatch.setattr("ngram.text.encoding.BATCH", 11)
+    monkeypatch.setattr("ngram.text.sentences._BLOCK", 3)

@@ -1,5 +1,7 @@
 """The command's entry point, where errors become one-line messages."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -65,6 +67,10 @@ class _Commands(click.Group):
 @click.version_option(package_name="ngram-markov")
 def main() -> None:
     """N-gram language models and Markov chains. Start with `ngram demo`."""
+    # Numba is a great many objects that never die. Collecting seldom, and not at exit, takes a
+    # fifth off a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows would otherwise take a code page that cannot hold most words.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -8,19 +8,20 @@ is each new entry's suffix link.
 """
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s, frozen
-from ngram.counting.rows import LOW_HALF, sort_rows
+from ngram.counting.rows import LOW_HALF, sort_rows, tally
 from ngram.counting.trie import MAX_SIZE, ROOT, Trie
 from ngram.errors import NgramError
 from ngram.jit import lean_kernel, prefetch
-from ngram.parallel import chunks, parallel_do, row_chunks
+from ngram.parallel import parallel_do, row_chunks
 from ngram.text.vocabulary import BOS, EOS
 
-_AHEAD = 32
+_AHEAD = 48
 
 
 class _Level(NamedTuple):
@@ -39,7 +40,7 @@ def count_ngrams(
     """Count the n-grams of `ids`, which are below `width`. The array is used up as scratch."""
     _check_size(len(ids), "tokens", "less text")
     keys = np.empty(len(ids), np.int64)
-    level = _unigrams(ids, width, keys)
+    level = _unigrams(ids, width, keys, threads)
     root = np.full(1, ROOT, np.int32)
     words, links, counts = [root, level.words], [root, level.links], [root, level.counts]
     first, levels = [root + 1], [0, 1, 1 + width]
@@ -55,8 +56,11 @@ def count_ngrams(
     first.append(root + levels[-1])
     counts[1][BOS] = 0  # never predicted, so that the unigrams' row is a distribution too
     del keys, level
-    trie = Trie(frozen(np.array(levels, np.int64)), _join(words), _join(links), _join(first))
-    return trie, _join(counts)
+    trie = Trie(
+        frozen(np.array(levels, np.int64)),
+        *(_join(parts, threads) for parts in (words, links, first)),
+    )
+    return trie, _join(counts, threads)
 
 
 def _check_size(size: int, what: str, remedy: str) -> None:
@@ -64,19 +68,26 @@ def _check_size(size: int, what: str, remedy: str) -> None:
         raise NgramError(f"a model can hold {MAX_SIZE:,} {what} at most; use {remedy}")
 
 
-def _join(parts: list[Int32s]) -> Int32s:
-    joined = np.concatenate(parts)
+def _join(parts: list[Int32s], threads: int) -> Int32s:
+    joined = np.empty(sum(map(len, parts)), np.int32)
+    places = np.split(joined, list(accumulate(map(len, parts[:-1]))))
+    parallel_do(lambda pair: np.copyto(*pair), zip(places, parts, strict=True), threads)
     parts.clear()  # lets the memory go before the next array is joined
     return frozen(joined)
 
 
-def _unigrams(ids: Int32s, width: int, keys: Int64s) -> _Level:
-    counts = np.zeros(width, np.int32)
-    np.add.at(counts, ids, np.int32(1))
+def _unigrams(ids: Int32s, width: int, keys: Int64s, threads: int) -> _Level:
+    """A counting sort. Each thread fills its own stretch of every bucket."""
+    shares = np.array_split(ids, min(threads, 1 + len(ids) // width))
+    starts = [0, *accumulate(map(len, shares))]
+    tallies = np.zeros((len(shares), width), np.int32)
+    parallel_do(lambda i: tally(frozen(shares[i]), 0, tallies[i]), range(len(shares)), threads)
+    counts = tallies.sum(axis=0, dtype=np.int32)
     buckets = np.cumsum(counts, dtype=np.int32) - counts
-    filled = buckets.copy()
-    for part in chunks(slice(0, len(ids))):
-        _distribute(ids[part], part.start, filled, keys)
+    filled = buckets + np.cumsum(tallies, axis=0, dtype=np.int32) - tallies
+    parallel_do(
+        lambda i: _distribute(shares[i], starts[i], filled[i], keys), range(len(shares)), threads
+    )
     return _Level(np.arange(width, dtype=np.int32), np.zeros(width, np.int32), counts, buckets)
 
 
@@ -86,7 +97,8 @@ def _deepen(level: _Level, keys: Int64s, ngram_at: Int32s, threads: int) -> tupl
     row_starts = np.zeros(len(level.words) + 1, np.int32)
 
     def open_sizes(rows: slice) -> Int32s:
-        return np.where(level.words[rows] == EOS, 0, level.counts[rows])
+        sizes: Int32s = level.counts[rows] * (level.words[rows] != EOS)
+        return sizes
 
     def sort(rows: slice) -> None:
         buckets, sizes = level.buckets[rows], open_sizes(rows)
@@ -110,6 +122,7 @@ def _deepen(level: _Level, keys: Int64s, ngram_at: Int32s, threads: int) -> tupl
 @lean_kernel
 def _distribute(ids: Int32s, offset: int, filled: Int32s, keys: Int64s) -> None:
     for i in range(len(ids)):
+        prefetch(keys, filled[ids[min(i + _AHEAD, len(ids) - 1)]])
         keys[filled[ids[i]]] = offset + i
         filled[ids[i]] += 1
 
@@ -119,6 +132,7 @@ def _key_by_suffix(keys: Int64s, ngram_at: Int32s) -> None:
     """Finished buckets get keys too, which nothing reads: a plain loop is faster than skipping."""
     last = len(ngram_at) - 1
     for i in range(len(keys)):
+        prefetch(ngram_at, keys[min(i + _AHEAD, len(keys) - 1)] & LOW_HALF)
         position = keys[i] & LOW_HALF
         keys[i] = np.int64(ngram_at[min(position + 1, last)]) << 32 | position
 

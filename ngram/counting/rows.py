@@ -1,12 +1,13 @@
-"""Sorting many rows of one array, each by itself."""
+"""Sorting and tallying, as counting and smoothing need them."""
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
-from ngram.jit import lean_kernel
+from ngram.jit import lean_kernel, prefetch
 
 # Above this length NumPy's vectorised sort repays the cost of calling it.
 _SHORT = 48
+_AHEAD = 48
 LOW_HALF = 0xFFFFFFFF
 
 
@@ -16,6 +17,14 @@ def sort_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
     long = np.flatnonzero(sizes > _SHORT)
     for start, size in zip(starts[long].tolist(), sizes[long].tolist(), strict=True):
         keys[start : start + size].sort()
+
+
+@lean_kernel
+def tally(values: Int32s, offset: int, tallies: Int32s) -> None:
+    """Add one to tallies[value - offset] for each value, without bincount's wider copies."""
+    for i in range(len(values)):
+        prefetch(tallies, values[min(i + _AHEAD, len(values) - 1)] - offset)
+        tallies[values[i] - offset] += 1
 
 
 @lean_kernel

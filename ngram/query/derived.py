@@ -9,6 +9,7 @@ from ngram.jit import lean_kernel
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.ranking import rank
 from ngram.query.steps import Steps, Style, cut_steps, tempered_steps
+from ngram.text.detokenizer import Typesetter
 
 _Table = TypeVar("_Table")
 
@@ -39,6 +40,12 @@ class Derived:
             return steps
 
         return self._remember(("running", style.smoothed), style, build)
+
+    def typesetter(self) -> Typesetter:
+        model = self.model
+        return self._remember(
+            "typesetter", None, lambda: Typesetter(model.tokenizer, model.vocabulary)
+        )
 
     def _new_steps(self, style: Style) -> Steps:
         steps = tempered_steps(self.model, style.smoothed, style.temperature)

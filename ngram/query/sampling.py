@@ -4,11 +4,13 @@ Plain walks are tried first, and those that break a condition are thrown away. I
 through, a backward pass guides the rest. Both give the exact conditional distribution.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from ngram.arrays import Int32s, Int64s
 from ngram.errors import NgramError
 from ngram.query.backward import GuidedWalker, table_shape
 from ngram.query.conditions import MAX_TOKENS, Conditions, compile_rules
@@ -24,6 +26,8 @@ MAX_TRIES = 10_000
 _PATIENCE = 20 * MAX_TOKENS
 # A backward pass costs about as much as this many plain steps an entry and a state of the rules.
 _STEPS_AN_ENTRY = 3
+# Words in a round of walks that repay a pass over the vocabulary.
+_WORTH_TYPESETTING = 10_000
 
 
 def sample(
@@ -44,19 +48,19 @@ def sample(
     too_long = copies = 0
     while len(texts) < n:
         words, offsets, _ = source.walks(max(n - len(texts), too_long + copies))
-        spelled = model.vocabulary.spell(words)
-        for start, stop in pairwise(offsets.tolist()):
-            if len(texts) == n:
-                break
-            tokens = prompt.tokens + spelled[start:stop]
-            text = prompt.write(tokens)
+        spans = pairwise(offsets.tolist())
+        for text, (start, stop) in zip(
+            _written(derived, prompt, words, offsets), spans, strict=True
+        ):
             if max_chars is not None and len(text) > max_chars:
                 too_long += 1
-            elif novel and model.is_copy(tokens):
+            elif novel and model.is_copy(prompt.tokens + model.vocabulary.spell(words[start:stop])):
                 copies += 1
             else:
                 texts.append(text)
                 too_long = copies = 0
+                if len(texts) == n:
+                    break
         if len(texts) < n and too_long + copies >= MAX_TRIES:
             raise NgramError(
                 f"max_chars of {max_chars} was not met in {MAX_TRIES:,} tries; raise it, or set "
@@ -66,6 +70,14 @@ def sample(
                 "train at a lower order or on more text, or use smoothed=True"
             )
     return texts
+
+
+def _written(derived: Derived, prompt: Prompt, words: Int32s, offsets: Int64s) -> Iterable[str]:
+    if len(words) >= _WORTH_TYPESETTING and not prompt.tokens:
+        return derived.typesetter().texts(words, offsets)
+    spelled = derived.model.vocabulary.spell(words)
+    spans = pairwise(offsets.tolist())
+    return (prompt.write(prompt.tokens + spelled[start:stop]) for start, stop in spans)
 
 
 class _Source:

@@ -9,6 +9,7 @@ The recursion ends in the uniform distribution over every word but <s>.
 import numpy as np
 
 from ngram.arrays import Float32s, Float64s, Int32s, Int64s, frozen
+from ngram.counting.rows import tally
 from ngram.counting.trie import ROOT, Trie
 from ngram.jit import lean_kernel, prefetch
 from ngram.parallel import chunks, parallel_do, parallel_map, row_chunks
@@ -56,8 +57,7 @@ def _adjusted_counts(trie: Trie, counts: Int32s, k: int) -> Int32s:
     if k == trie.order:
         return counts[level]
     adjusted = np.zeros(level.stop - level.start, np.int32)
-    for longer in chunks(trie.level(k + 1)):
-        _tally(trie.links[longer], level.start, adjusted)
+    tally(trie.links[trie.level(k + 1)], level.start, adjusted)
     opening = list(trie.sentence_openings())[k - 1]
     adjusted[opening.start - level.start : opening.stop - level.start] = counts[opening]
     return frozen(adjusted)
@@ -72,12 +72,6 @@ def _estimate_discounts(adjusted: Int32s) -> Discounts:
     one, two, more = (float(c - (c + 1) * y * n[c + 1] / n[c]) for c in (1, 2, 3))
     # A discount of zero or less would leave nothing for the words not seen in a context.
     return Discounts(one, two, more, True) if min(one, two, more) > 1e-9 else FIXED_DISCOUNTS
-
-
-@lean_kernel
-def _tally(links: Int32s, offset: int, tallies: Int32s) -> None:
-    for link in links:
-        tallies[link - offset] += 1
 
 
 @lean_kernel

@@ -6,11 +6,15 @@ and deleting the signed ones is then a few passes over a string, with no Python 
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 
+import numpy as np
 import regex
 
+from ngram.arrays import Int32s, Int64s
 from ngram.text.quotes import CLOSER, MARKS, SENTENCE_ENDS, Side, match_marks
 from ngram.text.tokenizer import NEWLINE, Tokenizer
+from ngram.text.vocabulary import EOS, Vocabulary
 from ngram.text.words import UNSPACED, word_spans
 
 # No space on this side; none if the neighbour has the same sign, for two kinds of token. All three
@@ -27,6 +31,8 @@ _SIGNS = [
     ]
 ]
 _WIDE_MARKS = frozenset("「」『』（）《》【】")
+_DASHES = ("--", "—")
+_SEPARATOR = "\r"
 _STRAY = (Side.UNOPENED, Side.UNCLOSED)
 
 # The Treebank rules respell quotes and cut these words in two.
@@ -60,6 +66,36 @@ def detokenize(
     return _joined(tokenizer, forms)
 
 
+class Typesetter:
+    """Writes many sentences in one go, handing only the awkward ones to `detokenize`."""
+
+    def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
+        self._tokenizer, self._vocabulary = tokenizer, vocabulary
+        forms = vocabulary if tokenizer.name == "whitespace" else map(_signed, vocabulary)
+        self._forms = np.fromiter(forms, object)
+        self._is_awkward = np.fromiter(map(self._needs_care, vocabulary), np.bool_)
+        self._forms[self._is_awkward] = ""
+        self._forms[EOS] = _SEPARATOR
+
+    def texts(self, words: Int32s, offsets: Int64s) -> list[str]:
+        forms = self._forms.take(np.insert(words, offsets[1:], EOS)).tolist()
+        texts = list(map(str.strip, _joined(self._tokenizer, forms).split(_SEPARATOR), repeat(" ")))
+        awkward = offsets.searchsorted(np.flatnonzero(self._is_awkward[words]), side="right") - 1
+        for i in set(awkward.tolist()):
+            tokens = self._vocabulary.spell(words[offsets[i] : offsets[i + 1]])
+            texts[i] = detokenize(self._tokenizer, tokens)
+        return texts[:-1]
+
+    def _needs_care(self, token: str) -> bool:
+        if self._tokenizer.name == "words" and (token in MARKS or token in _DASHES):
+            return True
+        return (
+            self._tokenizer.name not in ("words", "whitespace")
+            or " " in token
+            or _SEPARATOR in token
+        )
+
+
 def joins_previous(token: str) -> bool:
     """Whether no space is typed before the token."""
     return _signed(token).startswith(_TIGHT)
@@ -86,7 +122,7 @@ def _signed(token: str) -> str:
 
 def _signed_forms(tokens: Sequence[str], given: int, treebank: bool) -> list[str]:
     forms = list(map(_signed, tokens))
-    if len(tokens) > max(2, given) and tokens[-1] in ("--", "—"):
+    if len(tokens) > max(2, given) and tokens[-1] in _DASHES:
         before = tokens[-3] if tokens[-2] in MARKS else tokens[-2]
         if before in SENTENCE_ENDS:
             forms[-1] = _TIGHT  # the dash led on to a sentence that is not here

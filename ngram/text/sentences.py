@@ -30,6 +30,7 @@ _BREAK = regex.compile(
 _FINISHED = regex.compile(rf"[.!?…।॥؟۔。！？]{_CLOSERS}$")
 # Characters, from the middle of a text, that its layout is judged by.
 _SAMPLE = 100_000
+_BLOCK = 1 << 18
 # Characters, from the end of a text being typed, that hold the longest context of any model.
 _RECENT = 2_000
 
@@ -47,7 +48,16 @@ def _trimmed(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return _trimmed(text.split("\n"))
+    return _trimmed(chain.from_iterable(block.split("\n") for block in _blocks(text)))
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Cut at line ends, so that a large text's lines are never all held at once."""
+    start = 0
+    while (stop := text.find("\n", start + _BLOCK)) >= 0:
+        yield text[start:stop]
+        start = stop + 1
+    yield text[start:]
 
 
 def _paragraphs(text: str) -> Iterator[str]:

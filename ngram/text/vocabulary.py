@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.arrays import Flags, Int32s, Int64s, frozen
 from ngram.errors import NgramError
@@ -65,6 +66,10 @@ class Vocabulary(Sequence[str]):
         return frozen(np.fromiter(map(is_punctuation, self._words), np.bool_, len(self)))
 
     @cached_property
+    def _array(self) -> NDArray[np.object_]:
+        return np.fromiter(self._words, object)
+
+    @cached_property
     def alphabet(self) -> Alphabet:
         return Alphabet(self._words)
 
@@ -74,7 +79,8 @@ class Vocabulary(Sequence[str]):
         raise NgramError(f"{word!r} is not in the vocabulary; test with `in` first")
 
     def spell(self, ids: Int32s) -> list[str]:
-        return list(map(self._words.__getitem__, ids.tolist()))
+        spelled: list[str] = self._array.take(ids).tolist()
+        return spelled
 
     def spell_rows(self, ids: Int32s) -> list[tuple[str, ...]]:
         columns = [self.spell(column) for column in ids.T]

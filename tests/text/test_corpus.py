@@ -31,7 +31,7 @@ def test_sentences_end_where_a_reader_would_stop(sentences):
         ("stanzas", ["One. Two\nand three.", "Title", "Four."]),
     ],
 )
-def test_each_split(tmp_path, split, expected):
+def test_each_split(tmp_path, split, expected, small_chunks):
     (tmp_path / "a").write_text("One. Two\n  and three.\n \t\nTitle\n\n\nFour.")
     corpus = ngram.read(tmp_path / "a", split=split)
     assert list(corpus) == list(corpus) == expected

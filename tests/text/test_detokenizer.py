@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
-from ngram.text.detokenizer import detokenize
+from ngram.text.detokenizer import Typesetter, detokenize
 from ngram.text.tokenizer import Tokenizer
+from ngram.text.vocabulary import MARKERS, Vocabulary
 
 WORDS = Tokenizer()
 ENGLISH = [
@@ -71,3 +73,21 @@ def test_characters_lose_their_strays_but_not_their_apostrophes():
 def test_a_prompt_is_kept(prompt, added, text):
     given = WORDS.tokens(prompt)
     assert detokenize(WORDS, given + added.split(), len(given), prompt) == text
+
+
+@pytest.mark.parametrize("name", ["words", "whitespace", "chars", "nltk"])
+@pytest.mark.parametrize("newlines", [False, True])
+def test_writing_in_bulk_equals_writing_each_sentence(name, newlines):
+    words = [
+        *["a", "b", ",", ".", "$", "(", ")", '"', "--", "我", "😀", "n't", "can", "not"],
+        " ",
+        "x\ry",
+        *"\n" * newlines,
+    ]
+    tokenizer, vocabulary = Tokenizer(name, newlines=newlines), Vocabulary([*MARKERS, *words])
+    rng = np.random.default_rng(0)
+    offsets = np.append(0, rng.integers(5, size=3_000).cumsum())
+    ids = rng.integers(3, len(vocabulary), offsets[-1], np.int32)
+    sentences = np.split(ids, offsets[1:-1])
+    expected = [detokenize(tokenizer, vocabulary.spell(sentence)) for sentence in sentences]
+    assert Typesetter(tokenizer, vocabulary).texts(ids, offsets) == expected

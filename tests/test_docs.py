@@ -1,0 +1,61 @@
+"""The examples in the README and the manual run, and print what they show."""
+
+import doctest
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import ngram
+from ngram.cli.main import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "corpora", tmp_path / "corpora")
+    shutil.copy(ngram.example("harbour.txt"), tmp_path / "book.txt")
+    monkeypatch.chdir(tmp_path)
+
+
+@pages_with("python")
+def test_python_examples(page):
+    examples = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks(page, "python")), {}, page.name, None, 0
+    )
+    result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+    assert result.attempted
+    assert not result.failed
+
+
+@pages_with("console")
+def test_console_examples(page):
+    for example in "".join(blocks(page, "console")).split("$ ngram ")[1:]:
+        command, _, shown = example.partition("\n")
+        result = CliRunner().invoke(main, shlex.split(command))
+        assert result.exit_code == 0, result.output
+        printed = re.sub(r"Compiling .*\n", "", result.output)
+        assert not shown.strip() or printed.split() == shown.split()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 
 Problem = tuple[Any, Any]  # what is given, and the right answer
+Solvers = dict[str, Callable[[Any], Any]]
 RNG = np.random.default_rng(0)
 
 
@@ -104,7 +105,9 @@ def quantecon_stationary(matrix: Any) -> Any:
 def deeptime_stationary(matrix: Any) -> Any:
     from deeptime.markov.tools.analysis import stationary_distribution
 
-    return stationary_distribution(sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix)
+    return stationary_distribution(
+        matrix if isinstance(matrix, np.ndarray) else sparse.csr_matrix(matrix)
+    )
 
 
 def our_passage(matrix: Any) -> Any:
@@ -139,16 +142,16 @@ def deeptime_fit(walk: Any) -> Any:
     return counts[walk[0], walk[1]] / counts[[walk[0]]].sum()
 
 
-STATIONARY = {
+STATIONARY: Solvers = {
     "ngram": our_stationary,
     "QuantEcon": quantecon_stationary,
     "deeptime": deeptime_stationary,
 }
-PASSAGE = {"ngram": our_passage, "deeptime": deeptime_passage}
-FIT = {"ngram": our_fit, "QuantEcon": quantecon_fit, "deeptime": deeptime_fit}
+PASSAGE: Solvers = {"ngram": our_passage, "deeptime": deeptime_passage}
+FIT: Solvers = {"ngram": our_fit, "QuantEcon": quantecon_fit, "deeptime": deeptime_fit}
 
 # The maker of each problem, its size, a size to warm up with, and who solves it.
-CASES: dict[str, tuple[Callable[[int], Problem], int, int, dict[str, Callable[[Any], Any]]]] = {
+CASES: dict[str, tuple[Callable[[int], Problem], int, int, Solvers]] = {
     "dense": (dense, 2_000, 100, STATIONARY),
     "weak-link": (weak_link, 2_000, 100, STATIONARY),
     "valley": (valley, 2_000, 100, STATIONARY),

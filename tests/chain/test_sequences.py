@@ -114,6 +114,11 @@ def test_states_that_sound_like_column_names(read):
     assert read("day,night,page\nnight,day\n") == [["day", "night", "page"], ["night", "day"]]
 
 
+@pytest.mark.parametrize("stray", ["\t", ";", "|"])
+def test_a_stray_separator_stays_in_its_state(read, stray):
+    assert read(f"a,b,a,b\nb,x{stray}y,a\na,b\n")[1] == ["b", f"x{stray}y", "a"]
+
+
 def test_a_very_long_line(read):
     assert read("a b " * 100_000) == read("a,b," * 100_000) == [["a", "b"] * 100_000]
 

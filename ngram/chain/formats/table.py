@@ -75,22 +75,22 @@ def first_lines(text: str) -> list[str]:
 
 
 def find_separator(sample: list[str]) -> str:
-    """Return the separator that gives the most rows of one width; failing all, the space."""
+    """Of the separators in many lines, return the one that gives most rows of one width."""
 
-    def agreement(separator: str) -> int:
+    def widths(separator: str) -> Counter[int]:
         try:
-            widths = [
-                len(row) for row in csv.reader(sample, delimiter=separator, skipinitialspace=True)
-            ]
+            rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
         except csv.Error:
-            return 0
-        split = Counter(width for width in widths if width > 1)
+            return Counter()
+        split = Counter(len(row) for row in rows if len(row) > 1)
         # Sentences have a comma here and there, but a line of a single word is no evidence.
         spaced = sum(separator not in line and " " in line.strip() for line in sample)
-        return max(split.values()) if 2 * split.total() > spaced else 0
+        return split if 2 * split.total() > spaced else Counter()
 
-    best = max(SEPARATORS, key=agreement)
-    return best if agreement(best) else " "
+    found = {separator: widths(separator) for separator in SEPARATORS}
+    most = max(split.total() for split in found.values())
+    common = [separator for separator, split in found.items() if 2 * split.total() > most]
+    return max(common, key=lambda separator: max(found[separator].values()), default=" ")
 
 
 def unpadded(cells: list[str]) -> list[str]:

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.arrays import Flags, Float64s, Int32s, Int64s
 
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
-Mask = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
 
 # The most probabilities that an answer may spell out: 400 MB as floats.
@@ -44,7 +43,7 @@ def normalised(matrix: Sparse) -> Sparse:
     return with_values(matrix, matrix.data / np.repeat(row_sums(matrix), np.diff(matrix.indptr)))
 
 
-def without_rows(matrix: Sparse, rows: Mask) -> Sparse:
+def without_rows(matrix: Sparse, rows: Flags) -> Sparse:
     return with_values(matrix, np.where(rows[entry_rows(matrix)], 0.0, matrix.data))
 
 
@@ -52,7 +51,7 @@ def without_diagonal(matrix: Sparse) -> Sparse:
     return with_values(matrix, np.where(entry_rows(matrix) == matrix.indices, 0.0, matrix.data))
 
 
-def among(matrix: Sparse, kept: Mask) -> Sparse:
+def among(matrix: Sparse, kept: Flags) -> Sparse:
     """Return the rows and columns that are kept."""
     return matrix if kept.all() else matrix[np.flatnonzero(kept)][:, np.flatnonzero(kept)]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ngram.arrays import Float64s
-from ngram.chain.arrays import Mask, Sparse, entry_rows, from_entries, normalised, row_sums
+from ngram.arrays import Flags, Float64s
+from ngram.chain.arrays import Sparse, entry_rows, from_entries, normalised, row_sums
 from ngram.chain.states import Start, State, States, listed
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
@@ -136,7 +136,7 @@ def _check_values(states: States, rows: Any, columns: Any, values: Float64s) -> 
         )
 
 
-def _check_sums(states: States, weights: Sparse, checked: Mask) -> None:
+def _check_sums(states: States, weights: Sparse, checked: Flags) -> None:
     sums = row_sums(weights)
     wrong = np.flatnonzero(checked & (np.abs(sums - 1) > _SLACK))
     if not len(wrong):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ngram.arrays import Float64s
+from ngram.arrays import Flags, Float64s
 from ngram.chain import building, evolution, fitting, formats, longrun, reaching
-from ngram.chain.arrays import MAX_ENTRIES, Mask, Sparse, entry_rows, row_sums
+from ngram.chain.arrays import MAX_ENTRIES, Sparse, entry_rows, row_sums
 from ngram.chain.paths import likeliest_paths
 from ngram.chain.states import Amounts, Start, State, States, StateValues, Targets, listed
 from ngram.chain.structure import Structure
@@ -419,5 +419,5 @@ class Chain:
     def _values(self, vector: Float64s) -> StateValues:
         return StateValues(self._states, vector)
 
-    def _where(self, nodes: Mask) -> list[State]:
+    def _where(self, nodes: Flags) -> list[State]:
         return self._states.pick(np.flatnonzero(nodes[: len(self._states)]))

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from ngram.arrays import Float64s
-from ngram.chain.arrays import Mask, normalised
+from ngram.arrays import Flags, Float64s
+from ngram.chain.arrays import normalised
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
 
@@ -44,11 +44,11 @@ def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s
     return next(islice(history(transitions, amounts), steps, None))
 
 
-def hit_within(transitions: Transitions, start: Float64s, targets: Mask, steps: int) -> float:
+def hit_within(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> float:
     return min(1.0, float(advance(transitions.ending_at(targets), start, steps)[targets].sum()))
 
 
-def avoid(transitions: Transitions, start: Float64s, targets: Mask, steps: int) -> float:
+def avoid(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> float:
     """Add up what stayed out, since 1 - hit would lose a small answer."""
     if not steps:
         return 1.0

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.chain.arrays import (
     Indices,
-    Mask,
     Sparse,
     entry_rows,
     from_entries,
@@ -158,7 +157,7 @@ def _all_windows(coded: Coded, order: int, has_end: bool) -> tuple[list[State], 
     return [run for run, kept in runs if kept], (np.cumsum(valid) - 1)[numbers]
 
 
-def _valid_windows(base: int, length: int, has_end: bool) -> Mask:
+def _valid_windows(base: int, length: int, has_end: bool) -> Flags:
     """Mark, among all runs of symbols, those in which nothing follows the end but the end."""
     follows = np.ones((base, base), np.bool_)
     follows[-1, :-1] = not has_end

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from ngram.arrays import Float64s
-from ngram.chain.arrays import MAX_ENTRIES, Mask, among, entry_rows, from_entries, without_rows
+from ngram.arrays import Flags, Float64s
+from ngram.chain.arrays import MAX_ENTRIES, among, entry_rows, from_entries, without_rows
 from ngram.chain.solve import Passing, balance
 from ngram.chain.structure import Structure, reachable
 from ngram.chain.transitions import Transitions
@@ -13,7 +13,7 @@ from ngram.errors import NgramError
 _USE_AVERAGE = "For the long-run share of time ask for limit(average=True), or pass --average"
 
 
-def shares(transitions: Transitions, structure: Structure, recurrent: Mask) -> Float64s:
+def shares(transitions: Transitions, structure: Structure, recurrent: Flags) -> Float64s:
     """Return each state's stationary probability within its class, for some closed classes."""
     result = np.zeros(len(recurrent))
     if recurrent.any():
@@ -41,7 +41,7 @@ def limit(transitions: Transitions, start: Float64s, *, average: bool) -> Float6
 
 
 def _check_phases(
-    held: Transitions, structure: Structure, start: Float64s, reached: Mask, period: int
+    held: Transitions, structure: Structure, start: Float64s, reached: Flags, period: int
 ) -> None:
     """A class with a period settles only if it is entered equally in each phase of its cycle."""
     cyclic = reached & structure.recurrent & (structure.periods[structure.classes] == period)

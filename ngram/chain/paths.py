@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.arrays import Float64s
-from ngram.chain.arrays import Indices, Mask, entry_rows
+from ngram.arrays import Flags, Float64s
+from ngram.chain.arrays import Indices, entry_rows
 from ngram.chain.transitions import Transitions
 
 
@@ -31,7 +31,7 @@ class _Branch(NamedTuple):
     tail: list[int] | None
 
 
-def likeliest_paths(transitions: Transitions, start: int, targets: Mask) -> Iterator[list[int]]:
+def likeliest_paths(transitions: Transitions, start: int, targets: Flags) -> Iterator[list[int]]:
     """Yield the paths that repeat no state and end at their first target, likeliest first."""
     if targets[start]:
         yield [start]
@@ -64,7 +64,7 @@ def likeliest_paths(transitions: Transitions, start: int, targets: Mask) -> Iter
 
 
 class _Search:
-    def __init__(self, transitions: Transitions, targets: Mask) -> None:
+    def __init__(self, transitions: Transitions, targets: Flags) -> None:
         self._listed, self._floor = transitions.over_floor()
         self._targets = np.flatnonzero(targets)
         self._size = size = transitions.size
@@ -87,7 +87,7 @@ class _Search:
         return cost, tail
 
     def best_step(
-        self, state: int, used: Mask, barred: tuple[int, ...], tree: _Tree
+        self, state: int, used: Flags, barred: tuple[int, ...], tree: _Tree
     ) -> tuple[float, int]:
         row = slice(*self._listed.indptr[state : state + 2])
         options, chances = self._listed.indices[row], self._listed.data[row]
@@ -101,7 +101,7 @@ class _Search:
         return (costs.min(), int(options[costs.argmin()])) if len(costs) else (np.inf, -1)
 
     def _follow(
-        self, state: int, used: Mask, barred: tuple[int, ...], tree: _Tree
+        self, state: int, used: Flags, barred: tuple[int, ...], tree: _Tree
     ) -> tuple[float, list[int]]:
         cost, node = self.best_step(state, used, barred, tree)
         tail = []
@@ -111,7 +111,7 @@ class _Search:
             node = int(tree.onward[node])
         return cost, tail
 
-    def _grow(self, used: Mask) -> _Tree:
+    def _grow(self, used: Flags) -> _Tree:
         from scipy.sparse.csgraph import dijkstra
 
         kept = ~np.append(used, False)[self._sources]

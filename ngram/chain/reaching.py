@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Float64s
-from ngram.chain.arrays import Mask, transposed
+from ngram.arrays import Flags, Float64s
+from ngram.chain.arrays import transposed
 from ngram.chain.solve import Passing
 from ngram.chain.structure import Structure, reachable
 from ngram.chain.transitions import Transitions
@@ -15,7 +15,7 @@ from ngram.errors import NgramError
 class Reaching:
     """The answers about one set of targets, from every state at once."""
 
-    def __init__(self, transitions: Transitions, targets: Mask) -> None:
+    def __init__(self, transitions: Transitions, targets: Flags) -> None:
         self.targets = targets
         self._transitions = transitions
         self._graph = transitions.ending_at(targets).graph
@@ -38,7 +38,7 @@ class Reaching:
         times = Passing(self._graph, self._certain & ~self._goal).totals(a_step)
         return np.where(self._certain, times, np.inf)[: self._transitions.size]
 
-    def removal_effects(self, start: Float64s, asked: Mask) -> Float64s:
+    def removal_effects(self, start: Float64s, asked: Flags) -> Float64s:
         """Return the share of the chance of arriving that is lost if a walk ends at a state.
 
         It is P(visit the state) P(arrive from it) / P(arrive), so nothing is subtracted.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ngram.arrays import Float64s, Int64s, frozen
-from ngram.chain.arrays import Indices, Mask
+from ngram.arrays import Flags, Float64s, Int64s, frozen
+from ngram.chain.arrays import Indices
 from ngram.errors import NgramError
 
 State = Hashable
@@ -69,7 +69,7 @@ class States:
             raise NgramError(f"the path is too short; give at least {self.order} state(s)")
         return np.array(found, np.int64)
 
-    def mask(self, targets: Any) -> Mask:
+    def mask(self, targets: Any) -> Flags:
         """Mark one state or several. At a higher order a symbol marks the states it ends."""
         marked = np.zeros(len(self), np.bool_)
         for target in [targets] if self._is_one(targets) else targets:

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s
-from ngram.chain.arrays import Indices, Mask, Sparse, entry_rows, pattern
+from ngram.arrays import Flags, Int32s, Int64s
+from ngram.chain.arrays import Indices, Sparse, entry_rows, pattern
 from ngram.chain.transitions import Transitions
 from ngram.jit import kernel
 
@@ -24,11 +24,11 @@ class Structure:
         self.firsts: Indices = np.sort(firsts)
         self.classes: Indices = np.searchsorted(self.firsts, firsts)[found]
         # A terminal state is not closed: a walk visits it once and is over.
-        self.closed: Mask = np.diff(graph.indptr)[self.firsts] > 0
+        self.closed: Flags = np.diff(graph.indptr)[self.firsts] > 0
         if count > 1:
             sources = self.classes[entry_rows(graph)]
             self.closed[sources[sources != self.classes[graph.indices]]] = False
-        self.recurrent: Mask = self.closed[self.classes]
+        self.recurrent: Flags = self.closed[self.classes]
 
     def members(self) -> list[Indices]:
         """Return the states of each class."""
@@ -55,13 +55,13 @@ class Structure:
         return periods
 
 
-def distances(graph: Sparse, sources: Mask, most: int) -> Int64s:
+def distances(graph: Sparse, sources: Flags, most: int) -> Int64s:
     """Return the fewest steps from any source to each node, or -1 if more than `most`."""
     groups = np.zeros(len(sources), np.int64)
     return _search(*pattern(graph), np.flatnonzero(sources), groups, most)
 
 
-def reachable(graph: Sparse, sources: Mask) -> Mask:
+def reachable(graph: Sparse, sources: Flags) -> Flags:
     return distances(graph, sources, len(sources)) >= 0
 
 

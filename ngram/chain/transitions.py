@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ngram.arrays import Float64s
+from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import (
     MAX_ENTRIES,
     Indices,
-    Mask,
     Sparse,
     entry_rows,
     from_entries,
@@ -52,7 +51,7 @@ class Transitions:
         return self.spread.shape[0]
 
     @cached_property
-    def terminal(self) -> Mask:
+    def terminal(self) -> Flags:
         return np.asarray(np.diff(self.direct.indptr) + np.diff(self.into.indptr) == 0)
 
     @cached_property
@@ -71,7 +70,7 @@ class Transitions:
         """Extend a vector over states with zeros for the relays."""
         return np.append(vector, np.zeros(self.relays))
 
-    def nodes(self, states: Mask) -> Mask:
+    def nodes(self, states: Flags) -> Flags:
         return np.append(states, np.zeros(self.relays, np.bool_))
 
     def at(self, sources: Indices, targets: Indices) -> Float64s:
@@ -102,7 +101,7 @@ class Transitions:
             self.direct[states][:, states], self.into[states], self.spread[:, states]
         )
 
-    def ending_at(self, states: Mask) -> "Transitions":
+    def ending_at(self, states: Flags) -> "Transitions":
         """Make the states terminal."""
         direct, into = without_rows(self.direct, states), without_rows(self.into, states)
         return Transitions(direct, into, self.spread)

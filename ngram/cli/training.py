@@ -55,6 +55,9 @@ def train(
 ) -> None:
     """Train a model on text files, folders, or - for standard input."""
     started = time.perf_counter()
+    from ngram.formats.model_file import check_model_name
+
+    check_model_name(output)
     corpus = ngram.read(*options.files_or_pipe(files), split=split, encoding=encoding)
     check_output(output, [*corpus.files, *filter(None, [vocabulary])])
     listed = None if vocabulary is None else _listed_words(vocabulary, encoding)

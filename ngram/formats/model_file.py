@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,13 @@ FORMAT = "ngram-model"
 VERSION = 1
 
 
+def check_model_name(path: StrPath) -> None:
+    if ".arpa" in map(str.lower, Path(path).suffixes[-2:]):
+        raise NgramError(f"ngram does not write ARPA, which {path} would seem to be; use .ngram")
+
+
 def write_model(path: StrPath, model: Contents) -> None:
+    check_model_name(path)
     settings = {
         "tokenizer": asdict(model.tokenizer),
         "smoothing": asdict(model.smoothing),

@@ -9,8 +9,8 @@ import numpy as np
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.counting.trie import Trie
-from ngram.errors import NgramError
 from ngram.jit import inlined, lean_kernel, prefetch
+from ngram.parallel import chunks
 from ngram.query.automaton import state_after
 from ngram.query.chance import uniform
 from ngram.query.conditions import FAILED, MAX_TOKENS, Rules
@@ -20,10 +20,17 @@ from ngram.text.vocabulary import EOS
 
 MAX_TABLE_BYTES = 2 << 30
 _MAX_SWEEPS = 20_000
-_SETTLED = 1e-9
-_STEADY = 0.01
+# Entries times rule states that settling may read, if that allows at least _FEW_SWEEPS.
+_MAX_WORK, _FEW_SWEEPS = 1_000_000_000, 400
+_SETTLED = 1e-8
+# Layers kept to extrapolate from, and the sweeps between them.
+_REMEMBERED, _STRIDE = 10, 6
 _AHEAD = 24
 _WALKS_A_ROUND = 64
+
+
+class Unsettled(Exception):
+    """Walks run too long for the chances at unbounded length to be worked out."""
 
 
 def table_shape(trie: Trie, rules: Rules) -> tuple[int, int, int] | None:
@@ -71,10 +78,8 @@ class GuidedWalker:
     def walks(self, wanted: int) -> Walks:
         rules = self._chain[2]
         streams = self._rng.integers(1 << 63, size=min(wanted, _WALKS_A_ROUND))
-        words, offsets = (
-            np.empty(ROUND + rules.most, np.int32),
-            np.zeros(len(streams) + 1, np.int64),
-        )
+        words = np.empty(ROUND + rules.most, np.int32)
+        offsets = np.zeros(len(streams) + 1, np.int64)
         scratch = np.zeros((2, len(rules.kinds)), np.int64), np.empty(len(rules.kinds))
         kept, spent = _walk(
             *self._chain, self._chances, self._start, streams, *scratch, words, offsets
@@ -83,24 +88,35 @@ class GuidedWalker:
 
     def _settle(self, chances: Float64s) -> None:
         """Sweep up from zero to the fixed point. Sums of positive terms keep tiny chances right."""
-        previous = np.empty_like(chances)
-        gains = rates = np.zeros(chances.shape[1])
-        for _ in range(_MAX_SWEEPS):
-            previous[:] = chances
-            # Sweeping in place takes half the sweeps, but backing off subtracts, and needs the
-            # layer that it reads to hold still.
-            later = previous if self._smoothed else chances
+        # Sweeping in place takes half the sweeps, but backing off subtracts, and needs the layer
+        # that it reads to hold still.
+        later = chances.copy() if self._smoothed else chances
+        spare = (MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
+        history = np.empty((min(_REMEMBERED, spare), chances.size))
+        affordable = _MAX_WORK // (len(self._chain[0].words) * chances.shape[1])
+        for sweep in range(min(max(affordable, _FEW_SWEEPS), _MAX_SWEEPS)):
+            if self._smoothed:
+                later[:] = chances
             if _sweep(*self._chain, self._states, True, later, chances) < _SETTLED:
                 return
-            # The gains soon shrink by a steady rate. Then the rest of their series can be added.
-            last_gains, last_rates = gains, rates
-            gains = np.einsum("ij->j", np.subtract(chances, previous, out=previous))
-            rates = np.divide(gains, last_gains, out=np.zeros_like(gains), where=last_gains != 0)
-            if (steady := (rates > 0) & (abs(rates - last_rates) < _STEADY * (1 - rates))).any():
-                previous *= np.divide(rates, 1 - rates, out=np.zeros_like(rates), where=steady)
-                np.maximum(chances + previous, chances / 2, out=chances)
-                gains = np.zeros_like(gains)
-        raise NgramError("this model's sentences run too long to condition on; give max_words")
+            if sweep % _STRIDE == 0:
+                history[place := sweep // _STRIDE % len(history)] = chances.ravel()
+                if place == len(history) - 1 >= 2:
+                    _extrapolate(history, chances.ravel())
+        raise Unsettled
+
+
+def _extrapolate(history: Float64s, latest: Float64s) -> None:
+    """Jump to the mix of past sweeps whose changes cancel best (reduced rank extrapolation).
+
+    Plain sweeps creep where walks can circle for long, as they do at a low temperature.
+    """
+    gram = np.zeros((len(history) - 1,) * 2)
+    for part in chunks(slice(0, len(latest))):
+        changes = np.diff(history[:, part], axis=0) / (history[:, part].max(axis=0) + 1e-300)
+        gram += changes @ changes.T
+    weights = np.linalg.solve(gram + 1e-13 * np.diag(gram.diagonal() + 1e-200), np.ones(len(gram)))
+    np.clip(weights / weights.sum() @ history[1:], latest / 2, 1, out=latest)
 
 
 @inlined

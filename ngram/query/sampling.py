@@ -5,6 +5,7 @@ through, a backward pass guides the rest. Both give the exact conditional distri
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from ngram.arrays import Int32s, Int64s
 from ngram.errors import NgramError
-from ngram.query.backward import GuidedWalker, table_shape
+from ngram.query.backward import GuidedWalker, Unsettled, table_shape
 from ngram.query.conditions import MAX_TOKENS, Conditions, compile_rules
 from ngram.query.derived import Derived
 from ngram.query.forward import Walker, Walks
@@ -114,7 +115,9 @@ class _Source:
             self._kept += kept
             self._spent += walks.spent - len(walks.words) - kept  # on rejected walks
             if self._spent / (self._kept + 1) * (wanted - kept) > self._budget:
-                self._walker, self._budget = self._guided(), np.inf
+                self._budget = np.inf
+                with suppress(Unsettled):
+                    self._walker = self._guided()
             if kept:
                 return walks
             fruitless += walks.spent
@@ -129,8 +132,9 @@ class _Source:
         conflict = self._conditions
         for name in conflict.given():
             without = replace(conflict, **{name: getattr(Conditions(), name)})
-            if not self._backward_pass(without).can_succeed:
-                conflict = without
+            with suppress(Unsettled):
+                if not self._backward_pass(without).can_succeed:
+                    conflict = without
         names = conflict.given()
         if not names:
             raise self._cannot_end()
@@ -157,7 +161,7 @@ class _Source:
         if isinstance(self._walker, NucleusWalker):
             remedy = "with both smoothed and top_k or top_p it can only be tried for, so drop one"
         else:
-            remedy = "its table would pass the limit of 2 GiB, so loosen it or use a smaller model"
+            remedy = "solving it exactly would pass a limit, so loosen it or give a low max_words"
         return NgramError(f"no sample met {names} in {self._patience:,} steps; {remedy}")
 
     def _cannot_end(self) -> NgramError:

@@ -5,8 +5,8 @@ every likelier one has been. A path's *wording* is its words without the punctua
 that reach one state, only the best of each wording matters, and only the best k + 1 wordings
 (one may be empty), since whatever follows a later one follows those too, and better.
 
-A least length rules out the likely short sentences, which would leave a plain search to try every
-state at every length. There it is an A* search, guided by the cheapest way on from each state.
+A least length rules out the likely short sentences, which can leave a plain search to try every
+state at every length. Then it starts again as A*, guided by the cheapest way on from each state.
 """
 
 import heapq
@@ -36,6 +36,7 @@ _BEFORE_ALL = wide(-(1 << 62))
 _TIE = 1e-10
 # Lengths past the least that the guide looks ahead. Beyond them it assumes that ending is free.
 _HORIZON = 24
+_NO_GUIDE = np.empty((0, 0))
 
 # (rounded cost, -length, parent path, word, place in the ranking, row, cost before the step).
 # On a tie the longer path goes first, so that results come out in column order.
@@ -55,16 +56,19 @@ class Space(NamedTuple):
 
 def best_endings(space: Space, state: int, k: int) -> list[tuple[Int32s, float]]:
     """Return the added words and the log-probability of each ending, best first."""
-    guide, limit = _guide(space), _FIRST_LIMIT
-    while True:  # most searches are small, and should not pay for the room that a large one needs
+    # Most searches are small, and should pay neither for a guide nor for a large one's room.
+    guide, limit = _NO_GUIDE, _FIRST_LIMIT
+    while True:
         ends, parents, words, costs, exhausted = _search(space, guide, state, k, limit)
         if not exhausted:
             break
         if limit >= MAX_PATHS:
             raise NgramError(
                 f"the search passed its limit of {MAX_PATHS:,} partial sentences; "
-                "ask for fewer or shorter completions, or use sample"
+                f"lower k{' or min_words' * (space.least > 0)}, or use sample"
             )
+        if limit == _FIRST_LIMIT:
+            guide = _guide(space)
         limit *= 10
     endings = []
     for end in ends:
@@ -78,15 +82,10 @@ def best_endings(space: Space, state: int, k: int) -> list[tuple[Int32s, float]]
 
 def _guide(space: Space) -> Float64s:
     """For each length and state, a lower bound on the cost of ending from there."""
-    if space.least < 2:
-        return np.empty((0, 0))
     states = len(space.steps.backoffs)
     layers = min(space.least + _HORIZON, space.most + 1) + 1
-    if 8 * states * layers > MAX_TABLE_BYTES:
-        raise NgramError(
-            f"min_words needs a table of over {MAX_TABLE_BYTES >> 30} GiB for this model; "
-            "lower it, or use sample"
-        )
+    if space.least < 2 or 8 * states * layers > MAX_TABLE_BYTES:
+        return _NO_GUIDE
     guide = np.empty((layers, states))
     guide[-1] = 0 if layers - 1 <= space.most else np.inf
     with np.errstate(divide="ignore"):
@@ -176,12 +175,8 @@ def _expand(
     looks = 0
     while cost < np.inf:
         before = wide(space.tables.trie.first[row]) - 1
-        looks += _advance(
-            heap,
-            space,
-            guide,
-            (_BEFORE_ALL, -length, path, _BEFORE_ALL, before, wide(row), cost),
-        )
+        cursor = (_BEFORE_ALL, -length, path, _BEFORE_ALL, before, wide(row), cost)
+        looks += _advance(heap, space, guide, cursor)
         cost -= math.log(space.steps.backoffs[row])
         row = space.tables.trie.links[row]
     return looks

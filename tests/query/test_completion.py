@@ -24,10 +24,15 @@ def best_by_enumeration(oracle, prompt, least, most, smoothed):
     return sorted((math.log(prob) for prob in best.values()), reverse=True)
 
 
+@pytest.fixture(params=[20_000, 2], ids=["plain", "guided"])
+def search(request, monkeypatch):
+    monkeypatch.setattr("ngram.query.search._FIRST_LIMIT", request.param)
+
+
 @pytest.mark.parametrize("smoothed", [False, True])
 @pytest.mark.parametrize("options", [{}, {"epsilon": 0.2}, {"min_count": 8}])
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
-def test_completions_are_the_best_of_an_enumeration(smoothed, options, order):
+def test_completions_are_the_best_of_an_enumeration(search, smoothed, options, order):
     model, oracle = pair(random_corpus(order, "a.b,c", sentences=20, longest=5), order, **options)
     for prompt in [], ["b"], ["z", "a"]:
         everything = oracle.sentences(prompt, 6, smoothed=smoothed)
@@ -48,7 +53,7 @@ def test_completions_are_the_best_of_an_enumeration(smoothed, options, order):
 
 @pytest.mark.parametrize("smoothed", [False, True])
 @pytest.mark.parametrize("seed", range(6))
-def test_with_no_upper_bound_the_search_is_exact_too(smoothed, seed):
+def test_with_no_upper_bound_the_search_is_exact_too(search, smoothed, seed):
     model, oracle = pair(random_corpus(seed, "ab.", sentences=25, longest=4), 2 + seed % 2)
     for least in 0, 4:
         found = model.complete(k=4, min_words=least, smoothed=smoothed)
@@ -96,11 +101,11 @@ def test_a_very_long_sentence_can_be_completed():
 
 
 def test_searches_past_their_limits_are_refused(harbour, monkeypatch):
-    with pytest.raises(ngram.NgramError, match="min_words needs a table"):
+    monkeypatch.setattr("ngram.query.search.MAX_PATHS", 200_000)
+    with pytest.raises(ngram.NgramError, match="lower k or min_words"):
         harbour.complete(min_words=900_000)
-    monkeypatch.setattr("ngram.query.search.MAX_PATHS", 20_000)
-    with pytest.raises(ngram.NgramError, match="fewer"):
-        harbour.complete(k=5_000)
+    with pytest.raises(ngram.NgramError, match="lower k,"):
+        harbour.complete(k=50_000)
 
 
 def test_an_unseen_prompt_has_no_smoothed_completion_under_mle(pets):

@@ -6,6 +6,9 @@ import pytest
 from pytest import approx
 
 import ngram
+from ngram.query.backward import GuidedWalker
+from ngram.query.conditions import Conditions, compile_rules
+from ngram.query.steps import Style
 from tests.oracle import EOS, assert_drawn_from, pair, random_corpus
 
 STYLES = [
@@ -256,3 +259,18 @@ def test_the_chain_of_a_model_gives_its_mean_sentence_length(story, order, min_c
     lengths = np.array([len(text.split()) for text in model.sample(20_000, seed=0)])
     steps = chain.passage(("<s>",)[: order - 1], ["</s>"])
     assert steps - 1 == approx(lengths.mean(), abs=4 * lengths.std() / len(lengths) ** 0.5)
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_the_chances_settle_where_walks_circle_for_long(smoothed):
+    # Plain sweeps would need some 80,000 to settle. The answer is that of a dense linear system.
+    model, oracle = pair([["a"] * 4_000 + ["b"] * 3_000 + ["c"], ["a"] * 4_000], 2)
+    contexts = ["<s>", "a", "b", "c"]
+    steps = [oracle.steps((context,), smoothed=smoothed) for context in contexts]
+    moves = np.array([[step.get(word, 0) * (word != "c") for word in contexts] for step in steps])
+    expected = np.linalg.solve(np.eye(4) - moves, [step.get(EOS, 0) for step in steps])
+
+    rules = compile_rules(Conditions(avoid=frozenset({("c",)})), model.vocabulary, [])
+    chain = model._derived.steps(Style(smoothed))
+    walker = GuidedWalker(model._contents.tables.trie, chain, rules, model.start(), smoothed, None)
+    assert walker._chances[0, model.start(), 0] == approx(expected[0], rel=1e-4)

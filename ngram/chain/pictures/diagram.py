@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 from numpy.typing import NDArray
 
-from ngram.arrays import Int64s
-from ngram.chain.arrays import Mask, entry_rows
+from ngram.arrays import Flags, Int64s
+from ngram.chain.arrays import entry_rows
 from ngram.chain.pictures.picture import COLOURS, Picture, caption
 from ngram.chain.states import States, figure
 from ngram.chain.transitions import Transitions
@@ -76,7 +76,7 @@ def diagram(states: States, transitions: Transitions) -> Picture:
     return Picture(drawing)
 
 
-def _seats(linked: Mask, places: Points) -> Int64s:
+def _seats(linked: Flags, places: Points) -> Int64s:
     """Swap two seats, or reverse a run of them, for as long as that shortens the arrows."""
 
     def length(seats: Int64s) -> float:

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Float64s
-from ngram.chain.arrays import Indices, Mask, Sparse, among, transposed, without_diagonal
+from ngram.arrays import Flags, Float64s
+from ngram.chain.arrays import Indices, Sparse, among, transposed, without_diagonal
 from ngram.chain.solve.elimination import Factors, Wide, widen
 from ngram.chain.solve.iteration import TOLERANCE, Iteration, exact_row_sums
 from ngram.chain.solve.ordering import plan_fronts
@@ -27,7 +27,7 @@ _MAX_SOLVING = 20_000_000_000  # factor entries read
 class Passing:
     """The states of a graph that a walk passes through, each of which it can leave for good."""
 
-    def __init__(self, graph: Sparse, inside: Mask) -> None:
+    def __init__(self, graph: Sparse, inside: Flags) -> None:
         self._inside = inside
         self._moves = without_diagonal(among(graph, inside))
         self._leak = (graph @ (~inside).astype(np.float64))[inside]
@@ -40,7 +40,7 @@ class Passing:
         """Return, from each state, the expected sum of a reward earned at every visit."""
         return self._everywhere(self._solve(reward[self._inside], left=False).floats())
 
-    def visit_chances(self, start: Float64s, asked: Mask) -> Float64s:
+    def visit_chances(self, start: Float64s, asked: Flags) -> Float64s:
         """Return the chance of a visit: the visits from the start over those from the state."""
         states, size = np.flatnonzero(asked[self._inside]), len(self._leak)
         if len(states) > _FEW:
@@ -84,7 +84,7 @@ class Passing:
         return result
 
 
-def balance(graph: Sparse, classes: Indices, counted: Mask) -> Float64s:
+def balance(graph: Sparse, classes: Indices, counted: Flags) -> Float64s:
     """Return the stationary weights of closed classes. The counted states of each sum to 1."""
     moves, size = without_diagonal(graph), graph.shape[0]
     if not moves.nnz:  # absorbing states only
@@ -112,7 +112,7 @@ def balance(graph: Sparse, classes: Indices, counted: Mask) -> Float64s:
     return np.asarray(weights / np.bincount(classes, weights * counted)[classes])
 
 
-def _busiest(links: Sparse, exits: Float64s, classes: Indices) -> Mask:
+def _busiest(links: Sparse, exits: Float64s, classes: Indices) -> Flags:
     """Pick a state of each class to hold at 1: the sooner walks reach it, the better the proof."""
     traffic = np.ones(len(exits))
     for _ in range(10):

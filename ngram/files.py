@@ -74,6 +74,8 @@ def _decode(data: bytes, encoding: str | None, name: str) -> str:
 def check_output(output: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse an output path that cannot be written, or that is one of the inputs."""
     target = Path(output)
+    if output == STANDARD_INPUT or os.fspath(output).endswith(("/", os.sep)):
+        raise NgramError(f"cannot write to {output}; name a file")
     if not target.parent.is_dir():
         raise NgramError(f"cannot write {output}: there is no folder {target.parent}; create it")
     if not target.exists():

@@ -42,7 +42,7 @@ def _compiled(function: _Function, **options: bool) -> _Function:
     try:
         compiled.enable_caching()
     except RuntimeError:
-        logging.getLogger("ngram").debug("no writable folder to cache %s in", function.__name__)
+        _FirstCompilation.outlook = "Set NUMBA_CACHE_DIR to a writable folder to do it only once."
     return cast(_Function, compiled)
 
 
@@ -68,12 +68,13 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
     """Explains the pause, once. Loading a kernel from the cache raises no event."""
 
     announced = False
+    outlook = "It is done only once."
 
     def on_start(self, started: event.Event) -> None:
         if not self.announced and started.data["dispatcher"].__module__.startswith("ngram."):
             self.announced = True
             logging.getLogger("ngram").info(
-                "Compiling what this job needs for this machine. It is done only once."
+                "Compiling what this job needs for this machine. %s", self.outlook
             )
 
     def on_end(self, ended: event.Event) -> None:

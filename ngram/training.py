@@ -55,7 +55,7 @@ def train(
         if progress:
             progress(stage, step / (order + 2))
 
-    words, ids, fingerprints = index_corpus(
+    splitter, words, ids, fingerprints = index_corpus(
         corpus, splitter, min_count, allowed, threads, lambda n: report(f"Read {n:,} sentences", 1)
     )
     trie, counts = count_ngrams(

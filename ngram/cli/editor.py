@@ -23,6 +23,8 @@ def accepted(model: Model, text: str) -> str:
         return text + words[0]
     if prefix:
         return text[: -len(prefix)] + words[0]
+    if not tokens:  # a sentence has just ended
+        return f"{text} {words[0]}"
     # After punctuation, the word comes with whatever space writing it out would put before it.
     written = detokenize(model.tokenizer, [*tokens, words[0]], len(tokens), text)
     return text + " " * written.startswith(text + " ") + words[0]

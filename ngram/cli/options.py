@@ -25,6 +25,6 @@ max_words_option = click.option("--max-words", type=int, help="Most tokens, with
 
 def files_or_pipe(files: tuple[str, ...]) -> tuple[str, ...]:
     """With no files, read what is piped in; but do not sit waiting on a keyboard unasked."""
-    if not files and sys.stdin.isatty():
+    if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("name a text file or folder, or - for standard input")
     return files or ("-",)

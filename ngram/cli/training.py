@@ -130,7 +130,7 @@ def _facts(model: "Model", path: str) -> dict[str, Any]:
         "smoothing": model.smoothing.name,
         "epsilon": model.smoothing.epsilon,
         "discounts": [order._asdict() for order in model.smoothing.discounts],
-        "tokenizer": asdict(model.tokenizer),
+        "tokenizer": {k: v for k, v in asdict(model.tokenizer).items() if k != "spacing"},
         "sentences": sentences,
         "tokens": int(model.word_counts.sum(dtype=int)) - sentences,
         "vocabulary": len(model.vocabulary),

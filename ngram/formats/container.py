@@ -68,6 +68,8 @@ class Container:
 
     def __init__(self, path: StrPath) -> None:
         with Path(path).open("rb") as file:
+            if not file.seekable():
+                raise Damaged("it is a pipe, which cannot be mapped into memory")
             self._start = 8 + int.from_bytes(file.read(8), "little")
             if not 8 < self._start <= _MAX_HEADER:
                 raise Damaged("it has no header")

@@ -72,11 +72,12 @@ def read_model(path: StrPath) -> Contents:
 
 def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
     words = json.loads(arrays["vocabulary"].tobytes())
-    smoothing = settings["smoothing"]
+    tokenizer, smoothing = settings["tokenizer"], settings["smoothing"]
+    tokenizer["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in tokenizer["spacing"])
     smoothing["discounts"] = tuple(Discounts(*order) for order in smoothing["discounts"])
     trie = Trie(*(arrays[name] for name in Trie._fields))
     model = Contents(
-        Tokenizer(**settings["tokenizer"]),
+        Tokenizer(**tokenizer),
         Vocabulary(words, whole_number("folded", settings["folded"], 0)),
         Smoothing(**smoothing),
         Tables(trie, arrays["logprobs"], arrays["backoffs"]),

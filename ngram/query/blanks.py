@@ -5,7 +5,6 @@ matter. To cross a blank without trying every word after every state, the partia
 handed down to the rows they back off to, and each entry of such a row extends its best k.
 """
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -20,12 +19,11 @@ from ngram.query.automaton import follow, state_after
 from ngram.query.completion import Completion
 from ngram.query.scoring import context_state
 from ngram.smoothing.tables import Tables
-from ngram.text.detokenizer import detokenize, joins_previous
-from ngram.text.tokenizer import Text, Tokenizer
-from ngram.text.vocabulary import BOS, EOS, UNK, UNSEEN, without_markers
+from ngram.text.template import Template
+from ngram.text.tokenizer import Text
+from ngram.text.vocabulary import BOS, EOS, UNK, UNSEEN
 
 MAX_HYPOTHESES = 30_000_000
-_BLANK = re.compile(r"_{3,}")
 
 
 class _Beam(NamedTuple):
@@ -41,19 +39,18 @@ class _Beam(NamedTuple):
 
 
 def fill(model: Contents, text: Text, k: int, choices: Iterable[Text] | None) -> list[Completion]:
-    typed, segments = _around_blanks(model.tokenizer, text)
-    options = None if choices is None else _options(model.tokenizer, choices)
+    template = Template(model.tokenizer, model.vocabulary, text, choices)
     k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
     beam = _Beam(np.zeros(1), start + context_state(model, ()), start, start)
-    _read(model, beam, _columns(model, segments[0]))
+    _read(model, beam, _columns(model, template.segments[0]))
     history: list[_Beam] = []
-    for number, segment in enumerate(segments[1:], 1):
+    for options, segment in zip(template.options, template.segments[1:], strict=True):
         room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
         if options is None:
             beam = _any_word(model.tables, beam, k, room)
         else:
             beam = _any_option(model, beam, options, room)
-        last = number == len(segments) - 1
+        last = len(history) + 1 == len(template.options)
         _read(model, beam, _columns(model, segment) + [EOS] * last)
         if last:
             beam.states[:] = ROOT
@@ -65,38 +62,8 @@ def fill(model: Contents, text: Text, k: int, choices: Iterable[Text] | None) ->
         for layer in reversed(history):
             chosen.append(int(layer.options[at]))
             at = layer.parents[at]
-        words = [options[i] if options else [model.vocabulary[i]] for i in reversed(chosen)]
-        completions.append(_written(model.tokenizer, typed, segments, words, score))
+        completions.append(Completion(*template.filled(chosen[::-1]), score))
     return completions
-
-
-def _around_blanks(tokenizer: Tokenizer, text: Text) -> tuple[list[str] | None, list[list[str]]]:
-    """The text between the blanks as typed, if it was, and as tokens."""
-    typed = _BLANK.split(text) if isinstance(text, str) else None
-    if typed:
-        segments = [tokenizer.tokens(part) for part in typed]
-    else:
-        segments = [[]]
-        for token in Tokenizer("whitespace").tokens(text):
-            if _BLANK.fullmatch(token):
-                segments.append([])
-            else:
-                segments[-1] += tokenizer.tokens([token])
-    if len(segments) < 2:
-        raise NgramError("there is no blank to fill; write ___ for each missing word")
-    # The blank stands in so that only the markers at the sentence's own ends are taken off.
-    segments[0] = without_markers([*segments[0], "___"])[:-1]
-    segments[-1] = without_markers(["___", *segments[-1]])[1:]
-    return typed, segments
-
-
-def _options(tokenizer: Tokenizer, choices: Iterable[Text]) -> list[list[str]]:
-    if isinstance(choices, str) or not isinstance(choices, Iterable):
-        raise NgramError(f"choices must be a list of words, not {choices!r:.60}")
-    options = dict.fromkeys(tuple(tokenizer.tokens(choice)) for choice in choices)
-    if not options or () in options:
-        raise NgramError("choices needs at least one word, and no empty ones")
-    return list(map(list, options))
 
 
 def _columns(model: Contents, tokens: list[str]) -> list[int]:
@@ -156,29 +123,6 @@ def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
     order = np.lexsort((beam.options, beam.parents, -beam.scores, beam.states))
     states = beam.states[order]
     return beam.select(order[np.arange(len(order)) - np.searchsorted(states, states) < k])
-
-
-def _written(
-    tokenizer: Tokenizer,
-    typed: list[str] | None,
-    segments: list[list[str]],
-    words: list[list[str]],
-    score: float,
-) -> Completion:
-    tokens = [
-        token
-        for pair in zip([[], *words], segments, strict=True)
-        for part in pair
-        for token in part
-    ]
-    if typed is None:
-        return Completion(detokenize(tokenizer, tokens, len(tokens)), tokens, score)
-    text = typed[0]
-    for filled, after in zip(words, typed[1:], strict=True):
-        if tokenizer.name in ("words", "nltk") and joins_previous(filled[0]):
-            text = text.rstrip(" ")
-        text += (filled[0] if len(filled) == 1 else detokenize(tokenizer, filled)) + after
-    return Completion(text, tokens, score)
 
 
 @lean_kernel

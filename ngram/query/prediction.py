@@ -35,7 +35,8 @@ def predict(
     low = 0
     if prefix:
         alphabet = vocabulary.alphabet
-        low, high = alphabet.starting_with(derived.model.tokenizer.normalise(prefix))
+        # With a letter after it, the ’ of "don’" is inside a word, and is straightened.
+        low, high = alphabet.starting_with(derived.model.tokenizer.normalise(prefix + "x")[:-1])
         candidates, places = alphabet.columns[low:high], alphabet.places
     skipped = vocabulary.is_punctuation if words_only else _NO_FLAGS
     ranked, k = derived.ranked(smoothed=True), min(k, len(vocabulary))

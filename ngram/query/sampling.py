@@ -29,6 +29,7 @@ _PATIENCE = 20 * MAX_TOKENS
 _STEPS_AN_ENTRY = 3
 # Words in a round of walks that repay a pass over the vocabulary.
 _WORTH_TYPESETTING = 10_000
+_LOOPING = "walks go round in loops, so raise the temperature, top_k or top_p"
 
 
 def sample(
@@ -160,13 +161,15 @@ class _Source:
             return self._cannot_end()
         if isinstance(self._walker, NucleusWalker):
             remedy = "with both smoothed and top_k or top_p it can only be tried for, so drop one"
+        elif self._style.cuts or self._style.temperature < 1:
+            remedy = f"{_LOOPING}, or give max_words"
         else:
             remedy = "solving it exactly would pass a limit, so loosen it or give a low max_words"
         return NgramError(f"no sample met {names} in {self._patience:,} steps; {remedy}")
 
     def _cannot_end(self) -> NgramError:
         if self._style.cuts or self._style.temperature < 1:
-            remedy = "it goes round in a loop, so raise top_k, top_p or the temperature"
+            remedy = _LOOPING
         else:
             remedy = f"change the prompt, or set smoothed={not self._style.smoothed}"
         return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")

@@ -73,7 +73,7 @@ def _files(path: StrPath) -> list[StrPath]:
 
 def _visible_files(folder: Path) -> Iterator[StrPath]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
+        if path.name.startswith(".") or path.suffix == ".ngram":
             continue
         if path.is_file():
             yield path

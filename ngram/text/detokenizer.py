@@ -4,7 +4,7 @@ Each token is wrapped in signs that say which spaces around it to leave out. Joi
 and deleting the signed ones is then a few passes over a string, with no Python loop.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import repeat
 
@@ -13,23 +13,23 @@ import regex
 
 from ngram.arrays import Int32s, Int64s
 from ngram.text.quotes import CLOSER, MARKS, SENTENCE_ENDS, Side, match_marks
-from ngram.text.tokenizer import NEWLINE, Tokenizer
+from ngram.text.tokenizer import NEWLINE, Spacing, Tokenizer
 from ngram.text.vocabulary import EOS, Vocabulary
 from ngram.text.words import UNSPACED, word_spans
 
-# No space on this side; none if the neighbour has the same sign, for two kinds of token. All three
-# are white space to the tokenizers, so no token has them.
-_TIGHT, _SCRIPT, _EMOJI = "\x1c", "\x1d", "\x1e"
+# No space on this side; and none if the neighbour is an emoji too. Both are white space to the
+# tokenizers, so no token has them.
+_TIGHT, _EMOJI = "\x1c", "\x1e"
 _SIGNS = [
     (regex.compile(pattern).fullmatch, left, right)
     for pattern, left, right in [
-        (r"-{2,}|[—–/\\\n。，、；：！？·་]", _TIGHT, _TIGHT),
+        (rf"-{{2,}}|[—/\\\n。，、；：！？·་]|(?={UNSPACED})\X", _TIGHT, _TIGHT),
         (r"[.,;:!?…%‰°।॥؟،؛۔]+|(?i:n't|'s|'m|'d|'ll|'re|'ve)", _TIGHT, ""),
         (r"[¿¡#$£¥₹]", "", _TIGHT),
-        (rf"(?={UNSPACED})\X", _SCRIPT, _SCRIPT),
         (r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X", _EMOJI, _EMOJI),
     ]
 ]
+_OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 _WIDE_MARKS = frozenset("「」『』（）《》【】")
 _DASHES = ("--", "—")
 _SEPARATOR = "\r"
@@ -55,15 +55,35 @@ def detokenize(
     if typed is not None and given == len(tokens):
         return typed
     if tokenizer.name == "whitespace":
-        forms = tokens
+        forms = list(tokens)
     else:
-        forms = _signed_forms(tokens, given, treebank=tokenizer.name == "nltk")
+        opened = given - 1 if typed and _OPENED_QUOTE.match(typed) else None
+        forms = _signed_forms(tokenizer, tokens, given, opened)
     if typed and given:
         kept = typed if tokens[given - 1] == NEWLINE else typed.rstrip()
         # The prompt's last token is written again, to settle the space after it, and cut off.
         overlap = len(_joined(tokenizer, forms[given - 1 : given]))
-        return kept + _joined(tokenizer, forms[given - 1 :])[overlap:]
-    return _joined(tokenizer, forms)
+        return kept + _joined(tokenizer, filter(None, forms[given - 1 :]))[overlap:]
+    return _joined(tokenizer, filter(None, forms))
+
+
+def write_into(
+    tokenizer: Tokenizer, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
+) -> str:
+    """Write each span of the sentence's `tokens` between two neighbouring `typed` parts."""
+    if tokenizer.name in ("chars", "whitespace"):
+        forms = list(tokens)
+    else:
+        forms = _signed_forms(tokenizer, tokens, 0, None)
+    text = typed[0]
+    for span, after in zip(spans, typed[1:], strict=True):
+        if forms[span.start].startswith(_TIGHT):
+            text = text.rstrip(" ")
+        if forms[span.stop - 1].endswith(_TIGHT) or not any(forms[span]):
+            after = after.lstrip(" ")
+        kept = filter(None, forms[span])
+        text += ("".join(kept) if tokenizer.name == "chars" else _joined(tokenizer, kept)) + after
+    return text
 
 
 class Typesetter:
@@ -71,7 +91,8 @@ class Typesetter:
 
     def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
         self._tokenizer, self._vocabulary = tokenizer, vocabulary
-        forms = vocabulary if tokenizer.name == "whitespace" else map(_signed, vocabulary)
+        signed = map(_signed(tokenizer.spacing).__getitem__, vocabulary)
+        forms = vocabulary if tokenizer.name == "whitespace" else signed
         self._forms = np.fromiter(forms, object)
         self._is_awkward = np.fromiter(map(self._needs_care, vocabulary), np.bool_)
         self._forms[self._is_awkward] = ""
@@ -96,36 +117,40 @@ class Typesetter:
         )
 
 
-def joins_previous(token: str) -> bool:
-    """Whether no space is typed before the token."""
-    return _signed(token).startswith(_TIGHT)
-
-
-def _joined(tokenizer: Tokenizer, forms: Sequence[str]) -> str:
+def _joined(tokenizer: Tokenizer, forms: Iterable[str]) -> str:
     text = " ".join(forms)
     if tokenizer.name == "whitespace":
         return text.replace(" \n", NEWLINE).replace("\n ", NEWLINE) if tokenizer.newlines else text
     text = text.replace(f" {_TIGHT}", "").replace(f"{_TIGHT} ", "").replace(_TIGHT, "")
-    for sign in _SCRIPT, _EMOJI:
-        if sign in text:
-            text = text.replace(f"{sign} {sign}", "").replace(sign, "")
-    return text
+    return text.replace(f"{_EMOJI} {_EMOJI}", "").replace(_EMOJI, "") if _EMOJI in text else text
 
 
-@lru_cache(1 << 18)
-def _signed(token: str) -> str:
-    for matches, left, right in _SIGNS:
-        if matches(token):
-            return left + token + right
-    return token
+class _Signed(dict[str, str]):
+    """Each token with its signs: as the corpus spaced it if that is known, else by custom."""
+
+    def __missing__(self, token: str) -> str:
+        signed = (left + token + right for matches, left, right in _SIGNS if matches(token))
+        self[token] = form = next(signed, token)
+        return form
 
 
-def _signed_forms(tokens: Sequence[str], given: int, treebank: bool) -> list[str]:
-    forms = list(map(_signed, tokens))
+@lru_cache(8)
+def _signed(spacing: Spacing) -> _Signed:
+    return _Signed(
+        {s: _TIGHT * (left > 0) + s + _TIGHT * (right > 0) for s, left, right in spacing}
+    )
+
+
+def _signed_forms(
+    tokenizer: Tokenizer, tokens: Sequence[str], given: int, opened: int | None
+) -> list[str]:
+    """A form for each token, "" if it is dropped, then any marks that close the prompt's."""
+    forms = list(map(_signed(tokenizer.spacing).__getitem__, tokens))
+    treebank = tokenizer.name == "nltk"
     if len(tokens) > max(2, given) and tokens[-1] in _DASHES:
         before = tokens[-3] if tokens[-2] in MARKS else tokens[-2]
         if before in SENTENCE_ENDS:
-            forms[-1] = _TIGHT  # the dash led on to a sentence that is not here
+            forms[-1] = ""  # the dash led on to a sentence that is not here
     if treebank:
         for i in range(1, len(tokens)):
             if (tokens[i - 1].lower(), tokens[i]) in _TREEBANK_HALVES:
@@ -133,21 +158,21 @@ def _signed_forms(tokens: Sequence[str], given: int, treebank: bool) -> list[str
     if MARKS.isdisjoint(tokens):
         return forms
     spelling = _TREEBANK_QUOTES if treebank else {}
-    for i, side in match_marks(tokens).items():
+    for i, side in match_marks(tokens, opened).items():
         mark = spelling.get(tokens[i], tokens[i])
         if i >= given and side in _STRAY:
             forms[i] = ""
         elif mark in _WIDE_MARKS:
             forms[i] = _TIGHT + mark + _TIGHT
         elif side in (Side.OPENS, Side.UNCLOSED):
-            forms[i] = _SCRIPT + mark + _TIGHT
+            forms[i] = mark + _TIGHT
         else:
-            forms[i] = _TIGHT + mark + _SCRIPT
+            forms[i] = _TIGHT + mark
         if i < given and side is Side.UNCLOSED:
             # The prompt is kept as given, so what it opened is closed instead of dropped.
             closer = CLOSER[tokens[i]]
             forms.insert(len(tokens), _TIGHT + spelling.get(closer, closer))
-    return list(filter(None, forms))
+    return forms
 
 
 def _without_strays(text: str, kept: int) -> str:

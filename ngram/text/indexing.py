@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import accumulate, count
 from typing import NamedTuple
 
@@ -12,11 +13,13 @@ from ngram.errors import NgramError
 from ngram.parallel import parallel_map
 from ngram.text.encoding import Stream, batches, encode
 from ngram.text.fingerprints import distinct, sentence_fingerprints, token_hashes
+from ngram.text.spacing import Votes, count_votes, tally_spacing
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import MARKERS, UNK, Vocabulary, choose_vocabulary
 
 
 class IndexedCorpus(NamedTuple):
+    tokenizer: Tokenizer
     vocabulary: Vocabulary
     ids: Int32s
     """All the sentences end to end, each between <s> and </s>."""
@@ -36,14 +39,15 @@ def index_corpus(
     numbers: dict[str, int] = defaultdict(count().__next__)
     listed = [numbers[word] for word in (*MARKERS, *(allowed or ()))]
 
-    def number(batch: list[Text]) -> Stream:
+    def number(batch: list[Text]) -> tuple[Stream, Votes]:
         stream = encode(batch, tokenizer, numbers, keep_empty=False)
         np.maximum(stream.ids, UNK, out=stream.ids)
-        return stream
+        return stream, count_votes(batch, tokenizer)
 
-    streams, sentences = [], 0
-    for stream in parallel_map(number, batches(corpus, tokenizer), threads):
+    streams, sentences, votes = [], 0, Votes()
+    for stream, more_votes in parallel_map(number, batches(corpus, tokenizer), threads):
         streams.append(stream)
+        votes.update(more_votes)
         sentences += len(stream.offsets) - 1
         on_sentences(sentences)
     if not sentences:
@@ -68,4 +72,5 @@ def index_corpus(
         return sentence_fingerprints(streams[i], hashes)
 
     fingerprints = np.concatenate(list(parallel_map(finish, range(len(streams)), threads)))
-    return IndexedCorpus(vocabulary, ids, distinct(fingerprints))
+    tokenizer = replace(tokenizer, spacing=tally_spacing(votes))
+    return IndexedCorpus(tokenizer, vocabulary, ids, distinct(fingerprints))

@@ -11,6 +11,8 @@ CLOSER = {
     '"': '"',
     "'": "'",
     "_": "_",
+    "»": "«",
+    "”": "”",
 }
 MARKS = frozenset([*CLOSER, *CLOSER.values()])
 SENTENCE_ENDS = frozenset([".", "!", "?", "...", "…"])
@@ -30,14 +32,14 @@ class Side(Enum):
     UNCLOSED = "unclosed"
 
 
-def match_marks(tokens: Sequence[str]) -> dict[int, Side]:
-    """Return the side of each quote and bracket, by position."""
+def match_marks(tokens: Sequence[str], opened: int | None = None) -> dict[int, Side]:
+    """Return the side of each quote and bracket, by position. The one at `opened` opens."""
     sides: dict[int, Side] = {}
     waiting: list[int] = []
     for i in compress(count(), map(MARKS.__contains__, tokens)):
         mark = tokens[i]
         partner = next((j for j in reversed(waiting[-8:]) if CLOSER[tokens[j]] == mark), None)
-        if _opens(tokens, i, partner is not None):
+        if i == opened or _opens(tokens, i, partner is not None):
             sides[i] = Side.UNCLOSED
             waiting.append(i)
         elif partner is None:
@@ -55,6 +57,8 @@ def _is_apostrophe(tokens: Sequence[str], i: int) -> bool:
 
 
 def _opens(tokens: Sequence[str], i: int, inside: bool) -> bool:
+    if tokens[i] in "»”":  # these open a quotation in German and Swedish
+        return not inside and (i == 0 or tokens[i - 1] == ":")
     if tokens[i] not in _STRAIGHT:
         return tokens[i] in CLOSER and not inside
     if i == 0:

@@ -13,20 +13,32 @@ ASCII_SPACE = " \t\n\r\f\v"
 
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
-_BREAK = regex.compile(
-    rf"""
-    (?=[.!?…।॥؟۔。！？])
-    (?: [.!?…।॥؟۔]++
-        (?<!{ABBREVIATION} | (?:^|[.!?:]\s+)\d{{1,2}}\.)             # nor a list's "1."
-        (?!(?<=\b(?i:no|nos|p|pp|fig|vol|ch|art|sec|mar)\.)\s+\d)    # No. 5
-        {_CLOSERS}
-        (?: (?:-{{2,}}+|—)\s*+ | \s++ )
-        (?! ["'“‘(\[_*]*\p{{Ll}} | [.,;:!?] | ["'”’](?:\s|$) )
-      | [。！？]++ (?:[”’」』）》]|"(?!\S))*+
+_MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
+_LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
+
+
+def _break_unless(continuation: str) -> regex.Pattern[str]:
+    return regex.compile(
+        rf"""
+        (?=[.!?…।॥؟۔。！？])
+        (?: (?<![.!?…।॥؟۔]) [.!?…।॥؟۔]++
+            (?<!{ABBREVIATION} | (?:^|[.!?:]\s+)\d{{1,2}}\.)             # nor a list's "1."
+            (?! (?<=\b(?i:no|nos|p|pp|fig|vol|ch|art|sec|mar)\.)\s+\d    # No. 5
+              | (?<=\d\.)\s(?:{_MONTHS})\b | (?<=\s\p{{Ll}}\.)\s\p{{L}}\.  # 3. Mai, z. B.
+            )
+            {_CLOSERS}
+            (?: (?:-{{2,}}+|—)\s*+ | \s++ )
+            (?! {continuation} | [.,;:!?] | ["'”’](?:\s|$) )
+          | [。！？]++ (?:[”’」』）》]|"(?!\S))*+
+        )
+        """,
+        regex.VERBOSE | regex.VERSION1,
     )
-    """,
-    regex.VERBOSE | regex.VERSION1,
-)
+
+
+_BREAK = _break_unless(_LOWER_CASE)
+# People type without capitals, so there lower case carries on only after a quote or an ellipsis.
+_TYPED_BREAK = _break_unless(rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
 _FINISHED = regex.compile(rf"[.!?…।॥؟۔。！？]{_CLOSERS}$")
 # Characters, from the middle of a text, that its layout is judged by.
 _SAMPLE = 100_000
@@ -132,4 +144,7 @@ def last_sentence(text: str, stanzas: bool) -> str:
     if stanzas:
         return _BLANK_LINE.split(text)[-1]
     line = text[max(text.rfind("\n") + 1, len(text) - _RECENT) :]
-    return list(_sentences(line))[-1]
+    # With a space added, a sentence ends as soon as its full stop is typed.
+    padded = line + " " * line.endswith((".", "!", "?"))
+    start = max((match.end() for match in _TYPED_BREAK.finditer(padded)), default=0)
+    return line[start:]

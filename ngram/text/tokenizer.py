@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -17,6 +17,9 @@ from ngram.text.words import is_punctuation, normalise, split_words
 
 Text = str | Iterable[str]
 """A sentence as typed, or its tokens."""
+
+Spacing = tuple[tuple[str, int, int], ...]
+"""Symbols, each with the votes for leaving out the space on its left and on its right."""
 
 NEWLINE = "\n"
 
@@ -57,6 +60,8 @@ class Tokenizer:
     punctuation: bool = True
     newlines: bool = False
     """Whether a line break is a token, as in a model of stanzas."""
+    spacing: Spacing = field(default=(), repr=False)
+    """Learned from the training text, for writing tokens back."""
 
     def __post_init__(self) -> None:
         one_of("tokenizer", self.name, _RULES)

@@ -23,7 +23,7 @@ ABBREVIATION = rf"""
     (?<![\p{{L}}\p{{N}}\p{{M}}]|\p{{L}}')
     (?: (?i:{"|".join(map(regex.escape, _NEVER_WORDS.split()))})\.
       | (?:{"|".join(_WORDS_IN_LOWER_CASE.split())})\.
-      | (?:[\p{{Lu}}\p{{Ll}}]\.){{2,}}     # U.S., e.g.
+      | (?:[\p{{Lu}}\p{{Ll}}]\.){{2,6}}    # U.S., e.g.
       | [\p{{Lu}}--I]\.                    # an initial; "I." is more often the pronoun
     )
 """
@@ -33,14 +33,14 @@ _EMOTICON = r"""
       | :-?[)(]
     ) (?![\p{L}\p{N}/])
 """
-_ELISION = r"(?i:tis|twas|twere|twill|twould|em|til|n')(?![\p{L}\p{N}])"
+_ELISION = r"(?i:tis|twas|twere|twill|twould|em|til|n'|\d0s)(?![\p{L}\p{N}])"
 _URL_PART = rf"""[^\s\p{{C}}<>"“”()。，！？{UNSPACED}]"""
 _URL = rf"""
     (?i:(?:https?|ftp)://|www\.) (?:{_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}])
 """
-_LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
-_RUN = rf"{_LETTER}[{_LETTER}\p{{M}}\u200c\u200d]*+"
-_WORD = rf"{_RUN}(?:(?: ['\-‐‑&@] | _++ | \.(?=\p{{Ll}}) | (?<=\d)[.,:/](?=\d) ){_RUN})*+"
+LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
+_RUN = rf"{LETTER}[{LETTER}\p{{M}}\u200c\u200d]*+"
+_WORD = rf"{_RUN}(?:(?: ['\-‐‑&@] | _++ | \.(?=\p{{Ll}}) | (?<=\d)[.,:/–](?=\d) ){_RUN})*+"
 
 _TOKEN = regex.compile(
     rf"""

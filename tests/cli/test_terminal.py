@@ -68,6 +68,7 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
         ("Mr. f", "Mr. Finch"),
         ("The grey ", "The grey cat"),
         ('"Good morning,"', '"Good morning," said'),
+        ("He sat.", "He sat. The"),
         ("The zzz", "The zzz"),
     ],
 )
@@ -83,7 +84,7 @@ def test_sample_says_how_many_were_copies(model):
 
 def test_explain_colours_by_surprise(model):
     terminal = Terminal("explain", model, "i zebras")
-    assert "default" != terminal.wait_for("unknown")[0].bg != terminal.wait_for("2-gram")[0].bg
+    assert "default" != terminal.wait_for("zebras")[0].bg != terminal.wait_for("2-gram")[0].bg
 
 
 def test_train_shows_progress_then_a_summary(model):

@@ -46,3 +46,23 @@ def test_mistakes_are_named(harbour, monkeypatch):
     monkeypatch.setattr("ngram.query.blanks.MAX_HYPOTHESES", 1000)
     with pytest.raises(ngram.NgramError, match="choices"):
         harbour.fill("___ ___ ___")
+
+
+@pytest.mark.parametrize(
+    ("template", "choices", "text"),
+    [
+        ("It was ___’s fault.", None, "It was Ann's fault."),
+        ("It was ___'s fault.", ["Bob"], "It was Bob's fault."),
+        ("He is un___, I am sure.", None, "He is unwell, I am sure."),
+        ("He is my friend ___ I am sure.", None, "He is my friend--I am sure."),
+        ('___ Yes," said she.', None, '"Yes," said she.'),
+        ("___ Yes, said she.", ['"'], "Yes, said she."),
+    ],
+)
+def test_a_filling_is_joined_to_its_neighbours(template, choices, text):
+    corpus = ["It was Ann's fault.", "He is my friend--I am sure.", '"Yes," said she.', "unwell"]
+    model = ngram.train(corpus)
+    [best] = model.fill(template, 1, choices=choices)
+    assert best.text == text
+    assert best.logprob == approx(model.score(best.tokens))
+    assert choices == ['"'] or best.tokens == model.tokenizer.tokens(text)

@@ -160,6 +160,11 @@ def test_a_sample_that_cannot_end_is_an_error(smoothed):
         ngram.train(["a a a a a a a a"], 2).sample(top_k=1, smoothed=smoothed)
 
 
+def test_a_loop_at_a_low_temperature_is_named():
+    with pytest.raises(ngram.NgramError, match="raise the temperature"):
+        ngram.train(["la la la la la end"], 2).sample(contains="end", temperature=0.02)
+
+
 def test_dead_ends_are_errors(pets):
     with pytest.raises(ngram.NgramError, match="cannot reach the end"):
         ngram.train(["a a x"], 2, min_count=2).sample()
@@ -184,6 +189,7 @@ def test_dead_ends_are_errors(pets):
         ({"prompt": "i like", "avoid": "i"}, "avoid rules out the prompt"),
         ({"max_chars": 5}, "max_chars of 5"),
         ({"novel": True}, "novel was not met"),
+        ({"contains": '"'}, "quote or bracket"),
         ({"avoid": ""}, "avoid has no words"),
         ({"temperature": -1}, "temperature"),
         ({"top_k": 0}, "top_k"),

@@ -13,6 +13,7 @@ from ngram.text.sentences import SPLITTERS, guess_split
         ["Mr. Finch met Dr. J. Smith at No. 5, e.g. on St. Mary's day.", "So did I.", "Good!"],
         ['"Oh!" said she.', '"It is late.', 'Go home."', "(He went.)", "'Why?'"],
         ["It cost 3.50... or so.", "2 of them stayed.--", "The rest left"],
+        ["Er kam am 3. Mai an.", "Das ist z. B. gut."],
         ["1. Buy bread.", "2. Eat it."],
         ["He waited . . .", "Nothing came."],
         ["他来了。", "“好！”", "यह घर है।", "هل أنت هنا؟", "نعم."],
@@ -110,7 +111,7 @@ def test_what_is_not_text_is_refused_by_name(tmp_path, data):
 
 
 def test_a_folder_is_read_in_order_without_hidden_files_or_loops(tmp_path):
-    for name in "b.txt", "a/c.txt", ".git/d", "a/.e":
+    for name in "b.txt", "a/c.txt", ".git/d", "a/.e", "a/old.ngram":
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(name)
     (tmp_path / "a" / "up").symlink_to(tmp_path)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import ngram
 from ngram.text.detokenizer import Typesetter, detokenize
 from ngram.text.tokenizer import Tokenizer
 from ngram.text.vocabulary import MARKERS, Vocabulary
@@ -21,6 +22,10 @@ ENGLISH = [
         "“It’s ‘odd’,” and/or [so] _they_ say :)".replace("It’s", "It's"),
         "„Ja“, sagte sie. ¿Qué? «Non»",
         "他说：「我喜欢狗。」",
+        "我用iPhone拍照。",
+        "»Das ist gut«, sagte er.",
+        "Hon sa: ”Det är bra”.",
+        "The '90s, 1990–99.",
         "नमस्ते, दुनिया।",
         "هل أنت هنا؟",
         "so good 😀😀 right?!",
@@ -66,6 +71,7 @@ def test_characters_lose_their_strays_but_not_their_apostrophes():
         ("It was ", ", alas", "It was, alas"),
         ('He said, "', 'No . "', 'He said, "No."'),
         ('"It was (so', "late .", '"It was (so late.)"'),
+        ('She said, "', "said I .", 'She said, "said I."'),
         ("so) it", "was", "so) it was"),
         ("我喜", "欢 。", "我喜欢。"),
     ],
@@ -91,3 +97,18 @@ def test_writing_in_bulk_equals_writing_each_sentence(name, newlines):
     sentences = np.split(ids, offsets[1:-1])
     expected = [detokenize(tokenizer, vocabulary.spell(sentence)) for sentence in sentences]
     assert Typesetter(tokenizer, vocabulary).texts(ids, offsets) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Он сказал — это так.",
+        "So—then -- well.",
+        "Für 5\xa0€ – oder 3 $ mehr, Haupt- und Nebensatz.",
+        "Pay €5, or US$3.",
+        "C++ and C# at 5°C",
+    ],
+)
+def test_dashes_and_symbols_are_spaced_as_the_corpus_spaced_them(text, tmp_path):
+    ngram.train([text], order=12).save(tmp_path / "m")
+    assert ngram.load(tmp_path / "m").sample(1_500) == [text.replace("\xa0", " ")] * 1_500

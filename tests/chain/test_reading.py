@@ -27,6 +27,16 @@ MATRICES = {
     "edges with no header": "up,up,0.75\nup,down,0.25\ndown,up,1\n",
     "edges with an unknown header": "von;nach;Anzahl\nup;up;3\nup;down;1\ndown;up;8\n",
     "edges in other columns": "N,Next State,Current State\n3,up,up\n1,down,up\n8,up,down\n",
+    "names at the side only": "up,0.75,0.25\ndown,1,0\n",
+    "names at the side, under a title": "Moves\nup,0.75,0.25\ndown,1,0\n",
+    "only the target named": "next_page,page,n\nup,up,3\ndown,up,1\nup,down,8\n",
+    "only the source named": "page,referrer,views\nup,up,3\ndown,up,1\nup,down,8\n",
+    "a title with such words": "From the log, by state\nfrom,to,n\nup,up,3\nup,down,1\ndown,up,8\n",
+    "new and old": "new_state,old_state,n\nup,up,3\ndown,up,1\nup,down,8\n",
+    "prev and curr": "prev,curr,type,n\nup,up,link,3\nup,down,link,1\ndown,up,link,8\n",
+    "previous and current": "current,previous,n\nup,up,3\ndown,up,1\nup,down,8\n",
+    "percent in the header": "from,to,probability (%)\nup,up,75\nup,down,25\ndown,up,100\n",
+    "fractions under percent": "from,to,percent\nup,up,0.75\nup,down,0.25\ndown,up,1\n",
     "repeats": 'from,to,count\nup,up,"1,000"\nup,down,400\ndown,up,1\nup,up,200\nSum,,1601\n',
     "grouped counts": "from;to;count\nup;up;3.000.000\nup;down;1 000 000\ndown;up;1.200\n",
     "a row a step": "source,target\nup,up\nup,up\nup,down\ndown,up\nup,up\n",
@@ -73,6 +83,22 @@ def test_numbered_states(read, text):
 
 def test_states_named_like_the_columns_of_an_edge_list(read):
     assert read(",start,end\nstart,0.5,0.5\nend,0,1\n").absorbing == ["end"]
+    assert read("start,next,3\nstart,end,1\nnext,end,1\n").transition("start", "next") == 0.75
+    assert read("new,active,lost\n0,1,0\n0,0.5,0.5\n0,0,1\n").absorbing == ["lost"]
+    assert read("start,mid,end\n0,1,0\n0,0,1\n0,0,1\n").absorbing == ["end"]
+    assert read(",all,none\nall,5,5\nnone,3,3\n", counts=True).states == ("all", "none")
+
+
+def test_a_guess_at_the_columns_is_reported(read, caplog):
+    read(MATRICES["edges with an unknown header"])
+    assert "'von', 'nach', 'Anzahl' for from, to and weight" in caplog.text
+
+
+def test_counts_do_not_turn_edges_into_a_matrix(read):
+    assert read("1,2,5\n1,1,15\n2,1,1\n2,2,3\n", counts=True).transition("1", "2") == 0.25
+    assert read("5,3,2\n1,8,1\n2,2,6\n", counts=True).transition("0", "1") == 0.3
+    with pytest.raises(NgramError, match="matrix of counts or a list of edges"):
+        read("1,2,5\n1,1,5\n2,1,1\n", counts=True)
 
 
 def test_states_that_differ_only_in_case(read):
@@ -111,6 +137,11 @@ def test_options_settle_what_is_ambiguous(read):
         ("from;to;count\na;b;1.200\n", r"1\.2 or 1200.*--decimal"),
         ("from,to,count\nhome,cart,1\ncart,Home,1\n", "--case fold"),
         ('from,to,count\na,"b,1\nb,a,1\n', "line 2 is not CSV"),
+        ("from,to,trips\na,b,\na,a,1\nb,a,3\n", "line 2 holds ''"),
+        ("from,to,%\na,a,50\na,b,40\nb,a,100\n", r"row 'a' sums to 0\.9"),
+        (",to a,to b\nfrom a,0,1\nfrom b,1,0\n", "same names"),
+        ("session,start,state\nu,10:00,a\nu,10:05,b\n", "chain fit"),
+        ("5,3,2\n1,8,1\n2,2,6\n", "matrix of counts or a list of edges"),
         ("id,time,state\n1,1,2\n1,2,3\n", "chain fit"),
     ],
 )

@@ -1,5 +1,7 @@
 """A table -> a chain, whether it is laid out as a matrix or as a list of edges."""
 
+import logging
+import re
 from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -17,12 +19,16 @@ from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, spe
 from ngram.chain.states import listed
 from ngram.errors import NgramError
 
-_FROM = "from source src origin", "current prev previous before start", "state"
-_TO = "to target dst dest destination", "next after end"
+_FROM = "from source src origin", "prev previous before start old referrer referer"
+_TO = "to target dst dest destination", "next after end new tomorrow"
+_NOW = "current curr today", "state"  # the end of an edge that the other column leaves
 _PROBABILITY = "probability prob p chance percent share"
 _COUNT = "count counts n freq frequency transitions"
+_WEIGHT = "weight value"
+_ANY_WEIGHT = f"{_PROBABILITY} {_COUNT} {_WEIGHT}"
 _TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
 _NOTHING = {"", "-", "–", "—", "."}  # how a matrix may show a zero
+_WHOLE_PERCENT = re.compile(r"([2-9]|[1-9]\d+)([.,]\d*)?")  # too large for a probability
 
 
 class _Layout(NamedTuple):
@@ -37,11 +43,11 @@ class _Layout(NamedTuple):
 def read_weights(table: Table, counts: bool | None, case: str | None) -> Parts:
     rows = table.squared().rows
     layout = max(_layouts(rows), key=lambda layout: layout.matched, default=None)
-    header = next((row for row, names in enumerate(rows[:PREAMBLE]) if _ends(names)), None)
+    header = _edge_header(rows)
     if layout and (layout.matched > 1 or header is None):
         return _labelled_matrix(table, layout, bool(counts))
     if header is not None:
-        return _named_edges(table, header, counts, case)
+        return _named_edges(table, *header, counts, case)
     return _unnamed(table, counts, case)
 
 
@@ -122,7 +128,7 @@ def _margin(names: list[str], values: Float64s) -> int | None:
     """Return the state that is none: a pivot table's row and column of totals."""
     sums = values.sum(axis=1)
     for index, name in enumerate(names):
-        if folded(name) in _TOTALS and not np.allclose(sums, 1, 0.02):
+        if folded(name) in _TOTALS and len(names) > 2 and not np.allclose(sums, 1, 0.02):
             twice = np.isclose(2 * values[:, index], sums, 0.02)
             return index if np.delete(twice, index).all() else None
     return None
@@ -139,17 +145,45 @@ def _grid(
     return read_numbers(table, cells, place).reshape(len(rows), len(names))
 
 
-def _ends(names: list[str]) -> tuple[int, int] | None:
-    """Return the columns that an edge list's header gives to the two ends of an edge."""
+def _edge_header(rows: list[list[str]]) -> tuple[int, tuple[int, int]] | None:
+    """Return the row that heads an edge list, and the columns of an edge's two ends."""
+    found = []
+    for header, names in enumerate(rows[:PREAMBLE]):
+        body = rows[header + 1 : header + 1000]
+        if not (ends := _ends(names, body)):
+            continue
+        # States may be called start and end too: in an edge with its weight, or above a matrix.
+        recurs = any(names[end] in row for end in ends for row in rows[:header] + body)
+        square = len(body) == len(names) and all(is_number(c) for row in body for c in row if c)
+        plain = best_columns(names, _TO[0], _ANY_WEIGHT)
+        if not (recurs and any(map(is_number, names))) and (plain or not square):
+            found.append((header, ends))
+    # A title may use such words too, but it fills fewer cells.
+    return max(found, key=lambda each: sum(map(bool, rows[each[0]])), default=None)
+
+
+def _ends(names: list[str], body: list[list[str]]) -> tuple[int, int] | None:
+    """Return the from and to columns. One known name is enough, as in next_page,page,count."""
+
+    def without(taken: list[int]) -> list[str]:
+        return ["" if column in taken else name for column, name in enumerate(names)]
+
     targets = best_columns(names, *_TO)
-    others = ["" if column in targets else name for column, name in enumerate(names)]
-    sources = best_columns(others, *_FROM)
+    sources = best_columns(without(targets), *_FROM)
+    if len(known := sources + targets) == 1:
+        rest = without(known + best_columns(without(known), _ANY_WEIGHT))
+        states = {row[known[0]] for row in body} - {""}
+        shared = [i for i, name in enumerate(rest) if name and states & {row[i] for row in body}]
+        now = [column for column in best_columns(rest, *_NOW) if targets or column in shared]
+        other = now or (shared if states.isdisjoint(names) else [])
+        sources, targets = sources or other, targets or other
     return (sources[0], targets[0]) if len(sources) == len(targets) == 1 else None
 
 
-def _named_edges(table: Table, header: int, counts: bool | None, case: str | None) -> Parts:
+def _named_edges(
+    table: Table, header: int, ends: tuple[int, int], counts: bool | None, case: str | None
+) -> Parts:
     names, (body, lines) = table.rows[header], table.below(header)
-    ends = _ends(names) or (0, 1)
     others = ["" if column in ends else name for column, name in enumerate(names)]
     for row, line in zip(body, lines, strict=True):
         if any(cell and not name for cell, name in zip(row, names, strict=True)) and names[0]:
@@ -157,10 +191,12 @@ def _named_edges(table: Table, header: int, counts: bool | None, case: str | Non
                 f"line {line} has more cells than the header; quote a cell with a comma"
             )
     ranks = (_COUNT, _PROBABILITY) if counts else (_PROBABILITY, _COUNT)
-    weights = best_columns(others, *ranks, "weight value") or [
+    weights = best_columns(others, *ranks, _WEIGHT) or [
         column
         for column, name in enumerate(others)
-        if name and is_number(body[0][column]) and not best_columns([name], "id", *TIME_WORDS)
+        if name
+        and any(is_number(row[column]) for row in body[:100])
+        and not best_columns([name], "id", *TIME_WORDS)
     ]
     if len(weights) > 1:
         raise NgramError(
@@ -171,6 +207,10 @@ def _named_edges(table: Table, header: int, counts: bool | None, case: str | Non
         counts = not best_columns([names[weights[0]]], _PROBABILITY)
     # With no weights, each row is one step that was seen.
     edges = [[row[ends[0]], row[ends[1]], row[weights[0]] if weights else "1"] for row in body]
+    if weights and not counts and re.search("%|per ?cent", names[weights[0]], re.IGNORECASE):
+        counts = False
+        if any(_WHOLE_PERCENT.fullmatch(edge[2]) for edge in edges):
+            edges = [[*edge[:2], edge[2].removesuffix("%") + "%"] for edge in edges]
     return _edges(table, edges, lines, counts, case)
 
 
@@ -201,24 +241,33 @@ def _edges(
 
 
 def _unnamed(table: Table, counts: bool | None, case: str | None) -> Parts:
-    """Read numbers with names only above them or none at all, or edges with no known header."""
+    """Read numbers with names on one side or none at all, or edges with no known header."""
     width = len(table.rows[0])
     first = next((row for row, cells in enumerate(table.rows) if is_number(cells[-1])), None)
     above = table.rows[first - 1] if first and all(table.rows[first - 1]) else []
     if first is not None and not best_columns(above, *TIME_WORDS):
         rows, lines = table.rows[first:], table.lines[first:]
-        numeric = all(is_number(cell) or cell in _NOTHING for row in rows for cell in row)
-        if numeric and len(rows) == width + 1 and not above:
-            above, rows, lines = rows[0], rows[1:], lines[1:]
-        if numeric and len(rows) == width:
+        numeric = all(is_number(cell) or cell in _NOTHING for row in rows for cell in row[1:])
+        labelled = [not (is_number(row[0]) or row[0] in _NOTHING) for row in rows]
+        headed, names = any(row[1] for row in table.rows[:first] if width > 1), []
+        if numeric and all(labelled) and len(rows) == width - 1 and not headed:
+            names, rows = [row[0] for row in rows], [row[1:] for row in rows]
+        elif numeric and not any(labelled) and len(rows) == width + 1 and not above:
+            names, rows, lines = rows[0], rows[1:], lines[1:]
+        elif numeric and not any(labelled) and len(rows) == width:
             names = above or [str(number) for number in range(width)]
+        if names:
             values = _grid(table, rows, lines, names)
-            if width != 3 or counts or _is_matrix(values):
+            if width != 3 or all(labelled) or _is_matrix(values, table.rows[first:], counts):
                 states, weights = building.named_states(names), csr_array(values)
                 return building.from_weights(
                     weights, states, None, counts=bool(counts), terminal=False
                 )
-        if width == 3:
+        if width == 3 and not (numeric and all(labelled)):
+            if above:
+                logging.getLogger("ngram").warning(
+                    f"Took the columns {listed(above)} for from, to and weight, in that order."
+                )
             return _edges(table, table.rows[first:], table.lines[first:], counts, case)
     raise NgramError(
         "found neither a matrix whose rows and columns have the same names nor an edge list with "
@@ -227,9 +276,22 @@ def _unnamed(table: Table, counts: bool | None, case: str | None) -> Parts:
     )
 
 
-def _is_matrix(values: Float64s) -> bool:
-    """Tell three rows of a matrix from three edges between numbered states."""
-    return bool(np.any(values[:, :2] % 1) or np.allclose(values.sum(axis=1), 1))
+def _is_matrix(values: Float64s, rows: list[list[str]], counts: bool | None) -> bool:
+    """Tell a 3 x 3 matrix, perhaps under numbers for names, from edges between numbered states."""
+    if np.any(values[:, :2] % 1) or np.allclose(values.sum(axis=1), 1):
+        return True
+    if len(rows) == 4:
+        as_matrix, as_edges = bool(counts) and rows[0] in (["0", "1", "2"], ["1", "2", "3"]), True
+    else:
+        as_matrix, as_edges = bool(counts), len(np.unique(values[:, :2])) <= 3
+    if np.any(values % 1) and not counts:
+        return False
+    if as_matrix == as_edges:
+        raise NgramError(
+            "these numbers may be a matrix of counts or a list of edges. For a matrix, name its "
+            "rows and columns and pass --counts; for edges, add the header from,to,count"
+        )
+    return as_matrix
 
 
 def _name(cell: str) -> str:

@@ -42,6 +42,11 @@ def read(tmp_path):
         "%a, %d %b %Y %H:%M:%S +0100",
         "%a %b %d %H:%M:%S %Y",
         "%d/%b/%Y:%H:%M:%S -0700",
+        "%Y-%m-%d %H:%M EST",
+        "%Y-%m-%d %H:%M UTC+1",
+        "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)",
+        "%Y年%m月%d日 %H:%M",
+        "%d.%m.%Y, %H:%M Uhr",
     ],
 )
 def test_dates_in_the_usual_spellings(read, spelling):
@@ -55,6 +60,10 @@ def test_dates_in_the_usual_spellings(read, spelling):
         ("Clicks, March\n\nPage;User ID;Timestamp", "{page};{user};{time}", timedelta(minutes=30)),
         ("User,Bob\nevent_id,userId,event_time,event", "1,{user},{time},{page}", "0.5h"),
         ("Time\tDate\tvisitor\tstatus", "{time:%H:%M}\t{time:%d.%m.%Y}\t{user}\t{page}", "30 min"),
+        ("id,day,time,state", "{user},{time:%Y-%m-%d},{time:%H:%M},{page}", "30m"),
+        ("id,Order Date,Time,state", "{user},{time:%d %b %Y},{time:%I:%M %p},{page}", "30m"),
+        ("id,Datum,time,state", "{user},{time:%d.%m.%Y},{time:%H:%M},{page}", "30m"),
+        ("id,day,month,year,time,state", "{user},{time:%d,%m,%Y,%H:%M},{page}", "30m"),
         ("session,ts,url", "{user},{unix},{page}", "30m"),
         ("session,ts,url", "{user},{unix}000,{page}", "1800s"),
         ("id,step,state", "{user},{minutes},{page}", 30),
@@ -80,6 +89,14 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "time,state\n2,c\n1,b\n1,a\n",
         "time;state\n46095,5;c\n46094,25;a\n46095;b\n",
         "State\na\nb\n\nc\n",
+        "weather\na\nb\nc\n",
+        "month;state\n12.2025;b\n01.2026;c\n11.2025;a\n",
+        "date,state\n1012026,b\n02012026,c\n31122025,a\n",
+        "date,state\n01012026,b\n01022026,c\n12312025,a\n",
+        "month,year,state\n1,2026,b\n2,2026,c\n12,2025,a\n",
+        "time,state\nweek 10,b\nweek 11,c\nweek 9,a\n",
+        "time,state\n1 Jan 2026 12 PM,b\n1 Jan 2026 3pm,c\n1 Jan 2026 9 a.m.,a\n",
+        "time,state\n2026-11-01 01:10 EST,b\n2026-11-01 01:50 EDT,a\n2026-11-01 06:30 UTC,c\n",
         "time_spent,step,state\n1,3,c\n2,2,b\n3,1,a\n",
         "time state\n2 b\n1 a\n3 c\n",
     ],
@@ -103,6 +120,9 @@ def test_one_long_sequence_needs_no_end(read, text):
         "Ratings\n\nfirm;2026;2025;2024\nx1;a;b;a\nx2;;c;b\nx3;;c;\n",
         "id,Dec 2025,Feb 2026,Jan 2026\n1,a,a,b\n2,b,,c\n3,c,,\n",
         "a > b > a\nb > c\nc\n",
+        "a>b>a\nb>c\nc\n",
+        "u1,a,b,a\nu2,b,c\nu3,c\n",
+        "Ann: a b a\nBob: b c\nCy: c\n",
         "a->b->a\nb -> c\nc\n",
     ],
 )
@@ -112,6 +132,24 @@ def test_one_sequence_a_line(read, text):
 
 def test_states_that_sound_like_column_names(read):
     assert read("day,night,page\nnight,day\n") == [["day", "night", "page"], ["night", "day"]]
+    assert read("wet day,dry day,wet day\n") == [["wet day", "dry day", "wet day"]]
+
+
+def test_an_id_of_two_columns(read):
+    log = "user,session,time,page\n1,1,1,a\n2,1,1,c\n1,1,2,b\n2,1,2,d\n"
+    assert read(log, id="user,session") == [["a", "b"], ["c", "d"]]
+
+
+def test_packed_dates_have_a_unit(read):
+    assert read("date,state\n20251231,a\n20260101,b\n20260109,c\n", gap="2d") == [["a", "b"], ["c"]]
+
+
+def test_ids_in_two_spellings(read):
+    log = "id,time,state\nann,1,a\nAnn,2,b\nann,3,c\n"
+    assert read(log, case="fold") == [["a", "b", "c"]]
+    assert read(log, case="keep") == [["b"], ["a", "c"]]
+    with pytest.raises(NgramError, match=r"one id.*--case"):
+        read(log)
 
 
 @pytest.mark.parametrize("stray", ["\t", ";", "|"])
@@ -161,6 +199,8 @@ def test_options_settle_what_is_ambiguous(read):
         ("sunny\nrainy\nsunny\n", {}, "header `state`"),
         ("well, i like dogs\ni like cats, as you do\ni do\n", {}, "--separator ' '"),
         ("home Home\n", {}, "--case"),
+        ("id,day,time,state\nu,2,09:00,b\nu,1,10:00,a\n", {}, "line 2 has '2 09:00' for a time"),
+        ("user,path\n1,home > cart\n2,home > exit\n", {}, "one column of a table"),
         ("\n\n", {}, "empty"),
     ],
 )

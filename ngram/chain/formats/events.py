@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.arrays import Float64s, Int64s
-from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, words
-from ngram.chain.formats.times import looks_like_time, read_times
+from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, spellings, words
+from ngram.chain.formats.times import is_clock, looks_like_time, read_times
 from ngram.chain.states import listed
 from ngram.errors import NgramError
 
@@ -19,17 +19,18 @@ TIME_WORDS = (
     "time timestamp datetime date ts at when",
     "day week month quarter year period step t seq index order",
 )
+STATE_WORDS = (
+    "state",
+    "status event page action activity channel stage class rating grade category url path "
+    "screen weather regime condition",
+)
 _WORDS = {
     "time": TIME_WORDS,
     "id": (
         "id session sessionid visit user userid uid visitor customer client account case "
         "subject patient person player machine device unit policy sequence journey",
     ),
-    "state": (
-        "state",
-        "status event page action activity channel stage class rating grade category url path "
-        "screen weather regime condition",
-    ),
+    "state": STATE_WORDS,
 }
 _DURATION = re.compile(r"duration|time (spent|on|in)\b|(dwell|load|response) time")
 NO_COLUMN = "none"
@@ -46,13 +47,16 @@ class Columns(NamedTuple):
 def find_header(rows: list[list[str]], given: Columns) -> int | None:
     """Return the row that names an event log's columns, if this is one."""
     named = [name for name in given if name not in (None, NO_COLUMN)]
+    wanted = {folded(part.strip()) for name in named for part in (name, *name.split(","))}
     best, most = None, (0, 0)
     for row, names in enumerate(rows[:PREAMBLE]):
         roles = sum(bool(best_columns(names[:100], *ranks)) for ranks in _WORDS.values())
-        roles += 3 * len({folded(name) for name in named} & set(map(folded, names)))
+        roles += 3 * len(wanted & set(map(folded, names)))
         filled = set(names) - {""}
         # A line of states may use such words too, but its states come again.
         around = (cells for cells in rows[row if roles > 1 else 0 : 1000] if cells != names)
+        if roles == 1 and len(filled) < sum(map(bool, names)):
+            continue
         if roles and (roles, len(filled)) > most and all(map(filled.isdisjoint, around)):
             best, most = row, (roles, len(filled))
     if best is None and named:
@@ -66,6 +70,7 @@ def read_events(
     given: Columns,
     gap: str | float | timedelta | None,
     dates: str | None,
+    case: str | None,
 ) -> tuple[list[list[str]], list[list[int]]]:
     """Return the sequences, and the line of each event. A state may be blank."""
     names, (body, lines) = table.rows[header], table.below(header)
@@ -85,6 +90,7 @@ def read_events(
     states, ids = column(state_columns), column(id_columns)
     if id_columns and "" in ids:
         raise NgramError(f"line {lines[ids.index('')]} has no id; fill it in or remove the row")
+    ids = list(map(spellings(ids, case, "id").__getitem__, ids))
     numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
     if len(numbers) == len(ids) > 1:
         raise NgramError(
@@ -130,9 +136,7 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
         if wanted == NO_COLUMN and role != "state":
             chosen[role] = []
         elif wanted is not None:
-            chosen[role] = [i for i, name in enumerate(names) if folded(name) == folded(wanted)][:1]
-            if not chosen[role]:
-                raise NgramError(f"no column is named {wanted!r}; they are {listed(names)}")
+            chosen[role] = _named(names, wanted)
 
     def free() -> list[str]:
         taken = {column for columns in (durations, *chosen.values()) for column in columns}
@@ -141,6 +145,8 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
     for role, ranks in _WORDS.items():
         if role not in chosen and (found := _candidates(role, free(), sample, ranks)):
             chosen[role] = found
+    if len(clock := chosen.get("time", [])) == 1 and is_clock(sample[clock[0]]):
+        chosen["time"] = _date_column(free(), sample) + clock
     for role in ("state", "time", "id"):
         left = [column for column, name in enumerate(free()) if name]
         if role in chosen:
@@ -151,11 +157,41 @@ def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[in
             none = "" if role == "state" else f", or pass --{role} none if there is none"
             raise NgramError(
                 f"cannot tell which of the columns {listed(names)} holds the {role}. "
-                f"Name it with --{role}{none}"
+                f"Name it with --{role}{none}. If every line is a sequence, pass --separator"
             )
     roles = (f"{role} in {listed([names[i] for i in at])}" for role, at in chosen.items() if at)
     logging.getLogger("ngram").info(f"Reading an event log: {', '.join(roles)}.")
     return [chosen.get(role, []) for role in _WORDS]
+
+
+def _named(names: list[str], wanted: str) -> list[int]:
+    """Return the column of this name, or those of several names, as in user,session."""
+    known = [folded(name) for name in names]
+    parts = [wanted] if folded(wanted) in known else [part.strip() for part in wanted.split(",")]
+    for part in parts:
+        if folded(part) not in known:
+            raise NgramError(f"no column is named {part!r}; they are {listed(names)}")
+    return [known.index(folded(part)) for part in parts]
+
+
+def _date_column(names: list[str], sample: list[str]) -> list[int]:
+    """Return what goes with a clock time, which alone would shuffle the days together."""
+    others = ["" if is_clock(cell) else name for name, cell in zip(names, sample, strict=True)]
+    dated = [i for i, name in enumerate(others) if name and looks_like_time(sample[i])]
+    found = dated or _calendar(others) or best_columns(others, "date day")
+    if len(dated) > 1:
+        raise NgramError(
+            f"the date could be in {listed([names[column] for column in dated])}; "
+            "name it and the clock time with --time DATE,TIME"
+        )
+    return found
+
+
+def _calendar(names: list[str]) -> list[int]:
+    """Return the columns year, month and perhaps day, which together make a date."""
+    known = [folded(name) for name in names]
+    parts = ("year", "month", "day") if {"year", "month"} <= set(known) else ()
+    return [known.index(part) for part in parts if part in known]
 
 
 def _is_duration(name: str) -> bool:
@@ -166,16 +202,18 @@ def _is_duration(name: str) -> bool:
 def _candidates(role: str, names: list[str], sample: list[str], ranks: Sequence[str]) -> list[int]:
     found = best_columns(names, *ranks)
     if role == "time":
+        if (calendar := _calendar(names)) and not best_columns(names, TIME_WORDS[0]):
+            return calendar
         found = found or [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
         if len(found) == 2 and sum(":" in sample[column] for column in found) == 1:
             return sorted(found, key=lambda column: ":" in sample[column])
     if role == "id":  # a plain "id" beside a "user_id" often numbers the rows
         found = [column for column, name in enumerate(names) if best_columns([name], *ranks)]
-        of_states = [i for i in found if best_columns([names[i]], *_WORDS["state"])]
+        of_states = [i for i in found if best_columns([names[i]], *STATE_WORDS)]
         found = [column for column in found if column not in of_states] or found
     if len(found) > 1:
         raise NgramError(
             f"the {role} could be in {listed([names[column] for column in found])}; "
-            f"name one with --{role}"
+            f"name one with --{role}, or several that make it up, with commas between"
         )
     return found

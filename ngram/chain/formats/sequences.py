@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice, takewhile
 from operator import methodcaller
 
 from ngram.chain.fitting import Visits
-from ngram.chain.formats.events import Columns, find_header, read_events
+from ngram.chain.formats.events import STATE_WORDS, Columns, find_header, read_events
 from ngram.chain.formats.numbers import is_number
 from ngram.chain.formats.panel import read_panel
 from ngram.chain.formats.table import (
@@ -24,7 +24,7 @@ from ngram.chain.formats.times import looks_like_time
 from ngram.errors import NgramError, one_of
 from ngram.files import StrPath, display_name, read_text
 
-_ARROW = re.compile(r" > |->|→")
+_ARROW = re.compile(r" > |->|→|(?<=\w)>(?=\w)")
 _Lines = tuple[list[list[str]], list[list[int]]]
 
 
@@ -59,7 +59,7 @@ def read_sequences(
         if panel:
             sequences, lines = panel
         elif table is not None and header is not None:
-            sequences, lines = read_events(table.squared(), header, given, gap, dates)
+            sequences, lines = read_events(table.squared(), header, given, gap, dates, case)
         elif gap is not None or any(given):
             raise NgramError("found no event log; give it a first line such as id,time,state")
         else:
@@ -74,15 +74,22 @@ def read_sequences(
 def _as_table(text: str, given: Columns, decimal: str | None) -> Table | None:
     """Return None for states between spaces or arrows, where a quote is only a character."""
     sample = first_lines(tidy(text))
-    if _has_arrows(sample) and not any(map(looks_like_time, sample)):
-        return None
     separator = find_separator(sample)
+    if _has_arrows(sample) and not any(map(looks_like_time, sample)):
+        if separator != " " and all(separator in line for line in sample if _ARROW.search(line)):
+            raise NgramError(
+                f"the lines hold both arrows and {separator!r}, so the paths seem to be one column "
+                "of a table. Keep only that column or, if it is not so, pass --separator"
+            )
+        return None
     if separator != " ":
         return Table(text, separator, decimal)
     heading = folded(given.state or "state")
     if any(folded(line.strip().strip('"')) == heading for line in sample[:PREAMBLE]):
         return Table(text, "\t", decimal)  # a single column
     spaced = [line.split() for line in sample]
+    if max(map(len, spaced), default=0) == 1 and folded(spaced[0][0]) in STATE_WORDS[1].split():
+        return Table(text, "\t", decimal)
     if any(given) or any({"time", "state"} <= set(map(folded, row[:9])) for row in spaced[:1]):
         return Table(text, " ", decimal)
     return None
@@ -126,7 +133,20 @@ def _read_lines(text: str, table: Table | None, separator: str | None) -> _Lines
             "a header such as id,time,state or name its columns with --id, --time and --state. "
             "If every line is a sequence, pass --separator. A matrix or an edge list needs no fit"
         )
-    return rows, [[number] * len(cells) for number, cells in numbered]
+    if not separator and _begin_with_ids(rows):
+        logging.getLogger("ngram").warning(f"Took {rows[0][0]!r} and those under it for ids.")
+        numbered = [(number, cells[1:]) for number, cells in numbered if cells[1:]]
+    return [cells for _, cells in numbered], [[number] * len(cells) for number, cells in numbered]
+
+
+def _begin_with_ids(rows: list[list[str]]) -> bool:
+    """An id, such as u17 or `Ann:`, comes once, and has a digit or colon that states lack."""
+    marked = re.compile(r"\d|:$").search
+    return (
+        len({row[0] for row in rows}) == len(rows) > 2
+        and all(marked(row[0]) for row in rows)
+        and not any(map(marked, {cell for row in rows for cell in row[1:]}))
+    )
 
 
 def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:

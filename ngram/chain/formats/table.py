@@ -115,7 +115,7 @@ def best_columns(header: Sequence[str], *ranks: str) -> list[int]:
     return []
 
 
-def spellings(names: Iterable[str], case: str | None) -> dict[str, str]:
+def spellings(names: Iterable[str], case: str | None, kind: str = "state") -> dict[str, str]:
     """Map each name to its state. Names that differ only in case or a last dot are ambiguous."""
     if case is not None:
         one_of("case", case, ("keep", "fold"))
@@ -124,9 +124,10 @@ def spellings(names: Iterable[str], case: str | None) -> dict[str, str]:
     for name, _ in Counter(names).most_common():
         first = usual.setdefault(folded(name), name)
         # Short names are told apart by case on purpose, as the genotypes AA, Aa and aa are.
-        if first != name and case is None and len(name) > 2:
+        meant = len(name) <= 2 and first.casefold() == name.casefold()
+        if first != name and case is None and not meant:
             raise NgramError(
-                f"{first!r} and {name!r} may be one state spelled two ways. "
+                f"{first!r} and {name!r} may be one {kind} spelled two ways. "
                 "Pass --case fold to merge such names, or --case keep to tell them apart"
             )
         states[name] = first if case == "fold" else name

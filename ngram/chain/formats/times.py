@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import cache
 from typing import NamedTuple
 
@@ -14,11 +14,26 @@ from ngram.chain.formats.table import Table
 from ngram.errors import NgramError, one_of, real_number
 
 _MONTHS = "january february march april may june july august september october november december"
-_FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of)\b")
-_CLOCK = re.compile(
-    r"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?)?"
-    r"\s*(z\b|utc|gmt)?\s*([-+]\d\d(?::?\d\d)?)?"
+_SHORT_MONTHS = {name[:3] for name in _MONTHS.split()}
+_FILLER = re.compile(
+    r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of|uhr)\b"
+    r"|[年月日년월일]|\(.*\)"
 )
+# Hours from UTC, as Europe and North America use the names.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_CLOCK = re.compile(
+    r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d)([.,]\d+)?)?|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?"
+    rf"\s*(?:({'|'.join(_ZONES)})\b)?\s*(?:([-+])(\d\d?):?(\d\d)?(?!\d))?"
+)
+# Dates that pass for numbers, and would sort wrongly or have no unit as numbers.
+_YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_PACKED = (
+    re.compile(_YEAR + _MONTH + _DAY),
+    re.compile(rf"(0?[1-9]|[12]\d|3[01]){_DAY}{_YEAR}"),
+    re.compile(rf"(0?[1-9]|1[0-2])\.{_YEAR}"),
+)
+_NUMBERED = re.compile(r"([^\W\d]+)[ _]?(\d+)")  # week 9, t10
 _UNITS = {
     0.001: "ms",
     1: "s sec secs second seconds",
@@ -57,11 +72,17 @@ def looks_like_time(cell: str) -> bool:
     return bool(_CLOCK.search(cell) or re.fullmatch(r"\d+([-/.])\w+\1\d+", cell))
 
 
+def is_clock(cell: str) -> bool:
+    """Tell a time of day that has no date."""
+    return bool(_CLOCK.fullmatch(cell.casefold()))
+
+
 def read_times(
     table: Table, cells: Sequence[str], lines: Sequence[int], dates: str | None
 ) -> Times:
     if dates is not None:
         one_of("dates", dates, ("dmy", "mdy", "ymd"))
+    cells = _respelled(cells)
     if is_number(cells[0]) and "/" not in cells[0] and all(map(is_number, cells)):
         return Times(read_numbers(table, cells, lambda row: f"line {lines[row]}"), bare=True)
     try:
@@ -78,11 +99,23 @@ def read_times(
     return Times(np.array([(moment - epoch).total_seconds() for moment in moments]), bare=False)
 
 
+def _respelled(cells: Sequence[str]) -> Sequence[str]:
+    """Part the fields of 20260314 or 03.2026, and take the number from week 9, if all are so."""
+    for pattern in _PACKED:
+        if all(map(pattern.fullmatch, cells)):
+            return ["/".join(match.groups()) for match in map(pattern.fullmatch, cells) if match]
+    if (first := _NUMBERED.fullmatch(cells[0])) and first[1][:3].casefold() not in _SHORT_MONTHS:
+        found = [match for match in map(_NUMBERED.fullmatch, cells) if match]
+        if len(found) == len(cells) and all(match[1] == first[1] for match in found):
+            return [match[2] for match in found]
+    return cells
+
+
 def _spelled_out(cells: Sequence[str], lines: Sequence[int], dates: str | None) -> list[datetime]:
     readings = cache(_date_readings)
     usual = {"dmy", "mdy", "ymd"} if re.match(r"\d\d-\d\d-\d\d\b", cells[0]) else {"dmy", "mdy"}
     orders = {dates} if dates else usual
-    dateless = not _CLOCK.sub("", cells[0].casefold()).strip()
+    dateless = is_clock(cells[0])
     parsed, doubt = [], None
     for cell, line in zip(cells, lines, strict=True):
         try:
@@ -116,10 +149,14 @@ def _spelled_out(cells: Sequence[str], lines: Sequence[int], dates: str | None) 
 def _split_clock(text: str) -> tuple[str, time]:
     if not (match := _CLOCK.search(text)):
         return text, time()
-    hours, minutes, seconds, fraction, half, universal, offset = match.groups("")
+    hours, minutes, seconds, fraction, half, zone, sign, ahead, ahead_minutes = match.groups("")
     hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
-    zone = offset or ("Z" if universal else "")
-    clock = time.fromisoformat(f"{hour:02}:{minutes}:{seconds or '00'}{fraction}{zone}")
+    clock = time.fromisoformat(f"{hour:02}:{minutes or '00'}:{seconds or '00'}{fraction}")
+    if sign:
+        offset = timedelta(hours=int(ahead), minutes=int(ahead_minutes or 0))
+        clock = clock.replace(tzinfo=timezone(offset if sign == "+" else -offset))
+    elif zone:
+        clock = clock.replace(tzinfo=timezone(timedelta(hours=_ZONES[zone])))
     return f"{text[: match.start()]} {text[match.end() :]}", clock
 
 

@@ -228,11 +228,12 @@ class Chain:
         """Return a path's probability. With no `initial`, its first state is taken as given."""
         return float(self._terms(path).prod())
 
-    def paths(self, start: State, target: Targets, k: int = 3) -> list[tuple[list[State], float]]:
+    def paths(self, start: Start, target: Targets, k: int = 3) -> list[tuple[list[State], float]]:
         """Return the k likeliest paths that repeat no state, each with its chance from `start`."""
-        found = likeliest_paths(
-            self._transitions, self._states.index(start), self._states.mask(target)
-        )
+        sources = np.flatnonzero(self._amounts(start))
+        if len(sources) > 1:
+            raise NgramError(f"paths need one start, such as {self.states[sources[0]]!r}")
+        found = likeliest_paths(self._transitions, int(sources[0]), self._goal(start, target))
         return [
             (self._states.pick(path), float(self._transitions.at(path[:-1], path[1:]).prod()))
             for path in map(np.array, islice(found, whole_number("k", k, 1, 100_000)))
@@ -293,15 +294,15 @@ class Chain:
 
     def hit(self, start: Start, target: Targets, within: int | None = None) -> float:
         """Return the chance of being in the target at some step from 0 to `within`, or ever."""
-        chances = self._chances(start)
+        chances, targets = self._chances(start), self._goal(start, target)
         if within is None:
-            return min(1.0, reaching.expectation(chances, self._reaching(target).chances))
+            return min(1.0, reaching.expectation(chances, self._reaching(targets).chances))
         steps = whole_number("within", within, 0)
-        return evolution.hit_within(self._transitions, chances, self._states.mask(target), steps)
+        return evolution.hit_within(self._transitions, chances, targets, steps)
 
     def hits(self, target: Targets) -> StateValues:
         """Return the chance of ever being in the target, from each state."""
-        return self._values(self._reaching(target).chances)
+        return self._values(self._reaching(self._states.mask(target)).chances)
 
     def avoid(self, start: Start, target: Targets, steps: int) -> float:
         """Return the chance of being outside the target at every step from 1 to `steps`."""
@@ -310,11 +311,12 @@ class Chain:
 
     def passage(self, start: Start, target: Targets) -> float:
         """Return the expected steps to the target: 0 if there, `inf` if it may never arrive."""
-        return reaching.expectation(self._chances(start), self._reaching(target).times)
+        chances = self._chances(start)
+        return reaching.expectation(chances, self._reaching(self._goal(start, target)).times)
 
     def passages(self, target: Targets) -> StateValues:
         """Return the expected steps to the target, from each state."""
-        return self._values(self._reaching(target).times)
+        return self._values(self._reaching(self._states.mask(target)).times)
 
     def stay(self, state: State) -> float:
         """Return the expected number of consecutive steps in a state, counting the first."""
@@ -327,7 +329,7 @@ class Chain:
         """Return the expected visits to each state, from step 0 to the arrival in `until`."""
         moves = self._transitions
         if until is not None:
-            moves = moves.ending_at(self._states.mask(until))
+            moves = moves.ending_at(self._goal(start, until))
         return self._values(reaching.visits(moves, self._amounts(start)))
 
     def removal_effects(self, start: Start, target: Targets, states: Targets = None) -> StateValues:
@@ -335,7 +337,7 @@ class Chain:
 
         A walk that would enter the missing state is lost. `states` limits which ones are tried.
         """
-        reach = self._reaching(target)
+        reach = self._reaching(self._goal(start, target))
         asked = (
             np.ones(len(self._states), np.bool_) if states is None else self._states.mask(states)
         )
@@ -381,9 +383,13 @@ class Chain:
             raise NgramError("intervals need counts; fit the chain, or read counts or a saved fit")
         return self._parts.counts
 
-    def _reaching(self, target: Targets) -> reaching.Reaching:
+    def _goal(self, start: Start, target: Targets) -> Flags:
+        """A walk from `initial` has met every symbol of its first state, not only the last."""
+        return self._states.mask(target, anywhere=start is None)
+
+    def _reaching(self, targets: Flags) -> reaching.Reaching:
         """Keep the last solution, so that asking from one start after another costs one solve."""
-        targets, last = self._states.mask(target), self._last_reaching
+        last = self._last_reaching
         if last is None or not np.array_equal(last.targets, targets):
             self._last_reaching = last = reaching.Reaching(self._transitions, targets)
         return last

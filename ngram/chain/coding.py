@@ -71,6 +71,8 @@ def _rows(sequences: Any) -> list[Any]:
             "each sequence must be a list of states. For a single one pass [sequence]; "
             "split text first, as in [line.split() for line in lines]"
         )
+    if any(issubclass(kind, set | frozenset) for kind in kinds):
+        raise NgramError("a set has no order; give each sequence as a list of states")
     if kinds <= {list, tuple, np.ndarray}:
         return rows
     return [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]

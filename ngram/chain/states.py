@@ -1,17 +1,18 @@
 """State names, and numbers that go with them."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ngram.arrays import Flags, Float64s, Int64s, frozen
 from ngram.chain.arrays import Indices
-from ngram.errors import NgramError
+from ngram.errors import NgramError, whole_number
 
 State = Hashable
 Amounts = Mapping[Any, float] | ArrayLike
@@ -19,6 +20,13 @@ Start = State | Amounts
 Targets = State | Iterable[State]
 
 _SHOWN = 12
+
+
+class _Places(NamedTuple):
+    """The states that hold a symbol, and those that end in it."""
+
+    holding: list[int]
+    ending: list[int]
 
 
 class States:
@@ -69,16 +77,24 @@ class States:
             raise NgramError(f"the path is too short; give at least {self.order} state(s)")
         return np.array(found, np.int64)
 
-    def mask(self, targets: Any) -> Flags:
-        """Mark one state or several. At a higher order a symbol marks the states it ends."""
+    def mask(self, targets: Any, *, anywhere: bool = False) -> Flags:
+        """Mark one state or several. A symbol marks the states that end in it.
+
+        With `anywhere` it marks, at a higher order, all the states that hold it.
+        """
         marked = np.zeros(len(self), np.bool_)
-        for target in [targets] if self._is_one(targets) else targets:
-            if self.order > 1 and isinstance(target, Hashable) and target in self._symbols:
-                marked[self._symbols[target]] = True
-            else:
+        wanted = [targets] if self._is_one(targets) else list(targets)
+        for target in wanted:
+            if target in self or not isinstance(target, Hashable) or target not in self._symbols:
                 marked[self.index(target)] = True
-        if not marked.any():
+            elif anywhere and self.order > 1:
+                marked[self._symbols[target].holding] = True
+            else:
+                marked[self._symbols[target].ending] = True
+        if not wanted:
             raise NgramError("the set of states is empty; name at least one")
+        if not marked.any():
+            raise NgramError(f"no step leads to {listed(wanted)}, which only begins sequences")
         return marked
 
     def amounts(self, what: str, given: Start) -> Float64s:
@@ -104,18 +120,21 @@ class States:
         return given in self or isinstance(given, str) or not isinstance(given, Iterable)
 
     @cached_property
-    def _symbols(self) -> dict[State, list[int]]:
-        """Each symbol of a higher-order chain, with the states that end in it."""
-        endings: dict[State, list[int]] = {}
-        name: Any
+    def _symbols(self) -> dict[State, _Places]:
+        """The symbols of a higher-order chain, or the words in a language model's contexts."""
+        places: defaultdict[State, _Places] = defaultdict(lambda: _Places([], []))
         for position, name in enumerate(self.names):
-            for symbol in name:
-                endings.setdefault(symbol, [])
-            endings[name[-1]].append(position)
-        return endings
+            if isinstance(name, tuple) and name and (self.order > 1 or isinstance(name[-1], str)):
+                for symbol in name:
+                    places[symbol].holding.append(position)
+                places[name[-1]].ending.append(position)
+        return dict(places)
 
     def _unknown(self, name: object) -> NgramError:
-        known = {label(state).casefold(): state for state in self.names[:100_000]}
+        names = self.names[:100_000]
+        if isinstance(name, str) and name not in self._symbols:
+            names += tuple(islice(self._symbols, 100_000))
+        known = {label(state).casefold(): state for state in names}
         nearest = [known[text] for text in difflib.get_close_matches(label(name).casefold(), known)]
         if nearest:
             hint = f"Did you mean {' or '.join(map(repr, nearest))}?"
@@ -163,7 +182,7 @@ class StateValues(Mapping[State, float]):
 
     def top(self, k: int = 10) -> list[tuple[State, float]]:
         """Return the k states with the largest values, largest first."""
-        best = np.argsort(-self._values, kind="stable")[:k]
+        best = np.argsort(-self._values, kind="stable")[: whole_number("k", k, 0)]
         return list(zip(self._states.pick(best), self._values[best].tolist(), strict=True))
 
     def __repr__(self) -> str:

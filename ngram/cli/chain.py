@@ -273,14 +273,14 @@ def visits(chain: "Chain", start: Texts, until: Texts, k: int | None, as_json: b
 
 @chain.command()
 @takes_chain
-@click.option("--start", required=True, metavar="STATE")
+@start_option
 @target_option
 @click.option("-k", default=3, show_default=True, help="How many paths.")
 @json_option
-def paths(chain: "Chain", start: str, target: Texts, k: int, as_json: bool) -> None:
+def paths(chain: "Chain", start: Texts, target: Texts, k: int, as_json: bool) -> None:
     """The likeliest paths that repeat no state."""
     names = Names(chain)
-    found = chain.paths(names.one(start), names.many(target), k)
+    found = chain.paths(names.amounts(start), names.many(target), k)
     print_records([{"probability": chance, "path": path} for path, chance in found], as_json)
     if not found:
         notice("No path leads there.")

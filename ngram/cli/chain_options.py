@@ -129,15 +129,16 @@ class Names:
         return [self.one(text) for text in texts]
 
     def amounts(self, texts: Sequence[str]) -> "dict[State, float] | None":
+        from ngram.chain.formats.numbers import typed_number
+
         amounts: dict[State, float] = {}
         for text in texts:
             name, amount = text, "1"
             if "=" in text and text not in self._states:
                 name, _, amount = text.rpartition("=")
-            try:
-                amounts[self.one(name)] = amounts.get(self.one(name), 0) + float(amount)
-            except ValueError:
-                raise NgramError(f"{text!r} is neither a state nor STATE=NUMBER") from None
+            if (number := typed_number(amount)) is None:
+                raise NgramError(f"{text!r} is neither a state nor STATE=NUMBER")
+            amounts[self.one(name)] = amounts.get(self.one(name), 0) + number
         if len(texts) > 1 and all(text in self._states for text in texts):
             return {state: amount / len(texts) for state, amount in amounts.items()}
         return amounts or None

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx, raises
 from scipy.stats import binomtest
 
-from ngram import NgramError
+from ngram import NgramError, train
 from ngram.chain import Chain
 from tests.chain.exact import assert_close
 
@@ -142,3 +142,30 @@ def test_the_criteria_by_hand():
 def test_refusals(sequences, options, message):
     with raises(NgramError, match=message):
         Chain.fit(sequences, **options)
+
+
+def test_a_symbol_among_the_first_of_a_sequence_is_reached():
+    visits = [text.split() for text in ("home search", "home cart buy", "search home", "home")]
+    chain = Chain.fit(visits, order=2, end="exit")
+    assert chain.hit(None, "home") == chain.hit(None, "home", within=0) == 1
+    assert chain.passage(None, "home") == 0
+    assert chain.hit(None, "buy") == approx(0.25)
+    assert chain.hit(("home", "cart"), "home") == 0  # from a given state, only what lies ahead
+    with raises(NgramError, match="no step leads to 'i'"):
+        Chain.fit(SENTENCES, order=2).hits("i")
+    with raises(NgramError, match="Did you mean 'buy'"):
+        chain.hits("buyy")
+
+
+def test_words_are_targets_in_a_language_models_chain():
+    chain = train(SENTENCES, order=3).chain()
+    assert chain.hit(None, "like") == approx(2 / 3)
+    assert chain.hit(None, ["cats", "kangaroos"]) == approx(2 / 3)
+    assert chain.paths(None, "love") == [([("<s>",), ("<s>", "i"), ("i", "love")], approx(1 / 3))]
+    with raises(NgramError, match="one start"):
+        Chain.fit(SENTENCES, epsilon=0.1).paths(None, "dogs")
+
+
+def test_a_set_is_no_sequence():
+    with raises(NgramError, match="no order"):
+        Chain.fit([{"a", "b"}])

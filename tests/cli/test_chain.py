@@ -37,6 +37,11 @@ def column(output, name):
     ("line", "name", "expected"),
     [
         ("transition market.csv Bull Bear", "probability", [0.075]),
+        (
+            "hit market.csv --start Bull=25% --start Bear=3/4 --target Bull --within 0",
+            "probability",
+            [0.25],
+        ),
         ("prob weather.csv sunny sunny cloudy sunny", "probability", [0.0084]),
         (
             "distribution market.csv --start Bear --steps 3",

@@ -21,6 +21,11 @@ def is_number(cell: str) -> bool:
     return _readings(cell) != (None, None)
 
 
+def typed_number(text: str) -> float | None:
+    """Return the value of 0.25, 1/4 or 25%. With no file to settle it, a comma is refused."""
+    return None if "," in text else _readings(text.strip())[0]
+
+
 def read_numbers(table: Table, cells: Sequence[str], place: Callable[[int], str]) -> Float64s:
     """Return the cells' values. `place(i)` says where cell i is, for a message."""
     readings = {cell: _readings(cell) for cell in cells}

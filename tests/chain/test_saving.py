@@ -107,3 +107,13 @@ def test_names_and_numbers_reach_the_database_unchanged(tmp_path):
     rows = query(chain, tmp_path, "MATCH (a)-[e]->(b) RETURN a.name, b.name, e.probability")
     assert len(rows) == len(AWKWARD) ** 2
     assert all(chance == chain.transition(source, target) for source, target, chance in rows)
+
+
+def test_csv_keeps_a_state_that_no_edge_touches(tmp_path):
+    Chain.from_edges([("a", "b", 1)], ["a", "b", "c"]).save(tmp_path / "chain.csv")
+    assert Chain.read(tmp_path / "chain.csv").terminal == ["b", "c"]
+
+
+def test_json_keeps_a_name_that_is_not_valid_unicode(tmp_path):
+    Chain([[1]], ["caf\udce9"]).save(tmp_path / "chain.json")  # as os.listdir may return
+    assert Chain.read(tmp_path / "chain.json").states == ("caf\udce9",)

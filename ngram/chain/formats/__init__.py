@@ -39,4 +39,4 @@ def write_chain(parts: Parts, path: StrPath, tables: bool) -> None:
     else:
         lines = exports.spreadsheet(parts, "," if kind == ".csv" else "\t")
     with atomic_write(path) as file:
-        file.writelines(f"{line}\n".encode() for line in lines)
+        file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
+
+import numpy as np
 
 from ngram.chain.arrays import entry_rows
 from ngram.chain.building import Parts
@@ -34,7 +36,11 @@ def spreadsheet(parts: Parts, separator: str) -> Iterator[str]:
         starts = [[INITIAL, *initial]] if initial else []
     else:
         header = ["from", "to", "probability"]
-        rows = ([names[source], names[target], value] for source, target, value in _edges(parts))
+        # A state that no edge touches is kept by an edge of probability 0.
+        touched = np.bincount(parts.transitions.matrix.indices, minlength=len(names)) > 0
+        alone = np.flatnonzero(parts.transitions.terminal & ~touched).tolist()
+        edges = chain(_edges(parts), ((state, state, 0.0) for state in alone))
+        rows = ([names[source], names[target], value] for source, target, value in edges)
         starts = [[INITIAL, name, value] for name, value in zip(names, initial or [], strict=False)]
     yield "\ufeff" + separator.join(header)  # without the mark, Excel misreads UTF-8
     for block in (starts, rows):

@@ -37,6 +37,15 @@ def test_no_two_labels_overlap(size):
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
+@pytest.mark.parametrize("size", [5, 12, 22])
+def test_no_arrow_crosses_a_state(size):
+    steps = sum(np.roll(np.eye(size), skip, axis=1) for skip in (1, 2, -2))
+    axes = Chain(steps / 3, [f"state {i}" for i in range(size)]).draw().figure.axes[0]
+    points = np.concatenate([line.get_xydata() for line in axes.lines])
+    for circle in axes.patches[:size]:
+        assert np.linalg.norm(points - circle.center, axis=1).min() >= circle.radius
+
+
 def test_names_stay_text():
     names = ["<b>&", r"$\oops$", "_晴"]
     chain = Chain(np.eye(3), names)

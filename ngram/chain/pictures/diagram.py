@@ -1,6 +1,7 @@
 """The state diagram: states on a circle, with every arrow bent to its own right.
 
-So two opposite arrows never meet. All lengths are in inches.
+So two opposite arrows never meet. Both sag towards the middle where a state is in their way.
+All lengths are in inches.
 """
 
 import textwrap
@@ -24,6 +25,7 @@ from ngram.errors import NgramError
 MAX_STATES, MAX_ARROWS = 30, 200
 _LETTER = 0.088  # the width of one, roughly
 _HEAD = 0.13
+_ROOM = 0.3  # between an arrow and a state that it passes, enough for its number
 
 Points = NDArray[np.complex128]  # x + iy, so that turning is multiplying
 
@@ -56,7 +58,9 @@ def diagram(states: States, transitions: Transitions) -> Picture:
         if source == target:
             curve = _loop(centres[source], outward[source], radius)
         else:
-            curve = _arc(centres[source], centres[target], radius)
+            curve = _arc(
+                centres[source], centres[target], np.delete(centres, [source, target]), radius
+            )
         arrows.append(_Arrow(source, chance, curve))
 
     everything = np.concatenate(
@@ -94,10 +98,17 @@ def _seats(linked: Flags, places: Points) -> Int64s:
     return seats
 
 
-def _arc(source: complex, target: complex, radius: float) -> Points:
+def _arc(source: complex, target: complex, others: Points, radius: float) -> Points:
     along = np.linspace(0, 1, 400)
-    bulge = min(0.26, 0.1 * abs(target - source)) / abs(target - source)
-    curve = source + (target - source) * (along - 4j * bulge * along * (1 - along))
+    line, bow = source + (target - source) * along, 4 * along * (1 - along)
+    right = -1j * (target - source) / abs(target - source)
+    bulge = min(0.26, 0.1 * abs(target - source)) * right
+    inward = -right * np.sign(((source + target) / right).real)
+    for sag in np.arange(0, 4 * radius + 1, 0.05):
+        both = line + bow * (sag * inward + np.array([[bulge], [-bulge]]))
+        if np.all(abs(both[..., None] - others) > radius + _ROOM):
+            break
+    curve = both[0]
     return np.asarray(curve[(abs(curve - source) > radius) & (abs(curve - target) > radius)])
 
 

@@ -11,6 +11,8 @@ class NgramError(ValueError):
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
     """Return `value` as an int, if it is one and lies in the range."""
+    if isinstance(value, float) and value.is_integer():  # as 1e9 is
+        value = int(value)
     if isinstance(value, Integral) and not isinstance(value, bool):
         number = int(value)
         if number >= least and (most is None or number <= most):

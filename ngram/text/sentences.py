@@ -12,6 +12,8 @@ from ngram.text.words import ABBREVIATION
 ASCII_SPACE = " \t\n\r\f\v"
 
 _BLANK_LINE = re.compile(r"\n\s*\n")
+# A line that was broken at a hyphen, or at a dash that touches its word, had no space there.
+_BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\s-][-—]\n)|(?<=[^\s-]--\n))")
 _CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
 _MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
 _LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
@@ -76,8 +78,12 @@ def _paragraphs(text: str) -> Iterator[str]:
     return _trimmed(chain.from_iterable(map(_sentences, _lines(text))))
 
 
+def _unwrapped(paragraph: str) -> str:
+    return _BROKEN_AT_DASH.sub("", "\n".join(_lines(paragraph))).replace("\n", " ")
+
+
 def _prose(text: str) -> Iterator[str]:
-    joined = (" ".join(_lines(block)) for block in _BLANK_LINE.split(text))
+    joined = (_unwrapped(block) for block in _BLANK_LINE.split(text))
     return _trimmed(chain.from_iterable(map(_sentences, joined)))
 
 

@@ -38,6 +38,11 @@ def test_each_split(tmp_path, split, expected, small_chunks):
     assert list(corpus) == list(corpus) == expected
 
 
+def test_a_line_broken_at_a_dash_is_joined_as_it_was():
+    text = "a well-\nknown tune--\nor not --\nso—\nthen -\nwell"
+    assert list(SPLITTERS["prose"](text)) == ["a well-known tune--or not -- so—then - well"]
+
+
 def test_auto_tells_layouts_apart(story):
     paragraphs = [" ".join(story[i : i + 6]) for i in range(0, len(story), 6)]
     for width in 40, 72, 120:

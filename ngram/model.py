@@ -158,7 +158,8 @@ class Model:
         threads: int | None = None,
     ) -> Iterator[Scored]:
         """Score lazily. A batch has `.totals()`, `.tokens` and `.unknown` for each sentence."""
-        return self._scored(batches(sentences, self.tokenizer), threads, bos=bos, eos=eos)
+        parts, workers = batches(sentences, self.tokenizer), thread_count(threads)
+        return scoring.score_batches(self._contents, parts, workers, bos=bos, eos=eos)
 
     def explain(self, text: Text, *, bos: bool = True, eos: bool = True) -> Explanation:
         """Each token's share of the score, and the length of the n-gram that it matched."""
@@ -171,7 +172,10 @@ class Model:
         sentences, typist = batches(corpus, self.tokenizer), autocomplete.Typist(self._derived)
         if completion:
             sentences = typist.following(sentences)
-        result = scoring.evaluate(self._scored(sentences, threads, keep_empty=False))
+        workers = thread_count(threads)
+        result = scoring.evaluate(
+            scoring.score_batches(self._contents, sentences, workers, keep_empty=False)
+        )
         return typist.report(result) if completion else result
 
     def predict(
@@ -278,13 +282,6 @@ class Model:
 
         matrix, states, start = sampler_transitions(self._derived)
         return Chain(matrix, states=states, initial={states[start]: 1.0})
-
-    def _scored(
-        self, sentences: Iterable[list[Text]], threads: int | None, **options: bool
-    ) -> Iterator[Scored]:
-        workers = thread_count(threads)
-        for batch in sentences:
-            yield scoring.score_batch(self._contents, batch, threads=workers, **options)
 
 
 def load(path: StrPath) -> Model:

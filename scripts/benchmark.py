@@ -60,8 +60,10 @@ def timings(calls: Iterable[Callable[[], object]]) -> list[float]:
     return seconds
 
 
-def warm_median(call: Callable[[], object]) -> float:
-    return statistics.median(timings([call] * 6)[1:])
+def side_by_side(*calls: Callable[[], object]) -> list[float]:
+    """The median time of each call. They take turns, so a slow spell falls on all alike."""
+    rounds = [timings(calls) for _ in range(10)][1:]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 def report(work: str, ours: str, peer: str = "", ratio: float | None = None) -> None:
@@ -84,12 +86,12 @@ class Benchmark:
 
     def train_mix(self, name: str, *options: str) -> Run:
         text, runs = self.corpora / "mix.train.txt", []
-        for _ in range(3):
+        for _ in range(5):
             (self.scratch / name).unlink(missing_ok=True)
             runs.append(
                 run(*NGRAM, "train", text, "--order", 5, "-o", self.scratch / name, *options)
             )
-        return sorted(runs)[1]
+        return sorted(runs)[2]
 
     @cached_property
     def mix_training(self) -> Run:
@@ -160,24 +162,28 @@ class Benchmark:
         expected = [peer.score(line) for line in lines]
         np.testing.assert_allclose(self.mix.score_many(lines, base=10), expected, rtol=1e-4)
         millions = sum(len(line.split()) + 1 for line in lines) / 1e6
-        theirs = millions / warm_median(lambda: [peer.score(line) for line in lines])
-        for threads, label in (None, "all cores"), (1, "one thread"):
-            ours = millions / warm_median(partial(self.mix.score_many, lines, threads=threads))
+        seconds = side_by_side(
+            lambda: [peer.score(line) for line in lines],
+            partial(self.mix.score_many, lines),
+            partial(self.mix.score_many, lines, threads=1),
+        )
+        theirs, *rates = (millions / each for each in seconds)
+        for label, ours in zip(["all cores", "one thread"], rates, strict=True):
             work = f"`score_many`, mix.test, {label}"
             report(work, f"{ours:.1f} M tokens/s", f"`kenlm` {theirs:.1f} M", ours / theirs)
 
     def sample(self) -> None:
-        def rate(write: Callable[[], list[str]]) -> float:
-            return sum(len(text.split()) for text in write()) / warm_median(write) / 1e6
-
         def markovify() -> list[str]:
             random.seed(1)
             return [self.markovify.make_sentence(test_output=False) for _ in range(20_000)]
 
-        theirs = rate(markovify)
-        typed = ngram.train(self.lines("brown.train"), order=3)
-        for model in self.brown, typed:
-            ours = rate(partial(model.sample, 20_000, seed=1))
+        models = self.brown, ngram.train(self.lines("brown.train"), order=3)
+        writers = [markovify, *(partial(model.sample, 20_000, seed=1) for model in models)]
+        theirs, *rates = (
+            sum(len(text.split()) for text in write()) / seconds / 1e6
+            for write, seconds in zip(writers, side_by_side(*writers), strict=True)
+        )
+        for model, ours in zip(models, rates, strict=True):
             work = f"`sample`, Brown, order 3, `{model.tokenizer.name}`"
             report(work, f"{ours:.1f} M words/s", f"markovify {theirs:.2f} M", ours / theirs)
 
@@ -222,7 +228,7 @@ class Benchmark:
         self.brown.save(path := self.scratch / "brown.ngram")
         command = [*NGRAM, "sample", path, "-n", 100, "--contains", word, "--seed", 1]
         process = median_run(*command, repeats=3)
-        ours = warm_median(partial(self.brown.sample, 100, contains=word, seed=1))
+        [ours] = side_by_side(partial(self.brown.sample, 100, contains=word, seed=1))
         random.seed(1)
         started, found = time.perf_counter(), 0
         while found < 100:

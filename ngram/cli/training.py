@@ -124,7 +124,9 @@ def _listed_words(path: str, encoding: str | None) -> list[str]:
 
 
 def _facts(model: "Model", path: str) -> dict[str, Any]:
-    sentences = int(model.word_counts[model.vocabulary.index("</s>")])
+    from ngram.text.vocabulary import EOS
+
+    sentences = int(model.word_counts[EOS])
     return {
         "order": model.order,
         "smoothing": model.smoothing.name,

@@ -46,7 +46,7 @@ def count_ngrams(
     first, levels = [root + 1], [0, 1, 1 + width]
     for k in range(2, order + 1):
         on_order(k)
-        level, row_starts = _deepen(level, keys, ids, threads)
+        level, row_starts = _deepen(level, keys, ids, k == order, threads)
         levels.append(levels[-1] + len(level.words))
         _check_size(levels[-1], "n-grams", "a lower order")
         words.append(level.words)
@@ -91,8 +91,10 @@ def _unigrams(ids: Int32s, width: int, keys: Int64s, threads: int) -> _Level:
     return _Level(np.arange(width, dtype=np.int32), np.zeros(width, np.int32), counts, buckets)
 
 
-def _deepen(level: _Level, keys: Int64s, ngram_at: Int32s, threads: int) -> tuple[_Level, Int32s]:
-    """Return the next level and where its rows start, and move `ngram_at` on to it."""
+def _deepen(
+    level: _Level, keys: Int64s, ngram_at: Int32s, is_last: bool, threads: int
+) -> tuple[_Level, Int32s]:
+    """Return the next level and where its rows start, and ready `ngram_at` for another."""
     tasks = row_chunks(level.buckets, slice(0, len(level.words)))
     row_starts = np.zeros(len(level.words) + 1, np.int32)
 
@@ -112,7 +114,14 @@ def _deepen(level: _Level, keys: Int64s, ngram_at: Int32s, threads: int) -> tupl
 
     def split(rows: slice) -> None:
         made = slice(row_starts[rows.start], row_starts[rows.stop])
-        _split(keys, level.buckets[rows], open_sizes(rows), int(made.start), deeper, ngram_at)
+        _split(
+            keys,
+            level.buckets[rows],
+            open_sizes(rows),
+            int(made.start),
+            deeper,
+            ngram_at[:0] if is_last else ngram_at,
+        )
         level.words.take(deeper.links[made], out=deeper.words[made], mode="clip")
 
     parallel_do(split, tasks, threads)
@@ -155,11 +164,11 @@ def _split(
     for row in range(len(buckets)):
         previous, run = -1, 0
         for i in range(buckets[row], buckets[row] + sizes[row]):
-            prefetch(ngram_at, keys[min(i + _AHEAD, last)] & LOW_HALF)
             suffix = keys[i] >> 32
             entry += suffix != previous
             run = i if suffix != previous else run
             deeper.links[entry] = previous = suffix
-            deeper.buckets[entry] = run
             deeper.counts[entry] = i - run + 1
-            ngram_at[keys[i] & LOW_HALF] = entry
+            if len(ngram_at):  # only a further level needs these
+                prefetch(ngram_at, keys[min(i + _AHEAD, last)] & LOW_HALF)
+                deeper.buckets[entry], ngram_at[keys[i] & LOW_HALF] = run, entry

@@ -7,7 +7,8 @@ end. The last array, "checksum", is the XXH3-128 digest of every byte before it.
 import json
 import mmap
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -30,15 +31,22 @@ class Damaged(Exception):
 
 
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
-    digest = xxhash.xxh3_128()
-    with atomic_write(path) as file:
-        for number, block in enumerate(_blocks(metadata, arrays), 1):
-            digest.update(block)
+    blocks = list(_blocks(metadata, arrays))
+    with atomic_write(path) as file, ThreadPoolExecutor(1) as pool:
+        digest = pool.submit(_digest, blocks)
+        for number, block in enumerate(blocks, 1):
             file.write(block)
-            if number % 32 == 0 and hasattr(os, "posix_fadvise"):
+            if number % 16 == 0 and hasattr(os, "posix_fadvise"):
                 # Starts the disk on what is written, and spares a second copy of it in memory.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        file.write(digest.digest())
+        file.write(digest.result())
+
+
+def _digest(blocks: Iterable[bytes | memoryview]) -> bytes:
+    digest = xxhash.xxh3_128()
+    for block in blocks:
+        digest.update(block)
+    return digest.digest()
 
 
 def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | memoryview]:
@@ -85,7 +93,7 @@ class Container:
         spans = {name: entry["data_offsets"] for name, entry in self._header.items()}
         if len(self._data) < self._start + spans["checksum"][1]:
             raise Damaged("it is cut short")
-        if xxhash.xxh3_128_digest(self._data[:-_DIGEST_SIZE]) != self._data[-_DIGEST_SIZE:]:
+        if _digest([self._data[:-_DIGEST_SIZE]]) != self._data[-_DIGEST_SIZE:]:
             raise Damaged("its checksum does not match")
         body = self._data[self._start :]
         return {

@@ -8,7 +8,6 @@ import numpy as np
 
 from ngram.arrays import Flags, Int32s
 from ngram.errors import NgramError, whole_number
-from ngram.text.quotes import MARKS
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import EOS, Vocabulary
 from ngram.text.words import is_punctuation
@@ -68,10 +67,6 @@ def choose_conditions(
     required = tuple(dict.fromkeys(phrases("contains", contains)))
     if len(required) > MAX_CONTAINS:
         raise NgramError(f"contains takes at most {MAX_CONTAINS} words, not {len(required)}")
-    if tokenizer.name != "whitespace" and any(map(MARKS.issuperset, required)):
-        raise NgramError(
-            "contains cannot ask for a quote or bracket, as it may be dropped; give a word"
-        )
     ending = () if ends_with is None else phrase("ends_with", ends_with)
     while not all(map(is_punctuation, ending)) and is_punctuation(ending[-1]):
         ending = ending[:-1]

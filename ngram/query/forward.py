@@ -16,7 +16,7 @@ from ngram.text.vocabulary import EOS
 
 # Steps after which a call starts no further walk, so that its caller can look up.
 ROUND = 50_000
-_LANES = 16
+_LANES = 256
 _REJECTED = -1
 
 
@@ -40,8 +40,10 @@ class Walker:
     def walks(self, wanted: int) -> Walks:
         # Where walks are being rejected, more are started than are wanted.
         lengths = np.empty(min(max(wanted, self._walked), ROUND), np.int64)
-        lanes = np.empty((5, min(_LANES, len(lengths))), np.int64)
         while True:
+            # Long walks need a longer log, and fewer of them at once, to keep it within bounds.
+            width = max(1, _LANES * 2 * ROUND // self._room)
+            lanes = np.empty((5, min(width, len(lengths))), np.int64)
             log = np.empty((self._room, 2), np.int32)
             started, spent = _walk(*self._arguments, self._walked, lanes, log, lengths)
             if spent < len(log):

@@ -4,10 +4,11 @@ Plain walks are tried first, and those that break a condition are thrown away. I
 through, a backward pass guides the rest. Both give the exact conditional distribution.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -20,9 +21,11 @@ from ngram.query.forward import Walker, Walks
 from ngram.query.nucleus import NucleusWalker
 from ngram.query.prompt import Prompt
 from ngram.query.steps import Style
+from ngram.text.detokenizer import may_drop
 
 # Draws in a row that may be too long for max_chars, or copies, before `sample` gives up.
 MAX_TRIES = 10_000
+_NOT_MET = f"was not met in {MAX_TRIES:,} tries"
 # Steps without a finished walk before it gives up, where no backward pass can take over.
 _PATIENCE = 20 * MAX_TOKENS
 # A backward pass costs about as much as this many plain steps an entry and a state of the rules.
@@ -42,35 +45,38 @@ def sample(
     max_chars: int | None,
     novel: bool,
 ) -> list[str]:
-    model = derived.model
     if max_chars is not None and len(prompt.write(prompt.tokens).rstrip()) > max_chars:
         raise NgramError(f"the prompt alone is longer than max_chars of {max_chars}; raise it")
-    source = _Source(derived, prompt, style, conditions, rng)
+    model, source = derived.model, _Source(derived, prompt, style, conditions, rng)
+    fragile = [phrase[0] for phrase in conditions.contains if may_drop(model.tokenizer, phrase[0])]
+
+    def fault(text: str, words: Int32s) -> str | None:
+        if max_chars is not None and len(text) > max_chars:
+            return f"max_chars of {max_chars} {_NOT_MET}; raise it, or set max_words too"
+        if not all(mark in text for mark in fragile):
+            return f"contains {_NOT_MET}, as its mark was always a stray; ask for a word"
+        if novel and model.is_copy(prompt.tokens + model.vocabulary.spell(words)):
+            return f"novel {_NOT_MET}; train at a lower order or on more text, or use smoothed=True"
+        return None
+
     texts: list[str] = []
-    too_long = copies = 0
+    faults: Counter[str] = Counter()
     while len(texts) < n:
-        words, offsets, _ = source.walks(max(n - len(texts), too_long + copies))
-        spans = pairwise(offsets.tolist())
-        for text, (start, stop) in zip(
-            _written(derived, prompt, words, offsets), spans, strict=True
-        ):
-            if max_chars is not None and len(text) > max_chars:
-                too_long += 1
-            elif novel and model.is_copy(prompt.tokens + model.vocabulary.spell(words[start:stop])):
-                copies += 1
-            else:
+        if faults.total() >= MAX_TRIES:
+            raise NgramError(faults.most_common(1)[0][0])
+        words, offsets, _ = source.walks(max(n - len(texts), faults.total()))
+        written = _written(derived, prompt, words, offsets)
+        if max_chars is None and not novel and not fragile:
+            texts += islice(written, n - len(texts))
+            continue
+        for text, (start, stop) in zip(written, pairwise(offsets.tolist()), strict=True):
+            if message := fault(text, words[start:stop]):
+                faults[message] += 1
+            elif len(texts) < n:
                 texts.append(text)
-                too_long = copies = 0
-                if len(texts) == n:
-                    break
-        if len(texts) < n and too_long + copies >= MAX_TRIES:
-            raise NgramError(
-                f"max_chars of {max_chars} was not met in {MAX_TRIES:,} tries; raise it, or set "
-                "max_words too"
-                if too_long > copies
-                else f"novel was not met: {MAX_TRIES:,} tries gave only copies of the corpus; "
-                "train at a lower order or on more text, or use smoothed=True"
-            )
+                faults.clear()
+            else:
+                break
     return texts
 
 

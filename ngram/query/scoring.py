@@ -1,8 +1,9 @@
 """The log-probability of sentences, of their tokens, and of a corpus."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from ngram.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.contents import Contents
 from ngram.errors import NgramError, real_number
+from ngram.parallel import parallel_map
 from ngram.query.automaton import follow, state_after
 from ngram.query.explanation import Explanation, TokenScore
 from ngram.query.walk import walk
 from ngram.text.encoding import Stream, encode
 from ngram.text.tokenizer import Text
 from ngram.text.vocabulary import EOS, MARKERS, UNK, UNSEEN, without_markers
+
+_WORTH_A_THREAD = 1_000  # sentences
 
 
 @dataclass(frozen=True)
@@ -73,11 +77,21 @@ def score_batch(
     bos: bool = True,
     eos: bool = True,
     keep_empty: bool = True,
-    threads: int = 1,
 ) -> Scored:
     columns = model.vocabulary.columns
     stream = encode(sentences, model.tokenizer, columns, bos=bos, eos=eos, keep_empty=keep_empty)
-    return Scored(stream, *walk(model.tables, stream, model.vocabulary.unseen_share, threads))
+    return Scored(stream, *walk(model.tables, stream, model.vocabulary.unseen_share))
+
+
+def score_batches(
+    model: Contents, batches: Iterable[list[Text]], threads: int, **options: bool
+) -> Iterator[Scored]:
+    def shares(batch: list[Text]) -> Iterator[list[Text]]:
+        size = max(-(-len(batch) // threads), _WORTH_A_THREAD)
+        return (batch[start : start + size] for start in range(0, len(batch), size))
+
+    tasks = chain.from_iterable(map(shares, batches))
+    return parallel_map(lambda share: score_batch(model, share, **options), tasks, threads)
 
 
 def context_state(model: Contents, context: Text, bos: bool = True) -> int:

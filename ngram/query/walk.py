@@ -5,36 +5,27 @@ cache. So many sentences advance together, and each asks for its next read a tur
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.counting.trie import ROOT
-from ngram.jit import lean_kernel, prefetch
-from ngram.parallel import parallel_do, row_chunks
-from ngram.query.automaton import ABSENT, state_after
+from ngram.jit import lean_kernel, prefetch, wide
+from ngram.query.automaton import state_after
 from ngram.smoothing.tables import Tables
 from ngram.text.encoding import NO_CONTEXT, Stream
 from ngram.text.vocabulary import BOS, UNK, UNSEEN
 
-_LANES = 64
+_LANES = 256
 
 
-def walk(tables: Tables, stream: Stream, share: float, threads: int) -> tuple[Float64s, Int32s]:
+def walk(tables: Tables, stream: Stream, share: float) -> tuple[Float64s, Int32s]:
     """Return each id's log-probability, 0 at a sentence's first slot, and its matched entry.
 
     An unseen word gets log P(<unk>) + `share`.
     """
     logprobs, entries = np.zeros(len(stream.ids)), np.empty(len(stream.ids), np.int32)
-
-    def score(sentences: slice) -> None:
-        offsets = stream.offsets[sentences.start : sentences.stop + 1]
-        lanes = np.empty((6, _LANES), np.int64)
-        _walk(tables, stream.ids, offsets, share, lanes, logprobs, entries)
-
-    everything = slice(0, len(stream.offsets) - 1)
-    if everything.stop == 1:
-        score(everything)
-    else:
-        parallel_do(score, row_chunks(stream.offsets, everything), threads)
+    # Unsigned, so that the kernel need not allow for negative indices.
+    _walk(tables, *stream, share, np.empty((7, _LANES), np.uint32), logprobs, entries)
     return logprobs, entries
 
 
@@ -44,15 +35,15 @@ def _walk(
     ids: Int32s,
     offsets: Int64s,
     share: float,
-    scratch: Int64s,
+    scratch: NDArray[np.uint32],
     logprobs: Float64s,
     entries: Int32s,
 ) -> None:
     trie = tables.trie
+    at, stop, state, word = scratch[0], scratch[1], scratch[2], scratch[3]
+    low, size, queue = scratch[4], scratch[5], scratch[6]
     sentences = len(offsets) - 1
     lanes = min(_LANES, sentences)
-    at, stop, state = scratch[0], scratch[1], scratch[2]
-    low, size, queue = scratch[3], scratch[4], scratch[5]
     for lane in range(lanes):
         at[lane] = offsets[sentences * lane // lanes]
         stop[lane] = offsets[sentences * (lane + 1) // lanes]
@@ -60,38 +51,39 @@ def _walk(
     while lanes:
         searching = 0
         for lane in range(lanes):
-            if ids[at[lane]] == BOS or ids[at[lane]] == NO_CONTEXT:
-                state[lane] = ROOT
-            low[lane], size[lane] = trie.first[state[lane]], trie.first[state[lane] + 1]
-            size[lane] -= low[lane]
-            if state[lane] == ROOT:
-                low[lane], size[lane] = 1 + max(ids[at[lane]], UNK), 1
+            word[lane] = max(ids[at[lane]], UNK)
+            if ids[at[lane]] == BOS or ids[at[lane]] == NO_CONTEXT or state[lane] == ROOT:
+                low[lane], size[lane] = 1 + word[lane], 1
+            else:
+                low[lane] = trie.first[state[lane]]
+                size[lane] = trie.first[state[lane] + 1] - low[lane]
             prefetch(trie.words, low[lane] + (size[lane] >> 1))
             queue[searching] = lane
             searching += size[lane] > 1
 
         while searching:  # every lane's binary search, one halving at a time
             waiting, searching = searching, 0
-            for lane in queue[:waiting]:
+            for i in range(waiting):
+                lane = queue[i]
                 half = size[lane] >> 1
-                low[lane] += half * (trie.words[low[lane] + half] <= max(ids[at[lane]], UNK))
+                low[lane] += half * (trie.words[low[lane] + half] <= word[lane])
                 size[lane] -= half
                 prefetch(trie.words, low[lane] + (size[lane] >> 1))
                 queue[searching] = lane
                 searching += size[lane] > 1
 
         for lane in range(lanes):
-            if size[lane] and trie.words[low[lane]] == max(ids[at[lane]], UNK):
+            if size[lane] and trie.words[low[lane]] == word[lane]:
                 prefetch(tables.logprobs, low[lane])
                 prefetch(trie.first if low[lane] < len(tables.backoffs) else trie.links, low[lane])
             else:
-                low[lane] = ABSENT
+                size[lane] = 0
                 prefetch(tables.backoffs, state[lane])
                 prefetch(trie.links, state[lane])
 
         for lane in range(lanes - 1, -1, -1):
-            i, entry = at[lane], low[lane]
-            if entry == ABSENT:
+            i, entry = at[lane], wide(low[lane])
+            if not size[lane]:
                 logprobs[i] += tables.backoffs[state[lane]]
                 state[lane] = trie.links[state[lane]]
             else:

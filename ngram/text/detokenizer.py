@@ -86,6 +86,11 @@ def write_into(
     return text
 
 
+def may_drop(tokenizer: Tokenizer, token: str) -> bool:
+    """Whether the token is one that is left out, as it stands, where it would be a stray."""
+    return tokenizer.name in ("words", "chars") and (token in MARKS or token in _DASHES)
+
+
 class Typesetter:
     """Writes many sentences in one go, handing only the awkward ones to `detokenize`."""
 
@@ -108,13 +113,8 @@ class Typesetter:
         return texts[:-1]
 
     def _needs_care(self, token: str) -> bool:
-        if self._tokenizer.name == "words" and (token in MARKS or token in _DASHES):
-            return True
-        return (
-            self._tokenizer.name not in ("words", "whitespace")
-            or " " in token
-            or _SEPARATOR in token
-        )
+        spaced = self._tokenizer.name in ("words", "whitespace")
+        return not spaced or may_drop(self._tokenizer, token) or " " in token or _SEPARATOR in token
 
 
 def _joined(tokenizer: Tokenizer, forms: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from ngram.text.vocabulary import BOS, EOS, UNSEEN
 # Stands where <s> would, before words that do not begin a sentence.
 NO_CONTEXT = -2
 # Sentences encoded together, and the fewest for which numbering their pieces pays.
-BATCH = 1 << 16
+BATCH = 1 << 15
 _FEW = 8
 
 
@@ -40,6 +40,8 @@ def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]
     if isinstance(corpus, Corpus):
         lines = "lines" if tokenizer.name == "whitespace" else None
         sentences = corpus.sentences(auto="stanzas" if tokenizer.newlines else lines)
+    elif isinstance(corpus, Sequence):
+        sentences = iter(corpus)
     else:
         # A generator may refill one list for every sentence, so each is copied as it comes.
         sentences = (tuple(text) if isinstance(text, list) else text for text in corpus)

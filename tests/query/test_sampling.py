@@ -189,7 +189,6 @@ def test_dead_ends_are_errors(pets):
         ({"prompt": "i like", "avoid": "i"}, "avoid rules out the prompt"),
         ({"max_chars": 5}, "max_chars of 5"),
         ({"novel": True}, "novel was not met"),
-        ({"contains": '"'}, "quote or bracket"),
         ({"avoid": ""}, "avoid has no words"),
         ({"temperature": -1}, "temperature"),
         ({"top_k": 0}, "top_k"),
@@ -214,6 +213,12 @@ def test_the_prompt_counts_towards_the_conditions(pets):
     model = ngram.train(pets, 2)
     found = model.sample(9, "Zebras like", contains=["Zebras", "dogs"], ends_with="like dogs!")
     assert found == ["Zebras like dogs"] * 9
+
+
+def test_a_required_mark_is_never_dropped_as_a_stray(harbour):
+    assert all('"' in text for text in harbour.sample(200, contains='"', seed=0))
+    with pytest.raises(ngram.NgramError, match="stray"):
+        ngram.train(["a ( b"]).sample(contains="(")
 
 
 def test_max_chars_keeps_whole_sentences(pets):

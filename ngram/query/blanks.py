@@ -23,7 +23,7 @@ from ngram.text.template import Template
 from ngram.text.tokenizer import Text
 from ngram.text.vocabulary import BOS, EOS, UNK, UNSEEN
 
-MAX_HYPOTHESES = 30_000_000
+MAX_HYPOTHESES = 20_000_000
 
 
 class _Beam(NamedTuple):
@@ -115,12 +115,13 @@ def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
 
 
 def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
-    """Keep each state's best k, in order, ties by column."""
-    least = -np.inf
-    if len(beam.scores) > k and (beam.states == beam.states[0]).all():
-        least = np.partition(beam.scores, -k)[-k]
-    beam = beam.select(np.flatnonzero((beam.scores >= least) & (beam.scores > -np.inf)))
-    order = np.lexsort((beam.options, beam.parents, -beam.scores, beam.states))
+    """Keep each state's best k, in order."""
+    beam = beam.select(np.flatnonzero(beam.scores > -np.inf))
+    if (beam.states == beam.states[:1]).all():  # as at the sentence's end, where ties go by column
+        if len(beam.scores) > k:
+            beam = beam.select(np.flatnonzero(beam.scores >= np.partition(beam.scores, -k)[-k]))
+        return beam.select(np.lexsort((beam.options, beam.parents, -beam.scores))[:k])
+    order = np.lexsort((-beam.scores, beam.states))
     states = beam.states[order]
     return beam.select(order[np.arange(len(order)) - np.searchsorted(states, states) < k])
 

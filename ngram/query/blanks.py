@@ -99,6 +99,7 @@ def _any_option(model: Contents, beam: _Beam, options: list[list[str]], room: in
 
 def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
     trie = tables.trie
+    _check_room(len(beam.scores) * trie.order, room)  # each is copied to every row it backs off to
     handed = [(beam.states, beam.scores, np.arange(len(beam.scores)))]
     while (deep := handed[-1][0] != ROOT).any():
         rows, scores, owners = (array[deep] for array in handed[-1])

@@ -218,3 +218,16 @@ def test_one_visit_in_forty_ends_in_a_purchase(read):
     assert Chain.fit(visits, end=False).hit(None, "purchase") == 1
     with pytest.raises(NgramError, match=r"--end NAME.*--no-end"):
         Chain.fit(visits)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,month,state\nu,2025.10,b\nu,2025.9,a\nu,2025.11,c\n",
+        "id,date,hour,state\nu,2026-03-14,10,b\nu,2026-03-14,9,a\nu,2026-03-15,0,c\n",
+        "id,date,Hour,Minute,state\nu,14.3.2026,9,30,b\nu,14.3.2026,9,5,a\nu,14.3.2026,10,0,c\n",
+    ],
+)
+def test_a_dotted_month_and_an_hour_column_order_the_events(tmp_path, text):
+    (tmp_path / "log.csv").write_text(text)
+    assert read_sequences(tmp_path / "log.csv") == [["a", "b", "c"]]

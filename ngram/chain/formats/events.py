@@ -4,12 +4,13 @@ import logging
 import re
 from collections.abc import Sequence
 from datetime import timedelta
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.arrays import Float64s, Int64s
+from ngram.chain.formats.numbers import is_number
 from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, spellings, words
 from ngram.chain.formats.times import is_clock, looks_like_time, read_times
 from ngram.chain.states import listed
@@ -99,7 +100,12 @@ def read_events(
         )
     owners = np.array([numbers[name] for name in ids])
     if time_columns:
-        times = read_times(table, column(time_columns), lines, dates)
+        cells = column(time_columns)
+        if ":" not in cells[0] and not is_number(cells[0]) and (parts := _clock_parts(names)):
+            clocks = (":".join(row[part].zfill(2) for part in parts) for row in body)
+            minutes = ":00" * (len(parts) == 1)
+            cells = [f"{day} {clock}{minutes}" for day, clock in zip(cells, clocks, strict=True)]
+        times = read_times(table, cells, lines, dates)
         order = _in_order(owners, times.values)
         pauses = np.diff(times.values[order])
     elif gap is None:
@@ -192,6 +198,14 @@ def _calendar(names: list[str]) -> list[int]:
     known = [folded(name) for name in names]
     parts = ("year", "month", "day") if {"year", "month"} <= set(known) else ()
     return [known.index(part) for part in parts if part in known]
+
+
+def _clock_parts(names: list[str]) -> list[int]:
+    """Return the columns hour and perhaps minute and second, which order the events of a day."""
+    known = [folded(name) for name in names]
+    return [
+        known.index(part) for part in takewhile(known.__contains__, ("hour", "minute", "second"))
+    ]
 
 
 def _is_duration(name: str) -> bool:

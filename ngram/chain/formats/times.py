@@ -33,6 +33,7 @@ _PACKED = (
     re.compile(rf"(0?[1-9]|[12]\d|3[01]){_DAY}{_YEAR}"),
     re.compile(rf"(0?[1-9]|1[0-2])\.{_YEAR}"),
 )
+_YEAR_DOT_MONTH = re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])")
 _NUMBERED = re.compile(r"([^\W\d]+)[ _]?(\d+)")  # week 9, t10
 _UNITS = {
     0.001: "ms",
@@ -104,6 +105,9 @@ def _respelled(cells: Sequence[str]) -> Sequence[str]:
     for pattern in _PACKED:
         if all(map(pattern.fullmatch, cells)):
             return ["/".join(match.groups()) for match in map(pattern.fullmatch, cells) if match]
+    # As decimals, 2025.10 would come before 2025.9. Without a tenth month either reading will do.
+    if all(map(_YEAR_DOT_MONTH.fullmatch, cells)) and any(cell[-3:-1] == ".1" for cell in cells):
+        return [cell.replace(".", "/") for cell in cells]
     if (first := _NUMBERED.fullmatch(cells[0])) and first[1][:3].casefold() not in _SHORT_MONTHS:
         found = [match for match in map(_NUMBERED.fullmatch, cells) if match]
         if len(found) == len(cells) and all(match[1] == first[1] for match in found):

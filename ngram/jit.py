@@ -25,7 +25,7 @@ def lean_kernel(function: _Function) -> _Function:
     """A kernel that allocates nothing, and so counts no references.
 
     Counting them is atomic, for each array of each argument of each call between kernels, and
-    can cost thirty times what the work does.
+    can cost ten times what the work does.
     """
     return _compiled(function, _nrt=False)
 

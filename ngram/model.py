@@ -10,6 +10,7 @@ import numpy as np
 from ngram.arrays import Float64s, Int32s
 from ngram.contents import Contents
 from ngram.counting.matrices import count_matrix
+from ngram.drawing import Seed, generator
 from ngram.errors import NgramError, whole_number
 from ngram.files import StrPath
 from ngram.formats.model_file import read_model, write_model
@@ -221,7 +222,7 @@ class Model:
         n: int = 1,
         prompt: Text = "",
         *,
-        seed: int | np.random.Generator | None = None,
+        seed: Seed = None,
         temperature: float = 1.0,
         top_k: int | None = None,
         top_p: float | None = None,
@@ -259,15 +260,13 @@ class Model:
             min_words=min_words,
             max_words=max_words,
         )
-        if seed is not None and not isinstance(seed, np.random.Generator):
-            seed = whole_number("seed", seed, 0)
         return sampling.sample(
             self._derived,
             whole_number("n", n, 0),
             Prompt(self._contents, prompt, bos),
             choose_style(smoothed, temperature, top_k, top_p),
             conditions,
-            np.random.default_rng(seed),
+            generator(seed),
             None if max_chars is None else whole_number("max_chars", max_chars, 1),
             novel,
         )

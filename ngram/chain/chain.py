@@ -16,6 +16,7 @@ from ngram.chain.paths import likeliest_paths
 from ngram.chain.states import Amounts, Start, State, States, StateValues, Targets, listed
 from ngram.chain.structure import Structure
 from ngram.chain.walking import Walker
+from ngram.drawing import Seed, generator
 from ngram.errors import NgramError, real_number, whole_number
 from ngram.files import StrPath
 
@@ -239,16 +240,11 @@ class Chain:
             for path in map(np.array, islice(found, whole_number("k", k, 1, 100_000)))
         ]
 
-    def simulate(
-        self, length: int, start: Start = None, seed: int | np.random.Generator | None = None
-    ) -> list[State]:
+    def simulate(self, length: int, start: Start = None, seed: Seed = None) -> list[State]:
         """Return a random walk of `length` states, the start included; fewer if it ends."""
         length = whole_number("length", length, 1, 100_000_000)
-        if not (seed is None or isinstance(seed, np.random.Generator)):
-            seed = whole_number("seed", seed, 0)
-        return self._states.pick(
-            self._walker.walk(self._chances(start), length, np.random.default_rng(seed))
-        )
+        rng = generator(seed)
+        return self._states.pick(self._walker.walk(self._chances(start), length, rng))
 
     # Where it will be
 

@@ -5,6 +5,7 @@ import numpy as np
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import pattern
 from ngram.chain.transitions import Transitions
+from ngram.drawing import accumulate_rows
 from ngram.jit import kernel
 
 
@@ -12,7 +13,8 @@ class Walker:
     def __init__(self, transitions: Transitions) -> None:
         self._size, self._draws = transitions.size, 2 if transitions.relays else 1
         self._starts, self._columns = pattern(transitions.graph)
-        self._running = _running_sums(self._starts, transitions.graph.data.copy())
+        self._running = transitions.graph.data.copy()
+        accumulate_rows(self._starts, self._running)
 
     def walk(self, start: Float64s, length: int, rng: np.random.Generator) -> Int32s:
         """Return `length` states, or fewer if the walk comes to a terminal one."""
@@ -20,14 +22,6 @@ class Walker:
         path[0] = rng.choice(self._size, p=start)
         draws = rng.random((length - 1) * self._draws)
         return path[: _follow(self._starts, self._columns, self._running, self._size, draws, path)]
-
-
-@kernel
-def _running_sums(starts: Int64s, values: Float64s) -> Float64s:
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row] + 1, starts[row + 1]):
-            values[entry] += values[entry - 1]
-    return values
 
 
 @kernel

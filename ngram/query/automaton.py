@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s
+from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.counting.trie import ROOT, Trie
 from ngram.jit import inlined, wide
 from ngram.smoothing.tables import Tables
@@ -29,6 +29,11 @@ def find(trie: Trie, row: int, word: int) -> int:
 @inlined
 def state_after(trie: Trie, entry: int) -> int:
     return entry if entry < len(trie.first) - 1 else wide(trie.links[entry])
+
+
+def states_after(trie: Trie, entries: Int32s | Int64s) -> Int32s:
+    """`state_after` for many entries at once."""
+    return np.where(entries < len(trie.first) - 1, entries, trie.links[entries]).astype(np.int32)
 
 
 @inlined

@@ -61,8 +61,10 @@ def choose_conditions(
         raise NgramError(f"{name} has no words in {text!r}; give a word, or leave {name} out")
 
     def phrases(name: str, texts: Text | None) -> list[Phrase]:
-        listed = [texts] if isinstance(texts, str) or not isinstance(texts, Iterable) else texts
-        return [] if texts is None else [phrase(name, text) for text in listed]  # type: ignore[arg-type]
+        if texts is None:
+            return []
+        several = isinstance(texts, Iterable) and not isinstance(texts, str)
+        return [phrase(name, text) for text in texts] if several else [phrase(name, texts)]
 
     required = tuple(dict.fromkeys(phrases("contains", contains)))
     if len(required) > MAX_CONTAINS:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from ngram.arrays import Float64s, Int32s
+from ngram.arrays import Int32s
 from ngram.contents import Contents
-from ngram.jit import lean_kernel
+from ngram.drawing import accumulate_rows
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.ranking import rank
 from ngram.query.steps import Steps, Style, cut_steps, tempered_steps
@@ -33,7 +33,7 @@ class Derived:
         def build() -> Steps:
             first, steps = self.model.tables.trie.first, self._new_steps(style)
             parallel_do(
-                lambda rows: _accumulate(first[rows.start : rows.stop + 1], steps.probs),
+                lambda rows: accumulate_rows(first[rows.start : rows.stop + 1], steps.probs),
                 row_chunks(first, slice(0, len(steps.backoffs))),
                 thread_count(None),
             )
@@ -60,10 +60,3 @@ class Derived:
             self._latest[kind] = latest = options, build()
         table: _Table = latest[1]
         return table
-
-
-@lean_kernel
-def _accumulate(first: Int32s, probs: Float64s) -> None:
-    for row in range(len(first) - 1):
-        for entry in range(first[row] + 1, first[row + 1]):
-            probs[entry] += probs[entry - 1]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ngram.query.automaton import next_words
+from ngram.query.automaton import next_words, states_after
 from ngram.query.conditions import FAILED, Rules
 from ngram.query.forward import ROUND, Walks
 from ngram.query.steps import TOP_P_SLACK, Style
@@ -64,8 +64,7 @@ class NucleusWalker:
         if len(words):
             size = np.searchsorted(running, (style.top_p - TOP_P_SLACK) * running[-1]) + 1
             words, running = words[:size].astype(np.int32), running[:size].copy()
-        entries = entries[words]
-        states = np.where(entries < len(trie.first) - 1, entries, trie.links[entries])
+        states = states_after(trie, entries[words])
         self._remembered += len(words) + 50
         if self._remembered > _MAX_REMEMBERED:
             self._options, self._remembered = {}, 0

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ngram.query.automaton import states_after
 from ngram.query.derived import Derived
 from ngram.query.scoring import context_state
 from ngram.query.steps import Style, reachable_states
@@ -30,14 +31,15 @@ def sampler_transitions(derived: Derived) -> tuple["csr_array[np.float64]", list
     entries = np.arange(len(sources)) + (trie.first[rows] - (sizes.cumsum() - sizes)).repeat(sizes)
     taken = steps.probs[entries] > 0
     sources, entries = sources[taken], entries[taken]
-    after = np.where(entries < len(steps.backoffs), entries, trie.links[entries])
+    after = states_after(trie, entries)
     end = len(states)
     targets = np.where(trie.words[entries] == EOS, end, states.searchsorted(after))
     edges = np.append(steps.probs[entries], 1), (np.append(sources, end), np.append(targets, end))
 
     names: list[Hashable] = []
-    for k in np.unique(trie.lengths(states)).tolist():
-        ngrams = trie.ngrams(k)[states[trie.lengths(states) == k] - trie.levels[k]]
+    lengths = trie.lengths(states)
+    for k in np.unique(lengths).tolist():
+        ngrams = trie.ngrams(k)[states[lengths == k] - trie.levels[k]]
         names += model.vocabulary.spell_rows(ngrams)
     return (
         csr_array(edges, (end + 1, end + 1)),

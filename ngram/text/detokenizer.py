@@ -12,7 +12,7 @@ import numpy as np
 import regex
 
 from ngram.arrays import Int32s, Int64s
-from ngram.text.quotes import CLOSER, MARKS, SENTENCE_ENDS, Side, match_marks
+from ngram.text.quotes import CLOSER, DASHES, MARKS, SENTENCE_ENDS, Side, match_marks
 from ngram.text.tokenizer import NEWLINE, Spacing, Tokenizer
 from ngram.text.vocabulary import EOS, Vocabulary
 from ngram.text.words import UNSPACED, word_spans
@@ -31,7 +31,6 @@ _SIGNS = [
 ]
 _OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 _WIDE_MARKS = frozenset("「」『』（）《》【】")
-_DASHES = ("--", "—")
 _SEPARATOR = "\r"
 _STRAY = (Side.UNOPENED, Side.UNCLOSED)
 
@@ -88,7 +87,7 @@ def write_into(
 
 def may_drop(tokenizer: Tokenizer, token: str) -> bool:
     """Whether the token is one that is left out, as it stands, where it would be a stray."""
-    return tokenizer.name in ("words", "chars") and (token in MARKS or token in _DASHES)
+    return tokenizer.name in ("words", "chars") and (token in MARKS or token in DASHES)
 
 
 class Typesetter:
@@ -147,7 +146,7 @@ def _signed_forms(
     """A form for each token, "" if it is dropped, then any marks that close the prompt's."""
     forms = list(map(_signed(tokenizer.spacing).__getitem__, tokens))
     treebank = tokenizer.name == "nltk"
-    if len(tokens) > max(2, given) and tokens[-1] in _DASHES:
+    if len(tokens) > max(2, given) and tokens[-1] in DASHES:
         before = tokens[-3] if tokens[-2] in MARKS else tokens[-2]
         if before in SENTENCE_ENDS:
             forms[-1] = ""  # the dash led on to a sentence that is not here

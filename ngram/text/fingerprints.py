@@ -12,10 +12,10 @@ from xxhash import xxh3_64_intdigest
 from ngram.arrays import Int64s
 from ngram.jit import kernel
 from ngram.text.encoding import Stream
-from ngram.text.quotes import MARKS
+from ngram.text.quotes import DASHES, MARKS
 
 # Writing a sample out may drop these, so sentences that differ only in them count as the same.
-_IGNORED = MARKS | {"<s>", "</s>", "--", "—"}
+_IGNORED = MARKS | DASHES | {"<s>", "</s>"}
 
 
 def token_hashes(tokens: Iterable[str]) -> Int64s:

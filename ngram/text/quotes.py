@@ -15,10 +15,11 @@ CLOSER = {
     "”": "”",
 }
 MARKS = frozenset([*CLOSER, *CLOSER.values()])
+DASHES = frozenset(["--", "—"])
 SENTENCE_ENDS = frozenset([".", "!", "?", "...", "…"])
 
 _STRAIGHT = frozenset("\"'_")
-_PAUSES = frozenset([",", ";", ":", "--", "—"])
+_PAUSES = DASHES.union(",;:")
 _NEVER_QUOTED_FIRST = frozenset(".,;:!?)]}")
 _VERBS = """said says cried replied asked answered added continued exclaimed observed returned
     repeated thought whispered shouted called muttered murmured remarked rejoined resumed saying"""

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ngram.examples import example
     from ngram.model import Model, load
     from ngram.query.completion import Completion
-    from ngram.query.scoring import Evaluation
+    from ngram.query.evaluation import Evaluation
     from ngram.text.corpus import Corpus, read
     from ngram.training import train
 
@@ -32,7 +32,7 @@ _HOMES = {
     "Chain": "ngram.chain",
     "Completion": "ngram.query.completion",
     "Corpus": "ngram.text.corpus",
-    "Evaluation": "ngram.query.scoring",
+    "Evaluation": "ngram.query.evaluation",
     "Model": "ngram.model",
     "example": "ngram.examples",
     "load": "ngram.model",

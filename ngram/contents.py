@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ngram.arrays import Int32s, Int64s, frozen
+from ngram.errors import NgramError
 from ngram.smoothing.tables import Smoothing, Tables
 from ngram.text.fingerprints import fingerprint
 from ngram.text.tokenizer import Tokenizer
@@ -15,17 +16,32 @@ class Contents:
     vocabulary: Vocabulary
     smoothing: Smoothing
     tables: Tables
-    counts: Int32s
-    fingerprints: Int64s
+    counts: Int32s | None
+    """None in a model that was imported, mixed or pruned."""
+    fingerprints: Int64s | None
     """One for each distinct training sentence, sorted."""
 
     def __post_init__(self) -> None:
         trie, logprobs, backoffs = self.tables
         for array in (*trie, logprobs, backoffs, self.counts, self.fingerprints):
-            frozen(array)
+            if array is not None:
+                frozen(array)
+
+    def counts_for(self, purpose: str) -> Int32s:
+        if self.counts is None:
+            raise NgramError(
+                f"{purpose} needs counts, which an imported, mixed or pruned model does not have; "
+                "use a model trained on the text"
+            )
+        return self.counts
 
     def is_copy(self, tokens: list[str]) -> bool:
         """Whether the tokens, quotes and brackets aside, were a sentence of the training text."""
+        if self.fingerprints is None:
+            raise NgramError(
+                "novel and is_copy need the training sentences, which an imported model does "
+                "not have; use a model trained on the text"
+            )
         key = fingerprint(tokens)
         place = self.fingerprints.searchsorted(key)
         return bool(place < len(self.fingerprints) and self.fingerprints[place] == key)

@@ -1,7 +1,7 @@
 """The public face of a language model."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,15 +13,16 @@ from ngram.counting.matrices import count_matrix
 from ngram.drawing import Seed, generator
 from ngram.errors import NgramError, whole_number
 from ngram.files import StrPath
-from ngram.formats.model_file import read_model, write_model
+from ngram.formats.dispatch import load_contents, save_contents
 from ngram.parallel import thread_count
 from ngram.query import autocomplete, blanks, completion, prediction, sampling, scoring
 from ngram.query.completion import Completion
 from ngram.query.conditions import choose_conditions
 from ngram.query.derived import Derived
+from ngram.query.evaluation import Evaluation, evaluate
 from ngram.query.explanation import Explanation
 from ngram.query.prompt import Prompt
-from ngram.query.scoring import Evaluation, Scored
+from ngram.query.scoring import Scored
 from ngram.query.steps import choose_style
 from ngram.query.transitions import sampler_transitions
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
@@ -81,12 +82,12 @@ class Model:
     @property
     def word_counts(self) -> Int32s:
         """How often each word of the vocabulary occurred; </s> counts the sentences."""
-        return self._contents.counts[self._contents.tables.trie.level(1)]
+        return self._contents.counts_for("word_counts")[self._contents.tables.trie.level(1)]
 
     def counts(self, k: int) -> "csr_array[np.int64]":
         """The k-gram counts: a row for each of `contexts(k)`, a column for each word."""
         k = whole_number("k", k, 1, self.order)
-        return count_matrix(self._contents.tables.trie, self._contents.counts, k)
+        return count_matrix(self._contents.tables.trie, self._contents.counts_for("counts"), k)
 
     def contexts(self, k: int) -> list[tuple[str, ...]]:
         """The k - 1 words that each row of `counts(k)` stands for."""
@@ -96,12 +97,31 @@ class Model:
     def smoothed(self, smoothing: str | None = None, *, epsilon: Epsilon = None) -> "Model":
         """A new model from the same counts."""
         old, method = self._contents, choose_smoothing(smoothing, epsilon)
-        tables, method = smooth(old.tables.trie, old.counts, method, thread_count(None))
+        tables, method = smooth(
+            old.tables.trie, old.counts_for("smoothed"), method, thread_count(None)
+        )
         return Model(replace(old, tables=tables, smoothing=method))
 
+    def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> "Model":
+        """The model that training on the old text and this together would give."""
+        from ngram.combining.merge import update_contents
+
+        return Model(update_contents(self._contents, corpus, thread_count(threads)))
+
+    def pruned(
+        self, *, min_counts: int | Sequence[int] | None = None, size: int | None = None
+    ) -> "Model":
+        """A smaller model: of the n-grams seen often enough, or of the `size` that matter most."""
+        from ngram.combining.prune import prune_contents
+
+        return Model(prune_contents(self._contents, min_counts, size))
+
     def save(self, path: StrPath) -> None:
-        """Write the model to one file. An earlier file there stays whole until this one is."""
-        write_model(path, self._contents)
+        """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.
+
+        An earlier file there stays whole until this one is.
+        """
+        save_contents(path, self._contents)
 
     def prob(self, word: str, context: Text = "", *, bos: bool = True) -> float:
         """P(word | context)."""
@@ -174,7 +194,7 @@ class Model:
         if completion:
             sentences = typist.following(sentences)
         workers = thread_count(threads)
-        result = scoring.evaluate(
+        result = evaluate(
             scoring.score_batches(self._contents, sentences, workers, keep_empty=False)
         )
         return typist.report(result) if completion else result
@@ -283,6 +303,15 @@ class Model:
         return Chain(matrix, states=states, initial={states[start]: 1.0})
 
 
-def load(path: StrPath) -> Model:
-    """Open a saved model. The file is checked, then mapped into memory rather than copied."""
-    return Model(read_model(path))
+def load(
+    path: StrPath,
+    *,
+    tokenizer: str | None = None,
+    lowercase: bool = False,
+    encoding: str | None = None,
+) -> Model:
+    """Open a model file, which is checked and mapped into memory, or an ARPA file.
+
+    The options are for ARPA, which does not record them. Its tokenizer is "whitespace" by default.
+    """
+    return Model(load_contents(path, tokenizer, lowercase, encoding))

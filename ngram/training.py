@@ -25,6 +25,8 @@ def train(
     punctuation: bool = True,
     min_count: int = 1,
     vocabulary: Iterable[str] | None = None,
+    dev: Iterable[Text] | None = None,
+    ensemble: bool = False,
     threads: int | None = None,
     progress: Callable[[str, float], object] | None = None,
 ) -> Model:
@@ -39,6 +41,8 @@ def train(
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.
         vocabulary: Count every word outside this list as <unk>.
+        dev: Held-out text to tune the discounts, and an ensemble's weights, on.
+        ensemble: Add models over word classes, which predict better.
         threads: By default, one a core. The model does not depend on it.
         progress: Called with what is being done and the share of the work finished.
     """
@@ -55,9 +59,15 @@ def train(
         if progress:
             progress(stage, step / (order + 2))
 
-    splitter, words, ids, fingerprints = index_corpus(
+    text = index_corpus(
         corpus, splitter, min_count, allowed, threads, lambda n: report(f"Read {n:,} sentences", 1)
     )
+    if ensemble or dev is not None:
+        from ngram.ensemble.training import train_tuned
+
+        return Model(train_tuned(text, order, method, dev, bool(ensemble), threads, progress))
+    splitter, words, ids, fingerprints = text
+    del text
     trie, counts = count_ngrams(
         ids, len(words), order, threads, lambda k: report(f"Counting {k}-grams", k)
     )

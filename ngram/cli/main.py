@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ngram.cli import generating, scoring, training
+from ngram.cli import evaluating, generating, info, scoring, training
 from ngram.cli.chain import chain
 from ngram.cli.demo import demo
 from ngram.cli.output import notice
@@ -51,10 +51,10 @@ class _Commands(click.Group):
     commands=[
         demo,
         training.train,
-        training.info,
+        info.info,
         scoring.score,
-        scoring.evaluate,
-        scoring.explain,
+        evaluating.evaluate,
+        evaluating.explain,
         generating.predict,
         generating.suggest,
         generating.complete,

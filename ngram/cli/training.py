@@ -1,23 +1,24 @@
-"""`ngram train` and `ngram info`."""
+"""`ngram train`."""
 
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import ngram
+from ngram.atomic import check_output
 from ngram.cli import options
-from ngram.cli.output import aligned, json_option, notice, print_json, print_lines
-from ngram.files import check_output, read_text
+from ngram.cli.info import file_size, model_facts
+from ngram.cli.output import json_option, notice, print_json
+from ngram.files import read_text
 
 if TYPE_CHECKING:
-    from ngram import Corpus, Model
+    from ngram import Corpus
 
 
 def _epsilon(text: str) -> float | str:
@@ -34,13 +35,19 @@ def _epsilon(text: str) -> float | str:
 @click.option("--smoothing", help="kneser-ney, add-epsilon or mle.  [default: kneser-ney]")
 @click.option("--epsilon", type=_epsilon, metavar="NUMBER|auto", help="Selects add-epsilon.")
 @click.option(
-    "--tokenizer", default="words", show_default=True, help="words, whitespace, chars or nltk."
+    "--tokenizer",
+    default="words",
+    show_default=True,
+    help="words, whitespace, chars, nltk or hf:FILE.",
 )
 @options.split_option
 @click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
 @click.option("--vocabulary", metavar="FILE", help="Count words not listed there as <unk>.")
+@click.option("--dev", metavar="FILE", help="Held-out text to tune on.")
+@click.option("--ensemble", is_flag=True, help="Add word classes: slower, and predicts better.")
+@options.column_option
 @options.encoding_option
 @options.threads_option
 @json_option
@@ -48,24 +55,27 @@ def train(
     files: tuple[str, ...],
     output: str,
     split: str,
+    column: str | None,
     encoding: str | None,
     vocabulary: str | None,
+    dev: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Train a model on text files, folders, or - for standard input."""
     started = time.perf_counter()
-    from ngram.formats.model_file import check_model_name
-
-    check_model_name(output)
-    corpus = ngram.read(*options.files_or_pipe(files), split=split, encoding=encoding)
-    check_output(output, [*corpus.files, *filter(None, [vocabulary])])
+    read = partial(ngram.read, split=split, column=column, encoding=encoding)
+    corpus = read(*options.files_or_pipe(files))
+    held_out = None if dev is None else read(dev)
+    check_output(
+        output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, [vocabulary])]
+    )
     listed = None if vocabulary is None else _listed_words(vocabulary, encoding)
     with _progress_bar() as progress:
-        model = ngram.train(corpus, vocabulary=listed, progress=progress, **settings)
+        model = ngram.train(corpus, vocabulary=listed, dev=held_out, progress=progress, **settings)
         progress("Saving", 0.95)
         model.save(output)
-    facts = _facts(model, output)
+    facts = model_facts(model, output)
     if as_json:
         print_json([facts | {"splits": corpus.splits}])
         return
@@ -76,45 +86,9 @@ def train(
         f"Order {model.order}, {model.smoothing}: {len(model.vocabulary):,} in the vocabulary, "
         f"{sum(model.sizes):,} n-grams."
     )
-    notice(f"Saved {output} ({_size(facts['bytes'])}) in {time.perf_counter() - started:.1f} s.")
-
-
-@click.command()
-@options.model_argument
-@json_option
-def info(path: str, as_json: bool) -> None:
-    """Show what a model holds and how it was trained."""
-    model = ngram.load(path)
-    facts = _facts(model, path)
-    if as_json:
-        print_json([facts])
-        return
-    tokenizer, folded = model.tokenizer, model.vocabulary.folded
-    traits = {
-        "lowercase": tokenizer.lowercase,
-        "no punctuation": not tokenizer.punctuation,
-        "line breaks are tokens": tokenizer.newlines,
-    }
-    summary = [
-        ("order", str(model.order)),
-        ("smoothing", str(model.smoothing)),
-        ("tokenizer", ", ".join([tokenizer.name, *filter(traits.get, traits)])),
-        ("trained on", f"{facts['sentences']:,} sentences, {facts['tokens']:,} tokens"),
-        (
-            "vocabulary",
-            f"{len(model.vocabulary):,}" + f" ({folded:,} more as <unk>)" * (folded > 0),
-        ),
-        ("file", _size(facts["bytes"])),
-    ]
-    discounts = [
-        " ".join(f"{amount:.4f}" for amount in order[:3])
-        + ("" if order.estimated else "  (fixed: could not be estimated)")
-        for order in model.smoothing.discounts
-    ]
-    orders = [("order", "n-grams", "discounts" if discounts else "")]
-    for k, size in enumerate(model.sizes, 1):
-        orders.append((str(k), f"{size:,}", discounts[k - 1] if discounts else ""))
-    print_lines([*aligned(summary), "", *aligned(orders)])
+    notice(
+        f"Saved {output} ({file_size(facts['bytes'])}) in {time.perf_counter() - started:.1f} s."
+    )
 
 
 def _listed_words(path: str, encoding: str | None) -> list[str]:
@@ -123,34 +97,11 @@ def _listed_words(path: str, encoding: str | None) -> list[str]:
     return Tokenizer("whitespace").tokens(read_text(path, encoding))
 
 
-def _facts(model: "Model", path: str) -> dict[str, Any]:
-    from ngram.text.vocabulary import EOS
-
-    sentences = int(model.word_counts[EOS])
-    return {
-        "order": model.order,
-        "smoothing": model.smoothing.name,
-        "epsilon": model.smoothing.epsilon,
-        "discounts": [order._asdict() for order in model.smoothing.discounts],
-        "tokenizer": {k: v for k, v in asdict(model.tokenizer).items() if k != "spacing"},
-        "sentences": sentences,
-        "tokens": int(model.word_counts.sum(dtype=int)) - sentences,
-        "vocabulary": len(model.vocabulary),
-        "folded": model.vocabulary.folded,
-        "ngrams": model.sizes,
-        "bytes": Path(path).stat().st_size,
-    }
-
-
 def _files_read(corpus: "Corpus") -> str:
     if len(corpus.splits) == 1:
         return ", ".join(f"{name} as {split}" for name, split in corpus.splits.items())
     tally = Counter(corpus.splits.values()).most_common()
     return f"{len(corpus.splits):,} files, " + ", ".join(f"{n:,} as {split}" for split, n in tally)
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
 @contextmanager

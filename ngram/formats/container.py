@@ -16,7 +16,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from ngram.files import StrPath, atomic_write
+from ngram.atomic import atomic_write
+from ngram.files import StrPath
 
 Arrays = Mapping[str, NDArray[Any]]
 

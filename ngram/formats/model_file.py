@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,18 +18,14 @@ from ngram.text.tokenizer import Tokenizer
 from ngram.text.vocabulary import MARKERS, Vocabulary
 
 FORMAT = "ngram-model"
-VERSION = 1
-
-
-def check_model_name(path: StrPath) -> None:
-    if ".arpa" in map(str.lower, Path(path).suffixes[-2:]):
-        raise NgramError(f"ngram does not write ARPA, which {path} would seem to be; use .ngram")
+VERSION = 2
 
 
 def write_model(path: StrPath, model: Contents) -> None:
-    check_model_name(path)
+    tokenizer = asdict(model.tokenizer)
+    definition = tokenizer.pop("definition")  # too long for the header
     settings = {
-        "tokenizer": asdict(model.tokenizer),
+        "tokenizer": tokenizer,
         "smoothing": asdict(model.smoothing),
         "folded": model.vocabulary.folded,
     }
@@ -42,9 +37,10 @@ def write_model(path: StrPath, model: Contents) -> None:
         "counts": model.counts,
         "fingerprints": model.fingerprints,
         "vocabulary": np.frombuffer(words.encode("utf-8", "surrogatepass"), np.uint8),
+        "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
     metadata = {"format": FORMAT, "version": str(VERSION), "settings": json.dumps(settings)}
-    write_container(path, metadata, arrays)
+    write_container(path, metadata, {name: a for name, a in arrays.items() if a is not None})
 
 
 def read_model(path: StrPath) -> Contents:
@@ -74,6 +70,7 @@ def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
     words = json.loads(arrays["vocabulary"].tobytes())
     tokenizer, smoothing = settings["tokenizer"], settings["smoothing"]
     tokenizer["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in tokenizer["spacing"])
+    tokenizer["definition"] = bytes(arrays.get("tokenizer", b"")).decode()
     smoothing["discounts"] = tuple(Discounts(*order) for order in smoothing["discounts"])
     trie = Trie(*(arrays[name] for name in Trie._fields))
     model = Contents(
@@ -81,8 +78,8 @@ def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
         Vocabulary(words, whole_number("folded", settings["folded"], 0)),
         Smoothing(**smoothing),
         Tables(trie, arrays["logprobs"], arrays["backoffs"]),
-        arrays["counts"],
-        arrays["fingerprints"],
+        arrays.get("counts"),
+        arrays.get("fingerprints"),
     )
     if not (_has_sound_shapes(model) and _has_sound_indices(trie)):
         raise Damaged("its parts do not fit together")
@@ -92,14 +89,15 @@ def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
 def _has_sound_shapes(model: Contents) -> bool:
     trie, logprobs, backoffs = model.tables
     levels, width = trie.levels, len(model.vocabulary)
-    arrays: list[NDArray[Any]] = [*trie, model.counts, logprobs, backoffs]
+    counts = trie.links if model.counts is None else model.counts
+    arrays: list[NDArray[Any]] = [*trie, counts, logprobs, backoffs]
     return bool(
         [array.dtype for array in arrays] == ["i8", "i4", "i4", "i4", "i4", "f4", "f4"]
         and all(array.flags.aligned for array in arrays)
         and 1 <= trie.order <= MAX_ORDER
         and levels[:3].tolist() == [0, 1, 1 + width]
         and (np.diff(levels) >= 0).all()
-        and {len(trie.words), len(trie.links), len(logprobs), len(model.counts)} == {levels[-1]}
+        and {len(trie.words), len(trie.links), len(logprobs), len(counts)} == {levels[-1]}
         and len(trie.first) - 1 == len(backoffs) == levels[-2]
         and model.vocabulary[:3] == list(MARKERS)
         and set(map(type, model.vocabulary)) == {str}

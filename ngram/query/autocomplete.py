@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from ngram.errors import NgramError
 from ngram.query.automaton import state_after
 from ngram.query.derived import Derived
+from ngram.query.evaluation import Evaluation
 from ngram.query.prediction import predict
-from ngram.query.scoring import Evaluation, context_state, score_batch
+from ngram.query.scoring import context_state, score_batch
 from ngram.text.sentences import last_sentence
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import without_markers

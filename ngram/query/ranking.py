@@ -18,7 +18,9 @@ def rank(model: Contents, smoothed: bool) -> Int32s:
         span = trie.entries(rows)
         # Floats of one sign sort as their bits do.
         ranks = (
-            np.abs(model.tables.logprobs[span]).view(np.int32) if smoothed else -model.counts[span]
+            np.abs(model.tables.logprobs[span]).view(np.int32)
+            if smoothed
+            else -model.counts_for("ranking")[span]
         )
         ranks[trie.words[span] <= BOS] = np.iinfo(np.int32).max
         keys = ranks.astype(np.int64) << 32 | np.arange(span.start, span.stop)

@@ -1,8 +1,7 @@
-"""The log-probability of sentences, of their tokens, and of a corpus."""
+"""The log-probability of sentences and of their tokens."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,24 +19,6 @@ from ngram.text.tokenizer import Text
 from ngram.text.vocabulary import EOS, MARKERS, UNK, UNSEEN, without_markers
 
 _WORTH_A_THREAD = 1_000  # sentences
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """How well a model predicts a corpus. `tokens` counts the words and each sentence's </s>."""
-
-    perplexity: float
-    perplexity_known: float
-    """The perplexity of the tokens that are in the vocabulary."""
-    logprob: float
-    tokens: int
-    unknown: int
-    sentences: int
-    top1: float | None = None
-    """With `completion`: the share of words that were the first suggestion, before any letter."""
-    top3: float | None = None
-    keystrokes_saved: float | None = None
-    """With `completion`: the share of keystrokes that three suggestions make unnecessary."""
 
 
 class Scored(NamedTuple):
@@ -120,20 +101,3 @@ def explain(model: Contents, text: Text, bos: bool, eos: bool) -> Explanation:
     # The end marker is left over if it was not scored.
     shown = [*without_markers(tokens), MARKERS[EOS]]
     return Explanation(map(TokenScore, shown, *(column[1:].tolist() for column in columns)))
-
-
-def evaluate(corpus: Iterable[Scored]) -> Evaluation:
-    logprob = known_logprob = 0.0
-    tokens = unknown = sentences = 0
-    for scored in corpus:
-        is_unknown = scored.is_unknown
-        logprob += float(scored.logprobs.sum())
-        known_logprob += float(scored.logprobs[~is_unknown].sum())
-        tokens += int(scored.tokens.sum())
-        unknown += int(is_unknown.sum())
-        sentences += len(scored.tokens)
-    if not sentences:
-        raise NgramError("there is nothing to evaluate; give text with at least one word")
-    with np.errstate(over="ignore"):
-        overall, known = np.exp([-logprob / tokens, -known_logprob / (tokens - unknown)]).tolist()
-    return Evaluation(overall, known, logprob, tokens, unknown, sentences)

@@ -63,7 +63,9 @@ def tempered_steps(model: Contents, smoothed: bool, temperature: float) -> Steps
         if smoothed:
             _temper_tables(model.tables, rows.start, rows.stop, 1 / temperature, log_totals, steps)
         else:
-            _temper_counts(trie, model.counts, rows.start, rows.stop, 1 / temperature, steps)
+            _temper_counts(
+                trie, model.counts_for("sampling"), rows.start, rows.stop, 1 / temperature, steps
+            )
 
     for k in range(trie.order):  # in order, since a row builds on the one it backs off to
         parallel_do(fill, row_chunks(trie.first, trie.level(k)), thread_count(None))

@@ -20,17 +20,19 @@ FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
 _AHEAD = 32
 
 
-def kneser_ney(trie: Trie, counts: Int32s, threads: int) -> tuple[Tables, tuple[Discounts, ...]]:
+def kneser_ney(
+    trie: Trie, counts: Int32s, given: tuple[Discounts, ...], threads: int
+) -> tuple[Tables, tuple[Discounts, ...]]:
     probs = np.empty(len(counts), np.float32)
     backoffs = np.empty(len(trie.first) - 1, np.float32)
     probs[ROOT] = 1 / (trie.levels[2] - trie.levels[1] - 1)
 
     def adjust(k: int) -> tuple[Int32s, Discounts]:
-        adjusted = _adjusted_counts(trie, counts, k)
-        return adjusted, _estimate_discounts(adjusted)
+        adjusted = adjusted_counts(trie, counts, k)
+        return adjusted, given[k - 1] if given else estimate_discounts(adjusted)
 
     def interpolate(k: int, adjusted: Int32s, discounts: Discounts) -> None:
-        taken, offset = np.array([0, *discounts[:3]]), trie.level(k).start
+        taken, offset = discounts.table(), trie.level(k).start
         parallel_do(
             lambda rows: _interpolate(
                 trie, rows.start, rows.stop, adjusted, offset, taken, probs, backoffs
@@ -51,7 +53,7 @@ def kneser_ney(trie: Trie, counts: Int32s, threads: int) -> tuple[Tables, tuple[
     return Tables(trie, frozen(probs), frozen(backoffs)), tuple(used)
 
 
-def _adjusted_counts(trie: Trie, counts: Int32s, k: int) -> Int32s:
+def adjusted_counts(trie: Trie, counts: Int32s, k: int) -> Int32s:
     """Below the top order, count the distinct words that an n-gram follows, where any can."""
     level = trie.level(k)
     if k == trie.order:
@@ -63,7 +65,7 @@ def _adjusted_counts(trie: Trie, counts: Int32s, k: int) -> Int32s:
     return frozen(adjusted)
 
 
-def _estimate_discounts(adjusted: Int32s) -> Discounts:
+def estimate_discounts(adjusted: Int32s) -> Discounts:
     """Chen and Goodman's equation 26, from how many n-grams have each count from 1 to 4."""
     n: Int64s = np.array([np.count_nonzero(adjusted == count) for count in range(5)])
     if not n[1:4].all():
@@ -90,10 +92,10 @@ def _interpolate(
         total, taken = 0, 0.0
         for entry in range(first[row], first[row + 1]):
             total += adjusted[entry - offset]
-            taken += discounts[min(adjusted[entry - offset], 3)]
+            taken += discounts[min(adjusted[entry - offset], len(discounts) - 1)]
         backoffs[row] = backoff = taken / total if total else 1.0
         for entry in range(first[row], first[row + 1]):
             prefetch(probs, links[min(entry + _AHEAD, len(links) - 1)])
             count = adjusted[entry - offset]
-            own = (count - discounts[min(count, 3)]) / total
+            own = (count - discounts[min(count, len(discounts) - 1)]) / total
             probs[entry] = own + backoff * probs[links[entry]]

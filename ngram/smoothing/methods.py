@@ -30,7 +30,7 @@ def choose_smoothing(name: str | None, epsilon: Epsilon) -> Smoothing:
 def smooth(trie: Trie, counts: Int32s, method: Smoothing, threads: int) -> tuple[Tables, Smoothing]:
     """Return the tables, and the method with its estimated values filled in."""
     if method.name == "kneser-ney":
-        tables, discounts = kneser_ney(trie, counts, threads)
+        tables, discounts = kneser_ney(trie, counts, method.discounts, threads)
         return tables, Smoothing(method.name, discounts=discounts)
     epsilon = best_epsilon(trie, counts, threads) if method.epsilon is None else method.epsilon
     return add_epsilon(trie, counts, epsilon, threads), Smoothing(method.name, epsilon)

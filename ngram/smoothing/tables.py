@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ngram.arrays import Float32s
+import numpy as np
+
+from ngram.arrays import Float32s, Float64s
 from ngram.counting.trie import Trie
 
 
@@ -24,6 +26,10 @@ class Discounts(NamedTuple):
     estimated: bool
     """False where the text was too small or too repetitive, and fixed values stand in."""
 
+    def table(self) -> Float64s:
+        """The discount of each count from 0 up. Higher counts take the last."""
+        return np.array([0, self.one, self.two, self.more])
+
 
 @dataclass(frozen=True)
 class Smoothing:
@@ -32,6 +38,12 @@ class Smoothing:
     name: str
     epsilon: float | None = None
     discounts: tuple[Discounts, ...] = ()
+    pruned: bool = False
+
+    @property
+    def normalised(self) -> bool:
+        """Whether the scores are probabilities."""
+        return self.name != "stupid-backoff"
 
     def __str__(self) -> str:
         return self.name if not self.epsilon else f"{self.name}, epsilon {self.epsilon:.4g}"

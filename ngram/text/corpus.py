@@ -48,7 +48,9 @@ class Corpus:
         return read_text(STANDARD_INPUT, self.encoding)
 
 
-def read(*paths: StrPath, split: str = "auto", encoding: str | None = None) -> Corpus:
+def read(
+    *paths: StrPath, split: str = "auto", column: str | None = None, encoding: str | None = None
+) -> Corpus:
     """Open text files, folders of them, or "-" for standard input, as a corpus.
 
     `split` says what a sentence is: "lines", "paragraphs", "prose", "stanzas", or "auto" to choose

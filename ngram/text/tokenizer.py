@@ -62,6 +62,8 @@ class Tokenizer:
     """Whether a line break is a token, as in a model of stanzas."""
     spacing: Spacing = field(default=(), repr=False)
     """Learned from the training text, for writing tokens back."""
+    definition: str = field(default="", repr=False)
+    """The text of a subword model's tokenizer.json."""
 
     def __post_init__(self) -> None:
         one_of("tokenizer", self.name, _RULES)

@@ -118,7 +118,6 @@ def test_the_demo_shows_both_smoothers():
         ("train pets.txt -o out --split words", "split must be one of"),
         ("train absent.txt -o out", "absent.txt: No such file"),
         ("train pets.txt -o absent/out", "no folder absent"),
-        ("train pets.txt -o out.arpa.gz", "does not write ARPA"),
         ("train pets.txt -o -", "name a file"),
         ("train pets.txt -o out/", "name a file"),
         ("train pets.txt -o .", "name a file"),

@@ -78,7 +78,7 @@ def rewritten(path, change):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     with pytest.raises(ngram.NgramError, match=r"newer.*upgrade"):
-        ngram.load(rewritten(saved, lambda metadata, _: metadata.update(version="2")))
+        ngram.load(rewritten(saved, lambda metadata, _: metadata.update(version="99")))
 
 
 def test_unsound_contents_never_reach_a_kernel(saved):

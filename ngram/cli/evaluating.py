@@ -1,0 +1,95 @@
+"""`ngram evaluate` and `ngram explain`."""
+
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+import ngram
+from ngram.cli import options
+from ngram.cli.output import aligned, json_option, print_json, print_lines
+from ngram.cli.scoring import warn_if_mostly_unknown
+
+if TYPE_CHECKING:
+    from ngram.query.explanation import Explanation
+
+
+@click.command()
+@options.model_argument
+@options.files_argument
+@options.split_option
+@click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
+@options.column_option
+@options.encoding_option
+@options.threads_option
+@json_option
+def evaluate(
+    path: str,
+    files: tuple[str, ...],
+    split: str,
+    completion: bool,
+    column: str | None,
+    encoding: str | None,
+    threads: int | None,
+    as_json: bool,
+) -> None:
+    """Print a model's perplexity on held-out text."""
+    model = ngram.load(path)
+    corpus = ngram.read(
+        *options.files_or_pipe(files), split=split, column=column, encoding=encoding
+    )
+    result = model.evaluate(corpus, completion=completion, threads=threads)
+    rows = [
+        ("perplexity", f"{result.perplexity:.3f}"),
+        ("perplexity of known tokens", f"{result.perplexity_known:.3f}"),
+        ("log-probability", f"{result.logprob:.3f}"),
+        ("sentences", f"{result.sentences:,}"),
+        ("tokens", f"{result.tokens:,}"),
+        ("unknown", f"{result.unknown:,} ({result.unknown / result.tokens:.1%})"),
+    ]
+    if completion:
+        rows += [
+            ("next word, top 1", f"{result.top1:.1%}"),
+            ("next word, top 3", f"{result.top3:.1%}"),
+            ("keystrokes saved", f"{result.keystrokes_saved:.1%}"),
+        ]
+    if as_json:
+        print_json([{name: value for name, value in asdict(result).items() if value is not None}])
+    else:
+        print_lines(aligned(rows))
+    warn_if_mostly_unknown(model, result.unknown, result.tokens)
+
+
+@click.command()
+@options.model_argument
+@click.argument("text")
+@options.bos_option
+@options.eos_option
+@json_option
+def explain(path: str, text: str, bos: bool, eos: bool, as_json: bool) -> None:
+    """Show each token's surprise, and the n-gram it matched."""
+    model = ngram.load(path)
+    scores = model.explain(text, bos=bos, eos=eos)
+    if as_json:
+        print_json(token._asdict() for token in scores)
+    else:
+        _print_explanation(scores)
+    warn_if_mostly_unknown(model, sum(token.unknown for token in scores), len(scores))
+
+
+def _print_explanation(scores: "Explanation") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    numbers = Column("logprob", justify="right"), Column("bits", justify="right")
+    table = Table(Column("token", overflow="fold"), *numbers, "matched", box=None, pad_edge=False)
+    for token in scores:
+        # Text, unlike a plain string, is never read as markup.
+        label = Text(token.label, f"black on {token.colour}")
+        matched = "unknown" if token.unknown else f"{token.order}-gram"
+        table.add_row(label, f"{token.logprob:.3f}", f"{token.surprise:.1f}", matched)
+    logprob, bits = sum(t.logprob for t in scores), sum(t.surprise for t in scores)
+    table.add_row("total", f"{logprob:.3f}", f"{bits:.1f}", style="bold")
+    Console(file=sys.stdout).print(table)

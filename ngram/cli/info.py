@@ -1,0 +1,77 @@
+"""`ngram info`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ngram
+from ngram.cli import options
+from ngram.cli.output import aligned, json_option, print_json, print_lines
+
+if TYPE_CHECKING:
+    from ngram import Model
+
+
+@click.command()
+@options.model_argument
+@json_option
+def info(path: str, as_json: bool) -> None:
+    """Show what a model holds and how it was trained."""
+    model = ngram.load(path)
+    facts = model_facts(model, path)
+    if as_json:
+        print_json([facts])
+        return
+    tokenizer, folded = model.tokenizer, model.vocabulary.folded
+    traits = {
+        "lowercase": tokenizer.lowercase,
+        "no punctuation": not tokenizer.punctuation,
+        "line breaks are tokens": tokenizer.newlines,
+    }
+    summary = [
+        ("order", str(model.order)),
+        ("smoothing", str(model.smoothing)),
+        ("tokenizer", ", ".join([tokenizer.name, *filter(traits.get, traits)])),
+        ("trained on", f"{facts['sentences']:,} sentences, {facts['tokens']:,} tokens"),
+        (
+            "vocabulary",
+            f"{len(model.vocabulary):,}" + f" ({folded:,} more as <unk>)" * (folded > 0),
+        ),
+        ("file", file_size(facts["bytes"])),
+    ]
+    discounts = [
+        " ".join(f"{amount:.4f}" for amount in order[:3])
+        + ("" if order.estimated else "  (fixed: could not be estimated)")
+        for order in model.smoothing.discounts
+    ]
+    orders = [("order", "n-grams", "discounts" if discounts else "")]
+    for k, size in enumerate(model.sizes, 1):
+        orders.append((str(k), f"{size:,}", discounts[k - 1] if discounts else ""))
+    print_lines([*aligned(summary), "", *aligned(orders)])
+
+
+def model_facts(model: "Model", path: str) -> dict[str, Any]:
+    from ngram.text.vocabulary import EOS
+
+    sentences = int(model.word_counts[EOS])
+    return {
+        "order": model.order,
+        "smoothing": model.smoothing.name,
+        "epsilon": model.smoothing.epsilon,
+        "discounts": [order._asdict() for order in model.smoothing.discounts],
+        "tokenizer": {
+            k: v for k, v in asdict(model.tokenizer).items() if k not in ("spacing", "definition")
+        },
+        "sentences": sentences,
+        "tokens": int(model.word_counts.sum(dtype=int)) - sentences,
+        "vocabulary": len(model.vocabulary),
+        "folded": model.vocabulary.folded,
+        "ngrams": model.sizes,
+        "bytes": Path(path).stat().st_size,
+    }
+
+
+def file_size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -9,6 +9,8 @@ Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
+Integers = NDArray[np.signedinteger[Any]]
+"""Entries or counts: 32-bit, or 64-bit in a model too large for that."""
 Float32s = NDArray[np.float32]
 Float64s = NDArray[np.float64]
 

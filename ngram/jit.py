@@ -64,6 +64,20 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
 
 
+def _increment(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
+        builder.atomic_rmw("add", address, context.get_constant(array.dtype, 1), "monotonic")
+        return context.get_dummy_value()
+
+    return numba.void(array, index), emit
+
+
+# In a kernel, increment(array, i) adds 1 to array.flat[i], safely beside other threads.
+increment: Callable[[Any, Any], None] = numba.extending.intrinsic(_increment)
+
+
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
     """Explains the pause, once. Loading a kernel from the cache raises no event."""
 

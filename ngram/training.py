@@ -34,9 +34,10 @@ def train(
 
     Args:
         order: The n of n-gram: order 3 conditions on two words.
-        smoothing: "kneser-ney" (the default), "add-epsilon" or "mle".
+        smoothing: "kneser-ney" (the default), "absolute", "witten-bell", "katz", "stupid-backoff",
+            "add-epsilon" or "mle".
         epsilon: What add-epsilon adds to each count, or "auto". Giving it selects add-epsilon.
-        tokenizer: "words", "whitespace", "chars" or "nltk".
+        tokenizer: "words", "whitespace", "chars", "nltk", or "hf:FILE" for a tokenizer.json.
         lowercase: Lower the case of all text, now and in every query.
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.

@@ -25,6 +25,9 @@ def pair(corpus, order, **options):
 class Oracle:
     def __init__(self, corpus, order, smoothing=None, epsilon=None, min_count=1):
         self.order, self.epsilon = order, 0 if smoothing == "mle" else epsilon
+        name = "additive" if self.epsilon is not None else smoothing or "kneser-ney"
+        self.smoother = cache(getattr(self, name.replace("-", "_")))
+        self.spectrum = cache(self.spectrum)
         seen = Counter(word for sentence in corpus for word in sentence)
         kept = [word for word in seen if seen[word] >= min_count]
         self.folded = len(seen) - len(kept)
@@ -64,7 +67,7 @@ class Oracle:
         return [0, 0.5, 1, 1.5]
 
     def kneser_ney(self, word, context):
-        lower = self.kneser_ney(word, context[1:]) if context else 1 / (len(self.vocabulary) - 1)
+        lower = self.lower(word, context)
         row = {other: self.adjusted((*context, other)) for other in self.followers[context]}
         if not row:
             return lower
@@ -72,6 +75,55 @@ class Oracle:
         own = row.get(word, 0) - discount[min(row.get(word, 0), 3)]
         spare = sum(discount[min(count, 3)] for count in row.values())
         return (own + spare * lower) / sum(row.values())
+
+    def lower(self, word, context):
+        return self.smoother(word, context[1:]) if context else 1 / (len(self.vocabulary) - 1)
+
+    def spectrum(self, k):
+        return Counter(count for gram, count in self.counts.items() if len(gram) == k)
+
+    def witten_bell(self, word, context):
+        row, lower = self.followers[context], self.lower(word, context)
+        total = sum(row.values()) + len(row)
+        return (row.get(word, 0) + len(row) * lower) / total if row else lower
+
+    def absolute(self, word, context):
+        row, lower = self.followers[context], self.lower(word, context)
+        n = self.spectrum(len(context) + 1)
+        discount = n[1] / (n[1] + 2 * n[2]) if n[1] and n[2] else 0.5
+        own = max(row.get(word, 0) - discount, 0)
+        return (own + discount * len(row) * lower) / sum(row.values()) if row else lower
+
+    def good_turing(self, count, k):
+        n = self.spectrum(k)
+        for top in 5, 4, 3, 2:
+            if all(n[r] for r in range(1, top + 2)) and n[1] > (top + 1) * n[top + 1]:
+                common = (top + 1) * n[top + 1] / n[1]
+                ratios = {
+                    r: ((r + 1) * n[r + 1] / n[r] / r - common) / (1 - common)
+                    for r in range(1, top + 1)
+                }
+                if all(1e-9 < ratio < 1 - 1e-9 for ratio in ratios.values()):
+                    return count * ratios.get(count, 1)
+        return count - 0.5
+
+    def katz(self, word, context):
+        row, lower = self.followers[context], self.lower(word, context)
+        kept = {other: self.good_turing(count, len(context) + 1) for other, count in row.items()}
+        total = sum(row.values()) + (kept == row)
+        spare = 1 - sum(kept.values()) / total
+        if not context:
+            return kept.get(word, 0) / total + spare * lower
+        unseen = sum(self.lower(w, context) for w in self.vocabulary if w not in (BOS, *row))
+        if word in row:
+            return kept[word] / (total if unseen else sum(kept.values()))
+        return spare * lower / unseen
+
+    def stupid_backoff(self, word, context):
+        row = self.followers[context]
+        if word in row or not context:
+            return row.get(word, 0.4) / sum(row.values())
+        return (0.4 if row else 1) * self.lower(word, context)
 
     def additive(self, word, context):
         whole = len(context) == self.order - 1 or context[:1] == (BOS,)
@@ -82,9 +134,8 @@ class Oracle:
     def prob(self, word, words, bos=True):
         if word == BOS:
             return 0
-        smoother = self.kneser_ney if self.epsilon is None else self.additive
         share = 1 if word in self.vocabulary else max(self.folded, 1)
-        return smoother(self.known(word), self.context(words, bos)) / share
+        return self.smoother(self.known(word), self.context(words, bos)) / share
 
     def score(self, words, bos=True, eos=True):
         tokens = [*words, *[EOS] * eos]
@@ -94,8 +145,7 @@ class Oracle:
     def steps(self, context, smoothed=False, temperature=1, top_k=None, top_p=1):
         """What generation may write next, and how likely each is."""
         if smoothed:
-            smoother = self.kneser_ney if self.epsilon is None else self.additive
-            weights = {word: smoother(word, context) for word in self.vocabulary[2:]}
+            weights = {word: self.smoother(word, context) for word in self.vocabulary[2:]}
         else:
             while not set(self.followers[context]) - {UNK}:
                 context = context[1:]

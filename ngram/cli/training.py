@@ -32,7 +32,11 @@ def _epsilon(text: str) -> float | str:
 @options.files_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="Where to save the model.")
 @click.option("--order", default=3, show_default=True, help="The n of n-gram.")
-@click.option("--smoothing", help="kneser-ney, add-epsilon or mle.  [default: kneser-ney]")
+@click.option(
+    "--smoothing",
+    help="kneser-ney (the default), absolute, witten-bell, katz, stupid-backoff, add-epsilon "
+    "or mle.",
+)
 @click.option("--epsilon", type=_epsilon, metavar="NUMBER|auto", help="Selects add-epsilon.")
 @click.option(
     "--tokenizer",

@@ -33,6 +33,11 @@ class Trie(NamedTuple):
     def order(self) -> int:
         return len(self.levels) - 2
 
+    @property
+    def outcomes(self) -> int:
+        """How many tokens can be predicted: every word but <s>."""
+        return int(self.levels[2] - self.levels[1]) - 1
+
     def level(self, k: int) -> slice:
         return slice(int(self.levels[k]), int(self.levels[k + 1]))
 

@@ -4,47 +4,54 @@ h is always the whole context, so only the top order's rows and those that begin
 the formula. They back off with weight εV / (count(h) + εV) to entries that are all 1/V.
 """
 
+from collections import Counter
+from collections.abc import Iterator
+
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s, frozen
+from ngram.arrays import Float64s, Int64s, Integers
 from ngram.counting.trie import Trie
-from ngram.parallel import parallel_do, parallel_map, row_chunks
 from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS
+from ngram.workspace import Rows, Workspace, row_tasks
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
 
 
-def add_epsilon(trie: Trie, counts: Int32s, epsilon: float, threads: int) -> Tables:
-    outcomes = _outcomes(trie)
-    uniform = -np.log(outcomes) if epsilon else -np.inf
-    logprobs = np.full(len(counts), uniform, np.float32)
-    backoffs = np.zeros(len(trie.first) - 1, np.float32)
+def add_epsilon(trie: Trie, counts: Integers, epsilon: float, space: Workspace) -> Tables:
+    logprobs = space.empty(len(counts), np.float32)
+    backoffs = space.empty(len(trie.first) - 1, np.float32)
+    uniform = -np.log(trie.outcomes) if epsilon else -np.inf
+    for table, value in (logprobs, uniform), (backoffs, 0):
+        everything = slice(0, len(table))
+        space.copy(np.broadcast_to(np.float32(value), len(table)), everything, table, 0)
 
-    def fill(rows: slice) -> None:
-        totals, entries = _totals(trie, counts, rows), trie.entries(rows)
-        sizes = np.diff(trie.first[rows.start : rows.stop + 1])
-        denominators = totals + epsilon * outcomes
+    def fill(task: Rows) -> None:
+        own, sizes, spread = counts[task.entries], np.diff(task.starts), epsilon * trie.outcomes
+        denominators = _totals(own, task.starts) + spread
         with np.errstate(divide="ignore", invalid="ignore"):
-            logprobs[entries] = np.log((counts[entries] + epsilon) / denominators.repeat(sizes))
-            backoffs[rows] = np.where(sizes, np.log(epsilon * outcomes) - np.log(denominators), 0)
+            logprobs[task.entries] = np.log((own + epsilon) / denominators.repeat(sizes))
+            backoffs[task.rows] = np.where(sizes, np.log(spread) - np.log(denominators), 0)
 
-    parallel_do(fill, _whole_contexts(trie), threads)
-    logprobs[1 + BOS] = -np.inf
-    return Tables(trie, frozen(logprobs), frozen(backoffs))
+    space.do(fill, _whole_contexts(trie))
+    logprobs[1 + BOS : 2 + BOS] = [-np.inf]
+    return Tables(trie, logprobs, backoffs)
 
 
-def best_epsilon(trie: Trie, counts: Int32s, threads: int) -> float:
+def best_epsilon(trie: Trie, counts: Integers, space: Workspace) -> float:
     """Return the ε under which each token is likeliest, given all the others."""
 
-    def histograms(rows: slice) -> tuple[Int64s, Int64s]:
-        return _histogram(counts[trie.entries(rows)]), _histogram(_totals(trie, counts, rows))
+    def histograms(task: Rows) -> tuple[dict[int, int], dict[int, int]]:
+        own = counts[task.entries]
+        return _histogram(own), _histogram(_totals(own, task.starts))
 
-    parts = zip(*parallel_map(histograms, _whole_contexts(trie), threads), strict=True)
-    of_ngrams, of_contexts = map(np.hstack, parts)
+    of_ngrams, of_contexts = Counter[int](), Counter[int]()
+    for ngrams, contexts in space.map(histograms, _whole_contexts(trie)):
+        of_ngrams.update(ngrams)
+        of_contexts.update(contexts)
 
-    def left_out(histogram: Int64s, added: Float64s) -> Float64s:
-        count, frequency = histogram
+    def left_out(histogram: Counter[int], added: Float64s) -> Float64s:
+        count, frequency = np.array(sorted(histogram.items()), np.int64).reshape(-1, 2).T
         total: Float64s = (count * frequency * np.log(count - 1 + added[:, None])).sum(axis=1)
         return total
 
@@ -52,30 +59,23 @@ def best_epsilon(trie: Trie, counts: Int32s, threads: int) -> float:
     low, high = _LEAST_EPSILON, _MOST_EPSILON
     for _ in range(5):
         grid = np.geomspace(low, high, 49)
-        likelihood = left_out(of_ngrams, grid) - left_out(of_contexts, grid * _outcomes(trie))
+        likelihood = left_out(of_ngrams, grid) - left_out(of_contexts, grid * trie.outcomes)
         best = int(likelihood.argmax())
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     return float(f"{grid[best]:.5g}")
 
 
-def _outcomes(trie: Trie) -> int:
-    """V: every word but <s>."""
-    return int(trie.levels[2] - trie.levels[1]) - 1
+def _whole_contexts(trie: Trie) -> Iterator[Rows]:
+    for rows in [*list(trie.sentence_openings())[:-1], trie.level(trie.order - 1)]:
+        yield from row_tasks(trie.first, rows)
 
 
-def _whole_contexts(trie: Trie) -> list[slice]:
-    shorter = list(trie.sentence_openings())[:-1]
-    ranges = [*shorter, trie.level(trie.order - 1)]
-    return [chunk for rows in ranges for chunk in row_chunks(trie.first, rows)]
+def _totals(counts: Integers, starts: Int64s) -> Int64s:
+    running: Int64s = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    return np.diff(running[starts])
 
 
-def _totals(trie: Trie, counts: Int32s, rows: slice) -> Int64s:
-    entries = trie.entries(rows)
-    running = np.concatenate([[0], np.cumsum(counts[entries], dtype=np.int64)])
-    bounds: Int64s = running[trie.first[rows.start : rows.stop + 1] - entries.start]
-    return np.diff(bounds)
-
-
-def _histogram(counts: Int32s | Int64s) -> Int64s:
-    """The distinct positive counts, above how often each occurs."""
-    return np.array(np.unique(counts[counts > 0], return_counts=True), np.int64)
+def _histogram(counts: Integers) -> dict[int, int]:
+    """How often each positive count occurs."""
+    distinct, frequencies = np.unique(counts[counts > 0], return_counts=True)
+    return dict(zip(distinct.tolist(), frequencies.tolist(), strict=True))

@@ -3,71 +3,66 @@
     P(w | h) = (a(hw) - D(a(hw))) / a(h·) + b(h) P(w | h without its first word)
 
 a is the adjusted count, D its order's discount, and b(h) the share of a(h·) that was discounted.
-The recursion ends in the uniform distribution over every word but <s>.
 """
 
 import numpy as np
 
-from ngram.arrays import Float32s, Float64s, Int32s, Int64s, frozen
-from ngram.counting.rows import tally
-from ngram.counting.trie import ROOT, Trie
-from ngram.jit import lean_kernel, prefetch
-from ngram.parallel import chunks, parallel_do, parallel_map, row_chunks
+from ngram.arrays import Integers, frozen
+from ngram.counting.trie import Trie
+from ngram.jit import increment, lean_kernel, prefetch
+from ngram.parallel import chunks, thread_count
+from ngram.smoothing.interpolated import discounting
+from ngram.smoothing.recursion import Recursion, spectrum
 from ngram.smoothing.tables import Discounts, Tables
-from ngram.text.vocabulary import BOS
+from ngram.workspace import Workspace
 
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
-_AHEAD = 32
+_AHEAD = 48
 
 
 def kneser_ney(
-    trie: Trie, counts: Int32s, given: tuple[Discounts, ...], threads: int
+    trie: Trie, counts: Integers, given: tuple[Discounts, ...], space: Workspace
 ) -> tuple[Tables, tuple[Discounts, ...]]:
-    probs = np.empty(len(counts), np.float32)
-    backoffs = np.empty(len(trie.first) - 1, np.float32)
-    probs[ROOT] = 1 / (trie.levels[2] - trie.levels[1] - 1)
-
-    def adjust(k: int) -> tuple[Int32s, Discounts]:
-        adjusted = adjusted_counts(trie, counts, k)
-        return adjusted, given[k - 1] if given else estimate_discounts(adjusted)
-
-    def interpolate(k: int, adjusted: Int32s, discounts: Discounts) -> None:
-        taken, offset = discounts.table(), trie.level(k).start
-        parallel_do(
-            lambda rows: _interpolate(
-                trie, rows.start, rows.stop, adjusted, offset, taken, probs, backoffs
-            ),
-            row_chunks(trie.first, trie.level(k - 1)),
-            threads,
-        )
-
-    used = []
-    for k, level in enumerate(parallel_map(adjust, range(1, trie.order + 1), threads), 1):
-        interpolate(k, *level)
-        used.append(level[1])
-
-    for table in probs, backoffs:
-        parts = [table[part] for part in chunks(slice(0, len(table)))]
-        parallel_do(lambda part: np.log(part, out=part), parts, threads)
-    probs[1 + BOS] = -np.inf
-    return Tables(trie, frozen(probs), frozen(backoffs)), tuple(used)
+    recursion, used = Recursion(trie, space), []
+    for k in range(1, trie.order + 1):
+        adjusted = adjusted_counts(trie, counts, k, space)
+        used.append(given[k - 1] if given else estimate_discounts(adjusted, space))
+        recursion.add_order(k, adjusted, trie.level(k).start, discounting(used[-1]))
+    return recursion.tables(), tuple(used)
 
 
-def adjusted_counts(trie: Trie, counts: Int32s, k: int) -> Int32s:
-    """Below the top order, count the distinct words that an n-gram follows, where any can."""
-    level = trie.level(k)
-    if k == trie.order:
+def adjusted_counts(
+    trie: Trie, counts: Integers, k: int, space: Workspace | None = None
+) -> Integers:
+    """Below the top order, count the distinct words that a k-gram follows, where any can."""
+    level, space = trie.level(k), space or Workspace(thread_count(None))
+    if k == trie.order and space.room is None:
         return counts[level]
-    adjusted = np.zeros(level.stop - level.start, np.int32)
-    tally(trie.links[trie.level(k + 1)], level.start, adjusted)
-    opening = list(trie.sentence_openings())[k - 1]
-    adjusted[opening.start - level.start : opening.stop - level.start] = counts[opening]
-    return frozen(adjusted)
+    adjusted = space.empty(level.stop - level.start, counts.dtype)
+    raw = level if k == trie.order else list(trie.sentence_openings())[k - 1]
+    for window in space.windows(level, counts.dtype.itemsize) if k < trie.order else []:
+        _count_predecessors(trie, k, window, adjusted, space)
+    space.copy(counts, raw, adjusted, raw.start - level.start)
+    return adjusted
 
 
-def estimate_discounts(adjusted: Int32s) -> Discounts:
+def _count_predecessors(
+    trie: Trie, k: int, window: slice, adjusted: Integers, space: Workspace
+) -> None:
+    size = window.stop - window.start
+    tallies = adjusted if space.room is None else np.empty(size, adjusted.dtype)
+    space.do(lambda part: tallies[part].fill(0), chunks(slice(0, size)))
+    space.do(
+        lambda part: _tally(frozen(trie.links[part]), window.start, tallies),
+        chunks(trie.level(k + 1)),
+    )
+    if tallies is not adjusted:
+        space.copy(tallies, slice(0, size), adjusted, window.start - trie.level(k).start)
+
+
+def estimate_discounts(adjusted: Integers, space: Workspace | None = None) -> Discounts:
     """Chen and Goodman's equation 26, from how many n-grams have each count from 1 to 4."""
-    n: Int64s = np.array([np.count_nonzero(adjusted == count) for count in range(5)])
+    n = spectrum(adjusted, slice(0, len(adjusted)), 4, space or Workspace(1))
     if not n[1:4].all():
         return FIXED_DISCOUNTS
     y = n[1] / (n[1] + 2 * n[2])
@@ -77,25 +72,8 @@ def estimate_discounts(adjusted: Int32s) -> Discounts:
 
 
 @lean_kernel
-def _interpolate(
-    trie: Trie,
-    start: int,
-    stop: int,
-    adjusted: Int32s,
-    offset: int,
-    discounts: Float64s,
-    probs: Float32s,
-    backoffs: Float32s,
-) -> None:
-    first, links = trie.first, trie.links
-    for row in range(start, stop):
-        total, taken = 0, 0.0
-        for entry in range(first[row], first[row + 1]):
-            total += adjusted[entry - offset]
-            taken += discounts[min(adjusted[entry - offset], len(discounts) - 1)]
-        backoffs[row] = backoff = taken / total if total else 1.0
-        for entry in range(first[row], first[row + 1]):
-            prefetch(probs, links[min(entry + _AHEAD, len(links) - 1)])
-            count = adjusted[entry - offset]
-            own = (count - discounts[min(count, len(discounts) - 1)]) / total
-            probs[entry] = own + backoff * probs[links[entry]]
+def _tally(links: Integers, offset: int, tallies: Integers) -> None:
+    for i in range(len(links)):
+        prefetch(tallies, links[min(i + _AHEAD, len(links) - 1)] - offset)
+        if 0 <= links[i] - offset < len(tallies):
+            increment(tallies, links[i] - offset)

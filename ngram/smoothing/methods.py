@@ -1,16 +1,21 @@
 """Choosing a smoother from the user's options, and running it."""
 
+from dataclasses import replace
 from typing import Literal
 
-from ngram.arrays import Int32s
+from ngram.arrays import Integers
 from ngram.counting.trie import Trie
 from ngram.errors import NgramError, one_of, real_number
 from ngram.smoothing.additive import add_epsilon, best_epsilon
+from ngram.smoothing.backing_off import katz, stupid_backoff
+from ngram.smoothing.interpolated import absolute, witten_bell
 from ngram.smoothing.kneser_ney import kneser_ney
 from ngram.smoothing.tables import Smoothing, Tables
+from ngram.workspace import Workspace, finished
 
 Epsilon = float | Literal["auto"] | None
-METHODS = ("kneser-ney", "add-epsilon", "mle")
+METHODS = ("kneser-ney", "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon", "mle")
+_WITHOUT_VALUES = {"witten-bell": witten_bell, "katz": katz, "stupid-backoff": stupid_backoff}
 
 
 def choose_smoothing(name: str | None, epsilon: Epsilon) -> Smoothing:
@@ -27,10 +32,24 @@ def choose_smoothing(name: str | None, epsilon: Epsilon) -> Smoothing:
     return Smoothing(name, real_number("epsilon", epsilon, 0, 1e12))
 
 
-def smooth(trie: Trie, counts: Int32s, method: Smoothing, threads: int) -> tuple[Tables, Smoothing]:
-    """Return the tables, and the method with its estimated values filled in."""
-    if method.name == "kneser-ney":
-        tables, discounts = kneser_ney(trie, counts, method.discounts, threads)
-        return tables, Smoothing(method.name, discounts=discounts)
-    epsilon = best_epsilon(trie, counts, threads) if method.epsilon is None else method.epsilon
-    return add_epsilon(trie, counts, epsilon, threads), Smoothing(method.name, epsilon)
+def smooth(
+    trie: Trie, counts: Integers, method: Smoothing, threads: int, room: int | None = None
+) -> tuple[Tables, Smoothing]:
+    """Return the tables, and the method with its estimated values filled in.
+
+    With `room`, the bytes of memory that may be used, the arrays given and made are on disk.
+    """
+    space = Workspace(threads, room)
+    if method.name in _WITHOUT_VALUES:
+        tables = _WITHOUT_VALUES[method.name](trie, counts, space)
+    elif method.name == "kneser-ney":
+        tables, discounts = kneser_ney(trie, counts, method.discounts, space)
+        method = replace(method, discounts=discounts)
+    elif method.name == "absolute":
+        tables, discounts = absolute(trie, counts, space)
+        method = replace(method, discounts=discounts)
+    else:
+        epsilon = best_epsilon(trie, counts, space) if method.epsilon is None else method.epsilon
+        tables, method = add_epsilon(trie, counts, epsilon, space), replace(method, epsilon=epsilon)
+    whole = Trie(trie.levels, *map(finished, trie[1:]))
+    return Tables(whole, finished(tables.logprobs), finished(tables.backoffs)), method

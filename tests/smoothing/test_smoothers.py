@@ -8,7 +8,8 @@ from pytest import approx
 import ngram
 from tests.oracle import BOS, Oracle, pair, random_corpus
 
-SMOOTHERS = [{}, {"epsilon": 0.3}, {"smoothing": "mle"}]
+NAMED = ["mle", "witten-bell", "absolute", "katz"]
+SMOOTHERS = [{}, {"epsilon": 0.3}, *({"smoothing": name} for name in NAMED)]
 
 
 def test_maximum_likelihood_on_the_three_sentences(pets):
@@ -34,6 +35,45 @@ def test_kneser_ney_on_the_three_sentences(pets):
     # follows three, so P(like) = (1 - 0.5) / 9 + (6 * 0.5 + 1.5) / 9 / 8.
     like = 0.5 / 9 + 4.5 / 9 / 8
     assert ngram.train(pets, 2).prob("like", "i") == approx((2 - 1) / 3 + (1 + 0.5) / 3 * like)
+
+
+def test_witten_bell_on_the_three_sentences(pets):
+    # 12 tokens of 7 kinds, so P(like) = (2 + 7 / 8) / (12 + 7). Two kinds follow the three "i".
+    model = ngram.train(pets, 2, smoothing="witten-bell")
+    assert model.prob("like", "i") == approx((2 + 2 * (2 + 7 / 8) / 19) / (3 + 2))
+
+
+def test_absolute_discounting_on_the_three_sentences(pets):
+    # Four words occur once and one twice: D = 4 / 6. Seven bigrams once and one twice: D = 7 / 9.
+    like = (2 - 4 / 6 + 4 / 6 * 7 / 8) / 12
+    model = ngram.train(pets, 2, smoothing="absolute")
+    assert model.prob("like", "i") == approx((2 - 7 / 9 + 7 / 9 * 2 * like) / 3)
+
+
+def test_katz_uses_good_turing_where_the_text_allows(story):
+    model, oracle = pair([sentence.split() for sentence in story], 3, smoothing="katz")
+    assert oracle.good_turing(1, 2) != 0.5
+    for words in ["The", "keeper", "looked", "at", "bread"], ["the", "the", "unseen", "sea"]:
+        assert model.score(words) == approx(oracle.score(words))
+
+
+def test_katz_sums_to_one_after_a_nearly_certain_word():
+    model = ngram.train(["a b"] * 200_000 + ["c a b"], 3, smoothing="katz")
+    assert sum(model.prob(word, "c a") for word in model.vocabulary) == approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_stupid_backoff_matches_the_oracle(order, small_chunks):
+    model, oracle = pair(random_corpus(1), order, smoothing="stupid-backoff")
+    for words in random_corpus(2, "abcdez"):
+        assert model.score(words) == approx(oracle.score(words))
+
+
+def test_stupid_backoff_on_the_three_sentences(pets):
+    model = ngram.train(pets, 2, smoothing="stupid-backoff")
+    assert model.prob("like", "i") == approx(2 / 3)
+    assert model.prob("dogs", "i") == approx(0.4 * 1 / 12)
+    assert model.prob("unseen", "i") == approx(0.4 * 0.4 / 12)
 
 
 @pytest.mark.parametrize("options", SMOOTHERS)

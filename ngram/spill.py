@@ -1,0 +1,86 @@
+"""Arrays on disk, for work that does not fit in memory."""
+
+import mmap
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ngram.arrays import frozen
+
+
+class Spill:
+    """An array that is read and written by the slice, and grows when written at its end.
+
+    Its file has no name, so it goes when the process does, however that ends.
+    """
+
+    def __init__(self, dtype: DTypeLike, size: int = 0) -> None:
+        self.dtype, self._size = np.dtype(dtype), size
+        self._lock = threading.Lock()
+        with _scratch_errors():
+            self._file = tempfile.TemporaryFile(dir=_scratch_folder(), buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.truncate(size * self.dtype.itemsize)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, index: slice | int) -> Any:
+        if not isinstance(index, slice):
+            return self[index : index + 1][0]
+        start, stop, _ = index.indices(self._size)
+        values = np.empty(max(stop - start, 0), self.dtype)
+        self._move(self._file.readinto, start, values)
+        return values
+
+    def __setitem__(self, index: slice, values: ArrayLike) -> None:
+        self._move(self._file.write, index.start, np.ascontiguousarray(values, self.dtype.base))
+
+    def append(self, values: NDArray[Any]) -> None:
+        self[self._size :] = values
+        self._size += len(values)
+
+    def mapped(self) -> NDArray[Any]:
+        """The whole array, read-only. It takes memory only where it is read."""
+        if not self._size:
+            return frozen(np.empty(0, self.dtype))
+        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+
+    def _move(self, transfer: Any, start: int, values: NDArray[Any]) -> None:
+        left = values.reshape(-1).view(np.uint8).data
+        with self._lock, _scratch_errors():
+            self._file.seek(int(start) * self.dtype.itemsize)
+            while left and (moved := transfer(left)):
+                left = left[moved:]
+
+
+def let_go(array: NDArray[Any]) -> None:
+    """If the array is a mapped file, give back the memory that reading it took."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, mmap.mmap) and memoryview(owner).readonly and hasattr(owner, "madvise"):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
+def _scratch_folder() -> str:
+    # /tmp is often memory, and /var/tmp is the place for large files.
+    if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
+        return "/var/tmp"
+    return tempfile.gettempdir()
+
+
+@contextmanager
+def _scratch_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = f"{error.strerror}; set TMPDIR to a folder with more room for scratch files"
+        raise OSError(error.errno, remedy, _scratch_folder()) from error

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ngram.arrays import Int32s, Int64s, frozen
+from ngram.ensemble.parts import Ensemble
 from ngram.errors import NgramError
 from ngram.smoothing.tables import Smoothing, Tables
 from ngram.text.fingerprints import fingerprint
@@ -20,6 +21,8 @@ class Contents:
     """None in a model that was imported, mixed or pruned."""
     fingerprints: Int64s | None
     """One for each distinct training sentence, sorted."""
+    ensemble: Ensemble | None = None
+    """The class models that `tables` is mixed with; None in a plain model."""
 
     def __post_init__(self) -> None:
         trie, logprobs, backoffs = self.tables
@@ -34,6 +37,13 @@ class Contents:
                 "use a model trained on the text"
             )
         return self.counts
+
+    def refuse_ensemble(self, purpose: str) -> None:
+        if self.ensemble is not None:
+            raise NgramError(
+                f"{purpose} needs a single back-off model, and an ensemble mixes several; "
+                'train without ensemble, or take its word model with smoothed("kneser-ney")'
+            )
 
     def is_copy(self, tokens: list[str]) -> bool:
         """Whether the tokens, quotes and brackets aside, were a sentence of the training text."""

@@ -11,6 +11,7 @@ from ngram.arrays import Float64s, Int32s
 from ngram.contents import Contents
 from ngram.counting.matrices import count_matrix
 from ngram.drawing import Seed, generator
+from ngram.ensemble.parts import Ensemble
 from ngram.errors import NgramError, whole_number
 from ngram.files import StrPath
 from ngram.formats.dispatch import load_contents, save_contents
@@ -74,6 +75,11 @@ class Model:
         return self._contents.smoothing
 
     @property
+    def ensemble(self) -> Ensemble | None:
+        """The class models that the word model is mixed with; None in a plain model."""
+        return self._contents.ensemble
+
+    @property
     def sizes(self) -> list[int]:
         """How many distinct n-grams there are of each length, from 1 up."""
         sizes: list[int] = np.diff(self._contents.tables.trie.levels[1:]).tolist()
@@ -100,7 +106,7 @@ class Model:
         tables, method = smooth(
             old.tables.trie, old.counts_for("smoothed"), method, thread_count(None)
         )
-        return Model(replace(old, tables=tables, smoothing=method))
+        return Model(replace(old, tables=tables, smoothing=method, ensemble=None))
 
     def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> "Model":
         """The model that training on the old text and this together would give."""
@@ -195,7 +201,8 @@ class Model:
             sentences = typist.following(sentences)
         workers = thread_count(threads)
         result = evaluate(
-            scoring.score_batches(self._contents, sentences, workers, keep_empty=False)
+            scoring.score_batches(self._contents, sentences, workers, keep_empty=False),
+            self.smoothing.normalised,
         )
         return typist.report(result) if completion else result
 

@@ -40,10 +40,18 @@ def evaluate(
         *options.files_or_pipe(files), split=split, column=column, encoding=encoding
     )
     result = model.evaluate(corpus, completion=completion, threads=threads)
-    rows = [
-        ("perplexity", f"{result.perplexity:.3f}"),
-        ("perplexity of known tokens", f"{result.perplexity_known:.3f}"),
-        ("log-probability", f"{result.logprob:.3f}"),
+    if result.perplexity is None:
+        rows = [
+            ("perplexity", f"none: {model.smoothing.name} scores are not probabilities"),
+            ("log-score", f"{result.logprob:.3f}"),
+        ]
+    else:
+        rows = [
+            ("perplexity", f"{result.perplexity:.3f}"),
+            ("perplexity of known tokens", f"{result.perplexity_known:.3f}"),
+            ("log-probability", f"{result.logprob:.3f}"),
+        ]
+    rows += [
         ("sentences", f"{result.sentences:,}"),
         ("tokens", f"{result.tokens:,}"),
         ("unknown", f"{result.unknown:,} ({result.unknown / result.tokens:.1%})"),
@@ -55,7 +63,8 @@ def evaluate(
             ("keystrokes saved", f"{result.keystrokes_saved:.1%}"),
         ]
     if as_json:
-        print_json([{name: value for name, value in asdict(result).items() if value is not None}])
+        unasked = () if completion else ("top1", "top3", "keystrokes_saved")
+        print_json([{name: value for name, value in asdict(result).items() if name not in unasked}])
     else:
         print_lines(aligned(rows))
     warn_if_mostly_unknown(model, result.unknown, result.tokens)

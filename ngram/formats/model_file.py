@@ -71,7 +71,9 @@ def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
     tokenizer, smoothing = settings["tokenizer"], settings["smoothing"]
     tokenizer["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in tokenizer["spacing"])
     tokenizer["definition"] = bytes(arrays.get("tokenizer", b"")).decode()
-    smoothing["discounts"] = tuple(Discounts(*order) for order in smoothing["discounts"])
+    smoothing["discounts"] = tuple(
+        Discounts(*order[:4], *map(tuple, order[4:])) for order in smoothing["discounts"]
+    )
     trie = Trie(*(arrays[name] for name in Trie._fields))
     model = Contents(
         Tokenizer(**tokenizer),

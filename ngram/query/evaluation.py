@@ -13,8 +13,9 @@ from ngram.query.scoring import Scored
 class Evaluation:
     """How well a model predicts a corpus. `tokens` counts the words and each sentence's </s>."""
 
-    perplexity: float
-    perplexity_known: float
+    perplexity: float | None
+    """None under stupid-backoff, whose scores are not probabilities."""
+    perplexity_known: float | None
     """The perplexity of the tokens that are in the vocabulary."""
     logprob: float
     tokens: int
@@ -27,7 +28,7 @@ class Evaluation:
     """With `completion`: the share of keystrokes that three suggestions make unnecessary."""
 
 
-def evaluate(corpus: Iterable[Scored]) -> Evaluation:
+def evaluate(corpus: Iterable[Scored], normalised: bool = True) -> Evaluation:
     logprob = known_logprob = 0.0
     tokens = unknown = sentences = 0
     for scored in corpus:
@@ -39,6 +40,8 @@ def evaluate(corpus: Iterable[Scored]) -> Evaluation:
         sentences += len(scored.tokens)
     if not sentences:
         raise NgramError("there is nothing to evaluate; give text with at least one word")
+    if not normalised:
+        return Evaluation(None, None, logprob, tokens, unknown, sentences)
     with np.errstate(over="ignore"):
         overall, known = np.exp([-logprob / tokens, -known_logprob / (tokens - unknown)]).tolist()
     return Evaluation(overall, known, logprob, tokens, unknown, sentences)

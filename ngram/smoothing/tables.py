@@ -8,6 +8,9 @@ import numpy as np
 from ngram.arrays import Float32s, Float64s
 from ngram.counting.trie import Trie
 
+# The counts at which tuning sets a discount. Those between lie on straight lines.
+KNOTS = (1, 2, 3, 4, 8, 16, 32, 64, 128)
+
 
 class Tables(NamedTuple):
     """log P(w | h) is logprobs[hw] if hw is an entry, else backoffs[h] + log P(w | links[h])."""
@@ -25,10 +28,14 @@ class Discounts(NamedTuple):
     more: float
     estimated: bool
     """False where the text was too small or too repetitive, and fixed values stand in."""
+    higher: tuple[float, ...] = ()
+    """After tuning, `more` is for count 3 alone, and these are for the rest of `KNOTS`."""
 
     def table(self) -> Float64s:
         """The discount of each count from 0 up. Higher counts take the last."""
-        return np.array([0, self.one, self.two, self.more])
+        values = (0, self.one, self.two, self.more, *self.higher)
+        knots = (0, *KNOTS)[: len(values)]
+        return np.interp(np.arange(knots[-1] + 1), knots, values)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class Smoothing:
     epsilon: float | None = None
     discounts: tuple[Discounts, ...] = ()
     pruned: bool = False
+    tuned: bool = False
+    """Whether its values were chosen on held-out text."""
 
     @property
     def normalised(self) -> bool:
@@ -46,4 +55,5 @@ class Smoothing:
         return self.name != "stupid-backoff"
 
     def __str__(self) -> str:
-        return self.name if not self.epsilon else f"{self.name}, epsilon {self.epsilon:.4g}"
+        epsilon = f", epsilon {self.epsilon:.4g}" if self.epsilon else ""
+        return self.name + epsilon + ", tuned" * self.tuned

@@ -1,0 +1,1 @@
+"""Word classes and the cache, built on the stages of the plain model."""

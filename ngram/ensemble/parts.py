@@ -1,0 +1,32 @@
+"""What an ensemble holds beside its word model."""
+
+from typing import NamedTuple
+
+from ngram.arrays import Float32s, Int32s
+from ngram.smoothing.tables import Tables
+
+
+class ClassModel(NamedTuple):
+    """P(w | h) = P(class of w | classes of h) P(w | its class)."""
+
+    classes: Int32s
+    """Each word's class. <s> and </s> are alone in the classes of their own numbers."""
+    shares: Float32s
+    """P(w | its class)."""
+    tables: Tables
+    """An n-gram model whose words are the classes."""
+
+
+class Ensemble(NamedTuple):
+    members: tuple[ClassModel, ...]
+    gate: Float32s
+    """What turns the features of a context into the weights of the mixture."""
+
+    @property
+    def classes(self) -> list[int]:
+        """How many classes each member has."""
+        return [member.tables.trie.level(1).stop - 1 for member in self.members]
+
+    @property
+    def ngrams(self) -> int:
+        return sum(len(member.tables.logprobs) - 1 for member in self.members)

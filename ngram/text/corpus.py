@@ -1,51 +1,108 @@
 """Files, folders and standard input as a source of sentences."""
 
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ngram.errors import NgramError, one_of
-from ngram.files import STANDARD_INPUT, StrPath, display_name, read_text
+from ngram.files import STANDARD_INPUT, StrPath, display_name
+from ngram.text.cutting import passages
 from ngram.text.sentences import ASCII_SPACE, SPLITTERS, guess_split
+from ngram.text.sources import File, Pipe, Source
+from ngram.text.tokenizer import Text
+
+Block = bytes | list[Text]
+"""Some sentences. Bytes are UTF-8 with a sentence on each line, every line ended by "\\n"; blank
+lines, and ASCII white space at the ends of a line, count for nothing."""
+
+LazyBlock = Callable[[], Block]
+"""Text that has been read, and is split into sentences by whichever thread calls this."""
+
+# The layout is judged within this many bytes of text, however the file is compressed or encoded.
+_OPENING = 1 << 23
+
+
+@dataclass(frozen=True)
+class Part:
+    """A share of a corpus that another process can read by itself, unless it is of a pipe."""
+
+    source: Source
+    split: str
+
+    def blocks(self) -> Iterator[Block]:
+        return (block() for block in self.lazy_blocks())
+
+    def lazy_blocks(self) -> Iterator[LazyBlock]:
+        for passage in passages(self.source.chunks(), self.split):
+            yield partial(split_passage, passage, self.split)
+
+
+def split_passage(passage: bytes, split: str) -> Block:
+    if split == "lines":
+        return passage
+    sentences = SPLITTERS[split](passage.decode())
+    return list(sentences) if split == "stanzas" else "\n".join([*sentences, ""]).encode()
+
+
+def sentences_in(block: Block) -> list[Text]:
+    if isinstance(block, bytes):
+        return list(SPLITTERS["lines"](block.decode()))
+    return block
 
 
 class Corpus:
-    """The sentences of some files, read one file at a time and as often as needed."""
+    """The sentences of some files, read a few megabytes at a time and as often as needed."""
 
     def __init__(self, files: list[StrPath], split: str, encoding: str | None) -> None:
         self.files = files
         self.split = split
-        self.encoding = encoding
         self.splits: dict[str, str] = {}
         """How each file was split, once it has been read."""
+        self._sources = [_source(path, encoding) for path in files]
+        self._guesses: dict[str, str] = {}
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Text]:
         return self.sentences()
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.files):,} file(s), split={self.split!r}>"
 
-    def sentences(self, auto: str | None = None) -> Iterator[str]:
+    def sentences(self, auto: str | None = None) -> Iterator[Text]:
         """Yield the sentences. `auto` is the split to use, in place of a guess, if none was set."""
-        for path, text in self._texts():
-            split = (auto or guess_split(text)) if self.split == "auto" else self.split
-            self.splits[display_name(path)] = split
-            yield from SPLITTERS[split](text)
+        for block in self.lazy_blocks(auto):
+            yield from sentences_in(block())
+
+    def parts(self, auto: str | None = None) -> list[Part]:
+        """The corpus in order, in shares of about 32 MB where its files can be cut."""
+        return list(self._parts(auto))
+
+    def lazy_blocks(self, auto: str | None = None) -> Iterator[LazyBlock]:
+        for part in self._parts(auto):
+            yield from part.lazy_blocks()
 
     def lines(self) -> Iterator[str]:
         """Yield every line, trimmed as a sentence would be, the blank ones too."""
-        for _, text in self._texts():
-            lines = text.removesuffix("\n").split("\n") if text else []
-            yield from (line.strip(ASCII_SPACE) for line in lines)
+        for source in self._sources:
+            for passage in passages(source.chunks(), "lines"):
+                yield from (line.strip(ASCII_SPACE) for line in passage.decode().split("\n")[:-1])
 
-    def _texts(self) -> Iterator[tuple[StrPath, str]]:
-        for path in self.files:
-            yield path, self._piped if path == STANDARD_INPUT else read_text(path, self.encoding)
+    def _parts(self, auto: str | None) -> Iterator[Part]:
+        for source in self._sources:
+            split = (auto or self._guess(source)) if self.split == "auto" else self.split
+            self.splits[source.name] = split
+            yield from (Part(share, split) for share in source.divided(split))
 
-    @cached_property
-    def _piped(self) -> str:
-        return read_text(STANDARD_INPUT, self.encoding)
+    def _guess(self, source: Source) -> str:
+        if source.name not in self._guesses:
+            opening = bytearray()
+            for chunk in source.chunks():
+                opening += chunk
+                if len(opening) >= _OPENING:
+                    break
+            self._guesses[source.name] = guess_split(opening[:_OPENING].decode(errors="ignore"))
+        return self._guesses[source.name]
 
 
 def read(
@@ -60,6 +117,11 @@ def read(
     if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):
         raise NgramError('read takes one or more paths, as in read("a.txt", "b/") or read(*paths)')
     return Corpus([file for path in paths for file in _files(path)], split, encoding)
+
+
+def _source(path: StrPath, encoding: str | None) -> Source:
+    is_file = path != STANDARD_INPUT and Path(path).is_file()
+    return File(display_name(path), Path(path).absolute() if is_file else Pipe(path), encoding)
 
 
 def _files(path: StrPath) -> list[StrPath]:

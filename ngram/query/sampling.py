@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -35,6 +36,10 @@ _WORTH_TYPESETTING = 10_000
 _LOOPING = "walks go round in loops, so raise the temperature, top_k or top_p"
 
 
+class WalkSource(Protocol):
+    def walks(self, wanted: int) -> Walks: ...
+
+
 def sample(
     derived: Derived,
     n: int,
@@ -44,10 +49,11 @@ def sample(
     rng: np.random.Generator,
     max_chars: int | None,
     novel: bool,
+    source: WalkSource | None = None,
 ) -> list[str]:
     if max_chars is not None and len(prompt.write(prompt.tokens).rstrip()) > max_chars:
         raise NgramError(f"the prompt alone is longer than max_chars of {max_chars}; raise it")
-    model, source = derived.model, _Source(derived, prompt, style, conditions, rng)
+    model, source = derived.model, source or Source(derived, prompt, style, conditions, rng)
     fragile = [phrase[0] for phrase in conditions.contains if may_drop(model.tokenizer, phrase[0])]
 
     def fault(text: str, words: Int32s) -> str | None:
@@ -88,7 +94,7 @@ def _written(derived: Derived, prompt: Prompt, words: Int32s, offsets: Int64s) -
     return (prompt.write(prompt.tokens + spelled[start:stop]) for start, stop in spans)
 
 
-class _Source:
+class Source:
     """Hands out walks, changing to guided ones when plain ones would take longer."""
 
     def __init__(

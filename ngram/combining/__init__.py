@@ -1,0 +1,1 @@
+"""Models become other models: merged, mixed or pruned."""

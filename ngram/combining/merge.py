@@ -1,0 +1,80 @@
+"""Adding models' counts together, which gives exactly the model of their joined text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ngram.arrays import frozen
+from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
+from ngram.contents import Contents
+from ngram.counting.count import count_ngrams
+from ngram.errors import NgramError
+from ngram.smoothing.methods import smooth
+from ngram.smoothing.tables import Smoothing, Tables
+from ngram.text.indexing import index_corpus
+from ngram.text.tokenizer import Text
+from ngram.text.vocabulary import MARKERS
+
+_INSTEAD = "train on all the text together, or use mix"
+
+
+def merge_contents(models: Sequence[Contents], threads: int) -> Contents:
+    methods = [_method(model, "merging") for model in models]
+    if len(orders := {model.tables.trie.order for model in models}) > 1:
+        listed = " and ".join(map(str, sorted(orders)))
+        raise NgramError(f"cannot merge models of orders {listed}; {_INSTEAD}")
+    if other := next((method for method in methods if method != methods[0]), None):
+        raise NgramError(
+            f"cannot merge models smoothed differently ({methods[0]}; {other}); "
+            "make them alike with model.smoothed(...), or use mix"
+        )
+    return _add(models, methods[0], threads)
+
+
+def update_contents(model: Contents, corpus: Iterable[Text], threads: int) -> Contents:
+    method = _method(model, "updating")
+    text = index_corpus(corpus, replace(model.tokenizer, spacing=()), 1, None, threads, _ignore)
+    order, width = model.tables.trie.order, len(text.vocabulary)
+    trie, counts = count_ngrams(text.ids, width, order, threads, _ignore)
+    unsmoothed = Tables(trie, *np.empty((2, 0), np.float32))
+    added = Contents(text.tokenizer, text.vocabulary, method, unsmoothed, counts, text.fingerprints)
+    return _add([model, added], method, threads)
+
+
+def _ignore(progress: int) -> None:
+    pass
+
+
+def _method(model: Contents, purpose: str) -> Smoothing:
+    """The smoothing that the model was asked for, if more text can be added to it exactly."""
+    model.refuse_ensemble(purpose)
+    word_counts = model.counts_for(purpose)[model.tables.trie.level(1)]
+    if model.vocabulary.folded or not word_counts[len(MARKERS) :].all():
+        raise NgramError(
+            f"{purpose} cannot be exact for a model trained with min_count or vocabulary, which "
+            f"has forgotten the words that it left out; {_INSTEAD}"
+        )
+    if model.smoothing.tuned:
+        raise NgramError(
+            f"{purpose} cannot be exact for a model tuned on dev text, which it does not hold; "
+            f"undo the tuning with model.smoothed(), {_INSTEAD}"
+        )
+    return Smoothing(model.smoothing.name, model.smoothing.epsilon)
+
+
+def _add(models: Sequence[Contents], method: Smoothing, threads: int) -> Contents:
+    tokenizer = join_tokenizers([model.tokenizer for model in models], "merge")
+    tries = [model.tables.trie for model in models]
+    parts = [model.counts_for("merging") for model in models]
+    word_counts = [part[trie.level(1)] for part, trie in zip(parts, tries, strict=True)]
+    vocabulary, columns = join_vocabularies([model.vocabulary for model in models], word_counts)
+    trie, moved = join_tries(tries, columns, len(vocabulary), threads)
+    tokens = sum(int(each.sum(dtype=np.int64)) for each in word_counts)
+    if tokens > np.iinfo(np.int32).max:
+        raise NgramError(f"merging is limited to 2^31 tokens in all, not {tokens:,}; {_INSTEAD}")
+    counts = np.zeros(len(trie.words), np.int32)
+    for part in parts:
+        counts[moved.pop(0)] += part
+    tables, method = smooth(trie, frozen(counts), method, threads)
+    return Contents(tokenizer, vocabulary, method, tables, counts, join_fingerprints(models))

@@ -31,6 +31,11 @@ class Part:
     source: Source
     split: str
 
+    @property
+    def size(self) -> int:
+        """About how many bytes it reads."""
+        return self.source.size
+
     def blocks(self) -> Iterator[Block]:
         return (block() for block in self.lazy_blocks())
 

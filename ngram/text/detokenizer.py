@@ -6,29 +6,36 @@ and deleting the signed ones is then a few passes over a string, with no Python 
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
+from itertools import groupby, repeat
 
 import numpy as np
 import regex
 
 from ngram.arrays import Int32s, Int64s
 from ngram.text.quotes import CLOSER, DASHES, MARKS, SENTENCE_ENDS, Side, match_marks
+from ngram.text.spacing import EMOJIS, IDEOGRAPH_EDGE, IDEOGRAPHS
 from ngram.text.tokenizer import NEWLINE, Spacing, Tokenizer
 from ngram.text.vocabulary import EOS, Vocabulary
-from ngram.text.words import UNSPACED, word_spans
+from ngram.text.words import EMOJI, UNSPACED, word_spans
 
-# No space on this side; and none if the neighbour is an emoji too. Both are white space to the
-# tokenizers, so no token has them.
-_TIGHT, _EMOJI = "\x1c", "\x1e"
+# No space on this side; none if the neighbour is an emoji too; and a space that is a token. All
+# are white space to the tokenizers, so no token has them.
+_TIGHT, _EMOJI, _SPACE = "\x1c", "\x1e", "\x1d"
 _SIGNS = [
-    (regex.compile(pattern).fullmatch, left, right)
+    (regex.compile(pattern, regex.VERSION1).fullmatch, left, right)
     for pattern, left, right in [
         (rf"-{{2,}}|[—/\\\n。，、；：！？·་]|(?={UNSPACED})\X", _TIGHT, _TIGHT),
         (r"[.,;:!?…%‰°।॥؟،؛۔]+|(?i:n't|'s|'m|'d|'ll|'re|'ve)", _TIGHT, ""),
         (r"[¿¡#$£¥₹]", "", _TIGHT),
-        (r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X", _EMOJI, _EMOJI),
+        (rf"(?={EMOJI})\X", _EMOJI, _EMOJI),
     ]
 ]
+_is_emoji = regex.compile(EMOJI).match
+_is_pause = regex.compile("[;:!?«»]").fullmatch
+# What WordPiece parts, and would leave parted: "don ' t", "well - known", "3 . 5".
+_PARTED = regex.compile(
+    r"(?<=\w) ?(['’]) ?(?=(?:s|t|d|m|ll|re|ve|clock)\b)|(?<=[\w-]) (-) ?|(?<=\d) ?([.,:]) (?=\d)"
+)
 _OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 _WIDE_MARKS = frozenset("「」『』（）《》【】")
 _SEPARATOR = "\r"
@@ -53,6 +60,8 @@ def detokenize(
         return _without_strays(prompt + "".join(tokens[given:]), len(prompt))
     if typed is not None and given == len(tokens):
         return typed
+    if tokenizer.name == "hf":
+        return _from_subwords(tokenizer, tokens, given, typed)
     if tokenizer.name == "whitespace":
         forms = list(tokens)
     else:
@@ -70,6 +79,9 @@ def write_into(
     tokenizer: Tokenizer, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
 ) -> str:
     """Write each span of the sentence's `tokens` between two neighbouring `typed` parts."""
+    if tokenizer.name == "hf":
+        words = (detokenize(tokenizer, tokens[span]) for span in spans)
+        return typed[0] + "".join(map(str.__add__, words, typed[1:]))
     if tokenizer.name in ("chars", "whitespace"):
         forms = list(tokens)
     else:
@@ -121,11 +133,56 @@ def _joined(tokenizer: Tokenizer, forms: Iterable[str]) -> str:
     if tokenizer.name == "whitespace":
         return text.replace(" \n", NEWLINE).replace("\n ", NEWLINE) if tokenizer.newlines else text
     text = text.replace(f" {_TIGHT}", "").replace(f"{_TIGHT} ", "").replace(_TIGHT, "")
-    return text.replace(f"{_EMOJI} {_EMOJI}", "").replace(_EMOJI, "") if _EMOJI in text else text
+    if _EMOJI in text:
+        text = text.replace(f"{_EMOJI} {_EMOJI}", "").replace(_EMOJI, "")
+    if _signed(tokenizer.spacing).parts_ideographs:
+        text = IDEOGRAPH_EDGE.sub(" ", text)
+    return text.replace(_SPACE, " ")
+
+
+def _from_subwords(
+    tokenizer: Tokenizer, tokens: Sequence[str], given: int, typed: str | None
+) -> str:
+    start, text = _decoded(tokenizer, tokens[:given]), _decoded(tokenizer, tokens)
+    if tokenizer.subwords.keeps_spaces:
+        text = _without_strays(text, len(start), close=True)
+    else:
+        words = Tokenizer(newlines=tokenizer.newlines)
+        start, text = _PARTED.sub(r"\1\2\3", start), _PARTED.sub(r"\1\2\3", text)
+        text = detokenize(words, words.tokens(text), len(words.tokens(start)))
+    if not typed:
+        return text
+    # The prompt may have lost its capitals and spaces, but has as many other characters as before.
+    ends = [0, *(i + 1 for i, character in enumerate(text) if not character.isspace())]
+    return typed.rstrip() + text[ends[min(len("".join(start.split())), len(ends) - 1)] :]
+
+
+def _decoded(tokenizer: Tokenizer, tokens: Sequence[str]) -> str:
+    lines = groupby(tokens, NEWLINE.__eq__) if tokenizer.newlines else [(False, tokens)]
+    join = tokenizer.subwords.join
+    return "".join("".join(run) if ends else join(list(run)).strip() for ends, run in lines)
 
 
 class _Signed(dict[str, str]):
     """Each token with its signs: as the corpus spaced it if that is known, else by custom."""
+
+    def __init__(self, spacing: Spacing) -> None:
+        lefts = {symbol: left for symbol, left, _ in spacing}
+        self.parts_ideographs = lefts.get(IDEOGRAPHS, 1) <= 0
+        emoji = _EMOJI if lefts.get(EMOJIS, 1) > 0 else ""
+        # Tokenised text spaces all its punctuation, which no one wants back.
+        is_tokenised = lefts.get(".", 0) < 0
+        self[" "] = _TIGHT + _SPACE + _TIGHT
+        for symbol, left, right in spacing:
+            if symbol != "." and not (is_tokenised and _is_pause(symbol)):
+                loose = emoji if _is_emoji(symbol) else ""
+                before, after = (_TIGHT if votes > 0 else loose for votes in (left, right))
+                self[symbol] = before + symbol + after
+        self.roomy_marks = {
+            symbol
+            for symbol, left, right in spacing
+            if not is_tokenised and {"«": right, "»": left}.get(symbol, 0) < 0
+        }
 
     def __missing__(self, token: str) -> str:
         signed = (left + token + right for matches, left, right in _SIGNS if matches(token))
@@ -135,16 +192,15 @@ class _Signed(dict[str, str]):
 
 @lru_cache(8)
 def _signed(spacing: Spacing) -> _Signed:
-    return _Signed(
-        {s: _TIGHT * (left > 0) + s + _TIGHT * (right > 0) for s, left, right in spacing}
-    )
+    return _Signed(spacing)
 
 
 def _signed_forms(
     tokenizer: Tokenizer, tokens: Sequence[str], given: int, opened: int | None
 ) -> list[str]:
     """A form for each token, "" if it is dropped, then any marks that close the prompt's."""
-    forms = list(map(_signed(tokenizer.spacing).__getitem__, tokens))
+    signed = _signed(tokenizer.spacing)
+    forms = list(map(signed.__getitem__, tokens))
     treebank = tokenizer.name == "nltk"
     if len(tokens) > max(2, given) and tokens[-1] in DASHES:
         before = tokens[-3] if tokens[-2] in MARKS else tokens[-2]
@@ -164,18 +220,22 @@ def _signed_forms(
         elif mark in _WIDE_MARKS:
             forms[i] = _TIGHT + mark + _TIGHT
         elif side in (Side.OPENS, Side.UNCLOSED):
-            forms[i] = mark + _TIGHT
+            forms[i] = mark if mark == "«" and mark in signed.roomy_marks else mark + _TIGHT
         else:
-            forms[i] = _TIGHT + mark
+            forms[i] = mark if mark == "»" and mark in signed.roomy_marks else _TIGHT + mark
         if i < given and side is Side.UNCLOSED:
             # The prompt is kept as given, so what it opened is closed instead of dropped.
             closer = CLOSER[tokens[i]]
-            forms.insert(len(tokens), _TIGHT + spelling.get(closer, closer))
+            sign = "" if closer == "»" and closer in signed.roomy_marks else _TIGHT
+            forms.insert(len(tokens), sign + spelling.get(closer, closer))
     return forms
 
 
-def _without_strays(text: str, kept: int) -> str:
-    """Drop the unmatched quotes and brackets that come after the first `kept` characters."""
+def _without_strays(text: str, kept: int, close: bool = False) -> str:
+    """Drop the unmatched quotes and brackets that come after the first `kept` characters.
+
+    With `close`, those that the kept characters leave open are closed at the end.
+    """
     if MARKS.isdisjoint(text):
         return text
     spans = word_spans(text)
@@ -184,4 +244,6 @@ def _without_strays(text: str, kept: int) -> str:
         start, stop = spans[i]
         if start >= kept and side in _STRAY:
             characters[start:stop] = [""] * (stop - start)
+        elif close and side is Side.UNCLOSED:
+            characters.insert(len(text), CLOSER[text[start:stop]])
     return "".join(characters)

@@ -27,6 +27,10 @@ class Source(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def size(self) -> int:
+        """About how many bytes are read."""
+
     def chunks(self) -> Iterator[bytes]:
         """The text as UTF-8 with "\\n" line ends, in chunks of whole characters."""
 
@@ -80,6 +84,12 @@ class File:
     encoding: str | None = None
     span: tuple[int, int] | None = None
 
+    @property
+    def size(self) -> int:
+        if self.span:
+            return self.span[1] - self.span[0]
+        return PART if isinstance(self.place, Pipe) else self.place.stat().st_size
+
     def open(self) -> IO[bytes]:
         if isinstance(self.place, Pipe):
             return io.BufferedReader(_Replay(self.place))
@@ -90,14 +100,14 @@ class File:
             yield from reader
 
     def divided(self, split: str) -> "list[Any]":
-        if isinstance(self.place, Pipe) or (size := self.place.stat().st_size) <= PART:
+        if isinstance(self.place, Pipe) or self.size <= PART:
             return [self]
         with self._reader() as reader:
             next(iter(reader), None)
         if reader.is_compressed or reader.encoding not in _SEEKABLE_ENCODINGS:
             return [self]
         with self.open() as file:
-            spans = pairwise(cut_places(file, split, size, PART))
+            spans = pairwise(cut_places(file, split, self.size, PART))
         return [replace(self, encoding=reader.encoding, span=span) for span in spans]
 
     @contextmanager
@@ -105,5 +115,4 @@ class File:
         with self.open() as file:
             if self.span:
                 file.seek(self.span[0])
-            size = self.span[1] - self.span[0] if self.span else None
-            yield TextReader(file, self.name, self.encoding, size)
+            yield TextReader(file, self.name, self.encoding, self.size if self.span else None)

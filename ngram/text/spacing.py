@@ -1,39 +1,72 @@
-"""Learning how a corpus spaces its dashes and symbols: "so—then" or "so — then", "€5" or "5 €"."""
+"""Learning how a corpus spaces its symbols: "so—then" or "so — then", "Oui !" or "Oui!"."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
 import regex
 
-from ngram.text.pieces import END, number_pieces
-from ngram.text.tokenizer import Spacing, Text, Tokenizer
+from ngram.text.tokenizer import Spacing
+from ngram.text.words import EMOJI, IDEOGRAPH, UNSPACED
 
-_SYMBOL = regex.compile(
-    r"[[\p{S}\p{Pd}/\\#%&*@·§‰]--[`\p{Emoji_Presentation}\p{Regional_Indicator}]]+", regex.VERSION1
+# Votes on whether ideographs touch Latin letters and digits, and emoji each other, go by these
+# names, which no token has.
+IDEOGRAPHS, EMOJIS = "<ideographs>", "<emoji>"
+
+_SYMBOL = rf"[[\p{{S}}\p{{Pd}}\p{{Po}}«»]--[`.,'\"…\u3000-\u30ff\uff00-\uffef{UNSPACED}]]"
+_has_symbol = regex.compile(_SYMBOL, regex.VERSION1).search
+_is_symbol = regex.compile(rf"{_SYMBOL}+", regex.VERSION1).fullmatch
+_is_emoji = regex.compile(EMOJI).match
+_has_ideograph = regex.compile(IDEOGRAPH, regex.VERSION1).search
+IDEOGRAPH_EDGE = regex.compile(
+    rf"(?<={IDEOGRAPH})(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?={IDEOGRAPH})", regex.VERSION1
 )
+# A piece does not show what stood beyond its spaces, so one case of touching outweighs many.
+_TOUCH = 20
 
 Votes = Counter[tuple[str, str]]
 """For a symbol's "left" or "right": how many more times it had no space there than had one."""
 
 
-def count_votes(sentences: Iterable[Text], tokenizer: Tokenizer) -> Votes:
+def count_votes(sentences: Iterable[object], tokenizer: Tokenizer) -> Votes:
+    texts = (text for text in sentences if isinstance(text, str) and tokenizer.name == "words")
+    seen = Counter(" ".join(texts).split(" "))
+    return votes_of_pieces(seen, seen.values(), tokenizer)
+
+
+def votes_of_pieces(
+    pieces: Iterable[str], frequencies: Iterable[int], tokenizer: Tokenizer
+) -> Votes:
+    """The votes of space-separated pieces. Those of several texts add up to those of the whole."""
     votes: Votes = Counter()
     if tokenizer.name != "words":
         return votes
-    numbers, pieces = number_pieces([text for text in sentences if isinstance(text, str)])
-    frequencies = np.bincount(numbers - END)[1:].tolist()
     for piece, frequency in zip(pieces, frequencies, strict=True):
-        if piece.isalnum() or not _SYMBOL.search(piece):
+        if piece.isascii() and piece.isalnum():
             continue
-        for tokens in map(tokenizer.tokens, piece.split()):  # at non-breaking spaces too
-            for i, token in enumerate(tokens):
-                if _SYMBOL.fullmatch(token):
-                    votes[token, "left"] += frequency if i else -frequency
-                    # Punctuation that follows would touch it anyway, and so says nothing.
-                    touches = -1 if i + 1 == len(tokens) else tokens[i + 1][0].isalnum()
-                    votes[token, "right"] += frequency * touches
+        if piece[-1:] == ".":  # tokenised text is known by its full stops
+            votes[".", "left"] += frequency if len(piece) > 1 else -frequency
+        if not piece.isascii() and _has_ideograph(piece):
+            touches = bool(IDEOGRAPH_EDGE.search(piece))
+            votes[IDEOGRAPHS, "left"] += frequency * (_TOUCH if touches else -1)
+        if _has_symbol(piece):
+            for part in piece.split():  # at non-breaking spaces too
+                _vote(tokenizer.tokens(part), frequency, votes)
     return votes
+
+
+def _vote(tokens: list[str], frequency: int, votes: Votes) -> None:
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        if token.isalnum():
+            continue
+        is_emoji = _is_emoji(token)
+        if is_emoji or _is_symbol(token):
+            follows_emoji = is_emoji and _is_emoji(before)
+            if is_emoji:
+                votes[EMOJIS, "left"] += frequency * (_TOUCH if follows_emoji else -1)
+            if not follows_emoji:
+                votes[token, "left"] += frequency if before else -frequency
+            # Punctuation that follows would touch it anyway, and so says nothing.
+            votes[token, "right"] += frequency * (after[0].isalnum() if after else -1)
 
 
 def tally_spacing(votes: Votes) -> Spacing:

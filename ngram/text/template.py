@@ -1,6 +1,6 @@
 """A sentence with blanks in it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import regex
 
@@ -30,7 +30,8 @@ class Template:
             whole_words = tokenizer.name in ("words", "whitespace")
             parts = (_BLANK_IN_WORD if whole_words else _BLANK).split(text)
             self._typed, affixes = parts[::3], list(zip(parts[1::3], parts[2::3], strict=True))
-            segments = [tokenizer.tokens(part) for part in self._typed]
+            inner = (tokenizer.tokens_inside(part, space="") for part in self._typed[1:])
+            segments = [tokenizer.tokens(self._typed[0]), *inner]
         else:
             segments = _between_blanks(tokenizer, text)
             self._typed, affixes = [], [("", "")] * (len(segments) - 1)
@@ -42,7 +43,12 @@ class Template:
         self.segments = segments
         """The tokens before, between and after the blanks."""
         listed = None if choices is None else _checked(choices)
-        self.options = [self._options(listed, *pair) for pair in affixes]
+        self.options = [
+            self._subword_options(listed, blank)
+            if tokenizer.name == "hf" and self._typed
+            else self._options(listed, *pair)
+            for blank, pair in enumerate(affixes)
+        ]
         """For each blank, the tokens of each way to fill it; None for any one word."""
 
     def filled(self, chosen: list[int]) -> tuple[str, list[str]]:
@@ -58,12 +64,7 @@ class Template:
 
     def _options(self, choices: list[str] | None, start: str, end: str) -> list[list[str]] | None:
         if choices is not None:
-            distinct = dict.fromkeys(
-                tuple(self._tokenizer.tokens(start + c + end)) for c in choices
-            )
-            if () in distinct:
-                raise NgramError("one of the choices has no words in it; leave it out")
-            return list(map(list, distinct))
+            return _distinct(self._tokenizer.tokens(start + choice + end) for choice in choices)
         if not start and not end:
             return None
         start, end = self._tokenizer.normalise(f"{start}x\0x{end}").split("x\0x")
@@ -71,6 +72,34 @@ class Template:
         if words := list(filter(pattern.fullmatch, self._vocabulary[len(MARKERS) :])):
             return [[word] for word in words]
         raise NgramError(f"no known word fits {start}___{end}; put spaces around the blank")
+
+    def _subword_options(self, choices: list[str] | None, blank: int) -> list[list[str]]:
+        """A word is spelled by what stands before it, and a mere piece of one is no answer."""
+        tokenizer, before = self._tokenizer, self._typed[blank]
+        if blank == 0 and not before.strip():
+            spell: Callable[[str], list[str]] = tokenizer.tokens
+        elif before[-1:].isspace():
+            spell = tokenizer.tokens_inside
+        else:
+            mark = len(tokenizer.tokens(before[-1:]))
+            spell = lambda word: tokenizer.tokens(before[-1:] + word)[mark:]  # noqa: E731
+        if choices is not None:
+            return _distinct(map(spell, choices))
+        tokens = self._vocabulary[len(MARKERS) :]
+        words = (tokenizer.subwords.surface(token).strip() for token in tokens)
+        options = [
+            [t] for t, w in zip(tokens, words, strict=True) if w.isalnum() and spell(w) == [t]
+        ]
+        if not options:
+            raise NgramError("no word is a single token of this model; give choices")
+        return options
+
+
+def _distinct(options: Iterable[list[str]]) -> list[list[str]]:
+    distinct = dict.fromkeys(map(tuple, options))
+    if () in distinct:
+        raise NgramError("one of the choices has no words in it; leave it out")
+    return list(map(list, distinct))
 
 
 def _between_blanks(tokenizer: Tokenizer, tokens: Text) -> list[list[str]]:

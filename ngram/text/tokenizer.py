@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ import regex
 
 from ngram.arrays import Flags
 from ngram.errors import NgramError, one_of
+from ngram.files import read_text
 from ngram.text.sentences import ASCII_SPACE
-from ngram.text.words import is_punctuation, normalise, split_words
+from ngram.text.subwords import Subwords, load_subwords
+from ngram.text.words import bind_phrases, is_punctuation, normalise, split_words
 
 Text = str | Iterable[str]
 """A sentence as typed, or its tokens."""
@@ -66,7 +69,22 @@ class Tokenizer:
     """The text of a subword model's tokenizer.json."""
 
     def __post_init__(self) -> None:
-        one_of("tokenizer", self.name, _RULES)
+        if isinstance(self.name, str) and self.name.startswith("hf:") and (path := self.name[3:]):
+            definition = read_text(Path(path).expanduser(), "utf-8")
+            try:
+                load_subwords(definition)
+            except NgramError as error:
+                raise NgramError(f"{path}: {error}") from None
+            # A model does not depend on where its files were.
+            object.__setattr__(self, "name", "hf")
+            object.__setattr__(self, "definition", definition)
+        if not (self.name == "hf" and self.definition):
+            one_of("tokenizer", self.name, [*_RULES, "hf:FILE"])
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        """The rules of the tokenizer named "hf"."""
+        return load_subwords(self.definition)
 
     @property
     def splits_at_spaces(self) -> bool:
@@ -82,7 +100,19 @@ class Tokenizer:
             tokens = [token for line in lines for token in (NEWLINE, *self._split(line))][1:]
         else:
             tokens = self._split(self.normalise(text))
-        return tokens if self.punctuation else [t for t in tokens if not is_punctuation(t)]
+        return self._filtered(tokens)
+
+    def tokens_inside(self, text: Text, space: str = " ") -> list[str]:
+        """The tokens of a text that follows a word and `space`, which a subword may take in."""
+        if self.name != "hf" or not isinstance(text, str):
+            return self.tokens(text)
+        line, newline, rest = text.partition(NEWLINE) if self.newlines else (text, "", "")
+        tokens = self.subwords.split_inside(space + (line.lower() if self.lowercase else line))
+        return self._filtered(tokens) + self.tokens(newline + rest)
+
+    def prepared(self, lines: bytes) -> bytes:
+        """Lines of UTF-8 made ready to be cut into pieces, if the tokenizer `splits_at_spaces`."""
+        return bind_phrases(lines) if self.name == "words" else lines
 
     def are_whole(self, pieces: list[str]) -> Flags:
         """Which space-separated pieces are surely one token each, once they are `cased`."""
@@ -95,14 +125,25 @@ class Tokenizer:
         return map(str.lower, tokens) if self.lowercase else tokens
 
     def normalise(self, text: str) -> str:
+        if self.name == "hf":  # lowering a subword would change its signs, such as Ġ
+            return text
         return _RULES[self.name].normalise(text.lower() if self.lowercase else text)
 
     def _split(self, text: str) -> list[str]:
+        if self.name == "hf":
+            return self.subwords.split(text.lower() if self.lowercase else text)
         return _RULES[self.name].split(text)
+
+    def _filtered(self, tokens: list[str]) -> list[str]:
+        if self.punctuation:
+            return tokens
+        if self.name == "hf":
+            return [t for t in tokens if not is_punctuation(self.subwords.join([t]).strip())]
+        return [token for token in tokens if not is_punctuation(token)]
 
 
 def _checked(tokens: object) -> list[str]:
-    if not isinstance(tokens, Iterable) or isinstance(tokens, bytes):
+    if not isinstance(tokens, Iterable) or isinstance(tokens, bytes | Mapping):
         raise NgramError(f"a sentence is a string or a list of strings, not {tokens!r:.60}")
     listed = list(tokens)
     for token in listed:

@@ -1,15 +1,23 @@
 """What the `words` tokenizer takes for a word, an abbreviation and punctuation.
 
-No token, and no condition on a token, reaches across white space. Encoding relies on that to
-tokenise each distinct run of non-space characters only once.
+Once a text has been through `bind_phrases`, no token, and no condition on a token, reaches across
+ASCII white space. Encoding relies on that to tokenise each distinct piece only once.
 """
 
+import re
 import unicodedata
 
 import regex
 
 # Scripts written without spaces, where each character is a token.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
+IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
+UNSPACED = rf"[{IDEOGRAPH}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]"
+EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
+# In Thai, Lao, Tibetan, Burmese and Khmer a space ends a phrase, like a comma, so it is a token.
+_PHRASED = "[\u0e00-\u109f\u1780-\u17ff]"
+_PHRASE_GAP = regex.compile(rf"(?<={_PHRASED})[^\S\n]++(?=\S)|(?<=\S)[^\S\n]++(?={_PHRASED})")
+_has_phrases = re.compile(_PHRASED).search
+_may_have_phrases = re.compile(rb"\xe0[\xb8-\xbf]|\xe1[\x80-\x82\x9e\x9f]").search
 
 _NEVER_WORDS = (
     "mr mrs ms dr prof st sr jr messrs mme mlle mt capt lt sgt esq etc vs viz cf approx dept "
@@ -39,7 +47,7 @@ _URL = rf"""
     (?i:(?:https?|ftp)://|www\.) (?:{_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}])
 """
 LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
-_RUN = rf"{LETTER}[{LETTER}\p{{M}}\u200c\u200d]*+"
+_RUN = rf"{LETTER}[{LETTER}\p{{M}}\u200c\u200d\u180e]*+"
 _WORD = rf"{_RUN}(?:(?: ['\-‐‑&@] | _++ | \.(?=\p{{Ll}}) | (?<=\d)[.,:/–](?=\d) ){_RUN})*+"
 
 _TOKEN = regex.compile(
@@ -65,7 +73,22 @@ def normalise(text: str) -> str:
     return _CURLY_APOSTROPHE.sub("'", unicodedata.normalize("NFC", text.replace("\xad", "")))
 
 
+def bind_phrases(lines: bytes) -> bytes:
+    """Make the spaces that are tokens non-breaking, so that they stay inside a piece."""
+    if (b"\xe0" not in lines and b"\xe1" not in lines) or not _may_have_phrases(lines):
+        return lines
+    text = _PHRASE_GAP.sub("\xa0", lines.decode(errors="surrogatepass"))
+    return text.encode(errors="surrogatepass")
+
+
 def split_words(text: str) -> list[str]:
+    if text.isascii() or not _has_phrases(text):
+        return _find_tokens(text)
+    phrases = _PHRASE_GAP.split(text.replace("\n", " "))
+    return [token for phrase in phrases for token in (" ", *_find_tokens(phrase))][1:]
+
+
+def _find_tokens(text: str) -> list[str]:
     return [match[0] for match in _TOKEN.finditer(text)]
 
 

@@ -107,8 +107,21 @@ def test_writing_in_bulk_equals_writing_each_sentence(name, newlines):
         "Für 5\xa0€ – oder 3 $ mehr, Haupt- und Nebensatz.",
         "Pay €5, or US$3.",
         "C++ and C# at 5°C",
+        "Il dit\xa0: « Quoi ? Non ! » ; puis il part.",
+        "Er sagte: »Was? Nein!«",
+        "यह घर है ।",
+        "ሰብአዊ፡መብቶች፣ ነፃነት።",
+        "ทุกคนมีสิทธิ ในปี 1948 และเสรีภาพ",
+        "我用 iPhone 拍了 3 张。",
+        "我用iPhone拍了3张。",
+        "so good👍 really 😀 🎉",
+        "I ❤️ it 👨‍👩‍👧🇫🇷",
     ],
 )
 def test_dashes_and_symbols_are_spaced_as_the_corpus_spaced_them(text, tmp_path):
     ngram.train([text], order=12).save(tmp_path / "m")
     assert ngram.load(tmp_path / "m").sample(1_500) == [text.replace("\xa0", " ")] * 1_500
+
+
+def test_tokenised_text_does_not_teach_its_spaces():
+    assert ngram.train(["is it ? yes ; it is ."], order=5).sample(1) == ["is it? yes; it is."]

@@ -5,7 +5,6 @@ import pytest
 
 import ngram
 from ngram.text.encoding import encode
-from ngram.text.pieces import END, number_pieces
 from ngram.text.tokenizer import Tokenizer
 
 
@@ -62,19 +61,6 @@ def test_encoding_by_piece_equals_tokenising_each_sentence(name, lowercase, punc
     together = encode(texts, tokenizer, columns)
     assert together.ids.tolist() == np.concatenate(one_by_one).tolist()
     assert np.diff(together.offsets).tolist() == list(map(len, one_by_one))
-
-
-def test_pieces_are_numbered_rightly_when_the_table_grows_and_keys_collide():
-    # These two have the same polynomial hash modulo 2^64, whatever its odd base.
-    a, b = "a", "b"
-    for _ in range(11):
-        a, b = a + b, b + a
-    crowded = [chr(33 + i % 90) + chr(33 + i // 90) for i in range(3_000)]
-    for words in [a, b, a], crowded:
-        numbers, pieces = number_pieces([" ".join(words), ""])
-        assert [pieces[number] for number in numbers[:-2]] == words
-        assert numbers[-2:].tolist() == [END, END]
-        assert len(pieces) == len(set(words))
 
 
 def test_markers_in_tokenised_text():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import regex
 
-from ngram.text.tokenizer import Spacing
+from ngram.text.tokenizer import Spacing, Tokenizer
 from ngram.text.words import EMOJI, IDEOGRAPH, UNSPACED
 
 # Votes on whether ideographs touch Latin letters and digits, and emoji each other, go by these

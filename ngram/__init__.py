@@ -7,6 +7,8 @@ from ngram.errors import NgramError
 
 if TYPE_CHECKING:
     from ngram.chain import Chain
+    from ngram.combine import merge, mix
+    from ngram.comparison import compare
     from ngram.examples import example
     from ngram.model import Model, load
     from ngram.query.completion import Completion
@@ -21,8 +23,11 @@ __all__ = [
     "Evaluation",
     "Model",
     "NgramError",
+    "compare",
     "example",
     "load",
+    "merge",
+    "mix",
     "read",
     "train",
 ]
@@ -34,8 +39,11 @@ _HOMES = {
     "Corpus": "ngram.text.corpus",
     "Evaluation": "ngram.query.evaluation",
     "Model": "ngram.model",
+    "compare": "ngram.comparison",
     "example": "ngram.examples",
     "load": "ngram.model",
+    "merge": "ngram.combine",
+    "mix": "ngram.combine",
     "read": "ngram.text.corpus",
     "train": "ngram.training",
 }

@@ -9,6 +9,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.output import aligned, json_option, print_json, print_lines
+from ngram.files import STANDARD_INPUT
 
 if TYPE_CHECKING:
     from ngram import Model
@@ -30,46 +31,63 @@ def info(path: str, as_json: bool) -> None:
         "no punctuation": not tokenizer.punctuation,
         "line breaks are tokens": tokenizer.newlines,
     }
+    trained = facts["sentences"] is not None
     summary = [
         ("order", str(model.order)),
         ("smoothing", str(model.smoothing)),
+        ("ensemble", _ensemble(**facts["ensemble"]) if facts["ensemble"] else ""),
         ("tokenizer", ", ".join([tokenizer.name, *filter(traits.get, traits)])),
-        ("trained on", f"{facts['sentences']:,} sentences, {facts['tokens']:,} tokens"),
+        (
+            "trained on",
+            "{sentences:,} sentences, {tokens:,} tokens".format(**facts) if trained else "",
+        ),
+        ("counts", "" if trained else "none"),
         (
             "vocabulary",
             f"{len(model.vocabulary):,}" + f" ({folded:,} more as <unk>)" * (folded > 0),
         ),
-        ("file", file_size(facts["bytes"])),
+        ("file", file_size(facts["bytes"]) if facts["bytes"] else ""),
     ]
     discounts = [
-        " ".join(f"{amount:.4f}" for amount in order[:3])
+        " ".join(f"{amount:.4f}" for amount in (*order[:3], *order.higher))
         + ("" if order.estimated else "  (fixed: could not be estimated)")
         for order in model.smoothing.discounts
     ]
     orders = [("order", "n-grams", "discounts" if discounts else "")]
     for k, size in enumerate(model.sizes, 1):
         orders.append((str(k), f"{size:,}", discounts[k - 1] if discounts else ""))
-    print_lines([*aligned(summary), "", *aligned(orders)])
+    print_lines([*aligned([row for row in summary if row[1]]), "", *aligned(orders)])
+
+
+def _ensemble(classes: list[int], ngrams: int) -> str:
+    return f"models over {', '.join(map(str, classes))} word classes, {ngrams:,} n-grams"
 
 
 def model_facts(model: "Model", path: str) -> dict[str, Any]:
     from ngram.text.vocabulary import EOS
 
-    sentences = int(model.word_counts[EOS])
+    sentences = tokens = None
+    if model._contents.counts is not None:
+        sentences = int(model.word_counts[EOS])
+        tokens = int(model.word_counts.sum(dtype=int)) - sentences
+    ensemble = model.ensemble
     return {
         "order": model.order,
         "smoothing": model.smoothing.name,
         "epsilon": model.smoothing.epsilon,
         "discounts": [order._asdict() for order in model.smoothing.discounts],
+        "tuned": model.smoothing.tuned,
+        "pruned": model.smoothing.pruned,
+        "ensemble": ensemble and {"classes": ensemble.classes, "ngrams": ensemble.ngrams},
         "tokenizer": {
             k: v for k, v in asdict(model.tokenizer).items() if k not in ("spacing", "definition")
         },
         "sentences": sentences,
-        "tokens": int(model.word_counts.sum(dtype=int)) - sentences,
+        "tokens": tokens,
         "vocabulary": len(model.vocabulary),
         "folded": model.vocabulary.folded,
         "ngrams": model.sizes,
-        "bytes": Path(path).stat().st_size,
+        "bytes": None if path == STANDARD_INPUT else Path(path).stat().st_size,
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ngram.cli import evaluating, generating, info, scoring, training
+from ngram.cli import combining, comparing, evaluating, generating, info, scoring, training
 from ngram.cli.chain import chain
 from ngram.cli.demo import demo
 from ngram.cli.output import notice
@@ -61,6 +61,12 @@ class _Commands(click.Group):
         generating.fill,
         generating.sample,
         shell,
+        comparing.compare,
+        combining.convert,
+        combining.update,
+        combining.merge,
+        combining.mix,
+        combining.prune,
         chain,
     ],
 )

@@ -19,7 +19,7 @@ from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS, EOS
 
 # How much less often an n-gram is expected in new text than it was seen. Chosen on held-out text.
-_OPTIMISM = 0.9
+_OPTIMISM = 0.95
 # Stands in for log 0, so that n-grams with nothing to back off to can still be ranked.
 _FLOOR = -200.0
 

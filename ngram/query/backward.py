@@ -15,7 +15,7 @@ from ngram.query.automaton import state_after
 from ngram.query.chance import uniform
 from ngram.query.conditions import FAILED, MAX_TOKENS, Rules
 from ngram.query.forward import ROUND, Walks
-from ngram.query.steps import Steps, reachable_states
+from ngram.query.steps import Steps, reachable_states, shadowed
 from ngram.text.vocabulary import EOS
 
 MAX_TABLE_BYTES = 2 << 30
@@ -158,7 +158,7 @@ def _sweep(
                 for entry in entries:
                     link = trie.links[entry]
                     after = _chance_after(trie, rules, link, progress, may_end, later)
-                    rest -= steps.probs[link] * after
+                    rest -= shadowed(trie, steps, state, entry) * after
                 chance += backoff * max(rest, 0.0)
             if chance and abs(chance - chances[state, progress]) > change * chance:
                 change = abs(1 - chances[state, progress] / chance)

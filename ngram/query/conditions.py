@@ -1,6 +1,6 @@
 """What a generated sentence must satisfy, and the small automaton that checks it word by word."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ _MAX_MOVES = 1_000_000
 FAILED = -1
 
 Phrase = tuple[str, ...]
+_Split = Callable[[Text], list[str]]
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,17 @@ def choose_conditions(
     min_words: int | None = None,
     max_words: int | None = None,
 ) -> Conditions:
-    def phrase(name: str, text: Text) -> Phrase:
-        if tokens := tuple(tokenizer.tokens(text)):
+    def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
+        if tokens := tuple(split(text)):
             return tokens
         raise NgramError(f"{name} has no words in {text!r}; give a word, or leave {name} out")
 
-    def phrases(name: str, texts: Text | None) -> list[Phrase]:
+    def listed(texts: Text | None) -> Iterable[Text]:
         if texts is None:
             return []
-        several = isinstance(texts, Iterable) and not isinstance(texts, str)
-        return [phrase(name, text) for text in texts] if several else [phrase(name, texts)]
+        return texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
 
-    required = tuple(dict.fromkeys(phrases("contains", contains)))
+    required = tuple(dict.fromkeys(phrase("contains", text) for text in listed(contains)))
     if len(required) > MAX_CONTAINS:
         raise NgramError(f"contains takes at most {MAX_CONTAINS} words, not {len(required)}")
     ending = () if ends_with is None else phrase("ends_with", ends_with)
@@ -76,7 +76,10 @@ def choose_conditions(
     most = None if max_words is None else whole_number("max_words", max_words, 1)
     if most is not None and least > most:
         raise NgramError(f"min_words is {least}, above max_words of {most}; change one of them")
-    return Conditions(required, ending, frozenset(phrases("avoid", avoid)), least, most)
+    # A subword model spells a word one way at the start of a sentence, and another inside it.
+    splits = tokenizer.tokens, tokenizer.tokens_inside
+    avoided = frozenset(phrase("avoid", text, split) for text in listed(avoid) for split in splits)
+    return Conditions(required, ending, avoided, least, most)
 
 
 def added_lengths(conditions: Conditions, prompt: Sequence[str]) -> tuple[int, int]:

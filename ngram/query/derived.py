@@ -8,7 +8,8 @@ from ngram.contents import Contents
 from ngram.drawing import accumulate_rows
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.ranking import rank
-from ngram.query.steps import Steps, Style, cut_steps, tempered_steps
+from ngram.query.steps import Steps, Style, cut_steps, is_steady, tempered_steps
+from ngram.query.whole_words import WordFinder
 from ngram.text.detokenizer import Typesetter
 
 _Table = TypeVar("_Table")
@@ -22,6 +23,7 @@ class Derived:
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def ranked(self, smoothed: bool) -> Int32s:
+        smoothed = smoothed or self.model.counts is None
         return self._remember(("ranked", smoothed), None, lambda: rank(self.model, smoothed))
 
     def steps(self, style: Style) -> Steps:
@@ -41,11 +43,18 @@ class Derived:
 
         return self._remember(("running", style.smoothed), style, build)
 
+    def is_steady(self, style: Style) -> bool:
+        trie = self.model.tables.trie
+        return self._remember("steady", style, lambda: is_steady(trie, self.running_steps(style)))
+
     def typesetter(self) -> Typesetter:
         model = self.model
         return self._remember(
             "typesetter", None, lambda: Typesetter(model.tokenizer, model.vocabulary)
         )
+
+    def word_finder(self) -> WordFinder:
+        return self._remember("word finder", None, lambda: WordFinder(self.model))
 
     def _new_steps(self, style: Style) -> Steps:
         steps = tempered_steps(self.model, style.smoothed, style.temperature)

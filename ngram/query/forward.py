@@ -135,7 +135,8 @@ def _draw(tables: Tables, running: Steps, state: int, streams: Int64s, lane: int
         scale *= running.backoffs[row]
         row = links[row] if scale > 0 else row
 
-    for _ in range(1000 if total > 0 else 0):  # a draw is kept at least once in `order` tries
+    # One draw in `total` is kept: one in `order` at worst, if the model is interpolated.
+    for _ in range(int(1000 * total) + 1 if total > 0 else 0):
         point, row = uniform(streams, lane) * total, state
         while True:
             low, size = wide(first[row]), first[row + 1] - first[row]

@@ -1,7 +1,8 @@
 """Walks under top-k or top-p of the smoothed model.
 
 There the cut falls across all the rows that a state backs off to, so it cannot be made in advance,
-and each state is ranked over the whole vocabulary when a walk first comes to it.
+and each state is ranked over the whole vocabulary when a walk first comes to it. That also serves
+where back-offs are too large for the other samplers' sums to be exact.
 """
 
 from bisect import bisect_right

@@ -16,12 +16,12 @@ def rank(model: Contents, smoothed: bool) -> Int32s:
 
     def fill(rows: slice) -> None:
         span = trie.entries(rows)
-        # Floats of one sign sort as their bits do.
-        ranks = (
-            np.abs(model.tables.logprobs[span]).view(np.int32)
-            if smoothed
-            else -model.counts_for("ranking")[span]
-        )
+        if smoothed or model.counts is None:
+            # Floats sort as their bits do, once those of the negative ones are turned round.
+            ranks = (0 - model.tables.logprobs[span]).view(np.int32)
+            ranks[ranks < 0] ^= np.iinfo(np.int32).max
+        else:
+            ranks = -np.minimum(model.counts[span], np.iinfo(np.int32).max)
         ranks[trie.words[span] <= BOS] = np.iinfo(np.int32).max
         keys = ranks.astype(np.int64) << 32 | np.arange(span.start, span.stop)
         starts = trie.first[rows.start : rows.stop + 1] - span.start

@@ -112,7 +112,7 @@ class Source:
         rules = compile_rules(conditions, derived.model.vocabulary, prompt.tokens)
         self._walker: Walker | NucleusWalker | GuidedWalker
         self._budget, self._patience = np.inf, _PATIENCE
-        if style.smoothed and style.cuts:
+        if style.smoothed and (style.cuts or not derived.is_steady(style)):
             self._walker = NucleusWalker(tables, style, rules, prompt.state, rng)
             self._patience = MAX_TOKENS
         else:
@@ -171,7 +171,9 @@ class Source:
         names = " together with ".join(self._conditions.given())
         if not names:
             return self._cannot_end()
-        if isinstance(self._walker, NucleusWalker):
+        if isinstance(self._walker, NucleusWalker) and not self._style.cuts:
+            remedy = "these back-offs only let it be tried for; raise temperature, or drop smoothed"
+        elif isinstance(self._walker, NucleusWalker):
             remedy = "with both smoothed and top_k or top_p it can only be tried for, so drop one"
         elif self._style.cuts or self._style.temperature < 1:
             remedy = f"{_LOOPING}, or give max_words"

@@ -13,14 +13,18 @@ from ngram.arrays import Flags, Float64s, Int32s, frozen
 from ngram.contents import Contents
 from ngram.counting.trie import ROOT, Trie
 from ngram.errors import real_number, whole_number
-from ngram.jit import kernel, lean_kernel
+from ngram.jit import inlined, kernel, lean_kernel, wide
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.automaton import state_after
+from ngram.smoothing.backoffs import by_rows
 from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS, EOS
 
 # So that rounding cannot leave a set of words that holds exactly top_p just short of it.
 TOP_P_SLACK = 1e-9
+# The most that backing off may magnify a shorter context's probabilities, and so their rounding
+# and the draws that are thrown away. In an interpolated model it never magnifies them.
+MAX_GAIN = 1e6
 
 
 class Style(NamedTuple):
@@ -62,14 +66,29 @@ def tempered_steps(model: Contents, smoothed: bool, temperature: float) -> Steps
     def fill(rows: slice) -> None:
         if smoothed:
             _temper_tables(model.tables, rows.start, rows.stop, 1 / temperature, log_totals, steps)
+            return
+        span = trie.entries(rows)
+        if model.counts is None:
+            steps.probs[span] = model.tables.logprobs[span]
         else:
-            _temper_counts(
-                trie, model.counts_for("sampling"), rows.start, rows.stop, 1 / temperature, steps
-            )
+            steps.probs[span] = model.counts[span]
+        _temper_rows(trie, model.counts is None, rows.start, rows.stop, 1 / temperature, steps)
 
-    for k in range(trie.order):  # in order, since a row builds on the one it backs off to
-        parallel_do(fill, row_chunks(trie.first, trie.level(k)), thread_count(None))
+    by_rows(trie, fill, thread_count(None))
     return steps
+
+
+def is_steady(trie: Trie, steps: Steps) -> bool:
+    """Whether no run of back-offs multiplies by more than MAX_GAIN."""
+    if steps.backoffs.max() <= 1:
+        return True
+    gains = steps.backoffs.copy()
+    for k in range(1, trie.order):
+        rows = trie.level(k)
+        gains[rows] *= np.maximum(gains[trie.links[rows]], 1)
+        if not (gains[rows] <= MAX_GAIN).all():
+            return False
+    return True
 
 
 def cut_steps(trie: Trie, ranked: Int32s, style: Style, steps: Steps) -> None:
@@ -87,26 +106,46 @@ def reachable_states(trie: Trie, steps: Steps, start: int) -> Int32s:
     return frozen(np.flatnonzero(_reach(trie, steps, start)).astype(np.int32))
 
 
+@inlined
+def shadowed(trie: Trie, steps: Steps, row: int, entry: int) -> float:
+    """The probability of an entry's word in the context that its row backs off to."""
+    link, lower = trie.links[entry], wide(trie.links[row])
+    prob = steps.probs[link]
+    while link < trie.first[lower] and lower != ROOT:  # the suffix was pruned
+        prob *= steps.backoffs[lower]
+        lower = wide(trie.links[lower])
+    return float(prob)
+
+
 @lean_kernel
-def _temper_counts(
-    trie: Trie, counts: Int32s, start: int, stop: int, power: float, steps: Steps
+def _temper_rows(
+    trie: Trie, are_logs: bool, start: int, stop: int, power: float, steps: Steps
 ) -> None:
-    """Follow the corpus, backing off only from a context that no known word follows."""
+    """Follow the corpus, backing off only from a context that no known word follows.
+
+    The probabilities come in as counts, or as log-probabilities.
+    """
+    probs = steps.probs
     for row in range(start, stop):
         entries = range(trie.first[row], trie.first[row + 1])
-        top, total = 0, 0.0
+        top, total = -np.inf, 0.0
         for entry in entries:
-            top = max(top, counts[entry] if trie.words[entry] > BOS else 0)
-        if top == 0:
+            top = max(top, probs[entry] if trie.words[entry] > BOS else -np.inf)
+        for entry in entries:
+            if trie.words[entry] <= BOS:
+                probs[entry] = 0
+            elif probs[entry] == top:
+                probs[entry] = 1
+            elif are_logs:
+                probs[entry] = math.exp(power * (probs[entry] - top))
+            else:
+                probs[entry] = probs[entry] / top if power == 1 else (probs[entry] / top) ** power
+            total += probs[entry]
+        if not total:
             steps.backoffs[row] = row != ROOT
             continue
         for entry in entries:
-            if trie.words[entry] > BOS:
-                share = counts[entry] / top
-                steps.probs[entry] = share if power == 1 or share == 1 else share**power
-                total += steps.probs[entry]
-        for entry in entries:
-            steps.probs[entry] /= total
+            probs[entry] /= total
 
 
 @lean_kernel
@@ -117,22 +156,22 @@ def _temper_tables(
     trie = tables.trie
     for row in range(start, stop):
         entries = range(trie.first[row], trie.first[row + 1])
-        below = (
-            -np.inf if row == ROOT else power * tables.backoffs[row] + log_totals[trie.links[row]]
-        )
-        top, own, covered = below, 0.0, 0.0
+        top, own, covered, lacking = -np.inf, 0.0, 0.0, trie.levels[2] - trie.levels[1] - EOS
         for entry in entries:
-            top = max(top, power * tables.logprobs[entry] if trie.words[entry] > BOS else -np.inf)
-        log_totals[row] = top
+            if trie.words[entry] > BOS:
+                top, lacking = max(top, power * tables.logprobs[entry]), lacking - 1
+        # The back-off of a row that has every word means nothing: Sphinx writes 10^100 there.
+        below = power * tables.backoffs[row] + log_totals[trie.links[row]] if lacking else -np.inf
+        log_totals[row] = top = max(top, below)
         if top == -np.inf:
             continue
         for entry in entries:
             if trie.words[entry] > BOS:
                 steps.probs[entry] = math.exp(power * tables.logprobs[entry] - top)
                 own += steps.probs[entry]
-                covered += steps.probs[trie.links[entry]]
+                covered += shadowed(trie, steps, row, entry)
         backoff = math.exp(below - top)
-        total = own + backoff * max(1 - covered, 0.0)
+        total = own + backoff * max(1 - covered, 1e-300)
         for entry in entries:
             steps.probs[entry] /= total
         steps.backoffs[row] = backoff / total

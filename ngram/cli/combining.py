@@ -1,0 +1,139 @@
+"""The commands that make a model from models: convert, update, merge, mix and prune."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ngram
+from ngram.atomic import check_output
+from ngram.cli import options
+from ngram.cli.info import file_size, model_facts
+from ngram.cli.output import json_option, notice, print_json
+from ngram.files import StrPath
+
+if TYPE_CHECKING:
+    from ngram import Model
+
+_models_argument = click.argument("paths", metavar="MODELS...", nargs=-1, required=True)
+_output_option = click.option(
+    "-o", "--output", required=True, metavar="MODEL", help="Where to save the new model."
+)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"{text!r} is not numbers with commas between them") from None
+
+
+@click.command()
+@options.model_argument
+@click.argument("target", metavar="[OUTPUT]", required=False)
+@click.option("-o", "--output", metavar="OUTPUT", help="ARPA if it ends in .arpa, .arpa.gz, etc.")
+@click.option("--tokenizer", help="For an ARPA file.  [default: whitespace]")
+@click.option("--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries.")
+@options.encoding_option
+@json_option
+def convert(path: str, target: str | None, output: str | None, as_json: bool, **how: Any) -> None:
+    """Turn an ARPA file into a model file, or a model into ARPA."""
+    outputs = [name for name in (target, output) if name is not None]
+    if len(outputs) != 1:
+        raise click.UsageError("name one output, as in -o model.arpa or -o model.ngram")
+    _check(outputs[0], [path])
+    _save(ngram.load(path, **how), outputs[0], as_json)
+
+
+@click.command()
+@options.model_argument
+@options.files_argument
+@_output_option
+@options.split_option
+@options.column_option
+@options.encoding_option
+@options.threads_option
+@json_option
+def update(
+    path: str, files: tuple[str, ...], output: str, threads: int | None, as_json: bool, **how: Any
+) -> None:
+    """Add text to a model, as if it had been trained on that too."""
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
+    _check(output, [path, *corpus.files])
+    _save(ngram.load(path).updated(corpus, threads=threads), output, as_json)
+
+
+@click.command()
+@_models_argument
+@_output_option
+@options.threads_option
+@json_option
+def merge(paths: tuple[str, ...], output: str, threads: int | None, as_json: bool) -> None:
+    """Add models' counts, giving the model of all their text."""
+    _check(output, paths)
+    _save(ngram.merge(map(ngram.load, paths), threads=threads), output, as_json)
+
+
+@click.command()
+@_models_argument
+@_output_option
+@click.option("--weights", type=_numbers, metavar="W,W,...", help="[default: equal]")
+@click.option("--dev", metavar="FILE", help="Held-out text to learn the weights from.")
+@options.split_option
+@options.column_option
+@options.encoding_option
+@options.threads_option
+@json_option
+def mix(
+    paths: tuple[str, ...],
+    output: str,
+    weights: list[float] | None,
+    dev: str | None,
+    threads: int | None,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """Interpolate models of any orders and vocabularies into one."""
+    held_out = None if dev is None else ngram.read(dev, **how)
+    _check(output, [*paths, *(held_out.files if held_out else ())])
+    mixed = ngram.mix(map(ngram.load, paths), weights, dev=held_out, threads=threads)
+    _save(mixed, output, as_json)
+
+
+@click.command()
+@options.model_argument
+@_output_option
+@click.option("--size", type=int, help="Keep this many n-grams, unigrams included.")
+@click.option(
+    "--min-counts",
+    type=_numbers,
+    metavar="N|1,N,...",
+    help="Keep n-grams seen this often: one count, or one for each order from 1.",
+)
+@json_option
+def prune(path: str, output: str, size: int | None, min_counts: Any, as_json: bool) -> None:
+    """Make a model smaller, by dropping the n-grams that matter least."""
+    if size is None and min_counts is None:
+        raise click.UsageError("say how far to prune, with --size or --min-counts")
+    _check(output, [path])
+    least = min_counts[0] if min_counts and len(min_counts) == 1 else min_counts
+    _save(ngram.load(path).pruned(min_counts=least, size=size), output, as_json)
+
+
+def _check(output: str, inputs: Iterable[StrPath]) -> None:
+    from ngram.formats.dispatch import saved_format
+
+    check_output(output, inputs)
+    saved_format(output)
+
+
+def _save(model: "Model", output: str, as_json: bool) -> None:
+    model.save(output)
+    facts = model_facts(model, output)
+    if as_json:
+        print_json([facts])
+        return
+    notice(
+        f"Saved {output} ({file_size(facts['bytes'])}): order {model.order}, {model.smoothing}; "
+        f"{len(model.vocabulary):,} in the vocabulary, {sum(model.sizes):,} n-grams."
+    )

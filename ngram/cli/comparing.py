@@ -1,0 +1,75 @@
+"""`ngram compare`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ngram
+from ngram.atomic import check_output
+from ngram.cli import options
+from ngram.cli.output import aligned, json_option, notice, print_json, print_lines
+from ngram.errors import one_of
+
+if TYPE_CHECKING:
+    from ngram.comparison import Trial
+
+
+@click.command()
+@click.argument("train")
+@click.argument("test")
+@click.option("--order", default=5, show_default=True, help="The highest to try.")
+@click.option(
+    "--smoothing",
+    multiple=True,
+    help="One to try; repeat it, or use commas.  [default: all but mle and stupid-backoff]",
+)
+@click.option("--epsilon", type=float, help="For add-epsilon.  [default: auto]")
+@click.option("--plot", "-o", metavar="FILE", help="Also draw the results, as .svg or .png.")
+@click.option("--tokenizer", default="words", show_default=True, help="As for train.")
+@options.split_option
+@click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
+@click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
+@click.option("--min-count", default=1, help="Count rarer words as <unk>.")
+@options.column_option
+@options.encoding_option
+@options.threads_option
+@json_option
+def compare(
+    train: str,
+    test: str,
+    smoothing: tuple[str, ...],
+    plot: str | None,
+    split: str,
+    column: str | None,
+    encoding: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Print perplexity on TEST by order and smoother, counting TRAIN once."""
+    read = partial(ngram.read, split=split, column=column, encoding=encoding)
+    corpus, held_out = read(train), read(test)
+    if plot is not None:  # whatever would stop the picture is found before the work
+        from ngram.cli.perplexity_plot import perplexity_plot
+
+        one_of(f"the extension of {plot}", Path(plot).suffix.lower(), (".svg", ".png"))
+        check_output(plot, [*corpus.files, *held_out.files])
+    names = [name.strip() for given in smoothing for name in given.split(",")]
+    trials = ngram.compare(corpus, held_out, smoothing=names or None, **settings)
+    if as_json:
+        print_json(trial._asdict() for trial in trials)
+    else:
+        print_lines(aligned(_table(trials)))
+        best = min(trials, key=lambda trial: trial.perplexity)
+        notice(f"Lowest: {best.smoothing} at order {best.order}.")
+    if plot is not None:
+        perplexity_plot(trials).save(plot)
+
+
+def _table(trials: list["Trial"]) -> list[list[str]]:
+    rows: dict[int, list[str]] = {}
+    for trial in trials:
+        row = rows.setdefault(trial.order, [str(trial.order), f"{trial.ngrams:,}"])
+        row.append(f"{trial.perplexity:.2f}")
+    return [["order", "n-grams", *(t.smoothing for t in trials if t.order == 1)], *rows.values()]

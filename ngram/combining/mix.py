@@ -1,0 +1,192 @@
+"""Interpolating models into one back-off model.
+
+Every n-gram of any part gets the weighted mean of what the parts give it, and the back-offs are
+then set so that each context's probabilities sum to 1. A part divides its P(<unk>) among the words
+that it lacks, so each is a distribution over the same vocabulary.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, frozen
+from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
+from ngram.contents import Contents
+from ngram.counting.trie import ROOT, Trie
+from ngram.errors import NgramError, real_number
+from ngram.formats.arpa import IMPORTED
+from ngram.jit import lean_kernel, wide
+from ngram.query.automaton import follow, state_after, states_after
+from ngram.query.walk import walk
+from ngram.smoothing.backoffs import by_rows, fit_backoffs, row_totals
+from ngram.smoothing.tables import Smoothing, Tables
+from ngram.text.encoding import Stream, batches, encode
+from ngram.text.tokenizer import Text, Tokenizer
+from ngram.text.vocabulary import BOS, UNK, Vocabulary
+
+_MAX_ROUNDS, _SETTLED = 2_000, 1e-7
+
+
+class _Part(NamedTuple):
+    """A model seen through the mixture's vocabulary."""
+
+    tables: Tables
+    columns: Int32s
+    """The model's own column for each word."""
+    shares: Float64s
+    """How much of that column's probability the word gets."""
+    scales: Float64s
+    """What makes each row sum to 1. An ARPA file's may not, if only from rounding."""
+
+
+def mix_contents(
+    models: Sequence[Contents],
+    weights: Iterable[float] | None,
+    dev: Iterable[Text] | None,
+    threads: int,
+) -> Contents:
+    if weights is not None and dev is not None:
+        raise NgramError("give weights, or dev text to learn them from, but not both")
+    for model in models:
+        model.refuse_ensemble("mixing")
+        if not model.smoothing.normalised:
+            raise NgramError(
+                f"the scores of {model.smoothing.name} are not probabilities, so it cannot be "
+                "mixed; use another smoothing"
+            )
+    chosen = _checked([1] * len(models) if weights is None else weights, len(models))
+    tokenizer = _shared_tokenizer(models)
+    unigrams = (
+        np.exp(model.tables.logprobs[model.tables.trie.level(1)], dtype=np.float64) * weight
+        for model, weight in zip(models, chosen, strict=True)
+    )
+    vocabulary, columns = join_vocabularies([model.vocabulary for model in models], unigrams)
+    width = len(vocabulary)
+    parts = [_part(*each, width, threads) for each in zip(models, columns, strict=True)]
+    if dev is not None:
+        chosen = _learn_weights(_held_out(parts, dev, tokenizer, vocabulary))
+
+    trie = join_tries([part.tables.trie for part in parts], columns, width, threads)[0]
+    probs, spare = np.zeros(len(trie.words)), np.ones(len(trie.first) - 1)
+    for part, weight in zip(parts, chosen.tolist(), strict=True):
+        _add_part(trie, part, weight, probs, spare, threads)
+    with np.errstate(divide="ignore"):
+        logprobs = np.log(probs, out=probs).astype(np.float32)
+    del probs, parts
+    # The words that a part folded, less those that the others may have brought back.
+    folded = max(model.vocabulary.folded - (width - len(model.vocabulary)) for model in models)
+    return Contents(
+        tokenizer,
+        Vocabulary(vocabulary, max(folded, 0)),
+        Smoothing("mixture"),
+        fit_backoffs(trie, logprobs, spare, threads),
+        None,
+        join_fingerprints(models),
+    )
+
+
+def _checked(weights: Iterable[float], models: int) -> Float64s:
+    listed = weights if isinstance(weights, Iterable) else [weights]
+    given = np.array([real_number("a weight", weight, 0, 1e300) for weight in listed])
+    if len(given) != models or not given.any():
+        raise NgramError(f"give one weight for each of the {models} models, and not all 0")
+    given /= given.sum()
+    return given
+
+
+def _shared_tokenizer(models: Sequence[Contents]) -> Tokenizer:
+    """ARPA names no tokenizer, so a model loaded with the default takes on a compatible one."""
+    default = Tokenizer("whitespace")
+    other = next((model.tokenizer for model in models if model.tokenizer != default), default)
+
+    def tokenizer(model: Contents) -> Tokenizer:
+        adopts = (
+            (model.smoothing.name, model.tokenizer) == (IMPORTED, default)
+            and other.name in ("whitespace", "words", "nltk")
+            and list(other.cased(model.vocabulary)) == list(model.vocabulary)
+        )
+        return replace(other, spacing=()) if adopts else model.tokenizer
+
+    return join_tokenizers(list(map(tokenizer, models)), "mix")
+
+
+def _part(model: Contents, moved: Int32s, width: int, threads: int) -> _Part:
+    lacking = width - len(moved)
+    share = 1 / max(model.vocabulary.folded, lacking + 1)
+    columns, shares = np.full(width, UNK, np.int32), np.full(width, share)
+    columns[moved], shares[moved] = np.arange(len(moved)), 1
+    shares[UNK] = 1 - lacking * share
+    scales = row_totals(model.tables, threads)
+    np.divide(1, scales, out=scales, where=scales > 1e-300)
+    return _Part(model.tables, frozen(columns), shares, scales)
+
+
+def _held_out(
+    parts: Sequence[_Part], dev: Iterable[Text], tokenizer: Tokenizer, vocabulary: Vocabulary
+) -> Float64s:
+    """What each part gives each token that any of them allows, a part to a row."""
+
+    def probs(part: _Part, stream: Stream) -> Float64s:
+        words = np.maximum(stream.ids, UNK)
+        logprobs, entries = walk(part.tables, stream._replace(ids=part.columns[words]), 0.0)
+        scales = part.scales[states_after(part.tables.trie, np.roll(entries, 1))]
+        found: Float64s = (np.exp(logprobs) * part.shares[words] * scales)[words != BOS]
+        return found
+
+    blocks = [np.empty((len(parts), 0))]
+    for batch in batches(dev, tokenizer):
+        stream = encode(batch, tokenizer, vocabulary.columns, keep_empty=False)
+        blocks.append(np.array([probs(part, stream) for part in parts]))
+    table = np.hstack(blocks)
+    if not table.any():
+        raise NgramError("dev has nothing to learn weights from; give text that the models allow")
+    table = table[:, table.any(axis=0)]
+    scaled: Float64s = table / table.max(axis=0)
+    return scaled
+
+
+def _learn_weights(probs: Float64s) -> Float64s:
+    """Expectation-maximisation: each weight becomes the share of the tokens its part explains."""
+    weights = np.full(len(probs), 1 / len(probs))
+    for _ in range(_MAX_ROUNDS):
+        earlier, weights = weights, weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
+        if np.abs(weights - earlier).max() < _SETTLED:
+            break
+    return weights
+
+
+def _add_part(
+    trie: Trie, part: _Part, weight: float, probs: Float64s, spare: Float64s, threads: int
+) -> None:
+    states = np.full(len(spare), ROOT, np.int32)
+    by_rows(
+        trie,
+        lambda rows: _add_rows(trie, part, weight, rows.start, rows.stop, states, probs, spare),
+        threads,
+    )
+
+
+@lean_kernel
+def _add_rows(
+    trie: Trie,
+    part: _Part,
+    weight: float,
+    start: int,
+    stop: int,
+    states: Int32s,
+    probs: Float64s,
+    spare: Float64s,
+) -> None:
+    """`states` is where each of the mixture's contexts leaves the part."""
+    for row in range(start, stop):
+        for entry in range(trie.first[row], trie.first[row + 1]):
+            word = trie.words[entry]
+            logprob, matched = follow(part.tables, wide(states[row]), wide(part.columns[word]))
+            prob = weight * math.exp(logprob) * part.shares[word] * part.scales[states[row]]
+            probs[entry] += prob
+            spare[row] -= prob
+            if entry < len(states):
+                states[entry] = state_after(part.tables.trie, matched)

@@ -1,0 +1,54 @@
+"""Tokens as bytes that kernels can read, compare and copy eight at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+
+from ngram.arrays import Bytes, Int64s
+
+# Follows any text that is read eight bytes at a time.
+PADDING = bytes(8)
+TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
+
+# In a kernel, an unsigned index spares the check for a negative one.
+at: Callable[[Any], int] = cast(Any, np.uint64)
+
+
+class Spellings(NamedTuple):
+    """Token i is text[offsets[i]:offsets[i + 1]]."""
+
+    text: Bytes
+    offsets: Int64s
+
+    @classmethod
+    def of(cls, tokens: Sequence[bytes]) -> "Spellings":
+        text = np.frombuffer(b"".join([*tokens, PADDING]), np.uint8)
+        return cls(text, np.cumsum([0, *map(len, tokens)], dtype=np.int64))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+
+
+def _load(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return numba.int64(array, numba.int64), emit
+
+
+def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64, numba.int64), emit
+
+
+# In a kernel, the bytes array[i:i + 8] as one little-endian integer.
+load: Callable[[Bytes, int], int] = numba.extending.intrinsic(_load)
+store: Callable[[Bytes, int, int], None] = numba.extending.intrinsic(_store)

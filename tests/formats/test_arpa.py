@@ -1,0 +1,210 @@
+import gzip
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+import ngram
+from ngram.smoothing.methods import METHODS
+from tests.arpa_oracle import exported, imported, random_arpa
+from tests.oracle import random_corpus
+
+CASES = Path(__file__).with_name("arpa")
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+BASE = (CASES / "base.arpa").read_text()
+DAMAGED_LINES = {"count_too_high": 14, "no_end": 23, "decimal_comma": 7, "duplicate": 19}
+
+
+@pytest.fixture(params=[1 << 22, 23], ids=["whole", "in blocks"])
+def load(request, tmp_path, monkeypatch):
+    monkeypatch.setattr("ngram.files.BLOCK", request.param)
+
+    def load(data, **options):
+        (path := tmp_path / "model").write_bytes(data.encode() if isinstance(data, str) else data)
+        return ngram.load(path, **options)
+
+    return load
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_cases(load, name):
+    data = (CASES / f"{name}.arpa").read_bytes()
+    if EXPECTED[name] == "refuse":
+        with pytest.raises(ngram.NgramError, match=f"model, line {DAMAGED_LINES[name]}:"):
+            load(data)
+        return
+    for sentence, score in EXPECTED[name].items():
+        assert load(data).score(sentence, base=10) == approx(float(score), abs=1e-5)
+
+
+FRENCH = BASE.replace("fig", "pâté\u00a0d’été")
+HARMLESS = {
+    "byte-order mark": FRENCH.encode("utf-8-sig"),
+    "utf-16": FRENCH.encode("utf-16"),
+    "gzip": gzip.compress(FRENCH.encode()),
+    "carriage returns": FRENCH.replace("\n", "\r"),
+    "padded lines": FRENCH.replace("\n", " \t\n  "),
+    "blank lines": FRENCH.replace("\n", "\n\n"),
+    "wide gaps": FRENCH.replace("\t", " \t ").replace(" ", "  "),
+    "no last line end": FRENCH.rstrip(),
+    "exponents": FRENCH.replace("-0.1\t", "-1E-1\t").replace("-0.25", "-.025e+01"),
+    "many digits": FRENCH.replace("-0.15", "-0.15" + "0" * 40 + "1"),
+    "capitals": re.sub("</?s>|data|grams|end", lambda found: found[0].upper(), FRENCH),
+    "a preamble about the format": "Its marks are \\data\\ and\n\\1-grams:\n\\end\\\n" + FRENCH,
+    "remarks": FRENCH.replace("ngram 2", "# two\nngram 2") + "# done\n",
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_harmless_differences(load, name):
+    assert load(HARMLESS[name]).score("owl ate pâté\u00a0d’été", base=10) == approx(-0.75)
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "named"), [("pâté", "cp1252", None), ("инжир", "koi8-r", "koi8-r")]
+)
+def test_other_encodings(tmp_path, word, encoding, named):
+    (path := tmp_path / "model.arpa").write_text(BASE.replace("fig", word), encoding)
+    assert word in ngram.load(path, encoding=named).vocabulary
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("ngram 2=4", "ngram 2=3", "line 18: there are more 2-grams than the 3 .* line 3"),
+        ("ngram 2=4", "ngram 2=1999999000", "line 20: the section ends after 4 2-grams"),
+        ("ngram 2=4", f"ngram 2={10**20}", "line 3: .* limit of 2,000,000,000"),
+        ("ngram 2=4", "ngram 2=-4", "line 3: expected `ngram 2=COUNT`"),
+        ("ngram 3=2", "\n".join(f"ngram {k}=0" for k in range(3, 99)), "line 66: .* limit of 64"),
+        ("\\2-grams:", "\\3-grams:", r"line 14: expected \\2-grams:, not \\3-grams:"),
+        ("-0.6\towl", "0.6\towl", "line 10: the log-probability 0.6 is above 0"),
+        ("-0.6\towl", "nan\towl", "line 10: expected a number, not 'nan'"),
+        ("-0.6\towl", "-0.6e\towl", "line 10: expected a number"),
+        ("-0.6\towl", "-0.6\tate", "line 11: 'ate' was already listed, on line 10"),
+        ("-0.6\towl", "-0.6\t" + "o" * 1_100_000, "line 10: a token is over the limit"),
+        ("owl\t-0.2", "owl\tinf", "line 10: the back-off inf is over the limit"),
+        ("owl\t-0.2", "owl\t-0.2\t1", "line 10: expected a log-probability, 1 token and"),
+        ("ate fig\t", "ate figs\t", "line 17: 'figs' is not among the 1-grams"),
+        ("<s> owl ate", "<s> owl", "line 21: expected a log-probability, 3 tokens"),
+        ("-0.15\towl ate fig\n\n\\end\\\n", "", "line 21: the file is cut short after 1 3-grams"),
+        ("\\end\\\n", "\\end\\\n" + BASE, r"line 25: the file goes on after \\end\\"),
+        ("\\data\\", "data", "not an ngram model or an ARPA file"),
+        ("\\data\\", "iARPA\n\\data\\", "IRSTLM"),
+        ("\\data\\", "mmap lm http://kheafield.com/code format version 5\n\0", "KenLM binary"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_damage_is_refused_with_its_line(tmp_path, old, new, message):
+    with pytest.raises(ngram.NgramError, match=message):
+        imported(tmp_path, BASE.replace(old, new))
+
+
+def test_an_endless_line_is_refused(load, monkeypatch):
+    monkeypatch.setattr("ngram.formats.arpa_sections.MAX_LINE_BYTES", 100)
+    with pytest.raises(ngram.NgramError, match=r"line 25: .* limit of 100 bytes"):
+        load(BASE + "x" * 200)
+
+
+def test_tokens_that_begin_alike_are_told_apart(tmp_path):
+    words = ["x" * size + end for size in range(26) for end in ("a", "\x01", "é", "\\")]
+    model, oracle = imported(tmp_path, random_arpa(0, 2, words, keep=0.1))
+    sentences = [random.Random(seed).choices(words, k=20) for seed in range(20)]
+    assert model.score_many(sentences) == approx(list(map(oracle.score, sentences)), rel=1e-6)
+
+
+def test_the_tokenizer_is_whitespace_unless_named(load, harbour, tmp_path):
+    assert load(BASE).explain("Owl, ate")[0].token == "Owl,"
+    model = load(BASE, tokenizer="words", lowercase=True)
+    assert [each.token for each in model.explain("Owl, ate")] == ["owl", ",", "ate", "</s>"]
+    harbour.save(tmp_path / "harbour.ngram")
+    with pytest.raises(ngram.NgramError, match="its own tokenizer"):
+        ngram.load(tmp_path / "harbour.ngram", tokenizer="chars")
+
+
+def test_what_needs_counts_says_so(load):
+    model = load(BASE)
+    for call in (
+        lambda: model.counts(1),
+        lambda: model.smoothed("mle"),
+        lambda: model.updated(["owl"]),
+        lambda: model.pruned(min_counts=2),
+        lambda: ngram.merge([model, model]),
+    ):
+        with pytest.raises(ngram.NgramError, match="needs counts"):
+            call()
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+@pytest.mark.parametrize("smoothing", METHODS)
+def test_what_is_written_scores_the_same(tmp_path, small_chunks, smoothing, order):
+    corpus = random_corpus(order, sentences=80)
+    model = ngram.train(corpus, order, smoothing=smoothing, tokenizer="whitespace")
+    oracle, again = exported(tmp_path, model), ngram.load(tmp_path / "exported.arpa")
+    sentences = [*corpus, *random_corpus(9, "abcdez")]
+    expected = model.score_many(sentences)
+    assert list(map(oracle.score, sentences)) == approx(expected, rel=1e-6)
+    assert again.score_many(sentences) == approx(expected, rel=1e-6)
+    assert (again.sizes, again.smoothing.normalised) == (model.sizes, model.smoothing.normalised)
+    # What KenLM insists on.
+    assert oracle.order >= 2
+    assert all(oracle.backoffs.values())
+
+
+@pytest.mark.parametrize("suffix", [".arpa", ".ARPA.gz", ".arpa.bz2", ".arpa.xz", ".arpa.zst", ""])
+def test_an_imported_model_can_be_saved_again(tmp_path, suffix):
+    model, _ = imported(tmp_path, random_arpa(3, 4, keep=0.1))
+    model.save(path := tmp_path / f"again{suffix}")
+    assert path.read_bytes().startswith(b"\\data\\") == (suffix == ".arpa")
+    sentences = random_corpus(0, "abcdz", 100)
+    assert ngram.load(path).score_many(sentences) == approx(model.score_many(sentences), abs=1e-5)
+
+
+def test_numbers_keep_their_precision(tmp_path):
+    values = [0, -1e-12, -1.234567e-5, -0.00999999, -0.01, -0.5, -1, -9.9999999, -10, -100, -1234.5]
+    lines = [f"{value}\tw{i}\t{-value / 10}" for i, value in enumerate(values)]
+    text = f"\\data\\\nngram 1={len(values)}\nngram 2=0\n\\1-grams:\n" + "\n".join(lines)
+    (path := tmp_path / "numbers.arpa").write_text(text + "\n\\end\\\n")
+    ngram.load(path).save(path)
+    written = re.findall(r"(\S+)\tw(\d+)\t(\S+)", path.read_text())
+    assert len(written) == len(values)
+    for logprob, i, backoff in written:
+        assert float(logprob) == approx(values[int(i)], rel=1e-6, abs=1e-16)
+        assert float(backoff) == approx(-values[int(i)] / 10, rel=1e-5, abs=1e-16)
+
+
+def test_awkward_tokens_survive(tmp_path):
+    tokens = ["a b", " ", "\n", "\t\r", "\0", "\ud800", "\\u0020", "\\ ", "\\end\\", "<UNK>", "-1"]
+    model = ngram.train([tokens, tokens[::-1]], tokenizer="whitespace")
+    model.save(path := tmp_path / "awkward.arpa")
+    assert sorted(ngram.load(path).vocabulary) == sorted(model.vocabulary)
+    assert ngram.load(path).score(tokens) == approx(model.score(tokens))
+    # Without white space to hide, no token is changed.
+    assert "\\u0020" in exported(tmp_path, ngram.train([["\\u0020"]])).vocabulary
+
+
+def test_what_cannot_be_written_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "old.arpa").write_text(BASE)
+    with pytest.raises(ngram.NgramError, match="limit of 1,048,576"):
+        ngram.train([["x" * 1_100_000]], tokenizer="whitespace").save(path)
+    with pytest.raises(ngram.NgramError, match=r"\.arpa\.gz"):
+        ngram.load(path).save(tmp_path / "model.gz")
+    assert [each.read_text() for each in tmp_path.iterdir()] == [BASE]
+
+
+def test_kenlm_agrees(tmp_path, story):
+    kenlm = pytest.importorskip("kenlm", reason="it needs a C++ compiler to install")
+    seen, unseen = story[::2], story[1::2]
+    models = [
+        ngram.train(seen, order, smoothing=smoothing, tokenizer="whitespace")
+        for order in (1, 3)
+        for smoothing in METHODS
+    ]
+    base = ngram.train(seen, 5, tokenizer="whitespace")
+    models += [base.pruned(size=len(base.vocabulary) + 300), ngram.mix([base, models[0]])]
+    for model in models:
+        model.save(path := tmp_path / "model.arpa")
+        scores = list(map(kenlm.Model(str(path)).score, seen + unseen))
+        assert scores == approx(model.score_many(seen + unseen, base=10), rel=1e-4)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from ngram.arrays import Int32s, Int64s, frozen
+import numpy as np
+
+from ngram.arrays import Int64s, Integers, frozen
 from ngram.ensemble.parts import Ensemble
 from ngram.errors import NgramError
 from ngram.smoothing.tables import Smoothing, Tables
@@ -17,7 +19,7 @@ class Contents:
     vocabulary: Vocabulary
     smoothing: Smoothing
     tables: Tables
-    counts: Int32s | None
+    counts: Integers | None
     """None in a model that was imported, mixed or pruned."""
     fingerprints: Int64s | None
     """One for each distinct training sentence, sorted."""
@@ -25,12 +27,9 @@ class Contents:
     """The class models that `tables` is mixed with; None in a plain model."""
 
     def __post_init__(self) -> None:
-        trie, logprobs, backoffs = self.tables
-        for array in (*trie, logprobs, backoffs, self.counts, self.fingerprints):
-            if array is not None:
-                frozen(array)
+        _freeze((self.tables, self.counts, self.fingerprints, self.ensemble))
 
-    def counts_for(self, purpose: str) -> Int32s:
+    def counts_for(self, purpose: str) -> Integers:
         if self.counts is None:
             raise NgramError(
                 f"{purpose} needs counts, which an imported, mixed or pruned model does not have; "
@@ -59,3 +58,11 @@ class Contents:
     def __reduce__(self) -> tuple[object, ...]:
         # Unpickled arrays come back writable unless they pass through __post_init__.
         return Contents, tuple(vars(self).values())
+
+
+def _freeze(part: object) -> None:
+    if isinstance(part, np.ndarray):
+        frozen(part)
+    elif isinstance(part, tuple):
+        for item in part:
+            _freeze(item)

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s
+from ngram.arrays import Float64s, Integers
 from ngram.contents import Contents
 from ngram.counting.matrices import count_matrix
 from ngram.drawing import Seed, generator
+from ngram.ensemble.adapting import Adapting, Memory
+from ngram.ensemble.mixture import Mixture
 from ngram.ensemble.parts import Ensemble
 from ngram.errors import NgramError, whole_number
 from ngram.files import StrPath
 from ngram.formats.dispatch import load_contents, save_contents
 from ngram.parallel import thread_count
-from ngram.query import autocomplete, blanks, completion, prediction, sampling, scoring
+from ngram.query import autocomplete, sampling
 from ngram.query.completion import Completion
 from ngram.query.conditions import choose_conditions
 from ngram.query.derived import Derived
 from ngram.query.evaluation import Evaluation, evaluate
 from ngram.query.explanation import Explanation
+from ngram.query.predictor import Predictor
 from ngram.query.prompt import Prompt
 from ngram.query.scoring import Scored
 from ngram.query.steps import choose_style
@@ -35,6 +38,7 @@ from ngram.text.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from ngram.adaptive import AdaptiveModel
     from ngram.chain import Chain
 
 
@@ -47,14 +51,20 @@ class Model:
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        self._derived = Derived(contents)
+        self._derived, ensemble = Derived(contents), contents.ensemble
+        self._predictor = (
+            Mixture(self._derived, ensemble)
+            if ensemble is not None and ensemble.members
+            else Predictor(self._derived)
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         return Model, (self._contents,)
 
     def __repr__(self) -> str:
+        mixed = ", ensemble" * (self.ensemble is not None)
         return (
-            f"<Model of order {self.order}, {self.smoothing}: "
+            f"<{type(self).__name__} of order {self.order}, {self.smoothing}{mixed}: "
             f"{len(self.vocabulary):,} words, {sum(self.sizes):,} n-grams>"
         )
 
@@ -64,7 +74,7 @@ class Model:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._contents.vocabulary
+        return self._predictor.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -86,7 +96,7 @@ class Model:
         return sizes
 
     @property
-    def word_counts(self) -> Int32s:
+    def word_counts(self) -> Integers:
         """How often each word of the vocabulary occurred; </s> counts the sentences."""
         return self._contents.counts_for("word_counts")[self._contents.tables.trie.level(1)]
 
@@ -101,7 +111,7 @@ class Model:
         return self.vocabulary.spell_rows(self._contents.tables.trie.ngrams(k - 1))
 
     def smoothed(self, smoothing: str | None = None, *, epsilon: Epsilon = None) -> "Model":
-        """A new model from the same counts."""
+        """A new model from the same counts. It is plain, even if this one is an ensemble."""
         old, method = self._contents, choose_smoothing(smoothing, epsilon)
         tables, method = smooth(
             old.tables.trie, old.counts_for("smoothed"), method, thread_count(None)
@@ -131,23 +141,19 @@ class Model:
 
     def prob(self, word: str, context: Text = "", *, bos: bool = True) -> float:
         """P(word | context)."""
-        return math.exp(scoring.step(self._contents, self.start(context, bos=bos), word)[0])
+        return math.exp(self._predictor.step(self.start(context, bos=bos), word)[0])
 
     def distribution(self, context: Text = "", *, bos: bool = True) -> Float64s:
         """P(word | context) for every word of the vocabulary."""
-        return prediction.distribution(self._contents, self.start(context, bos=bos))
+        return self._predictor.distribution(self.start(context, bos=bos))
 
     def start(self, context: Text = "", *, bos: bool = True) -> int:
         """The state to begin `step` from. Equal states have equal futures."""
-        return scoring.context_state(self._contents, context, bos)
+        return self._predictor.start(context, bos)
 
     def step(self, state: int, word: str) -> tuple[float, int]:
         """The log-probability of one more token, and the state after it. "</s>" ends a sentence."""
-        if not isinstance(state, int | np.integer) or not 0 <= state < len(
-            self._contents.tables.backoffs
-        ):
-            raise NgramError(f"{state!r:.60} is not a state of this model; get one from start()")
-        return scoring.step(self._contents, int(state), word)
+        return self._predictor.step(self._predictor.checked_state(state), word)
 
     def score(
         self,
@@ -159,7 +165,7 @@ class Model:
         per_token: bool = False,
     ) -> float:
         """The log-probability of one sentence; with `per_token`, its mean over the tokens."""
-        scored = scoring.score_batch(self._contents, [text], bos=bos, eos=eos)
+        scored = self._predictor.score_batch([text], bos=bos, eos=eos)
         return float(scored.totals(base, per_token)[0])
 
     def score_many(
@@ -186,25 +192,40 @@ class Model:
     ) -> Iterator[Scored]:
         """Score lazily. A batch has `.totals()`, `.tokens` and `.unknown` for each sentence."""
         parts, workers = batches(sentences, self.tokenizer), thread_count(threads)
-        return scoring.score_batches(self._contents, parts, workers, bos=bos, eos=eos)
+        return self._predictor.score_batches(parts, workers, bos=bos, eos=eos)
 
     def explain(self, text: Text, *, bos: bool = True, eos: bool = True) -> Explanation:
         """Each token's share of the score, and the length of the n-gram that it matched."""
-        return scoring.explain(self._contents, text, bos, eos)
+        return self._predictor.explain(text, bos, eos)
 
     def evaluate(
-        self, corpus: Iterable[Text], *, completion: bool = False, threads: int | None = None
+        self,
+        corpus: Iterable[Text],
+        *,
+        completion: bool = False,
+        adapt: bool = False,
+        threads: int | None = None,
     ) -> Evaluation:
-        """Perplexity on held-out text and, with `completion`, how well `suggest` does on it."""
-        sentences, typist = batches(corpus, self.tokenizer), autocomplete.Typist(self._derived)
-        if completion:
+        """Perplexity on held-out text and, with `completion`, how well `suggest` does on it.
+
+        With `adapt`, an `adaptive` view observes each token after scoring it, and is then dropped.
+        """
+
+        def reader() -> Predictor:
+            return Adapting.over(self._predictor, learns=True) if adapt else self._predictor
+
+        sentences, workers = batches(corpus, self.tokenizer), thread_count(threads)
+        if typist := autocomplete.Typist(reader()) if completion else None:
             sentences = typist.following(sentences)
-        workers = thread_count(threads)
-        result = evaluate(
-            scoring.score_batches(self._contents, sentences, workers, keep_empty=False),
-            self.smoothing.normalised,
-        )
-        return typist.report(result) if completion else result
+        scored = reader().score_batches(sentences, workers, keep_empty=False)
+        result = evaluate(scored, self.smoothing.normalised)
+        return typist.report(result) if typist else result
+
+    def adaptive(self) -> "AdaptiveModel":
+        """A view of this model that also learns from the text given to its `observe`."""
+        from ngram.adaptive import AdaptiveModel
+
+        return AdaptiveModel(self, Memory())
 
     def predict(
         self, context: Text = "", k: int = 5, *, prefix: str = "", bos: bool = True
@@ -213,11 +234,11 @@ class Model:
         if not isinstance(prefix, str | None):
             raise NgramError(f"prefix must be a string, not {prefix!r:.60}")
         k = whole_number("k", k, 1)
-        return prediction.predict(self._derived, self.start(context, bos=bos), k, prefix)
+        return self._predictor.ranking(self.start(context, bos=bos))(k, prefix, False)
 
     def suggest(self, text: str, k: int = 3) -> list[str]:
         """The k likeliest words for raw text as it is being typed, half a word included."""
-        return autocomplete.suggest(self._derived, text, whole_number("k", k, 1))
+        return autocomplete.suggest(self._predictor, text, whole_number("k", k, 1))
 
     def complete(
         self,
@@ -232,17 +253,17 @@ class Model:
         """Exactly the k likeliest sentences that begin with `prompt`, best first.
 
         Each step is one that the corpus took, unless `smoothed`. Lengths count tokens, the
-        prompt's included.
+        prompt's included. An ensemble's smoothed search is not exact: see docs/ensemble.md.
         """
         lengths = choose_conditions(self.tokenizer, min_words=min_words, max_words=max_words)
         start, k = Prompt(self._contents, prompt, bos), whole_number("k", k, 1)
-        return completion.complete(self._derived, start, k, lengths, bool(smoothed))
+        return self._predictor.complete(start, k, lengths, bool(smoothed))
 
     def fill(
         self, text: Text, k: int = 3, *, choices: Iterable[str] | None = None
     ) -> list[Completion]:
         """The k best-scoring ways to fill each ___ with a token, or with one of `choices`."""
-        return blanks.fill(self._contents, text, whole_number("k", k, 1), choices)
+        return self._predictor.fill(text, whole_number("k", k, 1), choices)
 
     def sample(
         self,
@@ -287,16 +308,11 @@ class Model:
             min_words=min_words,
             max_words=max_words,
         )
-        return sampling.sample(
-            self._derived,
-            whole_number("n", n, 0),
-            Prompt(self._contents, prompt, bos),
-            choose_style(smoothed, temperature, top_k, top_p),
-            conditions,
-            generator(seed),
-            None if max_chars is None else whole_number("max_chars", max_chars, 1),
-            novel,
-        )
+        n, start = whole_number("n", n, 0), Prompt(self._contents, prompt, bos)
+        how = start, choose_style(smoothed, temperature, top_k, top_p), conditions, generator(seed)
+        max_chars = None if max_chars is None else whole_number("max_chars", max_chars, 1)
+        walks = self._predictor.walks(*how)
+        return sampling.sample(self._derived, n, *how, max_chars, novel, walks)
 
     def is_copy(self, text: Text) -> bool:
         """Whether the text, quotes and brackets aside, was a sentence of the training corpus."""

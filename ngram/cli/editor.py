@@ -30,28 +30,51 @@ def accepted(model: Model, text: str) -> str:
     return text + " " * written.startswith(text + " ") + words[0]
 
 
+class Writer:
+    """Suggests from the lines entered so far, and from the finished words of this one."""
+
+    def __init__(self, model: Model) -> None:
+        self._entered = model.adaptive()
+        self._draft = "", self._entered
+
+    def enter(self, line: str) -> None:
+        self._entered.observe(line)
+        self._draft = "", self._entered
+
+    def view(self, line: str) -> Model:
+        finished = line.removesuffix(split_typing(self._entered.tokenizer, line)[1])
+        if finished != self._draft[0]:
+            # On a copy, so that a word which is deleted again is not remembered.
+            self._draft = finished, self._entered.adaptive()
+            self._draft[1].observe(finished, eos=False)
+        return self._draft[1]
+
+
 def run_editor(model: Model) -> None:
-    keys = KeyBindings()
+    keys, writer = KeyBindings(), Writer(model)
 
     @keys.add("tab")
     def take(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
         if buffer.document.is_cursor_at_the_end:
-            line = accepted(model, buffer.text)
+            line = accepted(writer.view(buffer.text), buffer.text)
             # Where words are set apart by spaces, the next suggestion follows at once.
             spaced = split_typing(model.tokenizer, line)[1]
             buffer.document = Document(line + " " * bool(spaced))
 
     def refresh(buffer: Buffer) -> None:
         # An AutoSuggest would be asked only after an insertion, not after a deletion.
-        buffer.suggestion = Suggestion(accepted(model, buffer.text)[len(buffer.text) :])
+        line = accepted(writer.view(buffer.text), buffer.text)
+        buffer.suggestion = Suggestion(line[len(buffer.text) :])
 
     def toolbar() -> str:
         text = session.default_buffer.text
-        words = "  ".join(map(printable, model.suggest(text)))
+        words = "  ".join(map(printable, writer.view(text).suggest(text)))
         return f" score so far {model.score(text, eos=False):.2f} │ {words}"
 
-    model.suggest("a")  # any compiling and ranking is done before the first key
+    rehearsal = Writer(model)  # any compiling is done before the first key
+    rehearsal.enter("a " * 50)
+    rehearsal.view("a a").suggest("a a")
     session: PromptSession[str] = PromptSession("> ", key_bindings=keys, bottom_toolbar=toolbar)
     session.default_buffer.on_text_changed += refresh
     click.echo("Tab takes the grey word, Enter scores the line, Ctrl-D leaves.")
@@ -63,6 +86,7 @@ def run_editor(model: Model) -> None:
         except EOFError:
             return
         if line.strip():
+            writer.enter(line)
             click.echo(
                 f"  score {model.score(line):.2f}, {model.score(line, per_token=True):.2f} a token"
             )

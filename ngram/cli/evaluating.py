@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @options.files_argument
 @options.split_option
 @click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
+@click.option("--adapt", is_flag=True, help="Learn from each token once it has been scored.")
 @options.column_option
 @options.encoding_option
 @options.threads_option
@@ -29,6 +30,7 @@ def evaluate(
     files: tuple[str, ...],
     split: str,
     completion: bool,
+    adapt: bool,
     column: str | None,
     encoding: str | None,
     threads: int | None,
@@ -39,7 +41,7 @@ def evaluate(
     corpus = ngram.read(
         *options.files_or_pipe(files), split=split, column=column, encoding=encoding
     )
-    result = model.evaluate(corpus, completion=completion, threads=threads)
+    result = model.evaluate(corpus, completion=completion, adapt=adapt, threads=threads)
     if result.perplexity is None:
         rows = [
             ("perplexity", f"none: {model.smoothing.name} scores are not probabilities"),

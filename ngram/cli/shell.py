@@ -11,7 +11,10 @@ from ngram.cli import options
 @click.command()
 @options.model_argument
 def shell(path: str) -> None:
-    """Type with suggestions in grey. Tab takes one, Enter scores the line, Ctrl-D leaves."""
+    """Type with suggestions in grey. Tab takes one, Enter scores the line, Ctrl-D leaves.
+
+    Suggestions adapt to what is typed. The scores, and the model's file, do not.
+    """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("the shell needs a terminal; in a pipe, use suggest or score")
     from ngram.cli.editor import run_editor

@@ -16,6 +16,10 @@ class ClassModel(NamedTuple):
     tables: Tables
     """An n-gram model whose words are the classes."""
 
+    @property
+    def size(self) -> int:
+        return int(self.tables.trie.levels[2]) - 1
+
 
 class Ensemble(NamedTuple):
     members: tuple[ClassModel, ...]
@@ -25,7 +29,7 @@ class Ensemble(NamedTuple):
     @property
     def classes(self) -> list[int]:
         """How many classes each member has."""
-        return [member.tables.trie.level(1).stop - 1 for member in self.members]
+        return [member.size for member in self.members]
 
     @property
     def ngrams(self) -> int:

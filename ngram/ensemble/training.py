@@ -1,15 +1,46 @@
-"""Training with held-out text."""
+"""Training with held-out text: tuned discounts, and the ensemble.
+
+Without enough `dev`, everything is first fitted to most of the text and tuned on the rest. The
+discounts and the gate are kept, and the models are then counted again from all of it.
+"""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import compress
 
+import numpy as np
+
+from ngram.arrays import Int32s, Integers, frozen
 from ngram.contents import Contents
 from ngram.counting.count import count_ngrams
+from ngram.ensemble.clustering import Bigrams, Clustering, read_bigrams
+from ngram.ensemble.gate import Readings, fit_gate, gate_shape
+from ngram.ensemble.mixture import in_classes, read_stream
+from ngram.ensemble.parts import ClassModel, Ensemble
+from ngram.errors import NgramError
+from ngram.parallel import parallel_map
+from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.tables import Smoothing
-from ngram.smoothing.tuning import check_tunable, held_out, tune
-from ngram.text.encoding import batches, encode
+from ngram.smoothing.tables import Smoothing, Tables
+from ngram.smoothing.tuning import MAX_TOKENS, check_tunable, held_out, tune
+from ngram.text.encoding import Stream, batches, encode
+from ngram.text.fingerprints import sentence_fingerprints, token_hashes
 from ngram.text.indexing import IndexedCorpus
 from ngram.text.tokenizer import Text
+from ngram.text.vocabulary import BOS
+
+# How many classes a member has, and its highest order: finer classes see too little of a long
+# context to repay the room. An ensemble takes the finest few that its vocabulary can fill.
+_ORDERS = {1024: 3, 512: 3, 256: 4, 128: 4, 64: 5, 32: 5, 16: 5, 8: 5}
+_MEMBERS, _WORDS_A_CLASS = 6, 3
+_PASSES, _MORE_PASSES = 6, 2
+_HELD_OUT_SHARE = 0.1
+# With fewer held-out tokens, tuning is as likely to hurt as to help.
+_LEAST_HELD_OUT = 300
+_KNESER_NEY = Smoothing("kneser-ney")
+
+Progress = Callable[[str, float], object]
 
 
 def train_tuned(
@@ -19,16 +50,128 @@ def train_tuned(
     dev: Iterable[Text] | None,
     ensemble: bool,
     threads: int,
-    progress: Callable[[str, float], object] | None,
+    progress: Progress | None,
 ) -> Contents:
-    if ensemble or dev is None:
-        raise NotImplementedError
+    check_options(order, method, ensemble)
+    trainer = _Trainer(text, order, method, threads, progress or (lambda stage, share: None))
+    given = []
+    if dev is not None:
+        held = held_out(
+            encode(batch, text.tokenizer, text.vocabulary.columns, keep_empty=False)
+            for batch in batches(dev, text.tokenizer)
+        )
+        if not ensemble or len(held.ids) >= _LEAST_HELD_OUT:
+            return trainer.train(text.ids, held, ensemble, (0.1, 0.95))
+        given = [held]
+    rest, held = _split(text)
+    held = held_out([held, *given]) if given else held
+    if len(held.ids) < _LEAST_HELD_OUT:
+        return trainer.train(text.ids, None, ensemble, (0.1, 0.95))
+    trainer.train(rest, held, ensemble, (0.1, 0.65))
+    del rest
+    return trainer.train(text.ids, None, ensemble, (0.65, 0.95))
+
+
+def check_options(order: int, method: Smoothing, ensemble: bool) -> None:
+    """Refuse what cannot be trained with `dev` or `ensemble`, before any text is read."""
+    if ensemble and method.name != "kneser-ney":
+        raise NgramError(f"an ensemble is built on kneser-ney, not {method.name}; drop one of them")
+    if ensemble and order < 2:
+        raise NgramError("word classes add nothing at order 1; raise the order, or drop ensemble")
     check_tunable(method)
-    tokenizer, vocabulary, ids, fingerprints = text
-    held = held_out(
-        encode(batch, tokenizer, vocabulary.columns, keep_empty=False)
-        for batch in batches(dev, tokenizer)
-    )
-    trie, counts = count_ngrams(ids, len(vocabulary), order, threads, lambda k: None)
-    tables, method = smooth(trie, counts, tune(trie, counts, method, [held]), threads)
-    return Contents(tokenizer, vocabulary, method, tables, counts, fingerprints)
+
+
+def _split(text: IndexedCorpus) -> tuple[Int32s, Stream]:
+    """Hold out sentences by their digests: their order is of no account, and copies go together."""
+    ids = text.ids
+    offsets = np.append(np.flatnonzero(ids == BOS), len(ids))
+    digests = sentence_fingerprints(Stream(ids, offsets), token_hashes(text.vocabulary))
+    share = min(_HELD_OUT_SHARE, MAX_TOKENS / len(ids))
+    is_held = digests.view(np.uint64) > int((1 - share) * 2**64)
+    lengths = np.diff(offsets)
+    if lengths[is_held].sum() > 2 * share * len(
+        ids
+    ):  # one sentence, or its copies, weighs too much
+        is_held[:] = False
+    chosen = np.flatnonzero(is_held)
+    chosen = chosen[np.argsort(digests[chosen], kind="stable")]
+    held = np.concatenate([ids[:0], *(ids[offsets[i] : offsets[i + 1]] for i in chosen)])
+    return ids[~is_held.repeat(lengths)], Stream(held, np.cumsum([0, *lengths[chosen]]))
+
+
+class _Trainer:
+    """Remembers the classes, and what it has tuned, from one round of training to the next."""
+
+    def __init__(
+        self, text: IndexedCorpus, order: int, method: Smoothing, threads: int, progress: Progress
+    ) -> None:
+        self._text, self._order, self._threads, self._progress = text, order, threads, progress
+        self._method = method
+        self._clusterings: list[Clustering] = []
+        self._class_methods: dict[int, Smoothing] = {}
+        self._gate = frozen(np.zeros(gate_shape(1), np.float32))
+
+    def train(
+        self, ids: Int32s, held: Stream | None, ensemble: bool, span: tuple[float, float]
+    ) -> Contents:
+        """Count `ids`, and tune on `held` if there is any. `span` is this round's progress."""
+
+        def report(stage: str, share: float) -> None:
+            self._progress(stage, span[0] + share * (span[1] - span[0]))
+
+        tokenizer, vocabulary, _, fingerprints = self._text
+        report("Counting words" if held is None else "Counting words, and tuning discounts", 0)
+        tables, counts, self._method = self._fit(
+            ids.copy() if ensemble else ids, len(vocabulary), self._order, self._method, held
+        )
+        model = Contents(tokenizer, vocabulary, self._method, tables, counts, fingerprints)
+        if not ensemble:
+            return model
+        bigrams, members = read_bigrams(tables.trie, counts), []
+        if held is not None:
+            sizes = [size for size in _ORDERS if size * _WORDS_A_CLASS <= len(bigrams.movable)]
+            self._clusterings = [Clustering(size, len(vocabulary)) for size in sizes[:_MEMBERS]]
+        passes = _MORE_PASSES if held is None else _PASSES
+        for done in range(passes):
+            report("Learning word classes", 0.1 + 0.5 * done / passes)
+            self._cluster(bigrams)
+        for done, clustering in enumerate(self._clusterings):
+            report(f"Counting {clustering.size:,} classes", 0.6 + 0.3 * done / _MEMBERS)
+            members.append(self._member(ids, clustering, bigrams, held))
+        if held is not None and members:
+            report("Weighing the models", 0.9)
+            columns = map(np.concatenate, zip(*read_stream(tables, members, held), strict=True))
+            self._gate = fit_gate(Readings(*(column[held.ids != BOS] for column in columns)))
+        return replace(model, ensemble=Ensemble(tuple(members), self._gate))
+
+    def _fit(
+        self, ids: Int32s, width: int, order: int, method: Smoothing, held: Stream | None
+    ) -> tuple[Tables, Integers, Smoothing]:
+        trie, counts = count_ngrams(ids, width, order, self._threads, lambda k: None)
+        if held is not None:
+            method = tune(trie, counts, method, [held], partial(adjusted_counts, trie, counts))
+        tables, method = smooth(trie, counts, method, self._threads)
+        return tables, counts, method
+
+    def _cluster(self, bigrams: Bigrams) -> None:
+        """One pass for each clustering, side by side, a few words at a time."""
+        running = [clustering.improve(bigrams) for clustering in self._clusterings]
+        while running:
+            going_on = parallel_map(lambda steps: next(steps, False), running, self._threads)
+            running = list(compress(running, list(going_on)))
+
+    def _member(
+        self, ids: Int32s, clustering: Clustering, bigrams: Bigrams, held: Stream | None
+    ) -> ClassModel:
+        classes, size = clustering.classes(), clustering.size
+        tables, _, self._class_methods[size] = self._fit(
+            classes[ids],
+            int(classes.max()) + 1,
+            min(self._order, _ORDERS[size]),
+            self._class_methods.get(size, _KNESER_NEY),
+            None if held is None else in_classes(classes, held),
+        )
+        # A word never seen, as <unk> may be, gets as much of its class as one seen once.
+        totals = np.maximum(bigrams.totals, 1)
+        shares = totals / np.bincount(classes, totals)[classes]
+        return ClassModel(classes, frozen(shares.astype(np.float32)), tables)

@@ -1,6 +1,7 @@
 """The model file. docs/file-format.md describes it."""
 
 import json
+import operator
 from dataclasses import asdict
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngram.contents import Contents
-from ngram.counting.trie import MAX_ORDER, Trie
-from ngram.errors import NgramError, whole_number
+from ngram.counting.trie import Trie
+from ngram.ensemble.gate import gate_shape
+from ngram.ensemble.parts import ClassModel, Ensemble
+from ngram.errors import NgramError, real_number, whole_number
 from ngram.files import StrPath
 from ngram.formats.container import Arrays, Container, Damaged, write_container
-from ngram.parallel import chunks
-from ngram.smoothing.tables import Discounts, Smoothing, Tables
+from ngram.formats.soundness import check_contents, require
+from ngram.smoothing.methods import METHODS
+from ngram.smoothing.tables import KNOTS, Discounts, Smoothing, Tables
 from ngram.text.tokenizer import Tokenizer
 from ngram.text.vocabulary import MARKERS, Vocabulary
 
@@ -31,9 +35,8 @@ def write_model(path: StrPath, model: Contents) -> None:
     }
     words = json.dumps(list(model.vocabulary), ensure_ascii=False, separators=(",", ":"))
     arrays = {
-        **model.tables.trie._asdict(),
-        "logprobs": model.tables.logprobs,
-        "backoffs": model.tables.backoffs,
+        **_table_arrays(model.tables, ""),
+        **(_ensemble_arrays(model.ensemble) if model.ensemble else {}),
         "counts": model.counts,
         "fingerprints": model.fingerprints,
         "vocabulary": np.frombuffer(words.encode("utf-8", "surrogatepass"), np.uint8),
@@ -53,7 +56,7 @@ def read_model(path: StrPath) -> Contents:
             f"{path} is not an ngram model, or is damaged ({error}); make one with `ngram train`"
         ) from None
     version = str(container.metadata.get("version"))
-    if version.isdecimal() and int(version) > VERSION:
+    if version.isdecimal() and float(version) > VERSION:
         raise NgramError(
             f"{path} was saved by a newer ngram (format {version}; this one reads up to "
             f"{VERSION}); upgrade ngram to open it"
@@ -61,66 +64,86 @@ def read_model(path: StrPath) -> Contents:
     try:
         arrays = container.arrays()
         return _contents(json.loads(container.metadata["settings"]), arrays)
-    except (Damaged, ValueError, LookupError, TypeError, RecursionError) as error:
+    except (
+        Damaged,
+        ValueError,
+        LookupError,
+        TypeError,
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         cause = error if isinstance(error, Damaged) else "its parts do not fit together"
         raise NgramError(f"{path} is damaged: {cause}. Copy or train it again") from None
 
 
+def _table_arrays(tables: Tables, prefix: str) -> Arrays:
+    named = {**tables.trie._asdict(), "logprobs": tables.logprobs, "backoffs": tables.backoffs}
+    return {prefix + name: array for name, array in named.items()}
+
+
+def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
+    arrays: dict[str, NDArray[Any]] = {"gate": ensemble.gate.ravel()}
+    for i, (classes, shares, tables) in enumerate(ensemble.members):
+        arrays |= {f"{i}.classes": classes, f"{i}.shares": shares, **_table_arrays(tables, f"{i}.")}
+    return arrays
+
+
 def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
     words = json.loads(arrays["vocabulary"].tobytes())
-    tokenizer, smoothing = settings["tokenizer"], settings["smoothing"]
-    tokenizer["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in tokenizer["spacing"])
-    tokenizer["definition"] = bytes(arrays.get("tokenizer", b"")).decode()
-    smoothing["discounts"] = tuple(
-        Discounts(*order[:4], *map(tuple, order[4:])) for order in smoothing["discounts"]
-    )
-    trie = Trie(*(arrays[name] for name in Trie._fields))
+    require(type(words) is list and words[:3] == list(MARKERS) and set(map(type, words)) == {str})
     model = Contents(
-        Tokenizer(**tokenizer),
-        Vocabulary(words, whole_number("folded", settings["folded"], 0)),
-        Smoothing(**smoothing),
-        Tables(trie, arrays["logprobs"], arrays["backoffs"]),
+        _tokenizer(settings["tokenizer"], bytes(arrays.get("tokenizer", b"")).decode()),
+        Vocabulary(words, whole_number("folded", settings["folded"], 0, 1 << 62)),
+        _smoothing(settings["smoothing"]),
+        _tables(arrays, ""),
         arrays.get("counts"),
         arrays.get("fingerprints"),
+        _ensemble(arrays) if "gate" in arrays else None,
     )
-    if not (_has_sound_shapes(model) and _has_sound_indices(trie)):
-        raise Damaged("its parts do not fit together")
+    check_contents(model)
     return model
 
 
-def _has_sound_shapes(model: Contents) -> bool:
-    trie, logprobs, backoffs = model.tables
-    levels, width = trie.levels, len(model.vocabulary)
-    counts = trie.links if model.counts is None else model.counts
-    arrays: list[NDArray[Any]] = [*trie, counts, logprobs, backoffs]
-    return bool(
-        [array.dtype for array in arrays] == ["i8", "i4", "i4", "i4", "i4", "f4", "f4"]
-        and all(array.flags.aligned for array in arrays)
-        and 1 <= trie.order <= MAX_ORDER
-        and levels[:3].tolist() == [0, 1, 1 + width]
-        and (np.diff(levels) >= 0).all()
-        and {len(trie.words), len(trie.links), len(logprobs), len(counts)} == {levels[-1]}
-        and len(trie.first) - 1 == len(backoffs) == levels[-2]
-        and model.vocabulary[:3] == list(MARKERS)
-        and set(map(type, model.vocabulary)) == {str}
+def _tokenizer(settings: dict[str, Any], definition: str) -> Tokenizer:
+    # As an option, a name with a colon would be a file to open.
+    require(":" not in settings["name"])
+    require(all(type(settings[flag]) is bool for flag in ("lowercase", "punctuation", "newlines")))
+    settings["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in settings["spacing"])
+    return Tokenizer(**settings, definition=definition)
+
+
+def _smoothing(settings: dict[str, Any]) -> Smoothing:
+    def amounts(values: list[object]) -> tuple[float, ...]:
+        return tuple(real_number("amount", value, 0, 1e12) for value in values)
+
+    def discounts(order: list[Any]) -> Discounts:
+        one, two, more, *higher = values = amounts([*order[:3], *(order[4] if order[4:] else ())])
+        require(len(values) <= len(KNOTS) and all(map(operator.le, values, KNOTS)))
+        return Discounts(one, two, more, bool(order[3]), tuple(higher))
+
+    name, epsilon = settings["name"], settings["epsilon"]
+    require(name in (*METHODS, "imported", "mixture"))
+    auto = settings.get("auto", None if name == "add-epsilon" else False)
+    return Smoothing(
+        name,
+        None if epsilon is None else amounts([epsilon])[0],
+        tuple(map(discounts, settings["discounts"])),
+        bool(settings.get("pruned")),
+        bool(settings.get("tuned")),
+        None if auto is None else bool(auto),
+        amounts(settings.get("weights", [])),
     )
 
 
-def _has_sound_indices(trie: Trie) -> bool:
-    """Kernels check no bounds, and a checksum does not show who wrote the file."""
-    width = trie.level(1).stop - 1
-    # Read as unsigned, a negative index is too large.
-    words, links = trie.words.view(np.uint32), trie.links.view(np.uint32)
-    return bool(
-        np.array_equal(trie.first[trie.levels[:-1]], trie.levels[1:])
-        and np.array_equal(trie.words[: 1 + width], [0, *range(width)])
-        and links[0] == 0
-        and words.max() < width
-        and all(
-            links[trie.level(k)].max(initial=0) < trie.levels[k] for k in range(1, trie.order + 1)
-        )
-        and all(
-            (trie.first[rows] <= trie.first[1:][rows]).all()
-            for rows in chunks(slice(0, len(trie.first) - 1))
-        )
-    )
+def _tables(arrays: Arrays, prefix: str) -> Tables:
+    trie = Trie(*(arrays[prefix + name] for name in Trie._fields))
+    return Tables(trie, arrays[prefix + "logprobs"], arrays[prefix + "backoffs"])
+
+
+def _ensemble(arrays: Arrays) -> Ensemble:
+    members: list[ClassModel] = []
+    while (prefix := f"{len(members)}.") + "classes" in arrays:
+        parts = arrays[prefix + "classes"], arrays[prefix + "shares"]
+        members.append(ClassModel(*parts, _tables(arrays, prefix)))
+    return Ensemble(tuple(members), arrays["gate"].reshape(gate_shape(1 + len(members))))

@@ -4,14 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ngram.errors import NgramError
-from ngram.query.automaton import state_after
-from ngram.query.derived import Derived
 from ngram.query.evaluation import Evaluation
-from ngram.query.prediction import predict
-from ngram.query.scoring import context_state, score_batch
+from ngram.query.predictor import Predictor, Ranking
 from ngram.text.sentences import last_sentence
 from ngram.text.tokenizer import Text, Tokenizer
-from ngram.text.vocabulary import without_markers
+from ngram.text.vocabulary import UNSEEN, without_markers
 from ngram.text.words import is_punctuation, word_spans
 
 _SHOWN = 3
@@ -37,13 +34,13 @@ def _unfinished_word(sentence: str, tokenizer: Tokenizer) -> str:
     return "" if prefix.endswith(".") else prefix
 
 
-def suggest(derived: Derived, text: str, k: int) -> list[str]:
-    tokens, prefix = split_typing(derived.model.tokenizer, text)
-    return _suggestions(derived, context_state(derived.model, tokens), k, prefix)
+def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
+    tokens, prefix = split_typing(predictor.model.tokenizer, text)
+    return _suggestions(predictor.ranking(predictor.start(tokens)), k, prefix)
 
 
-def _suggestions(derived: Derived, state: int, k: int, prefix: str) -> list[str]:
-    return [word for word, _ in predict(derived, state, k, prefix, words_only=True)]
+def _suggestions(ranking: Ranking, k: int, prefix: str) -> list[str]:
+    return [word for word, _ in ranking(k, prefix, True)]
 
 
 @dataclass
@@ -54,17 +51,23 @@ class Typist:
     and one key, which adds the space too. Punctuation is left out of every figure.
     """
 
-    derived: Derived
+    predictor: Predictor
     words: int = 0
     top1: int = 0
     top3: int = 0
     plain_keys: int = 0
     keys: int = 0
 
+    def __post_init__(self) -> None:
+        if self.predictor.model.tokenizer.name == "hf":
+            raise NgramError(
+                "completion figures are of words; evaluate a subword model without completion"
+            )
+
     def following(self, batches: Iterable[list[Text]]) -> Iterator[list[Text]]:
         """Type each batch, and pass it on."""
         for batch in batches:
-            tokenised = [self.derived.model.tokenizer.tokens(sentence) for sentence in batch]
+            tokenised = [self.predictor.model.tokenizer.tokens(sentence) for sentence in batch]
             for tokens in tokenised:
                 self._type(without_markers(tokens))
             yield list(tokenised)
@@ -80,19 +83,18 @@ class Typist:
         )
 
     def _type(self, tokens: list[str]) -> None:
-        model = self.derived.model
-        entries = score_batch(model, [tokens]).entries.tolist()
-        for word, entry in zip(tokens, entries, strict=False):
+        # The states go first, so that a predictor that learns is taken to the sentence's end.
+        for state, word in zip(self.predictor.states(tokens), tokens, strict=False):
             if is_punctuation(word):
                 continue
-            state = state_after(model.tables.trie, entry)
-            shown = _suggestions(self.derived, state, _SHOWN, "")
+            ranking = self.predictor.ranking(state)
+            shown = _suggestions(ranking, _SHOWN, "")
             self.words += 1
             self.top1 += word in shown[:1]
             self.top3 += word in shown
-            typed = 0 if word in model.vocabulary else len(word)
+            typed = len(word) if self.predictor.columns[word] == UNSEEN else 0
             while typed < len(word) and word not in shown:
                 typed += 1
-                shown = _suggestions(self.derived, state, _SHOWN, word[:typed])
+                shown = _suggestions(ranking, _SHOWN, word[:typed])
             self.plain_keys += len(word) + 1
             self.keys += typed + 1

@@ -2,17 +2,19 @@
 
 import heapq
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from ngram.arrays import Flags, Float64s, Int32s, frozen
-from ngram.contents import Contents
 from ngram.counting.trie import ROOT
+from ngram.errors import NgramError
 from ngram.jit import kernel, wide
-from ngram.query.automaton import ABSENT, find, follow, next_words
+from ngram.query.automaton import ABSENT, find, follow
 from ngram.query.derived import Derived
 from ngram.smoothing.tables import Tables
-from ngram.text.vocabulary import BOS, EOS
+from ngram.text.tokenizer import Tokenizer
+from ngram.text.vocabulary import BOS, EOS, UNSEEN, Vocabulary
 
 _NO_COLUMNS = np.empty(0, np.int32)
 _NO_FLAGS = frozen(np.empty(0, np.bool_))
@@ -20,10 +22,34 @@ _NO_FLAGS = frozen(np.empty(0, np.bool_))
 _LOOKUP_COST = 16
 
 
-def distribution(model: Contents, state: int) -> Float64s:
-    probs: Float64s = np.exp(next_words(model.tables, state)[0])
-    # The tables are single precision, and rng.choice wants a sum closer to 1 than that gives.
-    return probs / total if (total := probs.sum()) else probs
+def known_column(tokenizer: Tokenizer, columns: Mapping[str, int], word: str) -> int:
+    """The column of what the user gave as one word, or UNSEEN."""
+    if not isinstance(word, str):
+        raise NgramError(f"a word is one string, not {word!r:.60}; use score for several")
+    column = columns[tokenizer.normalise(word)]
+    if column == UNSEEN and len(word.split()) > 1:
+        raise NgramError(f"{word!r:.60} is several words; give one, or use score")
+    return column
+
+
+def likeliest(
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary,
+    probs: Float64s,
+    k: int,
+    prefix: str,
+    words_only: bool,
+) -> list[tuple[str, float]]:
+    """What `predict` returns, from a whole distribution."""
+    columns = _NO_COLUMNS
+    if prefix:
+        alphabet = vocabulary.alphabet
+        columns = alphabet.columns[slice(*alphabet.starting_with(typed_prefix(tokenizer, prefix)))]
+        if not len(columns):
+            return []
+    skipped = vocabulary.is_punctuation if words_only else _NO_FLAGS
+    best = sorted(_largest(probs, min(k, len(probs)), columns, skipped), reverse=True)
+    return [(vocabulary[-word], prob) for prob, word in best]
 
 
 def predict(
@@ -35,13 +61,35 @@ def predict(
     low = 0
     if prefix:
         alphabet = vocabulary.alphabet
-        # With a letter after it, the ’ of "don’" is inside a word, and is straightened.
-        low, high = alphabet.starting_with(derived.model.tokenizer.normalise(prefix + "x")[:-1])
+        low, high = alphabet.starting_with(typed_prefix(derived.model.tokenizer, prefix))
         candidates, places = alphabet.columns[low:high], alphabet.places
     skipped = vocabulary.is_punctuation if words_only else _NO_FLAGS
     ranked, k = derived.ranked(smoothed=True), min(k, len(vocabulary))
     best = _best(tables, ranked, state, k, candidates, places, low, skipped)
     return [(vocabulary[-word], math.exp(logprob)) for logprob, word in sorted(best, reverse=True)]
+
+
+def typed_prefix(tokenizer: Tokenizer, prefix: str) -> str:
+    # With a letter after it, the ’ of "don’" is inside a word, and is straightened.
+    return tokenizer.normalise(prefix + "x")[:-1]
+
+
+@kernel
+def _largest(probs: Float64s, k: int, columns: Int32s, skipped: Flags) -> list[tuple[float, int]]:
+    """The k largest (prob, -word), among the `columns` if there are any."""
+    markers = EOS if len(skipped) else BOS
+    best, to_beat = [(0.0, 0) for _ in range(0)], (0.0, 0)
+    for i in range(len(columns) or len(probs)):
+        word = wide(columns[i]) if len(columns) else i
+        if probs[word] < to_beat[0] or word <= markers or (len(skipped) and skipped[word]):
+            continue
+        if (probs[word], -word) > to_beat:
+            heapq.heappush(best, (probs[word], -word))
+            if len(best) > k:
+                heapq.heappop(best)
+            if len(best) == k:
+                to_beat = best[0]
+    return best
 
 
 @kernel

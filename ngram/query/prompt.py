@@ -9,7 +9,7 @@ from ngram.text.vocabulary import without_markers
 
 class Prompt:
     def __init__(self, model: Contents, text: Text, bos: bool = True) -> None:
-        self._tokenizer = model.tokenizer
+        self._tokenizer, self.bos = model.tokenizer, bos
         tokens = model.tokenizer.tokens(text)
         self.tokens = without_markers(tokens)
         self.state = context_state(model, self.tokens, bos)

@@ -48,6 +48,10 @@ class Smoothing:
     pruned: bool = False
     tuned: bool = False
     """Whether its values were chosen on held-out text."""
+    auto: bool | None = False
+    """Whether epsilon was estimated. None if a file of format 1 does not say."""
+    weights: tuple[float, ...] = ()
+    """Of the models that were mixed."""
 
     @property
     def normalised(self) -> bool:
@@ -56,4 +60,5 @@ class Smoothing:
 
     def __str__(self) -> str:
         epsilon = f", epsilon {self.epsilon:.4g}" if self.epsilon else ""
-        return self.name + epsilon + ", tuned" * self.tuned
+        weights = "".join([", weights" * bool(self.weights), *map(" {:.2f}".format, self.weights)])
+        return self.name + epsilon + weights + ", tuned" * self.tuned + ", pruned" * self.pruned

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.counting.trie import ROOT, Trie
 from ngram.errors import NgramError
 from ngram.jit import lean_kernel
-from ngram.smoothing.kneser_ney import adjusted_counts, estimate_discounts
+from ngram.smoothing.kneser_ney import estimate_discounts
 from ngram.smoothing.tables import KNOTS, Discounts, Smoothing
 from ngram.text.encoding import Stream
 from ngram.text.vocabulary import BOS, UNK
@@ -58,13 +58,22 @@ def held_out(streams: Iterable[Stream]) -> Stream:
     return Stream(ids, np.append(np.flatnonzero(ids == BOS), len(ids)))
 
 
-def tune(trie: Trie, counts: Int32s, method: Smoothing, dev: Iterable[Stream]) -> Smoothing:
-    """Return the method with its discounts, or its epsilon, fitted to whole sentences."""
+def tune(
+    trie: Trie,
+    counts: Integers,
+    method: Smoothing,
+    dev: Iterable[Stream],
+    adjusted: Callable[[int], Integers],
+) -> Smoothing:
+    """Return the method with its discounts, or its epsilon, fitted to whole sentences.
+
+    `adjusted` gives the adjusted counts of one order.
+    """
     check_tunable(method)
     ids = np.maximum(held_out(dev).ids, UNK)
     if method.name == "add-epsilon":
         return Smoothing(method.name, _best_epsilon(trie, counts, ids), tuned=True)
-    return Smoothing(method.name, discounts=_best_discounts(trie, counts, ids), tuned=True)
+    return Smoothing(method.name, discounts=_best_discounts(trie, adjusted, ids), tuned=True)
 
 
 def minimise(
@@ -89,7 +98,7 @@ def _matches(trie: Trie, ids: Int32s) -> Iterable[tuple[Int64s, Int64s]]:
         rows = np.where(ids == BOS, _ABSENT, np.roll(entries, 1))
 
 
-def _visits(trie: Trie, counts: Int32s, offset: int, rows: Int64s, entries: Int64s) -> _Visits:
+def _visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s) -> _Visits:
     """`counts` are those of one order, whose first entry is `offset`."""
     tokens = np.flatnonzero((rows != _ABSENT) & (trie.first[rows] < trie.first[rows + 1]))
     distinct, places = np.unique(rows[tokens], return_inverse=True)
@@ -100,7 +109,7 @@ def _visits(trie: Trie, counts: Int32s, offset: int, rows: Int64s, entries: Int6
     return _Visits(tokens, places, own, totals[places], tallies)
 
 
-def _best_epsilon(trie: Trie, counts: Int32s, ids: Int32s) -> float:
+def _best_epsilon(trie: Trie, counts: Integers, ids: Int32s) -> float:
     places = np.arange(len(ids))
     lengths = np.minimum(places - np.maximum.accumulate(places * (ids == BOS)) + 1, trie.order)
     rows, entries = np.full((2, len(ids)), _ABSENT)
@@ -117,10 +126,12 @@ def _best_epsilon(trie: Trie, counts: Int32s, ids: Int32s) -> float:
     return float(f"{max(fine, key=likelihood):.3g}")
 
 
-def _best_discounts(trie: Trie, counts: Int32s, ids: Int32s) -> tuple[Discounts, ...]:
+def _best_discounts(
+    trie: Trie, counts: Callable[[int], Integers], ids: Int32s
+) -> tuple[Discounts, ...]:
     levels, estimates = [], []
     for k, matches in enumerate(_matches(trie, ids), 1):
-        adjusted = adjusted_counts(trie, counts, k)
+        adjusted = counts(k)
         levels.append(_visits(trie, adjusted, trie.level(k).start, *matches))
         table = estimate_discounts(adjusted).table()
         estimates.append(table[np.minimum(KNOTS, len(table) - 1)])
@@ -178,7 +189,7 @@ def _find_all(trie: Trie, rows: Int64s, ids: Int32s, entries: Int64s) -> None:
 @lean_kernel
 def _tally_rows(
     trie: Trie,
-    counts: Int32s,
+    counts: Integers,
     offset: int,
     rows: Int64s,
     blend: Float64s,

@@ -1,0 +1,172 @@
+"""Word classes by the exchange algorithm (Kneser and Ney, 1993).
+
+Each word in turn moves to the class under which the class bigram model finds the text likeliest.
+Up to a constant, that log-likelihood is the sum of n log n over the pairs of classes, less twice
+the same sum over the classes.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float64s, Int32s, Int64s, Integers, frozen
+from ngram.counting.trie import Trie
+from ngram.jit import inlined, kernel
+from ngram.text.vocabulary import MARKERS, UNK
+
+# A word seen fewer times says too little about its company, and shares the class of <unk>.
+_LEAST_COUNT = 3
+_FIRST_FREE = len(MARKERS)
+# Words in one call of the kernel, so that Ctrl-C gets through.
+_WORDS_AT_ONCE = 512
+_N_LOG_N: Float64s = frozen(np.arange(2.0**16) * np.log(np.maximum(np.arange(1 << 16), 1)))
+
+
+class _Neighbours(NamedTuple):
+    """The words on one side of each word, as a CSR matrix of counts."""
+
+    first: Int64s
+    words: Int32s
+    counts: Int64s
+
+
+class Bigrams(NamedTuple):
+    totals: Int64s
+    """How often each word occurred."""
+    after: _Neighbours
+    before: _Neighbours
+
+    @property
+    def movable(self) -> Int64s:
+        """The words to be clustered, commonest first."""
+        words = _FIRST_FREE + np.flatnonzero(self.totals[_FIRST_FREE:] >= _LEAST_COUNT)
+        return words[np.argsort(-self.totals[words], kind="stable")]
+
+
+def read_bigrams(trie: Trie, counts: Integers) -> Bigrams:
+    """The trie's order is at least 2."""
+    rows, entries = trie.level(1), trie.level(2)
+    first = trie.first[rows.start : rows.stop + 1].astype(np.int64) - entries.start
+    after = _Neighbours(first, trie.words[entries].copy(), counts[entries].astype(np.int64))
+    order = np.argsort(after.words, kind="stable")
+    before = _Neighbours(
+        np.searchsorted(after.words[order], np.arange(len(first))),
+        np.arange(len(first) - 1, dtype=np.int32).repeat(np.diff(first))[order],
+        after.counts[order],
+    )
+    return Bigrams(counts[rows].astype(np.int64), after, before)
+
+
+class Clustering:
+    """Up to `size` classes, of which the first three belong to the markers."""
+
+    def __init__(self, size: int, width: int) -> None:
+        self.size = size
+        self._classes = np.full(width, UNK, np.int32)
+        self._classes[:_FIRST_FREE] = np.arange(_FIRST_FREE)
+
+    def classes(self) -> Int32s:
+        """Each word's class, numbered without gaps."""
+        return frozen(np.unique(self._classes, return_inverse=True)[1].astype(np.int32))
+
+    def improve(self, bigrams: Bigrams) -> Iterator[bool]:
+        """Pass over the words once, pausing often. Those with no class yet join one."""
+        words, classes, after = bigrams.movable, self._classes, bigrams.after
+        if classes.max() < _FIRST_FREE:
+            seeds = words[: self.size - _FIRST_FREE]
+            classes[seeds] = _FIRST_FREE + np.arange(len(seeds))
+        cells = classes.repeat(np.diff(after.first)) * self.size + classes[after.words]
+        pairs = np.bincount(cells, after.counts, self.size**2).astype(np.int64)
+        pairs = pairs.reshape(self.size, self.size)
+        totals = np.bincount(classes, bigrams.totals, self.size).astype(np.int64)
+        tallies = pairs, pairs.T.copy(), totals
+        for start in range(0, len(words), _WORDS_AT_ONCE):
+            _exchange(bigrams, words[start : start + _WORDS_AT_ONCE], _N_LOG_N, classes, *tallies)
+            yield True
+
+
+@kernel
+def _exchange(
+    bigrams: Bigrams,
+    words: Int64s,
+    table: Float64s,
+    classes: Int32s,
+    pairs: Int64s,
+    reversed_pairs: Int64s,
+    totals: Int64s,
+) -> None:
+    size = len(totals)
+    after, before, gains = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size)
+    for word in words:
+        count, best = bigrams.totals[word], classes[word]
+        doubled = _by_class(bigrams.after, word, classes, after)
+        _by_class(bigrams.before, word, classes, before)
+        _shift(pairs, reversed_pairs, best, after, before, doubled, -1)
+        totals[best] -= count
+        for k in range(size):
+            # The two sums below each count the pair (k, k) alone, but they add to it together.
+            own = pairs[k, k]
+            gains[k] = (
+                _rise(table, own + after[k], before[k] + doubled)
+                - _rise(table, own, before[k])
+                - 2 * _rise(table, totals[k], count)
+            )
+        for other in range(size):
+            _add_rises(table, reversed_pairs[other], after[other], gains)
+            _add_rises(table, pairs[other], before[other], gains)
+        best = max(best, _FIRST_FREE)
+        for k in range(_FIRST_FREE, size):
+            if gains[k] > gains[best] + 1e-6:
+                best = k
+        _shift(pairs, reversed_pairs, best, after, before, doubled, 1)
+        totals[best] += count
+        classes[word] = best
+
+
+@inlined
+def _by_class(side: _Neighbours, word: int, classes: Int32s, tallies: Int64s) -> int:
+    """Tally a word's neighbours by class, and return how often it is its own neighbour."""
+    doubled = 0
+    for k in range(len(tallies)):
+        tallies[k] = 0
+    for i in range(side.first[word], side.first[word + 1]):
+        if side.words[i] == word:
+            doubled = side.counts[i]
+        else:
+            tallies[classes[side.words[i]]] += side.counts[i]
+    return doubled
+
+
+@inlined
+def _shift(
+    pairs: Int64s,
+    reversed_pairs: Int64s,
+    home: int,
+    after: Int64s,
+    before: Int64s,
+    doubled: int,
+    sign: int,
+) -> None:
+    """Add a word's bigrams to those of a class, or take them away."""
+    for k in range(len(after)):
+        if after[k] or before[k] or k == home:
+            pairs[home, k] += sign * (after[k] + doubled * (k == home))
+            pairs[k, home] += sign * before[k]
+            reversed_pairs[k, home], reversed_pairs[home, k] = pairs[home, k], pairs[k, home]
+
+
+@inlined
+def _add_rises(table: Float64s, cells: Int64s, added: int, gains: Float64s) -> None:
+    for k in range(len(gains) if added else 0):
+        gains[k] += _rise(table, cells[k], added)
+
+
+@inlined
+def _rise(table: Float64s, count: int, added: int) -> float:
+    """How much n log n grows when n goes from `count` to `count + added`."""
+    more = count + added
+    if more < len(table):
+        return float(table[np.uint64(more)] - table[np.uint64(count)])
+    return more * math.log(more) - count * math.log(max(count, 1))

@@ -1,0 +1,163 @@
+"""The weights of an ensemble, which depend on the context.
+
+Each model's probability is the sum of three *parts*: what its unigrams, its bigrams and its longer
+n-grams contribute. A part's *mass* is its sum over the vocabulary. The ensemble is
+
+    P(w | h) = Σ g(h) part(w, h) / Σ g(h) mass(h)
+
+so it sums to 1 whatever g is, and classes can stand in for the words' unigrams without diluting
+what a long context knows. log g is linear in the *features* of h: for each model, the back-off
+weight and the number of followers of its one-word context, and the same for the longer ones.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Float32s, Float64s, Int32s, frozen
+from ngram.counting.trie import ROOT
+from ngram.jit import inlined, lean_kernel, prefetch, wide
+from ngram.smoothing.tables import Tables
+from ngram.smoothing.tuning import minimise
+
+PARTS, FEATURES = 3, 4
+# A bound on log g, so that no weight can magnify the rounding of the tables.
+_BOUND = 7.0
+# How firmly the gate is held to an even mixture, against a small held-out text.
+_PRIOR = 20.0
+_AHEAD = 16
+
+
+class Readings(NamedTuple):
+    """A row for each token, with the models' columns side by side. The last feature is 1."""
+
+    features: Float64s
+    masses: Float64s
+    parts: Float64s
+
+
+def gate_shape(models: int) -> tuple[int, int]:
+    return FEATURES * models + 1, PARTS * models
+
+
+def blank_readings(tokens: int, models: int) -> Readings:
+    features, parts = gate_shape(models)
+    return Readings(np.ones((tokens, features)), *np.zeros((2, tokens, parts)))
+
+
+def part_weights(gate: Float64s, readings: Readings) -> Float64s:
+    """Each token's g, scaled so that the weighted masses sum to 1."""
+    weights = np.empty_like(readings.parts)
+    _weigh_all(gate, readings, weights)
+    return weights
+
+
+def fit_gate(readings: Readings) -> Float32s:
+    """The gate under which the tokens that were read are likeliest."""
+    mean, spread = readings.features.mean(axis=0), readings.features.std(axis=0) + 0.1
+    mean[-1], spread[-1] = 0, 1
+    standard = readings._replace(features=(readings.features - mean) / spread)
+    start = np.zeros(gate_shape(models := readings.parts.shape[1] // PARTS))
+    start[-1, PARTS:] = -math.log(max(models - 1, 1))
+
+    def loss(values: Float64s) -> tuple[float, Float64s]:
+        gate = values.reshape(start.shape)
+        moved, scratch = gate - start, np.empty(start.shape[1])
+        slopes = _PRIOR * moved
+        fit = _descend(frozen(gate.copy()), standard, scratch, slopes)
+        return fit + _PRIOR * float(np.square(moved).sum()) / 2, slopes.ravel()
+
+    gate = minimise(loss, start.ravel(), 50).reshape(start.shape) / spread[:, None]
+    gate[-1] -= (gate * mean[:, None]).sum(axis=0)
+    return frozen(np.array(gate.round(4), np.float32))
+
+
+@lean_kernel
+def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings) -> None:
+    """Fill in one model's features and masses."""
+    trie, features, masses = tables.trie, readings.features, readings.masses
+    for i in range(len(states)):
+        ahead = states[min(i + _AHEAD, len(states) - 1)]
+        prefetch(trie.links, ahead)
+        prefetch(tables.backoffs, ahead)
+        row, longer, followers = wide(states[i]), 0.0, 0
+        while row >= trie.levels[2]:
+            longer += tables.backoffs[row]
+            followers = trie.first[row + 1] - trie.first[row]
+            row = wide(trie.links[row])
+        f, p = FEATURES * model, PARTS * model
+        features[i, f] = 0.0 if row == ROOT else tables.backoffs[row]
+        features[i, f + 1] = math.log(1 + (trie.first[row + 1] - trie.first[row]) * (row != ROOT))
+        features[i, f + 2], features[i, f + 3] = longer, math.log(1 + followers)
+        passed = math.exp(longer)
+        masses[i, p] = passed * math.exp(features[i, f])
+        masses[i, p + 1], masses[i, p + 2] = passed - masses[i, p], 1 - passed
+
+
+@lean_kernel
+def read_words(
+    tables: Tables,
+    logprobs: Float64s,
+    entries: Int32s,
+    shares: Float32s,
+    model: int,
+    readings: Readings,
+) -> None:
+    """Fill in one model's parts, after its masses, from what its walk found."""
+    trie, masses, parts, p = tables.trie, readings.masses, readings.parts, PARTS * model
+    for i in range(len(entries)):
+        prefetch(trie.links, entries[min(i + _AHEAD, len(entries) - 1)])
+        whole, entry = math.exp(logprobs[i]), wide(entries[i])
+        unigram = short = whole
+        if entry >= trie.levels[2]:
+            if entry >= trie.levels[3]:
+                while entry >= trie.levels[3]:
+                    entry = wide(trie.links[entry])
+                passed = masses[i, p] + masses[i, p + 1]
+                short = min(passed * math.exp(tables.logprobs[entry]), whole)
+            unigram = min(masses[i, p] * math.exp(tables.logprobs[trie.links[entry]]), short)
+        parts[i, p] = unigram * shares[i]
+        parts[i, p + 1] = (short - unigram) * shares[i]
+        parts[i, p + 2] = (whole - short) * shares[i]
+
+
+@inlined
+def _weigh(gate: Float64s, readings: Readings, i: int, weights: Float64s) -> None:
+    for p in range(len(weights)):
+        weights[p] = 0
+    for f in range(len(gate)):
+        feature = readings.features[i, f]
+        for p in range(len(weights)):
+            weights[p] += feature * gate[f, p]
+    total = 0.0
+    for p in range(len(weights)):
+        weights[p] = math.exp(min(max(weights[p], -_BOUND), _BOUND))
+        total += weights[p] * readings.masses[i, p]
+    for p in range(len(weights)):
+        weights[p] /= total
+
+
+@lean_kernel
+def _weigh_all(gate: Float64s, readings: Readings, weights: Float64s) -> None:
+    for i in range(len(weights)):
+        _weigh(gate, readings, i, weights[i])
+
+
+@lean_kernel
+def _descend(gate: Float64s, readings: Readings, weights: Float64s, slopes: Float64s) -> float:
+    """Return minus the log-likelihood, and add its gradient to `slopes`."""
+    loss = 0.0
+    for i in range(len(readings.parts)):
+        _weigh(gate, readings, i, weights)
+        prob = 0.0
+        for p in range(len(weights)):
+            prob += weights[p] * readings.parts[i, p]
+        loss -= math.log(prob)
+        for p in range(len(weights)):
+            weights[p] *= readings.masses[i, p] - readings.parts[i, p] / prob
+        for f in range(len(gate)):
+            feature = readings.features[i, f]
+            for p in range(len(weights)):
+                slopes[f, p] += feature * weights[p]
+    return loss

@@ -3,13 +3,16 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ngram.errors import NgramError
 from ngram.files import STANDARD_INPUT, StrPath
+
+_PARTIAL = ".ngram-*.partial"
 
 
 def check_output(output: StrPath, inputs: Iterable[StrPath] = ()) -> None:
@@ -34,17 +37,53 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is complete and on disk."""
     check_output(path)
     target = Path(path).resolve()
-    partial = target.with_name(f".ngram-{secrets.token_hex(6)}.partial")
     try:
-        with partial.open("xb") as file:
+        _remove_abandoned(target.parent)
+        with _partial_file(target.parent) as (partial, file):
             if target.exists():
                 shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+            if sys.platform == "win32":
+                file.close()  # elsewhere it stays open, and so locked, until it has its name
+            partial.replace(target)
     except OSError as error:
         # The scratch file's name would mean nothing to the user.
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    while True:
+        partial = folder / _PARTIAL.replace("*", secrets.token_hex(6))
+        try:
+            with partial.open("xb") as file:
+                _lock(file, wait=True)
+                if partial.exists():  # else another writer cleared it away before it was locked
+                    yield partial, file
+                    return
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A writer that is killed leaves its partial file, but not its lock on it."""
+    for partial in folder.glob(_PARTIAL):
+        with suppress(OSError):
+            if sys.platform == "win32":
+                partial.unlink()  # refused while it is open
+            elif partial.is_file():
+                with partial.open("r+b") as file:
+                    if _lock(file, wait=False):
+                        partial.unlink()
+
+
+def _lock(file: BinaryIO, wait: bool) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):  # it is held, or the file system has no locks
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            return True
+    return False

@@ -46,11 +46,17 @@ def _compiled(function: _Function, **options: bool) -> _Function:
     return cast(_Function, compiled)
 
 
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit the address of array.flat[index], for an intrinsic that takes those two."""
+    array, index = signature.args
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    return builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
+
+
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        offset = context.cast(builder, arguments[1], index, numba.intp)
-        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        address = _address(context, builder, signature, arguments)
+        address = builder.bitcast(address, cgutils.voidptr_t)
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
         call = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
@@ -66,8 +72,7 @@ prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
 
 def _increment(typing_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
+        address = _address(context, builder, signature, arguments)
         builder.atomic_rmw("add", address, context.get_constant(array.dtype, 1), "monotonic")
         return context.get_dummy_value()
 
@@ -76,6 +81,26 @@ def _increment(typing_context: Any, array: Any, index: Any) -> Any:
 
 # In a kernel, increment(array, i) adds 1 to array.flat[i], safely beside other threads.
 increment: Callable[[Any, Any], None] = numba.extending.intrinsic(_increment)
+
+
+def _eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.int64(array, index), emit
+
+
+# In a kernel, eight_bytes(text, i) is text[i : i + 8] as one little-endian number.
+eight_bytes: Callable[[Any, Any], int] = numba.extending.intrinsic(_eight_bytes)
+
+
+def _count_bits(typing_context: Any, number: Any) -> Any:
+    return number(number), lambda context, builder, signature, given: builder.ctpop(given[0])
+
+
+# In a kernel, int.bit_count.
+count_bits: Callable[[Any], int] = numba.extending.intrinsic(_count_bits)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

@@ -1,5 +1,6 @@
 """Arrays on disk, for work that does not fit in memory."""
 
+import math
 import mmap
 import os
 import tempfile
@@ -7,12 +8,16 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ngram.arrays import frozen
+
+
+class _Scratch(mmap.mmap):
+    """The mapping of a Spill's file."""
 
 
 class Spill:
@@ -41,7 +46,9 @@ class Spill:
         return values
 
     def __setitem__(self, index: slice, values: ArrayLike) -> None:
-        self._move(self._file.write, index.start, np.ascontiguousarray(values, self.dtype.base))
+        self._move(
+            self._file.write, index.start or 0, np.ascontiguousarray(values, self.dtype.base)
+        )
 
     def append(self, values: NDArray[Any]) -> None:
         self[self._size :] = values
@@ -51,7 +58,7 @@ class Spill:
         """The whole array, read-only. It takes memory only where it is read."""
         if not self._size:
             return frozen(np.empty(0, self.dtype))
-        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+        return np.frombuffer(_Scratch(self._file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
 
     def _move(self, transfer: Any, start: int, values: NDArray[Any]) -> None:
         left = values.reshape(-1).view(np.uint8).data
@@ -61,12 +68,43 @@ class Spill:
                 left = left[moved:]
 
 
+class Tape:
+    """An array that is put together part by part: in memory, or on disk once past `capacity`."""
+
+    def __init__(self, dtype: DTypeLike, capacity: int | None) -> None:
+        self._capacity, self._size = math.inf if capacity is None else capacity, 0
+        self._values: Any = np.empty(0, dtype)
+        self.parts: list[slice] = []
+
+    def append(self, values: NDArray[Any]) -> None:
+        part = slice(self._size, self._size + len(values))
+        if isinstance(self._values, np.ndarray) and part.stop > len(self._values):
+            held = self._values[: self._size]
+            if part.stop > self._capacity:
+                self._values = Spill(held.dtype)
+                self._values.append(held)
+            else:  # eightfold, since memory that is never touched costs nothing
+                self._values = np.empty(int(min(8 * part.stop, self._capacity)), held.dtype)
+                self._values[: self._size] = held
+        if isinstance(self._values, Spill):
+            self._values.append(values)
+        else:
+            self._values[part] = values
+        self.parts.append(part)
+        self._size = part.stop
+
+    def values(self) -> NDArray[Any]:
+        """An array, or a Spill to be used as one."""
+        whole = self._values if isinstance(self._values, Spill) else self._values[: self._size]
+        return cast(NDArray[Any], whole)
+
+
 def let_go(array: NDArray[Any]) -> None:
-    """If the array is a mapped file, give back the memory that reading it took."""
+    """If the array is a mapped Spill, give back the memory that reading it took."""
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, mmap.mmap) and memoryview(owner).readonly and hasattr(owner, "madvise"):
+    if isinstance(owner, _Scratch) and hasattr(owner, "madvise"):
         owner.madvise(mmap.MADV_DONTNEED)
 
 

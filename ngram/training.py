@@ -1,17 +1,21 @@
 """From a corpus to a model, stage by stage."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from ngram.contents import Contents
-from ngram.counting.count import count_ngrams
-from ngram.counting.trie import MAX_ORDER
+from ngram.counting.job import Counted, Job
+from ngram.counting.trie import MAX_ORDER, Trie
 from ngram.errors import NgramError, whole_number
+from ngram.memory import choose_budget
 from ngram.model import Model
 from ngram.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
+from ngram.smoothing.tables import Smoothing
 from ngram.text.corpus import Corpus
-from ngram.text.indexing import index_corpus
+from ngram.text.encoding import batches, encode
 from ngram.text.tokenizer import Text, Tokenizer
+from ngram.workspace import finished
 
 
 def train(
@@ -28,6 +32,8 @@ def train(
     dev: Iterable[Text] | None = None,
     ensemble: bool = False,
     threads: int | None = None,
+    memory: int | str | None = None,
+    client: Any = None,
     progress: Callable[[str, float], object] | None = None,
 ) -> Model:
     """Train a model on `ngram.read(...)`, or on sentences given as strings or token lists.
@@ -45,34 +51,52 @@ def train(
         dev: Held-out text to tune the discounts, and an ensemble's weights, on.
         ensemble: Add models over word classes, which predict better.
         threads: By default, one a core. The model does not depend on it.
+        memory: A size such as "2G", or bytes. What does not fit goes through scratch files, and
+            the model is the same. By default, what the machine or container has free.
+        client: A `dask.distributed.Client`, whose workers then read and count the text.
         progress: Called with what is being done and the share of the work finished.
     """
     order = whole_number("order", order, 1, MAX_ORDER)
     min_count = whole_number("min_count", min_count, 1)
-    method, threads = choose_smoothing(smoothing, epsilon), thread_count(threads)
+    method, budget = (
+        choose_smoothing(smoothing, epsilon),
+        choose_budget(memory, thread_count(threads)),
+    )
     stanzas = isinstance(corpus, Corpus) and corpus.split == "stanzas"
     splitter = Tokenizer(tokenizer, bool(lowercase), bool(punctuation), newlines=stanzas)
     if isinstance(vocabulary, str):
         raise NgramError("vocabulary must be a list of words, not one string; split it first")
     allowed = None if vocabulary is None else splitter.tokens(vocabulary)
+    job = Job(order, splitter, min_count, allowed, budget, progress or (lambda stage, share: None))
 
-    def report(stage: str, step: int) -> None:
-        if progress:
-            progress(stage, step / (order + 2))
-
-    text = index_corpus(
-        corpus, splitter, min_count, allowed, threads, lambda n: report(f"Read {n:,} sentences", 1)
-    )
-    if ensemble or dev is not None:
+    if ensemble:
         from ngram.ensemble.training import train_tuned
 
-        return Model(train_tuned(text, order, method, dev, bool(ensemble), threads, progress))
-    splitter, words, ids, fingerprints = text
-    del text
-    trie, counts = count_ngrams(
-        ids, len(words), order, threads, lambda k: report(f"Counting {k}-grams", k)
-    )
-    del ids
-    report("Smoothing", order + 1)
-    tables, method = smooth(trie, counts, method, threads)
-    return Model(Contents(splitter, words, method, tables, counts, fingerprints))
+        if memory is not None or client is not None:
+            raise NgramError(
+                "an ensemble is trained in memory, on one machine; drop memory and client"
+            )
+        return Model(
+            train_tuned(job.index(corpus, None), order, method, dev, True, budget.threads, progress)
+        )
+    if dev is not None:
+        from ngram.smoothing.tuning import check_tunable
+
+        check_tunable(method)
+    held_out = None if dev is None else batches(dev, splitter)
+    counted = job.count(corpus) if client is None else job.count_on(client, corpus)
+    if held_out is not None:
+        job.progress("Tuning", 0.75)
+        method = _tuned(method, counted, held_out)
+    job.progress("Smoothing", 0.8)
+    splitter, words, trie, counts, fingerprints, space = counted
+    tables, method = smooth(trie, counts, method, space.threads, space.room)
+    return Model(Contents(splitter, words, method, tables, finished(counts), fingerprints))
+
+
+def _tuned(method: Smoothing, counted: Counted, dev: Iterable[list[Text]]) -> Smoothing:
+    from ngram.smoothing.tuning import tune
+
+    tokenizer, vocabulary, trie, counts, *_ = counted
+    streams = (encode(batch, tokenizer, vocabulary.columns, keep_empty=False) for batch in dev)
+    return tune(Trie(trie.levels, *map(finished, trie[1:])), finished(counts), method, streams)

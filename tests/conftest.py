@@ -35,6 +35,6 @@ def harbour(story):
 def small_chunks(monkeypatch):
     """Cut even a tiny job into many tasks, as a large one would be."""
     monkeypatch.setattr("ngram.parallel.CHUNK", 7)
-    monkeypatch.setattr("ngram.text.encoding.BATCH", 11)
+    monkeypatch.setattr("ngram.text.blocks.SENTENCES", 11)
     monkeypatch.setattr("ngram.query.scoring._WORTH_A_THREAD", 2)
-    monkeypatch.setattr("ngram.text.sentences._BLOCK", 3)
+    monkeypatch.setattr("ngram.files.BLOCK", 64)

@@ -22,6 +22,12 @@ def pair(corpus, order, **options):
     return model, Oracle(corpus, order, **options)
 
 
+def saved(model, folder):
+    """The bytes of a model's file."""
+    model.save(folder / "saved.ngram")
+    return (folder / "saved.ngram").read_bytes()
+
+
 class Oracle:
     def __init__(self, corpus, order, smoothing=None, epsilon=None, min_count=1):
         self.order, self.epsilon = order, 0 if smoothing == "mle" else epsilon

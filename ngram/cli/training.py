@@ -15,10 +15,13 @@ from ngram.atomic import check_output
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
 from ngram.cli.output import json_option, notice, print_json
+from ngram.errors import NgramError
 from ngram.files import read_text
 
 if TYPE_CHECKING:
     from ngram import Corpus
+
+_CONNECT_SECONDS = 10
 
 
 def _epsilon(text: str) -> float | str:
@@ -54,6 +57,8 @@ def _epsilon(text: str) -> float | str:
 @options.column_option
 @options.encoding_option
 @options.threads_option
+@click.option("--memory", metavar="SIZE", help="Such as 2G. The rest goes through scratch files.")
+@click.option("--scheduler", metavar="ADDRESS", help="Read and count on this Dask cluster.")
 @json_option
 def train(
     files: tuple[str, ...],
@@ -63,6 +68,7 @@ def train(
     encoding: str | None,
     vocabulary: str | None,
     dev: str | None,
+    scheduler: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -75,8 +81,10 @@ def train(
         output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, [vocabulary])]
     )
     listed = None if vocabulary is None else _listed_words(vocabulary, encoding)
-    with _progress_bar() as progress:
-        model = ngram.train(corpus, vocabulary=listed, dev=held_out, progress=progress, **settings)
+    with _connected(scheduler) as client, _progress_bar() as progress:
+        model = ngram.train(
+            corpus, vocabulary=listed, dev=held_out, client=client, progress=progress, **settings
+        )
         progress("Saving", 0.95)
         model.save(output)
     facts = model_facts(model, output)
@@ -106,6 +114,27 @@ def _files_read(corpus: "Corpus") -> str:
         return ", ".join(f"{name} as {split}" for name, split in corpus.splits.items())
     tally = Counter(corpus.splits.values()).most_common()
     return f"{len(corpus.splits):,} files, " + ", ".join(f"{n:,} as {split}" for split, n in tally)
+
+
+@contextmanager
+def _connected(scheduler: str | None) -> Iterator[Any]:
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise NgramError(
+            '--scheduler needs the dask extra: run pip install ".[dask]" in a clone'
+        ) from None
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise NgramError(
+            f"no Dask scheduler answers at {scheduler!r} ({error}); start one with `dask scheduler`"
+        ) from None
+    with client:
+        yield client
 
 
 @contextmanager

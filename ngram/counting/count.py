@@ -1,37 +1,36 @@
-"""Counting n-grams by sorting the positions of the text, one word deeper for each order.
+"""Counting n-grams in memory.
 
 In: the sentences end to end, each between <s> and </s>. Out: the trie, and each entry's count.
 
-The positions where a k-gram occurs form a bucket. Sorting a bucket by the k-gram that starts one
-position later splits it into the buckets of its (k+1)-grams, in column order, and that sort key
-is each new entry's suffix link.
+Once the positions are sorted by their windows, each k-gram is a stretch of ranks, and its entry
+is the number of such stretches before it. Its suffix starts one position later. As in the
+Burrows-Wheeler transform, dealing the ranks out by the word *before* each puts them in the order
+of those earlier positions, which gives every rank the rank of the position after it.
 """
 
 from collections.abc import Callable
-from itertools import accumulate
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s, frozen
-from ngram.counting.rows import LOW_HALF, sort_rows, tally
+from ngram.arrays import Bytes, Int32s, Int64s, frozen
+from ngram.counting.positions import Sorted, deal, sort_positions
+from ngram.counting.rows import gather
 from ngram.counting.trie import MAX_SIZE, ROOT, Trie
 from ngram.errors import NgramError
-from ngram.jit import lean_kernel, prefetch
-from ngram.parallel import parallel_do, row_chunks
+from ngram.jit import count_bits, inlined, lean_kernel, prefetch
+from ngram.parallel import chunks, parallel_do, parallel_map
 from ngram.text.vocabulary import BOS, EOS
 
 _AHEAD = 48
 
 
-class _Level(NamedTuple):
-    """The k-grams. Links are to positions within the level below."""
-
-    words: Int32s
-    links: Int32s
-    counts: Int32s
-    buckets: Int32s
-    """Where each k-gram's positions start, in the sorted keys."""
+class _Ranks(NamedTuple):
+    shared: Bytes
+    lengths: Bytes
+    following: Int32s
+    """The rank of the next position, or of one whose window begins alike."""
 
 
 def count_ngrams(
@@ -39,136 +38,118 @@ def count_ngrams(
 ) -> tuple[Trie, Int32s]:
     """Count the n-grams of `ids`, which are below `width`. The array is used up as scratch."""
     _check_size(len(ids), "tokens", "less text")
-    keys = np.empty(len(ids), np.int64)
-    level = _unigrams(ids, width, keys, threads)
-    root = np.full(1, ROOT, np.int32)
-    words, links, counts = [root, level.words], [root, level.links], [root, level.counts]
-    first, levels = [root + 1], [0, 1, 1 + width]
+    on_order(1)
+    ordered = sort_positions(ids, width, order, threads)
+    ranks, tasks, buckets = _rank(ids, ordered, order, threads), ordered.tasks(), ordered.buckets
+    del ordered
+    indexes = list(parallel_map(partial(_index_starts, ranks), range(1, order + 1), threads))
+    levels = np.cumsum([0, 1, width, *(index[-1] >> 32 for index in indexes[1:])], dtype=np.int64)
+    _check_size(levels[-1], "n-grams", "a lower order")
+    words, links, counts = (np.empty(levels[-1], np.int32) for _ in range(3))
+    trie = Trie(levels, words, links, np.empty(levels[-2] + 1, np.int32))
+
+    unigrams = trie.level(1)
+    words[ROOT], counts[ROOT], links[: unigrams.stop] = 0, 0, ROOT
+    words[unigrams], counts[unigrams] = np.arange(width), np.diff(buckets)
+    present = np.flatnonzero(counts[: unigrams.stop]).astype(np.int32)
+    counts[1 + BOS] = 0  # never predicted, so that the unigrams' row is a distribution too
+    trie.first[ROOT], trie.first[-1] = 1, levels[-1]
+    if order > 1:
+        _number_rows(indexes[1], buckets[:-1], levels[2], trie.first[unigrams])
+
+    def fill(k: int, task: slice) -> None:
+        starts = np.empty(task.stop - task.start + 1, np.int32)
+        start = levels[k] + _starts_before(indexes[k - 1], task.start)
+        size = _find_stretches(ranks, k, task.start, task.stop, starts, counts[start:])
+        made, starts = slice(start, start + size), starts[:size]
+        _link(indexes[k - 2], ranks.following, starts, levels[k - 1] * (k > 2), links[made])
+        if k == 2:  # a word that the text lacks has an entry, but no stretch
+            links[made] = present[links[made]]
+        gather(frozen(words[:]), 0, frozen(links[made]), words[made])
+        if k < order:
+            _number_rows(indexes[k], starts, levels[k + 1], trie.first[made])
+
     for k in range(2, order + 1):
         on_order(k)
-        level, row_starts = _deepen(level, keys, ids, k == order, threads)
-        levels.append(levels[-1] + len(level.words))
-        _check_size(levels[-1], "n-grams", "a lower order")
-        words.append(level.words)
-        counts.append(level.counts)
-        links.append(np.add(level.links, levels[k - 1], out=level.links))
-        first.append(np.add(row_starts, levels[k], out=row_starts))
-    first.append(root + levels[-1])
-    counts[1][BOS] = 0  # never predicted, so that the unigrams' row is a distribution too
-    del keys, level
-    trie = Trie(
-        frozen(np.array(levels, np.int64)),
-        *(_join(parts, threads) for parts in (words, links, first)),
-    )
-    return trie, _join(counts, threads)
+        parallel_do(partial(fill, k), tasks, threads)
+    return Trie(frozen(levels), *map(frozen, trie[1:])), frozen(counts)
 
 
 def _check_size(size: int, what: str, remedy: str) -> None:
     if size > MAX_SIZE:
-        raise NgramError(f"a model can hold {MAX_SIZE:,} {what} at most; use {remedy}")
+        raise NgramError(f"this takes {MAX_SIZE:,} {what} at most; use {remedy}, or plain training")
 
 
-def _join(parts: list[Int32s], threads: int) -> Int32s:
-    joined = np.empty(sum(map(len, parts)), np.int32)
-    places = np.split(joined, list(accumulate(map(len, parts[:-1]))))
-    parallel_do(lambda pair: np.copyto(*pair), zip(places, parts, strict=True), threads)
-    parts.clear()  # lets the memory go before the next array is joined
-    return frozen(joined)
-
-
-def _unigrams(ids: Int32s, width: int, keys: Int64s, threads: int) -> _Level:
-    """A counting sort. Each thread fills its own stretch of every bucket."""
-    shares = np.array_split(ids, min(threads, 1 + len(ids) // width))
-    starts = [0, *accumulate(map(len, shares))]
-    tallies = np.zeros((len(shares), width), np.int32)
-    parallel_do(lambda i: tally(frozen(shares[i]), 0, tallies[i]), range(len(shares)), threads)
-    counts = tallies.sum(axis=0, dtype=np.int32)
-    buckets = np.cumsum(counts, dtype=np.int32) - counts
-    filled = buckets + np.cumsum(tallies, axis=0, dtype=np.int32) - tallies
+def _rank(ids: Int32s, ordered: Sorted, order: int, threads: int) -> _Ranks:
+    """Uses up both `ids` and the positions."""
+    places, lengths = ordered.positions, np.empty(len(ids), np.uint8)
     parallel_do(
-        lambda i: _distribute(shares[i], starts[i], filled[i], keys), range(len(shares)), threads
+        lambda part: _look_around(ids, order, places[part], lengths[part]),
+        chunks(slice(0, len(ids))),
+        threads,
     )
-    return _Level(np.arange(width, dtype=np.int32), np.zeros(width, np.int32), counts, buckets)
+    deal(places, len(ordered.buckets) - 1, ids, threads)
+    return _Ranks(ordered.shared, lengths, ids)
 
 
-def _deepen(
-    level: _Level, keys: Int64s, ngram_at: Int32s, is_last: bool, threads: int
-) -> tuple[_Level, Int32s]:
-    """Return the next level and where its rows start, and ready `ngram_at` for another."""
-    tasks = row_chunks(level.buckets, slice(0, len(level.words)))
-    row_starts = np.zeros(len(level.words) + 1, np.int32)
-
-    def open_sizes(rows: slice) -> Int32s:
-        sizes: Int32s = level.counts[rows] * (level.words[rows] != EOS)
-        return sizes
-
-    def sort(rows: slice) -> None:
-        buckets, sizes = level.buckets[rows], open_sizes(rows)
-        _key_by_suffix(keys[buckets[0] : buckets[-1] + sizes[-1]], ngram_at)
-        sort_rows(keys, buckets, sizes)
-        _count_distinct(keys, buckets, sizes, row_starts[1:][rows])
-
-    parallel_do(sort, tasks, threads)
-    np.cumsum(row_starts, out=row_starts)
-    deeper = _Level(*(np.empty(row_starts[-1], np.int32) for _ in _Level._fields))
-
-    def split(rows: slice) -> None:
-        made = slice(row_starts[rows.start], row_starts[rows.stop])
-        _split(
-            keys,
-            level.buckets[rows],
-            open_sizes(rows),
-            int(made.start),
-            deeper,
-            ngram_at[:0] if is_last else ngram_at,
+def _index_starts(ranks: _Ranks, k: int) -> Int64s:
+    """For every 32 ranks, how many k-grams start earlier, above a bit for each that starts one."""
+    bits = np.zeros(len(ranks.shared) // 32 + 2, "<u4")
+    for start in range(0, len(ranks.shared), 1 << 18):
+        part = slice(start, start + (1 << 18))
+        packed = np.packbits(
+            (ranks.shared[part] < k) & (ranks.lengths[part] >= k), bitorder="little"
         )
-        level.words.take(deeper.links[made], out=deeper.words[made], mode="clip")
+        bits.view(np.uint8)[start // 8 :][: len(packed)] = packed
+    ones = np.bitwise_count(bits)
+    index: Int64s = ones.cumsum(dtype=np.int64) - ones << 32 | bits
+    return index
 
-    parallel_do(split, tasks, threads)
-    return deeper, row_starts[:-1]
 
-
-@lean_kernel
-def _distribute(ids: Int32s, offset: int, filled: Int32s, keys: Int64s) -> None:
-    for i in range(len(ids)):
-        prefetch(keys, filled[ids[min(i + _AHEAD, len(ids) - 1)]])
-        keys[filled[ids[i]]] = offset + i
-        filled[ids[i]] += 1
+@inlined
+def _starts_before(index: Int64s, rank: int) -> int:
+    return int(index[rank >> 5] >> 32) + count_bits(index[rank >> 5] & ((1 << (rank & 31)) - 1))
 
 
 @lean_kernel
-def _key_by_suffix(keys: Int64s, ngram_at: Int32s) -> None:
-    """Finished buckets get keys too, which nothing reads: a plain loop is faster than skipping."""
-    last = len(ngram_at) - 1
-    for i in range(len(keys)):
-        prefetch(ngram_at, keys[min(i + _AHEAD, len(keys) - 1)] & LOW_HALF)
-        position = keys[i] & LOW_HALF
-        keys[i] = np.int64(ngram_at[min(position + 1, last)]) << 32 | position
+def _look_around(ids: Int32s, order: int, places: Int32s, lengths: Bytes) -> None:
+    """Measure each position's window, and replace the position by the word before it."""
+    for i in range(len(places)):
+        ahead = places[min(i + _AHEAD, len(places) - 1)]
+        prefetch(ids, ahead - 1)
+        prefetch(ids, ahead + order - 2)
+        position, length = places[i], 1
+        while length < order and ids[position + length - 1] != EOS:
+            length += 1
+        places[i], lengths[i] = ids[position - 1], length
 
 
 @lean_kernel
-def _count_distinct(keys: Int64s, buckets: Int32s, sizes: Int32s, distinct: Int32s) -> None:
-    for row in range(len(buckets)):
-        found = min(sizes[row], 1)
-        for i in range(buckets[row] + 1, buckets[row] + sizes[row]):
-            found += keys[i] >> 32 != keys[i - 1] >> 32
-        distinct[row] = found
+def _find_stretches(
+    ranks: _Ranks, k: int, low: int, high: int, starts: Int32s, counts: Int32s
+) -> int:
+    """Fill in where each k-gram's stretch starts and how long it is, and return how many."""
+    found = 0
+    for rank in range(np.uint64(low), np.uint64(high)):
+        starts[np.uint64(found)] = rank
+        found += ranks.shared[rank] < k
+    starts[found], size = high, 0
+    for i in range(found):
+        if ranks.lengths[starts[i]] >= k:
+            counts[size] = starts[i + 1] - starts[i]
+            starts[size] = starts[i]
+            size += 1
+    return size
 
 
 @lean_kernel
-def _split(
-    keys: Int64s, buckets: Int32s, sizes: Int32s, start: int, deeper: _Level, ngram_at: Int32s
-) -> None:
-    """Make an entry of each run of equal suffixes, numbered from `start`."""
-    entry, last = start - 1, len(keys) - 1
-    for row in range(len(buckets)):
-        previous, run = -1, 0
-        for i in range(buckets[row], buckets[row] + sizes[row]):
-            suffix = keys[i] >> 32
-            entry += suffix != previous
-            run = i if suffix != previous else run
-            deeper.links[entry] = previous = suffix
-            deeper.counts[entry] = i - run + 1
-            if len(ngram_at):  # only a further level needs these
-                prefetch(ngram_at, keys[min(i + _AHEAD, last)] & LOW_HALF)
-                deeper.buckets[entry], ngram_at[keys[i] & LOW_HALF] = run, entry
+def _link(index: Int64s, following: Int32s, starts: Int32s, offset: int, links: Int32s) -> None:
+    for i in range(len(starts)):
+        prefetch(index, following[starts[min(i + _AHEAD, len(starts) - 1)]] >> 5)
+        links[i] = offset + _starts_before(index, following[starts[i]] + 1) - 1
+
+
+@lean_kernel
+def _number_rows(index: Int64s, starts: Int32s, offset: int, first: Int32s) -> None:
+    for i in range(len(starts)):
+        first[i] = offset + _starts_before(index, starts[i])

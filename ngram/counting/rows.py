@@ -1,8 +1,11 @@
-"""Sorting and tallying, as counting and smoothing need them."""
+"""Sorting and gathering, as counting and smoothing need them."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ngram.arrays import Int32s, Int64s
+from ngram.arrays import Int32s, Int64s, Integers
 from ngram.jit import lean_kernel, prefetch
 
 # Above this length NumPy's vectorised sort repays the cost of calling it.
@@ -20,11 +23,12 @@ def sort_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
 
 
 @lean_kernel
-def tally(values: Int32s, offset: int, tallies: Int32s) -> None:
-    """Add one to tallies[value - offset] for each value, without bincount's wider copies."""
-    for i in range(len(values)):
-        prefetch(tallies, values[min(i + _AHEAD, len(values) - 1)] - offset)
-        tallies[values[i] - offset] += 1
+def gather(table: NDArray[Any], offset: int, places: Integers, found: NDArray[Any]) -> None:
+    """Set found[i] to table[places[i] - offset], wherever the table reaches."""
+    for i in range(len(places)):
+        prefetch(table, places[min(i + _AHEAD, len(places) - 1)] - offset)
+        if 0 <= places[i] - offset < len(table):
+            found[i] = table[places[i] - offset]
 
 
 @lean_kernel

@@ -6,7 +6,7 @@ the empty context, and its row holds every word of the vocabulary.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,12 @@ from ngram.text.vocabulary import BOS
 
 ROOT = 0
 MAX_ORDER = 64
-# Entries and text positions are 32-bit.
+# Up to here entries and counts are 32-bit, as they always are when counting in memory.
 MAX_SIZE = np.iinfo(np.int32).max - 1
+
+
+def index_type(largest: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if largest <= MAX_SIZE else np.int64
 
 
 class Trie(NamedTuple):

@@ -7,7 +7,7 @@ end. The last array, "checksum", is the XXH3-128 digest of every byte before it.
 import json
 import mmap
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 
 from ngram.atomic import atomic_write
 from ngram.files import StrPath
+from ngram.spill import let_go
 
 Arrays = Mapping[str, NDArray[Any]]
 
 _DTYPES = {"I64": "<i8", "I32": "<i4", "F32": "<f4", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 20
-_BLOCK = 1 << 22
+_BLOCK = 1 << 25
 
 
 class Damaged(Exception):
@@ -32,21 +33,22 @@ class Damaged(Exception):
 
 
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
-    blocks = list(_blocks(metadata, arrays))
+    digest = xxhash.xxh3_128()
     with atomic_write(path) as file, ThreadPoolExecutor(1) as pool:
-        digest = pool.submit(_digest, blocks)
-        for number, block in enumerate(blocks, 1):
+        for block in _blocks(metadata, arrays):
+            hashed = pool.submit(digest.update, block)
             file.write(block)
-            if number % 16 == 0 and hasattr(os, "posix_fadvise"):
+            if hasattr(os, "posix_fadvise"):
                 # Starts the disk on what is written, and spares a second copy of it in memory.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        file.write(digest.result())
+            hashed.result()
+        file.write(digest.digest())
 
 
-def _digest(blocks: Iterable[bytes | memoryview]) -> bytes:
+def _digest(data: memoryview) -> bytes:
     digest = xxhash.xxh3_128()
-    for block in blocks:
-        digest.update(block)
+    for start in range(0, len(data), _BLOCK):
+        digest.update(data[start : start + _BLOCK])
     return digest.digest()
 
 
@@ -70,6 +72,7 @@ def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | mem
         data = array.data.cast("B")
         for start in range(0, len(data), _BLOCK):
             yield data[start : start + _BLOCK]
+            let_go(array)
 
 
 class Container:
@@ -94,7 +97,7 @@ class Container:
         spans = {name: entry["data_offsets"] for name, entry in self._header.items()}
         if len(self._data) < self._start + spans["checksum"][1]:
             raise Damaged("it is cut short")
-        if _digest([self._data[:-_DIGEST_SIZE]]) != self._data[-_DIGEST_SIZE:]:
+        if _digest(self._data[:-_DIGEST_SIZE]) != self._data[-_DIGEST_SIZE:]:
             raise Damaged("its checksum does not match")
         body = self._data[self._start :]
         return {

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ngram.arrays import Float32s, Int64s, Integers, frozen
+from ngram.counting.rows import gather
 from ngram.counting.trie import ROOT, Trie
-from ngram.jit import lean_kernel, prefetch
 from ngram.parallel import chunks
 from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS
@@ -21,8 +21,6 @@ from ngram.workspace import Rows, Workspace, row_tasks, shifted
 
 Rule = Callable[[Int64s, Integers, NDArray[Any], Float32s], None]
 """Given row starts and counts, replaces the suffixes' probabilities and sets the back-offs."""
-
-_AHEAD = 48
 
 
 class Recursion:
@@ -65,7 +63,7 @@ class Recursion:
 
         def copy(part: slice) -> None:
             probs = self._probs[part]
-            _gather(table, window.start, frozen(self._trie.links[part]), probs)
+            gather(table, window.start, frozen(self._trie.links[part]), probs)
             self._probs[part] = probs
 
         self._space.do(copy, chunks(level))
@@ -79,11 +77,3 @@ def spectrum(counts: Integers, items: slice, most: int, space: Workspace) -> Int
         return [int(np.count_nonzero(values == count)) for count in range(most + 1)]
 
     return sum(map(np.array, space.map(of_chunk, chunks(items))), np.zeros(most + 1, np.int64))
-
-
-@lean_kernel
-def _gather(table: NDArray[Any], offset: int, links: Integers, found: NDArray[Any]) -> None:
-    for i in range(len(links)):
-        prefetch(table, links[min(i + _AHEAD, len(links) - 1)] - offset)
-        if 0 <= links[i] - offset < len(table):
-            found[i] = table[links[i] - offset]

@@ -1,25 +1,27 @@
 """Sentences as one flat array of ids."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress, islice
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
-from ngram.errors import NgramError
 from ngram.jit import lean_kernel
-from ngram.text.corpus import Corpus
-from ngram.text.pieces import END, number_pieces
+from ngram.text.blocks import auto_split, blocks
+from ngram.text.corpus import sentences_in
+from ngram.text.lexicon import Lexicon, look_up
+from ngram.text.pieces import END, Pieces
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import BOS, EOS, UNSEEN
 
 # Stands where <s> would, before words that do not begin a sentence.
 NO_CONTEXT = -2
-# Sentences encoded together, and the fewest for which numbering their pieces pays.
-BATCH = 1 << 15
+# The fewest sentences for which numbering their pieces pays.
 _FEW = 8
+# A lexicon starts afresh past this size: in text without spaces, nearly every piece is new.
+_LEXICON_BYTES = 64 << 20
 
 
 class Stream(NamedTuple):
@@ -29,98 +31,83 @@ class Stream(NamedTuple):
     offsets: Int64s
 
 
+OnPieces = Callable[[Sequence[str], Sequence[int]], object]
+
+
+class Encoder:
+    """Tokenises sentences, looks each token up in `columns`, and adds the markers.
+
+    Threads may share one, and it gets faster as it goes. `on_pieces` is told of the
+    space-separated pieces that are not plain words, and of how often each came, by `close`.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, columns: Mapping[str, int], on_pieces: OnPieces | None = None
+    ) -> None:
+        self._tokenizer, self._columns, self._on_pieces = tokenizer, columns, on_pieces
+        self._lexicons: dict[int, Lexicon] = {}
+
+    def encode(
+        self,
+        block: bytes | Sequence[Text],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        keep_empty: bool = True,
+    ) -> Stream:
+        words, offsets = self._look_up(block)
+        ids = np.empty(len(words) + 2 * len(offsets), np.int32)
+        framed = np.zeros_like(offsets)
+        kept = _frame(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
+        return Stream(ids[: framed[kept]], framed[: kept + 1])
+
+    def close(self) -> None:
+        for thread in list(self._lexicons):
+            self._retire(thread)
+
+    def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
+        by_piece = self._tokenizer.splits_at_spaces
+        if isinstance(block, bytes):
+            if by_piece:
+                return self._look_up_by_piece(block)
+            block = sentences_in(block)
+        if by_piece and len(block) > _FEW and {*map(type, block)} == {str}:
+            return self._look_up_by_piece(_as_lines(cast(Sequence[str], block)))
+        if self._on_pieces:
+            typed = _as_lines([text for text in block if isinstance(text, str)])
+            numbers, pieces = Pieces().number(self._tokenizer.prepared(typed))
+            self._on_pieces(pieces, np.bincount(numbers[numbers != END]).tolist())
+        return look_up(block, self._tokenizer, self._columns)
+
+    def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
+        thread = threading.get_ident()
+        if thread in self._lexicons and self._lexicons[thread].nbytes > _LEXICON_BYTES:
+            self._retire(thread)
+        if thread not in self._lexicons:
+            self._lexicons[thread] = Lexicon(self._tokenizer, self._columns)
+        return self._lexicons[thread].look_up(self._tokenizer.prepared(lines))
+
+    def _retire(self, thread: int) -> None:
+        lexicon = self._lexicons.pop(thread)
+        if self._on_pieces:
+            self._on_pieces(*lexicon.others())
+
+
+def _as_lines(sentences: Sequence[str]) -> bytes:
+    lines = map(str.replace, sentences, repeat("\n"), repeat(" "))
+    return "\n".join([*lines, ""]).encode("utf-8", "surrogatepass")
+
+
 def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]]:
     """Check what the user gave as a corpus, and cut it into batches of sentences."""
-    if isinstance(corpus, str | bytes | os.PathLike) or not isinstance(corpus, Iterable):
-        raise NgramError(
-            f"expected a corpus, not {corpus!r:.60}: "
-            "use ngram.read(path) for a file, or [text] for one sentence"
-        )
-    sentences: Iterator[Text]
-    if isinstance(corpus, Corpus):
-        lines = "lines" if tokenizer.name == "whitespace" else None
-        sentences = corpus.sentences(auto="stanzas" if tokenizer.newlines else lines)
-    elif isinstance(corpus, Sequence):
-        sentences = iter(corpus)
-    else:
-        # A generator may refill one list for every sentence, so each is copied as it comes.
-        sentences = (tuple(text) if isinstance(text, list) else text for text in corpus)
-    return iter(lambda: list(islice(sentences, BATCH)), [])
+    return filter(None, map(sentences_in, blocks(corpus, auto_split(tokenizer))))
 
 
 def encode(
-    sentences: Sequence[Text],
-    tokenizer: Tokenizer,
-    columns: Mapping[str, int],
-    *,
-    bos: bool = True,
-    eos: bool = True,
-    keep_empty: bool = True,
+    sentences: Sequence[Text], tokenizer: Tokenizer, columns: Mapping[str, int], **framing: bool
 ) -> Stream:
-    """Tokenise sentences, look each token up in `columns`, and add the markers."""
-    if tokenizer.splits_at_spaces and len(sentences) > _FEW and {*map(type, sentences)} == {str}:
-        words, offsets = _look_up_by_piece(cast(Sequence[str], sentences), tokenizer, columns)
-    else:
-        words, offsets = _look_up(sentences, tokenizer, columns)
-    ids = np.empty(len(words) + 2 * len(sentences), np.int32)
-    framed = np.zeros_like(offsets)
-    kept = _frame(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
-    return Stream(ids[: framed[kept]], framed[: kept + 1])
-
-
-def _look_up(
-    texts: Sequence[Text], tokenizer: Tokenizer, columns: Mapping[str, int]
-) -> tuple[Int32s, Int64s]:
-    offsets = [0]
-
-    def tokens(text: Text) -> list[str]:
-        found = tokenizer.tokens(text)
-        offsets.append(offsets[-1] + len(found))
-        return found
-
-    words = np.fromiter(map(columns.__getitem__, chain.from_iterable(map(tokens, texts))), np.int32)
-    return words, np.array(offsets, np.int64)
-
-
-def _look_up_by_piece(
-    sentences: Sequence[str], tokenizer: Tokenizer, columns: Mapping[str, int]
-) -> tuple[Int32s, Int64s]:
-    """The same as `_look_up`, tokenising each distinct piece once, and most not at all."""
-    numbers, pieces = number_pieces(sentences)
-    is_whole = tokenizer.are_whole(pieces)
-    whole = tokenizer.cased(compress(pieces, is_whole.tolist()))
-    whole_words = np.fromiter(map(columns.__getitem__, whole), np.int32)
-    other_words, bounds = _look_up(list(compress(pieces, (~is_whole).tolist())), tokenizer, columns)
-    spans = np.empty((len(pieces), 2), np.int32)
-    spans[~is_whole] = np.column_stack([bounds[:-1], bounds[1:]])
-    spans[is_whole] = np.arange(len(whole_words))[:, None] + [bounds[-1], bounds[-1] + 1]
-    words = np.empty(_expanded_size(numbers, spans), np.int32)
-    offsets = np.zeros(len(sentences) + 1, np.int64)
-    _expand(numbers, np.concatenate([other_words, whole_words]), spans, words, offsets)
-    return words, offsets
-
-
-@lean_kernel
-def _expanded_size(numbers: Int32s, spans: Int32s) -> int:
-    size = 0
-    for piece in numbers:
-        size += 0 if piece == END else spans[piece, 1] - spans[piece, 0]
-    return size
-
-
-@lean_kernel
-def _expand(numbers: Int32s, table: Int32s, spans: Int32s, words: Int32s, offsets: Int64s) -> None:
-    """Replace each piece by its span of `table`."""
-    size = sentences = 0
-    for piece in numbers:
-        if piece == END:
-            sentences += 1
-            offsets[sentences] = size
-            continue
-        i = spans[piece, 0]
-        while i < spans[piece, 1]:
-            words[size] = table[i]
-            size, i = size + 1, i + 1
+    """Encode just one batch."""
+    return Encoder(tokenizer, columns).encode(sentences, **framing)
 
 
 @lean_kernel

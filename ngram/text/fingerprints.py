@@ -5,17 +5,21 @@ Model files hold these digests: a change here is a change of format.
 """
 
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from ngram.arrays import Int64s
-from ngram.jit import kernel
-from ngram.text.encoding import Stream
+from ngram.arrays import Int32s, Int64s, frozen
+from ngram.jit import lean_kernel, prefetch
+from ngram.parallel import chunks
+from ngram.spill import Spill, Tape
 from ngram.text.quotes import DASHES, MARKS
+from ngram.text.vocabulary import EOS, MARKERS
 
 # Writing a sample out may drop these, so sentences that differ only in them count as the same.
 _IGNORED = MARKS | DASHES | {"<s>", "</s>"}
+_AHEAD = 48
 
 
 def token_hashes(tokens: Iterable[str]) -> Int64s:
@@ -27,8 +31,8 @@ def token_hashes(tokens: Iterable[str]) -> Int64s:
 
 
 def fingerprint(tokens: list[str]) -> int:
-    stream = Stream(np.arange(len(tokens), dtype=np.int32), np.array([0, len(tokens)], np.int64))
-    return int(sentence_fingerprints(stream, token_hashes(tokens))[0])
+    ids = np.array([*range(EOS + 1, EOS + 1 + len(tokens)), EOS], np.int32)
+    return int(sentence_fingerprints(ids, token_hashes([*MARKERS, *tokens]))[0])
 
 
 def distinct(fingerprints: Int64s) -> Int64s:
@@ -36,13 +40,35 @@ def distinct(fingerprints: Int64s) -> Int64s:
     return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
 
 
-@kernel
-def sentence_fingerprints(stream: Stream, hashes: Int64s) -> Int64s:
-    prints = np.empty(len(stream.offsets) - 1, np.int64)
-    for sentence in range(len(prints)):
-        digest = 0
-        for i in range(stream.offsets[sentence], stream.offsets[sentence + 1]):
-            if hashes[stream.ids[i]]:
-                digest = (digest ^ (digest >> 29) ^ hashes[stream.ids[i]]) * 0x2545F4914F6CDD1D
-        prints[sentence] = digest
+def distinct_of_parts(parts: Iterable[Int64s], capacity: int | None) -> Int64s:
+    """The same for fingerprints that come in parts, holding about `capacity` of them at most."""
+    tape = Tape(np.int64, capacity)
+    for part in parts:
+        tape.append(distinct(part))
+    if isinstance(tape.values(), np.ndarray):
+        return distinct(tape.values())
+    # Digests are spread evenly, so their top bits cut them into equal shares.
+    bits, found = (len(tape.values()) // cast(int, capacity)).bit_length(), Spill(np.int64)
+    for top in range(-1 << bits - 1, 1 << bits - 1):
+        read = (tape.values()[part] for part in chunks(slice(0, len(tape.values()))))
+        found.append(distinct(np.concatenate([part[part >> 64 - bits == top] for part in read])))
+    return found.mapped()
+
+
+def sentence_fingerprints(ids: Int32s, hashes: Int64s) -> Int64s:
+    """One for each sentence of `ids`, which end in </s>."""
+    prints = np.empty(np.count_nonzero(ids == EOS), np.int64)
+    _digest(frozen(ids[:]), hashes, prints)
     return prints
+
+
+@lean_kernel
+def _digest(ids: Int32s, hashes: Int64s, prints: Int64s) -> None:
+    digest = sentence = 0
+    for i in range(len(ids)):
+        prefetch(hashes, ids[min(i + _AHEAD, len(ids) - 1)])
+        if hashes[ids[i]]:
+            digest = (digest ^ (digest >> 29) ^ hashes[ids[i]]) * 0x2545F4914F6CDD1D
+        if ids[i] == EOS:
+            prints[sentence], digest = digest, 0
+            sentence += 1

@@ -1,102 +1,168 @@
-"""Numbering the distinct space-separated pieces of many sentences, without a string for each."""
+"""Numbering the distinct space-separated pieces of much text, without a string for each."""
 
-from collections.abc import Sequence
-from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from ngram.arrays import Bytes, Int32s, Int64s
-from ngram.jit import inlined, lean_kernel, prefetch
+from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch
 
 END = -1
 _SPACE, _END_BYTE = b" \n"
-# A piece of up to seven bytes is its own key, as a number in base 257.
-_SHORT = 7
-_FULL = -1
+# A piece of up to this many bytes is its own key. A longer one is hashed, and then compared.
+_SHORT = 11
+_LONG = 127 << 24
+_LOW_HALF = 0xFFFFFFFF
+# Bytes whose pieces are all found before any is looked up, to give their slots time to load.
+_STRIDE = 256
+_MIX = 0x2545F4914F6CDD1D
 
 
-def number_pieces(sentences: Sequence[str]) -> tuple[Int32s, list[str]]:
-    """Return each piece's number, with END after each sentence, and the distinct pieces."""
-    lines = "\n".join([*map(str.replace, sentences, repeat("\n"), repeat(" ")), ""])
-    text = np.frombuffer(lines.encode("utf-8", "surrogatepass"), np.uint8)
-    numbers = np.empty(len(text) // 2 + len(sentences) + 1, np.int32)
-    spellings = np.empty_like(text)
-    pending = np.empty((64, 3), np.int64)
-    bits = max(6, min(len(text).bit_length() - 3, 18))
-    while True:
-        slots = np.zeros((1 << bits, 2), np.int64)
-        starts = np.zeros(len(slots) // 2 + 2, np.int64)
-        total, distinct = _number(text, slots, bits, starts, spellings, pending, numbers)
-        if total != _FULL:
-            spelled = spellings[: starts[distinct]].tobytes().decode("utf-8", "surrogatepass")
-            return numbers[:total], spelled.split(" ")[:-1]
-        bits += 2
+class _Table(NamedTuple):
+    slots: Int64s
+    """An open hash table. A slot has 12 bytes of key and then a number, or is all 0."""
+    starts: Int64s
+    spellings: Bytes
+    """The pieces, each followed by a space."""
+
+
+class Pieces:
+    """Numbers pieces from 0 as it meets them. It is for one thread at a time."""
+
+    def __init__(self) -> None:
+        self._table = _Table(
+            np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8)
+        )
+        self.count = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.slots.nbytes + int(self._table.starts[self.count])
+
+    def number(self, lines: bytes) -> tuple[Int32s, list[str]]:
+        """Return each piece's number, with END after each line, and the pieces that are new."""
+        text = np.frombuffer(lines + bytes(16), np.uint8)  # keys are read eight bytes at a time
+        numbers = np.empty(len(lines) + 1, np.int32)
+        used = int(self._table.starts[self.count])
+        if len(self._table.spellings) < used + len(text):
+            spellings = np.empty(2 * used + len(text), np.uint8)
+            spellings[:used] = self._table.spellings[:used]
+            self._table = self._table._replace(spellings=spellings)
+        pending, at, total = np.empty((4, _STRIDE), np.int64), 0, 0
+        while at < len(lines):
+            if self.count + _STRIDE >= len(self._table.starts):
+                self._grow(min(len(lines) // 16, 1 << 17))
+            at, total, self.count = _number(
+                text, at, len(lines), self._table, self.count, pending, numbers, total
+            )
+        new = self._table.spellings[used : self._table.starts[self.count]].tobytes()
+        return numbers[:total], new.decode("utf-8", "surrogatepass").split(" ")[:-1]
+
+    def _grow(self, least: int) -> None:
+        old = self._table
+        size = 1 << max(2 * len(old.slots), least, 4 * _STRIDE).bit_length() - 1
+        self._table = _Table(
+            np.zeros((size, 2), np.int64), np.zeros(size // 2, np.int64), old.spellings
+        )
+        self._table.starts[: len(old.starts)] = old.starts
+        _rehash(old.slots, self._table.slots)
 
 
 @lean_kernel
 def _number(
     text: Bytes,
-    slots: Int64s,
-    bits: int,
-    starts: Int64s,
-    spellings: Bytes,
+    start: int,
+    size: int,
+    table: _Table,
+    count: int,
     pending: Int64s,
     numbers: Int32s,
-) -> tuple[int, int]:
-    """Intern the pieces in `slots`, an open hash table of (key, number), with 0 for no key."""
-    total = distinct = end = 0
-    while end < len(text):
-        # A few pieces are found before any is looked up, to give their slots time to load.
-        found = 0
-        while found < len(pending) and end < len(text):
-            start, key = end, 0
-            while not _is_separator(text[end]):
-                key = key * 257 + text[end] + 1
-                end += 1
-            key |= (end - start > _SHORT) << 63
-            pending[found, 0], pending[found, 1], pending[found, 2] = start, end, key
-            prefetch(slots, 2 * _home(key, bits))
-            found, end = found + 1, end + 1
+    total: int,
+) -> tuple[int, int, int]:
+    """Go on from `start` until the text ends or the table is half full."""
+    slots, at = table.slots, start
+    ends, heads, tails, homes = pending[0], pending[1], pending[2], pending[3]
+    while at < size and count + _STRIDE < len(table.starts):
+        found, stretch = 0, text[at : min(at + _STRIDE, size)]
+        for i in range(len(stretch)):
+            ends[np.uint64(found)] = at + i
+            found += (stretch[i] == _SPACE) | (np.uint8(stretch[i] - 9) <= 4)
+        at += len(stretch)
 
-        for piece in range(found):
-            start, stop, key = pending[piece, 0], pending[piece, 1], pending[piece, 2]
-            if start < stop:
-                slot = _home(key, bits)
-                while slots[slot, 0] and not (
-                    slots[slot, 0] == key
-                    and (key > 0 or _same(text, start, stop, spellings, starts[slots[slot, 1]]))
-                ):
+        before = start
+        for i in range(found):
+            heads[i], tails[i] = _key(text, before, ends[i] - before)
+            homes[i] = _home(heads[i], tails[i], len(slots))
+            prefetch(slots, 2 * homes[i])
+            before = ends[i] + 1
+
+        for i in range(found):
+            if start < ends[i]:
+                slot = homes[i]
+                while slots[slot, 1]:
+                    held = slots[slot, 1]
+                    if (slots[slot, 0] == heads[i]) & (held & _LOW_HALF == tails[i]) and (
+                        tails[i] != _LONG or _is_spelled(table, held >> 32, text, start, ends[i])
+                    ):
+                        break
                     slot = (slot + 1) & (len(slots) - 1)
-                if not slots[slot, 0]:
-                    if 2 * distinct >= len(slots):
-                        return _FULL, distinct
-                    slots[slot, 0], slots[slot, 1] = key, distinct
-                    for i in range(stop - start):
-                        spellings[starts[distinct] + i] = text[start + i]
-                    distinct += 1
-                    starts[distinct] = starts[distinct - 1] + stop - start + 1
-                    spellings[starts[distinct] - 1] = _SPACE
-                numbers[total] = slots[slot, 1]
+                else:
+                    slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
+                    _spell(table, count, text, start, ends[i])
+                    count += 1
+                numbers[total] = slots[slot, 1] >> 32
                 total += 1
-            if text[stop] == _END_BYTE:
-                numbers[total] = END
-                total += 1
-    return total, distinct
+            numbers[total] = END
+            total += text[ends[i]] == _END_BYTE
+            start = ends[i] + 1
+    return start if at < size else size, total, count
+
+
+@lean_kernel
+def _rehash(old: Int64s, slots: Int64s) -> None:
+    for i in range(len(old)):
+        if old[i, 1]:
+            slot = _home(old[i, 0], old[i, 1] & _LOW_HALF, len(slots))
+            while slots[slot, 1]:
+                slot = (slot + 1) & (len(slots) - 1)
+            slots[slot, 0], slots[slot, 1] = old[i, 0], old[i, 1]
 
 
 @inlined
-def _home(key: int, bits: int) -> int:
-    return (key * 0x2545F4914F6CDD1D >> (64 - bits)) & ((1 << bits) - 1)
+def _key(text: Bytes, start: int, size: int) -> tuple[int, int]:
+    head = _first_bytes(text, start, min(size, 8))
+    if size <= _SHORT:
+        return head, _first_bytes(text, start + 8, max(size - 8, 0)) | size << 24
+    for i in range(8, size, 8):
+        head = (head ^ head >> 29) * _MIX + _first_bytes(text, start + i, min(size - i, 8))
+    return head, _LONG
 
 
 @inlined
-def _is_separator(byte: int) -> bool:
-    return (byte == _SPACE) | ((byte >= 9) & (byte <= 13))
+def _first_bytes(text: Bytes, start: int, size: int) -> int:
+    # In two steps, since a shift by all 64 bits is undefined.
+    return eight_bytes(text, start) & ((1 << 4 * size << 4 * size) - 1)
 
 
 @inlined
-def _same(text: Bytes, start: int, end: int, spellings: Bytes, at: int) -> bool:
+def _home(head: int, tail: int, slots: int) -> int:
+    """The top bits of the hash, so that a table that grows is refilled from left to right."""
+    return (((head ^ head >> 32 ^ tail << 30) * _MIX >> 33) & 0x7FFFFFFF) * slots >> 31
+
+
+@inlined
+def _is_spelled(table: _Table, piece: int, text: Bytes, start: int, end: int) -> bool:
+    at = table.starts[piece]
     for i in range(end - start):
-        if text[start + i] != spellings[at + i]:
+        if text[start + i] != table.spellings[at + i]:
             return False
-    return bool(spellings[at + end - start] == _SPACE)
+    return bool(table.spellings[at + end - start] == _SPACE)
+
+
+@inlined
+def _spell(table: _Table, piece: int, text: Bytes, start: int, end: int) -> None:
+    at = table.starts[piece]
+    for i in range(end - start):
+        table.spellings[at + i] = text[start + i]
+    table.spellings[at + end - start] = _SPACE
+    table.starts[piece + 1] = at + end - start + 1

@@ -27,12 +27,6 @@ Votes = Counter[tuple[str, str]]
 """For a symbol's "left" or "right": how many more times it had no space there than had one."""
 
 
-def count_votes(sentences: Iterable[object], tokenizer: Tokenizer) -> Votes:
-    texts = (text for text in sentences if isinstance(text, str) and tokenizer.name == "words")
-    seen = Counter(" ".join(texts).split(" "))
-    return votes_of_pieces(seen, seen.values(), tokenizer)
-
-
 def votes_of_pieces(
     pieces: Iterable[str], frequencies: Iterable[int], tokenizer: Tokenizer
 ) -> Votes:

@@ -43,10 +43,12 @@ class Alphabet:
 class Vocabulary(Sequence[str]):
     """The three markers, then the words by falling count, ties by code point."""
 
-    def __init__(self, words: Iterable[str], folded: int = 0) -> None:
+    def __init__(self, words: Iterable[str], folded: int = 0, limited: bool = False) -> None:
         self._words = tuple(words)
         self.folded = folded
         """How many distinct training words were counted as <unk>."""
+        self.limited = limited
+        """Whether `min_count` or a list chose the words, so that more text could be folded too."""
 
     @property
     def unseen_share(self) -> float:
@@ -106,7 +108,7 @@ class Vocabulary(Sequence[str]):
         return isinstance(other, Sequence) and self._words == tuple(other)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Vocabulary, (self._words, self.folded)
+        return Vocabulary, (self._words, self.folded, self.limited)
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self._words[:8]))

@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import ngram
+from ngram.counting.count import count_ngrams
 from tests.oracle import pair, random_corpus
 
 
@@ -48,9 +49,28 @@ def test_there_is_no_matrix_outside_the_order(pets, k):
         ngram.train(pets, 2).counts(k)
 
 
-def test_a_model_too_large_to_index_is_refused(pets, monkeypatch):
-    monkeypatch.setattr("ngram.counting.count.MAX_SIZE", 20)
-    with pytest.raises(ngram.NgramError, match="lower order"):
-        ngram.train(pets, 3)
-    with pytest.raises(ngram.NgramError, match="less text"):
-        ngram.train(pets * 2, 1)
+@pytest.mark.parametrize("order", [3, 6])
+def test_a_vocabulary_so_wide_that_a_key_holds_one_word(order):
+    model = ngram.train(random_corpus(1), order)
+    ids = np.array(
+        [
+            model.vocabulary.index(word)
+            for words in random_corpus(1)
+            for word in ["<s>", *words, "</s>"]
+        ],
+        np.int32,
+    )
+    ids[ids > 2] *= 300_000
+    ids = np.tile(ids, 1 << 12)
+    trie, counts = count_ngrams(ids, 1 << 22, order, 2, lambda k: None)
+    assert np.diff(trie.levels[2:]).tolist() == model.sizes[1:]
+    assert (counts[trie.level(order)] == model.counts(order).data << 12).all()
+
+
+@pytest.mark.parametrize("order", [2, 4, 8])
+@pytest.mark.parametrize("seed", range(3))
+def test_each_entry_links_to_its_suffix(order, seed, small_chunks):
+    model = ngram.train(random_corpus(seed, longest=10), order, vocabulary=[*"abcxy"], threads=3)
+    trie = model._contents.tables.trie
+    grams = [tuple(gram) for k in range(order + 1) for gram in trie.ngrams(k).tolist()]
+    assert [grams[link] for link in trie.links] == [gram[1:] for gram in grams]

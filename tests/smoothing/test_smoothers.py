@@ -128,7 +128,7 @@ def test_auto_epsilon_maximises_leave_one_out_likelihood(order, story, small_chu
 )
 def test_text_too_small_or_repetitive_for_discounts_still_trains(corpus, tokenizer):
     model = ngram.train(corpus, 3, tokenizer=tokenizer)
-    assert model.smoothing.discounts[-1] == (0.5, 1, 1.5, False)
+    assert model.smoothing.discounts[-1] == (0.5, 1, 1.5, False, ())
     assert sum(model.prob(word, corpus[0][:1]) for word in model.vocabulary) == approx(1)
     assert -math.inf < model.score("d z a") < model.score(corpus[0])
 

@@ -1,0 +1,84 @@
+"""The three ways from a corpus to its counts: in memory, through the disk, and on a cluster."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngram.arrays import Int64s, Integers
+from ngram.counting.count import count_ngrams
+from ngram.counting.from_run import assemble
+from ngram.counting.spilling import count_by_shard
+from ngram.counting.trie import Trie
+from ngram.errors import NgramError
+from ngram.memory import Budget
+from ngram.text.indexing import IndexedCorpus, index_corpus
+from ngram.text.tokenizer import Text, Tokenizer
+from ngram.text.vocabulary import Vocabulary
+from ngram.workspace import Workspace
+
+
+class Counted(NamedTuple):
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    trie: Trie
+    counts: Integers
+    fingerprints: Int64s
+    space: Workspace
+    """Where the trie and the counts are."""
+
+
+@dataclass(frozen=True)
+class Job:
+    order: int
+    tokenizer: Tokenizer
+    min_count: int
+    allowed: list[str] | None
+    budget: Budget
+    progress: Callable[[str, float], object]
+
+    def index(self, corpus: Iterable[Text], capacity: int | None) -> IndexedCorpus:
+        def report(sentences: int) -> None:
+            self.progress(f"Read {sentences:,} sentences", 0.1)
+
+        options = self.tokenizer, self.min_count, self.allowed, self.budget.threads
+        return index_corpus(corpus, *options, report, capacity)
+
+    def count(self, corpus: Iterable[Text]) -> Counted:
+        tokenizer, vocabulary, ids, prints = self.index(corpus, self.budget.tokens(self.order))
+        order, width, threads = self.order, len(vocabulary), self.budget.threads
+        fitting = self.budget.tokens(order, width)
+        if isinstance(ids, np.ndarray) and len(ids) <= fitting:
+            space = Workspace(threads)
+            counts = count_ngrams(
+                ids,
+                width,
+                order,
+                threads,
+                lambda k: self._report(f"Counting {k}-grams", (k - 1) / order),
+            )
+        else:
+            space = Workspace(threads, self.budget.room(width))
+            run = count_by_shard(ids, width, order, fitting, space, self._report)
+            counts = assemble(run, width, order, len(ids), space)
+        return Counted(tokenizer, vocabulary, *counts, prints, space)
+
+    def count_on(self, client: Any, corpus: Iterable[Text]) -> Counted:
+        from ngram.counting.cluster import count_on_cluster
+
+        if not hasattr(client, "scheduler_info"):
+            raise NgramError(
+                f"client must be a dask.distributed.Client, not {client!r:.60}; "
+                "make one with Client(address)"
+            )
+        options = self.tokenizer, self.order, self.min_count, self.allowed
+        tokenizer, vocabulary, tokens, run, prints = count_on_cluster(
+            client, corpus, *options, self.budget.tokens(self.order), self._report
+        )
+        space = Workspace(self.budget.threads, self.budget.room(len(vocabulary)))
+        counts = assemble(run, len(vocabulary), self.order, tokens, space)
+        return Counted(tokenizer, vocabulary, *counts, prints, space)
+
+    def _report(self, stage: str, share: float) -> None:
+        self.progress(stage, 0.2 + share / 2)

@@ -1,0 +1,170 @@
+"""Training past memory, with budgets so small that a few sentences pass them."""
+
+import errno
+import random
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import ngram
+from ngram import memory
+from ngram.atomic import atomic_write
+from ngram.cli.main import main
+from ngram.counting import runs
+from ngram.counting.from_run import assemble
+from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
+from ngram.spill import Spill
+from ngram.text.vocabulary import BOS, EOS
+from ngram.workspace import Workspace
+from tests.oracle import random_corpus, saved
+
+
+@pytest.fixture
+def spills(monkeypatch, small_chunks):
+    """Lets a budget be tiny, and lists the scratch arrays that get made."""
+    made, create = [], Spill.__init__
+    monkeypatch.setattr(memory, "_LEAST_ROOM", 1)
+    monkeypatch.setattr(Spill, "__init__", lambda *given: made.append(1) or create(*given))
+    return made
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 5, 9])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_model_is_the_in_memory_one(order, seed, spills, tmp_path):
+    corpus = random_corpus(seed, "abcdefghijkl", sentences=50, longest=10)
+    options = [{}, {"min_count": 12}, {"vocabulary": [*"bcdxyz"]}][seed]
+    expected = saved(ngram.train(corpus, order, **options), tmp_path)
+    assert not spills
+    model = ngram.train(corpus, order, memory=2048 * order**seed, **options)
+    assert spills
+    assert saved(model, tmp_path) == expected
+
+
+@pytest.mark.parametrize("smoothing", METHODS)
+def test_every_smoother_works_on_disk(smoothing, story, spills, tmp_path):
+    expected = ngram.train(story[:40], smoothing=smoothing)
+    model = ngram.train(story[:40], smoothing=smoothing, memory="8k")
+    assert spills
+    assert saved(model, tmp_path) == saved(expected, tmp_path)
+    assert model.sample(5, seed=1) == expected.sample(5, seed=1)
+
+
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "add-epsilon"])
+def test_tuning_works_on_disk(smoothing, story, spills, tmp_path):
+    options = {"smoothing": smoothing, "dev": story[40:60]}
+    model = ngram.train(story[:40], memory="16k", **options)
+    assert spills
+    assert saved(model, tmp_path) == saved(ngram.train(story[:40], **options), tmp_path)
+
+
+def test_threads_share_the_scratch_files(story, spills, monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "_A_THREAD", 1)
+    model = ngram.train(iter(story[:60]), 4, memory="16k", threads=3)
+    assert saved(model, tmp_path) == saved(ngram.train(story[:60], 4), tmp_path)
+
+
+def test_training_spills_by_itself_in_a_small_container(story, spills, monkeypatch, tmp_path):
+    (tmp_path / "own").write_text("0::/outer/inner\n")
+    for group, limit in ("outer", "1000000"), ("outer/inner", "max"):
+        (tmp_path / group).mkdir()
+        (tmp_path / group / "memory.max").write_text(f"{limit}\n")
+        (tmp_path / group / "memory.stat").write_text("anon 900000\nfile 50000\n")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    assert memory.available_memory() == 100_000
+    ngram.train(story[:40])
+    assert spills
+
+
+def test_the_older_control_groups_are_read_too(monkeypatch, tmp_path):
+    (tmp_path / "own").write_text("5:cpu:/x\n4:memory:/docker/hidden\n")
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "memory/memory.limit_in_bytes").write_text("5000\n")
+    (tmp_path / "memory/memory.stat").write_text("total_rss 1000\n")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    assert memory.available_memory() == 4000
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [("1G", 1 << 30), ("1.5 gb", 3 << 29), ("512MiB", 1 << 29), ("4096", 4096), (1e9, 10**9)],
+)
+def test_sizes_as_people_write_them(size, expected):
+    assert memory.choose_budget(size, 1).total == expected
+
+
+@pytest.mark.parametrize("size", ["lots", "", "-1G", "0G", "1,5G", "2", 2, True, "1X"])
+def test_a_size_that_is_none_is_refused(size, pets):
+    with pytest.raises(ngram.NgramError, match="memory"):
+        ngram.train(pets, memory=size)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_merging_never_overflows_a_count(seed, monkeypatch):
+    monkeypatch.setattr(runs, "_MAX_COUNT", 10)
+    rng, expected, found = random.Random(seed), Counter(), Counter()
+    parts = []
+    for _ in range(5):
+        grams = sorted({(rng.randrange(3), rng.randrange(3)) for _ in range(rng.randrange(9))})
+        rows = [(*gram, rng.randint(1, 10)) for gram in grams]
+        expected.update({row[:2]: row[2] for row in rows})
+        parts.append(np.array(rows, np.int32).reshape(-1, 3))
+    merged = runs.merge(parts).tolist()
+    for *gram, count in merged:
+        assert count <= 10
+        found[tuple(gram)] += count
+    assert found == expected
+    assert [row[:2] for row in merged] == sorted(row[:2] for row in merged)
+
+
+@pytest.mark.parametrize("smoothing", METHODS)
+def test_counts_past_32_bits(smoothing):
+    # The sentence "a" six billion times, and "b" two billion.
+    a, b, n = 3, 4, 2_000_000_000
+    rows = (
+        [[BOS, a, n]] * 3 + [[BOS, b, n]] + [[EOS, EOS, n]] * 4 + [[a, EOS, n]] * 3 + [[b, EOS, n]]
+    )
+    trie, counts = assemble([np.array(rows, np.int32)], 5, 2, 12 * n, Workspace(1, 1 << 10))
+    assert counts[trie.level(1)].tolist() == [0, 0, 4 * n, 3 * n, n]
+    tables, _ = smooth(trie, counts, choose_smoothing(smoothing, None), 1, 1 << 10)
+    assert np.exp(tables.logprobs[trie.level(2)]) == pytest.approx([0.75, 0.25, 1, 1])
+
+
+def test_a_full_scratch_disk_names_the_remedy_and_keeps_the_old_model(tmp_path, monkeypatch):
+    def full(**options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", full)
+    (model := tmp_path / "m.ngram").write_text("earlier")
+    (text := tmp_path / "a.txt").write_text("a b c d\n" * 10_000)
+    result = CliRunner().invoke(main, ["train", str(text), "-o", str(model), "--memory", "1M"])
+    assert result.exit_code == 1
+    assert "No space left on device; set TMPDIR" in result.output
+    assert model.read_text() == "earlier"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_a_writer_that_is_stopped_leaves_nothing_past_the_next(how, tmp_path):
+    (path := tmp_path / "m.ngram").write_text("earlier")
+    script = (
+        "import sys, time; from ngram.atomic import atomic_write\n"
+        "with atomic_write(sys.argv[1]) as file: file.write(b'half'); print(); time.sleep(60)"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-u", "-c", script, path], **pipes) as writer:
+        writer.stdout.readline()
+        with atomic_write(tmp_path / "other"):
+            pass
+        assert len(list(tmp_path.glob(".ngram-*"))) == 1  # a live writer's file is left alone
+        writer.send_signal(getattr(signal, how))
+    assert path.read_text() == "earlier"
+    with atomic_write(tmp_path / "other"):
+        pass
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["m.ngram", "other"]

@@ -85,7 +85,7 @@ def _split(text: IndexedCorpus) -> tuple[Int32s, Stream]:
     """Hold out sentences by their digests: their order is of no account, and copies go together."""
     ids = text.ids
     offsets = np.append(np.flatnonzero(ids == BOS), len(ids))
-    digests = sentence_fingerprints(Stream(ids, offsets), token_hashes(text.vocabulary))
+    digests = sentence_fingerprints(ids, token_hashes(text.vocabulary))
     share = min(_HELD_OUT_SHARE, MAX_TOKENS / len(ids))
     is_held = digests.view(np.uint64) > int((1 - share) * 2**64)
     lengths = np.diff(offsets)

@@ -63,7 +63,9 @@ class MixtureWalks:
             options, running = self._options(state)
             if not len(options) or not running[-1] > 0:
                 return None
-            word = options.item(running.searchsorted(self._rng.random() * running[-1], "right"))
+            word = options.item(
+                running[:-1].searchsorted(self._rng.random() * running[-1], "right")
+            )
             if word != EOS:
                 words.append(word)
                 state = self._mixture.after(state, word)

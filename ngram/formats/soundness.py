@@ -14,7 +14,8 @@ from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS, EOS
 
 _WHOLE = "i4", "i8"
-_LARGEST = float(np.finfo(np.float32).max)
+# The exponential of more than this overflows.
+_LARGEST_LOG = 700
 
 
 def require(holds: object) -> None:
@@ -32,14 +33,14 @@ def check_contents(model: Contents) -> None:
     if model.fingerprints is not None:
         _check_array(model.fingerprints, len(model.fingerprints), "i8")
     if model.ensemble is not None:
-        _check_ensemble(model.ensemble, width)
+        _check_ensemble(model.ensemble, model.tables, width)
 
 
 def _check_array(array: NDArray[Any], size: int, *dtypes: str) -> None:
     require(array.dtype in dtypes and array.size == size and array.flags.aligned)
 
 
-def _check_ensemble(ensemble: Ensemble, width: int) -> None:
+def _check_ensemble(ensemble: Ensemble, words: Tables, width: int) -> None:
     _check_array(ensemble.gate, ensemble.gate.size, "f4")
     require(np.isfinite(ensemble.gate).all())
     for member in ensemble.members:
@@ -50,6 +51,8 @@ def _check_ensemble(ensemble: Ensemble, width: int) -> None:
         require(classes[BOS] == BOS and classes[EOS] == EOS)
         require(classes.min() >= 0 and classes.max() < member.size)
         require(shares.min() > 0 and shares.max() <= 1)
+    for _, logprobs, backoffs in (words, *(member.tables for member in ensemble.members)):
+        require(backoffs.min() >= -_LARGEST_LOG and backoffs.max() <= 0 and logprobs.max() < 1)
 
 
 def _check_tables(tables: Tables) -> None:
@@ -63,7 +66,8 @@ def _check_tables(tables: Tables) -> None:
     _check_array(trie.first, levels[-2] + 1, trie.links.dtype.str)
     _check_array(logprobs, levels[-1], "f4")
     _check_array(backoffs, levels[-2], "f4")
-    require(logprobs.max() <= _LARGEST and backoffs.max() <= _LARGEST)  # as no NaN is
+    peaks = (float(backoffs[trie.level(k)].max(initial=0)) for k in range(trie.order))
+    require(sum(peaks) + float(logprobs.max(initial=0)) <= _LARGEST_LOG)  # as no NaN is
     _check_indices(trie)
 
 

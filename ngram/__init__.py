@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ngram.errors import NgramError
 
 if TYPE_CHECKING:
+    from ngram.adaptive import AdaptiveModel
     from ngram.chain import Chain
     from ngram.combine import merge, mix
     from ngram.comparison import compare
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ngram.training import train
 
 __all__ = [
+    "AdaptiveModel",
     "Chain",
     "Completion",
     "Corpus",
@@ -34,6 +36,7 @@ __all__ = [
 
 # Imported on first use: NumPy and Numba take longer to load than `ngram --help` may.
 _HOMES = {
+    "AdaptiveModel": "ngram.adaptive",
     "Chain": "ngram.chain",
     "Completion": "ngram.query.completion",
     "Corpus": "ngram.text.corpus",

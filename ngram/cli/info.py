@@ -78,6 +78,7 @@ def model_facts(model: "Model", path: str) -> dict[str, Any]:
         "discounts": [order._asdict() for order in model.smoothing.discounts],
         "tuned": model.smoothing.tuned,
         "pruned": model.smoothing.pruned,
+        "weights": model.smoothing.weights,
         "ensemble": ensemble and {"classes": ensemble.classes, "ngrams": ensemble.ngrams},
         "tokenizer": {
             k: v for k, v in asdict(model.tokenizer).items() if k not in ("spacing", "definition")

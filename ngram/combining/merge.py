@@ -9,12 +9,13 @@ from ngram.arrays import frozen
 from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
 from ngram.contents import Contents
 from ngram.counting.count import count_ngrams
+from ngram.counting.trie import index_type
 from ngram.errors import NgramError
 from ngram.smoothing.methods import smooth
 from ngram.smoothing.tables import Smoothing, Tables
 from ngram.text.indexing import index_corpus
 from ngram.text.tokenizer import Text
-from ngram.text.vocabulary import MARKERS
+from ngram.text.vocabulary import EOS
 
 _INSTEAD = "train on all the text together, or use mix"
 
@@ -50,17 +51,25 @@ def _method(model: Contents, purpose: str) -> Smoothing:
     """The smoothing that the model was asked for, if more text can be added to it exactly."""
     model.refuse_ensemble(purpose)
     word_counts = model.counts_for(purpose)[model.tables.trie.level(1)]
-    if model.vocabulary.folded or not word_counts[len(MARKERS) :].all():
+    # The first file format did not record a limit, but its effects show.
+    if model.vocabulary.limited or model.vocabulary.folded or not word_counts[EOS:].all():
         raise NgramError(
-            f"{purpose} cannot be exact for a model trained with min_count or vocabulary, which "
-            f"has forgotten the words that it left out; {_INSTEAD}"
+            f"{purpose} cannot be exact for a model trained with min_count or vocabulary, as "
+            f"the words left out are not kept; {_INSTEAD}"
         )
     if model.smoothing.tuned:
         raise NgramError(
             f"{purpose} cannot be exact for a model tuned on dev text, which it does not hold; "
             f"undo the tuning with model.smoothed(), {_INSTEAD}"
         )
-    return Smoothing(model.smoothing.name, model.smoothing.epsilon)
+    if model.smoothing.auto is None:
+        raise NgramError(
+            f"{purpose} must know whether epsilon was given or estimated, which this older file "
+            'does not say; settle it with model.smoothed(epsilon=...), a number or "auto"'
+        )
+    return Smoothing(
+        model.smoothing.name, None if model.smoothing.auto else model.smoothing.epsilon
+    )
 
 
 def _add(models: Sequence[Contents], method: Smoothing, threads: int) -> Contents:
@@ -71,9 +80,7 @@ def _add(models: Sequence[Contents], method: Smoothing, threads: int) -> Content
     vocabulary, columns = join_vocabularies([model.vocabulary for model in models], word_counts)
     trie, moved = join_tries(tries, columns, len(vocabulary), threads)
     tokens = sum(int(each.sum(dtype=np.int64)) for each in word_counts)
-    if tokens > np.iinfo(np.int32).max:
-        raise NgramError(f"merging is limited to 2^31 tokens in all, not {tokens:,}; {_INSTEAD}")
-    counts = np.zeros(len(trie.words), np.int32)
+    counts = np.zeros(len(trie.words), index_type(tokens))
     for part in parts:
         counts[moved.pop(0)] += part
     tables, method = smooth(trie, frozen(counts), method, threads)

@@ -81,7 +81,7 @@ def mix_contents(
     return Contents(
         tokenizer,
         Vocabulary(vocabulary, max(folded, 0)),
-        Smoothing("mixture"),
+        Smoothing("mixture", weights=tuple(chosen.tolist())),
         fit_backoffs(trie, logprobs, spare, threads),
         None,
         join_fingerprints(models),

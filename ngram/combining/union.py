@@ -7,7 +7,7 @@ import numpy as np
 
 from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.contents import Contents
-from ngram.counting.assembly import Level, arrange, stack
+from ngram.counting.assembly import Level, arrange, check_entries, stack
 from ngram.counting.trie import Trie
 from ngram.errors import NgramError
 from ngram.text.fingerprints import distinct
@@ -37,6 +37,7 @@ def join_tries(
     tries: Sequence[Trie], columns: Sequence[Int32s], width: int, threads: int
 ) -> tuple[Trie, list[Int32s]]:
     """Return the trie of all their n-grams, and for each of them the new entry of every old one."""
+    check_entries(max(len(trie.words) for trie in tries))
     levels = [Level.of_words(width)]
     # Places within a level until the last loop, which makes them entries.
     moved = [np.zeros(len(trie.words), np.int32) for trie in tries]

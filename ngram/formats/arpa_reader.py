@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -19,7 +20,7 @@ from ngram.formats.arpa_sections import Damage, Run, Sections
 from ngram.formats.arpa_tables import Placed, TableBuilder
 from ngram.parallel import parallel_map
 from ngram.smoothing.tables import Smoothing
-from ngram.text.tokenizer import Tokenizer
+from ngram.text.tokenizer import NEWLINE, Tokenizer
 from ngram.text.vocabulary import EOS, MARKERS, Vocabulary, choose_vocabulary
 
 _MAX_PREAMBLE = 1 << 20
@@ -54,6 +55,7 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
     """Read the file from its chunks, which are UTF-8 with "\\n" line ends."""
     sections = Sections(chunks)
     comments = _preamble(sections)
+    is_escaped = ESCAPED in comments
     if {"iARPA", "qARPA"} & comments:
         raise NgramError(
             f"{name} is one of IRSTLM's own formats, whose numbers are not ARPA's; "
@@ -63,7 +65,7 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
         claims = _header(sections)
         order = len(claims)
         parts = _section(sections, claims[0], partial(_words, order), threads)
-        vocabulary, lexicon, builder = _unigrams(parts, ESCAPED in comments, name, threads)
+        vocabulary, lexicon, builder = _unigrams(parts, is_escaped, name, threads)
 
         def place(k: int, run: Run) -> Placed:
             return builder.place(parse(run, k, order, lexicon))
@@ -74,6 +76,8 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
         _ending(sections)
     except Damage as damage:
         raise NgramError(f"{name}, {damage}; mend that, or get a fresh copy") from None
+    if tokenizer.name == "words" and is_escaped and NEWLINE in vocabulary:  # a model of stanzas
+        tokenizer = replace(tokenizer, newlines=True)
     smoothing = Smoothing("stupid-backoff" if UNNORMALISED in comments else IMPORTED)
     return Contents(tokenizer, vocabulary, smoothing, builder.finish(), None, None)
 

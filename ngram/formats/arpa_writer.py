@@ -58,12 +58,7 @@ def write_arpa(file: BinaryIO, model: Contents, threads: int) -> None:
             f"a token of {longest:,} bytes is over ARPA's limit of {MAX_TOKEN_BYTES:,}; "
             "train with min_count to drop it, or save a model file"
         )
-    if model.vocabulary.folded > 1:
-        logging.getLogger("ngram").warning(
-            "ARPA cannot divide <unk> among the %s words counted as it, so unknown words will "
-            "score that many times better.",
-            f"{model.vocabulary.folded:,}",
-        )
+    _tell_what_is_lost(model)
 
     def pages(k: int, entries: slice) -> list[Bytes]:
         return list(_pages(tables, spellings, k, entries, k * (longest + 1) + _NUMBERS_ROOM))
@@ -81,6 +76,22 @@ def write_arpa(file: BinaryIO, model: Contents, threads: int) -> None:
             for text in texts:
                 file.write(text.data)
     file.write(b"\n\\end\\\n")
+
+
+def _tell_what_is_lost(model: Contents) -> None:
+    logger, tokenizer = logging.getLogger("ngram"), model.tokenizer
+    if model.vocabulary.folded > 1:
+        logger.warning(
+            "ARPA cannot divide <unk> among the %s words counted as it, so an unknown word will "
+            "get that many times the probability.",
+            f"{model.vocabulary.folded:,}",
+        )
+    if tokenizer.name != "whitespace" or tokenizer.lowercase:
+        logger.info(
+            "ARPA does not record the tokenizer. To get it back, convert with --tokenizer %s%s.",
+            "hf:FILE" if tokenizer.definition else tokenizer.name,
+            " --lowercase" * tokenizer.lowercase,
+        )
 
 
 def _pages(

@@ -185,6 +185,15 @@ def test_awkward_tokens_survive(tmp_path):
     assert "\\u0020" in exported(tmp_path, ngram.train([["\\u0020"]])).vocabulary
 
 
+@pytest.mark.parametrize("tokenizer", ["words", "chars"])
+def test_verse_survives(tmp_path, tokenizer):
+    (poem := tmp_path / "poem.txt").write_text("the sea,\nthe sky\n\nthe sky\nthe gull\n")
+    model = ngram.train(ngram.read(poem, split="stanzas"), tokenizer=tokenizer)
+    model.save(tmp_path / "poem.arpa")
+    again = ngram.load(tmp_path / "poem.arpa", tokenizer=tokenizer)
+    assert again.score("the gull\nthe sea") == approx(model.score("the gull\nthe sea"))
+
+
 def test_what_cannot_be_written_leaves_the_old_file(tmp_path):
     (path := tmp_path / "old.arpa").write_text(BASE)
     with pytest.raises(ngram.NgramError, match="limit of 1,048,576"):

@@ -31,7 +31,7 @@ def mutated(rng):
             case 3:
                 text = text.replace(*rng.sample(["<s>", "</s>", "<unk>", " a", " b"], 2), 3)
             case 4:
-                text = text[:i] + re.sub(r" \S+", f" {rng.choice(PIECES)}", text[i:], count=1)
+                text = text[:i] + text[i:].replace(" a", f" {rng.choice(PIECES)}", 1)
             case _:
                 number, many = rng.choice(NUMBERS), rng.choice([1, 3, 0])
                 field = rng.choice([r"(?m)^-\d\.\d+", r"(?m)-?\d\.\d+$"])
@@ -51,7 +51,7 @@ def question(model, rng, folder):
     model.save(folder / "again.ngram")
     assert (ngram.load(folder / "again.ngram").score_many(sentences) == scores).all()
     model.save(folder / "again.arpa")
-    assert ngram.load(folder / "again.arpa").order == model.order
+    assert set(ngram.load(folder / "again.arpa").vocabulary) == set(model.vocabulary)
     for call in (
         lambda: model.evaluate(sentences),
         lambda: model.fill("a ___ ___"),

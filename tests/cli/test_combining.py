@@ -1,0 +1,98 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from pytest import approx
+
+import ngram
+from ngram.cli.main import main
+
+
+def run(command, succeeds=True):
+    result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+    assert (result.exit_code == 0) == succeeds, result.output
+    return result
+
+
+def records(command):
+    return list(map(json.loads, run(f"{command} --json").stdout.splitlines()))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, story):
+    monkeypatch.chdir(tmp_path)
+    for name, sentences in ("a", story[:300]), ("b", story[300:]), ("both", story):
+        Path(f"{name}.txt").write_text("\n".join(sentences), "utf-8")
+        ngram.train(sentences).save(f"{name}.ngram")
+
+
+def test_convert_there_and_back():
+    run("convert a.ngram a.arpa.gz")
+    [facts] = records("convert a.arpa.gz -o back.ngram --tokenizer words")
+    assert (facts["smoothing"], facts["sentences"]) == ("imported", None)
+    assert facts["ngrams"] == ngram.load("a.ngram").sizes
+    assert ngram.load("back.ngram").score("The sea.") == approx(
+        ngram.load("a.ngram").score("The sea.")
+    )
+    assert "counts none" in " ".join(run("info a.arpa.gz").stdout.split())
+
+
+def test_merge_and_update():
+    run("merge a.ngram b.ngram -o merged.ngram")
+    run("update a.ngram b.txt --split lines -o updated.ngram")
+    assert len({Path(f"{name}.ngram").read_bytes() for name in ("merged", "updated", "both")}) == 1
+
+
+def test_mix():
+    assert records("mix a.ngram b.ngram --weights 3,1 -o m.arpa")[0]["weights"] == [0.75, 0.25]
+    assert records("mix a.ngram b.ngram --dev b.txt -o m.ngram")[0]["weights"][1] > 0.9
+
+
+def test_prune():
+    assert sum(records("prune both.ngram --size 2000 -o p.ngram")[0]["ngrams"]) == 2_000
+    for text, least in ("2", 2), ("1,1,3", [1, 1, 3]):
+        [facts] = records(f"prune both.ngram --min-counts {text} -o p.ngram")
+        assert facts["ngrams"] == ngram.load("both.ngram").pruned(min_counts=least).sizes
+
+
+def test_compare_agrees_with_training_each(story):
+    trials = records("compare a.txt b.txt --order 3 --split lines --min-count 2")
+    assert len(trials) == 15
+    for trial in trials:
+        model = ngram.train(story[:300], trial["order"], smoothing=trial["smoothing"], min_count=2)
+        assert trial["perplexity"] == model.evaluate(story[300:]).perplexity
+        assert trial["ngrams"] == sum(model.sizes)
+
+
+def test_compare_prints_a_table_and_plots():
+    table = run("compare a.txt b.txt --order 2 --smoothing katz,mle --plot p.svg").stdout
+    assert [line.split()[::3] for line in table.splitlines()] == [
+        ["order", "mle"],
+        ["1", "inf"],
+        ["2", "inf"],
+    ]
+    assert "katz" in Path("p.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("convert a.ngram", "name one output"),
+        ("convert a.ngram -o a.ngram", "also an input"),
+        ("convert a.txt -o x.ngram", "not an ngram model or an ARPA file"),
+        ("update a.ngram b.txt -o b.txt", "also an input"),
+        ("merge a.ngram b.ngram -o b.ngram", "also an input"),
+        ("mix a.ngram b.ngram --dev b.txt -o b.txt", "also an input"),
+        ("mix a.ngram b.ngram --weights half -o x.ngram", "numbers with commas"),
+        ("prune a.ngram -o x.ngram", "--size or --min-counts"),
+        ("prune a.ngram --min-counts 1.5 -o x.ngram", "whole number"),
+        ("compare a.txt b.txt --smoothing stupid-backoff", "perplexity"),
+        ("compare a.txt b.txt --plot x.pdf", ".svg, .png"),
+    ],
+)
+def test_mistakes_change_nothing(command, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(command, succeeds=False).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

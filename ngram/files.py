@@ -29,7 +29,7 @@ _NOT_TEXT = {
     rb"|\xd0\xcf\x11\xe0|\{\\rtf": "an office document or e-book; save it as plain text or CSV",
     rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\0|  \0)": "an archive; unpack it first",
     rb"SQLite format 3\0": "a database; export the text as CSV",
-    rb"PAR1\x15": "a Parquet table, which is read as a corpus with --column, and uncompressed",
+    rb"PAR1\x15": "a Parquet table, to be read from an uncompressed file with --column",
 }
 
 
@@ -107,7 +107,7 @@ class TextReader:
                     at_start = False
                 if self.encoding is None and not chunk.isascii():
                     # Near the chunk's end there is too little to judge by, unless a line ends.
-                    while len(chunk) - _ascii_start(chunk) < _SAMPLE and chunk[-1:] != b"\n":
+                    while len(chunk) - _ascii_start(chunk) < _SAMPLE and chunk[-1] not in b"\r\n\0":
                         if not (more := next(chunks, b"")):
                             break
                         chunk += more
@@ -121,7 +121,8 @@ class TextReader:
                     continue
                 # Already UTF-8: it is only checked, and a character cut in two is held over.
                 whole = decoder.getstate()[0] + chunk
-                decoder.decode(chunk)
+                for start in range(0, len(chunk), _SAMPLE):  # ASCII stretches pass quickly
+                    decoder.decode(chunk[start : start + _SAMPLE])
                 yield whole[: len(whole) - len(decoder.getstate()[0])]
             if decoder:
                 yield decoder.decode(b"", final=True).encode()

@@ -7,7 +7,7 @@ import click
 model_argument = click.argument("path", metavar="MODEL")
 files_argument = click.argument("files", nargs=-1)
 encoding_option = click.option("--encoding", help="Of the files, if not UTF-8, UTF-16 or cp1252.")
-column_option = click.option("--column", help="Where the text is, in a table or JSON Lines.")
+column_option = click.option("--column", help="Where the text is, in CSV, JSON or Parquet.")
 threads_option = click.option("--threads", type=int, help="[default: one a core]")
 split_option = click.option(
     "--split",

@@ -1,19 +1,25 @@
 """`ngram score`."""
 
-from itertools import islice, tee
-from typing import TYPE_CHECKING
+import math
+import string
+from collections.abc import Iterator
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import json_option, notice, print_json, print_lines
+from ngram.cli.output import json_option, notice, print_lines
+from ngram.errors import NgramError, real_number
+from ngram.json_text import as_json_text
 
 if TYPE_CHECKING:
     from ngram import Model
+    from ngram.text.fields import Batch, Record
 
 _MOSTLY_UNKNOWN = 0.3
-_FIELDS = ("text", "logprob", "tokens", "unknown")
+_FIELDS = ("logprob", "perplexity", "tokens", "unknown")
 
 
 @click.command()
@@ -23,6 +29,18 @@ _FIELDS = ("text", "logprob", "tokens", "unknown")
 @options.bos_option
 @options.eos_option
 @click.option("--per-token", is_flag=True, help="Divide each score by its number of tokens.")
+@options.column_option
+@click.option(
+    "--split",
+    default="auto",
+    help="What a sentence is within a record: lines, paragraphs, prose or stanzas.  "
+    "[default: a line of text is one sentence, and a --column holds documents]",
+)
+@click.option("--min-perplexity", type=float, help="Print only the records of at least this.")
+@click.option("--max-perplexity", type=float, help="Print only the records of at most this.")
+@click.option("--min-unknown", type=float, metavar="SHARE", help="Of the tokens, from 0 to 1.")
+@click.option("--max-unknown", type=float, metavar="SHARE", help="Of the tokens, from 0 to 1.")
+@click.option("--prefix", default="", help="For the names of the fields that --json adds.")
 @options.encoding_option
 @options.threads_option
 @json_option
@@ -30,29 +48,97 @@ def score(
     path: str,
     files: tuple[str, ...],
     base: float | None,
-    bos: bool,
-    eos: bool,
     per_token: bool,
+    column: str | None,
+    split: str,
+    min_perplexity: float | None,
+    max_perplexity: float | None,
+    min_unknown: float | None,
+    max_unknown: float | None,
+    prefix: str,
     encoding: str | None,
-    threads: int | None,
     as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Print the log-probability of each line of text."""
+    """Print the log-probability of each line or record, or keep those within a range.
+
+    With --json, each record is printed with its logprob, perplexity, tokens and unknown added.
+    """
+    from ngram.query.documents import score_documents
+
+    perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
+    shares = _range("unknown", min_unknown, max_unknown, 1)
     model = ngram.load(path)
-    corpus = ngram.read(*options.files_or_pipe(files), encoding=encoding)
-    lines, echoed = tee(corpus.lines())
-    tokens = unknown = 0
-    for batch in model.score_batches(lines, bos=bos, eos=eos, threads=threads):
-        scores = batch.totals(base, per_token).tolist()
-        texts = list(islice(echoed, len(scores)))
+    if perplexities and not model.smoothing.normalised:
+        raise NgramError(
+            f"{model.smoothing.name} gives no perplexity to filter by; train with another smoothing"
+        )
+    corpus = ngram.read(
+        *options.files_or_pipe(files), split=split, column=column, encoding=encoding
+    )
+    is_filter = bool(perplexities or shares)
+    writer = _Writer(prefix)
+    tokens = unknown = records = kept = 0
+    for batch in corpus.records():
+        texts = [record.text for record in batch.records]
+        way = "lines" if split == "auto" and batch.kind == "text" else split
+        scores = score_documents(model, texts, way, base, per_token, **settings)
+        is_kept = scores.within(perplexities, shares).tolist() if is_filter else [True] * len(texts)
         if as_json:
-            rows = zip(texts, scores, batch.tokens.tolist(), batch.unknown.tolist(), strict=True)
-            print_json(dict(zip(_FIELDS, row, strict=True)) for row in rows)
+            rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
+            print_lines(writer.scored(batch, *row) for row in compress(rows, is_kept))
+        elif is_filter:
+            print_lines(writer.unchanged(batch, is_kept))
         else:
-            print_lines(f"{logprob:.6f}" for logprob in scores)
-        tokens += int(batch.tokens.sum())
-        unknown += int(batch.unknown.sum())
+            print_lines(f"{logprob:.6f}" for logprob in scores.logprob.tolist())
+        tokens, unknown = tokens + int(scores.tokens.sum()), unknown + int(scores.unknown.sum())
+        records, kept = records + sum(bool(r.raw) for r in batch.records), kept + sum(is_kept)
+    if is_filter:
+        notice(f"Kept {kept:,} of {records:,}.")
     warn_if_mostly_unknown(model, unknown, tokens)
+
+
+def _range(
+    name: str, least: float | None, most: float | None, limit: float
+) -> tuple[float, float] | None:
+    if least is None and most is None:
+        return None
+    low = 0 if least is None else real_number(f"--min-{name}", least, 0, limit)
+    return low, limit if most in (None, limit) else real_number(f"--max-{name}", most, low, limit)
+
+
+class _Writer:
+    """Prints records without spelling any part of them anew, wherever their format allows."""
+
+    def __init__(self, prefix: str) -> None:
+        self._names = [prefix + name for name in _FIELDS]
+        self._format: tuple[str, str | None] | None = None
+
+    def unchanged(self, batch: "Batch", is_kept: list[bool]) -> Iterator[str]:
+        if self._format is None:
+            self._format = batch.kind, batch.header
+            yield from filter(None, [batch.header])
+        elif self._format != (batch.kind, batch.header):
+            raise NgramError("the files have different columns; add --json, or filter each apart")
+        yield from (record.raw for record in compress(batch.records, is_kept))
+
+    def scored(self, batch: "Batch", record: "Record", *values: float) -> str:
+        if taken := record.fields.keys() & self._names:
+            raise NgramError(
+                f"a record already has a field {min(taken)!r}; "
+                "name the new fields apart, as with --prefix lm_"
+            )
+        added = dict(zip(self._names, values, strict=True))
+        if batch.kind != "json":
+            fields = (
+                {"text": record.raw.strip(string.whitespace)}
+                if batch.kind == "text"
+                else record.fields
+            )
+            return as_json_text({**fields, **added})
+        if not record.fields:
+            return as_json_text(added) if record.raw else ""
+        return f"{record.raw.rstrip()[:-1].rstrip()}, {as_json_text(added)[1:]}"
 
 
 def warn_if_mostly_unknown(model: "Model", unknown: int, tokens: int) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from ngram import files
 from ngram.errors import NgramError
 from ngram.text.corpus import Block, Corpus, LazyBlock
+from ngram.text.nltk_corpora import is_reader, reader_files
 from ngram.text.tokenizer import Text, Tokenizer
 
 # The most sentences in a block that is a list.
@@ -29,6 +30,8 @@ def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
 
 
 def lazy_blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[LazyBlock]:
+    if is_reader(corpus):
+        corpus = Corpus(reader_files(corpus), "auto")
     if isinstance(corpus, Corpus):
         return corpus.lazy_blocks(auto)
     return (partial(list, block) for block in _gathered(_sentences(corpus)))
@@ -45,6 +48,8 @@ def _sentences(corpus: Any) -> Iterator[Text]:
             f"expected a corpus, not {corpus!r:.60}: "
             "use ngram.read(path) for a file, or [text] for one sentence"
         )
+    if type(corpus).__module__.startswith("nltk.") and _are_single_words(corpus):
+        raise NgramError("these are words, not sentences; pass the NLTK corpus, or its sents()")
     if hasattr(corpus, "isna"):  # a pandas column, where an empty cell is NaN
         return ("" if gap else text for text, gap in zip(corpus, corpus.isna(), strict=True))
     if hasattr(corpus, "to_pylist"):  # an Arrow column
@@ -53,6 +58,11 @@ def _sentences(corpus: Any) -> Iterator[Text]:
         return iter(corpus)
     # A generator may refill one list for every sentence, so each is copied as it comes.
     return (tuple(text) if isinstance(text, list) else text for text in corpus)
+
+
+def _are_single_words(view: Iterable[object]) -> bool:
+    first = list(islice(view, 50))
+    return len(first) > 1 and all(isinstance(text, str) and " " not in text for text in first)
 
 
 def _gathered(sentences: Iterator[Text]) -> Iterator[list[Text]]:

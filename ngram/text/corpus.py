@@ -1,15 +1,18 @@
 """Files, folders and standard input as a source of sentences."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from ngram.errors import NgramError, one_of
 from ngram.files import STANDARD_INPUT, StrPath, display_name
 from ngram.text.cutting import passages
-from ngram.text.sentences import ASCII_SPACE, SPLITTERS, guess_split
+from ngram.text.fields import Batch, Record
+from ngram.text.nltk_corpora import PREFIX, NltkFile, named_files
+from ngram.text.sentences import SPLITTERS, guess_split
 from ngram.text.sources import File, Pipe, Source
 from ngram.text.tokenizer import Text
 
@@ -22,6 +25,10 @@ LazyBlock = Callable[[], Block]
 
 # The layout is judged within this many bytes of text, however the file is compressed or encoded.
 _OPENING = 1 << 23
+# Sentences in a block of a corpus that comes in tokens.
+_TOKENISED = 1 << 13
+# What Windows and macOS hide, though no dot says so.
+_HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,11 @@ class Part:
         return (block() for block in self.lazy_blocks())
 
     def lazy_blocks(self) -> Iterator[LazyBlock]:
+        if isinstance(self.source, NltkFile) and self.source.is_tokenised:
+            sentences = self.source.sentences()
+            while block := list[Text](islice(sentences, _TOKENISED)):
+                yield block.copy
+            return
         for passage in passages(self.source.chunks(), self.split):
             yield partial(split_passage, passage, self.split)
 
@@ -60,19 +72,22 @@ def sentences_in(block: Block) -> list[Text]:
 class Corpus:
     """The sentences of some files, read a few megabytes at a time and as often as needed."""
 
-    def __init__(self, files: list[StrPath], split: str, encoding: str | None) -> None:
-        self.files = files
+    def __init__(
+        self, sources: Sequence[Source], split: str, files: Sequence[StrPath] = ()
+    ) -> None:
+        self.files = list(files)
+        """The paths that are read."""
         self.split = split
         self.splits: dict[str, str] = {}
         """How each file was split, once it has been read."""
-        self._sources = [_source(path, encoding) for path in files]
+        self._sources = sources
         self._guesses: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Text]:
         return self.sentences()
 
     def __repr__(self) -> str:
-        return f"<Corpus of {len(self.files):,} file(s), split={self.split!r}>"
+        return f"<Corpus of {len(self._sources):,} file(s), split={self.split!r}>"
 
     def sentences(self, auto: str | None = None) -> Iterator[Text]:
         """Yield the sentences. `auto` is the split to use, in place of a guess, if none was set."""
@@ -87,15 +102,22 @@ class Corpus:
         for part in self._parts(auto):
             yield from part.lazy_blocks()
 
-    def lines(self) -> Iterator[str]:
-        """Yield every line, trimmed as a sentence would be, the blank ones too."""
+    def records(self) -> Iterator[Batch]:
+        """Every line, blank ones too, or every record of a table. This uses up a pipe."""
         for source in self._sources:
-            for passage in passages(source.chunks(), "lines"):
-                yield from (line.strip(ASCII_SPACE) for line in passage.decode().split("\n")[:-1])
+            if isinstance(source, File):
+                yield from source.records()
+            else:
+                sentences = Corpus([source], self.split)
+                lines = (text if isinstance(text, str) else " ".join(text) for text in sentences)
+                yield Batch([Record(line, line) for line in lines], "text")
 
     def _parts(self, auto: str | None) -> Iterator[Part]:
         for source in self._sources:
-            split = (auto or self._guess(source)) if self.split == "auto" else self.split
+            if isinstance(source, NltkFile) and source.is_tokenised:
+                split = "tokens"
+            else:
+                split = (auto or self._guess(source)) if self.split == "auto" else self.split
             self.splits[source.name] = split
             yield from (Part(share, split) for share in source.divided(split))
 
@@ -113,20 +135,29 @@ class Corpus:
 def read(
     *paths: StrPath, split: str = "auto", column: str | None = None, encoding: str | None = None
 ) -> Corpus:
-    """Open text files, folders of them, or "-" for standard input, as a corpus.
+    """Open files, folders of them, "-" for standard input, or "nltk:brown", as a corpus.
 
     `split` says what a sentence is: "lines", "paragraphs", "prose", "stanzas", or "auto" to choose
-    among the first three for each file.
+    among the first three for each file. `column` names the text in CSV, TSV, JSON or Parquet.
     """
     one_of("split", split, ["auto", *SPLITTERS])
     if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):
         raise NgramError('read takes one or more paths, as in read("a.txt", "b/") or read(*paths)')
-    return Corpus([file for path in paths for file in _files(path)], split, encoding)
-
-
-def _source(path: StrPath, encoding: str | None) -> Source:
-    is_file = path != STANDARD_INPUT and Path(path).is_file()
-    return File(display_name(path), Path(path).absolute() if is_file else Pipe(path), encoding)
+    if not isinstance(column, str | int | None):
+        raise NgramError(f"column must be one name, not {column!r:.60}")
+    field = None if column is None else str(column)
+    sources: list[Source] = []
+    files: list[StrPath] = []
+    for path in paths:
+        if isinstance(path, str) and path.startswith(PREFIX):
+            sources += named_files(path)
+            continue
+        for file in _files(path):
+            is_regular = file != STANDARD_INPUT and Path(file).is_file()
+            place = Path(file).absolute() if is_regular else Pipe(file)
+            sources.append(File(display_name(file), place, encoding, field, split != "auto"))
+            files.append(file)
+    return Corpus(sources, split, files)
 
 
 def _files(path: StrPath) -> list[StrPath]:
@@ -142,7 +173,7 @@ def _files(path: StrPath) -> list[StrPath]:
 
 def _visible_files(folder: Path) -> Iterator[StrPath]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.suffix == ".ngram":
+        if path.name.startswith((".", "~$")) or path.suffix == ".ngram" or path.name in _HIDDEN:
             continue
         if path.is_file():
             yield path

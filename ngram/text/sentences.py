@@ -99,20 +99,36 @@ SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
 }
 
 
+def split_document(text: str, split: str) -> list[str]:
+    """The sentences of one record. Under "auto" it is judged alone, whatever stands around it."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if split == "lines" and "\n" not in text:
+        return [text.strip(ASCII_SPACE)]
+    if split == "auto":
+        split = "prose" if "\n" in text and _is_hard_wrapped(*_sample(text)) else "paragraphs"
+    return list(SPLITTERS[split](text))
+
+
 def guess_split(text: str) -> str:
     """Choose among lines, paragraphs and prose."""
-    start = max(0, (len(text) - _SAMPLE) // 2)
-    lines = [line.rstrip() for line in text[start : start + _SAMPLE].split("\n")]
-    lengths = sorted(len(line) for line in lines if line)
-    if not lengths:
+    lines, width = _sample(text)
+    if not width:
         return "lines"
-    width = lengths[len(lengths) * 9 // 10]
     if _is_hard_wrapped(lines, width):
         return "prose"
     breaks = fmean(len(list(_trimmed(_sentences(line)))) - 1 for line in lines if line)
     # Short lines with a second sentence in them are chat or verse, and are better left whole.
     enough = 0.1 if width > 250 else 1 if width > 100 else 2
     return "paragraphs" if breaks >= enough else "lines"
+
+
+def _sample(text: str) -> tuple[list[str], int]:
+    """Lines from the middle of a text, and the width that nine in ten keep within."""
+    start = max(0, (len(text) - _SAMPLE) // 2)
+    lines = [line.rstrip() for line in text[start : start + _SAMPLE].split("\n")]
+    lengths = sorted(len(line) for line in lines if line) or [0]
+    return lines, lengths[len(lengths) * 9 // 10]
 
 
 def _is_hard_wrapped(lines: list[str], width: int) -> bool:

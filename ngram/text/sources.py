@@ -5,7 +5,6 @@ import shutil
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +15,9 @@ from ngram import files
 from ngram.errors import NgramError
 from ngram.files import StrPath, TextReader, open_binary
 from ngram.text.cutting import cut_places
+from ngram.text.fields import Batch
+from ngram.text.json_records import is_json_lines
+from ngram.text.records import PARQUET, line_records, parquet_records, plain_text, table_records
 
 # Bytes of a file that one worker takes.
 PART = 1 << 25
@@ -42,7 +44,7 @@ class Pipe:
     """What can be read only once, set aside on first use: in memory, or in a nameless file."""
 
     def __init__(self, path: StrPath) -> None:
-        self._path, self._lock = path, threading.Lock()
+        self.path, self._lock = path, threading.Lock()
         self._copy: IO[bytes] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,7 +55,7 @@ class Pipe:
             if self._copy is None:
                 self._copy = SpooledTemporaryFile(2 * files.BLOCK)  # noqa: SIM115
                 weakref.finalize(self, self._copy.close)
-                with open_binary(self._path) as pipe:
+                with open_binary(self.path) as pipe:
                     shutil.copyfileobj(pipe, self._copy)
             self._copy.seek(start)
             return self._copy.read(size)
@@ -77,11 +79,14 @@ class _Replay(io.RawIOBase):
 
 @dataclass(frozen=True)
 class File:
-    """A file, or a range of the bytes of an uncompressed one."""
+    """A text or a table, or a range of the bytes of an uncompressed one."""
 
     name: str
     place: Path | Pipe
-    encoding: str | None = None
+    encoding: str | None
+    column: str | None
+    insisted: bool
+    """Whether the user chose a split, and so takes the file for text whatever it looks like."""
     span: tuple[int, int] | None = None
 
     @property
@@ -90,29 +95,71 @@ class File:
             return self.span[1] - self.span[0]
         return PART if isinstance(self.place, Pipe) else self.place.stat().st_size
 
-    def open(self) -> IO[bytes]:
-        if isinstance(self.place, Pipe):
-            return io.BufferedReader(_Replay(self.place))
-        return self.place.open("rb")
-
     def chunks(self) -> Iterator[bytes]:
-        with self._reader() as reader:
-            yield from reader
+        with self._open() as file:
+            if self.column is None:
+                yield from self._text(file)
+                return
+            for batch in self._table(file, self.column, whole=False):
+                # With a blank line after each, no split lets a sentence span two records.
+                texts = [record.text for record in batch.records if record.text]
+                if texts:
+                    text = "\n\n".join([*texts, ""]).replace("\r\n", "\n").replace("\r", "\n")
+                    yield text.encode(errors="replace")
+
+    def records(self) -> Iterator[Batch]:
+        """Each line or record, as soon as it arrives. A pipe is not set aside, and is used up."""
+        pipe = self.place if isinstance(self.place, Pipe) else None
+        with open_binary(pipe.path) if pipe else self._open() as file:
+            if self.column is None:
+                yield from line_records(self._text(file, prompt=bool(pipe)))
+            else:
+                yield from self._table(file, self.column, whole=True, prompt=bool(pipe))
 
     def divided(self, split: str) -> "list[Any]":
         if isinstance(self.place, Pipe) or self.size <= PART:
             return [self]
-        with self._reader() as reader:
-            next(iter(reader), None)
-        if reader.is_compressed or reader.encoding not in _SEEKABLE_ENCODINGS:
-            return [self]
-        with self.open() as file:
-            spans = pairwise(cut_places(file, split, self.size, PART))
-        return [replace(self, encoding=reader.encoding, span=span) for span in spans]
+        with self._open() as file:
+            if _is_parquet(file):
+                return [self]
+            reader = self._reader(file)
+            head = next(iter(reader), b"")
+            if reader.is_compressed or reader.encoding not in _SEEKABLE_ENCODINGS:
+                return [self]
+            if self.column is not None and not is_json_lines(head):
+                return [self]  # only from the start can one tell which line ends are quoted
+            places = cut_places(file, split if self.column is None else "lines", self.size, PART)
+        return [replace(self, encoding=reader.encoding, span=span) for span in pairwise(places)]
 
-    @contextmanager
-    def _reader(self) -> Iterator[TextReader]:
-        with self.open() as file:
-            if self.span:
-                file.seek(self.span[0])
-            yield TextReader(file, self.name, self.encoding, self.size if self.span else None)
+    def _open(self) -> IO[bytes]:
+        if isinstance(self.place, Pipe):
+            return io.BufferedReader(_Replay(self.place))
+        file = self.place.open("rb")
+        file.seek(self.span[0] if self.span else 0)
+        return file
+
+    def _reader(self, file: IO[bytes], prompt: bool = False) -> TextReader:
+        return TextReader(file, self.name, self.encoding, self.size if self.span else None, prompt)
+
+    def _text(self, file: IO[bytes], prompt: bool = False) -> Iterator[bytes]:
+        chunks = iter(self._reader(file, prompt))
+        return (
+            chunks if self.span and self.span[0] else plain_text(chunks, self.name, self.insisted)
+        )
+
+    def _table(
+        self, file: IO[bytes], column: str, whole: bool, prompt: bool = False
+    ) -> Iterator[Batch]:
+        if isinstance(self.place, Path) and _is_parquet(file):
+            return parquet_records(file, self.name, column, whole)
+        later = (
+            f" (counting lines from byte {self.span[0]:,})" if self.span and self.span[0] else ""
+        )
+        return table_records(iter(self._reader(file, prompt)), self.name + later, column)
+
+
+def _is_parquet(file: IO[bytes]) -> bool:
+    start = file.tell()
+    signature = file.read(len(PARQUET))
+    file.seek(start)
+    return signature == PARQUET

@@ -26,6 +26,11 @@ Spacing = tuple[tuple[str, int, int], ...]
 
 NEWLINE = "\n"
 
+
+class Words(list[str]):
+    """A sentence of a corpus that comes in words. Tokenizers of smaller units cut them further."""
+
+
 _GRAPHEME = regex.compile(r"\X")
 
 
@@ -93,6 +98,8 @@ class Tokenizer:
 
     def tokens(self, text: Text) -> list[str]:
         """Return the tokens of a string. A list of tokens is only normalised and filtered."""
+        if type(text) is Words and self.name in ("chars", "hf"):
+            text = " ".join(text)
         if not isinstance(text, str):
             tokens = [self.normalise(token) for token in _checked(text) if token]
         elif self.newlines:

@@ -11,10 +11,7 @@ from ngram.chain.formats.events import STATE_WORDS, Columns, find_header, read_e
 from ngram.chain.formats.numbers import is_number
 from ngram.chain.formats.panel import read_panel
 from ngram.chain.formats.table import (
-    PREAMBLE,
     Table,
-    find_separator,
-    first_lines,
     folded,
     spellings,
     tidy,
@@ -23,6 +20,7 @@ from ngram.chain.formats.table import (
 from ngram.chain.formats.times import looks_like_time
 from ngram.errors import NgramError, one_of
 from ngram.files import StrPath, display_name, read_text
+from ngram.separators import PREAMBLE, find_separator, first_lines
 
 _ARROW = re.compile(r" > |->|→|(?<=\w)>(?=\w)")
 _Lines = tuple[list[list[str]], list[list[int]]]

@@ -6,12 +6,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 from ngram.errors import NgramError, one_of
-
-SEPARATORS = "\t;|,"  # the comma last, because it may be a decimal mark
-PREAMBLE = 30  # how many rows may come above the header
+from ngram.separators import find_separator, first_lines
 
 _HINT = re.compile(r'\A"?sep=(.)"?.*')  # a first line that tells Excel the separator
 _DECORATION = re.compile(r"^(```.*|# .*|\|[-:| ]*-[-:| ]*)$", re.MULTILINE)
@@ -66,31 +63,6 @@ class Table:
         if not kept:
             raise NgramError("there are no rows below the header; export the data again")
         return [self.rows[row] for row in kept], [self.lines[row] for row in kept]
-
-
-def first_lines(text: str) -> list[str]:
-    """Return enough to tell the layout by, each line cut to a length that `csv` accepts."""
-    lines = (match[0] for match in re.finditer(r"[^\n]+", text))
-    return [line[:100_000] for line in islice(filter(str.strip, lines), 200)]
-
-
-def find_separator(sample: list[str]) -> str:
-    """Of the separators in many lines, return the one that gives most rows of one width."""
-
-    def widths(separator: str) -> Counter[int]:
-        try:
-            rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            return Counter()
-        split = Counter(len(row) for row in rows if len(row) > 1)
-        # Sentences have a comma here and there, but a line of a single word is no evidence.
-        spaced = sum(separator not in line and " " in line.strip() for line in sample)
-        return split if 2 * split.total() > spaced else Counter()
-
-    found = {separator: widths(separator) for separator in SEPARATORS}
-    most = max(split.total() for split in found.values())
-    common = [separator for separator, split in found.items() if 2 * split.total() > most]
-    return max(common, key=lambda separator: max(found[separator].values()), default=" ")
 
 
 def unpadded(cells: list[str]) -> list[str]:

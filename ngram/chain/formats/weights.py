@@ -15,9 +15,10 @@ from ngram.chain.building import Parts
 from ngram.chain.formats.events import TIME_WORDS
 from ngram.chain.formats.exports import GUARDED, INITIAL
 from ngram.chain.formats.numbers import is_number, read_numbers
-from ngram.chain.formats.table import PREAMBLE, Table, best_columns, folded, spellings
+from ngram.chain.formats.table import Table, best_columns, folded, spellings
 from ngram.chain.states import listed
 from ngram.errors import NgramError
+from ngram.separators import PREAMBLE
 
 _FROM = "from source src origin", "prev previous before start old referrer referer"
 _TO = "to target dst dest destination", "next after end new tomorrow"

@@ -180,4 +180,7 @@ def _guess_encoding(chunk: bytes, name: str) -> str:
             f"{name} does not look like text in UTF-8, UTF-16 or Windows-1252. "
             "If it is text, name its encoding with --encoding (encoding= in Python)"
         )
+    mended = sample.decode(errors="replace")
+    if 2 * mended.count("\ufffd") < len(mended) - len(mended.encode("ascii", "ignore")):
+        return "utf-8"  # with a few bad bytes, which are then named rather than all being garbled
     return match.encoding

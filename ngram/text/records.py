@@ -17,6 +17,8 @@ from ngram.text.json_records import looks_like_json, read_json
 PARQUET = b"PAR1\x15"
 
 _TABLE = re.compile(r"\.(csv|tsv|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?\Z", re.IGNORECASE)
+# Below a comment it is still JSON, so that the comment is named as the fault.
+_JSON = re.compile(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\["\]]|\Z))')
 _OTHER = {
     r"<!doctype html|<html|<\?xml|<svg": "is HTML or XML; extract its text first",
     r"\\data\\\s+ngram": "is an ARPA model; give it where a model is asked for",
@@ -64,8 +66,8 @@ def table_records(chunks: Iterator[bytes], name: str, column: str) -> Iterator[B
     else:
         return
     chunks, field = chain([seen], chunks), Field(column)
-    is_json = re.match(rb'\s*(\{\s*(["}]|\Z)|\[\s*([{\["\]]|\Z))', seen)
-    yield from _checked((read_json if is_json else read_delimited)(chunks, field), name, field)
+    read = read_json if _JSON.match(seen) else read_delimited
+    yield from _checked(read(chunks, field), name, field)
 
 
 def parquet_records(file: IO[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:

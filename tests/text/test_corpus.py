@@ -100,6 +100,12 @@ def test_valid_utf_8_is_never_taken_for_anything_else(tmp_path, text, encoding):
     assert list(ngram.read(tmp_path / "a")) == [text]
 
 
+def test_a_bad_byte_does_not_garble_the_rest(tmp_path):
+    (tmp_path / "a").write_bytes("Señor Núñez".encode() + b" at the caf\xe9 today")
+    with pytest.raises(ngram.NgramError, match=r"caf.*--encoding"):
+        list(ngram.read(tmp_path / "a"))
+
+
 def test_an_encoding_can_be_named(tmp_path):
     (tmp_path / "a").write_bytes("Привет, мир".encode("koi8-r"))
     assert list(ngram.read(tmp_path / "a", encoding="koi8-r")) == ["Привет, мир"]

@@ -26,7 +26,7 @@ from ngram.query.evaluation import Evaluation, evaluate
 from ngram.query.explanation import Explanation
 from ngram.query.predictor import Predictor
 from ngram.query.prompt import Prompt
-from ngram.query.scoring import Scored
+from ngram.query.scoring import Scored, log_of_base
 from ngram.query.steps import choose_style
 from ngram.query.transitions import sampler_transitions
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
@@ -165,8 +165,8 @@ class Model:
         per_token: bool = False,
     ) -> float:
         """The log-probability of one sentence; with `per_token`, its mean over the tokens."""
-        scored = self._predictor.score_batch([text], bos=bos, eos=eos)
-        return float(scored.totals(base, per_token)[0])
+        total, tokens = self._predictor.score(text, bos, eos)
+        return total / log_of_base(base) / (max(tokens, 1) if per_token else 1)
 
     def score_many(
         self,

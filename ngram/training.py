@@ -10,6 +10,7 @@ from ngram.errors import NgramError, whole_number
 from ngram.memory import choose_budget
 from ngram.model import Model
 from ngram.parallel import thread_count
+from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tables import Smoothing
 from ngram.text.corpus import Corpus
@@ -70,8 +71,9 @@ def train(
     job = Job(order, splitter, min_count, allowed, budget, progress or (lambda stage, share: None))
 
     if ensemble:
-        from ngram.ensemble.training import train_tuned
+        from ngram.ensemble.training import check_options, train_tuned
 
+        check_options(order, method, True)
         if memory is not None or client is not None:
             raise NgramError(
                 "an ensemble is trained in memory, on one machine; drop memory and client"
@@ -97,6 +99,13 @@ def train(
 def _tuned(method: Smoothing, counted: Counted, dev: Iterable[list[Text]]) -> Smoothing:
     from ngram.smoothing.tuning import tune
 
-    tokenizer, vocabulary, trie, counts, *_ = counted
+    tokenizer, vocabulary, trie, counts, _, space = counted
     streams = (encode(batch, tokenizer, vocabulary.columns, keep_empty=False) for batch in dev)
-    return tune(Trie(trie.levels, *map(finished, trie[1:])), finished(counts), method, streams)
+    whole = Trie(trie.levels, *map(finished, trie[1:]))
+    return tune(
+        whole,
+        finished(counts),
+        method,
+        streams,
+        lambda k: finished(adjusted_counts(trie, counts, k, space)),
+    )

@@ -74,6 +74,11 @@ def train(
 ) -> None:
     """Train a model on text files, folders, or - for standard input."""
     started = time.perf_counter()
+    from ngram.formats.dispatch import saved_format
+
+    is_arpa, _ = saved_format(output)
+    if is_arpa and settings["ensemble"]:
+        raise NgramError("ARPA cannot hold an ensemble; save it as .ngram, or drop --ensemble")
     read = partial(ngram.read, split=split, column=column, encoding=encoding)
     corpus = read(*options.files_or_pipe(files))
     held_out = None if dev is None else read(dev)

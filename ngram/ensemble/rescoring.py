@@ -13,7 +13,7 @@ from typing import Any
 from ngram.errors import NgramError
 from ngram.query.completion import Completion
 from ngram.query.explanation import Explanation
-from ngram.query.prediction import known_column, likeliest
+from ngram.query.prediction import likeliest
 from ngram.query.predictor import Predictor, Ranking
 from ngram.text.template import Template
 from ngram.text.tokenizer import Text
@@ -34,8 +34,9 @@ class Rescorer(Predictor):
             )
         )
 
-    def step(self, state: int, word: str) -> tuple[float, int]:
-        return self.advance(state, known_column(self.model.tokenizer, self.columns, word))
+    def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int]:
+        scored = self.score_batch([text], bos=bos, eos=eos)
+        return scored.totals().item(), scored.tokens.item()
 
     def ranking(self, state: int) -> Ranking:
         return partial(likeliest, self.model.tokenizer, self.vocabulary, self.probs(state))

@@ -32,6 +32,7 @@ def write_model(path: StrPath, model: Contents) -> None:
         "tokenizer": tokenizer,
         "smoothing": asdict(model.smoothing),
         "folded": model.vocabulary.folded,
+        "limited": model.vocabulary.limited,
     }
     words = json.dumps(list(model.vocabulary), ensure_ascii=False, separators=(",", ":"))
     arrays = {
@@ -94,7 +95,11 @@ def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
     require(type(words) is list and words[:3] == list(MARKERS) and set(map(type, words)) == {str})
     model = Contents(
         _tokenizer(settings["tokenizer"], bytes(arrays.get("tokenizer", b"")).decode()),
-        Vocabulary(words, whole_number("folded", settings["folded"], 0, 1 << 62)),
+        Vocabulary(
+            words,
+            whole_number("folded", settings["folded"], 0, 1 << 62),
+            bool(settings.get("limited")),
+        ),
         _smoothing(settings["smoothing"]),
         _tables(arrays, ""),
         arrays.get("counts"),

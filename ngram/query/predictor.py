@@ -16,6 +16,7 @@ from ngram.query.explanation import Explanation
 from ngram.query.prompt import Prompt
 from ngram.query.sampling import Source, WalkSource
 from ngram.query.scoring import Scored
+from ngram.query.sentence import SentenceScorer
 from ngram.query.steps import Style
 from ngram.text.tokenizer import Text
 from ngram.text.vocabulary import UNK, UNSEEN, Vocabulary
@@ -27,6 +28,7 @@ Ranking = Callable[[int, str, bool], list[tuple[str, float]]]
 class Predictor:
     def __init__(self, derived: Derived) -> None:
         self.derived, self.model = derived, derived.model
+        self._sentences = SentenceScorer(self.model)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -49,6 +51,10 @@ class Predictor:
         """Turn what the word model found into this model's scores."""
         return scored
 
+    def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int]:
+        """One sentence's log-probability, and how many tokens it covers."""
+        return self._sentences.score(text, bos, eos)[:2]
+
     def score_batch(self, sentences: Sequence[Text], **options: bool) -> Scored:
         return self.rescored(scoring.score_batch(self.model, sentences, **options))
 
@@ -70,7 +76,9 @@ class Predictor:
         return states
 
     def step(self, state: int, word: str) -> tuple[float, int]:
-        return scoring.step(self.model, state, word)
+        return self.advance(
+            state, prediction.known_column(self.model.tokenizer, self.columns, word)
+        )
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
         """`step` for a column, or for UNSEEN."""

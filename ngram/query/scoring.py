@@ -1,24 +1,26 @@
 """The log-probability of sentences and of their tokens."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.arrays import Flags, Float64s, Int64s, Integers
 from ngram.contents import Contents
 from ngram.errors import NgramError, real_number
+from ngram.jit import lean_kernel
 from ngram.parallel import parallel_map
-from ngram.query.automaton import follow, state_after
 from ngram.query.explanation import Explanation, TokenScore
+from ngram.query.sentence import SentenceScorer
 from ngram.query.walk import walk
-from ngram.text.encoding import Stream, encode
+from ngram.text.encoding import Encoder, Stream
 from ngram.text.tokenizer import Text
 from ngram.text.vocabulary import EOS, MARKERS, UNK, UNSEEN, without_markers
 
-_WORTH_A_THREAD = 1_000  # sentences
+# Sentences in one task. Short tasks keep their arrays in the cache, and the threads level.
+_WORTH_A_THREAD, _LONGEST_SHARE = 1_000, 4_000
 
 
 class Scored(NamedTuple):
@@ -26,7 +28,7 @@ class Scored(NamedTuple):
 
     stream: Stream
     logprobs: Float64s
-    entries: Int32s
+    entries: Integers
 
     @property
     def tokens(self) -> Int64s:
@@ -43,55 +45,49 @@ class Scored(NamedTuple):
         return np.logical_and(self.stream.ids >= UNSEEN, self.stream.ids <= UNK)
 
     def totals(self, base: float | None = None, per_token: bool = False) -> Float64s:
-        totals: Float64s = np.add.reduceat(self.logprobs, self.stream.offsets[:-1])
-        if base is not None:
-            if real_number("base", base, 0) in (0, 1):
-                raise NgramError(f"a logarithm cannot have base {base}; use 2, 10, or None for e")
-            totals /= math.log(base)
+        totals = np.empty(len(self.stream.offsets) - 1)
+        _add_up(self.logprobs, self.stream.offsets, totals)
+        totals /= log_of_base(base)
         return totals / np.maximum(self.tokens, 1) if per_token else totals
 
 
-def score_batch(
-    model: Contents,
-    sentences: Sequence[Text],
-    *,
-    bos: bool = True,
-    eos: bool = True,
-    keep_empty: bool = True,
-) -> Scored:
-    columns = model.vocabulary.columns
-    stream = encode(sentences, model.tokenizer, columns, bos=bos, eos=eos, keep_empty=keep_empty)
-    return Scored(stream, *walk(model.tables, stream, model.vocabulary.unseen_share))
+def log_of_base(base: float | None) -> float:
+    if base is None:
+        return 1.0
+    if real_number("base", base, 0) in (0, 1):
+        raise NgramError(f"a logarithm cannot have base {base}; use 2, 10, or None for e")
+    return math.log(base)
+
+
+def score_batch(model: Contents, sentences: Sequence[Text], **framing: bool) -> Scored:
+    return _scorer(model, **framing)(sentences)
 
 
 def score_batches(
-    model: Contents, batches: Iterable[list[Text]], threads: int, **options: bool
+    model: Contents, batches: Iterable[list[Text]], threads: int, **framing: bool
 ) -> Iterator[Scored]:
     def shares(batch: list[Text]) -> Iterator[list[Text]]:
-        size = max(-(-len(batch) // threads), _WORTH_A_THREAD)
+        size = max(min(-(-len(batch) // threads), _LONGEST_SHARE), _WORTH_A_THREAD)
         return (batch[start : start + size] for start in range(0, len(batch), size))
 
     tasks = chain.from_iterable(map(shares, batches))
-    return parallel_map(lambda share: score_batch(model, share, **options), tasks, threads)
+    return parallel_map(_scorer(model, **framing), tasks, threads)
+
+
+def _scorer(model: Contents, **framing: bool) -> Callable[[Sequence[Text]], Scored]:
+    encoder = Encoder(model.tokenizer, model.vocabulary.columns)
+
+    def score(sentences: Sequence[Text]) -> Scored:
+        stream = encoder.encode(sentences, **framing)
+        return Scored(stream, *walk(model.tables, stream, model.vocabulary.unseen_share))
+
+    return score
 
 
 def context_state(model: Contents, context: Text, bos: bool = True) -> int:
     """The state of the automaton after `context`."""
-    entries = score_batch(model, [context], bos=bos, eos=False).entries
-    return state_after(model.tables.trie, entries.item(-1))
-
-
-def step(model: Contents, state: int, word: str) -> tuple[float, int]:
-    """Return log P(word | state), and the state after the word."""
-    if not isinstance(word, str):
-        raise NgramError(f"a word is one string, not {word!r:.60}; use score for several")
-    column = model.vocabulary.columns[model.tokenizer.normalise(word)]
-    if column == UNSEEN and len(word.split()) > 1:
-        raise NgramError(f"{word!r:.60} is several words; give one, or use score")
-    logprob, entry = follow(model.tables, state, max(column, UNK))
-    if column == UNSEEN:
-        logprob += model.vocabulary.unseen_share
-    return logprob, state_after(model.tables.trie, entry)
+    entry, trie = SentenceScorer(model).score(context, bos, False)[2], model.tables.trie
+    return entry if entry < len(model.tables.backoffs) else int(trie.links[entry])
 
 
 def explain(model: Contents, text: Text, bos: bool, eos: bool) -> Explanation:
@@ -101,3 +97,13 @@ def explain(model: Contents, text: Text, bos: bool, eos: bool) -> Explanation:
     # The end marker is left over if it was not scored.
     shown = [*without_markers(tokens), MARKERS[EOS]]
     return Explanation(map(TokenScore, shown, *(column[1:].tolist() for column in columns)))
+
+
+@lean_kernel
+def _add_up(logprobs: Float64s, offsets: Int64s, totals: Float64s) -> None:
+    """From left to right, so that a sentence scores the same alone as in a batch."""
+    for sentence in range(len(totals)):
+        total = 0.0
+        for logprob in logprobs[offsets[sentence] : offsets[sentence + 1]]:
+            total += logprob
+        totals[sentence] = total

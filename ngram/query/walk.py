@@ -4,10 +4,12 @@ A step is two or three reads from memory, each depending on the last and likely 
 cache. So many sentences advance together, and each asks for its next read a turn ahead.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.counting.trie import ROOT
 from ngram.jit import lean_kernel, prefetch, wide
 from ngram.query.automaton import state_after
@@ -18,14 +20,18 @@ from ngram.text.vocabulary import BOS, UNK, UNSEEN
 _LANES = 256
 
 
-def walk(tables: Tables, stream: Stream, share: float) -> tuple[Float64s, Int32s]:
+def walk(tables: Tables, stream: Stream, share: float) -> tuple[Float64s, Integers]:
     """Return each id's log-probability, 0 at a sentence's first slot, and its matched entry.
 
     An unseen word gets log P(<unk>) + `share`.
     """
-    logprobs, entries = np.zeros(len(stream.ids)), np.empty(len(stream.ids), np.int32)
+    logprobs, entries = (
+        np.zeros(len(stream.ids)),
+        np.empty(len(stream.ids), tables.trie.links.dtype),
+    )
     # Unsigned, so that the kernel need not allow for negative indices.
-    _walk(tables, *stream, share, np.empty((7, _LANES), np.uint32), logprobs, entries)
+    scratch = np.empty((7, _LANES), np.uint32 if entries.dtype == np.int32 else np.int64)
+    _walk(tables, *stream, share, scratch, logprobs, entries)
     return logprobs, entries
 
 
@@ -35,9 +41,9 @@ def _walk(
     ids: Int32s,
     offsets: Int64s,
     share: float,
-    scratch: NDArray[np.uint32],
+    scratch: NDArray[np.integer[Any]],
     logprobs: Float64s,
-    entries: Int32s,
+    entries: Integers,
 ) -> None:
     trie = tables.trie
     at, stop, state, word = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -56,7 +62,8 @@ def _walk(
                 low[lane], size[lane] = 1 + word[lane], 1
             else:
                 low[lane] = trie.first[state[lane]]
-                size[lane] = trie.first[state[lane] + 1] - low[lane]
+                # A row is sorted, so word w is among its first w + 1. Common words are low.
+                size[lane] = min(trie.first[state[lane] + 1] - low[lane], word[lane] + 1)
             prefetch(trie.words, low[lane] + (size[lane] >> 1))
             queue[searching] = lane
             searching += size[lane] > 1

@@ -50,6 +50,7 @@ def smooth(
         method = replace(method, discounts=discounts)
     else:
         epsilon = best_epsilon(trie, counts, space) if method.epsilon is None else method.epsilon
-        tables, method = add_epsilon(trie, counts, epsilon, space), replace(method, epsilon=epsilon)
+        tables = add_epsilon(trie, counts, epsilon, space)
+        method = replace(method, epsilon=epsilon, auto=method.epsilon is None)
     whole = Trie(trie.levels, *map(finished, trie[1:]))
     return Tables(whole, finished(tables.logprobs), finished(tables.backoffs)), method

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
-from ngram.jit import lean_kernel
+from ngram.jit import inlined, lean_kernel
 from ngram.text.blocks import auto_split, blocks
 from ngram.text.corpus import sentences_in
 from ngram.text.lexicon import Lexicon, look_up
@@ -58,7 +58,7 @@ class Encoder:
         words, offsets = self._look_up(block)
         ids = np.empty(len(words) + 2 * len(offsets), np.int32)
         framed = np.zeros_like(offsets)
-        kept = _frame(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
+        kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
         return Stream(ids[: framed[kept]], framed[: kept + 1])
 
     def close(self) -> None:
@@ -111,7 +111,7 @@ def encode(
 
 
 @lean_kernel
-def _frame(
+def _frame_all(
     words: Int32s,
     offsets: Int64s,
     bos: bool,
@@ -120,23 +120,29 @@ def _frame(
     ids: Int32s,
     framed: Int64s,
 ) -> int:
-    """Add the markers. One already written at either end counts; elsewhere it is unseen."""
     size = kept = 0
     for sentence in range(len(offsets) - 1):
         start, stop = offsets[sentence], offsets[sentence + 1]
-        opened = start < stop and words[start] == BOS
-        closed = start < stop and words[stop - 1] == EOS
-        start, stop = start + opened, stop - closed
-        if start == stop and not keep_empty:
-            continue
-        ids[size] = BOS if bos or opened else NO_CONTEXT
-        size += 1
-        for i in range(start, stop):
-            ids[size] = UNSEEN if BOS <= words[i] <= EOS else words[i]
-            size += 1
-        if eos or closed:
-            ids[size] = EOS
-            size += 1
-        kept += 1
-        framed[kept] = size
+        end = frame(words, start, stop, bos, eos, ids, size)
+        if keep_empty or end - size > 1 + (ids[end - 1] == EOS):
+            kept += 1
+            framed[kept] = size = end
     return kept
+
+
+@inlined
+def frame(
+    words: Int32s, start: int, stop: int, bos: bool, eos: bool, ids: Int32s, size: int
+) -> int:
+    """Put words[start:stop] between markers at ids[size], and return where they end.
+
+    A marker already written at either end counts; elsewhere it is unseen.
+    """
+    opened = start < stop and words[start] == BOS
+    closed = start < stop and words[stop - 1] == EOS
+    ids[size], inner = BOS if bos or opened else NO_CONTEXT, words[start + opened : stop - closed]
+    placed = ids[size + 1 :]
+    for i in range(len(inner)):
+        placed[i] = UNSEEN if (inner[i] == BOS) | (inner[i] == EOS) else inner[i]
+    placed[len(inner)] = EOS
+    return size + 1 + len(inner) + (eos or closed)

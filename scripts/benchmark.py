@@ -2,14 +2,15 @@
 
     KENLM_BIN=kenlm/build/bin python scripts/benchmark.py CORPORA [PART ...]
 
-CORPORA is the folder that make_corpora.py wrote. KENLM_BIN holds lmplz and build_binary. Install
-the peers' Python packages with `pip install ".[bench]"`. Run it on an idle Linux machine, with
-5 GB free in the temporary folder.
+CORPORA is the folder that make_corpora.py wrote. KENLM_BIN holds lmplz, build_binary and
+kenlm_benchmark. Install the peers' Python packages with `pip install ".[bench]"`. Run it on an idle
+Linux machine, with 6 GB free in the temporary folder.
 """
 
 import argparse
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -23,6 +24,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ngram
+from ngram.query.walk import walk
+from ngram.text.encoding import encode
 
 NGRAM = [sys.executable, "-m", "ngram"]
 
@@ -30,6 +33,9 @@ NGRAM = [sys.executable, "-m", "ngram"]
 class Run(NamedTuple):
     seconds: float
     gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
 
 
 def run(*command: object, **variables: str) -> Run:
@@ -45,6 +51,15 @@ def run(*command: object, **variables: str) -> Run:
             check=True,
         )
         return Run(time.perf_counter() - started, int(peak.read()) * 1024 / 1e9)
+
+
+def kenlm_program(name: str) -> Path:
+    return Path(os.environ["KENLM_BIN"]) / name
+
+
+def lmplz(text: Path, arpa: Path, memory: str, scratch: Path) -> Run:
+    options = "-o", 5, "-S", memory, "-T", scratch
+    return run(kenlm_program("lmplz"), *options, "--text", text, "--arpa", arpa)
 
 
 def median_run(*command: object, repeats: int) -> Run:
@@ -67,7 +82,7 @@ def side_by_side(*calls: Callable[[], object]) -> list[float]:
 
 
 def report(work: str, ours: str, peer: str = "", ratio: float | None = None) -> None:
-    print(f"| {work} | {ours} | {peer} | {f'{ratio:.1f}×' if ratio else ''} |", flush=True)
+    print(f"| {work} | {ours} | {peer} | {f'{ratio:.3g}×' if ratio else ''} |", flush=True)
 
 
 class Benchmark:
@@ -84,46 +99,32 @@ class Benchmark:
         cuts = [rng.randrange(len(words)) for words in sentences]
         return [(words[:cut], words[cut:]) for words, cut in zip(sentences, cuts, strict=True)]
 
-    def train_mix(self, name: str, *options: str) -> Run:
-        text, runs = self.corpora / "mix.train.txt", []
+    def training(self, name: str, *options: object) -> Run:
+        runs, output = [], self.scratch / "mix.ngram"
         for _ in range(5):
-            (self.scratch / name).unlink(missing_ok=True)
-            runs.append(
-                run(*NGRAM, "train", text, "--order", 5, "-o", self.scratch / name, *options)
-            )
+            output.unlink(missing_ok=True)
+            runs.append(run(*NGRAM, "train", self.corpora / f"{name}.txt", "-o", output, *options))
         return sorted(runs)[2]
 
     @cached_property
-    def mix_training(self) -> Run:
-        return self.train_mix("mix.ngram", "--tokenizer", "whitespace")
-
-    @cached_property
     def kenlm_training(self) -> Run:
-        tools, arpa = Path(os.environ["KENLM_BIN"]), self.scratch / "mix.arpa"
-        text = self.corpora / "mix.train.txt"
+        text, arpa = self.corpora / "mix.train.txt", self.scratch / "mix.arpa"
         runs = [
-            run(
-                tools / "lmplz",
-                "-o",
-                5,
-                "-S",
-                "4G",
-                "-T",
-                self.scratch,
-                "--text",
-                text,
-                "--arpa",
-                arpa,
-            ),
-            run(tools / "build_binary", arpa, self.scratch / "mix.kenlm"),
+            lmplz(text, arpa, "4G", self.scratch),
+            run(kenlm_program("build_binary"), arpa, self.scratch / "mix.kenlm"),
         ]
         arpa.unlink()
         return Run(sum(each.seconds for each in runs), max(each.gigabytes for each in runs))
 
     @cached_property
+    def mix_file(self) -> Path:
+        corpus, path = ngram.read(self.corpora / "mix.train.txt"), self.scratch / "kept.ngram"
+        ngram.train(corpus, order=5, tokenizer="whitespace").save(path)
+        return path
+
+    @cached_property
     def mix(self) -> ngram.Model:
-        corpus = ngram.read(self.corpora / "mix.train.txt")
-        return ngram.train(corpus, order=5, tokenizer="whitespace")
+        return ngram.load(self.mix_file)
 
     @cached_property
     def brown(self) -> ngram.Model:
@@ -147,12 +148,43 @@ class Benchmark:
         report("Perplexity, mix, order 5, kneser-ney", f"{result.perplexity:.3f}")
 
     def train(self) -> None:
-        ours, peer = self.mix_training, self.kenlm_training
-        words = self.train_mix("mix.ngram", "--tokenizer", "words", "--split", "lines")
-        shown = "{:.1f} s, {:.2f} GB".format
-        for name, each in ("whitespace", ours), ("words", words):
-            work = f"`ngram train`, mix, order 5, `{name}`"
-            report(work, shown(*each), f"KenLM {shown(*peer)}", peer.seconds / each.seconds)
+        peer = self.kenlm_training
+        for tokenizer in "whitespace", "words":
+            ours = self.training(
+                "mix.train", "--order", 5, "--tokenizer", tokenizer, "--split", "lines"
+            )
+            work = f"`ngram train`, mix, order 5, `{tokenizer}`"
+            report(work, str(ours), f"KenLM {peer}", peer.seconds / ours.seconds)
+        sizes = (path.stat().st_size / 1e6 for path in (self.mix_file, self.scratch / "mix.kenlm"))
+        report("The model file", *map("{:.0f} MB".format, sizes))
+
+    def prose(self) -> None:
+        for order in 3, 5:
+            raw = self.training("mix.raw", "--order", order)
+            tokenised = self.training("mix.train", "--order", order, "--tokenizer", "whitespace")
+            work = f"`ngram train`, raw prose, order {order}"
+            report(work, str(raw), f"tokenised {tokenised}", raw.seconds / tokenised.seconds)
+
+    def lookups(self) -> None:
+        _ = self.kenlm_training
+        program = [kenlm_program("kenlm_benchmark"), "-m", self.scratch / "mix.kenlm"]
+        text = (self.corpora / "mix.test.txt").read_bytes()
+        (ids := self.scratch / "ids").write_bytes(
+            subprocess.check_output([*program, "-v"], input=text)
+        )
+        stream = encode(self.lines("mix.test"), self.mix.tokenizer, self.mix.vocabulary.columns)
+        ours, theirs = [], []
+        for _ in range(10):
+            ours += timings([partial(walk, self.mix._contents.tables, stream, 0.0)])
+            with ids.open("rb") as file:
+                said = subprocess.run(
+                    [*program, "-q", "-t", "1"], stdin=file, capture_output=True, text=True
+                )
+            theirs.append(float(re.findall(r"^Excluding load.*Wall: (.*)", said.stdout, re.M)[0]))
+        millions = (len(stream.ids) - len(stream.offsets) + 1) / 1e6
+        rate, peer = (millions / statistics.median(seconds[1:]) for seconds in (ours, theirs))
+        work = "Look-ups from ids, one thread"
+        report(work, f"{rate:.1f} M/s", f"`kenlm_benchmark` {peer:.1f} M", rate / peer)
 
     def score(self) -> None:
         import kenlm
@@ -166,10 +198,12 @@ class Benchmark:
             lambda: [peer.score(line) for line in lines],
             partial(self.mix.score_many, lines),
             partial(self.mix.score_many, lines, threads=1),
+            lambda: [self.mix.score(line) for line in lines],
         )
         theirs, *rates = (millions / each for each in seconds)
-        for label, ours in zip(["all cores", "one thread"], rates, strict=True):
-            work = f"`score_many`, mix.test, {label}"
+        labels = ["`score_many`", "`score_many`, one thread", "A loop over `score`"]
+        for label, ours in zip(labels, rates, strict=True):
+            work = f"{label}, mix.test"
             report(work, f"{ours:.1f} M tokens/s", f"`kenlm` {theirs:.1f} M", ours / theirs)
 
     def sample(self) -> None:
@@ -239,7 +273,18 @@ class Benchmark:
         report(work, shown, f"markovify, by rejection, {theirs:.0f} s", theirs / ours)
 
 
-PARTS = ["train", "start", "score", "sample", "predict", "search", "contains", "perplexity"]
+PARTS = [
+    "train",
+    "prose",
+    "lookups",
+    "score",
+    "sample",
+    "start",
+    "predict",
+    "search",
+    "contains",
+    "perplexity",
+]
 
 
 def main() -> None:

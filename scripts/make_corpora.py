@@ -10,12 +10,14 @@ OUT/brown.{train,dev,test}.txt  Brown, lower case; split by document 8:1:1; word
                                 once in train are spelled _rare_ in all three
 OUT/mix.{train,test}.txt        all the English text at hand; every 20th block of 100
                                 distinct sentences is test
+OUT/mix.raw.txt                 the same sentences untokenised, in hard-wrapped paragraphs
 """
 
 import gzip
 import html
 import re
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -72,9 +74,17 @@ def mixed_sentences(corpora: Path) -> Iterator[str]:
     yield from SENTENCE_END.split(gzip.decompress(GCIDE.read_bytes()).decode("latin-1"))
 
 
+def write_prose(path: Path, sentences: list[str]) -> None:
+    paragraphs = (" ".join(sentences[i : i + 5]) for i in range(0, len(sentences), 5))
+    text = "".join(textwrap.fill(each, 72, break_long_words=False) + "\n\n" for each in paragraphs)
+    path.write_text(text, "utf-8")
+    print(f"{path.name}: {path.stat().st_size:,} bytes")
+
+
 def write_mix(corpora: Path, out: Path) -> None:
-    tokenised = (" ".join(WORD.findall(sentence)) for sentence in mixed_sentences(corpora))
-    lines = list(dict.fromkeys(filter(None, tokenised)))
+    raw = {" ".join(WORD.findall(sentence)): sentence for sentence in mixed_sentences(corpora)}
+    lines = list(filter(None, raw))
+    write_prose(out / "mix.raw.txt", [" ".join(raw[line].split()) for line in lines])
     write(out / "mix.train.txt", (s for i, s in enumerate(lines) if i // 100 % 20))
     write(out / "mix.test.txt", (s for i, s in enumerate(lines) if not i // 100 % 20))
 

@@ -59,14 +59,10 @@ def test_score_prints_one_line_for_each_line():
 def test_json_scores_carry_counts_and_no_infinity(small_chunks):
     run("train", "pets.txt", "-o", "mle", "--smoothing", "mle")
     found = records("score", "mle", "-", stdin="i like dogs\ni like zebras\n" * 9)
-    assert (
-        found
-        == [
-            {"text": "i like dogs", "logprob": approx(math.log(1 / 3)), "tokens": 4, "unknown": 0},
-            {"text": "i like zebras", "logprob": None, "tokens": 4, "unknown": 1},
-        ]
-        * 9
-    )
+    dogs = {"logprob": approx(math.log(1 / 3)), "perplexity": approx(3**0.25), "unknown": 0}
+    zebras = {"logprob": None, "perplexity": None, "unknown": 1}
+    pair = {"i like dogs": dogs, "i like zebras": zebras}
+    assert found == [{"text": text, "tokens": 4, **rest} for text, rest in pair.items()] * 9
 
 
 @pytest.mark.parametrize("command", ["score", "evaluate"])

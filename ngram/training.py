@@ -71,16 +71,15 @@ def train(
     job = Job(order, splitter, min_count, allowed, budget, progress or (lambda stage, share: None))
 
     if ensemble:
-        from ngram.ensemble.training import check_options, train_tuned
+        from ngram.ensemble.training import check_options, train_ensemble
 
-        check_options(order, method, True)
+        check_options(order, method)
         if memory is not None or client is not None:
             raise NgramError(
                 "an ensemble is trained in memory, on one machine; drop memory and client"
             )
-        return Model(
-            train_tuned(job.index(corpus, None), order, method, dev, True, budget.threads, progress)
-        )
+        text = job.index(corpus, None)
+        return Model(train_ensemble(text, order, method, dev, budget.threads, job.progress))
     if dev is not None:
         from ngram.smoothing.tuning import check_tunable
 

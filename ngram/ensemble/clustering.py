@@ -67,9 +67,12 @@ class Clustering:
         self._classes = np.full(width, UNK, np.int32)
         self._classes[:_FIRST_FREE] = np.arange(_FIRST_FREE)
 
-    def classes(self) -> Int32s:
-        """Each word's class, numbered without gaps."""
-        return frozen(np.unique(self._classes, return_inverse=True)[1].astype(np.int32))
+    def classes(self, bigrams: Bigrams) -> Int32s:
+        """Each word's class, numbered as words are: the markers, then by falling count."""
+        totals = np.bincount(self._classes, bigrams.totals, self.size)
+        totals[:_FIRST_FREE] = np.inf
+        ranks = np.argsort(np.argsort(-totals, kind="stable"))
+        return frozen(np.array(ranks[self._classes], np.int32))
 
     def improve(self, bigrams: Bigrams) -> Iterator[bool]:
         """Pass over the words once, pausing often. Those with no class yet join one."""

@@ -1,11 +1,10 @@
-"""Training with held-out text: tuned discounts, and the ensemble.
+"""Training an ensemble.
 
 Without enough `dev`, everything is first fitted to most of the text and tuned on the rest. The
 discounts and the gate are kept, and the models are then counted again from all of it.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -23,8 +22,8 @@ from ngram.parallel import parallel_map
 from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import smooth
 from ngram.smoothing.tables import Smoothing, Tables
-from ngram.smoothing.tuning import MAX_TOKENS, check_tunable, held_out, tune
-from ngram.text.encoding import Stream, batches, encode
+from ngram.smoothing.tuning import MAX_TOKENS, held_out, tune
+from ngram.text.encoding import Encoder, Stream, batches
 from ngram.text.fingerprints import sentence_fingerprints, token_hashes
 from ngram.text.indexing import IndexedCorpus
 from ngram.text.tokenizer import Text
@@ -43,42 +42,37 @@ _KNESER_NEY = Smoothing("kneser-ney")
 Progress = Callable[[str, float], object]
 
 
-def train_tuned(
+def train_ensemble(
     text: IndexedCorpus,
     order: int,
     method: Smoothing,
     dev: Iterable[Text] | None,
-    ensemble: bool,
     threads: int,
-    progress: Progress | None,
+    progress: Progress,
 ) -> Contents:
-    check_options(order, method, ensemble)
-    trainer = _Trainer(text, order, method, threads, progress or (lambda stage, share: None))
+    trainer = _Trainer(text, order, method, threads, progress)
     given = []
     if dev is not None:
-        held = held_out(
-            encode(batch, text.tokenizer, text.vocabulary.columns, keep_empty=False)
-            for batch in batches(dev, text.tokenizer)
-        )
-        if not ensemble or len(held.ids) >= _LEAST_HELD_OUT:
-            return trainer.train(text.ids, held, ensemble, (0.1, 0.95))
+        encode = partial(Encoder(text.tokenizer, text.vocabulary.columns).encode, keep_empty=False)
+        held = held_out(map(encode, batches(dev, text.tokenizer)))
+        if len(held.ids) >= _LEAST_HELD_OUT:
+            return trainer.train(text.ids, held, (0.1, 0.95))
         given = [held]
     rest, held = _split(text)
     held = held_out([held, *given]) if given else held
     if len(held.ids) < _LEAST_HELD_OUT:
-        return trainer.train(text.ids, None, ensemble, (0.1, 0.95))
-    trainer.train(rest, held, ensemble, (0.1, 0.65))
+        return trainer.train(text.ids, None, (0.1, 0.95))
+    trainer.train(rest, held, (0.1, 0.65))
     del rest
-    return trainer.train(text.ids, None, ensemble, (0.65, 0.95))
+    return trainer.train(text.ids, None, (0.65, 0.95))
 
 
-def check_options(order: int, method: Smoothing, ensemble: bool) -> None:
-    """Refuse what cannot be trained with `dev` or `ensemble`, before any text is read."""
-    if ensemble and method.name != "kneser-ney":
+def check_options(order: int, method: Smoothing) -> None:
+    """Refuse what cannot be an ensemble, before any text is read."""
+    if method.name != "kneser-ney":
         raise NgramError(f"an ensemble is built on kneser-ney, not {method.name}; drop one of them")
-    if ensemble and order < 2:
+    if order < 2:
         raise NgramError("word classes add nothing at order 1; raise the order, or drop ensemble")
-    check_tunable(method)
 
 
 def _split(text: IndexedCorpus) -> tuple[Int32s, Stream]:
@@ -111,9 +105,7 @@ class _Trainer:
         self._class_methods: dict[int, Smoothing] = {}
         self._gate = frozen(np.zeros(gate_shape(1), np.float32))
 
-    def train(
-        self, ids: Int32s, held: Stream | None, ensemble: bool, span: tuple[float, float]
-    ) -> Contents:
+    def train(self, ids: Int32s, held: Stream | None, span: tuple[float, float]) -> Contents:
         """Count `ids`, and tune on `held` if there is any. `span` is this round's progress."""
 
         def report(stage: str, share: float) -> None:
@@ -122,11 +114,8 @@ class _Trainer:
         tokenizer, vocabulary, _, fingerprints = self._text
         report("Counting words" if held is None else "Counting words, and tuning discounts", 0)
         tables, counts, self._method = self._fit(
-            ids.copy() if ensemble else ids, len(vocabulary), self._order, self._method, held
+            ids.copy(), len(vocabulary), self._order, self._method, held
         )
-        model = Contents(tokenizer, vocabulary, self._method, tables, counts, fingerprints)
-        if not ensemble:
-            return model
         bigrams, members = read_bigrams(tables.trie, counts), []
         if held is not None:
             sizes = [size for size in _ORDERS if size * _WORDS_A_CLASS <= len(bigrams.movable)]
@@ -142,7 +131,8 @@ class _Trainer:
             report("Weighing the models", 0.9)
             columns = map(np.concatenate, zip(*read_stream(tables, members, held), strict=True))
             self._gate = fit_gate(Readings(*(column[held.ids != BOS] for column in columns)))
-        return replace(model, ensemble=Ensemble(tuple(members), self._gate))
+        ensemble = Ensemble(tuple(members), self._gate)
+        return Contents(tokenizer, vocabulary, self._method, tables, counts, fingerprints, ensemble)
 
     def _fit(
         self, ids: Int32s, width: int, order: int, method: Smoothing, held: Stream | None
@@ -163,7 +153,7 @@ class _Trainer:
     def _member(
         self, ids: Int32s, clustering: Clustering, bigrams: Bigrams, held: Stream | None
     ) -> ClassModel:
-        classes, size = clustering.classes(), clustering.size
+        classes, size = clustering.classes(bigrams), clustering.size
         tables, _, self._class_methods[size] = self._fit(
             classes[ids],
             int(classes.max()) + 1,

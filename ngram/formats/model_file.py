@@ -124,8 +124,10 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
 
     def discounts(order: list[Any]) -> Discounts:
         one, two, more, *higher = values = amounts([*order[:3], *(order[4] if order[4:] else ())])
+        slopes = tuple(real_number("slope", slope, -100, 100) for slope in (order[5:] or [[]])[0])
         require(len(values) <= len(KNOTS) and all(map(operator.le, values, KNOTS)))
-        return Discounts(one, two, more, bool(order[3]), tuple(higher))
+        require(not slopes or (len(slopes), len(values)) == (2, len(KNOTS)))
+        return Discounts(one, two, more, bool(order[3]), tuple(higher), slopes)
 
     name, epsilon = settings["name"], settings["epsilon"]
     require(name in (*METHODS, "imported", "mixture"))

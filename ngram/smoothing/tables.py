@@ -30,6 +30,8 @@ class Discounts(NamedTuple):
     """False where the text was too small or too repetitive, and fixed values stand in."""
     higher: tuple[float, ...] = ()
     """After tuning, `more` is for count 3 alone, and these are for the rest of `KNOTS`."""
+    slopes: tuple[float, ...] = ()
+    """After tuning, how the discounts of count 1 and of higher counts grow with a word's rank."""
 
     def table(self) -> Float64s:
         """The discount of each count from 0 up. Higher counts take the last."""

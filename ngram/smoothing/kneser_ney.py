@@ -5,6 +5,8 @@
 a is the adjusted count, D its order's discount, and b(h) the share of a(h·) that was discounted.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ngram.arrays import Integers, frozen
@@ -13,6 +15,7 @@ from ngram.jit import increment, lean_kernel, prefetch
 from ngram.parallel import chunks, thread_count
 from ngram.smoothing.interpolated import discounting
 from ngram.smoothing.recursion import Recursion, spectrum
+from ngram.smoothing.sloped import sloped_rule
 from ngram.smoothing.tables import Discounts, Tables
 from ngram.workspace import Workspace
 
@@ -27,7 +30,11 @@ def kneser_ney(
     for k in range(1, trie.order + 1):
         adjusted = adjusted_counts(trie, counts, k, space)
         used.append(given[k - 1] if given else estimate_discounts(adjusted, space))
-        recursion.add_order(k, adjusted, trie.level(k).start, discounting(used[-1]))
+        offset = trie.level(k).start
+        if used[-1].slopes:
+            recursion.add_order(k, adjusted, offset, partial(sloped_rule, used[-1]), trie.words)
+        else:
+            recursion.add_order(k, adjusted, offset, discounting(used[-1]))
     return recursion.tables(), tuple(used)
 
 

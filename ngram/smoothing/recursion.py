@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ngram.arrays import Float32s, Int64s, Integers, frozen
+from ngram.arrays import Int64s, Integers, frozen
 from ngram.counting.rows import gather
 from ngram.counting.trie import ROOT, Trie
 from ngram.parallel import chunks
@@ -19,7 +19,7 @@ from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS
 from ngram.workspace import Rows, Workspace, row_tasks, shifted
 
-Rule = Callable[[Int64s, Integers, NDArray[Any], Float32s], None]
+Rule = Callable[..., None]
 """Given row starts and counts, replaces the suffixes' probabilities and sets the back-offs."""
 
 
@@ -32,14 +32,17 @@ class Recursion:
         self._backoffs = space.empty(len(trie.first) - 1, np.float32)
         self._probs[ROOT : ROOT + 1] = [1 / trie.outcomes]
 
-    def add_order(self, k: int, counts: Integers, offset: int, rule: Rule) -> None:
-        """The count of entry e is counts[e - offset]."""
+    def add_order(
+        self, k: int, counts: Integers, offset: int, rule: Rule, *more: NDArray[Any]
+    ) -> None:
+        """The count of entry e is counts[e - offset]. The rule also gets its part of `more`."""
         for window in self._space.windows(self._trie.level(k - 1), self._probs.dtype.itemsize):
             self._copy_suffixes(self._trie.level(k), window)
 
         def apply(task: Rows) -> None:
             probs, backoffs = self._probs[task.entries], self._backoffs[task.rows]
-            rule(task.starts, frozen(counts[shifted(task.entries, -offset)]), probs, backoffs)
+            own = frozen(counts[shifted(task.entries, -offset)])
+            rule(task.starts, own, probs, backoffs, *(array[task.entries] for array in more))
             self._probs[task.entries] = probs
             self._backoffs[task.rows] = np.log(backoffs, out=backoffs)
 

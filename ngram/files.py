@@ -172,6 +172,9 @@ def _guess_encoding(chunk: bytes, name: str) -> str:
     sample = chunk[_ascii_start(chunk) :][:_SAMPLE]
     if len(sample) == _SAMPLE:  # it must not end inside a character
         sample = re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z", b"", sample)
+    mended = sample.decode(errors="replace")
+    if 0 < 2 * mended.count("\ufffd") < len(mended) - len(mended.encode("ascii", "ignore")):
+        return "utf-8"  # with a few bad bytes, which are then named rather than all being garbled
     # The threshold is lifted so that no oddness of the text can rule out valid UTF-8.
     matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
@@ -180,7 +183,4 @@ def _guess_encoding(chunk: bytes, name: str) -> str:
             f"{name} does not look like text in UTF-8, UTF-16 or Windows-1252. "
             "If it is text, name its encoding with --encoding (encoding= in Python)"
         )
-    mended = sample.decode(errors="replace")
-    if 2 * mended.count("\ufffd") < len(mended) - len(mended.encode("ascii", "ignore")):
-        return "utf-8"  # with a few bad bytes, which are then named rather than all being garbled
     return match.encoding

@@ -25,6 +25,8 @@ LazyBlock = Callable[[], Block]
 
 # The layout is judged within this many bytes of text, however the file is compressed or encoded.
 _OPENING = 1 << 23
+# Bytes below which splitting is over before a kernel would have loaded.
+_WORTH_A_KERNEL = 1 << 16
 # Sentences in a block of a corpus that comes in tokens.
 _TOKENISED = 1 << 13
 # What Windows and macOS hide, though no dot says so.
@@ -59,6 +61,10 @@ class Part:
 def split_passage(passage: bytes, split: str) -> Block:
     if split == "lines":
         return passage
+    if split != "stanzas" and len(passage) >= _WORTH_A_KERNEL:
+        from ngram.text.breaks import sentence_lines
+
+        return sentence_lines(passage, unwrap=split == "prose")
     sentences = SPLITTERS[split](passage.decode())
     return list(sentences) if split == "stanzas" else "\n".join([*sentences, ""]).encode()
 

@@ -76,7 +76,7 @@ def reader_files(reader: Any, corpus: str | None = None) -> list[NltkFile]:
         files = reader.fileids()
     except LookupError:
         raise NgramError(
-            f"NLTK's corpus is not installed; run: python -m nltk.downloader {name}"
+            f"NLTK finds no copy of {name} that it can use; run: python -m nltk.downloader {name}"
         ) from None
     label = f"{PREFIX}{name}" if name else str(reader.root)
     if not (

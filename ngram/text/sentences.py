@@ -7,7 +7,7 @@ from statistics import fmean
 
 import regex
 
-from ngram.text.words import ABBREVIATION
+from ngram.text.words import ABBREVIATED, ABBREVIATION
 
 ASCII_SPACE = " \t\n\r\f\v"
 
@@ -17,41 +17,48 @@ _BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\s-][-—]\n)|(?<=[^\s-]--\n))")
 _CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
 _MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
 _LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
+_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar"]
+# White space within a line.
+_GAP = r"[^\S\n]"
+
+ENDS = ".!?…।॥؟۔。！？"
+DOUBTFUL_WORDS = (*ABBREVIATED, *_BEFORE_NUMBERS)
+"""In lower case, the words after which a full stop may not end the sentence."""
 
 
 def _break_unless(continuation: str) -> regex.Pattern[str]:
     return regex.compile(
         rf"""
-        (?=[.!?…।॥؟۔。！？])
+        (?=[{ENDS}])
         (?: (?<![.!?…।॥؟۔]) [.!?…।॥؟۔]++
-            (?<!{ABBREVIATION} | (?:^|[.!?:]\s+)\d{{1,2}}\.)             # nor a list's "1."
-            (?! (?<=\b(?i:no|nos|p|pp|fig|vol|ch|art|sec|mar)\.)\s+\d    # No. 5
-              | (?<=\d\.)\s(?:{_MONTHS})\b | (?<=\s\p{{Ll}}\.)\s\p{{L}}\.  # 3. Mai, z. B.
+            (?<!{ABBREVIATION} | (?:^|[.!?:]{_GAP}+)\d{{1,2}}\.)           # nor a list's "1."
+            (?! (?<=\b(?i:{"|".join(_BEFORE_NUMBERS)})\.){_GAP}+\d         # No. 5
+              | (?<=\d\.){_GAP}(?:{_MONTHS})\b                             # 3. Mai
+              | (?<={_GAP}\p{{Ll}}\.){_GAP}\p{{L}}\.                       # z. B.
             )
             {_CLOSERS}
-            (?: (?:-{{2,}}+|—)\s*+ | \s++ )
+            (?: (?:-{{2,}}+|—){_GAP}*+ | {_GAP}++ )
             (?! {continuation} | [.,;:!?] | ["'”’](?:\s|$) )
           | [。！？]++ (?:[”’」』）》]|"(?!\S))*+
         )
         """,
-        regex.VERBOSE | regex.VERSION1,
+        regex.VERBOSE | regex.VERSION1 | regex.MULTILINE,
     )
 
 
-_BREAK = _break_unless(_LOWER_CASE)
+BREAK = _break_unless(_LOWER_CASE)
 # People type without capitals, so there lower case carries on only after a quote or an ellipsis.
 _TYPED_BREAK = _break_unless(rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
-_FINISHED = regex.compile(rf"[.!?…।॥؟۔。！？]{_CLOSERS}$")
+_FINISHED = regex.compile(rf"[{ENDS}]{_CLOSERS}$")
 # Characters, from the middle of a text, that its layout is judged by.
 _SAMPLE = 100_000
-_BLOCK = 1 << 18
 # Characters, from the end of a text being typed, that hold the longest context of any model.
 _RECENT = 2_000
 
 
 def _sentences(paragraph: str) -> Iterator[str]:
     start = 0
-    for match in _BREAK.finditer(paragraph):
+    for match in BREAK.finditer(paragraph):
         yield paragraph[start : match.end()]
         start = match.end()
     yield paragraph[start:]
@@ -62,16 +69,7 @@ def _trimmed(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return _trimmed(chain.from_iterable(block.split("\n") for block in _blocks(text)))
-
-
-def _blocks(text: str) -> Iterator[str]:
-    """Cut at line ends, so that a large text's lines are never all held at once."""
-    start = 0
-    while (stop := text.find("\n", start + _BLOCK)) >= 0:
-        yield text[start:stop]
-        start = stop + 1
-    yield text[start:]
+    return _trimmed(text.split("\n"))
 
 
 def _paragraphs(text: str) -> Iterator[str]:
@@ -82,13 +80,17 @@ def _unwrapped(paragraph: str) -> str:
     return _BROKEN_AT_DASH.sub("", "\n".join(_lines(paragraph))).replace("\n", " ")
 
 
+def _between_blank_lines(text: str) -> list[str]:
+    return _BLANK_LINE.split(f"\n{text}\n")
+
+
 def _prose(text: str) -> Iterator[str]:
-    joined = (_unwrapped(block) for block in _BLANK_LINE.split(text))
+    joined = (_unwrapped(block) for block in _between_blank_lines(text))
     return _trimmed(chain.from_iterable(map(_sentences, joined)))
 
 
 def _stanzas(text: str) -> Iterator[str]:
-    return _trimmed("\n".join(_lines(block)) for block in _BLANK_LINE.split(text))
+    return _trimmed("\n".join(_lines(block)) for block in _between_blank_lines(text))
 
 
 SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
@@ -144,7 +146,7 @@ def _is_hard_wrapped(lines: list[str], width: int) -> bool:
     finished = fmean(_is_finished(line) for line, _ in inner)
     capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in inner)
     # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
-    punctuated = fmean(_is_finished(line) or bool(_BREAK.search(line)) for line in lines if line)
+    punctuated = fmean(_is_finished(line) or bool(BREAK.search(line)) for line in lines if line)
     if finished >= 0.5 or capitalised >= 0.6 or punctuated <= 0.05:
         return False
     full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in inner)

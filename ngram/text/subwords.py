@@ -21,7 +21,6 @@ class Subwords:
             raise NgramError(
                 "subword models need an extra: pip install 'ngram-markov[hf]'"
             ) from None
-        self._definition = definition
         try:
             spec = json.loads(definition)
             spec |= {"truncation": None, "padding": None, "decoder": _decoder(spec)}
@@ -39,9 +38,6 @@ class Subwords:
                 f"that is not a usable tokenizer.json ({error!s:.100}); "
                 "give the file of that name from a Hugging Face model"
             ) from None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return load_subwords, (self._definition,)
 
     def split(self, text: str) -> list[str]:
         """The tokens of a text. A space at its end would belong to the next word."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -31,11 +31,19 @@ class Words(list[str]):
     """A sentence of a corpus that comes in words. Tokenizers of smaller units cut them further."""
 
 
+_PIECE = re.compile(f"[^{ASCII_SPACE}]+")
 _GRAPHEME = regex.compile(r"\X")
 
 
 def _split_characters(text: str) -> list[str]:
     return list(text) if text.isascii() else _GRAPHEME.findall(text)
+
+
+def _split_at_spaces(text: str) -> list[str]:
+    # str.split is the quicker, but also cuts at these four and at white space beyond ASCII.
+    if not text.isascii() or "\x1c" in text or "\x1d" in text or "\x1e" in text or "\x1f" in text:
+        return _PIECE.findall(text)
+    return text.split()
 
 
 @cache
@@ -53,7 +61,7 @@ class _Rules(NamedTuple):
 
 _RULES = {
     "words": _Rules(normalise, split_words),
-    "whitespace": _Rules(str, re.compile(f"[^{ASCII_SPACE}]+").findall),
+    "whitespace": _Rules(str, _split_at_spaces),
     "chars": _Rules(lambda text: unicodedata.normalize("NFC", text), _split_characters),
     "nltk": _Rules(normalise, lambda text: _treebank()(text)),
 }
@@ -91,6 +99,14 @@ class Tokenizer:
         """The rules of the tokenizer named "hf"."""
         return load_subwords(self.definition)
 
+    @cached_property
+    def _plain_rules(self) -> _Rules | None:
+        """The rules, if they are all that a string needs. Scoring one sentence is mostly calls."""
+        return _RULES.get(self.name) if self.punctuation and not self.newlines else None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Tokenizer, astuple(self)
+
     @property
     def splits_at_spaces(self) -> bool:
         """Whether a text's tokens are just those of its space-separated pieces."""
@@ -98,6 +114,8 @@ class Tokenizer:
 
     def tokens(self, text: Text) -> list[str]:
         """Return the tokens of a string. A list of tokens is only normalised and filtered."""
+        if type(text) is str and (plain := self._plain_rules):
+            return plain.split(plain.normalise(text.lower() if self.lowercase else text))
         if type(text) is Words and self.name in ("chars", "hf"):
             text = " ".join(text)
         if not isinstance(text, str):

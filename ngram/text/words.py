@@ -5,7 +5,9 @@ ASCII white space. Encoding relies on that to tokenise each distinct piece only 
 """
 
 import re
+import sys
 import unicodedata
+from functools import lru_cache
 
 import regex
 
@@ -27,6 +29,7 @@ _WORDS_IN_LOWER_CASE = (
     "Rev Hon Gen Col Maj Adm Gov Sen Rep Pres Co Bros Ave Blvd Ft "
     "Feb Apr Aug Sep Sept Oct Nov Dec Jan"
 )
+ABBREVIATED = f"{_NEVER_WORDS} {_WORDS_IN_LOWER_CASE}".lower().split()
 ABBREVIATION = rf"""
     (?<![\p{{L}}\p{{N}}\p{{M}}]|\p{{L}}')
     (?: (?i:{"|".join(map(regex.escape, _NEVER_WORDS.split()))})\.
@@ -56,12 +59,15 @@ _TOKEN = regex.compile(
     | {_URL} | {ABBREVIATION}(?!\p{{Ll}}) | {_WORD} | {_EMOTICON}
     | (?<![\p{{L}}\p{{N}}]) (?: [@\#]{_WORD} | '{_ELISION} )
     | (?<![^\s\p{{Cc}}(\[=]) (?:[-+−]\.?|\.)(?=\d){_WORD}      # -5, .5
-    | (?P<stress>_{{1,2}}|\*{{1,2}}){_WORD}(?P=stress)         # _very_, *sigh*
+    | __{_WORD}__ | _{_WORD}_ | \*\*{_WORD}\*\* | \*{_WORD}\*   # _very_, *sigh*
     | \.{{2,}} | -{{2,}} | _{{2,}} | \*{{2,}} | `` | ''
     | (?![\s\p{{Cc}}\p{{Cf}}])\X
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+# Pieces such as "said," come again and again. Those of a short text are remembered.
+_recall_tokens = lru_cache(1 << 14)(_TOKEN.findall)
+_SHORT, _LONG = 1_000, 100_000
 _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|’(?={_ELISION})")
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
 
@@ -82,14 +88,21 @@ def bind_phrases(lines: bytes) -> bytes:
 
 
 def split_words(text: str) -> list[str]:
-    if text.isascii() or not _has_phrases(text):
+    if len(text) <= _SHORT and text.isascii():
+        tokens: list[str] = []
+        for piece in text.split():
+            tokens += (piece,) if piece.isalnum() else _recall_tokens(piece)
+        return tokens
+    if not _has_phrases(text):
         return _find_tokens(text)
     phrases = _PHRASE_GAP.split(text.replace("\n", " "))
     return [token for phrase in phrases for token in (" ", *_find_tokens(phrase))][1:]
 
 
 def _find_tokens(text: str) -> list[str]:
-    return [match[0] for match in _TOKEN.finditer(text)]
+    if len(text) < _LONG:
+        return _TOKEN.findall(text)
+    return [sys.intern(match[0]) for match in _TOKEN.finditer(text)]  # a tenth of the memory
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:

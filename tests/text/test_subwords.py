@@ -4,7 +4,6 @@ import pickle
 import pytest
 
 import ngram
-from ngram.query.whole_words import WordFinder
 from ngram.text.tokenizer import Tokenizer
 
 TEXT = ["the cat likes fish.", "the cats (mostly) sleep.", "the dog can't sleep, é."]
@@ -98,9 +97,14 @@ def test_blanks_take_whole_words(model):
 
 
 def test_suggestions_are_whole_words(model):
-    finder = WordFinder(model._contents)
-    assert finder.words("the cat l", model.tokenizer.tokens("the cat"), "l", 1) == ["likes"]
-    assert finder.words("t", [], "t", 1) == ["the"]
+    assert model.suggest("the cat l", k=1) == ["likes"]
+    assert model.suggest("t", k=1) == ["the"]
+    assert model.suggest("the cats (m", k=1) == ["mostly"]
+
+
+def test_conditions_are_of_words_inside_a_sentence(model):
+    assert set(model.sample(20, contains="dog", seed=0)) == {TEXT[2]}
+    assert set(model.sample(20, avoid="sleep", seed=0)) == {TEXT[0]}
 
 
 def test_markers_are_plain_text(name):

@@ -1,0 +1,202 @@
+"""The prose and paragraphs splits for a large passage, from bytes to bytes.
+
+Kernels join the lines and settle the plain cases, such as "home. The" and "Oh! she". The rules in
+`sentences` decide the rest, and the result is always what those rules alone would give.
+"""
+
+import numpy as np
+
+from ngram.arrays import Bytes, Int64s
+from ngram.jit import inlined, lean_kernel, wide
+from ngram.text.sentences import BREAK, DOUBTFUL_WORDS, ENDS
+
+_NEWLINE, _SPACE, _HYPHEN, _STOP = b"\n -."
+_EM_DASH = ord("—")
+_KEEP, _CUT, _ASK = range(3)
+# What a character can be, as bits.
+_BLANK, _END, _CLOSER, _OPENER, _LOWER, _UPPER, _DIGIT = (1 << bit for bit in range(7))
+_LONGEST_WORD = 7
+
+
+def _kinds() -> Bytes:
+    """For each character of the first plane. What is left out is for the rules to judge."""
+    kinds = np.zeros(1 << 16, np.uint8)
+    alphabet = "abcdefghijklmnopqrstuvwxyz"
+    for kind, characters in {
+        _BLANK: filter(str.isspace, map(chr, range(0x3001))),
+        _END: ENDS,
+        _CLOSER: "\"'”’)]}_*",
+        _OPENER: "\"'“‘([_*",
+        _LOWER: alphabet,
+        _UPPER: alphabet.upper(),
+        _DIGIT: "0123456789",
+    }.items():
+        kinds[list(map(ord, characters))] |= kind
+    return kinds
+
+
+_KINDS = _kinds()
+_DOUBTFUL = np.sort([int.from_bytes(word.encode(), "little") for word in DOUBTFUL_WORDS])
+
+
+def sentence_lines(passage: bytes, unwrap: bool) -> bytes:
+    """Put each sentence of a passage, which ends with a line end, on a line."""
+    text = np.empty(len(passage) + 1, np.uint8)
+    text = text[: _tidy(np.frombuffer(passage, np.uint8), unwrap, _KINDS, text)]
+    doubts = np.empty((len(text) >> 6, 2), np.int64)
+    while (found := _cut(text, _KINDS, _DOUBTFUL, doubts)) > len(doubts):
+        doubts = np.empty((found, 2), np.int64)
+    lines = text.data
+    characters, pieces, done = str(lines, "utf-8") if found else "", [], 0
+    for byte, character in doubts[:found].tolist():
+        if byte >= done and (match := BREAK.match(characters, character)):
+            end = byte + len(match[0].encode())
+            pieces.append(lines[done:end])
+            done = end
+    return b"\n".join([*pieces, lines[done:]])
+
+
+@lean_kernel
+def _tidy(passage: Bytes, unwrap: bool, kinds: Bytes, text: Bytes) -> int:
+    """Trim every line and, with `unwrap`, join those that no blank line parts."""
+    size = start = 0
+    is_broken = False
+    while start < len(passage):
+        stop = start
+        while passage[stop] != _NEWLINE:
+            stop += 1
+        first, last = start, stop
+        while first < last and _is_ascii_space(passage[first]):
+            first += 1
+        while first < last and _is_ascii_space(passage[last - 1]):
+            last -= 1
+        shown = first
+        while unwrap and shown < last and kinds[_code(passage, shown)] & _BLANK:
+            shown = _next(passage, shown)
+        if shown == last:
+            last = first
+        elif unwrap and size > 1 and text[size - 2] != _NEWLINE:
+            text[size - 1] = _SPACE
+            size -= is_broken
+        is_broken = first < last and _ends_at_dash(passage, first, last, kinds)
+        for i in range(last - first):
+            text[size + i] = passage[first + i]
+        size += last - first + 1
+        text[size - 1] = _NEWLINE
+        start = stop + 1
+    return size
+
+
+@lean_kernel
+def _cut(text: Bytes, kinds: Bytes, doubtful: Int64s, doubts: Int64s) -> int:
+    """End the plain sentences in place. Count the doubtful marks, listing byte and character."""
+    found = trailing = 0
+    for i in range(len(text)):
+        if text[i] < 0x80 and not kinds[text[i]] & _END:
+            continue
+        if text[i] & 0xC0 == 0x80:
+            trailing += 1
+        elif kinds[_code(text, i)] & _END:
+            verdict, space = _judge(text, i, kinds, doubtful)
+            if verdict == _CUT:
+                text[space] = _NEWLINE
+            elif verdict == _ASK:
+                if found < len(doubts):
+                    doubts[found, 0], doubts[found, 1] = i, i - trailing
+                found += 1
+    return found
+
+
+@lean_kernel
+def _judge(text: Bytes, mark: int, kinds: Bytes, doubtful: Int64s) -> tuple[int, int]:
+    """What to do at a mark that may end a sentence, and where the space after it is."""
+    if text[mark] >= 0x80 or mark == 0 or text[mark - 1] >= 0x80:
+        return _ASK, 0
+    if kinds[text[mark - 1]] & _END:
+        return _KEEP, 0
+    space = _skip(text, mark + 1, kinds, _CLOSER)
+    if text[space] == _NEWLINE or kinds[_code(text, space)] & (_LOWER | _UPPER | _DIGIT):
+        return _KEEP, 0
+    if text[space] != _SPACE:
+        return _ASK, 0
+    following = space
+    while text[following] == _SPACE:
+        following += 1
+    letter = kinds[_code(text, _skip(text, following, kinds, _OPENER))]
+    if letter & _LOWER:
+        return _KEEP, 0
+    if letter & _UPPER and (text[mark] != _STOP or _is_plain_word(text, mark, kinds, doubtful)):
+        return _CUT, space
+    return _ASK, 0
+
+
+@inlined
+def _is_plain_word(text: Bytes, stop: int, kinds: Bytes, doubtful: Int64s) -> bool:
+    """Whether what comes before `stop` is surely no abbreviation, initial or number."""
+    start, key = stop, 0
+    while start and text[start - 1] < 0x80 and kinds[text[start - 1]] & (_LOWER | _UPPER):
+        start -= 1
+        key = key << 8 | text[start] | 0x20
+        if stop - start == _LONGEST_WORD:
+            return True
+    if stop - start == 1 or (
+        start and (text[start - 1] >= 0x80 or kinds[text[start - 1]] & _DIGIT)
+    ):
+        return False
+    for word in doubtful:  # noqa: SIM110 (Numba has no generator expressions)
+        if word == key:
+            return False
+    return True
+
+
+@inlined
+def _ends_at_dash(text: Bytes, start: int, stop: int, kinds: Bytes) -> bool:
+    """Whether a line ends with a hyphen or dash that touches its word."""
+    dash = _previous(text, stop)
+    if _code(text, dash) != _HYPHEN and _code(text, dash) != _EM_DASH:
+        return False
+    if dash > start and text[dash] == _HYPHEN and text[dash - 1] == _HYPHEN:
+        dash -= 1
+    before = _code(text, _previous(text, dash)) if dash > start else _SPACE
+    return before != _HYPHEN and not kinds[before] & _BLANK
+
+
+@inlined
+def _skip(text: Bytes, at: int, kinds: Bytes, kind: int) -> int:
+    while kinds[_code(text, at)] & kind:
+        at = _next(text, at)
+    return at
+
+
+@inlined
+def _code(text: Bytes, at: int) -> int:
+    """The character that starts here; U+FFFF for any beyond the first plane."""
+    lead = wide(text[at])
+    if lead < 0x80:
+        return lead
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | wide(text[at + 1]) & 0x3F
+    if lead < 0xF0:
+        return (lead & 0x0F) << 12 | (wide(text[at + 1]) & 0x3F) << 6 | wide(text[at + 2]) & 0x3F
+    return 0xFFFF
+
+
+@inlined
+def _next(text: Bytes, at: int) -> int:
+    at += 1
+    while text[at] & 0xC0 == 0x80:
+        at += 1
+    return at
+
+
+@inlined
+def _previous(text: Bytes, at: int) -> int:
+    at -= 1
+    while text[at] & 0xC0 == 0x80:
+        at -= 1
+    return at
+
+
+@inlined
+def _is_ascii_space(byte: int) -> bool:
+    return byte == _SPACE or 9 <= byte <= 13

@@ -14,7 +14,7 @@ _NEWLINE, _SPACE, _HYPHEN, _STOP = b"\n -."
 _EM_DASH = ord("—")
 _KEEP, _CUT, _ASK = range(3)
 # What a character can be, as bits.
-_BLANK, _END, _CLOSER, _OPENER, _LOWER, _UPPER, _DIGIT = (1 << bit for bit in range(7))
+_BLANK, _END, _CLOSER, _OPENER, _LOWER, _UPPER, _DIGIT, _PAUSE = (1 << bit for bit in range(8))
 _LONGEST_WORD = 7
 
 
@@ -25,6 +25,7 @@ def _kinds() -> Bytes:
     for kind, characters in {
         _BLANK: filter(str.isspace, map(chr, range(0x3001))),
         _END: ENDS,
+        _PAUSE: ".,;:!?",
         _CLOSER: "\"'”’)]}_*",
         _OPENER: "\"'“‘([_*",
         _LOWER: alphabet,
@@ -48,7 +49,7 @@ def sentence_lines(passage: bytes, unwrap: bool) -> bytes:
         doubts = np.empty((found, 2), np.int64)
     lines = text.data
     characters, pieces, done = str(lines, "utf-8") if found else "", [], 0
-    for byte, character in doubts[:found].tolist():
+    for byte, character in zip(*doubts[:found].T.tolist(), strict=True):
         if byte >= done and (match := BREAK.match(characters, character)):
             end = byte + len(match[0].encode())
             pieces.append(lines[done:end])
@@ -115,19 +116,27 @@ def _judge(text: Bytes, mark: int, kinds: Bytes, doubtful: Int64s) -> tuple[int,
     if kinds[text[mark - 1]] & _END:
         return _KEEP, 0
     space = _skip(text, mark + 1, kinds, _CLOSER)
-    if text[space] == _NEWLINE or kinds[_code(text, space)] & (_LOWER | _UPPER | _DIGIT):
-        return _KEEP, 0
     if text[space] != _SPACE:
+        return (_KEEP if text[space] == _NEWLINE or _is_inert(text[space], kinds) else _ASK), 0
+    start = space
+    while text[start] == _SPACE:
+        start += 1
+    first = text[_skip(text, start, kinds, _OPENER)]
+    if first >= 0x80 or kinds[first] & _BLANK:
         return _ASK, 0
-    following = space
-    while text[following] == _SPACE:
-        following += 1
-    letter = kinds[_code(text, _skip(text, following, kinds, _OPENER))]
-    if letter & _LOWER:
+    if kinds[first] & _LOWER or (text[start] < 0x80 and kinds[text[start]] & _PAUSE):
         return _KEEP, 0
-    if letter & _UPPER and (text[mark] != _STOP or _is_plain_word(text, mark, kinds, doubtful)):
-        return _CUT, space
+    if kinds[first] & _DIGIT and space > mark + 1:  # it would pass for a list's number once cut
+        return _ASK, 0
+    if text[mark] != _STOP or _is_plain_word(text, mark, kinds, doubtful):
+        return _CUT, start - 1
     return _ASK, 0
+
+
+@inlined
+def _is_inert(byte: int, kinds: Bytes) -> bool:
+    """Whether no sentence can end just before this."""
+    return byte < 0x80 and byte != _HYPHEN and not kinds[byte] & (_BLANK | _END)
 
 
 @inlined

@@ -1,7 +1,8 @@
 """Learning how a corpus spaces its symbols: "so—then" or "so — then", "Oui !" or "Oui!"."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from string import ascii_letters
 
 import regex
 
@@ -22,6 +23,9 @@ IDEOGRAPH_EDGE = regex.compile(
 )
 # A piece does not show what stood beyond its spaces, so one case of touching outweighs many.
 _TOUCH = 20
+# A longer run of characters without a space is not worth tokenising a second time.
+_LONGEST = 500
+_ONE_LETTER = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
 
 Votes = Counter[tuple[str, str]]
 """For a symbol's "left" or "right": how many more times it had no space there than had one."""
@@ -34,9 +38,7 @@ def votes_of_pieces(
     votes: Votes = Counter()
     if tokenizer.name != "words":
         return votes
-    for piece, frequency in zip(pieces, frequencies, strict=True):
-        if piece.isascii() and piece.isalnum():
-            continue
+    for piece, frequency in _shapes(pieces, frequencies):
         if piece[-1:] == ".":  # tokenised text is known by its full stops
             votes[".", "left"] += frequency if len(piece) > 1 else -frequency
         if not piece.isascii() and _has_ideograph(piece):
@@ -44,8 +46,19 @@ def votes_of_pieces(
             votes[IDEOGRAPHS, "left"] += frequency * (_TOUCH if touches else -1)
         if _has_symbol(piece):
             for part in piece.split():  # at non-breaking spaces too
-                _vote(tokenizer.tokens(part), frequency, votes)
+                if len(part) <= _LONGEST:
+                    _vote(tokenizer.tokens(part), frequency, votes)
     return votes
+
+
+def _shapes(pieces: Iterable[str], frequencies: Iterable[int]) -> Iterator[tuple[str, int]]:
+    """Pieces that differ only in their Latin letters vote alike, and so are tokenised as one."""
+    shapes: dict[bytes, int] = defaultdict(int)
+    for piece, frequency in zip(pieces, frequencies, strict=True):
+        spelled = piece.encode(errors="surrogatepass")
+        letters_matter = piece[:1] in ":;=" or "://" in piece or "www." in piece  # :D, and URLs
+        shapes[spelled if letters_matter else spelled.translate(_ONE_LETTER)] += frequency
+    return ((shape.decode(errors="surrogatepass"), total) for shape, total in shapes.items())
 
 
 def _vote(tokens: list[str], frequency: int, votes: Votes) -> None:

@@ -56,6 +56,7 @@ _WORD = rf"{_RUN}(?:(?: ['\-‐‑&@] | _++ | \.(?=\p{{Ll}}) | (?<=\d)[.,:/–](
 _TOKEN = regex.compile(
     rf"""
       [A-Za-z]++(?![^\s,;!?"])          # the common case, tried first for speed
+    | [\u4e00-\u9fff](?=[\u4e00-\u9fff])    # and that of Chinese
     | {_URL} | {ABBREVIATION}(?!\p{{Ll}}) | {_WORD} | {_EMOTICON}
     | (?<![\p{{L}}\p{{N}}]) (?: [@\#]{_WORD} | '{_ELISION} )
     | (?<![^\s\p{{Cc}}(\[=]) (?:[-+−]\.?|\.)(?=\d){_WORD}      # -5, .5
@@ -65,8 +66,18 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-# Pieces such as "said," come again and again. Those of a short text are remembered.
-_recall_tokens = lru_cache(1 << 14)(_TOKEN.findall)
+# The easy tokens of an ASCII piece, found several times faster. Anything harder gives "".
+_ASCII_WORD = "[A-Za-z0-9]++(?:['-][A-Za-z0-9]++)*+"
+_easy_tokens = re.compile(
+    rf"""
+    ( (?! (?=[A-Za-z]{{1,6}}+\.) (?i:[a-z]|www|ph|{"|".join(map(re.escape, ABBREVIATED))})\. )
+      {_ASCII_WORD} (?! [_&@] | \.[a-z] | :// | (?<=\d)[.,:/]\d )
+    | [,!?"(){{}}\[\]\\/>%$|~&] | ``? | \.{{2,}} | -{{2,}} | [-.](?![_.\d])
+    | (?<=.)[;:](?!-?[)(]) | (?<=[A-Za-z0-9])'(?!') | \*(?!\*|[A-Za-z0-9][^*"`\\]*+\*)
+    ) | .+
+    """,
+    re.VERBOSE | re.DOTALL,
+).findall
 _SHORT, _LONG = 1_000, 100_000
 _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|’(?={_ELISION})")
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
@@ -89,6 +100,8 @@ def bind_phrases(lines: bytes) -> bytes:
 
 def split_words(text: str) -> list[str]:
     if len(text) <= _SHORT and text.isascii():
+        if " " not in text:
+            return _piece_tokens(text)
         tokens: list[str] = []
         for piece in text.split():
             tokens += (piece,) if piece.isalnum() else _recall_tokens(piece)
@@ -97,6 +110,15 @@ def split_words(text: str) -> list[str]:
         return _find_tokens(text)
     phrases = _PHRASE_GAP.split(text.replace("\n", " "))
     return [token for phrase in phrases for token in (" ", *_find_tokens(phrase))][1:]
+
+
+def _piece_tokens(piece: str) -> list[str]:
+    tokens = _easy_tokens(piece)
+    return _TOKEN.findall(piece) if tokens and not tokens[-1] else tokens
+
+
+# Pieces such as "said," come again and again.
+_recall_tokens = lru_cache(1 << 14)(_piece_tokens)
 
 
 def _find_tokens(text: str) -> list[str]:

@@ -1,4 +1,5 @@
 import random
+import string
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import ngram
 from ngram.text.encoding import encode
 from ngram.text.tokenizer import Tokenizer
+from ngram.text.words import split_words, word_spans
 
 
 @pytest.mark.parametrize(
@@ -83,3 +85,20 @@ def test_vocabulary_options(pets):
     assert "like" not in listed.vocabulary
     with pytest.raises(ValueError, match="not in the vocabulary"):
         listed.vocabulary.index("like")
+
+
+def test_the_short_cuts_find_the_tokens_that_the_full_rules_do():
+    rng = random.Random(0)
+    bits = [
+        *string.punctuation,
+        *".-'*:" * 3,
+        *"abIDp15 \t\x1c\x01",
+        "Mr",
+        "Ph",
+        "sep",
+        "www",
+        "ftp://",
+    ]
+    for _ in range(40_000):
+        text = "".join(rng.choices([*bits, "tis", "word", "word"], k=rng.randrange(9)))
+        assert split_words(text) == [text[start:stop] for start, stop in word_spans(text)]

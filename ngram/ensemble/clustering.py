@@ -74,6 +74,9 @@ class Clustering:
         ranks = np.argsort(np.argsort(-totals, kind="stable"))
         return frozen(np.array(ranks[self._classes], np.int32))
 
+    def renumber(self, old_columns: Int32s) -> None:
+        self._classes = self._classes[old_columns]
+
     def improve(self, bigrams: Bigrams) -> Iterator[bool]:
         """Pass over the words once, pausing often. Those with no class yet join one."""
         words, classes, after = bigrams.movable, self._classes, bigrams.after

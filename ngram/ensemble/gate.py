@@ -27,6 +27,7 @@ _BOUND = 7.0
 # How firmly the gate is held to an even mixture, against a small held-out text.
 _PRIOR = 20.0
 _AHEAD = 16
+_LOGS = np.log1p(np.arange(1025))
 
 
 class Readings(NamedTuple):
@@ -88,9 +89,9 @@ def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings
             row = wide(trie.links[row])
         f, p = FEATURES * model, PARTS * model
         features[i, f] = 0.0 if row == ROOT else tables.backoffs[row]
-        features[i, f + 1] = math.log(1 + (trie.first[row + 1] - trie.first[row]) * (row != ROOT))
-        features[i, f + 2], features[i, f + 3] = longer, math.log(1 + followers)
-        passed = math.exp(longer)
+        features[i, f + 1] = 0.0 if row == ROOT else _log1p(trie.first[row + 1] - trie.first[row])
+        features[i, f + 2], features[i, f + 3] = longer, _log1p(followers)
+        passed = math.exp(longer) if longer else 1.0
         masses[i, p] = passed * math.exp(features[i, f])
         masses[i, p + 1], masses[i, p + 2] = passed - masses[i, p], 1 - passed
 
@@ -120,6 +121,11 @@ def read_words(
         parts[i, p] = unigram * shares[i]
         parts[i, p + 1] = (short - unigram) * shares[i]
         parts[i, p + 2] = (whole - short) * shares[i]
+
+
+@inlined
+def _log1p(count: int) -> float:
+    return float(_LOGS[count]) if count < len(_LOGS) else math.log1p(count)
 
 
 @inlined

@@ -27,7 +27,7 @@ from ngram.text.encoding import Encoder, Stream, batches
 from ngram.text.fingerprints import sentence_fingerprints, token_hashes
 from ngram.text.indexing import IndexedCorpus
 from ngram.text.tokenizer import Text
-from ngram.text.vocabulary import BOS
+from ngram.text.vocabulary import BOS, choose_vocabulary
 
 # How many classes a member has, and its highest order: finer classes see too little of a long
 # context to repay the room. An ensemble takes the finest few that its vocabulary can fill.
@@ -62,8 +62,13 @@ def train_ensemble(
     held = held_out([held, *given]) if given else held
     if len(held.ids) < _LEAST_HELD_OUT:
         return trainer.train(text.ids, None, (0.1, 0.95))
-    trainer.train(rest, held, (0.1, 0.65))
+    # Tuned discounts read a word's rank, which must not show what was held out.
+    words, counts = list(text.vocabulary), np.bincount(rest, minlength=len(text.vocabulary))
+    ranks = choose_vocabulary(words, counts, counts >= 0)[1]
+    trainer.train(ranks.take(rest, out=rest), in_classes(ranks, held), (0.1, 0.65))
     del rest
+    for clustering in trainer.clusterings:
+        clustering.renumber(ranks)
     return trainer.train(text.ids, None, (0.65, 0.95))
 
 
@@ -101,7 +106,7 @@ class _Trainer:
     ) -> None:
         self._text, self._order, self._threads, self._progress = text, order, threads, progress
         self._method = method
-        self._clusterings: list[Clustering] = []
+        self.clusterings: list[Clustering] = []
         self._class_methods: dict[int, Smoothing] = {}
         self._gate = frozen(np.zeros(gate_shape(1), np.float32))
 
@@ -119,12 +124,12 @@ class _Trainer:
         bigrams, members = read_bigrams(tables.trie, counts), []
         if held is not None:
             sizes = [size for size in _ORDERS if size * _WORDS_A_CLASS <= len(bigrams.movable)]
-            self._clusterings = [Clustering(size, len(vocabulary)) for size in sizes[:_MEMBERS]]
+            self.clusterings = [Clustering(size, len(vocabulary)) for size in sizes[:_MEMBERS]]
         passes = _MORE_PASSES if held is None else _PASSES
         for done in range(passes):
             report("Learning word classes", 0.1 + 0.5 * done / passes)
             self._cluster(bigrams)
-        for done, clustering in enumerate(self._clusterings):
+        for done, clustering in enumerate(self.clusterings):
             report(f"Counting {clustering.size:,} classes", 0.6 + 0.3 * done / _MEMBERS)
             members.append(self._member(ids, clustering, bigrams, held))
         if held is not None and members:
@@ -145,7 +150,7 @@ class _Trainer:
 
     def _cluster(self, bigrams: Bigrams) -> None:
         """One pass for each clustering, side by side, a few words at a time."""
-        running = [clustering.improve(bigrams) for clustering in self._clusterings]
+        running = [clustering.improve(bigrams) for clustering in self.clusterings]
         while running:
             going_on = parallel_map(lambda steps: next(steps, False), running, self._threads)
             running = list(compress(running, list(going_on)))

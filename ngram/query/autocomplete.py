@@ -36,6 +36,9 @@ def _unfinished_word(sentence: str, tokenizer: Tokenizer) -> str:
 
 def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
     tokens, prefix = split_typing(predictor.model.tokenizer, text)
+    if predictor.model.tokenizer.name == "hf":
+        typed = text if isinstance(text, str) else " "
+        return predictor.derived.word_finder().words(typed, tokens, prefix, k)
     return _suggestions(predictor.ranking(predictor.start(tokens)), k, prefix)
 
 

@@ -3,28 +3,38 @@
 Only the rows that the held-out text visits are read.
 """
 
+import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ngram.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.counting.trie import ROOT, Trie
 from ngram.errors import NgramError
-from ngram.jit import lean_kernel
+from ngram.jit import inlined, kernel, lean_kernel
 from ngram.smoothing.kneser_ney import estimate_discounts
+from ngram.smoothing.sloped import discounted_shares
 from ngram.smoothing.tables import KNOTS, Discounts, Smoothing
 from ngram.text.encoding import Stream
 from ngram.text.vocabulary import BOS, UNK
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # More held-out tokens than this add time and no accuracy.
 MAX_TOKENS = 250_000
 _ABSENT = -1
 # How firmly each value is held to its estimate, so that a few sentences cannot lead it far.
 _PRIOR = 2.0
-# Row c: how the discount of count c is made up from those at the knots.
+# Slopes multiply rarities of several nats, so they are searched for in smaller units.
+_SLOPE_SCALE = 0.2
+# Entries of one count and nearly one rarity share a *cell*, and are discounted alike while tuning.
+_LAST_KNOT, _BINS, _BINS_A_NAT = KNOTS[-1], 180, 4
+_CELLS = (_LAST_KNOT + 1) * _BINS
+# Row c - 1: how the discount of count c is made up from those at the knots.
 _BLEND = np.column_stack(
-    [np.interp(np.arange(KNOTS[-1] + 1), (0, *KNOTS), unit) for unit in np.eye(len(KNOTS) + 1)[1:]]
+    [np.interp(np.arange(1, _LAST_KNOT + 1), KNOTS, unit) for unit in np.eye(len(KNOTS))]
 )
 
 
@@ -35,9 +45,13 @@ class _Visits(NamedTuple):
     rows: Int64s
     """For each token, its place among the distinct contexts."""
     counts: Int64s
+    cells: Int64s
     totals: Float64s
-    tallies: Float64s
-    """For each distinct context, how many of its entries take each knot's discount."""
+    tallies: "csr_array[np.float64]"
+    """For each distinct context, how many of its entries fall in each cell."""
+    capped: Int64s
+    rarity: Float64s
+    """Each cell's count and rarity."""
 
 
 def check_tunable(method: Smoothing) -> None:
@@ -99,14 +113,30 @@ def _matches(trie: Trie, ids: Int32s) -> Iterable[tuple[Int64s, Int64s]]:
 
 
 def _visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s) -> _Visits:
-    """`counts` are those of one order, whose first entry is `offset`."""
+    """The count of entry e is counts[e - offset]."""
+    from scipy.sparse import csr_array
+
     tokens = np.flatnonzero((rows != _ABSENT) & (trie.first[rows] < trie.first[rows + 1]))
     distinct, places = np.unique(rows[tokens], return_inverse=True)
-    totals, tallies = np.zeros(len(distinct)), np.zeros((len(distinct), len(KNOTS)))
-    _tally_rows(trie, counts, offset, distinct, _BLEND, totals, tallies)
-    own, found = np.zeros(len(tokens), np.int64), entries[tokens] != _ABSENT
-    own[found] = counts[entries[tokens][found] - offset]
-    return _Visits(tokens, places, own, totals[places], tallies)
+    room = np.minimum(trie.first[distinct + 1] - trie.first[distinct], _CELLS).sum()
+    totals, starts = np.zeros(len(distinct)), np.zeros(len(distinct) + 1, np.int64)
+    cells, tallies = np.empty(room, np.int64), np.empty(room)
+    _tally_rows(trie, counts, offset, distinct, totals, starts, cells, tallies)
+    own = np.zeros((2, len(tokens)), np.int64)
+    _own_cells(trie, counts, offset, rows[tokens], entries[tokens], own)
+    used = np.union1d(cells[: starts[-1]], own[1])
+    matrix = tallies[: starts[-1]], used.searchsorted(cells[: starts[-1]]), starts
+    capped, bins = np.divmod(used, _BINS)
+    return _Visits(
+        tokens,
+        places,
+        own[0],
+        used.searchsorted(own[1]),
+        totals[places],
+        csr_array(matrix, (len(distinct), len(used))),
+        capped,
+        (bins - _BINS // 2) / _BINS_A_NAT,
+    )
 
 
 def _best_epsilon(trie: Trie, counts: Integers, ids: Int32s) -> float:
@@ -116,7 +146,7 @@ def _best_epsilon(trie: Trie, counts: Integers, ids: Int32s) -> float:
     for k, (level_rows, level_entries) in enumerate(_matches(trie, ids), 1):
         whole = lengths == k
         rows[whole], entries[whole] = level_rows[whole], level_entries[whole]
-    seen, outcomes = _visits(trie, counts, 0, rows, entries), trie.level(1).stop - 2
+    seen, outcomes = _visits(trie, counts, 0, rows, entries), trie.outcomes
 
     def likelihood(epsilon: float) -> float:
         return float(np.log((seen.counts + epsilon) / (seen.totals + epsilon * outcomes)).sum())
@@ -129,50 +159,56 @@ def _best_epsilon(trie: Trie, counts: Integers, ids: Int32s) -> float:
 def _best_discounts(
     trie: Trie, counts: Callable[[int], Integers], ids: Int32s
 ) -> tuple[Discounts, ...]:
-    levels, estimates = [], []
+    levels, start = [], np.zeros((trie.order, len(KNOTS) + 2))
     for k, matches in enumerate(_matches(trie, ids), 1):
         adjusted = counts(k)
         levels.append(_visits(trie, adjusted, trie.level(k).start, *matches))
         table = estimate_discounts(adjusted).table()
-        estimates.append(table[np.minimum(KNOTS, len(table) - 1)])
-    # A discount is a share of its count, and the log-odds of that share can take any value.
-    shares = np.clip(np.array(estimates) / KNOTS, 1e-3, 1 - 1e-3)
-    start, uniform = np.log(shares / (1 - shares)), 1 / (trie.level(1).stop - 2)
+        # A discount is a share of its count, and the log-odds of that share can take any value.
+        shares = np.clip(table[np.minimum(KNOTS, len(table) - 1)] / KNOTS, 1e-3, 1 - 1e-3)
+        start[k - 1, :-2] = np.log(shares / (1 - shares))
 
-    def discounts(odds: Float64s) -> Float64s:
-        bounded = np.clip(odds.reshape(start.shape), -8, 8)
-        values: Float64s = KNOTS / (1 + np.exp(-bounded))
-        return values
+    def discounts(values: Float64s, digits: int = 15) -> list[Discounts]:
+        bounded = values.reshape(start.shape).clip(-8, 8)
+        amounts = (KNOTS / (1 + np.exp(-bounded[:, :-2]))).round(digits).tolist()
+        slopes = (bounded[:, -2:] * _SLOPE_SCALE).round(digits).tolist()
+        return [
+            Discounts(one, two, more, True, tuple(higher), tuple(pair))
+            for (one, two, more, *higher), pair in zip(amounts, slopes, strict=True)
+        ]
 
-    def loss(odds: Float64s) -> tuple[float, Float64s]:
-        values, moved = discounts(odds), odds - start.ravel()
-        likelihood, slopes = _likelihood(levels, values, np.full(len(ids), uniform))
-        slopes *= values * (1 - values / KNOTS)
-        return _PRIOR * float(np.square(moved).sum()) / 2 - likelihood, (
-            _PRIOR * moved - slopes.ravel()
-        )
+    def loss(values: Float64s) -> tuple[float, Float64s]:
+        moved, uniform = values - start.ravel(), np.full(len(ids), 1 / trie.outcomes)
+        likelihood, gradient = _likelihood(levels, discounts(values), uniform)
+        return _PRIOR * np.square(moved).sum() / 2 - likelihood, _PRIOR * moved - gradient.ravel()
 
-    best = discounts(minimise(loss, start.ravel(), 60)).round(4).tolist()
-    return tuple(Discounts(one, two, more, True, tuple(rest)) for one, two, more, *rest in best)
+    return tuple(discounts(minimise(loss, start.ravel(), 60), 4))
 
 
-def _likelihood(levels: list[_Visits], values: Float64s, probs: Float64s) -> tuple[float, Float64s]:
-    """The held-out log-likelihood, and its slope along each discount. `probs` start uniform."""
+def _likelihood(
+    levels: list[_Visits], discounts: list[Discounts], probs: Float64s
+) -> tuple[float, Float64s]:
+    """The held-out log-likelihood, and its gradient along each log-odds and each slope."""
     passed = []
-    for level, at_knots in zip(levels, values, strict=True):
-        lower, capped = probs[level.tokens], np.minimum(level.counts, KNOTS[-1])
-        taken = np.einsum("rk,k->r", level.tallies, at_knots)[level.rows]
-        own = level.counts - (_BLEND @ at_knots)[capped]
-        probs[level.tokens] = (own + taken * lower) / level.totals
-        passed.append((lower, capped, taken))
-    slopes, pull = np.empty_like(values), 1 / probs
+    for level, order in zip(levels, discounts, strict=True):
+        shares = discounted_shares(order, np.maximum(level.capped, 1), level.rarity)
+        amounts, lower = level.capped * shares, probs[level.tokens]
+        taken = np.asarray(level.tallies @ amounts)[level.rows]
+        probs[level.tokens] = (level.counts - amounts[level.cells] + taken * lower) / level.totals
+        passed.append((amounts * (1 - shares), lower, taken))
+    gradient, pull = np.empty((len(levels), len(KNOTS) + 2)), 1 / probs
     for k, level in reversed(list(enumerate(levels))):
-        (lower, capped, taken), here = passed[k], pull[level.tokens] / level.totals
-        by_row = np.bincount(level.rows, here * lower, len(level.tallies))
-        by_count = np.bincount(capped, here, len(_BLEND))
-        slopes[k] = np.einsum("r,rk->k", by_row, level.tallies) - by_count @ _BLEND
+        (rise, lower, taken), here = passed[k], pull[level.tokens] / level.totals
         pull[level.tokens] = here * taken
-    return float(np.log(probs).sum()), slopes
+        by_row = np.bincount(level.rows, here * lower, level.tallies.shape[0])
+        by_cell = rise * (by_row @ level.tallies - np.bincount(level.cells, here, len(rise)))
+        gradient[k, -2:] = np.bincount(level.capped > 1, by_cell * level.rarity, 2) * _SLOPE_SCALE
+        # From each count's log-odds to its discount, to those at the knots, to their log-odds.
+        table, whole = discounts[k].table()[1:], np.arange(1, KNOTS[-1] + 1)
+        spread = table * (1 - table / whole)
+        by_count = np.bincount(level.capped, by_cell, len(whole) + 1)[1:] / spread
+        gradient[k, :-2] = by_count @ _BLEND * spread[np.subtract(KNOTS, 1)]
+    return float(np.log(probs).sum()), gradient
 
 
 @lean_kernel
@@ -186,18 +222,41 @@ def _find_all(trie: Trie, rows: Int64s, ids: Int32s, entries: Int64s) -> None:
                 entries[i] = entry
 
 
+@inlined
+def _cell(trie: Trie, row: int, entry: int, count: int) -> int:
+    rarity = math.log((trie.words[entry] + 1) / (trie.first[row + 1] - trie.first[row]))
+    return min(count, _LAST_KNOT) * _BINS + _BINS // 2 + round(rarity * _BINS_A_NAT)
+
+
 @lean_kernel
+def _own_cells(
+    trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s, own: Int64s
+) -> None:
+    for i in range(len(rows)):
+        if entries[i] != _ABSENT:
+            own[0, i] = counts[entries[i] - offset]
+            own[1, i] = _cell(trie, rows[i], entries[i], own[0, i])
+
+
+@kernel
 def _tally_rows(
     trie: Trie,
     counts: Integers,
     offset: int,
     rows: Int64s,
-    blend: Float64s,
     totals: Float64s,
+    starts: Int64s,
+    cells: Int64s,
     tallies: Float64s,
 ) -> None:
+    """Fill a CSR matrix with how many entries of each row fall in each cell."""
+    places, size = np.full(_CELLS, -1), 0
     for i in range(len(rows)):
         for entry in range(trie.first[rows[i]], trie.first[rows[i] + 1]):
             totals[i] += counts[entry - offset]
-            for knot in range(blend.shape[1]):
-                tallies[i, knot] += blend[min(counts[entry - offset], len(blend) - 1), knot]
+            cell = _cell(trie, rows[i], entry, counts[entry - offset])
+            if places[cell] < starts[i]:
+                places[cell], cells[size], tallies[size] = size, cell, 0
+                size += 1
+            tallies[places[cell]] += 1
+        starts[i + 1] = size

@@ -7,7 +7,7 @@ import pyte
 import pytest
 
 import ngram
-from ngram.cli.editor import accepted
+from ngram.cli.editor import Writer, accepted
 
 pexpect = pytest.importorskip("pexpect")
 
@@ -56,6 +56,13 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
     terminal.process.send("\t\r")
     terminal.wait_for(f"score {ngram.load(model).score('i love kangaroos'):.2f},")
     terminal.wait_for("score so far 0.00")
+    terminal.process.send("zebras zigzag\r")
+    terminal.wait_for(f"score {ngram.load(model).score('zebras zigzag'):.2f},")
+    terminal.process.send("i like ze")
+    terminal.wait_for("> i like zebras")
+    terminal.process.send("\r")
+    terminal.wait_for(f"score {ngram.load(model).score('i like ze'):.2f},")
+    terminal.wait_for("score so far 0.00")
     terminal.process.sendeof()
     terminal.process.expect(pexpect.EOF)
     assert terminal.process.wait() == 0
@@ -74,6 +81,13 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
 )
 def test_what_tab_takes(harbour, typed, taken):
     assert accepted(harbour, typed) == taken
+
+
+def test_the_shell_learns_within_a_line_and_forgets_what_is_deleted(harbour):
+    writer = Writer(harbour)
+    line = "The quokka saw a quo"
+    assert writer.view(line).suggest(line) == ["quokka"]
+    assert writer.view("The quo").suggest("The quo") == []
 
 
 def test_sample_says_how_many_were_copies(model):

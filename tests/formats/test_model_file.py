@@ -2,11 +2,13 @@ import os
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
 import ngram
 from ngram.formats.container import Container, write_container
+from tests.formats import model_fuzzer
 
 
 @pytest.fixture
@@ -100,6 +102,31 @@ def test_unsound_contents_never_reach_a_kernel(saved):
             assert model.score("i like love dogs zebras") < 0
             assert len(model.predict("i like")) == 5
     assert refused > 100
+
+
+def test_damaged_files_are_refused_or_answer(tmp_path):
+    sources = model_fuzzer.originals(tmp_path)
+    assert ngram.load(sources[-1]).ensemble.members
+    with np.errstate(all="ignore"):
+        opened = sum(model_fuzzer.try_case(seed, sources) for seed in range(150))
+    assert 10 < opened < 100
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("logprobs", np.nan), ("logprobs", 800), ("backoffs", np.inf), ("counts", -1)],
+)
+def test_impossible_numbers_are_refused(saved, name, value):
+    with pytest.raises(ngram.NgramError, match="do not fit"):
+        ngram.load(rewritten(saved, lambda _, arrays: arrays[name].put(4, value)))
+
+
+def test_a_file_cannot_name_another_file_to_open(saved):
+    def redirect(metadata, _):
+        metadata["settings"] = metadata["settings"].replace('"words"', '"hf:absent.json"')
+
+    with pytest.raises(ngram.NgramError, match="do not fit"):
+        ngram.load(rewritten(saved, redirect))
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError(28, "No space left on device")])

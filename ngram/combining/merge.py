@@ -79,7 +79,8 @@ def _add(models: Sequence[Contents], method: Smoothing, threads: int) -> Content
     word_counts = [part[trie.level(1)] for part, trie in zip(parts, tries, strict=True)]
     vocabulary, columns = join_vocabularies([model.vocabulary for model in models], word_counts)
     trie, moved = join_tries(tries, columns, len(vocabulary), threads)
-    tokens = sum(int(each.sum(dtype=np.int64)) for each in word_counts)
+    # As training reckons them: with each sentence's <s>, which has no count.
+    tokens = sum(int(each.sum(dtype=np.int64)) + int(each[EOS]) for each in word_counts)
     counts = np.zeros(len(trie.words), index_type(tokens))
     for part in parts:
         counts[moved.pop(0)] += part

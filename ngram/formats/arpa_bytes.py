@@ -29,26 +29,15 @@ class Spellings(NamedTuple):
         return cls(text, np.cumsum([0, *map(len, tokens)], dtype=np.int64))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
-
-
-def _load(typing_context: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
-
-    return numba.int64(array, numba.int64), emit
-
-
 def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        builder.store(arguments[2], address, align=1)
         return context.get_dummy_value()
 
     return numba.void(array, numba.int64, numba.int64), emit
 
 
-# In a kernel, the bytes array[i:i + 8] as one little-endian integer.
-load: Callable[[Bytes, int], int] = numba.extending.intrinsic(_load)
+# In a kernel, store(text, i, number) undoes eight_bytes(text, i).
 store: Callable[[Bytes, int, int], None] = numba.extending.intrinsic(_store)

@@ -19,10 +19,9 @@ from ngram.formats.arpa_bytes import (
     ZERO,
     Spellings,
     at,
-    load,
 )
 from ngram.formats.arpa_sections import Damage, Run
-from ngram.jit import inlined, lean_kernel, prefetch, wide
+from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch, wide
 
 _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
@@ -138,7 +137,7 @@ def _number(data: Bytes, i: int) -> tuple[float, int]:
     end = _field_end(data, i)
     if end == i and 0 < whole + decimals < 300:
         return sign * value * _POWERS[int(min(max(power, -300.0), 300.0)) + 300], end
-    name = _head(load(data, start) | _LOWER_CASE, end - start)
+    name = _head(eight_bytes(data, start) | _LOWER_CASE, end - start)
     return sign * math.inf if end - start <= 8 and name in (_INF, _INFINITY) else math.nan, end
 
 
@@ -150,9 +149,9 @@ def _head(eight: int, size: int) -> int:
 @inlined
 def _key(data: Bytes, start: int, size: int) -> int:
     """A hash, which tells tokens of one length apart for certain if that is eight or less."""
-    key = _head(load(data, start), size) * _MULTIPLIER
+    key = _head(eight_bytes(data, start), size) * _MULTIPLIER
     for i in range(8, size, 8):
-        key = (key ^ (key >> 29) ^ _head(load(data, start + i), size - i)) * _MULTIPLIER
+        key = (key ^ (key >> 29) ^ _head(eight_bytes(data, start + i), size - i)) * _MULTIPLIER
     return key
 
 
@@ -180,7 +179,8 @@ def _column(lexicon: Lexicon, data: Bytes, start: int, size: int, key: int) -> i
         if slots[at(slot), 0] == key and slots[at(slot), 1] >> 32 == size:
             differs = 0
             for i in range(0, size if size > 8 else 0, 8):
-                differs |= _head(load(data, start + i) ^ load(text, slots[slot, 2] + i), size - i)
+                known = eight_bytes(text, slots[slot, 2] + i)
+                differs |= _head(eight_bytes(data, start + i) ^ known, size - i)
             if not differs:
                 return wide(slots[at(slot), 1] & 0xFFFFFFFF)
         slot = (slot + 1) & (len(slots) - 1)

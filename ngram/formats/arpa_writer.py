@@ -27,10 +27,9 @@ from ngram.formats.arpa_bytes import (
     ZERO,
     Spellings,
     at,
-    load,
     store,
 )
-from ngram.jit import inlined, lean_kernel, prefetch, wide
+from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch, wide
 from ngram.parallel import chunks, parallel_map
 from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS
@@ -133,9 +132,9 @@ def _lines(
             word = at(trie.words[at(path[j])])
             start, end = spellings.offsets[word], spellings.offsets[at(word + at(1))]
             page[at(size)] = SPACE if j else TAB
-            store(page, size + 1, load(spellings.text, start))
+            store(page, size + 1, eight_bytes(spellings.text, start))
             for i in range(8, end - start, 8):
-                store(page, size + 1 + i, load(spellings.text, start + i))
+                store(page, size + 1 + i, eight_bytes(spellings.text, start + i))
             size += 1 + end - start
         if entry < len(tables.backoffs):
             backoff = tables.backoffs[entry] / LN_10

@@ -45,7 +45,7 @@ def test_every_ngram_of_any_part_gets_the_weighted_mean(parts, tmp_path):
 
 def test_every_context_is_normalised(parts):
     for models in parts, parts[3:], parts[4:]:
-        assert totals(ngram.mix(models)) == approx([1] * len(totals(ngram.mix(models))), abs=1e-5)
+        assert {round(total, 5) for total in totals(ngram.mix(models))} == {1}
 
 
 def test_a_model_mixed_with_itself_is_unchanged(parts):

@@ -47,10 +47,19 @@ def test_python_examples(page):
 
 @pages_with("console")
 def test_console_examples(page):
-    for example in "".join(blocks(page, "console")).split("$ ngram ")[1:]:
+    """`cat` makes the file that it shows, for the commands below it."""
+    for example in re.split(r"(?m)^\$ ", "".join(blocks(page, "console")))[1:]:
         command, _, shown = example.partition("\n")
-        result = CliRunner().invoke(main, shlex.split(command))
+        command, _, output = command.partition(" > ")
+        program, *arguments = shlex.split(command)
+        if program == "cat":
+            Path(*arguments).write_text(shown, "utf-8")
+            continue
+        assert program == "ngram"
+        result = CliRunner().invoke(main, arguments)
         assert result.exit_code == 0, result.output
+        if output:
+            Path(output).write_text(result.stdout, "utf-8")
         printed = re.sub(r"Compiling .*\n", "", result.output)
         assert not shown.strip() or printed.split() == shown.split()
 

@@ -9,6 +9,8 @@ IMPORTED = "imported"
 LN_10 = math.log(10)
 MAX_TOKEN_BYTES = 1 << 20
 MAX_LINE_BYTES = (MAX_ORDER + 1) * MAX_TOKEN_BYTES
+# As a base-10 logarithm, for all orders together: more takes a probability past what a float holds.
+MAX_BACKOFF = 300
 
 # Comments above \data\, which other toolkits pass over, for what the format cannot say.
 ESCAPED = r"# ngram: \uXXXX in a token is the character with that code"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.arrays import Bytes, Float32s, Int32s, Int64s
-from ngram.formats.arpa import LN_10, MAX_TOKEN_BYTES
+from ngram.formats.arpa import LN_10, MAX_BACKOFF, MAX_TOKEN_BYTES
 from ngram.formats.arpa_bytes import (
     MINUS,
     NEWLINE,
@@ -26,8 +26,6 @@ from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch, wide
 _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
 _ROUNDING = 0.05
-# The back-offs of all orders together must not take a probability past what a float holds.
-_MOST_BACKOFF = 300
 _POWERS = 10.0 ** np.arange(-300, 301)
 _LOWER_CASE = 0x2020202020202020
 _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
@@ -59,22 +57,21 @@ class Entries(NamedTuple):
     lines: Sequence[int] | Int64s
 
 
-def parse(run: Run, k: int, order: int, lexicon: Lexicon) -> Entries:
+def parse(run: Run, k: int, lexicon: Lexicon) -> Entries:
     room = min(run.size, (run.stop - run.start) // (2 * k + 2) + 1)
     words, lines = np.empty((max(k, 2), room), np.int32), np.empty(room, np.int64)
     logprobs, backoffs = np.empty(room, np.float32), np.empty(room, np.float32)
-    data, most = np.frombuffer(run.block, np.uint8), _MOST_BACKOFF / max(order - 1, 1)
-    tokens = np.empty((_BATCH * k, 3), np.int64)
+    data, tokens = np.frombuffer(run.block, np.uint8), np.empty((_BATCH * k, 3), np.int64)
     size, fault, line, where = _parse(
-        data, run.start, run.stop, k, most, lexicon, tokens, words, logprobs, backoffs, lines
+        data, run.start, run.stop, k, lexicon, tokens, words, logprobs, backoffs, lines
     )
     if fault != _SOUND:
-        raise Damage(run.line + line, _describe(fault, run.block, where, k, most))
+        raise Damage(run.line + line, _describe(fault, run.block, where, k))
     numbers = range(run.line, run.line + size) if size == run.size else run.line + lines[:size]
     return Entries(words[:, :size], logprobs[:size], backoffs[:size], numbers)
 
 
-def _describe(fault: int, block: bytes, where: int, k: int, most: float) -> str:
+def _describe(fault: int, block: bytes, where: int, k: int) -> str:
     field = re.split("[ \t\n]", block[where : where + 60].decode(errors="ignore"))[0]
     if fault == _BAD_NUMBER and re.fullmatch(r"[-+]?\d+,\d+", field):
         return f"{field} has a decimal comma, and ARPA needs a point"
@@ -84,7 +81,7 @@ def _describe(fault: int, block: bytes, where: int, k: int, most: float) -> str:
         _UNLISTED: f"{field!r} is not among the 1-grams",
         _LONG_TOKEN: f"a token is over the limit of {MAX_TOKEN_BYTES:,} bytes",
         _ABOVE_ONE: f"the log-probability {field} is above 0",
-        _HUGE_BACKOFF: f"the back-off {field} is over the limit of {most:.3g}",
+        _HUGE_BACKOFF: f"the back-off {field} is over the limit of {MAX_BACKOFF}",
     }[fault]
 
 
@@ -193,7 +190,6 @@ def _parse(
     i: int,
     stop: int,
     k: int,
-    most_backoff: float,
     lexicon: Lexicon,
     tokens: Int64s,
     words: Int32s,
@@ -231,7 +227,7 @@ def _parse(
             i = _skip_gap(data, i)
             if data[at(i)] != NEWLINE:
                 return size, _BAD_SHAPE, line, i
-            if not backoff <= most_backoff:
+            if not backoff <= MAX_BACKOFF:
                 return size, _BAD_NUMBER if math.isnan(backoff) else _HUGE_BACKOFF, line, start
             logprobs[size], backoffs[size] = min(logprob, 0.0) * LN_10, backoff * LN_10
             lines[size] = line

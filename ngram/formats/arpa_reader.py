@@ -14,7 +14,7 @@ from ngram.contents import Contents
 from ngram.counting.assembly import MAX_ENTRIES
 from ngram.counting.trie import MAX_ORDER
 from ngram.errors import NgramError
-from ngram.formats.arpa import ESCAPED, IMPORTED, LN_10, UNNORMALISED, unescape
+from ngram.formats.arpa import ESCAPED, IMPORTED, LN_10, MAX_BACKOFF, UNNORMALISED, unescape
 from ngram.formats.arpa_lines import Lexicon, parse
 from ngram.formats.arpa_sections import Damage, Run, Sections
 from ngram.formats.arpa_tables import Placed, TableBuilder
@@ -63,23 +63,29 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
         )
     try:
         claims = _header(sections)
-        order = len(claims)
-        parts = _section(sections, claims[0], partial(_words, order), threads)
+        parts = _section(sections, claims[0], _words, threads)
         vocabulary, lexicon, builder = _unigrams(parts, is_escaped, name, threads)
 
         def place(k: int, run: Run) -> Placed:
-            return builder.place(parse(run, k, order, lexicon))
+            return builder.place(parse(run, k, lexicon))
 
         for claim in claims[1:]:
             placed = _section(sections, claim, partial(place, claim.k), threads)
-            builder.add_level(placed, claim.size, is_top=claim.k == order)
+            builder.add_level(placed, claim.size, is_top=claim.k == len(claims))
         _ending(sections)
     except Damage as damage:
         raise NgramError(f"{name}, {damage}; mend that, or get a fresh copy") from None
+    trie, logprobs, backoffs = tables = builder.finish()
+    peaks = sum(float(backoffs[trie.level(k)].max(initial=0)) for k in range(trie.order))
+    if peaks + float(logprobs.max()) > MAX_BACKOFF * LN_10:
+        raise NgramError(
+            f"{name} has back-offs that add up, over its orders, past the limit of {MAX_BACKOFF}; "
+            "mend the largest, or get a fresh copy"
+        )
     if tokenizer.name == "words" and is_escaped and NEWLINE in vocabulary:  # a model of stanzas
         tokenizer = replace(tokenizer, newlines=True)
     smoothing = Smoothing("stupid-backoff" if UNNORMALISED in comments else IMPORTED)
-    return Contents(tokenizer, vocabulary, smoothing, builder.finish(), None, None)
+    return Contents(tokenizer, vocabulary, smoothing, tables, None, None)
 
 
 def _preamble(sections: Sections) -> set[str]:
@@ -156,8 +162,8 @@ def _ending(sections: Sections) -> None:
         raise Damage(line or sections.line, "the file goes on after \\end\\")
 
 
-def _words(order: int, run: Run) -> _Words:
-    entries = parse(run, 1, order, Lexicon.of({}))
+def _words(run: Run) -> _Words:
+    entries = parse(run, 1, Lexicon.of({}))
     spans = zip(*entries.words.tolist(), strict=True)
     spellings = [run.block[start : start + size] for start, size in spans]
     return _Words(spellings, np.array([entries.logprobs, entries.backoffs]), entries.lines)

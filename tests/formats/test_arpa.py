@@ -86,6 +86,7 @@ def test_other_encodings(tmp_path, word, encoding, named):
         ("-0.6\towl", "-0.6\tate", "line 11: 'ate' was already listed, on line 10"),
         ("-0.6\towl", "-0.6\t" + "o" * 1_100_000, "line 10: a token is over the limit"),
         ("owl\t-0.2", "owl\tinf", "line 10: the back-off inf is over the limit"),
+        ("\t-0.1", "\t200.1", "back-offs that add up"),
         ("owl\t-0.2", "owl\t-0.2\t1", "line 10: expected a log-probability, 1 token and"),
         ("ate fig\t", "ate figs\t", "line 17: 'figs' is not among the 1-grams"),
         ("<s> owl ate", "<s> owl", "line 21: expected a log-probability, 3 tokens"),

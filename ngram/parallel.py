@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s
+from ngram.arrays import Integers
 from ngram.errors import whole_number
 
 _Task = TypeVar("_Task")
@@ -63,7 +63,7 @@ def chunks(items: slice) -> list[slice]:
     return [slice(i, min(i + CHUNK, items.stop)) for i in range(items.start, items.stop, CHUNK)]
 
 
-def row_chunks(starts: Int32s | Int64s, rows: slice) -> list[slice]:
+def row_chunks(starts: Integers, rows: slice) -> list[slice]:
     """Cut a range of rows into tasks of similar size, given where each row's items start."""
     if rows.start == rows.stop:
         return []

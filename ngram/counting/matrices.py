@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ngram.arrays import Int32s
+from ngram.arrays import Integers
 from ngram.counting.trie import Trie
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-def count_matrix(trie: Trie, counts: Int32s, k: int) -> "csr_array[np.int64]":
+def count_matrix(trie: Trie, counts: Integers, k: int) -> "csr_array[np.int64]":
     """Copy out the k-gram counts: a row for each (k-1)-gram, a column for each word."""
     from scipy.sparse import csr_array
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s
+from ngram.arrays import Int32s, Int64s, Integers
 from ngram.text.vocabulary import BOS
 
 ROOT = 0
@@ -28,9 +28,9 @@ class Trie(NamedTuple):
     """The k-grams are the entries levels[k]:levels[k + 1]."""
     words: Int32s
     """Each entry's last word."""
-    links: Int32s
+    links: Integers
     """The entry of the same n-gram without its first word."""
-    first: Int32s
+    first: Integers
     """Where each row starts. Entries of the top order have no rows."""
 
     @property
@@ -49,7 +49,7 @@ class Trie(NamedTuple):
         """The entries in a range of rows."""
         return slice(int(self.first[rows.start]), int(self.first[rows.stop]))
 
-    def lengths(self, entries: Int32s) -> Int64s:
+    def lengths(self, entries: Integers) -> Int64s:
         return np.searchsorted(self.levels, entries, side="right") - 1
 
     def sentence_openings(self) -> Iterator[slice]:

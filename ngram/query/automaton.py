@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.arrays import Float64s, Integers
 from ngram.counting.trie import ROOT, Trie
 from ngram.jit import inlined, wide
 from ngram.smoothing.tables import Tables
@@ -31,9 +31,10 @@ def state_after(trie: Trie, entry: int) -> int:
     return entry if entry < len(trie.first) - 1 else wide(trie.links[entry])
 
 
-def states_after(trie: Trie, entries: Int32s | Int64s) -> Int32s:
+def states_after(trie: Trie, entries: Integers) -> Integers:
     """`state_after` for many entries at once."""
-    return np.where(entries < len(trie.first) - 1, entries, trie.links[entries]).astype(np.int32)
+    states = np.where(entries < len(trie.first) - 1, entries, trie.links[entries])
+    return states.astype(trie.links.dtype)
 
 
 @inlined
@@ -59,12 +60,12 @@ def backoff_chain(tables: Tables, state: int) -> list[tuple[slice, float]]:
         state = trie.links.item(state)
 
 
-def next_words(tables: Tables, state: int) -> tuple[Float64s, Int32s]:
+def next_words(tables: Tables, state: int) -> tuple[Float64s, Integers]:
     """What `follow` returns, for every word at once."""
     width = tables.trie.level(1).stop - 1
-    logprobs, entries = np.empty(width), np.empty(width, np.int32)
+    logprobs, entries = np.empty(width), np.empty(width, tables.trie.links.dtype)
     for row, backoff in reversed(backoff_chain(tables, state)):
         words = tables.trie.words[row]
         logprobs[words] = tables.logprobs[row] + np.float64(backoff)
-        entries[words] = np.arange(row.start, row.stop, dtype=np.int32)
+        entries[words] = np.arange(row.start, row.stop, dtype=entries.dtype)
     return logprobs, entries

@@ -7,7 +7,7 @@ exactly the chain conditioned on success.
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.counting.trie import Trie
 from ngram.jit import inlined, lean_kernel, prefetch
 from ngram.parallel import chunks
@@ -135,7 +135,7 @@ def _sweep(
     trie: Trie,
     steps: Steps,
     rules: Rules,
-    states: Int32s,
+    states: Integers,
     may_end: bool,
     later: Float64s,
     chances: Float64s,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from ngram.arrays import Int32s
+from ngram.arrays import Integers
 from ngram.contents import Contents
 from ngram.drawing import accumulate_rows
 from ngram.parallel import parallel_do, row_chunks, thread_count
@@ -22,7 +22,7 @@ class Derived:
         self.model = model
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 
-    def ranked(self, smoothed: bool) -> Int32s:
+    def ranked(self, smoothed: bool) -> Integers:
         smoothed = smoothed or self.model.counts is None
         return self._remember(("ranked", smoothed), None, lambda: rank(self.model, smoothed))
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from ngram.arrays import Int32s, frozen
+from ngram.arrays import Integers, frozen
 from ngram.contents import Contents
 from ngram.counting.rows import LOW_HALF, sort_rows
 from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.text.vocabulary import BOS
 
 
-def rank(model: Contents, smoothed: bool) -> Int32s:
+def rank(model: Contents, smoothed: bool) -> Integers:
     """Reorder each row by smoothed probability or by count, ties by column, <unk> and <s> last."""
     trie = model.tables.trie
-    ranked = np.zeros(len(trie.words), np.int32)
+    ranked = np.zeros(len(trie.words), trie.links.dtype)
 
     def fill(rows: slice) -> None:
         span = trie.entries(rows)
@@ -20,13 +20,15 @@ def rank(model: Contents, smoothed: bool) -> Int32s:
             # Floats sort as their bits do, once those of the negative ones are turned round.
             ranks = (0 - model.tables.logprobs[span]).view(np.int32)
             ranks[ranks < 0] ^= np.iinfo(np.int32).max
+        elif model.counts.dtype == np.int32:
+            ranks = -model.counts[span]
         else:
-            ranks = -np.minimum(model.counts[span], np.iinfo(np.int32).max)
+            ranks = np.unique(-model.counts[span], return_inverse=True)[1].astype(np.int32)
         ranks[trie.words[span] <= BOS] = np.iinfo(np.int32).max
-        keys = ranks.astype(np.int64) << 32 | np.arange(span.start, span.stop)
-        starts = trie.first[rows.start : rows.stop + 1] - span.start
+        keys = ranks.astype(np.int64) << 32 | np.arange(len(ranks))
+        starts = (trie.first[rows.start : rows.stop + 1] - span.start).astype(np.int32)
         sort_rows(keys, starts[:-1], np.diff(starts))
-        ranked[span] = keys & LOW_HALF
+        ranked[span] = span.start + (keys & LOW_HALF)
 
     parallel_do(fill, row_chunks(trie.first, slice(0, len(trie.first) - 1)), thread_count(None))
     return frozen(ranked)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Flags, Float64s, Int32s
+from ngram.arrays import Flags, Float64s, Int32s, Integers
 from ngram.counting.trie import Trie
 from ngram.errors import NgramError
 from ngram.jit import kernel, lean_kernel, wide
@@ -48,7 +48,7 @@ class Space(NamedTuple):
 
     tables: Tables
     steps: Steps
-    ranked: Int32s
+    ranked: Integers
     is_punctuation: Flags
     least: int
     most: int
@@ -114,7 +114,7 @@ def _search(
     """Return the finished paths; every path's parent, word and cost; and if the limit was hit."""
     trie = space.tables.trie
     parents, words = np.empty(limit, np.int32), np.empty(limit, np.int32)
-    states, wordings, costs = np.empty(limit, np.int32), np.empty(limit, np.int32), np.empty(limit)
+    states, wordings, costs = np.empty(limit, np.int64), np.empty(limit, np.int32), np.empty(limit)
     states[0], wordings[0], paths = start, _NO_WORDS, 1
     # Paths of different lengths have the same future only once length has ceased to matter.
     horizon = space.least if space.most == MAX_TOKENS else space.most
@@ -134,7 +134,8 @@ def _search(
         if cursor[5] != states[parent] and follow(space.tables, states[parent], word)[1] != entry:
             continue  # a longer context has this word, and its own cursor comes to it
         state = state_after(trie, entry)
-        node = _number(nodes, _FINISHED if word == EOS else min(length + 1, horizon) << 32 | state)
+        place = min(length + 1, horizon) * len(trie.first) + state
+        node = _number(nodes, _FINISHED if word == EOS else place)
         if visits[node] > k:
             continue
         wording = wide(wordings[parent])

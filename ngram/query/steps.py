@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Flags, Float64s, Int32s, frozen
+from ngram.arrays import Flags, Float64s, Integers, frozen
 from ngram.contents import Contents
 from ngram.counting.trie import ROOT, Trie
 from ngram.errors import real_number, whole_number
@@ -91,7 +91,7 @@ def is_steady(trie: Trie, steps: Steps) -> bool:
     return True
 
 
-def cut_steps(trie: Trie, ranked: Int32s, style: Style, steps: Steps) -> None:
+def cut_steps(trie: Trie, ranked: Integers, style: Style, steps: Steps) -> None:
     """Apply top-k and top-p in place. Only steps that are not smoothed can be cut row by row."""
     top_k = min(style.top_k or len(ranked), len(ranked))
     parallel_do(
@@ -101,9 +101,9 @@ def cut_steps(trie: Trie, ranked: Int32s, style: Style, steps: Steps) -> None:
     )
 
 
-def reachable_states(trie: Trie, steps: Steps, start: int) -> Int32s:
+def reachable_states(trie: Trie, steps: Steps, start: int) -> Integers:
     """The states that a walk from `start` can be in or back off to, shortest first."""
-    return frozen(np.flatnonzero(_reach(trie, steps, start)).astype(np.int32))
+    return frozen(np.flatnonzero(_reach(trie, steps, start)).astype(trie.links.dtype))
 
 
 @inlined
@@ -180,7 +180,7 @@ def _temper_tables(
 
 @lean_kernel
 def _cut(
-    trie: Trie, ranked: Int32s, start: int, stop: int, top_k: int, top_p: float, probs: Float64s
+    trie: Trie, ranked: Integers, start: int, stop: int, top_k: int, top_p: float, probs: Float64s
 ) -> None:
     for row in range(start, stop):
         entries = ranked[trie.first[row] : trie.first[row + 1]]

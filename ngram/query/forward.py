@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s
-from ngram.counting.trie import ROOT
+from ngram.arrays import Float64s, Int32s, Int64s
+from ngram.counting.trie import ROOT, Trie
 from ngram.jit import inlined, lean_kernel, prefetch, wide
 from ngram.query.automaton import ABSENT, follow, state_after
 from ngram.query.chance import stream_of, uniform
@@ -43,9 +43,10 @@ class Walker:
         while True:
             # Long walks need a longer log, and fewer of them at once, to keep it within bounds.
             width = max(1, _LANES * 2 * ROUND // self._room)
-            lanes = np.empty((5, min(width, len(lengths))), np.int64)
+            lanes = np.empty((7, min(width, len(lengths))), np.int64)
+            points = np.empty(lanes.shape[1])
             log = np.empty((self._room, 2), np.int32)
-            started, spent = _walk(*self._arguments, self._walked, lanes, log, lengths)
+            started, spent = _walk(*self._arguments, self._walked, lanes, points, log, lengths)
             if spent < len(log):
                 break
             self._room *= 8
@@ -65,6 +66,7 @@ def _walk(
     key: int,
     walked: int,
     lanes: Int64s,
+    points: Float64s,
     log: Int32s,
     lengths: Int64s,
 ) -> tuple[int, int]:
@@ -82,13 +84,7 @@ def _walk(
             active, started = active + 1, started + 1
         if not active:
             return started, spent
-        for lane in range(active):
-            prefetch(running.probs, trie.first[state[lane]])
-            prefetch(running.probs, trie.first[state[lane] + 1] - 1)
-        for lane in range(active):
-            drawn[lane] = _draw(tables, running, state[lane], streams, lane)
-            prefetch(trie.words, drawn[lane])
-            prefetch(trie.links, drawn[lane])
+        _draw(tables, running, state[:active], streams, drawn, lanes[5], lanes[6], points)
         for lane in range(active - 1, -1, -1):
             entry, length = drawn[lane], lengths[walk[lane]]
             word = EOS if entry == ABSENT else trie.words[entry]
@@ -110,7 +106,7 @@ def _walk(
             ):
                 lengths[walk[lane]] = _REJECTED
             active -= 1
-            for field in range(len(lanes)):
+            for field in range(4):
                 lanes[field, lane] = lanes[field, active]
     return started, len(log)
 
@@ -124,31 +120,88 @@ def _gather(log: Int32s, lengths: Int64s, ends: Int64s, words: Int32s) -> None:
             words[ends[walk]] = word
 
 
+@lean_kernel
+def _draw(
+    tables: Tables,
+    running: Steps,
+    states: Int64s,
+    streams: Int64s,
+    drawn: Int64s,
+    sizes: Int64s,
+    queue: Int64s,
+    points: Float64s,
+) -> None:
+    """Draw an entry for each lane, or ABSENT. The binary searches take turns, a halving each."""
+    trie, searching = tables.trie, 0
+    for state in states:
+        prefetch(running.probs, trie.first[state + 1] - 1)
+    for lane in range(len(states)):
+        drawn[lane], sizes[lane], points[lane], _ = _aim(trie, running, states[lane], streams, lane)
+        prefetch(running.probs, drawn[lane] + (sizes[lane] >> 1) - 1)
+        queue[searching] = lane
+        searching += sizes[lane] > 1
+    while searching:
+        waiting, searching = searching, 0
+        for lane in queue[:waiting]:
+            drawn[lane], sizes[lane] = _halve(running, drawn[lane], sizes[lane], points[lane])
+            prefetch(running.probs, drawn[lane] + (sizes[lane] >> 1) - 1)
+            queue[searching] = lane
+            searching += sizes[lane] > 1
+    for lane in range(len(states)):
+        if not _is_own(tables, states[lane], drawn[lane]):
+            drawn[lane] = _draw_again(tables, running, states[lane], streams, lane)
+        prefetch(trie.words, drawn[lane])
+        prefetch(trie.links, drawn[lane])
+
+
+@lean_kernel
+def _draw_again(tables: Tables, running: Steps, state: int, streams: Int64s, lane: int) -> int:
+    """One draw in `total` is kept: one in `order` at worst, if the model is interpolated."""
+    tries = 0
+    while True:
+        low, size, point, total = _aim(tables.trie, running, state, streams, lane)
+        while size > 1:
+            low, size = _halve(running, low, size, point)
+        if _is_own(tables, state, low):
+            return low
+        if not (tries := tries + 1) < 1000 * total:
+            return ABSENT
+
+
 @inlined
-def _draw(tables: Tables, running: Steps, state: int, streams: Int64s, lane: int) -> int:
-    """Draw from all the rows that `state` backs off to, again if a longer context has the word."""
-    first, links = tables.trie.first, tables.trie.links
+def _aim(
+    trie: Trie, running: Steps, state: int, streams: Int64s, lane: int
+) -> tuple[int, int, float, float]:
+    """Pick a point in all the rows that `state` backs off to.
+
+    Return its row's start and size, its place in the row, and the rows' total weight.
+    """
     total, scale, row = 0.0, 1.0, state
     while scale > 0:
-        if first[row] < first[row + 1]:
-            total += scale * running.probs[first[row + 1] - 1]
+        if trie.first[row] < trie.first[row + 1]:
+            total += scale * running.probs[trie.first[row + 1] - 1]
         scale *= running.backoffs[row]
-        row = links[row] if scale > 0 else row
-
-    # One draw in `total` is kept: one in `order` at worst, if the model is interpolated.
-    for _ in range(int(1000 * total) + 1 if total > 0 else 0):
-        point, row = uniform(streams, lane) * total, state
-        while True:
-            low, size = wide(first[row]), first[row + 1] - first[row]
-            own = running.probs[low + size - 1] if size else 0.0
-            if point < own or row == ROOT or not running.backoffs[row]:
-                break
-            point, row = (point - own) / running.backoffs[row], links[row]
+        row = trie.links[row] if scale > 0 else row
+    point, row = uniform(streams, lane) * total, state
+    while True:
+        low, size = wide(trie.first[row]), wide(trie.first[row + 1] - trie.first[row])
+        own = running.probs[low + size - 1] if size else 0.0
         if point < own:
-            while size > 1:
-                half = size >> 1
-                low += half * (running.probs[low + half - 1] <= point)
-                size -= half
-            if row == state or follow(tables, state, tables.trie.words[low])[1] == low:
-                return low
-    return ABSENT
+            return low, size, point, total
+        if row == ROOT or not running.backoffs[row]:
+            return wide(ABSENT), wide(0), point, total
+        point, row = (point - own) / running.backoffs[row], trie.links[row]
+
+
+@inlined
+def _halve(running: Steps, low: int, size: int, point: float) -> tuple[int, int]:
+    half = size >> 1
+    return low + half * (running.probs[low + half - 1] <= point), size - half
+
+
+@inlined
+def _is_own(tables: Tables, state: int, entry: int) -> bool:
+    """Whether `state` reaches the entry's word there, and not in a longer context."""
+    if entry >= tables.trie.first[state]:  # shorter contexts' rows come earlier
+        return True
+    return entry != ABSENT and follow(tables, state, tables.trie.words[entry])[1] == entry

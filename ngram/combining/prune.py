@@ -58,7 +58,7 @@ def _thresholds(min_counts: int | Sequence[int], order: int) -> list[int]:
     if not least or least[0] > 1 or least != sorted(least):
         raise NgramError(
             "min_counts has a count for each order from the unigrams up, starting at 1 and never "
-            f"falling, as in 1, 2, 2, not {given}; to drop rare words, train with min_count"
+            f"falling, as in 1, 2, 2, not {least}; to drop rare words, train with min_count"
         )
     if isinstance(min_counts, Iterable) and len(least) > order:
         raise NgramError(f"min_counts has {len(least)} counts; give at most the order, {order}")

@@ -12,8 +12,8 @@ from ngram.query.automaton import follow, next_words, state_after
 from ngram.query.scoring import context_state
 from ngram.text.vocabulary import MARKERS
 
-_WORD_PART = regex.compile(r"[ '’-]?\w+").fullmatch
-_OPENER = regex.compile(r"""(?:[\n(\[“‘]|(?<!\S)["'])\Z""").search
+_WORD_PART = regex.compile(r" |[ '’-]?\w+").fullmatch
+_OPENER = regex.compile(r"""(?:[(\[“‘]|(?<!\S)["'])\Z""").search
 # Beginnings of words that are tried for each suggestion asked for.
 _TRIES = 30
 
@@ -36,14 +36,17 @@ class WordFinder:
 
     def words(self, text: str, tokens: list[str], prefix: str, k: int) -> list[str]:
         """The k likeliest words after `tokens` that start with `prefix`, with which `text` ends."""
-        is_opening = not tokens or _OPENER(text.removesuffix(prefix)[-2:])
-        is_first, state = (
-            self._opens if is_opening else self._begins,
-            context_state(self._model, tokens),
-        )
+        before = text.removesuffix(prefix)[-2:]
+        if not tokens or before.endswith("\n"):
+            is_first = self._opens
+        elif _OPENER(before) and self._model.tokenizer.subwords.keeps_spaces:
+            is_first = self._continues
+        else:
+            is_first = self._begins
+        state = context_state(self._model, tokens)
         tables, prefix = self._model.tables, prefix.casefold()
         found: dict[str, None] = {}
-        # Minus the log-probability, the text, its last token (-1 once it is whole), the state.
+        # Minus the log-probability, the text, its last token (0: none yet; -1: whole), the state.
         waiting = [(0.0, "", 0, state)]
         for _ in range(_TRIES * k + len(prefix)):
             if not waiting or len(found) == k:
@@ -56,7 +59,7 @@ class WordFinder:
             if word and not rest and (ends := np.exp(logprobs[~self._continues]).sum()):
                 heapq.heappush(waiting, (cost - np.log(ends), word, -1, state))
             columns = self._fitting(rest)
-            columns = self._seen_after(last, columns) if word else columns[is_first[columns]]
+            columns = self._seen_after(last, columns) if last else columns[is_first[columns]]
             for column in columns[np.argsort(-logprobs[columns], kind="stable")[: 4 * k]].tolist():
                 logprob, entry = follow(tables, state, column)
                 if logprob > -np.inf:
@@ -66,7 +69,7 @@ class WordFinder:
 
     def _fitting(self, rest: str) -> Int64s:
         """The tokens that begin with `rest`, or that it begins with."""
-        bounds = [(rest[:i], rest[:i] + "\0") for i in range(1, min(len(rest), 100))]
+        bounds = [(rest[:i], rest[:i] + "\0") for i in range(min(len(rest), 100))]
         spans = [
             self._columns[bisect_left(self._sorted, low) : bisect_left(self._sorted, high)]
             for low, high in [*bounds, (rest, rest + "\U0010ffff")]

@@ -13,7 +13,7 @@ from ngram.text.fields import Batch, Field, Record
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 _OBJECT = re.compile(r'(\[\s*)?\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 _BETWEEN = re.compile(r"[\s,\[\]]*")
-_LINE_BREAK = re.compile(r'("(?:[^"\\]++|\\.)*+")|\s*\n\s*', re.DOTALL)
+_LINE_BREAK = re.compile(r'("(?:[^"\\]++|\\.)*+")|\n\s*', re.DOTALL)
 
 
 def looks_like_json(head: str) -> bool:

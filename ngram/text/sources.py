@@ -46,6 +46,7 @@ class Pipe:
     def __init__(self, path: StrPath) -> None:
         self.path, self._lock = path, threading.Lock()
         self._copy: IO[bytes] | None = None
+        self._is_whole = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise NgramError("other processes cannot read a pipe; save the text to a file first")
@@ -57,6 +58,9 @@ class Pipe:
                 weakref.finalize(self, self._copy.close)
                 with open_binary(self.path) as pipe:
                     shutil.copyfileobj(pipe, self._copy)
+                self._is_whole = True
+            if not self._is_whole:
+                raise NgramError("reading the pipe was cut short earlier; send the text again")
             self._copy.seek(start)
             return self._copy.read(size)
 

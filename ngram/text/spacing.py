@@ -44,20 +44,19 @@ def votes_of_pieces(
         if not piece.isascii() and _has_ideograph(piece):
             touches = bool(IDEOGRAPH_EDGE.search(piece))
             votes[IDEOGRAPHS, "left"] += frequency * (_TOUCH if touches else -1)
-        if _has_symbol(piece):
-            for part in piece.split():  # at non-breaking spaces too
-                if len(part) <= _LONGEST:
-                    _vote(tokenizer.tokens(part), frequency, votes)
+        if len(piece) <= _LONGEST and _has_symbol(piece):
+            _vote(tokenizer.tokens_of_pieces([piece])[0], frequency, votes)
     return votes
 
 
 def _shapes(pieces: Iterable[str], frequencies: Iterable[int]) -> Iterator[tuple[str, int]]:
     """Pieces that differ only in their Latin letters vote alike, and so are tokenised as one."""
     shapes: dict[bytes, int] = defaultdict(int)
-    for piece, frequency in zip(pieces, frequencies, strict=True):
-        spelled = piece.encode(errors="surrogatepass")
-        letters_matter = piece[:1] in ":;=" or "://" in piece or "www." in piece  # :D, and URLs
-        shapes[spelled if letters_matter else spelled.translate(_ONE_LETTER)] += frequency
+    for joined, frequency in zip(pieces, frequencies, strict=True):
+        for piece in joined.split():  # at non-breaking spaces
+            spelled = piece.encode(errors="surrogatepass")
+            letters_matter = piece[0] in ":;=" or "://" in piece or "www." in piece  # :D, and URLs
+            shapes[spelled if letters_matter else spelled.translate(_ONE_LETTER)] += frequency
     return ((shape.decode(errors="surrogatepass"), total) for shape, total in shapes.items())
 
 

@@ -16,7 +16,7 @@ from ngram.errors import NgramError, one_of
 from ngram.files import read_text
 from ngram.text.sentences import ASCII_SPACE
 from ngram.text.subwords import Subwords, load_subwords
-from ngram.text.words import bind_phrases, is_punctuation, normalise, split_words
+from ngram.text.words import bind_phrases, is_punctuation, normalise, split_pieces, split_words
 
 Text = str | Iterable[str]
 """A sentence as typed, or its tokens."""
@@ -134,6 +134,13 @@ class Tokenizer:
         line, newline, rest = text.partition(NEWLINE) if self.newlines else (text, "", "")
         tokens = self.subwords.split_inside(space + (line.lower() if self.lowercase else line))
         return self._filtered(tokens) + self.tokens(newline + rest)
+
+    def tokens_of_pieces(self, pieces: list[str]) -> list[list[str]]:
+        """The `tokens` of each of many space-separated pieces."""
+        if self.name != "words" or self.newlines:
+            return list(map(self.tokens, pieces))
+        found = split_pieces(self.cased(pieces))
+        return found if self.punctuation else list(map(self._filtered, found))
 
     def prepared(self, lines: bytes) -> bytes:
         """Lines of UTF-8 made ready to be cut into pieces, if the tokenizer `splits_at_spaces`."""

@@ -7,6 +7,7 @@ ASCII white space. Encoding relies on that to tokenise each distinct piece only 
 import re
 import sys
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import regex
@@ -31,11 +32,11 @@ _WORDS_IN_LOWER_CASE = (
 )
 ABBREVIATED = f"{_NEVER_WORDS} {_WORDS_IN_LOWER_CASE}".lower().split()
 ABBREVIATION = rf"""
-    (?<![\p{{L}}\p{{N}}\p{{M}}]|\p{{L}}')
+    (?<![\p{{L}}\p{{N}}\p{{M}}]|\p{{L}}['’])
     (?: (?i:{"|".join(map(regex.escape, _NEVER_WORDS.split()))})\.
       | (?:{"|".join(_WORDS_IN_LOWER_CASE.split())})\.
       | (?:[\p{{Lu}}\p{{Ll}}]\.){{2,6}}    # U.S., e.g.
-      | [\p{{Lu}}--I]\.                    # an initial; "I." is more often the pronoun
+      | (?:[\p{{Lu}}--I]|\p{{Lu}}\p{{M}}+)\.  # an initial; "I." is mostly the pronoun
     )
 """
 
@@ -99,26 +100,35 @@ def bind_phrases(lines: bytes) -> bytes:
 
 
 def split_words(text: str) -> list[str]:
-    if len(text) <= _SHORT and text.isascii():
-        if " " not in text:
-            return _piece_tokens(text)
-        tokens: list[str] = []
-        for piece in text.split():
-            tokens += (piece,) if piece.isalnum() else _recall_tokens(piece)
-        return tokens
+    if len(text) > _SHORT or not text.isascii():
+        return _split_by_rules(text)
+    tokens: list[str] = []
+    for piece in text.split():
+        tokens += (piece,) if piece.isalnum() else _recall_tokens(piece)
+    return tokens
+
+
+def split_pieces(pieces: Iterable[str]) -> list[list[str]]:
+    """Normalise and tokenise each piece of a text that was cut at ASCII white space."""
+    return [
+        tokens
+        if len(piece) <= _SHORT and piece.isascii() and all(tokens := _easy_tokens(piece))
+        else _split_by_rules(normalise(piece))
+        for piece in pieces
+    ]
+
+
+@lru_cache(1 << 14)
+def _recall_tokens(piece: str) -> list[str]:
+    """Pieces such as "said," come again and again."""
+    return split_pieces([piece])[0]
+
+
+def _split_by_rules(text: str) -> list[str]:
     if not _has_phrases(text):
         return _find_tokens(text)
     phrases = _PHRASE_GAP.split(text.replace("\n", " "))
     return [token for phrase in phrases for token in (" ", *_find_tokens(phrase))][1:]
-
-
-def _piece_tokens(piece: str) -> list[str]:
-    tokens = _easy_tokens(piece)
-    return _TOKEN.findall(piece) if tokens and not tokens[-1] else tokens
-
-
-# Pieces such as "said," come again and again.
-_recall_tokens = lru_cache(1 << 14)(_piece_tokens)
 
 
 def _find_tokens(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 import gzip
 import textwrap
+import unicodedata
 
 import pytest
 
@@ -98,6 +99,23 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
 def test_valid_utf_8_is_never_taken_for_anything_else(tmp_path, text, encoding):
     (tmp_path / "a").write_text(text, encoding)
     assert list(ngram.read(tmp_path / "a")) == [text]
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: unicodedata.normalize("NFD", text),
+        lambda text: text.replace("'", "’"),
+        lambda text: text.replace(" ", "\xa0"),
+        lambda text: text.replace("\n", " \n\n\n"),
+    ],
+)
+def test_spellings_that_read_alike_give_the_same_model_file(tmp_path, respell):
+    text = "É. Zola wasn't at the café. I DON'T. Why not ? It's 5 € :D\nSo well-known; so.\n"
+    for name, spelled in ("a", text), ("b", respell(text)):
+        (tmp_path / name).write_text(spelled, "utf-8")
+        ngram.train(ngram.read(tmp_path / name, split="paragraphs")).save(tmp_path / f"{name}.m")
+    assert (tmp_path / "a.m").read_bytes() == (tmp_path / "b.m").read_bytes()
 
 
 def test_a_bad_byte_does_not_garble_the_rest(tmp_path):

@@ -98,6 +98,7 @@ def test_blanks_take_whole_words(model):
 
 def test_suggestions_are_whole_words(model):
     assert model.suggest("the cat l", k=1) == ["likes"]
+    assert model.suggest("the dog can't ", k=1) == ["sleep"]
     assert model.suggest("t", k=1) == ["the"]
     assert model.suggest("the cats (m", k=1) == ["mostly"]
 

@@ -102,3 +102,10 @@ def test_the_short_cuts_find_the_tokens_that_the_full_rules_do():
     for _ in range(40_000):
         text = "".join(rng.choices([*bits, "tis", "word", "word"], k=rng.randrange(9)))
         assert split_words(text) == [text[start:stop] for start, stop in word_spans(text)]
+
+
+@pytest.mark.parametrize("options", [(), (True,), (False, False)])
+def test_many_pieces_at_once(options):
+    rng, tokenizer = random.Random(0), Tokenizer("words", *options)
+    pieces = Tokenizer("whitespace").tokens("".join(rng.choices(FRAGMENTS, k=20_000)))
+    assert tokenizer.tokens_of_pieces(pieces) == list(map(tokenizer.tokens, pieces))

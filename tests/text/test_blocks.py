@@ -14,29 +14,9 @@ from ngram.text.blocks import blocks
 from ngram.text.corpus import sentences_in
 from ngram.text.sentences import SPLITTERS
 
+WORDS = "Mr. No. 5 1. harbours. Harbours morning ! ? . The the café— well- “Go.” ’ € I. z. B."
 BITS = [
-    *[
-        "Mr.",
-        "No.",
-        "5",
-        "1.",
-        "harbours.",
-        "Harbours",
-        "morning",
-        "!",
-        "?",
-        ".",
-        "The",
-        "the",
-        "café—",
-        "well-",
-        "“Go.”",
-        "’",
-        "€",
-        "I.",
-        "z.",
-        "B.",
-    ],
+    *WORDS.split(),
     *["\n", "\n", "\n\n", "\n \n", "\xa0", "  ", "lighthouse. The", "lighthouse.\nÉ"],
 ]
 

@@ -6,35 +6,11 @@ from ngram.text.breaks import sentence_lines
 from ngram.text.corpus import sentences_in
 from ngram.text.sentences import ENDS, SPLITTERS
 
+WORDS = (
+    "Mr MRS approx Sept sept Ph.D No fig I J z B it It harbour The the Mai 1 12 345 é É ſt 来 😀"
+)
 FRAGMENTS = [
-    *[
-        "Mr",
-        "MRS",
-        "approx",
-        "Sept",
-        "sept",
-        "Ph.D",
-        "No",
-        "fig",
-        "I",
-        "J",
-        "z",
-        "B",
-        "it",
-        "It",
-        "harbour",
-        "The",
-        "the",
-        "Mai",
-        "1",
-        "12",
-        "345",
-        "é",
-        "É",
-        "ſt",
-        "来",
-        "😀",
-    ],
+    *WORDS.split(),
     "E\u0301",
     *ENDS,
     *"\"'”’“‘»«()[]}_*,:;-—」\t\f\x1c\x85\xa0\u202f\u3000",

@@ -1,0 +1,138 @@
+"""Measure what tuned discounts, the ensemble and adapting gain, and what they cost.
+
+    NLTK_DATA=... python scripts/benchmark_prediction.py CORPORA [PART ...]
+
+CORPORA is the folder that make_corpora.py wrote, and NLTK_DATA holds europarl_raw. Run it on an
+idle Linux machine, with 4 GB free in the temporary folder.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import nltk
+from benchmark import NGRAM, median_run, run, side_by_side
+
+import ngram
+
+ORDER = 5
+LANGUAGES = ["german", "finnish", "french"]
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def lines(*paths: Path) -> list[str]:
+    return [line for path in paths for line in path.read_text("utf-8").splitlines()]
+
+
+def compare(
+    title: str, train: Sequence[str], dev: Sequence[str], test: Sequence[str], completion: bool
+) -> None:
+    fit = partial(ngram.train, train, ORDER, tokenizer="whitespace")
+    plain, ensemble = fit(), fit(dev=dev, ensemble=True)
+    typing = ["Top 1", "Top 3", "Keystrokes saved"] * completion
+    heading(title, "Model", "Perplexity", "Of known tokens", *typing)
+    for name, model, adapt in [
+        ("Plain", plain, False),
+        ("Tuned discounts", fit(dev=dev), False),
+        ("Ensemble, without `dev`", fit(ensemble=True), False),
+        ("Ensemble", ensemble, False),
+        ("Plain, adaptive", plain, True),
+        ("Ensemble, adaptive", ensemble, True),
+    ]:
+        result = model.evaluate(test, adapt=adapt, completion=completion)
+        shares = (result.top1, result.top3, result.keystrokes_saved) if completion else ()
+        perplexities = f"{result.perplexity:.1f}", f"{result.perplexity_known:.1f}"
+        row(name, *perplexities, *(f"{share:.1%}" for share in shares))
+
+
+def brown(corpora: Path, scratch: Path) -> None:
+    train, dev, test = (lines(corpora / f"brown.{part}.txt") for part in ("train", "dev", "test"))
+    compare("Brown", train, dev, test, completion=True)
+
+
+def europarl(corpora: Path, scratch: Path) -> None:
+    """Of each language's ten sittings, the last is the test text and the one before is dev."""
+    for language in LANGUAGES:
+        folder = Path(nltk.data.find(f"corpora/europarl_raw/{language}"))
+        *train, dev, test = sorted(folder.iterdir())
+        compare(f"Europarl, {language}", lines(*train), lines(dev), lines(test), completion=False)
+
+
+def training(corpora: Path, name: str, model: Path, *options: object) -> list[object]:
+    text = corpora / f"{name}.train.txt"
+    settings = "--order", ORDER, "--tokenizer", "whitespace"
+    return [*NGRAM, "train", text, "-o", model, *settings, *options]
+
+
+def report_scoring(model: ngram.Model, test: list[str]) -> None:
+    tokens = model.evaluate(test).tokens
+    calls = {
+        "Scoring, one thread": partial(model.score_many, test, threads=1),
+        "Scoring, every core": partial(model.score_many, test),
+        "Scoring while adapting": partial(model.evaluate, test, adapt=True),
+    }
+    for work, seconds in zip(calls, side_by_side(*calls.values()), strict=True):
+        row(work, f"{tokens / seconds:,.0f} tokens a second")
+    (seconds,) = side_by_side(partial(model.predict, "it was a"))
+    row("One `predict`", f"{seconds * 1e3:.2f} ms")
+
+
+def speed(corpora: Path, scratch: Path) -> None:
+    heading("Brown, time", "Work", "Cost")
+    path, dev = scratch / "brown.ngram", ("--dev", corpora / "brown.dev.txt")
+    for work, options in [
+        ("Training with `--dev`", dev),
+        ("Training with `--ensemble`", ("--ensemble",)),
+        ("Training with both", ("--ensemble", *dev)),
+    ]:
+        cost = median_run(*training(corpora, "brown", path, *options), repeats=3)
+        size = path.stat().st_size / 1e6
+        row(work, f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB; the file is {size:.0f} MB")
+    report_scoring(ngram.load(path), lines(corpora / "brown.test.txt"))
+
+
+def mix(corpora: Path, scratch: Path) -> None:
+    heading("mix, without dev", "Work", "Result")
+    path, test = scratch / "mix.ngram", lines(corpora / "mix.test.txt")
+    for name, options in ("Plain", ()), ("Ensemble", ("--ensemble",)):
+        cost, size = run(*training(corpora, "mix", path, *options)), path.stat().st_size / 1e9
+        row(name, f"{cost.seconds:.0f} s, {cost.gigabytes:.2f} GB; the file is {size:.2f} GB")
+        model = ngram.load(path)
+        for label, adapt in (name, False), (f"{name}, adaptive", True):
+            result = model.evaluate(test, adapt=adapt)
+            row(label, f"perplexity {result.perplexity:.1f}, {result.perplexity_known:.1f} known")
+    report_scoring(model, test)
+
+
+PARTS = {part.__name__: part for part in (brown, europarl, speed, mix)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("corpora", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts).difference(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        # So that no timing includes compiling.
+        run(*NGRAM, "train", ngram.example("harbour.txt"), "--ensemble", "-o", Path(scratch, "m"))
+        for part in arguments.parts or PARTS:
+            PARTS[part](arguments.corpora, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

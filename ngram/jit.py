@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event
+from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -35,12 +36,26 @@ def inlined(function: _Function) -> _Function:
     return _compiled(function, _nrt=False, forceinline=True)
 
 
+class _LeanCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads a lean kernel without first readying the compiler, which takes a third of a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        context.refresh = lambda: None  # safe, as Numba holds its global lock meanwhile
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
+
+
 def _compiled(function: _Function, **options: bool) -> _Function:
     compiled = numba.njit(
         function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
     )
     try:
         compiled.enable_caching()
+        if not options["_nrt"]:
+            compiled._cache = _LeanCache(function)
     except RuntimeError:
         _FirstCompilation.outlook = "Set NUMBA_CACHE_DIR to a writable folder to do it only once."
     return cast(_Function, compiled)

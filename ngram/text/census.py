@@ -42,7 +42,7 @@ def take_census(
         threading.Lock(),
     )
 
-    def vote(pieces: Sequence[str], frequencies: Sequence[int]) -> None:
+    def vote(pieces: bytes, frequencies: Int64s) -> None:
         with lock:
             votes.update(votes_of_pieces(pieces, frequencies, tokenizer))
 

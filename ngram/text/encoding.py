@@ -1,6 +1,6 @@
 """Sentences as one flat array of ids."""
 
-import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple, cast
@@ -12,7 +12,6 @@ from ngram.jit import inlined, lean_kernel
 from ngram.text.blocks import auto_split, blocks
 from ngram.text.corpus import sentences_in
 from ngram.text.lexicon import Lexicon, look_up
-from ngram.text.pieces import END, Pieces
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import BOS, EOS, UNSEEN
 
@@ -31,7 +30,7 @@ class Stream(NamedTuple):
     offsets: Int64s
 
 
-OnPieces = Callable[[Sequence[str], Sequence[int]], object]
+OnPieces = Callable[[bytes, Int64s], object]
 
 
 class Encoder:
@@ -45,7 +44,7 @@ class Encoder:
         self, tokenizer: Tokenizer, columns: Mapping[str, int], on_pieces: OnPieces | None = None
     ) -> None:
         self._tokenizer, self._columns, self._on_pieces = tokenizer, columns, on_pieces
-        self._lexicons: dict[int, Lexicon] = {}
+        self._lexicon = Lexicon(tokenizer, columns)
 
     def encode(
         self,
@@ -62,8 +61,7 @@ class Encoder:
         return Stream(ids[: framed[kept]], framed[: kept + 1])
 
     def close(self) -> None:
-        for thread in list(self._lexicons):
-            self._retire(thread)
+        self._report(self._lexicon)
 
     def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
         by_piece = self._tokenizer.splits_at_spaces
@@ -75,22 +73,24 @@ class Encoder:
             return self._look_up_by_piece(_as_lines(cast(Sequence[str], block)))
         if self._on_pieces:
             typed = _as_lines([text for text in block if isinstance(text, str)])
-            numbers, pieces = Pieces().number(self._tokenizer.prepared(typed))
-            self._on_pieces(pieces, np.bincount(numbers[numbers != END]).tolist())
+            # For its pieces alone: it must add no word to `columns`.
+            lexicon = Lexicon(self._tokenizer, defaultdict(int))
+            lexicon.look_up(self._tokenizer.prepared(typed))
+            self._report(lexicon)
         return look_up(block, self._tokenizer, self._columns)
 
     def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
-        thread = threading.get_ident()
-        if thread in self._lexicons and self._lexicons[thread].nbytes > _LEXICON_BYTES:
-            self._retire(thread)
-        if thread not in self._lexicons:
-            self._lexicons[thread] = Lexicon(self._tokenizer, self._columns)
-        return self._lexicons[thread].look_up(self._tokenizer.prepared(lines))
+        lexicon = self._lexicon
+        found = lexicon.look_up(self._tokenizer.prepared(lines))
+        if lexicon.nbytes > _LEXICON_BYTES:
+            if lexicon is self._lexicon:
+                self._lexicon = Lexicon(self._tokenizer, self._columns)
+            self._report(lexicon)
+        return found
 
-    def _retire(self, thread: int) -> None:
-        lexicon = self._lexicons.pop(thread)
+    def _report(self, lexicon: Lexicon) -> None:
         if self._on_pieces:
-            self._on_pieces(*lexicon.others())
+            self._on_pieces(*lexicon.take_others())
 
 
 def _as_lines(sentences: Sequence[str]) -> bytes:

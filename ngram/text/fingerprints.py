@@ -4,7 +4,8 @@ It is made from the tokens' spellings, not their columns, so it does not depend 
 Model files hold these digests: a change here is a change of format.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import repeat
 from typing import cast
 
 import numpy as np
@@ -22,12 +23,11 @@ _IGNORED = MARKS | DASHES | {"<s>", "</s>"}
 _AHEAD = 48
 
 
-def token_hashes(tokens: Iterable[str]) -> Int64s:
-    hashes = (
-        0 if token in _IGNORED else xxh3_64_intdigest(token.encode("utf-8", "surrogatepass"))
-        for token in tokens
-    )
-    return np.fromiter(hashes, np.uint64).view(np.int64)
+def token_hashes(tokens: Collection[str]) -> Int64s:
+    spelled = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
+    hashes = np.fromiter(map(xxh3_64_intdigest, spelled), np.uint64).view(np.int64)
+    hashes[np.fromiter(map(_IGNORED.__contains__, tokens), np.bool_)] = 0
+    return hashes
 
 
 def fingerprint(tokens: list[str]) -> int:

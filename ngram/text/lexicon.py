@@ -1,6 +1,8 @@
 """Tokenising much text by tokenising each distinct piece of it once, and most not at all."""
 
+import threading
 from array import array
+from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import chain, compress
 
@@ -33,27 +35,43 @@ def look_up(
 
 
 class Lexicon:
-    """The pieces that one thread has met, and the columns of their tokens."""
+    """The pieces met so far, and the columns of their tokens.
+
+    Threads share one, so that no piece is tokenised twice. While one learns its new pieces, which
+    takes the GIL, the next numbers its own, which does not.
+    """
 
     def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int]) -> None:
         self._tokenizer, self._columns = tokenizer, columns
+        self._numbering, self._learning = threading.Lock(), threading.Lock()
         self._pieces = Pieces()
+        self._unlearned: deque[list[str]] = deque()
         self._codes = array("i", [_LINE_END])  # one place on, to make room for END
-        self._others: list[str] = []
+        self._others = bytearray()
         self._tokens, self._bounds, self._uses = array("i"), array("q", [0]), array("q")
 
     @property
     def nbytes(self) -> int:
-        return 2 * self._pieces.nbytes + 4 * len(self._tokens) + 100 * len(self._others)
+        return self._pieces.nbytes + len(self._others) + 4 * len(self._tokens)
 
-    def others(self) -> tuple[list[str], list[int]]:
-        """The pieces that had to be tokenised, and how often each has come."""
-        return self._others, self._uses.tolist()
+    def take_others(self) -> tuple[bytes, Int64s]:
+        """The pieces that had to be tokenised, a line each, and how often each came since last."""
+        with self._learning:
+            uses, self._uses = np.array(self._uses), array("q", bytes(8 * len(self._uses)))
+            return bytes(self._others), uses
 
     def look_up(self, lines: bytes) -> tuple[Int32s, Int64s]:
         """What the function `look_up` gives for each line."""
-        numbers, new = self._pieces.number(lines)
-        self._learn(new)
+        with self._numbering:
+            numbers, new = self._pieces.number(lines)
+            self._unlearned.append(new)
+        with self._learning:
+            while self._unlearned:
+                self._learn(self._unlearned[0])
+                self._unlearned.popleft()
+            return self._translate(numbers)
+
+    def _translate(self, numbers: Int32s) -> tuple[Int32s, Int64s]:
         codes, tokens, bounds, uses = map(
             np.asarray, (self._codes, self._tokens, self._bounds, self._uses)
         )
@@ -68,11 +86,13 @@ class Lexicon:
         whole = tokenizer.cased(compress(pieces, is_whole.tolist()))
         codes[is_whole] = np.fromiter(map(self._columns.__getitem__, whole), np.int32)
         others = [pieces[i] for i in np.flatnonzero(~is_whole).tolist()]
-        codes[~is_whole] = _OTHER - len(self._others) - np.arange(len(others))
-        tokens, bounds = look_up(others, tokenizer, self._columns)
-        self._others += others
+        codes[~is_whole] = _OTHER - len(self._uses) - np.arange(len(others))
+        found = tokenizer.tokens_of_pieces(others)
+        tokens = np.fromiter(map(self._columns.__getitem__, chain.from_iterable(found)), np.int32)
+        ends = np.fromiter(map(len, found), np.int64).cumsum()
+        self._others += "\n".join([*others, ""]).encode("utf-8", "surrogatepass")
         self._codes.frombytes(codes.tobytes())
-        self._bounds.frombytes((bounds[1:] + len(self._tokens)).tobytes())
+        self._bounds.frombytes((ends + len(self._tokens)).tobytes())
         self._tokens.frombytes(tokens.tobytes())
         self._uses.frombytes(bytes(8 * len(others)))
 

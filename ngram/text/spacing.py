@@ -1,11 +1,15 @@
 """Learning how a corpus spaces its symbols: "so—then" or "so — then", "Oui !" or "Oui!"."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator
 from string import ascii_letters
 
+import numpy as np
 import regex
 
+from ngram.arrays import Int64s
+from ngram.text.pieces import Pieces
 from ngram.text.tokenizer import Spacing, Tokenizer
 from ngram.text.words import EMOJI, IDEOGRAPH, UNSPACED
 
@@ -26,18 +30,16 @@ _TOUCH = 20
 # A longer run of characters without a space is not worth tokenising a second time.
 _LONGEST = 500
 _ONE_LETTER = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
+# Emoticons such as :D, and URLs.
+_LETTERS_MATTER = re.compile(rb"(?:[:;=][-'^]?[DdPpOo]|://|www\.).*")
 
 Votes = Counter[tuple[str, str]]
 """For a symbol's "left" or "right": how many more times it had no space there than had one."""
 
 
-def votes_of_pieces(
-    pieces: Iterable[str], frequencies: Iterable[int], tokenizer: Tokenizer
-) -> Votes:
-    """The votes of space-separated pieces. Those of several texts add up to those of the whole."""
+def votes_of_pieces(pieces: bytes, frequencies: Int64s, tokenizer: Tokenizer) -> Votes:
+    """The votes of pieces, a line each. Those of several texts add up to those of the whole."""
     votes: Votes = Counter()
-    if tokenizer.name != "words":
-        return votes
     for piece, frequency in _shapes(pieces, frequencies):
         if piece[-1:] == ".":  # tokenised text is known by its full stops
             votes[".", "left"] += frequency if len(piece) > 1 else -frequency
@@ -49,15 +51,19 @@ def votes_of_pieces(
     return votes
 
 
-def _shapes(pieces: Iterable[str], frequencies: Iterable[int]) -> Iterator[tuple[str, int]]:
-    """Pieces that differ only in their Latin letters vote alike, and so are tokenised as one."""
-    shapes: dict[bytes, int] = defaultdict(int)
-    for joined, frequency in zip(pieces, frequencies, strict=True):
-        for piece in joined.split():  # at non-breaking spaces
-            spelled = piece.encode(errors="surrogatepass")
-            letters_matter = piece[0] in ":;=" or "://" in piece or "www." in piece  # :D, and URLs
-            shapes[spelled if letters_matter else spelled.translate(_ONE_LETTER)] += frequency
-    return ((shape.decode(errors="surrogatepass"), total) for shape, total in shapes.items())
+def _shapes(pieces: bytes, frequencies: Int64s) -> Iterator[tuple[str, int]]:
+    """Pieces that differ only in their runs of Latin letters vote alike, so are tokenised once."""
+    shaped = np.frombuffer(pieces.translate(_ONE_LETTER), np.uint8).copy()
+    is_letter, is_kept = shaped == ord("a"), np.ones(len(shaped), np.bool_)
+    is_kept[2:] = ~(is_letter[2:] & is_letter[1:-1] & is_letter[:-2])
+    for match in _LETTERS_MATTER.finditer(pieces):
+        whole = slice(pieces.rfind(b"\n", 0, match.start()) + 1, match.end())
+        shaped[whole], is_kept[whole] = np.frombuffer(pieces[whole], np.uint8), True
+    numbers, shapes = Pieces().number(shaped[is_kept].tobytes())
+    totals = np.zeros(len(shapes), np.int64)
+    np.add.at(totals, numbers[::2], frequencies)
+    for shape, total in zip(shapes, totals.tolist(), strict=True):
+        yield from ((part, total) for part in shape.split() if total)  # at non-breaking spaces
 
 
 def _vote(tokens: list[str], frequency: int, votes: Votes) -> None:

@@ -124,10 +124,13 @@ def choose_vocabulary(
 ) -> tuple[Vocabulary, Int32s]:
     """Return the vocabulary, and the column of each of `words`, which begin with the markers."""
     kept = np.flatnonzero(is_kept[len(MARKERS) :]) + len(MARKERS)
+    # Sorting by the first letters, in NumPy, leaves Python's sort little to do.
+    openings = np.array(words, "<U8").view("<u4").clip(max=255).astype(np.uint8).view(">u8")
+    kept = kept[np.argsort(openings[kept].astype(np.uint64))]
     by_spelling = np.array(sorted(kept.tolist(), key=words.__getitem__), np.int32)
     by_count = by_spelling[np.argsort(-counts[by_spelling], kind="stable")]
-    order = [UNK, BOS, EOS, *by_count.tolist()]
+    order = np.append([UNK, BOS, EOS], by_count)
     columns = np.full(len(words), UNK, np.int32)
     columns[order] = np.arange(len(order))
     folded = int(np.count_nonzero(counts[1:][columns[1:] == UNK]))
-    return Vocabulary(map(words.__getitem__, order), folded), columns
+    return Vocabulary(np.fromiter(words, object).take(order).tolist(), folded), columns

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
+from typing import Any
 
 from ngram.ensemble.adapting import Adapting, Memory
 from ngram.errors import NgramError
@@ -36,8 +37,8 @@ class AdaptiveModel(Model):
         """A second view, which knows what this one does and from now on learns apart from it."""
         return AdaptiveModel(self.model, deepcopy(self._learner.memory), self._unfinished)
 
-    def observe(self, text: Text | Corpus, *, eos: bool = True) -> None:
-        """Learn from a string of any length, a list of tokens, or `ngram.read(...)`.
+    def observe(self, text: Text | Iterable[Text], *, eos: bool = True) -> None:
+        """Learn from a string of any length, a list of tokens, or a corpus as `train` takes it.
 
         With `eos=False` the last sentence is unfinished, and the next text goes on with it.
         """
@@ -56,13 +57,19 @@ class AdaptiveModel(Model):
             "its .model"
         )
 
-    def _sentences(self, text: Text | Corpus) -> Iterable[Text]:
+    def _sentences(self, text: Text | Iterable[Text]) -> Iterable[Text]:
         if isinstance(text, Corpus):
             return text
-        if not isinstance(text, str):
-            return [self.tokenizer.tokens(text)]
-        split = "lines" if self.tokenizer.name == "whitespace" else "paragraphs"
-        return SPLITTERS["stanzas" if self.tokenizer.newlines else split](text)
+        if isinstance(text, str):
+            split = "lines" if self.tokenizer.name == "whitespace" else "paragraphs"
+            return SPLITTERS["stanzas" if self.tokenizer.newlines else split](text)
+        if isinstance(text, bytes) or not isinstance(text, Iterable):
+            raise NgramError(f"observe takes a string, tokens or sentences, not {text!r:.60}")
+        items: list[Any] = list(text)
+        return [items] if all(map(self._is_token, items)) else items
+
+    def _is_token(self, item: object) -> bool:
+        return isinstance(item, str) and (len(item.split()) < 2 or item in self.model.vocabulary)
 
     def _finish(self, sentences: list[Text]) -> None:
         if sentences and self._unfinished is not None:

@@ -53,25 +53,30 @@ def context_keys(*contexts: tuple[Int64s | int, Int64s | int]) -> Int64s:
 
 class Cache:
     def __init__(self) -> None:
-        self._nodes, self._used, self.time = _blank(64), 1, 0
+        self._nodes = _blank(64)
+        # The nodes in use and the tokens counted. The kernel updates them along with the nodes,
+        # so that Ctrl-C cannot come between.
+        self._progress = np.array([1, 0], np.int64)
+
+    @property
+    def time(self) -> int:
+        return int(self._progress[1])
 
     def counts(self, contexts: Int64s, words: Int64s) -> Float64s:
         """For each token and kind of context: the word's two counts, then the context's."""
-        found = np.empty((*contexts.shape, 2, 2))
-        _count(self._nodes, contexts, words, words[:0], self._used, self.time, found)
-        return found
+        return self.learn(contexts, words, words[:0])
 
     def learn(self, contexts: Int64s, words: Int64s, learned: Int64s) -> Float64s:
         """The same, counting each of `learned` once its word has been looked up."""
-        needed = self._used + 2 * contexts.size
-        if needed > len(self._nodes.keys):
-            old, self._nodes = self._nodes, _blank(1 << needed.bit_length())
+        used = int(self._progress[0])
+        if (needed := used + 2 * contexts.shape[1] * len(learned)) > len(self._nodes.keys):
+            larger = _blank(1 << needed.bit_length())
             for name in _Nodes._fields[1:]:
-                getattr(self._nodes, name)[: len(old.keys)] = getattr(old, name)
-            _rehash(self._nodes, self._used)
+                getattr(larger, name)[:used] = getattr(self._nodes, name)[:used]
+            _rehash(larger, used)
+            self._nodes = larger
         found = np.empty((*contexts.shape, 2, 2))
-        self._used = _count(self._nodes, contexts, words, learned, self._used, self.time, found)
-        self.time += len(words)
+        _count(self._nodes, contexts, words, learned, self._progress, found)
         return found
 
     def spread(self, contexts: Int64s, weights: Float64s, probs: Float64s) -> None:
@@ -124,10 +129,10 @@ def _count(
     contexts: Int64s,
     words: Int64s,
     learned: Int64s,
-    used: int,
-    time: int,
+    progress: Int64s,
     found: Float64s,
-) -> int:
+) -> None:
+    used, time = progress[0], progress[1]
     for i in range(len(words)):
         for kind in range(contexts.shape[1]):
             context = wide(nodes.slots[_slot(nodes, contexts[i, kind])])
@@ -143,7 +148,7 @@ def _count(
                     nodes.chain[word], nodes.chain[context] = nodes.chain[context], word
                     used += 1
         time += len(learned) > 0
-    return used
+    progress[0], progress[1] = used, time
 
 
 @lean_kernel

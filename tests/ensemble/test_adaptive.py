@@ -116,6 +116,14 @@ def test_any_smoother_adapts(seen, smoothing):
     assert not math.isnan(model.evaluate(NOVEL, adapt=True).logprob)
 
 
+def test_a_list_of_sentences_is_not_taken_for_tokens(harbour):
+    views = [harbour.adaptive() for _ in range(3)]
+    for view, text in zip(views, [" ".join(NOVEL), NOVEL, map(str.split, NOVEL)], strict=True):
+        view.observe(text)
+        assert view.vocabulary[len(harbour.vocabulary) :] == ["quokka", "A", "Zed"]
+        assert view.score(NOVEL[1]) == views[0].score(NOVEL[1])
+
+
 def test_views_are_apart_from_each_other(mixture, tmp_path):
     view = mixture.adaptive()
     view.observe(ngram.read(ngram.example("harbour.txt")))

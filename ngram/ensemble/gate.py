@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.arrays import Float32s, Float64s, Int32s, frozen
-from ngram.counting.trie import ROOT
+from ngram.counting.trie import ROOT, Trie
 from ngram.jit import inlined, lean_kernel, prefetch, wide
 from ngram.smoothing.tables import Tables
 from ngram.smoothing.tuning import minimise
@@ -26,7 +26,7 @@ PARTS, FEATURES = 3, 4
 _BOUND = 7.0
 # How firmly the gate is held to an even mixture, against a small held-out text.
 _PRIOR = 20.0
-_AHEAD = 16
+_AHEAD = 8
 _LOGS = np.log1p(np.arange(1025))
 
 
@@ -79,18 +79,21 @@ def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings
     """Fill in one model's features and masses."""
     trie, features, masses = tables.trie, readings.features, readings.masses
     for i in range(len(states)):
-        ahead = states[min(i + _AHEAD, len(states) - 1)]
-        prefetch(trie.links, ahead)
-        prefetch(tables.backoffs, ahead)
-        row, longer, followers = wide(states[i]), 0.0, 0
+        for steps in range(3):  # the nearer a state is, the further down its links are known
+            ahead = wide(states[min(i + (3 - steps) * _AHEAD, len(states) - 1)])
+            for _ in range(steps):
+                ahead = wide(trie.links[ahead])
+            prefetch(trie.links, ahead)
+            prefetch(trie.first, ahead)
+            prefetch(tables.backoffs, ahead)
+        row, longer, pair = wide(states[i]), 0.0, ROOT
         while row >= trie.levels[2]:
             longer += tables.backoffs[row]
-            followers = trie.first[row + 1] - trie.first[row]
-            row = wide(trie.links[row])
+            pair, row = row, wide(trie.links[row])
         f, p = FEATURES * model, PARTS * model
         features[i, f] = 0.0 if row == ROOT else tables.backoffs[row]
-        features[i, f + 1] = 0.0 if row == ROOT else _log1p(trie.first[row + 1] - trie.first[row])
-        features[i, f + 2], features[i, f + 3] = longer, _log1p(followers)
+        features[i, f + 1] = _log_followers(trie, row)
+        features[i, f + 2], features[i, f + 3] = longer, _log_followers(trie, pair)
         passed = math.exp(longer) if longer else 1.0
         masses[i, p] = passed * math.exp(features[i, f])
         masses[i, p + 1], masses[i, p + 2] = passed - masses[i, p], 1 - passed
@@ -108,7 +111,10 @@ def read_words(
     """Fill in one model's parts, after its masses, from what its walk found."""
     trie, masses, parts, p = tables.trie, readings.masses, readings.parts, PARTS * model
     for i in range(len(entries)):
-        prefetch(trie.links, entries[min(i + _AHEAD, len(entries) - 1)])
+        prefetch(trie.links, entries[min(i + 2 * _AHEAD, len(entries) - 1)])
+        ahead = trie.links[entries[min(i + _AHEAD, len(entries) - 1)]]
+        prefetch(trie.links, ahead)
+        prefetch(tables.logprobs, ahead)
         whole, entry = math.exp(logprobs[i]), wide(entries[i])
         unigram = short = whole
         if entry >= trie.levels[2]:
@@ -124,7 +130,8 @@ def read_words(
 
 
 @inlined
-def _log1p(count: int) -> float:
+def _log_followers(trie: Trie, row: int) -> float:
+    count = 0 if row == ROOT else trie.first[row + 1] - trie.first[row]
     return float(_LOGS[count]) if count < len(_LOGS) else math.log1p(count)
 
 

@@ -63,8 +63,7 @@ def read_model(path: StrPath) -> Contents:
             f"{VERSION}); upgrade ngram to open it"
         )
     try:
-        arrays = container.arrays()
-        return _contents(json.loads(container.metadata["settings"]), arrays)
+        return _contents(container.arrays(), json.loads(container.metadata["settings"]))
     except (
         Damaged,
         ValueError,
@@ -74,8 +73,10 @@ def read_model(path: StrPath) -> Contents:
         AttributeError,
         RecursionError,
     ) as error:
-        cause = error if isinstance(error, Damaged) else "its parts do not fit together"
-        raise NgramError(f"{path} is damaged: {cause}. Copy or train it again") from None
+        cause = str(error) if isinstance(error, Damaged) else "its parts do not fit together"
+    # Raised out here, and without the file's mapping, so that an error kept does not keep it open.
+    del container
+    raise NgramError(f"{path} is damaged: {cause}. Copy or train it again")
 
 
 def _table_arrays(tables: Tables, prefix: str) -> Arrays:
@@ -90,7 +91,7 @@ def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
     return arrays
 
 
-def _contents(settings: dict[str, Any], arrays: Arrays) -> Contents:
+def _contents(arrays: Arrays, settings: dict[str, Any]) -> Contents:
     words = json.loads(arrays["vocabulary"].tobytes())
     require(type(words) is list and words[:3] == list(MARKERS) and set(map(type, words)) == {str})
     model = Contents(

@@ -19,11 +19,9 @@ from ngram.counting.positions import Sorted, deal, sort_positions
 from ngram.counting.rows import gather
 from ngram.counting.trie import MAX_SIZE, ROOT, Trie
 from ngram.errors import NgramError
-from ngram.jit import count_bits, inlined, lean_kernel, prefetch
+from ngram.jit import ahead, at, count_bits, inlined, lean_kernel, prefetch
 from ngram.parallel import chunks, parallel_do, parallel_map
 from ngram.text.vocabulary import BOS, EOS
-
-_AHEAD = 48
 
 
 class _Ranks(NamedTuple):
@@ -108,18 +106,19 @@ def _index_starts(ranks: _Ranks, k: int) -> Int64s:
 
 @inlined
 def _starts_before(index: Int64s, rank: int) -> int:
-    return int(index[rank >> 5] >> 32) + count_bits(index[rank >> 5] & ((1 << (rank & 31)) - 1))
+    return int(index[at(rank >> 5)] >> 32) + count_bits(
+        index[at(rank >> 5)] & ((1 << (rank & 31)) - 1)
+    )
 
 
 @lean_kernel
 def _look_around(ids: Int32s, order: int, places: Int32s, lengths: Bytes) -> None:
     """Measure each position's window, and replace the position by the word before it."""
     for i in range(len(places)):
-        ahead = places[min(i + _AHEAD, len(places) - 1)]
-        prefetch(ids, ahead - 1)
-        prefetch(ids, ahead + order - 2)
+        prefetch(ids, ahead(places, i) - 1)
+        prefetch(ids, ahead(places, i) + order - 2)
         position, length = places[i], 1
-        while length < order and ids[position + length - 1] != EOS:
+        while length < order and ids[at(position + length - 1)] != EOS:
             length += 1
         places[i], lengths[i] = ids[position - 1], length
 
@@ -130,14 +129,14 @@ def _find_stretches(
 ) -> int:
     """Fill in where each k-gram's stretch starts and how long it is, and return how many."""
     found = 0
-    for rank in range(np.uint64(low), np.uint64(high)):
-        starts[np.uint64(found)] = rank
+    for rank in range(at(low), at(high)):
+        starts[at(found)] = rank
         found += ranks.shared[rank] < k
     starts[found], size = high, 0
     for i in range(found):
-        if ranks.lengths[starts[i]] >= k:
-            counts[size] = starts[i + 1] - starts[i]
-            starts[size] = starts[i]
+        if ranks.lengths[at(starts[i])] >= k:
+            counts[at(size)] = starts[at(i + 1)] - starts[i]
+            starts[at(size)] = starts[i]
             size += 1
     return size
 
@@ -145,8 +144,8 @@ def _find_stretches(
 @lean_kernel
 def _link(index: Int64s, following: Int32s, starts: Int32s, offset: int, links: Int32s) -> None:
     for i in range(len(starts)):
-        prefetch(index, following[starts[min(i + _AHEAD, len(starts) - 1)]] >> 5)
-        links[i] = offset + _starts_before(index, following[starts[i]] + 1) - 1
+        prefetch(index, following[at(ahead(starts, i))] >> 5)
+        links[i] = offset + _starts_before(index, following[at(starts[i])] + 1) - 1
 
 
 @lean_kernel

@@ -13,11 +13,9 @@ import numpy as np
 from ngram import parallel
 from ngram.arrays import Bytes, Int32s, Int64s, frozen
 from ngram.counting.rows import sort_rows
-from ngram.jit import lean_kernel, prefetch
+from ngram.jit import AHEAD, ahead, at, lean_kernel, prefetch
 from ngram.parallel import parallel_do, row_chunks
 from ngram.text.vocabulary import EOS
-
-_AHEAD = 48
 
 
 class Sorted(NamedTuple):
@@ -84,7 +82,7 @@ def deal(words: Int32s, width: int, places: Int32s, threads: int) -> Int32s:
     shares = np.array_split(frozen(words[:]), min(threads, 1 + len(words) // width))
     starts, each = [0, *accumulate(map(len, shares))], range(len(shares))
     tallies, size = np.zeros((len(shares), width), np.int32), 64 * parallel.CHUNK
-    rounds = [[(i, slice(at, at + size)) for i in each] for at in range(0, len(shares[0]), size)]
+    rounds = [[(i, slice(j, j + size)) for i in each] for j in range(0, len(shares[0]), size)]
     for tasks in rounds:
         parallel_do(lambda task: _tally(shares[task[0]][task[1]], tallies[task[0]]), tasks, threads)
     buckets = np.append(0, tallies.sum(axis=0)).cumsum().astype(np.int32)
@@ -102,16 +100,16 @@ def deal(words: Int32s, width: int, places: Int32s, threads: int) -> Int32s:
 @lean_kernel
 def _tally(words: Int32s, tallies: Int32s) -> None:
     for word in words:
-        tallies[np.uint32(word)] += 1
+        tallies[at(word)] += 1
 
 
 @lean_kernel
 def _deal(words: Int32s, offset: int, filled: Int32s, places: Int32s) -> None:
     for i in range(len(words)):
-        prefetch(filled, words[min(i + 2 * _AHEAD, len(words) - 1)])
-        prefetch(places, filled[words[min(i + _AHEAD, len(words) - 1)]])
-        places[filled[words[i]]] = offset + i
-        filled[words[i]] += 1
+        prefetch(filled, ahead(words, i + AHEAD))
+        prefetch(places, filled[at(ahead(words, i))])
+        places[at(filled[at(words[i])])] = offset + i
+        filled[at(words[i])] += 1
 
 
 @lean_kernel
@@ -130,15 +128,16 @@ def _list_members(starts: Int32s, sizes: Int32s, members: Int32s) -> None:
 @lean_kernel
 def _pack(ids: Int32s, members: Int32s, layout: _Layout, keys: Int64s) -> None:
     """After </s> the key repeats it."""
-    low = (1 << layout.position_bits) - 1
+    low, last = (1 << layout.position_bits) - 1, len(ids) - 1
     for i in range(len(members)):
-        prefetch(ids, (keys[members[min(i + _AHEAD, len(members) - 1)]] & low) + layout.depth)
-        position = keys[members[i]] & low
-        key, at = 0, position + layout.depth
-        for _ in range(layout.depth, layout.stop):
-            key = key << layout.word_bits | ids[at]
-            at += ids[at] != EOS
-        keys[members[i]] = key << layout.position_bits | position
+        prefetch(ids, (keys[at(ahead(members, i))] & low) + layout.depth)
+        position = keys[at(members[i])] & low
+        key = word = 0
+        for place in range(position + layout.depth, position + layout.stop):
+            following = ids[at(min(place, last))]
+            word = EOS if word == EOS else following
+            key = key << layout.word_bits | word
+        keys[at(members[i])] = key << layout.position_bits | position
 
 
 @lean_kernel
@@ -148,14 +147,16 @@ def _split(
     """Note where the keys differ, and list the groups that are still tied. Return how many."""
     tied = size = before = 0
     for rank in members:
-        words = keys[rank] >> layout.position_bits
+        words = keys[at(rank)] >> layout.position_bits
         common, differences = layout.stop, words ^ before
         for _ in range(layout.depth, layout.stop):
             common -= differences != 0
             differences >>= layout.word_bits
-        shared[rank] = min(shared[rank], layout.order if common == layout.stop else common)
-        is_tied = (shared[rank] == layout.order) & (words & ((1 << layout.word_bits) - 1) != EOS)
+        shared[at(rank)] = common = min(
+            shared[at(rank)], layout.order if common == layout.stop else common
+        )
+        is_tied = (common == layout.order) & (words & ((1 << layout.word_bits) - 1) != EOS)
         tied += (size > 1) & (not is_tied)
         size = size * is_tied + 1
-        starts[tied], sizes[tied], before = rank + 1 - size, size, words
+        starts[at(tied)], sizes[at(tied)], before = rank + 1 - size, size, words
     return tied + (size > 1)

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngram.arrays import Int32s, Int64s, Integers
-from ngram.jit import lean_kernel, prefetch
+from ngram.jit import ahead, at, lean_kernel, prefetch
 
 # Above this length NumPy's vectorised sort repays the cost of calling it.
 _SHORT = 48
-_AHEAD = 48
 LOW_HALF = 0xFFFFFFFF
 
 
@@ -26,9 +25,9 @@ def sort_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
 def gather(table: NDArray[Any], offset: int, places: Integers, found: NDArray[Any]) -> None:
     """Set found[i] to table[places[i] - offset], wherever the table reaches."""
     for i in range(len(places)):
-        prefetch(table, places[min(i + _AHEAD, len(places) - 1)] - offset)
-        if 0 <= places[i] - offset < len(table):
-            found[i] = table[places[i] - offset]
+        prefetch(table, ahead(places, i) - offset)
+        if at(places[i] - offset) < at(len(table)):
+            found[i] = table[at(places[i] - offset)]
 
 
 @lean_kernel
@@ -38,8 +37,8 @@ def _sort_short_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:
             continue
         start = starts[row]
         for i in range(start + 1, start + sizes[row]):
-            key, j = keys[i], i
-            while j > start and keys[j - 1] > key:
-                keys[j] = keys[j - 1]
+            key, j = keys[at(i)], i
+            while j > start and keys[at(j - 1)] > key:
+                keys[at(j)] = keys[at(j - 1)]
                 j -= 1
-            keys[j] = key
+            keys[at(j)] = key

@@ -14,14 +14,13 @@ import numpy as np
 from ngram import parallel
 from ngram.arrays import Bytes, Int32s, frozen
 from ngram.counting.positions import sort_positions
-from ngram.jit import lean_kernel, prefetch
+from ngram.jit import ahead, lean_kernel, prefetch
 from ngram.parallel import parallel_map
 from ngram.spill import Spill
 from ngram.text.vocabulary import EOS
 
 # Equal n-grams whose counts would add up to more stay as two rows.
 _MAX_COUNT = np.iinfo(np.int32).max
-_AHEAD = 48
 
 
 def rows_a_batch(order: int) -> int:
@@ -77,12 +76,12 @@ def _merge_pair(a: Int32s, b: Int32s | None) -> Int32s:
 def _spell_windows(ids: Int32s, positions: Int32s, shared: Bytes, rows: Int32s) -> int:
     order, size = rows.shape[1] - 1, 0
     for i in range(len(positions)):
-        prefetch(ids, positions[min(i + _AHEAD, len(positions) - 1)])
+        prefetch(ids, ahead(positions, i))
         if i == 0 or shared[i] < order:
-            at = positions[i]
+            place = positions[i]
             for k in range(order):
-                rows[size, k] = ids[at]
-                at += ids[at] != EOS
+                rows[size, k] = ids[place]
+                place += ids[place] != EOS
             rows[size, order] = 0
             size += 1
         rows[size - 1, order] += 1

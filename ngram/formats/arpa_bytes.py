@@ -1,7 +1,7 @@
 """Tokens as bytes that kernels can read, compare and copy eight at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -12,9 +12,6 @@ from ngram.arrays import Bytes, Int64s
 # Follows any text that is read eight bytes at a time.
 PADDING = bytes(8)
 TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
-
-# In a kernel, an unsigned index spares the check for a negative one.
-at: Callable[[Any], int] = cast(Any, np.uint64)
 
 
 class Spellings(NamedTuple):

@@ -18,10 +18,9 @@ from ngram.formats.arpa_bytes import (
     TAB,
     ZERO,
     Spellings,
-    at,
 )
 from ngram.formats.arpa_sections import Damage, Run
-from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
 
 _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.

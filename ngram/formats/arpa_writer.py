@@ -26,10 +26,9 @@ from ngram.formats.arpa_bytes import (
     TAB,
     ZERO,
     Spellings,
-    at,
     store,
 )
-from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
 from ngram.parallel import chunks, parallel_map
 from ngram.smoothing.tables import Tables
 from ngram.text.vocabulary import BOS

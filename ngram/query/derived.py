@@ -10,7 +10,7 @@ from ngram.parallel import parallel_do, row_chunks, thread_count
 from ngram.query.ranking import rank
 from ngram.query.steps import Steps, Style, cut_steps, is_steady, tempered_steps
 from ngram.query.whole_words import WordFinder
-from ngram.text.detokenizer import Typesetter
+from ngram.text.typesetter import Typesetter
 
 _Table = TypeVar("_Table")
 

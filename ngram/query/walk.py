@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ngram.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.counting.trie import ROOT
-from ngram.jit import lean_kernel, prefetch, wide
+from ngram.jit import FEW, at, lean_kernel, place_among_few, prefetch, wide
 from ngram.query.automaton import state_after
 from ngram.smoothing.tables import Tables
 from ngram.text.encoding import NO_CONTEXT, Stream
@@ -30,7 +30,7 @@ def walk(tables: Tables, stream: Stream, share: float) -> tuple[Float64s, Intege
         np.empty(len(stream.ids), tables.trie.links.dtype),
     )
     # Unsigned, so that the kernel need not allow for negative indices.
-    scratch = np.empty((7, _LANES), np.uint32 if entries.dtype == np.int32 else np.int64)
+    scratch = np.empty((8, _LANES), np.uint32 if entries.dtype == np.int32 else np.int64)
     _walk(tables, *stream, share, scratch, logprobs, entries)
     return logprobs, entries
 
@@ -46,29 +46,30 @@ def _walk(
     entries: Integers,
 ) -> None:
     trie = tables.trie
-    at, stop, state, word = scratch[0], scratch[1], scratch[2], scratch[3]
-    low, size, queue = scratch[4], scratch[5], scratch[6]
+    place, stop, state, word = scratch[0], scratch[1], scratch[2], scratch[3]
+    low, size, queue, missed = scratch[4], scratch[5], scratch[6], scratch[7]
     sentences = len(offsets) - 1
     lanes = min(_LANES, sentences)
     for lane in range(lanes):
-        at[lane] = offsets[sentences * lane // lanes]
-        stop[lane] = offsets[sentences * (lane + 1) // lanes]
+        place[lane] = offsets[sentences * lane // lanes]
+        stop[lane], state[lane] = offsets[sentences * (lane + 1) // lanes], ROOT
 
+    # No branch below depends on what is found: the lanes are sorted into queues instead.
     while lanes:
         searching = 0
         for lane in range(lanes):
-            word[lane] = max(ids[at[lane]], UNK)
-            if ids[at[lane]] == BOS or ids[at[lane]] == NO_CONTEXT or state[lane] == ROOT:
-                low[lane], size[lane] = 1 + word[lane], 1
-            else:
-                low[lane] = trie.first[state[lane]]
-                # A row is sorted, so word w is among its first w + 1. Common words are low.
-                size[lane] = min(trie.first[state[lane] + 1] - low[lane], word[lane] + 1)
+            token = ids[place[lane]]
+            word[lane] = column = max(token, UNK)
+            start, end = trie.first[state[lane]], trie.first[at(state[lane] + 1)]
+            is_unigram = (token == BOS) | (token == NO_CONTEXT) | (state[lane] == ROOT)
+            low[lane] = 1 + column if is_unigram else start
+            # A row is sorted, so word w is among its first w + 1. Common words are low.
+            size[lane] = 1 if is_unigram else min(end - start, column + 1)
             prefetch(trie.words, low[lane] + (size[lane] >> 1))
-            queue[searching] = lane
-            searching += size[lane] > 1
+            queue[at(searching)] = lane
+            searching += size[lane] > FEW
 
-        while searching:  # every lane's binary search, one halving at a time
+        while searching:  # every long row's binary search, one halving at a time
             waiting, searching = searching, 0
             for i in range(waiting):
                 lane = queue[i]
@@ -76,32 +77,36 @@ def _walk(
                 low[lane] += half * (trie.words[low[lane] + half] <= word[lane])
                 size[lane] -= half
                 prefetch(trie.words, low[lane] + (size[lane] >> 1))
-                queue[searching] = lane
-                searching += size[lane] > 1
+                queue[at(searching)] = lane
+                searching += size[lane] > FEW
 
+        hits = misses = 0
         for lane in range(lanes):
-            if size[lane] and trie.words[low[lane]] == word[lane]:
-                prefetch(tables.logprobs, low[lane])
-                prefetch(trie.first if low[lane] < len(tables.backoffs) else trie.links, low[lane])
-            else:
-                size[lane] = 0
-                prefetch(tables.backoffs, state[lane])
-                prefetch(trie.links, state[lane])
+            found = place_among_few(trie.words, low[lane], size[lane], word[lane])
+            low[lane] += found
+            queue[at(hits)] = missed[at(misses)] = lane
+            hits, misses = hits + (found < FEW), misses + (found == FEW)
+        for lane in missed[:misses]:
+            prefetch(trie.links, state[lane])
+            prefetch(tables.backoffs, state[lane])
+        for lane in queue[:hits]:
+            prefetch(tables.logprobs, low[lane])
+            prefetch(trie.first if low[lane] < len(tables.backoffs) else trie.links, low[lane])
 
-        for lane in range(lanes - 1, -1, -1):
-            i, entry = at[lane], wide(low[lane])
-            if not size[lane]:
-                logprobs[i] += tables.backoffs[state[lane]]
-                state[lane] = trie.links[state[lane]]
-            else:
-                if ids[i] == NO_CONTEXT:
-                    entry = ROOT
-                elif ids[i] != BOS:
-                    logprobs[i] += tables.logprobs[entry] + (share if ids[i] == UNSEEN else 0.0)
-                entries[i] = entry
-                state[lane] = state_after(trie, entry)
-                at[lane] += 1
+        for lane in missed[:misses]:
+            logprobs[place[lane]] += tables.backoffs[state[lane]]
+            state[lane] = trie.links[state[lane]]
             prefetch(trie.first, state[lane])
-            if at[lane] == stop[lane]:
+        for lane in queue[:hits][::-1]:
+            i, token = place[lane], ids[place[lane]]
+            entry = ROOT if token == NO_CONTEXT else wide(low[lane])
+            logprob = tables.logprobs[at(entry)] + (share if token == UNSEEN else 0.0)
+            logprobs[i] += 0.0 if (token == BOS) | (token == NO_CONTEXT) else logprob
+            entries[i], state[lane], place[lane] = entry, state_after(trie, entry), i + 1
+            prefetch(trie.first, state[lane])
+            prefetch(ids, i + 8)
+            prefetch(logprobs, i + 8)
+            prefetch(entries, i + 8)
+            if place[lane] == stop[lane]:
                 lanes -= 1
-                at[lane], stop[lane], state[lane] = at[lanes], stop[lanes], state[lanes]
+                place[lane], stop[lane], state[lane] = place[lanes], stop[lanes], state[lanes]

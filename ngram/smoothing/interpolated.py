@@ -9,7 +9,7 @@ import numpy as np
 
 from ngram.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.counting.trie import Trie
-from ngram.jit import lean_kernel
+from ngram.jit import at, lean_kernel
 from ngram.smoothing.recursion import Recursion, Rule, spectrum
 from ngram.smoothing.tables import Discounts, Tables
 from ngram.workspace import Workspace
@@ -55,11 +55,11 @@ def _interpolate(
     last = len(discounts) - 1
     for row in range(len(backoffs)):
         total, taken = 0, 0.0
-        for entry in range(starts[row], starts[row + 1]):
+        for entry in range(at(starts[row]), at(starts[row + 1])):
             total += counts[entry] + added * (counts[entry] > 0)
-            taken += discounts[min(counts[entry], last)]
+            taken += discounts[at(min(counts[entry], last))]
         backoffs[row] = backoff = taken / total if total else 1.0
-        for entry in range(starts[row], starts[row + 1]):
+        for entry in range(at(starts[row]), at(starts[row + 1])):
             count = counts[entry]
-            own = (count + added * (count > 0) - discounts[min(count, last)]) / total
+            own = (count + added * (count > 0) - discounts[at(min(count, last))]) / total
             probs[entry] = own + backoff * probs[entry]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ngram.arrays import Integers, frozen
 from ngram.counting.trie import Trie
-from ngram.jit import increment, lean_kernel, prefetch
+from ngram.jit import ahead, at, increment, lean_kernel, prefetch
 from ngram.parallel import chunks, thread_count
 from ngram.smoothing.interpolated import discounting
 from ngram.smoothing.recursion import Recursion, spectrum
@@ -20,7 +20,6 @@ from ngram.smoothing.tables import Discounts, Tables
 from ngram.workspace import Workspace
 
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
-_AHEAD = 48
 
 
 def kneser_ney(
@@ -81,6 +80,6 @@ def estimate_discounts(adjusted: Integers, space: Workspace | None = None) -> Di
 @lean_kernel
 def _tally(links: Integers, offset: int, tallies: Integers) -> None:
     for i in range(len(links)):
-        prefetch(tallies, links[min(i + _AHEAD, len(links) - 1)] - offset)
-        if 0 <= links[i] - offset < len(tallies):
+        prefetch(tallies, ahead(links, i) - offset)
+        if at(links[i] - offset) < at(len(tallies)):
             increment(tallies, links[i] - offset)

@@ -10,15 +10,13 @@ import numpy as np
 
 from ngram.arrays import Int32s, Int64s
 from ngram.errors import NgramError
-from ngram.jit import lean_kernel, prefetch
+from ngram.jit import ahead, at, lean_kernel, prefetch
 from ngram.parallel import parallel_map
 from ngram.text.corpus import LazyBlock
 from ngram.text.encoding import Encoder
 from ngram.text.spacing import Votes, votes_of_pieces
 from ngram.text.tokenizer import Tokenizer
 from ngram.text.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabulary
-
-_AHEAD = 48
 
 
 class Census(NamedTuple):
@@ -99,6 +97,6 @@ def _numbering() -> dict[str, int]:
 def _count_words(ids: Int32s, counts: Int64s) -> None:
     """A marker in mid-sentence, which came as UNSEEN, becomes <unk>."""
     for i in range(len(ids)):
-        prefetch(counts, ids[min(i + _AHEAD, len(ids) - 1)])
+        prefetch(counts, ahead(ids, i))
         ids[i] = max(ids[i], UNK)
-        counts[ids[i]] += 1
+        counts[at(ids[i])] += 1

@@ -6,16 +6,13 @@ and deleting the signed ones is then a few passes over a string, with no Python 
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import groupby, repeat
+from itertools import groupby
 
-import numpy as np
 import regex
 
-from ngram.arrays import Int32s, Int64s
 from ngram.text.quotes import CLOSER, DASHES, MARKS, SENTENCE_ENDS, Side, match_marks
 from ngram.text.spacing import EMOJIS, IDEOGRAPH_EDGE, IDEOGRAPHS
 from ngram.text.tokenizer import NEWLINE, Spacing, Tokenizer
-from ngram.text.vocabulary import EOS, Vocabulary
 from ngram.text.words import EMOJI, UNSPACED, word_spans
 
 # No space on this side; none if the neighbour is an emoji too; and a space that is a token. All
@@ -38,7 +35,6 @@ _PARTED = regex.compile(
 )
 _OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 _WIDE_MARKS = frozenset("「」『』（）《》【】")
-_SEPARATOR = "\r"
 _STRAY = (Side.UNOPENED, Side.UNCLOSED)
 
 # The Treebank rules respell quotes and cut these words in two.
@@ -70,9 +66,9 @@ def detokenize(
     if typed and given:
         kept = typed if tokens[given - 1] == NEWLINE else typed.rstrip()
         # The prompt's last token is written again, to settle the space after it, and cut off.
-        overlap = len(_joined(tokenizer, forms[given - 1 : given]))
-        return kept + _joined(tokenizer, filter(None, forms[given - 1 :]))[overlap:]
-    return _joined(tokenizer, filter(None, forms))
+        overlap = len(joined(tokenizer, forms[given - 1 : given]))
+        return kept + joined(tokenizer, filter(None, forms[given - 1 :]))[overlap:]
+    return joined(tokenizer, filter(None, forms))
 
 
 def write_into(
@@ -93,7 +89,7 @@ def write_into(
         if forms[span.stop - 1].endswith(_TIGHT) or not any(forms[span]):
             after = after.lstrip(" ")
         kept = filter(None, forms[span])
-        text += ("".join(kept) if tokenizer.name == "chars" else _joined(tokenizer, kept)) + after
+        text += ("".join(kept) if tokenizer.name == "chars" else joined(tokenizer, kept)) + after
     return text
 
 
@@ -102,40 +98,14 @@ def may_drop(tokenizer: Tokenizer, token: str) -> bool:
     return tokenizer.name in ("words", "chars") and (token in MARKS or token in DASHES)
 
 
-class Typesetter:
-    """Writes many sentences in one go, handing only the awkward ones to `detokenize`."""
-
-    def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
-        self._tokenizer, self._vocabulary = tokenizer, vocabulary
-        signed = map(_signed(tokenizer.spacing).__getitem__, vocabulary)
-        forms = vocabulary if tokenizer.name == "whitespace" else signed
-        self._forms = np.fromiter(forms, object)
-        self._is_awkward = np.fromiter(map(self._needs_care, vocabulary), np.bool_)
-        self._forms[self._is_awkward] = ""
-        self._forms[EOS] = _SEPARATOR
-
-    def texts(self, words: Int32s, offsets: Int64s) -> list[str]:
-        forms = self._forms.take(np.insert(words, offsets[1:], EOS)).tolist()
-        texts = list(map(str.strip, _joined(self._tokenizer, forms).split(_SEPARATOR), repeat(" ")))
-        awkward = offsets.searchsorted(np.flatnonzero(self._is_awkward[words]), side="right") - 1
-        for i in set(awkward.tolist()):
-            tokens = self._vocabulary.spell(words[offsets[i] : offsets[i + 1]])
-            texts[i] = detokenize(self._tokenizer, tokens)
-        return texts[:-1]
-
-    def _needs_care(self, token: str) -> bool:
-        spaced = self._tokenizer.name in ("words", "whitespace")
-        return not spaced or may_drop(self._tokenizer, token) or " " in token or _SEPARATOR in token
-
-
-def _joined(tokenizer: Tokenizer, forms: Iterable[str]) -> str:
+def joined(tokenizer: Tokenizer, forms: Iterable[str]) -> str:
     text = " ".join(forms)
     if tokenizer.name == "whitespace":
         return text.replace(" \n", NEWLINE).replace("\n ", NEWLINE) if tokenizer.newlines else text
     text = text.replace(f" {_TIGHT}", "").replace(f"{_TIGHT} ", "").replace(_TIGHT, "")
     if _EMOJI in text:
         text = text.replace(f"{_EMOJI} {_EMOJI}", "").replace(_EMOJI, "")
-    if _signed(tokenizer.spacing).parts_ideographs:
+    if signed_tokens(tokenizer.spacing).parts_ideographs:
         text = IDEOGRAPH_EDGE.sub(" ", text)
     return text.replace(_SPACE, " ")
 
@@ -191,7 +161,7 @@ class _Signed(dict[str, str]):
 
 
 @lru_cache(8)
-def _signed(spacing: Spacing) -> _Signed:
+def signed_tokens(spacing: Spacing) -> _Signed:
     return _Signed(spacing)
 
 
@@ -199,7 +169,7 @@ def _signed_forms(
     tokenizer: Tokenizer, tokens: Sequence[str], given: int, opened: int | None
 ) -> list[str]:
     """A form for each token, "" if it is dropped, then any marks that close the prompt's."""
-    signed = _signed(tokenizer.spacing)
+    signed = signed_tokens(tokenizer.spacing)
     forms = list(map(signed.__getitem__, tokens))
     treebank = tokenizer.name == "nltk"
     if len(tokens) > max(2, given) and tokens[-1] in DASHES:

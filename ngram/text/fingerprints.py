@@ -12,7 +12,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from ngram.arrays import Int32s, Int64s, frozen
-from ngram.jit import lean_kernel, prefetch
+from ngram.jit import ahead, at, lean_kernel, prefetch
 from ngram.parallel import chunks
 from ngram.spill import Spill, Tape
 from ngram.text.quotes import DASHES, MARKS
@@ -20,7 +20,6 @@ from ngram.text.vocabulary import EOS, MARKERS
 
 # Writing a sample out may drop these, so sentences that differ only in them count as the same.
 _IGNORED = MARKS | DASHES | {"<s>", "</s>"}
-_AHEAD = 48
 
 
 def token_hashes(tokens: Collection[str]) -> Int64s:
@@ -66,9 +65,9 @@ def sentence_fingerprints(ids: Int32s, hashes: Int64s) -> Int64s:
 def _digest(ids: Int32s, hashes: Int64s, prints: Int64s) -> None:
     digest = sentence = 0
     for i in range(len(ids)):
-        prefetch(hashes, ids[min(i + _AHEAD, len(ids) - 1)])
-        if hashes[ids[i]]:
-            digest = (digest ^ (digest >> 29) ^ hashes[ids[i]]) * 0x2545F4914F6CDD1D
+        prefetch(hashes, ahead(ids, i))
+        if hashes[at(ids[i])]:
+            digest = (digest ^ (digest >> 29) ^ hashes[at(ids[i])]) * 0x2545F4914F6CDD1D
         if ids[i] == EOS:
             prints[sentence], digest = digest, 0
             sentence += 1

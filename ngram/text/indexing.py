@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
-from ngram.jit import lean_kernel
+from ngram.jit import at, lean_kernel
 from ngram.parallel import parallel_map
 from ngram.spill import Tape
 from ngram.text.blocks import auto_split, lazy_blocks
@@ -61,4 +61,4 @@ def index_corpus(
 @lean_kernel
 def _translate(ids: Int32s, columns: Int32s) -> None:
     for i in range(len(ids)):
-        ids[i] = columns[ids[i]]
+        ids[i] = columns[at(ids[i])]

@@ -9,14 +9,13 @@ from itertools import chain, compress
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
-from ngram.jit import lean_kernel, prefetch
+from ngram.jit import ahead, at, lean_kernel, prefetch
 from ngram.text.pieces import Pieces
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import UNSEEN
 
 # A piece's code is its column if it is one token. Any other is numbered down from _OTHER.
 _LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
-_AHEAD = 32
 
 
 def look_up(
@@ -102,8 +101,8 @@ def _to_codes(numbers: Int32s, codes: Int32s, bounds: Int64s, uses: Int64s) -> t
     """Replace numbers by codes, and return how many tokens and lines they stand for."""
     size = lines = 0
     for i in range(len(numbers)):
-        prefetch(codes, numbers[min(i + _AHEAD, len(numbers) - 1)] + 1)
-        numbers[i] = code = codes[numbers[i] + 1]
+        prefetch(codes, ahead(numbers, i) + 1)
+        numbers[i] = code = codes[at(numbers[i] + 1)]
         size += code > _LINE_END
         lines += code == _LINE_END
         if code <= _OTHER:
@@ -117,7 +116,7 @@ def _expand(codes: Int32s, tokens: Int32s, bounds: Int64s, words: Int32s, offset
     size = lines = 0
     for code in codes:
         if code > _LINE_END:
-            words[size] = code
+            words[at(size)] = code
             size += 1
         elif code == _LINE_END:
             lines += 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.arrays import Bytes, Int32s, Int64s
-from ngram.jit import eight_bytes, inlined, lean_kernel, prefetch
+from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
 
 END = -1
 _SPACE, _END_BYTE = b" \n"
@@ -48,12 +48,12 @@ class Pieces:
             spellings = np.empty(2 * used + len(text), np.uint8)
             spellings[:used] = self._table.spellings[:used]
             self._table = self._table._replace(spellings=spellings)
-        pending, at, total = np.empty((4, _STRIDE), np.int64), 0, 0
-        while at < len(lines):
+        pending, place, total = np.empty((4, _STRIDE), np.int64), 0, 0
+        while place < len(lines):
             if self.count + _STRIDE >= len(self._table.starts):
                 self._grow(min(len(lines) // 16, 1 << 17))
-            at, total, self.count = _number(
-                text, at, len(lines), self._table, self.count, pending, numbers, total
+            place, total, self.count = _number(
+                text, place, len(lines), self._table, self.count, pending, numbers, total
             )
         new = self._table.spellings[used : self._table.starts[self.count]].tobytes()
         return numbers[:total], new.decode("utf-8", "surrogatepass").split(" ")[:-1]
@@ -80,14 +80,14 @@ def _number(
     total: int,
 ) -> tuple[int, int, int]:
     """Go on from `start` until the text ends or the table is half full."""
-    slots, at = table.slots, start
+    slots, place = table.slots, start
     ends, heads, tails, homes = pending[0], pending[1], pending[2], pending[3]
-    while at < size and count + _STRIDE < len(table.starts):
-        found, stretch = 0, text[at : min(at + _STRIDE, size)]
+    while place < size and count + _STRIDE < len(table.starts):
+        found, stretch = 0, text[place : min(place + _STRIDE, size)]
         for i in range(len(stretch)):
-            ends[np.uint64(found)] = at + i
+            ends[at(found)] = place + i
             found += (stretch[i] == _SPACE) | (np.uint8(stretch[i] - 9) <= 4)
-        at += len(stretch)
+        place += len(stretch)
 
         before = start
         for i in range(found):
@@ -98,24 +98,24 @@ def _number(
 
         for i in range(found):
             if start < ends[i]:
-                slot = homes[i]
+                slot = at(homes[i])
                 while slots[slot, 1]:
                     held = slots[slot, 1]
                     if (slots[slot, 0] == heads[i]) & (held & _LOW_HALF == tails[i]) and (
                         tails[i] != _LONG or _is_spelled(table, held >> 32, text, start, ends[i])
                     ):
                         break
-                    slot = (slot + 1) & (len(slots) - 1)
+                    slot = at(wide(slot) + 1 & len(slots) - 1)
                 else:
                     slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
                     _spell(table, count, text, start, ends[i])
                     count += 1
-                numbers[total] = slots[slot, 1] >> 32
+                numbers[at(total)] = slots[slot, 1] >> 32
                 total += 1
-            numbers[total] = END
-            total += text[ends[i]] == _END_BYTE
+            numbers[at(total)] = END
+            total += text[at(ends[i])] == _END_BYTE
             start = ends[i] + 1
-    return start if at < size else size, total, count
+    return start if place < size else size, total, count
 
 
 @lean_kernel
@@ -152,17 +152,17 @@ def _home(head: int, tail: int, slots: int) -> int:
 
 @inlined
 def _is_spelled(table: _Table, piece: int, text: Bytes, start: int, end: int) -> bool:
-    at = table.starts[piece]
+    place = table.starts[piece]
     for i in range(end - start):
-        if text[start + i] != table.spellings[at + i]:
+        if text[start + i] != table.spellings[place + i]:
             return False
-    return bool(table.spellings[at + end - start] == _SPACE)
+    return bool(table.spellings[place + end - start] == _SPACE)
 
 
 @inlined
 def _spell(table: _Table, piece: int, text: Bytes, start: int, end: int) -> None:
-    at = table.starts[piece]
+    place = table.starts[piece]
     for i in range(end - start):
-        table.spellings[at + i] = text[start + i]
-    table.spellings[at + end - start] = _SPACE
-    table.starts[piece + 1] = at + end - start + 1
+        table.spellings[place + i] = text[start + i]
+    table.spellings[place + end - start] = _SPACE
+    table.starts[piece + 1] = place + end - start + 1

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.text.detokenizer import Typesetter, detokenize
+from ngram.text.detokenizer import detokenize
 from ngram.text.tokenizer import Tokenizer
+from ngram.text.typesetter import Typesetter
 from ngram.text.vocabulary import MARKERS, Vocabulary
 
 WORDS = Tokenizer()

@@ -49,8 +49,9 @@ def sentence_lines(passage: bytes, unwrap: bool) -> bytes:
         doubts = np.empty((found, 2), np.int64)
     lines = text.data
     characters, pieces, done = str(lines, "utf-8") if found else "", [], 0
+    # Left to itself, regex gives up the GIL at each call, and then waits long to get it back.
     for byte, character in zip(*doubts[:found].T.tolist(), strict=True):
-        if byte >= done and (match := BREAK.match(characters, character)):
+        if byte >= done and (match := BREAK.match(characters, character, concurrent=False)):
             end = byte + len(match[0].encode())
             pieces.append(lines[done:end])
             done = end

@@ -16,6 +16,7 @@ from ngram.text.vocabulary import UNSEEN
 
 # A piece's code is its column if it is one token. Any other is numbered down from _OTHER.
 _LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
+_AT_A_TIME = 2_000
 
 
 def look_up(
@@ -63,7 +64,8 @@ class Lexicon:
         """What the function `look_up` gives for each line."""
         with self._numbering:
             numbers, new = self._pieces.number(lines)
-            self._unlearned.append(new)
+            # A few at a time, their tokens are still in the processor's cache when looked up.
+            self._unlearned.extend(new[i : i + _AT_A_TIME] for i in range(0, len(new), _AT_A_TIME))
         with self._learning:
             while self._unlearned:
                 self._learn(self._unlearned[0])

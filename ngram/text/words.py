@@ -133,7 +133,7 @@ def _split_by_rules(text: str) -> list[str]:
 
 def _find_tokens(text: str) -> list[str]:
     if len(text) < _LONG:
-        return _TOKEN.findall(text)
+        return _TOKEN.findall(text, concurrent=False)  # handing the GIL over costs more
     return [sys.intern(match[0]) for match in _TOKEN.finditer(text)]  # a tenth of the memory
 
 

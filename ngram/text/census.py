@@ -14,7 +14,7 @@ from ngram.jit import ahead, at, lean_kernel, prefetch
 from ngram.parallel import parallel_map
 from ngram.text.corpus import LazyBlock
 from ngram.text.encoding import Encoder
-from ngram.text.spacing import Votes, votes_of_pieces
+from ngram.text.spacing import Votes, count_votes
 from ngram.text.tokenizer import Tokenizer
 from ngram.text.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabulary
 
@@ -40,9 +40,9 @@ def take_census(
         threading.Lock(),
     )
 
-    def vote(pieces: bytes, frequencies: Int64s) -> None:
+    def vote(shapes: dict[str, int]) -> None:
         with lock:
-            votes.update(votes_of_pieces(pieces, frequencies, tokenizer))
+            votes.update(count_votes(shapes, tokenizer))
 
     encoder = Encoder(tokenizer, numbers, vote if tokenizer.name == "words" else None)
     for stream in parallel_map(

@@ -12,6 +12,7 @@ from ngram.jit import inlined, lean_kernel
 from ngram.text.blocks import auto_split, blocks
 from ngram.text.corpus import sentences_in
 from ngram.text.lexicon import Lexicon, look_up
+from ngram.text.pieces import as_lines
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import BOS, EOS, UNSEEN
 
@@ -20,7 +21,7 @@ NO_CONTEXT = -2
 # The fewest sentences for which numbering their pieces pays.
 _FEW = 8
 # A lexicon starts afresh past this size: in text without spaces, nearly every piece is new.
-_LEXICON_BYTES = 64 << 20
+_LEXICON_BYTES = 96 << 20
 
 
 class Stream(NamedTuple):
@@ -30,20 +31,20 @@ class Stream(NamedTuple):
     offsets: Int64s
 
 
-OnPieces = Callable[[bytes, Int64s], object]
+OnShapes = Callable[[dict[str, int]], object]
 
 
 class Encoder:
     """Tokenises sentences, looks each token up in `columns`, and adds the markers.
 
-    Threads may share one, and it gets faster as it goes. `on_pieces` is told of the
-    space-separated pieces that are not plain words, and of how often each came, by `close`.
+    Threads may share one, and it gets faster as it goes. `on_shapes` is told how often each
+    shape of piece came, at the latest by `close`.
     """
 
     def __init__(
-        self, tokenizer: Tokenizer, columns: Mapping[str, int], on_pieces: OnPieces | None = None
+        self, tokenizer: Tokenizer, columns: Mapping[str, int], on_shapes: OnShapes | None = None
     ) -> None:
-        self._tokenizer, self._columns, self._on_pieces = tokenizer, columns, on_pieces
+        self._tokenizer, self._columns, self._on_shapes = tokenizer, columns, on_shapes
         self._lexicon = Lexicon(tokenizer, columns)
 
     def encode(
@@ -70,9 +71,9 @@ class Encoder:
                 return self._look_up_by_piece(block)
             block = sentences_in(block)
         if by_piece and len(block) > _FEW and {*map(type, block)} == {str}:
-            return self._look_up_by_piece(_as_lines(cast(Sequence[str], block)))
-        if self._on_pieces:
-            typed = _as_lines([text for text in block if isinstance(text, str)])
+            return self._look_up_by_piece(_one_a_line(cast(Sequence[str], block)))
+        if self._on_shapes:
+            typed = _one_a_line([text for text in block if isinstance(text, str)])
             # For its pieces alone: it must add no word to `columns`.
             lexicon = Lexicon(self._tokenizer, defaultdict(int))
             lexicon.look_up(self._tokenizer.prepared(typed))
@@ -89,13 +90,12 @@ class Encoder:
         return found
 
     def _report(self, lexicon: Lexicon) -> None:
-        if self._on_pieces:
-            self._on_pieces(*lexicon.take_others())
+        if self._on_shapes:
+            self._on_shapes(lexicon.take_shapes())
 
 
-def _as_lines(sentences: Sequence[str]) -> bytes:
-    lines = map(str.replace, sentences, repeat("\n"), repeat(" "))
-    return "\n".join([*lines, ""]).encode("utf-8", "surrogatepass")
+def _one_a_line(sentences: Sequence[str]) -> bytes:
+    return as_lines(map(str.replace, sentences, repeat("\n"), repeat(" ")))
 
 
 def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]]:

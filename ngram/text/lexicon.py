@@ -1,22 +1,22 @@
-"""Tokenising much text by tokenising each distinct piece of it once, and most not at all."""
+"""Tokenising much text by looking at each distinct piece of it only once."""
 
 import threading
 from array import array
 from collections import deque
 from collections.abc import Iterable, Mapping
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
 from ngram.jit import ahead, at, lean_kernel, prefetch
-from ngram.text.pieces import Pieces
+from ngram.text.pieces import END, Pieces, from_lines
+from ngram.text.shapes import Shapes
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import UNSEEN
 
-# A piece's code is its column if it is one token. Any other is numbered down from _OTHER.
+# A piece's code is its column if it is a plain word. Any other is numbered down from _OTHER.
 _LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
-_AT_A_TIME = 2_000
 
 
 def look_up(
@@ -44,58 +44,69 @@ class Lexicon:
     def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int]) -> None:
         self._tokenizer, self._columns = tokenizer, columns
         self._numbering, self._learning = threading.Lock(), threading.Lock()
-        self._pieces = Pieces()
-        self._unlearned: deque[list[str]] = deque()
-        self._codes = array("i", [_LINE_END])  # one place on, to make room for END
-        self._others = bytearray()
-        self._tokens, self._bounds, self._uses = array("i"), array("q", [0]), array("q")
+        self._pieces, self._shapes, self._tokens = Pieces(), Shapes(tokenizer), Pieces()
+        self._unlearned: deque[bytes] = deque()
+        # Of each piece, and of each token. Both are one place on, to make room for END.
+        self._codes, self._token_codes = array("i", [_LINE_END]), array("i", [_LINE_END])
+        # Of the pieces that are no plain word: their columns end to end, shapes, and uses.
+        self._words, self._bounds = array("i"), array("q", [0])
+        self._shape_of, self._uses = array("i"), array("q")
 
     @property
     def nbytes(self) -> int:
-        return self._pieces.nbytes + len(self._others) + 4 * len(self._tokens)
+        tables = self._pieces.nbytes + self._shapes.nbytes + self._tokens.nbytes
+        return tables + 4 * len(self._words) + 20 * len(self._uses)
 
-    def take_others(self) -> tuple[bytes, Int64s]:
-        """The pieces that had to be tokenised, a line each, and how often each came since last."""
+    def take_shapes(self) -> dict[str, int]:
+        """How often each shape that is no plain word has come since this was last asked."""
         with self._learning:
-            uses, self._uses = np.array(self._uses), array("q", bytes(8 * len(self._uses)))
-            return bytes(self._others), uses
+            totals = np.zeros(len(self._shapes.is_plain), np.int64)
+            np.add.at(totals, self._shape_of, self._uses)
+            self._uses = array("q", bytes(8 * len(self._uses)))
+            pairs = zip(self._shapes.spelled(), totals.tolist(), strict=True)
+            return {shape: total for shape, total in pairs if total}
 
     def look_up(self, lines: bytes) -> tuple[Int32s, Int64s]:
         """What the function `look_up` gives for each line."""
         with self._numbering:
             numbers, new = self._pieces.number(lines)
-            # A few at a time, their tokens are still in the processor's cache when looked up.
-            self._unlearned.extend(new[i : i + _AT_A_TIME] for i in range(0, len(new), _AT_A_TIME))
+            self._unlearned.append(new)
         with self._learning:
             while self._unlearned:
+                # Out of the queue only once learned, so that no thread can go on past a failure.
                 self._learn(self._unlearned[0])
                 self._unlearned.popleft()
             return self._translate(numbers)
 
     def _translate(self, numbers: Int32s) -> tuple[Int32s, Int64s]:
         codes, tokens, bounds, uses = map(
-            np.asarray, (self._codes, self._tokens, self._bounds, self._uses)
+            np.asarray, (self._codes, self._words, self._bounds, self._uses)
         )
         size, sentences = _to_codes(numbers, codes, bounds, uses)
         words, offsets = np.empty(size, np.int32), np.zeros(sentences + 1, np.int64)
         _expand(numbers, tokens, bounds, words, offsets)
         return words, offsets
 
-    def _learn(self, pieces: list[str]) -> None:
-        tokenizer, codes = self._tokenizer, np.empty(len(pieces), np.int32)
-        is_whole = tokenizer.are_whole(pieces)
-        whole = tokenizer.cased(compress(pieces, is_whole.tolist()))
-        codes[is_whole] = np.fromiter(map(self._columns.__getitem__, whole), np.int32)
-        others = [pieces[i] for i in np.flatnonzero(~is_whole).tolist()]
-        codes[~is_whole] = _OTHER - len(self._uses) - np.arange(len(others))
-        found = tokenizer.tokens_of_pieces(others)
-        tokens = np.fromiter(map(self._columns.__getitem__, chain.from_iterable(found)), np.int32)
-        ends = np.fromiter(map(len, found), np.int64).cumsum()
-        self._others += "\n".join([*others, ""]).encode("utf-8", "surrogatepass")
+    def _learn(self, pieces: bytes) -> None:
+        if self._tokenizer.keeps_pieces:
+            self._codes.frombytes(self._columns_of(from_lines(pieces)).tobytes())
+            return
+        spaced, shapes = self._shapes.tokenise(pieces)
+        numbers, new = self._tokens.number(spaced)
+        self._token_codes.frombytes(self._columns_of(self._shapes.tokens(new)).tobytes())
+        found = np.asarray(self._token_codes)[numbers + 1]
+        ends = np.flatnonzero(numbers == END)
+        codes, sizes = found[ends - 1], np.diff(ends, prepend=-1) - 1
+        is_other = np.asarray(self._shapes.is_plain)[shapes] == 0
+        codes[is_other] = _OTHER - len(self._uses) - np.arange(is_other.sum())
         self._codes.frombytes(codes.tobytes())
-        self._bounds.frombytes((ends + len(self._tokens)).tobytes())
-        self._tokens.frombytes(tokens.tobytes())
-        self._uses.frombytes(bytes(8 * len(others)))
+        self._bounds.frombytes((sizes[is_other].cumsum() + len(self._words)).tobytes())
+        self._words.frombytes(found[is_other.repeat(sizes + 1) & (numbers != END)].tobytes())
+        self._shape_of.frombytes(shapes[is_other].tobytes())
+        self._uses.frombytes(bytes(8 * int(is_other.sum())))
+
+    def _columns_of(self, tokens: list[str]) -> Int32s:
+        return np.fromiter(map(self._columns.__getitem__, tokens), np.int32, len(tokens))
 
 
 @lean_kernel

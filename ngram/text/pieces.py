@@ -1,5 +1,6 @@
 """Numbering the distinct space-separated pieces of much text, without a string for each."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,20 @@ _STRIDE = 256
 _MIX = 0x2545F4914F6CDD1D
 
 
+def as_lines(texts: Iterable[str]) -> bytes:
+    return "\n".join([*texts, ""]).encode("utf-8", "surrogatepass")
+
+
+def from_lines(lines: bytes) -> list[str]:
+    return lines.decode("utf-8", "surrogatepass").split("\n")[:-1]
+
+
 class _Table(NamedTuple):
     slots: Int64s
     """An open hash table. A slot has 12 bytes of key and then a number, or is all 0."""
     starts: Int64s
     spellings: Bytes
-    """The pieces, each followed by a space."""
+    """The pieces, a line each."""
 
 
 class Pieces:
@@ -39,8 +48,8 @@ class Pieces:
     def nbytes(self) -> int:
         return self._table.slots.nbytes + int(self._table.starts[self.count])
 
-    def number(self, lines: bytes) -> tuple[Int32s, list[str]]:
-        """Return each piece's number, with END after each line, and the pieces that are new."""
+    def number(self, lines: bytes) -> tuple[Int32s, bytes]:
+        """Return each piece's number, with END after each line, and the new pieces, a line each."""
         text = np.frombuffer(lines + bytes(16), np.uint8)  # keys are read eight bytes at a time
         numbers = np.empty(len(lines) + 1, np.int32)
         used = int(self._table.starts[self.count])
@@ -55,8 +64,10 @@ class Pieces:
             place, total, self.count = _number(
                 text, place, len(lines), self._table, self.count, pending, numbers, total
             )
-        new = self._table.spellings[used : self._table.starts[self.count]].tobytes()
-        return numbers[:total], new.decode("utf-8", "surrogatepass").split(" ")[:-1]
+        return numbers[:total], self.spellings(used)
+
+    def spellings(self, start: int = 0) -> bytes:
+        return self._table.spellings[start : self._table.starts[self.count]].tobytes()
 
     def _grow(self, least: int) -> None:
         old = self._table
@@ -156,7 +167,7 @@ def _is_spelled(table: _Table, piece: int, text: Bytes, start: int, end: int) ->
     for i in range(end - start):
         if text[start + i] != table.spellings[place + i]:
             return False
-    return bool(table.spellings[place + end - start] == _SPACE)
+    return bool(table.spellings[place + end - start] == _END_BYTE)
 
 
 @inlined
@@ -164,5 +175,5 @@ def _spell(table: _Table, piece: int, text: Bytes, start: int, end: int) -> None
     place = table.starts[piece]
     for i in range(end - start):
         table.spellings[place + i] = text[start + i]
-    table.spellings[place + end - start] = _SPACE
+    table.spellings[place + end - start] = _END_BYTE
     table.starts[piece + 1] = place + end - start + 1

@@ -1,15 +1,10 @@
 """Learning how a corpus spaces its symbols: "so—then" or "so — then", "Oui !" or "Oui!"."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
-from string import ascii_letters
+from collections.abc import Mapping
 
-import numpy as np
 import regex
 
-from ngram.arrays import Int64s
-from ngram.text.pieces import Pieces
 from ngram.text.tokenizer import Spacing, Tokenizer
 from ngram.text.words import EMOJI, IDEOGRAPH, UNSPACED
 
@@ -29,41 +24,24 @@ IDEOGRAPH_EDGE = regex.compile(
 _TOUCH = 20
 # A longer run of characters without a space is not worth tokenising a second time.
 _LONGEST = 500
-_ONE_LETTER = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
-# Emoticons such as :D, and URLs.
-_LETTERS_MATTER = re.compile(rb"(?:[:;=][-'^]?[DdPpOo]|://|www\.).*")
 
 Votes = Counter[tuple[str, str]]
 """For a symbol's "left" or "right": how many more times it had no space there than had one."""
 
 
-def votes_of_pieces(pieces: bytes, frequencies: Int64s, tokenizer: Tokenizer) -> Votes:
-    """The votes of pieces, a line each. Those of several texts add up to those of the whole."""
+def count_votes(shapes: Mapping[str, int], tokenizer: Tokenizer) -> Votes:
+    """From how often each shape came. Those of several texts add up to those of the whole."""
     votes: Votes = Counter()
-    for piece, frequency in _shapes(pieces, frequencies):
+    parts = ((part, n) for shape, n in shapes.items() for part in shape.split())  # at NBSP too
+    for piece, frequency in parts:
         if piece[-1:] == ".":  # tokenised text is known by its full stops
             votes[".", "left"] += frequency if len(piece) > 1 else -frequency
         if not piece.isascii() and _has_ideograph(piece):
             touches = bool(IDEOGRAPH_EDGE.search(piece))
             votes[IDEOGRAPHS, "left"] += frequency * (_TOUCH if touches else -1)
         if len(piece) <= _LONGEST and _has_symbol(piece):
-            _vote(tokenizer.tokens_of_pieces([piece])[0], frequency, votes)
+            _vote(tokenizer.split_normalised(piece), frequency, votes)
     return votes
-
-
-def _shapes(pieces: bytes, frequencies: Int64s) -> Iterator[tuple[str, int]]:
-    """Pieces that differ only in their runs of Latin letters vote alike, so are tokenised once."""
-    shaped = np.frombuffer(pieces.translate(_ONE_LETTER), np.uint8).copy()
-    is_letter, is_kept = shaped == ord("a"), np.ones(len(shaped), np.bool_)
-    is_kept[2:] = ~(is_letter[2:] & is_letter[1:-1] & is_letter[:-2])
-    for match in _LETTERS_MATTER.finditer(pieces):
-        whole = slice(pieces.rfind(b"\n", 0, match.start()) + 1, match.end())
-        shaped[whole], is_kept[whole] = np.frombuffer(pieces[whole], np.uint8), True
-    numbers, shapes = Pieces().number(shaped[is_kept].tobytes())
-    totals = np.zeros(len(shapes), np.int64)
-    np.add.at(totals, numbers[::2], frequencies)
-    for shape, total in zip(shapes, totals.tolist(), strict=True):
-        yield from ((part, total) for part in shape.split() if total)  # at non-breaking spaces
 
 
 def _vote(tokens: list[str], frequency: int, votes: Votes) -> None:

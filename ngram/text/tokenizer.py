@@ -8,15 +8,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import regex
 
-from ngram.arrays import Flags
 from ngram.errors import NgramError, one_of
 from ngram.files import read_text
 from ngram.text.sentences import ASCII_SPACE
 from ngram.text.subwords import Subwords, load_subwords
-from ngram.text.words import bind_phrases, is_punctuation, normalise, split_pieces, split_words
+from ngram.text.words import bind_phrases, is_punctuation, normalise, split_words
 
 Text = str | Iterable[str]
 """A sentence as typed, or its tokens."""
@@ -112,6 +110,11 @@ class Tokenizer:
         """Whether a text's tokens are just those of its space-separated pieces."""
         return self.name in ("words", "whitespace") and not self.newlines
 
+    @property
+    def keeps_pieces(self) -> bool:
+        """Whether each of those pieces is a token just as it stands."""
+        return self.name == "whitespace" and self.punctuation and not self.lowercase
+
     def tokens(self, text: Text) -> list[str]:
         """Return the tokens of a string. A list of tokens is only normalised and filtered."""
         if type(text) is str and (plain := self._plain_rules):
@@ -135,23 +138,13 @@ class Tokenizer:
         tokens = self.subwords.split_inside(space + (line.lower() if self.lowercase else line))
         return self._filtered(tokens) + self.tokens(newline + rest)
 
-    def tokens_of_pieces(self, pieces: list[str]) -> list[list[str]]:
-        """The `tokens` of each of many space-separated pieces."""
-        if self.name != "words" or self.newlines:
-            return list(map(self.tokens, pieces))
-        found = split_pieces(self.cased(pieces))
-        return found if self.punctuation else list(map(self._filtered, found))
+    def split_normalised(self, text: str) -> list[str]:
+        """The `tokens` of a line that has been through `normalise`."""
+        return self._filtered(self._split(text))
 
     def prepared(self, lines: bytes) -> bytes:
         """Lines of UTF-8 made ready to be cut into pieces, if the tokenizer `splits_at_spaces`."""
         return bind_phrases(lines) if self.name == "words" else lines
-
-    def are_whole(self, pieces: list[str]) -> Flags:
-        """Which space-separated pieces are surely one token each, once they are `cased`."""
-        if self.name == "whitespace" and self.punctuation:
-            return np.ones(len(pieces), np.bool_)
-        is_alnum = np.fromiter(map(str.isalnum, pieces), np.bool_)
-        return is_alnum & np.fromiter(map(str.isascii, pieces), np.bool_)
 
     def cased(self, tokens: Iterable[str]) -> Iterable[str]:
         return map(str.lower, tokens) if self.lowercase else tokens

@@ -7,7 +7,6 @@ ASCII white space. Encoding relies on that to tokenise each distinct piece only 
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
 
 import regex
@@ -45,7 +44,8 @@ _EMOTICON = r"""
       | :-?[)(]
     ) (?![\p{L}\p{N}/])
 """
-_ELISION = r"(?i:tis|twas|twere|twill|twould|em|til|n'|\d0s)(?![\p{L}\p{N}])"
+_ELIDED = "tis|twas|twere|twill|twould|em|til"
+_ELISION = rf"(?i:{_ELIDED}|n'|\d0s)(?![\p{{L}}\p{{N}}])"
 _URL_PART = rf"""[^\s\p{{C}}<>"“”()。，！？{UNSPACED}]"""
 _URL = rf"""
     (?i:(?:https?|ftp)://|www\.) (?:{_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}])
@@ -67,18 +67,11 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-# The easy tokens of an ASCII piece, found several times faster. Anything harder gives "".
-_ASCII_WORD = "[A-Za-z0-9]++(?:['-][A-Za-z0-9]++)*+"
-_easy_tokens = re.compile(
-    rf"""
-    ( (?! (?=[A-Za-z]{{1,6}}+\.) (?i:[a-z]|www|ph|{"|".join(map(re.escape, ABBREVIATED))})\. )
-      {_ASCII_WORD} (?! [_&@] | \.[a-z] | :// | (?<=\d)[.,:/]\d )
-    | [,!?"(){{}}\[\]\\/>%$|~&] | ``? | \.{{2,}} | -{{2,}} | [-.](?![_.\d])
-    | (?<=.)[;:](?!-?[)(]) | (?<=[A-Za-z0-9])'(?!') | \*(?!\*|[A-Za-z0-9][^*"`\\]*+\*)
-    ) | .+
-    """,
-    re.VERBOSE | re.DOTALL,
-).findall
+# Where the rules above depend on how a run of ASCII letters or digits is spelled, it is one of
+# these in some letter case, and touches another run or one of these marks. `shapes` relies on that.
+TELLING_RUNS = {*" ".join(ABBREVIATED).replace(".", " ").split(), *_ELIDED.split("|"), *"idpons3"}
+TELLING_RUNS |= {"http", "https", "ftp", "www", *(f"{digit}0" for digit in range(10))}
+TELLING_NEIGHBOURS = ".':;=-^</"
 _SHORT, _LONG = 1_000, 100_000
 _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|’(?={_ELISION})")
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
@@ -108,20 +101,10 @@ def split_words(text: str) -> list[str]:
     return tokens
 
 
-def split_pieces(pieces: Iterable[str]) -> list[list[str]]:
-    """Normalise and tokenise each piece of a text that was cut at ASCII white space."""
-    return [
-        tokens
-        if len(piece) <= _SHORT and piece.isascii() and all(tokens := _easy_tokens(piece))
-        else _split_by_rules(normalise(piece))
-        for piece in pieces
-    ]
-
-
 @lru_cache(1 << 14)
 def _recall_tokens(piece: str) -> list[str]:
     """Pieces such as "said," come again and again."""
-    return split_pieces([piece])[0]
+    return _find_tokens(piece)
 
 
 def _split_by_rules(text: str) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ngram.text.encoding import Encoder
-from ngram.text.pieces import END, Pieces
+from ngram.text.pieces import END, Pieces, from_lines
 from ngram.text.tokenizer import Tokenizer
 from ngram.text.vocabulary import BOS, EOS, MARKERS, Vocabulary
 
@@ -26,7 +26,7 @@ def test_pieces_keep_their_numbers_as_the_table_grows(seed, alphabet):
             expected.append(END)
         numbers, new = table.number("\n".join([*lines, ""]).encode())
         assert numbers.tolist() == expected
-        assert new == list(known)[before:]
+        assert from_lines(new) == list(known)[before:]
 
 
 def test_long_pieces_with_one_hash_stay_apart():

@@ -6,8 +6,10 @@ import pytest
 
 import ngram
 from ngram.text.encoding import encode
+from ngram.text.pieces import as_lines
+from ngram.text.shapes import Shapes
 from ngram.text.tokenizer import Tokenizer
-from ngram.text.words import split_words, word_spans
+from ngram.text.words import TELLING_RUNS, split_words, word_spans
 
 
 @pytest.mark.parametrize(
@@ -104,8 +106,29 @@ def test_the_short_cuts_find_the_tokens_that_the_full_rules_do():
         assert split_words(text) == [text[start:stop] for start, stop in word_spans(text)]
 
 
-@pytest.mark.parametrize("options", [(), (True,), (False, False)])
-def test_many_pieces_at_once(options):
-    rng, tokenizer = random.Random(0), Tokenizer("words", *options)
-    pieces = Tokenizer("whitespace").tokens("".join(rng.choices(FRAGMENTS, k=20_000)))
-    assert tokenizer.tokens_of_pieces(pieces) == list(map(tokenizer.tokens, pieces))
+@pytest.mark.parametrize("options", [("words",), ("words", True), ("whitespace", True, False)])
+def test_a_piece_is_cut_as_its_shape_is(options):
+    rng, tokenizer = random.Random(0), Tokenizer(*options)
+    runs = [
+        *TELLING_RUNS,
+        *string.ascii_letters,
+        *string.digits,
+        "word",
+        "190",
+        "ph.d",
+        "n'",
+        "90s",
+    ]
+    kinds = [
+        sorted(runs + [run.title() for run in runs]),
+        [*string.punctuation, *".':;-" * 5, "://", "</", "’", "é", "\xad", "\x01", "\xa0"],
+        FRAGMENTS,
+    ]
+    text = " ".join(
+        "".join(rng.choice(kind) for kind in rng.choices(kinds, [5, 5, 1], k=rng.randint(1, 6)))
+        for _ in range(60_000)
+    )
+    pieces, shapes = Tokenizer("whitespace").tokens(text), Shapes(tokenizer)
+    lines = shapes.tokenise(as_lines(pieces))[0].split(b"\n")[:-1]
+    found = [shapes.tokens(line.replace(b" ", b"\n") + b"\n" * bool(line)) for line in lines]
+    assert found == list(map(tokenizer.tokens, pieces))

@@ -9,7 +9,6 @@ import mmap
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -91,11 +90,7 @@ class Container:
                 self.metadata: dict[str, Any] = dict(self._header.pop("__metadata__"))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise Damaged("its header cannot be read") from None
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        # Look-ups jump about, and large pages spare most of them a walk of the page tables.
-        with suppress(AttributeError, OSError):
-            mapped.madvise(mmap.MADV_HUGEPAGE)
-        self._data = memoryview(mapped)
+            self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def arrays(self) -> Arrays:
         """Verify the file, and return its arrays without copying them."""

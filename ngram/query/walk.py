@@ -17,7 +17,7 @@ from ngram.smoothing.tables import Tables
 from ngram.text.encoding import NO_CONTEXT, Stream
 from ngram.text.vocabulary import BOS, UNK, UNSEEN
 
-_LANES = 256
+_LANES = 512
 
 
 def walk(tables: Tables, stream: Stream, share: float) -> tuple[Float64s, Integers]:
@@ -48,11 +48,11 @@ def _walk(
     trie = tables.trie
     place, stop, state, word = scratch[0], scratch[1], scratch[2], scratch[3]
     low, size, queue, missed = scratch[4], scratch[5], scratch[6], scratch[7]
-    sentences = len(offsets) - 1
-    lanes = min(_LANES, sentences)
-    for lane in range(lanes):
-        place[lane] = offsets[sentences * lane // lanes]
-        stop[lane], state[lane] = offsets[sentences * (lane + 1) // lanes], ROOT
+    lanes, begun, tokens = 0, offsets[0], offsets[-1] - offsets[0]
+    for end in offsets:  # each lane takes whole sentences, and about as many tokens as the others
+        if end > begun and (end - offsets[0]) * len(place) >= (lanes + 1) * tokens:
+            place[lanes], stop[lanes], state[lanes] = begun, end, ROOT
+            lanes, begun = lanes + 1, end
 
     # No branch below depends on what is found: the lanes are sorted into queues instead.
     while lanes:

@@ -13,10 +13,11 @@ from ngram.jit import ahead, at, lean_kernel, prefetch
 from ngram.text.pieces import END, Pieces, from_lines
 from ngram.text.shapes import Shapes
 from ngram.text.tokenizer import Text, Tokenizer
-from ngram.text.vocabulary import UNSEEN
+from ngram.text.vocabulary import UNSEEN, Columns
 
 # A piece's code is its column if it is a plain word. Any other is numbered down from _OTHER.
 _LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
+_WORTH_A_TABLE = 1_000
 
 
 def look_up(
@@ -106,6 +107,8 @@ class Lexicon:
         self._uses.frombytes(bytes(8 * int(is_other.sum())))
 
     def _columns_of(self, tokens: list[str]) -> Int32s:
+        if isinstance(self._columns, Columns) and len(tokens) > _WORTH_A_TABLE:
+            return self._columns.of_many(tokens)
         return np.fromiter(map(self._columns.__getitem__, tokens), np.int32, len(tokens))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ngram.arrays import Bytes, Int32s, Int64s
 from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
 
-END = -1
+END, ABSENT = -1, -2
 _SPACE, _END_BYTE = b" \n"
 # A piece of up to this many bytes is its own key. A longer one is hashed, and then compared.
 _SHORT = 11
@@ -50,21 +50,28 @@ class Pieces:
 
     def number(self, lines: bytes) -> tuple[Int32s, bytes]:
         """Return each piece's number, with END after each line, and the new pieces, a line each."""
-        text = np.frombuffer(lines + bytes(16), np.uint8)  # keys are read eight bytes at a time
-        numbers = np.empty(len(lines) + 1, np.int32)
         used = int(self._table.starts[self.count])
-        if len(self._table.spellings) < used + len(text):
-            spellings = np.empty(2 * used + len(text), np.uint8)
+        if len(self._table.spellings) < used + len(lines):
+            spellings = np.empty(2 * used + len(lines), np.uint8)
             spellings[:used] = self._table.spellings[:used]
             self._table = self._table._replace(spellings=spellings)
-        pending, place, total = np.empty((4, _STRIDE), np.int64), 0, 0
+        return self._scan(lines, adds=True), self.spellings(used)
+
+    def find(self, lines: bytes) -> Int32s:
+        """The numbers, with ABSENT for a new piece. Threads may do this at once, after `number`."""
+        return self._scan(lines, adds=False)
+
+    def _scan(self, lines: bytes, adds: bool) -> Int32s:
+        text = np.frombuffer(lines + bytes(16), np.uint8)  # keys are read eight bytes at a time
+        numbers, pending = np.empty(len(lines) + 1, np.int32), np.empty((4, _STRIDE), np.int64)
+        place = total = 0
         while place < len(lines):
-            if self.count + _STRIDE >= len(self._table.starts):
+            if adds and self.count + _STRIDE >= len(self._table.starts):
                 self._grow(min(len(lines) // 16, 1 << 17))
             place, total, self.count = _number(
-                text, place, len(lines), self._table, self.count, pending, numbers, total
+                text, place, len(lines), self._table, self.count, adds, pending, numbers, total
             )
-        return numbers[:total], self.spellings(used)
+        return numbers[:total]
 
     def spellings(self, start: int = 0) -> bytes:
         return self._table.spellings[start : self._table.starts[self.count]].tobytes()
@@ -86,6 +93,7 @@ def _number(
     size: int,
     table: _Table,
     count: int,
+    adds: bool,
     pending: Int64s,
     numbers: Int32s,
     total: int,
@@ -93,7 +101,7 @@ def _number(
     """Go on from `start` until the text ends or the table is half full."""
     slots, place = table.slots, start
     ends, heads, tails, homes = pending[0], pending[1], pending[2], pending[3]
-    while place < size and count + _STRIDE < len(table.starts):
+    while place < size and (not adds or count + _STRIDE < len(table.starts)):
         found, stretch = 0, text[place : min(place + _STRIDE, size)]
         for i in range(len(stretch)):
             ends[at(found)] = place + i
@@ -118,10 +126,11 @@ def _number(
                         break
                     slot = at(wide(slot) + 1 & len(slots) - 1)
                 else:
-                    slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
-                    _spell(table, count, text, start, ends[i])
-                    count += 1
-                numbers[at(total)] = slots[slot, 1] >> 32
+                    if adds:
+                        slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
+                        _spell(table, count, text, start, ends[i])
+                        count += 1
+                numbers[at(total)] = slots[slot, 1] >> 32 if slots[slot, 1] else ABSENT
                 total += 1
             numbers[at(total)] = END
             total += text[at(ends[i])] == _END_BYTE

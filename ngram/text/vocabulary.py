@@ -11,17 +11,51 @@ from numpy.typing import NDArray
 
 from ngram.arrays import Flags, Int32s, Int64s, frozen
 from ngram.errors import NgramError
+from ngram.text.pieces import ABSENT, END, Pieces, as_lines
 from ngram.text.words import is_punctuation
 
 MARKERS = ("<unk>", "<s>", "</s>")
 UNK, BOS, EOS = range(3)
 # The id of a word outside the vocabulary, which is not charged as a literal "<unk>" is.
 UNSEEN = -1
+_SPACES = b" \t\r\f\v"
 
 
-class _Columns(dict[str, int]):
+class Columns(dict[str, int]):
     def __missing__(self, word: str) -> int:
         return UNSEEN
+
+    def of_many(self, words: list[str]) -> Int32s:
+        """In a large dict each look-up waits on memory three times; a kernel can read ahead."""
+        table, columns = self._by_number
+        numbers = table.find(_as_pieces(words))
+        found: Int32s = columns[numbers[numbers != END]]
+        return found
+
+    @cached_property
+    def _by_number(self) -> tuple[Pieces, Int32s]:
+        table = Pieces()
+        numbers, _ = table.number(_as_pieces(list(self)))
+        columns = np.full(table.count - ABSENT, UNSEEN, np.int32)
+        columns[numbers[numbers != END]] = np.fromiter(self.values(), np.int32)
+        return table, columns
+
+
+def _as_pieces(words: list[str]) -> bytes:
+    """A piece for each word, and different ones for different words."""
+    lines = as_lines(words)
+    if (
+        all(words)
+        and lines.count(b"\n") == len(words)
+        and not any(map(lines.__contains__, _SPACES))
+    ):
+        return lines
+    return b"".join(_escaped(word.encode("utf-8", "surrogatepass")) + b"\n" for word in words)
+
+
+def _escaped(word: bytes) -> bytes:
+    # No UTF-8 has the byte 0xFF.
+    return word if word.split() == [word] else b"\xff" + word.hex().encode()
 
 
 class Alphabet:
@@ -61,7 +95,7 @@ class Vocabulary(Sequence[str]):
     @cached_property
     def columns(self) -> Mapping[str, int]:
         """Each word's column; any other string gives UNSEEN."""
-        return _Columns(zip(self._words, range(len(self)), strict=True))
+        return Columns(zip(self._words, range(len(self)), strict=True))
 
     @cached_property
     def is_punctuation(self) -> Flags:

@@ -51,3 +51,11 @@ def test_an_encoder_agrees_with_its_tokenizer_block_after_block(tokenizer, limit
         framed = [[BOS, *(columns[t] for t in tokenizer.tokens(line)), EOS] for line in lines]
         stream = encoder.encode(lines)
         assert [part.tolist() for part in np.split(stream.ids, stream.offsets[1:-1])] == framed
+
+
+@pytest.mark.parametrize("alphabet", ["ab", "abé \t\n\ud800"])
+def test_many_words_at_once_have_the_columns_they_have_singly(alphabet):
+    rng = random.Random(1)
+    words = ["".join(rng.choices(alphabet, k=rng.randrange(1, 15))) for _ in range(3_000)]
+    columns = Vocabulary([*MARKERS, *dict.fromkeys(words[:1_000])]).columns
+    assert columns.of_many(words).tolist() == [columns[word] for word in words]

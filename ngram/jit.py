@@ -64,8 +64,8 @@ def _compiled(function: _Function, **options: bool) -> _Function:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Emit the address of array.flat[index], for an intrinsic that starts with those two."""
-    array, index = signature.args[:2]
+    """Emit the address of array.flat[index], for an intrinsic that takes those two."""
+    array, index = signature.args
     data = context.make_array(array)(context, builder, arguments[0]).data
     return builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
 
@@ -118,41 +118,6 @@ def _count_bits(typing_context: Any, number: Any) -> Any:
 
 # In a kernel, int.bit_count.
 count_bits: Callable[[Any], int] = numba.extending.intrinsic(_count_bits)
-
-
-# As many 32-bit numbers as one vector instruction may compare.
-FEW = 16
-
-
-def _place_among_few(typing_context: Any, array: Any, start: Any, size: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        int32, flag = ir.IntType(32), ir.IntType(1)
-        vector, bits = ir.VectorType(int32, FEW), ir.IntType(FEW)
-        zeros = vector(None)
-
-        def spread(i: int) -> Any:
-            one = context.cast(builder, arguments[i], signature.args[i], numba.int32)
-            return builder.shuffle_vector(
-                builder.insert_element(zeros, one, int32(0)), zeros, zeros
-            )
-
-        inside = builder.icmp_signed("<", vector(list(range(FEW))), spread(2))
-        address = builder.bitcast(
-            _address(context, builder, signature, arguments), vector.as_pointer()
-        )
-        kind = ir.FunctionType(vector, [address.type, int32, inside.type, vector])
-        load = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.masked.load.v{FEW}i32.p0"
-        )
-        values = builder.call(load, [address, int32(4), inside, zeros])
-        equal = builder.and_(builder.icmp_signed("==", values, spread(3)), inside)
-        return builder.zext(builder.cttz(builder.bitcast(equal, bits), flag(0)), ir.IntType(64))
-
-    return numba.int64(array, start, size, value), emit
-
-
-# In a kernel, the place of `value` in the int32 array[start : start + size], or else FEW.
-place_among_few: Callable[[Any, Any, Any, Any], int] = numba.extending.intrinsic(_place_among_few)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

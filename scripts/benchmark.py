@@ -7,82 +7,34 @@ kenlm_benchmark. Install the peers' Python packages with `pip install ".[bench]"
 Linux machine, with 6 GB free in the temporary folder.
 """
 
-import argparse
-import os
 import random
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from measuring import (
+    NGRAM,
+    Run,
+    arguments,
+    kenlm_program,
+    lmplz,
+    median_run,
+    report,
+    run,
+    side_by_side,
+    timings,
+)
 
 import ngram
 from ngram.query.walk import walk
 from ngram.text.encoding import encode
-
-NGRAM = [sys.executable, "-m", "ngram"]
-
-
-class Run(NamedTuple):
-    seconds: float
-    gigabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
-
-
-def run(*command: object, **variables: str) -> Run:
-    """Time a whole process, and take its peak resident memory."""
-    started = time.perf_counter()
-    with tempfile.NamedTemporaryFile("r") as peak:
-        # Through GNU time, since a child of this process would inherit this process's peak.
-        subprocess.run(
-            ["time", "--format=%M", f"--output={peak.name}", *map(str, command)],
-            env=os.environ | variables,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            check=True,
-        )
-        return Run(time.perf_counter() - started, int(peak.read()) * 1024 / 1e9)
-
-
-def kenlm_program(name: str) -> Path:
-    return Path(os.environ["KENLM_BIN"]) / name
-
-
-def lmplz(text: Path, arpa: Path, memory: str, scratch: Path) -> Run:
-    options = "-o", 5, "-S", memory, "-T", scratch
-    return run(kenlm_program("lmplz"), *options, "--text", text, "--arpa", arpa)
-
-
-def median_run(*command: object, repeats: int) -> Run:
-    return sorted(run(*command) for _ in range(repeats))[repeats // 2]
-
-
-def timings(calls: Iterable[Callable[[], object]]) -> list[float]:
-    seconds = []
-    for call in calls:
-        started = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - started)
-    return seconds
-
-
-def side_by_side(*calls: Callable[[], object]) -> list[float]:
-    """The median time of each call. They take turns, so a slow spell falls on all alike."""
-    rounds = [timings(calls) for _ in range(10)][1:]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
-
-
-def report(work: str, ours: str, peer: str = "", ratio: float | None = None) -> None:
-    print(f"| {work} | {ours} | {peer} | {f'{ratio:.3g}×' if ratio else ''} |", flush=True)
 
 
 class Benchmark:
@@ -288,19 +240,12 @@ PARTS = [
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts).difference(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}")
+    corpora, parts = arguments(__doc__, PARTS)
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(arguments.corpora, Path(scratch))
+        benchmark = Benchmark(corpora, Path(scratch))
         run(*NGRAM, "demo")  # so that no timing includes compiling
         print("| Work | ngram | Peer | Ratio |\n|---|---|---|---|")
-        for part in arguments.parts or PARTS:
+        for part in parts:
             getattr(benchmark, part)()
 
 

@@ -6,27 +6,19 @@ CORPORA is the folder that make_corpora.py wrote. KENLM_BIN holds lmplz and buil
 an idle Linux machine, with 8 GB free in the temporary folder.
 """
 
-import argparse
 import os
 import tempfile
 from pathlib import Path
 
-from benchmark import NGRAM, Run, median_run, report, run
+from measuring import NGRAM, Run, arguments, kenlm_program, lmplz, median_run, report, run
 
 import ngram
 
 PARTS = ["speed", "pruning"]
 
 
-def lmplz(text: Path, arpa: Path, *options: object) -> Run:
-    program = Path(os.environ["KENLM_BIN"]) / "lmplz"
-    files = "-T", arpa.parent, "--text", text, "--arpa", arpa
-    return run(program, "-o", 5, "-S", "4G", *files, *options)
-
-
 def compare(work: str, ours: Run, peer: str, theirs: Run) -> None:
-    shown = "{:.1f} s, {:.2f} GB".format
-    report(work, shown(*ours), f"`{peer}` {shown(*theirs)}", theirs.seconds / ours.seconds)
+    report(work, str(ours), f"`{peer}` {theirs}", theirs.seconds / ours.seconds)
 
 
 def speed(corpora: Path, scratch: Path) -> None:
@@ -38,17 +30,17 @@ def speed(corpora: Path, scratch: Path) -> None:
 
     writing = median_run(*train, text, repeats=3)
     ours.unlink()
-    compare("Text to ARPA, mix, order 5", writing, "lmplz", lmplz(text, theirs))
+    compare("Text to ARPA, mix, order 5", writing, "lmplz", lmplz(text, theirs, "4G", scratch))
     os.sync()
     # Both read lmplz's file, whose order of lines is not ours, and save what they made of it.
     reading = median_run(*convert, theirs, repeats=3)
-    built = run(Path(os.environ["KENLM_BIN"]) / "build_binary", theirs, scratch / "mix.kenlm")
+    built = run(kenlm_program("build_binary"), theirs, scratch / "mix.kenlm")
     compare("ARPA to a model file, mix, order 5", reading, "build_binary", built)
 
 
 def pruning(corpora: Path, scratch: Path) -> None:
     text, test = corpora / "brown.train.txt", ngram.read(corpora / "brown.test.txt")
-    lmplz(text, scratch / "pruned.arpa", "--prune", 0, 1)
+    lmplz(text, scratch / "pruned.arpa", "4G", scratch, "--prune", 0, 1)
     theirs = ngram.load(scratch / "pruned.arpa")
     size, peer = sum(theirs.sizes), f"`lmplz --prune 0 1` {theirs.evaluate(test).perplexity:.2f}"
     model = ngram.train(ngram.read(text), 5, tokenizer="whitespace")
@@ -59,18 +51,11 @@ def pruning(corpora: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts).difference(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}")
+    corpora, parts = arguments(__doc__, PARTS)
     print("| Work | ngram | Peer | Ratio |\n|---|---|---|---|")
-    for part in arguments.parts or PARTS:
+    for part in parts:
         with tempfile.TemporaryDirectory() as scratch:
-            globals()[part](arguments.corpora, Path(scratch))
+            globals()[part](corpora, Path(scratch))
 
 
 if __name__ == "__main__":

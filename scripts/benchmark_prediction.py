@@ -6,14 +6,13 @@ CORPORA is the folder that make_corpora.py wrote, and NLTK_DATA holds europarl_r
 idle Linux machine, with 4 GB free in the temporary folder.
 """
 
-import argparse
 import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import nltk
-from benchmark import NGRAM, median_run, run, side_by_side
+from measuring import NGRAM, arguments, median_run, run, side_by_side
 
 import ngram
 
@@ -119,19 +118,12 @@ PARTS = {part.__name__: part for part in (brown, europarl, speed, mix)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts).difference(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}")
+    corpora, parts = arguments(__doc__, PARTS)
     with tempfile.TemporaryDirectory() as scratch:
         # So that no timing includes compiling.
         run(*NGRAM, "train", ngram.example("harbour.txt"), "--ensemble", "-o", Path(scratch, "m"))
-        for part in arguments.parts or PARTS:
-            PARTS[part](arguments.corpora, Path(scratch))
+        for part in parts:
+            PARTS[part](corpora, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ The first run adds mix.tenfold.txt, 1 GB sampled from the smoothed model of mix,
 needs 40 GB free in the temporary folder, and takes about half an hour.
 """
 
-import argparse
 import filecmp
 import os
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from benchmark import NGRAM, lmplz, report, run
+from measuring import NGRAM, arguments, lmplz, report, run
 
 import ngram
 
@@ -72,17 +71,12 @@ PARTS = {"memory": memory, "cluster": cluster}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("parts", nargs="*", help="memory, cluster, or by default both")
-    arguments = parser.parse_args()
+    corpora, parts = arguments(__doc__, PARTS)
     with tempfile.TemporaryDirectory() as scratch:
-        small = arguments.corpora.absolute() / "brown.train.txt"
+        small = corpora / "brown.train.txt"
         run(*NGRAM, "train", small, *OPTIONS, "--memory", "100M", "-o", Path(scratch) / "warm")
-        for part in arguments.parts or PARTS:
-            PARTS[part](arguments.corpora, Path(scratch))
+        for part in parts:
+            PARTS[part](corpora, Path(scratch))
 
 
 if __name__ == "__main__":

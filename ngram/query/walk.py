@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ngram.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.counting.trie import ROOT
-from ngram.jit import FEW, at, lean_kernel, place_among_few, prefetch, wide
+from ngram.jit import at, lean_kernel, prefetch, wide
 from ngram.query.automaton import state_after
 from ngram.smoothing.tables import Tables
 from ngram.text.encoding import NO_CONTEXT, Stream
@@ -67,9 +67,9 @@ def _walk(
             size[lane] = 1 if is_unigram else min(end - start, column + 1)
             prefetch(trie.words, low[lane] + (size[lane] >> 1))
             queue[at(searching)] = lane
-            searching += size[lane] > FEW
+            searching += size[lane] > 1
 
-        while searching:  # every long row's binary search, one halving at a time
+        while searching:  # every lane's binary search, one halving at a time
             waiting, searching = searching, 0
             for i in range(waiting):
                 lane = queue[i]
@@ -78,14 +78,15 @@ def _walk(
                 size[lane] -= half
                 prefetch(trie.words, low[lane] + (size[lane] >> 1))
                 queue[at(searching)] = lane
-                searching += size[lane] > FEW
+                searching += size[lane] > 1
 
         hits = misses = 0
         for lane in range(lanes):
-            found = place_among_few(trie.words, low[lane], size[lane], word[lane])
-            low[lane] += found
+            # An empty row may start at the very end.
+            last = trie.words[at(min(wide(low[lane]), len(trie.words) - 1))]
+            found = (size[lane] > 0) & (last == word[lane])
             queue[at(hits)] = missed[at(misses)] = lane
-            hits, misses = hits + (found < FEW), misses + (found == FEW)
+            hits, misses = hits + found, misses + (not found)
         for lane in missed[:misses]:
             prefetch(trie.links, state[lane])
             prefetch(tables.backoffs, state[lane])

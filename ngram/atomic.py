@@ -22,10 +22,14 @@ def check_output(output: StrPath, inputs: Iterable[StrPath] = ()) -> None:
         raise NgramError(f"cannot write to {output}; name a file")
     if not target.parent.is_dir():
         raise NgramError(f"cannot write {output}: there is no folder {target.parent}; create it")
+    if target.exists() and not target.is_file():
+        raise NgramError(f"cannot write {output}: it is a folder or a device; name a file")
+    if not os.access(folder := Path(os.path.realpath(target)).parent, os.W_OK):
+        raise NgramError(
+            f"cannot write {output}: {folder} takes no new files; choose another folder"
+        )
     if not target.exists():
         return
-    if not target.is_file():
-        raise NgramError(f"cannot write {output}: it is a folder or a device; name a file")
     for path in inputs:
         source = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
         if os.path.samestat(source, target.stat()):

@@ -1,5 +1,6 @@
 """Arrays on disk, for work that does not fit in memory."""
 
+import errno
 import math
 import mmap
 import os
@@ -14,6 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ngram.arrays import frozen
+
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
+    errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
+}
 
 
 class _Scratch(mmap.mmap):
@@ -58,7 +64,9 @@ class Spill:
         """The whole array, read-only. It takes memory only where it is read."""
         if not self._size:
             return frozen(np.empty(0, self.dtype))
-        return np.frombuffer(_Scratch(self._file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+        with _scratch_errors():
+            mapping = _Scratch(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(mapping, self.dtype)
 
     def _move(self, transfer: Any, start: int, values: NDArray[Any]) -> None:
         left = values.reshape(-1).view(np.uint8).data
@@ -109,10 +117,10 @@ def let_go(array: NDArray[Any]) -> None:
 
 
 def _scratch_folder() -> str:
-    # /tmp is often memory, and /var/tmp is the place for large files.
-    if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
-        return "/var/tmp"
-    return tempfile.gettempdir()
+    # /tmp is often memory, and gettempdir would turn to it in silence were TMPDIR mistyped.
+    return os.environ.get("TMPDIR") or (
+        "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+    )
 
 
 @contextmanager
@@ -120,5 +128,5 @@ def _scratch_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = f"{error.strerror}; set TMPDIR to a folder with more room for scratch files"
-        raise OSError(error.errno, remedy, _scratch_folder()) from error
+        remedy = _REMEDIES.get(error.errno, "set TMPDIR to a folder with room for scratch files")
+        raise OSError(error.errno, f"{error.strerror}; {remedy}", _scratch_folder()) from error

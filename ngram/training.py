@@ -1,12 +1,14 @@
 """From a corpus to a model, stage by stage."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from ngram.contents import Contents
 from ngram.counting.job import Counted, Job
 from ngram.counting.trie import MAX_ORDER, Trie
 from ngram.errors import NgramError, whole_number
+from ngram.files import STANDARD_INPUT
 from ngram.memory import choose_budget
 from ngram.model import Model
 from ngram.parallel import thread_count
@@ -15,6 +17,7 @@ from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tables import Smoothing
 from ngram.text.corpus import Corpus
 from ngram.text.encoding import batches, encode
+from ngram.text.sources import File
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.workspace import finished
 
@@ -49,7 +52,7 @@ def train(
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.
         vocabulary: Count every word outside this list as <unk>.
-        dev: Held-out text to tune the discounts, and an ensemble's weights, on.
+        dev: Held-out text to tune the discounts, and an ensemble's weights, on. Not training text.
         ensemble: Add models over word classes, which predict better.
         threads: By default, one a core. The model does not depend on it.
         memory: A size such as "2G", or bytes. What does not fit goes through scratch files, and
@@ -68,6 +71,8 @@ def train(
     if isinstance(vocabulary, str):
         raise NgramError("vocabulary must be a list of words, not one string; split it first")
     allowed = None if vocabulary is None else splitter.tokens(vocabulary)
+    if dev is not None:
+        _check_held_out(dev, corpus)
     job = Job(order, splitter, min_count, allowed, budget, progress or (lambda stage, share: None))
 
     if ensemble:
@@ -93,6 +98,35 @@ def train(
     splitter, words, trie, counts, fingerprints, space = counted
     tables, method = smooth(trie, counts, method, space.threads, space.room)
     return Model(Contents(splitter, words, method, tables, finished(counts), fingerprints))
+
+
+def _check_held_out(dev: Iterable[Text], corpus: Iterable[Text]) -> None:
+    harm = "and tuning on training text ruins the discounts"
+    if dev is corpus:
+        raise NgramError(f"dev is the corpus itself, {harm}; hold some sentences out for it")
+    if isinstance(dev, Corpus) and isinstance(corpus, Corpus):
+        trained = _origins(corpus)
+        for origin, name in _origins(dev).items():
+            if origin in trained:
+                raise NgramError(
+                    f"{name} is both dev and training text, {harm}; keep it out of the training "
+                    "files and folders"
+                )
+
+
+def _origins(corpus: Corpus) -> dict[object, str]:
+    """The name of each file, under a key that is the same by whichever path it was reached."""
+    names: dict[object, str] = {}
+    for source in corpus._sources:
+        origin: object = source.name
+        if isinstance(source, File):
+            path = source.place if isinstance(source.place, Path) else source.place.path
+            if path != STANDARD_INPUT:
+                status = Path(path).stat()
+                # Some network drives number no files.
+                origin = (status.st_dev, status.st_ino) if status.st_ino else Path(path).resolve()
+        names[origin] = source.name
+    return names
 
 
 def _tuned(method: Smoothing, counted: Counted, dev: Iterable[list[Text]]) -> Smoothing:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -82,8 +83,10 @@ def train(
     read = partial(ngram.read, split=split, column=column, encoding=encoding)
     corpus = read(*options.files_or_pipe(files))
     held_out = None if dev is None else read(dev)
+    kind, _, definition = settings["tokenizer"].partition(":")
+    others = vocabulary, kind == "hf" and definition and Path(definition).expanduser()
     check_output(
-        output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, [vocabulary])]
+        output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
     )
     listed = None if vocabulary is None else _listed_words(vocabulary, encoding)
     with _connected(scheduler) as client, _progress_bar() as progress:

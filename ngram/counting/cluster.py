@@ -10,14 +10,19 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from operator import getitem
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ngram.arrays import Int32s, Int64s
 from ngram.counting.runs import between, count_run, merge
+from ngram.counting.tasks import Future, Tasks
+from ngram.counting.trie import MAX_SIZE
+from ngram.errors import NgramError
+from ngram.memory import Budget
 from ngram.text import sources
 from ngram.text.blocks import auto_split, blocks, lazy_blocks
 from ngram.text.census import Census, joined, settle_vocabulary, take_census
@@ -27,7 +32,6 @@ from ngram.text.spacing import tally_spacing
 from ngram.text.tokenizer import Spacing, Text, Tokenizer
 from ngram.text.vocabulary import UNK, Vocabulary
 
-Future = Any
 # The most inputs to one task, and the most pieces that one run is cut into at a time.
 _FAN = 16
 _Cut = list[int]
@@ -54,35 +58,42 @@ class _Settled(NamedTuple):
 
 
 def count_on_cluster(
-    client: Any,
+    tasks: Tasks,
     corpus: Iterable[Text],
     tokenizer: Tokenizer,
     order: int,
     min_count: int,
     allowed: list[str] | None,
-    capacity: int,
+    budget: Budget,
     report: Callable[[str, float], None],
 ) -> ClusterCounts:
-    # Not pure: a file may have changed since an earlier call with the same arguments.
-    submit = partial(client.submit, pure=False)
+    submit = tasks.submit
     report("Reading on the cluster", 0)
-    shares = [submit(_read, texts, tokenizer) for texts in _shares(corpus, tokenizer)]
+    shares = [
+        submit(_read, texts, _file_sizes(texts), tokenizer) for texts in _shares(corpus, tokenizer)
+    ]
     censuses = [submit(_census, share) for share in shares]
     while len(censuses) > _FAN:
         censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
     settled = submit(_settle, censuses, min_count, allowed)
-    vocabulary, counts, spacing = settled.result()
+    vocabulary, counts, spacing = tasks.result(settled)
     report("Counting on the cluster", 0.1)
     prints = deque(submit(_fingerprints, share) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
-    ranges = deque(_exchange(submit, runs, _cuts(counts, len(runs), order)))
+    ranges = deque(
+        (rows, submit(len, rows))
+        for rows in _exchange(submit, runs, _cuts(counts, len(runs), order))
+    )
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
-    fingerprints = distinct_of_parts(_fetch(prints), capacity)
+    fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
+    fingerprints = distinct_of_parts(fetched, budget.tokens(order))
+    # The rows before are still held while more arrive, and those are copied on the way.
+    most_rows = max(budget.room(len(vocabulary)) // (3 * 4 * (order + 1)), 1)
 
     def run(total: int = len(ranges)) -> Iterator[Int32s]:
-        for done, rows in enumerate(_fetch(ranges)):
+        for done in range(total):
             report("Gathering from the cluster", 0.5 + done / total / 2)
-            yield rows
+            yield from _fetch(tasks, *ranges.popleft(), most_rows)
 
     tokenizer = replace(tokenizer, spacing=spacing)
     return ClusterCounts(tokenizer, vocabulary, int(counts.sum()), run(), fingerprints)
@@ -137,15 +148,45 @@ def _exchange(
         yield from _exchange(submit, merged, cuts[start : stop + 1])
 
 
-def _fetch(futures: deque[Future]) -> Iterator[Any]:
-    while futures:
-        yield futures.popleft().result()
+def _fetch(tasks: Tasks, rows: Future, length: Future, most: int) -> Iterator[Int32s]:
+    size = tasks.result(length)
+    for start in range(0, size, most):
+        piece = rows if size <= most else tasks.submit(getitem, rows, slice(start, start + most))
+        yield tasks.result(piece)
 
 
-def _read(texts: Sequence[Part | list[Text]], tokenizer: Tokenizer) -> _Share:
+def _file_sizes(texts: Sequence[Part | list[Text]]) -> dict[str, int]:
+    read = (text.source for text in texts if isinstance(text, Part))
+    places = (source.place for source in read if isinstance(source, sources.File))
+    return {str(place): place.stat().st_size for place in places if isinstance(place, Path)}
+
+
+def _check_files(sizes: dict[str, int]) -> None:
+    """A worker's copy that is stale or half written would give a wrong model without a word."""
+    for path, size in sizes.items():
+        if not Path(path).is_file():
+            raise NgramError(
+                f"a worker cannot see {path}; put the text where every machine has it at one path"
+            )
+        if (found := Path(path).stat().st_size) != size:
+            raise NgramError(
+                f"{path} has {size:,} bytes here and {found:,} on a worker; "
+                "give every machine the same file, and leave it unchanged while training"
+            )
+
+
+def _read(
+    texts: Sequence[Part | list[Text]], sizes: dict[str, int], tokenizer: Tokenizer
+) -> _Share:
+    _check_files(sizes)
     lazy = (t.lazy_blocks() if isinstance(t, Part) else lazy_blocks(t) for t in texts)
     parts = [np.empty(0, np.int32)]
     census = take_census(chain.from_iterable(lazy), tokenizer, 1, lambda ids, _: parts.append(ids))
+    if census.counts.sum() > MAX_SIZE:
+        raise NgramError(
+            f"one task takes {MAX_SIZE:,} tokens at most; "
+            "cut compressed files and tables into smaller ones"
+        )
     return _Share(census, np.concatenate(parts))
 
 

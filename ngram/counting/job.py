@@ -11,7 +11,6 @@ from ngram.counting.count import count_ngrams
 from ngram.counting.from_run import assemble
 from ngram.counting.spilling import count_by_shard
 from ngram.counting.trie import Trie
-from ngram.errors import NgramError
 from ngram.memory import Budget
 from ngram.text.indexing import IndexedCorpus, index_corpus
 from ngram.text.tokenizer import Text, Tokenizer
@@ -66,18 +65,15 @@ class Job:
 
     def count_on(self, client: Any, corpus: Iterable[Text]) -> Counted:
         from ngram.counting.cluster import count_on_cluster
+        from ngram.counting.tasks import tasks_on
 
-        if not hasattr(client, "scheduler_info"):
-            raise NgramError(
-                f"client must be a dask.distributed.Client, not {client!r:.60}; "
-                "make one with Client(address)"
-            )
         options = self.tokenizer, self.order, self.min_count, self.allowed
-        tokenizer, vocabulary, tokens, run, prints = count_on_cluster(
-            client, corpus, *options, self.budget.tokens(self.order), self._report
-        )
-        space = Workspace(self.budget.threads, self.budget.room(len(vocabulary)))
-        counts = assemble(run, len(vocabulary), self.order, tokens, space)
+        with tasks_on(client) as tasks:
+            tokenizer, vocabulary, tokens, run, prints = count_on_cluster(
+                tasks, corpus, *options, self.budget, self._report
+            )
+            space = Workspace(self.budget.threads, self.budget.room(len(vocabulary)))
+            counts = assemble(run, len(vocabulary), self.order, tokens, space)
         return Counted(tokenizer, vocabulary, *counts, prints, space)
 
     def _report(self, stage: str, share: float) -> None:

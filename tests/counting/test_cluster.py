@@ -1,8 +1,10 @@
 """Training on a real Dask scheduler and two worker processes, on loopback."""
 
 import gzip
+import logging
 import os
 import signal
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import ngram
 from ngram.cli.main import main
+from ngram.counting import cluster
 from ngram.text.sources import File
 from tests.oracle import random_corpus, saved
 
@@ -17,7 +20,7 @@ from tests.oracle import random_corpus, saved
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as connected:
+    with LocalCluster(host="127.0.0.1", **options) as local, Client(local) as connected:
         yield connected
 
 
@@ -96,3 +99,61 @@ def test_mistakes_come_back_as_plain_errors(client, tmp_path):
         ngram.train(ngram.read(path, encoding="utf-8", split="lines"), client=client)
     with pytest.raises(ngram.NgramError, match=r"Client\(address\)"):
         ngram.train(["a"], client=client.scheduler.address)
+
+
+def test_a_file_that_the_workers_lack_or_have_otherwise_is_refused(client, monkeypatch, tmp_path):
+    (path := tmp_path / "a.txt").write_text("a b\n")
+    monkeypatch.setattr(cluster, "_file_sizes", lambda texts: {str(tmp_path / "b.txt"): 4})
+    with pytest.raises(ngram.NgramError, match=r"a worker cannot see .*b\.txt"):
+        ngram.train(ngram.read(path), client=client)
+    monkeypatch.undo()
+    sizes = cluster._file_sizes
+    monkeypatch.setattr(cluster, "_file_sizes", lambda t: (sizes(t), path.write_text("a\n"))[0])
+    with pytest.raises(ngram.NgramError, match="4 bytes here and 2 on a worker"):
+        ngram.train(ngram.read(path), client=client)
+
+
+def test_a_range_comes_back_in_pieces_that_fit(client, story, monkeypatch, tmp_path):
+    sizes, fetch = [], cluster._fetch
+
+    def measured(*given):
+        for rows in fetch(*given):
+            sizes.append(rows.nbytes)
+            yield rows
+
+    monkeypatch.setattr("ngram.memory._LEAST_ROOM", 12_000)
+    monkeypatch.setattr(cluster, "_fetch", measured)
+    model = ngram.train(story[:100], client=client, memory="8k")
+    assert max(sizes) == 4000
+    assert saved(model, tmp_path) == saved(ngram.train(story[:100]), tmp_path)
+
+
+def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, book):
+    def interrupt(doing, share):
+        if doing.startswith("Gathering"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as kept:
+        ngram.train(book, client=client, progress=interrupt)
+    for _ in range(600):
+        if not (left := client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))):
+            break
+        time.sleep(0.05)
+    assert kept.traceback
+    assert left == 0
+
+
+def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monkeypatch):
+    monkeypatch.setattr("ngram.counting.tasks._PATIENCE_SECONDS", 0.05)
+    options = {"host": "127.0.0.1", "n_workers": 0, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options) as empty, Client(empty, set_as_default=False) as client:
+
+        def close_once_told(record):
+            client.close()
+            return True
+
+        monkeypatch.setattr(logging.getLogger("ngram"), "filters", [close_once_told])
+        address = client.scheduler.address
+        with pytest.raises(ngram.NgramError, match="check that the scheduler is running"):
+            ngram.train(["a b"], client=client)
+    assert f"no workers. Waiting for one: run `dask worker {address}`" in caplog.text

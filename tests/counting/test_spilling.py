@@ -168,3 +168,18 @@ def test_a_writer_that_is_stopped_leaves_nothing_past_the_next(how, tmp_path):
     with atomic_write(tmp_path / "other"):
         pass
     assert sorted(each.name for each in tmp_path.iterdir()) == ["m.ngram", "other"]
+
+
+def test_a_mistyped_scratch_folder_is_not_passed_over(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    with pytest.raises(FileNotFoundError, match=r"set TMPDIR.*missing"):
+        Spill(np.int32)
+
+
+def test_too_little_address_space_names_the_limit(monkeypatch):
+    def refuse(*given, **options):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    monkeypatch.setattr("ngram.spill._Scratch", refuse)
+    with pytest.raises(OSError, match="raise `ulimit -v`"):
+        Spill(np.int32, 1).mapped()

@@ -55,9 +55,7 @@ def _compiled(function: _Function, **options: bool) -> _Function:
         function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
     )
     try:
-        compiled.enable_caching()
-        if not options["_nrt"]:
-            compiled._cache = _LeanCache(function)
+        compiled._cache = (caching.FunctionCache if options["_nrt"] else _LeanCache)(function)
     except RuntimeError:
         _FirstCompilation.outlook = "Set NUMBA_CACHE_DIR to a writable folder to do it only once."
     return cast(_Function, compiled)

@@ -54,7 +54,8 @@ def sort_positions(ids: Int32s, width: int, order: int, threads: int) -> Sorted:
     def sort(ranks: slice) -> None:
         keys, shared = positions[ranks].astype(np.int64), result.shared[ranks]
         low, high = result.buckets.searchsorted(np.array([ranks.start, ranks.stop], np.int32))
-        bounds = np.unique(result.buckets[low : high + 1]) - ranks.start
+        bounds = result.buckets[low : high + 1] - ranks.start
+        bounds = bounds[np.diff(bounds, prepend=-1) > 0]  # a word that the text lacks has no bucket
         shared[:] = order
         shared[bounds[:-1]] = 0
         starts, sizes = bounds[:-1], np.diff(bounds)

@@ -34,14 +34,18 @@ class Damaged(Exception):
 
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
     digest = xxhash.xxh3_128()
+
+    def follow(block: bytes | memoryview) -> None:
+        digest.update(block)
+        if hasattr(os, "posix_fadvise"):
+            # Starts the disk on what is written, and spares a second copy of it in memory.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     with atomic_write(path) as file, ThreadPoolExecutor(1) as pool:
         for block in _blocks(metadata, arrays):
-            hashed = pool.submit(digest.update, block)
+            following = pool.submit(follow, block)
             file.write(block)
-            if hasattr(os, "posix_fadvise"):
-                # Starts the disk on what is written, and spares a second copy of it in memory.
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            hashed.result()
+            following.result()
         file.write(digest.digest())
 
 

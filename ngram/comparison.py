@@ -72,7 +72,8 @@ def compare(
 def _methods(smoothing: str | Iterable[str] | None, epsilon: float | None) -> list[Smoothing]:
     if smoothing is None:
         smoothing = [name for name in METHODS if Smoothing(name).normalised and name != "mle"]
-    names = list(dict.fromkeys([smoothing] if isinstance(smoothing, str) else smoothing))
+    is_one = isinstance(smoothing, str) or not isinstance(smoothing, Iterable)
+    names = list(dict.fromkeys([str(smoothing)] if is_one else smoothing))
     if epsilon is not None and "add-epsilon" not in names:
         raise NgramError("epsilon belongs to add-epsilon smoothing; compare that too, or drop it")
     methods = [choose_smoothing(name, epsilon if name == "add-epsilon" else None) for name in names]

@@ -41,7 +41,8 @@ def convert(path: str, target: str | None, output: str | None, as_json: bool, **
     outputs = [name for name in (target, output) if name is not None]
     if len(outputs) != 1:
         raise click.UsageError("name one output, as in -o model.arpa or -o model.ngram")
-    _check(outputs[0], [path])
+    kind, _, subwords = (how["tokenizer"] or "").partition(":")
+    _check(outputs[0], [path, subwords] if kind == "hf" and subwords else [path])
     _save(ngram.load(path, **how), outputs[0], as_json)
 
 

@@ -1,5 +1,6 @@
 """`ngram compare`."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,7 +63,8 @@ def compare(
     else:
         print_lines(aligned(_table(trials)))
         best = min(trials, key=lambda trial: trial.perplexity)
-        notice(f"Lowest: {best.smoothing} at order {best.order}.")
+        if math.isfinite(best.perplexity):
+            notice(f"Lowest: {best.smoothing} at order {best.order}.")
     if plot is not None:
         perplexity_plot(trials).save(plot)
 

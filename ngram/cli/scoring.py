@@ -1,9 +1,14 @@
 """`ngram score`."""
 
 import math
+import os
+import stat
 import string
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import compress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,6 +17,7 @@ import ngram
 from ngram.cli import options
 from ngram.cli.output import json_option, notice, print_lines
 from ngram.errors import NgramError, real_number
+from ngram.files import STANDARD_INPUT, StrPath, display_name
 from ngram.json_text import as_json_text
 
 if TYPE_CHECKING:
@@ -76,6 +82,7 @@ def score(
     corpus = ngram.read(
         *options.files_or_pipe(files), split=split, column=column, encoding=encoding
     )
+    _refuse_own_output(corpus.files)
     is_filter = bool(perplexities or shares)
     writer = _Writer(prefix)
     tokens = unknown = records = kept = 0
@@ -96,6 +103,19 @@ def score(
     if is_filter:
         notice(f"Kept {kept:,} of {records:,}.")
     warn_if_mostly_unknown(model, unknown, tokens)
+
+
+def _refuse_own_output(files: Iterable[StrPath]) -> None:
+    """What is printed would be read and printed again, until the disk was full."""
+    with suppress(OSError):  # standard output need not be a file
+        output = os.fstat(sys.stdout.fileno())
+        for file in files if stat.S_ISREG(output.st_mode) else ():
+            source = os.fstat(0) if file == STANDARD_INPUT else Path(file).stat()
+            if os.path.samestat(source, output):
+                raise NgramError(
+                    f"{display_name(file)} is both an input and the output; "
+                    "send the output elsewhere, outside any folder that is read"
+                )
 
 
 def _range(

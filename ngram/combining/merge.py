@@ -13,6 +13,7 @@ from ngram.counting.trie import index_type
 from ngram.errors import NgramError
 from ngram.smoothing.methods import smooth
 from ngram.smoothing.tables import Smoothing, Tables
+from ngram.text.corpus import Corpus
 from ngram.text.indexing import index_corpus
 from ngram.text.tokenizer import Text
 from ngram.text.vocabulary import EOS
@@ -35,6 +36,11 @@ def merge_contents(models: Sequence[Contents], threads: int) -> Contents:
 
 def update_contents(model: Contents, corpus: Iterable[Text], threads: int) -> Contents:
     method = _method(model, "updating")
+    if isinstance(corpus, Corpus) and corpus.split == "stanzas" and not model.tokenizer.newlines:
+        raise NgramError(
+            "this model was not trained on stanzas, so it has no token for a line break; "
+            "choose another split, or train on all the text as stanzas"
+        )
     text = index_corpus(corpus, replace(model.tokenizer, spacing=()), 1, None, threads, _ignore)
     order, width = model.tables.trie.order, len(text.vocabulary)
     trie, counts = count_ngrams(text.ids, width, order, threads, _ignore)

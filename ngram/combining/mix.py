@@ -15,6 +15,7 @@ import numpy as np
 from ngram.arrays import Float64s, Int32s, frozen
 from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
 from ngram.contents import Contents
+from ngram.counting.assembly import check_entries
 from ngram.counting.trie import ROOT, Trie
 from ngram.errors import NgramError, real_number
 from ngram.formats.arpa import IMPORTED
@@ -52,6 +53,7 @@ def mix_contents(
         raise NgramError("give weights, or dev text to learn them from, but not both")
     for model in models:
         model.refuse_ensemble("mixing")
+        check_entries(len(model.tables.trie.words))
         if not model.smoothing.normalised:
             raise NgramError(
                 f"the scores of {model.smoothing.name} are not probabilities, so it cannot be "

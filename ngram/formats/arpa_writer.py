@@ -31,6 +31,7 @@ from ngram.formats.arpa_bytes import (
 from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
 from ngram.parallel import chunks, parallel_map
 from ngram.smoothing.tables import Tables
+from ngram.spill import let_go
 from ngram.text.vocabulary import BOS
 
 # What ARPA writes for log 0 where KenLM refuses -inf.
@@ -61,18 +62,24 @@ def write_arpa(file: BinaryIO, model: Contents, threads: int) -> None:
     def pages(k: int, entries: slice) -> list[Bytes]:
         return list(_pages(tables, spellings, k, entries, k * (longest + 1) + _NUMBERS_ROOM))
 
+    def written(entries: slice) -> int:
+        let_go(tables.logprobs)
+        return int(np.count_nonzero(tables.logprobs[entries] <= _ROUNDING))
+
     # KenLM refuses a file with no bigram section.
     levels = [trie.level(k) for k in range(1, trie.order + 1)] + [slice(0, 0)] * (trie.order == 1)
     header = [ESCAPED] * is_escaped + [UNNORMALISED] * (not model.smoothing.normalised)
     header.append("\\data\\")
     for k, level in enumerate(levels, 1):
-        header.append(f"ngram {k}={np.count_nonzero(tables.logprobs[level] <= _ROUNDING)}")
+        header.append(f"ngram {k}={sum(map(written, chunks(level)))}")
     file.write("".join(f"{line}\n" for line in header).encode())
     for k, level in enumerate(levels, 1):
         file.write(b"\n\\%d-grams:\n" % k)
         for texts in parallel_map(partial(pages, k), chunks(level), threads):
             for text in texts:
                 file.write(text.data)
+            for array in trie.words, trie.first, tables.logprobs, tables.backoffs:
+                let_go(array)
     file.write(b"\n\\end\\\n")
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from ngram.text.fields import Batch, Field, Record
 MAX_CELL = 1 << 27
 # Characters that the layout is judged by.
 _SAMPLE = 1 << 20
-_NAME = re.compile(r"(?:[^\W\d][\w ./-]{0,29})?")
+_NAME = re.compile(r"(?:[^\W\d][\w ./-]{0,29}(?<!\.))?")
 
 
 class _Layout(NamedTuple):
@@ -24,6 +25,8 @@ class _Layout(NamedTuple):
     is_quoted: bool = True
     header: int = -1
     """Which row has the names; -1 if none does."""
+    width: int = 0
+    """How many cells most rows have, where there are no names to say."""
 
     def rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
@@ -41,16 +44,23 @@ def looks_delimited(head: str) -> bool:
     for separator in SEPARATORS:
         if separator not in (top := head.partition("\n")[0]) or f"{separator} " in top:
             continue
-        names, *rows = islice(filter(any, _Layout(separator).rows(io.StringIO(head))), 50)
-        if (
-            len(rows) > 1
-            and sum(map(bool, names)) > 1
-            and all(map(_NAME.fullmatch, names))
-            and all(len(row) == len(names) for row in rows[:-1])
-            and any(cell.count(" ") > 1 for row in rows for cell in row)
-        ):
+        rows = list(islice(filter(any, _Layout(separator).rows(io.StringIO(head))), 50))
+        if len(rows) > 2 and _is_header(rows[0], rows[1:], is_cut=not head.endswith("\n")):
             return True
     return False
+
+
+def _is_header(names: list[str], rows: list[list[str]], is_cut: bool) -> bool:
+    """In chat, a play or a log, the first line is like the rest: a speaker, and what is said."""
+    if sum(map(bool, names)) < 2 or not all(map(_NAME.fullmatch, names)):
+        return False
+    if any(len(row) != len(names) for row in rows[: -1 if is_cut else None]):
+        return False
+    columns = list(zip(names, *(row for row in rows if row != names), strict=False))
+    return not any(name and name in cells for name, *cells in columns) and any(
+        name.count(" ") < 2 and any(cell.count(" ") > 1 for cell in cells)
+        for name, *cells in columns
+    )
 
 
 def read_delimited(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
@@ -77,15 +87,16 @@ def read_delimited(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
             place, *others = field.places(names)
             if others:
                 raise NgramError(f"several columns are named {field.column!r}; rename all but one")
+        width = len(names) or layout.width
+        keys = _distinct(names) or [str(number) for number in range(1, width + 1)]
         for cells in rows:
             raw = lines.take()
             if cells != names and any(map(str.strip, cells)):
-                if len(names) == 1 and any(cells[1:]):  # with one column, a comma is only a comma
+                if width == 1 and any(cells[1:]):  # with one column, a comma is only a comma
                     cells = [raw]
-                elif names and any(map(str.strip, cells[len(names) :])):
-                    raise csv.Error(f"{len(cells)} cells under {len(names)} names")
+                elif any(map(str.strip, cells[width:])):
+                    raise csv.Error(f"{len(cells)} cells in a table of {width} columns")
                 text_or_none = cells[place] if place < len(cells) else None
-                keys = names or map(str, range(1, len(cells) + 1))
                 records.append(Record(text_or_none, raw, dict(zip(keys, cells, strict=False))))
             if lines.has_run_dry:
                 yield Batch(records, "delimited", header)
@@ -93,6 +104,15 @@ def read_delimited(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
     except csv.Error as error:
         raise NgramError(f"line {lines.number:,} is not CSV ({error}); check its quotes") from None
     yield Batch(records, "delimited", header)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A name that comes again gains its column's number, so that no cell is lost under it."""
+    firsts: dict[str, int] = {}
+    return [
+        name if firsts.setdefault(name, number) == number else f"{name}.{number}"
+        for number, name in enumerate(names, 1)
+    ]
 
 
 class _Lines:
@@ -141,10 +161,11 @@ def _find_layout(sample: str, field: Field) -> _Layout:
         return min(found)[-1]
     separator = find_separator(first_lines(sample)).replace(" ", ",")
     layout = _Layout(separator, _is_quoted(sample, separator))
-    rows = list(islice(layout.rows(io.StringIO(sample)), PREAMBLE))
-    widest = max(rows, key=len)
+    rows = list(islice(layout.rows(io.StringIO(sample)), 200))
+    widest = max(rows[:PREAMBLE], key=len)
     if field.column.isdecimal() and 1 <= int(field.column[:9]) <= len(widest):
-        return layout
+        usual = Counter(len(row) for row in rows if row).most_common(1)[0][0]
+        return layout._replace(width=max(usual, int(field.column)))
     raise field.not_among(widest, ", or its number if there is no header")
 
 
@@ -152,9 +173,11 @@ def _is_quoted(sample: str, separator: str) -> bool:
     """Many programs write TSV without quoting, and a sentence in it may begin with a quote."""
     if separator != "\t":
         return True
+    # If each line is a whole row, a quote that is closed on a later line only happens to be.
+    tabs = {line.count("\t") for line in sample.split("\n")[:-1] if line}
+    are_rows = len(tabs) == 1 and tabs != {0}
     try:
-        for _ in _Layout(separator).rows(io.StringIO(sample), strict=True):
-            pass
+        rows = _Layout(separator).rows(io.StringIO(sample), strict=True)
+        return not any(are_rows and "\n" in cell and "\t" in cell for row in rows for cell in row)
     except csv.Error as error:
         return len(sample) == _SAMPLE and "end of data" in str(error)
-    return True

@@ -96,7 +96,9 @@ def _named_reader(corpus: str) -> Any:
 
 def _named_file(name: str) -> NltkFile:
     corpus, _, file = name.removeprefix(PREFIX).partition("/")
-    return NltkFile(name, _named_reader(corpus), file)
+    reader = _named_reader(corpus)
+    reader_files(reader, corpus)  # loads it: until then it is not of its real class
+    return NltkFile(name, reader, file)
 
 
 def _is_plain(reader: Any) -> bool:

@@ -20,7 +20,9 @@ _TABLE = re.compile(r"\.(csv|tsv|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?\Z", re.IGNOR
 # Below a comment it is still JSON, so that the comment is named as the fault.
 _JSON = re.compile(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\["\]]|\Z))')
 _OTHER = {
-    r"<!doctype html|<html|<\?xml|<svg": "is HTML or XML; extract its text first",
+    r"(?s)(?><!--.*?-->\s*)*(<!doctype html|<html[\s>]|<head>\s*<|<\?xml|<svg\s)": (
+        "is HTML or XML; extract its text first"
+    ),
     r"\\data\\\s+ngram": "is an ARPA model; give it where a model is asked for",
 }
 # Bytes that a file's kind is judged by, and rows of Parquet that are read together.

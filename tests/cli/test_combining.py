@@ -96,3 +96,20 @@ def test_mistakes_change_nothing(command, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(command, succeeds=False).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_convert_spares_the_tokenizer_file():
+    Path("subwords.json").write_text("{}")
+    ngram.train(["a b"]).save("tiny.arpa")
+    result = run("convert tiny.arpa --tokenizer hf:subwords.json -o subwords.json", succeeds=False)
+    assert "also an input" in result.stderr
+
+
+def test_compare_names_no_winner_among_infinities():
+    Path("seen.txt").write_text("a b")
+    Path("unseen.txt").write_text("c d")
+    result = run("compare seen.txt unseen.txt --order 1 --smoothing mle")
+    assert result.stdout.split()[-1] == "inf"
+    assert "Lowest" not in result.stderr
+    with pytest.raises(ngram.NgramError, match="smoothing"):
+        ngram.compare(["a"], ["a"], smoothing=3)

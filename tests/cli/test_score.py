@@ -128,3 +128,20 @@ def test_each_line_of_a_slow_pipe_is_answered_before_the_next(arguments, lines):
                 assert float(pool.submit(child.stdout.readline).result(100)) == approx(logprob)
         finally:
             child.kill()
+
+
+def test_columns_of_one_name_all_stay():
+    found = json.loads(score("--column", "text", "--json", stdin="note,text,note\na,sea,b\n"))
+    assert list(found.items())[:3] == [("note", "a"), ("text", "sea"), ("note.3", "b")]
+
+
+@pytest.mark.parametrize("name", ["crawl", "crawl/a.txt"])
+def test_the_output_is_never_read_as_input(name):
+    Path("crawl").mkdir()
+    (file := Path("crawl/a.txt")).write_text(GOOD)
+    # Nothing scores this low, so the file would not grow even if it were read.
+    command = [sys.executable, "-m", "ngram", "score", "m", name, "--max-perplexity", "1"]
+    with file.open("a") as output:
+        done = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, file.read_text()) == (1, GOOD)
+    assert b"a.txt is both an input and the output" in done.stderr

@@ -76,3 +76,11 @@ def test_what_cannot_be_exact_is_refused(tmp_path, options, message):
 def test_only_models_are_merged(models):
     with pytest.raises(ngram.NgramError, match="list of models"):
         ngram.merge(models)
+
+
+def test_stanzas_are_added_only_to_a_model_of_stanzas(tmp_path, saved):
+    (path := tmp_path / "verse.txt").write_text("a b\nc d\n\ne f\n")
+    verse, twice = ngram.read(path, split="stanzas"), ngram.read(path, path, split="stanzas")
+    assert saved(ngram.train(verse).updated(verse)) == saved(ngram.train(twice))
+    with pytest.raises(ngram.NgramError, match="not trained on stanzas"):
+        ngram.train(["a b"]).updated(verse)

@@ -4,12 +4,14 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 import zipfile
 
 import nltk.corpus
 import pandas as pd
 import pytest
 from nltk.corpus.reader import PlaintextCorpusReader, TaggedCorpusReader
+from nltk.corpus.util import LazyCorpusLoader
 from xopen import xopen
 
 import ngram
@@ -77,11 +79,23 @@ def test_json_lines_are_cut_into_parts(tmp_path, monkeypatch):
         ('{"doc": {"text": "a"}}\n{"doc": null}', "doc.text", ["a"]),
         ('{"text": "half \\ud83d"}', "text", ["half ?"]),
         (f"id,text\n1,{'a' * 300_000}", "text", ["a" * 300_000]),
+        ('id\ttext\n1\t"Open\n2\tmid\n3\tshut."\n', "text", ['"Open', "mid", 'shut."']),
+        ('text\tid\n"two\nlines"\t1\n', "text", ["two", "lines"]),
+        (
+            "Fine thanks\nWell, so be it\nSee you\n",
+            "1",
+            ["Fine thanks", "Well, so be it", "See you"],
+        ),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_awkward_tables(tmp_path, content, column, expected):
     assert sentences(tmp_path, content, column=column) == expected
+
+
+def test_with_no_header_a_row_is_not_cut_at_a_stray_comma(tmp_path):
+    with pytest.raises(ngram.NgramError, match=r"line 3.*3 cells"):
+        sentences(tmp_path, "1,Hello you\n2,Fine\n3,oh, well\n", column="2")
 
 
 def test_documents_are_split_but_never_joined(tmp_path):
@@ -133,8 +147,11 @@ def zipped(member):
         ("a.txt", r"{\rtf1 Hello}", "office document"),
         ("a.txt", zipped("b.txt"), "archive"),
         ("a.txt", "\n<!DOCTYPE html><p>Hello", "HTML"),
+        ("a.txt", "<!-- saved\nfrom -->\n<html><p>Hello", "HTML"),
+        ("a.txt", "<head><title>Hello", "HTML"),
+        ("a.txt", "id\treview text\n1\tA fine stay\nid\treview text\n2\tNo\n", "--column"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_what_is_not_running_text_is_named(tmp_path, name, content, message):
     with pytest.raises(ngram.NgramError, match=f"{name}.*{message}"):
@@ -142,10 +159,22 @@ def test_what_is_not_running_text_is_named(tmp_path, name, content, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["Yes, sir\nNo, not at all\nWell, if you say so", "a\tb\nc\td\ne\tf", "{a} b\n[1] c"]
+    "text",
+    [
+        "Yes, sir\nNo, not at all\nWell, if you say so",
+        "a\tb\nc\td\ne\tf",
+        "{a} b\n[1] c",
+        ",",
+        "ann\thi there\nbob\thow are you\nann\tfine",
+        "GUARD\tWho goes there\nMAID\tIt is only me\nCOOK\tAnd me",
+        "INFO|server started\nWARN|disk is nearly full\nINFO|done",
+        "Go.\tVa.\nI am cold.\tJ'ai froid.\nRun.\tCours.",
+        "Row,row\nDown,down the long stream\nHome again",
+        "<htmlfan> hello\n<bob> hi",
+    ],
 )
 def test_text_is_not_taken_for_a_table(tmp_path, text):
-    assert sentences(tmp_path, text, column=None) == text.split("\n")
+    assert sentences(tmp_path, text + "\n", column=None) == text.split("\n")
 
 
 @pytest.fixture
@@ -172,6 +201,17 @@ def test_nltk_corpora(readers):
     assert "T" in ngram.train(tagged, tokenizer="chars").vocabulary
     with pytest.raises(ngram.NgramError, match="words, not sentences"):
         ngram.train(tagged.words())
+
+
+def test_a_worker_that_has_yet_to_load_a_plain_corpus_reads_it_as_text(tmp_path, monkeypatch):
+    (folder := tmp_path / "corpora" / "tides").mkdir(parents=True)
+    (folder / "a.txt").write_text("It didn't rise.")
+    monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
+    ours, theirs = (LazyCorpusLoader("tides", PlaintextCorpusReader, r".*\.txt") for _ in range(2))
+    monkeypatch.setitem(vars(nltk.corpus), "tides", ours)
+    sent = pickle.dumps(ngram.read("nltk:tides").parts()[0])
+    monkeypatch.setitem(vars(nltk.corpus), "tides", theirs)
+    assert list(pickle.loads(sent).blocks()) == [b"It didn't rise.\n"]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ _Result = TypeVar("_Result")
 
 # Items in one task: few enough to stay in the processor's cache and to let Ctrl-C through.
 CHUNK = 1 << 18
+POOL_NAME = "ngram"
 
 
 def thread_count(threads: int | None) -> int:
@@ -41,7 +42,7 @@ def parallel_map(
     if threads == 1 or len(head) < 2:
         yield from map(work, chain(head, remaining))
         return
-    pool = ThreadPoolExecutor(threads)
+    pool, is_interrupted = ThreadPoolExecutor(threads, POOL_NAME), False
     running: deque[Future[_Result]] = deque()
     try:
         for task in chain(head, remaining):
@@ -50,8 +51,11 @@ def parallel_map(
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except KeyboardInterrupt:
+        is_interrupted = True  # a task that cannot be cut may take seconds, and ends by itself
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
 
 
 def parallel_do(work: Callable[[_Task], object], tasks: Iterable[_Task], threads: int) -> None:

@@ -91,8 +91,9 @@ class Tape:
             if part.stop > self._capacity:
                 self._values = Spill(held.dtype)
                 self._values.append(held)
-            else:  # eightfold, since memory that is never touched costs nothing
-                self._values = np.empty(int(min(8 * part.stop, self._capacity)), held.dtype)
+            else:  # in leaps at first, since memory that is never touched costs nothing
+                size = min(max(2 * part.stop, min(32 * part.stop, 1 << 25)), self._capacity)
+                self._values = np.empty(int(size), held.dtype)
                 self._values[: self._size] = held
         if isinstance(self._values, Spill):
             self._values.append(values)

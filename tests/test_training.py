@@ -1,6 +1,8 @@
-"""What training refuses before it reads any text."""
+"""What training refuses before it reads any text, and how it stops."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,3 +53,24 @@ def test_a_read_only_folder_is_refused_before_training(texts, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "texts")
     monkeypatch.setattr(ngram, "train", None)
     assert "texts takes no new files" in refusal("train link.txt -o texts/m.ngram")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_waits_for_no_task(texts):
+    script = """
+import signal, threading, time, ngram
+from ngram.cli.main import main
+from ngram.parallel import parallel_do
+
+def endless(task):
+    if task:
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    threading.Event().wait()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ngram.train = lambda *given, **options: parallel_do(endless, range(2), 2)
+main(["train", "link.txt", "-o", "m.ngram"])
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr.strip()) == (1, b"Aborted!")

@@ -1,6 +1,8 @@
 """`ngram train`."""
 
+import os
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -89,7 +91,7 @@ def train(
         output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
     )
     listed = None if vocabulary is None else _listed_words(vocabulary, encoding)
-    with _connected(scheduler) as client, _progress_bar() as progress:
+    with _prompt_exit(), _connected(scheduler) as client, _progress_bar() as progress:
         model = ngram.train(
             corpus, vocabulary=listed, dev=held_out, client=client, progress=progress, **settings
         )
@@ -122,6 +124,20 @@ def _files_read(corpus: "Corpus") -> str:
         return ", ".join(f"{name} as {split}" for name, split in corpus.splits.items())
     tally = Counter(corpus.splits.values()).most_common()
     return f"{len(corpus.splits):,} files, " + ", ".join(f"{n:,} as {split}" for split, n in tally)
+
+
+@contextmanager
+def _prompt_exit() -> Iterator[None]:
+    """After Ctrl-C, Python would wait for threads whose work nobody wants."""
+    from ngram.parallel import POOL_NAME
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        if any(thread.name.startswith(POOL_NAME) for thread in threading.enumerate()):
+            click.echo("\nAborted!", err=True)
+            os._exit(1)
+        raise
 
 
 @contextmanager

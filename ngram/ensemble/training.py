@@ -10,7 +10,7 @@ from itertools import compress
 
 import numpy as np
 
-from ngram.arrays import Int32s, Integers, frozen
+from ngram.arrays import Int32s, Int64s, Integers, frozen
 from ngram.contents import Contents
 from ngram.counting.count import count_ngrams
 from ngram.ensemble.clustering import Bigrams, Clustering, read_bigrams
@@ -22,7 +22,7 @@ from ngram.parallel import parallel_map
 from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import smooth
 from ngram.smoothing.tables import Smoothing, Tables
-from ngram.smoothing.tuning import MAX_TOKENS, held_out, tune
+from ngram.smoothing.tuning import MAX_TOKENS, fit, held_out, screened
 from ngram.text.encoding import Encoder, Stream, batches
 from ngram.text.fingerprints import sentence_fingerprints, token_hashes
 from ngram.text.indexing import IndexedCorpus
@@ -37,6 +37,10 @@ _PASSES, _MORE_PASSES = 6, 2
 _HELD_OUT_SHARE = 0.1
 # With fewer held-out tokens, tuning is as likely to hurt as to help.
 _LEAST_HELD_OUT = 300
+# Text is repetitive if this share of it is in sentences with over _BUNDLE times the usual copies.
+_REPETITIVE, _BUNDLE = 0.2, 3
+# Steps of the golden ratio spread a sentence's bundles evenly over the digests.
+_GOLDEN = 0x61C8864680B583EB
 _KNESER_NEY = Smoothing("kneser-ney")
 
 Progress = Callable[[str, float], object]
@@ -55,6 +59,10 @@ def train_ensemble(
     if dev is not None:
         encode = partial(Encoder(text.tokenizer, text.vocabulary.columns).encode, keep_empty=False)
         held = held_out(map(encode, batches(dev, text.tokenizer)))
+        held = screened(
+            *count_ngrams(text.ids.copy(), len(text.vocabulary), order, threads, lambda k: None),
+            held,
+        )
         if len(held.ids) >= _LEAST_HELD_OUT:
             return trainer.train(text.ids, held, (0.1, 0.95))
         given = [held]
@@ -84,18 +92,33 @@ def _split(text: IndexedCorpus) -> tuple[Int32s, Stream]:
     """Hold out sentences by their digests: their order is of no account, and copies go together."""
     ids = text.ids
     offsets = np.append(np.flatnonzero(ids == BOS), len(ids))
-    digests = sentence_fingerprints(ids, token_hashes(text.vocabulary))
+    lengths = np.diff(offsets)
+    digests = _bundled(sentence_fingerprints(ids, token_hashes(text.vocabulary)), lengths)
     share = min(_HELD_OUT_SHARE, MAX_TOKENS / len(ids))
     is_held = digests.view(np.uint64) > int((1 - share) * 2**64)
-    lengths = np.diff(offsets)
-    if lengths[is_held].sum() > 2 * share * len(
-        ids
-    ):  # one sentence, or its copies, weighs too much
+    # One sentence, or its copies, may weigh too much.
+    if lengths[is_held].sum() > 2 * share * len(ids):
         is_held[:] = False
     chosen = np.flatnonzero(is_held)
     chosen = chosen[np.argsort(digests[chosen], kind="stable")]
     held = np.concatenate([ids[:0], *(ids[offsets[i] : offsets[i + 1]] for i in chosen)])
     return ids[~is_held.repeat(lengths)], Stream(held, np.cumsum([0, *lengths[chosen]]))
+
+
+def _bundled(digests: Int64s, lengths: Int64s) -> Int64s:
+    """In text that repeats by nature, such as logs, give each few copies a digest of their own.
+
+    Otherwise every held-out sentence would be new, and tuning would learn that nothing repeats.
+    Text that was only included several times over stays together.
+    """
+    _, groups, copies = np.unique(digests, return_inverse=True, return_counts=True)
+    bundle = _BUNDLE * int(np.median(copies))
+    if lengths[copies[groups] > bundle].sum() < _REPETITIVE * lengths.sum():
+        return digests
+    places = np.empty_like(digests)
+    places[np.argsort(groups, kind="stable")] = np.arange(len(digests))
+    bundled: Int64s = digests + (places - (copies.cumsum() - copies)[groups]) // bundle * _GOLDEN
+    return bundled
 
 
 class _Trainer:
@@ -144,7 +167,7 @@ class _Trainer:
     ) -> tuple[Tables, Integers, Smoothing]:
         trie, counts = count_ngrams(ids, width, order, self._threads, lambda k: None)
         if held is not None:
-            method = tune(trie, counts, method, [held], partial(adjusted_counts, trie, counts))
+            method = fit(trie, counts, method, held, partial(adjusted_counts, trie, counts))
         tables, method = smooth(trie, counts, method, self._threads)
         return tables, counts, method
 

@@ -14,6 +14,7 @@ from ngram.counting.trie import ROOT, Trie
 from ngram.errors import NgramError
 from ngram.jit import inlined, kernel, lean_kernel
 from ngram.smoothing.kneser_ney import estimate_discounts
+from ngram.smoothing.screening import refuse_foreign, without_leaks
 from ngram.smoothing.sloped import discounted_shares
 from ngram.smoothing.tables import KNOTS, Discounts, Smoothing
 from ngram.text.encoding import Stream
@@ -84,7 +85,28 @@ def tune(
     `adjusted` gives the adjusted counts of one order.
     """
     check_tunable(method)
-    ids = np.maximum(held_out(dev).ids, UNK)
+    return fit(trie, counts, method, screened(trie, counts, held_out(dev)), adjusted)
+
+
+def screened(trie: Trie, counts: Integers, dev: Stream) -> Stream:
+    """A user's dev text, less what was copied from the training text."""
+    refuse_foreign(trie, counts, dev)
+    entries = _longest_matches(trie, np.maximum(dev.ids, UNK))[1]
+    is_seen = entries != _ABSENT
+    if trie.order == 1:  # new words are all that shows text to be fresh, even if <unk> has a count
+        is_seen &= dev.ids >= UNK
+    return without_leaks(trie, counts, dev, np.where(is_seen, counts[entries], 0))
+
+
+def fit(
+    trie: Trie,
+    counts: Integers,
+    method: Smoothing,
+    held: Stream,
+    adjusted: Callable[[int], Integers],
+) -> Smoothing:
+    """`tune`, on text that is known to be held out."""
+    ids = np.maximum(held.ids, UNK)
     if method.name == "add-epsilon":
         return Smoothing(method.name, _best_epsilon(trie, counts, ids), tuned=True)
     return Smoothing(method.name, discounts=_best_discounts(trie, adjusted, ids), tuned=True)
@@ -139,14 +161,19 @@ def _visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: In
     )
 
 
-def _best_epsilon(trie: Trie, counts: Integers, ids: Int32s) -> float:
+def _longest_matches(trie: Trie, ids: Int32s) -> tuple[Int64s, Int64s]:
+    """The row and entry of each token after all the context that the order allows."""
     places = np.arange(len(ids))
     lengths = np.minimum(places - np.maximum.accumulate(places * (ids == BOS)) + 1, trie.order)
     rows, entries = np.full((2, len(ids)), _ABSENT)
     for k, (level_rows, level_entries) in enumerate(_matches(trie, ids), 1):
         whole = lengths == k
         rows[whole], entries[whole] = level_rows[whole], level_entries[whole]
-    seen, outcomes = _visits(trie, counts, 0, rows, entries), trie.outcomes
+    return rows, entries
+
+
+def _best_epsilon(trie: Trie, counts: Integers, ids: Int32s) -> float:
+    seen, outcomes = _visits(trie, counts, 0, *_longest_matches(trie, ids)), trie.outcomes
 
     def likelihood(epsilon: float) -> float:
         return float(np.log((seen.counts + epsilon) / (seen.totals + epsilon * outcomes)).sum())

@@ -89,7 +89,7 @@ def test_a_tuned_model_is_plain_and_goes_to_arpa(story, tmp_path):
 
 
 def test_one_dev_sentence_cannot_rule_a_word_out(pets):
-    model = ngram.train(pets, dev=["i like dogs"] * 5000)
+    model = ngram.train(pets, dev=["i love dogs"] * 5000)
     assert math.isfinite(model.score("zebras love i " + EOS))
 
 

@@ -55,6 +55,12 @@ def test_a_file_of_format_1_opens():
     assert not model.is_copy("i love dogs")
 
 
+@pytest.mark.parametrize(("kind", "score"), [("ensemble", -25.55600), ("pruned", -26.68447)])
+def test_files_of_format_2_score_as_when_they_were_saved(kind, score):
+    model = ngram.load(Path(__file__).with_name(f"format-2-{kind}.model"))
+    assert model.score("The ferry came into the harbour.") == pytest.approx(score)
+
+
 def test_the_layout_is_safetensors(saved):
     assert safetensors.numpy.load_file(saved)["levels"].tolist() == [0, 1, 10, 19, 27]
 

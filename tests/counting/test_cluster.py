@@ -1,5 +1,6 @@
 """Training on a real Dask scheduler and two worker processes, on loopback."""
 
+import csv
 import gzip
 import logging
 import os
@@ -68,6 +69,15 @@ def test_a_killed_worker_changes_nothing(client, book, stage, tmp_path):
     model = ngram.train(book, client=client, progress=kill)
     assert killed
     assert saved(model, tmp_path) == saved(ngram.train(book), tmp_path)
+
+
+def test_a_column_of_a_table_is_read_by_the_workers(client, story, tmp_path):
+    with (path := tmp_path / "story.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("id", "text"), *enumerate(story)])
+    table = ngram.read(path, column="text", split="lines")
+    expected = saved(ngram.train(story), tmp_path)
+    assert saved(ngram.train(table, client=client), tmp_path) == expected
+    assert saved(ngram.train(table, memory="1M"), tmp_path) == expected
 
 
 def test_sentences_in_memory_are_sent(client, small_chunks, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ngram.adaptive import AdaptiveModel
 from ngram.combining.merge import merge_contents
 from ngram.combining.mix import mix_contents
 from ngram.contents import Contents
@@ -36,4 +37,6 @@ def _contents(models: Iterable[Model]) -> list[Contents]:
     listed = list(models) if isinstance(models, Iterable) else []
     if not listed or not all(isinstance(model, Model) for model in listed):
         raise NgramError(f"expected a list of models, not {models!r:.60}; open files with load")
+    if any(isinstance(model, AdaptiveModel) for model in listed):
+        raise NgramError("what a view has observed cannot be combined; pass its .model")
     return [model._contents for model in listed]

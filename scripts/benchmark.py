@@ -69,14 +69,15 @@ class Benchmark:
         return Run(sum(each.seconds for each in runs), max(each.gigabytes for each in runs))
 
     @cached_property
-    def mix_file(self) -> Path:
-        corpus, path = ngram.read(self.corpora / "mix.train.txt"), self.scratch / "kept.ngram"
-        ngram.train(corpus, order=5, tokenizer="whitespace").save(path)
-        return path
+    def mix(self) -> ngram.Model:
+        corpus = ngram.read(self.corpora / "mix.train.txt")
+        return ngram.train(corpus, order=5, tokenizer="whitespace")
 
     @cached_property
-    def mix(self) -> ngram.Model:
-        return ngram.load(self.mix_file)
+    def mapped(self) -> ngram.Model:
+        """The same model from its file, whose small pages cost more to reach."""
+        self.mix.save(self.scratch / "kept.ngram")
+        return ngram.load(self.scratch / "kept.ngram")
 
     @cached_property
     def brown(self) -> ngram.Model:
@@ -101,13 +102,13 @@ class Benchmark:
 
     def train(self) -> None:
         peer = self.kenlm_training
-        for tokenizer in "whitespace", "words":
+        for tokenizer in "words", "whitespace":
             ours = self.training(
                 "mix.train", "--order", 5, "--tokenizer", tokenizer, "--split", "lines"
             )
             work = f"`ngram train`, mix, order 5, `{tokenizer}`"
             report(work, str(ours), f"KenLM {peer}", peer.seconds / ours.seconds)
-        sizes = (path.stat().st_size / 1e6 for path in (self.mix_file, self.scratch / "mix.kenlm"))
+        sizes = ((self.scratch / name).stat().st_size / 1e6 for name in ("mix.ngram", "mix.kenlm"))
         report("The model file", *map("{:.0f} MB".format, sizes))
 
     def prose(self) -> None:
@@ -125,18 +126,21 @@ class Benchmark:
             subprocess.check_output([*program, "-v"], input=text)
         )
         stream = encode(self.lines("mix.test"), self.mix.tokenizer, self.mix.vocabulary.columns)
-        ours, theirs = [], []
+        models, ours, theirs = {"in memory": self.mix, "mapped": self.mapped}, [], []
         for _ in range(10):
-            ours += timings([partial(walk, self.mix._contents.tables, stream, 0.0)])
+            ours.append(
+                timings(partial(walk, m._contents.tables, stream, 0.0) for m in models.values())
+            )
             with ids.open("rb") as file:
                 said = subprocess.run(
                     [*program, "-q", "-t", "1"], stdin=file, capture_output=True, text=True
                 )
             theirs.append(float(re.findall(r"^Excluding load.*Wall: (.*)", said.stdout, re.M)[0]))
         millions = (len(stream.ids) - len(stream.offsets) + 1) / 1e6
-        rate, peer = (millions / statistics.median(seconds[1:]) for seconds in (ours, theirs))
-        work = "Look-ups from ids, one thread"
-        report(work, f"{rate:.1f} M/s", f"`kenlm_benchmark` {peer:.1f} M", rate / peer)
+        peer = millions / statistics.median(theirs[1:])
+        for where, rate in zip(models, millions / np.median(ours[1:], axis=0), strict=True):
+            work = f"Look-ups from ids, one thread, {where}"
+            report(work, f"{rate:.1f} M/s", f"`kenlm_benchmark` {peer:.1f} M", rate / peer)
 
     def score(self) -> None:
         import kenlm
@@ -149,11 +153,17 @@ class Benchmark:
         seconds = side_by_side(
             lambda: [peer.score(line) for line in lines],
             partial(self.mix.score_many, lines),
-            partial(self.mix.score_many, lines, threads=1),
-            lambda: [self.mix.score(line) for line in lines],
+            partial(self.mapped.score_many, lines),
+            partial(self.mapped.score_many, lines, threads=1),
+            lambda: [self.mapped.score(line) for line in lines],
         )
         theirs, *rates = (millions / each for each in seconds)
-        labels = ["`score_many`", "`score_many`, one thread", "A loop over `score`"]
+        labels = [
+            "`score_many`, in memory",
+            "`score_many`",
+            "`score_many`, one thread",
+            "A loop over `score`",
+        ]
         for label, ours in zip(labels, rates, strict=True):
             work = f"{label}, mix.test"
             report(work, f"{ours:.1f} M tokens/s", f"`kenlm` {theirs:.1f} M", ours / theirs)

@@ -25,7 +25,7 @@ Arrays = Mapping[str, NDArray[Any]]
 _DTYPES = {"I64": "<i8", "I32": "<i4", "F32": "<f4", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 20
-_BLOCK = 1 << 25
+_BLOCK = 1 << 23
 
 
 class Damaged(Exception):

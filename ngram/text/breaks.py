@@ -10,7 +10,7 @@ from ngram.arrays import Bytes, Int64s
 from ngram.jit import inlined, lean_kernel, wide
 from ngram.text.sentences import BREAK, DOUBTFUL_WORDS, ENDS
 
-_NEWLINE, _SPACE, _HYPHEN, _STOP = b"\n -."
+_NEWLINE, _SPACE, _HYPHEN, _STOP, _PRONOUN, _PAGE = b"\n -.Ip"
 _EM_DASH = ord("—")
 _KEEP, _CUT, _ASK = range(3)
 # What a character can be, as bits.
@@ -130,6 +130,11 @@ def _judge(text: Bytes, mark: int, kinds: Bytes, doubtful: Int64s) -> tuple[int,
     if kinds[first] & _DIGIT and space > mark + 1:  # it would pass for a list's number once cut
         return _ASK, 0
     if text[mark] != _STOP or _is_plain_word(text, mark, kinds, doubtful):
+        return _CUT, start - 1
+    letter = text[mark - 1] if mark > 1 and text[mark - 2] == _SPACE else _SPACE
+    if kinds[letter] & _UPPER and letter != _PRONOUN:  # an initial
+        return _KEEP, 0
+    if kinds[letter] & _LOWER and letter != _PAGE and text[start + 1] != _STOP:
         return _CUT, start - 1
     return _ASK, 0
 

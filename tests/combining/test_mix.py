@@ -104,3 +104,9 @@ def test_bad_options(harbour, options, message):
 def test_scores_that_are_not_probabilities_are_refused(harbour):
     with pytest.raises(ngram.NgramError, match="stupid-backoff"):
         ngram.mix([harbour, harbour.smoothed("stupid-backoff")])
+
+
+@pytest.mark.parametrize("combine", [ngram.mix, ngram.merge])
+def test_a_view_is_not_taken_for_its_model(combine, harbour):
+    with pytest.raises(ngram.NgramError, match=r"pass its \.model"):
+        combine([harbour, harbour.adaptive()])

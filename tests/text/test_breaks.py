@@ -7,7 +7,7 @@ from ngram.text.corpus import sentences_in
 from ngram.text.sentences import ENDS, SPLITTERS
 
 WORDS = (
-    "Mr MRS approx Sept sept Ph.D No fig I J z B it It harbour The the Mai 1 12 345 é É ſt 来 😀"
+    "Mr MRS approx Sept sept Ph.D No fig I J z p B it It harbour The the Mai 1 12 345 é É ſt 来 😀"
 )
 FRAGMENTS = [
     *WORDS.split(),

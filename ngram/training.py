@@ -15,6 +15,7 @@ from ngram.parallel import thread_count
 from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tables import Smoothing
+from ngram.smoothing.tuning import check_tunable, tune
 from ngram.text.corpus import Corpus
 from ngram.text.encoding import batches, encode
 from ngram.text.sources import File
@@ -72,6 +73,7 @@ def train(
         raise NgramError("vocabulary must be a list of words, not one string; split it first")
     allowed = None if vocabulary is None else splitter.tokens(vocabulary)
     if dev is not None:
+        check_tunable(method)
         _check_held_out(dev, corpus)
     job = Job(order, splitter, min_count, allowed, budget, progress or (lambda stage, share: None))
 
@@ -85,10 +87,6 @@ def train(
             )
         text = job.index(corpus, None)
         return Model(train_ensemble(text, order, method, dev, budget.threads, job.progress))
-    if dev is not None:
-        from ngram.smoothing.tuning import check_tunable
-
-        check_tunable(method)
     held_out = None if dev is None else batches(dev, splitter)
     counted = job.count(corpus) if client is None else job.count_on(client, corpus)
     if held_out is not None:
@@ -130,8 +128,6 @@ def _origins(corpus: Corpus) -> dict[object, str]:
 
 
 def _tuned(method: Smoothing, counted: Counted, dev: Iterable[list[Text]]) -> Smoothing:
-    from ngram.smoothing.tuning import tune
-
     tokenizer, vocabulary, trie, counts, _, space = counted
     streams = (encode(batch, tokenizer, vocabulary.columns, keep_empty=False) for batch in dev)
     whole = Trie(trie.levels, *map(finished, trie[1:]))

@@ -3,7 +3,7 @@
     KENLM_BIN=kenlm/build/bin python scripts/benchmark_scale.py CORPORA [memory] [cluster]
 
 The first run adds mix.tenfold.txt, 1 GB sampled from the smoothed model of mix, to CORPORA. It
-needs 40 GB free in the temporary folder, and takes about half an hour.
+needs 40 GB free in the temporary folder, and takes about a quarter of an hour.
 """
 
 import filecmp

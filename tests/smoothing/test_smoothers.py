@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 import ngram
+from ngram.smoothing.tables import Discounts
 from tests.oracle import BOS, Oracle, pair, random_corpus
 
 NAMED = ["mle", "witten-bell", "absolute", "katz"]
@@ -128,7 +129,7 @@ def test_auto_epsilon_maximises_leave_one_out_likelihood(order, story, small_chu
 )
 def test_text_too_small_or_repetitive_for_discounts_still_trains(corpus, tokenizer):
     model = ngram.train(corpus, 3, tokenizer=tokenizer)
-    assert model.smoothing.discounts[-1] == (0.5, 1, 1.5, False, ())
+    assert model.smoothing.discounts[-1] == Discounts(0.5, 1, 1.5, estimated=False)
     assert sum(model.prob(word, corpus[0][:1]) for word in model.vocabulary) == approx(1)
     assert -math.inf < model.score("d z a") < model.score(corpus[0])
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 @json_option
 def info(path: str, as_json: bool) -> None:
     """Show what a model holds and how it was trained."""
+    from ngram.smoothing.tables import KNOTS
+
     model = ngram.load(path)
     facts = model_facts(model, path)
     if as_json:
@@ -53,7 +55,8 @@ def info(path: str, as_json: bool) -> None:
         + ("" if order.estimated else "  (fixed: could not be estimated)")
         for order in model.smoothing.discounts
     ]
-    orders = [("order", "n-grams", "discounts" if discounts else "")]
+    knots = f" at counts {', '.join(map(str, KNOTS))}" if model.smoothing.tuned else ""
+    orders = [("order", "n-grams", f"discounts{knots}" if discounts else "")]
     for k, size in enumerate(model.sizes, 1):
         orders.append((str(k), f"{size:,}", discounts[k - 1] if discounts else ""))
     print_lines([*aligned([row for row in summary if row[1]]), "", *aligned(orders)])

@@ -11,7 +11,7 @@ from ngram.query.scoring import Scored
 from ngram.query.walk import walk
 from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
 from ngram.smoothing.tables import Smoothing
-from ngram.text.encoding import batches, encode
+from ngram.text.encoding import streams
 from ngram.text.tokenizer import Text
 from ngram.training import train as train_model
 
@@ -53,16 +53,13 @@ def compare(
         min_count=min_count,
         threads=threads,
     )._contents
-    streams = [
-        encode(batch, model.tokenizer, model.vocabulary.columns, keep_empty=False)
-        for batch in batches(test, model.tokenizer)
-    ]
+    encoded = list(streams(test, model.tokenizer, model.vocabulary.columns))
 
     def trial(k: int, method: Smoothing) -> Trial:
         trie, share = _up_to(model.tables.trie, k), model.vocabulary.unseen_share
         counts = model.counts_for("compare")[: len(trie.words)]
         tables = smooth(trie, counts, method, threads)[0]
-        result = evaluate(Scored(stream, *walk(tables, stream, share)) for stream in streams)
+        result = evaluate(Scored(stream, *walk(tables, stream, share)) for stream in encoded)
         perplexities = cast(tuple[float, float], (result.perplexity, result.perplexity_known))
         return Trial(k, method.name, *perplexities, len(counts) - 1)
 

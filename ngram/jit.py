@@ -62,8 +62,8 @@ def _compiled(function: _Function, **options: bool) -> _Function:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Emit the address of array.flat[index], for an intrinsic that takes those two."""
-    array, index = signature.args
+    """Emit the address of array.flat[index], for an intrinsic that starts with those two."""
+    array, index = signature.args[:2]
     data = context.make_array(array)(context, builder, arguments[0]).data
     return builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
 
@@ -108,6 +108,19 @@ def _eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
 
 # In a kernel, eight_bytes(text, i) is text[i : i + 8] as one little-endian number.
 eight_bytes: Callable[[Any, Any], int] = numba.extending.intrinsic(_eight_bytes)
+
+
+def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64, numba.int64), emit
+
+
+# In a kernel, store(text, i, number) undoes eight_bytes(text, i).
+store: Callable[[Any, int, int], None] = numba.extending.intrinsic(_store)
 
 
 def _count_bits(typing_context: Any, number: Any) -> Any:

@@ -309,10 +309,10 @@ class Model:
             max_words=max_words,
         )
         n, start = whole_number("n", n, 0), Prompt(self._contents, prompt, bos)
-        how = start, choose_style(smoothed, temperature, top_k, top_p), conditions, generator(seed)
+        style, rng = choose_style(smoothed, temperature, top_k, top_p), generator(seed)
         max_chars = None if max_chars is None else whole_number("max_chars", max_chars, 1)
-        walks = self._predictor.walks(*how)
-        return sampling.sample(self._derived, n, *how, max_chars, novel, walks)
+        walks = self._predictor.walks(start, style, conditions, rng)
+        return sampling.sample(self._derived, walks, n, start, conditions, max_chars, novel)
 
     def is_copy(self, text: Text) -> bool:
         """Whether the text, quotes and brackets aside, was a sentence of the training corpus."""

@@ -17,7 +17,7 @@ from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tables import Smoothing
 from ngram.smoothing.tuning import check_tunable, tune
 from ngram.text.corpus import Corpus
-from ngram.text.encoding import batches, encode
+from ngram.text.encoding import Encoder, batches
 from ngram.text.sources import File
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.workspace import finished
@@ -129,7 +129,8 @@ def _origins(corpus: Corpus) -> dict[object, str]:
 
 def _tuned(method: Smoothing, counted: Counted, dev: Iterable[list[Text]]) -> Smoothing:
     tokenizer, vocabulary, trie, counts, _, space = counted
-    streams = (encode(batch, tokenizer, vocabulary.columns, keep_empty=False) for batch in dev)
+    encoder = Encoder(tokenizer, vocabulary.columns)
+    streams = (encoder.encode(batch, keep_empty=False) for batch in dev)
     whole = Trie(trie.levels, *map(finished, trie[1:]))
     return tune(
         whole,

@@ -41,8 +41,7 @@ def convert(path: str, target: str | None, output: str | None, as_json: bool, **
     outputs = [name for name in (target, output) if name is not None]
     if len(outputs) != 1:
         raise click.UsageError("name one output, as in -o model.arpa or -o model.ngram")
-    kind, _, subwords = (how["tokenizer"] or "").partition(":")
-    _check(outputs[0], [path, subwords] if kind == "hf" and subwords else [path])
+    _check(outputs[0], [path, *options.tokenizer_files(how["tokenizer"])])
     _save(ngram.load(path, **how), outputs[0], as_json)
 
 

@@ -1,6 +1,7 @@
 """Arguments that several language-model commands share."""
 
 import sys
+from pathlib import Path
 
 import click
 
@@ -29,3 +30,9 @@ def files_or_pipe(files: tuple[str, ...]) -> tuple[str, ...]:
     if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("name a text file or folder, or - for standard input")
     return files or ("-",)
+
+
+def tokenizer_files(tokenizer: str | None) -> list[Path]:
+    """The file that --tokenizer names, if any. It is an input, which no output may replace."""
+    kind, _, name = (tokenizer or "").partition(":")
+    return [Path(name).expanduser()] if kind == "hf" and name else []

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -85,8 +84,7 @@ def train(
     read = partial(ngram.read, split=split, column=column, encoding=encoding)
     corpus = read(*options.files_or_pipe(files))
     held_out = None if dev is None else read(dev)
-    kind, _, definition = settings["tokenizer"].partition(":")
-    others = vocabulary, kind == "hf" and definition and Path(definition).expanduser()
+    others = vocabulary, *options.tokenizer_files(settings["tokenizer"])
     check_output(
         output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
     )

@@ -24,7 +24,7 @@ from ngram.query.automaton import follow, state_after, states_after
 from ngram.query.walk import walk
 from ngram.smoothing.backoffs import by_rows, fit_backoffs, row_totals
 from ngram.smoothing.tables import Smoothing, Tables
-from ngram.text.encoding import Stream, batches, encode
+from ngram.text.encoding import Stream, streams
 from ngram.text.tokenizer import Text, Tokenizer
 from ngram.text.vocabulary import BOS, UNK, Vocabulary
 
@@ -139,8 +139,7 @@ def _held_out(
         return found
 
     blocks = [np.empty((len(parts), 0))]
-    for batch in batches(dev, tokenizer):
-        stream = encode(batch, tokenizer, vocabulary.columns, keep_empty=False)
+    for stream in streams(dev, tokenizer, vocabulary.columns):
         blocks.append(np.array([probs(part, stream) for part in parts]))
     table = np.hstack(blocks)
     if not table.any():

@@ -93,15 +93,15 @@ def _merge(a: Int32s, b: Int32s, most: int, merged: Int32s) -> int:
     order = a.shape[1] - 1
     i = j = size = 0
     while i < len(a) or j < len(b):
-        k, ahead = 0, 1 if i == len(a) else -1
+        k, difference = 0, 1 if i == len(a) else -1
         if i < len(a) and j < len(b):
             while k < order - 1 and a[i, k] == b[j, k]:
                 k += 1
-            ahead = a[i, k] - b[j, k]
+            difference = a[i, k] - b[j, k]
         for k in range(order + 1):
-            merged[size, k] = a[i, k] if ahead <= 0 else b[j, k]
-        if ahead == 0 and a[i, order] <= most - b[j, order]:
+            merged[size, k] = a[i, k] if difference <= 0 else b[j, k]
+        if difference == 0 and a[i, order] <= most - b[j, order]:
             merged[size, order] += b[j, order]
             j += 1
-        i, j, size = i + (ahead <= 0), j + (ahead > 0), size + 1
+        i, j, size = i + (difference <= 0), j + (difference > 0), size + 1
     return size

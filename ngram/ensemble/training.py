@@ -23,7 +23,7 @@ from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import smooth
 from ngram.smoothing.tables import Smoothing, Tables
 from ngram.smoothing.tuning import MAX_TOKENS, fit, held_out, screened
-from ngram.text.encoding import Encoder, Stream, batches
+from ngram.text.encoding import Stream, streams
 from ngram.text.fingerprints import sentence_fingerprints, token_hashes
 from ngram.text.indexing import IndexedCorpus
 from ngram.text.tokenizer import Text
@@ -57,8 +57,7 @@ def train_ensemble(
     trainer = _Trainer(text, order, method, threads, progress)
     given = []
     if dev is not None:
-        encode = partial(Encoder(text.tokenizer, text.vocabulary.columns).encode, keep_empty=False)
-        held = held_out(map(encode, batches(dev, text.tokenizer)))
+        held = held_out(streams(dev, text.tokenizer, text.vocabulary.columns))
         held = screened(
             *count_ngrams(text.ids.copy(), len(text.vocabulary), order, threads, lambda k: None),
             held,

@@ -26,9 +26,8 @@ from ngram.formats.arpa_bytes import (
     TAB,
     ZERO,
     Spellings,
-    store,
 )
-from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.jit import at, eight_bytes, inlined, lean_kernel, prefetch, store, wide
 from ngram.parallel import chunks, parallel_map
 from ngram.smoothing.tables import Tables
 from ngram.spill import let_go

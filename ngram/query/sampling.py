@@ -42,18 +42,16 @@ class WalkSource(Protocol):
 
 def sample(
     derived: Derived,
+    source: WalkSource,
     n: int,
     prompt: Prompt,
-    style: Style,
     conditions: Conditions,
-    rng: np.random.Generator,
     max_chars: int | None,
     novel: bool,
-    source: WalkSource | None = None,
 ) -> list[str]:
     if max_chars is not None and len(prompt.write(prompt.tokens).rstrip()) > max_chars:
         raise NgramError(f"the prompt alone is longer than max_chars of {max_chars}; raise it")
-    model, source = derived.model, source or Source(derived, prompt, style, conditions, rng)
+    model = derived.model
     fragile = [phrase[0] for phrase in conditions.contains if may_drop(model.tokenizer, phrase[0])]
 
     def fault(text: str, words: Int32s) -> str | None:

@@ -12,6 +12,7 @@ from ngram.contents import Contents
 from ngram.errors import NgramError, real_number
 from ngram.jit import lean_kernel
 from ngram.parallel import parallel_map
+from ngram.query.automaton import state_after
 from ngram.query.explanation import Explanation, TokenScore
 from ngram.query.sentence import SentenceScorer
 from ngram.query.walk import walk
@@ -86,8 +87,7 @@ def _scorer(model: Contents, **framing: bool) -> Callable[[Sequence[Text]], Scor
 
 def context_state(model: Contents, context: Text, bos: bool = True) -> int:
     """The state of the automaton after `context`."""
-    entry, trie = SentenceScorer(model).score(context, bos, False)[2], model.tables.trie
-    return entry if entry < len(model.tables.backoffs) else int(trie.links[entry])
+    return state_after(model.tables.trie, SentenceScorer(model).score(context, bos, False)[2])
 
 
 def explain(model: Contents, text: Text, bos: bool, eos: bool) -> Explanation:

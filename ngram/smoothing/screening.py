@@ -67,11 +67,7 @@ def without_leaks(trie: Trie, counts: Integers, dev: Stream, met: Int64s) -> Str
 
 def _expected_odds(trie: Trie, counts: Integers) -> float:
     """2 N2 / N1, of the longest n-grams and the shorter ones that begin a sentence."""
-    spans, start = [trie.level(trie.order)], trie.level(1).start + BOS
-    stop = start + 1
-    for _ in range(2, trie.order):
-        start, stop = int(trie.first[start]), int(trie.first[stop])
-        spans.append(slice(start, stop))
+    spans = [trie.level(trie.order), *list(trie.sentence_openings())[1:]]
     ones, twos = (
         sum(int((counts[part] == count).sum()) for span in spans for part in chunks(span))
         for count in (1, 2)

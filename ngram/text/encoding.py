@@ -103,6 +103,14 @@ def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]
     return filter(None, map(sentences_in, blocks(corpus, auto_split(tokenizer))))
 
 
+def streams(
+    corpus: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int]
+) -> Iterator[Stream]:
+    """Check a corpus at once, and encode its sentences that have tokens a batch at a time."""
+    encoder = Encoder(tokenizer, columns)
+    return (encoder.encode(batch, keep_empty=False) for batch in batches(corpus, tokenizer))
+
+
 def encode(
     sentences: Sequence[Text], tokenizer: Tokenizer, columns: Mapping[str, int], **framing: bool
 ) -> Stream:

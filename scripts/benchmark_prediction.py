@@ -97,7 +97,7 @@ def speed(corpora: Path, scratch: Path) -> None:
     ]:
         cost = median_run(*training(corpora, "brown", path, *options), repeats=3)
         size = path.stat().st_size / 1e6
-        row(work, f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB; the file is {size:.0f} MB")
+        row(work, f"{cost}; the file is {size:.0f} MB")
     report_scoring(ngram.load(path), lines(corpora / "brown.test.txt"))
 
 

@@ -6,12 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from pytest import approx
 
 from ngram import example
 from ngram.chain import Chain
-from ngram.cli.main import main
+from tests.cli import running
 
 
 @pytest.fixture
@@ -20,10 +19,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line, fails=False, stdin=None):
-        result = CliRunner().invoke(
-            main, ["chain", *shlex.split(line)], stdin, catch_exceptions=False
-        )
-        assert bool(result.exit_code) == fails, result.output
+        result = running.run("chain", *shlex.split(line), stdin=stdin, fails=fails)
         return result.stderr if fails else result.stdout
 
     return run

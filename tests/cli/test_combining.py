@@ -1,23 +1,19 @@
-import json
 import shlex
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from pytest import approx
 
 import ngram
-from ngram.cli.main import main
+from tests.cli import running
 
 
-def run(command, succeeds=True):
-    result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
-    assert (result.exit_code == 0) == succeeds, result.output
-    return result
+def run(command, **options):
+    return running.run(*shlex.split(command), **options)
 
 
 def records(command):
-    return list(map(json.loads, run(f"{command} --json").stdout.splitlines()))
+    return running.records(*shlex.split(command))
 
 
 @pytest.fixture(autouse=True)
@@ -94,14 +90,14 @@ def test_compare_prints_a_table_and_plots():
 )
 def test_mistakes_change_nothing(command, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert message in run(command, succeeds=False).stderr
+    assert message in run(command, fails=True).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 def test_convert_spares_the_tokenizer_file():
     Path("subwords.json").write_text("{}")
     ngram.train(["a b"]).save("tiny.arpa")
-    result = run("convert tiny.arpa --tokenizer hf:subwords.json -o subwords.json", succeeds=False)
+    result = run("convert tiny.arpa --tokenizer hf:subwords.json -o subwords.json", fails=True)
     assert "also an input" in result.stderr
 
 

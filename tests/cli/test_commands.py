@@ -1,25 +1,13 @@
-import json
 import math
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from pytest import approx
 
 import ngram
-from ngram.cli.main import main
-
-
-def run(*arguments, stdin=None, fails=False):
-    result = CliRunner().invoke(main, arguments, input=stdin, catch_exceptions=False)
-    assert bool(result.exit_code) == fails, result.output
-    return result
-
-
-def records(*arguments, **options):
-    return [json.loads(line) for line in run(*arguments, "--json", **options).stdout.splitlines()]
+from tests.cli.running import records, run
 
 
 @pytest.fixture(autouse=True)

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from pytest import approx
 
 import ngram
-from ngram.cli.main import main
+from tests.cli.running import run
 
 GOOD, BAD = "The keeper looked at the sea.", "qq zz sea xx"
 
@@ -24,8 +23,7 @@ def folder(tmp_path, monkeypatch, harbour):
 
 
 def score(*arguments, stdin=None, fails=False):
-    result = CliRunner().invoke(main, ["score", "m", *arguments], input=stdin)
-    assert bool(result.exit_code) == fails, result.output
+    result = run("score", "m", *arguments, stdin=stdin, fails=fails)
     return result.stderr if fails else result.stdout
 
 

@@ -1,17 +1,16 @@
+from functools import partial
+
 import pytest
 
 import ngram
 from ngram.smoothing.methods import METHODS
+from tests import oracle
 from tests.oracle import random_corpus
 
 
 @pytest.fixture
 def saved(tmp_path):
-    def saved(model):
-        model.save(path := tmp_path / "model.ngram")
-        return path.read_bytes()
-
-    return saved
+    return partial(oracle.saved, folder=tmp_path)
 
 
 @pytest.mark.parametrize("order", [1, 2, 5])

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 from ngram.errors import NgramError
 
 if TYPE_CHECKING:
-    from ngram.adaptive import AdaptiveModel
+    from ngram.api.adaptive import AdaptiveModel
+    from ngram.api.combine import merge, mix
+    from ngram.api.comparison import compare
+    from ngram.api.model import Model, load
+    from ngram.api.training import train
     from ngram.chain import Chain
-    from ngram.combine import merge, mix
-    from ngram.comparison import compare
+    from ngram.corpus.reading import Corpus, read
     from ngram.examples import example
-    from ngram.model import Model, load
-    from ngram.query.completion import Completion
-    from ngram.query.evaluation import Evaluation
-    from ngram.text.corpus import Corpus, read
-    from ngram.training import train
+    from ngram.generation.search.completion import Completion
+    from ngram.scoring.evaluation import Evaluation
 
 __all__ = [
     "AdaptiveModel",
@@ -36,19 +36,19 @@ __all__ = [
 
 # Imported on first use: NumPy and Numba take longer to load than `ngram --help` may.
 _HOMES = {
-    "AdaptiveModel": "ngram.adaptive",
+    "AdaptiveModel": "ngram.api.adaptive",
     "Chain": "ngram.chain",
-    "Completion": "ngram.query.completion",
-    "Corpus": "ngram.text.corpus",
-    "Evaluation": "ngram.query.evaluation",
-    "Model": "ngram.model",
-    "compare": "ngram.comparison",
+    "Completion": "ngram.generation.search.completion",
+    "Corpus": "ngram.corpus.reading",
+    "Evaluation": "ngram.scoring.evaluation",
+    "Model": "ngram.api.model",
+    "compare": "ngram.api.comparison",
     "example": "ngram.examples",
-    "load": "ngram.model",
-    "merge": "ngram.combine",
-    "mix": "ngram.combine",
-    "read": "ngram.text.corpus",
-    "train": "ngram.training",
+    "load": "ngram.api.model",
+    "merge": "ngram.api.combine",
+    "mix": "ngram.api.combine",
+    "read": "ngram.corpus.reading",
+    "train": "ngram.api.training",
 }
 
 

@@ -1,12 +1,52 @@
 """The error a user can cause, and the checks on arguments that raise it."""
 
+import logging
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
+
+# Noncharacters, which no text should hold, set an option apart inside a message.
+_OPTION = re.compile("\ufdd0(\\w+)\ufdd1([^\ufdd0\ufdd2]*)\ufdd2")
+
+Spelling = Callable[[str, str], str]
+"""Given an option's Python name and the `repr` of its value, or "", writes them for a user."""
+
+
+def option(name: str, value: object = None) -> str:
+    """Name an option inside a message, for each interface to spell in its own way.
+
+    >>> str(NgramError(f"try {option('smoothed', True)}, or raise {option('max_words')}"))
+    'try smoothed=True, or raise max_words'
+    """
+    return f"\ufdd0{name}\ufdd1{'' if value is None else repr(value)}\ufdd2"
+
+
+def in_python(name: str, value: str) -> str:
+    return f"{name}={value}" if value else name
+
+
+def spelled(template: str, spelling: Spelling = in_python) -> str:
+    return _OPTION.sub(lambda found: spelling(found[1], found[2]), template)
 
 
 class NgramError(ValueError):
     """Bad input or an impossible request. The message names the remedy."""
+
+    def __init__(self, template: str) -> None:
+        super().__init__(spelled(template))
+        self.template = template
+        """The message before its options are spelled. Build on this to wrap the error."""
+
+    @property
+    def options(self) -> list[str]:
+        """The Python names of the options that the message speaks of."""
+        return list(dict.fromkeys(name for name, _ in _OPTION.findall(self.template)))
+
+
+def notify(template: str, level: int = logging.INFO) -> None:
+    """Log a notice, which may name options as an error does. The command prints it."""
+    logging.getLogger("ngram").log(level, "%s", spelled(template), extra={"template": template})
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
@@ -18,7 +58,7 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
         if number >= least and (most is None or number <= most):
             return number
     allowed = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
-    raise NgramError(f"{name} must be a whole number {allowed}, not {value!r}")
+    raise NgramError(f"{_subject(name)} must be a whole number {allowed}, not {value!r}")
 
 
 def real_number(name: str, value: object, least: float, most: float = math.inf) -> float:
@@ -28,11 +68,16 @@ def real_number(name: str, value: object, least: float, most: float = math.inf) 
         if math.isfinite(number) and least <= number <= most:
             return number
     allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-    raise NgramError(f"{name} must be a number {allowed}, not {value!r}")
+    raise NgramError(f"{_subject(name)} must be a number {allowed}, not {value!r}")
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     """Return `value`, if it is among the choices."""
     if isinstance(value, str) and value in choices:
         return value
-    raise NgramError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    raise NgramError(f"{_subject(name)} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _subject(name: str) -> str:
+    """`name` is an option's, or a phrase such as "a weight"."""
+    return option(name) if name.isidentifier() else name

@@ -33,8 +33,8 @@ from measuring import (
 )
 
 import ngram
-from ngram.query.walk import walk
-from ngram.text.encoding import encode
+from ngram.scoring.stream import walk
+from ngram.tokens.ids import encode
 
 
 class Benchmark:

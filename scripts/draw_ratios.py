@@ -1,10 +1,10 @@
-"""Draw docs/ratios.svg from the rows of docs/performance.md whose ratio is in bold."""
+"""Draw the README's chart from the rows of docs/reference/performance.md whose ratio is in bold."""
 
 import re
 from html import escape
 from pathlib import Path
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "reference"
 ROW = re.compile(r"^\| ([^|]+) \|[^|]+\| ([^|:]+):[^|]+\| \*\*([\d.]+)×\*\* \|", re.MULTILINE)
 LEFT, BAR, LINE = 330, 330, 38
 

@@ -1,4 +1,3 @@
-import hashlib
 import os
 from pathlib import Path
 
@@ -8,11 +7,6 @@ import ngram
 
 ROOT = Path(__file__).parent.parent
 
-# Numba misses a change to a kernel that is called from another file, so each state of the kernels'
-# sources gets a cache of its own.
-_sources = (path.read_bytes() for path in sorted((ROOT / "ngram").rglob("*.py")))
-_digest = hashlib.sha256(b"".join(source for source in _sources if b"jit" in source)).hexdigest()
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / _digest[:16])
 os.environ["PYTHONPATH"] = str(ROOT)
 
 
@@ -34,7 +28,24 @@ def harbour(story):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Cut even a tiny job into many tasks, as a large one would be."""
-    monkeypatch.setattr("ngram.parallel.CHUNK", 7)
-    monkeypatch.setattr("ngram.text.blocks.SENTENCES", 11)
-    monkeypatch.setattr("ngram.query.scoring._WORTH_A_THREAD", 2)
-    monkeypatch.setattr("ngram.files.BLOCK", 64)
+    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 7)
+    monkeypatch.setattr("ngram.corpus.blocks.SENTENCES", 11)
+    monkeypatch.setattr("ngram.scoring.scores._WORTH_A_THREAD", 2)
+    monkeypatch.setattr("ngram.io.files.BLOCK", 64)
+
+
+@pytest.fixture(scope="session")
+def unseen(story):
+    return story[3::4]
+
+
+@pytest.fixture(scope="session")
+def seen(story):
+    return [sentence for i, sentence in enumerate(story) if i % 4 != 3]
+
+
+@pytest.fixture(scope="session")
+def mixture(seen):
+    model = ngram.train(seen, 4, ensemble=True, min_count=2)
+    assert model.ensemble.members
+    return model

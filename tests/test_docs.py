@@ -13,7 +13,11 @@ import ngram
 from ngram.cli.main import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(page, language):
@@ -24,7 +28,9 @@ def blocks(page, language):
 
 def pages_with(language):
     return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+        "page",
+        [page for page in PAGES if blocks(page, language)],
+        ids=name_of,
     )
 
 
@@ -38,7 +44,7 @@ def folder(tmp_path, monkeypatch):
 @pages_with("python")
 def test_python_examples(page):
     examples = doctest.DocTestParser().get_doctest(
-        "\n".join(blocks(page, "python")), {}, page.name, None, 0
+        "\n".join(blocks(page, "python")), {}, name_of(page), None, 0
     )
     result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert result.attempted
@@ -64,7 +70,7 @@ def test_console_examples(page):
         assert not shown.strip() or printed.split() == shown.split()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ngram.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 Indices = NDArray[np.integer[Any]]

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import Sparse, entry_rows, from_entries, normalised, row_sums
 from ngram.chain.states import Start, State, States, listed
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s
 
 _SLACK = 0.01 + 1e-12  # three times 0.33 is 0.99 only to within rounding
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain import building, evolution, fitting, formats, longrun, reaching
 from ngram.chain.arrays import MAX_ENTRIES, Sparse, entry_rows, row_sums
 from ngram.chain.paths import likeliest_paths
 from ngram.chain.states import Amounts, Start, State, States, StateValues, Targets, listed
 from ngram.chain.structure import Structure
 from ngram.chain.walking import Walker
-from ngram.drawing import Seed, generator
 from ngram.errors import NgramError, real_number, whole_number
-from ngram.files import StrPath
+from ngram.io.files import StrPath
+from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.seeds import Seed, generator
 
 if TYPE_CHECKING:
     from ngram.chain.pictures import Picture

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s
 from ngram.chain.states import State
 from ngram.errors import NgramError
-from ngram.jit import kernel
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.jit import kernel
 
 
 class Coded(NamedTuple):

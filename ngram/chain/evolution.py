@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import normalised
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s
 
 _DENSE = 3_000  # the most states for which a matrix is squared
 # Costs, in the time of one sparse multiplication.

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.chain.arrays import (
     Indices,
     Sparse,
@@ -25,7 +24,8 @@ from ngram.chain.coding import Coded, encode, ranked
 from ngram.chain.states import State, States
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, real_number, whole_number
-from ngram.jit import kernel
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel
 
 MAX_ORDER = 32
 _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import MAX_ENTRIES, among, entry_rows, from_entries, without_rows
 from ngram.chain.solve import Passing, balance
 from ngram.chain.structure import Structure, reachable
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s
 
 _USE_AVERAGE = "For the long-run share of time ask for limit(average=True), or pass --average"
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import Indices, entry_rows
 from ngram.chain.transitions import Transitions
+from ngram.runtime.arrays import Flags, Float64s
 
 
 class _Tree(NamedTuple):

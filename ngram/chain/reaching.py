@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import transposed
 from ngram.chain.solve import Passing
 from ngram.chain.structure import Structure, reachable
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s
 
 
 class Reaching:

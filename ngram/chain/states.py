@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ngram.arrays import Flags, Float64s, Int64s, frozen
 from ngram.chain.arrays import Indices
 from ngram.errors import NgramError, whole_number
+from ngram.runtime.arrays import Flags, Float64s, Int64s, frozen
 
 State = Hashable
 Amounts = Mapping[Any, float] | ArrayLike

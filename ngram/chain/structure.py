@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Flags, Int32s, Int64s
 from ngram.chain.arrays import Indices, Sparse, entry_rows, pattern
 from ngram.chain.transitions import Transitions
-from ngram.jit import kernel
+from ngram.runtime.arrays import Flags, Int32s, Int64s
+from ngram.runtime.jit import kernel
 
 
 class Structure:

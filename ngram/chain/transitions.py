@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import (
     MAX_ENTRIES,
     Indices,
@@ -17,6 +16,7 @@ from ngram.chain.arrays import (
     without_rows,
 )
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s
 
 
 @dataclass(frozen=True)

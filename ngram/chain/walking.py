@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import pattern
 from ngram.chain.transitions import Transitions
-from ngram.drawing import accumulate_rows
-from ngram.jit import kernel
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel
+from ngram.runtime.seeds import accumulate_rows
 
 
 class Walker:

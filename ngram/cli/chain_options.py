@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ngram.atomic import check_output
 from ngram.cli.output import aligned, print_json, print_lines
 from ngram.errors import NgramError
+from ngram.io.atomic import check_output
 
 if TYPE_CHECKING:
     from ngram.chain import Chain, StateValues

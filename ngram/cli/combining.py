@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ngram
-from ngram.atomic import check_output
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
 from ngram.cli.output import json_option, notice, print_json
-from ngram.files import StrPath
+from ngram.io.atomic import check_output
+from ngram.io.files import StrPath
 
 if TYPE_CHECKING:
     from ngram import Model

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ngram
-from ngram.atomic import check_output
 from ngram.cli import options
 from ngram.cli.output import aligned, json_option, notice, print_json, print_lines
 from ngram.errors import one_of
+from ngram.io.atomic import check_output
 
 if TYPE_CHECKING:
-    from ngram.comparison import Trial
+    from ngram.api.comparison import Trial
 
 
 @click.command()

@@ -7,10 +7,10 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from ngram.model import Model
-from ngram.query.autocomplete import split_typing
-from ngram.query.explanation import printable
-from ngram.text.detokenizer import detokenize
+from ngram.api.model import Model
+from ngram.generation.predict.suggestions import split_typing
+from ngram.scoring.explanation import printable
+from ngram.tokens.detokenizer import detokenize
 
 
 def accepted(model: Model, text: str) -> str:

@@ -12,7 +12,7 @@ from ngram.cli.output import aligned, json_option, print_json, print_lines
 from ngram.cli.scoring import warn_if_mostly_unknown
 
 if TYPE_CHECKING:
-    from ngram.query.explanation import Explanation
+    from ngram.scoring.explanation import Explanation
 
 
 @click.command()

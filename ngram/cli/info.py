@@ -9,7 +9,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.output import aligned, json_option, print_json, print_lines
-from ngram.files import STANDARD_INPUT
+from ngram.io.files import STANDARD_INPUT
 
 if TYPE_CHECKING:
     from ngram import Model
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @json_option
 def info(path: str, as_json: bool) -> None:
     """Show what a model holds and how it was trained."""
-    from ngram.smoothing.tables import KNOTS
+    from ngram.store.tables import KNOTS
 
     model = ngram.load(path)
     facts = model_facts(model, path)
@@ -67,7 +67,7 @@ def _ensemble(classes: list[int], ngrams: int) -> str:
 
 
 def model_facts(model: "Model", path: str) -> dict[str, Any]:
-    from ngram.text.vocabulary import EOS
+    from ngram.tokens.vocabulary import EOS
 
     sentences = tokens = None
     if model._contents.counts is not None:

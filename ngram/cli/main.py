@@ -12,14 +12,19 @@ import click
 from ngram.cli import combining, comparing, evaluating, generating, info, scoring, training
 from ngram.cli.chain import chain
 from ngram.cli.demo import demo
+from ngram.cli.flags import flag_spelling
 from ngram.cli.output import notice
 from ngram.cli.shell import shell
-from ngram.errors import NgramError
+from ngram.errors import NgramError, Spelling, spelled
 
 
 class _Notices(logging.Handler):
+    def __init__(self, spelling: Spelling) -> None:
+        super().__init__()
+        self.spelling = spelling
+
     def emit(self, record: logging.LogRecord) -> None:
-        notice(record.getMessage())
+        notice(spelled(getattr(record, "template", record.getMessage()), self.spelling))
 
 
 class _Commands(click.Group):
@@ -27,13 +32,14 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        logger, handler = logging.getLogger("ngram"), _Notices()
+        flags = flag_spelling(self, ctx, ctx.args)
+        logger, handler = logging.getLogger("ngram"), _Notices(flags)
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         try:
             return super().invoke(ctx)
         except NgramError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(spelled(error.template, flags)) from error
         except BrokenPipeError:
             raise  # click ends quietly on this one
         except OSError as error:

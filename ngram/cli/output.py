@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
-from ngram.json_text import as_json_text
+from ngram.io.json_text import as_json_text
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ngram.api.comparison import Trial
 from ngram.chain.pictures.picture import COLOURS, Picture
-from ngram.comparison import Trial
 
 
 def perplexity_plot(trials: Sequence[Trial]) -> Picture:

@@ -17,12 +17,12 @@ import ngram
 from ngram.cli import options
 from ngram.cli.output import json_option, notice, print_lines
 from ngram.errors import NgramError, real_number
-from ngram.files import STANDARD_INPUT, StrPath, display_name
-from ngram.json_text import as_json_text
+from ngram.io.files import STANDARD_INPUT, StrPath, display_name
+from ngram.io.json_text import as_json_text
 
 if TYPE_CHECKING:
     from ngram import Model
-    from ngram.text.fields import Batch, Record
+    from ngram.corpus.fields import Batch, Record
 
 _MOSTLY_UNKNOWN = 0.3
 _FIELDS = ("logprob", "perplexity", "tokens", "unknown")
@@ -70,7 +70,7 @@ def score(
 
     With --json, each record is printed with its logprob, perplexity, tokens and unknown added.
     """
-    from ngram.query.documents import score_documents
+    from ngram.scoring.documents import score_documents
 
     perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
     shares = _range("unknown", min_unknown, max_unknown, 1)

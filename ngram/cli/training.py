@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ngram
-from ngram.atomic import check_output
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
 from ngram.cli.output import json_option, notice, print_json
 from ngram.errors import NgramError
-from ngram.files import read_text
+from ngram.io.atomic import check_output
+from ngram.io.files import read_text
 
 if TYPE_CHECKING:
     from ngram import Corpus
@@ -112,7 +112,7 @@ def train(
 
 
 def _listed_words(path: str, encoding: str | None) -> list[str]:
-    from ngram.text.tokenizer import Tokenizer
+    from ngram.tokens.tokenizer import Tokenizer
 
     return Tokenizer("whitespace").tokens(read_text(path, encoding))
 
@@ -127,7 +127,7 @@ def _files_read(corpus: "Corpus") -> str:
 @contextmanager
 def _prompt_exit() -> Iterator[None]:
     """After Ctrl-C, Python would wait for threads whose work nobody wants."""
-    from ngram.parallel import POOL_NAME
+    from ngram.runtime.parallel import POOL_NAME
 
     try:
         yield

@@ -1,1 +1,4 @@
-"""Models become other models: merged, mixed or pruned."""
+"""Models become other models.
+
+In: the contents of one or more models. Out: those of a merged, mixed or pruned one.
+"""

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngram.arrays import frozen
 from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
-from ngram.contents import Contents
+from ngram.corpus.reading import Corpus
+from ngram.corpus.text import Text
 from ngram.counting.count import count_ngrams
-from ngram.counting.trie import index_type
 from ngram.errors import NgramError
+from ngram.runtime.arrays import frozen
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.tables import Smoothing, Tables
-from ngram.text.corpus import Corpus
-from ngram.text.indexing import index_corpus
-from ngram.text.tokenizer import Text
-from ngram.text.vocabulary import EOS
+from ngram.store.contents import Contents
+from ngram.store.tables import Smoothing, Tables
+from ngram.store.trie import index_type
+from ngram.tokens.indexing import index_corpus
+from ngram.tokens.vocabulary import EOS
 
 _INSTEAD = "train on all the text together, or use mix"
 

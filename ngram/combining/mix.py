@@ -12,21 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, frozen
 from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
-from ngram.contents import Contents
-from ngram.counting.assembly import check_entries
-from ngram.counting.trie import ROOT, Trie
+from ngram.corpus.text import Text
 from ngram.errors import NgramError, real_number
-from ngram.formats.arpa import IMPORTED
-from ngram.jit import lean_kernel, wide
-from ngram.query.automaton import follow, state_after, states_after
-from ngram.query.walk import walk
-from ngram.smoothing.backoffs import by_rows, fit_backoffs, row_totals
-from ngram.smoothing.tables import Smoothing, Tables
-from ngram.text.encoding import Stream, streams
-from ngram.text.tokenizer import Text, Tokenizer
-from ngram.text.vocabulary import BOS, UNK, Vocabulary
+from ngram.runtime.arrays import Float64s, Int32s, frozen
+from ngram.runtime.jit import lean_kernel, wide
+from ngram.scoring.stream import walk
+from ngram.store.assembly import check_entries
+from ngram.store.automaton import follow, state_after, states_after
+from ngram.store.contents import Contents
+from ngram.store.row_sums import by_rows, fit_backoffs, row_totals
+from ngram.store.tables import IMPORTED, Smoothing, Tables
+from ngram.store.trie import ROOT, Trie
+from ngram.tokens.ids import Stream, streams
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
 _MAX_ROUNDS, _SETTLED = 2_000, 1e-7
 

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngram.arrays import Flags, Float32s, frozen
-from ngram.contents import Contents
-from ngram.counting.assembly import Level, check_entries, stack
-from ngram.counting.trie import Trie
 from ngram.errors import NgramError, whole_number
-from ngram.parallel import thread_count
-from ngram.smoothing.backoffs import backed_off, fit_backoffs, row_totals
-from ngram.smoothing.tables import Tables
-from ngram.text.vocabulary import BOS, EOS
+from ngram.runtime.arrays import Flags, Float32s, frozen
+from ngram.runtime.parallel import thread_count
+from ngram.store.assembly import Level, check_entries, stack
+from ngram.store.contents import Contents
+from ngram.store.row_sums import backed_off, fit_backoffs, row_totals
+from ngram.store.tables import Tables
+from ngram.store.trie import Trie
+from ngram.tokens.vocabulary import BOS, EOS
 
 # How much less often an n-gram is expected in new text than it was seen. Chosen on held-out text.
 _OPTIMISM = 0.95

@@ -5,15 +5,15 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s
-from ngram.contents import Contents
-from ngram.counting.assembly import Level, arrange, check_entries, stack
-from ngram.counting.trie import Trie
 from ngram.errors import NgramError
-from ngram.text.fingerprints import distinct
-from ngram.text.spacing import Votes, tally_spacing
-from ngram.text.tokenizer import Tokenizer
-from ngram.text.vocabulary import Vocabulary, choose_vocabulary
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.store.assembly import Level, arrange, check_entries, stack
+from ngram.store.contents import Contents
+from ngram.store.trie import Trie
+from ngram.tokens.fingerprints import distinct
+from ngram.tokens.spacing import Votes, tally_spacing
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import Vocabulary, choose_vocabulary
 
 
 def join_vocabularies(

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Bytes, Int32s, Int64s, frozen
 from ngram.counting.positions import Sorted, deal, sort_positions
-from ngram.counting.rows import gather
-from ngram.counting.trie import MAX_SIZE, ROOT, Trie
 from ngram.errors import NgramError
-from ngram.jit import ahead, at, count_bits, inlined, lean_kernel, prefetch
-from ngram.parallel import chunks, parallel_do, parallel_map
-from ngram.text.vocabulary import BOS, EOS
+from ngram.runtime.arrays import Bytes, Int32s, Int64s, frozen
+from ngram.runtime.jit import ahead, at, count_bits, inlined, lean_kernel, prefetch
+from ngram.runtime.parallel import chunks, parallel_do, parallel_map
+from ngram.runtime.sorting import gather
+from ngram.store.trie import MAX_SIZE, ROOT, Trie
+from ngram.tokens.vocabulary import BOS, EOS
 
 
 class _Ranks(NamedTuple):

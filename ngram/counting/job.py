@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Int64s, Integers
+from ngram.corpus.text import Text
 from ngram.counting.count import count_ngrams
-from ngram.counting.from_run import assemble
-from ngram.counting.spilling import count_by_shard
-from ngram.counting.trie import Trie
-from ngram.memory import Budget
-from ngram.text.indexing import IndexedCorpus, index_corpus
-from ngram.text.tokenizer import Text, Tokenizer
-from ngram.text.vocabulary import Vocabulary
-from ngram.workspace import Workspace
+from ngram.counting.disk.from_run import assemble
+from ngram.counting.disk.shards import count_by_shard
+from ngram.runtime.arrays import Int64s, Integers
+from ngram.runtime.memory import Budget
+from ngram.runtime.workspace import Workspace
+from ngram.store.trie import Trie
+from ngram.tokens.indexing import IndexedCorpus, index_corpus
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import Vocabulary
 
 
 class Counted(NamedTuple):
@@ -64,8 +65,8 @@ class Job:
         return Counted(tokenizer, vocabulary, *counts, prints, space)
 
     def count_on(self, client: Any, corpus: Iterable[Text]) -> Counted:
-        from ngram.counting.cluster import count_on_cluster
-        from ngram.counting.tasks import tasks_on
+        from ngram.counting.cluster.exchange import count_on_cluster
+        from ngram.counting.cluster.tasks import tasks_on
 
         options = self.tokenizer, self.order, self.min_count, self.allowed
         with tasks_on(client) as tasks:

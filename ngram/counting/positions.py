@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram import parallel
-from ngram.arrays import Bytes, Int32s, Int64s, frozen
-from ngram.counting.rows import sort_rows
-from ngram.jit import AHEAD, ahead, at, lean_kernel, prefetch
-from ngram.parallel import parallel_do, row_chunks
-from ngram.text.vocabulary import EOS
+from ngram.runtime import parallel
+from ngram.runtime.arrays import Bytes, Int32s, Int64s, frozen
+from ngram.runtime.jit import AHEAD, ahead, at, lean_kernel, prefetch
+from ngram.runtime.parallel import parallel_do, row_chunks
+from ngram.runtime.sorting import sort_rows
+from ngram.tokens.vocabulary import EOS
 
 
 class Sorted(NamedTuple):

@@ -1,1 +1,6 @@
-"""Word classes and the cache, built on the stages of the plain model."""
+"""A word model mixed with models over word classes.
+
+In: a corpus as ids. Out: class models and their weights, and a predictor that mixes them.
+Order: `clustering` finds the classes, `training` counts them, `gate` weighs them and `mixture`
+answers queries.
+"""

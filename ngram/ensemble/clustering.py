@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s, Integers, frozen
-from ngram.counting.trie import Trie
-from ngram.jit import inlined, kernel
-from ngram.text.vocabulary import MARKERS, UNK
+from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers, frozen
+from ngram.runtime.jit import inlined, kernel
+from ngram.store.trie import Trie
+from ngram.tokens.vocabulary import MARKERS, UNK
 
 # A word seen fewer times says too little about its company, and shares the class of <unk>.
 _LEAST_COUNT = 3

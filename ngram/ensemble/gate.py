@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Float32s, Float64s, Int32s, frozen
-from ngram.counting.trie import ROOT, Trie
-from ngram.jit import inlined, lean_kernel, prefetch, wide
-from ngram.smoothing.tables import Tables
-from ngram.smoothing.tuning import minimise
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, frozen
+from ngram.runtime.jit import inlined, lean_kernel, prefetch, wide
+from ngram.smoothing.tuning.fitting import minimise
+from ngram.store.tables import Tables
+from ngram.store.trie import ROOT, Trie
 
 PARTS, FEATURES = 3, 4
 # A bound on log g, so that no weight can magnify the rounding of the tables.

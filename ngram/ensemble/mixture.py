@@ -9,8 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Float32s, Float64s, Int32s, frozen
-from ngram.counting.trie import ROOT
+from ngram.corpus.text import Text
 from ngram.ensemble.gate import (
     PARTS,
     Readings,
@@ -19,25 +18,26 @@ from ngram.ensemble.gate import (
     read_contexts,
     read_words,
 )
-from ngram.ensemble.parts import ClassModel, Ensemble
 from ngram.ensemble.rescoring import Rescorer, best_first
-from ngram.ensemble.walking import MixtureWalks
-from ngram.jit import lean_kernel
-from ngram.parallel import parallel_map
-from ngram.query import scoring
-from ngram.query.automaton import follow, state_after, states_after
-from ngram.query.completion import Completion
-from ngram.query.conditions import Conditions
-from ngram.query.derived import Derived
-from ngram.query.prompt import Prompt
-from ngram.query.sampling import WalkSource
-from ngram.query.scoring import Scored
-from ngram.query.steps import Style
-from ngram.query.walk import walk
-from ngram.smoothing.tables import Tables
-from ngram.text.encoding import NO_CONTEXT, Stream
-from ngram.text.tokenizer import Text
-from ngram.text.vocabulary import EOS, MARKERS, UNK, UNSEEN
+from ngram.ensemble.sampling import MixtureWalks
+from ngram.generation.conditions import Conditions
+from ngram.generation.derived import Derived
+from ngram.generation.prompt import Prompt
+from ngram.generation.sample.sampling import WalkSource
+from ngram.generation.search.completion import Completion
+from ngram.generation.steps import Style
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, frozen
+from ngram.runtime.jit import lean_kernel
+from ngram.runtime.parallel import parallel_map
+from ngram.scoring import scores as scoring
+from ngram.scoring.scores import Scored
+from ngram.scoring.stream import walk
+from ngram.store.automaton import follow, state_after, states_after
+from ngram.store.class_models import ClassModel, Ensemble
+from ngram.store.tables import Tables
+from ngram.store.trie import ROOT
+from ngram.tokens.ids import NO_CONTEXT, Stream
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN
 
 # Tokens read at once: few enough for their readings to stay in the processor's cache.
 _BLOCK = 2048

@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.query.completion import Completion
-from ngram.query.explanation import Explanation
-from ngram.query.prediction import likeliest
-from ngram.query.predictor import Predictor, Ranking
-from ngram.text.template import Template
-from ngram.text.tokenizer import Text
+from ngram.generation.predict.likeliest import likeliest
+from ngram.generation.predictor import Predictor, Ranking
+from ngram.generation.search.completion import Completion
+from ngram.scoring.explanation import Explanation
+from ngram.tokens.template import Template
 
 # How many fillings are ranked again. Each further open blank multiplies the search by this.
 _FILLINGS, _FILLINGS_OF_SEVERAL = 2_000, 40

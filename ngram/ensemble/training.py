@@ -10,24 +10,24 @@ from itertools import compress
 
 import numpy as np
 
-from ngram.arrays import Int32s, Int64s, Integers, frozen
-from ngram.contents import Contents
+from ngram.corpus.text import Text
 from ngram.counting.count import count_ngrams
 from ngram.ensemble.clustering import Bigrams, Clustering, read_bigrams
 from ngram.ensemble.gate import Readings, fit_gate, gate_shape
 from ngram.ensemble.mixture import in_classes, read_stream
-from ngram.ensemble.parts import ClassModel, Ensemble
 from ngram.errors import NgramError
-from ngram.parallel import parallel_map
+from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
+from ngram.runtime.parallel import parallel_map
 from ngram.smoothing.kneser_ney import adjusted_counts
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.tables import Smoothing, Tables
-from ngram.smoothing.tuning import MAX_TOKENS, fit, held_out, screened
-from ngram.text.encoding import Stream, streams
-from ngram.text.fingerprints import sentence_fingerprints, token_hashes
-from ngram.text.indexing import IndexedCorpus
-from ngram.text.tokenizer import Text
-from ngram.text.vocabulary import BOS, choose_vocabulary
+from ngram.smoothing.tuning.fitting import MAX_TOKENS, fit, held_out, screened
+from ngram.store.class_models import ClassModel, Ensemble
+from ngram.store.contents import Contents
+from ngram.store.tables import Smoothing, Tables
+from ngram.tokens.fingerprints import sentence_fingerprints, token_hashes
+from ngram.tokens.ids import Stream, streams
+from ngram.tokens.indexing import IndexedCorpus
+from ngram.tokens.vocabulary import BOS, choose_vocabulary
 
 # How many classes a member has, and its highest order: finer classes see too little of a long
 # context to repay the room. An ensemble takes the finest few that its vocabulary can fill.

@@ -1,1 +1,4 @@
-"""Models on disk."""
+"""Models on disk.
+
+`dispatch` chooses between the model file (`native`) and `arpa`.
+"""

@@ -5,13 +5,13 @@ import os
 import re
 from typing import Literal, cast
 
-from ngram.atomic import atomic_write
-from ngram.contents import Contents
 from ngram.errors import NgramError
-from ngram.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
-from ngram.formats.model_file import read_model, write_model
-from ngram.parallel import thread_count
-from ngram.text.tokenizer import Tokenizer
+from ngram.formats.native.model_file import read_model, write_model
+from ngram.io.atomic import atomic_write
+from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
+from ngram.runtime.parallel import thread_count
+from ngram.store.contents import Contents
+from ngram.tokens.tokenizer import Tokenizer
 
 _Compression = Literal["gz", "bz2", "xz", "zst"]
 _NAME = re.compile(r"(\.arpa)?(?:\.(gz|bz2|xz|zst))?\Z")
@@ -44,7 +44,7 @@ def save_contents(path: StrPath, model: Contents) -> None:
         return
     from xopen import xopen
 
-    from ngram.formats.arpa_writer import write_arpa
+    from ngram.formats.arpa.writer import write_arpa
 
     with atomic_write(path) as file:
         if compression is None:
@@ -77,7 +77,7 @@ def load_contents(
 
 
 def _load_arpa(text: TextReader, name: str, tokenizer: str | None, lowercase: bool) -> Contents:
-    from ngram.formats.arpa_reader import NotArpa, read_arpa
+    from ngram.formats.arpa.reader import NotArpa, read_arpa
 
     splitter = Tokenizer(tokenizer or "whitespace", bool(lowercase))
     try:

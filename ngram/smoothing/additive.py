@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int64s, Integers
-from ngram.counting.trie import Trie
-from ngram.smoothing.tables import Tables
-from ngram.text.vocabulary import BOS
-from ngram.workspace import Rows, Workspace, row_tasks
+from ngram.runtime.arrays import Float64s, Int64s, Integers
+from ngram.runtime.workspace import Rows, Workspace, row_tasks
+from ngram.store.tables import Tables
+from ngram.store.trie import Trie
+from ngram.tokens.vocabulary import BOS
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
 

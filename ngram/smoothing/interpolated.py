@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from ngram.arrays import Float32s, Float64s, Int64s, Integers
-from ngram.counting.trie import Trie
-from ngram.jit import at, lean_kernel
+from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
+from ngram.runtime.jit import at, lean_kernel
+from ngram.runtime.workspace import Workspace
 from ngram.smoothing.recursion import Recursion, Rule, spectrum
-from ngram.smoothing.tables import Discounts, Tables
-from ngram.workspace import Workspace
+from ngram.store.tables import Discounts, Tables
+from ngram.store.trie import Trie
 
 _FIXED_DISCOUNT = 0.5
 

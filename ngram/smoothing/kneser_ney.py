@@ -9,15 +9,15 @@ from functools import partial
 
 import numpy as np
 
-from ngram.arrays import Integers, frozen
-from ngram.counting.trie import Trie
-from ngram.jit import ahead, at, increment, lean_kernel, prefetch
-from ngram.parallel import chunks, thread_count
+from ngram.runtime.arrays import Integers, frozen
+from ngram.runtime.jit import ahead, at, increment, lean_kernel, prefetch
+from ngram.runtime.parallel import chunks, thread_count
+from ngram.runtime.workspace import Workspace
 from ngram.smoothing.interpolated import discounting
 from ngram.smoothing.recursion import Recursion, spectrum
 from ngram.smoothing.sloped import sloped_rule
-from ngram.smoothing.tables import Discounts, Tables
-from ngram.workspace import Workspace
+from ngram.store.tables import Discounts, Tables
+from ngram.store.trie import Trie
 
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
 

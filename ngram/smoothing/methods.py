@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import Literal
 
-from ngram.arrays import Integers
-from ngram.counting.trie import Trie
 from ngram.errors import NgramError, one_of, real_number
+from ngram.runtime.arrays import Integers
+from ngram.runtime.workspace import Workspace, finished
 from ngram.smoothing.additive import add_epsilon, best_epsilon
-from ngram.smoothing.backing_off import katz, stupid_backoff
 from ngram.smoothing.interpolated import absolute, witten_bell
+from ngram.smoothing.katz_and_stupid import katz, stupid_backoff
 from ngram.smoothing.kneser_ney import kneser_ney
-from ngram.smoothing.tables import Smoothing, Tables
-from ngram.workspace import Workspace, finished
+from ngram.store.tables import Smoothing, Tables
+from ngram.store.trie import Trie
 
 Epsilon = float | Literal["auto"] | None
 METHODS = ("kneser-ney", "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon", "mle")

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ngram.arrays import Int64s, Integers, frozen
-from ngram.counting.rows import gather
-from ngram.counting.trie import ROOT, Trie
-from ngram.parallel import chunks
-from ngram.smoothing.tables import Tables
-from ngram.text.vocabulary import BOS
-from ngram.workspace import Rows, Workspace, row_tasks, shifted
+from ngram.runtime.arrays import Int64s, Integers, frozen
+from ngram.runtime.parallel import chunks
+from ngram.runtime.sorting import gather
+from ngram.runtime.workspace import Rows, Workspace, row_tasks, shifted
+from ngram.store.tables import Tables
+from ngram.store.trie import ROOT, Trie
+from ngram.tokens.vocabulary import BOS
 
 Rule = Callable[..., None]
 """Given row starts and counts, replaces the suffixes' probabilities and sets the back-offs."""

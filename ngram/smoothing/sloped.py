@@ -7,8 +7,8 @@ multiplied by (the word's rank / the context's followers) ** slope.
 
 import numpy as np
 
-from ngram.arrays import Float32s, Float64s, Int32s, Int64s, Integers
-from ngram.smoothing.tables import KNOTS, Discounts
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers
+from ngram.store.tables import KNOTS, Discounts
 
 # A bound on the log-odds, so that every context leaves something for the words it has not seen.
 _BOUND = 15

@@ -13,8 +13,8 @@ from distributed import Client, LocalCluster
 
 import ngram
 from ngram.cli.main import main
-from ngram.counting import cluster
-from ngram.text.sources import File
+from ngram.corpus.sources import File
+from ngram.counting.cluster import exchange as cluster
 from tests.oracle import random_corpus, saved
 
 
@@ -29,8 +29,8 @@ def client():
 def book(monkeypatch):
     """A file that is read in about 20 parts, exchanged in several stages."""
     path = ngram.example("harbour.txt")
-    monkeypatch.setattr("ngram.text.sources.PART", path.stat().st_size // 20)
-    monkeypatch.setattr("ngram.counting.cluster._FAN", 4)
+    monkeypatch.setattr("ngram.corpus.sources.PART", path.stat().st_size // 20)
+    monkeypatch.setattr("ngram.counting.cluster.exchange._FAN", 4)
     return ngram.read(path)
 
 
@@ -131,7 +131,7 @@ def test_a_range_comes_back_in_pieces_that_fit(client, story, monkeypatch, tmp_p
             sizes.append(rows.nbytes)
             yield rows
 
-    monkeypatch.setattr("ngram.memory._LEAST_ROOM", 12_000)
+    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 12_000)
     monkeypatch.setattr(cluster, "_fetch", measured)
     model = ngram.train(story[:100], client=client, memory="8k")
     assert max(sizes) == 4000
@@ -154,7 +154,7 @@ def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, b
 
 
 def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monkeypatch):
-    monkeypatch.setattr("ngram.counting.tasks._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("ngram.counting.cluster.tasks._PATIENCE_SECONDS", 0.05)
     options = {"host": "127.0.0.1", "n_workers": 0, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as empty, Client(empty, set_as_default=False) as client:
 

@@ -12,15 +12,15 @@ import pytest
 from click.testing import CliRunner
 
 import ngram
-from ngram import memory
-from ngram.atomic import atomic_write
 from ngram.cli.main import main
-from ngram.counting import runs
-from ngram.counting.from_run import assemble
+from ngram.counting.disk import runs
+from ngram.counting.disk.from_run import assemble
+from ngram.io.atomic import atomic_write
+from ngram.runtime import memory
+from ngram.runtime.spill import Spill
+from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
-from ngram.spill import Spill
-from ngram.text.vocabulary import BOS, EOS
-from ngram.workspace import Workspace
+from ngram.tokens.vocabulary import BOS, EOS
 from tests.oracle import random_corpus, saved
 
 
@@ -154,7 +154,7 @@ def test_a_full_scratch_disk_names_the_remedy_and_keeps_the_old_model(tmp_path, 
 def test_a_writer_that_is_stopped_leaves_nothing_past_the_next(how, tmp_path):
     (path := tmp_path / "m.ngram").write_text("earlier")
     script = (
-        "import sys, time; from ngram.atomic import atomic_write\n"
+        "import sys, time; from ngram.io.atomic import atomic_write\n"
         "with atomic_write(sys.argv[1]) as file: file.write(b'half'); print(); time.sleep(60)"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -180,6 +180,6 @@ def test_too_little_address_space_names_the_limit(monkeypatch):
     def refuse(*given, **options):
         raise OSError(errno.ENOMEM, "Cannot allocate memory")
 
-    monkeypatch.setattr("ngram.spill._Scratch", refuse)
+    monkeypatch.setattr("ngram.runtime.spill._Scratch", refuse)
     with pytest.raises(OSError, match="raise `ulimit -v`"):
         Spill(np.int32, 1).mapped()

@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.counting.trie import Trie
-from ngram.smoothing.tables import Tables
-from ngram.spill import Spill
+from ngram.runtime.spill import Spill
+from ngram.store.tables import Tables
+from ngram.store.trie import Trie
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +18,8 @@ def models(story, tmp_path_factory):
     """One model in 32-bit arrays, and in 64-bit ones that have been through a file."""
     path = tmp_path_factory.mktemp("wide") / "wide.ngram"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ngram.counting.trie.MAX_SIZE", 100)
-        patch.setattr("ngram.memory.MAX_SIZE", 5_000)
+        patch.setattr("ngram.store.trie.MAX_SIZE", 100)
+        patch.setattr("ngram.runtime.memory.MAX_SIZE", 5_000)
         ngram.train(story[:200]).save(path)
     wide = ngram.load(path)
     assert wide.word_counts.dtype == wide._contents.tables.trie.first.dtype == np.int64

@@ -14,7 +14,7 @@ from ngram.cli.main import main
 
 
 def naive_distribution(model, tokens):
-    """The mixture as docs/ensemble.md defines it, from each model's n-grams in a dictionary."""
+    """The mixture as the manual defines it, from each model's n-grams in a dictionary."""
     columns = [1, *(max(model.vocabulary.columns[token], 0) for token in tokens)]
     width = len(model.vocabulary)
     members = [(np.arange(width), np.ones(width), model._contents.tables), *model.ensemble.members]

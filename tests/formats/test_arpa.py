@@ -20,7 +20,7 @@ DAMAGED_LINES = {"count_too_high": 14, "no_end": 23, "decimal_comma": 7, "duplic
 
 @pytest.fixture(params=[1 << 22, 23], ids=["whole", "in blocks"])
 def load(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("ngram.files.BLOCK", request.param)
+    monkeypatch.setattr("ngram.io.files.BLOCK", request.param)
 
     def load(data, **options):
         (path := tmp_path / "model").write_bytes(data.encode() if isinstance(data, str) else data)
@@ -104,7 +104,7 @@ def test_damage_is_refused_with_its_line(tmp_path, old, new, message):
 
 
 def test_an_endless_line_is_refused(load, monkeypatch):
-    monkeypatch.setattr("ngram.formats.arpa_sections.MAX_LINE_BYTES", 100)
+    monkeypatch.setattr("ngram.formats.arpa.sections.MAX_LINE_BYTES", 100)
     with pytest.raises(ngram.NgramError, match=r"line 25: .* limit of 100 bytes"):
         load(BASE + "x" * 200)
 

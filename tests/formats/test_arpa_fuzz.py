@@ -68,13 +68,13 @@ def question(model, rng, folder):
 
 
 def test_fuzzed_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("ngram.query.sampling.MAX_TOKENS", 1_000)
-    monkeypatch.setattr("ngram.query.nucleus.ROUND", 1_000)
+    monkeypatch.setattr("ngram.generation.sample.sampling.MAX_TOKENS", 1_000)
+    monkeypatch.setattr("ngram.generation.sample.nucleus.ROUND", 1_000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     rounds, accepted = int(os.environ.get("FUZZ_ROUNDS", 300)), 0
     for seed in range(rounds):
         rng = random.Random(seed)
-        monkeypatch.setattr("ngram.files.BLOCK", rng.choice([64, 1 << 16]))
+        monkeypatch.setattr("ngram.io.files.BLOCK", rng.choice([64, 1 << 16]))
         (path := tmp_path / "fuzzed.arpa").write_bytes(mutated(rng))
         try:
             model = ngram.load(path)

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.smoothing.tables import Discounts
+from ngram.store.tables import Discounts
 from tests.oracle import BOS, Oracle, pair, random_corpus
 
 NAMED = ["mle", "witten-bell", "absolute", "katz"]

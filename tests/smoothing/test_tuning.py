@@ -7,7 +7,7 @@ from pytest import approx
 
 import ngram
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.tables import KNOTS
+from ngram.store.tables import KNOTS
 from tests.oracle import BOS, EOS, Oracle, random_corpus
 
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ngram.atomic import atomic_write
 from ngram.chain.building import Parts
 from ngram.chain.formats import exports, saved
 from ngram.chain.formats.table import Table
 from ngram.chain.formats.weights import read_weights
 from ngram.errors import NgramError, one_of
-from ngram.files import StrPath, display_name, read_text
+from ngram.io.atomic import atomic_write
+from ngram.io.files import StrPath, display_name, read_text
 
 EXTENSIONS = (".json", ".csv", ".tsv", ".dot", ".cypher")
 

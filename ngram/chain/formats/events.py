@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int64s
 from ngram.chain.formats.numbers import is_number
 from ngram.chain.formats.table import Table, best_columns, folded, spellings, words
 from ngram.chain.formats.times import is_clock, looks_like_time, read_times
 from ngram.chain.states import listed
 from ngram.errors import NgramError
-from ngram.separators import PREAMBLE
+from ngram.io.separators import PREAMBLE
+from ngram.runtime.arrays import Float64s, Int64s
 
 TIME_WORDS = (
     "time timestamp datetime date ts at when",

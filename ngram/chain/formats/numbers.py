@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ngram.arrays import Float64s
 from ngram.chain.formats.table import Table
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Float64s
 
 _SWAP = str.maketrans(".,", ",.")
 _NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.arrays import Float64s
 from ngram.chain.formats.numbers import is_number, read_numbers
 from ngram.chain.formats.table import Table
 from ngram.errors import NgramError, one_of, real_number
+from ngram.runtime.arrays import Float64s
 
 _MONTHS = "january february march april may june july august september october november december"
 _SHORT_MONTHS = {name[:3] for name in _MONTHS.split()}

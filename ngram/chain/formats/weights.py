@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.arrays import Float64s
 from ngram.chain import building
 from ngram.chain.building import Parts
 from ngram.chain.formats.events import TIME_WORDS
@@ -18,7 +17,8 @@ from ngram.chain.formats.numbers import is_number, read_numbers
 from ngram.chain.formats.table import Table, best_columns, folded, spellings
 from ngram.chain.states import listed
 from ngram.errors import NgramError
-from ngram.separators import PREAMBLE
+from ngram.io.separators import PREAMBLE
+from ngram.runtime.arrays import Float64s
 
 _FROM = "from source src origin", "prev previous before start old referrer referer"
 _TO = "to target dst dest destination", "next after end new tomorrow"

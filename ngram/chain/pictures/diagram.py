@@ -15,12 +15,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 from numpy.typing import NDArray
 
-from ngram.arrays import Flags, Int64s
 from ngram.chain.arrays import entry_rows
 from ngram.chain.pictures.picture import COLOURS, Picture, caption
 from ngram.chain.states import States, figure
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Int64s
 
 MAX_STATES, MAX_ARROWS = 30, 200
 _LETTER = 0.088  # the width of one, roughly

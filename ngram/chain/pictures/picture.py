@@ -7,10 +7,10 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ngram.atomic import atomic_write
 from ngram.chain.states import label
 from ngram.errors import one_of
-from ngram.files import StrPath
+from ngram.io.atomic import atomic_write
+from ngram.io.files import StrPath
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ngram.arrays import Float64s
 from ngram.chain.evolution import history
 from ngram.chain.pictures.picture import COLOURS, Picture, caption
 from ngram.chain.states import States, figure
 from ngram.chain.transitions import Transitions
 from ngram.errors import whole_number
+from ngram.runtime.arrays import Float64s
 
 _MAX_STEPS = 10_000
 

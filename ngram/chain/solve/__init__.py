@@ -10,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.arrays import Flags, Float64s
 from ngram.chain.arrays import Indices, Sparse, among, transposed, without_diagonal
 from ngram.chain.solve.elimination import Factors, Wide, widen
 from ngram.chain.solve.iteration import TOLERANCE, Iteration, exact_row_sums
 from ngram.chain.solve.ordering import plan_fronts
 from ngram.chain.structure import distances
 from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s
 
 _ALWAYS_ELIMINATED = 4_000  # states
 _SHALLOW = 200  # steps across the graph

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import Sparse, pattern, transposed
 from ngram.chain.solve.ordering import Fronts
-from ngram.jit import kernel
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel
 
 _ZERO = -(1 << 60)  # the exponent of 0
 _PANEL = 48  # pivots applied together

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ngram.arrays import Float64s, Int32s, Int64s
 from ngram.chain.arrays import Sparse, pattern
-from ngram.jit import kernel, prefetch
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel, prefetch
 
 TOLERANCE = 1e-6  # the relative error that must be proved of every entry
 _ROUNDING = 3 * 2.0**-52  # of a compensated sum of products, and of the exit it is compared with

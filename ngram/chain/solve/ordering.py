@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.arrays import Int32s, Int64s
 from ngram.chain.arrays import Sparse, pattern
-from ngram.jit import kernel
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.jit import kernel
 
 # Past these, elimination would take more than some 5 GB or a minute.
 MAX_FRONT = 10_000

@@ -1,0 +1,161 @@
+"""Counts of the words that have followed each context so far, both recent and in all.
+
+A hash table holds a node for each context and for each word after it. Recent counts fade with
+every token, which a node catches up on when it is next looked at.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.jit import inlined, lean_kernel, wide
+
+# Tokens after which a recent count has faded to 1/e.
+LIFE = 400
+# A node that is never used, and so has counts of 0.
+_NONE = 0
+_COLUMN_BITS = 30
+_COLUMN_MASK = (1 << _COLUMN_BITS) - 1
+
+
+class _Nodes(NamedTuple):
+    slots: Int32s
+    """The hash table, twice as long as the rest."""
+    keys: Int64s
+    """A context's is given, and not negative. A word's is ~(its context's node, its column)."""
+    counts: Float64s
+    """Recent, and in all."""
+    times: Int64s
+    chain: Int32s
+    """From a context through all its words."""
+
+
+def _blank(size: int) -> _Nodes:
+    return _Nodes(
+        np.zeros(2 * size, np.int32),
+        np.zeros(size, np.int64),
+        np.zeros((size, 2)),
+        np.zeros(size, np.int64),
+        np.zeros(size, np.int32),
+    )
+
+
+def context_keys(*contexts: tuple[Int64s | int, Int64s | int]) -> Int64s:
+    """A column of keys for each of up to four kinds of context, given as two numbers apiece."""
+    keys = (
+        ((kind << _COLUMN_BITS) + far << _COLUMN_BITS) + near
+        for kind, (far, near) in enumerate(contexts)
+    )
+    return np.column_stack(np.broadcast_arrays(*keys))
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._nodes = _blank(64)
+        # The nodes in use and the tokens counted. The kernel updates them along with the nodes,
+        # so that Ctrl-C cannot come between.
+        self._progress = np.array([1, 0], np.int64)
+
+    @property
+    def time(self) -> int:
+        return int(self._progress[1])
+
+    def counts(self, contexts: Int64s, words: Int64s) -> Float64s:
+        """For each token and kind of context: the word's two counts, then the context's."""
+        return self.learn(contexts, words, words[:0])
+
+    def learn(self, contexts: Int64s, words: Int64s, learned: Int64s) -> Float64s:
+        """The same, counting each of `learned` once its word has been looked up."""
+        used = int(self._progress[0])
+        if (needed := used + 2 * contexts.shape[1] * len(learned)) > len(self._nodes.keys):
+            larger = _blank(1 << needed.bit_length())
+            for name in _Nodes._fields[1:]:
+                getattr(larger, name)[:used] = getattr(self._nodes, name)[:used]
+            _rehash(larger, used)
+            self._nodes = larger
+        found = np.empty((*contexts.shape, 2, 2))
+        _count(self._nodes, contexts, words, learned, self._progress, found)
+        return found
+
+    def spread(self, contexts: Int64s, weights: Float64s, probs: Float64s) -> None:
+        """Add to `probs` the counts of the words after each context, times its two weights."""
+        _spread(self._nodes, contexts, weights, self.time, probs)
+
+
+@inlined
+def _slot(nodes: _Nodes, key: int) -> int:
+    """Where the key is, or would go."""
+    mask = len(nodes.slots) - 1
+    slot = ((key ^ (key >> 29)) * 0x2545F4914F6CDD1D >> 32) & mask
+    while nodes.slots[slot] != _NONE and nodes.keys[nodes.slots[slot]] != key:
+        slot = (slot + 1) & mask
+    return slot
+
+
+@inlined
+def _word_key(context: int, word: int) -> int:
+    return ~(context << _COLUMN_BITS | word)
+
+
+@inlined
+def _recent(nodes: _Nodes, node: int, time: int) -> float:
+    return float(nodes.counts[node, 0] * math.exp((nodes.times[node] - time) / LIFE))
+
+
+@inlined
+def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
+    """Count a key once, in the `spare` node if it is new, and return its node."""
+    slot = _slot(nodes, key)
+    if nodes.slots[slot] == _NONE:
+        nodes.slots[slot], nodes.keys[spare] = spare, key
+    node = wide(nodes.slots[slot])
+    nodes.counts[node, 0] = _recent(nodes, node, time) + 1
+    nodes.counts[node, 1] += 1
+    nodes.times[node] = time
+    return node
+
+
+@lean_kernel
+def _rehash(nodes: _Nodes, used: int) -> None:
+    for node in range(1, used):
+        nodes.slots[_slot(nodes, nodes.keys[node])] = node
+
+
+@lean_kernel
+def _count(
+    nodes: _Nodes,
+    contexts: Int64s,
+    words: Int64s,
+    learned: Int64s,
+    progress: Int64s,
+    found: Float64s,
+) -> None:
+    used, time = progress[0], progress[1]
+    for i in range(len(words)):
+        for kind in range(contexts.shape[1]):
+            context = wide(nodes.slots[_slot(nodes, contexts[i, kind])])
+            word = wide(nodes.slots[_slot(nodes, _word_key(context, words[i]))])
+            for which, node in enumerate((word, context)):
+                found[i, kind, which, 0] = _recent(nodes, node, time)
+                found[i, kind, which, 1] = nodes.counts[node, 1]
+            if len(learned):
+                context = _add(nodes, contexts[i, kind], time, used)
+                used += context == used
+                word = _add(nodes, _word_key(context, learned[i]), time, used)
+                if word == used:
+                    nodes.chain[word], nodes.chain[context] = nodes.chain[context], word
+                    used += 1
+        time += len(learned) > 0
+    progress[0], progress[1] = used, time
+
+
+@lean_kernel
+def _spread(nodes: _Nodes, contexts: Int64s, weights: Float64s, time: int, probs: Float64s) -> None:
+    for i in range(len(contexts)):
+        node = wide(nodes.chain[nodes.slots[_slot(nodes, contexts[i])]])
+        while node != _NONE:
+            recent, ever = _recent(nodes, node, time), nodes.counts[node, 1]
+            probs[~nodes.keys[node] & _COLUMN_MASK] += weights[i, 0] * recent + weights[i, 1] * ever
+            node = wide(nodes.chain[node])

@@ -1,0 +1,42 @@
+"""Making one model from several."""
+
+from collections.abc import Iterable
+
+from ngram.api.adaptive import AdaptiveModel
+from ngram.api.model import Model
+from ngram.combining.merge import merge_contents
+from ngram.combining.mix import mix_contents
+from ngram.corpus.text import Text
+from ngram.errors import NgramError
+from ngram.runtime.parallel import thread_count
+from ngram.store.contents import Contents
+
+
+def merge(models: Iterable[Model], *, threads: int | None = None) -> Model:
+    """The model that training on all of their text together would give."""
+    return Model(merge_contents(_contents(models), thread_count(threads)))
+
+
+def mix(
+    models: Iterable[Model],
+    weights: Iterable[float] | None = None,
+    *,
+    dev: Iterable[Text] | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Interpolate models, of any orders and vocabularies, into one back-off model.
+
+    Args:
+        weights: One for each model, in proportion. They are equal by default.
+        dev: Held-out text to learn the weights from. `.smoothing.weights` shows them.
+    """
+    return Model(mix_contents(_contents(models), weights, dev, thread_count(threads)))
+
+
+def _contents(models: Iterable[Model]) -> list[Contents]:
+    listed = list(models) if isinstance(models, Iterable) else []
+    if not listed or not all(isinstance(model, Model) for model in listed):
+        raise NgramError(f"expected a list of models, not {models!r:.60}; open files with load")
+    if any(isinstance(model, AdaptiveModel) for model in listed):
+        raise NgramError("what a view has observed cannot be combined; pass its .model")
+    return [model._contents for model in listed]

@@ -1,0 +1,71 @@
+"""Whatever a user passes as a corpus, as blocks of sentences."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from operator import length_hint
+from typing import Any
+
+from ngram.corpus.nltk_corpora import is_reader, reader_files
+from ngram.corpus.reading import Block, Corpus, LazyBlock
+from ngram.corpus.text import Text
+from ngram.errors import NgramError
+from ngram.io import files
+
+# The most sentences in a block that is a list.
+SENTENCES = 1 << 15
+
+
+def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
+    """Check a corpus, and cut it up. Sentences given one by one all stay, the empty ones too."""
+    return (block() for block in lazy_blocks(corpus, auto))
+
+
+def lazy_blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[LazyBlock]:
+    if is_reader(corpus):
+        corpus = Corpus(reader_files(corpus), "auto")
+    if isinstance(corpus, Corpus):
+        return corpus.lazy_blocks(auto)
+    return (partial(list, block) for block in _gathered(_sentences(corpus)))
+
+
+def _sentences(corpus: Any) -> Iterator[Text]:
+    if isinstance(corpus, Mapping) or hasattr(corpus, "columns") or hasattr(corpus, "column_names"):
+        raise NgramError(
+            f"a {type(corpus).__name__} is not a corpus: "
+            'pass the column that holds the text, as in table["text"]'
+        )
+    if isinstance(corpus, str | bytes | os.PathLike) or not isinstance(corpus, Iterable):
+        raise NgramError(
+            f"expected a corpus, not {corpus!r:.60}: "
+            "use ngram.read(path) for a file, or [text] for one sentence"
+        )
+    if type(corpus).__module__.startswith("nltk.") and _are_single_words(corpus):
+        raise NgramError("these are words, not sentences; pass the NLTK corpus, or its sents()")
+    if hasattr(corpus, "isna"):  # a pandas column, where an empty cell is NaN
+        return ("" if gap else text for text, gap in zip(corpus, corpus.isna(), strict=True))
+    if hasattr(corpus, "to_pylist"):  # an Arrow column
+        return ("" if (text := cell.as_py()) is None else text for cell in corpus)
+    if isinstance(corpus, Sequence):
+        return iter(corpus)
+    # A generator may refill one list for every sentence, so each is copied as it comes.
+    return (tuple(text) if isinstance(text, list) else text for text in corpus)
+
+
+def _are_single_words(view: Iterable[object]) -> bool:
+    first = list(islice(view, 50))
+    return len(first) > 1 and all(isinstance(text, str) and " " not in text for text in first)
+
+
+def _gathered(sentences: Iterator[Text]) -> Iterator[list[Text]]:
+    block: list[Text] = []
+    size = 0
+    while some := list(islice(sentences, min(256, SENTENCES))):
+        block += some
+        size += sum(map(length_hint, some))
+        if len(block) >= SENTENCES or size >= files.BLOCK:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

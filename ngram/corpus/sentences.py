@@ -1,0 +1,174 @@
+"""Cutting a text into sentences, and telling how a text is laid out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise, repeat
+from statistics import fmean
+
+import regex
+
+from ngram.corpus.abbreviations import ABBREVIATED, ABBREVIATION
+
+ASCII_SPACE = " \t\n\r\f\v"
+
+_BLANK_LINE = re.compile(r"\n\s*\n")
+# A line that was broken at a hyphen, or at a dash that touches its word, had no space there.
+_BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\s-][-—]\n)|(?<=[^\s-]--\n))")
+_CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
+_MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
+_LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
+_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar"]
+# White space within a line.
+_GAP = r"[^\S\n]"
+
+ENDS = ".!?…।॥؟۔。！？"
+DOUBTFUL_WORDS = (*ABBREVIATED, *_BEFORE_NUMBERS)
+"""In lower case, the words after which a full stop may not end the sentence."""
+
+
+def _break_unless(continuation: str) -> regex.Pattern[str]:
+    return regex.compile(
+        rf"""
+        (?=[{ENDS}])
+        (?: (?<![.!?…।॥؟۔]) [.!?…।॥؟۔]++
+            (?<!{ABBREVIATION} | (?:^|[.!?:]{_GAP}+)\d{{1,2}}\.)           # nor a list's "1."
+            (?! (?<=\b(?i:{"|".join(_BEFORE_NUMBERS)})\.){_GAP}+\d         # No. 5
+              | (?<=\d\.){_GAP}(?:{_MONTHS})\b                             # 3. Mai
+              | (?<={_GAP}\p{{Ll}}\.){_GAP}\p{{L}}\.                       # z. B.
+            )
+            {_CLOSERS}
+            (?: (?:-{{2,}}+|—){_GAP}*+ | {_GAP}++ )
+            (?! {continuation} | [.,;:!?] | ["'”’](?:\s|$) )
+          | [。！？]++ (?:[”’」』）》]|"(?!\S))*+
+        )
+        """,
+        regex.VERBOSE | regex.VERSION1 | regex.MULTILINE,
+    )
+
+
+BREAK = _break_unless(_LOWER_CASE)
+# People type without capitals, so there lower case carries on only after a quote or an ellipsis.
+_TYPED_BREAK = _break_unless(rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
+_FINISHED = regex.compile(rf"[{ENDS}]{_CLOSERS}$")
+# Characters, from the middle of a text, that its layout is judged by.
+_SAMPLE = 100_000
+# Characters, from the end of a text being typed, that hold the longest context of any model.
+_RECENT = 2_000
+
+
+def _sentences(paragraph: str) -> Iterator[str]:
+    start = 0
+    for match in BREAK.finditer(paragraph):
+        yield paragraph[start : match.end()]
+        start = match.end()
+    yield paragraph[start:]
+
+
+def _trimmed(pieces: Iterable[str]) -> Iterator[str]:
+    return filter(None, map(str.strip, pieces, repeat(ASCII_SPACE)))
+
+
+def _lines(text: str) -> Iterator[str]:
+    return _trimmed(text.split("\n"))
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    return _trimmed(chain.from_iterable(map(_sentences, _lines(text))))
+
+
+def _unwrapped(paragraph: str) -> str:
+    return _BROKEN_AT_DASH.sub("", "\n".join(_lines(paragraph))).replace("\n", " ")
+
+
+def _between_blank_lines(text: str) -> list[str]:
+    return _BLANK_LINE.split(f"\n{text}\n")
+
+
+def _prose(text: str) -> Iterator[str]:
+    joined = (_unwrapped(block) for block in _between_blank_lines(text))
+    return _trimmed(chain.from_iterable(map(_sentences, joined)))
+
+
+def _stanzas(text: str) -> Iterator[str]:
+    return _trimmed("\n".join(_lines(block)) for block in _between_blank_lines(text))
+
+
+SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
+    "lines": _lines,
+    "paragraphs": _paragraphs,
+    "prose": _prose,
+    "stanzas": _stanzas,
+}
+
+
+def split_document(text: str, split: str) -> list[str]:
+    """The sentences of one record. Under "auto" it is judged alone, whatever stands around it."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if split == "lines" and "\n" not in text:
+        return [text.strip(ASCII_SPACE)]
+    if split == "auto":
+        split = "prose" if "\n" in text and _is_hard_wrapped(*_sample(text)) else "paragraphs"
+    return list(SPLITTERS[split](text))
+
+
+def guess_split(text: str) -> str:
+    """Choose among lines, paragraphs and prose."""
+    lines, width = _sample(text)
+    if not width:
+        return "lines"
+    if _is_hard_wrapped(lines, width):
+        return "prose"
+    breaks = fmean(len(list(_trimmed(_sentences(line)))) - 1 for line in lines if line)
+    # Short lines with a second sentence in them are chat or verse, and are better left whole.
+    enough = 0.1 if width > 250 else 1 if width > 100 else 2
+    return "paragraphs" if breaks >= enough else "lines"
+
+
+def _sample(text: str) -> tuple[list[str], int]:
+    """Lines from the middle of a text, and the width that nine in ten keep within."""
+    start = max(0, (len(text) - _SAMPLE) // 2)
+    lines = [line.rstrip() for line in text[start : start + _SAMPLE].split("\n")]
+    lengths = sorted(len(line) for line in lines if line) or [0]
+    return lines, lengths[len(lengths) * 9 // 10]
+
+
+def _is_hard_wrapped(lines: list[str], width: int) -> bool:
+    """Whether lines end because the next word did not fit, rather than where a thought does."""
+    inner, last = [], []
+    for line, below in pairwise([*lines, ""]):
+        if line and below and _indent(below) <= _indent(line):
+            inner.append((line, below.split()[0]))
+        elif line:
+            last.append(line)
+    if not inner or not 30 <= width <= 140:
+        return False
+    finished = fmean(_is_finished(line) for line, _ in inner)
+    capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in inner)
+    # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
+    punctuated = fmean(_is_finished(line) or bool(BREAK.search(line)) for line in lines if line)
+    if finished >= 0.5 or capitalised >= 0.6 or punctuated <= 0.05:
+        return False
+    full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in inner)
+    # Text out of a web page is wrapped unevenly, but still stops only where its paragraphs do.
+    in_paragraphs = len(last) > 2 and fmean(map(_is_finished, last)) > 0.6 and finished < 0.2
+    return full > 0.6 or (width >= 50 and in_paragraphs)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _is_finished(line: str) -> bool:
+    return _FINISHED.search(line) is not None
+
+
+def last_sentence(text: str, stanzas: bool) -> str:
+    """The sentence or stanza that is being typed at the end of `text`; "" if one just ended."""
+    if stanzas:
+        return _BLANK_LINE.split(text)[-1]
+    line = text[max(text.rfind("\n") + 1, len(text) - _RECENT) :]
+    # With a space added, a sentence ends as soon as its full stop is typed.
+    padded = line + " " * line.endswith((".", "!", "?"))
+    start = max((match.end() for match in _TYPED_BREAK.finditer(padded)), default=0)
+    return line[start:]

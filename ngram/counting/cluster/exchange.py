@@ -1,0 +1,222 @@
+"""Counting on a Dask cluster.
+
+Each worker task reads its own share of the files and numbers its words. The censuses are joined
+into one vocabulary, each share is counted into a run, and the runs are exchanged and merged by
+ranges of first word. Only the vocabulary and the merged ranges come back. Every step is a pure
+function of the files, so Dask can repeat whatever a lost worker held.
+"""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
+from operator import getitem
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.corpus import sources
+from ngram.corpus.blocks import blocks, lazy_blocks
+from ngram.corpus.reading import Corpus, Part, sentences_in
+from ngram.corpus.text import Text
+from ngram.counting.cluster.tasks import Future, Tasks
+from ngram.counting.disk.runs import between, count_run, merge
+from ngram.errors import NgramError
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.memory import Budget
+from ngram.store.trie import MAX_SIZE
+from ngram.tokens.census import Census, joined, settle_vocabulary, take_census
+from ngram.tokens.fingerprints import (
+    distinct,
+    distinct_of_parts,
+    sentence_fingerprints,
+    token_hashes,
+)
+from ngram.tokens.spacing import tally_spacing
+from ngram.tokens.tokenizer import Spacing, Tokenizer
+from ngram.tokens.vocabulary import UNK, Vocabulary
+
+# The most inputs to one task, and the most pieces that one run is cut into at a time.
+_FAN = 16
+_Cut = list[int]
+
+
+class ClusterCounts(NamedTuple):
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    tokens: int
+    run: Iterator[Int32s]
+    fingerprints: Int64s
+
+
+class _Share(NamedTuple):
+    census: Census
+    ids: Int32s
+
+
+class _Settled(NamedTuple):
+    vocabulary: Vocabulary
+    counts: Int64s
+    """Of each column, <s> too."""
+    spacing: Spacing
+
+
+def count_on_cluster(
+    tasks: Tasks,
+    corpus: Iterable[Text],
+    tokenizer: Tokenizer,
+    order: int,
+    min_count: int,
+    allowed: list[str] | None,
+    budget: Budget,
+    report: Callable[[str, float], None],
+) -> ClusterCounts:
+    submit = tasks.submit
+    report("Reading on the cluster", 0)
+    shares = [
+        submit(_read, texts, _file_sizes(texts), tokenizer) for texts in _shares(corpus, tokenizer)
+    ]
+    censuses = [submit(_census, share) for share in shares]
+    while len(censuses) > _FAN:
+        censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
+    settled = submit(_settle, censuses, min_count, allowed)
+    vocabulary, counts, spacing = tasks.result(settled)
+    report("Counting on the cluster", 0.1)
+    prints = deque(submit(_fingerprints, share) for share in shares)
+    runs = [submit(_count, share, settled, order) for share in shares]
+    ranges = deque(
+        (rows, submit(len, rows))
+        for rows in _exchange(submit, runs, _cuts(counts, len(runs), order))
+    )
+    del shares, censuses, runs  # Dask frees each once the tasks that need it are done
+    fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
+    fingerprints = distinct_of_parts(fetched, budget.tokens(order))
+    # The rows before are still held while more arrive, and those are copied on the way.
+    most_rows = max(budget.room(len(vocabulary)) // (3 * 4 * (order + 1)), 1)
+
+    def run(total: int = len(ranges)) -> Iterator[Int32s]:
+        for done in range(total):
+            report("Gathering from the cluster", 0.5 + done / total / 2)
+            yield from _fetch(tasks, *ranges.popleft(), most_rows)
+
+    tokenizer = replace(tokenizer, spacing=spacing)
+    return ClusterCounts(tokenizer, vocabulary, int(counts.sum()), run(), fingerprints)
+
+
+def _shares(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[Sequence[Part | list[Text]]]:
+    """What each task reads. Text that is not in files has to be sent from here."""
+    if not isinstance(corpus, Corpus):
+        yield from ([sentences_in(block)] for block in blocks(corpus))
+        return
+    share: list[Part] = []
+    size = 0
+    for part in corpus.parts(tokenizer.auto_split):
+        pickle.dumps(part)  # refuses a pipe, in words that Dask would bury
+        share.append(part)
+        size += part.size
+        if size >= sources.PART // 2:
+            yield share
+            share, size = [], 0
+    if share:
+        yield share
+
+
+def _groups(items: list[Future], size: int) -> list[list[Future]]:
+    return [items[i : i + size] for i in range(0, len(items), size)]
+
+
+def _cuts(counts: Int64s, ranges: int, order: int) -> list[_Cut]:
+    """Bounds that share the tokens evenly. A word too common for one range is cut by the next."""
+    ends = np.cumsum(counts)
+    marks = np.arange(1, ranges) * (ends[-1] / ranges)
+    words = ends.searchsorted(marks, side="right")
+    within = 1 - (ends[words] - marks) / counts[words]
+    is_common = (counts[words] > ends[-1] / ranges) & (order > 1)
+    seconds = np.where(is_common, ends.searchsorted(within * ends[-1]), 0)
+    return [[0], *np.column_stack([words, seconds]).tolist(), [len(counts)]]
+
+
+def _exchange(
+    submit: Callable[..., Future], runs: list[Future], cuts: list[_Cut]
+) -> Iterator[Future]:
+    """Yield the merged run of each range, in order, cutting in stages to keep the tasks few."""
+    if len(cuts) == 2:
+        yield runs[0] if len(runs) == 1 else submit(merge, runs)
+        return
+    step = -(-(len(cuts) - 1) // _FAN)
+    for start, stop in pairwise([*range(0, len(cuts) - 1, step), len(cuts) - 1]):
+        pieces = [submit(between, run, cuts[start], cuts[stop]) for run in runs]
+        merged = [
+            submit(merge, group) for group in _groups(pieces, -(-len(runs) // (stop - start)))
+        ]
+        yield from _exchange(submit, merged, cuts[start : stop + 1])
+
+
+def _fetch(tasks: Tasks, rows: Future, length: Future, most: int) -> Iterator[Int32s]:
+    size = tasks.result(length)
+    for start in range(0, size, most):
+        piece = rows if size <= most else tasks.submit(getitem, rows, slice(start, start + most))
+        yield tasks.result(piece)
+
+
+def _file_sizes(texts: Sequence[Part | list[Text]]) -> dict[str, int]:
+    read = (text.source for text in texts if isinstance(text, Part))
+    places = (source.place for source in read if isinstance(source, sources.File))
+    return {str(place): place.stat().st_size for place in places if isinstance(place, Path)}
+
+
+def _check_files(sizes: dict[str, int]) -> None:
+    """A worker's copy that is stale or half written would give a wrong model without a word."""
+    for path, size in sizes.items():
+        if not Path(path).is_file():
+            raise NgramError(
+                f"a worker cannot see {path}; put the text where every machine has it at one path"
+            )
+        if (found := Path(path).stat().st_size) != size:
+            raise NgramError(
+                f"{path} has {size:,} bytes here and {found:,} on a worker; "
+                "give every machine the same file, and leave it unchanged while training"
+            )
+
+
+def _read(
+    texts: Sequence[Part | list[Text]], sizes: dict[str, int], tokenizer: Tokenizer
+) -> _Share:
+    _check_files(sizes)
+    lazy = (t.lazy_blocks() if isinstance(t, Part) else lazy_blocks(t) for t in texts)
+    parts = [np.empty(0, np.int32)]
+    census = take_census(chain.from_iterable(lazy), tokenizer, 1, lambda ids, _: parts.append(ids))
+    if census.counts.sum() > MAX_SIZE:
+        raise NgramError(
+            f"one task takes {MAX_SIZE:,} tokens at most; "
+            "cut compressed files and tables into smaller ones"
+        )
+    return _Share(census, np.concatenate(parts))
+
+
+def _census(share: _Share) -> Census:
+    return share.census
+
+
+def _settle(censuses: list[Census], min_count: int, allowed: list[str] | None) -> _Settled:
+    census = joined(censuses)
+    vocabulary, columns = settle_vocabulary(census, min_count, allowed)
+    counts = np.zeros(len(vocabulary), np.int64)
+    np.add.at(counts, columns[: len(census.words)], census.counts)
+    return _Settled(vocabulary, counts, tally_spacing(census.votes))
+
+
+def _fingerprints(share: _Share) -> Int64s:
+    return distinct(sentence_fingerprints(share.ids, token_hashes(share.census.words)))
+
+
+def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
+    """Count in numbers of its own, as few as the share has words, that sort as the columns do."""
+    found = np.fromiter(map(settled.vocabulary.columns.__getitem__, share.census.words), np.int32)
+    columns, numbers = np.unique(np.maximum(found, UNK), return_inverse=True)
+    batches = list(count_run(numbers.astype(np.int32)[share.ids], len(columns), order, 1))
+    for batch in batches:
+        batch[:, :order] = columns[batch[:, :order]]
+    return np.concatenate([np.empty((0, order + 1), np.int32), *batches])

@@ -1,0 +1,107 @@
+"""Counts in a form that can be cut anywhere and merged in a stream.
+
+A *run* has a row for each distinct window of the text: its words, padded with </s>, then its count.
+The rows are sorted, and equal windows may take several. Every n-gram is a prefix of some windows,
+so a run holds all the counts of the trie.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from ngram.counting.positions import sort_positions
+from ngram.runtime import parallel
+from ngram.runtime.arrays import Bytes, Int32s, frozen
+from ngram.runtime.jit import ahead, lean_kernel, prefetch
+from ngram.runtime.parallel import parallel_map
+from ngram.runtime.spill import Spill
+from ngram.tokens.vocabulary import EOS
+
+# Equal n-grams whose counts would add up to more stay as two rows.
+_MAX_COUNT = np.iinfo(np.int32).max
+
+
+def rows_a_batch(order: int) -> int:
+    return max(4 * parallel.CHUNK // (order + 1), 1)
+
+
+def count_run(ids: Int32s, width: int, order: int, threads: int) -> Iterator[Int32s]:
+    """Count whole sentences, and yield their run a batch at a time."""
+    positions, shared, _ = sort_positions(ids, width, order, threads)
+
+    def rows_from(start: int) -> Int32s:
+        ranks = slice(start, start + rows_a_batch(order))
+        rows = np.empty((len(shared[ranks]), order + 1), np.int32)
+        return rows[: _spell_windows(frozen(ids[:]), positions[ranks], shared[ranks], rows)]
+
+    return parallel_map(rows_from, range(0, len(ids), rows_a_batch(order)), threads)
+
+
+def between(run: Int32s, low: list[int], high: list[int]) -> Int32s:
+    """The rows that begin with `low` or later, and sort before `high`."""
+    start, stop = (bisect_left(run, bound, key=np.ndarray.tolist) for bound in (low, high))
+    return run[start:stop].copy()
+
+
+def merge(runs: Sequence[Int32s]) -> Int32s:
+    while len(runs) > 1:
+        runs = [_merge_pair(a, b) for a, b in zip_longest(runs[::2], runs[1::2])]
+    return runs[0]
+
+
+def in_step(rows: Spill, runs: list[slice]) -> Iterator[list[Int32s]]:
+    """Read runs side by side. No row of one step sorts after any row of the next."""
+    order = rows.dtype.shape[0] - 1
+    # Never so few that reading them costs less than finding them.
+    size = max(rows_a_batch(order) // len(runs), rows_a_batch(order) // 256, 1)
+    while runs:
+        heads = [rows[run.start : min(run.start + size, run.stop)] for run in runs]
+        bound = min(head[-1, :-1].tolist() for head in heads)
+        taken = [bisect_right(head, bound, key=lambda row: row[:-1].tolist()) for head in heads]
+        yield [head[:n] for head, n in zip(heads, taken, strict=True) if n]
+        rest = (slice(run.start + n, run.stop) for run, n in zip(runs, taken, strict=True))
+        runs = [run for run in rest if run.start < run.stop]
+
+
+def _merge_pair(a: Int32s, b: Int32s | None) -> Int32s:
+    if b is None:
+        return a
+    merged = np.empty((len(a) + len(b), a.shape[1]), np.int32)
+    return merged[: _merge(frozen(a[:]), frozen(b[:]), _MAX_COUNT, merged)]
+
+
+@lean_kernel
+def _spell_windows(ids: Int32s, positions: Int32s, shared: Bytes, rows: Int32s) -> int:
+    order, size = rows.shape[1] - 1, 0
+    for i in range(len(positions)):
+        prefetch(ids, ahead(positions, i))
+        if i == 0 or shared[i] < order:
+            place = positions[i]
+            for k in range(order):
+                rows[size, k] = ids[place]
+                place += ids[place] != EOS
+            rows[size, order] = 0
+            size += 1
+        rows[size - 1, order] += 1
+    return size
+
+
+@lean_kernel
+def _merge(a: Int32s, b: Int32s, most: int, merged: Int32s) -> int:
+    order = a.shape[1] - 1
+    i = j = size = 0
+    while i < len(a) or j < len(b):
+        k, difference = 0, 1 if i == len(a) else -1
+        if i < len(a) and j < len(b):
+            while k < order - 1 and a[i, k] == b[j, k]:
+                k += 1
+            difference = a[i, k] - b[j, k]
+        for k in range(order + 1):
+            merged[size, k] = a[i, k] if difference <= 0 else b[j, k]
+        if difference == 0 and a[i, order] <= most - b[j, order]:
+            merged[size, order] += b[j, order]
+            j += 1
+        i, j, size = i + (difference <= 0), j + (difference > 0), size + 1
+    return size

@@ -1,0 +1,244 @@
+"""Parsing an ARPA section's lines: a log-probability, k tokens, and perhaps a back-off."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF, MAX_TOKEN_BYTES
+from ngram.formats.arpa.sections import Damage, Run
+from ngram.formats.arpa.spellings import (
+    MINUS,
+    NEWLINE,
+    PLUS,
+    POINT,
+    SPACE,
+    TAB,
+    ZERO,
+    Spellings,
+)
+from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
+from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
+
+_SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
+# Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
+_ROUNDING = 0.05
+_POWERS = 10.0 ** np.arange(-300, 301)
+_LOWER_CASE = 0x2020202020202020
+_INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
+_EXPONENT = ord("e")
+_MULTIPLIER = 0x2545F4914F6CDD1D
+_BATCH = 64
+
+
+class Lexicon(NamedTuple):
+    """A hash table from spellings to columns."""
+
+    slots: Int64s
+    """A token's key, then its length << 32 | its column, then where its spelling starts."""
+    text: Bytes
+
+    @classmethod
+    def of(cls, columns: Mapping[bytes, int]) -> "Lexicon":
+        spellings = Spellings.of(list(columns))
+        slots = np.zeros((2 << len(columns).bit_length(), 3), np.int64)
+        _index(spellings, np.fromiter(columns.values(), np.int64), slots)
+        return cls(slots, spellings.text)
+
+
+class Entries(NamedTuple):
+    words: Int32s
+    """A row for each place in the n-gram. For unigrams, the token's start and length instead."""
+    logprobs: Float32s
+    backoffs: Float32s
+    lines: Sequence[int] | Int64s
+
+
+def parse(run: Run, k: int, lexicon: Lexicon) -> Entries:
+    room = min(run.size, (run.stop - run.start) // (2 * k + 2) + 1)
+    words, lines = np.empty((max(k, 2), room), np.int32), np.empty(room, np.int64)
+    logprobs, backoffs = np.empty(room, np.float32), np.empty(room, np.float32)
+    data, tokens = np.frombuffer(run.block, np.uint8), np.empty((_BATCH * k, 3), np.int64)
+    size, fault, line, where = _parse(
+        data, run.start, run.stop, k, lexicon, tokens, words, logprobs, backoffs, lines
+    )
+    if fault != _SOUND:
+        raise Damage(run.line + line, _describe(fault, run.block, where, k))
+    numbers = range(run.line, run.line + size) if size == run.size else run.line + lines[:size]
+    return Entries(words[:, :size], logprobs[:size], backoffs[:size], numbers)
+
+
+def _describe(fault: int, block: bytes, where: int, k: int) -> str:
+    field = re.split("[ \t\n]", block[where : where + 60].decode(errors="ignore"))[0]
+    if fault == _BAD_NUMBER and re.fullmatch(r"[-+]?\d+,\d+", field):
+        return f"{field} has a decimal comma, and ARPA needs a point"
+    return {
+        _BAD_NUMBER: f"expected a number, not {field!r}",
+        _BAD_SHAPE: f"expected a log-probability, {k} token{'s' * (k > 1)} and at most a back-off",
+        _UNLISTED: f"{field!r} is not among the 1-grams",
+        _LONG_TOKEN: f"a token is over the limit of {MAX_TOKEN_BYTES:,} bytes",
+        _ABOVE_ONE: f"the log-probability {field} is above 0",
+        _HUGE_BACKOFF: f"the back-off {field} is over the limit of {MAX_BACKOFF}",
+    }[fault]
+
+
+@inlined
+def _is_gap(byte: int) -> bool:
+    return (byte == SPACE) | (byte == TAB)
+
+
+@inlined
+def _skip_gap(data: Bytes, i: int) -> int:
+    while _is_gap(data[at(i)]):
+        i += 1
+    return i
+
+
+@inlined
+def _field_end(data: Bytes, i: int) -> int:
+    while data[at(i)] > SPACE or not (_is_gap(data[at(i)]) or data[at(i)] == NEWLINE):
+        i += 1
+    return i
+
+
+@inlined
+def _digits(data: Bytes, i: int, value: float) -> tuple[float, int]:
+    while ZERO <= data[at(i)] < ZERO + 10:
+        value, i = value * 10 + (data[at(i)] - ZERO), i + 1
+    return value, i
+
+
+@inlined
+def _signed(data: Bytes, i: int) -> tuple[float, int]:
+    byte = data[at(i)]
+    return -1.0 if byte == MINUS else 1.0, i + wide((byte == MINUS) | (byte == PLUS))
+
+
+@inlined
+def _number(data: Bytes, i: int) -> tuple[float, int]:
+    """The number in the field at i, or NaN, and where the field ends."""
+    sign, start = _signed(data, i)
+    value, i = _digits(data, start, 0.0)
+    whole, decimals = i - start, 0
+    if data[at(i)] == POINT:
+        value, end = _digits(data, i + 1, value)
+        decimals, i = end - i - 1, end
+    power = -float(decimals)
+    if data[at(i)] | SPACE == _EXPONENT:
+        direction, first = _signed(data, i + 1)
+        exponent, i = _digits(data, first, 0.0)
+        power, value = power + direction * exponent, value if i > first else math.nan
+    end = _field_end(data, i)
+    if end == i and 0 < whole + decimals < 300:
+        return sign * value * _POWERS[int(min(max(power, -300.0), 300.0)) + 300], end
+    name = _head(eight_bytes(data, start) | _LOWER_CASE, end - start)
+    return sign * math.inf if end - start <= 8 and name in (_INF, _INFINITY) else math.nan, end
+
+
+@inlined
+def _head(eight: int, size: int) -> int:
+    return eight if size >= 8 else eight & ((1 << 8 * size) - 1)
+
+
+@inlined
+def _key(data: Bytes, start: int, size: int) -> int:
+    """A hash, which tells tokens of one length apart for certain if that is eight or less."""
+    key = _head(eight_bytes(data, start), size) * _MULTIPLIER
+    for i in range(8, size, 8):
+        key = (key ^ (key >> 29) ^ _head(eight_bytes(data, start + i), size - i)) * _MULTIPLIER
+    return key
+
+
+@inlined
+def _slot(slots: Int64s, key: int) -> int:
+    return ((key ^ key >> 32) * _MULTIPLIER >> 32) & (len(slots) - 1)
+
+
+@lean_kernel
+def _index(spellings: Spellings, columns: Int64s, slots: Int64s) -> None:
+    for i in range(len(columns)):
+        start, size = spellings.offsets[i], spellings.offsets[i + 1] - spellings.offsets[i]
+        key = _key(spellings.text, start, size)
+        slot = _slot(slots, key)
+        while slots[slot, 1]:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot, 0], slots[slot, 1], slots[slot, 2] = key, size << 32 | columns[i], start
+
+
+@inlined
+def _column(lexicon: Lexicon, data: Bytes, start: int, size: int, key: int) -> int:
+    slots, text = lexicon
+    slot = _slot(slots, key)
+    while slots[at(slot), 1]:
+        if slots[at(slot), 0] == key and slots[at(slot), 1] >> 32 == size:
+            differs = 0
+            for i in range(0, size if size > 8 else 0, 8):
+                known = eight_bytes(text, slots[slot, 2] + i)
+                differs |= _head(eight_bytes(data, start + i) ^ known, size - i)
+            if not differs:
+                return wide(slots[at(slot), 1] & 0xFFFFFFFF)
+        slot = (slot + 1) & (len(slots) - 1)
+    return -1
+
+
+@lean_kernel
+def _parse(
+    data: Bytes,
+    i: int,
+    stop: int,
+    k: int,
+    lexicon: Lexicon,
+    tokens: Int64s,
+    words: Int32s,
+    logprobs: Float32s,
+    backoffs: Float32s,
+    lines: Int64s,
+) -> tuple[int, int, int, int]:
+    """Return the entries read, a fault, and its line and byte.
+
+    Tokens are looked up a batch of lines late, by when their slots have come from memory.
+    """
+    size = line = 0
+    while i < stop:
+        done, waiting = size, 0
+        while i < stop and waiting < len(tokens):
+            start = _skip_gap(data, i)
+            if data[at(start)] == NEWLINE:
+                i, line = start + 1, line + 1
+                continue
+            logprob, i = _number(data, start)
+            if not logprob <= _ROUNDING:
+                return size, _BAD_NUMBER if math.isnan(logprob) else _ABOVE_ONE, line, start
+            for _ in range(k):
+                start = _skip_gap(data, i)
+                i = _field_end(data, start)
+                if not 0 < i - start <= MAX_TOKEN_BYTES:
+                    return size, _BAD_SHAPE if i == start else _LONG_TOKEN, line, start
+                key, token = _key(data, start, i - start), tokens[at(waiting)]
+                token[0], token[1], token[2] = start, i - start, key
+                prefetch(lexicon.slots, 3 * _slot(lexicon.slots, key))
+                waiting += 1
+            backoff, start = 0.0, _skip_gap(data, i)
+            if data[at(start)] != NEWLINE:
+                backoff, i = _number(data, start)
+            i = _skip_gap(data, i)
+            if data[at(i)] != NEWLINE:
+                return size, _BAD_SHAPE, line, i
+            if not backoff <= MAX_BACKOFF:
+                return size, _BAD_NUMBER if math.isnan(backoff) else _HUGE_BACKOFF, line, start
+            logprobs[size], backoffs[size] = min(logprob, 0.0) * LN_10, backoff * LN_10
+            lines[size] = line
+            i, line, size = i + 1, line + 1, size + 1
+        for entry in range(done, size):
+            for place in range(k):
+                token = tokens[at((entry - done) * k + place)]
+                if k == 1:
+                    words[0, entry], words[1, entry] = token[0], token[1]
+                    continue
+                column = _column(lexicon, data, token[0], token[1], token[2])
+                if column < 0:
+                    return size, _UNLISTED, lines[entry], token[0]
+                words[at(place), at(entry)] = column
+    return size, _SOUND, line, i

@@ -1,0 +1,202 @@
+"""Reading an ARPA file. Memory follows the lines that it has, never the sizes that it claims."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ngram.errors import NgramError
+from ngram.formats.arpa.conventions import ESCAPED, LN_10, MAX_BACKOFF, UNNORMALISED, unescape
+from ngram.formats.arpa.lines import Lexicon, parse
+from ngram.formats.arpa.sections import Damage, Run, Sections
+from ngram.formats.arpa.tables import Placed, TableBuilder
+from ngram.runtime.arrays import Float32s, Int64s
+from ngram.runtime.parallel import parallel_map
+from ngram.store.assembly import MAX_ENTRIES
+from ngram.store.contents import Contents
+from ngram.store.tables import IMPORTED, Smoothing
+from ngram.store.trie import MAX_ORDER
+from ngram.tokens.tokenizer import NEWLINE, Tokenizer
+from ngram.tokens.vocabulary import EOS, MARKERS, Vocabulary, choose_vocabulary
+
+_MAX_PREAMBLE = 1 << 20
+_SIZE = re.compile(r"ngram\s*([0-9]{1,30})\s*=\s*([0-9]{1,30})", re.IGNORECASE)
+# What KenLM gives a marker that the file lacks.
+_ABSENT_LOGPROB = -100 * LN_10
+
+
+class NotArpa(Exception):
+    """The file does not begin as ARPA does."""
+
+
+class _Claim(NamedTuple):
+    """A line of the header."""
+
+    k: int
+    size: int
+    line: int
+
+
+class _Words(NamedTuple):
+    spellings: list[bytes]
+    values: Float32s
+    """The log-probabilities, above the back-offs."""
+    lines: Sequence[int] | Int64s
+
+
+_Part = TypeVar("_Part", _Words, Placed)
+
+
+def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads: int) -> Contents:
+    """Read the file from its chunks, which are UTF-8 with "\\n" line ends."""
+    sections = Sections(chunks)
+    comments = _preamble(sections)
+    is_escaped = ESCAPED in comments
+    if {"iARPA", "qARPA"} & comments:
+        raise NgramError(
+            f"{name} is one of IRSTLM's own formats, whose numbers are not ARPA's; "
+            "convert it with `compile-lm --text=yes`"
+        )
+    try:
+        claims = _header(sections)
+        parts = _section(sections, claims[0], _words, threads)
+        vocabulary, lexicon, builder = _unigrams(parts, is_escaped, name, threads)
+
+        def place(k: int, run: Run) -> Placed:
+            return builder.place(parse(run, k, lexicon))
+
+        for claim in claims[1:]:
+            placed = _section(sections, claim, partial(place, claim.k), threads)
+            builder.add_level(placed, claim.size, is_top=claim.k == len(claims))
+        _ending(sections)
+    except Damage as damage:
+        raise NgramError(f"{name}, {damage}; mend that, or get a fresh copy") from None
+    trie, logprobs, backoffs = tables = builder.finish()
+    peaks = sum(float(backoffs[trie.level(k)].max(initial=0)) for k in range(trie.order))
+    if peaks + float(logprobs.max()) > MAX_BACKOFF * LN_10:
+        raise NgramError(
+            f"{name} has back-offs that add up, over its orders, past the limit of {MAX_BACKOFF}; "
+            "mend the largest, or get a fresh copy"
+        )
+    if tokenizer.name == "words" and is_escaped and NEWLINE in vocabulary:  # a model of stanzas
+        tokenizer = replace(tokenizer, newlines=True)
+    smoothing = Smoothing("stupid-backoff" if UNNORMALISED in comments else IMPORTED)
+    return Contents(tokenizer, vocabulary, smoothing, tables, None, None)
+
+
+def _preamble(sections: Sections) -> set[str]:
+    lines: set[str] = set()
+    size = 0
+    try:
+        while sections.heading != "\\data\\":
+            for run in sections.body():
+                size += run.stop - run.start + 100
+                if size > _MAX_PREAMBLE:
+                    raise NotArpa("it has no \\data\\ line in its first megabyte")
+                lines.update(text for _, text in run.lines())
+            if sections.heading is None:
+                raise NotArpa("it has no \\data\\ line")
+    except Damage as damage:
+        raise NotArpa(str(damage)) from None
+    return lines
+
+
+def _header(sections: Sections) -> list[_Claim]:
+    claims: list[_Claim] = []
+    for line, text in _remarks_aside(sections):
+        k = len(claims) + 1
+        if not (found := _SIZE.fullmatch(text)) or int(found[1]) != k:
+            raise Damage(line, f"expected `ngram {k}=COUNT` or `\\1-grams:`, not {text!r:.60}")
+        claims.append(_Claim(k, int(found[2]), line))
+        if k > MAX_ORDER:
+            raise Damage(line, f"the order is over the limit of {MAX_ORDER}")
+        if sum(claim.size for claim in claims) > MAX_ENTRIES:
+            raise Damage(line, f"the header claims more than the limit of {MAX_ENTRIES:,} n-grams")
+    if not claims or not claims[0].size:
+        raise Damage(claims[0].line if claims else sections.line, "the header lists no 1-grams")
+    return claims
+
+
+def _remarks_aside(sections: Sections) -> Iterator[tuple[int, str]]:
+    for run in sections.body():
+        yield from ((line, text) for line, text in run.lines() if not text.startswith("#"))
+
+
+def _expect(sections: Sections, heading: str) -> None:
+    if sections.heading is None:
+        raise Damage(sections.line, f"the file ends before {heading}, so it was cut short")
+    if sections.heading != heading:
+        shown = "".join(filter(str.isprintable, sections.heading[:60]))
+        raise Damage(sections.line, f"expected {heading}, not {shown}")
+
+
+def _section(
+    sections: Sections, claim: _Claim, work: Callable[[Run], _Part], threads: int
+) -> Iterator[_Part]:
+    heading = f"\\{claim.k}-grams:"
+    if not claim.size and sections.heading != heading:
+        return
+    _expect(sections, heading)
+    size, promise = 0, f"the {claim.size:,} that the header gives on line {claim.line}"
+    for part in parallel_map(work, sections.body(), threads):
+        if size + len(part.lines) > claim.size:
+            raise Damage(
+                part.lines[claim.size - size], f"there are more {claim.k}-grams than {promise}"
+            )
+        size += len(part.lines)
+        yield part
+    if size < claim.size:
+        what = "the section ends" if sections.heading else "the file is cut short"
+        raise Damage(sections.line, f"{what} after {size:,} {claim.k}-grams of {promise}")
+
+
+def _ending(sections: Sections) -> None:
+    _expect(sections, "\\end\\")
+    # Reading on also has a compressed file's checksum verified.
+    line, _ = next(_remarks_aside(sections), (0, ""))
+    if line or sections.heading is not None:
+        raise Damage(line or sections.line, "the file goes on after \\end\\")
+
+
+def _words(run: Run) -> _Words:
+    entries = parse(run, 1, Lexicon.of({}))
+    spans = zip(*entries.words.tolist(), strict=True)
+    spellings = [run.block[start : start + size] for start, size in spans]
+    return _Words(spellings, np.array([entries.logprobs, entries.backoffs]), entries.lines)
+
+
+def _unigrams(
+    section: Iterable[_Words], is_escaped: bool, name: str, threads: int
+) -> tuple[Vocabulary, Lexicon, TableBuilder]:
+    """Put the words in order of probability, which is as near as ARPA comes to their counts."""
+    parts = list(section)
+    spellings = [spelling for part in parts for spelling in part.spellings]
+    tokens = list(map(bytes.decode, spellings))
+    if is_escaped:
+        tokens = list(map(unescape, tokens))
+    lines: dict[str, int] = {}
+    for token, line in zip(tokens, (line for part in parts for line in part.lines), strict=True):
+        if lines.setdefault(token, line) != line:
+            raise Damage(line, f"{token!r:.60} was already listed, on line {lines[token]}")
+
+    # Some toolkits write the markers in capitals.
+    spelled = [marker if marker in lines else marker.upper() for marker in MARKERS]
+    numbers = {marker: column for column, marker in enumerate(spelled)}
+    if spelled[EOS] not in lines:
+        logging.getLogger("ngram").warning("%s has no </s>, so score with eos=False.", name)
+    listed = [numbers.setdefault(token, len(numbers)) for token in tokens]
+    values = np.zeros((2, len(numbers)), np.float32)
+    values[0] = _ABSENT_LOGPROB
+    values[:, listed] = np.hstack([part.values for part in parts])
+
+    words = [*MARKERS, *list(numbers)[len(MARKERS) :]]
+    ranks = np.unique(values[0], return_inverse=True)[1]
+    vocabulary, columns = choose_vocabulary(words, ranks, np.ones(len(words), np.bool_))
+    logprobs, backoffs = values[:, columns.argsort()]
+    markers = {marker.encode(): column for column, marker in enumerate(MARKERS)}
+    lexicon = Lexicon.of(markers | dict(zip(spellings, columns[listed].tolist(), strict=True)))
+    return vocabulary, lexicon, TableBuilder(logprobs, backoffs, threads)

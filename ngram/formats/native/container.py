@@ -1,0 +1,110 @@
+"""Named arrays in one memory-mapped file, in the safetensors layout, closed by a checksum.
+
+The layout is 8 bytes of header length, a JSON header, then the arrays, little-endian and end to
+end. The last array, "checksum", is the XXH3-128 digest of every byte before it.
+"""
+
+import json
+import mmap
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from ngram.io.atomic import atomic_write
+from ngram.io.files import StrPath
+from ngram.runtime.spill import let_go
+
+Arrays = Mapping[str, NDArray[Any]]
+
+_DTYPES = {"I64": "<i8", "I32": "<i4", "F32": "<f4", "U8": "|u1"}
+_DIGEST_SIZE = 16
+_MAX_HEADER = 1 << 20
+_BLOCK = 1 << 23
+
+
+class Damaged(Exception):
+    """The file is not as it was written."""
+
+
+def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
+    digest = xxhash.xxh3_128()
+
+    def follow(block: bytes | memoryview) -> None:
+        digest.update(block)
+        if hasattr(os, "posix_fadvise"):
+            # Starts the disk on what is written, and spares a second copy of it in memory.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    with atomic_write(path) as file, ThreadPoolExecutor(1) as pool:
+        for block in _blocks(metadata, arrays):
+            following = pool.submit(follow, block)
+            file.write(block)
+            following.result()
+        file.write(digest.digest())
+
+
+def _digest(data: memoryview) -> bytes:
+    digest = xxhash.xxh3_128()
+    for start in range(0, len(data), _BLOCK):
+        digest.update(data[start : start + _BLOCK])
+    return digest.digest()
+
+
+def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | memoryview]:
+    # The layout allows no padding between arrays, so the widest go first to keep all aligned.
+    ordered = dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
+    codes = {dtype: code for code, dtype in _DTYPES.items()}
+    header: dict[str, object] = {"__metadata__": metadata}
+    offset = 0
+    for name, array in (ordered | {"checksum": np.zeros(_DIGEST_SIZE, np.uint8)}).items():
+        span = [offset, offset := offset + array.nbytes]
+        header[name] = {
+            "dtype": codes[array.dtype.str],
+            "shape": [len(array)],
+            "data_offsets": span,
+        }
+    encoded = json.dumps(header, separators=(",", ":")).encode()
+    encoded += b" " * (-len(encoded) % 8)
+    yield len(encoded).to_bytes(8, "little") + encoded
+    for array in ordered.values():
+        data = array.data.cast("B")
+        for start in range(0, len(data), _BLOCK):
+            yield data[start : start + _BLOCK]
+            let_go(array)
+
+
+class Container:
+    """An open file. Its metadata can be read before the rest is verified."""
+
+    def __init__(self, path: StrPath) -> None:
+        with Path(path).open("rb") as file:
+            if not file.seekable():
+                raise Damaged("it is a pipe, which cannot be mapped into memory")
+            self._start = 8 + int.from_bytes(file.read(8), "little")
+            if not 8 < self._start <= _MAX_HEADER:
+                raise Damaged("it has no header")
+            try:
+                self._header = json.loads(file.read(self._start - 8))
+                self.metadata: dict[str, Any] = dict(self._header.pop("__metadata__"))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                raise Damaged("its header cannot be read") from None
+            self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def arrays(self) -> Arrays:
+        """Verify the file, and return its arrays without copying them."""
+        spans = {name: entry["data_offsets"] for name, entry in self._header.items()}
+        if len(self._data) < self._start + spans["checksum"][1]:
+            raise Damaged("it is cut short")
+        if _digest(self._data[:-_DIGEST_SIZE]) != self._data[-_DIGEST_SIZE:]:
+            raise Damaged("its checksum does not match")
+        body = self._data[self._start :]
+        return {
+            name: np.frombuffer(body[start:stop], _DTYPES[self._header[name]["dtype"]])
+            for name, (start, stop) in spans.items()
+        }

@@ -1,0 +1,5 @@
+"""A model writes text.
+
+In: a model, a prompt and conditions. Out: next words (`predict`), the best sentences (`search`)
+and random ones (`sample`). `predictor` is what they ask of any model.
+"""

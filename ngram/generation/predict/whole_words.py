@@ -1,0 +1,85 @@
+"""Suggesting whole words from a model of subwords."""
+
+import heapq
+from bisect import bisect_left
+
+import numpy as np
+import regex
+
+from ngram.runtime.arrays import Int64s
+from ngram.scoring.scores import context_state
+from ngram.store.automaton import follow, next_words, state_after
+from ngram.store.contents import Contents
+from ngram.tokens.vocabulary import MARKERS
+
+_WORD_PART = regex.compile(r" |[ '’-]?\w+").fullmatch
+_OPENER = regex.compile(r"""(?:[(\[“‘]|(?<!\S)["'])\Z""").search
+# Beginnings of words that are tried for each suggestion asked for.
+_TRIES = 30
+
+
+class WordFinder:
+    """Searches, likeliest first, through the ways to spell one word in tokens."""
+
+    def __init__(self, model: Contents) -> None:
+        self._model, subwords = model, model.tokenizer.subwords
+        surfaces = map(subwords.surface, model.vocabulary[len(MARKERS) :])
+        self._texts = [""] * len(MARKERS) + [t if _WORD_PART(t) else "" for t in surfaces]
+        self._begins = np.array([text.startswith(" ") for text in self._texts])
+        self._continues = np.array(list(map(bool, self._texts))) & ~self._begins
+        # Some tokenizers mark no space on a sentence's first word.
+        is_marked = subwords.split("a") == subwords.split_inside(" a")
+        self._opens = self._begins if is_marked else self._continues
+        folded = [text.lstrip().casefold() for text in self._texts]
+        self._columns = np.array(sorted(range(len(folded)), key=folded.__getitem__))
+        self._sorted = sorted(folded)
+
+    def words(self, text: str, tokens: list[str], prefix: str, k: int) -> list[str]:
+        """The k likeliest words after `tokens` that start with `prefix`, with which `text` ends."""
+        before = text.removesuffix(prefix)[-2:]
+        if not tokens or before.endswith("\n"):
+            is_first = self._opens
+        elif _OPENER(before) and self._model.tokenizer.subwords.keeps_spaces:
+            is_first = self._continues
+        else:
+            is_first = self._begins
+        state = context_state(self._model, tokens)
+        tables, prefix = self._model.tables, prefix.casefold()
+        found: dict[str, None] = {}
+        # Minus the log-probability, the text, its last token (0: none yet; -1: whole), the state.
+        waiting = [(0.0, "", 0, state)]
+        for _ in range(_TRIES * k + len(prefix)):
+            if not waiting or len(found) == k:
+                break
+            cost, word, last, state = heapq.heappop(waiting)
+            if last < 0:
+                found[word] = None
+                continue
+            logprobs, rest = next_words(tables, state)[0], prefix[len(word.casefold()) :]
+            if word and not rest and (ends := np.exp(logprobs[~self._continues]).sum()):
+                heapq.heappush(waiting, (cost - np.log(ends), word, -1, state))
+            columns = self._fitting(rest)
+            columns = self._seen_after(last, columns) if last else columns[is_first[columns]]
+            for column in columns[np.argsort(-logprobs[columns], kind="stable")[: 4 * k]].tolist():
+                logprob, entry = follow(tables, state, column)
+                if logprob > -np.inf:
+                    longer, after = word + self._texts[column], state_after(tables.trie, entry)
+                    heapq.heappush(waiting, (cost - logprob, longer.lstrip(), column, after))
+        return list(found)
+
+    def _fitting(self, rest: str) -> Int64s:
+        """The tokens that begin with `rest`, or that it begins with."""
+        bounds = [(rest[:i], rest[:i] + "\0") for i in range(min(len(rest), 100))]
+        spans = [
+            self._columns[bisect_left(self._sorted, low) : bisect_left(self._sorted, high)]
+            for low, high in [*bounds, (rest, rest + "\U0010ffff")]
+        ]
+        return np.sort(np.concatenate(spans))
+
+    def _seen_after(self, last: int, columns: Int64s) -> Int64s:
+        """Smoothing lets any piece follow any other, which would make up words."""
+        trie = self._model.tables.trie
+        if trie.order == 1:
+            return columns[:0]
+        seen = trie.words[trie.first[1 + last] : trie.first[2 + last]]
+        return columns[np.isin(columns, seen[self._continues[seen]])]

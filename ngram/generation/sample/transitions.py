@@ -1,0 +1,48 @@
+"""The default sampler written out as the transition matrix of a Markov chain."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ngram.generation.derived import Derived
+from ngram.generation.steps import Style, reachable_states
+from ngram.scoring.scores import context_state
+from ngram.store.automaton import states_after
+from ngram.tokens.vocabulary import EOS, MARKERS
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def sampler_transitions(derived: Derived) -> tuple["csr_array[np.float64]", list[Hashable], int]:
+    """Return the matrix, its states (contexts, then an absorbing "</s>") and the first state."""
+    from scipy.sparse import csr_array
+
+    model, steps = derived.model, derived.steps(Style())
+    trie, start = model.tables.trie, context_state(model, ())
+    states = reachable_states(trie, steps, start)
+    rows = states.copy()
+    while (empty := steps.backoffs[rows] > 0).any():
+        rows[empty] = trie.links[rows[empty]]
+
+    sizes = trie.first[rows + 1] - trie.first[rows]
+    sources = np.arange(len(rows)).repeat(sizes)
+    entries = np.arange(len(sources)) + (trie.first[rows] - (sizes.cumsum() - sizes)).repeat(sizes)
+    taken = steps.probs[entries] > 0
+    sources, entries = sources[taken], entries[taken]
+    after = states_after(trie, entries)
+    end = len(states)
+    targets = np.where(trie.words[entries] == EOS, end, states.searchsorted(after))
+    edges = np.append(steps.probs[entries], 1), (np.append(sources, end), np.append(targets, end))
+
+    names: list[Hashable] = []
+    lengths = trie.lengths(states)
+    for k in np.unique(lengths).tolist():
+        ngrams = trie.ngrams(k)[states[lengths == k] - trie.levels[k]]
+        names += model.vocabulary.spell_rows(ngrams)
+    return (
+        csr_array(edges, (end + 1, end + 1)),
+        [*names, MARKERS[EOS]],
+        int(states.searchsorted(start)),
+    )

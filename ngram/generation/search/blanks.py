@@ -1,0 +1,165 @@
+"""Filling blanks with the words that give the whole sentence its best scores.
+
+This is k-best Viterbi decoding: of the partial sentences that share a state, only the best k can
+matter. To cross a blank without trying every word after every state, the partial sentences are
+handed down to the rows they back off to, and each entry of such a row extends its best k.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.corpus.text import Text
+from ngram.errors import NgramError
+from ngram.generation.search.completion import Completion
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.jit import lean_kernel
+from ngram.scoring.scores import context_state
+from ngram.store.automaton import follow, state_after
+from ngram.store.contents import Contents
+from ngram.store.tables import Tables
+from ngram.store.trie import ROOT
+from ngram.tokens.template import Template
+from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
+
+MAX_HYPOTHESES = 20_000_000
+
+
+class _Beam(NamedTuple):
+    """Partial sentences: each extends one from before the last blank with one of the options."""
+
+    scores: Float64s
+    states: Int64s
+    parents: Int64s
+    options: Int64s
+
+    def select(self, chosen: Int64s | slice) -> "_Beam":
+        return _Beam._make(array[chosen] for array in self)
+
+
+def fill(model: Contents, text: Text, k: int, choices: Iterable[Text] | None) -> list[Completion]:
+    template = Template(model.tokenizer, model.vocabulary, text, choices)
+    k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
+    beam = _Beam(np.zeros(1), start + context_state(model, ()), start, start)
+    _read(model, beam, _columns(model, template.segments[0]))
+    history: list[_Beam] = []
+    for options, segment in zip(template.options, template.segments[1:], strict=True):
+        room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
+        if options is None:
+            beam = _any_word(model.tables, beam, k, room)
+        else:
+            beam = _any_option(model, beam, options, room)
+        last = len(history) + 1 == len(template.options)
+        _read(model, beam, _columns(model, segment) + [EOS] * last)
+        if last:
+            beam.states[:] = ROOT
+        history.append(beam := _best_of_each_state(beam, k))
+
+    completions = []
+    for final, score in enumerate(beam.scores.tolist()):
+        chosen, at = [], final
+        for layer in reversed(history):
+            chosen.append(int(layer.options[at]))
+            at = layer.parents[at]
+        completions.append(Completion(*template.filled(chosen[::-1]), score))
+    return completions
+
+
+def _columns(model: Contents, tokens: list[str]) -> list[int]:
+    columns = map(model.vocabulary.columns.__getitem__, tokens)
+    return [UNSEEN if column in (BOS, EOS) else column for column in columns]
+
+
+def _read(model: Contents, beam: _Beam, words: list[int]) -> None:
+    """Extend every partial sentence by the same words, in place."""
+    beam.scores[:] += words.count(UNSEEN) * model.vocabulary.unseen_share
+    known = np.maximum(np.array(words, np.int32), UNK)
+    _follow_all(model.tables, known, beam.scores, beam.states)
+
+
+def _check_room(size: int, room: int) -> None:
+    if size > room:
+        raise NgramError(
+            f"filling these blanks would take over {MAX_HYPOTHESES:,} partial sentences; "
+            "give choices, fewer blanks in a row, or a smaller k"
+        )
+
+
+def _any_option(model: Contents, beam: _Beam, options: list[list[str]], room: int) -> _Beam:
+    size = len(beam.scores)
+    _check_room(size * len(options), room)
+    parts = []
+    for number, tokens in enumerate(options):
+        part = _Beam(beam.scores.copy(), beam.states.copy(), np.arange(size), np.full(size, number))
+        _read(model, part, _columns(model, tokens))
+        parts.append(part)
+    return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
+    trie = tables.trie
+    _check_room(len(beam.scores) * trie.order, room)  # each is copied to every row it backs off to
+    handed = [(beam.states, beam.scores, np.arange(len(beam.scores)))]
+    while (deep := handed[-1][0] != ROOT).any():
+        rows, scores, owners = (array[deep] for array in handed[-1])
+        handed.append((trie.links[rows].astype(np.int64), scores + tables.backoffs[rows], owners))
+    rows, scores, owners = map(np.concatenate, zip(*handed, strict=True))
+    order = np.lexsort((-scores, rows))
+    distinct, starts, sizes = np.unique(rows[order], return_index=True, return_counts=True)
+    size = int(np.minimum(sizes, k) @ (trie.first[distinct + 1] - trie.first[distinct]))
+    _check_room(size, room)
+    wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
+    groups = np.column_stack([distinct, starts, starts + sizes])
+    size = _extend(tables, groups, scores[order], owners[order], beam.states, k, wider)
+    return wider.select(slice(size))
+
+
+def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
+    """Keep each state's best k, in order."""
+    beam = beam.select(np.flatnonzero(beam.scores > -np.inf))
+    if (beam.states == beam.states[:1]).all():  # as at the sentence's end, where ties go by column
+        if len(beam.scores) > k:
+            beam = beam.select(np.flatnonzero(beam.scores >= np.partition(beam.scores, -k)[-k]))
+        return beam.select(np.lexsort((beam.options, beam.parents, -beam.scores))[:k])
+    order = np.lexsort((-beam.scores, beam.states))
+    states = beam.states[order]
+    return beam.select(order[np.arange(len(order)) - np.searchsorted(states, states) < k])
+
+
+@lean_kernel
+def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s) -> None:
+    for word in words:
+        previous, logprob, entry = -1, 0.0, 0
+        for i in range(len(states)):
+            if states[i] != previous:  # past the reach of the blank, all share one state
+                previous = states[i]
+                logprob, entry = follow(tables, previous, word)
+            scores[i] += logprob
+            states[i] = state_after(tables.trie, entry)
+
+
+@lean_kernel
+def _extend(
+    tables: Tables,
+    groups: Int64s,
+    scores: Float64s,
+    owners: Int64s,
+    states: Int64s,
+    k: int,
+    wider: _Beam,
+) -> int:
+    """Each group is a row, and the range of `scores` and `owners` that came to it, best first."""
+    trie, size = tables.trie, 0
+    for group in groups:
+        for entry in range(trie.first[group[0]], trie.first[group[0] + 1]):
+            word, stop = trie.words[entry], size + k
+            for i in range(group[1], group[2] if word > EOS else group[1]):
+                if follow(tables, states[owners[i]], word)[1] == entry:  # else a longer row had it
+                    wider.scores[size] = scores[i] + tables.logprobs[entry]
+                    wider.states[size] = state_after(trie, entry)
+                    wider.parents[size], wider.options[size] = owners[i], word
+                    size += 1
+                    if size == stop:
+                        break
+    return size

@@ -1,1 +1,0 @@
-"""Tables become scores, next words, completions and samples."""

@@ -1,0 +1,78 @@
+"""How much memory training may use, and how much text fits in it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ngram.errors import NgramError, whole_number
+from ngram.runtime.arrays import MAX_SIZE
+
+# What Python, NumPy and Numba take, with a thread's buffers.
+_OVERHEAD = 400 << 20
+_A_THREAD = 100 << 20
+_A_WORD = 250
+_LEAST_ROOM = 1 << 20
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|(%))\s*", re.IGNORECASE)
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+@dataclass(frozen=True)
+class Budget:
+    total: int
+    threads: int
+
+    def room(self, words: int = 0) -> int:
+        """The bytes left for arrays. A budget too small for the program itself still gives some."""
+        taken = _OVERHEAD + _A_THREAD * (self.threads - 1) + _A_WORD * words
+        return max(self.total - taken, self.total // 8, _LEAST_ROOM)
+
+    def tokens(self, order: int, words: int = 0) -> int:
+        """How many can be counted and smoothed in memory, should every n-gram be distinct."""
+        return max(min(self.room(words) // (32 * order), (MAX_SIZE - words) // order - 1), 1)
+
+
+def choose_budget(memory: int | str | None, threads: int) -> Budget:
+    total = int(0.8 * available_memory()) if memory is None else _bytes(memory)
+    return Budget(total, max(min(threads, total // (4 * _A_THREAD)), 1))
+
+
+def available_memory() -> int:
+    """What is free on the machine, within the limits on this process and its container."""
+    return max(min(psutil.virtual_memory().available, *_limits(), 1 << 62), 0)
+
+
+def _bytes(memory: int | str) -> int:
+    if not isinstance(memory, str):
+        return whole_number("memory, in bytes,", memory, 1 << 10)
+    if memory.isdecimal() and len(memory) < 20:
+        return _bytes(int(memory))
+    if not (match := _SIZE.fullmatch(memory)) or not 0 < float(match[1]) < 1e18:
+        raise NgramError(f"memory must be a size such as 500M, 2G or 50%, not {memory!r:.60}")
+    unit = 1024 ** " kmgt".index((match[2] or " ").lower())
+    return int(float(match[1]) * (available_memory() / 100 if match[3] else unit))
+
+
+def _limits() -> Iterator[int]:
+    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        yield cap - psutil.Process().memory_info().vms
+    for folder, limit, anonymous in _cgroups():
+        with suppress(OSError, ValueError, KeyError):  # no such group, or no limit: "max"
+            used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            # Cached files count as used too, but make way.
+            yield int((folder / limit).read_text()) - int(used[anonymous])
+
+
+def _cgroups() -> Iterator[tuple[Path, str, str]]:
+    """This process's Linux control groups and those above them, in either version's layout."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for each in group, *group.parents:
+            if not controllers:
+                yield _CGROUPS / each, "memory.max", "anon"
+            elif "memory" in controllers.split(","):
+                yield _CGROUPS / "memory" / each, "memory.limit_in_bytes", "total_rss"

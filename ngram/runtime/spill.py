@@ -1,0 +1,133 @@
+"""Arrays on disk, for work that does not fit in memory."""
+
+import errno
+import math
+import mmap
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ngram.runtime.arrays import frozen
+
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
+    errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
+}
+
+
+class _Scratch(mmap.mmap):
+    """The mapping of a Spill's file."""
+
+
+class Spill:
+    """An array that is read and written by the slice, and grows when written at its end.
+
+    Its file has no name, so it goes when the process does, however that ends.
+    """
+
+    def __init__(self, dtype: DTypeLike, size: int = 0) -> None:
+        self.dtype, self._size = np.dtype(dtype), size
+        self._lock = threading.Lock()
+        with _scratch_errors():
+            self._file = tempfile.TemporaryFile(dir=_scratch_folder(), buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.truncate(size * self.dtype.itemsize)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, index: slice | int) -> Any:
+        if not isinstance(index, slice):
+            return self[index : index + 1][0]
+        start, stop, _ = index.indices(self._size)
+        values = np.empty(max(stop - start, 0), self.dtype)
+        self._move(self._file.readinto, start, values)
+        return values
+
+    def __setitem__(self, index: slice, values: ArrayLike) -> None:
+        self._move(
+            self._file.write, index.start or 0, np.ascontiguousarray(values, self.dtype.base)
+        )
+
+    def append(self, values: NDArray[Any]) -> None:
+        self[self._size :] = values
+        self._size += len(values)
+
+    def mapped(self) -> NDArray[Any]:
+        """The whole array, read-only. It takes memory only where it is read."""
+        if not self._size:
+            return frozen(np.empty(0, self.dtype))
+        with _scratch_errors():
+            mapping = _Scratch(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(mapping, self.dtype)
+
+    def _move(self, transfer: Any, start: int, values: NDArray[Any]) -> None:
+        left = values.reshape(-1).view(np.uint8).data
+        with self._lock, _scratch_errors():
+            self._file.seek(int(start) * self.dtype.itemsize)
+            while left and (moved := transfer(left)):
+                left = left[moved:]
+
+
+class Tape:
+    """An array that is put together part by part: in memory, or on disk once past `capacity`."""
+
+    def __init__(self, dtype: DTypeLike, capacity: int | None) -> None:
+        self._capacity, self._size = math.inf if capacity is None else capacity, 0
+        self._values: Any = np.empty(0, dtype)
+        self.parts: list[slice] = []
+
+    def append(self, values: NDArray[Any]) -> None:
+        part = slice(self._size, self._size + len(values))
+        if isinstance(self._values, np.ndarray) and part.stop > len(self._values):
+            held = self._values[: self._size]
+            if part.stop > self._capacity:
+                self._values = Spill(held.dtype)
+                self._values.append(held)
+            else:  # in leaps at first, since memory that is never touched costs nothing
+                size = min(max(2 * part.stop, min(32 * part.stop, 1 << 25)), self._capacity)
+                self._values = np.empty(int(size), held.dtype)
+                self._values[: self._size] = held
+        if isinstance(self._values, Spill):
+            self._values.append(values)
+        else:
+            self._values[part] = values
+        self.parts.append(part)
+        self._size = part.stop
+
+    def values(self) -> NDArray[Any]:
+        """An array, or a Spill to be used as one."""
+        whole = self._values if isinstance(self._values, Spill) else self._values[: self._size]
+        return cast(NDArray[Any], whole)
+
+
+def let_go(array: NDArray[Any]) -> None:
+    """If the array is a mapped Spill, give back the memory that reading it took."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, _Scratch) and hasattr(owner, "madvise"):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
+def _scratch_folder() -> str:
+    # /tmp is often memory, and gettempdir would turn to it in silence were TMPDIR mistyped.
+    return os.environ.get("TMPDIR") or (
+        "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+    )
+
+
+@contextmanager
+def _scratch_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = _REMEDIES.get(error.errno, "set TMPDIR to a folder with room for scratch files")
+        raise OSError(error.errno, f"{error.strerror}; {remedy}", _scratch_folder()) from error

@@ -1,0 +1,5 @@
+"""Discounts chosen on held-out text.
+
+In: counts, and dev text as ids. Out: the values for a smoother to use.
+Order: `screening` drops the dev text that would mislead, and `fitting` searches for the values.
+"""

@@ -1,0 +1,68 @@
+"""The one form that every smoother produces and every query reads."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.runtime.arrays import Float32s, Float64s
+from ngram.store.trie import Trie
+
+# Stands for the smoothing of a model that came from an ARPA file.
+IMPORTED = "imported"
+# The counts at which tuning sets a discount. Those between lie on straight lines.
+KNOTS = (1, 2, 3, 4, 8, 16, 32, 64, 128)
+
+
+class Tables(NamedTuple):
+    """log P(w | h) is logprobs[hw] if hw is an entry, else backoffs[h] + log P(w | links[h])."""
+
+    trie: Trie
+    logprobs: Float32s
+    backoffs: Float32s
+
+
+class Discounts(NamedTuple):
+    """What Kneser-Ney takes from the counts of one order."""
+
+    one: float
+    two: float
+    more: float
+    estimated: bool
+    """False where the text was too small or too repetitive, and fixed values stand in."""
+    higher: tuple[float, ...] = ()
+    """After tuning, `more` is for count 3 alone, and these are for the rest of `KNOTS`."""
+    slopes: tuple[float, ...] = ()
+    """After tuning, how the discounts of count 1 and of higher counts grow with a word's rank."""
+
+    def table(self) -> Float64s:
+        """The discount of each count from 0 up. Higher counts take the last."""
+        values = (0, self.one, self.two, self.more, *self.higher)
+        knots = (0, *KNOTS)[: len(values)]
+        return np.interp(np.arange(knots[-1] + 1), knots, values)
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """A smoothing method, and the values it ended up using."""
+
+    name: str
+    epsilon: float | None = None
+    discounts: tuple[Discounts, ...] = ()
+    pruned: bool = False
+    tuned: bool = False
+    """Whether its values were chosen on held-out text."""
+    auto: bool | None = False
+    """Whether epsilon was estimated. None if a file of format 1 does not say."""
+    weights: tuple[float, ...] = ()
+    """Of the models that were mixed."""
+
+    @property
+    def normalised(self) -> bool:
+        """Whether the scores are probabilities."""
+        return self.name != "stupid-backoff"
+
+    def __str__(self) -> str:
+        epsilon = f", epsilon {self.epsilon:.4g}" if self.epsilon else ""
+        weights = "".join([", weights" * bool(self.weights), *map(" {:.2f}".format, self.weights)])
+        return self.name + epsilon + weights + ", tuned" * self.tuned + ", pruned" * self.pruned

@@ -1,0 +1,67 @@
+"""The one structure under every model: a stack of CSR matrices, stored end to end.
+
+Each distinct n-gram is an *entry*. Entries are numbered by length, then by their words' columns,
+so the entries that continue entry e form one row, first[e]:first[e + 1]. Entry 0, the root, is
+the empty context, and its row holds every word of the vocabulary.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s, Integers
+from ngram.tokens.vocabulary import BOS
+
+ROOT = 0
+MAX_ORDER = 64
+
+
+def index_type(largest: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if largest <= MAX_SIZE else np.int64
+
+
+class Trie(NamedTuple):
+    levels: Int64s
+    """The k-grams are the entries levels[k]:levels[k + 1]."""
+    words: Int32s
+    """Each entry's last word."""
+    links: Integers
+    """The entry of the same n-gram without its first word."""
+    first: Integers
+    """Where each row starts. Entries of the top order have no rows."""
+
+    @property
+    def order(self) -> int:
+        return len(self.levels) - 2
+
+    @property
+    def outcomes(self) -> int:
+        """How many tokens can be predicted: every word but <s>."""
+        return int(self.levels[2] - self.levels[1]) - 1
+
+    def level(self, k: int) -> slice:
+        return slice(int(self.levels[k]), int(self.levels[k + 1]))
+
+    def entries(self, rows: slice) -> slice:
+        """The entries in a range of rows."""
+        return slice(int(self.first[rows.start]), int(self.first[rows.stop]))
+
+    def lengths(self, entries: Integers) -> Int64s:
+        return np.searchsorted(self.levels, entries, side="right") - 1
+
+    def sentence_openings(self) -> Iterator[slice]:
+        """For k = 1, 2 and so on below the top order, the k-grams that begin with <s>."""
+        rows = slice(1 + BOS, 2 + BOS)
+        for _ in range(1, self.order):
+            yield rows
+            rows = self.entries(rows)
+
+    def ngrams(self, k: int) -> Int32s:
+        """The words of every k-gram, one k-gram a row."""
+        table = np.empty((1, 0), np.int32)
+        for j in range(k):
+            rows = self.level(j)
+            prefixes = table.repeat(np.diff(self.first[rows.start : rows.stop + 1]), axis=0)
+            table = np.column_stack([prefixes, self.words[self.level(j + 1)]])
+        return table

@@ -1,0 +1,102 @@
+"""Which words a training text has and how often, found while its tokens are given numbers."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.corpus.reading import LazyBlock
+from ngram.errors import NgramError
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
+from ngram.runtime.parallel import parallel_map
+from ngram.tokens.ids import Encoder
+from ngram.tokens.spacing import Votes, count_votes
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabulary
+
+
+class Census(NamedTuple):
+    words: list[str]
+    """The markers, then the words in the order of their numbers, which means nothing."""
+    counts: Int64s
+    votes: Votes
+
+
+def take_census(
+    blocks: Iterable[LazyBlock],
+    tokenizer: Tokenizer,
+    threads: int,
+    on_ids: Callable[[Int32s, int], object],
+) -> Census:
+    """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
+    numbers, counts, votes, lock = (
+        _numbering(),
+        np.zeros(EOS + 1, np.int64),
+        Votes(),
+        threading.Lock(),
+    )
+
+    def vote(shapes: dict[str, int]) -> None:
+        with lock:
+            votes.update(count_votes(shapes, tokenizer))
+
+    encoder = Encoder(tokenizer, numbers, vote if tokenizer.name == "words" else None)
+    for stream in parallel_map(
+        lambda block: encoder.encode(block(), keep_empty=False), blocks, threads
+    ):
+        if len(counts) < len(numbers):
+            counts = np.append(counts, np.zeros(len(numbers), np.int64))
+        _count_words(stream.ids, counts)
+        on_ids(stream.ids, int(counts[EOS]))
+    encoder.close()
+    return Census(list(numbers), counts[: len(numbers)], votes)
+
+
+def joined(parts: Sequence[Census]) -> Census:
+    numbers, votes = _numbering(), Votes()
+    places = [np.fromiter(map(numbers.__getitem__, part.words), np.int64) for part in parts]
+    counts = np.zeros(len(numbers), np.int64)
+    for part, place in zip(parts, places, strict=True):
+        counts[place] += part.counts
+        votes.update(part.votes)
+    return Census(list(numbers), counts, votes)
+
+
+def settle_vocabulary(
+    census: Census, min_count: int, allowed: Iterable[str] | None
+) -> tuple[Vocabulary, Int32s]:
+    """Return the vocabulary, and the column of each word of the census."""
+    if not census.counts[EOS]:
+        raise NgramError("there is nothing to train on; give text with at least one word")
+    words, counts, _ = census
+    listed = None if allowed is None else dict.fromkeys(allowed)
+    if listed is not None:
+        # A listed word that the text lacks stays, unless the user asked for a minimum.
+        words, counts, _ = joined(
+            [census, Census(list(listed), np.zeros(len(listed), int), Votes())]
+        )
+    is_kept = counts >= (min_count if min_count > 1 else 0)
+    if listed is not None:
+        is_kept &= np.fromiter(map(listed.__contains__, words), np.bool_)
+    vocabulary, columns = choose_vocabulary(words, counts, is_kept)
+    vocabulary.limited = min_count > 1 or listed is not None
+    return vocabulary, columns
+
+
+def _numbering() -> dict[str, int]:
+    """Numbers words as they are looked up, which is one step under the GIL, so threads may."""
+    next_number = count(len(MARKERS)).__next__
+    return defaultdict(next_number, {marker: i for i, marker in enumerate(MARKERS)})
+
+
+@lean_kernel
+def _count_words(ids: Int32s, counts: Int64s) -> None:
+    """A marker in mid-sentence, which came as UNSEEN, becomes <unk>."""
+    for i in range(len(ids)):
+        prefetch(counts, ahead(ids, i))
+        ids[i] = max(ids[i], UNK)
+        counts[at(ids[i])] += 1

@@ -1,0 +1,157 @@
+"""Sentences as one flat array of ids."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ngram.corpus.blocks import blocks
+from ngram.corpus.reading import sentences_in
+from ngram.corpus.text import Text
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.jit import inlined, lean_kernel
+from ngram.tokens.piece_cache import Lexicon, look_up
+from ngram.tokens.pieces import as_lines
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import BOS, EOS, UNSEEN
+
+# Stands where <s> would, before words that do not begin a sentence.
+NO_CONTEXT = -2
+# The fewest sentences for which numbering their pieces pays.
+_FEW = 8
+# A lexicon starts afresh past this size: in text without spaces, nearly every piece is new.
+_LEXICON_BYTES = 96 << 20
+
+
+class Stream(NamedTuple):
+    """Sentence i is ids[offsets[i]:offsets[i + 1]]: BOS or NO_CONTEXT, words, and perhaps EOS."""
+
+    ids: Int32s
+    offsets: Int64s
+
+
+OnShapes = Callable[[dict[str, int]], object]
+
+
+class Encoder:
+    """Tokenises sentences, looks each token up in `columns`, and adds the markers.
+
+    Threads may share one, and it gets faster as it goes. `on_shapes` is told how often each
+    shape of piece came, at the latest by `close`.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, columns: Mapping[str, int], on_shapes: OnShapes | None = None
+    ) -> None:
+        self._tokenizer, self._columns, self._on_shapes = tokenizer, columns, on_shapes
+        self._lexicon = Lexicon(tokenizer, columns)
+
+    def encode(
+        self,
+        block: bytes | Sequence[Text],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        keep_empty: bool = True,
+    ) -> Stream:
+        words, offsets = self._look_up(block)
+        ids = np.empty(len(words) + 2 * len(offsets), np.int32)
+        framed = np.zeros_like(offsets)
+        kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
+        return Stream(ids[: framed[kept]], framed[: kept + 1])
+
+    def close(self) -> None:
+        self._report(self._lexicon)
+
+    def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
+        by_piece = self._tokenizer.splits_at_spaces
+        if isinstance(block, bytes):
+            if by_piece:
+                return self._look_up_by_piece(block)
+            block = sentences_in(block)
+        if by_piece and len(block) > _FEW and {*map(type, block)} == {str}:
+            return self._look_up_by_piece(_one_a_line(cast(Sequence[str], block)))
+        if self._on_shapes:
+            typed = _one_a_line([text for text in block if isinstance(text, str)])
+            # For its pieces alone: it must add no word to `columns`.
+            lexicon = Lexicon(self._tokenizer, defaultdict(int))
+            lexicon.look_up(self._tokenizer.prepared(typed))
+            self._report(lexicon)
+        return look_up(block, self._tokenizer, self._columns)
+
+    def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
+        lexicon = self._lexicon
+        found = lexicon.look_up(self._tokenizer.prepared(lines))
+        if lexicon.nbytes > _LEXICON_BYTES:
+            if lexicon is self._lexicon:
+                self._lexicon = Lexicon(self._tokenizer, self._columns)
+            self._report(lexicon)
+        return found
+
+    def _report(self, lexicon: Lexicon) -> None:
+        if self._on_shapes:
+            self._on_shapes(lexicon.take_shapes())
+
+
+def _one_a_line(sentences: Sequence[str]) -> bytes:
+    return as_lines(map(str.replace, sentences, repeat("\n"), repeat(" ")))
+
+
+def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]]:
+    """Check what the user gave as a corpus, and cut it into batches of sentences."""
+    return filter(None, map(sentences_in, blocks(corpus, tokenizer.auto_split)))
+
+
+def streams(
+    corpus: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int]
+) -> Iterator[Stream]:
+    """Check a corpus at once, and encode its sentences that have tokens a batch at a time."""
+    encoder = Encoder(tokenizer, columns)
+    return (encoder.encode(batch, keep_empty=False) for batch in batches(corpus, tokenizer))
+
+
+def encode(
+    sentences: Sequence[Text], tokenizer: Tokenizer, columns: Mapping[str, int], **framing: bool
+) -> Stream:
+    """Encode just one batch."""
+    return Encoder(tokenizer, columns).encode(sentences, **framing)
+
+
+@lean_kernel
+def _frame_all(
+    words: Int32s,
+    offsets: Int64s,
+    bos: bool,
+    eos: bool,
+    keep_empty: bool,
+    ids: Int32s,
+    framed: Int64s,
+) -> int:
+    size = kept = 0
+    for sentence in range(len(offsets) - 1):
+        start, stop = offsets[sentence], offsets[sentence + 1]
+        end = frame(words, start, stop, bos, eos, ids, size)
+        if keep_empty or end - size > 1 + (ids[end - 1] == EOS):
+            kept += 1
+            framed[kept] = size = end
+    return kept
+
+
+@inlined
+def frame(
+    words: Int32s, start: int, stop: int, bos: bool, eos: bool, ids: Int32s, size: int
+) -> int:
+    """Put words[start:stop] between markers at ids[size], and return where they end.
+
+    A marker already written at either end counts; elsewhere it is unseen.
+    """
+    opened = start < stop and words[start] == BOS
+    closed = start < stop and words[stop - 1] == EOS
+    ids[size], inner = BOS if bos or opened else NO_CONTEXT, words[start + opened : stop - closed]
+    placed = ids[size + 1 :]
+    for i in range(len(inner)):
+        placed[i] = UNSEEN if (inner[i] == BOS) | (inner[i] == EOS) else inner[i]
+    placed[len(inner)] = EOS
+    return size + 1 + len(inner) + (eos or closed)

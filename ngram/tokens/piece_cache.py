@@ -1,0 +1,145 @@
+"""Tokenising much text by looking at each distinct piece of it only once."""
+
+import threading
+from array import array
+from collections import deque
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+import numpy as np
+
+from ngram.corpus.text import Text
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
+from ngram.tokens.pieces import END, Pieces, from_lines
+from ngram.tokens.shapes import Shapes
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import UNSEEN, Columns
+
+# A piece's code is its column if it is a plain word. Any other is numbered down from _OTHER.
+_LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
+_WORTH_A_TABLE = 1_000
+
+
+def look_up(
+    texts: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int]
+) -> tuple[Int32s, Int64s]:
+    """The columns of the texts' tokens, end to end, and where each text starts."""
+    offsets = [0]
+
+    def tokens(text: Text) -> list[str]:
+        found = tokenizer.tokens(text)
+        offsets.append(offsets[-1] + len(found))
+        return found
+
+    words = np.fromiter(map(columns.__getitem__, chain.from_iterable(map(tokens, texts))), np.int32)
+    return words, np.array(offsets, np.int64)
+
+
+class Lexicon:
+    """The pieces met so far, and the columns of their tokens.
+
+    Threads share one, so that no piece is tokenised twice. While one learns its new pieces, which
+    takes the GIL, the next numbers its own, which does not.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int]) -> None:
+        self._tokenizer, self._columns = tokenizer, columns
+        self._numbering, self._learning = threading.Lock(), threading.Lock()
+        self._pieces, self._shapes, self._tokens = Pieces(), Shapes(tokenizer), Pieces()
+        self._unlearned: deque[bytes] = deque()
+        # Of each piece, and of each token. Both are one place on, to make room for END.
+        self._codes, self._token_codes = array("i", [_LINE_END]), array("i", [_LINE_END])
+        # Of the pieces that are no plain word: their columns end to end, shapes, and uses.
+        self._words, self._bounds = array("i"), array("q", [0])
+        self._shape_of, self._uses = array("i"), array("q")
+
+    @property
+    def nbytes(self) -> int:
+        tables = self._pieces.nbytes + self._shapes.nbytes + self._tokens.nbytes
+        return tables + 4 * len(self._words) + 20 * len(self._uses)
+
+    def take_shapes(self) -> dict[str, int]:
+        """How often each shape that is no plain word has come since this was last asked."""
+        with self._learning:
+            totals = np.zeros(len(self._shapes.is_plain), np.int64)
+            np.add.at(totals, self._shape_of, self._uses)
+            self._uses = array("q", bytes(8 * len(self._uses)))
+            pairs = zip(self._shapes.spelled(), totals.tolist(), strict=True)
+            return {shape: total for shape, total in pairs if total}
+
+    def look_up(self, lines: bytes) -> tuple[Int32s, Int64s]:
+        """What the function `look_up` gives for each line."""
+        with self._numbering:
+            numbers, new = self._pieces.number(lines)
+            self._unlearned.append(new)
+        with self._learning:
+            while self._unlearned:
+                # Out of the queue only once learned, so that no thread can go on past a failure.
+                self._learn(self._unlearned[0])
+                self._unlearned.popleft()
+            return self._translate(numbers)
+
+    def _translate(self, numbers: Int32s) -> tuple[Int32s, Int64s]:
+        codes, tokens, bounds, uses = map(
+            np.asarray, (self._codes, self._words, self._bounds, self._uses)
+        )
+        size, sentences = _to_codes(numbers, codes, bounds, uses)
+        words, offsets = np.empty(size, np.int32), np.zeros(sentences + 1, np.int64)
+        _expand(numbers, tokens, bounds, words, offsets)
+        return words, offsets
+
+    def _learn(self, pieces: bytes) -> None:
+        if self._tokenizer.keeps_pieces:
+            self._codes.frombytes(self._columns_of(from_lines(pieces)).tobytes())
+            return
+        spaced, shapes = self._shapes.tokenise(pieces)
+        numbers, new = self._tokens.number(spaced)
+        self._token_codes.frombytes(self._columns_of(self._shapes.tokens(new)).tobytes())
+        found = np.asarray(self._token_codes)[numbers + 1]
+        ends = np.flatnonzero(numbers == END)
+        codes, sizes = found[ends - 1], np.diff(ends, prepend=-1) - 1
+        is_other = np.asarray(self._shapes.is_plain)[shapes] == 0
+        codes[is_other] = _OTHER - len(self._uses) - np.arange(is_other.sum())
+        self._codes.frombytes(codes.tobytes())
+        self._bounds.frombytes((sizes[is_other].cumsum() + len(self._words)).tobytes())
+        self._words.frombytes(found[is_other.repeat(sizes + 1) & (numbers != END)].tobytes())
+        self._shape_of.frombytes(shapes[is_other].tobytes())
+        self._uses.frombytes(bytes(8 * int(is_other.sum())))
+
+    def _columns_of(self, tokens: list[str]) -> Int32s:
+        if isinstance(self._columns, Columns) and len(tokens) > _WORTH_A_TABLE:
+            return self._columns.of_many(tokens)
+        return np.fromiter(map(self._columns.__getitem__, tokens), np.int32, len(tokens))
+
+
+@lean_kernel
+def _to_codes(numbers: Int32s, codes: Int32s, bounds: Int64s, uses: Int64s) -> tuple[int, int]:
+    """Replace numbers by codes, and return how many tokens and lines they stand for."""
+    size = lines = 0
+    for i in range(len(numbers)):
+        prefetch(codes, ahead(numbers, i) + 1)
+        numbers[i] = code = codes[at(numbers[i] + 1)]
+        size += code > _LINE_END
+        lines += code == _LINE_END
+        if code <= _OTHER:
+            size += bounds[_OTHER - code + 1] - bounds[_OTHER - code]
+            uses[_OTHER - code] += 1
+    return size, lines
+
+
+@lean_kernel
+def _expand(codes: Int32s, tokens: Int32s, bounds: Int64s, words: Int32s, offsets: Int64s) -> None:
+    size = lines = 0
+    for code in codes:
+        if code > _LINE_END:
+            words[at(size)] = code
+            size += 1
+        elif code == _LINE_END:
+            lines += 1
+            offsets[lines] = size
+        else:
+            i = bounds[_OTHER - code]
+            while i < bounds[_OTHER - code + 1]:
+                words[size] = tokens[i]
+                size, i = size + 1, i + 1

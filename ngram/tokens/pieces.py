@@ -1,0 +1,188 @@
+"""Numbering the distinct space-separated pieces of much text, without a string for each."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.runtime.arrays import Bytes, Int32s, Int64s
+from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
+
+END, ABSENT = -1, -2
+_SPACE, _END_BYTE = b" \n"
+# A piece of up to this many bytes is its own key. A longer one is hashed, and then compared.
+_SHORT = 11
+_LONG = 127 << 24
+_LOW_HALF = 0xFFFFFFFF
+# Bytes whose pieces are all found before any is looked up, to give their slots time to load.
+_STRIDE = 256
+_MIX = 0x2545F4914F6CDD1D
+
+
+def as_lines(texts: Iterable[str]) -> bytes:
+    return "\n".join([*texts, ""]).encode("utf-8", "surrogatepass")
+
+
+def from_lines(lines: bytes) -> list[str]:
+    return lines.decode("utf-8", "surrogatepass").split("\n")[:-1]
+
+
+class _Table(NamedTuple):
+    slots: Int64s
+    """An open hash table. A slot has 12 bytes of key and then a number, or is all 0."""
+    starts: Int64s
+    spellings: Bytes
+    """The pieces, a line each."""
+
+
+class Pieces:
+    """Numbers pieces from 0 as it meets them. It is for one thread at a time."""
+
+    def __init__(self) -> None:
+        self._table = _Table(
+            np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8)
+        )
+        self.count = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.slots.nbytes + int(self._table.starts[self.count])
+
+    def number(self, lines: bytes) -> tuple[Int32s, bytes]:
+        """Return each piece's number, with END after each line, and the new pieces, a line each."""
+        used = int(self._table.starts[self.count])
+        if len(self._table.spellings) < used + len(lines):
+            spellings = np.empty(2 * used + len(lines), np.uint8)
+            spellings[:used] = self._table.spellings[:used]
+            self._table = self._table._replace(spellings=spellings)
+        return self._scan(lines, adds=True), self.spellings(used)
+
+    def find(self, lines: bytes) -> Int32s:
+        """The numbers, with ABSENT for a new piece. Threads may do this at once, after `number`."""
+        return self._scan(lines, adds=False)
+
+    def _scan(self, lines: bytes, adds: bool) -> Int32s:
+        text = np.frombuffer(lines + bytes(16), np.uint8)  # keys are read eight bytes at a time
+        numbers, pending = np.empty(len(lines) + 1, np.int32), np.empty((4, _STRIDE), np.int64)
+        place = total = 0
+        while place < len(lines):
+            if adds and self.count + _STRIDE >= len(self._table.starts):
+                self._grow(min(len(lines) // 16, 1 << 17))
+            place, total, self.count = _number(
+                text, place, len(lines), self._table, self.count, adds, pending, numbers, total
+            )
+        return numbers[:total]
+
+    def spellings(self, start: int = 0) -> bytes:
+        return self._table.spellings[start : self._table.starts[self.count]].tobytes()
+
+    def _grow(self, least: int) -> None:
+        old = self._table
+        size = 1 << max(2 * len(old.slots), least, 4 * _STRIDE).bit_length() - 1
+        self._table = _Table(
+            np.zeros((size, 2), np.int64), np.zeros(size // 2, np.int64), old.spellings
+        )
+        self._table.starts[: len(old.starts)] = old.starts
+        _rehash(old.slots, self._table.slots)
+
+
+@lean_kernel
+def _number(
+    text: Bytes,
+    start: int,
+    size: int,
+    table: _Table,
+    count: int,
+    adds: bool,
+    pending: Int64s,
+    numbers: Int32s,
+    total: int,
+) -> tuple[int, int, int]:
+    """Go on from `start` until the text ends or the table is half full."""
+    slots, place = table.slots, start
+    ends, heads, tails, homes = pending[0], pending[1], pending[2], pending[3]
+    while place < size and (not adds or count + _STRIDE < len(table.starts)):
+        found, stretch = 0, text[place : min(place + _STRIDE, size)]
+        for i in range(len(stretch)):
+            ends[at(found)] = place + i
+            found += (stretch[i] == _SPACE) | (np.uint8(stretch[i] - 9) <= 4)
+        place += len(stretch)
+
+        before = start
+        for i in range(found):
+            heads[i], tails[i] = _key(text, before, ends[i] - before)
+            homes[i] = _home(heads[i], tails[i], len(slots))
+            prefetch(slots, 2 * homes[i])
+            before = ends[i] + 1
+
+        for i in range(found):
+            if start < ends[i]:
+                slot = at(homes[i])
+                while slots[slot, 1]:
+                    held = slots[slot, 1]
+                    if (slots[slot, 0] == heads[i]) & (held & _LOW_HALF == tails[i]) and (
+                        tails[i] != _LONG or _is_spelled(table, held >> 32, text, start, ends[i])
+                    ):
+                        break
+                    slot = at(wide(slot) + 1 & len(slots) - 1)
+                else:
+                    if adds:
+                        slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
+                        _spell(table, count, text, start, ends[i])
+                        count += 1
+                numbers[at(total)] = slots[slot, 1] >> 32 if slots[slot, 1] else ABSENT
+                total += 1
+            numbers[at(total)] = END
+            total += text[at(ends[i])] == _END_BYTE
+            start = ends[i] + 1
+    return start if place < size else size, total, count
+
+
+@lean_kernel
+def _rehash(old: Int64s, slots: Int64s) -> None:
+    for i in range(len(old)):
+        if old[i, 1]:
+            slot = _home(old[i, 0], old[i, 1] & _LOW_HALF, len(slots))
+            while slots[slot, 1]:
+                slot = (slot + 1) & (len(slots) - 1)
+            slots[slot, 0], slots[slot, 1] = old[i, 0], old[i, 1]
+
+
+@inlined
+def _key(text: Bytes, start: int, size: int) -> tuple[int, int]:
+    head = _first_bytes(text, start, min(size, 8))
+    if size <= _SHORT:
+        return head, _first_bytes(text, start + 8, max(size - 8, 0)) | size << 24
+    for i in range(8, size, 8):
+        head = (head ^ head >> 29) * _MIX + _first_bytes(text, start + i, min(size - i, 8))
+    return head, _LONG
+
+
+@inlined
+def _first_bytes(text: Bytes, start: int, size: int) -> int:
+    # In two steps, since a shift by all 64 bits is undefined.
+    return eight_bytes(text, start) & ((1 << 4 * size << 4 * size) - 1)
+
+
+@inlined
+def _home(head: int, tail: int, slots: int) -> int:
+    """The top bits of the hash, so that a table that grows is refilled from left to right."""
+    return (((head ^ head >> 32 ^ tail << 30) * _MIX >> 33) & 0x7FFFFFFF) * slots >> 31
+
+
+@inlined
+def _is_spelled(table: _Table, piece: int, text: Bytes, start: int, end: int) -> bool:
+    place = table.starts[piece]
+    for i in range(end - start):
+        if text[start + i] != table.spellings[place + i]:
+            return False
+    return bool(table.spellings[place + end - start] == _END_BYTE)
+
+
+@inlined
+def _spell(table: _Table, piece: int, text: Bytes, start: int, end: int) -> None:
+    place = table.starts[piece]
+    for i in range(end - start):
+        table.spellings[place + i] = text[start + i]
+    table.spellings[place + end - start] = _END_BYTE
+    table.starts[piece + 1] = place + end - start + 1

@@ -1,0 +1,142 @@
+"""Tokenising many pieces by tokenising their few shapes.
+
+No rule cuts inside a run of ASCII letters or digits, and few care how one is spelled. A piece's
+*shape* has a stand-in for each run, so `"Hello,` and `"Goodbye,` are both `"Xx,`. The shape is
+tokenised once, and each piece's own runs are put back into the result.
+"""
+
+from array import array
+
+import numpy as np
+
+from ngram.runtime.arrays import Bytes, Int32s, Int64s
+from ngram.runtime.jit import at, inlined, lean_kernel, wide
+from ngram.tokens.pieces import END, Pieces, as_lines, from_lines
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.words import TELLING_NEIGHBOURS, TELLING_RUNS
+
+_OTHER, _NEIGHBOUR, _LETTER, _DIGIT = range(4)
+_NEWLINE, _UPPER_X, _LOWER_X, _ONE, _LOWER_A = b"\nXx1a"
+_KINDS = np.array(
+    [
+        _LETTER if c.isalpha() else _DIGIT if c.isdigit() else c in TELLING_NEIGHBOURS.encode()
+        for c in (bytes([byte]) for byte in range(256))
+    ],
+    np.uint8,
+)
+_TELLING = np.sort([int.from_bytes(run.encode()) for run in TELLING_RUNS])
+_LONGEST_TELLING = max(map(len, TELLING_RUNS))
+# Stands for the one token that is a space. `words` has no such token, and it parts no pieces.
+_SPACE_TOKEN = "\xa0"
+
+
+class Shapes:
+    """Numbers shapes from 1 as it meets them; 0 is that of a piece with nothing left in it."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self._numbers = tokenizer, Pieces()
+        self._tokenised, self._bounds = array("B", b"\n"), array("q", [0, 1])
+        self.is_plain = array("B", [False])
+        """Whether each shape is ASCII letters and digits alone."""
+
+    @property
+    def nbytes(self) -> int:
+        return self._numbers.nbytes + len(self._tokenised)
+
+    def spelled(self) -> list[str]:
+        return ["", *from_lines(self._numbers.spellings())]
+
+    def tokenise(self, pieces: bytes) -> tuple[bytes, Int32s]:
+        """For pieces a line each: their tokens, with spaces between, and their shapes."""
+        normal = self._tokenizer.normalise(pieces.decode("utf-8", "surrogatepass"))
+        text = np.frombuffer(normal.encode("utf-8", "surrogatepass"), np.uint8)
+        shaped = np.empty_like(text)
+        numbers, new = self._numbers.number(
+            shaped[: _shape(text, _KINDS, _TELLING, shaped)].tobytes()
+        )
+        self._learn(from_lines(new))
+        shapes = numbers[np.flatnonzero(numbers == END) - 1] + 1
+        bounds = np.asarray(self._bounds)
+        spaced = np.empty(len(text) + (bounds[shapes + 1] - bounds[shapes]).sum(), np.uint8)
+        size = _fill(text, shapes, np.asarray(self._tokenised), bounds, _KINDS, spaced)
+        return spaced[:size].tobytes(), shapes
+
+    def tokens(self, lines: bytes) -> list[str]:
+        """Tokens cut from what `tokenise` gave, a line each, as the tokenizer has them."""
+        tokens = from_lines(lines)
+        if self._tokenizer.name == "words" and _SPACE_TOKEN.encode() in lines:
+            return [" " if token == _SPACE_TOKEN else token for token in tokens]
+        return tokens
+
+    def _learn(self, shapes: list[str]) -> None:
+        found = map(self._tokenizer.split_normalised, shapes)
+        lines = as_lines(
+            " ".join([_SPACE_TOKEN if t == " " else t for t in each]) for each in found
+        )
+        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == _NEWLINE) + 1
+        self._bounds.extend((ends + len(self._tokenised)).tolist())
+        self._tokenised.frombytes(lines)
+        self.is_plain.extend(shape.isascii() and shape.isalnum() for shape in shapes)
+
+
+@lean_kernel
+def _shape(text: Bytes, kinds: Bytes, telling: Int64s, shaped: Bytes) -> int:
+    start = size = 0
+    while start < len(text):
+        kind = kinds[text[start]]
+        stop = start + 1 if kind < _LETTER else _run_end(text, start, kinds)
+        if kind < _LETTER or _is_telling(text, start, stop, kinds, telling):
+            for i in range(start, stop):
+                shaped[size + i - start] = text[i]
+            size += stop - start
+        elif kind == _DIGIT:
+            shaped[size] = _ONE
+            size += 1
+        else:  # one letter may be an initial, and the case of the first can end a word
+            shaped[size], shaped[size + 1] = (
+                _UPPER_X if text[start] < _LOWER_A else _LOWER_X,
+                _LOWER_X,
+            )
+            size += min(stop - start, 2)
+        start = stop
+    return size
+
+
+@lean_kernel
+def _fill(
+    text: Bytes, shapes: Int32s, tokenised: Bytes, bounds: Int64s, kinds: Bytes, spaced: Bytes
+) -> int:
+    """Copy out each tokenised shape, with the text's next run in place of each of its own."""
+    read = size = 0
+    for shape in shapes:
+        i = bounds[shape]
+        while i < bounds[shape + 1]:
+            if kinds[tokenised[i]] < _LETTER:
+                spaced[size] = tokenised[i]
+                size, i = size + 1, i + 1
+                continue
+            while read < len(text) and kinds[text[read]] < _LETTER:
+                read += 1
+            stop = _run_end(text, read, kinds) if read < len(text) else read
+            for j in range(read, stop):
+                spaced[size + j - read] = text[j]
+            size, read, i = size + stop - read, stop, _run_end(tokenised, i, kinds)
+    return size
+
+
+@inlined
+def _run_end(text: Bytes, start: int, kinds: Bytes) -> int:
+    stop = start + 1
+    while kinds[text[at(stop)]] == kinds[text[start]]:
+        stop += 1
+    return stop
+
+
+@inlined
+def _is_telling(text: Bytes, start: int, stop: int, kinds: Bytes, telling: Int64s) -> bool:
+    if stop - start > _LONGEST_TELLING or kinds[text[start - 1]] == kinds[text[stop]] == _OTHER:
+        return False
+    key = 0
+    for i in range(start, stop):
+        key = key << 8 | wide(text[i]) | 0x20
+    return bool(telling[min(wide(np.searchsorted(telling, key)), len(telling) - 1)] == key)

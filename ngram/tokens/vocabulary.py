@@ -1,0 +1,170 @@
+"""The words a model knows, in column order."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen
+from ngram.tokens.pieces import ABSENT, END, Pieces, as_lines
+from ngram.tokens.words import is_punctuation
+
+MARKERS = ("<unk>", "<s>", "</s>")
+UNK, BOS, EOS = range(3)
+# The id of a word outside the vocabulary, which is not charged as a literal "<unk>" is.
+UNSEEN = -1
+_SPACES = b" \t\r\f\v"
+
+
+class Columns(dict[str, int]):
+    def __missing__(self, word: str) -> int:
+        return UNSEEN
+
+    def of_many(self, words: list[str]) -> Int32s:
+        """In a large dict each look-up waits on memory three times; a kernel can read ahead."""
+        table, columns = self._by_number
+        numbers = table.find(_as_pieces(words))
+        found: Int32s = columns[numbers[numbers != END]]
+        return found
+
+    @cached_property
+    def _by_number(self) -> tuple[Pieces, Int32s]:
+        table = Pieces()
+        numbers, _ = table.number(_as_pieces(list(self)))
+        columns = np.full(table.count - ABSENT, UNSEEN, np.int32)
+        columns[numbers[numbers != END]] = np.fromiter(self.values(), np.int32)
+        return table, columns
+
+
+def _as_pieces(words: list[str]) -> bytes:
+    """A piece for each word, and different ones for different words."""
+    lines = as_lines(words)
+    if (
+        all(words)
+        and lines.count(b"\n") == len(words)
+        and not any(map(lines.__contains__, _SPACES))
+    ):
+        return lines
+    return b"".join(_escaped(word.encode("utf-8", "surrogatepass")) + b"\n" for word in words)
+
+
+def _escaped(word: bytes) -> bytes:
+    # No UTF-8 has the byte 0xFF.
+    return word if word.split() == [word] else b"\xff" + word.hex().encode()
+
+
+class Alphabet:
+    """The words in alphabetical order, whatever their case, so that a prefix is one range."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        folded = [word.casefold() for word in words]
+        columns = sorted(range(len(MARKERS), len(words)), key=folded.__getitem__)
+        self._sorted = [folded[column] for column in columns]
+        self.columns = np.array(columns, np.int32)
+        self.places = np.full(len(words), -1, np.int32)
+        self.places[self.columns] = np.arange(len(columns))
+
+    def starting_with(self, prefix: str) -> tuple[int, int]:
+        folded = prefix.casefold()
+        return bisect_left(self._sorted, folded), bisect_left(self._sorted, folded + "\U0010ffff")
+
+
+class Vocabulary(Sequence[str]):
+    """The three markers, then the words by falling count, ties by code point."""
+
+    def __init__(self, words: Iterable[str], folded: int = 0, limited: bool = False) -> None:
+        self._words = tuple(words)
+        self.folded = folded
+        """How many distinct training words were counted as <unk>."""
+        self.limited = limited
+        """Whether `min_count` or a list chose the words, so that more text could be folded too."""
+
+    @property
+    def unseen_share(self) -> float:
+        """The log of the share of P(<unk>) that one unknown word gets.
+
+        Were each given all of it, gibberish would score better than real text.
+        """
+        return -math.log(max(self.folded, 1))
+
+    @cached_property
+    def columns(self) -> Mapping[str, int]:
+        """Each word's column; any other string gives UNSEEN."""
+        return Columns(zip(self._words, range(len(self)), strict=True))
+
+    @cached_property
+    def is_punctuation(self) -> Flags:
+        return frozen(np.fromiter(map(is_punctuation, self._words), np.bool_, len(self)))
+
+    @cached_property
+    def _array(self) -> NDArray[np.object_]:
+        return np.fromiter(self._words, object)
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        return Alphabet(self._words)
+
+    def index(self, word: str, start: int = 0, stop: int | None = None) -> int:
+        if self.columns[word] in range(len(self))[start:stop]:
+            return self.columns[word]
+        raise NgramError(f"{word!r} is not in the vocabulary; test with `in` first")
+
+    def spell(self, ids: Int32s) -> list[str]:
+        spelled: list[str] = self._array.take(ids).tolist()
+        return spelled
+
+    def spell_rows(self, ids: Int32s) -> list[tuple[str, ...]]:
+        columns = [self.spell(column) for column in ids.T]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(ids)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        return list(self._words[index]) if isinstance(index, slice) else self._words[index]
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self.columns
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._words == tuple(other)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Vocabulary, (self._words, self.folded, self.limited)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self._words[:8]))
+        return f"<Vocabulary of {len(self):,}: {shown}{', ...' if len(self) > 8 else ''}>"
+
+
+def without_markers(tokens: list[str]) -> list[str]:
+    return tokens[tokens[:1] == [MARKERS[BOS]] : -1 if tokens[-1:] == [MARKERS[EOS]] else None]
+
+
+def choose_vocabulary(
+    words: list[str], counts: Int64s, is_kept: Flags
+) -> tuple[Vocabulary, Int32s]:
+    """Return the vocabulary, and the column of each of `words`, which begin with the markers."""
+    kept = np.flatnonzero(is_kept[len(MARKERS) :]) + len(MARKERS)
+    # Sorting by the first letters, in NumPy, leaves Python's sort little to do.
+    openings = np.array(words, "<U8").view("<u4").clip(max=255).astype(np.uint8).view(">u8")
+    kept = kept[np.argsort(openings[kept].astype(np.uint64))]
+    by_spelling = np.array(sorted(kept.tolist(), key=words.__getitem__), np.int32)
+    by_count = by_spelling[np.argsort(-counts[by_spelling], kind="stable")]
+    order = np.append([UNK, BOS, EOS], by_count)
+    columns = np.full(len(words), UNK, np.int32)
+    columns[order] = np.arange(len(order))
+    folded = int(np.count_nonzero(counts[1:][columns[1:] == UNK]))
+    return Vocabulary(np.fromiter(words, object).take(order).tolist(), folded), columns

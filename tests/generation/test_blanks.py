@@ -1,0 +1,68 @@
+import itertools
+import math
+
+import pytest
+from pytest import approx
+
+import ngram
+from tests.oracle import pair, random_corpus
+
+TEMPLATES = ["_", "a _ b", "_ _", "a _ _ _ z", "_ b _ a a a _", "z _ z _"]
+
+
+@pytest.mark.parametrize("options", [{}, {"epsilon": 0.2}, {"smoothing": "mle"}, {"min_count": 9}])
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+@pytest.mark.parametrize("choices", [None, ["b", "zebra", "a c"]])
+def test_fills_are_the_best_of_an_enumeration(options, order, choices):
+    model, oracle = pair(random_corpus(order), order, **options)
+    for template in TEMPLATES:
+        fillings = itertools.product(choices or model.vocabulary[3:], repeat=template.count("_"))
+        texts = [template.replace("_", "{}").format(*words) for words in fillings]
+        scores = sorted((oracle.score(text.split()) for text in texts), reverse=True)
+        for k in 1, 7:
+            found = model.fill(template.replace("_", "___"), k, choices=choices)
+            expected = [score for score in scores if score > -math.inf][:k]
+            assert [each.logprob for each in found] == approx(expected, abs=1e-4)
+            assert len({each.text for each in found}) == len(found)
+            for each in found:
+                assert each.text in texts
+                assert each.tokens == each.text.split()
+                assert each.logprob == approx(model.score(each.text), abs=1e-9)
+
+
+def test_the_rest_of_the_sentence_stays_as_typed(harbour):
+    assert harbour.fill("The keeper  looked ____ the sea!", 1)[0].text == (
+        "The keeper  looked at the sea!"
+    )
+    assert harbour.fill("The keeper looked at the sea ___", 1)[0].text.endswith("the sea.")
+    assert harbour.fill(["The", "grey", "___", "sat", "."], 1)[0].text == "The grey cat sat."
+
+
+def test_mistakes_are_named(harbour, monkeypatch):
+    with pytest.raises(ngram.NgramError, match="___"):
+        harbour.fill("no blank")
+    with pytest.raises(ngram.NgramError, match="list"):
+        harbour.fill("a ___", choices="cat")
+    monkeypatch.setattr("ngram.generation.search.blanks.MAX_HYPOTHESES", 1000)
+    with pytest.raises(ngram.NgramError, match="choices"):
+        harbour.fill("___ ___ ___")
+
+
+@pytest.mark.parametrize(
+    ("template", "choices", "text"),
+    [
+        ("It was ___’s fault.", None, "It was Ann's fault."),
+        ("It was ___'s fault.", ["Bob"], "It was Bob's fault."),
+        ("He is un___, I am sure.", None, "He is unwell, I am sure."),
+        ("He is my friend ___ I am sure.", None, "He is my friend--I am sure."),
+        ('___ Yes," said she.', None, '"Yes," said she.'),
+        ("___ Yes, said she.", ['"'], "Yes, said she."),
+    ],
+)
+def test_a_filling_is_joined_to_its_neighbours(template, choices, text):
+    corpus = ["It was Ann's fault.", "He is my friend--I am sure.", '"Yes," said she.', "unwell"]
+    model = ngram.train(corpus)
+    [best] = model.fill(template, 1, choices=choices)
+    assert best.text == text
+    assert best.logprob == approx(model.score(best.tokens))
+    assert choices == ['"'] or best.tokens == model.tokenizer.tokens(text)

@@ -9,7 +9,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from ngram.api.model import Model
 from ngram.generation.predict.suggestions import split_typing
-from ngram.scoring.explanation import printable
+from ngram.io.escapes import printable
 from ngram.tokens.detokenizer import detokenize
 
 

@@ -28,7 +28,7 @@ _SEPARATOR = re.compile(r"(?<=\D),(?=.)|(?<=\d),(?=.)(?!\d{3}\b)")
 @json_option
 def predict(path: str, as_json: bool, **settings: Any) -> None:
     """List the likeliest next tokens, with their probabilities."""
-    from ngram.scoring.explanation import printable
+    from ngram.io.escapes import printable
 
     predicted = ngram.load(path).predict(**settings)
     if as_json:

@@ -4,6 +4,8 @@ import math
 from html import escape
 from typing import NamedTuple
 
+from ngram.io.escapes import printable
+
 # Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
 _SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
 
@@ -43,7 +45,3 @@ class Explanation(list[TokenScore]):
         )
         # The classes keep MathJax from reading a user's dollar signs as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{cells}</div>'
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c in "\u200c\u200d" else repr(c)[1:-1] for c in text)

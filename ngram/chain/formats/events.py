@@ -14,7 +14,7 @@ from ngram.chain.formats.table import Table, best_columns, folded, spellings, wo
 from ngram.chain.formats.times import is_clock, looks_like_time, read_times
 from ngram.chain.states import listed
 from ngram.errors import NgramError
-from ngram.io.separators import PREAMBLE
+from ngram.io.tables import PREAMBLE
 from ngram.runtime.arrays import Float64s, Int64s
 
 TIME_WORDS = (

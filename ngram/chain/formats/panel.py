@@ -8,7 +8,7 @@ import numpy as np
 from ngram.chain.formats.table import Table, unpadded
 from ngram.chain.formats.times import looks_like_time, read_times
 from ngram.errors import NgramError
-from ngram.io.separators import PREAMBLE
+from ngram.io.tables import PREAMBLE
 
 
 def read_panel(table: Table, dates: str | None) -> tuple[list[list[str]], list[list[int]]] | None:

@@ -20,7 +20,7 @@ from ngram.chain.formats.table import (
 from ngram.chain.formats.times import looks_like_time
 from ngram.errors import NgramError, one_of
 from ngram.io.files import StrPath, display_name, read_text
-from ngram.io.separators import PREAMBLE, find_separator, first_lines
+from ngram.io.tables import PREAMBLE, find_separator, first_lines
 
 _ARROW = re.compile(r" > |->|→|(?<=\w)>(?=\w)")
 _Lines = tuple[list[list[str]], list[list[int]]]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ngram.errors import NgramError, one_of
-from ngram.io.separators import find_separator, first_lines
+from ngram.io.tables import find_separator, first_lines
 
 _HINT = re.compile(r'\A"?sep=(.)"?.*')  # a first line that tells Excel the separator
 _DECORATION = re.compile(r"^(```.*|# .*|\|[-:| ]*-[-:| ]*)$", re.MULTILINE)

@@ -17,7 +17,7 @@ from ngram.chain.formats.numbers import is_number, read_numbers
 from ngram.chain.formats.table import Table, best_columns, folded, spellings
 from ngram.chain.states import listed
 from ngram.errors import NgramError
-from ngram.io.separators import PREAMBLE
+from ngram.io.tables import PREAMBLE
 from ngram.runtime.arrays import Float64s
 
 _FROM = "from source src origin", "prev previous before start old referrer referer"

@@ -14,6 +14,7 @@ from ngram.formats.arpa.conventions import ESCAPED, LN_10, MAX_BACKOFF, UNNORMAL
 from ngram.formats.arpa.lines import Lexicon, parse
 from ngram.formats.arpa.sections import Damage, Run, Sections
 from ngram.formats.arpa.tables import Placed, TableBuilder
+from ngram.io.escapes import printable
 from ngram.runtime.arrays import Float32s, Int64s
 from ngram.runtime.parallel import parallel_map
 from ngram.store.assembly import MAX_ENTRIES
@@ -130,7 +131,7 @@ def _expect(sections: Sections, heading: str) -> None:
     if sections.heading is None:
         raise Damage(sections.line, f"the file ends before {heading}, so it was cut short")
     if sections.heading != heading:
-        shown = "".join(filter(str.isprintable, sections.heading[:60]))
+        shown = printable(sections.heading[:60])
         raise Damage(sections.line, f"expected {heading}, not {shown}")
 
 

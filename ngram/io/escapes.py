@@ -1,0 +1,28 @@
+"""Showing users' text so that a terminal takes none of it for a command."""
+
+import re
+
+# Control characters other than tab and line feed, and the codes that reorder the rest of a line.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Persian, the Indic scripts and emoji are spelled with these.
+_JOINERS = "\u200c\u200d"
+
+
+def printable(label: str) -> str:
+    r"""Return a token or a name on one line, with an escape for each character that does not show.
+
+    >>> print(printable("a\tb\x1b[31m"))
+    a\tb\x1b[31m
+    """
+    if label.isprintable():
+        return label
+    return "".join(c if c.isprintable() or c in _JOINERS else repr(c)[1:-1] for c in label)
+
+
+def without_controls(text: str) -> str:
+    r"""Return running text with its control characters escaped. Tabs and line feeds stay.
+
+    >>> without_controls("a\tb\x1b[31m")
+    'a\tb\\x1b[31m'
+    """
+    return _CONTROL.sub(lambda found: printable(found[0]), text)

@@ -36,14 +36,19 @@ def lean_kernel(function: _Function) -> _Function:
     return _compiled(function, _nrt=False)
 
 
+def brief_kernel(function: _Function) -> _Function:
+    """A lean kernel that keeps the GIL, because it is over sooner than handing that over is."""
+    return _compiled(function, _nrt=False, nogil=False)
+
+
 def inlined(function: _Function) -> _Function:
     """A lean kernel that is small enough to be copied into the loops that call it."""
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def _compiled(function: _Function, **options: bool) -> _Function:
+def _compiled(function: _Function, nogil: bool = True, **options: bool) -> _Function:
     compiled = numba.njit(
-        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+        function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, **options
     )
     compiled._cache = KernelCache(function, is_lean=not options["_nrt"])
     return cast(_Function, compiled)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.runtime.arrays import Float32s, Float64s
+from ngram.runtime.arrays import Float32s, Float64s, Integers
+from ngram.runtime.spill import let_go
 from ngram.store.trie import Trie
 
 # Stands for the smoothing of a model that came from an ARPA file.
@@ -20,6 +21,23 @@ class Tables(NamedTuple):
     trie: Trie
     logprobs: Float32s
     backoffs: Float32s
+
+    def logprobs_of(self, entries: slice | Integers) -> Float32s:
+        return self.logprobs[entries]
+
+    def backoffs_of(self, rows: slice | Integers) -> Float32s:
+        return self.backoffs[rows]
+
+    def ceiling(self) -> float:
+        """No log-probability is higher than this, however far it backs off."""
+        levels = map(self.trie.level, range(self.trie.order))
+        peaks = (float(self.backoffs[level].max(initial=0)) for level in levels)
+        return sum(peaks) + float(self.logprobs.max(initial=0))
+
+    def let_go(self) -> None:
+        """Give back the memory that reading took, if the arrays are in scratch files."""
+        for array in *self.trie, self.logprobs, self.backoffs:
+            let_go(array)
 
 
 class Discounts(NamedTuple):

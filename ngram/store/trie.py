@@ -36,9 +36,35 @@ class Trie(NamedTuple):
         return len(self.levels) - 2
 
     @property
+    def size(self) -> int:
+        """How many entries there are, the root included."""
+        return int(self.levels[-1])
+
+    @property
+    def row_count(self) -> int:
+        """The entries below this number have a row."""
+        return int(self.levels[-2])
+
+    @property
+    def width(self) -> int:
+        """How many words the vocabulary has."""
+        return int(self.levels[2]) - 1
+
+    @property
     def outcomes(self) -> int:
         """How many tokens can be predicted: every word but <s>."""
-        return int(self.levels[2] - self.levels[1]) - 1
+        return self.width - 1
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many n-grams there are of each length, from 1 up."""
+        sizes: list[int] = np.diff(self.levels[1:]).tolist()
+        return sizes
+
+    @property
+    def entry_type(self) -> np.dtype[Any]:
+        """An integer type that holds any entry."""
+        return self.links.dtype
 
     def level(self, k: int) -> slice:
         return slice(int(self.levels[k]), int(self.levels[k + 1]))
@@ -46,6 +72,30 @@ class Trie(NamedTuple):
     def entries(self, rows: slice) -> slice:
         """The entries in a range of rows."""
         return slice(int(self.first[rows.start]), int(self.first[rows.stop]))
+
+    def words_of(self, entries: slice | Integers) -> Int32s:
+        return self.words[entries]
+
+    def links_of(self, entries: slice | Integers) -> Integers:
+        return self.links[entries]
+
+    def row_starts(self, rows: slice) -> Integers:
+        """The entry at which each row starts, and the last one ends."""
+        return self.first[rows.start : rows.stop + 1]
+
+    def row_sizes(self, rows: Integers) -> Integers:
+        sizes: Integers = self.first[rows + 1] - self.first[rows]
+        return sizes
+
+    def row_of(self, entry: int) -> int:
+        """The entry of the same n-gram without its last word."""
+        return int(self.first.searchsorted(self.first.dtype.type(entry), side="right")) - 1
+
+    def parents(self, k: int) -> Integers:
+        """`row_of` for every k-gram."""
+        rows = self.level(k - 1)
+        numbers = np.arange(rows.start, rows.stop, dtype=self.entry_type)
+        return numbers.repeat(np.diff(self.row_starts(rows)))
 
     def lengths(self, entries: Integers) -> Int64s:
         return np.searchsorted(self.levels, entries, side="right") - 1
@@ -61,7 +111,12 @@ class Trie(NamedTuple):
         """The words of every k-gram, one k-gram a row."""
         table = np.empty((1, 0), np.int32)
         for j in range(k):
-            rows = self.level(j)
-            prefixes = table.repeat(np.diff(self.first[rows.start : rows.stop + 1]), axis=0)
+            prefixes = table.repeat(np.diff(self.row_starts(self.level(j))), axis=0)
             table = np.column_stack([prefixes, self.words[self.level(j + 1)]])
         return table
+
+    def up_to(self, k: int) -> "Trie":
+        """The trie of order k, which shares this one's memory."""
+        top = self.level(k)
+        words, links = self.words[: top.stop], self.links[: top.stop]
+        return Trie(self.levels[: k + 2], words, links, self.first[: top.start + 1])

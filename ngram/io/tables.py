@@ -76,13 +76,13 @@ def _headers(
     sample: str, separator: str, is_header: Callable[[list[str]], object]
 ) -> Iterator[tuple[tuple[bool, int], Layout]]:
     """Each row that may be the header, after its rank."""
-    is_quoted = _find_quoting(sample, separator)
-    rows = first_rows(sample, Layout(separator, is_quoted))
+    rows = first_rows(sample, Layout(separator, _find_quoting(sample, separator)))
     for number, (names, line, raw) in enumerate(islice(zip(*rows, strict=True), PREAMBLE)):
         if is_header(names):
             below = [len(row) for row in rows.cells[number + 1 :] if any(row)]
             is_usual = len(names) > 1 and below.count(len(names)) > 0.8 * len(below)
             skipped = line + raw.count("\n")
+            is_quoted = _find_quoting(sample.split("\n", skipped)[-1], separator)
             yield (not is_usual, number), Layout(separator, is_quoted, names, raw, skipped)
 
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ngram.errors import NgramError
+from ngram.runtime import source as _source  # noqa: F401  Notes the files before any more are read.
 
 if TYPE_CHECKING:
     from ngram.api.adaptive import AdaptiveModel

@@ -8,6 +8,8 @@ import ngram
 ROOT = Path(__file__).parent.parent
 
 os.environ["PYTHONPATH"] = str(ROOT)
+# These tests hold compiled kernels to oracles. tests/runtime holds the interpreter to the kernels.
+os.environ["NGRAM_INTERPRET"] = "0"
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ file with a checksum, and whatever goes wrong with it only means compiling again
 
 import os
 import pickle
-import secrets
 import shutil
 import sys
 from collections.abc import Callable
@@ -24,8 +23,16 @@ from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
 
-_PACKAGE = Path(__file__).parent.parent
+from ngram.runtime import source
+
 _CHECKSUM_SIZE = 16
+_SOURCE_FOLDERS = "[0-9a-f]" * 32
+# Containers with different versions at the same path may be sharing the folder.
+_OTHER_SOURCES_KEPT = 2
+# A tally file's size counts interpreted steps in this unit. Processes can append without a lock.
+_STEPS_A_BYTE = 500
+# Where other users can write, a name may be a link or a pipe that one of them has left.
+_OPEN_PLAINLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -33,73 +40,123 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any], is_lean: bool) -> None:
         self._function, self._is_lean = function, is_lean
+        # A kernel from elsewhere, such as a test's, could change while the key does not.
+        self._is_kept = function.__module__.startswith("ngram.")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         name = self._file_name(signature, context)
-        for folder in _folders():
-            with suppress(OSError):
-                stored = (folder / name).read_bytes()
-                checksum, payload = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
-                if xxh3_128_digest(payload) == checksum:
-                    return self._rebuild(payload, context)
+        for folder in _folders() if self._is_kept else ():
+            with suppress(OSError), open(folder / name, "rb", opener=_opener) as file:
+                if not _is_trusted(os.fstat(file.fileno())):
+                    continue
+                checksum, payload = file.read(_CHECKSUM_SIZE), file.read()
+                if checksum == _checksum(folder / name, payload):
+                    # Numba would also ready its whole compiler, in a third of a second.
+                    rtsys.initialize(context)
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         folder = writable_folder()
-        if folder is None or compiled.library.has_dynamic_globals:
+        if folder is None or not self._is_kept or compiled.library.has_dynamic_globals:
             return
+        path = folder / self._file_name(signature, compiled.target_context)
         payload = serialize.dumps(compiled._reduce())
-        partial = folder / f"{secrets.token_hex(8)}.partial"
+        partial = folder / f"{os.urandom(8).hex()}.partial"
         with suppress(OSError):
             try:
-                partial.write_bytes(xxh3_128_digest(payload) + payload)
-                partial.replace(folder / self._file_name(signature, compiled.target_context))
+                with open(partial, "xb", opener=_opener) as file:
+                    file.write(_checksum(path, payload) + payload)
+                partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
 
+    def steps_interpreted(self, signature: Any, context: Any) -> int:
+        """How much work earlier processes did in the interpreter for want of this code."""
+        with suppress(OSError):
+            return self._tally(signature, context).stat().st_size * _STEPS_A_BYTE
+        return 0
+
+    def add_steps_interpreted(self, signature: Any, context: Any, steps: int) -> None:
+        with suppress(OSError), open(self._tally(signature, context), "ab", opener=_opener) as file:
+            file.write(bytes(steps // _STEPS_A_BYTE))
+
+    def _tally(self, signature: Any, context: Any) -> Path:
+        if (folder := writable_folder()) is None or not self._is_kept:
+            raise FileNotFoundError
+        return folder / f"{self._file_name(signature, context)}.steps"
+
     def _file_name(self, signature: Any, context: Any) -> str:
-        name = f"{self._function.__module__}.{self._function.__qualname__}"
+        name = f"{self._function.__module__}.{self._function.__name__}"
         versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-        target = repr(([*map(str, signature)], context.codegen().magic_tuple(), versions))
+        settings = numba.config.BOUNDSCHECK, int(numba.config.OPT), numba.config.USING_SVML
+        processor = context.codegen().magic_tuple()
+        target = repr(([*map(str, signature)], self._is_lean, versions, settings, processor))
         return f"{name}-{xxh3_64_hexdigest(target.encode())}"
 
-    def _rebuild(self, payload: bytes, context: Any) -> Any:
-        # A lean kernel needs none of the compiler, which takes a third of a second to get ready.
-        if self._is_lean:
-            rtsys.initialize(context)
-        else:
-            context.refresh()
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+def _opener(path: str, flags: int) -> int:
+    return os.open(path, flags | _OPEN_PLAINLY, 0o644)
 
 
-@cache
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """It covers the name too, so that code moved from another kernel or source is not used."""
+    return xxh3_128_digest(f"{path.parent.name}/{path.name}".encode() + payload)
+
+
+def _is_trusted(file: os.stat_result) -> bool:
+    """A kernel is code, so only those who could change the package may have written it."""
+    if sys.platform == "win32":
+        return True
+    package = Path(__file__).stat()
+    others_may_write = file.st_mode & 0o022 & ~package.st_mode
+    return file.st_uid in (0, os.geteuid(), package.st_uid) and not others_may_write
+
+
 def writable_folder() -> Path | None:
-    """Where new kernels go. Those of this installation's earlier source are removed."""
+    """Where new kernels go."""
     for folder in _folders():
         with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
+            if not folder.is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
+                _remove_earlier_sources(folder)
             if os.access(folder, os.W_OK):
-                for earlier in set(folder.parent.iterdir()) - {folder}:
-                    shutil.rmtree(earlier, ignore_errors=True)
                 return folder
     return None
 
 
-@cache
+def _remove_earlier_sources(folder: Path) -> None:
+    others = set(folder.parent.glob(_SOURCE_FOLDERS)) - {folder}
+    for earlier in sorted(others, key=os.path.getmtime, reverse=True)[_OTHER_SOURCES_KEPT:]:
+        shutil.rmtree(earlier, ignore_errors=True)
+
+
 def _folders() -> list[Path]:
-    """NUMBA_CACHE_DIR if it is set; else beside the package, then in the user's cache folder."""
-    installation = "ngram-" + xxh3_64_hexdigest(os.fsencode(_PACKAGE))
+    """NUMBA_CACHE_DIR if it is set; else beside the package, then in the user's cache folder.
+
+    There is none for a process that may hold a mixture of two versions' modules.
+    """
+    with suppress(OSError):
+        digest = _source_digest()
+        if source.is_of_one_version():
+            return [place / digest for place in _places()]
+    return []
+
+
+@cache
+def _places() -> list[Path]:
+    installation = "ngram-" + xxh3_64_hexdigest(os.fsencode(source.PACKAGE))
     if chosen := numba.config.CACHE_DIR:
-        places = [Path(chosen).absolute() / installation]
-    else:
-        users = AppDirs(appname="numba", appauthor=False).user_cache_dir
-        places = [_PACKAGE / "__pycache__" / "kernels", Path(users) / installation]
-    source = _source_digest()
-    return [place / source for place in places]
+        return [Path(chosen).absolute() / installation]
+    # Files inside the package would outlast `pip uninstall`, and leave `ngram` importable.
+    beside = Path(source.PACKAGE).parent / "__pycache__" / "ngram-kernels"
+    return [beside, Path(AppDirs(appname="numba", appauthor=False).user_cache_dir) / installation]
 
 
+@cache
 def _source_digest() -> str:
     digest = xxh3_128()
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        digest.update(path.relative_to(_PACKAGE).as_posix().encode() + b"\0" + path.read_bytes())
+    for path in source.FILES:
+        name = path.removeprefix(source.PACKAGE)
+        digest.update(os.fsencode(name) + b"\0" + Path(path).read_bytes() + b"\0")
     return digest.hexdigest()

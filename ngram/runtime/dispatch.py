@@ -1,0 +1,131 @@
+"""Choosing how a kernel runs when this process has no machine code for a call.
+
+Code in the disk cache is loaded. Failing that, a small job is interpreted, until the kernel has
+spent about as long on that as compiling takes. Anything else is compiled.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import OmittedArg
+from numba.core.registry import CPUDispatcher
+
+from ngram.errors import notify
+from ngram.runtime import source
+from ngram.runtime.interpreter.call import current
+from ngram.runtime.interpreter.translation import KernelRaised, interpret
+from ngram.runtime.interrupts import interrupts_between_passes
+from ngram.runtime.kernel_cache import KernelCache, writable_folder
+from ngram.runtime.pinned import Pinned
+
+# Turns of loops and calls that one kernel may take in the interpreter, in all processes together.
+BUDGET = 300_000
+# What reaching the interpreter costs, in the same steps.
+_STEPS_OF_A_CALL = 500
+# With more array items than this in one call, the job is the size of a book.
+_LARGE = 400_000
+
+
+class _Mode:
+    # Once a job has proved large, the rest of it would only waste its budgets.
+    may_interpret = os.environ.get("NGRAM_INTERPRET") != "0"
+    announces = True
+
+
+@contextmanager
+def compiling_everything() -> Iterator[None]:
+    """Interpret nothing, and give no notice of compiling."""
+    before = _Mode.may_interpret, _Mode.announces
+    _Mode.may_interpret = _Mode.announces = False
+    try:
+        yield
+    finally:
+        _Mode.may_interpret, _Mode.announces = before
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Numba's dispatcher. A call for which it has machine code never reaches these methods."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=options)
+        self._cache = KernelCache(function, is_lean=not options["_nrt"])
+        self._steps: Counter[Any] = Counter()
+
+    def __reduce__(self) -> str:
+        """Pickle by name, as a function is."""
+        return str(self.py_func.__qualname__)
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        """Numba calls this, and then calls what it returns with the same arguments."""
+        signature = tuple(
+            types.Omitted(each.value) if isinstance(each, OmittedArg) else self.typeof_pyval(each)
+            for each in arguments
+        )
+        if loaded := self._load(signature):
+            return loaded
+        if _items(arguments) > _LARGE:
+            _Mode.may_interpret = False
+        if signature not in self._steps:
+            self._steps[signature] = self._cache.steps_interpreted(signature, self.targetctx)
+        if _Mode.may_interpret and self._steps[signature] < BUDGET and source.is_on_disk():
+            return partial(self._interpret, signature)
+        return self._compile(arguments)
+
+    def _load(self, signature: Any) -> Any:
+        with interrupts_between_passes(), global_compiler_lock:
+            if signature in self.overloads:  # another thread was first
+                return self.overloads[signature].entry_point
+            compiled = self._cache.load_overload(signature, self.targetctx)
+            if compiled is None:
+                return None
+            entry_point = compiled.entry_point
+            self.targetctx.insert_user_function(entry_point, compiled.fndesc, [compiled.library])
+            self.add_overload(compiled)
+            return entry_point
+
+    def _interpret(self, signature: Any, *arguments: Any) -> Any:
+        given = [each.value if isinstance(each, OmittedArg) else each for each in arguments]
+        budget = BUDGET - self._steps[signature]
+        try:
+            return interpret(self.py_func, given, budget)
+        except KernelRaised as raised:
+            raise raised.args[0] from None
+        except Exception:
+            # Over the budget, or beyond the interpreter. Nothing that it wrote remains.
+            pass
+        finally:
+            steps = _STEPS_OF_A_CALL + budget - current.steps_left
+            self._steps[signature] += steps
+            self._cache.add_steps_interpreted(signature, self.targetctx, steps)
+        return self._compile(arguments)(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        if _Mode.announces:
+            _announce()
+        with interrupts_between_passes():
+            return super()._compile_for_args(*arguments)
+
+
+def _items(value: object) -> int:
+    if isinstance(value, Pinned):
+        return _items(value.value)
+    if isinstance(value, tuple):
+        return sum(map(_items, value))
+    return value.size if isinstance(value, np.ndarray) else 0
+
+
+@cache
+def _announce() -> None:
+    """Explain the pause, once."""
+    remedy = "Set NUMBA_CACHE_DIR to a writable folder to do it only once."
+    notify(
+        "Compiling what this job needs for this machine. "
+        + ("It is done only once." if writable_folder() else remedy)
+    )

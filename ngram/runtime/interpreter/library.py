@@ -1,0 +1,143 @@
+"""The functions that an interpreted kernel may call. A call to any other is compiled."""
+
+import ast
+import ctypes
+import heapq
+import math
+import threading
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding
+
+from ngram.runtime import intrinsics
+from ngram.runtime.interpreter.call import Unsupported
+from ngram.runtime.interpreter.numbers import (
+    CASTS,
+    OPERATORS,
+    Single,
+    Unsigned,
+    signed,
+    unified,
+)
+from ngram.runtime.interpreter.values import Array, from_python
+from ngram.runtime.parallel import POOL_NAME
+from ngram.runtime.pinned import Pinned, unpin
+
+
+@cache
+def _c_function(name: str, kind: Any) -> Callable[[float], float]:
+    """The very function that compiled code is linked to, since libraries differ in the last bit."""
+    address = binding.address_of_symbol(name)
+    if not address or numba.config.USING_SVML:
+        raise Unsupported(f"another {name} than C's")
+    return ctypes.PYFUNCTYPE(kind, kind)(address)
+
+
+def _from_c(name: str) -> Callable[[Any], float]:
+    def call(number: Any) -> float:
+        if type(number) is Single:
+            return Single(_c_function(f"{name}f", ctypes.c_float)(number))
+        if type(number) not in (int, float):
+            raise Unsupported(f"{name} of what may be a float32")
+        return _c_function(name, ctypes.c_double)(number)
+
+    return call
+
+
+def _range(*bounds: int) -> Iterable[int]:
+    if all(type(bound) is Unsigned for bound in bounds):
+        return map(Unsigned, range(*bounds))
+    return range(*map(signed, bounds))
+
+
+def _abs(number: Any) -> Any:
+    if type(number) is int:
+        return signed(abs(number))
+    if not isinstance(number, float):
+        raise Unsupported("abs of a narrow integer")
+    return type(number)(abs(number))
+
+
+def _allocation(allocate: Callable[..., Any]) -> Callable[..., Array]:
+    return lambda shape, dtype=np.float64: Array(allocate(shape, dtype))
+
+
+def _full(shape: Any, value: Any, dtype: Any = None) -> Array:
+    if dtype is None and type(value) not in (float, bool):
+        raise Unsupported("an array of a number whose width is not known")
+    array = Array(np.empty(shape, dtype or type(value)))
+    array.fill(value)
+    return array
+
+
+def _search_sorted(array: Array, value: Any, side: str = "left") -> int:
+    if isinstance(value, Array):
+        raise Unsupported("searching for a whole array")
+    return (bisect_left if side == "left" else bisect_right)(array, value)
+
+
+def view(value: Any, dtype: Any) -> Any:
+    """`value.view(dtype)`, which in a kernel numbers have too."""
+    if isinstance(value, Array):
+        return Array(value.values.view(dtype))
+    width = np.dtype(dtype).itemsize
+    kind = "f" if isinstance(value, float) else "u" if type(value) is Unsigned else "i"
+    return Array(np.array([value], f"{kind}{width}").view(dtype))[0]
+
+
+def _bytes_at(array: Array, index: int) -> Array:
+    start = index * array.dtype.itemsize
+    eight = array.values.reshape(-1).view(np.uint8)[start : start + 8]
+    if start < 0 or len(eight) < 8 or not array.values.flags.c_contiguous:
+        raise Unsupported("bytes outside the array")
+    return Array(eight.view(np.int64))
+
+
+def _put_eight_bytes(array: Array, index: int, number: int) -> None:
+    _bytes_at(array, index)[0] = number
+
+
+def _increment(array: Array, index: int) -> None:
+    if array.ndim > 1 or threading.current_thread().name.startswith(POOL_NAME):
+        raise Unsupported("an addition that must be atomic")
+    array[index] += 1
+
+
+def _unpin(pinned: Pinned[Any]) -> Any:
+    return from_python(pinned.value)
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **CASTS,
+    **{each: each for each in (len, bool, enumerate, zip, np.ndindex)},
+    **{each: each for each in (math.isnan, math.isinf, math.isfinite)},
+    **{each: each for each in (heapq.heappush, heapq.heappop)},
+    **{getattr(math, name): _from_c(name) for name in ("exp", "expm1", "log", "log1p", "sqrt")},
+    range: _range,
+    abs: _abs,
+    int: lambda number: number if type(number) is Unsigned else signed(number),
+    float: lambda number: number if isinstance(number, float) else float(number),
+    round: lambda number: signed(round(number, 0)),
+    min: lambda *numbers: unified(min(*numbers), numbers),
+    max: lambda *numbers: unified(max(*numbers), numbers),
+    divmod: lambda a, b: (OPERATORS[ast.FloorDiv](a, b), OPERATORS[ast.Mod](a, b)),
+    np.empty: _allocation(np.empty),
+    np.zeros: _allocation(np.zeros),
+    np.ones: _allocation(np.ones),
+    np.full: _full,
+    np.empty_like: lambda array: Array(np.empty_like(array.values)),
+    np.concatenate: lambda arrays: Array(np.concatenate([array.values for array in arrays])),
+    np.searchsorted: _search_sorted,
+    np.iinfo: np.iinfo,
+    intrinsics.prefetch: lambda array, index: None,
+    intrinsics.increment: _increment,
+    intrinsics.eight_bytes: lambda array, index: _bytes_at(array, index)[0],
+    intrinsics.put_eight_bytes: _put_eight_bytes,
+    intrinsics.count_bits: lambda bits: type(bits)(CASTS[np.uint64](bits).bit_count()),
+    unpin: _unpin,
+}

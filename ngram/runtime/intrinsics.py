@@ -1,0 +1,81 @@
+"""Machine instructions that Python has no way to write. Kernels import them from `jit`.
+
+Each has a stand-in in `interpreter/library.py`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit the address of array.flat[index], for an intrinsic that starts with those two."""
+    array, index = signature.args[:2]
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    return builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        address = builder.bitcast(address, cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(call, [address, flag(0), flag(3), flag(1)])  # read, keep close, data
+        return context.get_dummy_value()
+
+    return numba.void(array, index), emit
+
+
+# In a kernel, prefetch(array, i) starts loading array.flat[i] without waiting. Any i is safe.
+prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
+
+
+def _increment(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        builder.atomic_rmw("add", address, context.get_constant(array.dtype, 1), "monotonic")
+        return context.get_dummy_value()
+
+    return numba.void(array, index), emit
+
+
+# In a kernel, increment(array, i) adds 1 to array.flat[i], safely beside other threads.
+increment: Callable[[Any, Any], None] = numba.extending.intrinsic(_increment)
+
+
+def _eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.int64(array, index), emit
+
+
+# In a kernel, eight_bytes(text, i) is text[i : i + 8] as one little-endian number.
+eight_bytes: Callable[[Any, Any], int] = numba.extending.intrinsic(_eight_bytes)
+
+
+def _put_eight_bytes(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64, numba.int64), emit
+
+
+# In a kernel, put_eight_bytes(text, i, number) undoes eight_bytes(text, i).
+put_eight_bytes: Callable[[Any, int, int], None] = numba.extending.intrinsic(_put_eight_bytes)
+
+
+def _count_bits(typing_context: Any, number: Any) -> Any:
+    return number(number), lambda context, builder, signature, given: builder.ctpop(given[0])
+
+
+# In a kernel, int.bit_count.
+count_bits: Callable[[Any], int] = numba.extending.intrinsic(_count_bits)

@@ -10,10 +10,11 @@ from scipy import sparse
 from ngram.chain.arrays import Sparse, entry_rows, from_entries, normalised, row_sums
 from ngram.chain.states import Start, State, States, listed
 from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
 _SLACK = 0.01 + 1e-12  # three times 0.33 is 0.99 only to within rounding
+_AS_COUNTS = option("counts", True)
 
 
 class Parts(NamedTuple):
@@ -148,9 +149,9 @@ def _check_sums(states: States, weights: Sparse, checked: Flags) -> None:
     elif sums[wrong[0]] == 0:
         remedy = "For a state that is never left, put 1 in its own column"
     elif np.all(weights.data == np.round(weights.data)):
-        remedy = "If the numbers are counts, divide by the sum, or read them with --counts"
+        remedy = f"If the numbers are counts, divide by the sum, or read them with {_AS_COUNTS}"
     else:
-        remedy = "Correct it to within 0.01 or, if these are weights, read them with --counts"
+        remedy = f"Correct it to within 0.01 or, if these are weights, read them with {_AS_COUNTS}"
     row = states.names[wrong[0]]
     raise NgramError(f"row {row!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, eye_array
 
 from ngram.chain.arrays import normalised
 from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
 _DENSE = 3_000  # the most states for which a matrix is squared
@@ -39,7 +39,7 @@ def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s
     if steps * step > _MAX_WORK:
         raise NgramError(
             f"a chain this large can be followed for {_MAX_WORK // step:,} steps, not {steps:,}. "
-            "For the long run ask for `limit`, or for `hit` with no `within`"
+            f"For the long run ask for `limit`, or for `hit` with no {option('within')}"
         )
     return next(islice(history(transitions, amounts), steps, None))
 

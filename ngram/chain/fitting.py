@@ -20,7 +20,7 @@ from ngram.chain.arrays import (
     with_values,
 )
 from ngram.chain.building import Parts
-from ngram.chain.coding import Coded, encode, ranked
+from ngram.chain.numbering import Numbered, number_symbols, ranked
 from ngram.chain.states import State, States
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, real_number, whole_number
@@ -48,21 +48,21 @@ class OrderScore(NamedTuple):
 def fit(sequences: Iterable[Iterable[State]], epsilon: float, order: int, end: State) -> Parts:
     epsilon = real_number("epsilon", epsilon, 0, 1e100)
     order = whole_number("order", order, 1, MAX_ORDER)
-    coded, has_end = _prepare(sequences, end, order)
-    if short := int(np.count_nonzero(coded.lengths < order)):
-        if short == len(coded.lengths):
+    numbered, has_end = _prepare(sequences, end, order)
+    if short := int(np.count_nonzero(numbered.lengths < order)):
+        if short == len(numbered.lengths):
             raise NgramError(f"no sequence has {order} states; choose a lower order")
         logging.getLogger("ngram").warning(
             f"Left out {short:,} sequence(s) shorter than the order."
         )
     walk: Indices
     if order == 1:
-        names, walk, firsts = coded.symbols, coded.codes, coded.starts()
+        names, walk, firsts = numbered.symbols, numbered.ids, numbered.starts()
     else:
         names, walk = (
-            _all_windows(coded, order, has_end) if epsilon else _seen_windows(coded, order)
+            _all_windows(numbered, order, has_end) if epsilon else _seen_windows(numbered, order)
         )
-        lengths = coded.lengths[coded.lengths >= order] - order + 1
+        lengths = numbered.lengths[numbered.lengths >= order] - order + 1
         firsts = np.cumsum(lengths) - lengths
 
     size = len(names)
@@ -75,12 +75,12 @@ def fit(sequences: Iterable[Iterable[State]], epsilon: float, order: int, end: S
     elif order == 1:
         transitions = _smoothed(counts + loop, np.where(ended, 0.0, epsilon * size))
     else:
-        possible = _successors(len(coded.symbols), order, has_end)
+        possible = _successors(len(numbered.symbols), order, has_end)
         transitions = Transitions.plain(normalised(counts + epsilon * possible))
     return Parts(States(names, order), transitions, initial / initial.sum(), counts)
 
 
-def _prepare(sequences: Iterable[Iterable[State]], end: State, times: int) -> tuple[Coded, bool]:
+def _prepare(sequences: Iterable[Iterable[State]], end: State, times: int) -> tuple[Numbered, bool]:
     if end is None and isinstance(sequences, Visits) and len(sequences) > 1:
         raise NgramError(
             f"the log holds {len(sequences):,} sequences. If each one ended, as a visit does, "
@@ -89,8 +89,12 @@ def _prepare(sequences: Iterable[Iterable[State]], end: State, times: int) -> tu
         )
     if end is True or not isinstance(end, State) or end == "":
         raise NgramError(f'end must be the name of a state, such as "exit", not {end!r}')
-    coded = encode(sequences)
-    return (coded, False) if end is None or end is False else (coded.closed_with(end, times), True)
+    numbered = number_symbols(sequences)
+    return (
+        (numbered, False)
+        if end is None or end is False
+        else (numbered.closed_with(end, times), True)
+    )
 
 
 def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
@@ -124,36 +128,36 @@ def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
     )
 
 
-def _widen(coded: Coded, windows: Int32s) -> tuple[Int64s, Int32s]:
+def _widen(numbered: Numbered, windows: Int32s) -> tuple[Int64s, Int32s]:
     """From numbers for the k symbols up to each event, those for k + 1."""
-    return ranked(np.roll(windows, 1).astype(np.int64) * len(coded.symbols) + coded.codes)
+    return ranked(np.roll(windows, 1).astype(np.int64) * len(numbered.symbols) + numbered.ids)
 
 
-def _seen_windows(coded: Coded, order: int) -> tuple[list[State], Indices]:
-    windows, ends = coded.codes, np.flatnonzero(coded.steps_taken() >= order - 1)
+def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:
+    windows, ends = numbered.ids, np.flatnonzero(numbered.steps_taken() >= order - 1)
     for _ in range(order - 1):
-        windows = _widen(coded, windows)[1]
+        windows = _widen(numbered, windows)[1]
     distinct, walk = ranked(windows[ends].astype(np.int64))
     examples = np.empty(len(distinct), np.int64)
     examples[walk] = ends
-    spelled = coded.codes[examples[:, None] + np.arange(1 - order, 1)].tolist()
-    return [tuple(coded.symbols[code] for code in window) for window in spelled], walk
+    spelled = numbered.ids[examples[:, None] + np.arange(1 - order, 1)].tolist()
+    return [tuple(numbered.symbols[each] for each in window) for window in spelled], walk
 
 
-def _all_windows(coded: Coded, order: int, has_end: bool) -> tuple[list[State], Indices]:
+def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[State], Indices]:
     """Smoothing can lead to any run of symbols, so each is a state."""
-    base = len(coded.symbols)
+    base = len(numbered.symbols)
     if base ** (order + 1) > _MAX_SMOOTHED:
         raise NgramError(
             f"with epsilon at order {order}, {base:,} states make {base ** (order + 1):,} "
             f"transitions, and the limit is {_MAX_SMOOTHED:,}. Use epsilon=0 or a lower order"
         )
-    ends = np.flatnonzero(coded.steps_taken() >= order - 1)
+    ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
     numbers = np.ravel_multi_index(
-        [coded.codes[ends - back] for back in reversed(range(order))], (base,) * order
+        [numbered.ids[ends - back] for back in reversed(range(order))], (base,) * order
     )
     valid = _valid_windows(base, order, has_end)
-    runs = zip(product(coded.symbols, repeat=order), valid.tolist(), strict=True)
+    runs = zip(product(numbered.symbols, repeat=order), valid.tolist(), strict=True)
     return [run for run, kept in runs if kept], (np.cumsum(valid) - 1)[numbers]
 
 
@@ -179,8 +183,8 @@ def score_orders(
 ) -> list[OrderScore]:
     """Score every order on the same events: those with `max_order` others before them."""
     max_order = whole_number("max_order", max_order, 1, MAX_ORDER)
-    coded, _ = _prepare(sequences, end, 1)
-    scored = coded.steps_taken() >= max_order
+    numbered, _ = _prepare(sequences, end, 1)
+    scored = numbered.steps_taken() >= max_order
     if not scored.any():
         raise NgramError(f"no sequence has more than {max_order} states; lower max_order")
 
@@ -189,12 +193,12 @@ def score_orders(
         counts = counts[counts > 0]
         return float(counts @ np.log(counts)), len(counts)
 
-    contexts, windows, scores = np.zeros_like(coded.codes), coded.codes, []
+    contexts, windows, scores = np.zeros_like(numbered.ids), numbered.ids, []
     for order in range(max_order + 1):
         if order:
-            contexts, windows = np.roll(windows, 1), _widen(coded, windows)[1]
+            contexts, windows = np.roll(windows, 1), _widen(numbered, windows)[1]
         below, seen = log_terms(contexts)
-        loglikelihood, free = log_terms(windows)[0] - below, seen * (len(coded.symbols) - 1)
+        loglikelihood, free = log_terms(windows)[0] - below, seen * (len(numbered.symbols) - 1)
         aic, bic = (price * free - 2 * loglikelihood for price in (2, math.log(scored.sum())))
         scores.append(OrderScore(order, loglikelihood, free, aic, bic))
     return scores

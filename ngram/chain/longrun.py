@@ -7,10 +7,10 @@ from ngram.chain.arrays import MAX_ENTRIES, among, entry_rows, from_entries, wit
 from ngram.chain.solve import Passing, balance
 from ngram.chain.structure import Structure, reachable
 from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
-_USE_AVERAGE = "For the long-run share of time ask for limit(average=True), or pass --average"
+_USE_AVERAGE = f"For the long-run share of time pass {option('average', True)}"
 
 
 def shares(transitions: Transitions, structure: Structure, recurrent: Flags) -> Float64s:

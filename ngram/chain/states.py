@@ -187,7 +187,7 @@ class StateValues(Mapping[State, float]):
 
     def __repr__(self) -> str:
         pairs = islice(zip(self._states.names, self._values, strict=True), _SHOWN)
-        shown = ", ".join(f"{state!r}: {figure(value)}" for state, value in pairs)
+        shown = ", ".join(f"{state!r}: {rounded(value)}" for state, value in pairs)
         return f"{{{shown}{f', ... ({len(self):,} states)' if len(self) > _SHOWN else ''}}}"
 
 
@@ -207,7 +207,7 @@ def listed(names: Sequence[object]) -> str:
     return ", ".join(map(repr, names[:_SHOWN])) + more
 
 
-def figure(value: float, digits: int = 6) -> str:
+def rounded(value: float, digits: int = 6) -> str:
     """Round for display, but never so far that what is nearly certain looks certain."""
     while f"{value:.{digits}g}" == "1" and value < 1 - 1e-12:
         digits += 1

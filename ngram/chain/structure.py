@@ -3,11 +3,11 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from ngram.chain.arrays import Indices, Sparse, entry_rows, pattern
+from ngram.chain.arrays import Indices, Sparse, entry_rows, with_values
 from ngram.chain.transitions import Transitions
-from ngram.runtime.arrays import Flags, Int32s, Int64s
-from ngram.runtime.jit import kernel
+from ngram.runtime.arrays import Flags, Int64s
 
 
 class Structure:
@@ -39,7 +39,14 @@ class Structure:
     def levels(self) -> Int64s:
         """The steps to each node from the first state of its class, without leaving the class."""
         graph = self._transitions.graph
-        return _search(*pattern(graph), self.firsts, self.classes, graph.shape[0])
+        inner = self.classes[entry_rows(graph)] == self.classes[graph.indices]
+        above = _search(with_values(graph, inner.astype(np.float64)), self.firsts)[1][:-1]
+        above[self.firsts] = self.firsts
+        levels = (above != np.arange(len(above))).astype(np.int64)
+        # Pointer jumping: each pass doubles how far up the search tree `above` points.
+        while (further := levels[above]).any():
+            levels, above = levels + further, above[above]
+        return levels
 
     @cached_property
     def periods(self) -> Int64s:
@@ -55,33 +62,29 @@ class Structure:
         return periods
 
 
-def distances(graph: Sparse, sources: Flags, most: int) -> Int64s:
-    """Return the fewest steps from any source to each node, or -1 if more than `most`."""
-    groups = np.zeros(len(sources), np.int64)
-    return _search(*pattern(graph), np.flatnonzero(sources), groups, most)
-
-
 def reachable(graph: Sparse, sources: Flags) -> Flags:
-    return distances(graph, sources, len(sources)) >= 0
+    """Mark the nodes that can be reached from any source, the sources included."""
+    return _search(graph, np.flatnonzero(sources))[1][:-1] >= 0
 
 
-@kernel
-def _search(
-    starts: Int64s, columns: Int32s, sources: Indices, groups: Indices, most: int
-) -> Int64s:
-    """Breadth-first search, along the edges that stay within a group."""
-    steps = np.full(len(groups), -1, np.int64)
-    queue = np.empty(len(groups), np.int64)
-    head = tail = 0
-    for source in sources:
-        steps[source], queue[tail] = 0, source
-        tail += 1
-    while head < tail and steps[queue[head]] < most:
-        node = queue[head]
-        head += 1
-        for entry in range(starts[node], starts[node + 1]):
-            other = columns[entry]
-            if steps[other] < 0 and groups[other] == groups[node]:
-                steps[other], queue[tail] = steps[node] + 1, other
-                tail += 1
+def depth(graph: Sparse, source: int, most: int) -> int:
+    """Return the steps to the farthest node that can be reached, counting no more than `most`."""
+    visited, parents = _search(graph, np.array([source]))
+    node, steps = visited[-1], 0
+    while node != source and steps < most:
+        node, steps = parents[node], steps + 1
     return steps
+
+
+def _search(graph: Sparse, sources: Indices) -> tuple[Indices, Indices]:
+    """Search breadth first. Return the nodes as visited, and each node's parent or a negative.
+
+    SciPy searches from one node, so a last node is added that leads to all the sources.
+    """
+    from scipy.sparse.csgraph import breadth_first_order
+
+    root = graph.shape[0]
+    columns = np.concatenate([graph.indices, sources], dtype=np.int32)
+    starts = np.concatenate([graph.indptr, [len(columns)]], dtype=np.int32)
+    rooted = csr_array((np.ones(len(columns)), columns, starts), (root + 1, root + 1))
+    return breadth_first_order(rooted, root)

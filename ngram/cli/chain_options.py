@@ -150,10 +150,10 @@ def unit(amounts: "Mapping[State, float] | None") -> str:
 
 def show(value: object) -> str:
     """Return a number, a state or a path as text on one line."""
-    from ngram.chain.states import figure, label
+    from ngram.chain.states import label, rounded
 
     if isinstance(value, float):
-        return figure(value)
+        return rounded(value)
     if isinstance(value, list):
         return ", ".join(map(show, value))
     text = label(value)

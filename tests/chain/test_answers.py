@@ -53,7 +53,7 @@ def test_a_million_steps_have_a_finite_log_probability():
 def test_without_an_initial_distribution_a_path_starts_where_it_starts(market):
     assert market.initial is None
     assert market.prob(["Bull", "Bear"]) == approx(0.075)
-    with raises(NgramError, match="give a start, such as 'Bull'"):
+    with raises(NgramError, match="give a start, such as start='Bull'"):
         market.distribution(steps=2)
 
 
@@ -97,7 +97,7 @@ def test_a_cycle_entered_in_both_phases_settles():
 
 def test_several_closed_classes():
     chain = Chain([[1, 0, 0], [0.25, 0, 0.75], [0, 0, 1]])
-    with raises(NgramError, match=r"2 closed classes.*stationaries\(\)"):
+    with raises(NgramError, match=r"2 closed classes.*`stationaries`"):
         chain.stationary()
     assert_close(np.array(chain.stationaries()), [[1, 0, 0], [0, 0, 1]])
     assert (chain.absorbing, chain.transient, chain.period(1)) == ([0, 2], [1], 0)

@@ -197,7 +197,7 @@ def test_requests_past_the_limits_are_refused():
     chain = ladder([0.5] * 49_999, [0.5] * 49_999)
     with pytest.raises(NgramError, match="`limit`"):
         chain.distribution(0, 10**9)
-    with pytest.raises(NgramError, match="states="):
+    with pytest.raises(NgramError, match="up to 20 with states"):
         chain.removal_effects(0, 49_999)
     assert dict(chain.removal_effects(9, 49_999, [5, 20])) == pytest.approx(
         {5: 49_990 / 49_994, 20: 1}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ngram.chain.arrays import entry_rows
 from ngram.chain.building import Parts
-from ngram.chain.states import figure, label
+from ngram.chain.states import label, rounded
 from ngram.errors import NgramError
 
 INITIAL = "(initial)"  # the row of a table that holds the initial distribution
@@ -55,7 +55,7 @@ def dot(parts: Parts) -> Iterator[str]:
         text = name.translate({ord("\\"): r"\\", ord('"'): r"\"", ord("&"): "&amp;", 10: r"\n"})
         yield f'  {number} [label="{text}"];'
     for source, target, value in _edges(parts):
-        yield f'  {source} -> {target} [label="{figure(value, 4)}", probability="{value!r}"];'
+        yield f'  {source} -> {target} [label="{rounded(value, 4)}", probability="{value!r}"];'
     yield "}"
 
 

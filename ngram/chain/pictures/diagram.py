@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ngram.chain.arrays import entry_rows
 from ngram.chain.pictures.picture import COLOURS, Picture, caption
-from ngram.chain.states import States, figure
+from ngram.chain.states import States, rounded
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Flags, Int64s
@@ -143,5 +143,5 @@ def _draw(axes: Axes, arrow: _Arrow, spot: complex) -> None:
     axes.plot(shaft.real, shaft.imag, color=colour, lw=0.7 + 2 * arrow.chance)
     axes.add_patch(Polygon(np.c_[head.real, head.imag], fc=colour, lw=0))
     box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.5}
-    text = figure(arrow.chance, 4)
+    text = rounded(arrow.chance, 4)
     axes.text(spot.real, spot.imag, text, ha="center", va="center", size=8.5, bbox=box)

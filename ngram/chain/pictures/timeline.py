@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ngram.chain.evolution import history
 from ngram.chain.pictures.picture import COLOURS, Picture, caption
-from ngram.chain.states import States, figure
+from ngram.chain.states import States, rounded
 from ngram.chain.transitions import Transitions
 from ngram.errors import whole_number
 from ngram.runtime.arrays import Float64s
@@ -35,7 +35,7 @@ def timeline(states: States, transitions: Transitions, start: Float64s, steps: i
         names, lines = [*names, f"{np.sum(~shown):,} more"], [*lines, rest]
     legend = axes.legend(
         axes.lines,
-        [f"{name}: {figure(line[-1], 4)}" for name, line in zip(names, lines, strict=True)],
+        [f"{name}: {rounded(line[-1], 4)}" for name, line in zip(names, lines, strict=True)],
         title=f"At step {steps:,}",
         loc="upper left",
         bbox_to_anchor=(1, 1),

@@ -6,7 +6,7 @@ quick on a tangled graph, but cannot cross a long one. The likelier goes first, 
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from ngram.chain.arrays import Indices, Sparse, among, transposed, without_diago
 from ngram.chain.solve.elimination import Factors, Wide, widen
 from ngram.chain.solve.iteration import TOLERANCE, Iteration, exact_row_sums
 from ngram.chain.solve.ordering import plan_fronts
-from ngram.chain.structure import distances
-from ngram.errors import NgramError
+from ngram.chain.structure import depth
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
 _ALWAYS_ELIMINATED = 4_000  # states
@@ -48,7 +48,7 @@ class Passing:
             if len(states) * (entries + 20 * size) > _MAX_SOLVING:
                 raise NgramError(
                     f"{len(states):,} states are too many to try one by one in a chain this "
-                    f"large. Name up to {_FEW} with states= (--state)"
+                    f"large. Name up to {_FEW} with {option('states')}"
                 )
         mantissa, exponent = self._solve(start[self._inside], left=True)
         chances = np.zeros(size)
@@ -129,10 +129,13 @@ def _answer(
     moves: Sparse, eliminate: Callable[[], Wide | None], iterate: Callable[[int], Wide | None]
 ) -> Wide:
     size = moves.shape[0]
-    busiest = np.arange(size) == np.argmax(np.diff(moves.indptr))
-    depth = int(distances(moves, busiest, _SHALLOW).max())
-    methods: list[Callable[[], Wide | None]] = [eliminate, lambda: iterate(100 + 5 * depth)]
-    if size > _ALWAYS_ELIMINATED and depth < _SHALLOW and moves.nnz > size:
+
+    @cache
+    def across() -> int:
+        return depth(moves, int(np.argmax(np.diff(moves.indptr))), _SHALLOW)
+
+    methods: list[Callable[[], Wide | None]] = [eliminate, lambda: iterate(100 + 5 * across())]
+    if size > _ALWAYS_ELIMINATED and across() < _SHALLOW and moves.nnz > size:
         methods.reverse()
     for method in methods:
         if (result := method()) is not None:
@@ -141,5 +144,5 @@ def _answer(
         f"no answer for these {size:,} states can be trusted: they are too interlinked to "
         f"eliminate, and mix too slowly for iteration to be proved right to {TOLERANCE:g}. "
         "Parts of the chain may be almost cut off from each other: analyse them separately, "
-        "merge states, or fit with a larger epsilon"
+        f"merge states, or fit with a larger {option('epsilon')}"
     )

@@ -1,4 +1,4 @@
-"""Sequences of any states -> one flat array of small numbers."""
+"""Sequences of any states -> one flat array of symbol ids."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,51 +9,54 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.chain.states import State
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.hashing import hash_table, set_default, value_of
 from ngram.runtime.jit import kernel
 
 
-class Coded(NamedTuple):
+class Numbered(NamedTuple):
     """The sequences end to end. Symbols are sorted if they can be; none has length 0."""
 
     symbols: list[State]
-    codes: Int32s
+    ids: Int32s
     lengths: Int64s
 
     def steps_taken(self) -> Int64s:
         """Return how many events of its own sequence come before each event."""
-        return np.arange(len(self.codes)) - np.repeat(self.starts(), self.lengths)
+        return np.arange(len(self.ids)) - np.repeat(self.starts(), self.lengths)
 
     def starts(self) -> Int64s:
         return np.cumsum(self.lengths) - self.lengths
 
-    def closed_with(self, end: State, times: int) -> "Coded":
+    def closed_with(self, end: State, times: int) -> "Numbered":
         """Make `end` the last symbol, and end each sequence with it exactly `times` times."""
-        symbols, codes, lengths = self
+        symbols, ids, lengths = self
         if end in symbols:
-            ended = codes == symbols.index(end)
+            ended = ids == symbols.index(end)
             if np.any(ended[:-1] & ~ended[1:] & (self.steps_taken()[1:] > 0)):
-                raise NgramError(f"a sequence goes on after {end!r}; give `end` another name")
+                raise NgramError(
+                    f"a sequence goes on after {end!r}; give {option('end')} another name"
+                )
             lengths = lengths - np.add.reduceat(ended, self.starts())
-            codes = (codes - (codes > symbols.index(end)))[~ended].astype(np.int32)
+            ids = (ids - (ids > symbols.index(end)))[~ended].astype(np.int32)
             symbols = [symbol for symbol in symbols if symbol != end]
-        codes = np.insert(codes, np.repeat(np.cumsum(lengths), times), len(symbols))
-        return Coded([*symbols, end], codes, lengths + times)
+        ids = np.insert(ids, np.repeat(np.cumsum(lengths), times), len(symbols))
+        return Numbered([*symbols, end], ids, lengths + times)
 
 
-def encode(sequences: Iterable[Iterable[State]]) -> Coded:
+def number_symbols(sequences: Iterable[Iterable[State]]) -> Numbered:
     if isinstance(sequences, np.ndarray) and sequences.ndim == 2 and sequences.dtype.kind in "iu":
-        symbols, codes = _encode_integers(sequences.ravel())
+        symbols, ids = _number_integers(sequences.ravel())
         lengths = np.full(len(sequences), sequences.shape[1])
     else:
         rows = _rows(sequences)
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         integers = _joined_integers(rows)
-        symbols, codes = _encode_objects(rows) if integers is None else _encode_integers(integers)
-    if not len(codes):
+        symbols, ids = _number_objects(rows) if integers is None else _number_integers(integers)
+    if not len(ids):
         raise NgramError("there are no events to fit; give at least one sequence of states")
-    return Coded(symbols, codes, lengths[lengths > 0])
+    return Numbered(symbols, ids, lengths[lengths > 0])
 
 
 def _rows(sequences: Any) -> list[Any]:
@@ -88,16 +91,16 @@ def _joined_integers(rows: list[Any]) -> Any:
     return None
 
 
-def _encode_integers(events: Any) -> tuple[list[State], Int32s]:
-    distinct, codes = ranked(events.astype(np.int64, copy=False))
-    return distinct.astype(events.dtype).tolist(), codes
+def _number_integers(events: Any) -> tuple[list[State], Int32s]:
+    distinct, ids = ranked(events.astype(np.int64, copy=False))
+    return distinct.astype(events.dtype).tolist(), ids
 
 
-def _encode_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
+def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
     numbers: defaultdict[Any, int] = defaultdict(count().__next__)
     events = chain.from_iterable(row.tolist() if hasattr(row, "tolist") else row for row in rows)
     try:
-        codes = np.fromiter(map(numbers.__getitem__, events), np.int32)
+        ids = np.fromiter(map(numbers.__getitem__, events), np.int32)
     except TypeError as error:
         raise NgramError(f"a state must be hashable, as text or a tuple is: {error}") from None
     symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in numbers]
@@ -106,8 +109,8 @@ def _encode_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
     try:
         order = sorted(range(len(symbols)), key=symbols.__getitem__)
     except TypeError:
-        return symbols, codes
-    return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[codes]
+        return symbols, ids
+    return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[ids]
 
 
 def ranked(keys: Int64s) -> tuple[Int64s, Int32s]:
@@ -119,36 +122,17 @@ def ranked(keys: Int64s) -> tuple[Int64s, Int32s]:
         present = np.zeros(keys.max() + 1, np.bool_)
         present[keys] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[keys]
-    distinct, numbers = _number(np.require(keys, requirements=["C", "W"]))
-    order = np.argsort(distinct)
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order))
-    return distinct[order], places[numbers]
+    in_order = np.sort(keys)
+    distinct = np.append(in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]])
+    keys = np.require(keys, requirements=["C", "W"])
+    return distinct, _look_up(keys, distinct, hash_table(len(distinct)))
 
 
 @kernel
-def _number(keys: Int64s) -> tuple[Int64s, Int32s]:
-    """Number keys as they first appear, in a hash table that is rebuilt larger when half full."""
-    distinct, numbers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
-    bits, found = 10, 0
-    table = np.full(1 << bits, -1, np.int32)
-    for index, key in enumerate(keys):
-        slot = _slot(table, bits, distinct, key)
-        if table[slot] < 0:
-            table[slot], distinct[found] = found, key
-            found += 1
-        numbers[index] = table[slot]
-        if 2 * found > len(table):
-            bits += 2
-            table = np.full(1 << bits, -1, np.int32)
-            for number in range(found):
-                table[_slot(table, bits, distinct, distinct[number])] = number
-    return distinct[:found], numbers
-
-
-@kernel
-def _slot(table: Int32s, bits: int, distinct: Int64s, key: int) -> int:
-    slot = (key * 0x5851F42D4C957F2D >> (64 - bits)) & (len(table) - 1)
-    while table[slot] >= 0 and distinct[table[slot]] != key:
-        slot = (slot + 1) & (len(table) - 1)
-    return slot
+def _look_up(keys: Int64s, distinct: Int64s, table: Int64s) -> Int32s:
+    for rank in range(len(distinct)):
+        set_default(table, distinct[rank], rank + 1)  # 0 marks an empty slot
+    ranks = np.empty(len(keys), np.int32)
+    for index in range(len(keys)):
+        ranks[index] = value_of(table, keys[index]) - 1
+    return ranks

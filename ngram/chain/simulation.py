@@ -9,7 +9,7 @@ from ngram.runtime.jit import kernel
 from ngram.runtime.seeds import accumulate_rows
 
 
-class Walker:
+class Simulator:
     def __init__(self, transitions: Transitions) -> None:
         self._size, self._draws = transitions.size, 2 if transitions.relays else 1
         self._starts, self._columns = pattern(transitions.graph)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ngram.api.model import Model
 from ngram.corpus.reading import Corpus
-from ngram.corpus.sources import File
+from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
 from ngram.counting.job import Counted, Job
 from ngram.errors import NgramError, whole_number
@@ -118,7 +118,7 @@ def _origins(corpus: Corpus) -> dict[object, str]:
     names: dict[object, str] = {}
     for source in corpus._sources:
         origin: object = source.name
-        if isinstance(source, File):
+        if isinstance(source, TextFile):
             path = source.place if isinstance(source.place, Path) else source.place.path
             if path != STANDARD_INPUT:
                 status = Path(path).stat()

@@ -8,7 +8,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
-from ngram.cli.output import json_option, notice, print_json
+from ngram.cli.output import json_option, notice, print_json, report_left_out
 from ngram.io.atomic import check_output
 from ngram.io.files import StrPath
 
@@ -35,13 +35,16 @@ def _numbers(text: str) -> list[float]:
 @click.option("--tokenizer", help="For an ARPA file.  [default: whitespace]")
 @click.option("--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries.")
 @options.encoding_option
+@options.force_option
 @json_option
-def convert(path: str, target: str | None, output: str | None, as_json: bool, **how: Any) -> None:
+def convert(
+    path: str, target: str | None, output: str | None, force: bool, as_json: bool, **how: Any
+) -> None:
     """Turn an ARPA file into a model file, or a model into ARPA."""
     outputs = [name for name in (target, output) if name is not None]
     if len(outputs) != 1:
         raise click.UsageError("name one output, as in -o model.arpa or -o model.ngram")
-    _check(outputs[0], [path, *options.tokenizer_files(how["tokenizer"])])
+    _check(outputs[0], force, [path, *options.tokenizer_files(how["tokenizer"])])
     _save(ngram.load(path, **how), outputs[0], as_json)
 
 
@@ -49,28 +52,37 @@ def convert(path: str, target: str | None, output: str | None, as_json: bool, **
 @options.model_argument
 @options.files_argument
 @_output_option
-@options.split_option
-@options.column_option
-@options.encoding_option
+@options.reading_options
 @options.threads_option
+@options.force_option
 @json_option
 def update(
-    path: str, files: tuple[str, ...], output: str, threads: int | None, as_json: bool, **how: Any
+    path: str,
+    files: tuple[str, ...],
+    output: str,
+    threads: int | None,
+    force: bool,
+    as_json: bool,
+    **how: Any,
 ) -> None:
     """Add text to a model, as if it had been trained on that too."""
     corpus = ngram.read(*options.files_or_pipe(files), **how)
-    _check(output, [path, *corpus.files])
+    _check(output, force, [path, *corpus.files])
     _save(ngram.load(path).updated(corpus, threads=threads), output, as_json)
+    report_left_out(corpus)
 
 
 @click.command()
 @_models_argument
 @_output_option
 @options.threads_option
+@options.force_option
 @json_option
-def merge(paths: tuple[str, ...], output: str, threads: int | None, as_json: bool) -> None:
+def merge(
+    paths: tuple[str, ...], output: str, threads: int | None, force: bool, as_json: bool
+) -> None:
     """Add models' counts, giving the model of all their text."""
-    _check(output, paths)
+    _check(output, force, paths)
     _save(ngram.merge(map(ngram.load, paths), threads=threads), output, as_json)
 
 
@@ -79,10 +91,9 @@ def merge(paths: tuple[str, ...], output: str, threads: int | None, as_json: boo
 @_output_option
 @click.option("--weights", type=_numbers, metavar="W,W,...", help="[default: equal]")
 @click.option("--dev", metavar="FILE", help="Held-out text to learn the weights from.")
-@options.split_option
-@options.column_option
-@options.encoding_option
+@options.reading_options
 @options.threads_option
+@options.force_option
 @json_option
 def mix(
     paths: tuple[str, ...],
@@ -90,12 +101,13 @@ def mix(
     weights: list[float] | None,
     dev: str | None,
     threads: int | None,
+    force: bool,
     as_json: bool,
     **how: Any,
 ) -> None:
     """Interpolate models of any orders and vocabularies into one."""
     held_out = None if dev is None else ngram.read(dev, **how)
-    _check(output, [*paths, *(held_out.files if held_out else ())])
+    _check(output, force, [*paths, *(held_out.files if held_out else ())])
     mixed = ngram.mix(map(ngram.load, paths), weights, dev=held_out, threads=threads)
     _save(mixed, output, as_json)
 
@@ -110,20 +122,23 @@ def mix(
     metavar="N|1,N,...",
     help="Keep n-grams seen this often: one count, or one for each order from 1.",
 )
+@options.force_option
 @json_option
-def prune(path: str, output: str, size: int | None, min_counts: Any, as_json: bool) -> None:
+def prune(
+    path: str, output: str, size: int | None, min_counts: Any, force: bool, as_json: bool
+) -> None:
     """Make a model smaller, by dropping the n-grams that matter least."""
     if size is None and min_counts is None:
         raise click.UsageError("say how far to prune, with --size or --min-counts")
-    _check(output, [path])
+    _check(output, force, [path])
     least = min_counts[0] if min_counts and len(min_counts) == 1 else min_counts
     _save(ngram.load(path).pruned(min_counts=least, size=size), output, as_json)
 
 
-def _check(output: str, inputs: Iterable[StrPath]) -> None:
+def _check(output: str, force: bool, inputs: Iterable[StrPath]) -> None:
     from ngram.formats.dispatch import saved_format
 
-    check_output(output, inputs)
+    check_output(output, inputs, None if force else options.MODEL)
     saved_format(output)
 
 

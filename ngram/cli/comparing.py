@@ -1,7 +1,6 @@
 """`ngram compare`."""
 
 import math
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import aligned, json_option, notice, print_json, print_lines
+from ngram.cli.output import aligned, json_option, notice, print_json, print_lines, report_left_out
 from ngram.errors import one_of
 from ngram.io.atomic import check_output
 
@@ -29,12 +28,11 @@ if TYPE_CHECKING:
 @click.option("--epsilon", type=float, help="For add-epsilon.  [default: auto]")
 @click.option("--plot", "-o", metavar="FILE", help="Also draw the results, as .svg or .png.")
 @click.option("--tokenizer", default="words", show_default=True, help="As for train.")
-@options.split_option
+@options.reading_options
 @click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
-@options.column_option
-@options.encoding_option
+@options.force_option
 @options.threads_option
 @json_option
 def compare(
@@ -42,22 +40,24 @@ def compare(
     test: str,
     smoothing: tuple[str, ...],
     plot: str | None,
-    split: str,
-    column: str | None,
-    encoding: str | None,
+    force: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Print perplexity on TEST by order and smoother, counting TRAIN once."""
-    read = partial(ngram.read, split=split, column=column, encoding=encoding)
-    corpus, held_out = read(train), read(test)
+    from ngram.corpus.reading import read_held_out
+
+    how = options.take_reading_options(settings)
+    corpus, held_out = ngram.read(train, **how), read_held_out(test, **how)
     if plot is not None:  # whatever would stop the picture is found before the work
         from ngram.cli.perplexity_plot import perplexity_plot
 
         one_of(f"the extension of {plot}", Path(plot).suffix.lower(), (".svg", ".png"))
-        check_output(plot, [*corpus.files, *held_out.files])
+        check_output(plot, [*corpus.files, *held_out.files], None if force else options.PICTURE)
     names = [name.strip() for given in smoothing for name in given.split(",")]
     trials = ngram.compare(corpus, held_out, smoothing=names or None, **settings)
+    report_left_out(corpus)
+    report_left_out(held_out)
     if as_json:
         print_json(trial._asdict() for trial in trials)
     else:

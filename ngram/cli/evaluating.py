@@ -2,13 +2,13 @@
 
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import aligned, json_option, print_json, print_lines
+from ngram.cli.output import aligned, json_option, print_json, print_lines, report_left_out
 from ngram.cli.scoring import warn_if_mostly_unknown
 
 if TYPE_CHECKING:
@@ -18,29 +18,23 @@ if TYPE_CHECKING:
 @click.command()
 @options.model_argument
 @options.files_argument
-@options.split_option
+@options.reading_options
 @click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
 @click.option("--adapt", is_flag=True, help="Learn from each token once it has been scored.")
-@options.column_option
-@options.encoding_option
 @options.threads_option
 @json_option
 def evaluate(
     path: str,
     files: tuple[str, ...],
-    split: str,
     completion: bool,
     adapt: bool,
-    column: str | None,
-    encoding: str | None,
     threads: int | None,
     as_json: bool,
+    **how: Any,
 ) -> None:
     """Print a model's perplexity on held-out text."""
     model = ngram.load(path)
-    corpus = ngram.read(
-        *options.files_or_pipe(files), split=split, column=column, encoding=encoding
-    )
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
     result = model.evaluate(corpus, completion=completion, adapt=adapt, threads=threads)
     if result.perplexity is None:
         rows = [
@@ -69,6 +63,7 @@ def evaluate(
         print_json([{name: value for name, value in asdict(result).items() if name not in unasked}])
     else:
         print_lines(aligned(rows))
+    report_left_out(corpus)
     warn_if_mostly_unknown(model, result.unknown, result.tokens)
 
 

@@ -2,19 +2,43 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
+from ngram.io.escapes import without_controls
 from ngram.io.json_text import as_json_text
+
+if TYPE_CHECKING:
+    from ngram import Corpus
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 
 
 def notice(message: str) -> None:
-    click.echo(message, err=True)
+    click.echo(without_controls(message), err=True)
+
+
+def report_left_out(corpus: "Corpus") -> None:
+    parts = [
+        f"{what} in {names[0] if len(names) == 1 else f'{len(names):,} files'}"
+        for what, names in corpus.left_out.items()
+    ]
+    if parts:
+        notice(f"Left out {'; '.join(parts)}. --verbatim keeps everything.")
 
 
 def print_lines(lines: Iterable[str]) -> None:
+    """Print text with its control characters escaped, so that none can drive the terminal."""
+    _write(map(without_controls, lines))
+
+
+def print_unchanged(lines: Iterable[str]) -> None:
+    """Print the user's own records, which reach a file or a pipe just as they were."""
+    _write(map(without_controls, lines) if sys.stdout.isatty() else lines)
+
+
+def _write(lines: Iterable[str]) -> None:
     sys.stdout.writelines(f"{line}\n" for line in lines)
     sys.stdout.flush()
 

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,7 +14,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
-from ngram.cli.output import json_option, notice, print_json
+from ngram.cli.output import json_option, notice, print_json, report_left_out
 from ngram.errors import NgramError
 from ngram.io.atomic import check_output
 from ngram.io.files import read_text
@@ -36,6 +35,7 @@ def _epsilon(text: str) -> float | str:
 @click.command()
 @options.files_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="Where to save the model.")
+@options.force_option
 @click.option("--order", default=3, show_default=True, help="The n of n-gram.")
 @click.option(
     "--smoothing",
@@ -49,15 +49,13 @@ def _epsilon(text: str) -> float | str:
     show_default=True,
     help="words, whitespace, chars, nltk or hf:FILE.",
 )
-@options.split_option
+@options.reading_options
 @click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
 @click.option("--vocabulary", metavar="FILE", help="Count words not listed there as <unk>.")
 @click.option("--dev", metavar="FILE", help="Held-out text to tune on.")
 @click.option("--ensemble", is_flag=True, help="Add word classes: slower, and predicts better.")
-@options.column_option
-@options.encoding_option
 @options.threads_option
 @click.option("--memory", metavar="SIZE", help="Such as 2G. The rest goes through scratch files.")
 @click.option("--scheduler", metavar="ADDRESS", help="Read and count on this Dask cluster.")
@@ -65,9 +63,7 @@ def _epsilon(text: str) -> float | str:
 def train(
     files: tuple[str, ...],
     output: str,
-    split: str,
-    column: str | None,
-    encoding: str | None,
+    force: bool,
     vocabulary: str | None,
     dev: str | None,
     scheduler: str | None,
@@ -76,19 +72,19 @@ def train(
 ) -> None:
     """Train a model on text files, folders, or - for standard input."""
     started = time.perf_counter()
+    from ngram.corpus.reading import read_held_out
     from ngram.formats.dispatch import saved_format
 
     is_arpa, _ = saved_format(output)
     if is_arpa and settings["ensemble"]:
         raise NgramError("ARPA cannot hold an ensemble; save it as .ngram, or drop --ensemble")
-    read = partial(ngram.read, split=split, column=column, encoding=encoding)
-    corpus = read(*options.files_or_pipe(files))
-    held_out = None if dev is None else read(dev)
+    how = options.take_reading_options(settings)
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
+    held_out = None if dev is None else read_held_out(dev, **how)
     others = vocabulary, *options.tokenizer_files(settings["tokenizer"])
-    check_output(
-        output, [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
-    )
-    listed = None if vocabulary is None else _listed_words(vocabulary, encoding)
+    inputs = [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
+    check_output(output, inputs, None if force else options.MODEL)
+    listed = None if vocabulary is None else _listed_words(vocabulary, how["encoding"])
     with _prompt_exit(), _connected(scheduler) as client, _progress_bar() as progress:
         model = ngram.train(
             corpus, vocabulary=listed, dev=held_out, client=client, progress=progress, **settings
@@ -97,11 +93,12 @@ def train(
         model.save(output)
     facts = model_facts(model, output)
     if as_json:
-        print_json([facts | {"splits": corpus.splits}])
+        print_json([facts | {"splits": corpus.splits, "left_out": corpus.left_out}])
         return
     notice(
         f"Read {_files_read(corpus)}: {facts['sentences']:,} sentences, {facts['tokens']:,} tokens."
     )
+    report_left_out(corpus)
     notice(
         f"Order {model.order}, {model.smoothing}: {len(model.vocabulary):,} in the vocabulary, "
         f"{sum(model.sizes):,} n-grams."

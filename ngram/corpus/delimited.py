@@ -12,24 +12,70 @@ from ngram.io import tables
 from ngram.io.tables import PREAMBLE, SEPARATORS, Layout, find_layout, first_rows, read_rows
 
 _NAME = re.compile(r"(?:[^\W\d][\w ./-]{0,29}(?<!\.))?")
+# What a data set has beside its text: an id, a score or a class.
+_LABEL = re.compile(
+    r"[-+]?\d+(?:\.\d+)?|spam|ham|pos(?:itive)?|neg(?:ative)?|neutral|true|false|__label__\S+",
+    re.IGNORECASE,
+)
+# Rows that a table is told by. So many with a tab at the same place are no accident.
+_JUDGED, _MANY = 50, 20
 
 
 def looks_delimited(head: str) -> bool:
-    """Whether there are short names above rows of as many cells, some with sentences in them."""
+    """Whether rows of one width have sentences in them, and names above or labels beside."""
     for separator in SEPARATORS:
-        if separator not in (top := head.partition("\n")[0]) or f"{separator} " in top:
+        if separator not in (top := head.partition("\n")[0]) or _is_punctuation(head, separator):
             continue
-        rows = list(filter(any, first_rows(head, Layout(separator)).cells))[:50]
-        if len(rows) > 2 and _is_header(rows[0], rows[1:], is_cut=not head.endswith("\n")):
+        rows = _even_rows(head, find_layout(head, separator=separator))
+        if len(rows) > 2 and f"{separator} " not in top and _is_header(rows[0], rows[1:]):
+            return True
+        if len(rows) > 1 and _is_labelled(rows, separator):
             return True
     return False
 
 
-def _is_header(names: list[str], rows: list[list[str]], is_cut: bool) -> bool:
+def has_column(head: str, field: Field) -> bool:
+    """Whether the text is an even table, with the field in its header or among its numbers."""
+    if field.column.isdecimal():
+        layout = find_layout(head)
+        rows = _even_rows(head, layout) if layout.separator != " " else []
+        return bool(rows) and not _is_punctuation(head, layout.separator)
+    layout = find_layout(head, field.places)
+    if len(layout.names) == 1:
+        return layout.skipped == 1
+    rows = _even_rows(head, layout)
+    return bool(rows) and len(rows[0]) == len(layout.names)
+
+
+def _even_rows(head: str, layout: Layout) -> list[list[str]]:
+    """The first rows, if they are all as wide."""
+    rows = list(filter(any, first_rows(head, layout).cells))[:_JUDGED]
+    if len(rows) > 2 and len(rows[-1]) < len(rows[0]) and not head.endswith("\n"):
+        rows.pop()  # the head ends within it
+    return rows if len(set(map(len, rows))) == 1 else []
+
+
+def _is_punctuation(head: str, separator: str) -> bool:
+    """In a sentence, a space follows each comma or semicolon."""
+    return separator in ",;" and head.count(separator) == head.count(f"{separator} ")
+
+
+def _is_labelled(rows: list[list[str]], separator: str) -> bool:
+    columns = list(zip(*rows, strict=True))
+    worded = [any(cell.count(" ") > 1 for cell in column) for column in columns]
+    if not any(worded) or all(worded):
+        return False
+    others = [column for column, has_words in zip(columns, worded, strict=True) if not has_words]
+    if any(all(map(_LABEL.fullmatch, column)) for column in others):
+        return True
+    # A tab may also just indent a line, or follow a speaker's name.
+    filled = sum(map(all, others))
+    return separator == "\t" and filled >= (1 if len(rows) >= _MANY else 2)
+
+
+def _is_header(names: list[str], rows: list[list[str]]) -> bool:
     """In chat, a play or a log, the first line is like the rest: a speaker, and what is said."""
     if sum(map(bool, names)) < 2 or not all(map(_NAME.fullmatch, names)):
-        return False
-    if any(len(row) != len(names) for row in rows[: -1 if is_cut else None]):
         return False
     columns = list(zip(names, *(row for row in rows if row != names), strict=False))
     return not any(name and name in cells for name, *cells in columns) and any(
@@ -63,8 +109,8 @@ def read_delimited(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
                     f"line {line:,} has {len(cells)} cells in a table of {width} columns; "
                     "check its quotes"
                 )
-            cell = cells[place] if place < len(cells) else None
-            records.append(Record(cell, raw, dict(zip(keys, cells, strict=False))))
+            cell = cells[place] if place < len(cells) else ""
+            records.append(Record(cell or None, raw, dict(zip(keys, cells, strict=False))))
         yield Batch(records, "delimited", layout.header)
 
 

@@ -8,6 +8,7 @@ from itertools import chain
 from ngram.corpus.fields import Batch, Field, Record
 from ngram.corpus.passages import passages
 from ngram.errors import NgramError
+from ngram.io.json_text import as_json_text
 
 # Numbers stay as they were written, and a tab or a line end inside a string does no harm.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
@@ -33,12 +34,14 @@ def read_json(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
 def _lines(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
     number = 0
     for passage in passages(chunks, "lines", prompt=True):
-        records = []
+        records: list[Record] = []
         for line in passage.decode().split("\n")[:-1]:
             number += 1
             try:
-                is_blank = not line or line.isspace()
-                records.append(Record(None, "") if is_blank else _record(line, field))
+                if not line or line.isspace():
+                    records.append(Record(None, ""))
+                else:
+                    records += _records(_DECODER.decode(line), line, field)
             except (ValueError, RecursionError) as error:
                 raise _damaged(error, number, line) from None
         yield Batch(records, "json")
@@ -51,15 +54,15 @@ def _spread(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
         text += chunk.decode()
         if chunk and len(text) < 2 * tried:  # a long object is not parsed again for every chunk
             continue
-        records, at = [], 0
+        records: list[Record] = []
+        at = 0
         while gap := _BETWEEN.match(text, at):
             depth += gap[0].count("[") - gap[0].count("]")
             if (at := gap.end()) == len(text):
                 break
             try:
-                end = _DECODER.raw_decode(text, at)[1]
-                line = _LINE_BREAK.sub(lambda match: _unbroken(match[1]), text[at:end])
-                records.append(_record(line, field))
+                fields, end = _DECODER.raw_decode(text, at)
+                records += _records(fields, text[at:end], field)
             except (ValueError, RecursionError) as error:
                 if chunk and _is_cut_short(error):
                     break
@@ -79,11 +82,19 @@ def _unbroken(string: str | None) -> str:
     return " " if string is None else string.replace("\n", "\\n")
 
 
-def _record(line: str, field: Field) -> Record:
-    fields = _DECODER.decode(line)
+def _records(fields: object, raw: str, field: Field) -> list[Record]:
+    """The object itself, spelled on one line, or else the records that are listed within it."""
     if not isinstance(fields, dict):
         raise NgramError('each record must be an object, such as {"text": "..."}')
-    return Record(field.text_of(fields), line, fields)
+    found = field.texts_in(fields)
+    if len(found) == 1 and found[0][0] is fields:
+        line = _LINE_BREAK.sub(lambda match: _unbroken(match[1]), raw) if "\n" in raw else raw
+        return [Record(found[0][1], line, fields)]
+    # These records have to be spelled anew, so they are parsed again, with numbers as numbers.
+    found.clear()
+    fields.clear()
+    found = Field(field.column).texts_in(json.loads(raw, strict=False))
+    return [Record(text, as_json_text(inner), inner) for inner, text in found]
 
 
 def _is_cut_short(error: Exception) -> bool:
@@ -94,6 +105,6 @@ def _is_cut_short(error: Exception) -> bool:
 
 def _damaged(error: Exception, number: int, start: str) -> NgramError:
     if isinstance(error, NgramError):
-        return NgramError(f"line {number:,}: {error}")
+        return NgramError(f"line {number:,}: {error.template}")
     cause = error.msg if isinstance(error, json.JSONDecodeError) else "nested too deeply"
     return NgramError(f"line {number:,}, {start!r:.60}, is not JSON ({cause}); mend or remove it")

@@ -1,9 +1,10 @@
 """NLTK's corpora: plain ones as text, and annotated ones as the tokens that they come in."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
+from ngram.corpus.cleaning import cleaned
 from ngram.corpus.text import Words
 from ngram.errors import NgramError
 from ngram.io.files import unix_line_ends
@@ -16,11 +17,13 @@ class NltkFile:
     name: str
     reader: Any
     file: str
+    verbatim: bool = False
+    left_out: set[str] = field(default_factory=set, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.name.startswith(PREFIX):  # NLTK's own corpora cannot be pickled
-            return _named_file, (self.name,)
-        return NltkFile, (self.name, self.reader, self.file)
+            return _named_file, (self.name, self.verbatim)
+        return NltkFile, (self.name, self.reader, self.file, self.verbatim)
 
     @property
     def size(self) -> int:
@@ -38,8 +41,9 @@ class NltkFile:
             )
         except UnicodeError as error:
             raise NgramError(f"NLTK cannot decode {self.name} ({error}); leave it out") from None
-        if text:
-            yield unix_line_ends(text.removeprefix("\ufeff").encode(errors="replace"))
+        whole = unix_line_ends(text.removeprefix("\ufeff").encode(errors="replace"))
+        chunks = filter(None, [whole])
+        return chunks if self.verbatim else cleaned(chunks, self.left_out.add)
 
     def sentences(self) -> Iterator[Words]:
         read = self.reader.sents if hasattr(self.reader, "sents") else self.reader.posts
@@ -49,7 +53,7 @@ class NltkFile:
             cause = " ".join(str(error).replace("*", "").split())
             raise NgramError(f"NLTK cannot read {self.name} ({cause:.150}); leave it out") from None
 
-    def divided(self, split: str) -> "list[Any]":
+    def divided(self, split: str) -> Sequence[Self]:
         return [self]
 
 
@@ -94,11 +98,11 @@ def _named_reader(corpus: str) -> Any:
     raise NgramError(f"NLTK has no corpus {corpus!r}; try nltk:brown or nltk:gutenberg")
 
 
-def _named_file(name: str) -> NltkFile:
+def _named_file(name: str, verbatim: bool) -> NltkFile:
     corpus, _, file = name.removeprefix(PREFIX).partition("/")
     reader = _named_reader(corpus)
     reader_files(reader, corpus)  # loads it: until then it is not of its real class
-    return NltkFile(name, reader, file)
+    return NltkFile(name, reader, file, verbatim)
 
 
 def _is_plain(reader: Any) -> bool:

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ngram.corpus.fields import Batch, Record
 from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
 from ngram.corpus.passages import passages
 from ngram.corpus.sentences import SPLITTERS, guess_split
-from ngram.corpus.sources import File, Pipe, Source
+from ngram.corpus.sources import Pipe, TextFile, TextSource
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, one_of
+from ngram.errors import NgramError, one_of, option
 from ngram.io.files import STANDARD_INPUT, StrPath, display_name
 
 Block = bytes | list[Text]
@@ -34,10 +35,10 @@ _HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 
 @dataclass(frozen=True)
-class Part:
+class CorpusPart:
     """A share of a corpus that another process can read by itself, unless it is of a pipe."""
 
-    source: Source
+    source: TextSource
     split: str
 
     @property
@@ -79,7 +80,7 @@ class Corpus:
     """The sentences of some files, read a few megabytes at a time and as often as needed."""
 
     def __init__(
-        self, sources: Sequence[Source], split: str, files: Sequence[StrPath] = ()
+        self, sources: Sequence[TextSource], split: str, files: Sequence[StrPath] = ()
     ) -> None:
         self.files = list(files)
         """The paths that are read."""
@@ -95,12 +96,21 @@ class Corpus:
     def __repr__(self) -> str:
         return f"<Corpus of {len(self._sources):,} file(s), split={self.split!r}>"
 
+    @property
+    def left_out(self) -> dict[str, list[str]]:
+        """Each kind of text that was left out, such as a licence, and the files that had it."""
+        found: dict[str, list[str]] = {}
+        for source in self._sources:
+            for what in sorted(source.left_out):
+                found.setdefault(what, []).append(source.name)
+        return found
+
     def sentences(self, auto: str | None = None) -> Iterator[Text]:
         """Yield the sentences. `auto` is the split to use, in place of a guess, if none was set."""
         for block in self.lazy_blocks(auto):
             yield from sentences_in(block())
 
-    def parts(self, auto: str | None = None) -> list[Part]:
+    def parts(self, auto: str | None = None) -> list[CorpusPart]:
         """The corpus in order, in shares of about 32 MB where its files can be cut."""
         return list(self._parts(auto))
 
@@ -111,23 +121,23 @@ class Corpus:
     def records(self) -> Iterator[Batch]:
         """Every line, blank ones too, or every record of a table. This uses up a pipe."""
         for source in self._sources:
-            if isinstance(source, File):
+            if isinstance(source, TextFile):
                 yield from source.records()
             else:
                 sentences = Corpus([source], self.split)
                 lines = (text if isinstance(text, str) else " ".join(text) for text in sentences)
                 yield Batch([Record(line, line) for line in lines], "text")
 
-    def _parts(self, auto: str | None) -> Iterator[Part]:
+    def _parts(self, auto: str | None) -> Iterator[CorpusPart]:
         for source in self._sources:
             if isinstance(source, NltkFile) and source.is_tokenised:
                 split = "tokens"
             else:
                 split = (auto or self._guess(source)) if self.split == "auto" else self.split
             self.splits[source.name] = split
-            yield from (Part(share, split) for share in source.divided(split))
+            yield from (CorpusPart(share, split) for share in source.divided(split))
 
-    def _guess(self, source: Source) -> str:
+    def _guess(self, source: TextSource) -> str:
         if source.name not in self._guesses:
             opening = bytearray()
             for chunk in source.chunks():
@@ -139,31 +149,53 @@ class Corpus:
 
 
 def read(
-    *paths: StrPath, split: str = "auto", column: str | None = None, encoding: str | None = None
+    *paths: StrPath,
+    split: str = "auto",
+    column: str | None = None,
+    encoding: str | None = None,
+    verbatim: bool = False,
 ) -> Corpus:
     """Open files, folders of them, "-" for standard input, or "nltk:brown", as a corpus.
 
     `split` says what a sentence is: "lines", "paragraphs", "prose", "stanzas", or "auto" to choose
     among the first three for each file. `column` names the text in CSV, TSV, JSON or Parquet.
+    `encoding` is that of files that are not UTF-8 and have no byte-order mark. Project Gutenberg's
+    licence, the times in subtitles and the stamps in a chat export are left out, unless `verbatim`.
+
+    >>> import ngram
+    >>> story = ngram.read(ngram.example("harbour.txt"))
+    >>> len(list(story)), list(story.splits.values())
+    (437, ['prose'])
     """
     one_of("split", split, ["auto", *SPLITTERS])
     if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):
         raise NgramError('read takes one or more paths, as in read("a.txt", "b/") or read(*paths)')
     if not isinstance(column, str | int | None):
-        raise NgramError(f"column must be one name, not {column!r:.60}")
+        raise NgramError(f"{option('column')} must be one name, not {column!r:.60}")
     field = None if column is None else str(column)
-    sources: list[Source] = []
+    sources: list[TextSource] = []
     files: list[StrPath] = []
     for path in paths:
         if isinstance(path, str) and path.startswith(PREFIX):
-            sources += named_files(path)
+            sources += (replace(file, verbatim=verbatim) for file in named_files(path))
             continue
         for file in _files(path):
             is_regular = file != STANDARD_INPUT and Path(file).is_file()
             place = Path(file).absolute() if is_regular else Pipe(file)
-            sources.append(File(display_name(file), place, encoding, field, split != "auto"))
+            insisted = split != "auto"
+            sources.append(TextFile(display_name(file), place, encoding, field, insisted, verbatim))
             files.append(file)
     return Corpus(sources, split, files)
+
+
+def read_held_out(path: StrPath, **options: Any) -> Corpus:
+    """Read text under the options of the training files, whose `column` is only for a table."""
+    corpus = read(path, **options)
+    sources = [
+        source.as_text_unless_table() if isinstance(source, TextFile) else source
+        for source in corpus._sources
+    ]
+    return Corpus(sources, corpus.split, corpus.files)
 
 
 def _files(path: StrPath) -> list[StrPath]:

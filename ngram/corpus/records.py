@@ -1,20 +1,18 @@
 """Files made of records: telling one when it is given as text, and reading any kind."""
 
-import logging
 import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import PurePath
 from typing import IO
 
-from ngram.corpus.delimited import looks_delimited, read_delimited
+from ngram.corpus.cleaning import head_text
+from ngram.corpus.delimited import has_column, looks_delimited, read_delimited
 from ngram.corpus.fields import Batch, Field, Record
 from ngram.corpus.json_records import looks_like_json, read_json
+from ngram.corpus.parquet import read_parquet
 from ngram.corpus.passages import passages
-from ngram.errors import NgramError
-from ngram.io.json_text import as_json_text
-
-PARQUET = b"PAR1\x15"
+from ngram.errors import NgramError, notify, option
 
 _TABLE = re.compile(r"\.(csv|tsv|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?\Z", re.IGNORECASE)
 # Below a comment it is still JSON, so that the comment is named as the fault.
@@ -25,33 +23,46 @@ _OTHER = {
     ),
     r"\\data\\\s+ngram": "is an ARPA model; give it where a model is asked for",
 }
-# Bytes that a file's kind is judged by, and rows of Parquet that are read together.
-_HEAD = 1 << 16
-_ROWS = 1 << 10
+_CHAT_EXPORT = re.compile(r'"messages"\s*:\s*\[.{0,9999}?"(text|content)"\s*:', re.DOTALL)
+_ALL_CHATS = re.compile(r'"chats"\s*:\s*\{')
 
 
 def plain_text(chunks: Iterator[bytes], name: str, insisted: bool) -> Iterator[bytes]:
     """Pass on a text, unless it is a table or markup. Looks do not count if `insisted`."""
     first = next(chunks, b"")
-    head = first[:_HEAD].decode(errors="ignore").lstrip()
-    otherwise = " (or, if it is text after all, give --split)"
+    head = head_text(first)
+    otherwise = f" (or, if it is text after all, give {option('split', 'lines')})"
     if head and _TABLE.search(PurePath(name).name):
-        raise _needs_column(name, head, "")
+        raise NgramError(_needs_column(name, head))
     if not insisted:
         if looks_like_json(head) or looks_delimited(head):
-            raise _needs_column(name, head, otherwise)
+            raise NgramError(_needs_column(name, head) + otherwise)
         for start, fault in _OTHER.items():
             if re.match(start, head, re.IGNORECASE):
                 raise NgramError(f"{name} {fault}{otherwise}")
     return chain([first] if first else [], chunks)
 
 
-def _needs_column(name: str, head: str, otherwise: str) -> NgramError:
-    start = " ".join(head[:70].split())
-    return NgramError(
-        f"{name} is a table, beginning {start!r}. "
-        f"Say where its text is with --column (column= in Python){otherwise}"
+def is_table(name: str, head: str, column: str) -> bool:
+    """Whether a file is a table by its name or its looks, or is one that has this column."""
+    return bool(
+        _TABLE.search(PurePath(name).name)
+        or looks_like_json(head)
+        or looks_delimited(head)
+        or has_column(head, Field(column))
     )
+
+
+def _needs_column(name: str, head: str) -> str:
+    start = " ".join(head[:70].split())
+    if chat := _CHAT_EXPORT.search(head):
+        chats = "chats.list." if _ALL_CHATS.search(head) else ""
+        advice = option("column", f"{chats}messages.{chat[1]}")
+    elif looks_like_json(head):
+        advice = f"a field's name, as in {option('column', 'text')}"
+    else:
+        advice = f"a name, as in {option('column', 'text')}, or a number if it has no header"
+    return f"{name} is a table, beginning {start!r}. Say where its text is with {advice}"
 
 
 def line_records(chunks: Iterator[bytes]) -> Iterator[Batch]:
@@ -75,23 +86,7 @@ def table_records(chunks: Iterator[bytes], name: str, column: str) -> Iterator[B
 def parquet_records(file: IO[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:
     """The rows of a Parquet file; with `whole`, each also as a JSON object."""
     field = Field(column)
-    return _checked(_read_parquet(file, field, whole), name, field)
-
-
-def _read_parquet(file: IO[bytes], field: Field, whole: bool) -> Iterator[Batch]:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise NgramError("Parquet needs an extra: pip install 'ngram-markov[parquet]'") from None
-    try:
-        table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        top = field.top_name(table.schema_arrow.names)
-        for batch in table.iter_batches(_ROWS, columns=None if whole else [top]):
-            rows = batch.to_pylist()
-            records = [Record(field.text_of(r), as_json_text(r) if whole else "", r) for r in rows]
-            yield Batch(records, "json")
-    except (pyarrow.ArrowException, OSError) as error:
-        raise NgramError(f"it cannot be read as Parquet ({error}); get a fresh copy") from None
+    return _checked(read_parquet(file, field, whole), name, field)
 
 
 def _checked(batches: Iterator[Batch], name: str, field: Field) -> Iterator[Batch]:
@@ -99,9 +94,7 @@ def _checked(batches: Iterator[Batch], name: str, field: Field) -> Iterator[Batc
         yield from batches
         field.check_found()
     except NgramError as error:
-        message = str(error)
-        raise NgramError(message if message.startswith(name) else f"{name}: {message}") from None
+        named = error.template.startswith(name)
+        raise NgramError(error.template if named else f"{name}: {error.template}") from None
     if field.lacking:
-        logging.getLogger("ngram").info(
-            "Note: %s records of %s have no %r.", f"{field.lacking:,}", name, field.column
-        )
+        notify(f"Note: {field.lacking:,} records of {name} have no {field.column!r}.")

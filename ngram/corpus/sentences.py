@@ -143,15 +143,15 @@ def _is_hard_wrapped(lines: list[str], width: int) -> bool:
             last.append(line)
     if not inner or not 30 <= width <= 140:
         return False
-    finished = fmean(_is_finished(line) for line, _ in inner)
+    finished = fmean(is_finished(line) for line, _ in inner)
     capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in inner)
     # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
-    punctuated = fmean(_is_finished(line) or bool(BREAK.search(line)) for line in lines if line)
+    punctuated = fmean(is_finished(line) or bool(BREAK.search(line)) for line in lines if line)
     if finished >= 0.5 or capitalised >= 0.6 or punctuated <= 0.05:
         return False
     full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in inner)
     # Text out of a web page is wrapped unevenly, but still stops only where its paragraphs do.
-    in_paragraphs = len(last) > 2 and fmean(map(_is_finished, last)) > 0.6 and finished < 0.2
+    in_paragraphs = len(last) > 2 and fmean(map(is_finished, last)) > 0.6 and finished < 0.2
     return full > 0.6 or (width >= 50 and in_paragraphs)
 
 
@@ -159,7 +159,7 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _is_finished(line: str) -> bool:
+def is_finished(line: str) -> bool:
     return _FINISHED.search(line) is not None
 
 

@@ -1,31 +1,35 @@
 """The places that text comes from, each able to give it again and again."""
 
 import io
+import re
 import shutil
 import threading
 import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, Self
 
+from ngram.corpus import cleaning, gutenberg
 from ngram.corpus.fields import Batch
 from ngram.corpus.json_records import is_json_lines
+from ngram.corpus.parquet import is_parquet
 from ngram.corpus.passages import cut_places
-from ngram.corpus.records import PARQUET, line_records, parquet_records, plain_text, table_records
+from ngram.corpus.records import is_table, line_records, parquet_records, plain_text, table_records
 from ngram.errors import NgramError
 from ngram.io import files
+from ngram.io.compression import is_compressed
 from ngram.io.files import StrPath, TextReader, open_binary
 
 # Bytes of a file that one worker takes.
 PART = 1 << 25
 # In these a line end is the byte it is in ASCII, and nothing depends on what came before.
-_SEEKABLE_ENCODINGS = (None, "utf-8", "ascii", "cp1252", "iso8859-1")
+_SEEKABLE_ENCODINGS = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+")
 
 
-class Source(Protocol):
+class TextSource(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -33,10 +37,14 @@ class Source(Protocol):
     def size(self) -> int:
         """About how many bytes are read."""
 
+    @property
+    def left_out(self) -> set[str]:
+        """What `chunks` has left out so far, such as a licence, in words for the user."""
+
     def chunks(self) -> Iterator[bytes]:
         """The text as UTF-8 with "\\n" line ends, in chunks of whole characters."""
 
-    def divided(self, split: str) -> "list[Source]":
+    def divided(self, split: str) -> Sequence[Self]:
         """Shorter sources that have the same sentences between them."""
 
 
@@ -82,7 +90,7 @@ class _Replay(io.RawIOBase):
 
 
 @dataclass(frozen=True)
-class File:
+class TextFile:
     """A text or a table, or a range of the bytes of an uncompressed one."""
 
     name: str
@@ -91,7 +99,10 @@ class File:
     column: str | None
     insisted: bool
     """Whether the user chose a split, and so takes the file for text whatever it looks like."""
+    verbatim: bool = False
     span: tuple[int, int] | None = None
+    left_out: set[str] = field(default_factory=set, compare=False)
+    """Shared with the ranges that the file is divided into."""
 
     @property
     def size(self) -> int:
@@ -101,15 +112,14 @@ class File:
 
     def chunks(self) -> Iterator[bytes]:
         with self._open() as file:
-            if self.column is None:
+            if self.column is not None:
+                batches = self._table(file, self.column, whole=False)
+                yield from cleaning.column_text(batches, self.verbatim, self.left_out.add)
+            elif self.verbatim:
                 yield from self._text(file)
-                return
-            for batch in self._table(file, self.column, whole=False):
-                # With a blank line after each, no split lets a sentence span two records.
-                texts = [record.text for record in batch.records if record.text]
-                if texts:
-                    text = "\n\n".join([*texts, ""]).replace("\r\n", "\n").replace("\r", "\n")
-                    yield text.encode(errors="replace")
+            else:
+                clean = gutenberg.without_licences if self.span else cleaning.cleaned
+                yield from clean(self._text(file), self.left_out.add)
 
     def records(self) -> Iterator[Batch]:
         """Each line or record, as soon as it arrives. A pipe is not set aside, and is used up."""
@@ -120,22 +130,34 @@ class File:
             else:
                 yield from self._table(file, self.column, whole=True, prompt=bool(pipe))
 
-    def divided(self, split: str) -> "list[Any]":
+    def as_text_unless_table(self) -> Self:
+        """The file without its `column`, if it is plain text."""
+        with self._open() as file:
+            if self.column is None or is_parquet(file):
+                return self
+            head = cleaning.head_text(next(iter(self._reader(file)), b""))
+        return self if is_table(self.name, head, self.column) else replace(self, column=None)
+
+    def divided(self, split: str) -> Sequence[Self]:
         if isinstance(self.place, Pipe) or self.size <= PART:
             return [self]
         with self._open() as file:
-            if _is_parquet(file):
+            if is_parquet(file) or is_compressed(file.peek(8)):
                 return [self]
             reader = self._reader(file)
             head = next(iter(reader), b"")
-            if reader.is_compressed or reader.encoding not in _SEEKABLE_ENCODINGS:
+            if not _SEEKABLE_ENCODINGS.fullmatch(reader.encoding):
                 return [self]
             if self.column is not None and not is_json_lines(head):
                 return [self]  # only from the start can one tell which line ends are quoted
             places = cut_places(file, split if self.column is None else "lines", self.size, PART)
+            if self.column is None and not self.verbatim:
+                if cleaning.is_transcript(cleaning.head_text(head)):
+                    return [self]
+                places[1:-1] = [at for at in places[1:-1] if not _is_near_licence(file, at)]
         return [replace(self, encoding=reader.encoding, span=span) for span in pairwise(places)]
 
-    def _open(self) -> IO[bytes]:
+    def _open(self) -> io.BufferedReader:
         if isinstance(self.place, Pipe):
             return io.BufferedReader(_Replay(self.place))
         file = self.place.open("rb")
@@ -147,14 +169,13 @@ class File:
 
     def _text(self, file: IO[bytes], prompt: bool = False) -> Iterator[bytes]:
         chunks = iter(self._reader(file, prompt))
-        return (
-            chunks if self.span and self.span[0] else plain_text(chunks, self.name, self.insisted)
-        )
+        is_start = not self.span or self.span[0] == 0
+        return plain_text(chunks, self.name, self.insisted) if is_start else chunks
 
     def _table(
         self, file: IO[bytes], column: str, whole: bool, prompt: bool = False
     ) -> Iterator[Batch]:
-        if isinstance(self.place, Path) and _is_parquet(file):
+        if isinstance(self.place, Path) and is_parquet(file):
             return parquet_records(file, self.name, column, whole)
         later = (
             f" (counting lines from byte {self.span[0]:,})" if self.span and self.span[0] else ""
@@ -162,8 +183,7 @@ class File:
         return table_records(iter(self._reader(file, prompt)), self.name + later, column)
 
 
-def _is_parquet(file: IO[bytes]) -> bool:
-    start = file.tell()
-    signature = file.read(len(PARQUET))
-    file.seek(start)
-    return signature == PARQUET
+def _is_near_licence(file: IO[bytes], offset: int) -> bool:
+    """A cut there might part a header or a licence from the line that marks it."""
+    file.seek(start := max(0, offset - 2 * gutenberg.REACH))
+    return gutenberg.may_have_marker(file.read(offset + 2 * gutenberg.REACH - start))

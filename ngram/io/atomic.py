@@ -1,24 +1,38 @@
 """Writing files that are never left half done."""
 
 import os
+import re
 import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
+from ngram.io.compression import decompressed
 from ngram.io.files import STANDARD_INPUT, StrPath
 
 _PARTIAL = ".ngram-*.partial"
+_DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
+_MOST_LINKS = 40
+# Bytes that a file's kind is judged by.
+_HEAD = 1 << 16
 
 
-def check_output(output: StrPath, inputs: Iterable[StrPath] = ()) -> None:
-    """Refuse an output path that cannot be written, or that is one of the inputs."""
+class Kind(NamedTuple):
+    """A kind of file that a command writes, and so may replace."""
+
+    name: str
+    signature: bytes
+    """A pattern that matches the start of such a file, once it is decompressed."""
+
+
+def check_output(output: StrPath, inputs: Iterable[StrPath] = (), kind: Kind | None = None) -> None:
+    """Refuse an output that cannot be written, is an input, or holds something other than `kind`."""
     target = Path(output)
-    if output == STANDARD_INPUT or os.fspath(output).endswith(("/", os.sep)):
+    if output == STANDARD_INPUT or os.fspath(output).endswith(("/", os.sep)) or _is_stream(target):
         raise NgramError(f"cannot write to {output}; name a file")
     if not target.parent.is_dir():
         raise NgramError(f"cannot write {output}: there is no folder {target.parent}; create it")
@@ -34,6 +48,32 @@ def check_output(output: StrPath, inputs: Iterable[StrPath] = ()) -> None:
         source = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
         if os.path.samestat(source, target.stat()):
             raise NgramError(f"{output} is also an input and would be lost; choose another output")
+    if kind and not _is_empty_or(kind, target):
+        raise NgramError(
+            f"{output} exists and is not {kind.name}; "
+            f"choose another output, or replace it with {option('force', True)}"
+        )
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether it names an open stream, as /dev/stdout does, which may lead to somebody's file."""
+    for _ in range(_MOST_LINKS):
+        folder = path.parent.resolve()
+        if _DESCRIPTORS.fullmatch(folder.as_posix()):
+            return True
+        if not path.is_symlink():
+            break
+        path = folder / path.readlink()
+    return False
+
+
+def _is_empty_or(kind: Kind, path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            head = next(filter(None, decompressed(file, _HEAD)), b"")
+        except Exception:  # each decompressor has its own error types
+            return False
+    return not head or re.match(kind.signature, head, re.DOTALL) is not None
 
 
 @contextmanager

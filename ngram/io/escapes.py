@@ -23,6 +23,11 @@ def without_controls(text: str) -> str:
     r"""Return running text with its control characters escaped. Tabs and line feeds stay.
 
     >>> without_controls("a\tb\x1b[31m")
-    'a\tb\\x1b[31m'
+    'a\tb\\u001b[31m'
     """
-    return _CONTROL.sub(lambda found: printable(found[0]), text)
+    return text if text.isprintable() else _CONTROL.sub(_escape, text)
+
+
+def _escape(found: re.Match[str]) -> str:
+    r"""JSON spells a control character \u009b, so a line of JSON is still the same value."""
+    return f"\\u{ord(found[0]):04x}"

@@ -58,7 +58,7 @@ def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding):
     (tmp_path / "a").write_text("\n".join(lines), encoding)
     for block in 7, 1000, len("\n".join(lines)):
         monkeypatch.setattr("ngram.io.files.BLOCK", block)
-        assert list(ngram.read(tmp_path / "a")) == lines
+        assert list(ngram.read(tmp_path / "a", encoding=encoding)) == lines
 
 
 @pytest.mark.parametrize("split", ["paragraphs", "prose"])

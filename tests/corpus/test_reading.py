@@ -81,7 +81,8 @@ TEXT = "The café wasn’t open, said the señora.\n\nIt was a “quiet” day b
         TEXT.encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
-        TEXT.encode("cp1252"),
+        TEXT.encode("utf-32"),
+        b"\xfe\xff" + TEXT.encode("utf-16-be"),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
         gzip.compress(TEXT.encode()),
@@ -120,7 +121,7 @@ def test_spellings_that_read_alike_give_the_same_model_file(tmp_path, respell):
 
 def test_a_bad_byte_does_not_garble_the_rest(tmp_path):
     (tmp_path / "a").write_bytes("Señor Núñez".encode() + b" at the caf\xe9 today")
-    with pytest.raises(ngram.NgramError, match=r"caf.*--encoding"):
+    with pytest.raises(ngram.NgramError, match=r"caf.*encoding="):
         list(ngram.read(tmp_path / "a"))
 
 
@@ -128,7 +129,7 @@ def test_an_encoding_can_be_named(tmp_path):
     (tmp_path / "a").write_bytes("Привет, мир".encode("koi8-r"))
     assert list(ngram.read(tmp_path / "a", encoding="koi8-r")) == ["Привет, мир"]
     for wrong in "utf-8", "klingon":
-        with pytest.raises(ngram.NgramError, match="--encoding"):
+        with pytest.raises(ngram.NgramError, match="encoding='cp1252'"):
             list(ngram.read(tmp_path / "a", encoding=wrong))
 
 

@@ -136,11 +136,11 @@ def zipped(member):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "text\nhello", "--column"),
-        ("a.JSONL.gz", gzip.compress(b"{}"), "--column"),
-        ("a.txt", table(), "--column"),
-        ("a.txt", JSON_LINES, "--column"),
-        ("a.txt", pd.DataFrame(ROWS).to_parquet(), "--column"),
+        ("a.csv", "text\nhello", "column='text'"),
+        ("a.JSONL.gz", gzip.compress(b"{}"), "column='text'"),
+        ("a.txt", table(), "column='text'"),
+        ("a.txt", JSON_LINES, "column='text'"),
+        ("a.txt", pd.DataFrame(ROWS).to_parquet(), "column='text'"),
         ("a.txt", "%PDF-1.4\n1 0 obj", "a PDF"),
         ("a.txt", b"\x89PNG\r\n\x1a\n", "an image"),
         ("a.txt", zipped("[Content_Types].xml"), "office document"),
@@ -149,7 +149,7 @@ def zipped(member):
         ("a.txt", "\n<!DOCTYPE html><p>Hello", "HTML"),
         ("a.txt", "<!-- saved\nfrom -->\n<html><p>Hello", "HTML"),
         ("a.txt", "<head><title>Hello", "HTML"),
-        ("a.txt", "id\treview text\n1\tA fine stay\nid\treview text\n2\tNo\n", "--column"),
+        ("a.txt", "id\treview text\n1\tA fine stay\nid\treview text\n2\tNo\n", "column='text'"),
     ],
     ids=range(14),
 )

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import ngram
 from ngram.cli.main import main
-from ngram.corpus.sources import File
+from ngram.corpus.sources import TextFile
 from ngram.counting.cluster import exchange as cluster
 from tests.oracle import random_corpus, saved
 
@@ -50,7 +50,7 @@ def test_the_model_is_the_single_process_one(client, book, options, tmp_path):
 def test_the_workers_read_the_files(client, book, monkeypatch, tmp_path):
     corpus = ngram.read(*book.files, split="prose")
     expected = saved(ngram.train(corpus), tmp_path)
-    monkeypatch.delattr(File, "chunks")  # in this process only
+    monkeypatch.delattr(TextFile, "chunks")  # in this process only
     assert saved(ngram.train(corpus, client=client), tmp_path) == expected
 
 

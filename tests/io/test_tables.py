@@ -54,4 +54,6 @@ def test_an_open_quote_is_refused_by_its_line():
 
 def test_escapes():
     assert printable("a\n\x9b\u200d é") == "a\\n\\x9b\u200d é"
-    assert without_controls("a\n\t\r\x1b]0;\x07\x9b\xa0") == "a\n\t\\r\\x1b]0;\\x07\\x9b\xa0"
+    assert (
+        without_controls("a\n\t\r\x1b]0;\x07\x9b\xa0") == "a\n\t\\u000d\\u001b]0;\\u0007\\u009b\xa0"
+    )

@@ -19,7 +19,7 @@ import numpy as np
 
 from ngram.corpus import sources
 from ngram.corpus.blocks import blocks, lazy_blocks
-from ngram.corpus.reading import Corpus, Part, sentences_in
+from ngram.corpus.reading import Corpus, CorpusPart, sentences_in
 from ngram.corpus.text import Text
 from ngram.counting.cluster.tasks import Future, Tasks
 from ngram.counting.disk.runs import between, count_run, merge
@@ -105,12 +105,14 @@ def count_on_cluster(
     return ClusterCounts(tokenizer, vocabulary, int(counts.sum()), run(), fingerprints)
 
 
-def _shares(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[Sequence[Part | list[Text]]]:
+def _shares(
+    corpus: Iterable[Text], tokenizer: Tokenizer
+) -> Iterator[Sequence[CorpusPart | list[Text]]]:
     """What each task reads. Text that is not in files has to be sent from here."""
     if not isinstance(corpus, Corpus):
         yield from ([sentences_in(block)] for block in blocks(corpus))
         return
-    share: list[Part] = []
+    share: list[CorpusPart] = []
     size = 0
     for part in corpus.parts(tokenizer.auto_split):
         pickle.dumps(part)  # refuses a pipe, in words that Dask would bury
@@ -161,9 +163,9 @@ def _fetch(tasks: Tasks, rows: Future, length: Future, most: int) -> Iterator[In
         yield tasks.result(piece)
 
 
-def _file_sizes(texts: Sequence[Part | list[Text]]) -> dict[str, int]:
-    read = (text.source for text in texts if isinstance(text, Part))
-    places = (source.place for source in read if isinstance(source, sources.File))
+def _file_sizes(texts: Sequence[CorpusPart | list[Text]]) -> dict[str, int]:
+    read = (text.source for text in texts if isinstance(text, CorpusPart))
+    places = (source.place for source in read if isinstance(source, sources.TextFile))
     return {str(place): place.stat().st_size for place in places if isinstance(place, Path)}
 
 
@@ -182,10 +184,10 @@ def _check_files(sizes: dict[str, int]) -> None:
 
 
 def _read(
-    texts: Sequence[Part | list[Text]], sizes: dict[str, int], tokenizer: Tokenizer
+    texts: Sequence[CorpusPart | list[Text]], sizes: dict[str, int], tokenizer: Tokenizer
 ) -> _Share:
     _check_files(sizes)
-    lazy = (t.lazy_blocks() if isinstance(t, Part) else lazy_blocks(t) for t in texts)
+    lazy = (t.lazy_blocks() if isinstance(t, CorpusPart) else lazy_blocks(t) for t in texts)
     parts = [np.empty(0, np.int32)]
     census = take_census(chain.from_iterable(lazy), tokenizer, 1, lambda ids, _: parts.append(ids))
     if census.counts.sum() > MAX_SIZE:

@@ -1,0 +1,54 @@
+"""The rows of a Parquet file, as records."""
+
+from collections.abc import Iterator
+from io import BufferedReader
+from typing import IO, Any, cast
+
+from ngram.corpus.fields import Batch, Field, Record
+from ngram.errors import NgramError
+from ngram.io.json_text import as_json_text
+
+_SIGNATURE = b"PAR1\x15"
+# Rows that are read together.
+_ROWS = 1 << 10
+
+
+def is_parquet(file: IO[bytes]) -> bool:
+    return cast(BufferedReader, file).peek(len(_SIGNATURE)).startswith(_SIGNATURE)
+
+
+def read_parquet(file: IO[bytes], field: Field, whole: bool) -> Iterator[Batch]:
+    """With `whole`, a record has all the columns, and is also spelled as a JSON object."""
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise NgramError("Parquet needs an extra: pip install 'ngram-markov[parquet]'") from None
+    try:
+        table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        top = field.top_name(table.schema_arrow.names)
+        for batch in table.iter_batches(_ROWS, columns=None if whole else [top]):
+            rows = batch.cast(pyarrow.schema(map(_without_nanoseconds, batch.schema))).to_pylist()
+            records = [
+                Record(text, as_json_text(fields) if whole else "", fields)
+                for row in rows
+                for fields, text in field.texts_in(row)
+            ]
+            yield Batch(records, "json")
+    except (pyarrow.ArrowException, OSError, OverflowError) as error:
+        raise NgramError(f"it cannot be read as Parquet ({error}); get a fresh copy") from None
+
+
+def _without_nanoseconds(column: Any) -> Any:
+    """The column with strings for times in nanoseconds, which Python's own types cannot hold."""
+    import pyarrow
+
+    kind = column.type
+    if getattr(kind, "unit", None) == "ns":
+        return column.with_type(pyarrow.string())
+    if pyarrow.types.is_struct(kind):
+        return column.with_type(pyarrow.struct(map(_without_nanoseconds, kind)))
+    if pyarrow.types.is_map(kind):
+        return column.with_type(pyarrow.map_(*map(_without_nanoseconds, kind.field(0).type)))
+    if hasattr(kind, "value_field"):
+        return column.with_type(pyarrow.large_list(_without_nanoseconds(kind.value_field)))
+    return column

@@ -1,0 +1,112 @@
+"""The speech in subtitles: SubRip (.srt), WebVTT (.vtt) and SubStation Alpha (.ass, .ssa)."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import regex
+
+from ngram.corpus.sentences import SPLITTERS, is_finished
+
+_TIME = r"(?:\d+:)?\d\d?:\d\d?[,.:]\d{1,3}"
+_TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*--?>[ \t]*{_TIME}")
+_TIMED = re.compile(rf"WEBVTT(?:[ \t].*)?\n|(?:\d+[ \t]*\n+)?{_TIMING.pattern}")
+_SUBSTATION = re.compile(r"\[Script Info\]", re.IGNORECASE)
+
+# Tags, with the readings that <rt> sets above characters, and the shapes that {\p1} draws.
+_MARKUP = re.compile(
+    r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\\p[1-9][^{}]*\}[^{]*|\{[^{}]*\}"
+)
+# What is there for those who cannot hear: sounds, the notes around a song, and who is speaking.
+_SOUND = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|[♪♫]")
+_SPEAKER = regex.compile(
+    r"(?:[-–—](?![-\d])|>>+)\s*(?:(?&name))?|(?<name>\p{Lu}[\p{Lu}\d .#']{1,24}:(?:\s|$))|:"
+)
+_ELLIPSIS = ("...", "…")
+# Lines that show whether the subtitles are punctuated.
+_SAMPLE = 200
+
+
+def looks_like_subtitles(head: str) -> bool:
+    return bool(_TIMED.match(head) or _SUBSTATION.match(head))
+
+
+def speech(lines: Iterator[str], head: str) -> Iterator[str]:
+    """Yield each sentence, joined up if it was spread over lines or cues."""
+    cues = _substation_cues(lines) if _SUBSTATION.match(head) else _timed_cues(lines)
+    spoken = _spoken_lines(cues)
+    sample = list(islice(spoken, _SAMPLE))
+    # Automatic captions have no full stops. Joined, they would be one endless sentence.
+    is_punctuated = 10 * sum(is_finished(text) for text, _, _ in sample) > len(sample)
+    said: list[str] = []
+    for text, starts_turn, starts_cue in chain(sample, spoken):
+        if said and not starts_turn and said[-1].endswith(_ELLIPSIS) and text.startswith(_ELLIPSIS):
+            said[-1], text = said[-1].rstrip(".… "), text.lstrip(".… ")
+        elif said and (
+            starts_turn or (starts_cue and not (is_punctuated and _goes_on(said[-1], text)))
+        ):
+            yield from _sentences(said)
+            said = []
+        said.append(text)
+    yield from _sentences(said)
+
+
+def _goes_on(before: str, text: str) -> bool:
+    if is_finished(before):
+        return False
+    return before.endswith((",", "，", "、")) or not text[0].isupper() or before[-1].islower()
+
+
+def _sentences(lines: list[str]) -> Iterator[str]:
+    # Chinese and Japanese have no space where a line was broken.
+    text = regex.sub(
+        r"(?<=[\p{Han}\p{Hira}\p{Kana}，、])\n(?=[\p{Han}\p{Hira}\p{Kana}])", "", "\n".join(lines)
+    )
+    return SPLITTERS["paragraphs"](text.replace("\n", " "))
+
+
+def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
+    """Each line's words, whether another speaker begins with it, and whether its cue does."""
+    previous: list[str] = []
+    for cue in cues:
+        plain = _SOUND.sub("", html.unescape(_MARKUP.sub("", cue.replace("<v ", "\n- <v "))))
+        lines = [line for line in (" ".join(line.split()) for line in plain.split("\n")) if line]
+        # Captions that scroll show the last line again, above the new one.
+        is_scrolled = len(lines) > 1 and lines[:1] == previous[-1:]
+        is_held = len(previous) > 1 and lines == previous[-1:]
+        fresh, previous = lines[1:] if is_scrolled or is_held else lines, lines or previous
+        for number, line in enumerate(fresh):
+            speaker = _SPEAKER.match(line)
+            text = line[speaker.end() if speaker else 0 :].strip()
+            if any(map(str.isalnum, text)):
+                yield text, bool(speaker), number == 0
+
+
+def _timed_cues(lines: Iterator[str]) -> Iterator[str]:
+    """A cue's text runs from its timing to a blank line. Its number or name is above the timing."""
+    cue: list[str] | None = None
+    for line in lines:
+        if _TIMING.match(line):
+            if cue:  # no blank line came before this cue's number
+                yield "\n".join(cue[:-1] if cue[-1].strip().isdecimal() else cue)
+            cue = []
+        elif line and cue is not None:
+            cue.append(line)
+        elif cue:
+            yield "\n".join(cue)
+            cue = None
+    if cue:
+        yield "\n".join(cue)
+
+
+def _substation_cues(lines: Iterator[str]) -> Iterator[str]:
+    """The text is the last of an event's fields, of which the Format line gives the number."""
+    commas = 9
+    for line in lines:
+        kind, _, fields = line.partition(":")
+        if kind == "Format":
+            commas = fields.count(",") if fields.strip().lower().endswith("text") else 9
+        elif kind == "Dialogue":
+            text = fields.split(",", commas)[-1]
+            yield text.replace("\\N", "\n").replace("\\n", "\n").replace("\\h", " ")

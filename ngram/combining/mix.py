@@ -107,7 +107,7 @@ def _shared_tokenizer(models: Sequence[Contents]) -> Tokenizer:
     def tokenizer(model: Contents) -> Tokenizer:
         adopts = (
             (model.smoothing.name, model.tokenizer) == (IMPORTED, default)
-            and other.name in ("whitespace", "words", "nltk")
+            and other.has_word_tokens
             and list(other.cased(model.vocabulary)) == list(model.vocabulary)
         )
         return replace(other, spacing=()) if adopts else model.tokenizer

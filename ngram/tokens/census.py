@@ -42,9 +42,9 @@ def take_census(
 
     def vote(shapes: dict[str, int]) -> None:
         with lock:
-            votes.update(count_votes(shapes, tokenizer))
+            votes.update(count_votes(shapes, tokenizer.split_normalised))
 
-    encoder = Encoder(tokenizer, numbers, vote if tokenizer.name == "words" else None)
+    encoder = Encoder(tokenizer, numbers, vote if tokenizer.kind.learns_spacing else None)
     for stream in parallel_map(
         lambda block: encoder.encode(block(), keep_empty=False), blocks, threads
     ):

@@ -15,8 +15,8 @@ from ngram.runtime.arrays import Int32s, Int64s, frozen
 from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.runtime.parallel import chunks
 from ngram.runtime.spill import Spill, Tape
-from ngram.tokens.quotes import DASHES, MARKS
 from ngram.tokens.vocabulary import EOS, MARKERS
+from ngram.tokens.writing.quotes import DASHES, MARKS
 
 # Writing a sample out may drop these, so sentences that differ only in them count as the same.
 _IGNORED = MARKS | DASHES | {"<s>", "</s>"}

@@ -64,7 +64,7 @@ class Shapes:
     def tokens(self, lines: bytes) -> list[str]:
         """Tokens cut from what `tokenise` gave, a line each, as the tokenizer has them."""
         tokens = from_lines(lines)
-        if self._tokenizer.name == "words" and _SPACE_TOKEN.encode() in lines:
+        if not self._tokenizer.kind.is_verbatim and _SPACE_TOKEN.encode() in lines:
             return [" " if token == _SPACE_TOKEN else token for token in tokens]
         return tokens
 

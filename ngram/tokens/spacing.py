@@ -1,12 +1,14 @@
 """Learning how a corpus spaces its symbols: "so—then" or "so — then", "Oui !" or "Oui!"."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import regex
 
-from ngram.tokens.tokenizer import Spacing, Tokenizer
 from ngram.tokens.words import EMOJI, IDEOGRAPH, UNSPACED
+
+Spacing = tuple[tuple[str, int, int], ...]
+"""Symbols, each with the votes for leaving out the space on its left and on its right."""
 
 # Votes on whether ideographs touch Latin letters and digits, and emoji each other, go by these
 # names, which no token has.
@@ -29,7 +31,7 @@ Votes = Counter[tuple[str, str]]
 """For a symbol's "left" or "right": how many more times it had no space there than had one."""
 
 
-def count_votes(shapes: Mapping[str, int], tokenizer: Tokenizer) -> Votes:
+def count_votes(shapes: Mapping[str, int], split: Callable[[str], list[str]]) -> Votes:
     """From how often each shape came. Those of several texts add up to those of the whole."""
     votes: Votes = Counter()
     parts = ((part, n) for shape, n in shapes.items() for part in shape.split())  # at NBSP too
@@ -40,7 +42,7 @@ def count_votes(shapes: Mapping[str, int], tokenizer: Tokenizer) -> Votes:
             touches = bool(IDEOGRAPH_EDGE.search(piece))
             votes[IDEOGRAPHS, "left"] += frequency * (_TOUCH if touches else -1)
         if len(piece) <= _LONGEST and _has_symbol(piece):
-            _vote(tokenizer.split_normalised(piece), frequency, votes)
+            _vote(split(piece), frequency, votes)
     return votes
 
 

@@ -1,16 +1,83 @@
 """The subword tokenizer that a tokenizer.json defines."""
 
 import json
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache, partial
+from itertools import groupby
 from typing import Any
 
+import regex
+
 from ngram.errors import NgramError
+from ngram.tokens.kinds import NEWLINE, Kind, Settings, WordKind, Written, settle_strays
+from ngram.tokens.words import is_punctuation
+from ngram.tokens.writing.writer import DROP
 
 _UNKNOWN = "<unk>"
 # A subword that is spelled like a sentence marker is plain text, and is given letter by letter.
 _LIKE_MARKERS = frozenset(["<s>", "</s>"])
 # Text is tokenised after one of these, to have it as it would be inside a sentence.
 _ANCHORS = "a0q"
+# What WordPiece parts, and would leave parted: "don ' t", "well - known", "3 . 5".
+_PARTED = regex.compile(
+    r"(?<=\w) ?(['’]) ?(?=(?:s|t|d|m|ll|re|ve|clock)\b)|(?<=[\w-]) (-) ?|(?<=\d) ?([.,:]) (?=\d)"
+)
+
+
+class SubwordKind(Kind):
+    is_subword = True
+
+    @cached_property
+    def _subwords(self) -> "Subwords":
+        return load_subwords(self.settings.definition)
+
+    @cached_property
+    def _words(self) -> WordKind:
+        return WordKind(Settings())
+
+    def normalise(self, text: str) -> str:
+        return text  # lowering a subword would change its signs, such as Ġ
+
+    def split(self, line: str) -> list[str]:
+        return self._subwords.split(line.lower() if self.lowercase else line)
+
+    def split_inside(self, line: str, space: str) -> list[str]:
+        return self._subwords.split_inside(space + (line.lower() if self.lowercase else line))
+
+    def is_punctuation(self, token: str) -> bool:
+        return is_punctuation(self._subwords.join([token]).strip())
+
+    def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
+        if typed is not None and given == len(tokens):
+            return Written(typed)
+        start, text = self._decoded(tokens[:given]), self._decoded(tokens)
+        if self._subwords.keeps_spaces:
+            written = settle_strays(self.rows(), text, len(start), strays, True)
+        else:
+            start, text = _PARTED.sub(r"\1\2\3", start), _PARTED.sub(r"\1\2\3", text)
+            given = len(self._words_of(start))
+            written = self._words.write(self._words_of(text), given, None, strays)
+        if not typed:
+            return written
+        # The prompt may have lost its capitals and spaces, but has as many other characters.
+        ends = [0, *(i + 1 for i, character in enumerate(written.text) if not character.isspace())]
+        end = ends[min(len("".join(start.split())), len(ends) - 1)]
+        return written._replace(text=typed.rstrip() + written.text[end:])
+
+    def write_into(
+        self, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
+    ) -> str:
+        fillings = (self.write(tokens[span], 0, None, DROP).text for span in spans)
+        return typed[0] + "".join(map(str.__add__, fillings, typed[1:]))
+
+    def _decoded(self, tokens: Sequence[str]) -> str:
+        lines = groupby(tokens, NEWLINE.__eq__) if self.settings.newlines else [(False, tokens)]
+        join = self._subwords.join
+        return "".join("".join(run) if ends else join(list(run)).strip() for ends, run in lines)
+
+    def _words_of(self, text: str) -> list[str]:
+        lines = self._words.normalise(text).split(NEWLINE)
+        return [token for line in lines for token in (NEWLINE, *self._words.split(line))][1:]
 
 
 class Subwords:
@@ -26,14 +93,14 @@ class Subwords:
             spec |= {"truncation": None, "padding": None, "decoder": _decoder(spec)}
             if "dropout" in spec["model"]:
                 spec["model"]["dropout"] = None  # a text must always give the same tokens
-            self._compiled = tokenizers.Tokenizer.from_str(json.dumps(spec)).compile()
+            self._compiled, self._tokenize = _ready(tokenizers.Tokenizer.from_str(json.dumps(spec)))
             unknown = spec["model"].get("unk_id")
             self._unknown = (
                 spec["model"].get("unk_token")
                 if unknown is None
                 else self._compiled.id_to_token(unknown)
             )
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except Exception as error:  # the library raises plain ones
             raise NgramError(
                 f"that is not a usable tokenizer.json ({error!s:.100}); "
                 "give the file of that name from a Hugging Face model"
@@ -42,11 +109,7 @@ class Subwords:
     def split(self, text: str) -> list[str]:
         """The tokens of a text. A space at its end would belong to the next word."""
         try:
-            tokens: list[str] = self._compiled.tokenize(
-                text.rstrip().encode(errors="replace").decode(),
-                add_special_tokens=False,
-                encode_special_tokens=True,
-            )
+            tokens = self._tokenize(text.rstrip().encode(errors="replace").decode())
         except Exception as error:  # the library raises plain ones
             raise NgramError(
                 f"the tokenizer cannot split {text!r:.60} ({error}); give it an unknown token"
@@ -80,6 +143,24 @@ class Subwords:
     def keeps_spaces(self) -> bool:
         """Whether the tokens show where the spaces were, as WordPiece's do not."""
         return self.split("a (a") != self.split("a( a")
+
+
+def _ready(loaded: Any) -> tuple[Any, Callable[[str], list[str]]]:
+    """The object that decodes, and a call that splits, with markers in the text as plain text.
+
+    Versions 0.x and 1.x of the library share no call for this, and transformers requires 0.x.
+    """
+    if hasattr(loaded, "compile"):
+        compiled = loaded.compile()
+        options = {"add_special_tokens": False, "encode_special_tokens": True}
+        return compiled, partial(compiled.tokenize, **options)
+    loaded.encode_special_tokens = True
+
+    def tokenize(text: str) -> list[str]:
+        # By id, since the encoding's own tokens spell an unknown one as it stood in the text.
+        return list(map(loaded.id_to_token, loaded.encode(text, add_special_tokens=False).ids))
+
+    return loaded, tokenize
 
 
 def _decoder(spec: dict[str, Any]) -> object:

@@ -6,7 +6,7 @@ import regex
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.tokens.detokenizer import detokenize, write_into
+from ngram.tokens.detokenizer import detokenize
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary, without_markers
 from ngram.tokens.words import LETTER
@@ -28,8 +28,7 @@ class Template:
     ) -> None:
         self._tokenizer, self._vocabulary = tokenizer, vocabulary
         if isinstance(text, str):
-            whole_words = tokenizer.name in ("words", "whitespace")
-            parts = (_BLANK_IN_WORD if whole_words else _BLANK).split(text)
+            parts = (_BLANK_IN_WORD if tokenizer.kind.splits_at_spaces else _BLANK).split(text)
             self._typed, affixes = parts[::3], list(zip(parts[1::3], parts[2::3], strict=True))
             inner = (tokenizer.tokens_inside(part, space="") for part in self._typed[1:])
             segments = [tokenizer.tokens(self._typed[0]), *inner]
@@ -46,7 +45,7 @@ class Template:
         listed = None if choices is None else _checked(choices)
         self.options = [
             self._subword_options(listed, blank)
-            if tokenizer.name == "hf" and self._typed
+            if tokenizer.is_subword and self._typed
             else self._options(listed, *pair)
             for blank, pair in enumerate(affixes)
         ]
@@ -60,7 +59,7 @@ class Template:
             spans.append(slice(len(tokens), len(tokens) + len(words)))
             tokens += words + after
         if self._typed:
-            return write_into(self._tokenizer, self._typed, tokens, spans), tokens
+            return self._tokenizer.kind.write_into(self._typed, tokens, spans), tokens
         return detokenize(self._tokenizer, tokens), tokens
 
     def _options(self, choices: list[str] | None, start: str, end: str) -> list[list[str]] | None:

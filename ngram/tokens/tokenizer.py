@@ -1,67 +1,37 @@
-"""Turning a sentence into tokens."""
+"""A model's way of turning a sentence into tokens, and tokens into a sentence."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-import regex
-
-from ngram.corpus.sentences import ASCII_SPACE
+from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text, Words
 from ngram.errors import NgramError, one_of
 from ngram.io.files import read_text
-from ngram.tokens.subwords import Subwords, load_subwords
-from ngram.tokens.words import bind_phrases, is_punctuation, normalise, split_words
+from ngram.tokens import kinds
+from ngram.tokens.kinds import Kind, Settings
+from ngram.tokens.spacing import Spacing
+from ngram.tokens.subwords import SubwordKind, Subwords, load_subwords
+from ngram.tokens.writing.writer import KEEP
 
-Spacing = tuple[tuple[str, int, int], ...]
-"""Symbols, each with the votes for leaving out the space on its left and on its right."""
+NEWLINE = kinds.NEWLINE
 
-NEWLINE = "\n"
-
-
-_PIECE = re.compile(f"[^{ASCII_SPACE}]+")
-_GRAPHEME = regex.compile(r"\X")
-
-
-def _split_characters(text: str) -> list[str]:
-    return list(text) if text.isascii() else _GRAPHEME.findall(text)
-
-
-def _split_at_spaces(text: str) -> list[str]:
-    # str.split is the quicker, but also cuts at these four and at white space beyond ASCII.
-    if not text.isascii() or "\x1c" in text or "\x1d" in text or "\x1e" in text or "\x1f" in text:
-        return _PIECE.findall(text)
-    return text.split()
-
-
-@cache
-def _treebank() -> Callable[[str], list[str]]:
-    from nltk.tokenize import NLTKWordTokenizer
-
-    tokenize: Callable[[str], list[str]] = NLTKWordTokenizer().tokenize
-    return tokenize
-
-
-class _Rules(NamedTuple):
-    normalise: Callable[[str], str]
-    split: Callable[[str], list[str]]
-
-
-_RULES = {
-    "words": _Rules(normalise, split_words),
-    "whitespace": _Rules(str, _split_at_spaces),
-    "chars": _Rules(lambda text: unicodedata.normalize("NFC", text), _split_characters),
-    "nltk": _Rules(normalise, lambda text: _treebank()(text)),
+_KINDS: dict[str, type[Kind]] = {
+    "words": kinds.WordKind,
+    "whitespace": kinds.WhitespaceKind,
+    "chars": kinds.CharacterKind,
+    "nltk": kinds.TreebankKind,
+    "hf": SubwordKind,
 }
 
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """A way to split text. A model stores its own, so that training and queries agree."""
+    """A way to split text. A model stores its own, so that training and queries agree.
+
+    It holds the options, and its `kind` does whatever depends on the name.
+    """
 
     name: str = "words"
     lowercase: bool = False
@@ -79,93 +49,126 @@ class Tokenizer:
             try:
                 load_subwords(definition)
             except NgramError as error:
-                raise NgramError(f"{path}: {error}") from None
+                raise NgramError(f"{path}: {error.template}") from None
             # A model does not depend on where its files were.
             object.__setattr__(self, "name", "hf")
             object.__setattr__(self, "definition", definition)
         if not (self.name == "hf" and self.definition):
-            one_of("tokenizer", self.name, [*_RULES, "hf:FILE"])
-
-    @cached_property
-    def subwords(self) -> Subwords:
-        """The rules of the tokenizer named "hf"."""
-        return load_subwords(self.definition)
-
-    @cached_property
-    def _plain_rules(self) -> _Rules | None:
-        """The rules, if they are all that a string needs. Scoring one sentence is mostly calls."""
-        return _RULES.get(self.name) if self.punctuation and not self.newlines else None
+            one_of("tokenizer", self.name, [*list(_KINDS)[:-1], "hf:FILE"])
 
     def __reduce__(self) -> tuple[object, ...]:
         return Tokenizer, astuple(self)
+
+    @cached_property
+    def kind(self) -> Kind:
+        return _KINDS[self.name](Settings(*(getattr(self, name) for name in Settings._fields)))
+
+    @property
+    def subwords(self) -> Subwords:
+        """The rules of a tokenizer that `is_subword`."""
+        return load_subwords(self.definition)
+
+    @property
+    def is_subword(self) -> bool:
+        return self.kind.is_subword
+
+    @property
+    def is_characters(self) -> bool:
+        return self.kind.is_characters
+
+    @property
+    def has_word_tokens(self) -> bool:
+        return not (self.is_subword or self.is_characters)
 
     @property
     def auto_split(self) -> str | None:
         """What split="auto" means to this tokenizer; None if it leaves the choice to each file."""
         if self.newlines:
             return "stanzas"
-        return "lines" if self.name == "whitespace" else None
+        return "lines" if self.kind.is_verbatim else None
+
+    @property
+    def typed_split(self) -> str:
+        """How to cut into sentences a string that someone typed."""
+        return self.auto_split or "paragraphs"
 
     @property
     def splits_at_spaces(self) -> bool:
         """Whether a text's tokens are just those of its space-separated pieces."""
-        return self.name in ("words", "whitespace") and not self.newlines
+        return self.kind.splits_at_spaces and not self.newlines
 
     @property
     def keeps_pieces(self) -> bool:
         """Whether each of those pieces is a token just as it stands."""
-        return self.name == "whitespace" and self.punctuation and not self.lowercase
+        return self.kind.is_verbatim and self.punctuation and not self.lowercase
 
     def tokens(self, text: Text) -> list[str]:
-        """Return the tokens of a string. A list of tokens is only normalised and filtered."""
-        if type(text) is str and (plain := self._plain_rules):
-            return plain.split(plain.normalise(text.lower() if self.lowercase else text))
-        if type(text) is Words and self.name in ("chars", "hf"):
+        """Return the tokens of a string. A list of tokens is only normalised and filtered.
+
+        >>> Tokenizer(lowercase=True).tokens("Well, it's late.")
+        ['well', ',', "it's", 'late', '.']
+        """
+        kind = self.kind
+        if type(text) is Words and not self.has_word_tokens:
             text = " ".join(text)
         if not isinstance(text, str):
-            tokens = [self.normalise(token) for token in _checked(text) if token]
+            tokens = [kind.normalise(token) for token in _checked(text) if token]
         elif self.newlines:
-            lines = self.normalise(text).replace("\r\n", NEWLINE).split(NEWLINE)
-            tokens = [token for line in lines for token in (NEWLINE, *self._split(line))][1:]
+            lines = kind.normalise(text).replace("\r\n", NEWLINE).split(NEWLINE)
+            tokens = [token for line in lines for token in (NEWLINE, *kind.split(line))][1:]
         else:
-            tokens = self._split(self.normalise(text))
-        return self._filtered(tokens)
+            tokens = kind.split(kind.normalise(text))
+        return tokens if self.punctuation else self._filtered(tokens)
+
+    def join(self, tokens: Iterable[str]) -> str:
+        """Write tokens back as text, with nothing added and nothing left out.
+
+        >>> Tokenizer().join(["Well", ",", "it's", "(", "very", "late", "."])
+        "Well, it's (very late."
+        """
+        if isinstance(tokens, str):
+            raise NgramError(f"join takes a list of tokens, not the string {tokens!r:.60}")
+        return self.kind.write(_checked(tokens), 0, None, KEEP).text
 
     def tokens_inside(self, text: Text, space: str = " ") -> list[str]:
         """The tokens of a text that follows a word and `space`, which a subword may take in."""
-        if self.name != "hf" or not isinstance(text, str):
+        if not isinstance(text, str):
             return self.tokens(text)
         line, newline, rest = text.partition(NEWLINE) if self.newlines else (text, "", "")
-        tokens = self.subwords.split_inside(space + (line.lower() if self.lowercase else line))
-        return self._filtered(tokens) + self.tokens(newline + rest)
+        line = line.removesuffix("\r") if newline else line
+        tokens = self.kind.split_inside(self.kind.normalise(line), space)
+        return self._filtered(tokens) + (self.tokens(newline + rest) if newline else [])
+
+    def unfinished_word(self, sentence: str) -> str:
+        """The end of a sentence that the next letter typed would belong to; "" if there is none."""
+        return self.kind.unfinished_word(sentence)
+
+    def split_typing(self, text: Text) -> tuple[list[str], str]:
+        """Return the finished tokens of a text's last sentence, and the word still being typed."""
+        if not isinstance(text, str):
+            return self.tokens(text), ""
+        sentence = last_sentence(text, stanzas=self.newlines)
+        prefix = self.unfinished_word(sentence)
+        return self.tokens(sentence.removesuffix(prefix)), prefix
 
     def split_normalised(self, text: str) -> list[str]:
         """The `tokens` of a line that has been through `normalise`."""
-        return self._filtered(self._split(text))
+        return self._filtered(self.kind.split(text))
 
     def prepared(self, lines: bytes) -> bytes:
         """Lines of UTF-8 made ready to be cut into pieces, if the tokenizer `splits_at_spaces`."""
-        return bind_phrases(lines) if self.name == "words" else lines
+        return self.kind.prepared(lines)
 
     def cased(self, tokens: Iterable[str]) -> Iterable[str]:
         return map(str.lower, tokens) if self.lowercase else tokens
 
     def normalise(self, text: str) -> str:
-        if self.name == "hf":  # lowering a subword would change its signs, such as Ġ
-            return text
-        return _RULES[self.name].normalise(text.lower() if self.lowercase else text)
-
-    def _split(self, text: str) -> list[str]:
-        if self.name == "hf":
-            return self.subwords.split(text.lower() if self.lowercase else text)
-        return _RULES[self.name].split(text)
+        return self.kind.normalise(text)
 
     def _filtered(self, tokens: list[str]) -> list[str]:
         if self.punctuation:
             return tokens
-        if self.name == "hf":
-            return [t for t in tokens if not is_punctuation(self.subwords.join([t]).strip())]
-        return [token for token in tokens if not is_punctuation(token)]
+        return [token for token in tokens if not self.kind.is_punctuation(token)]
 
 
 def _checked(tokens: object) -> list[str]:

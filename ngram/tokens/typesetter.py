@@ -1,73 +1,53 @@
-"""Writing many sampled sentences in one go."""
+"""Writing sampled sentences straight from their ids."""
 
-from itertools import repeat
+from itertools import pairwise
 
 import numpy as np
 
-from ngram.runtime.arrays import Bytes, Flags, Int32s, Int64s
-from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
-from ngram.tokens.detokenizer import detokenize, joined, may_drop, signed_tokens
+from ngram.runtime.arrays import Int32s, Int64s
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
+from ngram.tokens.writing.writer import COMPLETE, DROP, Spelled, Writer
 
-_SEPARATOR = "\r"
-_SPACE_BYTE, _SEPARATOR_BYTE = b" \r"
-# Forms are copied this many bytes at a time, which costs less than finding where most of them end.
-_STRIDE = 16
+# Up to this many words, a set finds the new ones sooner than NumPy does.
+_FEW = 200
 
 
 class Typesetter:
-    """Gives what `detokenize` would, and hands only the awkward sentences to it."""
+    """Gives what `detokenize` would. It learns words as they come, and threads may share it.
+
+    Sentence i is words[offsets[i]:offsets[i + 1]], without markers.
+    """
 
     def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
-        self._tokenizer, self._vocabulary = tokenizer, vocabulary
-        signed = map(signed_tokens(tokenizer.spacing).__getitem__, vocabulary)
-        forms = vocabulary if tokenizer.name == "whitespace" else signed
-        spelled = [f"{form} ".encode("utf-8", "surrogatepass") for form in forms]
-        self._is_awkward = np.fromiter(map(self._needs_care, vocabulary), np.bool_)
-        self._spellings = np.frombuffer(b"".join([*spelled, bytes(_STRIDE)]), np.uint8)
-        self._sizes = np.fromiter(map(len, spelled), np.int64)
-        self._starts = self._sizes.cumsum() - self._sizes
+        self._kind, self._vocabulary = tokenizer.kind, vocabulary
+        style = tokenizer.kind.style
+        self._writer = Writer(style) if style else None
+        self._rows = np.zeros(len(vocabulary), np.int32)
+        """Each word's row in the writer, or 0 until it is learned."""
 
-    def texts(self, words: Int32s, offsets: Int64s) -> list[str]:
-        is_awkward = np.zeros(len(offsets) - 1, np.bool_)
-        is_awkward[offsets.searchsorted(np.flatnonzero(self._is_awkward[words]), "right") - 1] = (
-            True
-        )
-        text = np.empty(self._sizes.take(words).sum() + 2 * len(offsets) + _STRIDE, np.uint8)
-        size = _spell(words, offsets, is_awkward, self._spellings, self._starts, self._sizes, text)
-        whole = joined(self._tokenizer, [str(text[:size].data, "utf-8", "surrogatepass")])
-        texts = list(map(str.strip, whole.split(_SEPARATOR)[:-1], repeat(" ")))
-        if is_awkward.any():
-            tokens, bounds = self._vocabulary.spell(words), offsets.tolist()
-            for i in np.flatnonzero(is_awkward).tolist():
-                texts[i] = detokenize(self._tokenizer, tokens[bounds[i] : bounds[i + 1]])
-        return texts
+    def texts(self, words: Int32s, offsets: Int64s, balance: bool = False) -> list[str]:
+        return self._write(words, offsets, COMPLETE if balance else DROP)[0]
 
-    def _needs_care(self, token: str) -> bool:
-        spaced = self._tokenizer.name in ("words", "whitespace")
-        return not spaced or may_drop(self._tokenizer, token) or " " in token or _SEPARATOR in token
+    def balanced(self, words: Int32s, offsets: Int64s) -> Spelled:
+        """The texts with `balance`, and what it took to balance each."""
+        texts, report = self._write(words, offsets, COMPLETE)
+        return Spelled(texts, report[1, 1:], report[2, 1:])
 
+    def _write(self, words: Int32s, offsets: Int64s, strays: int) -> tuple[list[str], Int64s]:
+        if self._writer is None:
+            return self._write_each(words, offsets, strays)
+        while not (written := self._writer.write(self._rows.take(words), offsets, strays)):
+            missing = words[self._rows.take(words) == 0]
+            new = list({*missing.tolist()}) if len(missing) < _FEW else np.unique(missing).tolist()
+            rows = self._writer.learn(map(self._vocabulary.__getitem__, new))
+            self._rows[new] = np.arange(rows.start, rows.stop)
+        return written
 
-@lean_kernel
-def _spell(
-    words: Int32s,
-    offsets: Int64s,
-    is_awkward: Flags,
-    spellings: Bytes,
-    starts: Int64s,
-    sizes: Int64s,
-    text: Bytes,
-) -> int:
-    size = 0
-    for sentence in range(len(is_awkward)):
-        for i in range(offsets[sentence], 0 if is_awkward[sentence] else offsets[sentence + 1]):
-            prefetch(spellings, starts[at(ahead(words, i))])
-            start, length = starts[at(words[i])], sizes[at(words[i])]
-            for done in range(0, length, _STRIDE):
-                for j in range(_STRIDE):
-                    text[at(size + done + j)] = spellings[at(start + done + j)]
-            size += length
-        text[size], text[size + 1] = _SEPARATOR_BYTE, _SPACE_BYTE
-        size += 2
-    return size
+    def _write_each(self, words: Int32s, offsets: Int64s, strays: int) -> tuple[list[str], Int64s]:
+        tokens = [self._vocabulary[word] for word in words.tolist()]
+        texts, report = [], np.zeros((3, len(offsets)), np.int64)
+        for i, (start, stop) in enumerate(pairwise(offsets.tolist()), 1):
+            text, report[1, i], report[2, i] = self._kind.write(tokens[start:stop], 0, None, strays)
+            texts.append(text)
+        return texts, report

@@ -34,8 +34,8 @@ from ngram.tokens.fingerprints import (
     sentence_fingerprints,
     token_hashes,
 )
-from ngram.tokens.spacing import tally_spacing
-from ngram.tokens.tokenizer import Spacing, Tokenizer
+from ngram.tokens.spacing import Spacing, tally_spacing
+from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNK, Vocabulary
 
 # The most inputs to one task, and the most pieces that one run is cut into at a time.

@@ -1,0 +1,261 @@
+"""One class for each kind of tokenizer: how it splits, joins, and finds an unfinished word.
+
+The kind for subwords is in `subwords`.
+"""
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+from ngram.corpus.sentences import ASCII_SPACE
+from ngram.tokens import words
+from ngram.tokens.spacing import Spacing
+from ngram.tokens.writing import traits as bits
+from ngram.tokens.writing import writer
+from ngram.tokens.writing.forms import LineStyle, ProseStyle, Style, TreebankStyle
+from ngram.tokens.writing.quotes import DASHES, MARKS, PAIRED, UNCLOSED, UNOPENED
+from ngram.tokens.writing.writer import COMPLETE, DROP, KEEP, Prompted, Rows
+
+NEWLINE = "\n"
+
+_PIECE = re.compile(f"[^{ASCII_SPACE}]+")
+_GRAPHEME = regex.compile(r"\X")
+_OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
+# Prompts can bring any token, so the forms that are kept start afresh past this many.
+_MOST_FORMS = 500_000
+
+
+class Settings(NamedTuple):
+    """What a kind needs of its `Tokenizer`, whose fields these are."""
+
+    lowercase: bool = False
+    newlines: bool = False
+    spacing: Spacing = ()
+    definition: str = ""
+
+
+class Written(NamedTuple):
+    text: str
+    added: int = 0
+    """How many marks were added to balance it."""
+    guessed: int = 0
+    """How many strays had no natural place for a partner. Such a sentence may read badly."""
+
+
+class Kind(ABC):
+    """The defaults are for tokens that are words."""
+
+    is_subword = is_characters = False
+    splits_at_spaces = False
+    """Whether a line's tokens are just those of its space-separated pieces."""
+    is_verbatim = False
+    """Whether those pieces are the tokens, as in text that was tokenised beforehand."""
+    learns_spacing = False
+    style: Style | None = None
+    """How its tokens are written, if that goes token by token."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.lowercase = settings, settings.lowercase
+
+    @abstractmethod
+    def split(self, line: str) -> list[str]:
+        """The tokens of a line that has been through `normalise`."""
+
+    def normalise(self, text: str) -> str:
+        """Spell a text, or a token, as the model would have it."""
+        return words.normalise(text.lower() if self.lowercase else text)
+
+    def split_inside(self, line: str, space: str) -> list[str]:
+        """`split` for a line that follows a word and `space`."""
+        return self.split(line)
+
+    def prepared(self, lines: bytes) -> bytes:
+        """Lines of UTF-8 made ready to be cut into pieces, if it `splits_at_spaces`."""
+        return lines
+
+    def is_punctuation(self, token: str) -> bool:
+        return words.is_punctuation(token)
+
+    def unfinished_word(self, sentence: str) -> str:
+        """The end of a sentence that the next letter typed would belong to."""
+        piece = _last_piece(sentence)
+        # With one more letter "don'" is a word, and a closing bracket or a comma is still none.
+        prefix = piece[words.word_spans(piece.replace("’", "'") + "x")[-1][0] :]
+        return "" if prefix.endswith(".") else prefix
+
+    def may_drop(self, token: str) -> bool:
+        return False
+
+    def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
+        """The text of a sentence whose first `given` tokens are the user's, perhaps as `typed`."""
+        if typed is not None and given == len(tokens):
+            return Written(typed)
+        start, prompt = "", Prompted(given)
+        if typed and given:
+            start = typed if tokens[given - 1] == NEWLINE else typed.rstrip()
+            prompt = Prompted(given, given, given - 1 if _OPENED_QUOTE.match(typed) else -1)
+        rows = self.rows()
+        written = rows.writer.write(rows.of(tokens), np.array([0, len(tokens)]), strays, prompt)
+        assert written and self.style
+        (text,), report = written
+        if start:  # the style may part the prompt's last character from what follows
+            text = self.style.finished([start[-1] + text])[0][1:]
+        return Written(start + text, *report[1:, 1].tolist())
+
+    def write_into(
+        self, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
+    ) -> str:
+        """Write each span of the sentence's `tokens` between two neighbouring `typed` parts."""
+        assert self.style
+        rows = self.rows()
+        spelled, work, _ = rows.writer.analyse(rows.of(tokens), DROP)
+        traits, begins, ends = work[writer.TRAITS], work[writer.BEGINS], work[writer.ENDS]
+        text = typed[0]
+        for span, after in zip(spans, typed[1:], strict=True):
+            first, last = span.start, span.stop - 1
+            filling = spelled[begins[first] : ends[last]].decode("utf-8", "surrogatepass")
+            if begins[first] < ends[first] and traits[first] & bits.TIGHT_LEFT:
+                text = text.rstrip(" ")
+            else:
+                filling = filling.removeprefix(" ")
+            if not filling or (begins[last] < ends[last] and traits[last] & bits.TIGHT_RIGHT):
+                after = after.lstrip(" ")
+            text += self.style.finished([filling])[0] + after
+        return text
+
+    def rows(self) -> Rows:
+        if len(self._rows) > _MOST_FORMS:
+            del self._rows
+        return self._rows
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return Rows(self.style or ProseStyle())
+
+
+class WordKind(Kind):
+    splits_at_spaces = learns_spacing = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.style = ProseStyle(settings.spacing)
+
+    def split(self, line: str) -> list[str]:
+        return words.split_words(line)
+
+    def prepared(self, lines: bytes) -> bytes:
+        return words.bind_phrases(lines)
+
+    def may_drop(self, token: str) -> bool:
+        return token in MARKS or token in DASHES
+
+
+class WhitespaceKind(Kind):
+    splits_at_spaces = is_verbatim = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.style = LineStyle() if settings.newlines else Style()
+
+    def normalise(self, text: str) -> str:
+        return text.lower() if self.lowercase else text
+
+    def split(self, line: str) -> list[str]:
+        # str.split is the quicker, but also cuts at these four and at white space beyond ASCII.
+        if (
+            not line.isascii()
+            or "\x1c" in line
+            or "\x1d" in line
+            or "\x1e" in line
+            or "\x1f" in line
+        ):
+            return _PIECE.findall(line)
+        return line.split()
+
+    def unfinished_word(self, sentence: str) -> str:
+        return _last_piece(sentence)
+
+
+class TreebankKind(Kind):
+    style = TreebankStyle()
+
+    def split(self, line: str) -> list[str]:
+        return _treebank()(line)
+
+
+class CharacterKind(Kind):
+    is_characters = True
+
+    def normalise(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
+
+    def split(self, line: str) -> list[str]:
+        return list(line) if line.isascii() else _GRAPHEME.findall(line)
+
+    def unfinished_word(self, sentence: str) -> str:
+        return ""
+
+    def may_drop(self, token: str) -> bool:
+        return token in MARKS or token in DASHES
+
+    def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
+        start = "".join(tokens[:given]) if typed is None else typed
+        return settle_strays(
+            self.rows(), start + "".join(tokens[given:]), len(start), strays, False
+        )
+
+    def write_into(
+        self, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
+    ) -> str:
+        fillings = ("".join(tokens[span]) for span in spans)
+        return typed[0] + "".join(map(str.__add__, fillings, typed[1:]))
+
+
+def settle_strays(rows: Rows, text: str, kept: int, strays: int, closes_prompt: bool) -> Written:
+    """Deal with the stray marks of a text that is already spaced, after `kept` characters.
+
+    With `closes_prompt`, what the kept characters leave open is closed even under DROP.
+    """
+    if strays == KEEP or MARKS.isdisjoint(text):
+        return Written(text)
+    spans = words.word_spans(text)
+    given = sum(start < kept for start, _ in spans)
+    tokens = rows.of([text[start:stop] for start, stop in spans])
+    _, work, guessed = rows.writer.analyse(tokens, strays, Prompted(given, given))
+    characters, added = [*text, ""], 0
+    closers, openers = [""] * len(characters), [""] * len(characters)
+    for i, side in enumerate(work[writer.SIDES]):
+        if side not in (UNCLOSED, UNOPENED):
+            continue
+        gap, traits = work[writer.PLACES][i], work[writer.TRAITS][i]
+        if gap < 0 and i >= given:
+            characters[slice(*spans[i])] = [""] * (spans[i][1] - spans[i][0])
+        elif gap >= 0 and (strays == COMPLETE or closes_prompt):
+            added += 1
+            if side == UNOPENED:
+                place = spans[gap][0]
+                openers[place] = PAIRED[traits >> bits.OPENER_NUMBER & bits.BYTE] + openers[place]
+            else:
+                place = spans[gap - 1][1] if strays == COMPLETE else len(text)
+                closers[place] = PAIRED[traits >> bits.CLOSER_NUMBER & bits.BYTE] + closers[place]
+    return Written(
+        "".join(map("".join, zip(closers, openers, characters, strict=True))), added, guessed
+    )
+
+
+def _last_piece(sentence: str) -> str:
+    return sentence.rsplit(maxsplit=1)[-1] if sentence and not sentence[-1].isspace() else ""
+
+
+@cache
+def _treebank() -> Callable[[str], list[str]]:
+    from nltk.tokenize import NLTKWordTokenizer
+
+    tokenize: Callable[[str], list[str]] = NLTKWordTokenizer().tokenize
+    return tokenize

@@ -1,0 +1,107 @@
+"""Telling which quotes and brackets of a sentence open, close, or match nothing."""
+
+from ngram.runtime.arrays import Int64s
+from ngram.runtime.jit import inlined, lean_kernel
+from ngram.tokens.writing.traits import (
+    ALWAYS_OPENS,
+    APOSTROPHE,
+    BYTE,
+    CAPITALISED,
+    CLOSER_NUMBER,
+    COLON,
+    MARK,
+    NEVER_QUOTED_FIRST,
+    OPENER,
+    OWN_NUMBER,
+    PAUSE,
+    REPORTING_VERB,
+    REVERSIBLE,
+    SENTENCE_END,
+    STRAIGHT,
+    TAKES_APOSTROPHE,
+)
+
+CLOSER_OF = {
+    '"': '"',
+    "'": "'",
+    "_": "_",
+    **dict(zip("([{“‘«‹„‚「『（《【", ")]}”’»›“‘」』）》】", strict=True)),
+    "``": "''",
+    "`": "'",
+    "»": "«",
+    "”": "”",
+}
+OPENER_OF = {closer: opener for opener, closer in reversed(CLOSER_OF.items())}
+MARKS = frozenset([*CLOSER_OF, *OPENER_OF])
+DASHES = frozenset(["--", "—"])
+PAIRED = ("", *sorted(MARKS))
+"""The marks by number. 0 is no mark."""
+
+# A token's side. An unopened or unclosed mark is a stray.
+NO_SIDE, OPENS, CLOSES, UNOPENED, UNCLOSED, LONE_APOSTROPHE = range(6)
+
+# How many open marks a closer looks back through, and how many tokens a speech tag may have.
+_REACH = 8
+
+
+@lean_kernel
+def match_marks(traits: Int64s, opened: int, sides: Int64s, waiting: Int64s) -> int:
+    """Fill in the side of each token, and return how many are strays. The one at `opened` opens."""
+    depth = strays = 0
+    for i in range(len(traits)):
+        sides[i] = NO_SIDE
+        if not traits[i] & MARK:
+            continue
+        partner = -1
+        for level in range(max(depth - _REACH, 0), depth):
+            if traits[waiting[level]] >> CLOSER_NUMBER & BYTE == traits[i] >> OWN_NUMBER & BYTE:
+                partner = level
+        if i == opened or _opens(traits, i, partner >= 0):
+            sides[i], waiting[depth] = UNCLOSED, i
+            depth += 1
+            strays += 1
+        elif partner >= 0:
+            sides[waiting[partner]], sides[i] = OPENS, CLOSES
+            depth = partner
+            strays -= 1
+        elif _is_apostrophe(traits, i):
+            sides[i] = LONE_APOSTROPHE
+        else:
+            sides[i] = UNOPENED
+            strays += 1
+    return strays
+
+
+@inlined
+def _is_apostrophe(traits: Int64s, i: int) -> bool:
+    """As in "the ladies' room" and "goin' home"."""
+    return i > 0 and bool(traits[i] & APOSTROPHE) and bool(traits[i - 1] & TAKES_APOSTROPHE)
+
+
+@inlined
+def _opens(traits: Int64s, i: int, is_awaited: bool) -> bool:
+    if traits[i] & ALWAYS_OPENS:
+        return True
+    if traits[i] & REVERSIBLE:
+        return not is_awaited and (i == 0 or bool(traits[i - 1] & COLON))
+    if not traits[i] & STRAIGHT:
+        return not is_awaited and bool(traits[i] & OPENER)
+    if i == 0:
+        return True
+    if i + 1 == len(traits) or traits[i + 1] & NEVER_QUOTED_FIRST or _is_apostrophe(traits, i):
+        return False
+    if traits[i - 1] & SENTENCE_END:
+        return not is_awaited and bool(traits[i + 1] & CAPITALISED)
+    if traits[i - 1] & PAUSE:
+        # A sentence can begin or end inside a speech, so taking turns is not enough:
+        # in `Yes , " said Emma , " it is .` the first quote closes and the second opens.
+        if traits[i + 1] & REPORTING_VERB:
+            return False
+        for before in range(i - 1, max(i - _REACH, 0) - 1, -1):
+            if traits[before] & REPORTING_VERB:
+                return True
+            if (traits[before] ^ traits[i]) >> OWN_NUMBER & BYTE == 0:
+                break
+        if i + 2 < len(traits) and traits[i + 2] & REPORTING_VERB:
+            return False
+    return not is_awaited

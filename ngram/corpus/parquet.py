@@ -1,11 +1,11 @@
 """The rows of a Parquet file, as records."""
 
 from collections.abc import Iterator
-from io import BufferedReader
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from ngram.corpus.fields import Batch, Field, Record
 from ngram.errors import NgramError
+from ngram.io.compression import peek
 from ngram.io.json_text import as_json_text
 
 _SIGNATURE = b"PAR1\x15"
@@ -14,7 +14,7 @@ _ROWS = 1 << 10
 
 
 def is_parquet(file: IO[bytes]) -> bool:
-    return cast(BufferedReader, file).peek(len(_SIGNATURE)).startswith(_SIGNATURE)
+    return peek(file).startswith(_SIGNATURE)
 
 
 def read_parquet(file: IO[bytes], field: Field, whole: bool) -> Iterator[Batch]:

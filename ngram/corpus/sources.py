@@ -20,7 +20,7 @@ from ngram.corpus.passages import cut_places
 from ngram.corpus.records import is_table, line_records, parquet_records, plain_text, table_records
 from ngram.errors import NgramError
 from ngram.io import files
-from ngram.io.compression import is_compressed
+from ngram.io.compression import is_compressed, peek
 from ngram.io.files import StrPath, TextReader, open_binary
 
 # Bytes of a file that one worker takes.
@@ -142,7 +142,7 @@ class TextFile:
         if isinstance(self.place, Pipe) or self.size <= PART:
             return [self]
         with self._open() as file:
-            if is_parquet(file) or is_compressed(file.peek(8)):
+            if is_parquet(file) or is_compressed(peek(file)):
                 return [self]
             reader = self._reader(file)
             head = next(iter(reader), b"")
@@ -157,7 +157,7 @@ class TextFile:
                 places[1:-1] = [at for at in places[1:-1] if not _is_near_licence(file, at)]
         return [replace(self, encoding=reader.encoding, span=span) for span in pairwise(places)]
 
-    def _open(self) -> io.BufferedReader:
+    def _open(self) -> IO[bytes]:
         if isinstance(self.place, Pipe):
             return io.BufferedReader(_Replay(self.place))
         file = self.place.open("rb")

@@ -30,7 +30,7 @@ class Kind(NamedTuple):
 
 
 def check_output(output: StrPath, inputs: Iterable[StrPath] = (), kind: Kind | None = None) -> None:
-    """Refuse an output that cannot be written, is an input, or holds something other than `kind`."""
+    """Refuse an output that cannot be written, is an input, or holds anything but `kind`."""
     target = Path(output)
     if output == STANDARD_INPUT or os.fspath(output).endswith(("/", os.sep)) or _is_stream(target):
         raise NgramError(f"cannot write to {output}; name a file")

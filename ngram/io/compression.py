@@ -14,6 +14,15 @@ _BZIP2 = re.compile(rb"BZh[1-9]")
 _GZIP_OR_ZSTD = re.compile(rb"\x1f\x8b|\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 
 
+def peek(file: IO[bytes]) -> bytes:
+    """The next few bytes, which are left to be read."""
+    if not file.seekable():
+        return cast(io.BufferedReader, file).peek(8)
+    head = file.read(8)
+    file.seek(-len(head), io.SEEK_CUR)
+    return head
+
+
 def is_compressed(head: bytes) -> bool:
     return any(signature.match(head) for signature in (_XZ, _BZIP2, _GZIP_OR_ZSTD))
 
@@ -23,7 +32,7 @@ def decompressed(file: IO[bytes], size: int, prompt: bool = False) -> Iterator[b
 
     With `prompt`, a chunk is whatever has arrived.
     """
-    head = cast(io.BufferedReader, file).peek(8)
+    head = peek(file)
     if _GZIP_OR_ZSTD.match(head):
         from xopen import xopen
 

@@ -2,8 +2,8 @@
 
 import re
 
-# Control characters other than tab and line feed, and the codes that reorder the rest of a line.
-_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters other than tab and line feed.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 # Persian, the Indic scripts and emoji are spelled with these.
 _JOINERS = "\u200c\u200d"
 

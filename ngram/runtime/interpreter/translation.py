@@ -67,9 +67,8 @@ class _Translator(ast.NodeTransformer):
 
     def __init__(self, function: FunctionType, tree: ast.AST) -> None:
         self.namespace: dict[str, Any] = {}
-        self._outer = (
-            vars(builtins) | function.__globals__ | inspect.getclosurevars(function).nonlocals
-        )
+        enclosed = inspect.getclosurevars(function).nonlocals
+        self._outer = {**vars(builtins), **function.__globals__, **enclosed}
         nodes = list(ast.walk(tree))
         self._assignments = Counter(node.arg for node in nodes if isinstance(node, ast.arg))
         self._assignments.update(
@@ -108,7 +107,7 @@ class _Translator(ast.NodeTransformer):
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        return self.visit(ast.Assign([node.target], node.value)) if node.value else ast.Pass()  # type: ignore[no-any-return]
+        return self.visit(ast.Assign([node.target], node.value)) if node.value else ast.Pass()
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         statements: list[ast.stmt] = []

@@ -51,7 +51,7 @@ class AdaptiveModel(Model):
         else:
             self._extend(last or [])
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, threads: int | None = None) -> None:
         raise NgramError(
             "a model file does not hold what a view has observed; pickle the view, or save "
             "its .model"

@@ -13,7 +13,13 @@ from ngram.store.contents import Contents
 
 
 def merge(models: Iterable[Model], *, threads: int | None = None) -> Model:
-    """The model that training on all of their text together would give."""
+    """The model that training on all of their text together would give.
+
+    >>> from ngram import train
+    >>> both = merge([train(["i like dogs"]), train(["i like cats"])])
+    >>> both.score("i like cats") == train(["i like dogs", "i like cats"]).score("i like cats")
+    True
+    """
     return Model(merge_contents(_contents(models), thread_count(threads)))
 
 
@@ -29,6 +35,11 @@ def mix(
     Args:
         weights: One for each model, in proportion. They are equal by default.
         dev: Held-out text to learn the weights from. `.smoothing.weights` shows them.
+
+    >>> from ngram import train
+    >>> dogs, cats = (train([text], smoothing="mle") for text in ("i like dogs", "i like cats"))
+    >>> round(mix([dogs, cats], [3, 1]).prob("dogs", "i like"), 2)
+    0.75
     """
     return Model(mix_contents(_contents(models), weights, dev, thread_count(threads)))
 

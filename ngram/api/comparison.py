@@ -3,16 +3,22 @@
 from collections.abc import Iterable
 from typing import NamedTuple, cast
 
-from ngram.api.training import train as train_model
+from ngram.api.training import choose_tokenizer
 from ngram.corpus.text import Text
-from ngram.errors import NgramError
+from ngram.counting.job import Job
+from ngram.counting.local import count_locally
+from ngram.errors import NgramError, option, whole_number
+from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
+from ngram.runtime.workspace import Workspace
 from ngram.scoring.evaluation import evaluate
 from ngram.scoring.scores import Scored
 from ngram.scoring.stream import walk
 from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
-from ngram.store.tables import Smoothing
-from ngram.store.trie import Trie
+from ngram.smoothing.request import Request
+from ngram.store.tables import STUPID_BACKOFF
+from ngram.store.trie import MAX_ORDER
+from ngram.tokens.census import WordLimits
 from ngram.tokens.ids import streams
 
 
@@ -41,49 +47,40 @@ def compare(
 
     By default the smoothers are all that give unseen n-grams a probability. `epsilon` is for
     add-epsilon, which otherwise estimates one for each order. The rest are as in `ngram.train`.
-    """
-    methods, threads = _methods(smoothing, epsilon), thread_count(threads)
-    model = train_model(
-        train,
-        order,
-        smoothing="mle",  # the cheapest: only the counts are used
-        tokenizer=tokenizer,
-        lowercase=lowercase,
-        punctuation=punctuation,
-        min_count=min_count,
-        threads=threads,
-    )._contents
-    encoded = list(streams(test, model.tokenizer, model.vocabulary.columns))
 
-    def trial(k: int, method: Smoothing) -> Trial:
-        trie, share = _up_to(model.tables.trie, k), model.vocabulary.unseen_share
-        counts = model.counts_for("compare")[: len(trie.words)]
-        tables = smooth(trie, counts, method, threads)[0]
+    >>> trials = compare(["a b c", "a b d", "b c d"], ["a b c d"], 2, smoothing="kneser-ney")
+    >>> [(trial.order, round(trial.perplexity, 1)) for trial in trials]
+    [(1, 5.5), (2, 2.2)]
+    """
+    requests, order = _requests(smoothing, epsilon), whole_number("order", order, 1, MAX_ORDER)
+    job = Job(
+        order,
+        choose_tokenizer(train, tokenizer, lowercase, punctuation),
+        WordLimits(whole_number("min_count", min_count, 1)),
+        choose_budget(None, thread_count(threads)),
+    )
+    splitter, vocabulary, counts, _, room = count_locally(train, job)
+    encoded = list(streams(test, splitter, vocabulary.columns))
+    share, space = vocabulary.unseen_share, Workspace(job.budget.threads, room)
+
+    def trial(k: int, request: Request) -> Trial:
+        tables, _ = smooth(counts.up_to(k), request, space)
         result = evaluate(Scored(stream, *walk(tables, stream, share)) for stream in encoded)
         perplexities = cast(tuple[float, float], (result.perplexity, result.perplexity_known))
-        return Trial(k, method.name, *perplexities, len(counts) - 1)
+        return Trial(k, request.name, *perplexities, sum(tables.trie.sizes))
 
-    return [trial(k, method) for k in range(1, model.tables.trie.order + 1) for method in methods]
+    return [trial(k, request) for k in range(1, order + 1) for request in requests]
 
 
-def _methods(smoothing: str | Iterable[str] | None, epsilon: float | None) -> list[Smoothing]:
+def _requests(smoothing: str | Iterable[str] | None, epsilon: float | None) -> list[Request]:
     if smoothing is None:
-        smoothing = [name for name in METHODS if Smoothing(name).normalised and name != "mle"]
+        smoothing = [name for name in METHODS if name not in (STUPID_BACKOFF, "mle")]
     is_one = isinstance(smoothing, str) or not isinstance(smoothing, Iterable)
     names = list(dict.fromkeys([str(smoothing)] if is_one else smoothing))
     if epsilon is not None and "add-epsilon" not in names:
-        raise NgramError("epsilon belongs to add-epsilon smoothing; compare that too, or drop it")
-    methods = [choose_smoothing(name, epsilon if name == "add-epsilon" else None) for name in names]
-    if not methods or not all(method.normalised for method in methods):
+        raise NgramError(
+            f"{option('epsilon')} belongs to add-epsilon smoothing; compare that too, or drop it"
+        )
+    if not names or STUPID_BACKOFF in names:
         raise NgramError("name smoothers that have a perplexity, which stupid-backoff does not")
-    return methods
-
-
-def _up_to(trie: Trie, k: int) -> Trie:
-    entries = trie.level(k)
-    return Trie(
-        trie.levels[: k + 2],
-        trie.words[: entries.stop],
-        trie.links[: entries.stop],
-        trie.first[: entries.start + 1],
-    )
+    return [choose_smoothing(name, epsilon if name == "add-epsilon" else None) for name in names]

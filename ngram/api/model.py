@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +27,7 @@ from ngram.runtime.seeds import Seed, generator
 from ngram.scoring.evaluation import Evaluation, evaluate
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored, log_of_base
-from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
+from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
 from ngram.store.class_models import Ensemble
 from ngram.store.contents import Contents
 from ngram.store.matrices import count_matrix
@@ -112,13 +111,12 @@ class Model:
         k = whole_number("k", k, 1, self.order)
         return self.vocabulary.spell_rows(self._contents.tables.trie.ngrams(k - 1))
 
-    def smoothed(self, smoothing: str | None = None, *, epsilon: Epsilon = None) -> "Model":
+    def smoothed(
+        self, smoothing: str | None = None, *, epsilon: Epsilon = None, threads: int | None = None
+    ) -> "Model":
         """A new model from the same counts. It is plain, even if this one is an ensemble."""
-        old, method = self._contents, choose_smoothing(smoothing, epsilon)
-        tables, method = smooth(
-            old.tables.trie, old.counts_for("smoothed"), method, thread_count(None)
-        )
-        return Model(replace(old, tables=tables, smoothing=method, ensemble=None))
+        request = choose_smoothing(smoothing, epsilon)
+        return Model(resmoothed(self._contents, request, thread_count(threads)))
 
     def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> "Model":
         """The model that training on the old text and this together would give."""
@@ -127,19 +125,23 @@ class Model:
         return Model(update_contents(self._contents, corpus, thread_count(threads)))
 
     def pruned(
-        self, *, min_counts: int | Sequence[int] | None = None, size: int | None = None
+        self,
+        *,
+        min_counts: int | Sequence[int] | None = None,
+        size: int | None = None,
+        threads: int | None = None,
     ) -> "Model":
         """A smaller model: of the n-grams seen often enough, or of the `size` that matter most."""
         from ngram.combining.prune import prune_contents
 
-        return Model(prune_contents(self._contents, min_counts, size))
+        return Model(prune_contents(self._contents, min_counts, size, thread_count(threads)))
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, threads: int | None = None) -> None:
         """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.
 
         An earlier file there stays whole until this one is.
         """
-        save_contents(path, self._contents)
+        save_contents(path, self._contents, thread_count(threads))
 
     def prob(self, word: str, context: Text = "", *, bos: bool = True) -> float:
         """P(word | context)."""
@@ -334,9 +336,10 @@ def load(
     tokenizer: str | None = None,
     lowercase: bool = False,
     encoding: str | None = None,
+    threads: int | None = None,
 ) -> Model:
     """Open a model file, which is checked and mapped into memory, or an ARPA file.
 
     The options are for ARPA, which does not record them. Its tokenizer is "whitespace" by default.
     """
-    return Model(load_contents(path, tokenizer, lowercase, encoding))
+    return Model(load_contents(path, tokenizer, lowercase, encoding, thread_count(threads)))

@@ -8,18 +8,18 @@ from ngram.api.model import Model
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
-from ngram.counting.job import Counted, Job
-from ngram.errors import NgramError, whole_number
+from ngram.counting.job import CountedCorpus, Job
+from ngram.counting.local import count_locally
+from ngram.errors import NgramError, option, whole_number
 from ngram.io.files import STANDARD_INPUT
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
-from ngram.runtime.workspace import finished
-from ngram.smoothing.kneser_ney import adjusted_counts
+from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tuning.fitting import check_tunable, tune
 from ngram.store.contents import Contents
-from ngram.store.tables import Smoothing
-from ngram.store.trie import MAX_ORDER, Trie
+from ngram.store.trie import MAX_ORDER
+from ngram.tokens.census import WordLimits
 from ngram.tokens.ids import Encoder, batches
 from ngram.tokens.tokenizer import Tokenizer
 
@@ -61,48 +61,71 @@ def train(
             the model is the same. By default, what the machine or container has free.
         client: A `dask.distributed.Client`, whose workers then read and count the text.
         progress: Called with what is being done and the share of the work finished.
+
+    >>> model = train(["i like dogs", "i like cats", "i love kangaroos"], 2, smoothing="mle")
+    >>> round(model.prob("like", "i"), 3)
+    0.667
     """
     order = whole_number("order", order, 1, MAX_ORDER)
     min_count = whole_number("min_count", min_count, 1)
-    method, budget = (
-        choose_smoothing(smoothing, epsilon),
-        choose_budget(memory, thread_count(threads)),
-    )
-    stanzas = isinstance(corpus, Corpus) and corpus.split == "stanzas"
-    splitter = Tokenizer(tokenizer, bool(lowercase), bool(punctuation), newlines=stanzas)
+    request = choose_smoothing(smoothing, epsilon)
+    budget = choose_budget(memory, thread_count(threads))
+    splitter = choose_tokenizer(corpus, tokenizer, lowercase, punctuation)
     if isinstance(vocabulary, str):
-        raise NgramError("vocabulary must be a list of words, not one string; split it first")
-    allowed = None if vocabulary is None else splitter.tokens(vocabulary)
+        raise NgramError(
+            f"{option('vocabulary')} must be a list of words, not one string; split it first"
+        )
+    limits = WordLimits(min_count, None if vocabulary is None else splitter.tokens(vocabulary))
     if dev is not None:
-        check_tunable(method)
+        check_tunable(request)
         _check_held_out(dev, corpus)
-    job = Job(order, splitter, min_count, allowed, budget, progress or (lambda stage, share: None))
+    job = Job(order, splitter, limits, budget, progress or (lambda stage, share: None))
 
     if ensemble:
         from ngram.ensemble.training import check_options, train_ensemble
 
-        check_options(order, method)
+        check_options(order, request)
         if memory is not None or client is not None:
             raise NgramError(
-                "an ensemble is trained in memory, on one machine; drop memory and client"
+                "an ensemble is trained in memory, on one machine; "
+                f"drop {option('memory')} and {option('client')}"
             )
         text = job.index(corpus, None)
-        return Model(train_ensemble(text, order, method, dev, budget.threads, job.progress))
+        return Model(train_ensemble(text, order, dev, budget.threads, job.progress))
     held_out = None if dev is None else batches(dev, splitter)
-    counted = job.count(corpus) if client is None else job.count_on(client, corpus)
+    splitter, words, counts, fingerprints, room = _count(corpus, job, client)
+    space = Workspace(budget.threads, room)
     if held_out is not None:
         job.progress("Tuning", 0.75)
-        method = _tuned(method, counted, held_out)
+        encoder = Encoder(splitter, words.columns)
+        streams = (encoder.encode(batch, keep_empty=False) for batch in held_out)
+        request = tune(counts, request, streams, space)
     job.progress("Smoothing", 0.8)
-    splitter, words, trie, counts, fingerprints, space = counted
-    tables, method = smooth(trie, counts, method, space.threads, space.room)
-    return Model(Contents(splitter, words, method, tables, finished(counts), fingerprints))
+    tables, used = smooth(counts, request, space)
+    return Model(Contents(splitter, words, used, tables, counts.values, fingerprints))
+
+
+def choose_tokenizer(
+    corpus: Iterable[Text], name: str, lowercase: bool, punctuation: bool
+) -> Tokenizer:
+    stanzas = isinstance(corpus, Corpus) and corpus.split == "stanzas"
+    return Tokenizer(name, bool(lowercase), bool(punctuation), newlines=stanzas)
+
+
+def _count(corpus: Iterable[Text], job: Job, client: Any) -> CountedCorpus:
+    if client is None:
+        return count_locally(corpus, job)
+    from ngram.counting.cluster.exchange import count_on_cluster
+
+    return count_on_cluster(client, corpus, job)
 
 
 def _check_held_out(dev: Iterable[Text], corpus: Iterable[Text]) -> None:
     harm = "and tuning on training text ruins the discounts"
     if dev is corpus:
-        raise NgramError(f"dev is the corpus itself, {harm}; hold some sentences out for it")
+        raise NgramError(
+            f"{option('dev')} is the corpus itself, {harm}; hold some sentences out for it"
+        )
     if isinstance(dev, Corpus) and isinstance(corpus, Corpus):
         trained = _origins(corpus)
         for origin, name in _origins(dev).items():
@@ -126,17 +149,3 @@ def _origins(corpus: Corpus) -> dict[object, str]:
                 origin = (status.st_dev, status.st_ino) if status.st_ino else Path(path).resolve()
         names[origin] = source.name
     return names
-
-
-def _tuned(method: Smoothing, counted: Counted, dev: Iterable[list[Text]]) -> Smoothing:
-    tokenizer, vocabulary, trie, counts, _, space = counted
-    encoder = Encoder(tokenizer, vocabulary.columns)
-    streams = (encoder.encode(batch, keep_empty=False) for batch in dev)
-    whole = Trie(trie.levels, *map(finished, trie[1:]))
-    return tune(
-        whole,
-        finished(counts),
-        method,
-        streams,
-        lambda k: finished(adjusted_counts(trie, counts, k, space)),
-    )

@@ -12,17 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_tokenizers, join_tries, join_vocabularies
+from ngram.combining.union import join_fingerprints, join_tokenizers, join_vocabularies
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, real_number
+from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.runtime.jit import lean_kernel, wide
 from ngram.scoring.stream import walk
-from ngram.store.assembly import check_entries
+from ngram.store.access import row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after, states_after
+from ngram.store.building.levels import check_entries
+from ngram.store.building.set_operations import union
 from ngram.store.contents import Contents
 from ngram.store.row_sums import by_rows, fit_backoffs, row_totals
-from ngram.store.tables import IMPORTED, Smoothing, Tables
+from ngram.store.tables import IMPORTED, MIXTURE, Smoothing, Tables
 from ngram.store.trie import ROOT, Trie
 from ngram.tokens.ids import Stream, streams
 from ngram.tokens.tokenizer import Tokenizer
@@ -44,49 +46,51 @@ class _Part(NamedTuple):
 
 
 def mix_contents(
-    models: Sequence[Contents],
+    sources: Sequence[Contents],
     weights: Iterable[float] | None,
     dev: Iterable[Text] | None,
     threads: int,
 ) -> Contents:
     if weights is not None and dev is not None:
-        raise NgramError("give weights, or dev text to learn them from, but not both")
-    for model in models:
-        model.refuse_ensemble("mixing")
-        check_entries(len(model.tables.trie.words))
-        if not model.smoothing.normalised:
+        raise NgramError(
+            f"give {option('weights')}, or {option('dev')} text to learn them from, but not both"
+        )
+    for source in sources:
+        source.refuse_ensemble("mixing")
+        check_entries(source.tables.trie.size)
+        if not source.smoothing.normalised:
             raise NgramError(
-                f"the scores of {model.smoothing.name} are not probabilities, so it cannot be "
+                f"the scores of {source.smoothing.name} are not probabilities, so it cannot be "
                 "mixed; use another smoothing"
             )
-    chosen = _checked([1] * len(models) if weights is None else weights, len(models))
-    tokenizer = _shared_tokenizer(models)
+    chosen = _checked([1] * len(sources) if weights is None else weights, len(sources))
+    tokenizer = _shared_tokenizer(sources)
     unigrams = (
-        np.exp(model.tables.logprobs[model.tables.trie.level(1)], dtype=np.float64) * weight
-        for model, weight in zip(models, chosen, strict=True)
+        np.exp(source.tables.logprobs_of(source.tables.trie.level(1)), dtype=np.float64) * weight
+        for source, weight in zip(sources, chosen, strict=True)
     )
-    vocabulary, columns = join_vocabularies([model.vocabulary for model in models], unigrams)
+    vocabulary, columns = join_vocabularies([source.vocabulary for source in sources], unigrams)
     width = len(vocabulary)
-    parts = [_part(*each, width, threads) for each in zip(models, columns, strict=True)]
+    parts = [_part(*each, width, threads) for each in zip(sources, columns, strict=True)]
     if dev is not None:
         chosen = _learn_weights(_held_out(parts, dev, tokenizer, vocabulary))
 
-    trie = join_tries([part.tables.trie for part in parts], columns, width, threads)[0]
-    probs, spare = np.zeros(len(trie.words)), np.ones(len(trie.first) - 1)
+    trie = union([part.tables.trie for part in parts], columns, width, threads)[0]
+    probs, spare = np.zeros(trie.size), np.ones(trie.row_count)
     for part, weight in zip(parts, chosen.tolist(), strict=True):
         _add_part(trie, part, weight, probs, spare, threads)
     with np.errstate(divide="ignore"):
         logprobs = np.log(probs, out=probs).astype(np.float32)
     del probs, parts
     # The words that a part folded, less those that the others may have brought back.
-    folded = max(model.vocabulary.folded - (width - len(model.vocabulary)) for model in models)
+    folded = max(source.vocabulary.folded - (width - len(source.vocabulary)) for source in sources)
     return Contents(
         tokenizer,
         Vocabulary(vocabulary, max(folded, 0)),
-        Smoothing("mixture", weights=tuple(chosen.tolist())),
+        Smoothing(MIXTURE, weights=tuple(chosen.tolist())),
         fit_backoffs(trie, logprobs, spare, threads),
         None,
-        join_fingerprints(models),
+        join_fingerprints([source.fingerprints for source in sources]),
     )
 
 
@@ -99,31 +103,31 @@ def _checked(weights: Iterable[float], models: int) -> Float64s:
     return given
 
 
-def _shared_tokenizer(models: Sequence[Contents]) -> Tokenizer:
+def _shared_tokenizer(sources: Sequence[Contents]) -> Tokenizer:
     """ARPA names no tokenizer, so a model loaded with the default takes on a compatible one."""
     default = Tokenizer("whitespace")
-    other = next((model.tokenizer for model in models if model.tokenizer != default), default)
+    other = next((source.tokenizer for source in sources if source.tokenizer != default), default)
 
-    def tokenizer(model: Contents) -> Tokenizer:
+    def tokenizer(source: Contents) -> Tokenizer:
         adopts = (
-            (model.smoothing.name, model.tokenizer) == (IMPORTED, default)
+            (source.smoothing.name, source.tokenizer) == (IMPORTED, default)
             and other.has_word_tokens
-            and list(other.cased(model.vocabulary)) == list(model.vocabulary)
+            and list(other.cased(source.vocabulary)) == list(source.vocabulary)
         )
-        return replace(other, spacing=()) if adopts else model.tokenizer
+        return replace(other, spacing=()) if adopts else source.tokenizer
 
-    return join_tokenizers(list(map(tokenizer, models)), "mix")
+    return join_tokenizers(list(map(tokenizer, sources)), "mix")
 
 
-def _part(model: Contents, moved: Int32s, width: int, threads: int) -> _Part:
+def _part(source: Contents, moved: Int32s, width: int, threads: int) -> _Part:
     lacking = width - len(moved)
-    share = 1 / max(model.vocabulary.folded, lacking + 1)
+    share = 1 / max(source.vocabulary.folded, lacking + 1)
     columns, shares = np.full(width, UNK, np.int32), np.full(width, share)
     columns[moved], shares[moved] = np.arange(len(moved)), 1
     shares[UNK] = 1 - lacking * share
-    scales = row_totals(model.tables, threads)
+    scales = row_totals(source.tables, threads)
     np.divide(1, scales, out=scales, where=scales > 1e-300)
-    return _Part(model.tables, frozen(columns), shares, scales)
+    return _Part(source.tables, frozen(columns), shares, scales)
 
 
 def _held_out(
@@ -143,7 +147,9 @@ def _held_out(
         blocks.append(np.array([probs(part, stream) for part in parts]))
     table = np.hstack(blocks)
     if not table.any():
-        raise NgramError("dev has nothing to learn weights from; give text that the models allow")
+        raise NgramError(
+            f"{option('dev')} has nothing to learn weights from; give text that the models allow"
+        )
     table = table[:, table.any(axis=0)]
     scaled: Float64s = table / table.max(axis=0)
     return scaled
@@ -183,8 +189,8 @@ def _add_rows(
 ) -> None:
     """`states` is where each of the mixture's contexts leaves the part."""
     for row in range(start, stop):
-        for entry in range(trie.first[row], trie.first[row + 1]):
-            word = trie.words[entry]
+        for entry in range(row_start(trie, row), row_stop(trie, row)):
+            word = word_of(trie, entry)
             logprob, matched = follow(part.tables, wide(states[row]), wide(part.columns[word]))
             prob = weight * math.exp(logprob) * part.shares[word] * part.scales[states[row]]
             probs[entry] += prob

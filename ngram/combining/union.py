@@ -1,15 +1,12 @@
-"""What several models have between them: their words, n-grams, spacing and sentences."""
+"""What several models have between them: their words, spacing and sentences."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 
 import numpy as np
 
-from ngram.errors import NgramError
-from ngram.runtime.arrays import Float64s, Int32s, Int64s
-from ngram.store.assembly import Level, arrange, check_entries, stack
-from ngram.store.contents import Contents
-from ngram.store.trie import Trie
+from ngram.errors import NgramError, option
+from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.tokens.fingerprints import distinct
 from ngram.tokens.spacing import Votes, tally_spacing
 from ngram.tokens.tokenizer import Tokenizer
@@ -17,7 +14,7 @@ from ngram.tokens.vocabulary import Vocabulary, choose_vocabulary
 
 
 def join_vocabularies(
-    vocabularies: Sequence[Vocabulary], frequencies: Iterable[Int32s | Float64s]
+    vocabularies: Sequence[Vocabulary], frequencies: Iterable[Integers | Float64s]
 ) -> tuple[Vocabulary, list[Int32s]]:
     """Order all the words by their summed frequencies. Also return each old column's new one."""
     numbers: dict[str, int] = {}
@@ -33,35 +30,6 @@ def join_vocabularies(
     return vocabulary, [columns[places] for places in numbered]
 
 
-def join_tries(
-    tries: Sequence[Trie], columns: Sequence[Int32s], width: int, threads: int
-) -> tuple[Trie, list[Int32s]]:
-    """Return the trie of all their n-grams, and for each of them the new entry of every old one."""
-    check_entries(max(len(trie.words) for trie in tries))
-    levels = [Level.of_words(width)]
-    # Places within a level until the last loop, which makes them entries.
-    moved = [np.zeros(len(trie.words), np.int32) for trie in tries]
-    for trie, places, column in zip(tries, moved, columns, strict=True):
-        places[trie.level(1)] = column
-    for k in range(2, max(trie.order for trie in tries) + 1):
-        deep = [each for each in zip(tries, moved, columns, strict=True) if each[0].order >= k]
-        parents = [at[trie.level(k - 1)][Level.of_trie(trie, k).parents()] for trie, at, _ in deep]
-        words = [column[trie.words[trie.level(k)]] for trie, _, column in deep]
-        rows = len(levels[-1].words)
-        level, sources = arrange(np.concatenate(parents), np.concatenate(words), rows, threads)
-        firsts = level.firsts()
-        levels.append(level.select(firsts))
-        found = np.empty_like(sources)
-        found[sources] = np.cumsum(firsts, dtype=np.int32) - 1
-        for (trie, places, _), size in zip(deep, map(len, words), strict=True):
-            places[trie.level(k)], found = found[:size], found[size:]
-    union = stack(levels, threads)
-    for trie, places in zip(tries, moved, strict=True):
-        for k in range(1, trie.order + 1):
-            places[trie.level(k)] += union.level(k).start
-    return union, moved
-
-
 def join_tokenizers(tokenizers: Sequence[Tokenizer], verb: str) -> Tokenizer:
     """The tokenizer that they all are, with the spacing that they have learned together."""
     for name in (field.name for field in fields(Tokenizer) if field.name != "spacing"):
@@ -69,7 +37,7 @@ def join_tokenizers(tokenizers: Sequence[Tokenizer], verb: str) -> Tokenizer:
         if len(values) > 1:
             setting = "tokenizer" if name == "name" else name
             raise NgramError(
-                f"cannot {verb} models that split text differently ({setting} is "
+                f"cannot {verb} models that split text differently ({option(setting)} is "
                 f"{values[0]!r:.30} in one and {values[1]!r:.30} in another); "
                 "train or load them with the same options"
             )
@@ -80,6 +48,6 @@ def join_tokenizers(tokenizers: Sequence[Tokenizer], verb: str) -> Tokenizer:
     return replace(tokenizers[0], spacing=tally_spacing(votes))
 
 
-def join_fingerprints(models: Sequence[Contents]) -> Int64s | None:
-    known = [model.fingerprints for model in models if model.fingerprints is not None]
-    return distinct(np.concatenate(known)) if len(known) == len(models) else None
+def join_fingerprints(parts: Sequence[Int64s | None]) -> Int64s | None:
+    known = [part for part in parts if part is not None]
+    return distinct(np.concatenate(known)) if len(known) == len(parts) else None

@@ -1,5 +1,5 @@
-"""Ids become a stack of sparse count matrices.
+"""Token ids become `Counts`.
 
-In: the sentences as token ids. Out: the trie, and the count of each n-gram.
-`count` works in memory, `disk` past it and `cluster` on Dask. `job` chooses among them.
+In: a corpus, and the `job` that says how to count it. Out: the trie, and the count of each n-gram.
+`local` counts in memory (`suffix_array`, then `count`) or, past it, on `disk`. `cluster` uses Dask.
 """

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers, frozen
+from ngram.runtime.arrays import Float64s, Int32s, Int64s, frozen
 from ngram.runtime.jit import inlined, kernel
-from ngram.store.trie import Trie
+from ngram.store.counts import Counts
+from ngram.store.matrices import count_matrix
 from ngram.tokens.vocabulary import MARKERS, UNK
 
 # A word seen fewer times says too little about its company, and shares the class of <unk>.
@@ -27,7 +28,7 @@ _N_LOG_N: Float64s = frozen(np.arange(2.0**16) * np.log(np.maximum(np.arange(1 <
 class _Neighbours(NamedTuple):
     """The words on one side of each word, as a CSR matrix of counts."""
 
-    first: Int64s
+    starts: Int64s
     words: Int32s
     counts: Int64s
 
@@ -45,18 +46,14 @@ class Bigrams(NamedTuple):
         return words[np.argsort(-self.totals[words], kind="stable")]
 
 
-def read_bigrams(trie: Trie, counts: Integers) -> Bigrams:
-    """The trie's order is at least 2."""
-    rows, entries = trie.level(1), trie.level(2)
-    first = trie.first[rows.start : rows.stop + 1].astype(np.int64) - entries.start
-    after = _Neighbours(first, trie.words[entries].copy(), counts[entries].astype(np.int64))
-    order = np.argsort(after.words, kind="stable")
-    before = _Neighbours(
-        np.searchsorted(after.words[order], np.arange(len(first))),
-        np.arange(len(first) - 1, dtype=np.int32).repeat(np.diff(first))[order],
-        after.counts[order],
+def read_bigrams(counts: Counts) -> Bigrams:
+    """The order of the counts is at least 2."""
+    matrix = count_matrix(counts.trie, counts.values, 2)
+    after, before = (
+        _Neighbours(side.indptr.astype(np.int64), side.indices.astype(np.int32), side.data)
+        for side in (matrix, matrix.tocsc())
     )
-    return Bigrams(counts[rows].astype(np.int64), after, before)
+    return Bigrams(counts.values[counts.trie.level(1)].astype(np.int64), after, before)
 
 
 class Clustering:
@@ -83,7 +80,7 @@ class Clustering:
         if classes.max() < _FIRST_FREE:
             seeds = words[: self.size - _FIRST_FREE]
             classes[seeds] = _FIRST_FREE + np.arange(len(seeds))
-        cells = classes.repeat(np.diff(after.first)) * self.size + classes[after.words]
+        cells = classes.repeat(np.diff(after.starts)) * self.size + classes[after.words]
         pairs = np.bincount(cells, after.counts, self.size**2).astype(np.int64)
         pairs = pairs.reshape(self.size, self.size)
         totals = np.bincount(classes, bigrams.totals, self.size).astype(np.int64)
@@ -137,7 +134,7 @@ def _by_class(side: _Neighbours, word: int, classes: Int32s, tallies: Int64s) ->
     doubled = 0
     for k in range(len(tallies)):
         tallies[k] = 0
-    for i in range(side.first[word], side.first[word + 1]):
+    for i in range(side.starts[word], side.starts[word + 1]):
         if side.words[i] == word:
             doubled = side.counts[i]
         else:

@@ -16,8 +16,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, frozen
-from ngram.runtime.jit import inlined, lean_kernel, prefetch, wide
+from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.smoothing.tuning.fitting import minimise
+from ngram.store.access import (
+    backoff_of,
+    level_start,
+    link_of,
+    logprob_of,
+    prefetch_backoff,
+    prefetch_link,
+    prefetch_logprob,
+    prefetch_row,
+    row_start,
+    row_stop,
+)
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie
 
@@ -82,16 +94,16 @@ def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings
         for steps in range(3):  # the nearer a state is, the further down its links are known
             ahead = wide(states[min(i + (3 - steps) * _AHEAD, len(states) - 1)])
             for _ in range(steps):
-                ahead = wide(trie.links[ahead])
-            prefetch(trie.links, ahead)
-            prefetch(trie.first, ahead)
-            prefetch(tables.backoffs, ahead)
+                ahead = link_of(trie, ahead)
+            prefetch_link(trie, ahead)
+            prefetch_row(trie, ahead)
+            prefetch_backoff(tables, ahead)
         row, longer, pair = wide(states[i]), 0.0, ROOT
-        while row >= trie.levels[2]:
-            longer += tables.backoffs[row]
-            pair, row = row, wide(trie.links[row])
+        while row >= level_start(trie, 2):
+            longer += backoff_of(tables, row)
+            pair, row = row, link_of(trie, row)
         f, p = FEATURES * model, PARTS * model
-        features[i, f] = 0.0 if row == ROOT else tables.backoffs[row]
+        features[i, f] = 0.0 if row == ROOT else backoff_of(tables, row)
         features[i, f + 1] = _log_followers(trie, row)
         features[i, f + 2], features[i, f + 3] = longer, _log_followers(trie, pair)
         passed = math.exp(longer) if longer else 1.0
@@ -111,27 +123,33 @@ def read_words(
     """Fill in one model's parts, after its masses, from what its walk found."""
     trie, masses, parts, p = tables.trie, readings.masses, readings.parts, PARTS * model
     for i in range(len(entries)):
-        prefetch(trie.links, entries[min(i + 2 * _AHEAD, len(entries) - 1)])
-        ahead = trie.links[entries[min(i + _AHEAD, len(entries) - 1)]]
-        prefetch(trie.links, ahead)
-        prefetch(tables.logprobs, ahead)
+        prefetch_link(trie, entries[min(i + 2 * _AHEAD, len(entries) - 1)])
+        ahead = link_of(trie, entries[min(i + _AHEAD, len(entries) - 1)])
+        prefetch_link(trie, ahead)
+        prefetch_logprob(tables, ahead)
         whole, entry = math.exp(logprobs[i]), wide(entries[i])
         unigram = short = whole
-        if entry >= trie.levels[2]:
-            if entry >= trie.levels[3]:
-                while entry >= trie.levels[3]:
-                    entry = wide(trie.links[entry])
+        if entry >= level_start(trie, 2):
+            if entry >= level_start(trie, 3):
+                while entry >= level_start(trie, 3):
+                    entry = link_of(trie, entry)
                 passed = masses[i, p] + masses[i, p + 1]
-                short = min(passed * math.exp(tables.logprobs[entry]), whole)
-            unigram = min(masses[i, p] * math.exp(tables.logprobs[trie.links[entry]]), short)
+                short = min(passed * _prob(tables, entry), whole)
+            unigram = min(masses[i, p] * _prob(tables, link_of(trie, entry)), short)
         parts[i, p] = unigram * shares[i]
         parts[i, p + 1] = (short - unigram) * shares[i]
         parts[i, p + 2] = (whole - short) * shares[i]
 
 
 @inlined
+def _prob(tables: Tables, entry: int) -> float:
+    # Single precision is quicker, and the tables hold no more.
+    return math.exp(np.float32(logprob_of(tables, entry)))
+
+
+@inlined
 def _log_followers(trie: Trie, row: int) -> float:
-    count = 0 if row == ROOT else trie.first[row + 1] - trie.first[row]
+    count = 0 if row == ROOT else row_stop(trie, row) - row_start(trie, row)
     return float(_LOGS[count]) if count < len(_LOGS) else math.log1p(count)
 
 

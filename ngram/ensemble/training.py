@@ -5,7 +5,6 @@ discounts and the gate are kept, and the models are then counted again from all 
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -15,19 +14,22 @@ from ngram.counting.count import count_ngrams
 from ngram.ensemble.clustering import Bigrams, Clustering, read_bigrams
 from ngram.ensemble.gate import Readings, fit_gate, gate_shape
 from ngram.ensemble.mixture import in_classes, read_stream
-from ngram.errors import NgramError
-from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
+from ngram.errors import NgramError, option
+from ngram.runtime.arrays import Int32s, Int64s, frozen
 from ngram.runtime.parallel import parallel_map
-from ngram.smoothing.kneser_ney import adjusted_counts
+from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.tuning.fitting import MAX_TOKENS, fit, held_out, screened
+from ngram.smoothing.request import Request
+from ngram.smoothing.tuning.fitting import MAX_TOKENS, fit, held_out
+from ngram.smoothing.tuning.screening import screened
 from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
+from ngram.store.counts import Counts
 from ngram.store.tables import Smoothing, Tables
 from ngram.tokens.fingerprints import sentence_fingerprints, token_hashes
 from ngram.tokens.ids import Stream, streams
 from ngram.tokens.indexing import IndexedCorpus
-from ngram.tokens.vocabulary import BOS, choose_vocabulary
+from ngram.tokens.vocabulary import BOS, Vocabulary, choose_vocabulary
 
 # How many classes a member has, and its highest order: finer classes see too little of a long
 # context to repay the room. An ensemble takes the finest few that its vocabulary can fill.
@@ -41,7 +43,6 @@ _LEAST_HELD_OUT = 300
 _REPETITIVE, _BUNDLE = 0.2, 3
 # Steps of the golden ratio spread a sentence's bundles evenly over the digests.
 _GOLDEN = 0x61C8864680B583EB
-_KNESER_NEY = Smoothing("kneser-ney")
 
 Progress = Callable[[str, float], object]
 
@@ -49,26 +50,22 @@ Progress = Callable[[str, float], object]
 def train_ensemble(
     text: IndexedCorpus,
     order: int,
-    method: Smoothing,
     dev: Iterable[Text] | None,
     threads: int,
     progress: Progress,
 ) -> Contents:
-    trainer = _Trainer(text, order, method, threads, progress)
+    trainer, ids = _Trainer(text, order, threads, progress), text.ids[:]
     given = []
     if dev is not None:
         held = held_out(streams(dev, text.tokenizer, text.vocabulary.columns))
-        held = screened(
-            *count_ngrams(text.ids.copy(), len(text.vocabulary), order, threads, lambda k: None),
-            held,
-        )
+        held = screened(count_ngrams(ids.copy(), len(text.vocabulary), order, threads), held)
         if len(held.ids) >= _LEAST_HELD_OUT:
-            return trainer.train(text.ids, held, (0.1, 0.95))
+            return trainer.train(ids, held, (0.1, 0.95))
         given = [held]
-    rest, held = _split(text)
+    rest, held = _split(ids, text.vocabulary)
     held = held_out([held, *given]) if given else held
     if len(held.ids) < _LEAST_HELD_OUT:
-        return trainer.train(text.ids, None, (0.1, 0.95))
+        return trainer.train(ids, None, (0.1, 0.95))
     # Tuned discounts read a word's rank, which must not show what was held out.
     words, counts = list(text.vocabulary), np.bincount(rest, minlength=len(text.vocabulary))
     ranks = choose_vocabulary(words, counts, counts >= 0)[1]
@@ -76,23 +73,28 @@ def train_ensemble(
     del rest
     for clustering in trainer.clusterings:
         clustering.renumber(ranks)
-    return trainer.train(text.ids, None, (0.65, 0.95))
+    return trainer.train(ids, None, (0.65, 0.95))
 
 
-def check_options(order: int, method: Smoothing) -> None:
+def check_options(order: int, request: Request) -> None:
     """Refuse what cannot be an ensemble, before any text is read."""
-    if method.name != "kneser-ney":
-        raise NgramError(f"an ensemble is built on kneser-ney, not {method.name}; drop one of them")
+    if request.name != "kneser-ney":
+        raise NgramError(
+            f"an ensemble is built on kneser-ney, not {request.name}; "
+            f"drop {option('ensemble')} or {option('smoothing')}"
+        )
     if order < 2:
-        raise NgramError("word classes add nothing at order 1; raise the order, or drop ensemble")
+        raise NgramError(
+            f"word classes add nothing at order 1; raise {option('order')}, "
+            f"or drop {option('ensemble')}"
+        )
 
 
-def _split(text: IndexedCorpus) -> tuple[Int32s, Stream]:
+def _split(ids: Int32s, vocabulary: Vocabulary) -> tuple[Int32s, Stream]:
     """Hold out sentences by their digests: their order is of no account, and copies go together."""
-    ids = text.ids
     offsets = np.append(np.flatnonzero(ids == BOS), len(ids))
     lengths = np.diff(offsets)
-    digests = _bundled(sentence_fingerprints(ids, token_hashes(text.vocabulary)), lengths)
+    digests = _bundled(sentence_fingerprints(ids, token_hashes(vocabulary)), lengths)
     share = min(_HELD_OUT_SHARE, MAX_TOKENS / len(ids))
     is_held = digests.view(np.uint64) > int((1 - share) * 2**64)
     # One sentence, or its copies, may weigh too much.
@@ -123,13 +125,10 @@ def _bundled(digests: Int64s, lengths: Int64s) -> Int64s:
 class _Trainer:
     """Remembers the classes, and what it has tuned, from one round of training to the next."""
 
-    def __init__(
-        self, text: IndexedCorpus, order: int, method: Smoothing, threads: int, progress: Progress
-    ) -> None:
+    def __init__(self, text: IndexedCorpus, order: int, threads: int, progress: Progress) -> None:
         self._text, self._order, self._threads, self._progress = text, order, threads, progress
-        self._method = method
         self.clusterings: list[Clustering] = []
-        self._class_methods: dict[int, Smoothing] = {}
+        self._tuned: dict[int | None, Request] = {}
         self._gate = frozen(np.zeros(gate_shape(1), np.float32))
 
     def train(self, ids: Int32s, held: Stream | None, span: tuple[float, float]) -> Contents:
@@ -140,10 +139,9 @@ class _Trainer:
 
         tokenizer, vocabulary, _, fingerprints = self._text
         report("Counting words" if held is None else "Counting words, and tuning discounts", 0)
-        tables, counts, self._method = self._fit(
-            ids.copy(), len(vocabulary), self._order, self._method, held
-        )
-        bigrams, members = read_bigrams(tables.trie, counts), []
+        counts = count_ngrams(ids.copy(), len(vocabulary), self._order, self._threads)
+        tables, smoothing = self._smooth(counts, None, held)
+        bigrams, members = read_bigrams(counts), []
         if held is not None:
             sizes = [size for size in _ORDERS if size * _WORDS_A_CLASS <= len(bigrams.movable)]
             self.clusterings = [Clustering(size, len(vocabulary)) for size in sizes[:_MEMBERS]]
@@ -159,16 +157,18 @@ class _Trainer:
             columns = map(np.concatenate, zip(*read_stream(tables, members, held), strict=True))
             self._gate = fit_gate(Readings(*(column[held.ids != BOS] for column in columns)))
         ensemble = Ensemble(tuple(members), self._gate)
-        return Contents(tokenizer, vocabulary, self._method, tables, counts, fingerprints, ensemble)
+        return Contents(
+            tokenizer, vocabulary, smoothing, tables, counts.values, fingerprints, ensemble
+        )
 
-    def _fit(
-        self, ids: Int32s, width: int, order: int, method: Smoothing, held: Stream | None
-    ) -> tuple[Tables, Integers, Smoothing]:
-        trie, counts = count_ngrams(ids, width, order, self._threads, lambda k: None)
+    def _smooth(
+        self, counts: Counts, classes: int | None, held: Stream | None
+    ) -> tuple[Tables, Smoothing]:
+        """Smooth the model of that many classes, or of words, as it was last tuned."""
+        space, request = Workspace(self._threads), Request("kneser-ney")
         if held is not None:
-            method = fit(trie, counts, method, held, partial(adjusted_counts, trie, counts))
-        tables, method = smooth(trie, counts, method, self._threads)
-        return tables, counts, method
+            self._tuned[classes] = fit(counts, request, held, space)
+        return smooth(counts, self._tuned.get(classes, request), space)
 
     def _cluster(self, bigrams: Bigrams) -> None:
         """One pass for each clustering, side by side, a few words at a time."""
@@ -181,13 +181,9 @@ class _Trainer:
         self, ids: Int32s, clustering: Clustering, bigrams: Bigrams, held: Stream | None
     ) -> ClassModel:
         classes, size = clustering.classes(bigrams), clustering.size
-        tables, _, self._class_methods[size] = self._fit(
-            classes[ids],
-            int(classes.max()) + 1,
-            min(self._order, _ORDERS[size]),
-            self._class_methods.get(size, _KNESER_NEY),
-            None if held is None else in_classes(classes, held),
-        )
+        width, order = int(classes.max()) + 1, min(self._order, _ORDERS[size])
+        counts = count_ngrams(classes[ids], width, order, self._threads)
+        tables, _ = self._smooth(counts, size, None if held is None else in_classes(classes, held))
         # A word never seen, as <unk> may be, gets as much of its class as one seen once.
         totals = np.maximum(bigrams.totals, 1)
         shares = totals / np.bincount(classes, totals)[classes]

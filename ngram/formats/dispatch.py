@@ -9,7 +9,6 @@ from ngram.errors import NgramError
 from ngram.formats.native.model_file import read_model, write_model
 from ngram.io.atomic import atomic_write
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
-from ngram.runtime.parallel import thread_count
 from ngram.store.contents import Contents
 from ngram.tokens.tokenizer import Tokenizer
 
@@ -37,10 +36,10 @@ def saved_format(path: StrPath) -> tuple[bool, _Compression | None]:
     return bool(arpa), compression or None
 
 
-def save_contents(path: StrPath, model: Contents) -> None:
+def save_contents(path: StrPath, contents: Contents, threads: int) -> None:
     is_arpa, compression = saved_format(path)
     if not is_arpa:
-        write_model(path, model)
+        write_model(path, contents)
         return
     from xopen import xopen
 
@@ -48,14 +47,14 @@ def save_contents(path: StrPath, model: Contents) -> None:
 
     with atomic_write(path) as file:
         if compression is None:
-            write_arpa(file, model, thread_count(None))
+            write_arpa(file, contents, threads)
             return
         with xopen(file, "wb", threads=0, format=compression) as compressed:
-            write_arpa(compressed, model, thread_count(None))
+            write_arpa(compressed, contents, threads)
 
 
 def load_contents(
-    path: StrPath, tokenizer: str | None, lowercase: bool, encoding: str | None
+    path: StrPath, tokenizer: str | None, lowercase: bool, encoding: str | None, threads: int
 ) -> Contents:
     name = display_name(path)
     with open_binary(path) as file:
@@ -64,24 +63,26 @@ def load_contents(
             if head.startswith(signature):
                 raise NgramError(f"{name} is {what}")
         if not _MODEL_FILE.match(head):
-            return _load_arpa(TextReader(file, name, encoding), name, tokenizer, lowercase)
+            return _load_arpa(TextReader(file, name, encoding), name, tokenizer, lowercase, threads)
         if path == STANDARD_INPUT or not file.seekable():
             raise NgramError(f"{name} is a pipe, and a model file must be mapped; name the file")
-    model = read_model(path)
-    if tokenizer not in (None, model.tokenizer.name) or lowercase > model.tokenizer.lowercase:
+    contents = read_model(path)
+    if tokenizer not in (None, contents.tokenizer.name) or lowercase > contents.tokenizer.lowercase:
         raise NgramError(
-            f"{name} holds its own tokenizer, {model.tokenizer.name}, and lowercase setting; "
+            f"{name} holds its own tokenizer, {contents.tokenizer.name}, and lowercase setting; "
             "leave those options out, as they are for ARPA files"
         )
-    return model
+    return contents
 
 
-def _load_arpa(text: TextReader, name: str, tokenizer: str | None, lowercase: bool) -> Contents:
+def _load_arpa(
+    text: TextReader, name: str, tokenizer: str | None, lowercase: bool, threads: int
+) -> Contents:
     from ngram.formats.arpa.reader import NotArpa, read_arpa
 
     splitter = Tokenizer(tokenizer or "whitespace", bool(lowercase))
     try:
-        return read_arpa(text, name, splitter, thread_count(None))
+        return read_arpa(text, name, splitter, threads)
     except NotArpa as error:
         raise NgramError(
             f"{name} is not an ngram model or an ARPA file, or is damaged ({error}); "

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -43,6 +43,10 @@ class Spill:
     def __len__(self) -> int:
         return self._size
 
+    @overload
+    def __getitem__(self, index: slice) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
     def __getitem__(self, index: slice | int) -> Any:
         if not isinstance(index, slice):
             return self[index : index + 1][0]
@@ -76,12 +80,21 @@ class Spill:
                 left = left[moved:]
 
 
-class Tape:
+Sliceable = NDArray[Any] | Spill
+"""An array in memory or on disk. Code that takes one touches it only by slices."""
+
+
+def finished(array: Sliceable) -> NDArray[Any]:
+    """The read-only NumPy array that a model holds, whether it was made in memory or on disk."""
+    return array.mapped() if isinstance(array, Spill) else frozen(array)
+
+
+class GrowingArray:
     """An array that is put together part by part: in memory, or on disk once past `capacity`."""
 
     def __init__(self, dtype: DTypeLike, capacity: int | None) -> None:
         self._capacity, self._size = math.inf if capacity is None else capacity, 0
-        self._values: Any = np.empty(0, dtype)
+        self._values: Sliceable = np.empty(0, dtype)
         self.parts: list[slice] = []
 
     def append(self, values: NDArray[Any]) -> None:
@@ -102,10 +115,8 @@ class Tape:
         self.parts.append(part)
         self._size = part.stop
 
-    def values(self) -> NDArray[Any]:
-        """An array, or a Spill to be used as one."""
-        whole = self._values if isinstance(self._values, Spill) else self._values[: self._size]
-        return cast(NDArray[Any], whole)
+    def values(self) -> Sliceable:
+        return self._values if isinstance(self._values, Spill) else self._values[: self._size]
 
 
 def let_go(array: NDArray[Any]) -> None:

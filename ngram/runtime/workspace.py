@@ -6,26 +6,17 @@ loads a *window* of it at a time, and passes over the other arrays once for each
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ngram.runtime.arrays import Int64s, frozen
-from ngram.runtime.parallel import chunks, parallel_do, parallel_map, row_chunks
-from ngram.runtime.spill import Spill
+from ngram.runtime.arrays import frozen
+from ngram.runtime.parallel import chunks, parallel_do, parallel_map
+from ngram.runtime.spill import Sliceable, Spill
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
-
-
-class Rows(NamedTuple):
-    """Some rows of a trie, and their entries."""
-
-    rows: slice
-    entries: slice
-    starts: Int64s
-    """Where each row starts, and the last one ends, counted from the first of the entries."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +25,14 @@ class Workspace:
     room: int | None = None
     """The bytes that a window may take, when the arrays are on disk."""
 
-    def empty(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
-        return np.empty(size, dtype) if self.room is None else cast(Any, Spill(dtype, size))
+    def empty(self, size: int, dtype: DTypeLike) -> Sliceable:
+        return np.empty(size, dtype) if self.room is None else Spill(dtype, size)
 
     def windows(self, items: slice, itemsize: int) -> list[slice]:
         size = max(items.stop - items.start if self.room is None else self.room // itemsize, 1)
         return [slice(i, min(i + size, items.stop)) for i in range(items.start, items.stop, size)]
 
-    def load(self, array: NDArray[Any], window: slice) -> NDArray[Any]:
+    def load(self, array: Sliceable, window: slice) -> NDArray[Any]:
         """A window's values, read in pieces to let Ctrl-C through."""
         if isinstance(array, np.ndarray):
             return frozen(array[window])
@@ -49,7 +40,7 @@ class Workspace:
         self.copy(array, window, values, 0)
         return frozen(values)
 
-    def copy(self, source: NDArray[Any], items: slice, target: NDArray[Any], start: int) -> None:
+    def copy(self, source: Sliceable, items: slice, target: Sliceable, start: int) -> None:
         def copy_chunk(part: slice) -> None:
             target[shifted(part, start - items.start)] = source[part]
 
@@ -62,20 +53,5 @@ class Workspace:
         parallel_do(work, tasks, self.threads)
 
 
-def finished(array: NDArray[Any]) -> NDArray[Any]:
-    """The read-only NumPy array that a model holds, whether it was made in memory or on disk."""
-    return array.mapped() if isinstance(array, Spill) else frozen(array)
-
-
 def shifted(items: slice, by: int) -> slice:
     return slice(items.start + by, items.stop + by)
-
-
-def row_tasks(first: NDArray[Any], rows: slice) -> Iterator[Rows]:
-    """Cut a range of rows into tasks, none with much more than a chunk of rows or entries."""
-    for block in chunks(rows):
-        starts = first[block.start : block.stop + 1]
-        for part in row_chunks(starts, slice(0, len(starts) - 1)):
-            low, high = int(starts[part.start]), int(starts[part.stop])
-            within = np.subtract(starts[part.start : part.stop + 1], low, dtype=np.int64)
-            yield Rows(shifted(part, block.start), slice(low, high), within)

@@ -10,43 +10,47 @@ from collections.abc import Iterator
 import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int64s, Integers
-from ngram.runtime.workspace import Rows, Workspace, row_tasks
+from ngram.runtime.spill import finished
+from ngram.runtime.workspace import Workspace
+from ngram.smoothing.request import Estimate, Request
+from ngram.store.counts import Counts, Rows
 from ngram.store.tables import Tables
-from ngram.store.trie import Trie
 from ngram.tokens.vocabulary import BOS
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
 
 
-def add_epsilon(trie: Trie, counts: Integers, epsilon: float, space: Workspace) -> Tables:
-    logprobs = space.empty(len(counts), np.float32)
-    backoffs = space.empty(len(trie.first) - 1, np.float32)
+def add_epsilon(counts: Counts, request: Request, space: Workspace) -> Estimate:
+    trie = counts.trie
+    epsilon = _best_epsilon(counts, space) if request.epsilon is None else request.epsilon
+    logprobs, backoffs = space.empty(trie.size, np.float32), space.empty(trie.row_count, np.float32)
     uniform = -np.log(trie.outcomes) if epsilon else -np.inf
     for table, value in (logprobs, uniform), (backoffs, 0):
         everything = slice(0, len(table))
         space.copy(np.broadcast_to(np.float32(value), len(table)), everything, table, 0)
 
     def fill(task: Rows) -> None:
-        own, sizes, spread = counts[task.entries], np.diff(task.starts), epsilon * trie.outcomes
+        own, sizes = counts.stored[task.entries], np.diff(task.starts)
+        spread = epsilon * trie.outcomes
         denominators = _totals(own, task.starts) + spread
         with np.errstate(divide="ignore", invalid="ignore"):
             logprobs[task.entries] = np.log((own + epsilon) / denominators.repeat(sizes))
             backoffs[task.rows] = np.where(sizes, np.log(spread) - np.log(denominators), 0)
 
-    space.do(fill, _whole_contexts(trie))
+    space.do(fill, _whole_contexts(counts))
     logprobs[1 + BOS : 2 + BOS] = [-np.inf]
-    return Tables(trie, logprobs, backoffs)
+    return Estimate(Tables(trie, finished(logprobs), finished(backoffs)), epsilon)
 
 
-def best_epsilon(trie: Trie, counts: Integers, space: Workspace) -> float:
+def _best_epsilon(counts: Counts, space: Workspace) -> float:
     """Return the ε under which each token is likeliest, given all the others."""
 
     def histograms(task: Rows) -> tuple[dict[int, int], dict[int, int]]:
-        own = counts[task.entries]
+        own = counts.stored[task.entries]
         return _histogram(own), _histogram(_totals(own, task.starts))
 
     of_ngrams, of_contexts = Counter[int](), Counter[int]()
-    for ngrams, contexts in space.map(histograms, _whole_contexts(trie)):
+    for ngrams, contexts in space.map(histograms, _whole_contexts(counts)):
         of_ngrams.update(ngrams)
         of_contexts.update(contexts)
 
@@ -59,15 +63,16 @@ def best_epsilon(trie: Trie, counts: Integers, space: Workspace) -> float:
     low, high = _LEAST_EPSILON, _MOST_EPSILON
     for _ in range(5):
         grid = np.geomspace(low, high, 49)
-        likelihood = left_out(of_ngrams, grid) - left_out(of_contexts, grid * trie.outcomes)
+        likelihood = left_out(of_ngrams, grid) - left_out(of_contexts, grid * counts.trie.outcomes)
         best = int(likelihood.argmax())
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     return float(f"{grid[best]:.5g}")
 
 
-def _whole_contexts(trie: Trie) -> Iterator[Rows]:
+def _whole_contexts(counts: Counts) -> Iterator[Rows]:
+    trie = counts.trie
     for rows in [*list(trie.sentence_openings())[:-1], trie.level(trie.order - 1)]:
-        yield from row_tasks(trie.first, rows)
+        yield from counts.row_tasks(rows)
 
 
 def _totals(counts: Integers, starts: Int64s) -> Int64s:

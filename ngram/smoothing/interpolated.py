@@ -10,32 +10,31 @@ import numpy as np
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.runtime.jit import at, lean_kernel
 from ngram.runtime.workspace import Workspace
-from ngram.smoothing.recursion import Recursion, Rule, spectrum
-from ngram.store.tables import Discounts, Tables
-from ngram.store.trie import Trie
+from ngram.smoothing.recursion import Recursion, Rule, count_of_counts
+from ngram.smoothing.request import Estimate, Request
+from ngram.store.counts import Counts
+from ngram.store.tables import Discounts
 
 _FIXED_DISCOUNT = 0.5
 
 
-def absolute(
-    trie: Trie, counts: Integers, space: Workspace
-) -> tuple[Tables, tuple[Discounts, ...]]:
+def absolute(counts: Counts, request: Request, space: Workspace) -> Estimate:
     """Take one discount, n1 / (n1 + 2 n2), from every count of an order."""
-    recursion, used = Recursion(trie, space), []
-    for k in range(1, trie.order + 1):
-        _, once, twice = spectrum(counts, trie.level(k), 2, space).tolist()
+    recursion, used = Recursion(counts, space), []
+    for k in range(1, counts.trie.order + 1):
+        _, once, twice = count_of_counts(counts.stored, counts.trie.level(k), 2, space).tolist()
         amount = once / (once + 2 * twice) if once and twice else _FIXED_DISCOUNT
         used.append(Discounts(amount, amount, amount, bool(once and twice)))
-        recursion.add_order(k, counts, 0, discounting(used[-1]))
-    return recursion.tables(), tuple(used)
+        recursion.add_order(k, discounting(used[-1]))
+    return Estimate(recursion.tables(), discounts=tuple(used))
 
 
-def witten_bell(trie: Trie, counts: Integers, space: Workspace) -> Tables:
+def witten_bell(counts: Counts, request: Request, space: Workspace) -> Estimate:
     """Give the order below as many counts as the context has distinct followers."""
-    recursion = Recursion(trie, space)
-    for k in range(1, trie.order + 1):
-        recursion.add_order(k, counts, 0, partial(_interpolate, np.array([0.0, 1.0]), 1))
-    return recursion.tables()
+    recursion = Recursion(counts, space)
+    for k in range(1, counts.trie.order + 1):
+        recursion.add_order(k, partial(_interpolate, np.array([0.0, 1.0]), 1))
+    return Estimate(recursion.tables())
 
 
 def discounting(discounts: Discounts) -> Rule:

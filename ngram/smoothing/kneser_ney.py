@@ -9,66 +9,68 @@ from functools import partial
 
 import numpy as np
 
-from ngram.runtime.arrays import Integers, frozen
+from ngram.runtime.arrays import Integers
 from ngram.runtime.jit import ahead, at, increment, lean_kernel, prefetch
-from ngram.runtime.parallel import chunks, thread_count
+from ngram.runtime.parallel import chunks
+from ngram.runtime.spill import Sliceable
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.interpolated import discounting
-from ngram.smoothing.recursion import Recursion, spectrum
+from ngram.smoothing.recursion import Recursion, count_of_counts
+from ngram.smoothing.request import Estimate, Request
 from ngram.smoothing.sloped import sloped_rule
-from ngram.store.tables import Discounts, Tables
-from ngram.store.trie import Trie
+from ngram.store.counts import Counts
+from ngram.store.tables import Discounts
 
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
 
 
-def kneser_ney(
-    trie: Trie, counts: Integers, given: tuple[Discounts, ...], space: Workspace
-) -> tuple[Tables, tuple[Discounts, ...]]:
-    recursion, used = Recursion(trie, space), []
-    for k in range(1, trie.order + 1):
-        adjusted = adjusted_counts(trie, counts, k, space)
+def kneser_ney(counts: Counts, request: Request, space: Workspace) -> Estimate:
+    recursion, used, given = Recursion(counts, space), [], request.discounts
+    for k in range(1, counts.trie.order + 1):
+        adjusted = adjusted_counts(counts, k, space)
         used.append(given[k - 1] if given else estimate_discounts(adjusted, space))
-        offset = trie.level(k).start
         if used[-1].slopes:
-            recursion.add_order(k, adjusted, offset, partial(sloped_rule, used[-1]), trie.words)
+            recursion.add_order(k, partial(sloped_rule, used[-1]), adjusted, with_words=True)
         else:
-            recursion.add_order(k, adjusted, offset, discounting(used[-1]))
-    return recursion.tables(), tuple(used)
+            recursion.add_order(k, discounting(used[-1]), adjusted)
+    return Estimate(recursion.tables(), discounts=tuple(used))
 
 
-def adjusted_counts(
-    trie: Trie, counts: Integers, k: int, space: Workspace | None = None
-) -> Integers:
-    """Below the top order, count the distinct words that a k-gram follows, where any can."""
-    level, space = trie.level(k), space or Workspace(thread_count(None))
+def adjusted_counts(counts: Counts, k: int, space: Workspace) -> Sliceable:
+    """For each k-gram, how many distinct words it follows.
+
+    The longest n-grams and those that begin with <s> follow none, and keep their own counts.
+    """
+    trie, level = counts.trie, counts.trie.level(k)
     if k == trie.order and space.room is None:
-        return counts[level]
-    adjusted = space.empty(level.stop - level.start, counts.dtype)
-    raw = level if k == trie.order else list(trie.sentence_openings())[k - 1]
-    for window in space.windows(level, counts.dtype.itemsize) if k < trie.order else []:
-        _count_predecessors(trie, k, window, adjusted, space)
-    space.copy(counts, raw, adjusted, raw.start - level.start)
+        return counts.values[level]
+    adjusted = space.empty(level.stop - level.start, counts.values.dtype)
+    raw = level
+    if k < trie.order:
+        raw = list(trie.sentence_openings())[k - 1]
+        for window in space.windows(level, adjusted.dtype.itemsize):
+            _count_predecessors(counts, k, window, adjusted, space)
+    space.copy(counts.stored, raw, adjusted, raw.start - level.start)
     return adjusted
 
 
 def _count_predecessors(
-    trie: Trie, k: int, window: slice, adjusted: Integers, space: Workspace
+    counts: Counts, k: int, window: slice, adjusted: Sliceable, space: Workspace
 ) -> None:
     size = window.stop - window.start
-    tallies = adjusted if space.room is None else np.empty(size, adjusted.dtype)
+    tallies = adjusted if isinstance(adjusted, np.ndarray) else np.empty(size, adjusted.dtype)
     space.do(lambda part: tallies[part].fill(0), chunks(slice(0, size)))
     space.do(
-        lambda part: _tally(frozen(trie.links[part]), window.start, tallies),
-        chunks(trie.level(k + 1)),
+        lambda part: _tally(counts.links_of(part), window.start, tallies),
+        chunks(counts.trie.level(k + 1)),
     )
     if tallies is not adjusted:
-        space.copy(tallies, slice(0, size), adjusted, window.start - trie.level(k).start)
+        space.copy(tallies, slice(0, size), adjusted, window.start - counts.trie.level(k).start)
 
 
-def estimate_discounts(adjusted: Integers, space: Workspace | None = None) -> Discounts:
+def estimate_discounts(adjusted: Sliceable, space: Workspace) -> Discounts:
     """Chen and Goodman's equation 26, from how many n-grams have each count from 1 to 4."""
-    n = spectrum(adjusted, slice(0, len(adjusted)), 4, space or Workspace(1))
+    n = count_of_counts(adjusted, slice(0, len(adjusted)), 4, space)
     if not n[1:4].all():
         return FIXED_DISCOUNTS
     y = n[1] / (n[1] + 2 * n[2])

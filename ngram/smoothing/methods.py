@@ -1,56 +1,59 @@
 """Choosing a smoother from the user's options, and running it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from ngram.errors import NgramError, one_of, real_number
-from ngram.runtime.arrays import Integers
-from ngram.runtime.workspace import Workspace, finished
-from ngram.smoothing.additive import add_epsilon, best_epsilon
+from ngram.errors import NgramError, one_of, option, real_number
+from ngram.runtime.workspace import Workspace
+from ngram.smoothing.additive import add_epsilon
 from ngram.smoothing.interpolated import absolute, witten_bell
-from ngram.smoothing.katz_and_stupid import katz, stupid_backoff
+from ngram.smoothing.katz import katz
 from ngram.smoothing.kneser_ney import kneser_ney
-from ngram.store.tables import Smoothing, Tables
-from ngram.store.trie import Trie
+from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.stupid_backoff import stupid_backoff
+from ngram.store.contents import Contents
+from ngram.store.counts import Counts
+from ngram.store.tables import STUPID_BACKOFF, Smoothing, Tables
 
 Epsilon = float | Literal["auto"] | None
-METHODS = ("kneser-ney", "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon", "mle")
-_WITHOUT_VALUES = {"witten-bell": witten_bell, "katz": katz, "stupid-backoff": stupid_backoff}
+
+_SMOOTHERS: dict[str, Callable[[Counts, Request, Workspace], Estimate]] = {
+    "kneser-ney": kneser_ney,
+    "absolute": absolute,
+    "witten-bell": witten_bell,
+    "katz": katz,
+    STUPID_BACKOFF: stupid_backoff,
+    "add-epsilon": add_epsilon,
+    "mle": add_epsilon,
+}
+METHODS = tuple(_SMOOTHERS)
 
 
-def choose_smoothing(name: str | None, epsilon: Epsilon) -> Smoothing:
-    """Check the options before any work is done. An epsilon of None is left to be estimated."""
+def choose_smoothing(name: str | None, epsilon: Epsilon) -> Request:
+    """Check the options before any work is done."""
     if name is None:
         name = "kneser-ney" if epsilon is None else "add-epsilon"
     one_of("smoothing", name, METHODS)
     if epsilon is not None and name != "add-epsilon" and (name, epsilon) != ("mle", 0):
-        raise NgramError(f"epsilon belongs to add-epsilon smoothing, not {name}; drop one of them")
+        raise NgramError(
+            f"{option('epsilon')} belongs to add-epsilon smoothing, not {name}; drop one of them"
+        )
     if name == "mle":
-        return Smoothing(name, 0.0)
+        return Request(name, 0.0)
     if epsilon is None or epsilon == "auto":
-        return Smoothing(name)
-    return Smoothing(name, real_number("epsilon", epsilon, 0, 1e12))
+        return Request(name)
+    return Request(name, real_number("epsilon", epsilon, 0, 1e12))
 
 
-def smooth(
-    trie: Trie, counts: Integers, method: Smoothing, threads: int, room: int | None = None
-) -> tuple[Tables, Smoothing]:
-    """Return the tables, and the method with its estimated values filled in.
+def smooth(counts: Counts, request: Request, space: Workspace) -> tuple[Tables, Smoothing]:
+    """Return the tables, and the record of how they were made."""
+    tables, epsilon, discounts = _SMOOTHERS[request.name](counts, request, space)
+    is_auto = epsilon is not None and request.epsilon is None
+    return tables, Smoothing(request.name, epsilon, discounts, tuned=request.tuned, auto=is_auto)
 
-    With `room`, the bytes of memory that may be used, the arrays given and made are on disk.
-    """
-    space = Workspace(threads, room)
-    if method.name in _WITHOUT_VALUES:
-        tables = _WITHOUT_VALUES[method.name](trie, counts, space)
-    elif method.name == "kneser-ney":
-        tables, discounts = kneser_ney(trie, counts, method.discounts, space)
-        method = replace(method, discounts=discounts)
-    elif method.name == "absolute":
-        tables, discounts = absolute(trie, counts, space)
-        method = replace(method, discounts=discounts)
-    else:
-        epsilon = best_epsilon(trie, counts, space) if method.epsilon is None else method.epsilon
-        tables = add_epsilon(trie, counts, epsilon, space)
-        method = replace(method, epsilon=epsilon, auto=method.epsilon is None)
-    whole = Trie(trie.levels, *map(finished, trie[1:]))
-    return Tables(whole, finished(tables.logprobs), finished(tables.backoffs)), method
+
+def resmoothed(contents: Contents, request: Request, threads: int) -> Contents:
+    """A plain model from the same counts."""
+    tables, smoothing = smooth(contents.counted("smoothed"), request, Workspace(threads))
+    return replace(contents, tables=tables, smoothing=smoothing, ensemble=None)

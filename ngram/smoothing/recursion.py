@@ -1,22 +1,23 @@
 """The pass shared by every smoother that builds each order on the one below.
 
-In: the trie and its counts. A *rule* turns some rows' counts, and the probabilities of their
+A *rule* turns some rows' counts, and the probabilities of their
 entries' suffixes, into their own probabilities and back-off weights. Below the unigrams lies the
 uniform distribution over every word but <s>.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from ngram.runtime.arrays import Int64s, Integers, frozen
+from ngram.runtime.arrays import Int64s, frozen
 from ngram.runtime.parallel import chunks
 from ngram.runtime.sorting import gather
-from ngram.runtime.workspace import Rows, Workspace, row_tasks, shifted
+from ngram.runtime.spill import Sliceable, finished
+from ngram.runtime.workspace import Workspace, shifted
+from ngram.store.counts import Counts, Rows
 from ngram.store.tables import Tables
-from ngram.store.trie import ROOT, Trie
+from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS
 
 Rule = Callable[..., None]
@@ -26,27 +27,30 @@ Rule = Callable[..., None]
 class Recursion:
     """Call `add_order` for each order from 1 up, then `tables`."""
 
-    def __init__(self, trie: Trie, space: Workspace, precision: DTypeLike = np.float32) -> None:
-        self._trie, self._space = trie, space
-        self._probs = space.empty(len(trie.words), precision)
-        self._backoffs = space.empty(len(trie.first) - 1, np.float32)
-        self._probs[ROOT : ROOT + 1] = [1 / trie.outcomes]
+    def __init__(self, counts: Counts, space: Workspace, precision: DTypeLike = np.float32) -> None:
+        self._counts, self._trie, self._space = counts, counts.trie, space
+        self._probs = space.empty(counts.trie.size, precision)
+        self._backoffs = space.empty(counts.trie.row_count, np.float32)
+        self._probs[ROOT : ROOT + 1] = [1 / counts.trie.outcomes]
 
     def add_order(
-        self, k: int, counts: Integers, offset: int, rule: Rule, *more: NDArray[Any]
+        self, k: int, rule: Rule, adjusted: Sliceable | None = None, with_words: bool = False
     ) -> None:
-        """The count of entry e is counts[e - offset]. The rule also gets its part of `more`."""
+        """Run the rule on the k-grams' counts, or on `adjusted`, which has one for each k-gram."""
+        level = self._trie.level(k)
+        counts, offset = (self._counts.stored, 0) if adjusted is None else (adjusted, level.start)
         for window in self._space.windows(self._trie.level(k - 1), self._probs.dtype.itemsize):
-            self._copy_suffixes(self._trie.level(k), window)
+            self._copy_suffixes(level, window)
 
         def apply(task: Rows) -> None:
             probs, backoffs = self._probs[task.entries], self._backoffs[task.rows]
             own = frozen(counts[shifted(task.entries, -offset)])
-            rule(task.starts, own, probs, backoffs, *(array[task.entries] for array in more))
+            words = [self._counts.words_of(task.entries)] if with_words else []
+            rule(task.starts, own, probs, backoffs, *words)
             self._probs[task.entries] = probs
             self._backoffs[task.rows] = np.log(backoffs, out=backoffs)
 
-        self._space.do(apply, row_tasks(self._trie.first, self._trie.level(k - 1)))
+        self._space.do(apply, self._counts.row_tasks(self._trie.level(k - 1)))
 
     def tables(self) -> Tables:
         probs, space = self._probs, self._space
@@ -59,20 +63,20 @@ class Recursion:
 
         space.do(take_logs, chunks(slice(0, len(probs))))
         logprobs[1 + BOS : 2 + BOS] = [-np.inf]
-        return Tables(self._trie, logprobs, self._backoffs)
+        return Tables(self._trie, finished(logprobs), finished(self._backoffs))
 
     def _copy_suffixes(self, level: slice, window: slice) -> None:
         table = self._space.load(self._probs, window)
 
         def copy(part: slice) -> None:
             probs = self._probs[part]
-            gather(table, window.start, frozen(self._trie.links[part]), probs)
+            gather(table, window.start, self._counts.links_of(part), probs)
             self._probs[part] = probs
 
         self._space.do(copy, chunks(level))
 
 
-def spectrum(counts: Integers, items: slice, most: int, space: Workspace) -> Int64s:
+def count_of_counts(counts: Sliceable, items: slice, most: int, space: Workspace) -> Int64s:
     """How many of the items have each count from 0 to `most`."""
 
     def of_chunk(part: slice) -> list[int]:

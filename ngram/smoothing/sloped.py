@@ -35,10 +35,8 @@ def sloped_rule(
 ) -> None:
     """Interpolate some rows. Words are in order of falling count, so a column is a rank."""
     sizes = np.diff(starts)
-    rows, capped = (
-        np.arange(len(sizes)).repeat(sizes),
-        np.minimum(counts, KNOTS[-1], dtype=np.int64),
-    )
+    rows = np.arange(len(sizes)).repeat(sizes)
+    capped = np.minimum(counts, KNOTS[-1], dtype=np.int64)
     rarity = np.log((words + 1) / sizes[rows])
     taken = capped * discounted_shares(discounts, np.maximum(capped, 1), rarity)
     totals, passed = (np.bincount(rows, values, len(sizes)) for values in (counts, taken))

@@ -1,5 +1,6 @@
-"""What a model holds, and how it is laid out.
+"""What a model holds, and the only code that knows how it is laid out.
 
-`trie` is the n-grams, `tables` their probabilities, and `contents` the whole model. Queries read
-them only through `access`, and `automaton` follows a word from one state to the next.
+`building` makes a `trie` of the n-grams, `counts` has how often each was seen, `tables` their
+probabilities, and `contents` is the whole model. Kernels read these through `access`, NumPy code
+through their methods, and `automaton` follows a word from one state to the next.
 """

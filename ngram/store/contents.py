@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Int64s, Integers, frozen
 from ngram.store.class_models import Ensemble
+from ngram.store.counts import Counts
 from ngram.store.tables import Smoothing, Tables
 from ngram.tokens.fingerprints import fingerprint
 from ngram.tokens.tokenizer import Tokenizer
@@ -37,19 +38,22 @@ class Contents:
             )
         return self.counts
 
+    def counted(self, purpose: str) -> Counts:
+        return Counts.of(self.tables.trie, self.counts_for(purpose))
+
     def refuse_ensemble(self, purpose: str) -> None:
         if self.ensemble is not None:
             raise NgramError(
                 f"{purpose} needs a single back-off model, and an ensemble mixes several; "
-                'train without ensemble, or take its word model with smoothed("kneser-ney")'
+                f"train without {option('ensemble')}, or take its word model with model.smoothed()"
             )
 
     def is_copy(self, tokens: list[str]) -> bool:
         """Whether the tokens, quotes and brackets aside, were a sentence of the training text."""
         if self.fingerprints is None:
             raise NgramError(
-                "novel and is_copy need the training sentences, which an imported model does "
-                "not have; use a model trained on the text"
+                f"{option('novel')} and is_copy need the training sentences, which an imported "
+                "model does not have; use a model trained on the text"
             )
         key = fingerprint(tokens)
         place = self.fingerprints.searchsorted(key)

@@ -11,6 +11,8 @@ from ngram.store.trie import Trie
 
 # Stands for the smoothing of a model that came from an ARPA file.
 IMPORTED = "imported"
+MIXTURE = "mixture"
+STUPID_BACKOFF = "stupid-backoff"
 # The counts at which tuning sets a discount. Those between lie on straight lines.
 KNOTS = (1, 2, 3, 4, 8, 16, 32, 64, 128)
 
@@ -62,7 +64,7 @@ class Discounts(NamedTuple):
 
 @dataclass(frozen=True)
 class Smoothing:
-    """A smoothing method, and the values it ended up using."""
+    """How a model's tables were made: the method, and the values that it used."""
 
     name: str
     epsilon: float | None = None
@@ -78,9 +80,16 @@ class Smoothing:
     @property
     def normalised(self) -> bool:
         """Whether the scores are probabilities."""
-        return self.name != "stupid-backoff"
+        return self.name != STUPID_BACKOFF
 
     def __str__(self) -> str:
-        epsilon = f", epsilon {self.epsilon:.4g}" if self.epsilon else ""
-        weights = "".join([", weights" * bool(self.weights), *map(" {:.2f}".format, self.weights)])
-        return self.name + epsilon + weights + ", tuned" * self.tuned + ", pruned" * self.pruned
+        parts = [self.name]
+        if self.epsilon:
+            parts.append(f"epsilon {self.epsilon:.4g}")
+        if self.weights:
+            parts.append("weights " + " ".join(f"{weight:.2f}" for weight in self.weights))
+        if self.tuned:
+            parts.append("tuned")
+        if self.pruned:
+            parts.append("pruned")
+        return ", ".join(parts)

@@ -26,6 +26,13 @@ class Census(NamedTuple):
     votes: Votes
 
 
+class WordLimits(NamedTuple):
+    """Which words stay in the vocabulary. The others are *folded*: counted as <unk>."""
+
+    min_count: int = 1
+    allowed: Sequence[str] | None = None
+
+
 def take_census(
     blocks: Iterable[LazyBlock],
     tokenizer: Tokenizer,
@@ -33,12 +40,8 @@ def take_census(
     on_ids: Callable[[Int32s, int], object],
 ) -> Census:
     """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
-    numbers, counts, votes, lock = (
-        _numbering(),
-        np.zeros(EOS + 1, np.int64),
-        Votes(),
-        threading.Lock(),
-    )
+    numbers, counts = _numbering(), np.zeros(EOS + 1, np.int64)
+    votes, lock = Votes(), threading.Lock()
 
     def vote(shapes: dict[str, int]) -> None:
         with lock:
@@ -66,13 +69,12 @@ def joined(parts: Sequence[Census]) -> Census:
     return Census(list(numbers), counts, votes)
 
 
-def settle_vocabulary(
-    census: Census, min_count: int, allowed: Iterable[str] | None
-) -> tuple[Vocabulary, Int32s]:
+def settle_vocabulary(census: Census, limits: WordLimits) -> tuple[Vocabulary, Int32s]:
     """Return the vocabulary, and the column of each word of the census."""
     if not census.counts[EOS]:
         raise NgramError("there is nothing to train on; give text with at least one word")
     words, counts, _ = census
+    min_count, allowed = limits
     listed = None if allowed is None else dict.fromkeys(allowed)
     if listed is not None:
         # A listed word that the text lacks stays, unless the user asked for a minimum.
@@ -88,7 +90,7 @@ def settle_vocabulary(
 
 
 def _numbering() -> dict[str, int]:
-    """Numbers words as they are looked up, which is one step under the GIL, so threads may."""
+    """Gives a new word the next number. Threads can share it, as that is one step under the GIL."""
     next_number = count(len(MARKERS)).__next__
     return defaultdict(next_number, {marker: i for i, marker in enumerate(MARKERS)})
 

@@ -6,7 +6,6 @@ Model files hold these digests: a change here is a change of format.
 
 from collections.abc import Collection, Iterable
 from itertools import repeat
-from typing import cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -14,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 from ngram.runtime.arrays import Int32s, Int64s, frozen
 from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.runtime.parallel import chunks
-from ngram.runtime.spill import Spill, Tape
+from ngram.runtime.spill import GrowingArray, Spill
 from ngram.tokens.vocabulary import EOS, MARKERS
 from ngram.tokens.writing.quotes import DASHES, MARKS
 
@@ -41,15 +40,16 @@ def distinct(fingerprints: Int64s) -> Int64s:
 
 def distinct_of_parts(parts: Iterable[Int64s], capacity: int | None) -> Int64s:
     """The same for fingerprints that come in parts, holding about `capacity` of them at most."""
-    tape = Tape(np.int64, capacity)
+    gathered = GrowingArray(np.int64, capacity)
     for part in parts:
-        tape.append(distinct(part))
-    if isinstance(tape.values(), np.ndarray):
-        return distinct(tape.values())
+        gathered.append(distinct(part))
+    values = gathered.values()
+    if capacity is None or isinstance(values, np.ndarray):
+        return distinct(values[:])
     # Digests are spread evenly, so their top bits cut them into equal shares.
-    bits, found = (len(tape.values()) // cast(int, capacity)).bit_length(), Spill(np.int64)
+    bits, found = (len(values) // capacity).bit_length(), Spill(np.int64)
     for top in range(-1 << bits - 1, 1 << bits - 1):
-        read = (tape.values()[part] for part in chunks(slice(0, len(tape.values()))))
+        read = (values[part] for part in chunks(slice(0, len(values))))
         found.append(distinct(np.concatenate([part[part >> 64 - bits == top] for part in read])))
     return found.mapped()
 

@@ -11,8 +11,8 @@ from ngram.corpus.text import Text
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.runtime.jit import at, lean_kernel
 from ngram.runtime.parallel import parallel_map
-from ngram.runtime.spill import Tape
-from ngram.tokens.census import settle_vocabulary, take_census
+from ngram.runtime.spill import GrowingArray, Sliceable
+from ngram.tokens.census import WordLimits, settle_vocabulary, take_census
 from ngram.tokens.fingerprints import distinct_of_parts, sentence_fingerprints, token_hashes
 from ngram.tokens.spacing import tally_spacing
 from ngram.tokens.tokenizer import Tokenizer
@@ -22,30 +22,29 @@ from ngram.tokens.vocabulary import Vocabulary
 class IndexedCorpus(NamedTuple):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
-    ids: Int32s
-    """All the sentences end to end, each between <s> and </s>. Past `capacity`, a Spill."""
+    ids: Sliceable
+    """All the sentences end to end, each between <s> and </s>."""
     fingerprints: Int64s
 
 
 def index_corpus(
     corpus: Iterable[Text],
     tokenizer: Tokenizer,
-    min_count: int,
-    allowed: Iterable[str] | None,
+    limits: WordLimits,
     threads: int,
-    on_sentences: Callable[[int], None],
+    on_sentences: Callable[[int], object] = lambda sentences: None,
     capacity: int | None = None,
 ) -> IndexedCorpus:
     """`capacity` is how many tokens, and how many sentences, may be held in memory."""
-    tape = Tape(np.int32, capacity)
+    numbered = GrowingArray(np.int32, capacity)
 
     def keep(ids: Int32s, sentences: int) -> None:
-        tape.append(ids)
+        numbered.append(ids)
         on_sentences(sentences)
 
     census = take_census(lazy_blocks(corpus, tokenizer.auto_split), tokenizer, threads, keep)
-    vocabulary, columns = settle_vocabulary(census, min_count, allowed)
-    hashes, ids = token_hashes(census.words), tape.values()
+    vocabulary, columns = settle_vocabulary(census, limits)
+    hashes, ids = token_hashes(census.words), numbered.values()
 
     def finish(part: slice) -> Int64s:
         numbers = ids[part]
@@ -54,7 +53,7 @@ def index_corpus(
         ids[part] = numbers
         return fingerprints
 
-    fingerprints = distinct_of_parts(parallel_map(finish, tape.parts, threads), capacity)
+    fingerprints = distinct_of_parts(parallel_map(finish, numbered.parts, threads), capacity)
     tokenizer = replace(tokenizer, spacing=tally_spacing(census.votes))
     return IndexedCorpus(tokenizer, vocabulary, ids, fingerprints)
 

@@ -62,9 +62,9 @@ def test_a_vocabulary_so_wide_that_a_key_holds_one_word(order):
     )
     ids[ids > 2] *= 300_000
     ids = np.tile(ids, 1 << 12)
-    trie, counts = count_ngrams(ids, 1 << 22, order, 2, lambda k: None)
-    assert np.diff(trie.levels[2:]).tolist() == model.sizes[1:]
-    assert (counts[trie.level(order)] == model.counts(order).data << 12).all()
+    counts = count_ngrams(ids, 1 << 22, order, 2)
+    assert counts.trie.sizes[1:] == model.sizes[1:]
+    assert (counts.values[counts.trie.level(order)] == model.counts(order).data << 12).all()
 
 
 @pytest.mark.parametrize("order", [2, 4, 8])

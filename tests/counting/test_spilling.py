@@ -14,12 +14,12 @@ from click.testing import CliRunner
 import ngram
 from ngram.cli.main import main
 from ngram.counting.disk import runs
-from ngram.counting.disk.from_run import assemble
 from ngram.io.atomic import atomic_write
 from ngram.runtime import memory
 from ngram.runtime.spill import Spill
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
+from ngram.store.building.from_run import counts_from_run
 from ngram.tokens.vocabulary import BOS, EOS
 from tests.oracle import random_corpus, saved
 
@@ -130,9 +130,10 @@ def test_counts_past_32_bits(smoothing):
     rows = (
         [[BOS, a, n]] * 3 + [[BOS, b, n]] + [[EOS, EOS, n]] * 4 + [[a, EOS, n]] * 3 + [[b, EOS, n]]
     )
-    trie, counts = assemble([np.array(rows, np.int32)], 5, 2, 12 * n, Workspace(1, 1 << 10))
-    assert counts[trie.level(1)].tolist() == [0, 0, 4 * n, 3 * n, n]
-    tables, _ = smooth(trie, counts, choose_smoothing(smoothing, None), 1, 1 << 10)
+    counts = counts_from_run([np.array(rows, np.int32)], 5, 2, 12 * n, 1 << 10, 1)
+    trie = counts.trie
+    assert counts.values[trie.level(1)].tolist() == [0, 0, 4 * n, 3 * n, n]
+    tables, _ = smooth(counts, choose_smoothing(smoothing, None), Workspace(1, 1 << 10))
     assert np.exp(tables.logprobs[trie.level(2)]) == pytest.approx([0.75, 0.25, 1, 1])
 
 

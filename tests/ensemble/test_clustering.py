@@ -12,7 +12,7 @@ from tests.oracle import BOS, EOS, random_corpus
 
 def clustered(corpus, size):
     model = ngram.train(corpus, 2)
-    bigrams = read_bigrams(model._contents.tables.trie, model._contents.counts)
+    bigrams = read_bigrams(model._contents.counted("a test"))
     clustering = Clustering(size, len(model.vocabulary))
     for _ in range(10):
         list(clustering.improve(bigrams))

@@ -51,7 +51,7 @@ def test_text_that_repeats_by_nature_is_all_used(order, monkeypatch):
     train, dev = logs(0, 5000), logs(1, 1000)
     assert sum(map(set(train).__contains__, dev)) > 980
     screened = ngram.train(train, order, dev=dev)
-    monkeypatch.setattr(tuning, "screened", lambda trie, counts, text: text)
+    monkeypatch.setattr(tuning, "screened", lambda counts, text: text)
     assert screened.smoothing == ngram.train(train, order, dev=dev).smoothing
 
 
@@ -63,7 +63,7 @@ def test_an_ensemble_learns_from_its_own_text_that_logs_repeat():
 
 @pytest.mark.parametrize("ensemble", [False, True])
 def test_foreign_dev_is_refused(story, ensemble):
-    with pytest.raises(ngram.NgramError, match="80% of dev's words are unknown"):
+    with pytest.raises(ngram.NgramError, match="80% of the words in dev are unknown"):
         ngram.train(story, dev=["laiva saapui satamaan aamulla."] * 20, ensemble=ensemble)
 
 

@@ -1,4 +1,4 @@
 """Counting on a Dask cluster.
 
-In: files that every worker can read. Out: one sorted run, as `disk` makes it.
+In: files that every worker can read. Out: their counts, from one sorted run as `disk` makes it.
 """

@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import chain, pairwise
 from operator import getitem
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,13 @@ from ngram.corpus import sources
 from ngram.corpus.blocks import blocks, lazy_blocks
 from ngram.corpus.reading import Corpus, CorpusPart, sentences_in
 from ngram.corpus.text import Text
-from ngram.counting.cluster.tasks import Future, Tasks
+from ngram.counting.cluster.tasks import Future, Tasks, tasks_on
 from ngram.counting.disk.runs import between, count_run, merge
+from ngram.counting.job import CountedCorpus, Job
 from ngram.errors import NgramError
-from ngram.runtime.arrays import Int32s, Int64s
-from ngram.runtime.memory import Budget
-from ngram.store.trie import MAX_SIZE
-from ngram.tokens.census import Census, joined, settle_vocabulary, take_census
+from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
+from ngram.store.building.from_run import counts_from_run
+from ngram.tokens.census import Census, WordLimits, joined, settle_vocabulary, take_census
 from ngram.tokens.fingerprints import (
     distinct,
     distinct_of_parts,
@@ -43,14 +43,6 @@ _FAN = 16
 _Cut = list[int]
 
 
-class ClusterCounts(NamedTuple):
-    tokenizer: Tokenizer
-    vocabulary: Vocabulary
-    tokens: int
-    run: Iterator[Int32s]
-    fingerprints: Int64s
-
-
 class _Share(NamedTuple):
     census: Census
     ids: Int32s
@@ -63,17 +55,14 @@ class _Settled(NamedTuple):
     spacing: Spacing
 
 
-def count_on_cluster(
-    tasks: Tasks,
-    corpus: Iterable[Text],
-    tokenizer: Tokenizer,
-    order: int,
-    min_count: int,
-    allowed: list[str] | None,
-    budget: Budget,
-    report: Callable[[str, float], None],
-) -> ClusterCounts:
-    submit = tasks.submit
+def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> CountedCorpus:
+    with tasks_on(client) as tasks:
+        return _count_with(tasks, corpus, job)
+
+
+def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus:
+    submit, report = tasks.submit, job.report
+    tokenizer, order, budget = job.tokenizer, job.order, job.budget
     report("Reading on the cluster", 0)
     shares = [
         submit(_read, texts, _file_sizes(texts), tokenizer) for texts in _shares(corpus, tokenizer)
@@ -81,28 +70,30 @@ def count_on_cluster(
     censuses = [submit(_census, share) for share in shares]
     while len(censuses) > _FAN:
         censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
-    settled = submit(_settle, censuses, min_count, allowed)
-    vocabulary, counts, spacing = tasks.result(settled)
+    settled = submit(_settle, censuses, job.limits)
+    vocabulary, word_counts, spacing = tasks.result(settled)
     report("Counting on the cluster", 0.1)
     prints = deque(submit(_fingerprints, share) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
     ranges = deque(
         (rows, submit(len, rows))
-        for rows in _exchange(submit, runs, _cuts(counts, len(runs), order))
+        for rows in _exchange(submit, runs, _cuts(word_counts, len(runs), order))
     )
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
     fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
     fingerprints = distinct_of_parts(fetched, budget.tokens(order))
+    width, room = len(vocabulary), budget.room(len(vocabulary))
     # The rows before are still held while more arrive, and those are copied on the way.
-    most_rows = max(budget.room(len(vocabulary)) // (3 * 4 * (order + 1)), 1)
+    most_rows = max(room // (3 * 4 * (order + 1)), 1)
 
     def run(total: int = len(ranges)) -> Iterator[Int32s]:
         for done in range(total):
             report("Gathering from the cluster", 0.5 + done / total / 2)
             yield from _fetch(tasks, *ranges.popleft(), most_rows)
 
+    counts = counts_from_run(run(), width, order, int(word_counts.sum()), room, budget.threads)
     tokenizer = replace(tokenizer, spacing=spacing)
-    return ClusterCounts(tokenizer, vocabulary, int(counts.sum()), run(), fingerprints)
+    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, room)
 
 
 def _shares(
@@ -115,7 +106,7 @@ def _shares(
     share: list[CorpusPart] = []
     size = 0
     for part in corpus.parts(tokenizer.auto_split):
-        pickle.dumps(part)  # refuses a pipe, in words that Dask would bury
+        pickle.dumps(part)  # refuses a pipe here, where Dask cannot hide the message
         share.append(part)
         size += part.size
         if size >= sources.PART // 2:
@@ -170,7 +161,7 @@ def _file_sizes(texts: Sequence[CorpusPart | list[Text]]) -> dict[str, int]:
 
 
 def _check_files(sizes: dict[str, int]) -> None:
-    """A worker's copy that is stale or half written would give a wrong model without a word."""
+    """A worker's copy that is stale or half written would silently give a wrong model."""
     for path, size in sizes.items():
         if not Path(path).is_file():
             raise NgramError(
@@ -202,9 +193,9 @@ def _census(share: _Share) -> Census:
     return share.census
 
 
-def _settle(censuses: list[Census], min_count: int, allowed: list[str] | None) -> _Settled:
+def _settle(censuses: list[Census], limits: WordLimits) -> _Settled:
     census = joined(censuses)
-    vocabulary, columns = settle_vocabulary(census, min_count, allowed)
+    vocabulary, columns = settle_vocabulary(census, limits)
     counts = np.zeros(len(vocabulary), np.int64)
     np.add.at(counts, columns[: len(census.words)], census.counts)
     return _Settled(vocabulary, counts, tally_spacing(census.votes))
@@ -215,7 +206,7 @@ def _fingerprints(share: _Share) -> Int64s:
 
 
 def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
-    """Count in numbers of its own, as few as the share has words, that sort as the columns do."""
+    """Renumber the share's words from 0 in column order first, so that the sort keys are short."""
     found = np.fromiter(map(settled.vocabulary.columns.__getitem__, share.census.words), np.int32)
     columns, numbers = np.unique(np.maximum(found, UNK), return_inverse=True)
     batches = list(count_run(numbers.astype(np.int32)[share.ids], len(columns), order, 1))

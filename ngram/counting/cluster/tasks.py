@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, notify, option
 
 Future = Any
 _PATIENCE_SECONDS = 3.0
@@ -32,9 +32,10 @@ class Tasks:
                 break
             was_deserted, self._is_deserted = self._is_deserted, not self._client.nthreads()
             if self._is_deserted and not was_deserted:
-                logging.getLogger("ngram").warning(
-                    "The cluster has no workers. Waiting for one: run `dask worker %s`.",
-                    self._client.scheduler.address,
+                notify(
+                    "The cluster has no workers. Waiting for one: "
+                    f"run `dask worker {self._client.scheduler.address}`.",
+                    logging.WARNING,
                 )
         return future.result()
 
@@ -48,7 +49,7 @@ def tasks_on(client: Any) -> Iterator[Tasks]:
     """Leaves nothing on the cluster, even while a traceback keeps the futures alive."""
     if not hasattr(client, "scheduler_info"):
         raise NgramError(
-            f"client must be a dask.distributed.Client, not {client!r:.60}; "
+            f"{option('client')} must be a dask.distributed.Client, not {client!r:.60}; "
             "make one with Client(address)"
         )
     from distributed import KilledWorker

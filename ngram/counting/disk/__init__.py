@@ -1,5 +1,5 @@
 """Counting past memory.
 
-In: token ids in a scratch file. Out: the trie and its counts, in scratch files.
-Order: `shards` counts a part at a time into sorted `runs`, and `from_run` builds the trie.
+In: token ids in a scratch file. Out: one sorted run, which the store makes a trie of.
+Order: `shards` counts a part at a time into sorted `runs`, and merges them.
 """

@@ -11,30 +11,26 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ngram.counting.positions import sort_positions
-from ngram.runtime import parallel
+from ngram.counting.suffix_array import sort_suffixes
 from ngram.runtime.arrays import Bytes, Int32s, frozen
 from ngram.runtime.jit import ahead, lean_kernel, prefetch
 from ngram.runtime.parallel import parallel_map
 from ngram.runtime.spill import Spill
+from ngram.store.building.from_run import rows_a_batch
 from ngram.tokens.vocabulary import EOS
 
 # Equal n-grams whose counts would add up to more stay as two rows.
 _MAX_COUNT = np.iinfo(np.int32).max
 
 
-def rows_a_batch(order: int) -> int:
-    return max(4 * parallel.CHUNK // (order + 1), 1)
-
-
 def count_run(ids: Int32s, width: int, order: int, threads: int) -> Iterator[Int32s]:
     """Count whole sentences, and yield their run a batch at a time."""
-    positions, shared, _ = sort_positions(ids, width, order, threads)
+    positions, lcp, _ = sort_suffixes(ids, width, order, threads)
 
     def rows_from(start: int) -> Int32s:
         ranks = slice(start, start + rows_a_batch(order))
-        rows = np.empty((len(shared[ranks]), order + 1), np.int32)
-        return rows[: _spell_windows(frozen(ids[:]), positions[ranks], shared[ranks], rows)]
+        rows = np.empty((len(lcp[ranks]), order + 1), np.int32)
+        return rows[: _spell_windows(frozen(ids[:]), positions[ranks], lcp[ranks], rows)]
 
     return parallel_map(rows_from, range(0, len(ids), rows_a_batch(order)), threads)
 
@@ -73,11 +69,11 @@ def _merge_pair(a: Int32s, b: Int32s | None) -> Int32s:
 
 
 @lean_kernel
-def _spell_windows(ids: Int32s, positions: Int32s, shared: Bytes, rows: Int32s) -> int:
+def _spell_windows(ids: Int32s, positions: Int32s, lcp: Bytes, rows: Int32s) -> int:
     order, size = rows.shape[1] - 1, 0
     for i in range(len(positions)):
         prefetch(ids, ahead(positions, i))
-        if i == 0 or shared[i] < order:
+        if i == 0 or lcp[i] < order:
             place = positions[i]
             for k in range(order):
                 rows[size, k] = ids[place]

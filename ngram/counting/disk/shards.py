@@ -6,13 +6,13 @@ import numpy as np
 
 from ngram.counting.disk.runs import count_run, in_step, merge
 from ngram.runtime.arrays import Int32s
-from ngram.runtime.spill import Spill
+from ngram.runtime.spill import Sliceable, Spill
 from ngram.runtime.workspace import Workspace
 from ngram.tokens.vocabulary import EOS
 
 
 def count_by_shard(
-    ids: Int32s,
+    ids: Sliceable,
     width: int,
     order: int,
     size: int,
@@ -38,7 +38,7 @@ def count_by_shard(
         yield batch
 
 
-def _sentence_end(ids: Int32s, start: int) -> int:
+def _sentence_end(ids: Sliceable, start: int) -> int:
     """The first place from `start` on that follows a </s>."""
     size = 1 << 10
     while not len(ends := np.flatnonzero(ids[start - 1 : start + size] == EOS)):

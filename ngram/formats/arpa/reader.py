@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, notify, option
 from ngram.formats.arpa.conventions import ESCAPED, LN_10, MAX_BACKOFF, UNNORMALISED, unescape
 from ngram.formats.arpa.lines import Lexicon, parse
 from ngram.formats.arpa.sections import Damage, Run, Sections
@@ -17,7 +17,7 @@ from ngram.formats.arpa.tables import Placed, TableBuilder
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Float32s, Int64s
 from ngram.runtime.parallel import parallel_map
-from ngram.store.assembly import MAX_ENTRIES
+from ngram.store.building.levels import MAX_ENTRIES
 from ngram.store.contents import Contents
 from ngram.store.tables import IMPORTED, Smoothing
 from ngram.store.trie import MAX_ORDER
@@ -76,9 +76,8 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
         _ending(sections)
     except Damage as damage:
         raise NgramError(f"{name}, {damage}; mend that, or get a fresh copy") from None
-    trie, logprobs, backoffs = tables = builder.finish()
-    peaks = sum(float(backoffs[trie.level(k)].max(initial=0)) for k in range(trie.order))
-    if peaks + float(logprobs.max()) > MAX_BACKOFF * LN_10:
+    tables = builder.finish()
+    if tables.ceiling() > MAX_BACKOFF * LN_10:
         raise NgramError(
             f"{name} has back-offs that add up, over its orders, past the limit of {MAX_BACKOFF}; "
             "mend the largest, or get a fresh copy"
@@ -188,7 +187,7 @@ def _unigrams(
     spelled = [marker if marker in lines else marker.upper() for marker in MARKERS]
     numbers = {marker: column for column, marker in enumerate(spelled)}
     if spelled[EOS] not in lines:
-        logging.getLogger("ngram").warning("%s has no </s>, so score with eos=False.", name)
+        notify(f"{name} has no </s>, so score with {option('eos', False)}.", logging.WARNING)
     listed = [numbers.setdefault(token, len(numbers)) for token in tokens]
     values = np.zeros((2, len(numbers)), np.float32)
     values[0] = _ABSENT_LOGPROB

@@ -11,8 +11,8 @@ from ngram.formats.arpa.lines import Entries
 from ngram.formats.arpa.sections import Damage
 from ngram.runtime.arrays import Float32s, Int32s, Int64s
 from ngram.runtime.parallel import chunks, parallel_do
-from ngram.runtime.sorting import LOW_HALF
-from ngram.store.assembly import MISSING, Level, arrange, stack
+from ngram.store.access import ABSENT
+from ngram.store.building.levels import Level, arrange, stack
 from ngram.store.row_sums import fill_gaps
 from ngram.store.tables import Tables
 from ngram.tokens.vocabulary import BOS
@@ -28,7 +28,7 @@ class Placed(NamedTuple):
     logprobs: Float32s
     backoffs: Float32s
     orphans: Int32s
-    """The prefixes that are MISSING, one a column."""
+    """The prefixes that are ABSENT, one a column."""
     lines: Sequence[int] | Int64s
 
 
@@ -42,7 +42,7 @@ class TableBuilder:
         """Look up the prefixes of the next level's n-grams. Any thread may call this."""
         words, logprobs, backoffs, lines = entries
         parents = self._locate(words[:-1])
-        orphans = words[:-1, np.flatnonzero(parents == MISSING)]
+        orphans = words[:-1, np.flatnonzero(parents == ABSENT)]
         return Placed(parents, words[-1], logprobs, backoffs, orphans, lines)
 
     def add_level(self, parts: Iterable[Placed], claimed: int, is_top: bool) -> None:
@@ -64,11 +64,11 @@ class TableBuilder:
             lines.append(part.lines)
         orphans = np.hstack(unplaced)
         if orphans.size:
-            is_orphan = parents == MISSING
+            is_orphan = parents == ABSENT
             inserted = self._insert(orphans)
             parents += inserted.searchsorted(parents, side="right")
             parents[is_orphan] = self._locate(orphans)
-        level, sources = arrange(parents, words, len(self._levels[-1].words), self._threads)
+        level, sources = arrange(parents, words, len(self._levels[-1]), self._threads)
         del parents, words
         if len(repeats := np.flatnonzero(~level.firsts())):
             repeat = repeats[sources[repeats].argmin()]
@@ -81,13 +81,13 @@ class TableBuilder:
         self._backoffs.append(backoffs[:0] if is_top else self._gather(backoffs, sources))
 
     def finish(self) -> Tables:
-        if len(self._levels) == 2 and not (len(self._levels[1].words) or self._backoffs[0].any()):
+        if len(self._levels) == 2 and not (len(self._levels[1]) or self._backoffs[0].any()):
             del self._levels[1], self._backoffs[1]  # a unigram model, as written for KenLM
         logprobs = np.concatenate([[0], *self._logprobs], dtype=np.float32)
         backoffs = np.concatenate([[0], *self._backoffs[:-1]], dtype=np.float32)
         self._logprobs = self._backoffs = []
         tables = Tables(stack(self._levels, self._threads), logprobs, backoffs)
-        logprobs[tables.trie.words == BOS] = -np.inf
+        logprobs[tables.trie.words_of(slice(None)) == BOS] = -np.inf
         if self._has_gaps:
             fill_gaps(tables, self._threads)
         return tables
@@ -95,7 +95,7 @@ class TableBuilder:
     def _locate(self, ngrams: Int32s) -> Int32s:
         places: Int32s = ngrams[0].copy()
         for level, words in zip(self._levels[1:], ngrams[1:], strict=False):
-            places = level.locate(places, np.ascontiguousarray(words))
+            places = level.locate(places, words)
         return places
 
     def _gather(self, values: Float32s, sources: Int32s) -> Float32s:
@@ -114,19 +114,12 @@ class TableBuilder:
         """
         self._has_gaps, places = True, ngrams[0]
         for k in range(1, len(ngrams)):
-            level, words = self._levels[k], np.ascontiguousarray(ngrams[k])
-            absent = level.locate(places, words) == MISSING
-            new = np.unique(places[absent].astype(np.int64) << 32 | words[absent])
-            before = (level.parents().astype(np.int64) << 32 | level.words).searchsorted(new)
-            starts = level.starts + (new >> 32).searchsorted(np.arange(len(level.starts)))
-            level = Level(starts.astype(np.int32), np.insert(level.words, before, new & LOW_HALF))
-            self._levels[k], places = level, level.locate(places, words)
+            self._levels[k], before = self._levels[k].with_ngrams(places, ngrams[k])
+            places = self._levels[k].locate(places, ngrams[k])
             self._logprobs[k] = np.insert(self._logprobs[k], before, np.nan)
             self._backoffs[k] = np.insert(self._backoffs[k], before, 0)
             if k + 1 < len(self._levels):
-                above = self._levels[k + 1]
-                empty_rows = np.insert(above.starts, before, above.starts[before])
-                self._levels[k + 1] = above._replace(starts=empty_rows)
+                self._levels[k + 1] = self._levels[k + 1].with_empty_rows(before)
         return before
 
 

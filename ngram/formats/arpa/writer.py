@@ -28,7 +28,7 @@ from ngram.formats.arpa.spellings import (
 from ngram.runtime.arrays import Bytes, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, store, wide
 from ngram.runtime.parallel import chunks, parallel_map
-from ngram.runtime.spill import let_go
+from ngram.store.access import backoff_of, has_row, logprob_of, row_stop, word_of
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
 from ngram.tokens.vocabulary import BOS
@@ -45,29 +45,29 @@ _AHEAD = 16
 _FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % n for n in range(10_000)), "<u4").astype(np.int64)
 
 
-def write_arpa(file: BinaryIO, model: Contents, threads: int) -> None:
-    model.refuse_ensemble("ARPA")
-    tables, trie = model.tables, model.tables.trie
-    is_escaped = needs_escapes("".join(model.vocabulary))
-    tokens = map(escape, model.vocabulary) if is_escaped else model.vocabulary
+def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
+    contents.refuse_ensemble("ARPA")
+    tables, trie = contents.tables, contents.tables.trie
+    is_escaped = needs_escapes("".join(contents.vocabulary))
+    tokens = map(escape, contents.vocabulary) if is_escaped else contents.vocabulary
     spellings = Spellings.of([token.encode() for token in tokens])
     if (longest := int(np.diff(spellings.offsets).max())) > MAX_TOKEN_BYTES:
         raise NgramError(
             f"a token of {longest:,} bytes is over ARPA's limit of {MAX_TOKEN_BYTES:,}; "
             "train with min_count to drop it, or save a model file"
         )
-    _tell_what_is_lost(model)
+    _tell_what_is_lost(contents)
 
     def pages(k: int, entries: slice) -> list[Bytes]:
         return list(_pages(tables, spellings, k, entries, k * (longest + 1) + _NUMBERS_ROOM))
 
     def written(entries: slice) -> int:
-        let_go(tables.logprobs)
-        return int(np.count_nonzero(tables.logprobs[entries] <= _ROUNDING))
+        tables.let_go()
+        return int(np.count_nonzero(tables.logprobs_of(entries) <= _ROUNDING))
 
     # KenLM refuses a file with no bigram section.
     levels = [trie.level(k) for k in range(1, trie.order + 1)] + [slice(0, 0)] * (trie.order == 1)
-    header = [ESCAPED] * is_escaped + [UNNORMALISED] * (not model.smoothing.normalised)
+    header = [ESCAPED] * is_escaped + [UNNORMALISED] * (not contents.smoothing.normalised)
     header.append("\\data\\")
     for k, level in enumerate(levels, 1):
         header.append(f"ngram {k}={sum(map(written, chunks(level)))}")
@@ -77,18 +77,17 @@ def write_arpa(file: BinaryIO, model: Contents, threads: int) -> None:
         for texts in parallel_map(partial(pages, k), chunks(level), threads):
             for text in texts:
                 file.write(text.data)
-            for array in trie.words, trie.first, tables.logprobs, tables.backoffs:
-                let_go(array)
+            tables.let_go()
     file.write(b"\n\\end\\\n")
 
 
-def _tell_what_is_lost(model: Contents) -> None:
-    logger, tokenizer = logging.getLogger("ngram"), model.tokenizer
-    if model.vocabulary.folded > 1:
+def _tell_what_is_lost(contents: Contents) -> None:
+    logger, tokenizer = logging.getLogger("ngram"), contents.tokenizer
+    if contents.vocabulary.folded > 1:
         logger.warning(
             "ARPA cannot divide <unk> among the %s words counted as it, so an unknown word will "
             "get that many times the probability.",
-            f"{model.vocabulary.folded:,}",
+            f"{contents.vocabulary.folded:,}",
         )
     if tokenizer.name != "whitespace" or tokenizer.lowercase:
         logger.info(
@@ -101,11 +100,11 @@ def _tell_what_is_lost(model: Contents) -> None:
 def _pages(
     tables: Tables, spellings: Spellings, k: int, entries: slice, longest_line: int
 ) -> Iterator[Bytes]:
-    first, start = tables.trie.first, entries.start
+    start = entries.start
     while start < entries.stop:
         path = np.full(k, start, np.int64)
         for j in reversed(range(k - 1)):
-            path[j] = first.searchsorted(first.dtype.type(path[j + 1]), side="right") - 1
+            path[j] = tables.trie.row_of(path[j + 1])
         page = np.empty(_PAGE + longest_line, np.uint8)
         start, size = _lines(tables, spellings, path, entries.stop, page)
         yield page[:size]
@@ -123,26 +122,28 @@ def _lines(
     for entry in range(path[top], stop):
         if size >= _PAGE:
             return entry, size
-        prefetch(spellings.offsets, trie.words[min(entry + 2 * _AHEAD, stop - 1)])
-        prefetch(spellings.text, spellings.offsets[trie.words[min(entry + _AHEAD, stop - 1)]])
+        prefetch(spellings.offsets, word_of(trie, min(entry + 2 * _AHEAD, stop - 1)))
+        prefetch(spellings.text, spellings.offsets[word_of(trie, min(entry + _AHEAD, stop - 1))])
         path[top] = entry
         for j in range(top - 1, -1, -1):
-            while trie.first[at(path[j] + 1)] <= path[j + 1]:
+            while row_stop(trie, path[j]) <= path[j + 1]:
                 path[j] += 1
-        logprob = tables.logprobs[entry]
+        logprob = logprob_of(tables, entry)
         if not logprob <= np.float32(_ROUNDING):
             continue
-        size = _number(page, size, _NEVER if trie.words[entry] == BOS else min(logprob / LN_10, 0))
+        size = _number(
+            page, size, _NEVER if word_of(trie, entry) == BOS else min(logprob / LN_10, 0)
+        )
         for j in range(top + 1):
-            word = at(trie.words[at(path[j])])
+            word = at(word_of(trie, path[j]))
             start, end = spellings.offsets[word], spellings.offsets[at(word + at(1))]
             page[at(size)] = SPACE if j else TAB
             store(page, size + 1, eight_bytes(spellings.text, start))
             for i in range(8, end - start, 8):
                 store(page, size + 1 + i, eight_bytes(spellings.text, start + i))
             size += 1 + end - start
-        if entry < len(tables.backoffs):
-            backoff = tables.backoffs[entry] / LN_10
+        if has_row(trie, entry):
+            backoff = backoff_of(tables, entry) / LN_10
             page[at(size)] = TAB
             size = _number(page, size + 1, backoff if backoff > -1e7 else _NEVER)
         page[at(size)] = NEWLINE

@@ -14,22 +14,16 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from ngram.io.atomic import atomic_write
 from ngram.io.files import StrPath
 from ngram.runtime.spill import let_go
-
-Arrays = Mapping[str, NDArray[Any]]
+from ngram.store.named_arrays import Arrays, Damaged
 
 _DTYPES = {"I64": "<i8", "I32": "<i4", "F32": "<f4", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 20
 _BLOCK = 1 << 23
-
-
-class Damaged(Exception):
-    """The file is not as it was written."""
 
 
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from ngram.ensemble.gate import gate_shape
 from ngram.errors import NgramError, real_number, whole_number
-from ngram.formats.native.container import Arrays, Container, Damaged, write_container
-from ngram.formats.native.soundness import check_contents, require
+from ngram.formats.native.container import Container, write_container
+from ngram.formats.native.soundness import check_contents
 from ngram.io.files import StrPath
 from ngram.smoothing.methods import METHODS
 from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
-from ngram.store.tables import KNOTS, Discounts, Smoothing, Tables
-from ngram.store.trie import Trie
+from ngram.store.named_arrays import Arrays, Damaged, from_arrays, require, to_arrays
+from ngram.store.tables import KNOTS, Discounts, Smoothing
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
@@ -25,21 +25,21 @@ FORMAT = "ngram-model"
 VERSION = 2
 
 
-def write_model(path: StrPath, model: Contents) -> None:
-    tokenizer = asdict(model.tokenizer)
+def write_model(path: StrPath, contents: Contents) -> None:
+    tokenizer = asdict(contents.tokenizer)
     definition = tokenizer.pop("definition")  # too long for the header
     settings = {
         "tokenizer": tokenizer,
-        "smoothing": asdict(model.smoothing),
-        "folded": model.vocabulary.folded,
-        "limited": model.vocabulary.limited,
+        "smoothing": asdict(contents.smoothing),
+        "folded": contents.vocabulary.folded,
+        "limited": contents.vocabulary.limited,
     }
-    words = json.dumps(list(model.vocabulary), ensure_ascii=False, separators=(",", ":"))
+    words = json.dumps(list(contents.vocabulary), ensure_ascii=False, separators=(",", ":"))
     arrays = {
-        **_table_arrays(model.tables, ""),
-        **(_ensemble_arrays(model.ensemble) if model.ensemble else {}),
-        "counts": model.counts,
-        "fingerprints": model.fingerprints,
+        **to_arrays(contents.tables),
+        **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
+        "counts": contents.counts,
+        "fingerprints": contents.fingerprints,
         "vocabulary": np.frombuffer(words.encode("utf-8", "surrogatepass"), np.uint8),
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
@@ -79,22 +79,17 @@ def read_model(path: StrPath) -> Contents:
     raise NgramError(f"{path} is damaged: {cause}. Copy or train it again")
 
 
-def _table_arrays(tables: Tables, prefix: str) -> Arrays:
-    named = {**tables.trie._asdict(), "logprobs": tables.logprobs, "backoffs": tables.backoffs}
-    return {prefix + name: array for name, array in named.items()}
-
-
 def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
     arrays: dict[str, NDArray[Any]] = {"gate": ensemble.gate.ravel()}
     for i, (classes, shares, tables) in enumerate(ensemble.members):
-        arrays |= {f"{i}.classes": classes, f"{i}.shares": shares, **_table_arrays(tables, f"{i}.")}
+        arrays |= {f"{i}.classes": classes, f"{i}.shares": shares, **to_arrays(tables, f"{i}.")}
     return arrays
 
 
 def _contents(arrays: Arrays, settings: dict[str, Any]) -> Contents:
     words = json.loads(arrays["vocabulary"].tobytes())
     require(type(words) is list and words[:3] == list(MARKERS) and set(map(type, words)) == {str})
-    model = Contents(
+    contents = Contents(
         _tokenizer(settings["tokenizer"], bytes(arrays.get("tokenizer", b"")).decode()),
         Vocabulary(
             words,
@@ -102,13 +97,13 @@ def _contents(arrays: Arrays, settings: dict[str, Any]) -> Contents:
             bool(settings.get("limited")),
         ),
         _smoothing(settings["smoothing"]),
-        _tables(arrays, ""),
+        from_arrays(arrays),
         arrays.get("counts"),
         arrays.get("fingerprints"),
         _ensemble(arrays) if "gate" in arrays else None,
     )
-    check_contents(model)
-    return model
+    check_contents(contents)
+    return contents
 
 
 def _tokenizer(settings: dict[str, Any], definition: str) -> Tokenizer:
@@ -144,14 +139,9 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
     )
 
 
-def _tables(arrays: Arrays, prefix: str) -> Tables:
-    trie = Trie(*(arrays[prefix + name] for name in Trie._fields))
-    return Tables(trie, arrays[prefix + "logprobs"], arrays[prefix + "backoffs"])
-
-
 def _ensemble(arrays: Arrays) -> Ensemble:
     members: list[ClassModel] = []
     while (prefix := f"{len(members)}.") + "classes" in arrays:
         parts = arrays[prefix + "classes"], arrays[prefix + "shares"]
-        members.append(ClassModel(*parts, _tables(arrays, prefix)))
+        members.append(ClassModel(*parts, from_arrays(arrays, prefix)))
     return Ensemble(tuple(members), arrays["gate"].reshape(gate_shape(1 + len(members))))

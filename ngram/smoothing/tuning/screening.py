@@ -9,9 +9,12 @@ import math
 
 import numpy as np
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Int64s, Integers
 from ngram.runtime.parallel import chunks
+from ngram.smoothing.tuning.visits import longest_matches
+from ngram.store.access import ABSENT
+from ngram.store.counts import Counts
 from ngram.store.trie import Trie
 from ngram.tokens.ids import Stream
 from ngram.tokens.vocabulary import BOS, EOS, UNK
@@ -26,19 +29,31 @@ _LEAST_LEFT = 0.25
 _LEAST_WORDS = 20
 
 
-def refuse_foreign(trie: Trie, counts: Integers, dev: Stream) -> None:
+def screened(counts: Counts, dev: Stream) -> Stream:
+    """A user's dev text, less what was copied from the training text."""
+    trie, values = counts.trie, counts.values
+    _refuse_foreign(trie, values, dev)
+    entries = longest_matches(trie, np.maximum(dev.ids, UNK))[1]
+    is_seen = entries != ABSENT
+    if trie.order == 1:  # new words are all that shows text to be fresh, even if <unk> has a count
+        is_seen &= dev.ids >= UNK
+    return _without_leaks(trie, values, dev, np.where(is_seen, values[entries], 0))
+
+
+def _refuse_foreign(trie: Trie, counts: Integers, dev: Stream) -> None:
     """Refuse text with under half of the known words that fresh text would have."""
     words, seen = dev.ids[(dev.ids != BOS) & (dev.ids != EOS)], counts[trie.level(1)]
     repeated = seen[EOS + 1 :][seen[EOS + 1 :] > 1].sum()
     due = len(words) * repeated / max(seen[EOS + 1 :].sum() + seen[UNK], 1)
     if due >= _LEAST_WORDS and (known := np.count_nonzero(words >= UNK)) < due / 2:
         raise NgramError(
-            f"{1 - known / len(words):.0%} of dev's words are unknown, and tuning on it would ruin "
-            "the model; give text of the training text's language and form, or drop dev"
+            f"{1 - known / len(words):.0%} of the words in {option('dev')} are unknown, and tuning "
+            "on it would ruin the model; give text of the training text's language and form, "
+            f"or drop {option('dev')}"
         )
 
 
-def without_leaks(trie: Trie, counts: Integers, dev: Stream, met: Int64s) -> Stream:
+def _without_leaks(trie: Trie, counts: Integers, dev: Stream, met: Int64s) -> Stream:
     """Drop the most familiar sentences, until the rest is as new as fresh text would be.
 
     `met` has the training count of the longest n-gram that ends at each id.
@@ -59,8 +74,8 @@ def without_leaks(trie: Trie, counts: Integers, dev: Stream, met: Int64s) -> Str
     is_kept[suspects[needed]] = False
     if not never[is_kept].any() or lengths[is_kept].sum() < _LEAST_LEFT * len(dev.ids):
         raise NgramError(
-            "dev repeats the training text, and tuning on it would ruin the model; "
-            "take those sentences out of the training text, or drop dev"
+            f"{option('dev')} repeats the training text, and tuning on it would ruin the model; "
+            f"take those sentences out of the training text, or drop {option('dev')}"
         )
     return Stream(dev.ids[is_kept.repeat(lengths)], np.append(0, lengths[is_kept].cumsum()))
 

@@ -1,4 +1,4 @@
-"""Smoothers that turn to a shorter context only for the words that a longer one never had."""
+"""Katz back-off (1987): Good-Turing discounts, and a shorter context only for unseen words."""
 
 from functools import partial
 
@@ -7,33 +7,23 @@ import numpy as np
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.runtime.jit import lean_kernel
 from ngram.runtime.workspace import Workspace
-from ngram.smoothing.recursion import Recursion, spectrum
-from ngram.store.tables import Tables
-from ngram.store.trie import Trie
+from ngram.smoothing.recursion import Recursion, count_of_counts
+from ngram.smoothing.request import Estimate, Request
+from ngram.store.counts import Counts
 
 # Katz's k: counts above it are taken as they are.
 _RELIABLE = 5
-_STUPID_WEIGHT = 0.4
 # What rounding may leave of a distribution whose every word was subtracted.
 _NOTHING = 1e-12
 
 
-def katz(trie: Trie, counts: Integers, space: Workspace) -> Tables:
-    """Good-Turing discounts with back-off (Katz, 1987)."""
+def katz(counts: Counts, request: Request, space: Workspace) -> Estimate:
     # A back-off divides by 1 less a sum of probabilities, which single precision would lose.
-    recursion = Recursion(trie, space, np.float64)
-    for k in range(1, trie.order + 1):
-        discounts = _good_turing(spectrum(counts, trie.level(k), _RELIABLE + 1, space))
-        recursion.add_order(k, counts, 0, partial(_katz, discounts, k == 1))
-    return recursion.tables()
-
-
-def stupid_backoff(trie: Trie, counts: Integers, space: Workspace) -> Tables:
-    """Relative frequencies and a fixed back-off (Brants and others, 2007). They do not sum to 1."""
-    recursion = Recursion(trie, space)
-    for k in range(1, trie.order + 1):
-        recursion.add_order(k, counts, 0, _stupid)
-    return recursion.tables()
+    recursion = Recursion(counts, space, np.float64)
+    for k in range(1, counts.trie.order + 1):
+        n = count_of_counts(counts.stored, counts.trie.level(k), _RELIABLE + 1, space)
+        recursion.add_order(k, partial(_katz, _good_turing(n), k == 1))
+    return Estimate(recursion.tables())
 
 
 def _good_turing(n: Int64s) -> Float64s:
@@ -75,15 +65,3 @@ def _katz(
         for entry in entries:
             own = (counts[entry] - discounts[min(counts[entry], last)]) / kept
             probs[entry] = own + evenly * probs[entry]
-
-
-@lean_kernel
-def _stupid(starts: Int64s, counts: Integers, probs: Float32s, backoffs: Float32s) -> None:
-    for row in range(len(backoffs)):
-        total = 0
-        for entry in range(starts[row], starts[row + 1]):
-            total += counts[entry]
-        backoffs[row] = _STUPID_WEIGHT if total else 1.0
-        for entry in range(starts[row], starts[row + 1]):
-            # A word never seen is one step of back-off below a word seen once.
-            probs[entry] = max(counts[entry], _STUPID_WEIGHT) / total

@@ -1,6 +1,6 @@
-"""Sorting the positions of a text by the words that start there.
+"""A suffix array and its LCP array: the positions of a text, sorted by the words that start there.
 
-A position's *window* is its next `order` words, or fewer up to </s>. Positions are dealt into a
+Only a position's *window* counts: its next `order` words, or fewer up to </s>. Positions go into a
 bucket for each first word. Then each group that is still tied is sorted by as many further words
 as fit beside the position in a 64-bit key, until the windows are used up.
 """
@@ -18,12 +18,12 @@ from ngram.runtime.sorting import sort_rows
 from ngram.tokens.vocabulary import EOS
 
 
-class Sorted(NamedTuple):
+class SuffixArray(NamedTuple):
     """A position's place in this order is its *rank*."""
 
     positions: Int32s
-    shared: Bytes
-    """How many first words a window has in common with the one before; `order` if it is equal."""
+    lcp: Bytes
+    """The longest common prefix, in words, with the window before; `order` if they are equal."""
     buckets: Int32s
     """The rank at which each first word starts, and the last one ends."""
 
@@ -44,20 +44,22 @@ class _Layout(NamedTuple):
     position_bits: int
 
 
-def sort_positions(ids: Int32s, width: int, order: int, threads: int) -> Sorted:
+def sort_suffixes(ids: Int32s, width: int, order: int, threads: int) -> SuffixArray:
     """`ids` are whole sentences, of words below `width`."""
     ids, positions = frozen(ids[:]), np.empty(len(ids), np.int32)
-    result = Sorted(positions, np.empty(len(ids), np.uint8), deal(ids, width, positions, threads))
+    result = SuffixArray(
+        positions, np.empty(len(ids), np.uint8), counting_sort(ids, width, positions, threads)
+    )
     bits = (width - 1).bit_length(), len(ids).bit_length()
     step = (63 - bits[1]) // bits[0]
 
     def sort(ranks: slice) -> None:
-        keys, shared = positions[ranks].astype(np.int64), result.shared[ranks]
+        keys, lcp = positions[ranks].astype(np.int64), result.lcp[ranks]
         low, high = result.buckets.searchsorted(np.array([ranks.start, ranks.stop], np.int32))
         bounds = result.buckets[low : high + 1] - ranks.start
         bounds = bounds[np.diff(bounds, prepend=-1) > 0]  # a word that the text lacks has no bucket
-        shared[:] = order
-        shared[bounds[:-1]] = 0
+        lcp[:] = order
+        lcp[bounds[:-1]] = 0
         starts, sizes = bounds[:-1], np.diff(bounds)
         sizes[ids[keys[starts]] == EOS] = 0
         for depth in range(1, order, step):
@@ -67,7 +69,7 @@ def sort_positions(ids: Int32s, width: int, order: int, threads: int) -> Sorted:
             _pack(ids, members[:-1], layout, keys)
             sort_rows(keys, starts, sizes)
             starts, sizes = np.empty((2, len(members) // 2 + 1), np.int32)
-            tied = _split(keys, members[:-1], layout, shared, starts, sizes)
+            tied = _split(keys, members[:-1], layout, lcp, starts, sizes)
             starts, sizes = starts[:tied], sizes[:tied]
         np.bitwise_and(keys, (1 << bits[1]) - 1, out=positions[ranks], casting="unsafe")
 
@@ -75,10 +77,11 @@ def sort_positions(ids: Int32s, width: int, order: int, threads: int) -> Sorted:
     return result
 
 
-def deal(words: Int32s, width: int, places: Int32s, threads: int) -> Int32s:
-    """A stable counting sort: fill `places` with the places of word 0, then of word 1, and so on.
+def counting_sort(words: Int32s, width: int, places: Int32s, threads: int) -> Int32s:
+    """Fill `places` with the places of word 0 in rising order, then those of word 1, and so on.
 
-    Return where each word's start, and the last end. Each thread fills its own stretch of each.
+    Return where each word's bucket starts, and the last one ends. Each thread takes a share of the
+    words, and fills its own part of every bucket.
     """
     shares = np.array_split(frozen(words[:]), min(threads, 1 + len(words) // width))
     starts, each = [0, *accumulate(map(len, shares))], range(len(shares))
@@ -89,12 +92,12 @@ def deal(words: Int32s, width: int, places: Int32s, threads: int) -> Int32s:
     buckets = np.append(0, tallies.sum(axis=0)).cumsum().astype(np.int32)
     filled = buckets[:-1] + np.cumsum(tallies, axis=0, dtype=np.int32) - tallies
 
-    def deal_part(task: tuple[int, slice]) -> None:
+    def scatter_part(task: tuple[int, slice]) -> None:
         i, part = task
-        _deal(shares[i][part], starts[i] + part.start, filled[i], places)
+        _scatter(shares[i][part], starts[i] + part.start, filled[i], places)
 
     for tasks in rounds:
-        parallel_do(deal_part, tasks, threads)
+        parallel_do(scatter_part, tasks, threads)
     return buckets
 
 
@@ -105,7 +108,7 @@ def _tally(words: Int32s, tallies: Int32s) -> None:
 
 
 @lean_kernel
-def _deal(words: Int32s, offset: int, filled: Int32s, places: Int32s) -> None:
+def _scatter(words: Int32s, offset: int, filled: Int32s, places: Int32s) -> None:
     for i in range(len(words)):
         prefetch(filled, ahead(words, i + AHEAD))
         prefetch(places, filled[at(ahead(words, i))])
@@ -115,7 +118,7 @@ def _deal(words: Int32s, offset: int, filled: Int32s, places: Int32s) -> None:
 
 @lean_kernel
 def _list_members(starts: Int32s, sizes: Int32s, members: Int32s) -> None:
-    """The ranks in the groups, for flat loops: groups are too short for a branch to predict."""
+    """List the ranks in all the groups. One loop over them is quicker than many short loops."""
     members[:] = 1
     size = end = 0
     for group in range(len(starts)):
@@ -128,7 +131,7 @@ def _list_members(starts: Int32s, sizes: Int32s, members: Int32s) -> None:
 
 @lean_kernel
 def _pack(ids: Int32s, members: Int32s, layout: _Layout, keys: Int64s) -> None:
-    """After </s> the key repeats it."""
+    """Put the next words of each member's window into its key, padded with </s>."""
     low, last = (1 << layout.position_bits) - 1, len(ids) - 1
     for i in range(len(members)):
         prefetch(ids, (keys[at(ahead(members, i))] & low) + layout.depth)
@@ -143,7 +146,7 @@ def _pack(ids: Int32s, members: Int32s, layout: _Layout, keys: Int64s) -> None:
 
 @lean_kernel
 def _split(
-    keys: Int64s, members: Int32s, layout: _Layout, shared: Bytes, starts: Int32s, sizes: Int32s
+    keys: Int64s, members: Int32s, layout: _Layout, lcp: Bytes, starts: Int32s, sizes: Int32s
 ) -> int:
     """Note where the keys differ, and list the groups that are still tied. Return how many."""
     tied = size = before = 0
@@ -153,8 +156,8 @@ def _split(
         for _ in range(layout.depth, layout.stop):
             common -= differences != 0
             differences >>= layout.word_bits
-        shared[at(rank)] = common = min(
-            shared[at(rank)], layout.order if common == layout.stop else common
+        lcp[at(rank)] = common = min(
+            lcp[at(rank)], layout.order if common == layout.stop else common
         )
         is_tied = (common == layout.order) & (words & ((1 << layout.word_bits) - 1) != EOS)
         tied += (size > 1) & (not is_tied)

@@ -1,0 +1,64 @@
+"""What counting makes and smoothing reads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
+from ngram.runtime.parallel import chunks, row_chunks
+from ngram.runtime.spill import Sliceable, finished
+from ngram.runtime.workspace import shifted
+from ngram.store.trie import Trie
+
+
+class Rows(NamedTuple):
+    """Some rows of a trie, and their entries."""
+
+    rows: slice
+    entries: slice
+    starts: Int64s
+    """Where each row starts, and the last one ends, counted from the first of the entries."""
+
+
+class Counts:
+    """A trie, and how often each of its n-grams was seen, in memory or in scratch files.
+
+    `trie` and `values` are then mapped from the files, and keep in memory whatever is read of them.
+    A pass over all the n-grams reads `stored` and the methods instead, which keep nothing.
+    """
+
+    def __init__(
+        self, levels: Int64s, words: Sliceable, links: Sliceable, first: Sliceable, seen: Sliceable
+    ) -> None:
+        self.trie = Trie(frozen(levels), finished(words), finished(links), finished(first))
+        self.values: Integers = finished(seen)
+        self.stored = seen
+        self._words, self._links, self._first = words, links, first
+
+    @classmethod
+    def of(cls, trie: Trie, values: Integers) -> "Counts":
+        return cls(*trie, values)
+
+    def up_to(self, k: int) -> "Counts":
+        """What counting at order k would have given."""
+        return Counts.of(self.trie.up_to(k), self.values[: self.trie.level(k).stop])
+
+    def words_of(self, entries: slice) -> Int32s:
+        return frozen(self._words[entries])
+
+    def links_of(self, entries: slice) -> Integers:
+        return frozen(self._links[entries])
+
+    def row_tasks(self, rows: slice) -> Iterator[Rows]:
+        return row_tasks(self._first, rows)
+
+
+def row_tasks(first: Sliceable, rows: slice) -> Iterator[Rows]:
+    """Cut a range of rows into tasks, none with much more than a chunk of rows or entries."""
+    for block in chunks(rows):
+        starts = first[block.start : block.stop + 1]
+        for part in row_chunks(starts, slice(0, len(starts) - 1)):
+            low, high = int(starts[part.start]), int(starts[part.stop])
+            within = np.subtract(starts[part.start : part.stop + 1], low, dtype=np.int64)
+            yield Rows(shifted(part, block.start), slice(low, high), within)

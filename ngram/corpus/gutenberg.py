@@ -5,7 +5,9 @@ A header ends at a marker line, and a footer begins at one. Neither is taken to 
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+
+from ngram.io import files
 
 LICENCE = "Project Gutenberg's header and licence"
 # Bytes. The longest licence has about 20,000.
@@ -13,8 +15,6 @@ REACH = 1 << 15
 # Bytes of text that are taken for part of a header or footer even if they do not sound like one.
 _SHORT = 2_000
 
-# Every marker holds one of these, and they are quicker to look for.
-_HINTS = (b"UTENBERG", b"utenberg", b"SMALL PRINT")
 # A long title carries a marker over to the next lines.
 _TO_STARS = rb"(?:[^\n*]*+(?:\n[^\n*]++){0,2}?\*++)?[^\n]*+"
 _BOOK = rb"OF (?:THE |THIS )?(?:COPYRIGHTED )?PROJECT GUTENBERG" + _TO_STARS
@@ -54,7 +54,12 @@ _CREDITS = re.compile(
 
 
 def may_have_marker(text: bytes) -> bool:
-    return any(hint in text for hint in _HINTS)
+    return _may_have_sure_marker(text) or b"utenberg" in text
+
+
+def _may_have_sure_marker(text: bytes) -> bool:
+    """This takes a tenth of the time that the pattern does."""
+    return b"PROJECT GUTENBERG" in text or b"SMALL PRINT" in text
 
 
 def without_licences(
@@ -65,30 +70,39 @@ def without_licences(
     for chunk in chunks:
         held += chunk
         if len(held) > 2 * REACH:
-            kept, held = _cut(held, len(held) - REACH, on_left_out)
-            yield from kept
-    kept, held = _cut(held, None, on_left_out)
-    yield from kept
+            held = yield from _settle(held, False, on_left_out)
+    yield from _settle(held, True, on_left_out)
 
 
-def _cut(
-    text: bytes, horizon: int | None, on_left_out: Callable[[str], object]
-) -> tuple[list[bytes], bytes]:
-    """Act on the markers before `horizon`, or on all. Return the kept text and the undecided."""
-    kept: list[bytes] = []
+def _settle(
+    text: bytes, is_last: bool, on_left_out: Callable[[str], object]
+) -> Generator[bytes, None, bytes]:
+    """Yield the text that is sure to be kept, and return what depends on text yet to come."""
+    horizon = len(text) if is_last else len(text) - REACH
     done = 0  # the last byte that has been kept or left out
-    for marker in _MARKER.finditer(text) if may_have_marker(text) else ():
-        if horizon is not None and marker.start() >= horizon:
-            break
-        if marker.start() >= done and (span := _span(marker, done, horizon is None)):
-            kept += text[done + 1 : span[0] + 1], b"\n"
+    is_worth_a_search = may_have_marker(text) if is_last else _may_have_sure_marker(text)
+    for marker in _MARKER.finditer(text) if is_worth_a_search else ():
+        if done <= marker.start() < horizon and (span := _span(marker, done, is_last)):
+            yield from _chunks(text, done + 1, span[0] + 1)
+            yield b"\n"
             done = span[1]
             on_left_out(LICENCE)
-    stop = len(text) if horizon is None else max(done + 1, horizon - REACH)
-    while stop < len(text) and text[stop] & 0xC0 == 0x80:  # inside a character
-        stop += 1
-    kept.append(text[done + 1 : stop])
-    return list(filter(None, kept)), text[stop - 1 :]
+    stop = len(text) if is_last else _character_start(text, max(done + 1, horizon - REACH))
+    yield from _chunks(text, done + 1, stop)
+    return text[stop - 1 :]
+
+
+def _chunks(text: bytes, start: int, stop: int) -> Iterator[bytes]:
+    while start < min(stop, len(text)):
+        end = _character_start(text, min(start + files.BLOCK, stop))
+        yield text[start:end]
+        start = end
+
+
+def _character_start(text: bytes, at: int) -> int:
+    while at < len(text) and text[at] & 0xC0 == 0x80:
+        at += 1
+    return at
 
 
 def _span(marker: re.Match[bytes], done: int, is_last: bool) -> tuple[int, int] | None:

@@ -73,9 +73,8 @@ def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
         plain = _SOUND.sub("", html.unescape(_MARKUP.sub("", cue.replace("<v ", "\n- <v "))))
         lines = [line for line in (" ".join(line.split()) for line in plain.split("\n")) if line]
         # Captions that scroll show the last line again, above the new one.
-        is_scrolled = len(lines) > 1 and lines[:1] == previous[-1:]
-        is_held = len(previous) > 1 and lines == previous[-1:]
-        fresh, previous = lines[1:] if is_scrolled or is_held else lines, lines or previous
+        is_scrolled = "\n" in cue and lines[:1] == previous[-1:]
+        fresh, previous = lines[1:] if is_scrolled else lines, lines or previous
         for number, line in enumerate(fresh):
             speaker = _SPEAKER.match(line)
             text = line[speaker.end() if speaker else 0 :].strip()

@@ -86,12 +86,12 @@ class TextReader:
                     )
                 chunk = (text.removeprefix("\ufeff") if at_start else text).encode()
                 chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
-                lines += chunk.count(b"\n")
+                lines += _count_lines(chunk)
                 after_return, at_start = text.endswith("\r"), False
                 if chunk:
                     yield chunk
         except UnicodeError as error:
-            raise self._undecodable(error, lines) from None
+            raise self._undecodable(error, lines, after_return) from None
 
     def _chunks(self) -> Iterator[bytes]:
         try:
@@ -105,11 +105,12 @@ class TextReader:
         except Exception as error:  # each decompressor has its own error types
             raise NgramError(f"{self._name} cannot be read ({error}); get a fresh copy") from error
 
-    def _undecodable(self, error: UnicodeError, lines: int) -> NgramError:
+    def _undecodable(self, error: UnicodeError, lines: int, after_return: bool) -> NgramError:
         fault = str(error)
         if isinstance(error, UnicodeDecodeError):
             before = error.object[: error.start].decode(error.encoding, "ignore").encode()
-            lines += unix_line_ends(before).count(b"\n") + lines_before(self._file, self._start)
+            before = before.removeprefix(b"\n") if after_return else before
+            lines += unix_line_ends(before).count(b"\n") + _lines_before(self._file, self._start)
             near = error.object[max(0, error.start - 20) : error.end + 10]
             fault = f"line {lines + 1:,} has {repr(near)[1:]}"
         example = "cp1252" if self.encoding == "utf-8" else "utf-8"
@@ -119,7 +120,13 @@ class TextReader:
         )
 
 
-def lines_before(file: IO[bytes], offset: int) -> int:
+def _count_lines(text: bytes) -> int:
+    import numpy as np
+
+    return np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))  # faster than text.count
+
+
+def _lines_before(file: IO[bytes], offset: int) -> int:
     """How many lines end within the first `offset` bytes. This moves the file's position."""
     if offset:
         file.seek(0)

@@ -1,0 +1,57 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+
+import ngram
+from ngram.io.files import read_text
+
+PACKERS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress}
+
+
+@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+@pytest.mark.parametrize("padding", [b"", b"\0" * 8])
+@pytest.mark.parametrize("block", [5, 1 << 22])
+def test_every_stream_is_read(tmp_path, monkeypatch, pack, padding, block):
+    monkeypatch.setattr("ngram.io.files.BLOCK", block)
+    texts = ["café\n" * 40, "", "two\n", "three\n"]
+    (tmp_path / "a").write_bytes(b"".join(pack(text.encode()) + padding for text in texts))
+    assert read_text(tmp_path / "a") == "".join(texts)
+
+
+@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+@pytest.mark.parametrize(
+    "damage", [lambda s: b"?" + s[1:], lambda s: s[:14] + b"????" + s[18:], lambda s: s[:-5]]
+)
+def test_a_damaged_later_stream_is_refused(tmp_path, pack, damage):
+    stream = pack(b"the tide came in and the boats rose\n")
+    (tmp_path / "a").write_bytes(stream + damage(stream))
+    with pytest.raises(ngram.NgramError, match="fresh copy"):
+        read_text(tmp_path / "a")
+
+
+def test_a_file_that_the_browser_unpacked_may_keep_its_name(tmp_path):
+    (tmp_path / "a.txt.gz").write_text("plain")
+    assert read_text(tmp_path / "a.txt.gz") == "plain"
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("Işık söndü", "cp1254"), ("Příliš", "cp1250"), ("£5", "cp1252")]
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("part", [100, 1 << 25])
+def test_a_code_page_is_never_guessed(tmp_path, monkeypatch, line, encoding, newline, part):
+    monkeypatch.setattr("ngram.io.files.BLOCK", 64)
+    monkeypatch.setattr("ngram.corpus.sources.PART", part)
+    lines = ["plain words"] * 90 + [line, "more"]
+    (tmp_path / "old").write_text("\n".join(lines), encoding, newline=newline)
+    with pytest.raises(ngram.NgramError, match=r"old is not.* line 91 .*encoding='cp1252'"):
+        list(ngram.read(tmp_path, split="lines"))
+    assert list(ngram.read(tmp_path, encoding=encoding)) == lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_named_encoding(tmp_path, encoding):
+    (tmp_path / "a").write_text("café", encoding)
+    assert read_text(tmp_path / "a", "cp1252") == "café"

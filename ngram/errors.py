@@ -2,7 +2,9 @@
 
 import logging
 import math
+import os
 import re
+import sys
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
 
@@ -19,7 +21,22 @@ def option(name: str, value: object = None) -> str:
     >>> str(NgramError(f"try {option('smoothed', True)}, or raise {option('max_words')}"))
     'try smoothed=True, or raise max_words'
     """
-    return f"\ufdd0{name}\ufdd1{'' if value is None else repr(value)}\ufdd2"
+    return f"\ufdd0{name}\ufdd1{'' if value is None else repr(_plain(value))}\ufdd2"
+
+
+def _plain(value: object) -> object:
+    """A path or one of NumPy's scalars, as a user would write it."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if hasattr(value, "item") and getattr(value, "ndim", 1) == 0 else value
+
+
+def _shown(value: object) -> str:
+    """A refused value, kept short."""
+    if isinstance(value, int) and value.bit_length() > 200:  # Python may refuse to print it
+        return "a number that long"
+    written = repr(_plain(value))
+    return written if len(written) <= 60 else f"{written[:57]}..."
 
 
 def in_python(name: str, value: str) -> str:
@@ -51,31 +68,32 @@ def notify(template: str, level: int = logging.INFO) -> None:
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
     """Return `value` as an int, if it is one and lies in the range."""
-    if isinstance(value, float) and value.is_integer():  # as 1e9 is
-        value = int(value)
+    if isinstance(plain := _plain(value), float) and plain.is_integer():  # as 1e9 is
+        value = int(plain)
     if isinstance(value, Integral) and not isinstance(value, bool):
         number = int(value)
         if number >= least and (most is None or number <= most):
             return number
     allowed = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
-    raise NgramError(f"{_subject(name)} must be a whole number {allowed}, not {value!r}")
+    raise NgramError(f"{_subject(name)} must be a whole number {allowed}, not {_shown(value)}")
 
 
 def real_number(name: str, value: object, least: float, most: float = math.inf) -> float:
     """Return `value` as a float, if it is finite and lies in the range."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if math.isfinite(number) and least <= number <= most:
-            return number
+        # An int may be too large to become a float.
+        is_huge = isinstance(value, int) and abs(value) > sys.float_info.max
+        if not is_huge and math.isfinite(value) and least <= float(value) <= most:
+            return float(value)
     allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-    raise NgramError(f"{_subject(name)} must be a number {allowed}, not {value!r}")
+    raise NgramError(f"{_subject(name)} must be a number {allowed}, not {_shown(value)}")
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     """Return `value`, if it is among the choices."""
     if isinstance(value, str) and value in choices:
         return value
-    raise NgramError(f"{_subject(name)} must be one of {', '.join(choices)}, not {value!r}")
+    raise NgramError(f"{_subject(name)} must be one of {', '.join(choices)}, not {_shown(value)}")
 
 
 def _subject(name: str) -> str:

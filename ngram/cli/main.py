@@ -13,9 +13,12 @@ from ngram.cli import combining, comparing, evaluating, generating, info, scorin
 from ngram.cli.chain import chain
 from ngram.cli.demo import demo
 from ngram.cli.flags import flag_spelling
+from ngram.cli.interrupts import aborting_on_ctrl_c
 from ngram.cli.output import notice
 from ngram.cli.shell import shell
+from ngram.cli.wildcards import expand_wildcards_in_files
 from ngram.errors import NgramError, Spelling, spelled
+from ngram.runtime import address_space
 
 
 class _Notices(logging.Handler):
@@ -31,13 +34,19 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows click would expand *, ~, $ and % in every argument, prompts included.
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         flags = flag_spelling(self, ctx, ctx.args)
         logger, handler = logging.getLogger("ngram"), _Notices(flags)
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         try:
-            return super().invoke(ctx)
+            with aborting_on_ctrl_c():
+                return super().invoke(ctx)
         except NgramError as error:
             raise click.ClickException(spelled(error.template, flags)) from error
         except BrokenPipeError:
@@ -79,6 +88,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="ngram-markov")
 def main() -> None:
     """N-gram language models and Markov chains. Start with `ngram demo`."""
+    address_space.prepare_to_start()
     # Numba is a great many objects that never die. Collecting seldom, and not at exit, takes a
     # fifth off a short command.
     gc.set_threshold(100_000)
@@ -86,3 +96,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows would otherwise take a code page that cannot hold most words.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+if sys.platform == "win32":
+    expand_wildcards_in_files(main)

@@ -18,7 +18,7 @@ from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher
 
 from ngram.errors import notify
-from ngram.runtime import source
+from ngram.runtime import address_space, source
 from ngram.runtime.interpreter.call import current
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.interrupts import interrupts_between_passes
@@ -107,6 +107,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         return self._compile(arguments)(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        address_space.require_room_to_compile()
         if _Mode.announces:
             _announce()
         with interrupts_between_passes():

@@ -8,6 +8,7 @@ file with a checksum, and whatever goes wrong with it only means compiling again
 import os
 import pickle
 import shutil
+import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -110,7 +111,8 @@ def _is_trusted(file: os.stat_result) -> bool:
         return True
     package = Path(__file__).stat()
     others_may_write = file.st_mode & 0o022 & ~package.st_mode
-    return file.st_uid in (0, os.geteuid(), package.st_uid) and not others_may_write
+    is_ours = file.st_uid in (0, os.geteuid(), package.st_uid)
+    return stat.S_ISREG(file.st_mode) and is_ours and not others_may_write
 
 
 def writable_folder() -> Path | None:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from ngram.errors import NgramError, whole_number
+from ngram.errors import NgramError, option, whole_number
+from ngram.runtime import address_space
 from ngram.runtime.arrays import MAX_SIZE
 
 # What Python, NumPy and Numba take, with a thread's buffers.
@@ -17,7 +19,21 @@ _A_THREAD = 100 << 20
 _A_WORD = 250
 _LEAST_ROOM = 1 << 20
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|(%))\s*", re.IGNORECASE)
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+class _CgroupLayout(NamedTuple):
+    """The files that hold a control group's limits, and two keys of its memory.stat."""
+
+    limits: tuple[str, ...]
+    anonymous: str
+    shared: str
+
+
+_VERSION_1 = _CgroupLayout(("memory.limit_in_bytes",), "total_rss", "total_shmem")
+# Past memory.high a process is not killed, but slowed almost to a halt.
+_VERSION_2 = _CgroupLayout(("memory.max", "memory.high"), "anon", "shmem")
 
 
 @dataclass(frozen=True)
@@ -47,32 +63,43 @@ def available_memory() -> int:
 
 def _bytes(memory: int | str) -> int:
     if not isinstance(memory, str):
-        return whole_number("memory, in bytes,", memory, 1 << 10)
+        return whole_number(f"{option('memory')}, in bytes,", memory, 1 << 10)
     if memory.isdecimal() and len(memory) < 20:
         return _bytes(int(memory))
     if not (match := _SIZE.fullmatch(memory)) or not 0 < float(match[1]) < 1e18:
-        raise NgramError(f"memory must be a size such as 500M, 2G or 50%, not {memory!r:.60}")
-    unit = 1024 ** " kmgt".index((match[2] or " ").lower())
-    return int(float(match[1]) * (available_memory() / 100 if match[3] else unit))
+        raise NgramError(
+            f"{option('memory')} must be a size such as 500M, 2G or 50%, not {memory!r:.60}"
+        )
+    number, prefix, percent = match.groups(default="")
+    unit = available_memory() / 100 if percent else _UNITS[prefix.lower()]
+    return int(float(number) * unit)
 
 
 def _limits() -> Iterator[int]:
-    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        yield cap - psutil.Process().memory_info().vms
-    for folder, limit, anonymous in _cgroups():
-        with suppress(OSError, ValueError, KeyError):  # no such group, or no limit: "max"
-            used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-            # Cached files count as used too, but make way.
-            yield int((folder / limit).read_text()) - int(used[anonymous])
+    if (room := address_space.room()) is not None:
+        yield room
+    for folder, layout in _cgroups():
+        for name in layout.limits:
+            with suppress(OSError, ValueError):  # no such group, or no limit: "max"
+                yield int((folder / name).read_text()) - _held(folder, layout)
 
 
-def _cgroups() -> Iterator[tuple[Path, str, str]]:
-    """This process's Linux control groups and those above them, in either version's layout."""
+def _held(folder: Path, layout: _CgroupLayout) -> int:
+    """The group's memory that cannot make way, as its cached files can."""
+    try:
+        used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+        return int(used[layout.anonymous]) + int(used.get(layout.shared, 0))
+    except (OSError, ValueError, KeyError):  # some sandboxes give a limit and no statistics
+        return int(psutil.Process().memory_info().rss)
+
+
+def _cgroups() -> Iterator[tuple[Path, _CgroupLayout]]:
+    """This process's Linux control groups and those above them."""
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
         for each in group, *group.parents:
             if not controllers:
-                yield _CGROUPS / each, "memory.max", "anon"
+                yield _CGROUPS / each, _VERSION_2
             elif "memory" in controllers.split(","):
-                yield _CGROUPS / "memory" / each, "memory.limit_in_bytes", "total_rss"
+                yield _CGROUPS / "memory" / each, _VERSION_1

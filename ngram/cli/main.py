@@ -11,6 +11,7 @@ import click
 
 from ngram.cli import combining, comparing, evaluating, generating, info, scoring, training
 from ngram.cli.chain import chain
+from ngram.cli.compiling import compile_everything
 from ngram.cli.demo import demo
 from ngram.cli.flags import flag_spelling
 from ngram.cli.interrupts import aborting_on_ctrl_c
@@ -83,6 +84,7 @@ class _Commands(click.Group):
         combining.mix,
         combining.prune,
         chain,
+        compile_everything,
     ],
 )
 @click.version_option(package_name="ngram-markov")

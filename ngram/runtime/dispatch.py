@@ -36,18 +36,15 @@ _LARGE = 400_000
 class _Mode:
     # Once a job has proved large, the rest of it would only waste its budgets.
     may_interpret = os.environ.get("NGRAM_INTERPRET") != "0"
-    announces = True
 
 
 @contextmanager
 def compiling_everything() -> Iterator[None]:
-    """Interpret nothing, and give no notice of compiling."""
-    before = _Mode.may_interpret, _Mode.announces
-    _Mode.may_interpret = _Mode.announces = False
+    before, _Mode.may_interpret = _Mode.may_interpret, False
     try:
         yield
     finally:
-        _Mode.may_interpret, _Mode.announces = before
+        _Mode.may_interpret = before
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
@@ -108,8 +105,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
         address_space.require_room_to_compile()
-        if _Mode.announces:
-            _announce()
+        _announce()
         with interrupts_between_passes():
             return super()._compile_for_args(*arguments)
 

@@ -35,6 +35,9 @@ _STEPS_A_BYTE = 500
 # Where other users can write, a name may be a link or a pipe that one of them has left.
 _OPEN_PLAINLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
+failed_saves: list[str] = []
+"""Why this process could not keep a kernel. Only `ngram compile` treats that as an error."""
+
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """Takes the place of one dispatcher's cache."""
@@ -64,13 +67,15 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         path = folder / self._file_name(signature, compiled.target_context)
         payload = serialize.dumps(compiled._reduce())
         partial = folder / f"{os.urandom(8).hex()}.partial"
-        with suppress(OSError):
-            try:
-                with open(partial, "xb", opener=_opener) as file:
-                    file.write(_checksum(path, payload) + payload)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        try:
+            with open(partial, "xb", opener=_opener) as file:
+                file.write(_checksum(path, payload) + payload)
+            partial.replace(path)
+        except OSError as error:
+            failed_saves.append(error.strerror or str(error))
+        finally:
+            with suppress(OSError):
+                partial.unlink()
 
     def steps_interpreted(self, signature: Any, context: Any) -> int:
         """How much work earlier processes did in the interpreter for want of this code."""

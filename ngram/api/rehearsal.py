@@ -1,0 +1,163 @@
+"""Using every feature once on the built-in story, so that each kernel is compiled.
+
+A kernel is compiled for the types of its arguments, and only real calls say what those are. A new
+feature with kernels of its own needs a line here.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ngram.api.combine import merge, mix
+from ngram.api.model import Model, load
+from ngram.api.training import train
+from ngram.chain import Chain
+from ngram.corpus.reading import read
+from ngram.errors import NgramError
+from ngram.examples import example
+
+_SENTENCE, _PROMPT = "The keeper looked at the sea.", "The keeper"
+_SMOOTHERS = "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon", "mle"
+# The least that can be asked for, so that even the story is counted on disk.
+_TINY_MEMORY = "1k"
+# Enough for iteration to be tried before elimination.
+_MANY_STATES = 5_000
+
+
+class Rehearsal:
+    """Its files go in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def stages(self) -> dict[str, Callable[[], None]]:
+        return {
+            "Reading text": self._read,
+            "Training": self._train,
+            "Smoothing": self._smooth,
+            "Training on disk": self._train_on_disk,
+            "Scoring": lambda: self._score(self._model),
+            "Predicting": lambda: self._predict(self._model),
+            "Completing": lambda: self._search(self._model),
+            "Sampling": lambda: self._sample(self._model),
+            "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
+            "ARPA files": lambda: self._use(self._reloaded(self._model, "plain.arpa")),
+            "Combining models": self._combine,
+            "Ensembles": self._ensemble,
+            "Adapting": lambda: self._adapt(self._model),
+            "Markov chains": self._chains,
+        }
+
+    @cached_property
+    def _story(self) -> list[str]:
+        return list(read(example("harbour.txt")))
+
+    @cached_property
+    def _model(self) -> Model:
+        return train(self._story, 4)
+
+    def _read(self) -> None:
+        # Long passages are split by a kernel.
+        book = self._folder / "book.txt"
+        book.write_bytes(example("harbour.txt").read_bytes() * 20)
+        for split in "prose", "paragraphs", "lines":
+            train(read(book, split=split), 2)
+
+    def _train(self) -> None:
+        for tokenizer in "whitespace", "chars":
+            self._score(train(self._story, 1, tokenizer=tokenizer))
+        train([sentence.split() for sentence in self._story], 9)
+        train(self._story, lowercase=True, punctuation=False, min_count=2)
+        train(self._story, vocabulary=_SENTENCE.split())
+
+    def _smooth(self) -> None:
+        train(self._story[50:], dev=self._story[:50])
+        for name in _SMOOTHERS:
+            train(self._story, smoothing=name)
+            self._model.smoothed(name)
+
+    def _train_on_disk(self) -> None:
+        for name in "kneser-ney", *_SMOOTHERS:
+            model = train(self._story * 4, smoothing=name, memory=_TINY_MEMORY)
+        self._score(model)
+
+    def _use(self, model: Model) -> None:
+        for use in self._score, self._predict, self._search, self._sample:
+            use(model)
+
+    def _score(self, model: Model) -> None:
+        model.score(_SENTENCE)
+        model.score(_SENTENCE.split())
+        model.explain(_SENTENCE)
+        model.step(model.start(_PROMPT), "looked")
+        model.prob("looked", _PROMPT)
+        for sentences in self._story[:1], self._story[:10], self._story * 5:
+            model.score_many(sentences)
+            model.evaluate(sentences)
+
+    def _predict(self, model: Model) -> None:
+        model.distribution(_PROMPT)
+        model.predict(_PROMPT)
+        model.predict(_PROMPT, prefix="l")
+        model.suggest(f"{_PROMPT} l")
+        model.evaluate(self._story[:5], completion=True)
+
+    def _search(self, model: Model) -> None:
+        model.fill("The ___ looked at the ___.")
+        model.fill("The ___ looked.", choices=["keeper", "cat"])
+        with suppress(NgramError):  # not every kind of model can meet every condition
+            model.complete(_PROMPT, smoothed=True, max_words=6)
+            model.complete(_PROMPT)
+            model.complete(_PROMPT, min_words=6)
+
+    def _sample(self, model: Model) -> None:
+        with suppress(NgramError):
+            model.sample(1, seed=1, smoothed=True)
+            model.sample(3, seed=1, smoothed=True, top_k=5, top_p=0.9, temperature=0.8)
+            model.sample(300, seed=1)
+            model.sample(1, seed=1, top_k=5, top_p=0.9, temperature=0.8)
+            model.sample(1, seed=1, contains="lamp", ends_with="the sea", max_words=30)
+            model.sample(1, seed=1, novel=True, max_chars=80)
+            model.is_copy(_SENTENCE)
+
+    def _combine(self) -> None:
+        first, second = train(self._story[:200]), train(self._story[200:])
+        merge([first, self._reloaded(second, "second.ngram")])
+        first.updated(self._story[200:])
+        first.counts(2)
+        first.chain()
+        self._use(mix([first, second], dev=self._story[::9]))
+        self._use(self._model.pruned(size=3_000))
+        self._model.pruned(min_counts=2)
+
+    def _ensemble(self) -> None:
+        model = self._reloaded(train(self._story, 4, ensemble=True), "ensemble.ngram")
+        self._use(model)
+        self._adapt(model)
+
+    def _adapt(self, model: Model) -> None:
+        view = model.adaptive()
+        view.observe(self._story)
+        view.score(_SENTENCE)
+        self._predict(view)
+        self._sample(view)
+        model.evaluate(self._story[:20], adapt=True)
+
+    def _reloaded(self, model: Model, name: str) -> Model:
+        model.save(self._folder / name)
+        return load(self._folder / name, tokenizer="words" if name.endswith(".arpa") else None)
+
+    def _chains(self) -> None:
+        steps = np.random.default_rng(1).integers(_MANY_STATES, size=20 * _MANY_STATES)
+        Chain.orders([steps % 3])
+        Chain.fit([[str(step) for step in steps % 3]], epsilon=0.5, order=2).stationary()
+        for chain in Chain.read(example("market.csv")), Chain.fit([steps]):
+            start, target = chain.states[:2]
+            chain.stationary()
+            chain.simulate(10, start, seed=1)
+            chain.passage(start, target)
+            chain.visits(start, until=target)
+            chain.paths(start, target, k=1)

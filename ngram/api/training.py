@@ -35,6 +35,7 @@ def train(
     punctuation: bool = True,
     min_count: int = 1,
     vocabulary: Iterable[str] | None = None,
+    distinct: bool = False,
     dev: Iterable[Text] | None = None,
     ensemble: bool = False,
     threads: int | None = None,
@@ -54,6 +55,7 @@ def train(
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.
         vocabulary: Count every word outside this list as <unk>.
+        distinct: Count a sentence once, however often its tokens are repeated.
         dev: Held-out text to tune the discounts, and an ensemble's weights, on. Not training text.
         ensemble: Add models over word classes, which predict better.
         threads: By default, one a core. The model does not depend on it.
@@ -79,7 +81,9 @@ def train(
     if dev is not None:
         check_tunable(request)
         _check_held_out(dev, corpus)
-    job = Job(order, splitter, limits, budget, progress or (lambda stage, share: None))
+    job = Job(
+        order, splitter, limits, budget, progress or (lambda stage, share: None), bool(distinct)
+    )
 
     if ensemble:
         from ngram.ensemble.training import check_options, train_ensemble
@@ -115,6 +119,11 @@ def choose_tokenizer(
 def _count(corpus: Iterable[Text], job: Job, client: Any) -> CountedCorpus:
     if client is None:
         return count_locally(corpus, job)
+    if job.distinct:
+        raise NgramError(
+            "a cluster's workers cannot see each other's sentences; "
+            f"drop {option('distinct')}, or train on one machine without {option('client')}"
+        )
     from ngram.counting.cluster.exchange import count_on_cluster
 
     return count_on_cluster(client, corpus, job)

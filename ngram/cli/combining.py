@@ -90,7 +90,9 @@ def merge(
 @_models_argument
 @_output_option
 @click.option("--weights", type=_numbers, metavar="W,W,...", help="[default: equal]")
-@click.option("--dev", metavar="FILE", help="Held-out text to learn the weights from.")
+@click.option(
+    "--dev", metavar="FILE", multiple=True, help="Held-out text to learn the weights from."
+)
 @options.reading_options
 @options.threads_option
 @options.force_option
@@ -99,14 +101,14 @@ def mix(
     paths: tuple[str, ...],
     output: str,
     weights: list[float] | None,
-    dev: str | None,
+    dev: tuple[str, ...],
     threads: int | None,
     force: bool,
     as_json: bool,
     **how: Any,
 ) -> None:
     """Interpolate models of any orders and vocabularies into one."""
-    held_out = None if dev is None else ngram.read(dev, **how)
+    held_out = ngram.read(*dev, **how) if dev else None
     _check(output, force, [*paths, *(held_out.files if held_out else ())])
     mixed = ngram.mix(map(ngram.load, paths), weights, dev=held_out, threads=threads)
     _save(mixed, output, as_json)

@@ -25,13 +25,20 @@ if TYPE_CHECKING:
     multiple=True,
     help="One to try; repeat it, or use commas.  [default: all but mle and stupid-backoff]",
 )
-@click.option("--epsilon", type=float, help="For add-epsilon.  [default: auto]")
+@click.option(
+    "--epsilon",
+    type=options.epsilon,
+    metavar="NUMBER|auto",
+    multiple=True,
+    help="For add-epsilon; repeat it to try several.  [default: auto]",
+)
 @click.option("--plot", "-o", metavar="FILE", help="Also draw the results, as .svg or .png.")
 @click.option("--tokenizer", default="words", show_default=True, help="As for train.")
 @options.reading_options
 @click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
+@options.distinct_option
 @options.force_option
 @options.threads_option
 @json_option

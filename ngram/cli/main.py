@@ -15,6 +15,7 @@ from ngram.cli.compiling import compile_everything
 from ngram.cli.demo import demo
 from ngram.cli.flags import flag_spelling
 from ngram.cli.interrupts import aborting_on_ctrl_c
+from ngram.cli.options import refuse_repeats
 from ngram.cli.output import notice
 from ngram.cli.shell import shell
 from ngram.cli.wildcards import expand_wildcards_in_files
@@ -39,6 +40,12 @@ class _Commands(click.Group):
         # On Windows click would expand *, ~, $ and % in every argument, prompts included.
         options["windows_expand_args"] = False
         return super().main(*arguments, **options)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        refuse_repeats(self, ctx, args)
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         flags = flag_spelling(self, ctx, ctx.args)

@@ -10,10 +10,8 @@ import click
 from ngram.io.atomic import Kind
 
 # What commands write. Without --force, each replaces only a file of its own kind.
-MODEL = Kind(
-    "a model",
-    rb'.{4}\0{4}\{"__metadata__":\{[^}]*"ngram|(?:.*\n)?(?:\xef\xbb\xbf)?[ \t]*\\data\\\s',
-)
+_MODEL_FILE, _ARPA = rb'.{4}\0{4}\{.{0,99}"ngram-model"', rb"(?:\s*#[^\n]*+)*+\s*\\data\\\s"
+MODEL = Kind("a model", _MODEL_FILE + b"|" + _ARPA)
 PICTURE = Kind("a picture that ngram drew", rb"(?:\x89PNG|<\?xml).{0,999}Matplotlib v")
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -25,6 +23,7 @@ column_option = click.option("--column", help="Where the text is, in CSV, JSON o
 verbatim_option = click.option(
     "--verbatim", is_flag=True, help="Keep licences, subtitles' times and chats' stamps."
 )
+distinct_option = click.option("--distinct", is_flag=True, help="Count a repeated sentence once.")
 force_option = click.option("--force", is_flag=True, help="Replace the output, whatever it holds.")
 threads_option = click.option("--threads", type=int, help="[default: one a core]")
 split_option = click.option(
@@ -40,6 +39,28 @@ smoothed_option = click.option(
 )
 min_words_option = click.option("--min-words", type=int, help="Fewest tokens, with the prompt.")
 max_words_option = click.option("--max-words", type=int, help="Most tokens, with the prompt.")
+
+
+def epsilon(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is neither a number nor auto") from None
+
+
+def refuse_repeats(group: click.Group, context: click.Context, arguments: list[str]) -> None:
+    """Of an option that takes one value and is given twice, click would drop the first."""
+    command = group.commands.get(arguments[0]) if arguments else None
+    if isinstance(command, click.Group):
+        refuse_repeats(command, context, arguments[1:])
+    elif command:
+        lenient = click.Context(command, context, arguments[0], resilient_parsing=True)
+        given = command.make_parser(lenient).parse_args(arguments[1:])[2]
+        for each in given:
+            is_single = isinstance(each, click.Option) and not (each.multiple or each.is_flag)
+            if is_single and given.count(each) > 1:
+                flag = max(each.opts, key=len)
+                raise click.UsageError(f"{flag} takes one value, so give it once", lenient)
 
 
 def reading_options(command: _Command) -> _Command:

@@ -1,6 +1,7 @@
 """The picture that `ngram compare` draws: a line for each smoother."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 from ngram.api.comparison import Trial
 from ngram.chain.pictures.picture import COLOURS, Picture
@@ -14,7 +15,7 @@ def perplexity_plot(trials: Sequence[Trial]) -> Picture:
     figure = Figure((7, 4))
     axes = figure.subplots()
     names = dict.fromkeys(trial.smoothing for trial in trials)
-    for name, colour, marker in zip(names, COLOURS, "os^vDPX*", strict=False):
+    for name, colour, marker in zip(names, cycle(COLOURS), cycle("os^vDPX*<>h"), strict=False):
         points = [(trial.order, trial.perplexity) for trial in trials if trial.smoothing == name]
         label = f"{name}: {min(perplexity for _, perplexity in points):,.1f}"
         axes.plot(*zip(*points, strict=True), color=colour, marker=marker, label=label)

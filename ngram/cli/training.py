@@ -25,13 +25,6 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 
 
-def _epsilon(text: str) -> float | str:
-    try:
-        return text if text == "auto" else float(text)
-    except ValueError:
-        raise ValueError(f"{text!r} is neither a number nor auto") from None
-
-
 @click.command()
 @options.files_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="Where to save the model.")
@@ -42,7 +35,7 @@ def _epsilon(text: str) -> float | str:
     help="kneser-ney (the default), absolute, witten-bell, katz, stupid-backoff, add-epsilon "
     "or mle.",
 )
-@click.option("--epsilon", type=_epsilon, metavar="NUMBER|auto", help="Selects add-epsilon.")
+@click.option("--epsilon", type=options.epsilon, metavar="NUMBER|auto", help="Selects add-epsilon.")
 @click.option(
     "--tokenizer",
     default="words",
@@ -54,19 +47,22 @@ def _epsilon(text: str) -> float | str:
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
 @click.option("--vocabulary", metavar="FILE", help="Count words not listed there as <unk>.")
-@click.option("--dev", metavar="FILE", help="Held-out text to tune on.")
+@options.distinct_option
+@click.option("--dev", metavar="FILE", multiple=True, help="Held-out text to tune on.")
 @click.option("--ensemble", is_flag=True, help="Add word classes: slower, and predicts better.")
 @options.threads_option
 @click.option("--memory", metavar="SIZE", help="Such as 2G. The rest goes through scratch files.")
-@click.option("--scheduler", metavar="ADDRESS", help="Read and count on this Dask cluster.")
+@click.option(
+    "--scheduler", "client", metavar="ADDRESS", help="Read and count on this Dask cluster."
+)
 @json_option
 def train(
     files: tuple[str, ...],
     output: str,
     force: bool,
     vocabulary: str | None,
-    dev: str | None,
-    scheduler: str | None,
+    dev: tuple[str, ...],
+    client: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -80,14 +76,14 @@ def train(
         raise NgramError("ARPA cannot hold an ensemble; save it as .ngram, or drop --ensemble")
     how = options.take_reading_options(settings)
     corpus = ngram.read(*options.files_or_pipe(files), **how)
-    held_out = None if dev is None else read_held_out(dev, **how)
+    held_out = read_held_out(*dev, **how) if dev else None
     others = vocabulary, *options.tokenizer_files(settings["tokenizer"])
     inputs = [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
     check_output(output, inputs, None if force else options.MODEL)
     listed = None if vocabulary is None else _listed_words(vocabulary, how["encoding"])
-    with _prompt_exit(), _connected(scheduler) as client, _progress_bar() as progress:
+    with _prompt_exit(), _connected(client) as cluster, _progress_bar() as progress:
         model = ngram.train(
-            corpus, vocabulary=listed, dev=held_out, client=client, progress=progress, **settings
+            corpus, vocabulary=listed, dev=held_out, client=cluster, progress=progress, **settings
         )
         progress("Saving", 0.95)
         model.save(output)

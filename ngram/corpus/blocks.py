@@ -9,16 +9,20 @@ from typing import Any
 
 from ngram.corpus.nltk_corpora import is_reader, reader_files
 from ngram.corpus.reading import Block, Corpus, LazyBlock
-from ngram.corpus.text import Text
+from ngram.corpus.text import MISSING, Text, is_missing
 from ngram.errors import NgramError
 from ngram.io import files
 
 # The most sentences in a block that is a list.
 SENTENCES = 1 << 15
+_PLAIN_TYPES = frozenset([str, list, tuple])
 
 
 def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
-    """Check a corpus, and cut it up. Sentences given one by one all stay, the empty ones too."""
+    """Check a corpus, and cut it up. Sentences given one by one all stay, the empty ones too.
+
+    A missing one, such as None or NaN, becomes `MISSING`.
+    """
     return (block() for block in lazy_blocks(corpus, auto))
 
 
@@ -43,10 +47,8 @@ def _sentences(corpus: Any) -> Iterator[Text]:
         )
     if type(corpus).__module__.startswith("nltk.") and _are_single_words(corpus):
         raise NgramError("these are words, not sentences; pass the NLTK corpus, or its sents()")
-    if hasattr(corpus, "isna"):  # a pandas column, where an empty cell is NaN
-        return ("" if gap else text for text, gap in zip(corpus, corpus.isna(), strict=True))
     if hasattr(corpus, "to_pylist"):  # an Arrow column
-        return ("" if (text := cell.as_py()) is None else text for cell in corpus)
+        return (cell.as_py() for cell in corpus)
     if isinstance(corpus, Sequence):
         return iter(corpus)
     # A generator may refill one list for every sentence, so each is copied as it comes.
@@ -62,6 +64,8 @@ def _gathered(sentences: Iterator[Text]) -> Iterator[list[Text]]:
     block: list[Text] = []
     size = 0
     while some := list(islice(sentences, min(256, SENTENCES))):
+        if not _PLAIN_TYPES.issuperset(map(type, some)):
+            some = [MISSING if is_missing(text) else text for text in some]
         block += some
         size += sum(map(length_hint, some))
         if len(block) >= SENTENCES or size >= files.BLOCK:

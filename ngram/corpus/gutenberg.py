@@ -24,7 +24,7 @@ _MARKER = re.compile(
                | (?-x:\*+ ?END[* ]THE SMALL PRINT)[^\n]*
                | (?-x:\*+ +SMALL PRINT! FOR __[^\n]*(?:\n\["Small Print[^\n]*)?) )
     | (?P<end> (?-x:\*\*\*+ ?END %b) )
-    | (?P<farewell> (?-x:\**(?i:End of (?:the |this )?Project Gutenberg))[^\n]* )
+    | (?P<farewell> (?-x:\**(?i:End of (?:(?:the |this )?Project Gutenberg|this Etext of )))[^\n]* )
     | (?P<notice> (?-x:<<THIS ELECTRONIC VERSION )[^>]{0,999}>> )
     )"""
     % (_BOOK, _BOOK),
@@ -109,7 +109,9 @@ def _span(marker: re.Match[bytes], done: int, is_last: bool) -> tuple[int, int] 
     """The line ends between which a marker's header or footer lies."""
     text = marker.string
     if marker["notice"]:
-        return marker.start(), _line_end(text, marker.end())
+        following = _MARKER.search(text, marker.end(), marker.start() + REACH)
+        is_in_header = following and following["start"]
+        return None if is_in_header else (marker.start(), _line_end(text, marker.end()))
     if marker["start"]:
         return _header_start(marker, done), _after_credits(marker)
     end = _footer_end(marker, is_last)

@@ -188,9 +188,9 @@ def read(
     return Corpus(sources, split, files)
 
 
-def read_held_out(path: StrPath, **options: Any) -> Corpus:
+def read_held_out(*paths: StrPath, **options: Any) -> Corpus:
     """Read text under the options of the training files, whose `column` is only for a table."""
-    corpus = read(path, **options)
+    corpus = read(*paths, **options)
     sources = [
         source.as_text_unless_table() if isinstance(source, TextFile) else source
         for source in corpus._sources

@@ -30,13 +30,16 @@ class Job:
     limits: WordLimits
     budget: Budget
     progress: Callable[[str, float], object] = lambda stage, share: None
+    distinct: bool = False
 
     def index(self, corpus: Iterable[Text], capacity: int | None) -> IndexedCorpus:
         def report(sentences: int) -> None:
             self.progress(f"Read {sentences:,} sentences", 0.1)
 
         threads = self.budget.threads
-        return index_corpus(corpus, self.tokenizer, self.limits, threads, report, capacity)
+        return index_corpus(
+            corpus, self.tokenizer, self.limits, threads, report, capacity, self.distinct
+        )
 
     def report(self, stage: str, share: float) -> None:
         """`share` is of the counting, which is about half of training."""

@@ -123,7 +123,8 @@ class TextReader:
 def _count_lines(text: bytes) -> int:
     import numpy as np
 
-    return np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))  # faster than text.count
+    # Several times faster than text.count.
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _lines_before(file: IO[bytes], offset: int) -> int:

@@ -117,12 +117,13 @@ def _find_quoting(text: str, separator: str) -> bool | None:
     tabs = [line.count("\t") for line in lines if line.endswith("\n") and line != "\n"] or [0]
     # If each line below the titles is a whole row, a quote is closed on a later line by chance.
     are_rows = tabs[-1] > 0 and set(tabs[min(tabs.index(tabs[-1]), PREAMBLE) :]) == {tabs[-1]}
+    cells = chain.from_iterable(_reader(lines, Layout(separator)))
+    if are_rows and any("\n" in cell and "\t" in cell for cell in cells):
+        return False
     is_quoted = None
     try:
         for cell in chain.from_iterable(_reader(lines, Layout(separator), strict=True)):
             if "\n" in cell or "\t" in cell:
-                if are_rows and "\n" in cell and "\t" in cell:
-                    return False
                 is_quoted = True
     except csv.Error as error:
         if not _is_cut_short(error):

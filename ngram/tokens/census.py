@@ -14,6 +14,7 @@ from ngram.runtime.arrays import Int32s, Int64s
 from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.runtime.parallel import parallel_map
 from ngram.tokens.ids import Encoder
+from ngram.tokens.repeats import RepeatFilter
 from ngram.tokens.spacing import Votes, count_votes
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabulary
@@ -38,6 +39,7 @@ def take_census(
     tokenizer: Tokenizer,
     threads: int,
     on_ids: Callable[[Int32s, int], object],
+    repeats: RepeatFilter | None = None,
 ) -> Census:
     """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
     numbers, counts = _numbering(), np.zeros(EOS + 1, np.int64)
@@ -53,8 +55,9 @@ def take_census(
     ):
         if len(counts) < len(numbers):
             counts = np.append(counts, np.zeros(len(numbers), np.int64))
-        _count_words(stream.ids, counts)
-        on_ids(stream.ids, int(counts[EOS]))
+        ids = repeats.new_sentences(stream.ids) if repeats else stream.ids
+        _count_words(ids, counts)
+        on_ids(ids, int(counts[EOS]))
     encoder.close()
     return Census(list(numbers), counts[: len(numbers)], votes)
 

@@ -14,6 +14,7 @@ from ngram.runtime.parallel import parallel_map
 from ngram.runtime.spill import GrowingArray, Sliceable
 from ngram.tokens.census import WordLimits, settle_vocabulary, take_census
 from ngram.tokens.fingerprints import distinct_of_parts, sentence_fingerprints, token_hashes
+from ngram.tokens.repeats import RepeatFilter
 from ngram.tokens.spacing import tally_spacing
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
@@ -34,6 +35,7 @@ def index_corpus(
     threads: int,
     on_sentences: Callable[[int], object] = lambda sentences: None,
     capacity: int | None = None,
+    distinct: bool = False,
 ) -> IndexedCorpus:
     """`capacity` is how many tokens, and how many sentences, may be held in memory."""
     numbered = GrowingArray(np.int32, capacity)
@@ -42,7 +44,9 @@ def index_corpus(
         numbered.append(ids)
         on_sentences(sentences)
 
-    census = take_census(lazy_blocks(corpus, tokenizer.auto_split), tokenizer, threads, keep)
+    repeats = RepeatFilter(capacity) if distinct else None
+    blocks = lazy_blocks(corpus, tokenizer.auto_split)
+    census = take_census(blocks, tokenizer, threads, keep, repeats)
     vocabulary, columns = settle_vocabulary(census, limits)
     hashes, ids = token_hashes(census.words), numbered.values()
 

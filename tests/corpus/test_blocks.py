@@ -5,6 +5,7 @@ import random
 import textwrap
 import tracemalloc
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -13,6 +14,7 @@ import ngram
 from ngram.corpus.blocks import blocks
 from ngram.corpus.reading import sentences_in
 from ngram.corpus.sentences import SPLITTERS
+from ngram.corpus.text import MISSING
 
 WORDS = "Mr. No. 5 1. harbours. Harbours morning ! ? . The the café— well- “Go.” ’ € I. z. B."
 BITS = [
@@ -84,11 +86,29 @@ def test_a_pipe_can_be_read_again_but_not_sent(monkeypatch):
         pickle.dumps(corpus.parts())
 
 
-@pytest.mark.parametrize(
-    "column", [pd.Series, lambda cells: pd.Series(cells, dtype="string"), pa.array]
-)
-def test_a_missing_cell_is_an_empty_sentence(column):
-    assert list(blocks(column(["a b", None, "c"]))) == [["a b", "", "c"]]
+CONTAINERS = [
+    list,
+    iter,
+    pd.Series,
+    pa.array,
+    lambda cells: pa.chunked_array([cells]),
+    lambda cells: pd.Series(cells, dtype="string"),
+    lambda cells: pd.Series(cells, dtype="string").tolist(),
+    lambda cells: pd.Categorical(cells),
+    lambda cells: np.array([cell or np.float32("nan") for cell in cells], object),
+    lambda cells: np.array(cells, np.dtypes.StringDType(na_object=None)),
+    lambda cells: np.ma.array([cell or "hidden" for cell in cells], mask=[not c for c in cells]),
+]
+
+
+@pytest.mark.parametrize("column", CONTAINERS)
+def test_missing_text_is_missing_in_every_container(column):
+    [block] = blocks(column(["a b", None, "c"]))
+    assert block == ["a b", "", "c"]
+    assert block[1] is MISSING
+    model = ngram.train(column(["a b", None, "c"]))
+    assert list(model.vocabulary)[3:] == ["a", "b", "c"]
+    assert model.evaluate(column(["a b", None, "c"])) == model.evaluate(["a b", "c"])
 
 
 @pytest.mark.parametrize("table", [dict, pd.DataFrame, pa.table])

@@ -23,8 +23,8 @@ WRAPPINGS = {
     "current": (TITLE + START, END + TERMS + CLOSING),
     "no header": (START, END + CLOSING),
     "credits": (
-        f"{TITLE}{START}\n\nProduced by A. Scanner and the Online Distributed\nProofreading Team\n\n"
-        "\nNote: Project Gutenberg also has this with pictures.\n      (See its folder)\n",
+        f"{TITLE}{START}\n\nProduced by A. Scanner and the Online Distributed\nProofreading Team\n"
+        "\n\nNote: Project Gutenberg also has this with pictures.\n      (See its folder)\n",
         f"\n{FAREWELL}{END}{TERMS}*** END: FULL LICENSE ***\n",
     ),
     "long title": (
@@ -34,6 +34,11 @@ WRAPPINGS = {
     "small print above": (
         f"**The Project Gutenberg Etext of The Mill Pond**\n{SMALL_PRINT}\nScanned by A. Scanner\n",
         FAREWELL,
+    ),
+    "notices": (
+        "This is an Etext of Project Gutenberg.\n<<THIS ELECTRONIC VERSION OF\nA PLAY>>\nTerms\n"
+        '****   SMALL PRINT! FOR __ A PLAY ****\n["Small Print" V.1]\n',
+        "<<THIS ELECTRONIC VERSION IS FROM\nPROJECT GUTENBERG>>\n",
     ),
     "small print below": (TITLE + START, FAREWELL + END + SMALL_PRINT),
 }
@@ -69,7 +74,7 @@ def test_a_book_loses_its_licence(tmp_path, kind, save):
 def test_books_in_one_file_do_not_depend_on_the_cuts(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     text, expected = "", []
-    for kind in rng.choices(list(WRAPPINGS), k=8):
+    for kind in rng.choices([kind for kind in WRAPPINGS if kind != "notices"], k=8):
         lines = [
             f"Café {rng.random()}." for _ in range(rng.choice([1, 900, 9_000]) if text else 9_000)
         ]

@@ -9,6 +9,8 @@ import zipfile
 
 import nltk.corpus
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from nltk.corpus.reader import PlaintextCorpusReader, TaggedCorpusReader
 from nltk.corpus.util import LazyCorpusLoader
@@ -93,6 +95,48 @@ def test_awkward_tables(tmp_path, content, column, expected):
     assert sentences(tmp_path, content, column=column) == expected
 
 
+MESSAGES = [
+    {"id": 1, "text": "The beans are up."},
+    {"id": 2, "text": ["Water them ", {"type": "bold", "text": "every"}, " evening."]},
+    {"id": 3, "type": "service", "text": ""},
+    {"id": 4, "type": "GuildMemberJoin", "author": {}, "text": "Joined the server."},
+]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    ("export", "column"),
+    [
+        ({"name": "Garden", "messages": MESSAGES}, "messages.text"),
+        ({"chats": {"list": [{"messages": [m]} for m in MESSAGES]}}, "chats.list.messages.text"),
+    ],
+)
+def test_records_under_a_key(tmp_path, export, column, indent):
+    content = json.dumps(export, indent=indent)
+    found = sentences(tmp_path, content, column=column)
+    assert found == ["The beans are up.", "Water them every evening."]
+    [batch, *_] = ngram.read(tmp_path / "a", column=column).records()
+    assert [json.loads(record.raw) for record in batch.records] == MESSAGES
+    for wrong in None, "text":
+        with pytest.raises(ngram.NgramError, match=f"'{column}'"):
+            sentences(tmp_path, content, column=wrong)
+
+
+def test_an_unquoted_tsv_may_have_its_first_quote_late(tmp_path, monkeypatch):
+    monkeypatch.setattr("ngram.io.files.BLOCK", 1 << 19)
+    texts = ["plain " * 99 + "words"] * 3_000 + ['"Open', "mid", 'shut."']
+    assert sentences(tmp_path, "id\ttext\n" + "".join(f"1\t{t}\n" for t in texts)) == texts
+
+
+def test_parquet_times_in_nanoseconds_are_kept_whole(tmp_path):
+    time = pa.array([1], pa.timestamp("ns"))
+    times = pa.ListArray.from_arrays([0, 1], pa.StructArray.from_arrays([time], ["at"]))
+    pq.write_table(pa.table({"text": ["a"], "at": time, "edits": times}), tmp_path / "a")
+    [batch] = ngram.read(tmp_path / "a", column="text").records()
+    at = "1970-01-01 00:00:00.000000001"
+    assert batch.records[0].fields == {"text": "a", "at": at, "edits": [{"at": at}]}
+
+
 def test_with_no_header_a_row_is_not_cut_at_a_stray_comma(tmp_path):
     with pytest.raises(ngram.NgramError, match=r"line 3.*3 cells"):
         sentences(tmp_path, "1,Hello you\n2,Fine\n3,oh, well\n", column="2")
@@ -141,6 +185,11 @@ def zipped(member):
         ("a.txt", table(), "column='text'"),
         ("a.txt", JSON_LINES, "column='text'"),
         ("a.txt", pd.DataFrame(ROWS).to_parquet(), "column='text'"),
+        ("a.txt", "1\tspam\tWin a prize now\n2\tham\tSee you at six\n", "column="),
+        ("a.txt", 'ham\t"Open a door\nspam\tWin a prize now\nham\tOK\n', "column="),
+        ("a.txt", '"Good, and cheap too",5\nNot at all good,1\n', "column="),
+        ("a.txt", "u1\tsport\tThe side won again\nu2\tarts\tA play\n", "column="),
+        ("a.txt", "sport\tThe side won again\n" * 30, "column="),
         ("a.txt", "%PDF-1.4\n1 0 obj", "a PDF"),
         ("a.txt", b"\x89PNG\r\n\x1a\n", "an image"),
         ("a.txt", zipped("[Content_Types].xml"), "office document"),
@@ -151,7 +200,7 @@ def zipped(member):
         ("a.txt", "<head><title>Hello", "HTML"),
         ("a.txt", "id\treview text\n1\tA fine stay\nid\treview text\n2\tNo\n", "column='text'"),
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_what_is_not_running_text_is_named(tmp_path, name, content, message):
     with pytest.raises(ngram.NgramError, match=f"{name}.*{message}"):
@@ -170,11 +219,16 @@ def test_what_is_not_running_text_is_named(tmp_path, name, content, message):
         "INFO|server started\nWARN|disk is nearly full\nINFO|done",
         "Go.\tVa.\nI am cold.\tJ'ai froid.\nRun.\tCours.",
         "Row,row\nDown,down the long stream\nHome again",
+        "1, 2 and 3 are small\n4, 5 and 6 are not\n7, 8 or 9",
         "<htmlfan> hello\n<bob> hi",
     ],
 )
 def test_text_is_not_taken_for_a_table(tmp_path, text):
     assert sentences(tmp_path, text + "\n", column=None) == text.split("\n")
+
+
+def test_a_tab_that_indents_makes_no_table(tmp_path):
+    assert sentences(tmp_path, "\tA line of verse\n" * 30, column=None) == ["A line of verse"] * 30
 
 
 @pytest.fixture

@@ -10,15 +10,18 @@ _WORDS = r"[^\d\[\]:\n-]{0,16}?"
 _CLOCK = r"\d\d?(?:[:.]| h )\d\d"
 _STAMP = re.compile(
     rf"[\ufeff\u200e\u200f]*(?:(?P<ios>\[)\u200f?(?:{_DATE}(?=\D){_WORDS}{_CLOCK}(?:[:.]\d\d)?"
-    rf"|{_CLOCK}(?:[:.]\d\d)?(?=\D){_WORDS}{_DATE}){_WORDS}\] "
-    rf"|(?:{_DATE}(?=\D){_WORDS}{_CLOCK}|{_CLOCK}(?=\D){_WORDS}{_DATE}){_WORDS} [-–] )"
+    rf"|{_CLOCK}(?:[:.]\d\d)?(?=\D){_WORDS}{_DATE}){_WORDS}\]\s"
+    rf"|(?:{_DATE}(?=\D){_WORDS}{_CLOCK}|{_CLOCK}(?=\D){_WORDS}{_DATE}){_WORDS}\s[-–]\s)"
 )
 # A quotation mark shows a notice, such as: Ann changed the subject to "Plan: Sunday".
-_SENDER = re.compile(r'((?:[^:"“„«\n]|"[^":]*"){1,60}?)\s?:(?: |$)')
+_SENDER = re.compile(r'((?:[^:"“„«\n]|"[^":]*"){1,60}?)\s?:(?:\s|$)')
 _LOG_LEVEL = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b|\[\d+\]"
 )
 _LOG_STAMP = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]")
+
+# Lines that an export is told by.
+_JUDGED = 200
 
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
@@ -57,10 +60,14 @@ def is_app_notice(record: Mapping[str, object]) -> bool:
 
 
 def looks_like_whatsapp(head: str) -> bool:
-    """Whether the text begins with a stamp, and senders follow the stamps. A log has levels."""
-    if not _STAMP.match(head) or (_LOG_STAMP.match(head) and _APP_MARK not in head):
+    """Whether the lines have stamps, and senders follow the stamps. A log has levels there."""
+    lines = head.split("\n", _JUDGED)[:_JUDGED]
+    stamps = list(filter(None, map(_STAMP.match, lines)))
+    # A title may stand above the first stamp, but a story that quotes a chat is no export.
+    if not _STAMP.match(head) and 2 * len(stamps) <= sum(map(bool, lines)):
         return False
-    stamps = list(filter(None, map(_STAMP.match, head.split("\n"))))
+    if _LOG_STAMP.match(stamps[0].string) and _APP_MARK not in head:
+        return False
     senders = [found[1] for each in stamps if (found := _SENDER.match(each.string, each.end()))]
     people = [name for name in senders if not _LOG_LEVEL.search(name)]
     return 2 * len(people) > len(senders) and 4 * len(people) >= len(stamps)
@@ -69,7 +76,7 @@ def looks_like_whatsapp(head: str) -> bool:
 def messages(lines: Iterator[str]) -> Iterator[str]:
     """Yield each message of a WhatsApp export, which runs on until the next stamp."""
     message: list[str] = []
-    is_wanted = False
+    is_wanted = False  # what stands above the first stamp is a title
     for line in lines:
         if stamp := _STAMP.match(line):
             if message:

@@ -66,9 +66,10 @@ def _spread(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
             except (ValueError, RecursionError) as error:
                 if chunk and _is_cut_short(error):
                     break
-                raise _damaged(
-                    error, number + text.count("\n", 0, at), text[at : at + 99]
-                ) from None
+                if isinstance(error, json.JSONDecodeError):  # an export is one long object
+                    at = max(at, text.rfind("\n", 0, error.pos) + 1)
+                line = text[at : at + 99].partition("\n")[0]
+                raise _damaged(error, number + text.count("\n", 0, at), line) from None
             at = end
         number += text.count("\n", 0, at)
         text = text[at:]

@@ -11,7 +11,7 @@ from ngram.corpus.sentences import SPLITTERS, is_finished
 
 _TIME = r"(?:\d+:)?\d\d?:\d\d?[,.:]\d{1,3}"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*--?>[ \t]*{_TIME}")
-_TIMED = re.compile(rf"WEBVTT(?:[ \t].*)?\n|(?:\d+[ \t]*\n+)?{_TIMING.pattern}")
+_WEBVTT = re.compile(r"WEBVTT(?:[ \t].*)?\n")
 _SUBSTATION = re.compile(r"\[Script Info\]", re.IGNORECASE)
 
 # Tags, with the readings that <rt> sets above characters, and the shapes that {\p1} draws.
@@ -24,12 +24,17 @@ _SPEAKER = regex.compile(
     r"(?:[-–—](?![-\d])|>>+)\s*(?:(?&name))?|(?<name>\p{Lu}[\p{Lu}\d .#']{1,24}:(?:\s|$))|:"
 )
 _ELLIPSIS = ("...", "…")
-# Lines that show whether the subtitles are punctuated.
+# Lines that subtitles are told by, and that show whether they are punctuated.
 _SAMPLE = 200
 
 
 def looks_like_subtitles(head: str) -> bool:
-    return bool(_TIMED.match(head) or _SUBSTATION.match(head))
+    """SubRip has no heading. It is told by a timing near the top, or many further down."""
+    if _WEBVTT.match(head) or _SUBSTATION.match(head):
+        return True
+    lines = list(filter(str.strip, head.split("\n", _SAMPLE)[:_SAMPLE]))
+    timings = [number for number, line in enumerate(lines) if _TIMING.match(line)]
+    return bool(timings) and (timings[0] < 2 or 5 * len(timings) > len(lines))
 
 
 def speech(lines: Iterator[str], head: str) -> Iterator[str]:

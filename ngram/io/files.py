@@ -79,13 +79,14 @@ class TextReader:
         lines, after_return, at_start = 0, False, not self._start
         try:
             for text in codecs.iterdecode(chain([first], chunks), self.encoding):
-                if "\0" in text:
-                    raise NgramError(
-                        f"{self._name} holds NUL characters, so it is not plain text. Save it as "
-                        f"text or, if it is UTF-16, say so with {option('encoding', 'utf-16-le')}"
-                    )
                 chunk = (text.removeprefix("\ufeff") if at_start else text).encode()
                 chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
+                if (at := chunk.find(b"\0")) >= 0:
+                    raise NgramError(
+                        f"{self._name} has a NUL character on {self._line(lines, chunk[:at])}, so "
+                        "it is not plain text. Remove the character or, if the file is UTF-16, "
+                        f"say so with {option('encoding', 'utf-16-le')}"
+                    )
                 lines += _count_lines(chunk)
                 after_return, at_start = text.endswith("\r"), False
                 if chunk:
@@ -105,14 +106,17 @@ class TextReader:
         except Exception as error:  # each decompressor has its own error types
             raise NgramError(f"{self._name} cannot be read ({error}); get a fresh copy") from error
 
+    def _line(self, lines: int, more: bytes) -> str:
+        """Name the line that follows so many lines of the range, and then some more text."""
+        return f"line {_lines_before(self._file, self._start) + lines + _count_lines(more) + 1:,}"
+
     def _undecodable(self, error: UnicodeError, lines: int, after_return: bool) -> NgramError:
         fault = str(error)
         if isinstance(error, UnicodeDecodeError):
             before = error.object[: error.start].decode(error.encoding, "ignore").encode()
             before = before.removeprefix(b"\n") if after_return else before
-            lines += unix_line_ends(before).count(b"\n") + _lines_before(self._file, self._start)
             near = error.object[max(0, error.start - 20) : error.end + 10]
-            fault = f"line {lines + 1:,} has {repr(near)[1:]}"
+            fault = f"{self._line(lines, unix_line_ends(before))} has {repr(near)[1:]}"
         example = "cp1252" if self.encoding == "utf-8" else "utf-8"
         return NgramError(
             f"{self._name} is not in {self.encoding}: {fault}. Name its encoding, as with "

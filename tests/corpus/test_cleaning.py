@@ -181,6 +181,15 @@ def test_subtitles_give_their_speech(tmp_path, monkeypatch, text, encoding, smal
     ]
 
 
+@pytest.mark.parametrize(
+    "line",
+    ["1\n00:00:01,000 --> 00:00:02,000\nHello.\n\n", "3/2/26, 18:10\xa0-\xa0Ann:\xa0Hello.\n"],
+)
+def test_a_title_may_stand_above_a_transcript_but_a_story_may_quote_one(tmp_path, line):
+    assert list(read(tmp_path, "Saved in spring\nby Ann\n\n" + line * 9)) == ["Hello."] * 9
+    assert list(read(tmp_path, "It was late.\n" * 30 + line)).count("It was late.") == 30
+
+
 def test_captions_that_scroll_give_each_line_once(tmp_path):
     cues = [" \nso we left", "so we left\n ", "so we left\nthe van", "the van\n ", "the van\nthere"]
     text = "WEBVTT\n\n" + "".join(f"00:01.000 --> 00:02.000\n{cue}\n\n" for cue in cues)

@@ -67,7 +67,10 @@ def test_console_examples(page):
         if output:
             Path(output).write_text(result.stdout, "utf-8")
         printed = re.sub(r"Compiling .*\n", "", result.output)
-        assert not shown.strip() or printed.split() == shown.split()
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert not shown.strip() or doctest.OutputChecker().check_output(shown, printed, flags), (
+            printed
+        )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

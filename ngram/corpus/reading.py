@@ -15,7 +15,7 @@ from ngram.corpus.sentences import SPLITTERS, guess_split
 from ngram.corpus.sources import Pipe, TextFile, TextSource
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, one_of, option
-from ngram.io.files import STANDARD_INPUT, StrPath, display_name
+from ngram.io.files import STANDARD_INPUT, StrPath, display_name, refuse_mixed_encodings
 
 Block = bytes | list[Text]
 """Some sentences. Bytes are UTF-8 with a sentence on each line, every line ended by "\\n"; blank
@@ -185,6 +185,8 @@ def read(
             insisted = split != "auto"
             sources.append(TextFile(display_name(file), place, encoding, field, insisted, verbatim))
             files.append(file)
+    if encoding and len(files) > 1:
+        refuse_mixed_encodings(files, encoding)
     return Corpus(sources, split, files)
 
 

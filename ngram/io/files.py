@@ -4,8 +4,8 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -136,6 +136,21 @@ def _lines_before(file: IO[bytes], offset: int) -> int:
     if offset:
         file.seek(0)
     return sum(file.read(min(BLOCK, left)).count(b"\n") for left in range(offset, 0, -BLOCK))
+
+
+def refuse_mixed_encodings(paths: Iterable[StrPath], encoding: str) -> None:
+    """A Windows code page that was named for one file would garble those in UTF-8, unnoticed."""
+    for path in paths:
+        if _codec(encoding, display_name(path)).startswith("cp125") and Path(path).is_file():
+            with Path(path).open("rb") as file:
+                head = file.read(BLOCK)
+            with suppress(UnicodeDecodeError):
+                text = codecs.getincrementaldecoder("utf-8")().decode(head)
+                if not text.isascii() and not text.startswith("\ufeff"):
+                    raise NgramError(
+                        f"{path} is in UTF-8, and {option('encoding', encoding)} is for all the "
+                        f"files; convert the others, as iconv -f {encoding} -t utf-8 does"
+                    )
 
 
 def unix_line_ends(text: bytes) -> bytes:

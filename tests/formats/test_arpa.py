@@ -64,7 +64,7 @@ def test_harmless_differences(load, name):
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding", "named"), [("pâté", "cp1252", None), ("инжир", "koi8-r", "koi8-r")]
+    ("word", "encoding", "named"), [("pâté", "cp1252", "cp1252"), ("инжир", "koi8-r", "koi8-r")]
 )
 def test_other_encodings(tmp_path, word, encoding, named):
     (path := tmp_path / "model.arpa").write_text(BASE.replace("fig", word), encoding)

@@ -55,3 +55,12 @@ def test_a_code_page_is_never_guessed(tmp_path, monkeypatch, line, encoding, new
 def test_a_byte_order_mark_outranks_the_named_encoding(tmp_path, encoding):
     (tmp_path / "a").write_text("café", encoding)
     assert read_text(tmp_path / "a", "cp1252") == "café"
+
+
+def test_a_code_page_named_for_one_file_does_not_garble_another(tmp_path):
+    for name, encoding in ("a", "cp1252"), ("b", "utf-8-sig"):
+        (tmp_path / name).write_text("café", encoding)
+    assert list(ngram.read(tmp_path, encoding="cp1252")) == ["café", "café"]
+    (tmp_path / "c").write_text("café", "utf-8")
+    with pytest.raises(ngram.NgramError, match="c is in UTF-8"):
+        ngram.read(tmp_path, encoding="cp1252")

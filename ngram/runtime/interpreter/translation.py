@@ -116,7 +116,8 @@ class _Translator(ast.NodeTransformer):
             statements.append(ast.Assign([ast.Name(name, ast.Store())], self.visit(part)))
             return ast.Name(name, ast.Load())
 
-        target, before = node.target, ast.expr()
+        target = node.target
+        before: ast.expr
         if isinstance(target, ast.Name):
             before = self.visit(ast.Name(target.id, ast.Load()))
         elif isinstance(target, ast.Attribute):

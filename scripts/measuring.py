@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 NGRAM = [sys.executable, "-m", "ngram"]
+# A small warm-up must compile its kernels, not interpret them.
+os.environ["NGRAM_INTERPRET"] = "0"
 
 
 class Run(NamedTuple):

@@ -20,6 +20,7 @@ from ngram.cli.output import notice
 from ngram.cli.shell import shell
 from ngram.cli.wildcards import expand_wildcards_in_files
 from ngram.errors import NgramError, Spelling, spelled
+from ngram.io.escapes import without_controls
 from ngram.runtime import address_space
 
 
@@ -56,12 +57,12 @@ class _Commands(click.Group):
             with aborting_on_ctrl_c():
                 return super().invoke(ctx)
         except NgramError as error:
-            raise click.ClickException(spelled(error.template, flags)) from error
+            raise click.ClickException(without_controls(spelled(error.template, flags))) from error
         except BrokenPipeError:
             raise  # click ends quietly on this one
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(message) from error
+            raise click.ClickException(without_controls(message)) from error
         except MemoryError as error:
             raise click.ClickException("out of memory; try less input or a lower order") from error
         finally:

@@ -19,6 +19,10 @@ def notice(message: str) -> None:
     click.echo(without_controls(message), err=True)
 
 
+def amount(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def report_left_out(corpus: "Corpus") -> None:
     parts = [
         f"{what} in {names[0] if len(names) == 1 else f'{len(names):,} files'}"

@@ -1,8 +1,6 @@
 """`ngram train`."""
 
-import os
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,7 +12,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
-from ngram.cli.output import json_option, notice, print_json, report_left_out
+from ngram.cli.output import amount, json_option, notice, print_json, report_left_out
 from ngram.errors import NgramError
 from ngram.io.atomic import check_output
 from ngram.io.files import read_text
@@ -81,7 +79,7 @@ def train(
     inputs = [*corpus.files, *(held_out.files if held_out else ()), *filter(None, others)]
     check_output(output, inputs, None if force else options.MODEL)
     listed = None if vocabulary is None else _listed_words(vocabulary, how["encoding"])
-    with _prompt_exit(), _connected(client) as cluster, _progress_bar() as progress:
+    with _connected(client) as cluster, _progress_bar() as progress:
         model = ngram.train(
             corpus, vocabulary=listed, dev=held_out, client=cluster, progress=progress, **settings
         )
@@ -91,9 +89,8 @@ def train(
     if as_json:
         print_json([facts | {"splits": corpus.splits, "left_out": corpus.left_out}])
         return
-    notice(
-        f"Read {_files_read(corpus)}: {facts['sentences']:,} sentences, {facts['tokens']:,} tokens."
-    )
+    sentences, tokens = amount(facts["sentences"], "sentence"), amount(facts["tokens"], "token")
+    notice(f"Read {_files_read(corpus)}: {sentences}, {tokens}.")
     report_left_out(corpus)
     notice(
         f"Order {model.order}, {model.smoothing}: {len(model.vocabulary):,} in the vocabulary, "
@@ -115,20 +112,6 @@ def _files_read(corpus: "Corpus") -> str:
         return ", ".join(f"{name} as {split}" for name, split in corpus.splits.items())
     tally = Counter(corpus.splits.values()).most_common()
     return f"{len(corpus.splits):,} files, " + ", ".join(f"{n:,} as {split}" for split, n in tally)
-
-
-@contextmanager
-def _prompt_exit() -> Iterator[None]:
-    """After Ctrl-C, Python would wait for threads whose work nobody wants."""
-    from ngram.runtime.parallel import POOL_NAME
-
-    try:
-        yield
-    except KeyboardInterrupt:
-        if any(thread.name.startswith(POOL_NAME) for thread in threading.enumerate()):
-            click.echo("\nAborted!", err=True)
-            os._exit(1)
-        raise
 
 
 @contextmanager

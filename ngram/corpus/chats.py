@@ -26,9 +26,10 @@ _JUDGED = 200
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
 _PLACEHOLDER = re.compile(
-    r"<[^\W\d][^<>]*>|null|(?:live )?location(?::.*| shared)|POLL:|Waiting for this message.*"
+    r"<[^\W\d][^<>]*>|null|(?:live )?location(?:: https?:.*| shared)|POLL:|Waiting for this message.*"
     r"|(?:image|video|audio|sticker|GIF|document|Contact card) omitted"
-    r"|Missed (?:group )?(?:voice|video) call|.*\.\w{2,4} \([^\W\d]+ [^\W\d]+\)"
+    r"|Missed (?:group )?(?:voice|video) call"
+    r"|.*\.(?:jpe?g|png|webp|gif|mp[34]|opus|m4a|pdf|vcf|docx?|xlsx?|pptx?|zip) \(\D+\)"
     r"|[A-Z]{3}-\d{8}-WA\d+\.\w+ \(.*\)"
     r"|(?:This message was deleted|You deleted this message"
     r"|Diese Nachricht wurde gelöscht|Du hast diese Nachricht gelöscht"

@@ -169,6 +169,6 @@ def last_sentence(text: str, stanzas: bool) -> str:
         return _BLANK_LINE.split(text)[-1]
     line = text[max(text.rfind("\n") + 1, len(text) - _RECENT) :]
     # With a space added, a sentence ends as soon as its full stop is typed.
-    padded = line + " " * line.endswith((".", "!", "?"))
+    padded = f"{line} " if line.endswith((".", "!", "?")) else line
     start = max((match.end() for match in _TYPED_BREAK.finditer(padded)), default=0)
     return line[start:]

@@ -18,10 +18,16 @@ _SUBSTATION = re.compile(r"\[Script Info\]", re.IGNORECASE)
 _MARKUP = re.compile(
     r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\\p[1-9][^{}]*\}[^{]*|\{[^{}]*\}"
 )
-# What is there for those who cannot hear: sounds, the notes around a song, and who is speaking.
-_SOUND = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|[♪♫]")
+# What is there for those who cannot hear: sounds, and who is speaking.
+_SOUND = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）")
 _SPEAKER = regex.compile(
     r"(?:[-–—](?![-\d])|>>+)\s*(?:(?&name))?|(?<name>\p{Lu}[\p{Lu}\d .#']{1,24}:(?:\s|$))|:"
+)
+# A note of music or a WebVTT voice tag begins another's turn, as a dash does.
+_TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
+# Chinese and Japanese have no space where a line was broken.
+_UNSPACED_BREAK = regex.compile(
+    r"(?<=[\p{Han}\p{Hira}\p{Kana}，、])\n(?=[\p{Han}\p{Hira}\p{Kana}])"
 )
 _ELLIPSIS = ("...", "…")
 # Lines that subtitles are told by, and that show whether they are punctuated.
@@ -49,7 +55,7 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
         if said and not starts_turn and said[-1].endswith(_ELLIPSIS) and text.startswith(_ELLIPSIS):
             said[-1], text = said[-1].rstrip(".… "), text.lstrip(".… ")
         elif said and (
-            starts_turn or (starts_cue and not (is_punctuated and _goes_on(said[-1], text)))
+            starts_turn or (starts_cue and (is_finished(said[-1]) or not is_punctuated))
         ):
             yield from _sentences(said)
             said = []
@@ -57,34 +63,28 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
     yield from _sentences(said)
 
 
-def _goes_on(before: str, text: str) -> bool:
-    if is_finished(before):
-        return False
-    return before.endswith((",", "，", "、")) or not text[0].isupper() or before[-1].islower()
-
-
 def _sentences(lines: list[str]) -> Iterator[str]:
-    # Chinese and Japanese have no space where a line was broken.
-    text = regex.sub(
-        r"(?<=[\p{Han}\p{Hira}\p{Kana}，、])\n(?=[\p{Han}\p{Hira}\p{Kana}])", "", "\n".join(lines)
-    )
-    return SPLITTERS["paragraphs"](text.replace("\n", " "))
+    return SPLITTERS["paragraphs"](_UNSPACED_BREAK.sub("", "\n".join(lines)).replace("\n", " "))
 
 
 def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
     """Each line's words, whether another speaker begins with it, and whether its cue does."""
     previous: list[str] = []
+    starts_turn = False
     for cue in cues:
-        plain = _SOUND.sub("", html.unescape(_MARKUP.sub("", cue.replace("<v ", "\n- <v "))))
+        plain = _SOUND.sub("", html.unescape(_MARKUP.sub("", _TURN.sub("\n- ", cue))))
         lines = [line for line in (" ".join(line.split()) for line in plain.split("\n")) if line]
         # Captions that scroll show the last line again, above the new one.
         is_scrolled = "\n" in cue and lines[:1] == previous[-1:]
         fresh, previous = lines[1:] if is_scrolled else lines, lines or previous
-        for number, line in enumerate(fresh):
+        starts_cue = True
+        for line in fresh:
             speaker = _SPEAKER.match(line)
             text = line[speaker.end() if speaker else 0 :].strip()
+            starts_turn = starts_turn or bool(speaker)
             if any(map(str.isalnum, text)):
-                yield text, bool(speaker), number == 0
+                yield text, starts_turn, starts_cue
+                starts_turn = starts_cue = False
 
 
 def _timed_cues(lines: Iterator[str]) -> Iterator[str]:

@@ -1,4 +1,6 @@
 """Files as bytes and text.
 
-In: a path or a pipe. Out: decoded text and the rows of tables. Files are written atomically.
+In: a path or a pipe. Out: decoded text, and the rows of tables.
+Order: `compression` unpacks, `files` decodes and `tables` parses. On the way out, `escapes` and
+`json_text` spell users' text safely, and `atomic` writes a file without endangering another.
 """

@@ -190,6 +190,17 @@ def test_a_title_may_stand_above_a_transcript_but_a_story_may_quote_one(tmp_path
     assert list(read(tmp_path, "It was late.\n" * 30 + line)).count("It was late.") == 30
 
 
+def test_a_song_is_apart_from_the_speech_around_it(tmp_path):
+    cues = ["Listen", "♪ Row the boat ♪", "We went to", "London."]
+    text = "".join(f"1\n00:00:01,000 --> 00:00:02,000\n{cue}\n\n" for cue in cues)
+    assert list(read(tmp_path, text)) == ["Listen", "Row the boat", "We went to London."]
+
+
+def test_a_message_is_not_taken_for_a_placeholder(tmp_path):
+    said = ["try example.com (really good)", "location: my house", "<3", "a <b> c"]
+    assert list(read(tmp_path, "".join(f"3/2/26, 18:10 - Ann: {s}\n" for s in said))) == said
+
+
 def test_captions_that_scroll_give_each_line_once(tmp_path):
     cues = [" \nso we left", "so we left\n ", "so we left\nthe van", "the van\n ", "the van\nthere"]
     text = "WEBVTT\n\n" + "".join(f"00:01.000 --> 00:02.000\n{cue}\n\n" for cue in cues)

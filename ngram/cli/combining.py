@@ -108,7 +108,9 @@ def mix(
     **how: Any,
 ) -> None:
     """Interpolate models of any orders and vocabularies into one."""
-    held_out = ngram.read(*dev, **how) if dev else None
+    from ngram.corpus.reading import read_held_out
+
+    held_out = read_held_out(*dev, **how) if dev else None
     _check(output, force, [*paths, *(held_out.files if held_out else ())])
     mixed = ngram.mix(map(ngram.load, paths), weights, dev=held_out, threads=threads)
     _save(mixed, output, as_json)

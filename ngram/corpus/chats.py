@@ -26,7 +26,8 @@ _JUDGED = 200
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
 _PLACEHOLDER = re.compile(
-    r"<[^\W\d][^<>]*>|null|(?:live )?location(?:: https?:.*| shared)|POLL:|Waiting for this message.*"
+    r"<[^\W\d][^<>]*>|null|(?:live )?location(?:: https?:.*| shared)"
+    r"|POLL:|Waiting for this message.*"
     r"|(?:image|video|audio|sticker|GIF|document|Contact card) omitted"
     r"|Missed (?:group )?(?:voice|video) call"
     r"|.*\.(?:jpe?g|png|webp|gif|mp[34]|opus|m4a|pdf|vcf|docx?|xlsx?|pptx?|zip) \(\D+\)"

@@ -25,6 +25,12 @@ _SMOOTHERS = "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon",
 _TINY_MEMORY = "1k"
 # Enough for iteration to be tried before elimination.
 _MANY_STATES = 5_000
+# The trigram's context is not listed, as happens in files that other toolkits have pruned.
+_ARPA_WITH_A_GAP = (
+    "\\data\\\nngram 1=3\nngram 2=1\nngram 3=1\n\n"
+    "\\1-grams:\n-1 <s> -1\n-1 </s>\n-1 a -1\n\n"
+    "\\2-grams:\n-1 a </s>\n\n\\3-grams:\n-1 <s> a </s>\n\n\\end\\\n"
+)
 
 
 class Rehearsal:
@@ -44,7 +50,7 @@ class Rehearsal:
             "Completing": lambda: self._search(self._model),
             "Sampling": lambda: self._sample(self._model),
             "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
-            "ARPA files": lambda: self._use(self._reloaded(self._model, "plain.arpa")),
+            "ARPA files": self._arpa,
             "Combining models": self._combine,
             "Ensembles": self._ensemble,
             "Adapting": lambda: self._adapt(self._model),
@@ -111,7 +117,7 @@ class Rehearsal:
         with suppress(NgramError):  # not every kind of model can meet every condition
             model.complete(_PROMPT, smoothed=True, max_words=6)
             model.complete(_PROMPT)
-            model.complete(_PROMPT, min_words=6)
+            model.complete(_PROMPT, 1, min_words=60)  # a hard search takes another way
 
     def _sample(self, model: Model) -> None:
         with suppress(NgramError):
@@ -121,7 +127,13 @@ class Rehearsal:
             model.sample(1, seed=1, top_k=5, top_p=0.9, temperature=0.8)
             model.sample(1, seed=1, contains="lamp", ends_with="the sea", max_words=30)
             model.sample(1, seed=1, novel=True, max_chars=80)
+            model.sample(1, seed=1, contains=["lamp", "baker", "cat"])  # as do rare conditions
             model.is_copy(_SENTENCE)
+
+    def _arpa(self) -> None:
+        self._use(self._reloaded(self._model, "plain.arpa"))
+        (path := self._folder / "gaps.arpa").write_text(_ARPA_WITH_A_GAP, "utf-8")
+        load(path)
 
     def _combine(self) -> None:
         first, second = train(self._story[:200]), train(self._story[200:])
@@ -153,6 +165,7 @@ class Rehearsal:
     def _chains(self) -> None:
         steps = np.random.default_rng(1).integers(_MANY_STATES, size=20 * _MANY_STATES)
         Chain.orders([steps % 3])
+        Chain.fit([steps << 20])  # states that are far apart are numbered by hashing
         Chain.fit([[str(step) for step in steps % 3]], epsilon=0.5, order=2).stationary()
         for chain in Chain.read(example("market.csv")), Chain.fit([steps]):
             start, target = chain.states[:2]

@@ -84,7 +84,9 @@ def model_facts(model: "Model", path: str) -> dict[str, Any]:
         "weights": model.smoothing.weights,
         "ensemble": ensemble and {"classes": ensemble.classes, "ngrams": ensemble.ngrams},
         "tokenizer": {
-            k: v for k, v in asdict(model.tokenizer).items() if k not in ("spacing", "definition")
+            k: v
+            for k, v in asdict(model.tokenizer).items()
+            if k not in ("spacing", "definition", "revision", "variants")
         },
         "sentences": sentences,
         "tokens": tokens,

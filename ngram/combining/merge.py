@@ -1,11 +1,10 @@
 """Adding models' counts together, which gives exactly the model of their joined text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_tokenizers, join_vocabularies
+from ngram.combining.union import join_fingerprints, join_vocabularies
 from ngram.corpus.reading import Corpus
 from ngram.corpus.text import Text
 from ngram.counting.count import count_ngrams
@@ -21,6 +20,7 @@ from ngram.store.tables import Smoothing
 from ngram.store.trie import index_type
 from ngram.tokens.census import WordLimits
 from ngram.tokens.indexing import index_corpus
+from ngram.tokens.joining import join_tokenizers
 from ngram.tokens.vocabulary import EOS
 
 _INSTEAD = "train on all the text together, or use mix"
@@ -47,7 +47,7 @@ def update_contents(old: Contents, corpus: Iterable[Text], threads: int) -> Cont
             "this model was not trained on stanzas, so it has no token for a line break; "
             f"choose another {option('split')}, or train on all the text as stanzas"
         )
-    text = index_corpus(corpus, replace(old.tokenizer, spacing=()), WordLimits(), threads)
+    text = index_corpus(corpus, old.tokenizer, WordLimits(), threads)
     counts = count_ngrams(text.ids[:], len(text.vocabulary), old.tables.trie.order, threads)
     new = CountedCorpus(text.tokenizer, text.vocabulary, counts, text.fingerprints)
     return _add([_counted(old), new], request, threads)
@@ -84,9 +84,11 @@ def _request(contents: Contents, purpose: str) -> Request:
 
 
 def _add(parts: Sequence[CountedCorpus], request: Request, threads: int) -> Contents:
-    tokenizer = join_tokenizers([part.tokenizer for part in parts], "merge")
+    tokenizer, words = join_tokenizers(
+        [(part.tokenizer, part.vocabulary) for part in parts], "merge"
+    )
     word_counts = [part.counts.values[part.counts.trie.level(1)] for part in parts]
-    vocabulary, columns = join_vocabularies([part.vocabulary for part in parts], word_counts)
+    vocabulary, columns = join_vocabularies(words, word_counts)
     trie, moved = union([part.counts.trie for part in parts], columns, len(vocabulary), threads)
     # As training reckons them: with each sentence's <s>, which has no count.
     tokens = sum(int(each.sum(dtype=np.int64)) + int(each[EOS]) for each in word_counts)

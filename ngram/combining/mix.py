@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_tokenizers, join_vocabularies
+from ngram.combining.union import join_fingerprints, join_vocabularies
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Float64s, Int32s, frozen
@@ -27,6 +27,7 @@ from ngram.store.row_sums import by_rows, fit_backoffs, row_totals
 from ngram.store.tables import IMPORTED, MIXTURE, Smoothing, Tables
 from ngram.store.trie import ROOT, Trie
 from ngram.tokens.ids import Stream, streams
+from ngram.tokens.joining import join_tokenizers
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
@@ -64,12 +65,12 @@ def mix_contents(
                 "mixed; use another smoothing"
             )
     chosen = _checked([1] * len(sources) if weights is None else weights, len(sources))
-    tokenizer = _shared_tokenizer(sources)
+    tokenizer, words = _shared_tokenizer(sources)
     unigrams = (
         np.exp(source.tables.logprobs_of(source.tables.trie.level(1)), dtype=np.float64) * weight
         for source, weight in zip(sources, chosen, strict=True)
     )
-    vocabulary, columns = join_vocabularies([source.vocabulary for source in sources], unigrams)
+    vocabulary, columns = join_vocabularies(words, unigrams)
     width = len(vocabulary)
     parts = [_part(*each, width, threads) for each in zip(sources, columns, strict=True)]
     if dev is not None:
@@ -103,7 +104,7 @@ def _checked(weights: Iterable[float], models: int) -> Float64s:
     return given
 
 
-def _shared_tokenizer(sources: Sequence[Contents]) -> Tokenizer:
+def _shared_tokenizer(sources: Sequence[Contents]) -> tuple[Tokenizer, list[list[str]]]:
     """ARPA names no tokenizer, so a model loaded with the default takes on a compatible one."""
     default = Tokenizer("whitespace")
     other = next((source.tokenizer for source in sources if source.tokenizer != default), default)
@@ -114,9 +115,9 @@ def _shared_tokenizer(sources: Sequence[Contents]) -> Tokenizer:
             and other.has_word_tokens
             and list(other.cased(source.vocabulary)) == list(source.vocabulary)
         )
-        return replace(other, spacing=()) if adopts else source.tokenizer
+        return replace(other, spacing=(), variants=()) if adopts else source.tokenizer
 
-    return join_tokenizers(list(map(tokenizer, sources)), "mix")
+    return join_tokenizers([(tokenizer(source), source.vocabulary) for source in sources], "mix")
 
 
 def _part(source: Contents, moved: Int32s, width: int, threads: int) -> _Part:

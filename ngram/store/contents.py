@@ -55,7 +55,7 @@ class Contents:
                 f"{option('novel')} and is_copy need the training sentences, which an imported "
                 "model does not have; use a model trained on the text"
             )
-        key = fingerprint(tokens)
+        key = fingerprint(self.tokenizer.kind.plain(tokens))
         place = self.fingerprints.searchsorted(key)
         return bool(place < len(self.fingerprints) and self.fingerprints[place] == key)
 

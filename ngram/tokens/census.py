@@ -1,6 +1,5 @@
 """Which words a training text has and how often, found while its tokens are given numbers."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
@@ -15,7 +14,6 @@ from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.runtime.parallel import parallel_map
 from ngram.tokens.ids import Encoder
 from ngram.tokens.repeats import RepeatFilter
-from ngram.tokens.spacing import Votes, count_votes
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabulary
 
@@ -24,7 +22,6 @@ class Census(NamedTuple):
     words: list[str]
     """The markers, then the words in the order of their numbers, which means nothing."""
     counts: Int64s
-    votes: Votes
 
 
 class WordLimits(NamedTuple):
@@ -43,13 +40,7 @@ def take_census(
 ) -> Census:
     """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
     numbers, counts = _numbering(), np.zeros(EOS + 1, np.int64)
-    votes, lock = Votes(), threading.Lock()
-
-    def vote(shapes: dict[str, int]) -> None:
-        with lock:
-            votes.update(count_votes(shapes, tokenizer.split_normalised))
-
-    encoder = Encoder(tokenizer, numbers, vote if tokenizer.kind.learns_spacing else None)
+    encoder = Encoder(tokenizer.learner(), numbers)
     for stream in parallel_map(
         lambda block: encoder.encode(block(), keep_empty=False), blocks, threads
     ):
@@ -58,38 +49,44 @@ def take_census(
         ids = repeats.new_sentences(stream.ids) if repeats else stream.ids
         _count_words(ids, counts)
         on_ids(ids, int(counts[EOS]))
-    encoder.close()
-    return Census(list(numbers), counts[: len(numbers)], votes)
+    return Census(list(numbers), counts[: len(numbers)])
 
 
 def joined(parts: Sequence[Census]) -> Census:
-    numbers, votes = _numbering(), Votes()
+    numbers = _numbering()
     places = [np.fromiter(map(numbers.__getitem__, part.words), np.int64) for part in parts]
     counts = np.zeros(len(numbers), np.int64)
     for part, place in zip(parts, places, strict=True):
         counts[place] += part.counts
-        votes.update(part.votes)
-    return Census(list(numbers), counts, votes)
+    return Census(list(numbers), counts)
 
 
-def settle_vocabulary(census: Census, limits: WordLimits) -> tuple[Vocabulary, Int32s]:
-    """Return the vocabulary, and the column of each word of the census."""
+def settle_vocabulary(
+    census: Census, tokenizer: Tokenizer, limits: WordLimits
+) -> tuple[Tokenizer, Vocabulary, Int32s]:
+    """Return the model's tokenizer, its vocabulary, and the column of each word of the census."""
     if not census.counts[EOS]:
         raise NgramError("there is nothing to train on; give text with at least one word")
-    words, counts, _ = census
     min_count, allowed = limits
     listed = None if allowed is None else dict.fromkeys(allowed)
-    if listed is not None:
+    tokenizer = tokenizer.having_learned(
+        *census, lambda word, count: count >= min_count and (listed is None or word in listed)
+    )
+    words, places = tokenizer.kind.resolved(census.words), np.arange(len(census.words))
+    counts = census.counts
+    if words != census.words or listed is not None:
+        numbers = _numbering()
+        places = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
         # A listed word that the text lacks stays, unless the user asked for a minimum.
-        words, counts, _ = joined(
-            [census, Census(list(listed), np.zeros(len(listed), int), Votes())]
-        )
+        words = list(numbers | (listed or {}))
+        counts = np.zeros(len(words), np.int64)
+        np.add.at(counts, places, census.counts)
     is_kept = counts >= (min_count if min_count > 1 else 0)
     if listed is not None:
         is_kept &= np.fromiter(map(listed.__contains__, words), np.bool_)
     vocabulary, columns = choose_vocabulary(words, counts, is_kept)
     vocabulary.limited = min_count > 1 or listed is not None
-    return vocabulary, columns
+    return tokenizer, vocabulary, columns[places]
 
 
 def _numbering() -> dict[str, int]:

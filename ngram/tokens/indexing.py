@@ -1,7 +1,6 @@
 """A training corpus as a vocabulary and the columns of its tokens."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from ngram.runtime.spill import GrowingArray, Sliceable
 from ngram.tokens.census import WordLimits, settle_vocabulary, take_census
 from ngram.tokens.fingerprints import distinct_of_parts, sentence_fingerprints, token_hashes
 from ngram.tokens.repeats import RepeatFilter
-from ngram.tokens.spacing import tally_spacing
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
 
@@ -47,8 +45,8 @@ def index_corpus(
     repeats = RepeatFilter(capacity) if distinct else None
     blocks = lazy_blocks(corpus, tokenizer.auto_split)
     census = take_census(blocks, tokenizer, threads, keep, repeats)
-    vocabulary, columns = settle_vocabulary(census, limits)
-    hashes, ids = token_hashes(census.words), numbered.values()
+    tokenizer, vocabulary, columns = settle_vocabulary(census, tokenizer, limits)
+    hashes, ids = token_hashes(tokenizer.kind.plain(census.words)), numbered.values()
 
     def finish(part: slice) -> Int64s:
         numbers = ids[part]
@@ -58,7 +56,6 @@ def index_corpus(
         return fingerprints
 
     fingerprints = distinct_of_parts(parallel_map(finish, numbered.parts, threads), capacity)
-    tokenizer = replace(tokenizer, spacing=tally_spacing(census.votes))
     return IndexedCorpus(tokenizer, vocabulary, ids, fingerprints)
 
 

@@ -1,6 +1,6 @@
 """One class for each kind of tokenizer: how it splits, joins, and finds an unfinished word.
 
-The kind for subwords is in `subwords`.
+The two larger kinds are in `word_kinds` and `subwords`.
 """
 
 import re
@@ -14,8 +14,9 @@ import numpy as np
 import regex
 
 from ngram.corpus.sentences import ASCII_SPACE
+from ngram.runtime.arrays import Int64s
 from ngram.tokens import words
-from ngram.tokens.spacing import Spacing
+from ngram.tokens.spacing import Keeps, Spacing, Variants
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing import writer
 from ngram.tokens.writing.forms import LineStyle, ProseStyle, Style, TreebankStyle
@@ -25,7 +26,7 @@ from ngram.tokens.writing.writer import COMPLETE, DROP, KEEP, Prompted, Rows
 NEWLINE = "\n"
 
 _PIECE = re.compile(f"[^{ASCII_SPACE}]+")
-_GRAPHEME = regex.compile(r"\X")
+_GRAPHEME = regex.compile(words.GRAPHEME)
 _OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 # Prompts can bring any token, so the forms that are kept start afresh past this many.
 _MOST_FORMS = 500_000
@@ -38,6 +39,8 @@ class Settings(NamedTuple):
     newlines: bool = False
     spacing: Spacing = ()
     definition: str = ""
+    revision: int = 1
+    variants: Variants | None = ()
 
 
 class Written(NamedTuple):
@@ -56,7 +59,6 @@ class Kind(ABC):
     """Whether a line's tokens are just those of its space-separated pieces."""
     is_verbatim = False
     """Whether those pieces are the tokens, as in text that was tokenised beforehand."""
-    learns_spacing = False
     style: Style | None = None
     """How its tokens are written, if that goes token by token."""
 
@@ -68,19 +70,50 @@ class Kind(ABC):
         """The tokens of a line that has been through `normalise`."""
 
     def normalise(self, text: str) -> str:
-        """Spell a text, or a token, as the model would have it."""
-        return words.normalise(text.lower() if self.lowercase else text)
+        """Make a text, or a token, ready for `split` or `resolved`."""
+        return words.straightened(words.composed(self.cleaned(text)))
+
+    def cleaned(self, text: str) -> str:
+        if "\x1b" in text and self.settings.revision > 1:
+            text = words.without_colours(text)
+        return text.lower() if self.lowercase else text
 
     def split_inside(self, line: str, space: str) -> list[str]:
         """`split` for a line that follows a word and `space`."""
         return self.split(line)
+
+    def split_prompt(self, line: str) -> list[str]:
+        """`split` for a line that is to be carried on."""
+        return self.split(line)
+
+    # The next five are for tokens that record how they were typed. See `spacing`.
+
+    def learn(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> tuple[Spacing, Variants]:
+        return (), ()
+
+    def resolved(self, tokens: list[str]) -> list[str]:
+        """A learner's tokens as the model has them."""
+        return tokens
+
+    def exact(self, tokens: list[str]) -> list[str]:
+        """The model's tokens as a learner has them, which undoes `resolved`."""
+        return tokens
+
+    def plain(self, tokens: list[str]) -> list[str]:
+        """The tokens with no trace of how they were typed."""
+        return tokens
+
+    def spellings(self, token: str) -> list[str]:
+        """The model's tokens that differ from this one only in how they were typed, and itself."""
+        return [token]
 
     def prepared(self, lines: bytes) -> bytes:
         """Lines of UTF-8 made ready to be cut into pieces, if it `splits_at_spaces`."""
         return lines
 
     def is_punctuation(self, token: str) -> bool:
-        return words.is_punctuation(token)
+        """Whether punctuation=False leaves it out."""
+        return words.is_all_punctuation(token)
 
     def unfinished_word(self, sentence: str) -> str:
         """The end of a sentence that the next letter typed would belong to."""
@@ -139,23 +172,6 @@ class Kind(ABC):
         return Rows(self.style or ProseStyle())
 
 
-class WordKind(Kind):
-    splits_at_spaces = learns_spacing = True
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.style = ProseStyle(settings.spacing)
-
-    def split(self, line: str) -> list[str]:
-        return words.split_words(line)
-
-    def prepared(self, lines: bytes) -> bytes:
-        return words.bind_phrases(lines)
-
-    def may_drop(self, token: str) -> bool:
-        return token in MARKS or token in DASHES
-
-
 class WhitespaceKind(Kind):
     splits_at_spaces = is_verbatim = True
 
@@ -193,7 +209,7 @@ class CharacterKind(Kind):
     is_characters = True
 
     def normalise(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
+        return unicodedata.normalize("NFC", self.cleaned(text))
 
     def split(self, line: str) -> list[str]:
         return list(line) if line.isascii() else _GRAPHEME.findall(line)
@@ -240,10 +256,10 @@ def settle_strays(rows: Rows, text: str, kept: int, strays: int, closes_prompt: 
             added += 1
             if side == UNOPENED:
                 place = spans[gap][0]
-                openers[place] = PAIRED[traits >> bits.OPENER_NUMBER & bits.BYTE] + openers[place]
+                openers[place] = PAIRED[traits >> bits.OPENER_NUMBER & bits.FIELD] + openers[place]
             else:
                 place = spans[gap - 1][1] if strays == COMPLETE else len(text)
-                closers[place] = PAIRED[traits >> bits.CLOSER_NUMBER & bits.BYTE] + closers[place]
+                closers[place] = PAIRED[traits >> bits.CLOSER_NUMBER & bits.FIELD] + closers[place]
     return Written(
         "".join(map("".join, zip(closers, openers, characters, strict=True))), added, guessed
     )

@@ -13,19 +13,19 @@ from ngram.runtime.arrays import Bytes, Int32s, Int64s
 from ngram.runtime.jit import at, inlined, lean_kernel, wide
 from ngram.tokens.pieces import END, Pieces, as_lines, from_lines
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.words import TELLING_NEIGHBOURS, TELLING_RUNS
+from ngram.tokens.words import KEYWORD_NEIGHBOURS, KEYWORDS
 
 _OTHER, _NEIGHBOUR, _LETTER, _DIGIT = range(4)
 _NEWLINE, _UPPER_X, _LOWER_X, _ONE, _LOWER_A = b"\nXx1a"
 _KINDS = np.array(
     [
-        _LETTER if c.isalpha() else _DIGIT if c.isdigit() else c in TELLING_NEIGHBOURS.encode()
+        _LETTER if c.isalpha() else _DIGIT if c.isdigit() else c in KEYWORD_NEIGHBOURS.encode()
         for c in (bytes([byte]) for byte in range(256))
     ],
     np.uint8,
 )
-_TELLING = np.sort([int.from_bytes(run.encode()) for run in TELLING_RUNS])
-_LONGEST_TELLING = max(map(len, TELLING_RUNS))
+_KEYWORD_KEYS = np.sort([int.from_bytes(run.encode()) for run in KEYWORDS])
+_LONGEST_KEYWORD = max(map(len, KEYWORDS))
 # Stands for the one token that is a space. `words` has no such token, and it parts no pieces.
 _SPACE_TOKEN = "\xa0"
 
@@ -34,7 +34,8 @@ class Shapes:
     """Numbers shapes from 1 as it meets them; 0 is that of a piece with nothing left in it."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer, self._numbers = tokenizer, Pieces()
+        # Which variants a model keeps depends on their spelling, so that waits for `tokens`.
+        self._kind, self._tokenizer, self._numbers = tokenizer.kind, tokenizer.learner(), Pieces()
         self._tokenised, self._bounds = array("B", b"\n"), array("q", [0, 1])
         self.is_plain = array("B", [False])
         """Whether each shape is ASCII letters and digits alone."""
@@ -52,7 +53,7 @@ class Shapes:
         text = np.frombuffer(normal.encode("utf-8", "surrogatepass"), np.uint8)
         shaped = np.empty_like(text)
         numbers, new = self._numbers.number(
-            shaped[: _shape(text, _KINDS, _TELLING, shaped)].tobytes()
+            shaped[: _shape(text, _KINDS, _KEYWORD_KEYS, shaped)].tobytes()
         )
         self._learn(from_lines(new))
         shapes = numbers[np.flatnonzero(numbers == END) - 1] + 1
@@ -64,9 +65,9 @@ class Shapes:
     def tokens(self, lines: bytes) -> list[str]:
         """Tokens cut from what `tokenise` gave, a line each, as the tokenizer has them."""
         tokens = from_lines(lines)
-        if not self._tokenizer.kind.is_verbatim and _SPACE_TOKEN.encode() in lines:
-            return [" " if token == _SPACE_TOKEN else token for token in tokens]
-        return tokens
+        if not self._kind.is_verbatim and _SPACE_TOKEN.encode() in lines:
+            tokens = [" " if token == _SPACE_TOKEN else token for token in tokens]
+        return self._kind.resolved(tokens)
 
     def _learn(self, shapes: list[str]) -> None:
         found = map(self._tokenizer.split_normalised, shapes)
@@ -80,12 +81,12 @@ class Shapes:
 
 
 @lean_kernel
-def _shape(text: Bytes, kinds: Bytes, telling: Int64s, shaped: Bytes) -> int:
+def _shape(text: Bytes, kinds: Bytes, keywords: Int64s, shaped: Bytes) -> int:
     start = size = 0
     while start < len(text):
         kind = kinds[text[start]]
         stop = start + 1 if kind < _LETTER else _run_end(text, start, kinds)
-        if kind < _LETTER or _is_telling(text, start, stop, kinds, telling):
+        if kind < _LETTER or _is_keyword(text, start, stop, kinds, keywords):
             for i in range(start, stop):
                 shaped[size + i - start] = text[i]
             size += stop - start
@@ -133,10 +134,10 @@ def _run_end(text: Bytes, start: int, kinds: Bytes) -> int:
 
 
 @inlined
-def _is_telling(text: Bytes, start: int, stop: int, kinds: Bytes, telling: Int64s) -> bool:
-    if stop - start > _LONGEST_TELLING or kinds[text[start - 1]] == kinds[text[stop]] == _OTHER:
+def _is_keyword(text: Bytes, start: int, stop: int, kinds: Bytes, keywords: Int64s) -> bool:
+    if stop - start > _LONGEST_KEYWORD or kinds[text[start - 1]] == kinds[text[stop]] == _OTHER:
         return False
     key = 0
     for i in range(start, stop):
         key = key << 8 | wide(text[i]) | 0x20
-    return bool(telling[min(wide(np.searchsorted(telling, key)), len(telling) - 1)] == key)
+    return bool(keywords[min(wide(np.searchsorted(keywords, key)), len(keywords) - 1)] == key)

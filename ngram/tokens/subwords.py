@@ -9,8 +9,9 @@ from typing import Any
 import regex
 
 from ngram.errors import NgramError
-from ngram.tokens.kinds import NEWLINE, Kind, Settings, WordKind, Written, settle_strays
-from ngram.tokens.words import is_punctuation
+from ngram.tokens.kinds import NEWLINE, Kind, Settings, Written, settle_strays
+from ngram.tokens.word_kinds import FirstWordKind
+from ngram.tokens.words import is_all_punctuation
 from ngram.tokens.writing.writer import DROP
 
 _UNKNOWN = "<unk>"
@@ -32,8 +33,8 @@ class SubwordKind(Kind):
         return load_subwords(self.settings.definition)
 
     @cached_property
-    def _words(self) -> WordKind:
-        return WordKind(Settings())
+    def _words(self) -> FirstWordKind:
+        return FirstWordKind(Settings())
 
     def normalise(self, text: str) -> str:
         return text  # lowering a subword would change its signs, such as Ġ
@@ -45,7 +46,7 @@ class SubwordKind(Kind):
         return self._subwords.split_inside(space + (line.lower() if self.lowercase else line))
 
     def is_punctuation(self, token: str) -> bool:
-        return is_punctuation(self._subwords.join([token]).strip())
+        return is_all_punctuation(self._subwords.join([token]).strip())
 
     def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
         if typed is not None and given == len(tokens):

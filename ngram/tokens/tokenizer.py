@@ -1,24 +1,29 @@
 """A model's way of turning a sentence into tokens, and tokens into a sentence."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
+from itertools import islice, product
 from pathlib import Path
 
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text, Words
 from ngram.errors import NgramError, one_of
 from ngram.io.files import read_text
+from ngram.runtime.arrays import Int64s
 from ngram.tokens import kinds
 from ngram.tokens.kinds import Kind, Settings
-from ngram.tokens.spacing import Spacing
+from ngram.tokens.spacing import Keeps, Spacing, Variants
 from ngram.tokens.subwords import SubwordKind, Subwords, load_subwords
+from ngram.tokens.word_kinds import FirstWordKind, WordKind
 from ngram.tokens.writing.writer import KEEP
 
 NEWLINE = kinds.NEWLINE
+REVISION = 2
+_MOST_SPELLINGS = 256
 
 _KINDS: dict[str, type[Kind]] = {
-    "words": kinds.WordKind,
+    "words": WordKind,
     "whitespace": kinds.WhitespaceKind,
     "chars": kinds.CharacterKind,
     "nltk": kinds.TreebankKind,
@@ -42,6 +47,10 @@ class Tokenizer:
     """Learned from the training text, for writing tokens back."""
     definition: str = field(default="", repr=False)
     """The text of a subword model's tokenizer.json."""
+    revision: int = field(default=REVISION, repr=False)
+    """Of the rules. A saved model keeps the one that it was trained with."""
+    variants: Variants | None = field(default=(), repr=False)
+    """Learned too. None while learning, when every token says exactly how it was typed."""
 
     def __post_init__(self) -> None:
         if isinstance(self.name, str) and self.name.startswith("hf:") and (path := self.name[3:]):
@@ -61,7 +70,17 @@ class Tokenizer:
 
     @cached_property
     def kind(self) -> Kind:
-        return _KINDS[self.name](Settings(*(getattr(self, name) for name in Settings._fields)))
+        kind = FirstWordKind if (self.name, self.revision) == ("words", 1) else _KINDS[self.name]
+        return kind(Settings(*(getattr(self, name) for name in Settings._fields)))
+
+    def learner(self) -> "Tokenizer":
+        """The tokenizer that training splits with."""
+        return replace(self, spacing=(), variants=None)
+
+    def having_learned(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> "Tokenizer":
+        """The tokenizer for a model, given how often its `learner` found each token."""
+        spacing, variants = self.kind.learn(tokens, counts, keeps)
+        return replace(self, spacing=spacing, variants=variants)
 
     @property
     def subwords(self) -> Subwords:
@@ -112,7 +131,7 @@ class Tokenizer:
         if type(text) is Words and not self.has_word_tokens:
             text = " ".join(text)
         if not isinstance(text, str):
-            tokens = [kind.normalise(token) for token in _checked(text) if token]
+            tokens = kind.resolved([*filter(None, map(kind.normalise, _checked(text)))])
         elif self.newlines:
             lines = kind.normalise(text).replace("\r\n", NEWLINE).split(NEWLINE)
             tokens = [token for line in lines for token in (NEWLINE, *kind.split(line))][1:]
@@ -139,6 +158,18 @@ class Tokenizer:
         tokens = self.kind.split_inside(self.kind.normalise(line), space)
         return self._filtered(tokens) + (self.tokens(newline + rest) if newline else [])
 
+    def prompt_tokens(self, text: Text) -> list[str]:
+        """The tokens of a text that will go on, so that its last symbol may touch what follows."""
+        if not isinstance(text, str):
+            return self.tokens(text)
+        above, newline, line = text.rpartition(NEWLINE) if self.newlines else ("", "", text)
+        tokens = self._filtered(self.kind.split_prompt(self.kind.normalise(line)))
+        return self.tokens(above + newline) + tokens if newline else tokens
+
+    def spellings(self, phrase: Iterable[str]) -> list[tuple[str, ...]]:
+        """Each phrase of the model's tokens that is this one but for its spacing."""
+        return list(islice(product(*map(self.kind.spellings, phrase)), _MOST_SPELLINGS))
+
     def unfinished_word(self, sentence: str) -> str:
         """The end of a sentence that the next letter typed would belong to; "" if there is none."""
         return self.kind.unfinished_word(sentence)
@@ -149,7 +180,7 @@ class Tokenizer:
             return self.tokens(text), ""
         sentence = last_sentence(text, stanzas=self.newlines)
         prefix = self.unfinished_word(sentence)
-        return self.tokens(sentence.removesuffix(prefix)), prefix
+        return self.prompt_tokens(sentence.removesuffix(prefix)), prefix
 
     def split_normalised(self, text: str) -> list[str]:
         """The `tokens` of a line that has been through `normalise`."""
@@ -163,7 +194,9 @@ class Tokenizer:
         return map(str.lower, tokens) if self.lowercase else tokens
 
     def normalise(self, text: str) -> str:
-        return self.kind.normalise(text)
+        """Spell a token, or the start of one, as the model would have it."""
+        text = self.kind.normalise(text)
+        return text if text.isascii() else self.kind.resolved([text])[0]
 
     def _filtered(self, tokens: list[str]) -> list[str]:
         if self.punctuation:

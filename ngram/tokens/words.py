@@ -2,12 +2,13 @@
 
 Once a text has been through `bind_phrases`, no token, and no condition on a token, reaches across
 ASCII white space. Encoding relies on that to tokenise each distinct piece only once.
+
+Saved models depend on these rules, so a change to them is a new revision.
 """
 
 import re
 import sys
 import unicodedata
-from functools import lru_cache
 
 import regex
 
@@ -16,13 +17,19 @@ from ngram.corpus.abbreviations import ABBREVIATED, ABBREVIATION
 # Scripts written without spaces, where each character is a token.
 IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
 UNSPACED = rf"[{IDEOGRAPH}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]"
+WIDE_STOPS, WIDE_MARKS = "。，、；：！？", "「」『』（）《》【】"
 EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
+LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
+# \X alone would do, but it counts back through a whole run of flags to find where each one ends.
+GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*+|\X)"
+
 # In Thai, Lao, Tibetan, Burmese and Khmer a space ends a phrase, like a comma, so it is a token.
 _PHRASED = "[\u0e00-\u109f\u1780-\u17ff]"
 _PHRASE_GAP = regex.compile(rf"(?<={_PHRASED})[^\S\n]++(?=\S)|(?<=\S)[^\S\n]++(?={_PHRASED})")
 _has_phrases = re.compile(_PHRASED).search
 _may_have_phrases = re.compile(rb"\xe0[\xb8-\xbf]|\xe1[\x80-\x82\x9e\x9f]").search
 
+# What both revisions share.
 _EMOTICON = r"""
     (?: (?<![^\s\p{Cc}]) (?: [:;=][-'^]?(?:\)+|\(+|[DdPpOo/|\]\[*]) | </?3 | \^_*\^ | -_- )
       | :-?[)(]
@@ -30,42 +37,96 @@ _EMOTICON = r"""
 """
 _ELIDED = "tis|twas|twere|twill|twould|em|til"
 _ELISION = rf"(?i:{_ELIDED}|n'|\d0s)(?![\p{{L}}\p{{N}}])"
+_URL_START = r"(?i:(?:https?|ftp)://|www\.)"
 _URL_PART = rf"""[^\s\p{{C}}<>"“”()。，！？{UNSPACED}]"""
-_URL = rf"""
-    (?i:(?:https?|ftp)://|www\.) (?:{_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}])
-"""
-LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
 _RUN = rf"{LETTER}[{LETTER}\p{{M}}\u200c\u200d\u180e]*+"
-_WORD = rf"{_RUN}(?:(?: ['\-‐‑&@] | _++ | \.(?=\p{{Ll}}) | (?<=\d)[.,:/–](?=\d) ){_RUN})*+"
+_JOINER = r"['\-‐‑&@] | _++ | \.(?=\p{Ll}) | (?<=\d)[.,:/–](?=\d)"
+_PLAIN_WORD = r"""[A-Za-z]++(?![^\s,;!?"])"""  # the common case, tried first for speed
+_RUN_OF_SYMBOLS = r"\.{2,} | -{2,} | _{2,} | \*{2,} | ''"
+_ANY_OTHER = rf"(?![\s\p{{Cc}}\p{{Cf}}]){GRAPHEME}"
 
-_TOKEN = regex.compile(
+
+def _words(url: str, word: str, elision: str) -> str:
+    return rf"""
+          {url} | {ABBREVIATION}(?!\p{{Ll}}) | {word}
+        | (?<![\p{{L}}\p{{N}}]) (?: [@\#]{word} | {elision} )
+        | (?<![^\s\p{{Cc}}(\[=]) (?:[-+−]\.?|\.)(?=\d){word}      # -5, .5
+        | __{word}__ | _{word}_ | \*\*{word}\*\* | \*{word}\*   # _very_, *sigh*
+    """
+
+
+# Revision 1.
+_URL_1 = rf"{_URL_START} (?:{_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}])"
+_WORD_1 = rf"{_RUN}(?:(?:{_JOINER}){_RUN})*+"
+_TOKEN_1 = regex.compile(
     rf"""
-      [A-Za-z]++(?![^\s,;!?"])          # the common case, tried first for speed
-    | [\u4e00-\u9fff](?=[\u4e00-\u9fff])    # and that of Chinese
-    | {_URL} | {ABBREVIATION}(?!\p{{Ll}}) | {_WORD} | {_EMOTICON}
-    | (?<![\p{{L}}\p{{N}}]) (?: [@\#]{_WORD} | '{_ELISION} )
-    | (?<![^\s\p{{Cc}}(\[=]) (?:[-+−]\.?|\.)(?=\d){_WORD}      # -5, .5
-    | __{_WORD}__ | _{_WORD}_ | \*\*{_WORD}\*\* | \*{_WORD}\*   # _very_, *sigh*
-    | \.{{2,}} | -{{2,}} | _{{2,}} | \*{{2,}} | `` | ''
-    | (?![\s\p{{Cc}}\p{{Cf}}])\X
+      {_PLAIN_WORD} | [\u4e00-\u9fff](?=[\u4e00-\u9fff])
+    | {_words(_URL_1, _WORD_1, "'" + _ELISION)}
+    | {_EMOTICON} | {_RUN_OF_SYMBOLS} | `` | {_ANY_OTHER}
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+
+# Revision 2 also keeps whole the markup of chat, HTML and Markdown, and says what each token is.
+_ENTITY = r"&(?:\p{Ll}[A-Za-z]|\#)\w*+;"
+_URL_2 = rf"{_URL_START} (?:(?!\]\(){_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}*`])"
+_JOINER_2 = rf"{_ENTITY} | (?:’|`|'')(?=\p{{L}}) | (?!{_ENTITY})(?:{_JOINER})"
+_WORD_2 = rf"{_RUN}(?:(?:{_JOINER_2}){_RUN})*+"
+_ELIDED_2 = "cause|cuz|bout"
+_ELISION_2 = rf"['’]{_ELISION} | '(?i:{_ELIDED_2})(?![\p{{L}}\p{{N}}])"
+_LINK_TARGET = r"(?<=\S)\]\([^\s()]*+(?:\([^\s()]*+\)[^\s()]*+)*+\)"
+_EMOTICON_2 = rf"""
+      (?: [:;]['-]?(?:\)++|\(++) | (?<!\S)(?:\(-?[:;]|\)-?:) ) (?![^\s.!?\P{{ASCII}}])
+    | {_EMOTICON}
+"""
+TOKEN_2 = regex.compile(
+    rf"""
+      (?P<ideographs> [\u4e00-\u9fff]+(?=[\u4e00-\u9fff]) )
+    | (?P<word>
+          {_PLAIN_WORD} | (?<![\p{{L}}\p{{N}}_])@_*+{_WORD_2}_*+
+        | {_words(_URL_2, _WORD_2, _ELISION_2)}
+        | `{_WORD_2}` | (?<!\S)\*\.{_WORD_2} | <{_URL_2}>
+        | <(?:[@\#][!&]?\w++|\p{{Ll}}?:\w++(?::\w++)?)>      # <@123>, <:owl:123>
+        | (?<![\p{{L}}\p{{N}}:]):\p{{Ll}}[A-Za-z]\w*+:(?![\p{{L}}\p{{N}}])  # :owl:
+      )
+    | (?P<link> {_LINK_TARGET} )
+    | (?P<unspaced> (?=[{UNSPACED}{WIDE_STOPS}{WIDE_MARKS}])\X )
+    | (?P<symbol>
+          (?<!\S)(?=[^\s*_]*+[*_])[!-/:-@\[-_{{-~]{{3,}}+(?!\S)  # ;_;
+        | "{{2,}} | {_EMOTICON_2} | {_ENTITY}(?:3(?!\w))? | {_RUN_OF_SYMBOLS}
+        | `{{2,}} | ~{{2,}} | \#{{2,}} | ={{2,}} | \|\| | {_ANY_OTHER}
+      )
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+
 # Where the rules above depend on how a run of ASCII letters or digits is spelled, it is one of
-# these in some letter case, and touches another run or one of these marks. `shapes` relies on that.
-TELLING_RUNS = {*" ".join(ABBREVIATED).replace(".", " ").split(), *_ELIDED.split("|"), *"idpons3"}
-TELLING_RUNS |= {"http", "https", "ftp", "www", *(f"{digit}0" for digit in range(10))}
-TELLING_NEIGHBOURS = ".':;=-^</"
-_SHORT, _LONG = 1_000, 100_000
+# these keywords in some letter case, and touches another run or one of these marks. `shapes` relies
+# on that.
+KEYWORDS = {*" ".join(ABBREVIATED).replace(".", " ").split(), *"idpons3"}
+KEYWORDS |= {*f"{_ELIDED}|{_ELIDED_2}|http|https|ftp|www".split("|")}
+KEYWORDS |= {f"{digit}0" for digit in range(10)}
+KEYWORD_NEIGHBOURS = ".':;=-^</’"
+
+_LONG = 100_000
 _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|’(?={_ELISION})")
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
+# ECMA-48's control sequences, which set colours and move the cursor.
+_COLOUR_CODE = re.compile(r"\x1b\[[0-?]*+[@-~]|\x1b\(B")
 
 
-def normalise(text: str) -> str:
-    """Spell alike what reads alike: accents composed, apostrophes straight, no soft hyphens."""
-    if text.isascii():
-        return text
-    return _CURLY_APOSTROPHE.sub("'", unicodedata.normalize("NFC", text.replace("\xad", "")))
+def composed(text: str) -> str:
+    """Spell alike what looks alike: accents composed, and no soft hyphens."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xad", ""))
+
+
+def straightened(text: str) -> str:
+    """The text with each ’ that is inside a word as '."""
+    return _CURLY_APOSTROPHE.sub("'", text) if "’" in text else text
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR_CODE.sub("", text) if "\x1b" in text else text
 
 
 def bind_phrases(lines: bytes) -> bytes:
@@ -76,37 +137,45 @@ def bind_phrases(lines: bytes) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def split_words(text: str) -> list[str]:
-    if len(text) > _SHORT or not text.isascii():
-        return _split_by_rules(text)
-    tokens: list[str] = []
-    for piece in text.split():
-        tokens += (piece,) if piece.isalnum() else _recall_tokens(piece)
-    return tokens
+def pieces_of(line: str) -> list[str]:
+    """What white space separates, with a piece " " for each space that is a token."""
+    if line.isascii() or not _has_phrases(line):
+        return line.split()
+    phrases = _PHRASE_GAP.split(line.replace("\n", " "))
+    return [piece for phrase in phrases for piece in (" ", *phrase.split())][1:]
 
 
-@lru_cache(1 << 14)
-def _recall_tokens(piece: str) -> list[str]:
-    """Pieces such as "said," come again and again."""
-    return _find_tokens(piece)
-
-
-def _split_by_rules(text: str) -> list[str]:
-    if not _has_phrases(text):
-        return _find_tokens(text)
-    phrases = _PHRASE_GAP.split(text.replace("\n", " "))
-    return [token for phrase in phrases for token in (" ", *_find_tokens(phrase))][1:]
-
-
-def _find_tokens(text: str) -> list[str]:
-    if len(text) < _LONG:
-        return _TOKEN.findall(text, concurrent=False)  # handing the GIL over costs more
-    return [sys.intern(match[0]) for match in _TOKEN.finditer(text)]  # a tenth of the memory
+def split_piece(piece: str) -> list[str]:
+    """The tokens of a piece, by revision 1."""
+    if len(piece) < _LONG:
+        return _TOKEN_1.findall(piece, concurrent=False)  # handing the GIL over costs more
+    return [sys.intern(match[0]) for match in _TOKEN_1.finditer(piece)]  # a tenth of the memory
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
-    return [match.span() for match in _TOKEN.finditer(text)]
+    return [match.span() for match in _TOKEN_1.finditer(text)]
 
 
 def is_punctuation(token: str) -> bool:
-    return not token.isalnum() and _PUNCTUATION.fullmatch(token) is not None
+    """Whether a token is no word to offer anyone. A variant or a link's target is none either."""
+    return not token.isalnum() and (
+        is_variant(token) or token.startswith("](") or is_all_punctuation(token)
+    )
+
+
+def is_all_punctuation(text: str) -> bool:
+    return not text.isalnum() and _PUNCTUATION.fullmatch(text) is not None
+
+
+# A *variant* is a symbol between two of these signs, which say how it was spaced on each side.
+# EITHER is on both sides of a straight quote that touches just one of its neighbours.
+SPACED, TOUCHING, EITHER = _SIGNS = "␣", "‿", "⁓"
+
+
+def is_variant(token: str) -> bool:
+    return len(token) > 2 and token[0] in _SIGNS and token[-1] in _SIGNS
+
+
+def bare(token: str) -> str:
+    """The token without any signs of its spacing."""
+    return token[1:-1] if is_variant(token) else token

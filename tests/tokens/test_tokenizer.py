@@ -9,7 +9,7 @@ from ngram.tokens.ids import encode
 from ngram.tokens.pieces import as_lines
 from ngram.tokens.shapes import Shapes
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.words import TELLING_RUNS, split_words, word_spans
+from ngram.tokens.words import KEYWORDS, word_spans
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_vocabulary_options(pets):
 
 
 def test_the_short_cuts_find_the_tokens_that_the_full_rules_do():
-    rng = random.Random(0)
+    rng, first = random.Random(0), Tokenizer(revision=1)
     bits = [
         *string.punctuation,
         *".-'*:" * 3,
@@ -103,14 +103,23 @@ def test_the_short_cuts_find_the_tokens_that_the_full_rules_do():
     ]
     for _ in range(40_000):
         text = "".join(rng.choices([*bits, "tis", "word", "word"], k=rng.randrange(9)))
-        assert split_words(text) == [text[start:stop] for start, stop in word_spans(text)]
+        assert first.tokens(text) == [text[start:stop] for start, stop in word_spans(text)]
 
 
-@pytest.mark.parametrize("options", [("words",), ("words", True), ("whitespace", True, False)])
-def test_a_piece_is_cut_as_its_shape_is(options):
-    rng, tokenizer = random.Random(0), Tokenizer(*options)
+MARKUP = ["&", "&#", "<@", "<:", "](", "**", "`", "\x1b[1m"]
+TOKENIZERS = [
+    Tokenizer().learner(),
+    Tokenizer(lowercase=True),
+    Tokenizer(revision=1),
+    Tokenizer("whitespace", lowercase=True, punctuation=False),
+]
+
+
+@pytest.mark.parametrize("tokenizer", TOKENIZERS, ids=range(len(TOKENIZERS)))
+def test_a_piece_is_cut_as_its_shape_is(tokenizer):
+    rng = random.Random(0)
     runs = [
-        *TELLING_RUNS,
+        *KEYWORDS,
         *string.ascii_letters,
         *string.digits,
         "word",
@@ -121,12 +130,12 @@ def test_a_piece_is_cut_as_its_shape_is(options):
     ]
     kinds = [
         sorted(runs + [run.title() for run in runs]),
-        [*string.punctuation, *".':;-" * 5, "://", "</", "’", "é", "\xad", "\x01", "\xa0"],
+        [*string.punctuation, *".':;-" * 5, "://", "</", "’", "é", "\xad", "\x01", "\xa0", *MARKUP],
         FRAGMENTS,
     ]
     text = " ".join(
         "".join(rng.choice(kind) for kind in rng.choices(kinds, [5, 5, 1], k=rng.randint(1, 6)))
-        for _ in range(60_000)
+        for _ in range(40_000)
     )
     pieces, shapes = Tokenizer("whitespace").tokens(text), Shapes(tokenizer)
     lines = shapes.tokenise(as_lines(pieces))[0].split(b"\n")[:-1]

@@ -9,7 +9,6 @@ function of the files, so Dask can repeat whatever a lost worker held.
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, pairwise
 from operator import getitem
 from pathlib import Path
@@ -34,7 +33,6 @@ from ngram.tokens.fingerprints import (
     sentence_fingerprints,
     token_hashes,
 )
-from ngram.tokens.spacing import Spacing, tally_spacing
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNK, Vocabulary
 
@@ -52,7 +50,7 @@ class _Settled(NamedTuple):
     vocabulary: Vocabulary
     counts: Int64s
     """Of each column, <s> too."""
-    spacing: Spacing
+    tokenizer: Tokenizer
 
 
 def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> CountedCorpus:
@@ -70,10 +68,10 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
     censuses = [submit(_census, share) for share in shares]
     while len(censuses) > _FAN:
         censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
-    settled = submit(_settle, censuses, job.limits)
-    vocabulary, word_counts, spacing = tasks.result(settled)
+    settled = submit(_settle, censuses, tokenizer, job.limits)
+    vocabulary, word_counts, tokenizer = tasks.result(settled)
     report("Counting on the cluster", 0.1)
-    prints = deque(submit(_fingerprints, share) for share in shares)
+    prints = deque(submit(_fingerprints, share, job.tokenizer) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
     ranges = deque(
         (rows, submit(len, rows))
@@ -92,7 +90,6 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
             yield from _fetch(tasks, *ranges.popleft(), most_rows)
 
     counts = counts_from_run(run(), width, order, int(word_counts.sum()), room, budget.threads)
-    tokenizer = replace(tokenizer, spacing=spacing)
     return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, room)
 
 
@@ -193,21 +190,24 @@ def _census(share: _Share) -> Census:
     return share.census
 
 
-def _settle(censuses: list[Census], limits: WordLimits) -> _Settled:
+def _settle(censuses: list[Census], tokenizer: Tokenizer, limits: WordLimits) -> _Settled:
     census = joined(censuses)
-    vocabulary, columns = settle_vocabulary(census, limits)
+    tokenizer, vocabulary, columns = settle_vocabulary(census, tokenizer, limits)
     counts = np.zeros(len(vocabulary), np.int64)
-    np.add.at(counts, columns[: len(census.words)], census.counts)
-    return _Settled(vocabulary, counts, tally_spacing(census.votes))
+    np.add.at(counts, columns, census.counts)
+    return _Settled(vocabulary, counts, tokenizer)
 
 
-def _fingerprints(share: _Share) -> Int64s:
-    return distinct(sentence_fingerprints(share.ids, token_hashes(share.census.words)))
+def _fingerprints(share: _Share, tokenizer: Tokenizer) -> Int64s:
+    return distinct(
+        sentence_fingerprints(share.ids, token_hashes(tokenizer.kind.plain(share.census.words)))
+    )
 
 
 def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
     """Renumber the share's words from 0 in column order first, so that the sort keys are short."""
-    found = np.fromiter(map(settled.vocabulary.columns.__getitem__, share.census.words), np.int32)
+    words = settled.tokenizer.kind.resolved(share.census.words)
+    found = np.fromiter(map(settled.vocabulary.columns.__getitem__, words), np.int32)
     columns, numbers = np.unique(np.maximum(found, UNK), return_inverse=True)
     batches = list(count_run(numbers.astype(np.int32)[share.ids], len(columns), order, 1))
     for batch in batches:

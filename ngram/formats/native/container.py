@@ -22,7 +22,7 @@ from ngram.store.named_arrays import Arrays, Damaged
 
 _DTYPES = {"I64": "<i8", "I32": "<i4", "F32": "<f4", "U8": "|u1"}
 _DIGEST_SIZE = 16
-_MAX_HEADER = 1 << 20
+_MAX_HEADER = 1 << 26
 _BLOCK = 1 << 23
 
 

@@ -18,7 +18,7 @@ from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
 from ngram.store.named_arrays import Arrays, Damaged, from_arrays, require, to_arrays
 from ngram.store.tables import KNOTS, Discounts, Smoothing
-from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.tokenizer import REVISION, Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
 FORMAT = "ngram-model"
@@ -111,6 +111,8 @@ def _tokenizer(settings: dict[str, Any], definition: str) -> Tokenizer:
     require(":" not in settings["name"])
     require(all(type(settings[flag]) is bool for flag in ("lowercase", "punctuation", "newlines")))
     settings["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in settings["spacing"])
+    settings["variants"] = tuple((str(v), int(n)) for v, n in settings.get("variants", ()))
+    settings["revision"] = whole_number("revision", settings.get("revision", 1), 1, REVISION)
     return Tokenizer(**settings, definition=definition)
 
 

@@ -8,10 +8,10 @@ from ngram.runtime.arrays import Int64s
 from ngram.runtime.jit import inlined, lean_kernel
 from ngram.tokens.writing.quotes import CLOSES, OPENS, UNCLOSED, UNOPENED
 from ngram.tokens.writing.traits import (
-    BYTE,
     CAPITALISED,
     COLON,
     EMPHASIS,
+    FIELD,
     MARK,
     OWN_NUMBER,
     PAUSE,
@@ -90,12 +90,15 @@ def _closing_gap(
         if is_speech:
             if traits[gap - 1] & _STOP and not traits[gap] & _STOP and _is_tag(traits, gap):
                 return gap, False
-            if traits[gap] >> OWN_NUMBER & BYTE == traits[i] >> OWN_NUMBER & BYTE:
+            if traits[gap] >> OWN_NUMBER & FIELD == traits[i] >> OWN_NUMBER & FIELD:
                 return gap, True  # the same quote opens again, so this one must have closed
         elif not runs_on and traits[gap] & _STOP and last == gap:
             break
     if traits[i] & EMPHASIS and last - first > _LONGEST_PHRASE:
         return first, True
+    is_clause = last - i > _LONGEST_PHRASE and bool(traits[i + 1] & CAPITALISED)
+    if traits[i] & QUOTE and is_clause and last + 1 == len(traits) and traits[last] & SENTENCE_END:
+        return last + 1, False  # a quoted sentence takes its full stop inside
     is_long_quote = not is_speech and bool(traits[i] & QUOTE) and last - i > 2 * _LONGEST_PHRASE
     return max(last, fixed), last == i + 1 or is_long_quote or (runs_on and last < len(traits))
 
@@ -121,7 +124,7 @@ def _opening_gap(traits: Int64s, sides: Int64s, depths: Int64s, i: int) -> tuple
     for gap in range(i - 1, max(i - _LONGEST_SPAN, 0) - 1, -1):
         if depths[gap] < depths[i]:
             break
-        if traits[gap] >> OWN_NUMBER & BYTE == traits[i] >> OWN_NUMBER & BYTE:
+        if traits[gap] >> OWN_NUMBER & FIELD == traits[i] >> OWN_NUMBER & FIELD:
             # An earlier speech ends here, and its tag runs at least to the next stop.
             return (after_stop if after_stop < i else earliest), True
         if depths[gap] > depths[i] or traits[gap] & _STOP:

@@ -3,7 +3,7 @@
 import regex
 
 from ngram.tokens.spacing import EMOJIS, IDEOGRAPH_EDGE, IDEOGRAPHS, Spacing
-from ngram.tokens.words import EMOJI, UNSPACED
+from ngram.tokens.words import EMOJI, UNSPACED, WIDE_MARKS, WIDE_STOPS
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing.quotes import CLOSER_OF, DASHES, MARKS, OPENER_OF, PAIRED
 
@@ -12,15 +12,14 @@ _EMOJI_LEFT, _EMOJI_RIGHT = 1 << bits.LEFT_BOND, 1 << bits.RIGHT_BOND
 _CUSTOMS = [
     (regex.compile(pattern, regex.VERSION1).fullmatch, spacing)
     for pattern, spacing in [
-        (rf"-{{2,}}|[ —/\\\n。，、；：！？·་]|(?={UNSPACED})\X", TIGHT),
+        (rf"-{{2,}}|[ —/\\\n{WIDE_STOPS}·་]|(?={UNSPACED})\X", TIGHT),
         (r"[.,;:!?…%‰°।॥؟،؛۔]+|(?i:n't|'s|'m|'d|'ll|'re|'ve)", bits.TIGHT_LEFT),
         (r"[¿¡#$£¥₹]", bits.TIGHT_RIGHT),
         (rf"(?={EMOJI})\X", _EMOJI_LEFT | _EMOJI_RIGHT),
     ]
 ]
 _is_emoji = regex.compile(EMOJI).match
-_PAUSES = frozenset(";:!?«»")
-_WIDE_MARKS = frozenset("「」『』（）《》【】")
+PAUSES = frozenset(";:!?«»")
 
 _REPORTING_VERBS = """said says cried replied asked answered added continued exclaimed observed
     returned repeated thought whispered shouted called muttered murmured remarked rejoined resumed
@@ -73,6 +72,10 @@ class Style:
         """The token's spelling and its traits."""
         return token, 0
 
+    def partner(self, mark: str) -> tuple[str, int]:
+        """The form of a mark that is added to balance another."""
+        return self.form(mark)
+
     def finished(self, texts: list[str]) -> list[str]:
         """The texts after any changes that do not go token by token."""
         return texts
@@ -86,17 +89,17 @@ class LineStyle(Style):
 
 
 class ProseStyle(Style):
-    """Symbols spaced as the corpus mostly spaced them if that is known, and else by custom."""
+    """Symbols spaced as revision 1's votes say, and else by English custom."""
 
     def __init__(self, spacing: Spacing = ()) -> None:
         lefts = {symbol: left for symbol, left, _ in spacing}
         self._parts_ideographs = lefts.get(IDEOGRAPHS, 1) <= 0
         joins_emoji = lefts.get(EMOJIS, 1) > 0
         # Tokenised text spaces all its punctuation, which no one wants back.
-        self.is_tokenised = lefts.get(".", 0) < 0
+        is_tokenised = lefts.get(".", 0) < 0
         self._learned: dict[str, int] = {}
         for symbol, left, right in spacing:
-            if symbol == "." or (self.is_tokenised and symbol in _PAUSES):
+            if symbol == "." or (is_tokenised and symbol in PAUSES):
                 continue
             if symbol in MARKS:
                 is_roomy = {"«": right, "»": left}.get(symbol, 0) < 0
@@ -128,7 +131,7 @@ class ProseStyle(Style):
 
 def _custom(token: str) -> int:
     if token in MARKS:
-        return TIGHT if token in _WIDE_MARKS else bits.HUGS_IF_OPENING | bits.HUGS_IF_CLOSING
+        return TIGHT if token in WIDE_MARKS else bits.HUGS_IF_OPENING | bits.HUGS_IF_CLOSING
     return next((spacing for matches, spacing in _CUSTOMS if matches(token)), 0)
 
 

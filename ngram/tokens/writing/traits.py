@@ -22,10 +22,12 @@ APOSTROPHE = 1 << 11
 SENTENCE_END, PAUSE, COLON, DASH = 1 << 12, 1 << 13, 1 << 14, 1 << 15
 NEVER_QUOTED_FIRST = 1 << 16
 WORD, CAPITALISED, PRONOUN, REPORTING_VERB = 1 << 17, 1 << 18, 1 << 19, 1 << 20
-# As "ladies" and "goin" do.
-TAKES_APOSTROPHE = 1 << 21
+# An apostrophe may come after "ladies" or "goin", and before "er" or "79".
+TAKES_APOSTROPHE, FOLLOWS_APOSTROPHE, NUMBER = 1 << 21, 1 << 22, 1 << 23
+# A mark of revision 2, which has more rules for telling its side.
+REVISED = 1 << 24
 
-# Where the small numbers begin, a byte each. Two tokens touch if the first one's right bond is the
-# second one's left bond, as with two emoji. A mark's number is its place in `quotes.PAIRED`.
-LEFT_BOND, RIGHT_BOND, OWN_NUMBER, CLOSER_NUMBER, OPENER_NUMBER = 24, 32, 40, 48, 56
-BYTE = 0xFF
+# Where the small numbers begin. Two tokens touch if the first one's right bond is the second one's
+# left bond, as with two emoji. A mark's number is its place in `quotes.PAIRED`.
+LEFT_BOND, RIGHT_BOND, OWN_NUMBER, CLOSER_NUMBER, OPENER_NUMBER = 28, 35, 42, 49, 56
+FIELD = 0x7F

@@ -12,7 +12,15 @@ from ngram.runtime.jit import eight_bytes, inlined, lean_kernel, store, wide
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing.balancing import NOWHERE, place_partners
 from ngram.tokens.writing.forms import Style
-from ngram.tokens.writing.quotes import NO_SIDE, OPENS, PAIRED, UNCLOSED, UNOPENED, match_marks
+from ngram.tokens.writing.quotes import (
+    LONE_BEFORE,
+    NO_SIDE,
+    OPENS,
+    PAIRED,
+    UNCLOSED,
+    UNOPENED,
+    match_marks,
+)
 
 # What becomes of a stray mark: it stays as it is, it is left out, or it is given a partner.
 KEEP, DROP, COMPLETE = range(3)
@@ -59,14 +67,17 @@ class Writer:
         self._arrays = np.zeros((256, 3), np.int64), np.zeros(2048, np.uint8)
         self.size = self._used = 0
         """How many rows there are."""
-        self.learn(PAIRED)
+        self._add(map(style.partner, PAIRED))
 
     def learn(self, tokens: Iterable[str]) -> range:
         """Add a row for each token, and return those rows."""
+        return self._add(map(self._style.form, tokens))
+
+    def _add(self, new: Iterable[tuple[str, int]]) -> range:
         cells: list[int] = []
         spellings = bytearray()
         with self._lock:
-            for spelling, traits in map(self._style.form, tokens):
+            for spelling, traits in new:
                 spelled = spelling.encode("utf-8", "surrogatepass")
                 cells += self._used + len(spellings), len(spelled), traits
                 spellings += spelled
@@ -174,7 +185,7 @@ def _write(
                 while stray != NOWHERE:
                     if work[SIDES, stray] == side:
                         field = bits.CLOSER_NUMBER if side == UNCLOSED else bits.OPENER_NUMBER
-                        row = work[TRAITS, stray] >> field & bits.BYTE
+                        row = work[TRAITS, stray] >> field & bits.FIELD
                         traits = _hugging(forms[row, _TRAITS], side == UNOPENED)
                         size = _put(forms, row, spellings, _is_spaced(before, traits), text, size)
                         before = traits
@@ -211,7 +222,7 @@ def _settle(work: Int64s, count: int, strays: int, given: int, typed: int, opene
         side = sides[i]
         if side == NO_SIDE:
             continue
-        traits[i] = _hugging(traits[i], side == OPENS or side == UNCLOSED)  # noqa: SIM109
+        traits[i] = _hugging(traits[i], side in (OPENS, UNCLOSED, LONE_BEFORE))
         if side != UNCLOSED and side != UNOPENED:
             continue
         if strays != COMPLETE:
@@ -244,8 +255,8 @@ def _hugging(traits: int, opens: bool) -> int:
 
 @inlined
 def _is_spaced(before: int, after: int) -> bool:
-    bond = before >> bits.RIGHT_BOND & bits.BYTE
-    is_bonded = (bond != 0) & (bond == after >> bits.LEFT_BOND & bits.BYTE)
+    bond = before >> bits.RIGHT_BOND & bits.FIELD
+    is_bonded = (bond != 0) & (bond == after >> bits.LEFT_BOND & bits.FIELD)
     return not (before & bits.TIGHT_RIGHT | after & bits.TIGHT_LEFT | is_bonded)
 
 

@@ -1,0 +1,56 @@
+"""The tokenizer of a model that is made from several others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ngram.errors import NgramError, option
+from ngram.tokens.spacing import add_variants, add_votes
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import MARKERS
+
+_OPTIONS = "name", "lowercase", "punctuation", "newlines", "definition"
+
+
+def join_tokenizers(
+    parts: Sequence[tuple[Tokenizer, Sequence[str]]], verb: str
+) -> tuple[Tokenizer, list[list[str]]]:
+    """Given each model's tokenizer and words, return the joint one and the words as it has them.
+
+    A bare symbol stands for its commonest variant, which may be another in the joined text.
+    """
+    tokenizers = [tokenizer for tokenizer, _ in parts]
+    for name in _OPTIONS:
+        values = list(dict.fromkeys(getattr(tokenizer, name) for tokenizer in tokenizers))
+        if len(values) > 1:
+            setting = "tokenizer" if name == "name" else name
+            raise NgramError(
+                f"cannot {verb} models that split text differently ({option(setting)} is "
+                f"{values[0]!r:.30} in one and {values[1]!r:.30} in another); "
+                "train or load them with the same options"
+            )
+    revision = min(tokenizer.revision for tokenizer in tokenizers)
+    oldest = [tokenizer for tokenizer in tokenizers if tokenizer.revision == revision]
+    joint = replace(
+        oldest[0],
+        spacing=add_votes(tokenizer.spacing for tokenizer in oldest),
+        variants=add_variants(tokenizer.variants or () for tokenizer in oldest),
+    )
+    respelled = []
+    for tokenizer, words in parts:
+        if tokenizer.revision == revision:
+            respelled.append(joint.kind.resolved(tokenizer.kind.exact(list(words))))
+            continue
+        if type(tokenizer.kind) is not type(joint.kind):
+            _refuse_newer_tokens(joint, words, verb)
+        respelled.append(list(words))
+    return joint, respelled
+
+
+def _refuse_newer_tokens(older: Tokenizer, words: Sequence[str], verb: str) -> None:
+    for word in words[len(MARKERS) :]:
+        if not word.isalnum() and not word.isspace() and older.tokens(word) != [word]:
+            raise NgramError(
+                f"cannot {verb} these models, as one was saved by an earlier ngram, whose rules "
+                f"have no such token as {word!r:.40}; train that one again, or update it with "
+                "the other's text"
+            )

@@ -7,10 +7,9 @@ from ngram.errors import NgramError
 from ngram.runtime import source as _source  # noqa: F401  Notes the files before any more are read.
 
 if TYPE_CHECKING:
-    from ngram.api.adaptive import AdaptiveModel
     from ngram.api.combine import merge, mix
     from ngram.api.comparison import compare
-    from ngram.api.model import Model, load
+    from ngram.api.model import AdaptiveModel, Model, load
     from ngram.api.training import train
     from ngram.chain import Chain
     from ngram.corpus.reading import Corpus, read
@@ -37,7 +36,7 @@ __all__ = [
 
 # Imported on first use: NumPy and Numba take longer to load than `ngram --help` may.
 _HOMES = {
-    "AdaptiveModel": "ngram.api.adaptive",
+    "AdaptiveModel": "ngram.api.model",
     "Chain": "ngram.chain",
     "Completion": "ngram.generation.search.completion",
     "Corpus": "ngram.corpus.reading",

@@ -68,6 +68,8 @@ def notify(template: str, level: int = logging.INFO) -> None:
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
     """Return `value` as an int, if it is one and lies in the range."""
+    if type(value) is int and value >= least and most is None:  # the usual case, kept quick
+        return value
     if isinstance(plain := _plain(value), float) and plain.is_integer():  # as 1e9 is
         value = int(plain)
     if isinstance(value, Integral) and not isinstance(value, bool):
@@ -80,6 +82,8 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
 
 def real_number(name: str, value: object, least: float, most: float = math.inf) -> float:
     """Return `value` as a float, if it is finite and lies in the range."""
+    if type(value) is float and least <= value < most:  # the usual case, kept quick
+        return value
     if isinstance(value, Real) and not isinstance(value, bool):
         # An int may be too large to become a float.
         is_huge = isinstance(value, int) and abs(value) > sys.float_info.max

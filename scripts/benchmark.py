@@ -33,7 +33,7 @@ from measuring import (
 )
 
 import ngram
-from ngram.scoring.stream import walk
+from ngram.scoring.stream import score_stream
 from ngram.tokens.ids import encode
 
 
@@ -129,7 +129,9 @@ class Benchmark:
         models, ours, theirs = {"in memory": self.mix, "mapped": self.mapped}, [], []
         for _ in range(10):
             ours.append(
-                timings(partial(walk, m._contents.tables, stream, 0.0) for m in models.values())
+                timings(
+                    partial(score_stream, m._contents.tables, stream, 0.0) for m in models.values()
+                )
             )
             with ids.open("rb") as file:
                 said = subprocess.run(

@@ -13,7 +13,7 @@ of its own, and gets nothing from P_model, so the mass of <unk> is never counted
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,18 +23,12 @@ import numpy as np
 from ngram.adaptive.recent_counts import Cache, context_keys
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import Mixture, in_classes
-from ngram.ensemble.rescoring import Rescorer
-from ngram.generation.conditions import Conditions
-from ngram.generation.predict.likeliest import likeliest, typed_prefix
+from ngram.generation.predict.likeliest import largest, typed_prefix
 from ngram.generation.predictor import Predictor, Ranking
-from ngram.generation.prompt import Prompt
-from ngram.generation.sample.sampling import WalkSource
-from ngram.generation.search.completion import Completion
-from ngram.generation.steps import Style
 from ngram.runtime.arrays import Float64s, Int64s
 from ngram.runtime.jit import lean_kernel
 from ngram.scoring.scores import Scored
-from ngram.scoring.stream import walk
+from ngram.scoring.stream_ import score_stream
 from ngram.store.automaton import next_words
 from ngram.tokens.ids import NO_CONTEXT, Stream, encode
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN, Vocabulary
@@ -91,90 +85,107 @@ class _Tokens(NamedTuple):
     class_probs: Float64s
 
 
-class Adapting(Rescorer):
-    """If it `learns`, it counts each token that it scores, as soon as it has scored it."""
+class Adapting:
+    """A `Predictor`. Only `learn`, `learning_states`, `read` and `finish` change its memory."""
 
-    def __init__(self, inner: Predictor, memory: Memory, learns: bool = False) -> None:
-        super().__init__(inner.derived)
-        self.inner, self.memory, self._learns = inner, memory, learns
+    def __init__(self, inner: Predictor, memory: Memory) -> None:
+        self.inner, self.memory, self.contents = inner, memory, inner.contents
+        self.state_count = inner.state_count * _RADIX**2
         self._width, self._vocabulary = len(inner.vocabulary), inner.vocabulary
         members = inner.members if isinstance(inner, Mixture) else ()
-        self._member = min(members, key=lambda m: abs(m.size - _CLASSES), default=None)
-        self._place = [member is self._member for member in members].index(True) if members else 0
+        sizes = [abs(member.size - _CLASSES) for member in members]
+        self._place = sizes.index(min(sizes)) if members else 0
+        self._member = members[self._place] if members else None
 
     @classmethod
-    def over(cls, predictor: Predictor, learns: bool = False) -> "Adapting":
+    def over(cls, predictor: Predictor) -> "Adapting":
         """A new one, which starts from what `predictor` has learned and leaves it as it is."""
         if isinstance(predictor, Adapting):
-            return cls(predictor.inner, deepcopy(predictor.memory), learns)
-        return cls(predictor, Memory(), learns)
+            return cls(predictor.inner, deepcopy(predictor.memory))
+        return cls(predictor, Memory())
 
     @property
     def vocabulary(self) -> Vocabulary:
-        known, words = self.model.vocabulary, self.memory.words
+        known, words = self.contents.vocabulary, self.memory.words
         if len(self._vocabulary) < self._width + len(words):
             self._vocabulary = Vocabulary([*known, *words], known.folded)
         return self._vocabulary
 
     @property
     def columns(self) -> Mapping[str, int]:
-        return _Columns(self.model.vocabulary, self.memory, None)
+        return _Columns(self.contents.vocabulary, self.memory, None)
 
-    @property
-    def state_count(self) -> int:
-        return self.inner.state_count * _RADIX**2
+    def word(self, column: int) -> str:
+        if column < self._width:
+            return self.inner.word(column)
+        return self.memory.words[column - self._width]
 
-    def score_batch(self, sentences: Sequence[Text], **options: bool) -> Scored:
+    def score_stream(self, stream: Stream) -> Scored:
+        return self._score(stream, None)
+
+    def learn(self, sentences: Sequence[Text]) -> Scored:
+        """Score the sentences that have tokens, counting each token as soon as it is scored."""
         unseen: list[str] = []
-        columns = _Columns(self.model.vocabulary, self.memory, unseen if self._learns else None)
-        ids, offsets = encode(sentences, self.model.tokenizer, columns, **options)
-        known = Stream(np.where(ids < self._width, np.maximum(ids, UNK), UNK), offsets)
-        known.ids[offsets[:-1]] = ids[offsets[:-1]]
-        scored = self.inner.rescored(Scored(known, *walk(self.model.tables, known, 0.0)))
-        class_logprobs = scored.logprobs
-        if self._member:
-            class_logprobs = walk(
-                self._member.tables, in_classes(self._member.classes, known), 0.0
-            )[0]
-
-        learned, asked = ids.astype(np.int64), ids.copy()
+        columns = _Columns(self.contents.vocabulary, self.memory, unseen)
+        stream = encode(sentences, self.contents.tokenizer, columns, keep_empty=False)
+        asked = stream.ids.copy()
         if unseen:  # each is unknown where it first appears
-            fresh = np.flatnonzero(ids >= self._width + len(self.memory.words))
-            asked[fresh[np.unique(ids[fresh], return_index=True)[1]]] = UNSEEN
+            fresh = np.flatnonzero(asked >= self._width + len(self.memory.words))
+            asked[fresh[np.unique(asked[fresh], return_index=True)[1]]] = UNSEEN
             self._add_words(unseen)
+        return self._score(Stream(asked, stream.offsets), stream.ids.astype(np.int64))
+
+    def _score(self, stream: Stream, learned: Int64s | None) -> Scored:
+        ids, openings = stream.ids.astype(np.int64), stream.offsets[:-1]
+        known = stream._replace(ids=np.where(ids < self._width, np.maximum(stream.ids, UNK), UNK))
+        known.ids[openings] = ids[openings]
+        scored = self.inner.score_stream(known)
+        class_logprobs = scored.logprobs
+        if member := self._member:
+            class_logprobs = score_stream(member.tables, in_classes(member.classes, known))[0]
+        history = (ids if learned is None else learned) + _SHIFT
         is_opening, logprobs = np.zeros(len(ids), np.bool_), np.zeros(len(ids))
-        is_opening[offsets[:-1]] = True
+        is_opening[openings] = True
         places = np.flatnonzero(~is_opening)
         for start in range(0, len(places), _BLOCK):
             at = places[start : start + _BLOCK]
-            far, near = learned[at - 2 + is_opening[at - 1]] + _SHIFT, learned[at - 1] + _SHIFT
+            far, near = history[at - 2 + is_opening[at - 1]], history[at - 1]
             probs = np.exp(scored.logprobs[at]), np.exp(class_logprobs[at])
-            tokens = _Tokens(far, near, asked[at].astype(np.int64), *probs)
-            logprobs[at] = self._mix(tokens, learned[at] if self._learns else None)
-        return Scored(Stream(asked, offsets), logprobs, scored.entries)
-
-    def score_batches(
-        self, batches: Iterable[list[Text]], threads: int, **options: bool
-    ) -> Iterator[Scored]:
-        return (self.score_batch(batch, **options) for batch in batches)
+            tokens = _Tokens(far, near, ids[at], *probs)
+            logprobs[at] = self._mix(tokens, None if learned is None else learned[at])
+        return Scored(stream, logprobs, scored.entries)
 
     def start(self, context: Text, bos: bool = True) -> int:
-        tokens = self.model.tokenizer.tokens(context)
-        ids = encode([tokens], self.model.tokenizer, self.columns, bos=bos, eos=False).ids.tolist()
+        tokens = self.contents.tokenizer.tokens(context)
+        ids = encode(
+            [tokens], self.contents.tokenizer, self.columns, bos=bos, eos=False
+        ).ids.tolist()
         far, near = [ids[0], *ids][-2:]
         return _pack(self.inner.start(tokens, bos), far + _SHIFT, near + _SHIFT)
 
-    def states(self, tokens: list[str]) -> Iterator[int]:
+    def learning_states(self, tokens: list[str]) -> Iterator[int]:
+        """The state before each token of a sentence, which is then learned, and after the last."""
         state = self.start(())
         for word in tokens:
             yield state
             state = self.read(state, word)
         yield state
-        self.advance(state, EOS)
+        self.finish(state)
 
     def read(self, state: int, word: str) -> int:
-        """The state after a token from inside a sentence, where a marker is an unknown word."""
-        return self.advance(state, UNSEEN if word in MARKERS[BOS:] else self.columns[word], word)[1]
+        """Learn a token from inside a sentence, where a marker is an unknown word."""
+        asked = learned = UNSEEN if word in MARKERS[BOS:] else self.columns[word]
+        if asked == UNSEEN and word not in MARKERS:
+            learned = self._width + len(self.memory.words)
+            self._add_words([word])
+        return self._advance(state, asked, learned)[1]
+
+    def finish(self, state: int) -> None:
+        """Learn that a sentence ended."""
+        self._advance(state, EOS, EOS)
+
+    def advance(self, state: int, column: int) -> tuple[float, int]:
+        return self._advance(state, column, None)
 
     def probs(self, state: int) -> Float64s:
         inner, far, near = _unpack(state)
@@ -197,37 +208,26 @@ class Adapting(Rescorer):
         return probs / mass
 
     def ranking(self, state: int) -> Ranking:
-        probs, memory, model = self.probs(state), self.memory, self.model
+        probs, memory, contents = self.probs(state), self.memory, self.contents
 
-        def rank(k: int, prefix: str, words_only: bool) -> list[tuple[str, float]]:
-            known = probs[: self._width]
-            best = likeliest(model.tokenizer, model.vocabulary, known, k, prefix, words_only)
+        def rank(k: int, prefix: str, words_only: bool) -> list[tuple[int, float]]:
+            best = largest(contents, probs[: self._width], k, prefix, words_only)
             if prefix:
-                folded = typed_prefix(model.tokenizer, prefix).casefold()
-                ends = (
-                    bisect_left(memory.alphabet, (folded + end, 0)) for end in ("", "\U0010ffff")
-                )
-                places = sorted(place for _, place in memory.alphabet[slice(*ends)])
+                folded = typed_prefix(contents, prefix).casefold()
+                start = bisect_left(memory.alphabet, (folded, 0))
+                stop = bisect_left(memory.alphabet, (folded + "\U0010ffff", 0))
+                places = sorted(place for _, place in memory.alphabet[start:stop])
             else:
                 least = best[-1][1] if len(best) == k else 0
                 places = np.flatnonzero(probs[self._width :] > least).tolist()
-            new = ((memory.words[place], probs.item(self._width + place)) for place in places)
-            best += (pair for pair in new if not (words_only and is_punctuation(pair[0])))
+            for place in places:
+                if not (words_only and is_punctuation(memory.words[place])):
+                    best.append((self._width + place, probs.item(self._width + place)))
             return sorted(best, key=lambda pair: -pair[1])[:k]
 
         return rank
 
-    def complete(
-        self, prompt: Prompt, k: int, lengths: Conditions, smoothed: bool
-    ) -> list[Completion]:
-        return self.inner.complete(prompt, k, lengths, smoothed)
-
-    def walks(
-        self, prompt: Prompt, style: Style, conditions: Conditions, rng: np.random.Generator
-    ) -> WalkSource:
-        return self.inner.walks(prompt, style, conditions, rng)
-
-    def advance(self, state: int, column: int, spelling: str = MARKERS[UNK]) -> tuple[float, int]:
+    def _advance(self, state: int, column: int, learned: int | None) -> tuple[float, int]:
         inner, far, near = _unpack(state)
         known = column if UNK <= column < self._width else UNK
         logprob, following = self.inner.advance(inner, known)
@@ -235,16 +235,13 @@ class Adapting(Rescorer):
         tokens = _Tokens(
             *map(np.array, ([far], [near], [column], [math.exp(logprob)], [class_prob]))
         )
-        if self._learns and column == UNSEEN and spelling not in MARKERS:
-            column = self._width + len(self.memory.words)
-            self._add_words([spelling])
-        logprob = self._mix(tokens, np.array([column]) if self._learns else None).item()
-        return logprob, _pack(following, near, column + _SHIFT)
+        logprob = self._mix(tokens, None if learned is None else np.array([learned])).item()
+        return logprob, _pack(following, near, (column if learned is None else learned) + _SHIFT)
 
     def _class_probs(self, inner: int) -> Float64s:
         assert self._member and isinstance(self.inner, Mixture)
         state = self.inner.unpack(inner)[1 + self._place]
-        probs: Float64s = np.exp(next_words(self._member.tables, state)[0])
+        probs: Float64s = np.exp(next_words(self._member.tables, state))
         return probs
 
     def _add_words(self, words: list[str]) -> None:
@@ -281,7 +278,7 @@ class Adapting(Rescorer):
         logprobs, rate = np.empty(len(words)), 0.0 if learned is None else _RATE
         constants = _BIASES, _POWERS, rate, np.empty_like(_BIASES)
         _weigh(tokens.probs * is_known, counts, self.memory.biases, *constants, logprobs)
-        logprobs[tokens.ids == UNSEEN] += self.model.vocabulary.unseen_share
+        logprobs[tokens.ids == UNSEEN] += self.contents.vocabulary.unseen_share
         return logprobs
 
 
@@ -313,7 +310,9 @@ def _weigh(
             prob += weights[kind, age] * counts[i, kind, 0, age]
             mass += weights[kind, age] * total
         logprobs[i] = math.log(prob / mass)
-        for kind, age in np.ndindex((counts.shape[1] if rate and prob > 0 else 0, 2)):
+        if not rate or not prob > 0:
+            continue
+        for kind, age in np.ndindex((counts.shape[1], 2)):
             slope = counts[i, kind, 0, age] / prob - counts[i, kind, 1, age] / mass
             moved = biases[kind, age] + rate * weights[kind, age] * slope - defaults[kind, age]
             biases[kind, age] = defaults[kind, age] + min(max(moved, -_LEEWAY), _LEEWAY)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.hashing import hash_table, set_default, value_of
 from ngram.runtime.jit import inlined, lean_kernel, wide
 
 # Tokens after which a recent count has faded to 1/e.
@@ -21,8 +22,8 @@ _COLUMN_MASK = (1 << _COLUMN_BITS) - 1
 
 
 class _Nodes(NamedTuple):
-    slots: Int32s
-    """The hash table, twice as long as the rest."""
+    slots: Int64s
+    """A hash table from each key to its node."""
     keys: Int64s
     """A context's is given, and not negative. A word's is ~(its context's node, its column)."""
     counts: Float64s
@@ -34,7 +35,7 @@ class _Nodes(NamedTuple):
 
 def _blank(size: int) -> _Nodes:
     return _Nodes(
-        np.zeros(2 * size, np.int32),
+        hash_table(size),
         np.zeros(size, np.int64),
         np.zeros((size, 2)),
         np.zeros(size, np.int64),
@@ -85,16 +86,6 @@ class Cache:
 
 
 @inlined
-def _slot(nodes: _Nodes, key: int) -> int:
-    """Where the key is, or would go."""
-    mask = len(nodes.slots) - 1
-    slot = ((key ^ (key >> 29)) * 0x2545F4914F6CDD1D >> 32) & mask
-    while nodes.slots[slot] != _NONE and nodes.keys[nodes.slots[slot]] != key:
-        slot = (slot + 1) & mask
-    return slot
-
-
-@inlined
 def _word_key(context: int, word: int) -> int:
     return ~(context << _COLUMN_BITS | word)
 
@@ -107,10 +98,8 @@ def _recent(nodes: _Nodes, node: int, time: int) -> float:
 @inlined
 def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
     """Count a key once, in the `spare` node if it is new, and return its node."""
-    slot = _slot(nodes, key)
-    if nodes.slots[slot] == _NONE:
-        nodes.slots[slot], nodes.keys[spare] = spare, key
-    node = wide(nodes.slots[slot])
+    node = set_default(nodes.slots, key, spare)
+    nodes.keys[node] = key
     nodes.counts[node, 0] = _recent(nodes, node, time) + 1
     nodes.counts[node, 1] += 1
     nodes.times[node] = time
@@ -120,7 +109,7 @@ def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
 @lean_kernel
 def _rehash(nodes: _Nodes, used: int) -> None:
     for node in range(1, used):
-        nodes.slots[_slot(nodes, nodes.keys[node])] = node
+        set_default(nodes.slots, nodes.keys[node], node)
 
 
 @lean_kernel
@@ -135,8 +124,8 @@ def _count(
     used, time = progress[0], progress[1]
     for i in range(len(words)):
         for kind in range(contexts.shape[1]):
-            context = wide(nodes.slots[_slot(nodes, contexts[i, kind])])
-            word = wide(nodes.slots[_slot(nodes, _word_key(context, words[i]))])
+            context = value_of(nodes.slots, contexts[i, kind])
+            word = value_of(nodes.slots, _word_key(context, words[i]))
             for which, node in enumerate((word, context)):
                 found[i, kind, which, 0] = _recent(nodes, node, time)
                 found[i, kind, which, 1] = nodes.counts[node, 1]
@@ -154,7 +143,7 @@ def _count(
 @lean_kernel
 def _spread(nodes: _Nodes, contexts: Int64s, weights: Float64s, time: int, probs: Float64s) -> None:
     for i in range(len(contexts)):
-        node = wide(nodes.chain[nodes.slots[_slot(nodes, contexts[i])]])
+        node = wide(nodes.chain[value_of(nodes.slots, contexts[i])])
         while node != _NONE:
             recent, ever = _recent(nodes, node, time), nodes.counts[node, 1]
             probs[~nodes.keys[node] & _COLUMN_MASK] += weights[i, 0] * recent + weights[i, 1] * ever

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from ngram.api.adaptive import AdaptiveModel
-from ngram.api.model import Model
+from ngram.api.model import AdaptiveModel, Model
 from ngram.combining.merge import merge_contents
 from ngram.combining.mix import mix_contents
 from ngram.corpus.text import Text

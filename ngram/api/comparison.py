@@ -13,7 +13,7 @@ from ngram.runtime.parallel import thread_count
 from ngram.runtime.workspace import Workspace
 from ngram.scoring.evaluation import evaluate
 from ngram.scoring.scores import Scored
-from ngram.scoring.stream import walk
+from ngram.scoring.stream import score_stream
 from ngram.smoothing.methods import METHODS, Epsilon, choose_smoothing, smooth
 from ngram.smoothing.request import Request
 from ngram.store.tables import STUPID_BACKOFF
@@ -68,7 +68,9 @@ def compare(
 
     def trial(k: int, name: str, request: Request) -> Trial:
         tables, _ = smooth(counts.up_to(k), request, space)
-        result = evaluate(Scored(stream, *walk(tables, stream, share)) for stream in encoded)
+        result = evaluate(
+            Scored(stream, *score_stream(tables, stream, share)) for stream in encoded
+        )
         perplexities = cast(tuple[float, float], (result.perplexity, result.perplexity_known))
         return Trial(k, name, *perplexities, sum(tables.trie.sizes))
 

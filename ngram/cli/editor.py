@@ -8,7 +8,6 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from ngram.api.model import Model
-from ngram.generation.predict.suggestions import split_typing
 from ngram.io.escapes import printable
 from ngram.tokens.detokenizer import detokenize
 
@@ -18,8 +17,8 @@ def accepted(model: Model, text: str) -> str:
     words = model.suggest(text, k=1)
     if not words:
         return text
-    tokens, prefix = split_typing(model.tokenizer, text)
-    if model.tokenizer.name == "chars" or not text or text[-1].isspace():
+    tokens, prefix = model.tokenizer.split_typing(text)
+    if model.tokenizer.is_characters or not text or text[-1].isspace():
         return text + words[0]
     if prefix:
         return text[: -len(prefix)] + words[0]
@@ -42,7 +41,7 @@ class Writer:
         self._draft = "", self._entered
 
     def view(self, line: str) -> Model:
-        finished = line.removesuffix(split_typing(self._entered.tokenizer, line)[1])
+        finished = line.removesuffix(self._entered.tokenizer.split_typing(line)[1])
         if finished != self._draft[0]:
             # On a copy, so that a word which is deleted again is not remembered.
             self._draft = finished, self._entered.adaptive()
@@ -59,7 +58,7 @@ def run_editor(model: Model) -> None:
         if buffer.document.is_cursor_at_the_end:
             line = accepted(writer.view(buffer.text), buffer.text)
             # Where words are set apart by spaces, the next suggestion follows at once.
-            spaced = split_typing(model.tokenizer, line)[1]
+            spaced = model.tokenizer.split_typing(line)[1]
             buffer.document = Document(line + " " * bool(spaced))
 
     def refresh(buffer: Buffer) -> None:

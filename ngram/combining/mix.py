@@ -17,7 +17,7 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.runtime.jit import lean_kernel, wide
-from ngram.scoring.stream import walk
+from ngram.scoring.stream import score_stream
 from ngram.store.access import row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after, states_after
 from ngram.store.building.levels import check_entries
@@ -138,7 +138,7 @@ def _held_out(
 
     def probs(part: _Part, stream: Stream) -> Float64s:
         words = np.maximum(stream.ids, UNK)
-        logprobs, entries = walk(part.tables, stream._replace(ids=part.columns[words]), 0.0)
+        logprobs, entries = score_stream(part.tables, stream._replace(ids=part.columns[words]))
         scales = part.scales[states_after(part.tables.trie, np.roll(entries, 1))]
         found: Float64s = (np.exp(logprobs) * part.shares[words] * scales)[words != BOS]
         return found

@@ -134,17 +134,19 @@ def read_words(
                 while entry >= level_start(trie, 3):
                     entry = link_of(trie, entry)
                 passed = masses[i, p] + masses[i, p + 1]
-                short = min(passed * _prob(tables, entry), whole)
-            unigram = min(masses[i, p] * _prob(tables, link_of(trie, entry)), short)
+                short = min(passed * single_exp(logprob_of(tables, entry)), whole)
+            unigram = min(
+                masses[i, p] * single_exp(logprob_of(tables, link_of(trie, entry))), short
+            )
         parts[i, p] = unigram * shares[i]
         parts[i, p + 1] = (short - unigram) * shares[i]
         parts[i, p + 2] = (whole - short) * shares[i]
 
 
 @inlined
-def _prob(tables: Tables, entry: int) -> float:
+def single_exp(logprob: float) -> float:
     # Single precision is quicker, and the tables hold no more.
-    return math.exp(np.float32(logprob_of(tables, entry)))
+    return math.exp(np.float32(logprob))
 
 
 @inlined

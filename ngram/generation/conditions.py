@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, whole_number
+from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Flags, Int32s
+from ngram.runtime.jit import inlined, wide
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, Vocabulary
 from ngram.tokens.words import is_punctuation
@@ -40,12 +41,22 @@ class Rules(NamedTuple):
     """Conditions as an automaton that starts in state 0, with the prompt already read."""
 
     kinds: Int32s
-    """For each word, its column in `moves`."""
+    """For each word, its column in `moves`. Empty if only lengths matter."""
     moves: Int32s
     accepts: Flags
     least: int
     most: int
     """The fewest and the most tokens that may be added."""
+
+
+@inlined
+def progress_after(rules: Rules, progress: int, word: int) -> int:
+    """The state of the rules after one more word, or FAILED."""
+    return wide(rules.moves[progress, rules.kinds[word]]) if len(rules.kinds) else progress
+
+
+_NO_CONDITIONS = Conditions()
+_ANY_WORDS = np.empty(0, np.int32), np.empty((1, 0), np.int32), np.ones(1, np.bool_)
 
 
 def choose_conditions(
@@ -57,10 +68,13 @@ def choose_conditions(
     min_words: int | None = None,
     max_words: int | None = None,
 ) -> Conditions:
+    if contains is ends_with is avoid is min_words is max_words is None:
+        return _NO_CONDITIONS
+
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
         if tokens := tuple(split(text)):
             return tokens
-        raise NgramError(f"{name} has no words in {text!r}; give a word, or leave {name} out")
+        raise NgramError(f"{option(name)} has no words in {text!r}; give a word, or leave it out")
 
     def listed(texts: Text | None) -> Iterable[Text]:
         if texts is None:
@@ -69,14 +83,19 @@ def choose_conditions(
 
     required = tuple(dict.fromkeys(phrase("contains", text) for text in listed(contains)))
     if len(required) > MAX_CONTAINS:
-        raise NgramError(f"contains takes at most {MAX_CONTAINS} words, not {len(required)}")
+        raise NgramError(
+            f"{option('contains')} takes at most {MAX_CONTAINS} words, not {len(required)}"
+        )
     ending = () if ends_with is None else phrase("ends_with", ends_with)
     while not all(map(is_punctuation, ending)) and is_punctuation(ending[-1]):
         ending = ending[:-1]
     least = 0 if min_words is None else whole_number("min_words", min_words, 0, MAX_TOKENS)
     most = None if max_words is None else whole_number("max_words", max_words, 1)
     if most is not None and least > most:
-        raise NgramError(f"min_words is {least}, above max_words of {most}; change one of them")
+        raise NgramError(
+            f"{option('min_words')} is {least}, above {option('max_words')} of {most}; "
+            "change one of them"
+        )
     # A subword model spells a word one way at the start of a sentence, and another inside it.
     splits = tokenizer.tokens, tokenizer.tokens_inside
     avoided = frozenset(phrase("avoid", text, split) for text in listed(avoid) for split in splits)
@@ -88,8 +107,8 @@ def added_lengths(conditions: Conditions, prompt: Sequence[str]) -> tuple[int, i
     most = MAX_TOKENS if conditions.max_words is None else conditions.max_words - len(prompt)
     if most < 0:
         raise NgramError(
-            f"max_words is {conditions.max_words}, but the prompt has {len(prompt)} tokens and "
-            "counts towards it; raise max_words"
+            f"{option('max_words')} is {conditions.max_words}, but the prompt has {len(prompt)} "
+            "tokens and counts towards it; raise it"
         )
     return max(conditions.min_words - len(prompt), 0), min(most, MAX_TOKENS)
 
@@ -124,11 +143,15 @@ class _Matcher:
 
 
 def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]) -> Rules:
+    if not (conditions.contains or conditions.ends_with or conditions.avoid):
+        return Rules(*_ANY_WORDS, *added_lengths(conditions, prompt))
     matcher = _Matcher(conditions)
     progress = matcher.start
     for token in prompt:
         if (following := matcher.after(progress, token)) is None:
-            raise NgramError(f"avoid rules out the prompt itself, at {token!r}; change one of them")
+            raise NgramError(
+                f"{option('avoid')} rules out the prompt itself, at {token!r}; change one of them"
+            )
         progress = following
     _check_known(conditions, vocabulary, prompt)
 
@@ -150,7 +173,9 @@ def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequen
                 states.append(reached)
         moves.append([FAILED, *(numbers[reached] if reached else FAILED for reached in row)])
         if len(states) * len(examples) > _MAX_MOVES:
-            raise NgramError("avoid has too many phrases of several tokens; list fewer of them")
+            raise NgramError(
+                f"{option('avoid')} has too many phrases of several tokens; list fewer of them"
+            )
     accepts = np.array([state.may_end and not state.missing for state in states])
     return Rules(kinds, np.array(moves, np.int32), accepts, *added_lengths(conditions, prompt))
 
@@ -162,5 +187,5 @@ def _check_known(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequenc
                 similar = [known for known in vocabulary if known.casefold() == word.casefold()]
                 remedy = f"try {similar[0]!r}" if set(similar) - {word} else "choose another"
                 raise NgramError(
-                    f"{name} asks for {word!r}, which the model cannot write; {remedy}"
+                    f"{option(name)} asks for {word!r}, which the model cannot write; {remedy}"
                 )

@@ -1,115 +1,100 @@
-"""The questions that a mixture or a cache answers in its own way, as a plain model answers them."""
+"""What generation asks of a model, whether it is plain, an ensemble or an adaptive view."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.generation.conditions import Conditions
-from ngram.generation.derived import Derived
-from ngram.generation.predict import likeliest as prediction
-from ngram.generation.prompt import Prompt
-from ngram.generation.sample.sampling import Source, WalkSource
-from ngram.generation.search import blanks, completion
-from ngram.generation.search.completion import Completion
-from ngram.generation.steps import Style
 from ngram.runtime.arrays import Float64s
-from ngram.scoring import scores as scoring
-from ngram.scoring.explanation import Explanation
-from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import SentenceScorer
-from ngram.store.automaton import follow, next_words, state_after, states_after
-from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
+from ngram.scoring.explanation import Explanation, explanation_of
+from ngram.scoring.scores import Scored, score_batches
+from ngram.store.contents import Contents
+from ngram.tokens.ids import Encoder, Stream, encode
+from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
-Ranking = Callable[[int, str, bool], list[tuple[str, float]]]
-"""Given k, a prefix and whether to leave out punctuation, the likeliest tokens after one state."""
+Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
+"""Given k, a prefix and whether to leave out punctuation: the likeliest columns after one state,
+with their probabilities."""
 
 
-class Predictor:
-    def __init__(self, derived: Derived) -> None:
-        self.derived, self.model = derived, derived.model
-        self._sentences = SentenceScorer(self.model)
+class Predictor(Protocol):
+    """A state is a whole number below `state_count`. Equal states have equal futures."""
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        return self.model.vocabulary
+    def contents(self) -> Contents:
+        """The word model, on which any other is built."""
+
+    @property
+    def state_count(self) -> int: ...
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
 
     @property
     def columns(self) -> Mapping[str, int]:
-        return self.model.vocabulary.columns
+        """The vocabulary's columns. A view has them without building its vocabulary."""
 
-    @property
-    def state_count(self) -> int:
-        return len(self.model.tables.backoffs)
+    def word(self, column: int) -> str:
+        """The reverse of `columns`."""
 
-    def checked_state(self, state: object) -> int:
-        if not isinstance(state, int | np.integer) or not 0 <= int(state) < self.state_count:
-            raise NgramError(f"{state!r:.60} is not a state of this model; get one from start()")
-        return int(state)
-
-    def rescored(self, scored: Scored) -> Scored:
-        """Turn what the word model found into this model's scores."""
-        return scored
-
-    def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int]:
-        """One sentence's log-probability, and how many tokens it covers."""
-        return self._sentences.score(text, bos, eos)[:2]
-
-    def score_batch(self, sentences: Sequence[Text], **options: bool) -> Scored:
-        return self.rescored(scoring.score_batch(self.model, sentences, **options))
-
-    def score_batches(
-        self, batches: Iterable[list[Text]], threads: int, **options: bool
-    ) -> Iterator[Scored]:
-        return scoring.score_batches(self.model, batches, threads, **options)
-
-    def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        return scoring.explain(self.model, text, bos, eos)
-
-    def start(self, context: Text, bos: bool = True) -> int:
-        return scoring.context_state(self.model, context, bos)
-
-    def states(self, tokens: list[str]) -> Iterable[int]:
-        """The state before each token of a sentence, and after the last."""
-        entries = scoring.score_batch(self.model, [tokens], eos=False).entries
-        states: list[int] = states_after(self.model.tables.trie, entries).tolist()
-        return states
-
-    def step(self, state: int, word: str) -> tuple[float, int]:
-        return self.advance(
-            state, prediction.known_column(self.model.tokenizer, self.columns, word)
-        )
+    def start(self, context: Text, bos: bool = True) -> int: ...
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
-        """`step` for a column, or for UNSEEN."""
-        logprob, entry = follow(self.model.tables, state, max(column, UNK))
-        share = self.model.vocabulary.unseen_share if column == UNSEEN else 0.0
-        return logprob + share, state_after(self.model.tables.trie, entry)
+        """The log-probability of a column, or of UNSEEN, and the state after it."""
 
     def probs(self, state: int) -> Float64s:
-        """What `step` gives each column."""
-        probs: Float64s = np.exp(next_words(self.model.tables, state)[0])
-        return probs
-
-    def distribution(self, state: int) -> Float64s:
-        probs = self.probs(state)
-        # The tables are single precision, and rng.choice wants a sum closer to 1 than that gives.
-        return probs / total if (total := probs.sum()) else probs
+        """What `advance` gives each column, as probabilities."""
 
     def ranking(self, state: int) -> Ranking:
-        return partial(prediction.predict, self.derived, state)
+        """The largest of `probs`, which some models find without working out the rest."""
 
-    def complete(
-        self, prompt: Prompt, k: int, lengths: Conditions, smoothed: bool
-    ) -> list[Completion]:
-        return completion.complete(self.derived, prompt, k, lengths, smoothed)
+    def score_stream(self, stream: Stream) -> Scored:
+        """What `advance` gives every token of many sentences. Threads may call it at once."""
 
-    def fill(self, text: Text, k: int, choices: Iterable[Text] | None) -> list[Completion]:
-        return blanks.fill(self.model, text, k, choices)
 
-    def walks(
-        self, prompt: Prompt, style: Style, conditions: Conditions, rng: np.random.Generator
-    ) -> WalkSource:
-        return Source(self.derived, prompt, style, conditions, rng)
+def scored_batches(
+    predictor: Predictor, batches: Iterable[list[Text]], threads: int, **framing: bool
+) -> Iterator[Scored]:
+    encoder = Encoder(predictor.contents.tokenizer, predictor.columns)
+    return score_batches(predictor.score_stream, encoder, batches, threads, **framing)
+
+
+def score_batch(predictor: Predictor, sentences: Sequence[Text], **framing: bool) -> Scored:
+    stream = encode(sentences, predictor.contents.tokenizer, predictor.columns, **framing)
+    return predictor.score_stream(stream)
+
+
+class StreamSentenceScorer:
+    """What `SentenceScorer` does for a plain model, done for any by a batch of one."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int]:
+        scored = score_batch(self._predictor, [text], bos=bos, eos=eos)
+        return scored.totals().item(), scored.tokens.item()
+
+    def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
+        contents = self._predictor.contents
+        tokens = contents.tokenizer.tokens(text)
+        scored = score_batch(self._predictor, [tokens], bos=bos, eos=eos)
+        figures = scored.logprobs, contents.tables.trie.lengths(scored.entries), scored.is_unknown
+        return explanation_of(tokens, *(values[1:].tolist() for values in figures))
+
+
+def checked_state(predictor: Predictor, state: object) -> int:
+    if not isinstance(state, int | np.integer) or not 0 <= int(state) < predictor.state_count:
+        raise NgramError(f"{state!r:.60} is not a state of this model; get one from start()")
+    return int(state)
+
+
+def column_of(predictor: Predictor, word: str) -> int:
+    """The column of what the user gave as one word, or UNSEEN."""
+    if not isinstance(word, str):
+        raise NgramError(f"a word is one string, not {word!r:.60}; use score for several")
+    column = predictor.columns[predictor.contents.tokenizer.normalise(word)]
+    if column == UNSEEN and len(word.split()) > 1:
+        raise NgramError(f"{word!r:.60} is several words; give one, or use score")
+    return column

@@ -1,5 +1,7 @@
 """What the random walks of language models and of chains have in common."""
 
+import os
+
 import numpy as np
 
 from ngram.errors import whole_number
@@ -14,6 +16,24 @@ def generator(seed: Seed) -> np.random.Generator:
     if seed is not None and not isinstance(seed, np.random.Generator):
         seed = whole_number("seed", seed, 0)
     return np.random.default_rng(seed)
+
+
+class Randomness:
+    """A call's seed. Without one, a generator is made only if needed, since that is slow."""
+
+    def __init__(self, seed: Seed) -> None:
+        self._generator = None if seed is None else generator(seed)
+
+    @property
+    def generator(self) -> np.random.Generator:
+        self._generator = self._generator or generator(None)
+        return self._generator
+
+    def key(self) -> int:
+        """63 random bits."""
+        if self._generator is None:
+            return int.from_bytes(os.urandom(8)) >> 1
+        return int(self._generator.integers(1 << 63))
 
 
 @lean_kernel

@@ -1,12 +1,12 @@
 """How well a model predicts a corpus."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ngram.errors import NgramError
 from ngram.scoring.scores import Scored
+from ngram.scoring.sentence import SentenceScorer
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,44 @@ def evaluate(corpus: Iterable[Scored], normalised: bool = True) -> Evaluation:
         tokens += int(scored.tokens.sum())
         unknown += int(is_unknown.sum())
         sentences += len(scored.tokens)
+    return _evaluation(logprob, tokens, known_logprob, tokens - unknown, sentences, normalised)
+
+
+def evaluate_few(scorer: SentenceScorer, corpus: list[str], normalised: bool) -> Evaluation:
+    """`evaluate`, a sentence at a time."""
+    logprob = known_logprob = 0.0
+    tokens = known = sentences = 0
+    for text in corpus:
+        totals = scorer.score(text, True, True)
+        if totals[1] > 1:  # else it has no words
+            logprob += totals[0]
+            tokens += totals[1]
+            known_logprob += totals[2]
+            known += totals[3]
+            sentences += 1
+    return _evaluation(logprob, tokens, known_logprob, known, sentences, normalised)
+
+
+def _evaluation(
+    logprob: float, tokens: int, known_logprob: float, known: int, sentences: int, normalised: bool
+) -> Evaluation:
     if not sentences:
         raise NgramError("there is nothing to evaluate; give text with at least one word")
-    if not normalised:
-        return Evaluation(None, None, logprob, tokens, unknown, sentences)
-    with np.errstate(over="ignore"):
-        overall, known = np.exp([-logprob / tokens, -known_logprob / (tokens - unknown)]).tolist()
-    return Evaluation(overall, known, logprob, tokens, unknown, sentences)
+    # A frozen class's constructor would take a third as long as scoring a sentence does.
+    result = object.__new__(Evaluation)
+    vars(result).update(
+        perplexity=_perplexity(logprob, tokens) if normalised else None,
+        perplexity_known=_perplexity(known_logprob, known) if normalised else None,
+        logprob=logprob,
+        tokens=tokens,
+        unknown=tokens - known,
+        sentences=sentences,
+    )
+    return result
+
+
+def _perplexity(logprob: float, tokens: int) -> float:
+    try:
+        return math.exp(-logprob / tokens)
+    except OverflowError:
+        return math.inf

@@ -2,9 +2,11 @@
 
 import math
 from html import escape
+from itertools import repeat
 from typing import NamedTuple
 
 from ngram.io.escapes import printable
+from ngram.tokens.vocabulary import EOS, MARKERS, without_markers
 
 # Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
 _SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
@@ -45,3 +47,12 @@ class Explanation(list[TokenScore]):
         )
         # The classes keep MathJax from reading a user's dollar signs as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{cells}</div>'
+
+
+def explanation_of(
+    tokens: list[str], logprobs: list[float], orders: list[int], unknown: list[bool]
+) -> Explanation:
+    # The end marker is left over if it was not scored.
+    rows = zip([*without_markers(tokens), MARKERS[EOS]], logprobs, orders, unknown, strict=False)
+    # This skips a named tuple's constructor, which would take longer than the scoring.
+    return Explanation(map(tuple.__new__, repeat(TokenScore), rows))

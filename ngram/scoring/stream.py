@@ -1,16 +1,25 @@
 """Scoring a stream of ids.
 
 A step is two or three reads from memory, each depending on the last and likely to miss the
-cache. So many sentences advance together, and each asks for its next read a turn ahead.
+cache. So many *lanes* of sentences advance together, and each asks for its next read a turn ahead.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
-from ngram.runtime.jit import at, lean_kernel, prefetch, wide
+from ngram.runtime.jit import at, inlined, lean_kernel, prefetch
+from ngram.store.access import (
+    ABSENT,
+    backoff_of,
+    find_many,
+    has_row,
+    link_of,
+    logprob_of,
+    prefetch_backoff,
+    prefetch_link,
+    prefetch_logprob,
+    prefetch_row,
+)
 from ngram.store.automaton import state_after
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
@@ -20,94 +29,91 @@ from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
 _LANES = 512
 
 
-def walk(tables: Tables, stream: Stream, share: float) -> tuple[Float64s, Integers]:
+def score_stream(
+    tables: Tables, stream: Stream, unseen_share: float = 0.0
+) -> tuple[Float64s, Integers]:
     """Return each id's log-probability, 0 at a sentence's first slot, and its matched entry.
 
-    An unseen word gets log P(<unk>) + `share`.
+    An unseen word gets log P(<unk>) + `unseen_share`.
     """
-    logprobs, entries = (
-        np.zeros(len(stream.ids)),
-        np.empty(len(stream.ids), tables.trie.links.dtype),
-    )
-    # Unsigned, so that the kernel need not allow for negative indices.
-    scratch = np.empty((8, _LANES), np.uint32 if entries.dtype == np.int32 else np.int64)
-    _walk(tables, *stream, share, scratch, logprobs, entries)
+    logprobs = np.zeros(len(stream.ids))
+    entries = np.empty(len(stream.ids), tables.trie.links.dtype)
+    scratch, words = np.empty((6, _LANES), np.int64), np.empty(_LANES, np.int32)
+    _score(tables, *stream, unseen_share, scratch, words, logprobs, entries)
     return logprobs, entries
 
 
 @lean_kernel
-def _walk(
+def _score(
     tables: Tables,
     ids: Int32s,
     offsets: Int64s,
-    share: float,
-    scratch: NDArray[np.integer[Any]],
+    unseen_share: float,
+    scratch: Int64s,
+    words: Int32s,
     logprobs: Float64s,
     entries: Integers,
 ) -> None:
     trie = tables.trie
-    place, stop, state, word = scratch[0], scratch[1], scratch[2], scratch[3]
-    low, size, queue, missed = scratch[4], scratch[5], scratch[6], scratch[7]
-    lanes, begun, tokens = 0, offsets[0], offsets[-1] - offsets[0]
-    for end in offsets:  # each lane takes whole sentences, and about as many tokens as the others
-        if end > begun and (end - offsets[0]) * len(place) >= (lanes + 1) * tokens:
-            place[lanes], stop[lanes], state[lanes] = begun, end, ROOT
-            lanes, begun = lanes + 1, end
-
-    # No branch below depends on what is found: the lanes are sorted into queues instead.
+    places, stops, states, found = scratch[0], scratch[1], scratch[2], scratch[3]
+    hits, misses = scratch[4], scratch[5]
+    lanes = _share_out(offsets, places, stops)
+    states[:] = ROOT
     while lanes:
-        searching = 0
         for lane in range(lanes):
-            token = ids[place[lane]]
-            word[lane] = column = max(token, UNK)
-            start, end = trie.first[state[lane]], trie.first[at(state[lane] + 1)]
-            is_unigram = (token == BOS) | (token == NO_CONTEXT) | (state[lane] == ROOT)
-            low[lane] = 1 + column if is_unigram else start
-            # A row is sorted, so word w is among its first w + 1. Common words are low.
-            size[lane] = 1 if is_unigram else min(end - start, column + 1)
-            prefetch(trie.words, low[lane] + (size[lane] >> 1))
-            queue[at(searching)] = lane
-            searching += size[lane] > 1
+            token = ids[at(places[lane])]
+            words[lane] = max(token, UNK)
+            found[lane] = ROOT if _opens_sentence(token) else states[lane]
+        find_many(trie, words, found[:lanes], scratch[4:])
 
-        while searching:  # every lane's binary search, one halving at a time
-            waiting, searching = searching, 0
-            for i in range(waiting):
-                lane = queue[i]
-                half = size[lane] >> 1
-                low[lane] += half * (trie.words[low[lane] + half] <= word[lane])
-                size[lane] -= half
-                prefetch(trie.words, low[lane] + (size[lane] >> 1))
-                queue[at(searching)] = lane
-                searching += size[lane] > 1
-
-        hits = misses = 0
+        # Sorting the lanes by what they found spares a branch that could not be predicted.
+        hit = missed = 0
         for lane in range(lanes):
-            # An empty row may start at the very end.
-            last = trie.words[at(min(wide(low[lane]), len(trie.words) - 1))]
-            found = (size[lane] > 0) & (last == word[lane])
-            queue[at(hits)] = missed[at(misses)] = lane
-            hits, misses = hits + found, misses + (not found)
-        for lane in missed[:misses]:
-            prefetch(trie.links, state[lane])
-            prefetch(tables.backoffs, state[lane])
-        for lane in queue[:hits]:
-            prefetch(tables.logprobs, low[lane])
-            prefetch(trie.first if low[lane] < len(tables.backoffs) else trie.links, low[lane])
+            hits[at(hit)] = misses[at(missed)] = lane
+            hit += found[lane] != ABSENT
+            missed += found[lane] == ABSENT
+        for i in range(missed):
+            prefetch_link(trie, states[at(misses[i])])
+            prefetch_backoff(tables, states[at(misses[i])])
+        for i in range(hit):
+            entry = found[at(hits[i])]
+            prefetch_logprob(tables, entry)
+            if not has_row(trie, entry):
+                prefetch_link(trie, entry)
 
-        for lane in missed[:misses]:
-            logprobs[place[lane]] += tables.backoffs[state[lane]]
-            state[lane] = trie.links[state[lane]]
-            prefetch(trie.first, state[lane])
-        for lane in queue[:hits][::-1]:
-            i, token = place[lane], ids[place[lane]]
-            entry = ROOT if token == NO_CONTEXT else wide(low[lane])
-            logprob = tables.logprobs[at(entry)] + (share if token == UNSEEN else 0.0)
-            logprobs[i] += 0.0 if (token == BOS) | (token == NO_CONTEXT) else logprob
-            entries[i], state[lane], place[lane] = entry, state_after(trie, entry), i + 1
-            prefetch(trie.first, state[lane])
-            prefetch(ids, i + 8)
-            prefetch(logprobs, i + 8)
-            prefetch(entries, i + 8)
-            if place[lane] == stop[lane]:
+        for i in range(missed):  # these try the same word again, after a shorter context
+            lane = at(misses[i])
+            logprobs[at(places[lane])] += backoff_of(tables, states[lane])
+            states[lane] = link_of(trie, states[lane])
+            prefetch_row(trie, states[lane])
+        for i in range(hit - 1, -1, -1):  # from the last, whose place a finished lane takes
+            lane = at(hits[i])
+            place = at(places[lane])
+            entry = ROOT if ids[place] == NO_CONTEXT else found[lane]
+            logprob = logprob_of(tables, entry) + (unseen_share if ids[place] == UNSEEN else 0.0)
+            logprobs[place] += 0.0 if _opens_sentence(ids[place]) else logprob
+            entries[place], states[lane] = entry, state_after(trie, entry)
+            places[lane] += 1
+            prefetch_row(trie, states[lane])
+            prefetch(ids, places[lane] + 8)
+            prefetch(logprobs, places[lane] + 8)
+            prefetch(entries, places[lane] + 8)
+            if places[lane] == stops[lane]:
                 lanes -= 1
-                place[lane], stop[lane], state[lane] = place[lanes], stop[lanes], state[lanes]
+                places[lane], stops[lane], states[lane] = places[lanes], stops[lanes], states[lanes]
+
+
+@inlined
+def _opens_sentence(token: int) -> bool:
+    return (token == BOS) | (token == NO_CONTEXT)
+
+
+@inlined
+def _share_out(offsets: Int64s, starts: Int64s, stops: Int64s) -> int:
+    """Give each lane whole sentences, and about as many tokens as the others. Return the lanes."""
+    lanes, start, tokens = 0, offsets[0], offsets[-1] - offsets[0]
+    for end in offsets:
+        if end > start and (end - offsets[0]) * len(starts) >= (lanes + 1) * tokens:
+            starts[lanes], stops[lanes] = start, end
+            lanes, start = lanes + 1, end
+    return lanes

@@ -10,6 +10,11 @@ from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie
 
 ABSENT = -1
+# A search cuts its range into 2 or 8 parts at a step. Halving reads least. Cutting eight ways reads
+# more, but all at once, and so waits for memory a third as often.
+_HALVES, _EIGHTHS = 1, 3
+# Words in a line of the processor's cache. Within one there is no more waiting.
+_LINE = 16
 
 
 @inlined
@@ -63,45 +68,56 @@ def unigram_of(word: int) -> int:
 
 @inlined
 def find(trie: Trie, row: int, word: int) -> int:
-    """The entry of `word` in `row`, or ABSENT, by binary search."""
+    """The entry of `word` in `row`, or ABSENT."""
     if row == ROOT:
         return unigram_of(word)
     low, size = _search_range(trie, row, word)
-    while size > 1:
-        low, size = _halve(trie.words, low, size, word)
-    return low if size and word_of(trie, low) == word else ABSENT
+    while size > _LINE:
+        low, size = _narrow(trie, low, size, word, _EIGHTHS)
+    return _settle(trie, low, size, word, _LINE)
 
 
 @lean_kernel
 def find_many(trie: Trie, words: Int32s, places: Integers, scratch: Integers) -> None:
     """Replace each row in `places` by what `find` gives there for its word. ABSENT stays so.
 
-    The searches take turns, a halving each, so that their waits for memory overlap. `scratch` has
-    two rows as long as `places`. It is quickest with a few hundred searches, after `prefetch_row`.
+    The searches take turns, a step each, so that their waits for memory overlap. `scratch` has two
+    rows as long as `places`. It is quickest with a few hundred searches, after `prefetch_row`.
     """
+    _find_by_turns(trie, words, places, scratch, _HALVES, 1)
+
+
+@inlined
+def find_few(trie: Trie, words: Int32s, places: Integers, scratch: Integers) -> None:
+    """`find_many` for the words of one sentence, which are too few to hide each other's waits."""
+    _find_by_turns(trie, words, places, scratch, _EIGHTHS, _LINE)
+
+
+@inlined
+def _find_by_turns(
+    trie: Trie, words: Int32s, places: Integers, scratch: Integers, bits: int, short: int
+) -> None:
     sizes, queue, searching = scratch[0], scratch[1], 0
     for i in range(len(places)):
         row = places[i]
-        if row > ROOT:
-            places[i], sizes[i] = _search_range(trie, row, words[i])
-        else:
-            places[i], sizes[i] = unigram_of(words[i]), row == ROOT
-        prefetch(trie.words, places[i] + (sizes[i] >> 1))
+        low, size = _search_range(trie, max(row, ROOT), words[i])
+        low = low if row > ROOT else unigram_of(words[i])
+        size = size if row > ROOT else wide(row == ROOT)
+        places[i], sizes[i] = low, size
+        _prefetch_step(trie, low, size, bits, short)
         queue[at(searching)] = i
-        searching += sizes[i] > 1
+        searching += size > short
     while searching:
         waiting, searching = searching, 0
         for turn in range(waiting):
             i = at(queue[turn])
-            low, size = _halve(trie.words, wide(places[i]), wide(sizes[i]), words[i])
+            low, size = _narrow(trie, wide(places[i]), wide(sizes[i]), words[i], bits)
             places[i], sizes[i] = low, size
-            prefetch(trie.words, low + (size >> 1))
+            _prefetch_step(trie, low, size, bits, short)
             queue[at(searching)] = i
-            searching += size > 1
-    last = len(trie.words) - 1  # an empty row may start at the very end
+            searching += size > short
     for i in range(len(places)):
-        is_found = (sizes[i] > 0) & (word_of(trie, min(places[i], last)) == words[i])
-        places[i] = places[i] if is_found else ABSENT
+        places[i] = _settle(trie, wide(places[i]), wide(sizes[i]), words[i], short)
 
 
 @inlined
@@ -112,10 +128,35 @@ def _search_range(trie: Trie, row: int, word: int) -> tuple[int, int]:
 
 
 @inlined
-def _halve(words: Int32s, low: int, size: int, word: int) -> tuple[int, int]:
-    """One step of a binary search, without a branch to mispredict."""
-    half = size >> 1
-    return low + half * (words[at(low + half)] <= word), size - half
+def _narrow(trie: Trie, low: int, size: int, word: int, bits: int) -> tuple[int, int]:
+    """Keep the one of 2 ** bits parts that can hold the word, without a branch to mispredict."""
+    part, last, passed = size >> bits, (1 << bits) - 1, 0
+    for way in range(1, last + 1):
+        # The sign of the difference, since the compiler would turn a comparison into a branch.
+        passed -= (word_of(trie, low + way * part) - word - 1) >> 31
+    return low + passed * part, size - last * part
+
+
+@inlined
+def _settle(trie: Trie, low: int, size: int, word: int, most: int) -> int:
+    """Finish a search of up to `most` entries. It always takes the same steps, which is quicker."""
+    low, is_empty = min(low, len(trie.words) - 1), size == 0  # an empty row may start at the end
+    while most > 1:
+        low, size = _narrow(trie, low, size, word, _HALVES)
+        most >>= 1
+    # All bits set, which is ABSENT, unless the word is there.
+    return low | (-((word_of(trie, low) ^ word) | is_empty) >> 31)
+
+
+@inlined
+def _prefetch_step(trie: Trie, low: int, size: int, bits: int, short: int) -> None:
+    if bits == _HALVES or size > short:
+        for way in range(1, 1 << bits):
+            prefetch(trie.words, low + way * (size >> bits))
+    else:
+        prefetch(trie.words, low)
+        prefetch(trie.words, low + size - 1)
+        prefetch(trie.first, low + (size >> 1))  # the row of the entry that will be found
 
 
 # These start a read from memory without waiting for it. Any number is safe.

@@ -4,7 +4,7 @@ import numpy as np
 
 from ngram.runtime.arrays import Float64s, Integers
 from ngram.runtime.jit import inlined
-from ngram.store.access import ABSENT, backoff_of, find, has_row, link_of, logprob_of
+from ngram.store.access import ABSENT, backoff_of, find, has_row, link_of, logprob_of, row_start
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie
 
@@ -32,23 +32,28 @@ def follow(tables: Tables, state: int, word: int) -> tuple[float, int]:
         row = link_of(tables.trie, row)
 
 
-def backoff_chain(tables: Tables, state: int) -> list[tuple[slice, float]]:
-    """The entries of each row from `state` down to the root, and the back-off that leads there."""
-    trie, chain, backoff = tables.trie, [], 0.0
+@inlined
+def shorter_logprob(tables: Tables, row: int, entry: int) -> float:
+    """log P(the entry's word | the context that its row backs off to)."""
+    trie = tables.trie
+    link, lower = link_of(trie, entry), link_of(trie, row)
+    logprob = logprob_of(tables, link)
+    while link < row_start(trie, lower) and lower != ROOT:  # the suffix was pruned
+        logprob += backoff_of(tables, lower)
+        lower = link_of(trie, lower)
+    return logprob
+
+
+def next_words(tables: Tables, state: int) -> Float64s:
+    """The log-probability that `follow` gives, for every word at once."""
+    trie, rows, backoff = tables.trie, [], 0.0
     while True:
-        chain.append((slice(*trie.first[state : state + 2].tolist()), backoff))
+        rows.append((trie.entries(slice(state, state + 1)), backoff))
         if state == ROOT:
-            return chain
+            break
         backoff += tables.backoffs.item(state)
         state = trie.links.item(state)
-
-
-def next_words(tables: Tables, state: int) -> tuple[Float64s, Integers]:
-    """What `follow` returns, for every word at once."""
-    width = tables.trie.level(1).stop - 1
-    logprobs, entries = np.empty(width), np.empty(width, tables.trie.links.dtype)
-    for row, backoff in reversed(backoff_chain(tables, state)):
-        words = tables.trie.words[row]
-        logprobs[words] = tables.logprobs[row] + np.float64(backoff)
-        entries[words] = np.arange(row.start, row.stop, dtype=entries.dtype)
-    return logprobs, entries
+    logprobs = np.add(tables.logprobs[rows.pop()[0]], backoff, dtype=np.float64)
+    for entries, backoff in reversed(rows):
+        logprobs[trie.words[entries]] = tables.logprobs[entries] + np.float64(backoff)
+    return logprobs

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s
-from ngram.runtime.jit import inlined, lean_kernel, wide
+from ngram.runtime.jit import inlined, lean_kernel
 from ngram.runtime.parallel import parallel_do, row_chunks
+from ngram.store.automaton import shorter_logprob
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie
 
@@ -51,25 +52,13 @@ def fill_gaps(tables: Tables, threads: int) -> None:
 
 
 @inlined
-def _shorter(tables: Tables, row: int, entry: int) -> float:
-    """log P(the entry's word | the context that its row backs off to)."""
-    trie = tables.trie
-    link, lower = trie.links[entry], wide(trie.links[row])
-    logprob = np.float64(tables.logprobs[link])
-    while link < trie.first[lower] and lower != ROOT:
-        logprob += tables.backoffs[lower]
-        lower = wide(trie.links[lower])
-    return logprob
-
-
-@inlined
 def _sums(tables: Tables, row: int, totals: Float64s) -> tuple[float, float]:
     """The probability of a row's own words, and of all others in the context it backs off to."""
     own, below = 0.0, 0.0 if row == ROOT else totals[tables.trie.links[row]]
     rest = below
     for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
         own += math.exp(np.float64(tables.logprobs[entry]))
-        rest -= 0.0 if row == ROOT else math.exp(_shorter(tables, row, entry))
+        rest -= 0.0 if row == ROOT else math.exp(shorter_logprob(tables, row, entry))
     return own, rest if rest > _NOTHING * below else 0.0
 
 
@@ -100,7 +89,7 @@ def _fit(tables: Tables, start: int, stop: int, totals: Float64s) -> None:
 def _back_off(tables: Tables, start: int, stop: int, lower: Float32s) -> None:
     for row in range(max(start, ROOT + 1), stop):
         for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
-            lower[entry] = tables.backoffs[row] + _shorter(tables, row, entry)
+            lower[entry] = tables.backoffs[row] + shorter_logprob(tables, row, entry)
 
 
 @lean_kernel
@@ -108,4 +97,4 @@ def _fill(tables: Tables, start: int, stop: int) -> None:
     for row in range(start, stop):
         for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
             if math.isnan(tables.logprobs[entry]):
-                tables.logprobs[entry] = tables.backoffs[row] + _shorter(tables, row, entry)
+                tables.logprobs[entry] = tables.backoffs[row] + shorter_logprob(tables, row, entry)

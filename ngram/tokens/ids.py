@@ -11,11 +11,11 @@ from ngram.corpus.blocks import blocks
 from ngram.corpus.reading import sentences_in
 from ngram.corpus.text import Text
 from ngram.runtime.arrays import Int32s, Int64s
-from ngram.runtime.jit import inlined, lean_kernel
+from ngram.runtime.jit import at, inlined, lean_kernel
 from ngram.tokens.piece_cache import Lexicon, look_up
-from ngram.tokens.pieces import as_lines
+from ngram.tokens.pieces import END, as_lines
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, UNSEEN
+from ngram.tokens.vocabulary import BOS, EOS, UNSEEN, Columns
 
 # Stands where <s> would, before words that do not begin a sentence.
 NO_CONTEXT = -2
@@ -82,6 +82,11 @@ class Encoder:
         return look_up(block, self._tokenizer, self._columns)
 
     def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
+        if self._tokenizer.keeps_pieces and isinstance(self._columns, Columns):
+            numbers = self._columns.pieces.find(lines)
+            offsets = np.zeros(np.count_nonzero(numbers == END) + 1, np.int64)
+            _drop_line_ends(numbers, offsets)
+            return numbers[: offsets[-1]], offsets
         lexicon = self._lexicon
         found = lexicon.look_up(self._tokenizer.prepared(lines))
         if lexicon.nbytes > _LEXICON_BYTES:
@@ -117,6 +122,17 @@ def encode(
 ) -> Stream:
     """Encode just one batch."""
     return Encoder(tokenizer, columns).encode(sentences, **framing)
+
+
+@lean_kernel
+def _drop_line_ends(numbers: Int32s, offsets: Int64s) -> None:
+    """Turn what `Pieces.find` gave into columns, and note where each line ends."""
+    size = lines = 0
+    for number in numbers:
+        numbers[at(size)] = max(number, UNSEEN)
+        size += number != END
+        offsets[at(min(lines + 1, len(offsets) - 1))] = size
+        lines += number == END
 
 
 @lean_kernel

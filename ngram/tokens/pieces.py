@@ -1,12 +1,14 @@
 """Numbering the distinct space-separated pieces of much text, without a string for each."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.runtime.arrays import Bytes, Int32s, Int64s
-from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.runtime.hashing import MULTIPLIER
+from ngram.runtime.jit import at, brief_kernel, eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.runtime.pinned import DirectCall, Pinned, unpin
 
 END, ABSENT = -1, -2
 _SPACE, _END_BYTE = b" \n"
@@ -16,7 +18,9 @@ _LONG = 127 << 24
 _LOW_HALF = 0xFFFFFFFF
 # Bytes whose pieces are all found before any is looked up, to give their slots time to load.
 _STRIDE = 256
-_MIX = 0x2545F4914F6CDD1D
+# Keys are read eight bytes at a time, so this follows any text that a kernel is given.
+PADDING = bytes(16)
+_PADDING_SIZE = len(PADDING)
 
 
 def as_lines(texts: Iterable[str]) -> bytes:
@@ -27,7 +31,11 @@ def from_lines(lines: bytes) -> list[str]:
     return lines.decode("utf-8", "surrogatepass").split("\n")[:-1]
 
 
-class _Table(NamedTuple):
+def scan_scratch() -> Int64s:
+    return np.empty((4, _STRIDE), np.int64)
+
+
+class Table(NamedTuple):
     slots: Int64s
     """An open hash table. A slot has 12 bytes of key and then a number, or is all 0."""
     starts: Int64s
@@ -39,51 +47,58 @@ class Pieces:
     """Numbers pieces from 0 as it meets them. It is for one thread at a time."""
 
     def __init__(self) -> None:
-        self._table = _Table(
-            np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8)
-        )
+        self.table = Table(np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8))
         self.count = 0
 
     @property
     def nbytes(self) -> int:
-        return self._table.slots.nbytes + int(self._table.starts[self.count])
+        return self.table.slots.nbytes + int(self.table.starts[self.count])
 
     def number(self, lines: bytes) -> tuple[Int32s, bytes]:
         """Return each piece's number, with END after each line, and the new pieces, a line each."""
-        used = int(self._table.starts[self.count])
-        if len(self._table.spellings) < used + len(lines):
+        used = int(self.table.starts[self.count])
+        if len(self.table.spellings) < used + len(lines):
             spellings = np.empty(2 * used + len(lines), np.uint8)
-            spellings[:used] = self._table.spellings[:used]
-            self._table = self._table._replace(spellings=spellings)
+            spellings[:used] = self.table.spellings[:used]
+            self.table = self.table._replace(spellings=spellings)
         return self._scan(lines, adds=True), self.spellings(used)
 
     def find(self, lines: bytes) -> Int32s:
         """The numbers, with ABSENT for a new piece. Threads may do this at once, after `number`."""
         return self._scan(lines, adds=False)
 
+    def finder(self) -> Callable[[bytes], int]:
+        """`find` for one piece at a time, for once no more are to be added."""
+        direct = DirectCall(_find_one, Pinned(self.table))
+        return lambda piece: direct.call(piece + PADDING)
+
+    def initials(self) -> Bytes:
+        """The first byte of each piece."""
+        return self.table.spellings[self.table.starts[: self.count]]
+
     def _scan(self, lines: bytes, adds: bool) -> Int32s:
-        text = np.frombuffer(lines + bytes(16), np.uint8)  # keys are read eight bytes at a time
-        numbers, pending = np.empty(len(lines) + 1, np.int32), np.empty((4, _STRIDE), np.int64)
+        text = np.frombuffer(lines + PADDING, np.uint8)
+        numbers, pending = np.empty(len(lines) + 1, np.int32), scan_scratch()
         place = total = 0
         while place < len(lines):
-            if adds and self.count + _STRIDE >= len(self._table.starts):
+            if adds and self.count + _STRIDE >= len(self.table.starts):
                 self._grow(min(len(lines) // 16, 1 << 17))
             place, total, self.count = _number(
-                text, place, len(lines), self._table, self.count, adds, pending, numbers, total
+                text, place, len(lines), self.table, self.count, adds, pending, numbers, total
             )
         return numbers[:total]
 
     def spellings(self, start: int = 0) -> bytes:
-        return self._table.spellings[start : self._table.starts[self.count]].tobytes()
+        return self.table.spellings[start : self.table.starts[self.count]].tobytes()
 
     def _grow(self, least: int) -> None:
-        old = self._table
+        old = self.table
         size = 1 << max(2 * len(old.slots), least, 4 * _STRIDE).bit_length() - 1
-        self._table = _Table(
+        self.table = Table(
             np.zeros((size, 2), np.int64), np.zeros(size // 2, np.int64), old.spellings
         )
-        self._table.starts[: len(old.starts)] = old.starts
-        _rehash(old.slots, self._table.slots)
+        self.table.starts[: len(old.starts)] = old.starts
+        _rehash(old.slots, self.table.slots)
 
 
 @lean_kernel
@@ -91,7 +106,7 @@ def _number(
     text: Bytes,
     start: int,
     size: int,
-    table: _Table,
+    table: Table,
     count: int,
     adds: bool,
     pending: Int64s,
@@ -117,25 +132,44 @@ def _number(
 
         for i in range(found):
             if start < ends[i]:
-                slot = at(homes[i])
-                while slots[slot, 1]:
-                    held = slots[slot, 1]
-                    if (slots[slot, 0] == heads[i]) & (held & _LOW_HALF == tails[i]) and (
-                        tails[i] != _LONG or _is_spelled(table, held >> 32, text, start, ends[i])
-                    ):
-                        break
-                    slot = at(wide(slot) + 1 & len(slots) - 1)
-                else:
-                    if adds:
-                        slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
-                        _spell(table, count, text, start, ends[i])
-                        count += 1
+                slot = _probe(table, homes[i], heads[i], tails[i], text, start, ends[i])
+                if adds and not slots[slot, 1]:
+                    slots[slot, 0], slots[slot, 1] = heads[i], count << 32 | tails[i]
+                    _spell(table, count, text, start, ends[i])
+                    count += 1
                 numbers[at(total)] = slots[slot, 1] >> 32 if slots[slot, 1] else ABSENT
                 total += 1
             numbers[at(total)] = END
             total += text[at(ends[i])] == _END_BYTE
             start = ends[i] + 1
     return start if place < size else size, total, count
+
+
+@inlined
+def find_pieces(table: Table, text: Bytes, scratch: Int64s, numbers: Int32s) -> int:
+    """`Pieces.find` for kernels, on padded lines. Return how many numbers there are."""
+    size, zero = len(text) - _PADDING_SIZE, wide(0)
+    return _number(text, zero, size, table, zero, np.bool_(False), scratch, numbers, zero)[1]
+
+
+@brief_kernel
+def _find_one(pinned: Pinned[Table], text: Bytes) -> int:
+    table, size = unpin(pinned), len(text) - _PADDING_SIZE
+    head, tail = _key(text, wide(0), size)
+    slot = _probe(table, _home(head, tail, len(table.slots)), head, tail, text, wide(0), size)
+    return int(table.slots[slot, 1] >> 32) if table.slots[slot, 1] else ABSENT
+
+
+@inlined
+def _probe(table: Table, slot: int, head: int, tail: int, text: Bytes, start: int, end: int) -> int:
+    """The slot that holds the piece, or the empty one where it would go."""
+    while table.slots[at(slot), 1]:
+        held = table.slots[at(slot), 1]
+        has_key = (table.slots[at(slot), 0] == head) & (held & _LOW_HALF == tail)
+        if has_key and (tail != _LONG or _is_spelled(table, held >> 32, text, start, end)):
+            break
+        slot = (slot + 1) & (len(table.slots) - 1)
+    return at(slot)
 
 
 @lean_kernel
@@ -154,7 +188,7 @@ def _key(text: Bytes, start: int, size: int) -> tuple[int, int]:
     if size <= _SHORT:
         return head, _first_bytes(text, start + 8, max(size - 8, 0)) | size << 24
     for i in range(8, size, 8):
-        head = (head ^ head >> 29) * _MIX + _first_bytes(text, start + i, min(size - i, 8))
+        head = (head ^ head >> 29) * MULTIPLIER + _first_bytes(text, start + i, min(size - i, 8))
     return head, _LONG
 
 
@@ -167,11 +201,11 @@ def _first_bytes(text: Bytes, start: int, size: int) -> int:
 @inlined
 def _home(head: int, tail: int, slots: int) -> int:
     """The top bits of the hash, so that a table that grows is refilled from left to right."""
-    return (((head ^ head >> 32 ^ tail << 30) * _MIX >> 33) & 0x7FFFFFFF) * slots >> 31
+    return (((head ^ head >> 32 ^ tail << 30) * MULTIPLIER >> 33) & 0x7FFFFFFF) * slots >> 31
 
 
 @inlined
-def _is_spelled(table: _Table, piece: int, text: Bytes, start: int, end: int) -> bool:
+def _is_spelled(table: Table, piece: int, text: Bytes, start: int, end: int) -> bool:
     place = table.starts[piece]
     for i in range(end - start):
         if text[start + i] != table.spellings[place + i]:
@@ -180,7 +214,7 @@ def _is_spelled(table: _Table, piece: int, text: Bytes, start: int, end: int) ->
 
 
 @inlined
-def _spell(table: _Table, piece: int, text: Bytes, start: int, end: int) -> None:
+def _spell(table: Table, piece: int, text: Bytes, start: int, end: int) -> None:
     place = table.starts[piece]
     for i in range(end - start):
         table.spellings[place + i] = text[start + i]

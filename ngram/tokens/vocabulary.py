@@ -2,9 +2,9 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,26 +22,31 @@ _SPACES = b" \t\r\f\v"
 
 
 class Columns(dict[str, int]):
+    """Each word's column; any other string gives UNSEEN.
+
+    The words are in a table of bytes, which kernels read too. The dict holds only those that have
+    been asked for, since one of a large vocabulary takes longer to make than most jobs do.
+    """
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.pieces = Pieces()
+        """A word's number here is its column."""
+        self.pieces.number(_as_pieces(words))
+        self._find = self.pieces.finder()
+
     def __missing__(self, word: str) -> int:
-        return UNSEEN
+        column = self._find(_escaped(word.encode("utf-8", "surrogatepass")))
+        if column == ABSENT:
+            return UNSEEN
+        self[word] = column
+        return column
 
     def of_many(self, words: list[str]) -> Int32s:
-        """In a large dict each look-up waits on memory three times; a kernel can read ahead."""
-        table, columns = self._by_number
-        numbers = table.find(_as_pieces(words))
-        found: Int32s = columns[numbers[numbers != END]]
-        return found
-
-    @cached_property
-    def _by_number(self) -> tuple[Pieces, Int32s]:
-        table = Pieces()
-        numbers, _ = table.number(_as_pieces(list(self)))
-        columns = np.full(table.count - ABSENT, UNSEEN, np.int32)
-        columns[numbers[numbers != END]] = np.fromiter(self.values(), np.int32)
-        return table, columns
+        numbers = self.pieces.find(_as_pieces(words))
+        return np.maximum(numbers[numbers != END], UNSEEN)
 
 
-def _as_pieces(words: list[str]) -> bytes:
+def _as_pieces(words: Sequence[str]) -> bytes:
     """A piece for each word, and different ones for different words."""
     lines = as_lines(words)
     if (
@@ -58,6 +63,19 @@ def _escaped(word: bytes) -> bytes:
     return word if word.split() == [word] else b"\xff" + word.hex().encode()
 
 
+class Candidates(NamedTuple):
+    """Some words, as a range of an `Alphabet`."""
+
+    columns: Int32s
+    places: Int32s
+    """Every word's place in the alphabet. Empty if all words are candidates."""
+    start: int
+    """The place of the first of them."""
+
+
+ALL_WORDS = Candidates(np.empty(0, np.int32), np.empty(0, np.int32), 0)
+
+
 class Alphabet:
     """The words in alphabetical order, whatever their case, so that a prefix is one range."""
 
@@ -65,13 +83,15 @@ class Alphabet:
         folded = [word.casefold() for word in words]
         columns = sorted(range(len(MARKERS), len(words)), key=folded.__getitem__)
         self._sorted = [folded[column] for column in columns]
-        self.columns = np.array(columns, np.int32)
-        self.places = np.full(len(words), -1, np.int32)
-        self.places[self.columns] = np.arange(len(columns))
+        self._columns = np.array(columns, np.int32)
+        self._places = np.full(len(words), -1, np.int32)
+        self._places[self._columns] = np.arange(len(columns))
 
-    def starting_with(self, prefix: str) -> tuple[int, int]:
+    def starting_with(self, prefix: str) -> Candidates:
         folded = prefix.casefold()
-        return bisect_left(self._sorted, folded), bisect_left(self._sorted, folded + "\U0010ffff")
+        start = bisect_left(self._sorted, folded)
+        stop = bisect_left(self._sorted, folded + "\U0010ffff")
+        return Candidates(self._columns[start:stop], self._places, start)
 
 
 class Vocabulary(Sequence[str]):
@@ -93,13 +113,17 @@ class Vocabulary(Sequence[str]):
         return -math.log(max(self.folded, 1))
 
     @cached_property
-    def columns(self) -> Mapping[str, int]:
-        """Each word's column; any other string gives UNSEEN."""
-        return Columns(zip(self._words, range(len(self)), strict=True))
+    def columns(self) -> Columns:
+        return Columns(self._words)
 
     @cached_property
     def is_punctuation(self) -> Flags:
-        return frozen(np.fromiter(map(is_punctuation, self._words), np.bool_, len(self)))
+        flags = np.zeros(len(self), np.bool_)
+        # Most words begin with an ASCII letter or digit, which settles it.
+        initials = self.columns.pieces.initials()
+        others = np.flatnonzero(~np.char.isalnum(initials.view("S1")))
+        flags[others] = [is_punctuation(self._words[column]) for column in others.tolist()]
+        return frozen(flags)
 
     @cached_property
     def _array(self) -> NDArray[np.object_]:
@@ -110,11 +134,13 @@ class Vocabulary(Sequence[str]):
         return Alphabet(self._words)
 
     def index(self, word: str, start: int = 0, stop: int | None = None) -> int:
-        if self.columns[word] in range(len(self))[start:stop]:
+        if word in self and self.columns[word] in range(len(self))[start:stop]:
             return self.columns[word]
         raise NgramError(f"{word!r} is not in the vocabulary; test with `in` first")
 
     def spell(self, ids: Int32s) -> list[str]:
+        if len(ids) < len(self):
+            return list(map(self._words.__getitem__, ids.tolist()))
         spelled: list[str] = self._array.take(ids).tolist()
         return spelled
 
@@ -136,7 +162,7 @@ class Vocabulary(Sequence[str]):
         return iter(self._words)
 
     def __contains__(self, word: object) -> bool:
-        return word in self.columns
+        return isinstance(word, str) and self.columns[word] != UNSEEN
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and self._words == tuple(other)
@@ -150,7 +176,10 @@ class Vocabulary(Sequence[str]):
 
 
 def without_markers(tokens: list[str]) -> list[str]:
-    return tokens[tokens[:1] == [MARKERS[BOS]] : -1 if tokens[-1:] == [MARKERS[EOS]] else None]
+    """The tokens less a first <s> and a last </s>."""
+    start = 1 if tokens and tokens[0] == MARKERS[BOS] else 0
+    stop = -1 if tokens and tokens[-1] == MARKERS[EOS] else None
+    return tokens[start:stop]
 
 
 def choose_vocabulary(

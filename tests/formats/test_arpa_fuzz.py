@@ -68,8 +68,7 @@ def question(model, rng, folder):
 
 
 def test_fuzzed_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("ngram.generation.sample.sampling.MAX_TOKENS", 1_000)
-    monkeypatch.setattr("ngram.generation.sample.nucleus.ROUND", 1_000)
+    monkeypatch.setattr("ngram.generation.sample.sources._STEPWISE_PATIENCE", 1_000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     rounds, accepted = int(os.environ.get("FUZZ_ROUNDS", 300)), 0
     for seed in range(rounds):

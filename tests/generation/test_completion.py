@@ -26,7 +26,7 @@ def best_by_enumeration(oracle, prompt, least, most, smoothed):
 
 @pytest.fixture(params=[20_000, 2], ids=["plain", "guided"])
 def search(request, monkeypatch):
-    monkeypatch.setattr("ngram.generation.search.best_first._FIRST_LIMIT", request.param)
+    monkeypatch.setattr("ngram.generation.search.best_first._UNGUIDED_LIMIT", request.param)
 
 
 @pytest.mark.parametrize("smoothed", [False, True])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from ngram.generation.steps import Style
+from ngram.generation.steps import Decoding
 from tests.arpa_oracle import imported, random_arpa
 from tests.oracle import BOS, EOS, UNK, assert_drawn_from, random_corpus
 
@@ -50,7 +50,7 @@ def test_blanks(models):
 def test_completions(models, smoothed, guided, monkeypatch):
     model, oracle = models
     if guided:
-        monkeypatch.setattr("ngram.generation.search.best_first._FIRST_LIMIT", 2)
+        monkeypatch.setattr("ngram.generation.search.best_first._UNGUIDED_LIMIT", 2)
     sentences = oracle.sentences(["b"], 6, smoothed=smoothed)
     best = sorted((math.log(p) for words, p in sentences.items() if len(words) > 3), reverse=True)
     found = model.complete("b", 5, min_words=4, max_words=6, smoothed=smoothed)
@@ -71,7 +71,7 @@ def test_completions(models, smoothed, guided, monkeypatch):
 )
 def test_samples(models, style, guided, monkeypatch):
     model, oracle = models
-    monkeypatch.setattr("ngram.generation.sample.sampling._STEPS_AN_ENTRY", -1 if guided else 1e9)
+    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", -1 if guided else 1e9)
     monkeypatch.setattr("ngram.generation.sample.forward.ROUND", 10 if guided else 50_000)
     sentences = oracle.sentences([], 5, **style)
     word = max(word for words in sentences for word in words)
@@ -114,7 +114,7 @@ ngram 2={}
 )
 def test_huge_backoffs_are_sampled_exactly(tmp_path, fields, is_steady):
     model, oracle = imported(tmp_path, HUGE_BACKOFF.format(*fields))
-    assert model._derived.is_steady(Style(smoothed=True)) == is_steady
+    assert model._words.steps.is_steady(Decoding(smoothed=True)) == is_steady
     firsts = [text[:1] or EOS for text in model.sample(1_000, seed=0, smoothed=True)]
     assert_drawn_from(firsts, oracle.steps((BOS,), smoothed=True))
 

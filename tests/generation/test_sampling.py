@@ -8,7 +8,7 @@ from pytest import approx
 import ngram
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.sample.backward import GuidedWalker
-from ngram.generation.steps import Style
+from ngram.generation.steps import Decoding
 from tests.oracle import EOS, assert_drawn_from, pair, random_corpus
 
 STYLES = [
@@ -76,9 +76,7 @@ CONDITIONS = [
 @pytest.fixture(params=["rejection", "backward pass"])
 def method(request, monkeypatch):
     rejecting = request.param == "rejection"
-    monkeypatch.setattr(
-        "ngram.generation.sample.sampling._STEPS_AN_ENTRY", 1e9 if rejecting else -1
-    )
+    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", 1e9 if rejecting else -1)
     monkeypatch.setattr("ngram.generation.sample.forward.ROUND", 50_000 if rejecting else 10)
 
 
@@ -204,8 +202,8 @@ def test_what_cannot_be_met_is_named(pets, conditions, message):
 
 
 def test_a_table_past_the_limit_is_never_allocated(harbour, monkeypatch):
-    monkeypatch.setattr("ngram.generation.sample.backward.MAX_TABLE_BYTES", 1000)
-    monkeypatch.setattr("ngram.generation.sample.sampling._PATIENCE", 100_000)
+    monkeypatch.setattr("ngram.generation.step_table.MAX_TABLE_BYTES", 1000)
+    monkeypatch.setattr("ngram.generation.sample.sources._PATIENCE", 100_000)
     assert all(len(text.split()) <= 8 for text in harbour.sample(50, max_words=8))
     with pytest.raises(ngram.NgramError, match=r"min_words.*limit"):
         harbour.sample(min_words=900)
@@ -284,6 +282,6 @@ def test_the_chances_settle_where_walks_circle_for_long(smoothed):
     expected = np.linalg.solve(np.eye(4) - moves, [step.get(EOS, 0) for step in steps])
 
     rules = compile_rules(Conditions(avoid=frozenset({("c",)})), model.vocabulary, [])
-    chain = model._derived.steps(Style(smoothed))
+    chain = model._words.steps.table(Decoding(smoothed))
     walker = GuidedWalker(model._contents.tables.trie, chain, rules, model.start(), smoothed, None)
     assert walker._chances[0, model.start(), 0] == approx(expected[0], rel=1e-4)

@@ -9,8 +9,6 @@ import ngram
 
 PACKAGE = Path(ngram.__file__).parent
 FIELDS = {"Trie": {"levels", "words", "links", "first"}, "Tables": {"logprobs", "backoffs"}}
-NOT_YET_CONVERTED = ("scoring/", "generation/", "adaptive/", "api/model.py")
-NOT_YET_CONVERTED += ("ensemble/mixture.py", "ensemble/sampling.py", "ensemble/rescoring.py")
 
 
 def breaches(source):
@@ -68,7 +66,7 @@ def test_a_breach_is_noticed(source):
 
 def test_nothing_outside_the_store_reads_its_arrays():
     names = (path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py"))
-    outside = [name for name in names if not name.startswith(("store/", *NOT_YET_CONVERTED))]
+    outside = [name for name in names if not name.startswith("store/")]
     assert len(outside) > 100
     found = {name: breaches((PACKAGE / name).read_text("utf-8")) for name in outside}
     assert {name: lines for name, lines in found.items() if lines} == {}

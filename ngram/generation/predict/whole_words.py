@@ -2,13 +2,13 @@
 
 import heapq
 from bisect import bisect_left
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import regex
 
+from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Int64s
-from ngram.scoring.scores import context_state
-from ngram.store.automaton import follow, next_words, state_after
 from ngram.store.contents import Contents
 from ngram.tokens.vocabulary import MARKERS
 
@@ -21,9 +21,10 @@ _TRIES = 30
 class WordFinder:
     """Searches, likeliest first, through the ways to spell one word in tokens."""
 
-    def __init__(self, model: Contents) -> None:
-        self._model, subwords = model, model.tokenizer.subwords
-        surfaces = map(subwords.surface, model.vocabulary[len(MARKERS) :])
+    def __init__(self, contents: Contents) -> None:
+        self._trie = contents.tables.trie
+        self._subwords = subwords = contents.tokenizer.subwords
+        surfaces = map(subwords.surface, contents.vocabulary[len(MARKERS) :])
         self._texts = [""] * len(MARKERS) + [t if _WORD_PART(t) else "" for t in surfaces]
         self._begins = np.array([text.startswith(" ") for text in self._texts])
         self._continues = np.array(list(map(bool, self._texts))) & ~self._begins
@@ -34,17 +35,18 @@ class WordFinder:
         self._columns = np.array(sorted(range(len(folded)), key=folded.__getitem__))
         self._sorted = sorted(folded)
 
-    def words(self, text: str, tokens: list[str], prefix: str, k: int) -> list[str]:
+    def words(
+        self, predictor: Predictor, text: str, tokens: list[str], prefix: str, k: int
+    ) -> list[str]:
         """The k likeliest words after `tokens` that start with `prefix`, with which `text` ends."""
         before = text.removesuffix(prefix)[-2:]
         if not tokens or before.endswith("\n"):
             is_first = self._opens
-        elif _OPENER(before) and self._model.tokenizer.subwords.keeps_spaces:
+        elif _OPENER(before) and self._subwords.keeps_spaces:
             is_first = self._continues
         else:
             is_first = self._begins
-        state = context_state(self._model, tokens)
-        tables, prefix = self._model.tables, prefix.casefold()
+        state, prefix = predictor.start(tokens), prefix.casefold()
         found: dict[str, None] = {}
         # Minus the log-probability, the text, its last token (0: none yet; -1: whole), the state.
         waiting = [(0.0, "", 0, state)]
@@ -55,16 +57,16 @@ class WordFinder:
             if last < 0:
                 found[word] = None
                 continue
-            logprobs, rest = next_words(tables, state)[0], prefix[len(word.casefold()) :]
-            if word and not rest and (ends := np.exp(logprobs[~self._continues]).sum()):
+            probs, rest = predictor.probs(state)[: len(self._texts)], prefix[len(word.casefold()) :]
+            if word and not rest and (ends := probs[~self._continues].sum()):
                 heapq.heappush(waiting, (cost - np.log(ends), word, -1, state))
             columns = self._fitting(rest)
             columns = self._seen_after(last, columns) if last else columns[is_first[columns]]
-            for column in columns[np.argsort(-logprobs[columns], kind="stable")[: 4 * k]].tolist():
-                logprob, entry = follow(tables, state, column)
+            for column in columns[np.argsort(-probs[columns], kind="stable")[: 4 * k]].tolist():
+                logprob, after = predictor.advance(state, column)
                 if logprob > -np.inf:
-                    longer, after = word + self._texts[column], state_after(tables.trie, entry)
-                    heapq.heappush(waiting, (cost - logprob, longer.lstrip(), column, after))
+                    longer = (word + self._texts[column]).lstrip()
+                    heapq.heappush(waiting, (cost - logprob, longer, column, after))
         return list(found)
 
     def _fitting(self, rest: str) -> Int64s:
@@ -78,8 +80,18 @@ class WordFinder:
 
     def _seen_after(self, last: int, columns: Int64s) -> Int64s:
         """Smoothing lets any piece follow any other, which would make up words."""
-        trie = self._model.tables.trie
+        trie = self._trie
         if trie.order == 1:
             return columns[:0]
-        seen = trie.words[trie.first[1 + last] : trie.first[2 + last]]
+        seen = trie.words_of(trie.entries(slice(1 + last, 2 + last)))
         return columns[np.isin(columns, seen[self._continues[seen]])]
+
+
+_FINDERS: WeakKeyDictionary[Contents, WordFinder] = WeakKeyDictionary()
+
+
+def word_finder(contents: Contents) -> WordFinder:
+    """One for each model, since making it takes a pass over the vocabulary."""
+    if contents not in _FINDERS:
+        _FINDERS[contents] = WordFinder(contents)
+    return _FINDERS[contents]

@@ -7,18 +7,19 @@ exactly the chain conditioned on success.
 
 import numpy as np
 
-from ngram.generation.conditions import FAILED, MAX_TOKENS, Rules
+from ngram.generation import step_table
+from ngram.generation.conditions import FAILED, MAX_TOKENS, Rules, progress_after
 from ngram.generation.sample.forward import ROUND, Walks
-from ngram.generation.steps import Steps, reachable_states, shadowed
+from ngram.generation.step_table import StepTable, reachable_states, shorter_prob
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import inlined, lean_kernel, prefetch
 from ngram.runtime.parallel import chunks
 from ngram.runtime.random_streams import uniform
+from ngram.store.access import link_of, row_start, row_stop, word_of
 from ngram.store.automaton import state_after
 from ngram.store.trie import Trie
 from ngram.tokens.vocabulary import EOS
 
-MAX_TABLE_BYTES = 2 << 30
 _MAX_SWEEPS = 20_000
 # Entries times rule states that settling may read, if that allows at least _FEW_SWEEPS.
 _MAX_WORK, _FEW_SWEEPS = 1_000_000_000, 400
@@ -39,8 +40,8 @@ def table_shape(trie: Trie, rules: Rules) -> tuple[int, int, int] | None:
     Without an upper bound on length, or if one is too far off to tabulate, the last layer holds
     for every length from `least` on, and walks that run too long are rejected.
     """
-    layer = (len(trie.first) - 1, len(rules.accepts))
-    room = MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
+    layer = (trie.row_count, len(rules.accepts))
+    room = step_table.MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
     if rules.most + 2 <= min(room, max(_MAX_SWEEPS, rules.least + 2)) and rules.most < MAX_TOKENS:
         return rules.most + 2, *layer
     return (rules.least + 1, *layer) if rules.least + 3 <= room else None
@@ -50,7 +51,7 @@ class GuidedWalker:
     def __init__(
         self,
         trie: Trie,
-        steps: Steps,
+        steps: StepTable,
         rules: Rules,
         start: int,
         smoothed: bool,
@@ -76,11 +77,11 @@ class GuidedWalker:
         return bool(self._chances[0, self._start, 0] > 0)
 
     def walks(self, wanted: int) -> Walks:
-        rules = self._chain[2]
+        trie, _, rules = self._chain
         streams = self._rng.integers(1 << 63, size=min(wanted, _WALKS_A_ROUND))
         words = np.empty(ROUND + rules.most, np.int32)
         offsets = np.zeros(len(streams) + 1, np.int64)
-        scratch = np.zeros((2, len(rules.kinds)), np.int64), np.empty(len(rules.kinds))
+        scratch = np.zeros((2, trie.width), np.int64), np.empty(trie.width)
         kept, spent = _walk(
             *self._chain, self._chances, self._start, streams, *scratch, words, offsets
         )
@@ -91,9 +92,9 @@ class GuidedWalker:
         # Sweeping in place takes half the sweeps, but backing off subtracts, and needs the layer
         # that it reads to hold still.
         later = chances.copy() if self._smoothed else chances
-        spare = (MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
+        spare = (step_table.MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
         history = np.empty((min(_REMEMBERED, spare), chances.size))
-        affordable = _MAX_WORK // (len(self._chain[0].words) * chances.shape[1])
+        affordable = _MAX_WORK // (self._chain[0].size * chances.shape[1])
         for sweep in range(min(max(affordable, _FEW_SWEEPS), _MAX_SWEEPS)):
             if self._smoothed:
                 later[:] = chances
@@ -123,17 +124,17 @@ def _extrapolate(history: Float64s, latest: Float64s) -> None:
 def _chance_after(
     trie: Trie, rules: Rules, entry: int, progress: int, may_end: bool, later: Float64s
 ) -> float:
-    word = trie.words[entry]
+    word = word_of(trie, entry)
     if word == EOS:
         return 1.0 if may_end and rules.accepts[progress] else 0.0
-    moved = rules.moves[progress, rules.kinds[word]]
+    moved = progress_after(rules, progress, word)
     return 0.0 if moved == FAILED else float(later[state_after(trie, entry), moved])
 
 
 @lean_kernel
 def _sweep(
     trie: Trie,
-    steps: Steps,
+    steps: StepTable,
     rules: Rules,
     states: Integers,
     may_end: bool,
@@ -141,12 +142,12 @@ def _sweep(
     chances: Float64s,
 ) -> float:
     """Fill `chances` from those one token later, and return the largest relative change."""
-    change, width = 0.0, len(rules.accepts)
+    change, width, last = 0.0, len(rules.accepts), row_stop(trie, states[-1]) - 1
     for state in states:
         backoff = steps.backoffs[state]
-        entries = range(trie.first[state], trie.first[state + 1])
+        entries = range(row_start(trie, state), row_stop(trie, state))
         for entry in entries:
-            prefetch(later, state_after(trie, min(entry + _AHEAD, len(trie.words) - 1)) * width)
+            prefetch(later, state_after(trie, min(entry + _AHEAD, last)) * width)
         for progress in range(width):
             chance = 0.0
             for entry in entries:
@@ -154,11 +155,11 @@ def _sweep(
                 chance += steps.probs[entry] * after
             if backoff:
                 # All that the shorter context offers, less the words that this row has itself.
-                rest = chances[trie.links[state], progress]
+                rest = chances[link_of(trie, state), progress]
                 for entry in entries:
-                    link = trie.links[entry]
+                    link = link_of(trie, entry)
                     after = _chance_after(trie, rules, link, progress, may_end, later)
-                    rest -= shadowed(trie, steps, state, entry) * after
+                    rest -= shorter_prob(trie, steps, state, entry) * after
                 chance += backoff * max(rest, 0.0)
             if chance and abs(chance - chances[state, progress]) > change * chance:
                 change = abs(1 - chances[state, progress] / chance)
@@ -169,7 +170,7 @@ def _sweep(
 @lean_kernel
 def _walk(
     trie: Trie,
-    steps: Steps,
+    steps: StepTable,
     rules: Rules,
     chances: Float64s,
     start: int,
@@ -190,25 +191,25 @@ def _walk(
             later, may_end = chances[min(length + 1, len(chances) - 1)], length >= rules.least
             size, total, scale, row = 0, 0.0, 1.0, state
             while scale > 0:
-                for entry in range(trie.first[row], trie.first[row + 1]):
-                    if offered[trie.words[entry]] != spent:  # else a longer context had it
-                        offered[trie.words[entry]] = spent
+                for entry in range(row_start(trie, row), row_stop(trie, row)):
+                    if offered[word_of(trie, entry)] != spent:  # else a longer context had it
+                        offered[word_of(trie, entry)] = spent
                         after = _chance_after(trie, rules, entry, progress, may_end, later)
                         total += scale * steps.probs[entry] * after
                         options[size], running[size] = entry, total
                         size += 1
-                scale, row = scale * steps.backoffs[row], trie.links[row]
+                scale, row = scale * steps.backoffs[row], link_of(trie, row)
             point, choice = uniform(streams, walk) * total, 0
             while choice < size and running[choice] <= point:
                 choice += 1
             if choice == size:
                 break
-            word = trie.words[options[choice]]
+            word = word_of(trie, options[choice])
             if word == EOS:
                 offsets[kept + 1] = offsets[kept] + length
                 kept += 1
                 break
             words[offsets[kept] + length] = word
             state = state_after(trie, options[choice])
-            progress = rules.moves[progress, rules.kinds[word]]
+            progress = progress_after(rules, progress, word)
     return kept, spent

@@ -1,24 +1,43 @@
-"""Random walks from a state, keeping those that end within the rules."""
+"""Random walks from a state, keeping those that end within the rules.
+
+Like scoring, this waits on memory, so several *lanes* of walks advance together and read ahead.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.generation.conditions import FAILED, Rules
-from ngram.generation.steps import Steps
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import FAILED, Rules, progress_after
+from ngram.generation.step_rows import BACKOFF, HEADER, StepRows, record_of
+from ngram.generation.steps import Decoding
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
-from ngram.runtime.jit import inlined, lean_kernel, prefetch, wide
+from ngram.runtime.hashing import home_slot
+from ngram.runtime.jit import at, inlined, lean_kernel, prefetch, wide
+from ngram.runtime.pinned import Pinned, unpin
 from ngram.runtime.random_streams import stream_of, uniform
-from ngram.store.access import ABSENT
+from ngram.store.access import (
+    ABSENT,
+    link_of,
+    prefetch_link,
+    prefetch_row,
+    prefetch_word,
+    row_start,
+    row_stop,
+    word_of,
+)
 from ngram.store.automaton import follow, state_after
-from ngram.store.tables import Tables
-from ngram.store.trie import ROOT, Trie
-from ngram.tokens.vocabulary import EOS
+from ngram.store.trie import ROOT
+from ngram.tokens.vocabulary import BOS, EOS
 
 # Steps after which a call starts no further walk, so that its caller can look up.
 ROUND = 50_000
 _LANES = 256
+# Steps that the first try has room for, for each walk.
+_STEPS_A_WALK = 256
 _REJECTED = -1
+# What each lane holds. The first four stay with a walk from step to step.
+_WALK, _STATE, _PROGRESS, _STREAM, _DRAWN, _LOW, _SIZE, _QUEUE, _FIELDS = range(9)
 
 
 class Walks(NamedTuple):
@@ -30,179 +49,221 @@ class Walks(NamedTuple):
     """Steps taken, by the rejected walks too."""
 
 
-class Walker:
+class ForwardWalker:
+    """Each walk has its own stream of random numbers, made from `key` and the walk's number."""
+
     def __init__(
-        self, tables: Tables, running: Steps, rules: Rules, start: int, rng: np.random.Generator
+        self, model: BackoffPredictor, decoding: Decoding, rules: Rules, start: int, key: int
     ) -> None:
-        self._arguments = tables, running, rules, start, int(rng.integers(1 << 63))
-        self._walked = 0
-        self._room = 2 * ROUND
+        self._steps, self._decoding, self._rules = model.steps, decoding, rules
+        self._start, self._key, self._walked, self._room = start, key, 0, 0
 
     def walks(self, wanted: int) -> Walks:
         # Where walks are being rejected, more are started than are wanted.
-        lengths = np.empty(min(max(wanted, self._walked), ROUND), np.int64)
+        count = min(max(wanted, self._walked), ROUND)
+        self._room = max(self._room, min(count * _STEPS_A_WALK, 2 * ROUND))
+        return self._steps.with_rows(self._decoding, False, lambda rows: self._round(rows, count))
+
+    def _round(self, rows: Pinned[StepRows], count: int) -> Walks:
+        offsets = np.empty(count + 1, np.int64)
         while True:
             # Long walks need a longer log, and fewer of them at once, to keep it within bounds.
-            width = max(1, _LANES * 2 * ROUND // self._room)
-            lanes = np.empty((7, min(width, len(lengths))), np.int64)
-            points = np.empty(lanes.shape[1])
-            log = np.empty((self._room, 2), np.int32)
-            started, spent = _walk(*self._arguments, self._walked, lanes, points, log, lengths)
-            if spent < len(log):
-                break
+            width = min(count, _LANES, _LANES * 2 * ROUND // self._room or 1)
+            lanes, log = np.empty((_FIELDS, width), np.int64), np.empty(3 * self._room, np.int32)
+            started, kept, size, spent = _walk(
+                rows,
+                *self._rules,
+                self._start,
+                self._key,
+                self._walked,
+                ROUND,
+                lanes,
+                np.empty(width),
+                log,
+                offsets,
+            )
+            if spent < self._room:
+                self._walked += started
+                return Walks(log[:size], offsets[: kept + 1], spent)
             self._room *= 8
-        self._walked += started
-        ends = np.maximum(lengths[:started], 0).cumsum()
-        words = np.empty(ends[-1], np.int32)
-        _gather(log[:spent], lengths, ends.copy(), words)
-        return Walks(words, np.append(0, ends[lengths[:started] != _REJECTED]), spent)
 
 
 @lean_kernel
 def _walk(
-    tables: Tables,
-    running: Steps,
-    rules: Rules,
+    pinned: Pinned[StepRows],
+    kinds: Int32s,
+    moves: Int32s,
+    accepts: Int32s,
+    least: int,
+    most: int,
     start: int,
     key: int,
     walked: int,
+    enough_steps: int,
     lanes: Int64s,
     points: Float64s,
     log: Int32s,
-    lengths: Int64s,
-) -> tuple[int, int]:
-    """Log (walk, word) for each step, and set each walk's length. Return the walks and the steps.
+    offsets: Int64s,
+) -> tuple[int, int, int, int]:
+    """Return the walks started and kept, the words kept, and the steps taken.
 
-    Like scoring, this waits on memory, so several walks advance together and read ahead.
+    The later thirds of `log` get each step's walk and word, and the first third the result.
     """
-    trie = tables.trie
-    walk, state, progress, streams, drawn = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
+    rows, rules, room = unpin(pinned), Rules(kinds, moves, accepts, least, most), len(log) // 3
+    trie, lengths = rows.rule.tables.trie, offsets[1:]
+    walks, states, progress = lanes[_WALK], lanes[_STATE], lanes[_PROGRESS]
+    logged_walks, logged_words = log[room:], log[2 * room :]
     active = started = spent = 0
-    while spent + len(walk) < len(log):
-        while active < len(walk) and started < len(lengths) and spent < ROUND:
-            walk[active], state[active], progress[active], lengths[started] = started, start, 0, 0
-            streams[active] = stream_of(key, walked + started)
+    while spent + len(walks) < room:
+        while active < len(walks) and started < len(lengths) and spent < enough_steps:
+            walks[active], states[active], progress[active] = started, start, 0
+            lanes[_STREAM, active], lengths[started] = stream_of(key, walked + started), 0
             active, started = active + 1, started + 1
         if not active:
-            return started, spent
-        _draw(tables, running, state[:active], streams, drawn, lanes[5], lanes[6], points)
+            kept = _gather(logged_walks[:spent], logged_words, offsets[: started + 1], log)
+            return started, kept, offsets[kept], spent
+        _draw(rows, lanes, active, points)
         for lane in range(active - 1, -1, -1):
-            entry, length = drawn[lane], lengths[walk[lane]]
-            word = EOS if entry == ABSENT else trie.words[entry]
-            log[spent, 0], log[spent, 1] = walk[lane], word
+            entry, walk = lanes[_DRAWN, lane], walks[lane]
+            word = EOS if entry == ABSENT else word_of(trie, entry)
+            logged_walks[spent], logged_words[spent] = walk, word
             spent += 1
             if word != EOS:
-                state[lane] = state_after(trie, entry)
-                progress[lane] = rules.moves[progress[lane], rules.kinds[word]]
-                lengths[walk[lane]] += 1
-                prefetch(trie.first, state[lane])
-                prefetch(running.backoffs, state[lane])
-                if progress[lane] != FAILED and length < rules.most:
+                states[lane] = state_after(trie, entry)
+                progress[lane] = progress_after(rules, progress[lane], word)
+                lengths[walk] += 1
+                prefetch_row(trie, states[lane])
+                prefetch(rows.places, 2 * home_slot(rows.places, states[lane]))
+                if progress[lane] != FAILED and lengths[walk] <= most:
                     continue
-            if (
-                entry == ABSENT
-                or word != EOS
-                or length < rules.least
-                or not rules.accepts[progress[lane]]
-            ):
-                lengths[walk[lane]] = _REJECTED
+            has_ended = word == EOS and entry != ABSENT
+            if not (has_ended and lengths[walk] >= least and accepts[progress[lane]]):
+                lengths[walk] = _REJECTED
             active -= 1
-            for field in range(4):
+            for field in range(_DRAWN):
                 lanes[field, lane] = lanes[field, active]
-    return started, len(log)
+    return started, 0, 0, room
 
 
-@lean_kernel
-def _gather(log: Int32s, lengths: Int64s, ends: Int64s, words: Int32s) -> None:
-    for step in range(len(log) - 1, -1, -1):
-        walk, word = log[step, 0], log[step, 1]
-        if word != EOS and lengths[walk] != _REJECTED:
-            ends[walk] -= 1
-            words[ends[walk]] = word
+@inlined
+def _gather(walks: Int32s, logged_words: Int32s, offsets: Int64s, words: Int32s) -> int:
+    """Put the kept walks' words end to end. `offsets` comes in as 0 and then their lengths."""
+    places, size = offsets[1:], 0
+    for walk in range(len(places)):
+        if places[walk] != _REJECTED:
+            places[walk], size = size, size + places[walk]
+    for step in range(len(walks)):
+        walk = at(walks[step])
+        if logged_words[step] != EOS and places[walk] != _REJECTED:
+            words[at(places[walk])] = logged_words[step]
+            places[walk] += 1
+    offsets[0] = kept = 0
+    for end in places:
+        if end != _REJECTED:
+            kept += 1
+            offsets[kept] = end
+    return kept
 
 
-@lean_kernel
-def _draw(
-    tables: Tables,
-    running: Steps,
-    states: Int64s,
-    streams: Int64s,
-    drawn: Int64s,
-    sizes: Int64s,
-    queue: Int64s,
-    points: Float64s,
-) -> None:
+@inlined
+def _draw(rows: StepRows, lanes: Int64s, active: int, points: Float64s) -> None:
     """Draw an entry for each lane, or ABSENT. The binary searches take turns, a halving each."""
-    trie, searching = tables.trie, 0
-    for state in states:
-        prefetch(running.probs, trie.first[state + 1] - 1)
-    for lane in range(len(states)):
-        drawn[lane], sizes[lane], points[lane], _ = _aim(trie, running, states[lane], streams, lane)
-        prefetch(running.probs, drawn[lane] + (sizes[lane] >> 1) - 1)
-        queue[searching] = lane
+    trie, records, searching = rows.rule.tables.trie, rows.records, 0
+    states, streams, drawn = lanes[_STATE], lanes[_STREAM], lanes[_DRAWN]
+    lows, sizes, queue = lanes[_LOW], lanes[_SIZE], lanes[_QUEUE]
+    for lane in range(active):
+        drawn[lane] = row_start(trie, states[lane])
+        sizes[lane] = row_stop(trie, states[lane]) - drawn[lane]
+        prefetch_word(trie, drawn[lane])
+        if sizes[lane] > 1:
+            record = record_of(rows, states[lane])
+            prefetch(records, record)
+            prefetch(records, record + HEADER + sizes[lane] - 1)
+    for lane in range(active):
+        chance = uniform(streams, lane)
+        # Most contexts were followed by one word alone, and need no record.
+        if sizes[lane] == 1 and not rows.rule.smoothed and word_of(trie, drawn[lane]) > BOS:
+            continue
+        drawn[lane], lows[lane], sizes[lane], points[lane], _ = _aim(rows, states[lane], chance)
+        prefetch(records, lows[lane] + (sizes[lane] >> 1) - 1)
+        queue[at(searching)] = lane
         searching += sizes[lane] > 1
     while searching:
         waiting, searching = searching, 0
-        for lane in queue[:waiting]:
-            drawn[lane], sizes[lane] = _halve(running, drawn[lane], sizes[lane], points[lane])
-            prefetch(running.probs, drawn[lane] + (sizes[lane] >> 1) - 1)
-            queue[searching] = lane
-            searching += sizes[lane] > 1
-    for lane in range(len(states)):
-        if not _is_own(tables, states[lane], drawn[lane]):
-            drawn[lane] = _draw_again(tables, running, states[lane], streams, lane)
-        prefetch(trie.words, drawn[lane])
-        prefetch(trie.links, drawn[lane])
+        for turn in range(waiting):
+            i = at(queue[turn])
+            passed, sizes[i] = _halve(records, lows[i], sizes[i], points[i])
+            lows[i] += passed
+            drawn[i] += passed
+            prefetch(records, lows[i] + (sizes[i] >> 1) - 1)
+            queue[at(searching)] = i
+            searching += sizes[i] > 1
+    for lane in range(active):
+        if not _is_own(rows, states[lane], drawn[lane]):
+            drawn[lane] = _draw_again(rows, states[lane], streams, lane)
+        prefetch_word(trie, drawn[lane])
+        prefetch_link(trie, drawn[lane])
 
 
 @lean_kernel
-def _draw_again(tables: Tables, running: Steps, state: int, streams: Int64s, lane: int) -> int:
+def _draw_again(rows: StepRows, state: int, streams: Int64s, lane: int) -> int:
     """One draw in `total` is kept: one in `order` at worst, if the model is interpolated."""
     tries = 0
     while True:
-        low, size, point, total = _aim(tables.trie, running, state, streams, lane)
+        entry, low, size, point, total = _aim(rows, state, uniform(streams, lane))
         while size > 1:
-            low, size = _halve(running, low, size, point)
-        if _is_own(tables, state, low):
-            return low
-        if not (tries := tries + 1) < 1000 * total:
+            passed, size = _halve(rows.records, low, size, point)
+            low, entry = low + passed, entry + passed
+        if _is_own(rows, state, entry):
+            return entry
+        tries += 1
+        if not tries < 1000 * total:
             return ABSENT
 
 
 @inlined
-def _aim(
-    trie: Trie, running: Steps, state: int, streams: Int64s, lane: int
-) -> tuple[int, int, float, float]:
+def _aim(rows: StepRows, state: int, chance: float) -> tuple[int, int, int, float, float]:
     """Pick a point in all the rows that `state` backs off to.
 
-    Return its row's start and size, its place in the row, and the rows' total weight.
+    Return its row's first entry, where that row's running sum starts, the row's size, the point's
+    place in it, and the rows' total weight.
     """
-    total, scale, row = 0.0, 1.0, state
+    trie, total, scale, row = rows.rule.tables.trie, 0.0, 1.0, state
     while scale > 0:
-        if trie.first[row] < trie.first[row + 1]:
-            total += scale * running.probs[trie.first[row + 1] - 1]
-        scale *= running.backoffs[row]
-        row = trie.links[row] if scale > 0 else row
-    point, row = uniform(streams, lane) * total, state
+        record, _, own = _row_weight(rows, row)
+        total += scale * own
+        scale *= rows.records[record + BACKOFF]
+        row = link_of(trie, row) if scale > 0 else row
+    point, row = chance * total, state
     while True:
-        low, size = wide(trie.first[row]), wide(trie.first[row + 1] - trie.first[row])
-        own = running.probs[low + size - 1] if size else 0.0
+        record, size, own = _row_weight(rows, row)
         if point < own:
-            return low, size, point, total
-        if row == ROOT or not running.backoffs[row]:
-            return wide(ABSENT), wide(0), point, total
-        point, row = (point - own) / running.backoffs[row], trie.links[row]
+            return row_start(trie, row), record + HEADER, size, point, total
+        backoff = rows.records[record + BACKOFF]
+        if row == ROOT or not backoff:
+            return wide(ABSENT), record, wide(0), point, total
+        point, row = (point - own) / backoff, link_of(trie, row)
 
 
 @inlined
-def _halve(running: Steps, low: int, size: int, point: float) -> tuple[int, int]:
+def _row_weight(rows: StepRows, row: int) -> tuple[int, int, float]:
+    """The row's record, its size, and what its own entries add up to."""
+    trie, record = rows.rule.tables.trie, record_of(rows, row)
+    size = row_stop(trie, row) - row_start(trie, row)
+    return record, size, rows.records[at(record + HEADER + size - 1)] if size else 0.0
+
+
+@inlined
+def _halve(running: Float64s, low: int, size: int, point: float) -> tuple[int, int]:
+    """How many entries lie surely before the point, and how many are left."""
     half = size >> 1
-    return low + half * (running.probs[low + half - 1] <= point), size - half
+    return half * (running[at(low + half - 1)] <= point), size - half
 
 
 @inlined
-def _is_own(tables: Tables, state: int, entry: int) -> bool:
+def _is_own(rows: StepRows, state: int, entry: int) -> bool:
     """Whether `state` reaches the entry's word there, and not in a longer context."""
-    if entry >= tables.trie.first[state]:  # shorter contexts' rows come earlier
+    tables = rows.rule.tables
+    if entry >= row_start(tables.trie, state):  # shorter contexts' rows come earlier
         return True
-    return entry != ABSENT and follow(tables, state, tables.trie.words[entry])[1] == entry
+    return entry != ABSENT and follow(tables, state, word_of(tables.trie, entry))[1] == entry

@@ -1,13 +1,13 @@
-"""The default sampler written out as the transition matrix of a Markov chain."""
+"""The plain sampler written out as the transition matrix of a Markov chain."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ngram.generation.derived import Derived
-from ngram.generation.steps import Style, reachable_states
-from ngram.scoring.scores import context_state
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.step_table import reachable_states
+from ngram.generation.steps import Decoding
 from ngram.store.automaton import states_after
 from ngram.tokens.vocabulary import EOS, MARKERS
 
@@ -15,31 +15,34 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-def sampler_transitions(derived: Derived) -> tuple["csr_array[np.float64]", list[Hashable], int]:
+def sampler_transitions(
+    model: BackoffPredictor,
+) -> tuple["csr_array[np.float64]", list[Hashable], int]:
     """Return the matrix, its states (contexts, then an absorbing "</s>") and the first state."""
     from scipy.sparse import csr_array
 
-    model, steps = derived.model, derived.steps(Style())
-    trie, start = model.tables.trie, context_state(model, ())
+    steps = model.steps.table(Decoding())
+    trie, start = model.contents.tables.trie, model.start("")
     states = reachable_states(trie, steps, start)
     rows = states.copy()
     while (empty := steps.backoffs[rows] > 0).any():
-        rows[empty] = trie.links[rows[empty]]
+        rows[empty] = trie.links_of(rows[empty])
 
-    sizes = trie.first[rows + 1] - trie.first[rows]
+    sizes = trie.row_sizes(rows)
     sources = np.arange(len(rows)).repeat(sizes)
-    entries = np.arange(len(sources)) + (trie.first[rows] - (sizes.cumsum() - sizes)).repeat(sizes)
+    starts = trie.row_starts(slice(0, trie.row_count))[rows]
+    entries = np.arange(len(sources)) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
     taken = steps.probs[entries] > 0
     sources, entries = sources[taken], entries[taken]
     after = states_after(trie, entries)
     end = len(states)
-    targets = np.where(trie.words[entries] == EOS, end, states.searchsorted(after))
+    targets = np.where(trie.words_of(entries) == EOS, end, states.searchsorted(after))
     edges = np.append(steps.probs[entries], 1), (np.append(sources, end), np.append(targets, end))
 
     names: list[Hashable] = []
     lengths = trie.lengths(states)
     for k in np.unique(lengths).tolist():
-        ngrams = trie.ngrams(k)[states[lengths == k] - trie.levels[k]]
+        ngrams = trie.ngrams(k)[states[lengths == k] - trie.level(k).start]
         names += model.vocabulary.spell_rows(ngrams)
     return (
         csr_array(edges, (end + 1, end + 1)),

@@ -1,6 +1,6 @@
 """The k likeliest ways to finish a sentence, by best-first search.
 
-The heap holds cursors into ranked rows rather than whole rows, so a step is looked at only once
+The frontier holds cursors into ranked rows rather than whole rows, so a step is looked at only once
 every likelier one has been. A path's *wording* is its words without the punctuation. Of the paths
 that reach one state, only the best of each wording matters, and only the best k + 1 wordings
 (one may be empty), since whatever follows a later one follows those too, and better.
@@ -9,204 +9,234 @@ A least length rules out the likely short sentences, which can leave a plain sea
 state at every length. Then it starts again as A*, guided by the cheapest way on from each state.
 """
 
-import heapq
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS
-from ngram.generation.sample.backward import MAX_TABLE_BYTES
-from ngram.generation.steps import Steps
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Integers
-from ngram.runtime.jit import kernel, lean_kernel, wide
+from ngram.generation.search.guide import NO_GUIDE, cheapest_endings
+from ngram.generation.step_rows import BACKOFF, HEADER, HEAP_SIZE, StepRows, record_of
+from ngram.generation.steps import Decoding
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.hashing import hash_table, set_default
+from ngram.runtime.heap import pop, push
+from ngram.runtime.jit import inlined, lean_kernel, wide
+from ngram.runtime.pinned import Pinned, unpin
+from ngram.store.access import link_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
-from ngram.store.tables import Tables
-from ngram.store.trie import Trie
+from ngram.store.trie import MAX_ORDER
 from ngram.tokens.vocabulary import EOS
 
 MAX_PATHS = 2_000_000
-_FIRST_LIMIT = 20_000
+# Most searches are small, and should pay neither for a guide nor for a large one's room.
+_FIRST_LIMIT, _UNGUIDED_LIMIT = 2_000, 20_000
 # Each path may stand for this many entries looked at, so that time is bounded as memory is.
 _LOOKS_A_PATH = 200
+# Entries looked at in one call of the kernel, so that Ctrl-C gets through.
+_LOOKS_A_CALL = 1_000_000
 _FINISHED, _NO_WORDS = -1, 0
-_BEFORE_ALL = wide(-(1 << 62))
 # Costs this close are tied: sums of logarithms differ in their last bits.
 _TIE = 1e-10
-# Lengths past the least that the guide looks ahead. Beyond them it assumes that ending is free.
-_HORIZON = 24
-_NO_GUIDE = np.empty((0, 0))
 
-# (rounded cost, -length, parent path, word, place in the ranking, row, cost before the step).
-# On a tie the longer path goes first, so that results come out in column order.
-_Cursor = tuple[int, int, int, int, int, int, float]
+# A cursor's fields. On a tie the longer path goes first, so that results come out in column order.
+_ROUNDED_COST, _MINUS_LENGTH, _PARENT, _WORD, _PLACE, _ROW, _COST_BEFORE, _WIDTH = range(8)
+_PATHS, _CURSORS, _LOOKS, _ENDS = range(4)
+_PAUSED, _DONE, _OVER_LIMIT = range(3)
 
 
-class Space(NamedTuple):
-    """What is searched."""
-
-    tables: Tables
-    steps: Steps
-    ranked: Integers
-    is_punctuation: Flags
+class Goal(NamedTuple):
+    start: int
+    k: int
     least: int
     most: int
+    """The fewest and the most tokens that may be added."""
+    is_punctuation: Flags
 
 
-def best_endings(space: Space, state: int, k: int) -> list[tuple[Int32s, float]]:
+class _Search(NamedTuple):
+    """A path is a number. It is its parent and one more word, and path 0 is the prompt."""
+
+    parents: Int32s
+    words: Int32s
+    states: Int64s
+    costs: Float64s
+    wordings: Int32s
+    """A wording, like a node, goes by the first path that had it."""
+    visits: Int32s
+    """How many paths have reached each *node*, which is a state at a length."""
+    nodes: Int64s
+    longer_wordings: Int64s
+    reached: Int64s
+    """Three hash tables: by state and length, by wording and word, and by node and wording."""
+    frontier: Float64s
+    tallies: Int64s
+
+    @classmethod
+    def with_room_for(cls, limit: int) -> "_Search":
+        return cls(
+            parents=np.empty(limit, np.int32),
+            words=np.empty(limit, np.int32),
+            states=np.empty(limit, np.int64),
+            costs=np.empty(limit),
+            wordings=np.empty(limit, np.int32),
+            visits=np.zeros(limit, np.int32),
+            nodes=hash_table(limit),
+            longer_wordings=hash_table(limit),
+            reached=hash_table(limit),
+            frontier=np.empty((limit + MAX_ORDER + 1) * _WIDTH),
+            tallies=np.zeros(4, np.int64),
+        )
+
+
+def best_endings(
+    model: BackoffPredictor, decoding: Decoding, goal: Goal
+) -> list[tuple[Int32s, float]]:
     """Return the added words and the log-probability of each ending, best first."""
-    # Most searches are small, and should pay neither for a guide nor for a large one's room.
-    guide, limit = _NO_GUIDE, _FIRST_LIMIT
-    while True:
-        ends, parents, words, costs, exhausted = _search(space, guide, state, k, limit)
-        if not exhausted:
-            break
+    guide, limit = NO_GUIDE, min(_FIRST_LIMIT, _UNGUIDED_LIMIT)
+    while not (search := model.steps.with_rows(decoding, True, partial(_run, goal, guide, limit))):
         if limit >= MAX_PATHS:
+            culprits = f"{option('k')} or {option('min_words')}" if goal.least else option("k")
             raise NgramError(
                 f"the search passed its limit of {MAX_PATHS:,} partial sentences; "
-                f"lower k{' or min_words' * (space.least > 0)}, or use sample"
+                f"lower {culprits}, or use sample"
             )
-        if limit == _FIRST_LIMIT:
-            guide = _guide(space)
+        if limit == _UNGUIDED_LIMIT:
+            guide = cheapest_endings(model, decoding, goal.least, goal.most)
         limit *= 10
-    endings = []
-    for end in ends:
-        added, path = [], parents[end]
-        while path:
-            added.append(words[path])
-            path = parents[path]
-        endings.append((np.array(added[::-1], np.int32), 0.0 - float(costs[end])))
-    return endings
+    ends = np.flatnonzero(search.words[: search.tallies[_PATHS]] == EOS)
+    worded = ends[search.wordings[ends] != _NO_WORDS]
+    return [_ending(search, end) for end in (worded if len(worded) else ends).tolist()]
 
 
-def _guide(space: Space) -> Float64s:
-    """For each length and state, a lower bound on the cost of ending from there."""
-    states = len(space.steps.backoffs)
-    layers = min(space.least + _HORIZON, space.most + 1) + 1
-    if space.least < 2 or 8 * states * layers > MAX_TABLE_BYTES:
-        return _NO_GUIDE
-    guide = np.empty((layers, states))
-    guide[-1] = 0 if layers - 1 <= space.most else np.inf
-    with np.errstate(divide="ignore"):
-        costs = Steps(-np.log(space.steps.probs), -np.log(space.steps.backoffs))
-    for length in reversed(range(layers - 1)):
-        ending = 0.0 if length >= space.least else np.inf
-        _cheapest(space.tables.trie, costs, ending, guide[length + 1], guide[length])
-    return guide
+def _run(goal: Goal, guide: Float64s, limit: int, rows: Pinned[StepRows]) -> _Search | None:
+    search, outcome = _Search.with_room_for(limit), _PAUSED
+    while outcome == _PAUSED:
+        outcome = _search(rows, goal, guide, search)
+    return search if outcome == _DONE else None
+
+
+def _ending(search: _Search, end: int) -> tuple[Int32s, float]:
+    added, path = [], search.parents[end]
+    while path:
+        added.append(search.words[path])
+        path = search.parents[path]
+    return np.array(added[::-1], np.int32), 0.0 - float(search.costs[end])
 
 
 @lean_kernel
-def _cheapest(trie: Trie, costs: Steps, ending: float, later: Float64s, best: Float64s) -> None:
-    """Backing off is allowed for every word here, which can only make the guide more hopeful."""
-    for row in range(len(best)):
-        low = costs.backoffs[row] + best[trie.links[row]] if row else np.inf
-        for entry in range(trie.first[row], trie.first[row + 1]):
-            after = ending if trie.words[entry] == EOS else later[state_after(trie, entry)]
-            low = min(low, costs.probs[entry] + after)
-        best[row] = low
-
-
-@kernel
-def _search(
-    space: Space, guide: Float64s, start: int, k: int, limit: int
-) -> tuple[list[int], Int32s, Int32s, Float64s, bool]:
-    """Return the finished paths; every path's parent, word and cost; and if the limit was hit."""
-    trie = space.tables.trie
-    parents, words = np.empty(limit, np.int32), np.empty(limit, np.int32)
-    states, wordings, costs = np.empty(limit, np.int64), np.empty(limit, np.int32), np.empty(limit)
-    states[0], wordings[0], paths = start, _NO_WORDS, 1
-    # Paths of different lengths have the same future only once length has ceased to matter.
-    horizon = space.least if space.most == MAX_TOKENS else space.most
-    # A node is a state at a length. Pairs are packed into one integer, which compiles faster.
-    nodes, longer_wording, reached = {start: 0}, {-1: _NO_WORDS}, {_NO_WORDS: 0}
-    visits = np.zeros(limit, np.int32)
-    heap = [(0, 0, 0, 0, 0, 0, 0.0) for _ in range(0)]
-    ends, wordless = [0 for _ in range(0)], [0 for _ in range(0)]
-    looks = _expand(heap, space, guide, wide(0), wide(0), start, 0.0)
-
-    while heap and len(ends) < k:
-        if max(paths, len(heap)) >= limit or looks > limit * _LOOKS_A_PATH:
-            return ends, parents, words, costs, True
-        cursor = heapq.heappop(heap)
-        looks += 10 + _advance(heap, space, guide, cursor)
-        length, parent, word, entry = -cursor[1], cursor[2], cursor[3], space.ranked[cursor[4]]
-        if cursor[5] != states[parent] and follow(space.tables, states[parent], word)[1] != entry:
+def _search(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Search) -> int:
+    rows, tallies, limit = unpin(pinned), search.tallies, len(search.words)
+    tables = rows.rule.tables
+    if not tallies[_PATHS]:
+        search.words[0], search.states[0], search.costs[0] = _FINISHED, goal.start, 0.0
+        search.wordings[0], tallies[_PATHS] = _NO_WORDS, 1
+        _expand(pinned, goal, guide, search, wide(0), wide(0))
+    pause = tallies[_LOOKS] + _LOOKS_A_CALL
+    while tallies[_CURSORS] and tallies[_ENDS] < goal.k:
+        path = tallies[_PATHS]
+        if max(path, tallies[_CURSORS]) >= limit or tallies[_LOOKS] > limit * _LOOKS_A_PATH:
+            return _OVER_LIMIT
+        if tallies[_LOOKS] > pause:
+            return _PAUSED
+        pop(search.frontier, _WIDTH, tallies[_CURSORS])
+        tallies[_CURSORS] -= 1
+        tallies[_LOOKS] += 10
+        cursor = search.frontier[tallies[_CURSORS] * _WIDTH :]
+        length, parent, row = -int(cursor[_MINUS_LENGTH]), int(cursor[_PARENT]), int(cursor[_ROW])
+        entry, step_cost = _ranked_entry(rows, row, record_of(rows, row), int(cursor[_PLACE]))
+        word, cost = word_of(tables.trie, entry), cursor[_COST_BEFORE] + step_cost
+        _move_on(pinned, goal, guide, search)
+        if row != search.states[parent] and follow(tables, search.states[parent], word)[1] != entry:
             continue  # a longer context has this word, and its own cursor comes to it
-        state = state_after(trie, entry)
-        place = min(length + 1, horizon) * len(trie.first) + state
-        node = _number(nodes, _FINISHED if word == EOS else place)
-        if visits[node] > k:
+        search.parents[path], search.words[path], search.costs[path] = parent, word, cost
+        search.states[path] = state_after(tables.trie, entry)
+        if not _is_worth_keeping(goal, search, path, length + 1):
             continue
-        wording = wide(wordings[parent])
-        if word != EOS and not space.is_punctuation[word]:
-            wording = _number(longer_wording, wording << 32 | word)
-        if _number(reached, node << 32 | wording) < paths:
-            continue
-        visits[node] += 1
-        parents[paths], words[paths], states[paths], wordings[paths] = parent, word, state, wording
-        costs[paths] = cursor[6] - math.log(space.steps.probs[entry])
-        if word == EOS:
-            (wordless if wording == _NO_WORDS else ends).append(paths)
-        else:
-            looks += _expand(heap, space, guide, paths, length + 1, state, costs[paths])
-        paths += 1
-    return ends if ends else wordless, parents, words, costs, False
+        tallies[_PATHS] += 1
+        if word != EOS:
+            _expand(pinned, goal, guide, search, path, length + 1)
+        elif search.wordings[path] != _NO_WORDS:
+            tallies[_ENDS] += 1
+    return _DONE
 
 
-@kernel
-def _number(numbers: dict[int, int], key: int) -> int:
-    """Number the keys as they first come."""
-    if key not in numbers:
-        numbers[key] = len(numbers)
-    return numbers[key]
+@inlined
+def _is_worth_keeping(goal: Goal, search: _Search, path: int, length: int) -> bool:
+    """Whether a new path is the first of its wording at its node, and among the first k + 1."""
+    word, wording = wide(search.words[path]), wide(search.wordings[search.parents[path]])
+    # Paths of different lengths have the same future only once length has ceased to matter.
+    horizon = goal.least if goal.most == MAX_TOKENS else goal.most
+    key = search.states[path] * (MAX_TOKENS + 1) + min(length, horizon)
+    node = set_default(search.nodes, _FINISHED if word == EOS else key, path)
+    if search.visits[node] > goal.k:
+        return False
+    if word != EOS and not goal.is_punctuation[word]:
+        wording = set_default(search.longer_wordings, wording << 32 | word, path)
+    if set_default(search.reached, node << 32 | wording, path) != path:
+        return False
+    search.wordings[path] = wording
+    search.visits[node] += 1
+    return True
 
 
-@kernel
+@inlined
 def _expand(
-    heap: list[_Cursor],
-    space: Space,
-    guide: Float64s,
-    path: int,
-    length: int,
-    row: int,
-    cost: float,
-) -> int:
+    pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Search, path: int, length: int
+) -> None:
     """Start a cursor on each row that a path can go on from."""
-    looks = 0
+    rows, row, cost = unpin(pinned), search.states[path], search.costs[path]
+    trie = rows.rule.tables.trie
     while cost < np.inf:
-        before = wide(space.tables.trie.first[row]) - 1
-        cursor = (_BEFORE_ALL, -length, path, _BEFORE_ALL, before, wide(row), cost)
-        looks += _advance(heap, space, guide, cursor)
-        cost -= math.log(space.steps.backoffs[row])
-        row = space.tables.trie.links[row]
-    return looks
+        cursor = search.frontier[search.tallies[_CURSORS] * _WIDTH :]
+        cursor[_ROUNDED_COST], cursor[_MINUS_LENGTH], cursor[_PARENT] = -np.inf, -length, path
+        cursor[_WORD], cursor[_PLACE] = 0, row_stop(trie, row) - row_start(trie, row)
+        cursor[_ROW], cursor[_COST_BEFORE] = row, cost
+        _move_on(pinned, goal, guide, search)
+        cost -= math.log(rows.records[record_of(rows, row) + BACKOFF])
+        row = link_of(trie, row)
 
 
-@kernel
-def _advance(heap: list[_Cursor], space: Space, guide: Float64s, cursor: _Cursor) -> int:
-    """Push the next best step of a cursor's row, and return how many entries were looked at."""
-    rounded, depth, parent, last_word, place, row, cost = cursor
-    trie, length, guided = space.tables.trie, -depth, len(guide) > 0
-    best = (np.iinfo(np.int64).max, 0, -1)
+@lean_kernel
+def _move_on(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Search) -> None:
+    """Move the cursor just past the frontier to the next best step of its row, and push it."""
+    rows, tallies, is_guided = unpin(pinned), search.tallies, len(guide) > 0
+    trie, cursor = rows.rule.tables.trie, search.frontier[tallies[_CURSORS] * _WIDTH :]
+    row, length = int(cursor[_ROW]), -int(cursor[_MINUS_LENGTH])
+    record, size = record_of(rows, row), row_stop(trie, row) - row_start(trie, row)
+    last_cost, last_word = cursor[_ROUNDED_COST], cursor[_WORD]
+    best_cost, best_word, best_place = np.inf, 0, -1
     # The guide changes the order of a row, so with one the whole row is looked through.
-    places = range(trie.first[row] if guided else place + 1, trie.first[row + 1])
-    looks = 0
-    for at in places:
-        looks += 1
-        entry = space.ranked[at]
-        word = wide(trie.words[entry])
-        if (length < space.least) if word == EOS else (length == space.most):
+    for place in range((size if is_guided else int(cursor[_PLACE])) - 1, -1, -1):
+        tallies[_LOOKS] += 1
+        if not is_guided and place < rows.records[record + HEAP_SIZE]:
+            pop(rows.records[record + HEADER :], 2, place + 1)
+            rows.records[record + HEAP_SIZE] = place
+        entry, step_cost = _ranked_entry(rows, row, record, place)
+        word, cost = word_of(trie, entry), cursor[_COST_BEFORE] + step_cost
+        if (length < goal.least) if word == EOS else (length == goal.most):
             continue
-        total = cost - math.log(space.steps.probs[entry])
-        if guided and word != EOS:
-            total += guide[min(length + 1, len(guide) - 1), state_after(trie, entry)]
-        if total < np.inf:
-            step = (round(total / _TIE), word, at)
-            if step < best and (not guided or step[:2] > (rounded, last_word)):
-                best = step
-        if not guided:
+        if is_guided and word != EOS:
+            cost += guide[min(length + 1, len(guide) - 1), state_after(trie, entry)]
+        cost = np.rint(cost / _TIE)
+        is_later = cost > last_cost or (cost == last_cost and word > last_word)
+        is_best = cost < best_cost or (cost == best_cost and word < best_word)
+        if is_best and (is_later or not is_guided):
+            best_cost, best_word, best_place = cost, word, place
+        if not is_guided:
             break
-    if best[2] >= 0:
-        heapq.heappush(heap, (best[0], depth, parent, best[1], best[2], row, cost))
-    return looks
+    if best_place >= 0:
+        cursor[_ROUNDED_COST], cursor[_WORD], cursor[_PLACE] = best_cost, best_word, best_place
+        push(search.frontier, _WIDTH, tallies[_CURSORS])
+        tallies[_CURSORS] += 1
+
+
+@inlined
+def _ranked_entry(rows: StepRows, row: int, record: int, place: int) -> tuple[int, float]:
+    """The entry at a place of a row's heap, and its cost. Popped ones lie best last."""
+    item = record + HEADER + 2 * place
+    entry = row_start(rows.rule.tables.trie, row) + int(rows.records[item + 1])
+    return entry, -math.log(-rows.records[item])

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.corpus.text import Text
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.search.completion import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import lean_kernel
-from ngram.scoring.scores import context_state
+from ngram.store.access import logprob_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
@@ -38,20 +39,23 @@ class _Beam(NamedTuple):
         return _Beam._make(array[chosen] for array in self)
 
 
-def fill(model: Contents, text: Text, k: int, choices: Iterable[Text] | None) -> list[Completion]:
-    template = Template(model.tokenizer, model.vocabulary, text, choices)
+def fill(
+    predictor: BackoffPredictor, text: Text, k: int, choices: Iterable[Text] | None
+) -> list[Completion]:
+    contents = predictor.contents
+    template = Template(contents.tokenizer, contents.vocabulary, text, choices)
     k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
-    beam = _Beam(np.zeros(1), start + context_state(model, ()), start, start)
-    _read(model, beam, _columns(model, template.segments[0]))
+    beam = _Beam(np.zeros(1), start + predictor.start(""), start, start)
+    _read(contents, beam, _columns(contents, template.segments[0]))
     history: list[_Beam] = []
     for options, segment in zip(template.options, template.segments[1:], strict=True):
         room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
         if options is None:
-            beam = _any_word(model.tables, beam, k, room)
+            beam = _any_word(contents.tables, beam, k, room)
         else:
-            beam = _any_option(model, beam, options, room)
+            beam = _any_option(contents, beam, options, room)
         last = len(history) + 1 == len(template.options)
-        _read(model, beam, _columns(model, segment) + [EOS] * last)
+        _read(contents, beam, _columns(contents, segment) + ([EOS] if last else []))
         if last:
             beam.states[:] = ROOT
         history.append(beam := _best_of_each_state(beam, k))
@@ -66,33 +70,33 @@ def fill(model: Contents, text: Text, k: int, choices: Iterable[Text] | None) ->
     return completions
 
 
-def _columns(model: Contents, tokens: list[str]) -> list[int]:
-    columns = map(model.vocabulary.columns.__getitem__, tokens)
+def _columns(contents: Contents, tokens: list[str]) -> list[int]:
+    columns = map(contents.vocabulary.columns.__getitem__, tokens)
     return [UNSEEN if column in (BOS, EOS) else column for column in columns]
 
 
-def _read(model: Contents, beam: _Beam, words: list[int]) -> None:
+def _read(contents: Contents, beam: _Beam, words: list[int]) -> None:
     """Extend every partial sentence by the same words, in place."""
-    beam.scores[:] += words.count(UNSEEN) * model.vocabulary.unseen_share
+    beam.scores[:] += words.count(UNSEEN) * contents.vocabulary.unseen_share
     known = np.maximum(np.array(words, np.int32), UNK)
-    _follow_all(model.tables, known, beam.scores, beam.states)
+    _follow_all(contents.tables, known, beam.scores, beam.states)
 
 
 def _check_room(size: int, room: int) -> None:
     if size > room:
         raise NgramError(
             f"filling these blanks would take over {MAX_HYPOTHESES:,} partial sentences; "
-            "give choices, fewer blanks in a row, or a smaller k"
+            f"give {option('choices')}, fewer blanks in a row, or a smaller {option('k')}"
         )
 
 
-def _any_option(model: Contents, beam: _Beam, options: list[list[str]], room: int) -> _Beam:
+def _any_option(contents: Contents, beam: _Beam, options: list[list[str]], room: int) -> _Beam:
     size = len(beam.scores)
     _check_room(size * len(options), room)
     parts = []
     for number, tokens in enumerate(options):
         part = _Beam(beam.scores.copy(), beam.states.copy(), np.arange(size), np.full(size, number))
-        _read(model, part, _columns(model, tokens))
+        _read(contents, part, _columns(contents, tokens))
         parts.append(part)
     return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -103,11 +107,13 @@ def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
     handed = [(beam.states, beam.scores, np.arange(len(beam.scores)))]
     while (deep := handed[-1][0] != ROOT).any():
         rows, scores, owners = (array[deep] for array in handed[-1])
-        handed.append((trie.links[rows].astype(np.int64), scores + tables.backoffs[rows], owners))
+        handed.append(
+            (trie.links_of(rows).astype(np.int64), scores + tables.backoffs_of(rows), owners)
+        )
     rows, scores, owners = map(np.concatenate, zip(*handed, strict=True))
     order = np.lexsort((-scores, rows))
     distinct, starts, sizes = np.unique(rows[order], return_index=True, return_counts=True)
-    size = int(np.minimum(sizes, k) @ (trie.first[distinct + 1] - trie.first[distinct]))
+    size = int(np.minimum(sizes, k) @ trie.row_sizes(distinct))
     _check_room(size, room)
     wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
     groups = np.column_stack([distinct, starts, starts + sizes])
@@ -152,11 +158,13 @@ def _extend(
     """Each group is a row, and the range of `scores` and `owners` that came to it, best first."""
     trie, size = tables.trie, 0
     for group in groups:
-        for entry in range(trie.first[group[0]], trie.first[group[0] + 1]):
-            word, stop = trie.words[entry], size + k
-            for i in range(group[1], group[2] if word > EOS else group[1]):
+        for entry in range(row_start(trie, group[0]), row_stop(trie, group[0])):
+            word, stop = word_of(trie, entry), size + k
+            if word <= EOS:
+                continue
+            for i in range(group[1], group[2]):
                 if follow(tables, states[owners[i]], word)[1] == entry:  # else a longer row had it
-                    wider.scores[size] = scores[i] + tables.logprobs[entry]
+                    wider.scores[size] = scores[i] + logprob_of(tables, entry)
                     wider.states[size] = state_after(trie, entry)
                     wider.parents[size], wider.options[size] = owners[i], word
                     size += 1

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions, added_lengths
-from ngram.generation.derived import Derived
 from ngram.generation.prompt import Prompt
-from ngram.generation.search.best_first import MAX_PATHS, Space, best_endings
-from ngram.generation.steps import Style
+from ngram.generation.search import best_first
+from ngram.generation.search.best_first import Goal, best_endings
+from ngram.generation.steps import Decoding
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,19 @@ class Completion:
         return self.text
 
 
-def complete(
-    derived: Derived, prompt: Prompt, k: int, lengths: Conditions, smoothed: bool
+def exact_completions(
+    model: BackoffPredictor, prompt: Prompt, k: int, lengths: Conditions, smoothed: bool
 ) -> list[Completion]:
-    model = derived.model
-    space = Space(
-        model.tables,
-        derived.steps(Style(smoothed)),
-        derived.ranked(smoothed),
-        model.vocabulary.is_punctuation,
-        *added_lengths(lengths, prompt.tokens),
-    )
+    vocabulary, k = model.vocabulary, min(k, best_first.MAX_PATHS)
+    goal = Goal(prompt.state, k, *added_lengths(lengths, prompt.tokens), vocabulary.is_punctuation)
     completions = []
-    for words, logprob in best_endings(space, prompt.state, min(k, MAX_PATHS)):
-        tokens = prompt.tokens + model.vocabulary.spell(words)
+    for words, logprob in best_endings(model, Decoding(smoothed), goal):
+        tokens = prompt.tokens + vocabulary.spell(words)
         completions.append(Completion(prompt.write(tokens), tokens, logprob))
     if not completions:
-        names = " and ".join(lengths.given())
+        names = " and ".join(map(option, lengths.given()))
         within = f" within {names}; loosen that, or" if names else ";"
-        raise NgramError(f"this prompt cannot be completed{within} try smoothed={not smoothed}")
+        raise NgramError(
+            f"this prompt cannot be completed{within} try {option('smoothed', not smoothed)}"
+        )
     return completions

@@ -1,0 +1,56 @@
+"""Showing text to a view, in whatever form and in however many parts it comes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ngram.adaptive.adapting import Adapting
+from ngram.corpus.reading import Corpus
+from ngram.corpus.sentences import SPLITTERS
+from ngram.corpus.text import Text
+from ngram.errors import NgramError
+from ngram.tokens.ids import batches
+from ngram.tokens.vocabulary import without_markers
+
+
+class Observer:
+    def __init__(self, view: Adapting, unfinished: int | None) -> None:
+        self.view, self._tokenizer = view, view.contents.tokenizer
+        self.unfinished = unfinished
+        """The state inside a sentence that has been left open."""
+
+    def observe(self, text: Text | Iterable[Text], eos: bool) -> None:
+        last: Text | None = None
+        for batch in batches(self._sentences(text), self._tokenizer):
+            *whole, last = batch if last is None else [last, *batch]
+            self._finish(whole)
+        if eos:
+            self._finish([last or []])
+        else:
+            self._extend(last or [])
+
+    def _sentences(self, text: Text | Iterable[Text]) -> Iterable[Text]:
+        if isinstance(text, Corpus):
+            return text
+        if isinstance(text, str):
+            return SPLITTERS[self._tokenizer.typed_split](text)
+        if isinstance(text, bytes) or not isinstance(text, Iterable):
+            raise NgramError(f"observe takes a string, tokens or sentences, not {text!r:.60}")
+        items: list[Any] = list(text)
+        return [items] if all(map(self._is_token, items)) else items
+
+    def _is_token(self, item: object) -> bool:
+        known = self.view.contents.vocabulary
+        return isinstance(item, str) and (len(item.split()) < 2 or item in known)
+
+    def _finish(self, sentences: list[Text]) -> None:
+        if sentences and self.unfinished is not None:
+            self._extend(sentences.pop(0))
+            self.view.finish(self.unfinished)
+            self.unfinished = None
+        if sentences:
+            self.view.learn(sentences)
+
+    def _extend(self, text: Text) -> None:
+        for word in without_markers(self._tokenizer.tokens(text)):
+            state = self.view.start(()) if self.unfinished is None else self.unfinished
+            self.unfinished = self.view.read(state, word)

@@ -1,0 +1,179 @@
+"""A model's methods that say how likely text is."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TypeGuard
+
+import numpy as np
+
+from ngram.adaptive.adapting import Adapting
+from ngram.api.engine import Engine
+from ngram.corpus.text import Text
+from ngram.generation.predict.typist import Typist, states_along
+from ngram.generation.predictor import checked_state, column_of, scored_batches
+from ngram.runtime.arrays import Float64s
+from ngram.runtime.parallel import thread_count
+from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few
+from ngram.scoring.explanation import Explanation
+from ngram.scoring.scores import Scored, log_of_base
+from ngram.tokens.ids import batches
+from ngram.tokens.vocabulary import UNSEEN
+
+# Up to this many sentences, scoring them one by one is over before a batch is set up.
+_FEW = 100
+
+
+class ScoringMethods(Engine):
+    def prob(self, word: str, context: Text = "", *, bos: bool = True) -> float:
+        """P(word | context).
+
+        >>> round(model.prob("looked", "The keeper"), 2)
+        0.14
+        """
+        return math.exp(self.step(self.start(context, bos=bos), word)[0])
+
+    def distribution(self, context: Text = "", *, bos: bool = True) -> Float64s:
+        """P(word | context) for every word of the vocabulary.
+
+        >>> model.vocabulary[model.distribution("The keeper").argmax()]
+        'looked'
+        """
+        probs = self._predictor.probs(self.start(context, bos=bos))
+        # The tables are single precision, and rng.choice wants a sum closer to 1 than that gives.
+        return probs / total if (total := probs.sum()) else probs
+
+    def start(self, context: Text = "", *, bos: bool = True) -> int:
+        """The state to begin `step` from. Equal states have equal futures.
+
+        >>> model.start("He saw the sea") == model.start("She heard the sea")
+        True
+        """
+        return self._predictor.start(context, bos)
+
+    def step(self, state: int, word: str) -> tuple[float, int]:
+        """The log-probability of one more token, and the state after it. "</s>" ends a sentence.
+
+        >>> logprob, state = model.step(model.start("The"), "keeper")
+        >>> state == model.start("The keeper")
+        True
+        """
+        # A decoder calls this millions of times, so the usual case passes through no other method.
+        words = self._words
+        if self._is_plain and type(state) is int and 0 <= state < words.state_count:
+            try:
+                return words.stepper.call(state, self._stepped[word])  # type: ignore[no-any-return]
+            except (KeyError, TypeError):
+                pass
+        state, column = checked_state(self._predictor, state), column_of(self._predictor, word)
+        if column != UNSEEN:
+            self._stepped[word] = column
+        return self._predictor.advance(state, column)
+
+    def score(
+        self,
+        text: Text,
+        *,
+        base: float | None = None,
+        bos: bool = True,
+        eos: bool = True,
+        per_token: bool = False,
+    ) -> float:
+        """The log-probability of one sentence; with `per_token`, its mean over the tokens.
+
+        >>> model.score("The keeper lit the lamp.") > model.score("The lamp lit the keeper.")
+        True
+        """
+        totals = self._scorer.score(text, bos, eos)
+        logprob = totals[0] if base is None else totals[0] / log_of_base(base)
+        return logprob / max(totals[1], 1) if per_token else logprob
+
+    def score_many(
+        self,
+        sentences: Iterable[Text],
+        *,
+        base: float | None = None,
+        bos: bool = True,
+        eos: bool = True,
+        per_token: bool = False,
+        threads: int | None = None,
+    ) -> Float64s:
+        """The `score` of each sentence. On many it is several times faster than a loop.
+
+        >>> int(model.score_many(["The lamp lit the keeper.", "The keeper lit the lamp."]).argmax())
+        1
+        """
+        if threads is None and self._are_few(sentences):
+            score, scale = self._scorer.score, log_of_base(base)
+            totals = [score(text, bos, eos) for text in sentences]
+            return np.array([t[0] / scale / (max(t[1], 1) if per_token else 1) for t in totals])
+        scored = self.score_batches(sentences, bos=bos, eos=eos, threads=threads)
+        return np.concatenate([np.empty(0), *(batch.totals(base, per_token) for batch in scored)])
+
+    def score_batches(
+        self,
+        sentences: Iterable[Text],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        threads: int | None = None,
+    ) -> Iterator[Scored]:
+        """Score lazily. A batch has `.totals()`, `.tokens` and `.unknown` for each sentence.
+
+        >>> [batch.unknown.tolist() for batch in model.score_batches(["The cat.", "The quokka."])]
+        [[0, 1]]
+        """
+        parts, workers = batches(sentences, self._contents.tokenizer), thread_count(threads)
+        return scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
+
+    def explain(self, text: Text, *, bos: bool = True, eos: bool = True) -> Explanation:
+        """Each token's share of the score, and the length of the n-gram that it matched.
+
+        >>> [(each.token, each.order) for each in model.explain("The keeper yodelled", eos=False)]
+        [('The', 2), ('keeper', 3), ('yodelled', 1)]
+        """
+        return self._scorer.explain(text, bos, eos)
+
+    def evaluate(
+        self,
+        corpus: Iterable[Text],
+        *,
+        completion: bool = False,
+        adapt: bool = False,
+        threads: int | None = None,
+    ) -> Evaluation:
+        """Perplexity on held-out text and, with `completion`, how well `suggest` does on it.
+
+        With `adapt`, an `adaptive` view observes each token after scoring it, and is then dropped.
+
+        >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
+        6.1
+        """
+        normalised = self._contents.smoothing.normalised
+        if not completion and not adapt and threads is None and self._are_few(corpus):
+            return evaluate_few(self._words.sentences, corpus, normalised)
+        sentences, workers = batches(corpus, self._contents.tokenizer), thread_count(threads)
+        typist = self._typist(adapt) if completion else None
+        if typist:
+            sentences = typist.following(sentences)
+        scored: Iterator[Scored]
+        if adapt:
+            scored = map(Adapting.over(self._predictor).learn, sentences)
+        else:
+            scored = scored_batches(self._predictor, sentences, workers, keep_empty=False)
+        result = evaluate(scored, normalised)
+        return typist.report(result) if typist else result
+
+    def _typist(self, adapt: bool) -> Typist:
+        if adapt:
+            view = Adapting.over(self._predictor)
+            return Typist(view, view.learning_states)
+        return Typist(self._predictor, partial(states_along, self._predictor))
+
+    def _are_few(self, sentences: Iterable[Text]) -> TypeGuard[list[str]]:
+        if not self._is_plain or type(sentences) is not list or len(sentences) > _FEW:
+            return False
+        for text in sentences:  # noqa: SIM110 (all() is three times as slow on one sentence)
+            if type(text) is not str:
+                return False
+        return True

@@ -1,0 +1,71 @@
+"""A plain back-off model as a `Predictor`, with what it remembers between queries."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+
+import numpy as np
+
+from ngram.corpus.text import Text
+from ngram.generation.predict.likeliest import RowRanker
+from ngram.generation.predictor import Ranking
+from ngram.generation.step_cache import StepCache
+from ngram.runtime.arrays import Float64s
+from ngram.runtime.pinned import DirectCall
+from ngram.scoring.scores import Scored
+from ngram.scoring.sentence import STATE, SentenceScorer
+from ngram.scoring.stream import score_stream
+from ngram.scoring.word import word_scorer
+from ngram.store.automaton import next_words
+from ngram.store.contents import Contents
+from ngram.tokens.ids import Stream
+from ngram.tokens.typesetter import Typesetter
+from ngram.tokens.vocabulary import Vocabulary
+
+
+class BackoffPredictor:
+    """Holds no lock, so a fork cannot hang. Threads that race build the same thing twice."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents, self.state_count = contents, contents.tables.trie.row_count
+        self.sentences, self.steps = SentenceScorer(contents), StepCache(contents)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.contents.vocabulary
+
+    @property
+    def columns(self) -> Mapping[str, int]:
+        return self.contents.vocabulary.columns
+
+    @cached_property
+    def stepper(self) -> DirectCall:
+        return word_scorer(self.contents)
+
+    @cached_property
+    def typesetter(self) -> Typesetter:
+        return Typesetter(self.contents.tokenizer, self.contents.vocabulary)
+
+    @cached_property
+    def ranker(self) -> RowRanker:
+        return RowRanker(self.contents)
+
+    def word(self, column: int) -> str:
+        return self.contents.vocabulary[column]
+
+    def start(self, context: Text, bos: bool = True) -> int:
+        return self.sentences.score(context, bos, False)[STATE]
+
+    def advance(self, state: int, column: int) -> tuple[float, int]:
+        result: tuple[float, int] = self.stepper.call(state, column)
+        return result
+
+    def probs(self, state: int) -> Float64s:
+        probs: Float64s = np.exp(next_words(self.contents.tables, state))
+        return probs
+
+    def ranking(self, state: int) -> Ranking:
+        return partial(self.ranker.likeliest, state)
+
+    def score_stream(self, stream: Stream) -> Scored:
+        share = self.vocabulary.unseen_share
+        return Scored(stream, *score_stream(self.contents.tables, stream, share))

@@ -1,0 +1,228 @@
+"""Choosing how to walk, and saying why when no walk gets through.
+
+Plain walks are tried first, and those that break a condition are thrown away. If too few get
+through, a backward pass guides the rest. Both give the exact conditional distribution.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import MAX_TOKENS, Conditions, compile_rules
+from ngram.generation.predictor import Predictor, score_batch
+from ngram.generation.prompt import Prompt
+from ngram.generation.sample.backward import GuidedWalker, Unsettled, table_shape
+from ngram.generation.sample.forward import ForwardWalker, Walks
+from ngram.generation.sample.stepwise import StepwiseWalker
+from ngram.generation.steps import Decoding
+from ngram.runtime.seeds import Randomness
+
+# Steps without a finished walk before plain walks are given up, in a kernel and in Python.
+_PATIENCE, _STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
+# A backward pass costs about as much as this many plain steps an entry and a state of the rules.
+_STEPS_AN_ENTRY = 3
+# An ensemble's steps without a finished walk before proposals take over, or before giving up.
+_BEFORE_PROPOSING, _ENSEMBLE_PATIENCE = 2_000, 20_000
+_PROPOSALS, _MOST_AT_ONCE = 64, 256
+
+
+class WalkSource(Protocol):
+    def walks(self, wanted: int) -> Walks:
+        """Some finished walks, perhaps more or fewer than are wanted."""
+
+
+class Request(NamedTuple):
+    prompt: Prompt
+    decoding: Decoding
+    conditions: Conditions
+    randomness: Randomness
+
+
+class BackoffSource:
+    """Hands out a plain model's walks, changing to guided ones when those would be quicker."""
+
+    def __init__(self, model: BackoffPredictor, request: Request) -> None:
+        self._model, self._request, self._wasted, self._kept = model, request, 0, 0
+        prompt, decoding, conditions, randomness = request
+        self._rules = rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
+        self._is_stepwise = decoding.smoothed and (
+            decoding.cuts or not model.steps.is_steady(decoding)
+        )
+        self._may_guide = not self._is_stepwise
+        self._walker: WalkSource
+        if self._is_stepwise:
+            self._walker = StepwiseWalker(
+                model, decoding, rules, prompt.state, randomness.generator
+            )
+        else:
+            self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
+
+    def walks(self, wanted: int) -> Walks:
+        fruitless, patience = 0, _STEPWISE_PATIENCE if self._is_stepwise else _PATIENCE
+        while fruitless < patience:
+            walks = self._walker.walks(wanted)
+            kept = len(walks.offsets) - 1
+            if kept >= wanted:
+                return walks
+            self._kept += kept
+            self._wasted += walks.spent - len(walks.words) - kept
+            fruitless += walks.spent
+            is_stuck = not kept and fruitless >= patience
+            if self._may_guide and (is_stuck or self._is_slow(wanted - kept)):
+                self._may_guide = False
+                with suppress(Unsettled):
+                    self._walker, fruitless = self._guided(), 0
+            if kept:
+                return walks
+        raise self._gave_up(patience)
+
+    def _is_slow(self, lacking: int) -> bool:
+        entries = self._model.contents.tables.trie.size
+        cost = _STEPS_AN_ENTRY * entries * len(self._rules.accepts)
+        return self._wasted / (self._kept + 1) * lacking > cost
+
+    def _guided(self) -> GuidedWalker:
+        prompt, decoding, conflict, _ = self._request
+        walker = self._backward_pass(conflict)
+        if walker.can_succeed:
+            return walker
+        del walker
+        # Let go of each condition that the conflict does not need, to name only those at fault.
+        for name in conflict.given():
+            without = replace(conflict, **{name: getattr(Conditions(), name)})
+            with suppress(Unsettled):
+                if not self._backward_pass(without).can_succeed:
+                    conflict = without
+        names = conflict.given()
+        if not names:
+            raise _cannot_end(decoding)
+        where = " after this prompt" if prompt.tokens else ""
+        remedy = "loosen it" if len(names) == 1 else "loosen one of them"
+        if wider := _ways_to_widen(decoding):
+            remedy += f", or raise {wider}"
+        elif not decoding.smoothed:
+            remedy += f", or use {option('smoothed', True)}"
+        raise NgramError(f"no sentence of this model meets {_together(names)}{where}; {remedy}")
+
+    def _backward_pass(self, conditions: Conditions) -> GuidedWalker:
+        model, (prompt, decoding, _, randomness) = self._model, self._request
+        trie = model.contents.tables.trie
+        rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
+        if not table_shape(trie, rules):
+            raise Unsettled
+        table = model.steps.table(decoding)
+        return GuidedWalker(
+            trie, table, rules, prompt.state, decoding.smoothed, randomness.generator
+        )
+
+    def _gave_up(self, steps: int) -> NgramError:
+        _, decoding, conditions, _ = self._request
+        if not conditions.given():
+            return _cannot_end(decoding)
+        if self._is_stepwise and decoding.cuts:
+            return _only_tried(self._request, steps)
+        if self._is_stepwise:
+            remedy = (
+                f"these back-offs only let it be tried for; raise {option('temperature')}, "
+                f"or drop {option('smoothed')}"
+            )
+        elif wider := _ways_to_widen(decoding):
+            remedy = f"walks go round in loops, so raise {wider}, or give {option('max_words')}"
+        else:
+            remedy = "solving it exactly would pass a limit, so loosen it or give a low " + option(
+                "max_words"
+            )
+        return _not_met(conditions, steps, remedy)
+
+
+class EnsembleSource:
+    """Hands out walks on an ensemble's smoothed distribution.
+
+    Walks that break a condition are thrown away, which is exact. If too few get through, the word
+    model, which can be guided, proposes sentences, and the ensemble picks among them by importance
+    resampling.
+    """
+
+    def __init__(self, model: BackoffPredictor, ensemble: Predictor, request: Request) -> None:
+        self._model, self._ensemble, self._request = model, ensemble, request
+        prompt, decoding, conditions, randomness = request
+        self._proposer = BackoffSource(model, request)
+        rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
+        rules = rules._replace(most=min(rules.most, _ENSEMBLE_PATIENCE))
+        start = ensemble.start(prompt.tokens, prompt.bos)
+        self._walker = StepwiseWalker(ensemble, decoding, rules, start, randomness.generator)
+        # Under a cut, the word model's walks may take steps that the ensemble rules out.
+        self._may_propose = bool(conditions.given()) and not decoding.cuts
+        self._is_proposing = False
+
+    def walks(self, wanted: int) -> Walks:
+        fruitless, patience = 0, _BEFORE_PROPOSING if self._may_propose else _ENSEMBLE_PATIENCE
+        while not self._is_proposing and fruitless < patience:
+            walks = self._walker.walks(wanted)
+            if len(walks.offsets) > 1:
+                return walks
+            fruitless += walks.spent
+        if self._may_propose:
+            self._is_proposing = True
+            return self._resampled(min(wanted, _MOST_AT_ONCE))
+        if self._request.conditions.given():
+            raise _only_tried(self._request, patience)
+        raise _cannot_end(self._request.decoding)
+
+    def _resampled(self, wanted: int) -> Walks:
+        prompt, decoding, _, randomness = self._request
+        proposed = []
+        while len(proposed) < wanted * _PROPOSALS:
+            words, offsets, _ = self._proposer.walks(wanted * _PROPOSALS - len(proposed))
+            proposed += [words[start:stop] for start, stop in pairwise(offsets)]
+        del proposed[wanted * _PROPOSALS :]
+        texts = [prompt.tokens + self._model.vocabulary.spell(words) for words in proposed]
+        mixed, plain = (
+            score_batch(predictor, [*texts], bos=prompt.bos).totals()
+            for predictor in (self._ensemble, self._model)
+        )
+        # The largest log-weight plus Gumbel noise is a draw in proportion to the weights.
+        noisy = (mixed - plain) * decoding.power + randomness.generator.gumbel(size=len(texts))
+        picks = noisy.reshape(wanted, -1).argmax(axis=1) + np.arange(wanted) * _PROPOSALS
+        chosen = [proposed[pick] for pick in picks]
+        offsets = np.cumsum([0, *map(len, chosen)])
+        return Walks(np.concatenate(chosen), offsets, int(offsets[-1]) + wanted)
+
+
+def _ways_to_widen(decoding: Decoding) -> str:
+    """The options that narrow each step; "" if none does."""
+    is_narrowing = {
+        "temperature": decoding.temperature < 1,
+        "top_k": decoding.top_k is not None and decoding.temperature > 0,
+        "top_p": decoding.top_p < 1,
+    }
+    return " or ".join(option(name) for name, narrows in is_narrowing.items() if narrows)
+
+
+def _together(names: Iterable[str]) -> str:
+    return " together with ".join(map(option, names))
+
+
+def _not_met(conditions: Conditions, steps: int, remedy: str) -> NgramError:
+    return NgramError(f"no sample met {_together(conditions.given())} in {steps:,} steps; {remedy}")
+
+
+def _only_tried(request: Request, steps: int) -> NgramError:
+    both = f"{option('smoothed')} and {_ways_to_widen(request.decoding) or option('top_k')}"
+    return _not_met(
+        request.conditions, steps, f"with both {both} it can only be tried for, so drop one"
+    )
+
+
+def _cannot_end(decoding: Decoding) -> NgramError:
+    if wider := _ways_to_widen(decoding):
+        remedy = f"walks go round in loops, so raise {wider}"
+    else:
+        remedy = f"change the prompt, or try {option('smoothed', not decoding.smoothed)}"
+    return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")

@@ -28,7 +28,7 @@ from ngram.generation.predictor import Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int64s
 from ngram.runtime.jit import lean_kernel
 from ngram.scoring.scores import Scored
-from ngram.scoring.stream_ import score_stream
+from ngram.scoring.stream import score_stream
 from ngram.store.automaton import next_words
 from ngram.tokens.ids import NO_CONTEXT, Stream, encode
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN, Vocabulary

@@ -68,7 +68,7 @@ def choose_conditions(
     min_words: int | None = None,
     max_words: int | None = None,
 ) -> Conditions:
-    if contains is ends_with is avoid is min_words is max_words is None:
+    if contains is ends_with is avoid is None and min_words is max_words is None:
         return _NO_CONDITIONS
 
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:

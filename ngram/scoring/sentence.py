@@ -5,7 +5,7 @@ depend on each other, so all the bigrams are looked up together, then all the tr
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ _LINE_END = b"\n" + PADDING
 Totals = tuple[float, int, float, int, int]
 """The log-probability and the number of all the tokens, the same for the known ones, and the state
 after the last. It is a plain tuple because a named one takes a tenth of the call to make."""
-STATE = 4
+STATE: Final = 4
 
 
 class _Arrays(NamedTuple):

@@ -37,7 +37,7 @@ def score_stream(
     An unseen word gets log P(<unk>) + `unseen_share`.
     """
     logprobs = np.zeros(len(stream.ids))
-    entries = np.empty(len(stream.ids), tables.trie.links.dtype)
+    entries = np.empty(len(stream.ids), tables.trie.entry_type)
     scratch, words = np.empty((6, _LANES), np.int64), np.empty(_LANES, np.int32)
     _score(tables, *stream, unseen_share, scratch, words, logprobs, entries)
     return logprobs, entries

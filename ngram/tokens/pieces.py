@@ -149,7 +149,7 @@ def _number(
 def find_pieces(table: Table, text: Bytes, scratch: Int64s, numbers: Int32s) -> int:
     """`Pieces.find` for kernels, on padded lines. Return how many numbers there are."""
     size, zero = len(text) - _PADDING_SIZE, wide(0)
-    return _number(text, zero, size, table, zero, np.bool_(False), scratch, numbers, zero)[1]
+    return _number(text, zero, size, table, zero, False, scratch, numbers, zero)[1]
 
 
 @brief_kernel

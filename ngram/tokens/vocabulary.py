@@ -43,7 +43,8 @@ class Columns(dict[str, int]):
 
     def of_many(self, words: list[str]) -> Int32s:
         numbers = self.pieces.find(_as_pieces(words))
-        return np.maximum(numbers[numbers != END], UNSEEN)
+        columns: Int32s = np.maximum(numbers[numbers != END], UNSEEN)
+        return columns
 
 
 def _as_pieces(words: Sequence[str]) -> bytes:

@@ -11,7 +11,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import FAILED, Rules, progress_after
 from ngram.generation.step_rows import BACKOFF, HEADER, StepRows, record_of
 from ngram.generation.steps import Decoding
-from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.hashing import home_slot
 from ngram.runtime.jit import at, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.pinned import Pinned, unpin
@@ -93,7 +93,7 @@ def _walk(
     pinned: Pinned[StepRows],
     kinds: Int32s,
     moves: Int32s,
-    accepts: Int32s,
+    accepts: Flags,
     least: int,
     most: int,
     start: int,

@@ -21,6 +21,7 @@ from ngram.generation.sample.backward import GuidedWalker, Unsettled, table_shap
 from ngram.generation.sample.forward import ForwardWalker, Walks
 from ngram.generation.sample.stepwise import StepwiseWalker
 from ngram.generation.steps import Decoding
+from ngram.runtime.arrays import Int32s
 from ngram.runtime.seeds import Randomness
 
 # Steps without a finished walk before plain walks are given up, in a kernel and in Python.
@@ -177,7 +178,7 @@ class EnsembleSource:
 
     def _resampled(self, wanted: int) -> Walks:
         prompt, decoding, _, randomness = self._request
-        proposed = []
+        proposed: list[Int32s] = []
         while len(proposed) < wanted * _PROPOSALS:
             words, offsets, _ = self._proposer.walks(wanted * _PROPOSALS - len(proposed))
             proposed += [words[start:stop] for start, stop in pairwise(offsets)]
@@ -202,7 +203,8 @@ def _ways_to_widen(decoding: Decoding) -> str:
         "top_k": decoding.top_k is not None and decoding.temperature > 0,
         "top_p": decoding.top_p < 1,
     }
-    return " or ".join(option(name) for name, narrows in is_narrowing.items() if narrows)
+    names = " or ".join(option(name) for name, narrows in is_narrowing.items() if narrows)
+    return f"the {names}" if names else ""
 
 
 def _together(names: Iterable[str]) -> str:
@@ -214,7 +216,7 @@ def _not_met(conditions: Conditions, steps: int, remedy: str) -> NgramError:
 
 
 def _only_tried(request: Request, steps: int) -> NgramError:
-    both = f"{option('smoothed')} and {_ways_to_widen(request.decoding) or option('top_k')}"
+    both = f"{option('smoothed')} and {_ways_to_widen(request.decoding)}"
     return _not_met(
         request.conditions, steps, f"with both {both} it can only be tried for, so drop one"
     )

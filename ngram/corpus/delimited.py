@@ -84,7 +84,8 @@ def _is_header(names: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def read_delimited(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
+def read_delimited(chunks: Iterator[bytes], field: Field, whole: bool) -> Iterator[Batch]:
+    """With `whole`, a record has all its cells, and not only its text."""
     texts = (passage.decode() for passage in passages(chunks, "lines", prompt=True))
     sample = ""
     for text in texts:
@@ -110,7 +111,8 @@ def read_delimited(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
                     "check its quotes"
                 )
             cell = cells[place] if place < len(cells) else ""
-            records.append(Record(cell or None, raw, dict(zip(keys, cells, strict=False))))
+            fields = dict(zip(keys, cells, strict=False)) if whole else {}
+            records.append(Record(cell or None, raw, fields))
         yield Batch(records, "delimited", layout.header)
 
 

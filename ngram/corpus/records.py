@@ -70,7 +70,7 @@ def line_records(chunks: Iterator[bytes]) -> Iterator[Batch]:
         yield Batch([Record(line, line) for line in passage.decode().split("\n")[:-1]], "text")
 
 
-def table_records(chunks: Iterator[bytes], name: str, column: str) -> Iterator[Batch]:
+def table_records(chunks: Iterator[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:
     """The records of JSON, JSON Lines, CSV or TSV, in batches of what has arrived."""
     seen = b""
     for chunk in chunks:
@@ -79,8 +79,10 @@ def table_records(chunks: Iterator[bytes], name: str, column: str) -> Iterator[B
     else:
         return
     chunks, field = chain([seen], chunks), Field(column)
-    read = read_json if _JSON.match(seen) else read_delimited
-    yield from _checked(read(chunks, field), name, field)
+    batches = (
+        read_json(chunks, field) if _JSON.match(seen) else read_delimited(chunks, field, whole)
+    )
+    yield from _checked(batches, name, field)
 
 
 def parquet_records(file: IO[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:

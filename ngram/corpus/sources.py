@@ -180,7 +180,7 @@ class TextFile:
         later = (
             f" (counting lines from byte {self.span[0]:,})" if self.span and self.span[0] else ""
         )
-        return table_records(iter(self._reader(file, prompt)), self.name + later, column)
+        return table_records(iter(self._reader(file, prompt)), self.name + later, column, whole)
 
 
 def _is_near_licence(file: IO[bytes], offset: int) -> bool:

@@ -6,7 +6,7 @@ Kernels join the lines and settle the plain cases, such as "home. The" and "Oh! 
 
 import numpy as np
 
-from ngram.corpus.sentences import BREAK, DOUBTFUL_WORDS, ENDS
+from ngram.corpus.sentences import DOUBTFUL_WORDS, ENDS, sentence_break
 from ngram.runtime.arrays import Bytes, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
 
@@ -47,11 +47,11 @@ def sentence_lines(passage: bytes, unwrap: bool) -> bytes:
     doubts = np.empty((len(text) >> 6, 2), np.int64)
     while (found := _cut(text, _KINDS, _DOUBTFUL, doubts)) > len(doubts):
         doubts = np.empty((found, 2), np.int64)
-    lines = text.data
+    lines, match_break = text.data, sentence_break().match
     characters, pieces, done = str(lines, "utf-8") if found else "", [], 0
     # Left to itself, regex gives up the GIL at each call, and then waits long to get it back.
     for byte, character in zip(*doubts[:found].T.tolist(), strict=True):
-        if byte >= done and (match := BREAK.match(characters, character, concurrent=False)):
+        if byte >= done and (match := match_break(characters, character, concurrent=False)):
             end = byte + len(match[0].encode())
             pieces.append(lines[done:end])
             done = end

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import chain, pairwise, repeat
 from statistics import fmean
 
@@ -26,7 +27,9 @@ DOUBTFUL_WORDS = (*ABBREVIATED, *_BEFORE_NUMBERS)
 """In lower case, the words after which a full stop may not end the sentence."""
 
 
+@cache
 def _break_unless(continuation: str) -> regex.Pattern[str]:
+    """Compiled on first use: it takes 10 ms, and many commands never split a sentence."""
     return regex.compile(
         rf"""
         (?=[{ENDS}])
@@ -46,9 +49,9 @@ def _break_unless(continuation: str) -> regex.Pattern[str]:
     )
 
 
-BREAK = _break_unless(_LOWER_CASE)
+sentence_break = partial(_break_unless, _LOWER_CASE)
 # People type without capitals, so there lower case carries on only after a quote or an ellipsis.
-_TYPED_BREAK = _break_unless(rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
+_typed_break = partial(_break_unless, rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
 _FINISHED = regex.compile(rf"[{ENDS}]{_CLOSERS}$")
 # Characters, from the middle of a text, that its layout is judged by.
 _SAMPLE = 100_000
@@ -58,7 +61,7 @@ _RECENT = 2_000
 
 def _sentences(paragraph: str) -> Iterator[str]:
     start = 0
-    for match in BREAK.finditer(paragraph):
+    for match in sentence_break().finditer(paragraph):
         yield paragraph[start : match.end()]
         start = match.end()
     yield paragraph[start:]
@@ -146,7 +149,9 @@ def _is_hard_wrapped(lines: list[str], width: int) -> bool:
     finished = fmean(is_finished(line) for line, _ in inner)
     capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in inner)
     # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
-    punctuated = fmean(is_finished(line) or bool(BREAK.search(line)) for line in lines if line)
+    punctuated = fmean(
+        is_finished(line) or bool(sentence_break().search(line)) for line in lines if line
+    )
     if finished >= 0.5 or capitalised >= 0.6 or punctuated <= 0.05:
         return False
     full = fmean(len(line) + 1 + len(word) > 0.9 * width for line, word in inner)
@@ -170,5 +175,5 @@ def last_sentence(text: str, stanzas: bool) -> str:
     line = text[max(text.rfind("\n") + 1, len(text) - _RECENT) :]
     # With a space added, a sentence ends as soon as its full stop is typed.
     padded = f"{line} " if line.endswith((".", "!", "?")) else line
-    start = max((match.end() for match in _TYPED_BREAK.finditer(padded)), default=0)
+    start = max((match.end() for match in _typed_break().finditer(padded)), default=0)
     return line[start:]

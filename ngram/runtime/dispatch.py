@@ -18,7 +18,7 @@ from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher
 
 from ngram.errors import notify
-from ngram.runtime import address_space, source
+from ngram.runtime import address_space
 from ngram.runtime.interpreter.call import current
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.interrupts import interrupts_between_passes
@@ -71,7 +71,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             _Mode.may_interpret = False
         if signature not in self._steps:
             self._steps[signature] = self._cache.steps_interpreted(signature, self.targetctx)
-        if _Mode.may_interpret and self._steps[signature] < BUDGET and source.is_on_disk():
+        if _Mode.may_interpret and self._steps[signature] < BUDGET:
             return partial(self._interpret, signature)
         return self._compile(arguments)
 

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 from numba.core.dispatcher import Dispatcher
 
+from ngram.runtime import source
 from ngram.runtime.interpreter.call import Unsupported, current, take_step, undo_writes
 from ngram.runtime.interpreter.library import FUNCTIONS, view
 from ngram.runtime.interpreter.numbers import OPERATORS, merged
@@ -46,6 +47,8 @@ def interpret(function: Callable[..., Any], arguments: Sequence[Any], budget: in
 @cache
 def _translated(function: FunctionType) -> Callable[..., Any]:
     module = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    if source.has_changed(function.__code__.co_filename):
+        raise Unsupported("source that is newer than the code in memory")
     translator = _Translator(function, module)
     code = compile(ast.fix_missing_locations(translator.visit(module)), function.__name__, "exec")
     exec(code, translator.namespace)

@@ -59,7 +59,7 @@ class Rehearsal:
 
     @cached_property
     def _story(self) -> list[str]:
-        return list(read(example("harbour.txt")))
+        return list(map(str, read(example("harbour.txt"))))
 
     @cached_property
     def _model(self) -> Model:

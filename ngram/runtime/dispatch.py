@@ -27,8 +27,8 @@ from ngram.runtime.pinned import Pinned
 
 # Turns of loops and calls that one kernel may take in the interpreter, in all processes together.
 BUDGET = 300_000
-# What reaching the interpreter costs, in the same steps.
-_STEPS_OF_A_CALL = 500
+# Each call is charged this much more, so that a loop is compiled within about a hundred calls.
+_STEPS_OF_A_CALL = 2_500
 # With more array items than this in one call, the job is the size of a book.
 _LARGE = 400_000
 

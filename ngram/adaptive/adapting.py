@@ -156,7 +156,7 @@ class Adapting:
         return Scored(stream, logprobs, scored.entries)
 
     def start(self, context: Text, bos: bool = True) -> int:
-        tokens = self.contents.tokenizer.tokens(context)
+        tokens = self.contents.tokenizer.prompt_tokens(context)
         ids = encode(
             [tokens], self.contents.tokenizer, self.columns, bos=bos, eos=False
         ).ids.tolist()

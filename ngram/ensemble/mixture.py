@@ -107,7 +107,8 @@ class Mixture:
         return Scored(stream, logprobs, walks[0][2])
 
     def start(self, context: Text, bos: bool = True) -> int:
-        stream = encode([context], self.contents.tokenizer, self.columns, bos=bos, eos=False)
+        tokens = self.contents.tokenizer.prompt_tokens(context)
+        stream = encode([tokens], self.contents.tokenizer, self.columns, bos=bos, eos=False)
         walks = _score_each(self.contents.tables, self.members, stream)
         return self._pack(
             [state_after(tables.trie, entries.item(-1)) for tables, _, entries in walks]

@@ -53,6 +53,9 @@ class BackoffPredictor:
         return self.contents.vocabulary[column]
 
     def start(self, context: Text, bos: bool = True) -> int:
+        tokenizer = self.contents.tokenizer
+        if isinstance(context, str) and context and not tokenizer.keeps_pieces:
+            context = tokenizer.prompt_tokens(context)
         return self.sentences.score(context, bos, False)[STATE]
 
     def advance(self, state: int, column: int) -> tuple[float, int]:

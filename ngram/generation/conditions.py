@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +99,8 @@ def choose_conditions(
         )
     # A subword model spells a word one way at the start of a sentence, and another inside it.
     splits = tokenizer.tokens, tokenizer.tokens_inside
-    avoided = frozenset(phrase("avoid", text, split) for text in listed(avoid) for split in splits)
+    phrases = (phrase("avoid", text, split) for text in listed(avoid) for split in splits)
+    avoided = frozenset(chain.from_iterable(map(tokenizer.spellings, phrases)))
     return Conditions(required, ending, avoided, least, most)
 
 

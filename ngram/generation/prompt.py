@@ -1,19 +1,53 @@
 """The start of a sentence, as the user gave it."""
 
+from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
-from ngram.tokens.detokenizer import detokenize
+from ngram.tokens.detokenizer import balanced, detokenize
+from ngram.tokens.kinds import Written
 from ngram.tokens.vocabulary import without_markers
+
+# Chinese and Japanese put no space between sentences.
+_WIDE_ENDS = tuple("。！？」』")
+# Characters before the last sentence in which a quote that is still open is looked for.
+_RECENT = 2_000
 
 
 class Prompt:
-    def __init__(self, model: BackoffPredictor, text: Text, bos: bool = True) -> None:
-        self._tokenizer, self.bos = model.contents.tokenizer, bos
-        tokens = self._tokenizer.tokens(text)
-        self.tokens = without_markers(tokens)
-        self.state = model.start(self.tokens or "", bos)
+    """Unless it is `raw`, text that has finished sentences goes on with the one after them."""
+
+    def __init__(
+        self, model: BackoffPredictor, text: Text, bos: bool = True, raw: bool = True
+    ) -> None:
+        self._tokenizer = tokenizer = model.contents.tokenizer
+        self.before = ""
+        """The finished sentences, and the space after them."""
+        if not raw and isinstance(text, str) and text:
+            sentence = last_sentence(text, tokenizer.newlines)
+            self.before, text = text[: len(text) - len(sentence)], sentence
+            if not sentence:
+                self.before += sentence_gap(self.before)
+        tokens = [] if isinstance(text, str) and not text else tokenizer.prompt_tokens(text)
+        self.bos, self.tokens = bos or bool(self.before), without_markers(tokens)
+        self.state = model.start(self.tokens or "", self.bos)
         self._typed = text if isinstance(text, str) and tokens == self.tokens else None
 
     def write(self, tokens: list[str]) -> str:
-        """The text of a sentence that begins with the prompt's tokens."""
-        return detokenize(self._tokenizer, tokens, len(self.tokens), self._typed)
+        """The text of a sentence that begins with the prompt's tokens, less any stray marks."""
+        return self.before + detokenize(self._tokenizer, tokens, len(self.tokens), self._typed)
+
+    def write_balanced(self, tokens: list[str]) -> Written:
+        """The same with every mark given a partner, also one that an earlier sentence opened."""
+        tokenizer, recent = self._tokenizer, self.before[-_RECENT:].rpartition("\n")[2]
+        earlier = tokenizer.tokens(recent) if recent and self._typed is not None else []
+        if earlier and balanced(tokenizer, [*earlier, "x"], len(earlier), recent).added:
+            given, typed = len(earlier) + len(self.tokens), f"{recent}{self._typed}"
+            written = balanced(tokenizer, earlier + tokens, given, typed)
+            return written._replace(text=self.before.removesuffix(recent) + written.text)
+        written = balanced(tokenizer, tokens, len(self.tokens), self._typed)
+        return written._replace(text=self.before + written.text)
+
+
+def sentence_gap(before: str) -> str:
+    """What goes between a finished sentence and the next."""
+    return "" if not before or before[-1].isspace() or before.endswith(_WIDE_ENDS) else " "

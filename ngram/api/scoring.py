@@ -14,10 +14,11 @@ from ngram.generation.predict.typist import Typist, states_along
 from ngram.generation.predictor import checked_state, column_of, scored_batches
 from ngram.runtime.arrays import Float64s
 from ngram.runtime.parallel import thread_count
+from ngram.scoring.documents import DocumentScorer
 from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored, log_of_base
-from ngram.tokens.ids import batches
+from ngram.tokens.ids import Encoder, batches
 from ngram.tokens.vocabulary import UNSEEN
 
 # Up to this many sentences, scoring them one by one is over before a batch is set up.
@@ -163,6 +164,16 @@ class ScoringMethods(Engine):
             scored = scored_batches(self._predictor, sentences, workers, keep_empty=False)
         result = evaluate(scored, normalised)
         return typist.report(result) if typist else result
+
+    def _document_scorer(
+        self, base: float | None, per_token: bool, bos: bool, eos: bool, threads: int | None
+    ) -> DocumentScorer:
+        contents, score = self._contents, self._predictor.score_stream
+        encoder, workers = (
+            Encoder(contents.tokenizer, self._predictor.columns),
+            thread_count(threads),
+        )
+        return DocumentScorer(contents, score, encoder, base, per_token, bos, eos, workers)
 
     def _typist(self, adapt: bool) -> Typist:
         if adapt:

@@ -15,7 +15,7 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import json_option, notice, print_lines
+from ngram.cli.output import json_option, notice, print_lines, print_numbers, print_unchanged
 from ngram.errors import NgramError, real_number
 from ngram.io.files import STANDARD_INPUT, StrPath, display_name
 from ngram.io.json_text import as_json_text
@@ -53,8 +53,6 @@ _FIELDS = ("logprob", "perplexity", "tokens", "unknown")
 def score(
     path: str,
     files: tuple[str, ...],
-    base: float | None,
-    per_token: bool,
     column: str | None,
     split: str,
     min_perplexity: float | None,
@@ -70,7 +68,7 @@ def score(
 
     With --json, each record is printed with its logprob, perplexity, tokens and unknown added.
     """
-    from ngram.scoring.documents import score_documents
+    from ngram.corpus.fields import Lines
 
     perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
     shares = _range("unknown", min_unknown, max_unknown, 1)
@@ -84,22 +82,26 @@ def score(
     )
     _refuse_own_output(corpus.files)
     is_filter = bool(perplexities or shares)
-    writer = _Writer(prefix)
+    scorer, writer = model._document_scorer(**settings), _Writer(prefix)
     tokens = unknown = records = kept = 0
     for batch in corpus.records():
-        texts = [record.text for record in batch.records]
         way = "lines" if split == "auto" and batch.kind == "text" else split
-        scores = score_documents(model, texts, way, base, per_token, **settings)
-        is_kept = scores.within(perplexities, shares).tolist() if is_filter else [True] * len(texts)
+        if way == "lines" and isinstance(batch.records, Lines):
+            scores = scorer.lines(batch.records.passage)
+        else:
+            scores = scorer.documents([record.text for record in batch.records], way)
+        tokens, unknown = tokens + int(scores.tokens.sum()), unknown + int(scores.unknown.sum())
+        is_kept = [True] * len(scores.tokens)
+        if is_filter:
+            is_kept = scores.within(perplexities, shares).tolist()
+            records, kept = records + sum(bool(r.raw) for r in batch.records), kept + sum(is_kept)
         if as_json:
             rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
             print_lines(writer.scored(batch, *row) for row in compress(rows, is_kept))
         elif is_filter:
-            print_lines(writer.unchanged(batch, is_kept))
+            print_unchanged(writer.unchanged(batch, is_kept))
         else:
-            print_lines(f"{logprob:.6f}" for logprob in scores.logprob.tolist())
-        tokens, unknown = tokens + int(scores.tokens.sum()), unknown + int(scores.unknown.sum())
-        records, kept = records + sum(bool(r.raw) for r in batch.records), kept + sum(is_kept)
+            print_numbers(scores.logprob.tolist())
     if is_filter:
         notice(f"Kept {kept:,} of {records:,}.")
     warn_if_mostly_unknown(model, unknown, tokens)

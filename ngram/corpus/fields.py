@@ -21,8 +21,18 @@ class Record(NamedTuple):
     fields: Mapping[str, object] = {}
 
 
+class Lines:
+    """The lines of a passage as records, which are made only if they are asked for."""
+
+    def __init__(self, passage: bytes) -> None:
+        self.passage = passage
+
+    def __iter__(self) -> Iterator[Record]:
+        return (Record(line, line) for line in self.passage.decode().split("\n")[:-1])
+
+
 class Batch(NamedTuple):
-    records: list[Record]
+    records: list[Record] | Lines
     kind: Literal["text", "json", "delimited"]
     header: str | None = None
     """Of a delimited file, as it stood there."""

@@ -8,7 +8,7 @@ from typing import IO
 
 from ngram.corpus.cleaning import head_text
 from ngram.corpus.delimited import has_column, looks_delimited, read_delimited
-from ngram.corpus.fields import Batch, Field, Record
+from ngram.corpus.fields import Batch, Field, Lines
 from ngram.corpus.json_records import looks_like_json, read_json
 from ngram.corpus.parquet import read_parquet
 from ngram.corpus.passages import passages
@@ -67,7 +67,7 @@ def _needs_column(name: str, head: str) -> str:
 
 def line_records(chunks: Iterator[bytes]) -> Iterator[Batch]:
     for passage in passages(chunks, "lines", prompt=True):
-        yield Batch([Record(line, line) for line in passage.decode().split("\n")[:-1]], "text")
+        yield Batch(Lines(passage), "text")
 
 
 def table_records(chunks: Iterator[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:

@@ -1,34 +1,31 @@
 """Scoring documents, each by the sum over its sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from ngram.corpus.sentences import split_document
+from ngram.corpus.text import Text
 from ngram.runtime.arrays import Flags, Float64s, Int64s
-from ngram.scoring.scores import Scored
-from ngram.store.tables import Smoothing
-from ngram.tokens.tokenizer import Tokenizer
+from ngram.runtime.parallel import parallel_map
+from ngram.scoring.scores import Scored, log_of_base, score_batches
+from ngram.store.contents import Contents
+from ngram.tokens.ids import Encoder, Stream
 
 Range = tuple[float, float] | None
 
-
-class Scorer(Protocol):
-    @property
-    def tokenizer(self) -> Tokenizer: ...
-    @property
-    def smoothing(self) -> Smoothing: ...
-    def score_batches(
-        self, sentences: list[str], *, bos: bool, eos: bool, threads: int | None
-    ) -> Iterable[Scored]: ...
+# Bytes of lines in one task. Short tasks keep their arrays in the cache, and the threads level.
+_SHARE = 1 << 18
 
 
 class Scores(NamedTuple):
     logprob: Float64s
+    """NaN where the text is missing."""
     perplexity: Float64s
-    """NaN where there is no text, or the scores are not probabilities."""
+    """NaN there too, and where the scores are not probabilities."""
     tokens: Int64s
     unknown: Int64s
     has_words: Flags
@@ -43,36 +40,72 @@ class Scores(NamedTuple):
         return is_kept
 
 
-def score_documents(
-    model: Scorer,
-    texts: Sequence[str | None],
-    split: str,
-    base: float | None,
-    per_token: bool,
-    *,
-    bos: bool,
-    eos: bool,
-    threads: int | None,
-) -> Scores:
-    """A document with no words is scored as one empty sentence."""
-    way = (model.tokenizer.auto_split or split) if split == "auto" else split
-    documents = [split_document(text or "", way) or [""] for text in texts]
-    sentences = list(chain.from_iterable(documents))
-    figures: list[Any] = [np.empty((4, 0))]
-    for batch in model.score_batches(sentences, bos=bos, eos=eos, threads=threads):
-        figures.append(np.stack([batch.totals(base), batch.totals(), batch.tokens, batch.unknown]))
-    table = np.concatenate(figures, axis=1)
-    owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, documents), np.int64))
-    is_worded = table[2] > eos
-    has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
-    # Training skips a sentence that has no tokens, such as a row of stars without punctuation.
-    counted = is_worded | (~has_words[owners] & (np.diff(owners, prepend=-1) > 0))
-    logprob, natural, tokens, unknown = (
-        np.bincount(owners[counted], row[counted], len(texts)).astype(np.float64) for row in table
-    )
-    with np.errstate(over="ignore", invalid="ignore"):
-        perplexity = np.exp(-natural / tokens)
-    perplexity[[text is None or not model.smoothing.normalised for text in texts]] = np.nan
-    if per_token:
-        logprob /= np.maximum(tokens, 1)
-    return Scores(logprob, perplexity, tokens.astype(np.int64), unknown.astype(np.int64), has_words)
+@dataclass(frozen=True)
+class DocumentScorer:
+    contents: Contents
+    score: Callable[[Stream], Scored]
+    encoder: Encoder
+    base: float | None
+    per_token: bool
+    bos: bool
+    eos: bool
+    threads: int
+
+    def documents(self, texts: Sequence[str | None], split: str) -> Scores:
+        """A document with no words is scored as one empty sentence."""
+        way = (self.contents.tokenizer.auto_split or split) if split == "auto" else split
+        documents = [split_document(text or "", way) or [""] for text in texts]
+        sentences = list[Text](chain.from_iterable(documents))
+        scored = score_batches(
+            self.score, self.encoder, [sentences], self.threads, bos=self.bos, eos=self.eos
+        )
+        figures = _side_by_side(map(_figures, scored))
+        owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, documents), np.int64))
+        is_worded = figures[1] > self.eos
+        has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
+        # Training skips a sentence that has no tokens, such as a row of stars without punctuation.
+        counted = is_worded | (~has_words[owners] & (np.diff(owners, prepend=-1) > 0))
+        sums = np.array([np.bincount(owners[counted], row[counted], len(texts)) for row in figures])
+        sums = sums.astype(np.float64)
+        sums[0, [text is None for text in texts]] = np.nan
+        return self._scores(sums, has_words)
+
+    def lines(self, passage: bytes) -> Scores:
+        """Score each line of some UTF-8 as a sentence, without making a string of it."""
+        if not self.contents.tokenizer.splits_at_spaces:
+            return self.documents(passage.decode().split("\n")[:-1], "lines")
+
+        def score(share: bytes) -> Float64s:
+            return _figures(self.score(self.encoder.encode(share, bos=self.bos, eos=self.eos)))
+
+        figures = _side_by_side(parallel_map(score, _shares(passage), self.threads))
+        return self._scores(figures, figures[1] > self.eos)
+
+    def _scores(self, figures: Float64s, has_words: Flags) -> Scores:
+        natural, tokens, unknown = figures
+        with np.errstate(over="ignore", invalid="ignore"):
+            perplexity = np.exp(-natural / tokens)
+        if not self.contents.smoothing.normalised:
+            perplexity[:] = np.nan
+        logprob = natural / log_of_base(self.base)
+        if self.per_token:
+            logprob /= np.maximum(tokens, 1)
+        counts = tokens.astype(np.int64), unknown.astype(np.int64)
+        return Scores(logprob, perplexity, *counts, has_words)
+
+
+def _figures(scored: Scored) -> Float64s:
+    """Three rows: each sentence's log-probability, tokens and unknown tokens."""
+    return np.stack([scored.totals(), scored.tokens, scored.unknown])
+
+
+def _side_by_side(figures: Iterable[Float64s]) -> Float64s:
+    return np.concatenate([np.empty((3, 0)), *figures], axis=1)
+
+
+def _shares(passage: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(passage):
+        stop = passage.find(b"\n", start + _SHARE) + 1 or len(passage)
+        yield passage[start:stop]
+        start = stop

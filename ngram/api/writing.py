@@ -9,8 +9,9 @@ from ngram.generation.conditions import choose_conditions
 from ngram.generation.predict import suggestions
 from ngram.generation.prompt import Prompt
 from ngram.generation.search import blanks
-from ngram.generation.search.completion import Completion, exact_completions
-from ngram.generation.search.rescoring import rescored_completions, rescored_fillings
+from ngram.generation.search.completion import Completion
+from ngram.generation.search.exact import exact_completions, rescored_completions
+from ngram.generation.search.rescoring import rescored_fillings
 
 
 class WritingMethods(Engine):

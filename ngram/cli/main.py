@@ -9,7 +9,17 @@ from typing import Any
 
 import click
 
-from ngram.cli import combining, comparing, evaluating, generating, info, scoring, training
+from ngram.cli import (
+    combining,
+    comparing,
+    completing,
+    evaluating,
+    filling,
+    generating,
+    info,
+    scoring,
+    training,
+)
 from ngram.cli.chain import chain
 from ngram.cli.compiling import compile_everything
 from ngram.cli.demo import demo
@@ -79,10 +89,10 @@ class _Commands(click.Group):
         scoring.score,
         evaluating.evaluate,
         evaluating.explain,
-        generating.predict,
-        generating.suggest,
-        generating.complete,
-        generating.fill,
+        completing.predict,
+        completing.suggest,
+        completing.complete,
+        filling.fill,
         generating.sample,
         shell,
         comparing.compare,

@@ -1,5 +1,6 @@
 """Arguments that several language-model commands share."""
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,8 @@ from ngram.io.atomic import Kind
 _MODEL_FILE, _ARPA = rb'.{4}\0{4}\{.{0,99}"ngram-model"', rb"(?:\s*#[^\n]*+)*+\s*\\data\\\s"
 MODEL = Kind("a model", _MODEL_FILE + b"|" + _ARPA)
 PICTURE = Kind("a picture that ngram drew", rb"(?:\x89PNG|<\?xml).{0,999}Matplotlib v")
+
+_SEPARATOR = re.compile(r"(?<=\D),(?=.)|(?<=\d),(?=.)(?!\d{3}\b)")
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -37,6 +40,9 @@ eos_option = click.option("--eos/--no-eos", default=True, help="The text ends a 
 smoothed_option = click.option(
     "--smoothed", is_flag=True, help="Also take steps that the corpus never took."
 )
+avoid_option = click.option(
+    "--avoid", multiple=True, metavar="WORD,WORD", help="Rule out these words."
+)
 min_words_option = click.option("--min-words", type=int, help="Fewest tokens, with the prompt.")
 max_words_option = click.option("--max-words", type=int, help="Most tokens, with the prompt.")
 
@@ -46,6 +52,12 @@ def epsilon(text: str) -> float | str:
         return text if text == "auto" else float(text)
     except ValueError:
         raise ValueError(f"{text!r} is neither a number nor auto") from None
+
+
+def listed_words(values: tuple[str, ...]) -> list[str] | None:
+    """Words from a repeated option, split at commas, but not those in "1,000" or "," itself."""
+    parts = (part for value in values for part in _SEPARATOR.split(value))
+    return [part.strip() or part for part in parts] or None
 
 
 def refuse_repeats(group: click.Group, context: click.Context, arguments: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Searching with a model that is no back-off table.
+"""Filling blanks with a model that is no back-off table.
 
 The word model is asked for many more results than are wanted, and those are ranked again.
 """
@@ -7,48 +7,19 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import Any
-
-import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import Conditions
 from ngram.generation.predictor import Predictor, score_batch
-from ngram.generation.prompt import Prompt
 from ngram.generation.search.blanks import fill
-from ngram.generation.search.completion import Completion, exact_completions
+from ngram.generation.search.completion import Completion
 from ngram.tokens.template import Template
-from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
 # How many results are ranked again, beyond those asked for. Each further open blank multiplies the
 # search by its number.
-_COMPLETIONS, _FILLINGS, _FILLINGS_OF_SEVERAL = 200, 2_000, 40
-
-
-def rescored_completions(
-    model: BackoffPredictor, predictor: Predictor, prompt: Prompt, k: int, lengths: Conditions
-) -> list[Completion]:
-    found = exact_completions(model, prompt, k + _COMPLETIONS, lengths, smoothed=True)
-    start = predictor.start(prompt.tokens, prompt.bos)
-
-    @cache
-    def step(state: int, word: str) -> tuple[float, int]:
-        """As in all generation, <unk> is dropped and the step renormalised."""
-        logprob, following = predictor.advance(state, predictor.columns[word])
-        unknown = math.exp(predictor.advance(state, UNK)[0])
-        return logprob - np.log1p(-unknown).item(), following
-
-    def score(completion: Completion) -> float:
-        state, total = start, 0.0
-        for word in (*completion.tokens[len(prompt.tokens) :], MARKERS[EOS]):
-            logprob, state = step(state, word)
-            total += logprob
-        return total
-
-    return _best(found, map(score, found), k)
+_FILLINGS, _FILLINGS_OF_SEVERAL = 2_000, 40
 
 
 def rescored_fillings(

@@ -1,0 +1,68 @@
+"""`ngram predict`, `suggest` and `complete`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ngram
+from ngram.cli import options
+from ngram.cli.output import json_option, print_json, print_lines
+
+if TYPE_CHECKING:
+    from ngram import Completion
+
+
+@click.command()
+@options.model_argument
+@click.argument("context", default="")
+@click.option("-k", default=5, show_default=True, help="How many.")
+@click.option("--prefix", default="", help="Only tokens that start so, in any letter case.")
+@options.bos_option
+@json_option
+def predict(path: str, as_json: bool, **settings: Any) -> None:
+    """List the likeliest next tokens, with their probabilities."""
+    from ngram.io.escapes import printable
+
+    predicted = ngram.load(path).predict(**settings)
+    if as_json:
+        print_json({"word": word, "probability": prob} for word, prob in predicted)
+    else:
+        print_lines(f"{prob:<10.4g}\t{printable(word)}" for word, prob in predicted)
+
+
+@click.command()
+@options.model_argument
+@click.argument("text", default="")
+@click.option("-k", default=3, show_default=True, help="How many.")
+@json_option
+def suggest(path: str, text: str, k: int, as_json: bool) -> None:
+    """Suggest words for text being typed, finishing a half-typed one."""
+    words = ngram.load(path).suggest(text, k)
+    if as_json:
+        print_json({"word": word} for word in words)
+    else:
+        print_lines(words)
+
+
+@click.command()
+@options.model_argument
+@click.argument("prompt", default="")
+@click.option("-k", default=3, show_default=True, help="How many.")
+@options.min_words_option
+@options.max_words_option
+@options.smoothed_option
+@options.bos_option
+@json_option
+def complete(path: str, as_json: bool, **settings: Any) -> None:
+    """List the likeliest sentences that begin with a prompt."""
+    print_completions(ngram.load(path).complete(**settings), as_json)
+
+
+def print_completions(completions: "list[Completion]", as_json: bool) -> None:
+    if as_json:
+        print_json(map(asdict, completions))
+    else:
+        print_lines(
+            f"{each.logprob:.3f}\t" + each.text.replace("\n", "\n\t") for each in completions
+        )

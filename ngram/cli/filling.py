@@ -1,0 +1,21 @@
+"""`ngram fill`."""
+
+import click
+
+import ngram
+from ngram.cli import options
+from ngram.cli.completing import print_completions
+from ngram.cli.output import json_option
+
+
+@click.command()
+@options.model_argument
+@click.argument("text")
+@click.option("-k", default=3, show_default=True, help="How many.")
+@click.option("--choices", multiple=True, metavar="WORD,WORD", help="Fill only with these.")
+@json_option
+def fill(path: str, text: str, k: int, choices: tuple[str, ...], as_json: bool) -> None:
+    """Fill each ___ in a sentence with the words that score best."""
+    print_completions(
+        ngram.load(path).fill(text, k, choices=options.listed_words(choices)), as_json
+    )

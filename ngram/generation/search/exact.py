@@ -1,0 +1,65 @@
+"""The k likeliest sentences that finish a prompt, with no taste applied."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import Conditions, added_lengths
+from ngram.generation.predictor import Predictor
+from ngram.generation.prompt import Prompt
+from ngram.generation.search import best_first
+from ngram.generation.search.best_first import Goal, best_endings
+from ngram.generation.search.completion import Completion
+from ngram.generation.steps import Decoding
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK
+
+# An ensemble is no back-off table, so it ranks again this many more of the word model's best.
+_COMPLETIONS = 200
+
+
+def exact_completions(
+    model: BackoffPredictor, prompt: Prompt, k: int, lengths: Conditions, smoothed: bool
+) -> list[Completion]:
+    vocabulary, k = model.vocabulary, min(k, best_first.MAX_PATHS)
+    goal = Goal(prompt.state, k, *added_lengths(lengths, prompt.tokens), vocabulary.is_punctuation)
+    completions = []
+    for words, logprob in best_endings(model, Decoding(smoothed), goal):
+        tokens = prompt.tokens + vocabulary.spell(words)
+        completions.append(Completion(prompt.write(tokens), tokens, logprob))
+    if not completions:
+        names = " and ".join(map(option, lengths.given()))
+        within = f" within {names}; loosen that, or" if names else ";"
+        raise NgramError(
+            f"this prompt cannot be completed{within} try {option('smoothed', not smoothed)}"
+        )
+    return completions
+
+
+def rescored_completions(
+    model: BackoffPredictor, predictor: Predictor, prompt: Prompt, k: int, lengths: Conditions
+) -> list[Completion]:
+    found = exact_completions(model, prompt, k + _COMPLETIONS, lengths, smoothed=True)
+    start = predictor.start(prompt.tokens, prompt.bos)
+
+    @cache
+    def step(state: int, word: str) -> tuple[float, int]:
+        """As in all generation, <unk> is dropped and the step renormalised."""
+        logprob, following = predictor.advance(state, predictor.columns[word])
+        unknown = math.exp(predictor.advance(state, UNK)[0])
+        return logprob - np.log1p(-unknown).item(), following
+
+    def score(completion: Completion) -> float:
+        state, total = start, 0.0
+        for word in (*completion.tokens[len(prompt.tokens) :], MARKERS[EOS]):
+            logprob, state = step(state, word)
+            total += logprob
+        return total
+
+    rescored = [replace(each, logprob=score(each)) for each in found]
+    return sorted(
+        (each for each in rescored if each.logprob > -math.inf), key=lambda each: -each.logprob
+    )[:k]

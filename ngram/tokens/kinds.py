@@ -4,7 +4,6 @@ The two larger kinds are in `word_kinds` and `subwords`.
 """
 
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
@@ -209,7 +208,7 @@ class CharacterKind(Kind):
     is_characters = True
 
     def normalise(self, text: str) -> str:
-        return unicodedata.normalize("NFC", self.cleaned(text))
+        return words.in_nfc(self.cleaned(text))
 
     def split(self, line: str) -> list[str]:
         return list(line) if line.isascii() else _GRAPHEME.findall(line)

@@ -109,6 +109,8 @@ KEYWORDS |= {f"{digit}0" for digit in range(10)}
 KEYWORD_NEIGHBOURS = ".':;=-^</’"
 
 _LONG = 100_000
+_MOST_MARKS = 200
+_MANY_MARKS = regex.compile(rf"(\P{{M}}?\p{{M}}{{{_MOST_MARKS}}})")
 _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|’(?={_ELISION})")
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
 # ECMA-48's control sequences, which set colours and move the cursor.
@@ -117,7 +119,16 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-?]*+[@-~]|\x1b\(B")
 
 def composed(text: str) -> str:
     """Spell alike what looks alike: accents composed, and no soft hyphens."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xad", ""))
+    return text if text.isascii() else in_nfc(text.replace("\xad", ""))
+
+
+def in_nfc(text: str) -> str:
+    """Sorting a run of combining marks takes quadratic time, so an absurd one is done in parts."""
+    if len(text) < _MOST_MARKS:
+        return unicodedata.normalize("NFC", text)
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return "".join([unicodedata.normalize("NFC", part) for part in _MANY_MARKS.split(text)])
 
 
 def straightened(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Bytes, Int32s, Int64s
-from ngram.runtime.jit import eight_bytes, inlined, lean_kernel, store, wide
+from ngram.runtime.jit import eight_bytes, inlined, lean_kernel, put_eight_bytes, wide
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing.balancing import NOWHERE, place_partners
 from ngram.tokens.writing.forms import Style
@@ -265,5 +265,5 @@ def _put(forms: Int64s, row: int, spellings: Bytes, is_spaced: bool, text: Bytes
     text[size] = _SPACE
     size += is_spaced
     for done in range(0, forms[row, _SIZE], _STRIDE):
-        store(text, size + done, eight_bytes(spellings, forms[row, _START] + done))
+        put_eight_bytes(text, size + done, eight_bytes(spellings, forms[row, _START] + done))
     return wide(size + forms[row, _SIZE])

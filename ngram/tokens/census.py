@@ -40,7 +40,7 @@ def take_census(
 ) -> Census:
     """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
     numbers, counts = _numbering(), np.zeros(EOS + 1, np.int64)
-    encoder = Encoder(tokenizer.learner(), numbers)
+    encoder = Encoder(tokenizer.learner, numbers)
     for stream in parallel_map(
         lambda block: encoder.encode(block(), keep_empty=False), blocks, threads
     ):

@@ -1,7 +1,6 @@
 """Sentences as one flat array of ids."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple, cast
 
@@ -12,17 +11,17 @@ from ngram.corpus.reading import sentences_in
 from ngram.corpus.text import Text
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.runtime.jit import at, inlined, lean_kernel
-from ngram.tokens.piece_cache import Lexicon, look_up
+from ngram.tokens.piece_cache import PieceCache, look_up
 from ngram.tokens.pieces import END, as_lines
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, UNSEEN, Columns
 
 # Stands where <s> would, before words that do not begin a sentence.
 NO_CONTEXT = -2
-# The fewest sentences for which numbering their pieces pays.
+# Up to this many sentences are tokenised one by one, which is then the quicker.
 _FEW = 8
-# A lexicon starts afresh past this size: in text without spaces, nearly every piece is new.
-_LEXICON_BYTES = 96 << 20
+# The cache starts afresh past this size: in text without spaces, nearly every piece is new.
+_CACHE_BYTES = 96 << 20
 
 
 class Stream(NamedTuple):
@@ -32,21 +31,15 @@ class Stream(NamedTuple):
     offsets: Int64s
 
 
-OnShapes = Callable[[dict[str, int]], object]
-
-
 class Encoder:
     """Tokenises sentences, looks each token up in `columns`, and adds the markers.
 
-    Threads may share one, and it gets faster as it goes. `on_shapes` is told how often each
-    shape of piece came, at the latest by `close`.
+    Threads may share one, and it gets faster as it goes.
     """
 
-    def __init__(
-        self, tokenizer: Tokenizer, columns: Mapping[str, int], on_shapes: OnShapes | None = None
-    ) -> None:
-        self._tokenizer, self._columns, self._on_shapes = tokenizer, columns, on_shapes
-        self._lexicon = Lexicon(tokenizer, columns)
+    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int]) -> None:
+        self._tokenizer, self._columns = tokenizer, columns
+        self._cache = PieceCache(tokenizer, columns)
 
     def encode(
         self,
@@ -62,9 +55,6 @@ class Encoder:
         kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
         return Stream(ids[: framed[kept]], framed[: kept + 1])
 
-    def close(self) -> None:
-        self._report(self._lexicon)
-
     def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
         by_piece = self._tokenizer.splits_at_spaces
         if isinstance(block, bytes):
@@ -73,12 +63,6 @@ class Encoder:
             block = sentences_in(block)
         if by_piece and len(block) > _FEW and {*map(type, block)} == {str}:
             return self._look_up_by_piece(_one_a_line(cast(Sequence[str], block)))
-        if self._on_shapes:
-            typed = _one_a_line([text for text in block if isinstance(text, str)])
-            # For its pieces alone: it must add no word to `columns`.
-            lexicon = Lexicon(self._tokenizer, defaultdict(int))
-            lexicon.look_up(self._tokenizer.prepared(typed))
-            self._report(lexicon)
         return look_up(block, self._tokenizer, self._columns)
 
     def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
@@ -87,17 +71,9 @@ class Encoder:
             offsets = np.zeros(np.count_nonzero(numbers == END) + 1, np.int64)
             _drop_line_ends(numbers, offsets)
             return numbers[: offsets[-1]], offsets
-        lexicon = self._lexicon
-        found = lexicon.look_up(self._tokenizer.prepared(lines))
-        if lexicon.nbytes > _LEXICON_BYTES:
-            if lexicon is self._lexicon:
-                self._lexicon = Lexicon(self._tokenizer, self._columns)
-            self._report(lexicon)
-        return found
-
-    def _report(self, lexicon: Lexicon) -> None:
-        if self._on_shapes:
-            self._on_shapes(lexicon.take_shapes())
+        if self._cache.nbytes > _CACHE_BYTES:
+            self._cache = PieceCache(self._tokenizer, self._columns)
+        return self._cache.look_up(self._tokenizer.prepared(lines))
 
 
 def _one_a_line(sentences: Sequence[str]) -> bytes:

@@ -16,7 +16,7 @@ from ngram.tokens.shapes import Shapes
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNSEEN, Columns
 
-# A piece's code is its column if it is a plain word. Any other is numbered down from _OTHER.
+# A piece's code is its column if it is one token. Any other is numbered down from _OTHER.
 _LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
 _WORTH_A_TABLE = 1_000
 
@@ -36,7 +36,7 @@ def look_up(
     return words, np.array(offsets, np.int64)
 
 
-class Lexicon:
+class PieceCache:
     """The pieces met so far, and the columns of their tokens.
 
     Threads share one, so that no piece is tokenised twice. While one learns its new pieces, which
@@ -50,23 +50,13 @@ class Lexicon:
         self._unlearned: deque[bytes] = deque()
         # Of each piece, and of each token. Both are one place on, to make room for END.
         self._codes, self._token_codes = array("i", [_LINE_END]), array("i", [_LINE_END])
-        # Of the pieces that are no plain word: their columns end to end, shapes, and uses.
+        # The columns, end to end, of the pieces that are not exactly one token.
         self._words, self._bounds = array("i"), array("q", [0])
-        self._shape_of, self._uses = array("i"), array("q")
 
     @property
     def nbytes(self) -> int:
         tables = self._pieces.nbytes + self._shapes.nbytes + self._tokens.nbytes
-        return tables + 4 * len(self._words) + 20 * len(self._uses)
-
-    def take_shapes(self) -> dict[str, int]:
-        """How often each shape that is no plain word has come since this was last asked."""
-        with self._learning:
-            totals = np.zeros(len(self._shapes.is_plain), np.int64)
-            np.add.at(totals, self._shape_of, self._uses)
-            self._uses = array("q", bytes(8 * len(self._uses)))
-            pairs = zip(self._shapes.spelled(), totals.tolist(), strict=True)
-            return {shape: total for shape, total in pairs if total}
+        return tables + 4 * len(self._words) + 8 * len(self._bounds)
 
     def look_up(self, lines: bytes) -> tuple[Int32s, Int64s]:
         """What the function `look_up` gives for each line."""
@@ -81,10 +71,8 @@ class Lexicon:
             return self._translate(numbers)
 
     def _translate(self, numbers: Int32s) -> tuple[Int32s, Int64s]:
-        codes, tokens, bounds, uses = map(
-            np.asarray, (self._codes, self._words, self._bounds, self._uses)
-        )
-        size, sentences = _to_codes(numbers, codes, bounds, uses)
+        codes, tokens, bounds = map(np.asarray, (self._codes, self._words, self._bounds))
+        size, sentences = _to_codes(numbers, codes, bounds)
         words, offsets = np.empty(size, np.int32), np.zeros(sentences + 1, np.int64)
         _expand(numbers, tokens, bounds, words, offsets)
         return words, offsets
@@ -93,19 +81,16 @@ class Lexicon:
         if self._tokenizer.keeps_pieces:
             self._codes.frombytes(self._columns_of(from_lines(pieces)).tobytes())
             return
-        spaced, shapes = self._shapes.tokenise(pieces)
-        numbers, new = self._tokens.number(spaced)
+        numbers, new = self._tokens.number(self._shapes.tokenise(pieces))
         self._token_codes.frombytes(self._columns_of(self._shapes.tokens(new)).tobytes())
         found = np.asarray(self._token_codes)[numbers + 1]
         ends = np.flatnonzero(numbers == END)
         codes, sizes = found[ends - 1], np.diff(ends, prepend=-1) - 1
-        is_other = np.asarray(self._shapes.is_plain)[shapes] == 0
-        codes[is_other] = _OTHER - len(self._uses) - np.arange(is_other.sum())
+        is_other = sizes != 1
+        codes[is_other] = _OTHER - (len(self._bounds) - 1) - np.arange(is_other.sum())
         self._codes.frombytes(codes.tobytes())
         self._bounds.frombytes((sizes[is_other].cumsum() + len(self._words)).tobytes())
         self._words.frombytes(found[is_other.repeat(sizes + 1) & (numbers != END)].tobytes())
-        self._shape_of.frombytes(shapes[is_other].tobytes())
-        self._uses.frombytes(bytes(8 * int(is_other.sum())))
 
     def _columns_of(self, tokens: list[str]) -> Int32s:
         if isinstance(self._columns, Columns) and len(tokens) > _WORTH_A_TABLE:
@@ -114,7 +99,7 @@ class Lexicon:
 
 
 @lean_kernel
-def _to_codes(numbers: Int32s, codes: Int32s, bounds: Int64s, uses: Int64s) -> tuple[int, int]:
+def _to_codes(numbers: Int32s, codes: Int32s, bounds: Int64s) -> tuple[int, int]:
     """Replace numbers by codes, and return how many tokens and lines they stand for."""
     size = lines = 0
     for i in range(len(numbers)):
@@ -124,7 +109,6 @@ def _to_codes(numbers: Int32s, codes: Int32s, bounds: Int64s, uses: Int64s) -> t
         lines += code == _LINE_END
         if code <= _OTHER:
             size += bounds[_OTHER - code + 1] - bounds[_OTHER - code]
-            uses[_OTHER - code] += 1
     return size, lines
 
 

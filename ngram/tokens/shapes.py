@@ -35,20 +35,15 @@ class Shapes:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         # Which variants a model keeps depends on their spelling, so that waits for `tokens`.
-        self._kind, self._tokenizer, self._numbers = tokenizer.kind, tokenizer.learner(), Pieces()
+        self._kind, self._tokenizer, self._numbers = tokenizer.kind, tokenizer.learner, Pieces()
         self._tokenised, self._bounds = array("B", b"\n"), array("q", [0, 1])
-        self.is_plain = array("B", [False])
-        """Whether each shape is ASCII letters and digits alone."""
 
     @property
     def nbytes(self) -> int:
         return self._numbers.nbytes + len(self._tokenised)
 
-    def spelled(self) -> list[str]:
-        return ["", *from_lines(self._numbers.spellings())]
-
-    def tokenise(self, pieces: bytes) -> tuple[bytes, Int32s]:
-        """For pieces a line each: their tokens, with spaces between, and their shapes."""
+    def tokenise(self, pieces: bytes) -> bytes:
+        """For pieces a line each: their tokens, with spaces between."""
         normal = self._tokenizer.normalise(pieces.decode("utf-8", "surrogatepass"))
         text = np.frombuffer(normal.encode("utf-8", "surrogatepass"), np.uint8)
         shaped = np.empty_like(text)
@@ -60,7 +55,7 @@ class Shapes:
         bounds = np.asarray(self._bounds)
         spaced = np.empty(len(text) + (bounds[shapes + 1] - bounds[shapes]).sum(), np.uint8)
         size = _fill(text, shapes, np.asarray(self._tokenised), bounds, _KINDS, spaced)
-        return spaced[:size].tobytes(), shapes
+        return spaced[:size].tobytes()
 
     def tokens(self, lines: bytes) -> list[str]:
         """Tokens cut from what `tokenise` gave, a line each, as the tokenizer has them."""
@@ -77,7 +72,6 @@ class Shapes:
         ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == _NEWLINE) + 1
         self._bounds.extend((ends + len(self._tokenised)).tolist())
         self._tokenised.frombytes(lines)
-        self.is_plain.extend(shape.isascii() and shape.isalnum() for shape in shapes)
 
 
 @lean_kernel

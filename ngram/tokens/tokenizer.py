@@ -73,9 +73,10 @@ class Tokenizer:
         kind = FirstWordKind if (self.name, self.revision) == ("words", 1) else _KINDS[self.name]
         return kind(Settings(*(getattr(self, name) for name in Settings._fields)))
 
+    @cached_property
     def learner(self) -> "Tokenizer":
         """The tokenizer that training splits with."""
-        return replace(self, spacing=(), variants=None)
+        return self if self.variants is None else replace(self, spacing=(), variants=None)
 
     def having_learned(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> "Tokenizer":
         """The tokenizer for a model, given how often its `learner` found each token."""

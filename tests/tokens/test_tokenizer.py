@@ -108,7 +108,7 @@ def test_the_short_cuts_find_the_tokens_that_the_full_rules_do():
 
 MARKUP = ["&", "&#", "<@", "<:", "](", "**", "`", "\x1b[1m"]
 TOKENIZERS = [
-    Tokenizer().learner(),
+    Tokenizer().learner,
     Tokenizer(lowercase=True),
     Tokenizer(revision=1),
     Tokenizer("whitespace", lowercase=True, punctuation=False),
@@ -138,6 +138,6 @@ def test_a_piece_is_cut_as_its_shape_is(tokenizer):
         for _ in range(40_000)
     )
     pieces, shapes = Tokenizer("whitespace").tokens(text), Shapes(tokenizer)
-    lines = shapes.tokenise(as_lines(pieces))[0].split(b"\n")[:-1]
+    lines = shapes.tokenise(as_lines(pieces)).split(b"\n")[:-1]
     found = [shapes.tokens(line.replace(b" ", b"\n") + b"\n" * bool(line)) for line in lines]
     assert found == list(map(tokenizer.tokens, pieces))

@@ -6,7 +6,9 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection
+from importlib import import_module
 from numbers import Integral, Real
+from typing import Any
 
 # Noncharacters, which no text should hold, set an option apart inside a message.
 _OPTION = re.compile("\ufdd0(\\w+)\ufdd1([^\ufdd0\ufdd2]*)\ufdd2")
@@ -64,6 +66,14 @@ class NgramError(ValueError):
 def notify(template: str, level: int = logging.INFO) -> None:
     """Log a notice, which may name options as an error does. The command prints it."""
     logging.getLogger("ngram").log(level, "%s", spelled(template), extra={"template": template})
+
+
+def optional_module(name: str, extra: str) -> Any:
+    """Import a module that comes with one of the package's extras."""
+    try:
+        return import_module(name)
+    except ImportError:
+        raise NgramError(f"this needs an extra: pip install 'ngram-markov[{extra}]'") from None
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

@@ -47,6 +47,14 @@ def without_rows(matrix: Sparse, rows: Flags) -> Sparse:
     return with_values(matrix, np.where(rows[entry_rows(matrix)], 0.0, matrix.data))
 
 
+def with_loops(matrix: Sparse, states: Flags) -> Sparse:
+    """Add 1 on the diagonal for these states."""
+    if not states.any():
+        return matrix
+    where = np.flatnonzero(states)
+    return csr_array(matrix + from_entries(where, where, np.ones(len(where)), len(states)))
+
+
 def without_diagonal(matrix: Sparse) -> Sparse:
     return with_values(matrix, np.where(entry_rows(matrix) == matrix.indices, 0.0, matrix.data))
 

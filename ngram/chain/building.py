@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ngram.chain.arrays import Sparse, entry_rows, from_entries, normalised, row_sums
+from ngram.chain.arrays import (
+    Indices,
+    Sparse,
+    entry_rows,
+    from_entries,
+    normalised,
+    row_sums,
+    with_loops,
+    with_values,
+)
 from ngram.chain.states import Start, State, States, listed
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, option
@@ -24,11 +33,22 @@ class Parts(NamedTuple):
     transitions: Transitions
     initial: Float64s | None = None
     counts: "Sparse | None" = None
+    sequences: float | None = None
+    """How many sequences `initial` was counted from, if that is known."""
+
+
+class Edges(NamedTuple):
+    """Each edge's two states, as positions, and its probability or count."""
+
+    sources: Indices
+    targets: Indices
+    values: Float64s
 
 
 def from_matrix(matrix: Any, states: Iterable[State] | None, initial: Start | None) -> Parts:
-    if hasattr(matrix, "columns") and set(matrix.columns) == set(matrix.index):  # from pandas
-        matrix = matrix[list(matrix.index)]
+    if hasattr(matrix, "iloc") and set(getattr(matrix, "columns", ())) == set(matrix.index):
+        columns = {name: column for column, name in enumerate(matrix.columns)}  # from pandas
+        matrix = matrix.iloc[:, [columns[name] for name in matrix.index]]
         states = matrix.index if states is None else states
     weights = _square(matrix)
     names = named_states(states, weights.shape[0])
@@ -51,26 +71,68 @@ def from_edges(
     names = named_states(mentioned if states is None else states)
     sources, targets = (np.array([names.index(edge[end]) for edge in triples]) for end in (0, 1))
     values = np.array([edge[2] for edge in triples])
-    _check_values(names, sources, targets, values)  # before a repeat can hide a negative
+    return from_positions(Edges(sources, targets, values), names, initial, counts)
+
+
+def from_positions(
+    edges: Edges, states: States, initial: Any, counts: bool | None, *, percent: bool = False
+) -> Parts:
+    """With `percent`, probabilities may also sum to 100."""
+    _check_values(states, *edges)  # before a repeat can hide a negative
     if counts is None:
-        counts = bool(np.all(values == np.round(values)))
-    pairs, repeats = np.unique(sources * len(names) + targets, return_counts=True)
-    if not counts and repeats.max() > 1:
-        source, target = names.pick(np.array(divmod(pairs[repeats.argmax()], len(names))))
-        raise NgramError(f"the edge from {source!r} to {target!r} is given twice; remove one")
-    weights = from_entries(sources, targets, values, len(names))
-    return from_weights(weights, names, initial, counts=counts, terminal=True)
+        counts = bool(np.all(edges.values == np.round(edges.values)))
+    if not counts:
+        pairs = np.sort(edges.sources.astype(np.int64) * len(states) + edges.targets)
+        if len(repeated := pairs[1:][pairs[1:] == pairs[:-1]]):
+            source, target = states.pick(np.array(divmod(repeated[0], len(states))))
+            raise NgramError(
+                f"the edge from {source!r} to {target!r} is given twice; remove one or, "
+                f"if these are weights, pass {_AS_COUNTS}"
+            )
+    weights = from_entries(*edges, len(states))
+    if percent and not counts:
+        weights, initial = from_percent(weights, initial)
+    return from_weights(weights, states, initial, counts=counts, terminal=True)
+
+
+def from_percent(weights: Sparse, initial: Float64s | None) -> tuple[Sparse, Float64s | None]:
+    """Divide by 100 if the rows that are not empty sum to that."""
+    sums = row_sums(weights)
+    if not sums.any() or np.any(np.abs(sums[sums > 0] / 100 - 1) > _SLACK):
+        return weights, initial
+    if initial is not None and abs(initial.sum() / 100 - 1) <= _SLACK:
+        initial = initial / 100
+    return with_values(weights, weights.data / 100), initial
+
+
+def are_whole(sums: Float64s) -> bool:
+    """Whether all these sums are 1, or all are 100."""
+    return any(np.all(np.abs(sums / whole - 1) <= _SLACK) for whole in (1, 100))
 
 
 def from_weights(
-    weights: Sparse, states: States, initial: Start | None, *, counts: bool, terminal: bool
+    weights: Sparse,
+    states: States,
+    initial: Start | None,
+    *,
+    counts: bool,
+    terminal: bool,
+    absorbing: Flags | None = None,
 ) -> Parts:
-    """Check and normalise probabilities or counts. An empty row is allowed if `terminal`."""
+    """Check and normalise probabilities or counts.
+
+    An empty row is allowed if `terminal`. The rows marked `absorbing` are empty, and get a loop.
+    """
     _check_values(states, entry_rows(weights), weights.indices, weights.data)
+    checked = (np.diff(weights.indptr) > 0) | (not terminal)
     if not counts:
-        _check_sums(states, weights, (np.diff(weights.indptr) > 0) | (not terminal))
-    transitions = Transitions.plain(normalised(weights))
-    return Parts(states, transitions, checked_initial(states, initial), weights if counts else None)
+        _check_sums(states, weights, checked if absorbing is None else checked & ~absorbing)
+    moves = weights if absorbing is None else with_loops(weights, absorbing)
+    parts = Parts(states, Transitions.plain(normalised(moves)), checked_initial(states, initial))
+    if not counts:
+        return parts
+    starts = 0.0 if initial is None else float(states.amounts("initial", initial).sum())
+    return parts._replace(counts=weights, sequences=starts if starts >= 2 else None)
 
 
 def checked_initial(states: States, initial: Start | None) -> Float64s | None:
@@ -114,7 +176,7 @@ def _square(matrix: Any) -> Sparse:
     except (TypeError, ValueError):
         raise NgramError(
             "the matrix must be rows of real numbers, all of one length. "
-            "For a file use Chain.read, and for named transitions Chain.from_edges"
+            "For a file or a table use Chain.read, and for named transitions Chain.from_edges"
         ) from None
     if table.ndim != 2 or table.shape[0] != table.shape[1] or not table.shape[0]:
         raise NgramError(
@@ -145,15 +207,21 @@ def _check_sums(states: States, weights: Sparse, checked: Flags) -> None:
     if np.all(np.abs(row_sums(sparse.csr_array(weights.T)) - 1) <= _SLACK):
         remedy = "The columns do, so the matrix looks transposed: make row = from, column = to"
     elif np.all(np.abs(sums[checked] / 100 - 1) <= _SLACK):
-        remedy = "The numbers look like percent: divide by 100, or in a file write them as 25%"
+        remedy = "The numbers look like percent: divide by 100"
+    elif np.any(np.abs(sums[checked] / 100 - 1) <= _SLACK) and sums[wrong[0]]:
+        row = int(np.argmax(checked & (np.abs(sums / 100 - 1) > _SLACK)))
+        raise NgramError(
+            f"row {states.names[row]!r} sums to {sums[row]:.6g}, where others sum to 100. "
+            f"Correct it or, if these are no percentages, read them with {_AS_COUNTS}"
+        )
     elif sums[wrong[0]] == 0:
         remedy = "For a state that is never left, put 1 in its own column"
     elif np.all(weights.data == np.round(weights.data)):
         remedy = f"If the numbers are counts, divide by the sum, or read them with {_AS_COUNTS}"
     else:
         remedy = f"Correct it to within 0.01 or, if these are weights, read them with {_AS_COUNTS}"
-    row = states.names[wrong[0]]
-    raise NgramError(f"row {row!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
+    name = states.names[wrong[0]]
+    raise NgramError(f"row {name!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
 
 
 def metropolis(weights: Float64s, proposal: Sparse) -> Transitions:

@@ -1,13 +1,13 @@
 """Where a chain is after a given number of steps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from ngram.chain.arrays import normalised
-from ngram.chain.transitions import Transitions
+from ngram.chain.transitions import TINY, Transitions
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
@@ -18,30 +18,86 @@ _DENSE_TERM = 1 / 30
 _MAX_WORK = 30_000_000_000
 
 
+def stepper(transitions: Transitions) -> Callable[[Float64s], Float64s]:
+    """Return a function that moves amounts on by one step. What is in a terminal state is lost."""
+    if transitions.size <= TINY:
+        return transitions.dense.T.dot
+    direct = transitions.direct.T
+    if not transitions.relays:
+        return lambda amounts: np.asarray(direct @ amounts)
+    into, spread = transitions.into.T, transitions.spread.T
+    return lambda amounts: np.asarray(direct @ amounts + spread @ (into @ amounts))
+
+
 def history(transitions: Transitions, amounts: Float64s) -> Iterator[Float64s]:
     """Yield the amounts in each state at step 0, 1, 2, ..."""
-    held, total = transitions.holding(), amounts.sum()
-    direct, into, spread = held.direct.T, held.into.T, held.spread.T
+    step, ended, total = stepper(transitions), np.flatnonzero(transitions.terminal), amounts.sum()
     while True:
         yield amounts
-        relayed = spread @ (into @ amounts) if held.relays else 0.0
-        amounts = np.asarray(direct @ amounts) + np.asarray(relayed)
+        kept, amounts = amounts[ended], step(amounts)
+        amounts[ended] += kept
         amounts *= total / amounts.sum()
 
 
-def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s:
+def _is_squared(transitions: Transitions, steps: int) -> bool:
+    """Whether squaring the matrix is cheaper than stepping. Refuses if both cost too much."""
     size = transitions.size
-    step = transitions.graph.nnz + size + _CALL
-    if size <= _DENSE and steps * step > steps.bit_length() * (size**3 * _DENSE_TERM + _CALL):
-        for square in _squares(transitions, steps):
-            amounts = amounts @ square
-        return amounts
-    if steps * step > _MAX_WORK:
+    squaring = steps.bit_length() * (size**3 * _DENSE_TERM + 3 * _CALL)
+    if size <= _DENSE and steps * _step_cost(transitions) > squaring:
+        return True
+    _check_steps(transitions, steps)
+    return False
+
+
+def _step_cost(transitions: Transitions) -> int:
+    return transitions.graph.nnz + transitions.size + _CALL
+
+
+def _check_steps(transitions: Transitions, steps: int) -> None:
+    if steps > (most := _MAX_WORK // _step_cost(transitions)):
         raise NgramError(
-            f"a chain this large can be followed for {_MAX_WORK // step:,} steps, not {steps:,}. "
+            f"this chain can be followed for {most:,} steps, not {steps:,}. "
             f"For the long run ask for `limit`, or for `hit` with no {option('within')}"
         )
-    return next(islice(history(transitions, amounts), steps, None))
+
+
+def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s:
+    if not _is_squared(transitions, steps):
+        return next(islice(history(transitions, amounts), steps, None))
+    for square in _powers(transitions, steps):
+        amounts = amounts @ square
+    return amounts
+
+
+def arrivals(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> Float64s:
+    """Return the chance of being in the targets for the first time at each step from 0."""
+    _check_steps(transitions, steps)
+    step, chances, amounts = stepper(transitions), np.zeros(steps + 1), start.copy()
+    where = np.flatnonzero(targets)
+    for time in range(steps + 1):
+        chances[time] = amounts[where].sum()
+        amounts[where] = 0
+        amounts = step(amounts)
+    return chances
+
+
+def visits_within(
+    transitions: Transitions, start: Float64s, steps: int, discount: float
+) -> Float64s:
+    """Return the expected visits to each state up to `steps`, each times discount ** step."""
+    before = np.zeros(len(start))  # the same up to `steps - 1`, with terminal states holding
+    if _is_squared(transitions, steps):
+        block, squares = start, _squares(transitions)
+        for bit in range(steps.bit_length()):  # `block` covers the first 2 ** bit steps
+            square, factor = next(squares), discount ** (1 << bit)
+            if steps >> bit & 1:
+                before = block + factor * (before @ square)
+            block = block + factor * (block @ square)
+    else:
+        for time, amounts in enumerate(islice(history(transitions, start), steps)):
+            before += discount**time * amounts
+    # Taking the last step apart counts a terminal state once, on arrival.
+    return start + discount * stepper(transitions)(before)
 
 
 def hit_within(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> float:
@@ -63,7 +119,7 @@ def power(transitions: Transitions, steps: int) -> Transitions:
         result = Transitions.plain(csr_array(eye_array(transitions.size)))
     elif transitions.size <= _DENSE and steps * transitions.graph.nnz > transitions.size**2 / 20:
         product = np.eye(transitions.size)
-        for square in _squares(transitions, steps):
+        for square in _powers(transitions, steps):
             product = product @ square
         result = Transitions.plain(normalised(csr_array(product)))
     else:
@@ -86,15 +142,22 @@ def _tidied(transitions: Transitions) -> Transitions:
     return Transitions.plain(normalised(transitions.matrix))
 
 
-def _squares(transitions: Transitions, steps: int) -> Iterator[Float64s]:
-    """Yield the powers 1, 2, 4, ... of the matrix whose product is the power `steps`."""
-    square = transitions.holding().matrix.toarray()
+def _squares(transitions: Transitions) -> Iterator[Float64s]:
+    """Yield the powers 1, 2, 4, ... of the matrix."""
+    square = transitions.matrix.toarray() + np.diag(transitions.terminal)
     while True:
-        if steps & 1:
-            yield square
-        if not (steps := steps >> 1):
-            return
-        before, square = square, square @ square
+        yield square
+        square = square @ square
         square /= square.sum(axis=1, keepdims=True)  # or the rounding would double each time
-        if np.allclose(square, before, rtol=1e-14, atol=0):  # every further power is the same
-            steps = 1
+
+
+def _powers(transitions: Transitions, steps: int) -> Iterator[Float64s]:
+    """Yield those of the squares whose product is the power `steps`."""
+    before = None
+    for bit, square in zip(range(steps.bit_length()), _squares(transitions), strict=False):
+        has_settled = before is not None and np.all(np.abs(square - before) <= 1e-14 * before)
+        if has_settled or steps >> bit & 1:
+            yield square
+        if has_settled:  # every further power is the same
+            return
+        before = square

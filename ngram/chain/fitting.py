@@ -1,13 +1,11 @@
-"""Estimating a chain from sequences, and judging the estimate."""
+"""Estimating a chain from sequences."""
 
 import logging
-import math
 from collections.abc import Iterable
-from itertools import product
-from statistics import NormalDist
-from typing import NamedTuple
+from itertools import compress, product
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from ngram.chain.arrays import (
@@ -17,13 +15,15 @@ from ngram.chain.arrays import (
     from_entries,
     normalised,
     row_sums,
+    with_loops,
     with_values,
 )
-from ngram.chain.building import Parts
-from ngram.chain.numbering import Numbered, number_symbols, ranked
+from ngram.chain.building import Parts, named_states
+from ngram.chain.numbering import Numbered, Rows, as_rows, number_symbols, ranked
+from ngram.chain.observations import Observed, check_end
 from ngram.chain.states import State, States
 from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError, real_number, whole_number
+from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel
 
@@ -31,70 +31,78 @@ MAX_ORDER = 32
 _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order
 
 
-class Visits(list[list[str]]):
-    """Sequences cut from an event log, which does not say whether they ended or were cut short."""
-
-
-class OrderScore(NamedTuple):
-    """How well one order explains the data. Lower `aic` and `bic` are better."""
-
-    order: int
-    loglikelihood: float
-    parameters: int
-    aic: float
-    bic: float
-
-
-def fit(sequences: Iterable[Iterable[State]], epsilon: float, order: int, end: State) -> Parts:
+def fit(
+    sequences: Iterable[Iterable[State]],
+    epsilon: float,
+    order: int,
+    end: State,
+    states: Iterable[State] | None,
+    weights: ArrayLike | None,
+) -> Parts:
     epsilon = real_number("epsilon", epsilon, 0, 1e100)
     order = whole_number("order", order, 1, MAX_ORDER)
-    numbered, has_end = _prepare(sequences, end, order)
-    if short := int(np.count_nonzero(numbered.lengths < order)):
-        if short == len(numbered.lengths):
-            raise NgramError(f"no sequence has {order} states; choose a lower order")
-        logging.getLogger("ngram").warning(
-            f"Left out {short:,} sequence(s) shorter than the order."
-        )
+    rows = as_rows(sequences)
+    check_end(rows, end)
+    rows, amounts = _weighed(rows, weights)
+    numbered, has_end = number_symbols(rows), end is not None and end is not False
+    if states is not None:
+        numbered = numbered.listed_as(named_states(states), end)
+    if has_end:
+        numbered = numbered.closed_with(end, order)
+    long_enough = numbered.lengths >= order
+    if not long_enough.any():
+        raise NgramError(f"no sequence has {order} states; choose a lower order")
+    if short := np.count_nonzero(~long_enough):
+        notify(f"Left out {short:,} sequence(s) shorter than the order.", logging.WARNING)
     walk: Indices
     if order == 1:
-        names, walk, firsts = numbered.symbols, numbered.ids, numbered.starts()
+        names, walk = numbered.symbols, numbered.ids
+    elif epsilon:
+        names, walk = _all_windows(numbered, order, has_end)
     else:
-        names, walk = (
-            _all_windows(numbered, order, has_end) if epsilon else _seen_windows(numbered, order)
-        )
-        lengths = numbered.lengths[numbered.lengths >= order] - order + 1
-        firsts = np.cumsum(lengths) - lengths
+        names, walk = _seen_windows(numbered, order)
+    lengths = numbered.lengths[long_enough] - order + 1
+    firsts, size = np.cumsum(lengths) - lengths, len(names)
 
-    size = len(names)
-    counts = _count_pairs(walk, firsts, size)
+    if amounts is None:
+        counts = _count_pairs(walk, firsts, size)
+    else:
+        amounts = amounts[long_enough]
+        of_steps = np.repeat(amounts, lengths)[1:]
+        of_steps[firsts[1:] - 1] = 0  # from the last of one sequence to the first of the next
+        counts = from_entries(walk[:-1], walk[1:], of_steps, size)
     ended = (np.arange(size) == size - 1) & has_end  # the end sorts last, alone or repeated
-    initial = np.bincount(walk[firsts], minlength=size) + np.where(ended, 0.0, epsilon)
-    loop = from_entries(np.flatnonzero(ended), np.flatnonzero(ended), np.ones(int(has_end)), size)
+    starts = np.bincount(walk[firsts], amounts, size)
+    initial = starts + np.where(ended, 0.0, epsilon)
     if not epsilon:
-        transitions = Transitions.plain(normalised(counts + loop if has_end else counts))
+        transitions = Transitions.plain(normalised(with_loops(counts, ended)))
     elif order == 1:
-        transitions = _smoothed(counts + loop, np.where(ended, 0.0, epsilon * size))
+        transitions = _smoothed(with_loops(counts, ended), np.where(ended, 0.0, epsilon * size))
     else:
         possible = _successors(len(numbered.symbols), order, has_end)
         transitions = Transitions.plain(normalised(counts + epsilon * possible))
-    return Parts(States(names, order), transitions, initial / initial.sum(), counts)
+    total = float(starts.sum())
+    return Parts(States(names, order), transitions, initial / initial.sum(), counts, total)
 
 
-def _prepare(sequences: Iterable[Iterable[State]], end: State, times: int) -> tuple[Numbered, bool]:
-    if end is None and isinstance(sequences, Visits) and len(sequences) > 1:
+def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | None]:
+    """Return the sequences that count, and their weights unless all are 1."""
+    if weights is None:
+        if isinstance(rows, np.ndarray):
+            return rows, None
+        weights = [row.weight if isinstance(row, Observed) else 1 for row in rows]
+    try:
+        amounts = np.array(weights, np.float64)
+    except (TypeError, ValueError):
+        amounts = np.zeros((0, 0))
+    if amounts.shape != (len(rows),) or not np.all(np.isfinite(amounts) & (amounts >= 0)):
         raise NgramError(
-            f"the log holds {len(sequences):,} sequences. If each one ended, as a visit does, "
-            'name a state for that with --end NAME (end="exit"). If you merely stopped '
-            "watching, pass --no-end (end=False). The answers differ greatly"
+            f"{option('weights')} must be {len(rows):,} numbers of 0 or more, one for each sequence"
         )
-    if end is True or not isinstance(end, State) or end == "":
-        raise NgramError(f'end must be the name of a state, such as "exit", not {end!r}')
-    numbered = number_symbols(sequences)
-    return (
-        (numbered, False)
-        if end is None or end is False
-        else (numbered.closed_with(end, times), True)
-    )
+    if np.all(amounts == 1):
+        return rows, None
+    kept = (amounts > 0) & (np.fromiter(map(len, rows), np.int64) > 0)
+    return list(compress(rows, kept)), amounts[kept]
 
 
 def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
@@ -128,15 +136,10 @@ def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
     )
 
 
-def _widen(numbered: Numbered, windows: Int32s) -> tuple[Int64s, Int32s]:
-    """From numbers for the k symbols up to each event, those for k + 1."""
-    return ranked(np.roll(windows, 1).astype(np.int64) * len(numbered.symbols) + numbered.ids)
-
-
 def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:
     windows, ends = numbered.ids, np.flatnonzero(numbered.steps_taken() >= order - 1)
     for _ in range(order - 1):
-        windows = _widen(numbered, windows)[1]
+        windows = numbered.widened(windows)
     distinct, walk = ranked(windows[ends].astype(np.int64))
     examples = np.empty(len(distinct), np.int64)
     examples[walk] = ends
@@ -150,7 +153,8 @@ def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[St
     if base ** (order + 1) > _MAX_SMOOTHED:
         raise NgramError(
             f"with epsilon at order {order}, {base:,} states make {base ** (order + 1):,} "
-            f"transitions, and the limit is {_MAX_SMOOTHED:,}. Use epsilon=0 or a lower order"
+            f"transitions, and the limit is {_MAX_SMOOTHED:,}. "
+            f"Use {option('epsilon', 0)} or a lower order"
         )
     ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
     numbers = np.ravel_multi_index(
@@ -176,40 +180,3 @@ def _successors(base: int, order: int, has_end: bool) -> Sparse:
     steps = np.flatnonzero(_valid_windows(base, order + 1, has_end))
     sources, targets = places[steps // base], places[steps % base**order]
     return from_entries(sources, targets, np.ones(len(steps)), places[-1] + 1)
-
-
-def score_orders(
-    sequences: Iterable[Iterable[State]], max_order: int, end: State
-) -> list[OrderScore]:
-    """Score every order on the same events: those with `max_order` others before them."""
-    max_order = whole_number("max_order", max_order, 1, MAX_ORDER)
-    numbered, _ = _prepare(sequences, end, 1)
-    scored = numbered.steps_taken() >= max_order
-    if not scored.any():
-        raise NgramError(f"no sequence has more than {max_order} states; lower max_order")
-
-    def log_terms(numbers: Int32s) -> tuple[float, int]:
-        counts = np.bincount(numbers[scored])
-        counts = counts[counts > 0]
-        return float(counts @ np.log(counts)), len(counts)
-
-    contexts, windows, scores = np.zeros_like(numbered.ids), numbered.ids, []
-    for order in range(max_order + 1):
-        if order:
-            contexts, windows = np.roll(windows, 1), _widen(numbered, windows)[1]
-        below, seen = log_terms(contexts)
-        loglikelihood, free = log_terms(windows)[0] - below, seen * (len(numbered.symbols) - 1)
-        aic, bic = (price * free - 2 * loglikelihood for price in (2, math.log(scored.sum())))
-        scores.append(OrderScore(order, loglikelihood, free, aic, bic))
-    return scores
-
-
-def wilson(seen: Float64s, trials: Float64s, confidence: float) -> tuple[Float64s, Float64s]:
-    """Return Wilson's (1927) score interval for each proportion; (0, 1) with no trials."""
-    if not 0 < real_number("confidence", confidence, 0, 1) < 1:
-        raise NgramError("confidence must lie between 0 and 1, as 0.95 does")
-    z = -NormalDist().inv_cdf((1 - confidence) / 2)
-    centre = seen + z * z / 2
-    radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
-    low, high = (centre - radius) / (trials + z * z), (centre + radius) / (trials + z * z)
-    return np.where(seen == 0, 0.0, low), np.where(seen == trials, 1.0, high)

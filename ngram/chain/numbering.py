@@ -7,16 +7,20 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ngram.chain.states import State
+from ngram.chain.states import State, States, listed
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.runtime.hashing import hash_table, set_default, value_of
 from ngram.runtime.jit import kernel
 
+Rows = list[Any] | NDArray[Any]
+"""A list of sequences, or a matrix of integers with one in each row."""
+
 
 class Numbered(NamedTuple):
-    """The sequences end to end. Symbols are sorted if they can be; none has length 0."""
+    """The sequences end to end. None has length 0."""
 
     symbols: list[State]
     ids: Int32s
@@ -28,6 +32,21 @@ class Numbered(NamedTuple):
 
     def starts(self) -> Int64s:
         return np.cumsum(self.lengths) - self.lengths
+
+    def widened(self, windows: Int32s) -> Int32s:
+        """From ids for the k symbols up to each event, make those for k + 1."""
+        return ranked(np.roll(windows, 1).astype(np.int64) * len(self.symbols) + self.ids)[1]
+
+    def listed_as(self, wanted: States, end: State) -> "Numbered":
+        """Take the symbols, and their order, from `wanted`. It need not have the `end`."""
+        if unknown := [each for each in self.symbols if each not in wanted and each != end]:
+            raise NgramError(
+                f"the sequences also hold {listed(unknown)}; add to {option('states')}, "
+                f"which has {listed(wanted.names)}"
+            )
+        symbols = [*wanted.names, *(each for each in self.symbols if each not in wanted)]
+        places = [wanted.positions.get(each, len(wanted)) for each in self.symbols]
+        return Numbered(symbols, np.array(places, np.int32)[self.ids], self.lengths)
 
     def closed_with(self, end: State, times: int) -> "Numbered":
         """Make `end` the last symbol, and end each sequence with it exactly `times` times."""
@@ -45,12 +64,12 @@ class Numbered(NamedTuple):
         return Numbered([*symbols, end], ids, lengths + times)
 
 
-def number_symbols(sequences: Iterable[Iterable[State]]) -> Numbered:
-    if isinstance(sequences, np.ndarray) and sequences.ndim == 2 and sequences.dtype.kind in "iu":
-        symbols, ids = _number_integers(sequences.ravel())
-        lengths = np.full(len(sequences), sequences.shape[1])
+def number_symbols(rows: Rows) -> Numbered:
+    """The symbols are sorted if they can be, and otherwise in the order they first appear."""
+    if isinstance(rows, np.ndarray):
+        symbols, ids = _number_integers(rows.ravel())
+        lengths = np.full(len(rows), rows.shape[1])
     else:
-        rows = _rows(sequences)
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         integers = _joined_integers(rows)
         symbols, ids = _number_objects(rows) if integers is None else _number_integers(integers)
@@ -59,11 +78,14 @@ def number_symbols(sequences: Iterable[Iterable[State]]) -> Numbered:
     return Numbered(symbols, ids, lengths[lengths > 0])
 
 
-def _rows(sequences: Any) -> list[Any]:
-    if isinstance(sequences, str | PathLike):
+def as_rows(sequences: Any) -> Rows:
+    """Check what a user gave as sequences, and let each of them be measured."""
+    if isinstance(sequences, np.ndarray) and sequences.ndim == 2 and sequences.dtype.kind in "iu":
+        return sequences
+    if isinstance(sequences, str | PathLike) or hasattr(sequences, "columns"):
         raise NgramError(
-            "give a list of sequences, not text or a path. For a file use "
-            "ngram.chain.read_sequences(path), and for a single sequence [sequence]"
+            "give a list of sequences, not text, a path or a DataFrame. "
+            "ngram.chain.read_sequences reads those; for a single sequence pass [sequence]"
         )
     if isinstance(sequences, Mapping):
         raise NgramError("give a list of sequences, not a mapping; pass its .values()")
@@ -76,7 +98,7 @@ def _rows(sequences: Any) -> list[Any]:
         )
     if any(issubclass(kind, set | frozenset) for kind in kinds):
         raise NgramError("a set has no order; give each sequence as a list of states")
-    if kinds <= {list, tuple, np.ndarray}:
+    if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         return rows
     return [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]
 
@@ -104,7 +126,8 @@ def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
     except TypeError as error:
         raise NgramError(f"a state must be hashable, as text or a tuple is: {error}") from None
     symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in numbers]
-    if any(isinstance(symbol, float) and np.isnan(symbol) for symbol in symbols):
+    # NaN and pandas' NA and NaT are the values that do not equal themselves.
+    if any((symbol == symbol) is not True for symbol in symbols):
         raise NgramError("a sequence holds NaN; drop the missing values, or split it at them")
     try:
         order = sorted(range(len(symbols)), key=symbols.__getitem__)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ngram.chain.arrays import transposed
+from ngram.chain.arrays import entry_rows, from_entries, transposed
 from ngram.chain.solve import Passing
 from ngram.chain.structure import Structure, reachable
 from ngram.chain.transitions import Transitions
@@ -64,6 +64,25 @@ def visits(transitions: Transitions, start: Float64s) -> Float64s:
     result[ended] = (start + result @ graph)[ended]
     result[reached & recurrent] = np.inf
     return result[: transitions.size]
+
+
+def discounted_visits(transitions: Transitions, start: Float64s, discount: float) -> Float64s:
+    """Return the expected visits to each state, each times discount ** step.
+
+    They are the plain visits of a walk that is lost at each step with chance 1 - discount.
+    """
+    graph = transitions.graph
+    nodes, rows = graph.shape[0], entry_rows(graph)
+    going_on = np.append(np.where(transitions.terminal, 0, discount), np.ones(transitions.relays))
+    with_loss = from_entries(
+        np.append(rows, np.arange(nodes)),
+        np.append(graph.indices, np.full(nodes, nodes)),
+        np.append(graph.data * going_on[rows], 1 - going_on),
+        nodes + 1,
+    )
+    start = np.append(transitions.on_graph(start), 0)
+    inside = reachable(with_loss, start > 0) & (np.arange(nodes + 1) < nodes)
+    return Passing(with_loss, inside).visits(start)[: transitions.size]
 
 
 def expectation(start: Float64s, values: Float64s) -> float:

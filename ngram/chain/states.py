@@ -113,6 +113,19 @@ class States:
             raise NgramError(f"{what} needs finite amounts, none negative and some positive")
         return vector
 
+    def payoffs(self, given: Amounts) -> Float64s:
+        """Return a number of any sign for each state. A symbol stands for those that end in it."""
+        if not hasattr(given, "items"):
+            vector = _numbers("the rewards", given, len(self))
+        else:
+            vector, pairs = np.zeros(len(self)), list(given.items())
+            amounts = _numbers("the rewards", [amount for _, amount in pairs], len(pairs))
+            for (name, _), amount in zip(pairs, amounts, strict=True):
+                vector[self.index(name) if name in self else self.mask([name])] += amount
+        if not np.isfinite(vector).all():
+            raise NgramError("the rewards must be finite numbers")
+        return vector
+
     def _is_one(self, given: object) -> bool:
         """Tell one state, known or not, from several. Where states are tuples, a tuple is one."""
         if isinstance(given, tuple):
@@ -150,9 +163,7 @@ def _numbers(what: str, given: object, size: int) -> Float64s:
             return numbers
     except (TypeError, ValueError):
         pass
-    raise NgramError(
-        f"{what} must be one state, a mapping from states to numbers, or {size:,} numbers"
-    )
+    raise NgramError(f"{what} must be a mapping from states to numbers, or {size:,} numbers")
 
 
 class StateValues(Mapping[State, float]):
@@ -166,7 +177,7 @@ class StateValues(Mapping[State, float]):
         try:
             return float(self._values[self._states.index(state)])
         except NgramError as error:
-            raise UnknownStateError(*error.args) from None
+            raise UnknownStateError(error.template) from None
 
     def __contains__(self, state: object) -> bool:
         return state in self._states
@@ -179,6 +190,10 @@ class StateValues(Mapping[State, float]):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._values, dtype=dtype, copy=copy is not False)
+
+    def with_values(self, values: Float64s) -> "StateValues":
+        """Return other numbers for the same states."""
+        return StateValues(self._states, values)
 
     def top(self, k: int = 10) -> list[tuple[State, float]]:
         """Return the k states with the largest values, largest first."""

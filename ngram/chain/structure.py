@@ -46,7 +46,7 @@ class Structure:
         # Pointer jumping: each pass doubles how far up the search tree `above` points.
         while (further := levels[above]).any():
             levels, above = levels + further, above[above]
-        return levels
+        return np.asarray(levels)
 
     @cached_property
     def periods(self) -> Int64s:

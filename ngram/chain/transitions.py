@@ -1,7 +1,7 @@
 """A transition matrix that stays sparse when smoothing makes every entry positive."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +13,14 @@ from ngram.chain.arrays import (
     entry_rows,
     from_entries,
     row_sums,
+    with_loops,
     without_rows,
 )
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Flags, Float64s
+
+# Up to this many states, dense arithmetic takes less time than SciPy's checks on a sparse matrix.
+TINY = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Transitions:
     @staticmethod
     def plain(matrix: Sparse) -> "Transitions":
         size = matrix.shape[0]
-        return Transitions(matrix, sparse.csr_array((size, 0)), sparse.csr_array((0, size)))
+        return Transitions(matrix, *_no_relays(size))
 
     @staticmethod
     def smoothed(direct: Sparse, share: Float64s) -> "Transitions":
@@ -66,6 +70,11 @@ class Transitions:
             return self.direct
         return sparse.csr_array(self.direct + _product(self.into, self.spread))
 
+    @cached_property
+    def dense(self) -> Float64s:
+        """The full matrix. It is kept, so ask for it only if the chain is `TINY`."""
+        return self.matrix.toarray()
+
     def on_graph(self, vector: Float64s) -> Float64s:
         """Extend a vector over states with zeros for the relays."""
         return np.append(vector, np.zeros(self.relays))
@@ -77,6 +86,8 @@ class Transitions:
         """Return the probability of each step from a source to its target."""
         if not len(sources):
             return np.zeros(0)
+        if self.size <= TINY:
+            return self.dense[sources, targets]
         result = np.asarray(self.direct[sources, targets], dtype=np.float64)
         if self.relays:
             result += row_sums(self.into[sources].multiply(self.spread.T.tocsr()[targets]).tocsr())
@@ -103,15 +114,14 @@ class Transitions:
 
     def ending_at(self, states: Flags) -> "Transitions":
         """Make the states terminal."""
-        direct, into = without_rows(self.direct, states), without_rows(self.into, states)
-        return Transitions(direct, into, self.spread)
+        into = without_rows(self.into, states) if self.relays else self.into
+        return Transitions(without_rows(self.direct, states), into, self.spread)
 
     def holding(self) -> "Transitions":
         """Let a terminal state keep what reaches it."""
         if not self.terminal.any():
             return self
-        loops = sparse.diags_array(self.terminal.astype(np.float64), format="csr")
-        return Transitions(sparse.csr_array(self.direct + loops), self.into, self.spread)
+        return Transitions(with_loops(self.direct, self.terminal), self.into, self.spread)
 
     def then(self, second: "Transitions") -> "Transitions":
         """Return one step of this followed by one of `second`."""
@@ -128,6 +138,11 @@ class Transitions:
             sparse.hstack(into, format="csr"),
             sparse.vstack(spread, format="csr"),
         )
+
+
+@lru_cache(maxsize=4)
+def _no_relays(size: int) -> tuple[Sparse, Sparse]:
+    return sparse.csr_array((size, 0)), sparse.csr_array((0, size))
 
 
 def _product(left: Sparse, right: Sparse) -> Sparse:

@@ -1,73 +1,156 @@
-"""`ngram chain`: a subcommand for each question."""
+"""`ngram chain`: the commands that read data, describe a chain or write a file."""
 
-import math
+import csv
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ngram.cli.chain_answers import interval_option, print_records, seed_option, show
 from ngram.cli.chain_options import (
     Names,
-    output_option,
-    print_number,
-    print_records,
-    print_values,
-    show,
+    Observations,
+    chain_output,
+    check_chain_output,
+    log_options,
+    picture_options,
     start_option,
     takes_chain,
-    takes_sequences,
-    target_option,
-    top_option,
-    unit,
+    takes_observations,
 )
-from ngram.cli.output import json_option, notice, print_json, print_lines
+from ngram.cli.chain_questions import questions
+from ngram.cli.options import force_option
+from ngram.cli.output import aligned, json_option, notice, print_json, print_lines
+from ngram.errors import NgramError
 
 if TYPE_CHECKING:
     from ngram.chain import Chain
 
 Texts = Sequence[str]
-Sequences = list[list[str]]
 
-_chain_output = output_option(".json (loses nothing), .csv, .tsv, .dot or .cypher")
-_picture_output = output_option(".svg or .png")
+_order_option = click.option(
+    "--order", default=1, show_default=True, help="How many states to remember."
+)
+_percent_option = click.option("--percent", is_flag=True, help="Write 7.5% for 0.075.")
 
 
-@click.group()
+@click.group(commands=dict(questions.commands))
 def chain() -> None:
     """Fit Markov chains, ask them anything, draw them.
 
-    FILE is a saved chain, or a CSV or TSV file with a labelled matrix or an edge list.
+    FILE is a saved chain, or a matrix or an edge list in CSV, TSV, JSON, Parquet or a workbook.
     """
 
 
 @chain.command()
-@takes_sequences
-@_chain_output
+@takes_observations
+@chain_output
 @click.option("--epsilon", default=0.0, help="Add this to every count.")
-@click.option("--order", default=1, show_default=True, help="How many states to remember.")
-def fit(sequences: Sequences, end: str | None, output: str, epsilon: float, order: int) -> None:
+@_order_option
+@click.option("--states", metavar="A,B,C", help="All the states, in the order to list them.")
+@click.option("--weight", metavar="COLUMN", help="How many times each sequence counts.")
+def fit(
+    given: Observations,
+    output: str,
+    epsilon: float,
+    order: int,
+    states: str | None,
+    weight: str | None,
+) -> None:
     """Fit a chain to an event log, or to one sequence a line."""
     from ngram.chain import Chain
+    from ngram.chain.formats.chains import extension
     from ngram.chain.states import listed
 
-    fitted = Chain.fit(sequences, epsilon, order, end)
+    extension(output)
+    sequences = given.sequences(given.files, weight)
+    names = (
+        [name.strip() for name in next(csv.reader([states], skipinitialspace=True))]
+        if states
+        else None
+    )
+    fitted = Chain.fit(sequences, epsilon, order, given.end, states=names)
     fitted.save(output)
     events = sum(map(len, sequences))
     notice(f"Fitted {events:,} events in {len(sequences):,} sequence(s): {listed(fitted.states)}")
 
 
 @chain.command()
-@takes_sequences
+@takes_observations
 @click.option("--max-order", default=3, show_default=True)
 @json_option
-def orders(sequences: Sequences, end: str | None, max_order: int, as_json: bool) -> None:
-    """Compare orders by AIC and BIC; lower is better."""
+def orders(given: Observations, max_order: int, as_json: bool) -> None:
+    """Compare orders by AIC, BIC and a likelihood-ratio test."""
     from ngram.chain import Chain
 
-    scores = Chain.orders(sequences, max_order, end)
+    scores = Chain.orders(given.sequences(given.files), max_order, given.end)
     print_records([score._asdict() for score in scores], as_json)
     by_aic, by_bic = min(scores, key=lambda s: s.aic), min(scores, key=lambda s: s.bic)
     notice(f"AIC prefers order {by_aic.order}, and BIC order {by_bic.order}.")
+
+
+@chain.command()
+@takes_observations
+@click.option(
+    "--by",
+    metavar="COLUMN",
+    help="A column, or year, season, quarter, month or weekday. Default: each file is a group.",
+)
+@_order_option
+@json_option
+def homogeneity(given: Observations, by: str | None, order: int, as_json: bool) -> None:
+    """Test whether transitions differ between groups or periods."""
+    from ngram.chain import Chain
+
+    groups = given.groups(by) if by else {file: given.sequences([file]) for file in given.files}
+    if len(groups) < 2:
+        raise NgramError("there is only one group; give more files, or --by a column that varies")
+    test = Chain.homogeneity(groups, order, given.end)
+    if as_json:
+        print_json([test._asdict() | {"differences": [d._asdict() for d in test.differences]}])
+        return
+    print_records([dict(zip(test._fields[:-1], test, strict=False))], as_json=False)
+    rows = [
+        [show(step.source), show(step.target), *(show(step.chances.get(g, "-")) for g in groups)]
+        for step in test.differences
+    ]
+    if rows:
+        print_lines(["", *aligned([["from", "to", *map(show, groups)], *rows])])
+    verdict = "differ" if test.p_value < 0.05 else "are not shown to differ"
+    notice(f"At the 5% level, the transitions {verdict}.")
+
+
+@chain.command()
+@click.argument("file")
+@_order_option
+@click.option("--path", metavar="COLUMN", help="The channels, as in mail > search.")
+@click.option("--conversions", metavar="COLUMN", help="How many converted, or whether one did.")
+@click.option("--value", metavar="COLUMN", help="What the conversions were worth, or none.")
+@click.option("--nulls", metavar="COLUMN", help="How many did not convert, or none.")
+@click.option("-o", "--output", metavar="FILE", help="Save the journeys' first-order chain too.")
+@force_option
+@json_option
+@log_options
+def attribute(file: str, order: int, as_json: bool, **options: Any) -> None:
+    """Credit conversions to channels, from paths or an event log."""
+    import ngram.chain
+
+    check_chain_output(options, [file])
+    output = options.pop("output")
+    credit = ngram.chain.attribute(file, order, **options)
+    if output:
+        credit.chain.save(output)
+    records = [{"channel": name, **each._asdict()} for name, each in credit.items()]
+    if as_json:
+        print_json(records)
+    else:
+        of_value = ["channel", *(name for name in records[0] if "value" in name)]
+        of_conversions = [name for name in records[0] if "value" not in name]
+        print_records([{name: r[name] for name in of_conversions} for r in records], as_json=False)
+        if any(each.value for each in credit.values()):
+            print_lines([""])
+            print_records([{name: r[name] for name in of_value} for r in records], as_json=False)
+    notice(f"The chance of a conversion is {show(credit.conversion_probability)}.")
 
 
 @chain.command()
@@ -102,215 +185,16 @@ def classes(chain: "Chain", as_json: bool) -> None:
 
 @chain.command()
 @takes_chain
-@click.argument("source")
-@click.argument("target")
-@json_option
-def transition(chain: "Chain", source: str, target: str, as_json: bool) -> None:
-    """The chance of one step from SOURCE to TARGET."""
-    print_number("probability", chain.transition(*Names(chain).many([source, target])), as_json)
-
-
-@chain.command()
-@takes_chain
 @click.option("--confidence", default=0.95, show_default=True)
 @json_option
 def intervals(chain: "Chain", confidence: float, as_json: bool) -> None:
     """A Wilson interval for each transition that was seen."""
+    bounds = chain.intervals(confidence)
     records = [
-        {"from": a, "to": b, "probability": chain.transition(a, b), "low": low, "high": high}
-        for (a, b), (low, high) in chain.intervals(confidence).items()
+        {"from": a, "to": b, "probability": chance, "low": low, "high": high}
+        for ((a, b), (low, high)), chance in zip(bounds.items(), chain._seen_chances(), strict=True)
     ]
     print_records(records, as_json)
-
-
-@chain.command()
-@takes_chain
-@click.argument("path", nargs=-1, required=True)
-@json_option
-def prob(chain: "Chain", path: Texts, as_json: bool) -> None:
-    """The probability of a path, and its natural log."""
-    states = Names(chain).many(path)
-    print_records([{"probability": chain.prob(states), "logprob": chain.logprob(states)}], as_json)
-
-
-@chain.command()
-@takes_chain
-@start_option
-@click.option("--steps", default=1, show_default=True)
-@top_option
-@json_option
-def distribution(chain: "Chain", start: Texts, steps: int, k: int | None, as_json: bool) -> None:
-    """Where a walk is after some steps."""
-    amounts = Names(chain).amounts(start)
-    print_values(unit(amounts), chain.distribution(amounts, steps), k, as_json)
-
-
-@chain.command()
-@takes_chain
-@top_option
-@json_option
-def stationary(chain: "Chain", k: int | None, as_json: bool) -> None:
-    """The distribution that a step leaves unchanged."""
-    print_values("probability", chain.stationary(), k, as_json)
-
-
-@chain.command()
-@takes_chain
-@json_option
-def stationaries(chain: "Chain", as_json: bool) -> None:
-    """The stationary distribution of each closed class."""
-    records = [
-        {"class": number, "state": state, "probability": value}
-        for number, shares in enumerate(chain.stationaries(), 1)
-        for state, value in shares.items()
-        if value
-    ]
-    print_records(records, as_json)
-
-
-@chain.command()
-@takes_chain
-@start_option
-@click.option("--average", is_flag=True, help="Give the long-run share of time.")
-@top_option
-@json_option
-def limit(chain: "Chain", start: Texts, average: bool, k: int | None, as_json: bool) -> None:
-    """Where a walk is in the long run."""
-    amounts = Names(chain).amounts(start)
-    print_values(unit(amounts), chain.limit(amounts, average), k, as_json)
-
-
-@chain.command()
-@takes_chain
-@start_option
-@target_option
-@click.option("--within", type=int, help="Allow only this many steps.")
-@json_option
-def hit(chain: "Chain", start: Texts, target: Texts, within: int | None, as_json: bool) -> None:
-    """The chance of reaching the target."""
-    names = Names(chain)
-    print_number(
-        "probability", chain.hit(names.amounts(start), names.many(target), within), as_json
-    )
-
-
-@chain.command()
-@takes_chain
-@target_option
-@top_option
-@json_option
-def hits(chain: "Chain", target: Texts, k: int | None, as_json: bool) -> None:
-    """The chance of reaching the target, from each state."""
-    print_values("probability", chain.hits(Names(chain).many(target)), k, as_json)
-
-
-@chain.command()
-@takes_chain
-@start_option
-@target_option
-@click.option("--steps", type=int, required=True)
-@json_option
-def avoid(chain: "Chain", start: Texts, target: Texts, steps: int, as_json: bool) -> None:
-    """The chance of keeping out of the target for some steps."""
-    names = Names(chain)
-    print_number(
-        "probability", chain.avoid(names.amounts(start), names.many(target), steps), as_json
-    )
-
-
-@chain.command()
-@takes_chain
-@start_option
-@target_option
-@json_option
-def passage(chain: "Chain", start: Texts, target: Texts, as_json: bool) -> None:
-    """The expected steps to the target."""
-    names = Names(chain)
-    print_number("steps", chain.passage(names.amounts(start), names.many(target)), as_json)
-
-
-@chain.command()
-@takes_chain
-@target_option
-@top_option
-@json_option
-def passages(chain: "Chain", target: Texts, k: int | None, as_json: bool) -> None:
-    """The expected steps to the target, from each state."""
-    print_values("steps", chain.passages(Names(chain).many(target)), k, as_json)
-
-
-@chain.command()
-@takes_chain
-@click.argument("state")
-@json_option
-def stay(chain: "Chain", state: str, as_json: bool) -> None:
-    """The expected consecutive steps in STATE."""
-    print_number("steps", chain.stay(Names(chain).one(state)), as_json)
-
-
-@chain.command()
-@takes_chain
-@top_option
-@json_option
-def return_times(chain: "Chain", k: int | None, as_json: bool) -> None:
-    """The expected steps from each state back to itself."""
-    print_values("steps", chain.return_times(), k, as_json)
-
-
-@chain.command()
-@takes_chain
-@start_option
-@click.option("--until", multiple=True, metavar="STATE", help="Stop counting on arriving here.")
-@top_option
-@json_option
-def visits(chain: "Chain", start: Texts, until: Texts, k: int | None, as_json: bool) -> None:
-    """The expected visits to each state."""
-    names = Names(chain)
-    print_values(
-        "visits", chain.visits(names.amounts(start), names.many(until) or None), k, as_json
-    )
-
-
-@chain.command()
-@takes_chain
-@start_option
-@target_option
-@click.option("-k", default=3, show_default=True, help="How many paths.")
-@json_option
-def paths(chain: "Chain", start: Texts, target: Texts, k: int, as_json: bool) -> None:
-    """The likeliest paths that repeat no state."""
-    names = Names(chain)
-    found = chain.paths(names.amounts(start), names.many(target), k)
-    print_records([{"probability": chance, "path": path} for path, chance in found], as_json)
-    if not found:
-        notice("No path leads there.")
-
-
-@chain.command()
-@takes_chain
-@start_option
-@target_option
-@click.option("--state", multiple=True, metavar="STATE", help="Try only these. Default: all.")
-@top_option
-@json_option
-def removal_effects(
-    chain: "Chain", start: Texts, target: Texts, state: Texts, k: int | None, as_json: bool
-) -> None:
-    """How far the chance of the target falls without each state."""
-    names = Names(chain)
-    effects = chain.removal_effects(
-        names.amounts(start), names.many(target), names.many(state) or None
-    )
-    print_values("effect", effects, k or len(effects), as_json)
-
-
-@chain.command()
-@takes_chain
-@click.option("--base", default=math.e, help="2 gives bits. Default: e, for nats.")
-@json_option
-def entropy_rate(chain: "Chain", base: float, as_json: bool) -> None:
-    """The uncertainty of a step in the long run."""
-    print_number("entropy_rate", chain.entropy_rate(base), as_json)
 
 
 @chain.command()
@@ -331,7 +215,7 @@ def simulate(chain: "Chain", length: int, start: Texts, seed: int | None, as_jso
 @chain.command()
 @takes_chain
 @click.option("--steps", type=int, required=True)
-@_chain_output
+@chain_output
 def power(chain: "Chain", steps: int, output: str) -> None:
     """Write the chain that takes several steps at a time."""
     chain.power(steps).save(output)
@@ -340,7 +224,7 @@ def power(chain: "Chain", steps: int, output: str) -> None:
 @chain.command()
 @takes_chain
 @click.option("--weight", multiple=True, required=True, metavar="STATE=AMOUNT", help="Repeat it.")
-@_chain_output
+@chain_output
 def metropolis(chain: "Chain", weight: Texts, output: str) -> None:
     """Write the MCMC chain for some weights; FILE proposes."""
     chain.metropolis(Names(chain).amounts(weight) or {}, chain).save(output)
@@ -348,7 +232,7 @@ def metropolis(chain: "Chain", weight: Texts, output: str) -> None:
 
 @chain.command()
 @takes_chain
-@_chain_output
+@chain_output
 @click.option("--tables", is_flag=True, help="Begin Cypher with the tables that ladybug needs.")
 def export(chain: "Chain", output: str, tables: bool) -> None:
     """Write the chain as JSON, CSV, TSV, DOT or Cypher."""
@@ -357,17 +241,54 @@ def export(chain: "Chain", output: str, tables: bool) -> None:
 
 @chain.command()
 @takes_chain
-@_picture_output
-def draw(chain: "Chain", output: str) -> None:
+@picture_options
+@_percent_option
+@click.option("--threshold", metavar="0.05", help="Leave out smaller chances. Default: as needed.")
+@start_option
+def draw(
+    chain: "Chain",
+    output: str,
+    title: str | None,
+    percent: bool,
+    threshold: str | None,
+    start: Texts,
+) -> None:
     """Draw the state diagram."""
-    chain.draw().save(output)
+    from ngram.chain.formats.numbers import typed_number
+
+    least = None if threshold is None else typed_number(threshold)
+    if threshold is not None and least is None:
+        raise NgramError(f"--threshold must be like 0.05 or 5%, not {threshold!r}")
+    amounts = Names(chain).amounts(start)
+    chain.draw(title=title, percent=percent, threshold=least, start=amounts).save(output)
 
 
 @chain.command()
 @takes_chain
-@_picture_output
+@picture_options
+@_percent_option
+def heatmap(chain: "Chain", output: str, title: str | None, percent: bool) -> None:
+    """Draw the matrix as a labelled heat map."""
+    chain.heatmap(title=title, percent=percent).save(output)
+
+
+@chain.command()
+@takes_chain
+@picture_options
 @start_option
 @click.option("--steps", default=20, show_default=True)
-def plot(chain: "Chain", output: str, start: Texts, steps: int) -> None:
+@interval_option
+@click.option("--no-interval", is_flag=True, help="Leave out the band of a fitted chain.")
+@seed_option
+def plot(
+    chain: "Chain",
+    output: str,
+    start: Texts,
+    confidence: float | None,
+    no_interval: bool,
+    **options: Any,
+) -> None:
     """Plot the distribution over time."""
-    chain.plot(Names(chain).amounts(start), steps).save(output)
+    if confidence or no_interval:
+        options |= {"interval": not no_interval, "confidence": confidence or 0.95}
+    chain.plot(Names(chain).amounts(start), **options).save(output)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ngram.chain import Chain, StateValues
-from ngram.cli.chain_options import show
+from ngram.cli.chain_answers import show
 from ngram.cli.output import aligned
 from ngram.errors import NgramError
 

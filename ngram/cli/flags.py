@@ -18,6 +18,8 @@ def flag_spelling(main: click.Group, context: click.Context, arguments: Sequence
         running = main.commands.get(context.invoked_subcommand or "", main)
         if isinstance(running, click.Group):
             running = running.commands.get(subcommand, running)
+        if value == "False" and any(f"no_{name}" == each.name for each in running.params):
+            return f"--no-{name}"
         for parameter in (*running.params, *options):
             if name == parameter.name or "--" + name.replace("_", "-") in parameter.opts:
                 return _written(parameter, value)

@@ -166,3 +166,30 @@ def test_metropolis_has_the_wanted_distribution():
     assert chain.transition("b", "d") == approx(min(proposal[1, 3], proposal[3, 1] / 3))
     with raises(NgramError, match="a step back"):
         Chain.metropolis([1, 2, 3], CYCLE)
+
+
+def test_a_terminal_state_pays_once_and_counts_give_totals():
+    chain = Chain.from_edges([("a", "a", 1), ("a", "z", 1)])
+    pay = {"a": -1, "z": 10}
+    assert chain.reward(pay, "a") == chain.reward(pay, "a", steps=10**9) == approx(8)
+    assert chain.reward(pay, {"a": 100}, steps=2) == approx(100 * (-1.75 + 7.5))
+    assert chain.reward(pay, "a", discount=0.5) == approx((-1 + 2.5) / 0.75)
+    assert chain.reward(pay, "a", discount=0) == -1
+
+
+def test_endless_gains_and_losses():
+    assert CYCLE.reward({"a": 3, "b": -1}, "a") == math.inf
+    assert CYCLE.reward({"a": 1, "b": -3}, "a") == -math.inf
+    with raises(NgramError, match="cancel on average"):
+        CYCLE.reward({"a": 1, "b": -1}, "a")
+
+
+def test_rewards_and_arrivals_stay_sparse():
+    ring = Chain.fit([np.arange(50_001) % 50_000], epsilon=1e-12)
+    assert ring.reward({3: 1}, 0, discount=0.5) == approx(0.125)
+    assert ring.reward({3: 1}, 0, steps=5) == approx(1)
+    assert ring.arrivals(0, 3, 4) == approx([0, 0, 0, 1, 0], abs=1e-6)
+
+
+def test_at_a_higher_order_a_symbol_pays_in_every_state_that_ends_in_it():
+    assert Chain.fit([list("abcb")], order=2).reward({"b": 2}) == 4

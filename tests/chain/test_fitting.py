@@ -120,7 +120,7 @@ def test_the_criteria_find_the_true_order(order):
 def test_the_criteria_by_hand():
     # The scored events are a, b, a, b. After a come a, b, b, and after b comes a.
     free, first = Chain.orders([list("aabab")], max_order=1)
-    assert free == approx((0, math.log(1 / 16), 1, 2 + math.log(256), math.log(4 * 256)))
+    assert free[:5] == approx((0, math.log(1 / 16), 1, 2 + math.log(256), math.log(4 * 256)))
     assert first[:3] == approx((1, math.log(4 / 27), 2))
 
 
@@ -135,7 +135,7 @@ def test_the_criteria_by_hand():
         ([[["a"], ["b"]]], {}, "hashable"),
         (SENTENCES, {"epsilon": -1}, "epsilon must be"),
         (SENTENCES, {"order": 4}, "lower order"),
-        (SENTENCES, {"end": True}, "name of a state"),
+        (SENTENCES, {"end": True}, "must name a state"),
         ([range(1000)], {"order": 2, "epsilon": 1}, "1,000,000,000 transitions"),
     ],
 )
@@ -169,3 +169,31 @@ def test_words_are_targets_in_a_language_models_chain():
 def test_a_set_is_no_sequence():
     with raises(NgramError, match="no order"):
         Chain.fit([{"a", "b"}])
+
+
+def test_the_order_of_the_states():
+    walks, grades = [["AA", "A", "D"], ["A", "AAA"]], ["AAA", "AA", "A", "B", "D"]
+    for end in None, "D":
+        chain = Chain.fit(walks, end=end, states=grades)
+        assert chain.states == tuple(grades) and "B" in chain.terminal
+        assert chain.transition("A", "AAA") == 0.5
+    assert Chain.fit(walks, end="D", states=grades[:-1]).states == tuple(grades)
+    assert Chain.fit(walks, order=2, states=grades).states[0] == ("AA", "A")
+    with raises(NgramError, match="also hold 'AAA'"):
+        Chain.fit(walks, states=grades[1:])
+
+
+@pytest.mark.parametrize(("order", "epsilon", "end"), list(product([1, 2], [0, 0.5], [None, "z"])))
+def test_a_weight_is_a_number_of_repeats(order, epsilon, end):
+    walks, weights = ["abca", "", "b", "cab", "xy", "aab"], [3, 2, 4, 1, 0, 2]
+    weighed = Chain.fit(map(list, walks), epsilon, order, end, weights=weights)
+    copies = [list(walk) for walk, times in zip(walks, weights, strict=True) for _ in range(times)]
+    repeated = Chain.fit(copies, epsilon, order, end)
+    assert (weighed.states, weighed.initial) == (repeated.states, repeated.initial)
+    assert (weighed.counts != repeated.counts).nnz == (weighed.matrix != repeated.matrix).nnz == 0
+
+
+@pytest.mark.parametrize("weights", [[1], [1, -1, 1], [1, math.nan, 1], "abc"])
+def test_bad_weights(weights):
+    with raises(NgramError, match="3 numbers of 0 or more"):
+        Chain.fit(SENTENCES, weights=weights)

@@ -114,3 +114,32 @@ def test_a_limit_exists_exactly_when_the_distribution_stops_moving(seed):
     else:
         with pytest.raises(NgramError, match="oscillating"):
             Chain(matrix).limit(0)
+
+
+def test_rewards(pair):
+    chain, matrix = pair
+    states, discount = range(len(matrix)), Fraction(9, 10)
+    pay = [3 + state for state in states]
+    rows = [[1] + [0] * (len(matrix) - 1)]
+    for _ in range(45):
+        rows.append(exact.step(matrix, rows[-1]))
+    paid = [sum(chance * amount for chance, amount in zip(row, pay, strict=True)) for row in rows]
+    for steps in 0, 1, 45:  # the last is reached by squaring
+        assert_close(chain.reward(pay, 0, steps), sum(paid[: steps + 1]))
+        expected = sum(discount**step * paid[step] for step in range(steps + 1))
+        assert_close(chain.reward(pay, 0, steps, 0.9), expected)
+    faded = [[discount * chance for chance in row] for row in matrix]
+    for steps in None, 10**6:
+        assert_close(
+            chain.reward(pay, 0, steps, 0.9), exact.totals(faded, states, pay.__getitem__)[0]
+        )
+    assert_close(chain.reward({0: -2}, 0), -2 * exact.visits(matrix, 0)[0])
+
+
+def test_arrivals(pair):
+    chain, matrix = pair
+    start, last = [1] + [0] * (len(matrix) - 1), len(matrix) - 1
+    stopped = [*matrix[:last], [0] * len(matrix)]
+    assert_close(
+        chain.arrivals(0, last, 6), [exact.step(stopped, start, n)[last] for n in range(7)]
+    )

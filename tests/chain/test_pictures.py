@@ -8,7 +8,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from ngram import NgramError, example
-from ngram.chain import Chain
+from ngram.chain import Chain, attribute, read_sequences
 
 
 def texts(svg):
@@ -30,7 +30,8 @@ def test_opposite_arrows_stay_apart():
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 6])
 def test_no_two_labels_overlap(size):
-    figure = Chain(np.random.default_rng(size).dirichlet(np.ones(size), size)).draw().figure
+    chain = Chain(np.random.default_rng(size).dirichlet(np.ones(size), size))
+    figure = chain.draw(threshold=0).figure
     renderer = FigureCanvasAgg(figure).get_renderer()
     boxes = [text.get_window_extent(renderer) for text in figure.axes[0].texts]
     assert len(boxes) == size + size**2
@@ -40,7 +41,7 @@ def test_no_two_labels_overlap(size):
 @pytest.mark.parametrize("size", [5, 12, 22])
 def test_no_arrow_crosses_a_state(size):
     steps = sum(np.roll(np.eye(size), skip, axis=1) for skip in (1, 2, -2))
-    axes = Chain(steps / 3, [f"state {i}" for i in range(size)]).draw().figure.axes[0]
+    axes = Chain(steps / 3, [f"state {i}" for i in range(size)]).draw(threshold=0).figure.axes[0]
     points = np.concatenate([line.get_xydata() for line in axes.lines])
     for circle in axes.patches[:size]:
         assert np.linalg.norm(points - circle.center, axis=1).min() >= circle.radius
@@ -64,6 +65,43 @@ def test_the_timeline_shows_the_distribution_and_lumps_the_rest(tmp_path):
     assert chain._repr_svg_() is None
     with pytest.raises(NgramError, match=r"\.dot"):
         chain.draw()
+
+
+def test_a_dense_chain_is_thinned_and_says_so():
+    chain = attribute(example("journeys.csv")).chain
+    axes = chain.draw(percent=True, title="$5 & up").figure.axes[0]
+    *labels, note = (text.get_text() for text in axes.texts[len(chain.states) :])
+    total = chain.matrix.nnz + 1
+    assert len(labels) < 30 and note.startswith(f"Left out: {total - len(labels)} of {total}")
+    below = float(note.split()[-1].strip("%.")) / 100
+    drawn = [float(label[:-1]) / 100 for label in labels if label != "start"]
+    assert sum(chance >= below for chance in drawn) == np.sum(chain.matrix.data >= below)
+    assert axes.get_title() == "$5 & up" and "start" in labels
+
+
+def test_a_funnel_runs_from_left_to_right():
+    shop = Chain.fit(read_sequences(example("clicks.csv"), gap="30m"), end="exit")
+    across = {text.get_text(): text.get_position()[0] for text in shop.draw().figure.axes[0].texts}
+    assert across["home"] < across["product"] < across["cart"] < across["purchase"] < across["exit"]
+
+
+def test_a_heat_map():
+    shown = texts(Chain.read(example("market.csv")).heatmap(percent=True)._repr_svg_())
+    assert {"7.5%", "90%", "From", "To"} <= set(shown) and shown.count("Stagnant") == 2
+    large = Chain(np.roll(np.eye(45), 1, axis=1), [f"$s{i}$" for i in range(45)])
+    picture = large.heatmap()
+    assert np.array_equal(
+        picture.figure.axes[0].images[0].get_array().filled(0), large.matrix.toarray()
+    )
+    assert texts(picture._repr_svg_()).count("$s44$") == 2
+
+
+def test_a_fitted_chain_is_plotted_with_its_band():
+    chain = Chain.fit([list("aabab" * 8)])
+    low, high = chain.uncertainty(lambda c: c.distribution("a", 1)["a"], 0.9, seed=0)
+    band = chain.plot("a", 2, confidence=0.9).figure.axes[0].collections[0].get_paths()[0].vertices
+    assert sorted(band[band[:, 0] == 1, 1]) == pytest.approx([low, high])
+    assert not chain.plot("a", 2, interval=False).figure.axes[0].collections
 
 
 def test_without_matplotlib_the_message_names_the_extra():

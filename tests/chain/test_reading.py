@@ -25,7 +25,22 @@ MATRICES = {
     "names above only": "up,down\n0.75,0.25\n1,0\n",
     "edges": "from,to,probability\nup,up,0.75\nup,down,0.25\ndown,up,1\n",
     "edges with no header": "up,up,0.75\nup,down,0.25\ndown,up,1\n",
-    "edges with an unknown header": "von;nach;Anzahl\nup;up;3\nup;down;1\ndown;up;8\n",
+    "bare percentages": ",up,down\nup,75,25\ndown,100,0\n",
+    "edges in bare percent": "from,to,probability\nup,up,75\nup,down,25\ndown,up,100\n",
+    "a header after #": "# Made today\n# to,from,n\nup,up,3\ndown,up,1\nup,down,8\n",
+    "a matrix's header after #": "# from,down,up\nup,0.25,0.75\ndown,0,1\n",
+    "a comment above the header": "# a, b, c\nfrom,to,n\nup,up,3\nup,down,1\ndown,up,8\n",
+    "transposed, as its corner says": "to\\from,up,down\nup,0.75,1\ndown,0.25,0\n",
+    "a corner that the sums overrule": "To/From,up,down\nup,0.75,0.25\ndown,1,0\n",
+    "R's row numbers": '"","up","down"\n"1",0.75,0.25\n"2",1,0\n',
+    "R's column numbers": '"","V1","V2"\n"up",0.75,0.25\n"down",1,0\n',
+    "R's edges": '"from" "to" "n"\n"1" "up" "up" 3\n"2" "up" "down" 1\n"3" "down" "up" 8\n',
+    "pandas' edges": ",from,to,n\n0,up,up,3\n1,up,down,1\n2,down,up,8\n",
+    "JSON rows": '[["up", "down"], [0.75, 0.25], [1, 0]]',
+    "JSON records": '[{"from": "up", "to": "up", "n": 3}, {"to": "down", "from": "up", "n": 1},'
+    '{"from": "down", "to": "up", "n": 8}]',
+    "steps with ids and times": "user_id,day,from,to\n5,1,up,up\n7,1,up,up\n7,2,up,down\n"
+    "7,3,down,up\n9,1,up,up\n",
     "edges in other columns": "N,Next State,Current State\n3,up,up\n1,down,up\n8,up,down\n",
     "names at the side only": "up,0.75,0.25\ndown,1,0\n",
     "names at the side, under a title": "Moves\nup,0.75,0.25\ndown,1,0\n",
@@ -70,6 +85,7 @@ def test_a_spreadsheets_unicode_text(read):
         ",0,1\n0,0.75,0.25\n1,1,0\n",
         "0,1\n0.75,0.25\n1,0\n",
         "0.75 0.25\n1 0\n",
+        "[[0.75, 0.25], [1, 0]]",
         "0,0,3\n0,1,1\n1,0,5\n",
         "0,0,3\n0,1,1\n1,0,5\n1,0,5\n",
         "from,to,p\n0,0,0.75\n0,1,0.25\n1,0,1\n",
@@ -87,11 +103,6 @@ def test_states_named_like_the_columns_of_an_edge_list(read):
     assert read("new,active,lost\n0,1,0\n0,0.5,0.5\n0,0,1\n").absorbing == ["lost"]
     assert read("start,mid,end\n0,1,0\n0,0,1\n0,0,1\n").absorbing == ["end"]
     assert read(",all,none\nall,5,5\nnone,3,3\n", counts=True).states == ("all", "none")
-
-
-def test_a_guess_at_the_columns_is_reported(read, caplog):
-    read(MATRICES["edges with an unknown header"])
-    assert "'von', 'nach', 'Anzahl' for from, to and weight" in caplog.text
 
 
 def test_counts_do_not_turn_edges_into_a_matrix(read):
@@ -120,29 +131,34 @@ def test_options_settle_what_is_ambiguous(read):
     [
         ("", "empty"),
         ("from,to,count\n", "no rows below the header"),
-        (",a,b\na,0.5,n/a\nb,1,0\n", "line 2, column 'b', holds 'n/a'"),
+        (",a,b\na,0.5,n/a\nb,1,0\n", "line 2 holds 'n/a'"),
         (",a,b\na,1/0,0\nb,1,0\n", "'1/0'"),
         (",a,b\na,0.5,0.4\nb,1,0\n", r"chain.csv: row 'a' sums to 0\.9"),
         (",a,b\na,1,0\nb,,\n", "row 'b' sums to 0"),
-        (",a,b\na,75,25\nb,100,0\n", "percent"),
-        (",a,b\na,0.995,0.005\n", "'b' has a column but no row"),
+        (",a,b\na,75,25\nb,90,0\n", "row 'b' sums to 90, where others sum to 100"),
+        (",a,Bee\na,0.9,0.1\nBe,0,1\n", "line 3 is a row for 'Be'"),
         (",a,b\na,1,0\nb,0,1\nc,0,1\n", "line 4 is a row for 'c'"),
         (",a,b\na,1,0\nb,0,1\na,0,1\n", "line 4 is a second row for 'a'"),
         (",a,b,a\na,1,0,0\nb,0,1,0\n", "named 'a'"),
         (",a,b\na,0,5,0,5\nb,1,0\n", "line 2 has a number in a column with no name"),
         ("from,to,count\na,b,1,200\n", "line 2 has more cells"),
-        ("from,to,probability\na,a,75\na,b,25\n", "percent"),
+        ("von;nach;Anzahl\nup;up;3\nup;down;1\n", "columns='von,nach,Anzahl'"),
+        ("from,to,seconds\na,b,30\nb,a,12\n", "columns='from,to,seconds'.*columns='from,to' if"),
+        ("from,to\na,b\nb,NA\n", "line 3 lacks.*missing='skip'.*missing='keep'"),
+        ("from,to,p\n(initial),a,0.5\n(initial),a,0.5\na,a,1\n", "two edges from"),
+        ("to,a,b\na,0.5,0.5\nb,0.5,0.5\n", "rows='to'"),
+        ("from,to\n" + "".join(f"a{i},b{i}\n" for i in range(20)), "occurs only once"),
         ("from,to,count\na,,1\nb,a,1\n", "line 2 lacks"),
         ("from,to,count\na,b,\nb,a,1\n", "line 2 holds ''"),
-        ("from;to;count\na;b;1.200\n", r"1\.2 or 1200.*--decimal"),
-        ("from,to,count\nhome,cart,1\ncart,Home,1\n", "--case fold"),
+        ("from;to;count\na;b;1.200\n", r"1\.2 or 1200.*decimal="),
+        ("from,to,count\nhome,cart,1\ncart,Home,1\n", "case='fold'"),
         ('from,to,count\na,"b,1\nb,a,1\n', "line 2 is not CSV"),
         ("from,to,trips\na,b,\na,a,1\nb,a,3\n", "line 2 holds ''"),
-        ("from,to,%\na,a,50\na,b,40\nb,a,100\n", r"row 'a' sums to 0\.9"),
+        ("from,to,%\na,a,50\na,b,40\nb,a,100\n", "row 'a' sums to 90"),
         (",to a,to b\nfrom a,0,1\nfrom b,1,0\n", "same names"),
-        ("session,start,state\nu,10:00,a\nu,10:05,b\n", "chain fit"),
+        ("session,start,state\nu,10:00,a\nu,10:05,b\n", "`fit`"),
         ("5,3,2\n1,8,1\n2,2,6\n", "matrix of counts or a list of edges"),
-        ("id,time,state\n1,1,2\n1,2,3\n", "chain fit"),
+        ("id,time,state\n1,1,2\n1,2,3\n", "`fit`"),
     ],
 )
 def test_a_message_names_the_cause(read, text, message):

@@ -99,6 +99,18 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "time,state\n2026-11-01 01:10 EST,b\n2026-11-01 01:50 EDT,a\n2026-11-01 06:30 UTC,c\n",
         "time_spent,step,state\n1,3,c\n2,2,b\n3,1,a\n",
         "time state\n2 b\n1 a\n3 c\n",
+        "# time state\n2 b\n1 a\n3 c\n",
+        "# state,time\nb,2\na,1\nc,3\n",
+        "day,time,state\n2,09:00,c\n1,10:00,a\n1,11:00,b\n",
+        "year,week,state\n2026,1,c\n2025,51,a\n2025,52,b\n",
+        "year,quarter,state\n2026,Q1,c\n2025,Q3,a\n2025,Q4,b\n",
+        "date,time,state\n2026-01-02,800,c\n2026-01-01,1700,b\n2026-01-01,930,a\n",
+        "day,ts,state\n1,1767225600,c\n30,1767052800,a\n31,1767139200,b\n",
+        "date,month,state\n2026-01-01,1,c\n2025-12-30,12,a\n2025-12-31,12,b\n",
+        "timestamp,seq,state\n2026-01-01 10:00,2,b\n2026-01-01 10:00,1,a\n2026-01-01 10:05,1,c\n",
+        "month,state\n202601,c\n202511,a\n202512,b\n",
+        "time,state\n2026-01-01 09:00 CST,b\n2026-01-01 08:00 CST,a\n2026-01-01 10:00 CST,c\n",
+        "time,state\n2026-01-01 09:00 CST,b\n2026-01-01 09:30 EST,a\n2026-01-01 16:00 UTC,c\n",
     ],
 )
 def test_one_long_sequence_needs_no_end(read, text):
@@ -148,7 +160,7 @@ def test_ids_in_two_spellings(read):
     log = "id,time,state\nann,1,a\nAnn,2,b\nann,3,c\n"
     assert read(log, case="fold") == [["a", "b", "c"]]
     assert read(log, case="keep") == [["b"], ["a", "c"]]
-    with pytest.raises(NgramError, match=r"one id.*--case"):
+    with pytest.raises(NgramError, match=r"one id.*case="):
         read(log)
 
 
@@ -176,8 +188,8 @@ def test_options_settle_what_is_ambiguous(read):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("time,state\n03/04/2026,a\n05/04/2026,b\n", {}, "line 2.*'03/04/2026'.*--dates dmy"),
-        ("time,state\n26-03-14,a\n26-03-15,b\n", {}, "--dates dmy or --dates ymd"),
+        ("time,state\n03/04/2026,a\n05/04/2026,b\n", {}, "line 2.*'03/04/2026'.*dates='dmy'"),
+        ("time,state\n26-03-14,a\n26-03-15,b\n", {}, "dates='dmy' or dates='ymd'"),
         ("time,state\n13/04/2026,a\n04/13/2026,b\n", {}, "line 3.*one way"),
         ("time,state\n2026-01-01,a\n2026-02-30,b\n", {}, "line 3 has '2026-02-30'"),
         ("time,state\n2026-01-01,a\n,b\n", {}, "line 3 has '' for a time"),
@@ -187,19 +199,34 @@ def test_options_settle_what_is_ambiguous(read):
         ("time,state\n46095.4,a\n46095.5,b\n", {"gap": "30m"}, "no known unit"),
         ("time,state\n1,a\n2,b\n", {"gap": "soon"}, "like 45s"),
         ("id,time,state\nu,1,a\n,2,b\n", {}, "line 3 has no id"),
-        ("id,time,state\nu,1,a\nu,2,\n", {}, "line 3 has a blank.*--missing"),
-        ("id,time,state\n1,1,a\n2,2,b\n", {}, "no two rows.*--id"),
-        ("user,session,time,state\nu,s,1,a\n", {}, "'user', 'session'.*--id"),
-        ("who,time,state\nu,1,a\nv,1,b\n", {}, "holds the id.*--id none"),
+        ("id,time,state\nu,1,a\nu,2,\n", {}, "line 3 has a blank.*missing="),
+        ("id,time,state\n1,1,a\n2,2,b\n", {}, "no two rows.*id="),
+        ("user,session,time,state\nu,s,1,a\n", {}, "'user', 'session'.*with id"),
+        ("who,time,state\nu,1,a\nv,1,b\n", {}, "holds the id.*id='none'"),
         ("id,time,state\nu,1,a\n", {"state": "page"}, "no column is named 'page'"),
         ("Kunde;Zeit;Seite\nx;1;a\nx;2;b\n", {}, "looks like a table"),
         ("u,2026-01-01,a\nu,2026-01-02,b\nv,2026-01-01,a\n", {}, "looks like a table"),
         (",a,b\na,0.5,0.5\nb,1,0\n", {}, "needs no fit"),
         ("first,second,third\na,b\nb,a,a\n", {}, "looks like a table"),
         ("sunny\nrainy\nsunny\n", {}, "header `state`"),
-        ("well, i like dogs\ni like cats, as you do\ni do\n", {}, "--separator ' '"),
-        ("home Home\n", {}, "--case"),
-        ("id,day,time,state\nu,2,09:00,b\nu,1,10:00,a\n", {}, "line 2 has '2 09:00' for a time"),
+        ("well, i like dogs\ni like cats, as you do\ni do\n", {}, "separator=' '"),
+        ("home Home\n", {}, "case="),
+        ("day,time,state\nMon,9,a\nMon,17,b\nTue,8,c\n", {}, "line 2 has 'Mon' for a time"),
+        ("day,time,state\n1,9,a\n1,17,b\n2,8,c\n", {"gap": 5}, "one column of times"),
+        ("step,state\n1,a\n2,b\n3,c\n1,a\n2,c\n", {}, "start again"),
+        ("time,state\n09:00,a\n13:00,b\n17:00,c\n09:05,a\n16:00,b\n", {}, "start again"),
+        ("month,state\n1,c\n12,b\n2,d\n11,a\n", {}, "start again"),
+        ("time,state\n23:50,a\n00:10,b\n", {}, "start again"),
+        ("year,state\n2001,a\n2002,b\n2003,a\n2015,b\n", {}, "spans 12 .*gap='4'"),
+        ("id,time,state\nNA,1,a\nNA,2,b\n", {}, "line 2 has no id.*missing='keep'"),
+        ("a b a\n# a b\nb a\n", {}, "line 2 may be a comment"),
+        (">x\nACNNGT\n", {}, "unknown letters"),
+        ("time,event\n" + "".join(f"{i},e{i}\n" for i in range(30)), {}, "occurs only once"),
+        (
+            "time,state\n03/04/2026,Home\n04/05/2026,NA\n05/06/2026,home\n",
+            {},
+            "dates='dmy'.*missing='cut'.*case='fold'",
+        ),
         ("user,path\n1,home > cart\n2,home > exit\n", {}, "one column of a table"),
         ("\n\n", {}, "empty"),
     ],
@@ -216,7 +243,7 @@ def test_one_visit_in_forty_ends_in_a_purchase(read):
     assert (len(visits), sum("purchase" in visit for visit in visits)) == (400, 10)
     assert Chain.fit(visits, end="exit").hit(None, "purchase") == pytest.approx(0.025)
     assert Chain.fit(visits, end=False).hit(None, "purchase") == 1
-    with pytest.raises(NgramError, match=r"--end NAME.*--no-end"):
+    with pytest.raises(NgramError, match=r"end='exit'.*end=False"):
         Chain.fit(visits)
 
 

@@ -74,6 +74,19 @@ def column(output, name):
         ),
         ("classes machines.csv", "period", [1]),
         ("orders sentences.csv --max-order 1", "parameters", [5, 15]),
+        (
+            "arrivals health.csv --start sick --target healthy --steps 2",
+            "cumulative",
+            [0, 0.2, 0.36],
+        ),
+        ("reward health.csv --start sick --reward sick=-10 --steps 1", "reward", [-18]),
+        (
+            "reward health.csv --start sick --reward sick=1 --reward healthy=1 --discount 0.9",
+            "reward",
+            [10],
+        ),
+        ("homogeneity rain.csv --by season", "events", [729]),
+        ("homogeneity sentences.csv ./sentences.csv", "p_value", [1]),
         ("describe market.csv", "states", [3]),
     ],
 )
@@ -96,6 +109,76 @@ def test_from_a_log_to_an_answer(run):
     assert len(summary) <= 24 and ["Absorbing", "exit"] in map(str.split, summary)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "transition rain.json dry rain",
+        "prob rain.json dry rain",
+        "distribution rain.json --steps 2",
+        "stationary rain.json -k 1",
+        "stationaries rain.json",
+        "limit rain.json",
+        "hit rain.json --start dry --target rain --within 2",
+        "hits rain.json --target rain",
+        "arrivals rain.json --start dry --target rain",
+        "avoid rain.json --target rain --steps 2",
+        "passage rain.json --start dry --target rain",
+        "passages rain.json --target rain",
+        "stay rain.json dry",
+        "return-times rain.json",
+        "visits rain.json --start dry --until rain",
+        "reward rain.json --reward rain=2 --steps 9",
+        "paths rain.json --start dry --target rain",
+        "removal-effects rain.json --start dry --target rain",
+        "entropy-rate rain.json",
+    ],
+)
+def test_every_question_takes_an_interval(run, line, monkeypatch):
+    monkeypatch.setattr(Chain.uncertainty, "__defaults__", (0.95, None, 40))
+    run("fit rain.csv -o rain.json")
+    plain, bounded = run(f"{line} --json"), run(f"{line} --json --interval")
+    for record, more in zip(
+        *(map(json.loads, out.splitlines()) for out in (plain, bounded)), strict=True
+    ):
+        low, high = more.pop("low"), more.pop("high")
+        value = record.get("probability", list(record.values())[-1])
+        assert (
+            more == record
+            and low - 1e-12 <= value <= high + 1e-12
+            and high - low <= value / 2 + 0.1
+        )
+
+
+def test_the_level_of_an_interval(run):
+    run("fit rain.csv -o rain.json")
+    wide, narrow = (run(f"stay rain.json dry --json --interval {level}") for level in ("", 0.5))
+    assert (
+        column(wide, "low") < column(narrow, "low") < column(narrow, "high") < column(wide, "high")
+    )
+    assert "--counts" in run("stay market.csv Bull --interval", fails=True)
+
+
+def test_states_and_weights(run):
+    run("fit journeys.csv --weight nulls --end exit -o paths.json")
+    assert Chain.read("paths.json").counts.sum(axis=0)[-1] == 2000 - round(
+        sum(column(run("attribute journeys.csv --json"), "conversions"))
+    )
+    log = "id,t,n,state\nu,1,3,a\nu,2,3,b\nv,1,1,a\nv,2,1,a\n"
+    run("fit - --weight n --no-end --states 'b, a' -o two.json", stdin=log)
+    assert column(run("distribution two.json --json"), "probability") == [0.75, 0.25]
+    assert "one weight" in run("fit - --weight n --no-end -o two.json", True, log + "v,3,2,b\n")
+
+
+@pytest.mark.parametrize("extension", ["json", "csv", "tsv", "dot", "cypher", "svg", "png"])
+def test_only_a_file_of_the_kind_written_is_replaced(run, extension):
+    path = Path(f"out.{extension}")
+    line = f"{'heatmap' if extension in ('svg', 'png') else 'export'} market.csv -o {path}"
+    path.write_text("\ufefffrom,to,count\na,b,1\n", "utf-8")
+    assert "--force" in run(line, fails=True) and path.read_bytes().endswith(b"a,b,1\n")
+    run(f"{line} --force")
+    run(line)
+
+
 def test_states_that_are_numbers_or_tuples_can_be_typed(run):
     Chain.fit([[1, 2, 3, 1, 2, 1]], order=2).save("pairs.json")
     assert run("hit pairs.json --start '1 > 2' --target 3") == "0.5\n"
@@ -115,6 +198,8 @@ def test_commands_that_write(run):
     run("export market.csv --tables -o market.cypher")
     assert Path("market.cypher").read_text().startswith("CREATE NODE TABLE")
     run("draw market.csv -o market.svg")
+    run("draw market.csv --percent --threshold 6% --title Weeks --start Bear -o slide.svg")
+    assert all(text in Path("slide.svg").read_text() for text in (">7.5%<", ">Weeks<", "2 of 10"))
     run("plot market.csv --start Bear --steps 3 -o time.svg")
     assert ">0.075<" in Path("market.svg").read_text()
     assert ">Bull: 0.3575<" in Path("time.svg").read_text()

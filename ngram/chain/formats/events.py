@@ -1,234 +1,215 @@
-"""An event log, a row for each (id, time, state) in any order -> sequences."""
+"""An event log, a row for each (id, time, state) in any order -> its events in order."""
 
 import logging
 import re
 from collections.abc import Sequence
-from datetime import timedelta
-from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.numbers import is_number
-from ngram.chain.formats.table import Table, best_columns, folded, spellings, words
-from ngram.chain.formats.times import is_clock, looks_like_time, read_times
-from ngram.chain.states import listed
-from ngram.errors import NgramError
-from ngram.io.tables import PREAMBLE
-from ngram.runtime.arrays import Float64s, Int64s
-
-TIME_WORDS = (
-    "time timestamp datetime date ts at when",
-    "day week month quarter year period step t seq index order",
+from ngram.chain.formats import chronology
+from ngram.chain.formats.columns import (
+    Column,
+    best_columns,
+    folded,
+    joined,
+    missing_cells,
+    spelled_one_way,
+    without,
+    words,
 )
+from ngram.chain.formats.reading import NONE, Reading
+from ngram.chain.formats.sheets import Sheet, Table
+from ngram.chain.formats.times import Times, is_clock, looks_like_time
+from ngram.chain.states import listed
+from ngram.errors import NgramError, notify, option
+from ngram.io.tables import PREAMBLE
+from ngram.runtime.arrays import Flags, Int32s
+
 STATE_WORDS = (
     "state",
     "status event page action activity channel stage class rating grade category url path "
     "screen weather regime condition",
 )
-_WORDS = {
-    "time": TIME_WORDS,
-    "id": (
-        "id session sessionid visit user userid uid visitor customer client account case "
-        "subject patient person player machine device unit policy sequence journey",
-    ),
-    "state": STATE_WORDS,
-}
+ID_WORDS = (
+    "id session sessionid visit user userid uid visitor customer client account case "
+    "subject patient person player machine device unit policy sequence journey cookie"
+)
+_WORDS = {"time": chronology.TIME_WORDS, "id": (ID_WORDS,), "state": STATE_WORDS}
 _DURATION = re.compile(r"duration|time (spent|on|in)\b|(dwell|load|response) time")
-NO_COLUMN = "none"
 
 
-class Columns(NamedTuple):
-    """The names that the user gave, if any."""
+class Events(NamedTuple):
+    """Sequences end to end. A state may still be blank or missing."""
 
-    time: str | None
-    id: str | None
-    state: str | None
+    states: Column
+    firsts: Flags
+    """Which events begin a sequence."""
+    times: Times | None = None
+    others: Sequence[Column] = ()
+    """Any further columns that were asked for, in the same order of rows."""
 
 
-def find_header(rows: list[list[str]], given: Columns) -> int | None:
+def find_header(sheet: Sheet, reading: Reading) -> int | None:
     """Return the row that names an event log's columns, if this is one."""
-    named = [name for name in given if name not in (None, NO_COLUMN)]
+    named = [name for name in (reading.time, reading.id, reading.state) if name and name != NONE]
     wanted = {folded(part.strip()) for name in named for part in (name, *name.split(","))}
     best, most = None, (0, 0)
-    for row, names in enumerate(rows[:PREAMBLE]):
+    for row, names in enumerate(sheet.head[:PREAMBLE]):
         roles = sum(bool(best_columns(names[:100], *ranks)) for ranks in _WORDS.values())
         roles += 3 * len(wanted & set(map(folded, names)))
         filled = set(names) - {""}
         # A line of states may use such words too, but its states come again.
-        around = (cells for cells in rows[row if roles > 1 else 0 : 1000] if cells != names)
+        around = (cells for cells in sheet.head[row if roles > 1 else 0 :] if cells != names)
         if roles == 1 and len(filled) < sum(map(bool, names)):
             continue
         if roles and (roles, len(filled)) > most and all(map(filled.isdisjoint, around)):
             best, most = row, (roles, len(filled))
     if best is None and named:
-        raise NgramError(f"no column is named {named[0]!r}; the first row is {listed(rows[0])}")
+        raise NgramError(
+            f"no column is named {named[0]!r}; the first row is {listed(sheet.head[0])}"
+        )
     return best
 
 
 def read_events(
-    table: Table,
-    header: int,
-    given: Columns,
-    gap: str | float | timedelta | None,
-    dates: str | None,
-    case: str | None,
-) -> tuple[list[list[str]], list[list[int]]]:
-    """Return the sequences, and the line of each event. A state may be blank."""
-    names, (body, lines) = table.rows[header], table.below(header)
-    time_columns, id_columns, state_columns = _choose(names, body[0], given)
-    unnamed = [column for column in range(1, len(names)) if not names[column]]
-    for row, line in zip(body, lines, strict=True) if unnamed else ():
-        if any(row[column] for column in unnamed):
+    table: Table, reading: Reading, others: Sequence[int] = (), *, is_series: bool = True
+) -> Events:
+    """`others` are columns to bring along. Unless it `is_series`, pauses do not matter."""
+    roles = _choose(table, reading, others)
+    columns = table.read([*roles["time"], *roles["id"], *roles["state"], *others])
+    states = joined([columns[index] for index in roles["state"]])
+    owners = np.zeros(len(states.ids), np.int32)
+    if roles["id"]:
+        owners = _owners([columns[index] for index in roles["id"]], reading)
+        if owners.max() + 1 == len(owners) > 1:
             raise NgramError(
-                f"line {line} has more cells than the header; quote a cell with a comma"
+                f"no two rows have the same {table.listed(roles['id'])}, so there are no steps to "
+                f"count. Name another column with {option('id')}, or pass {option('id', NONE)} "
+                "for one long sequence"
             )
+    asked = len(reading.questions)
+    keys = chronology.read_keys(table, {index: columns[index] for index in roles["time"]}, reading)
+    order = chronology.in_order(owners, keys)
+    within = np.diff(owners[order]) == 0
+    lines = states.lines[order]
+    times = keys[0]._replace(values=keys[0].values[order]) if keys else None
 
-    def column(columns: Sequence[int]) -> list[str]:
-        if len(columns) == 1:
-            return [row[columns[0]] for row in body]
-        return [" ".join(row[index] for index in columns) for row in body]
-
-    states, ids = column(state_columns), column(id_columns)
-    if id_columns and "" in ids:
-        raise NgramError(f"line {lines[ids.index('')]} has no id; fill it in or remove the row")
-    ids = list(map(spellings(ids, case, "id").__getitem__, ids))
-    numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
-    if len(numbers) == len(ids) > 1:
-        raise NgramError(
-            f"no two rows have the same {names[id_columns[0]]!r}, so there are no steps to count. "
-            "Name another column with --id, or pass --id none for one long sequence"
-        )
-    owners = np.array([numbers[name] for name in ids])
-    if time_columns:
-        cells = column(time_columns)
-        if ":" not in cells[0] and not is_number(cells[0]) and (parts := _clock_parts(names)):
-            clocks = (":".join(row[part].zfill(2) for part in parts) for row in body)
-            minutes = ":00" * (len(parts) == 1)
-            cells = [f"{day} {clock}{minutes}" for day, clock in zip(cells, clocks, strict=True)]
-        times = read_times(table, cells, lines, dates)
-        order = _in_order(owners, times.values)
-        pauses = np.diff(times.values[order])
-    elif gap is None:
-        order = np.argsort(owners, kind="stable")
-    else:
-        raise NgramError("a gap needs times; name their column with --time")
-
-    cuts = np.diff(owners[order]) != 0
-    if time_columns and (ties := np.count_nonzero(~cuts & (pauses == 0))):
-        logging.getLogger("ngram").warning(
-            f"{ties:,} event(s) have the time of the one before, so the file's order decides."
-        )
-    if gap is not None:
-        cuts |= pauses.round(6) > times.span(gap)
-    bounds = [0, *(np.flatnonzero(cuts) + 1).tolist(), len(order)]
-    states, lines = [states[row] for row in order.tolist()], np.array(lines)[order].tolist()
-    spans = [slice(*pair) for pair in pairwise(bounds)]
-    return [states[span] for span in spans], [lines[span] for span in spans]
+    if times is not None and len(reading.questions) == asked:
+        names = [table.names[index] for index in roles["time"]]
+        unit = chronology.unit_of(names[0])
+        if reading.time is None and chronology.starts_again(owners, keys, order, unit):
+            reading.ask(
+                f"the times in {listed(names)} seem to start again, so sorting by them may "
+                f"shuffle the events. Pass {option('time', NONE)} to keep the order of the file, "
+                f"or {option('time', ','.join(names))} to sort all the same"
+            )
+        elif ties := np.count_nonzero(within & (chronology.step_signs(keys, order) == 0)):
+            notify(
+                f"{ties:,} event(s) have the time of the one before, so the file's order decides.",
+                logging.WARNING,
+            )
+        if reading.gap is None and is_series and len(reading.questions) == asked:
+            chronology.ask_about_holes(times, within, lines, reading)
+    if reading.gap not in (None, NONE):
+        if times is None:
+            raise NgramError(f"a gap needs times; name their column with {option('time')}")
+        finer = [table.names[index] for index in roles["time"]][1 - len(keys) :]
+        if len(keys) > 1 and not all(map(chronology.is_step, finer)):
+            raise NgramError(
+                "a gap needs one column of times, or a date and a clock time, not "
+                + table.listed(roles["time"])
+            )
+        within &= ~times.pauses_over(reading.gap)
+    ordered = [
+        c._replace(ids=c.ids[order], lines=lines) for c in (states, *map(columns.get, others)) if c
+    ]
+    return Events(ordered[0], np.append(True, ~within), times, ordered[1:])
 
 
-def _in_order(owners: Int64s, times: Float64s) -> Int64s:
-    """Sort by id and time. Ties keep the file's order, read upwards if the newest come first."""
-    rows = np.argsort(owners, kind="stable")
-    steps = np.diff(times[rows])[np.diff(owners[rows]) == 0]
-    newest_first = np.any(steps < 0) and not np.any(steps > 0)
-    return np.lexsort((np.arange(len(times)) * (-1 if newest_first else 1), times, owners))
+def _owners(columns: list[Column], reading: Reading) -> Int32s:
+    """Number the ids in the order of their names."""
+    for column in columns:
+        if missing := missing_cells(reading).intersection(column.cells):
+            cell = min(missing)
+            raise NgramError(
+                f"line {column.line_of(cell)} has no id; fill it in or remove the row"
+                + (f". If {cell!r} is one, pass {option('missing', 'keep')}" if cell else "")
+            )
+    names = spelled_one_way(joined(columns), reading, "id")
+    ranks = np.empty(len(names.cells), np.int32)
+    ranks[sorted(range(len(ranks)), key=names.cells.__getitem__)] = np.arange(len(ranks))
+    return ranks[names.ids]
 
 
-def _choose(names: list[str], sample: list[str], given: Columns) -> list[list[int]]:
-    """Return the columns of the time, the id and the state. A date and a clock time make two."""
+def _choose(table: Table, reading: Reading, others: Sequence[int]) -> dict[str, list[int]]:
+    """Return the columns of the time, the id and the state, or ask for each that is unclear."""
     chosen: dict[str, list[int]] = {}
-    durations = [i for i, name in enumerate(names) if _is_duration(name)]
-    for role, wanted in zip(_WORDS, given, strict=True):
-        if wanted == NO_COLUMN and role != "state":
-            chosen[role] = []
-        elif wanted is not None:
-            chosen[role] = _named(names, wanted)
+    for role in _WORDS:
+        if (wanted := getattr(reading, role)) is not None:
+            chosen[role] = [] if wanted == NONE and role != "state" else table.named(wanted)
+    # A column such as time_on_page says how long, not when.
+    durations = [i for i, n in enumerate(table.names) if _DURATION.search(" ".join(words(n)))]
+    # A year can both group the events and order them.
+    aside = durations + [column for column in others if not chronology.unit_of(table.names[column])]
 
     def free() -> list[str]:
-        taken = {column for columns in (durations, *chosen.values()) for column in columns}
-        return ["" if column in taken else name for column, name in enumerate(names)]
+        return without(table.names, [*aside, *(i for found in chosen.values() for i in found)])
 
-    for role, ranks in _WORDS.items():
-        if role not in chosen and (found := _candidates(role, free(), sample, ranks)):
-            chosen[role] = found
-    if len(clock := chosen.get("time", [])) == 1 and is_clock(sample[clock[0]]):
-        chosen["time"] = _date_column(free(), sample) + clock
-    for role in ("state", "time", "id"):
-        left = [column for column, name in enumerate(free()) if name]
-        if role in chosen:
-            continue
-        if role == "state" and len(left) == 1:
-            chosen[role] = left
-        elif left or role == "state":
-            none = "" if role == "state" else f", or pass --{role} none if there is none"
-            raise NgramError(
-                f"cannot tell which of the columns {listed(names)} holds the {role}. "
-                f"Name it with --{role}{none}. If every line is a sequence, pass --separator"
+    if len(clock := chosen.get("time", [])) == 1:
+        chosen["time"] = _with_date(clock[0], free(), table)
+    for role in [role for role in _WORDS if role not in chosen]:
+        ways = _candidates(role, free(), table.sample[0])
+        if ways:
+            chosen[role] = [column for way in ways for column in way]
+        if len(ways) > 1:
+            reading.ask(
+                f"the {role} could be in {table.listed(dict.fromkeys(chosen[role]))}; name one "
+                f"with {option(role)}, or several that make it up, with commas between"
             )
-    roles = (f"{role} in {listed([names[i] for i in at])}" for role, at in chosen.items() if at)
-    logging.getLogger("ngram").info(f"Reading an event log: {', '.join(roles)}.")
-    return [chosen.get(role, []) for role in _WORDS]
+    left = [i for i, name in enumerate(free()) if name and not chronology.unit_of(name)]
+    if "state" not in chosen and len(left) == 1:
+        chosen["state"] = [left.pop()]
+    for role in [role for role in _WORDS if role not in chosen]:
+        chosen[role] = []
+        if left or role == "state":
+            other = f"{option(role, NONE)} if there is none"
+            if role == "state":
+                other = f"{option('separator')} if every line is a sequence"
+            reading.ask(
+                f"cannot tell which of the columns {listed(table.names)} holds the {role}. "
+                f"Name it with {option(role)}, or pass {other}"
+            )
+    reading.stop_if_asked()
+    found = (f"{role} in {table.listed(chosen[role])}" for role in _WORDS if chosen[role])
+    notify(f"Reading an event log: {', '.join(found)}.")
+    return chosen
 
 
-def _named(names: list[str], wanted: str) -> list[int]:
-    """Return the column of this name, or those of several names, as in user,session."""
-    known = [folded(name) for name in names]
-    parts = [wanted] if folded(wanted) in known else [part.strip() for part in wanted.split(",")]
-    for part in parts:
-        if folded(part) not in known:
-            raise NgramError(f"no column is named {part!r}; they are {listed(names)}")
-    return [known.index(folded(part)) for part in parts]
+def _with_date(column: int, free: list[str], table: Table) -> list[int]:
+    """A clock time alone would shuffle the days together, and a date alone the hours."""
+    names = ["time" if index == column else name for index, name in enumerate(free)]
+    sample = table.sample[0]
+    if is_clock(sample[column]):
+        ways = chronology.time_columns(names, sample)
+        if len(ways) > 1:
+            raise NgramError(
+                f"the date could be in {table.listed(way[0] for way in ways)}; name it and the "
+                f"clock time, as in {option('time', 'DATE,TIME')}"
+            )
+        return ways[0] if column in ways[0] else [column]
+    units = [chronology.unit_of(name) for name in free]
+    if ":" not in sample[column] and looks_like_time(sample[column]) and "hour" in units:
+        return [column, *(units.index(u) for u in ("hour", "minute", "second") if u in units)]
+    return [column]
 
 
-def _date_column(names: list[str], sample: list[str]) -> list[int]:
-    """Return what goes with a clock time, which alone would shuffle the days together."""
-    others = ["" if is_clock(cell) else name for name, cell in zip(names, sample, strict=True)]
-    dated = [i for i, name in enumerate(others) if name and looks_like_time(sample[i])]
-    found = dated or _calendar(others) or best_columns(others, "date day")
-    if len(dated) > 1:
-        raise NgramError(
-            f"the date could be in {listed([names[column] for column in dated])}; "
-            "name it and the clock time with --time DATE,TIME"
-        )
-    return found
-
-
-def _calendar(names: list[str]) -> list[int]:
-    """Return the columns year, month and perhaps day, which together make a date."""
-    known = [folded(name) for name in names]
-    parts = ("year", "month", "day") if {"year", "month"} <= set(known) else ()
-    return [known.index(part) for part in parts if part in known]
-
-
-def _clock_parts(names: list[str]) -> list[int]:
-    """Return the columns hour and perhaps minute and second, which order the events of a day."""
-    known = [folded(name) for name in names]
-    return [
-        known.index(part) for part in takewhile(known.__contains__, ("hour", "minute", "second"))
-    ]
-
-
-def _is_duration(name: str) -> bool:
-    """A column such as time_on_page says how long, not when."""
-    return bool(_DURATION.search(" ".join(words(name))))
-
-
-def _candidates(role: str, names: list[str], sample: list[str], ranks: Sequence[str]) -> list[int]:
-    found = best_columns(names, *ranks)
+def _candidates(role: str, names: list[str], sample: list[str]) -> list[list[int]]:
     if role == "time":
-        if (calendar := _calendar(names)) and not best_columns(names, TIME_WORDS[0]):
-            return calendar
-        found = found or [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
-        if len(found) == 2 and sum(":" in sample[column] for column in found) == 1:
-            return sorted(found, key=lambda column: ":" in sample[column])
+        return chronology.time_columns(names, sample)
+    found = best_columns(names, *_WORDS[role])
     if role == "id":  # a plain "id" beside a "user_id" often numbers the rows
-        found = [column for column, name in enumerate(names) if best_columns([name], *ranks)]
+        found = [column for column, name in enumerate(names) if best_columns([name], ID_WORDS)]
         of_states = [i for i in found if best_columns([names[i]], *STATE_WORDS)]
         found = [column for column in found if column not in of_states] or found
-    if len(found) > 1:
-        raise NgramError(
-            f"the {role} could be in {listed([names[column] for column in found])}; "
-            f"name one with --{role}, or several that make it up, with commas between"
-        )
-    return found
+    return [[column] for column in found]

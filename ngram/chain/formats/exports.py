@@ -15,7 +15,7 @@ from ngram.errors import NgramError
 INITIAL = "(initial)"  # the row of a table that holds the initial distribution
 # Names that get a leading apostrophe: a spreadsheet would run them or make a number or a date of
 # them (007, 1/2, SEPT2), or the reader would take them for something else.
-GUARDED = re.compile(
+_GUARDED = re.compile(
     r"[-=+@'\s\d.(#$]|(true|false|)$"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]?\d+$",
     re.IGNORECASE,
@@ -77,8 +77,13 @@ def cypher(parts: Parts, tables: bool) -> Iterator[str]:
 
 
 def _cell(name: str) -> str:
-    guarded = f"'{name}" if GUARDED.match(name) else name
+    guarded = f"'{name}" if _GUARDED.match(name) else name
     return '"' + guarded.replace('"', '""') + '"'
+
+
+def unguarded(cell: str) -> str:
+    """Take off the apostrophe that `spreadsheet` put before a name."""
+    return cell[1:] if cell.startswith("'") and _GUARDED.match(cell[1:]) else cell
 
 
 def _labels(parts: Parts) -> list[str]:

@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ngram.chain.formats.table import Table
-from ngram.errors import NgramError
+from ngram.chain.formats.columns import Column
+from ngram.chain.formats.reading import Reading
+from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Float64s
 
 _SWAP = str.maketrans(".,", ",.")
@@ -15,6 +15,8 @@ _NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+
 _CELL = re.compile(rf"([-+]?{_NUMBER})(?: ?/ ?({_NUMBER}))?( ?%)?")
 _GROUPING = str.maketrans("", "", ", '’")
 _PLAIN = re.compile(r"(?:\d+|0\.\d+|\d+\.\d{4,})(?:e[-+]\d+)?", re.ASCII)
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]")
+_MAY_BE_GROUPED = re.compile(r"\n[-+]?[1-9]\d{0,2}\.\d{3}\n")
 
 
 def is_number(cell: str) -> bool:
@@ -26,33 +28,50 @@ def typed_number(text: str) -> float | None:
     return None if "," in text else _readings(text.strip())[0]
 
 
-def read_numbers(table: Table, cells: Sequence[str], place: Callable[[int], str]) -> Float64s:
-    """Return the cells' values. `place(i)` says where cell i is, for a message."""
-    readings = {cell: _readings(cell) for cell in cells}
+def read_numbers(column: Column, reading: Reading, separator: str) -> Float64s:
+    """Return the value in each row. `separator` is the table's, which hints at the decimal mark."""
+    if (plain := plain_numbers(column.cells)) is not None:
+        return plain[column.ids]
+    readings = list(map(_readings, column.cells))
     marks = set()
-    for cell, (point, comma) in readings.items():
+    for cell, (point, comma) in zip(column.cells, readings, strict=True):
         if point is None and comma is None:
             raise NgramError(
-                f"{place(cells.index(cell))} holds {cell!r}; "
+                f"line {column.line_of(cell)} holds {cell!r}; "
                 "put a number there, such as 0.25, 1/4 or 25%"
             )
         if point is None or comma is None:
             marks.add("," if point is None else ".")
-    mark = table.decimal or (marks.pop() if len(marks) == 1 else None)
-    certain = all(value <= 1 for value in map(_smaller, readings.values()))
-
-    values = {}
-    for cell, (point, comma) in readings.items():
-        if point is None or comma is None or point == comma or (certain and not mark):
-            values[cell] = _smaller((point, comma))
-        elif mark or table.separator == ",":
-            values[cell] = comma if mark == "," else point
-        else:
-            raise NgramError(
-                f"{place(cells.index(cell))} holds {cell!r}, which may be {point:g} or {comma:g}. "
-                "Name the decimal mark with --decimal . or --decimal ,"
+    mark = reading.decimal or (marks.pop() if len(marks) == 1 else None)
+    values = list(map(_smaller, readings))
+    if mark is None and max(values) <= 1:  # probabilities, so 1.000 is not a thousand
+        return np.array(values)[column.ids]
+    for index, (point, comma) in enumerate(readings):
+        if point is None or comma is None or point == comma:
+            continue
+        if mark is None and separator != ",":
+            cell = column.cells[index]
+            reading.ask(
+                f"line {column.line_of(cell)} holds {cell!r}, which may be {point:g} or {comma:g}. "
+                f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
             )
-    return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
+            break
+        values[index] = comma if mark == "," else point
+    return np.array(values)[column.ids]
+
+
+def plain_numbers(cells: list[str]) -> Float64s | None:
+    """Return the values at once, if all are written as programs write them and none is like 1.200.
+
+    It makes a column of a million distinct numbers about five times quicker to read.
+    """
+    text = "\n".join(["", *cells, ""])
+    if _NOT_PLAIN.search(text) or ("." in text and _MAY_BE_GROUPED.search(text)):
+        return None
+    try:
+        return np.array(cells, np.float64)
+    except ValueError:
+        return None
 
 
 def _smaller(readings: tuple[float | None, float | None]) -> float:

@@ -17,7 +17,7 @@ FORMAT, VERSION = "ngram-chain", 1
 
 
 def dumps(parts: Parts) -> str:
-    states, transitions, initial, counts = parts
+    states, transitions, initial, counts, sequences = parts
     record = {
         "format": FORMAT,
         "version": VERSION,
@@ -27,6 +27,7 @@ def dumps(parts: Parts) -> str:
         "relays": transitions.relays,
         "transitions": _entries(transitions.graph),
         "counts": None if counts is None else _entries(counts),
+        "sequences": sequences,
     }
     fields = (f'"{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in record.items())
     return "{" + ",\n ".join(fields) + "}"
@@ -36,7 +37,9 @@ def loads(text: str) -> Parts:
     try:
         record = json.loads(text)
         if record.get("format") != FORMAT:
-            raise NgramError("this JSON is not a saved chain; give one, or a CSV file")
+            raise NgramError(
+                "this JSON is not a saved chain; give one, a list of rows, or a CSV file"
+            )
         if record["version"] > VERSION:
             raise NgramError(f"it has format version {record['version']}; upgrade ngram to read it")
         return _parts(record)
@@ -89,7 +92,9 @@ def _parts(record: dict[str, Any]) -> Parts:
     initial = record["initial"] and states.amounts("initial", record["initial"])
     _require(initial is None or abs(np.sum(initial) - 1) < 1e-6, "initial does not sum to 1")
     counts = None if record["counts"] is None else _matrix(record["counts"], size)
-    return Parts(states, transitions, initial, counts)
+    sequences = record.get("sequences")  # absent from the earliest files
+    _require(sequences is None or 0 < sequences < math.inf, "its sizes are wrong")
+    return Parts(states, transitions, initial, counts, sequences)
 
 
 def _require(condition: object, fault: str) -> None:

@@ -1,200 +1,264 @@
-"""A file of observations -> sequences of states, whether it has one a line or is an event log."""
+"""Observations in any layout -> sequences of states."""
 
-import logging
 import re
-from datetime import timedelta
-from itertools import chain, groupby, islice, takewhile
-from operator import methodcaller
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
-from ngram.chain.fitting import Visits
-from ngram.chain.formats.events import STATE_WORDS, Columns, find_header, read_events
-from ngram.chain.formats.numbers import is_number
-from ngram.chain.formats.panel import read_panel
-from ngram.chain.formats.table import (
-    Table,
+import numpy as np
+
+from ngram.chain.formats.columns import (
+    Column,
     folded,
-    spellings,
-    tidy,
-    unpadded,
+    missing_cells,
+    mostly_single,
+    spelled_one_way,
 )
-from ngram.chain.formats.times import looks_like_time
-from ngram.errors import NgramError, one_of
-from ngram.io.files import StrPath, display_name, read_text
-from ngram.io.tables import PREAMBLE, find_separator, first_lines
+from ngram.chain.formats.events import STATE_WORDS, Events, find_header, read_events
+from ngram.chain.formats.lines import ARROW, has_arrows, read_fasta, sequence_rows, split_lines
+from ngram.chain.formats.numbers import read_numbers
+from ngram.chain.formats.panel import read_panel
+from ngram.chain.formats.paths import find_path_header, path_events
+from ngram.chain.formats.reading import Gap, Reading
+from ngram.chain.formats.sheets import Batch, Sheet, Table, flattened, text_sheet, tidy
+from ngram.chain.formats.sources import TableSource, open_source, source_name
+from ngram.chain.formats.times import DAY, looks_like_time
+from ngram.chain.observations import END_QUESTION, Observed, Stretch, Visit
+from ngram.errors import NgramError, option
+from ngram.io.tables import PREAMBLE, SAMPLE, find_separator, first_lines
+from ngram.runtime.arrays import Flags, Int64s
 
-_ARROW = re.compile(r" > |->|→|(?<=\w)>(?=\w)")
-_Lines = tuple[list[list[str]], list[list[int]]]
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
+_PERIODS = ("year", "season", "quarter", "month", "weekday")
 
 
 def read_sequences(
-    path: StrPath,
+    path: TableSource,
     *,
     id: str | None = None,
     time: str | None = None,
     state: str | None = None,
-    gap: str | float | timedelta | None = None,
+    weight: str | None = None,
+    gap: Gap | None = None,
     dates: str | None = None,
+    zones: str | None = None,
     separator: str | None = None,
     missing: str | None = None,
     case: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> list[list[str]]:
-    """Read an event log, or a file with one sequence a line, for `Chain.fit`.
+    """Read an event log or one sequence a line, from a file or a DataFrame, for `Chain.fit`.
 
     `id`, `time` and `state` name a log's columns, and `gap` cuts a sequence at a longer pause.
-    The other options settle what a file leaves ambiguous; an error names the one it needs.
+    `weight` names a column with each sequence's weight, which `Chain.fit` then uses. The other
+    options settle what a file leaves ambiguous; an error names those that it needs.
+
+    >>> from ngram import example
+    >>> read_sequences(example("sentences.csv"))[0]
+    ['i', 'like', 'dogs']
     """
-    text, given = read_text(path, encoding), Columns(time, id, state)
-    if missing is not None:
-        one_of("missing", missing, ("skip", "cut"))
-    try:
-        if not text.strip():
-            raise NgramError("the file is empty; export it again")
-        table = None if separator else _as_table(text, given, decimal)
-        panel = table and gap is None and not any(given) and read_panel(table, dates)
-        header = None if table is None or panel else find_header(table.rows, given)
-        if panel:
-            sequences, lines = panel
-        elif table is not None and header is not None:
-            sequences, lines = read_events(table.squared(), header, given, gap, dates, case)
-        elif gap is not None or any(given):
+    reading = Reading(
+        source_name(path), id, time, state, gap, dates, zones, separator, missing, case, decimal
+    )
+    return read_observations(open_source(path, encoding, sheet), reading, weight)
+
+
+def read_groups(path: TableSource, by: str, **options: Any) -> dict[str, list[list[str]]]:
+    """Read an event log as the sequences of each group, for `Chain.homogeneity`.
+
+    `by` is a column, or the year, season, quarter, month or weekday of the times. A step belongs
+    to the group of the event that it leaves. The options are those of `read_sequences`.
+
+    >>> from ngram import example
+    >>> list(read_groups(example("clicks.csv"), by="year"))
+    ['2026']
+    """
+    source = open_source(path, options.pop("encoding", None), options.pop("sheet", None))
+    return group_observations(source, Reading(source_name(path), **options), by)
+
+
+def read_observations(
+    source: Sheet | str, reading: Reading, weight: str | None = None, *, needs_end: bool = False
+) -> list[list[str]]:
+    """With `needs_end`, any other question comes with the one about how the sequences end."""
+    with reading:
+        events, table = _events(source, reading, weight)
+        is_log = table is not None and find_path_header(table.sheet) is None
+        # One series with holes in it was not seen to end, so it needs no `end`.
+        is_several = np.count_nonzero(events.firsts) > 1 or any(
+            option("gap", "none") in question for question in reading.questions
+        )
+        states, firsts, rows = known_states(events, reading)
+        if needs_end and is_log and is_several and reading.questions:
+            reading.ask(END_QUESTION)
+        kind: type[list[str]] = Observed if weight else list
+        if is_log and (is_several or firsts.sum() == 1):
+            kind = Visit
+        sequences = list(map(kind, _runs(states, firsts)))
+        if table is not None and weight:
+            amounts = read_numbers(events.others[0], reading, table.sheet.separator)[rows]
+            if len(odd := np.flatnonzero(~firsts[1:] & (np.diff(amounts) != 0))):
+                raise NgramError(
+                    f"line {states.lines[odd[0] + 1]} has another {weight!r} than the event "
+                    "before it; a sequence has one weight"
+                )
+            for sequence, amount in zip(sequences, amounts[firsts].tolist(), strict=True):
+                assert isinstance(sequence, Observed)
+                sequence.weight = amount
+    return sequences
+
+
+def group_observations(
+    source: Sheet | str, reading: Reading, by: str
+) -> dict[str, list[list[str]]]:
+    with reading:
+        sheet = source if isinstance(source, Sheet) else text_sheet(source)
+        if (header := find_header(sheet, reading)) is None:
             raise NgramError("found no event log; give it a first line such as id,time,state")
-        else:
-            sequences, lines = _read_lines(text, table, separator)
-        names = spellings(filter(None, chain.from_iterable(sequences)), case)
-        cleaned = [[names[name] for name in run] for run in _runs(sequences, lines, missing)]
-    except NgramError as error:
-        raise NgramError(f"{display_name(path)}: {error}") from None
-    return cleaned if header is None else Visits(cleaned)
+        table = Table(sheet, header)
+        is_period = by in _PERIODS and by not in map(folded, table.names)
+        events = read_events(table, reading, [] if is_period else table.named(by)[:1])
+        labels = _periods(events, by) if is_period else events.others[0]
+        if blank := missing_cells(reading).intersection(labels.cells):
+            raise NgramError(f"line {labels.line_of(min(blank))} has no {by!r}; fill it in")
+        labels = spelled_one_way(labels, reading, "group")
+        kind = Visit if np.count_nonzero(events.firsts) > 1 else list
+        states, firsts, rows = known_states(events, reading)
+    labels = labels.take(rows)
+    starts = firsts | np.append(True, np.diff(labels.ids) != 0)
+    runs, heads = list(_runs(states, starts)), np.flatnonzero(starts).tolist()
+    groups: dict[str, list[list[str]]] = {name: [] for name in sorted(labels.cells)}
+    for index, (run, head) in enumerate(zip(runs, heads, strict=True)):
+        goes_on = index + 1 < len(runs) and not firsts[heads[index + 1]]
+        groups[labels.at(head)].append(
+            Stretch([*run, runs[index + 1][0]]) if goes_on else kind(run)
+        )
+    return groups
 
 
-def _as_table(text: str, given: Columns, decimal: str | None) -> Table | None:
+def _periods(events: Events, by: str) -> Column:
+    times = events.times
+    if times is None or times.kind == "clock" or (seconds := times.in_seconds()) is None:
+        raise NgramError(f"grouping by {by} needs dates; give {option('by')} a column instead")
+    days, ids = np.unique((seconds // DAY).astype(np.int64), return_inverse=True)
+    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64).tolist()
+    names = {
+        "year": [str(1970 + month // 12) for month in months],
+        "season": [_SEASONS[(month + 1) % 12 // 3] for month in months],
+        "quarter": [f"Q{month % 12 // 3 + 1}" for month in months],
+        "month": [f"{month % 12 + 1:02}" for month in months],
+        "weekday": [_WEEKDAYS[(day + 3) % 7] for day in days.tolist()],
+    }
+    labels = Column.of(names[by], events.states.lines)
+    return labels._replace(ids=labels.ids[ids])
+
+
+def _events(
+    source: Sheet | str, reading: Reading, weight: str | None
+) -> tuple[Events, Table | None]:
+    """Find the layout. Return the events, and the table if they were under a header."""
+    has_options = any((reading.id, reading.time, reading.state, weight)) or reading.gap is not None
+    if isinstance(source, str):
+        if not source.strip():
+            raise NgramError("the file is empty; export it again")
+        if not has_options and (records := read_fasta(source, reading)):
+            return _from_rows(records), None
+    sheet = source if isinstance(source, Sheet) else _as_sheet(source, reading, has_options)
+    if sheet is not None and not (reading.separator and not has_options):
+        if (header := find_path_header(sheet)) is not None:
+            if not weight:
+                raise NgramError(
+                    "the paths are one column of a table. To credit conversions, ask for "
+                    f"`attribute`; to fit them, name the column of counts with {option('weight')}, "
+                    "or keep only the paths. If every line is a sequence, pass "
+                    + option("separator")
+                )
+            table = Table(sheet, header)
+            return path_events(table, reading, None, table.named(weight)[:1]), table
+        if not has_options and (panel := read_panel(sheet, reading)):
+            return _from_rows(panel), None
+        if (header := find_header(sheet, reading)) is not None:
+            table = Table(sheet, header)
+            return read_events(table, reading, table.named(weight)[:1] if weight else []), table
+    if has_options:
+        raise NgramError("found no event log; give it a first line such as id,time,state")
+    batch = split_lines(source, reading) if isinstance(source, str) and not sheet else None
+    if sheet is not None:
+        batch = sheet.all_rows()
+    assert batch is not None
+    return _from_rows(sequence_rows(batch, sheet, reading)), None
+
+
+def _as_sheet(text: str, reading: Reading, has_options: bool) -> Sheet | None:
     """Return None for states between spaces or arrows, where a quote is only a character."""
-    sample = first_lines(tidy(text))
+    if reading.separator and not has_options:
+        return None
+    sample = first_lines(tidy(text[:SAMPLE]))
     separator = find_separator(sample)
-    if _has_arrows(sample) and not any(map(looks_like_time, sample)):
-        if separator != " " and all(separator in line for line in sample if _ARROW.search(line)):
+    if has_arrows(sample) and not any(map(looks_like_time, sample)):
+        if separator == " " or not all(separator in line for line in sample if ARROW.search(line)):
+            return None
+        if find_path_header(sheet := text_sheet(text)) is None:
             raise NgramError(
                 f"the lines hold both arrows and {separator!r}, so the paths seem to be one column "
-                "of a table. Keep only that column or, if it is not so, pass --separator"
+                f"of a table. Keep only that column or, if it is not so, pass {option('separator')}"
             )
-        return None
+        return sheet
     if separator != " ":
-        return Table(text, separator, decimal)
-    heading = folded(given.state or "state")
-    if any(folded(line.strip().strip('"')) == heading for line in sample[:PREAMBLE]):
-        return Table(text, "\t", decimal)  # a single column
+        return text_sheet(text)
     spaced = [line.split() for line in sample]
-    if max(map(len, spaced), default=0) == 1 and folded(spaced[0][0]) in STATE_WORDS[1].split():
-        return Table(text, "\t", decimal)
-    if any(given) or any({"time", "state"} <= set(map(folded, row[:9])) for row in spaced[:1]):
-        return Table(text, " ", decimal)
-    return None
+    heading = folded(reading.state or "state")
+    if any(folded(line.strip().strip('"')) == heading for line in sample[:PREAMBLE]) or (
+        set(map(len, spaced)) == {1} and folded(spaced[0][0].strip('"')) in STATE_WORDS[1].split()
+    ):
+        return text_sheet(text, "\t")  # a single column
+    if hashed := re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text):  # as NumPy heads it
+        return text_sheet(text[hashed.end() :], " ")
+    first = {folded(cell.strip('"')) for row in spaced[:1] for cell in row[:9]}
+    return text_sheet(text, " ") if has_options or {"time", "state"} <= first else None
 
 
-def _has_arrows(lines: list[str]) -> bool:
-    spaced = [line for line in lines if len(line.split()) > 1 or _ARROW.search(line)]
-    return 2 * sum(bool(_ARROW.search(line)) for line in spaced) > len(spaced)
+def _from_rows(batch: Batch) -> Events:
+    states = flattened(*batch)
+    firsts = np.zeros(len(states.ids) + 1, np.bool_)
+    firsts[np.cumsum([0, *map(len, batch[0])])] = True
+    return Events(states, firsts[:-1])
 
 
-def _read_lines(text: str, table: Table | None, separator: str | None) -> _Lines:
-    if table is not None:
-        numbered = list(zip(table.lines, table.rows, strict=True))
-    else:
-        lines = tidy(text).split("\n")
-        if not separator and _has_arrows(lines):
-            split = map(_ARROW.split, lines)
-        else:
-            split = map(methodcaller("split", (separator or "").strip(" ") or None), lines)
-        numbered = [(n, list(map(str.strip, cells))) for n, cells in enumerate(split, 1)]
-    numbered = [(number, unpadded(cells)) for number, cells in numbered if any(cells)]
-    if not numbered:
-        raise NgramError("there are no states in it; export it again")
-    if len(numbered) > 1 and all(len(cells) == 1 for _, cells in numbered):
-        raise NgramError(
-            "each line holds a single state, so there are no steps to count. If the column is "
-            "one sequence, put the header `state` above it or name its header with --state"
-        )
-    if not separator and (title := _title_lines(numbered)):
-        logging.getLogger("ngram").warning(f"Took line(s) 1-{numbered[title - 1][0]} for a title.")
-        numbered = numbered[title:]
-    rows = [cells for _, cells in numbered]
-    if table is not None and _looks_like_prose(rows):
-        raise NgramError(
-            f"the states may be the words, or the phrases between each {table.separator!r}. "
-            f"Pass --separator ' ' or --separator '{table.separator}'"
-        )
-    if not separator and _looks_like_table(rows, headed=table is not None):
-        raise NgramError(
-            "this looks like a table, but not one whose columns are known. For an event log, add "
-            "a header such as id,time,state or name its columns with --id, --time and --state. "
-            "If every line is a sequence, pass --separator. A matrix or an edge list needs no fit"
-        )
-    if not separator and _begin_with_ids(rows):
-        logging.getLogger("ngram").warning(f"Took {rows[0][0]!r} and those under it for ids.")
-        numbered = [(number, cells[1:]) for number, cells in numbered if cells[1:]]
-    return [cells for _, cells in numbered], [[number] * len(cells) for number, cells in numbered]
-
-
-def _begin_with_ids(rows: list[list[str]]) -> bool:
-    """An id, such as u17 or `Ann:`, comes once, and has a digit or colon that states lack."""
-    marked = re.compile(r"\d|:$").search
-    return (
-        len({row[0] for row in rows}) == len(rows) > 2
-        and all(marked(row[0]) for row in rows)
-        and not any(map(marked, {cell for row in rows for cell in row[1:]}))
-    )
-
-
-def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:
-    """A title shares no word with what follows, and is one cell or has a blank line under it."""
-    numbers = [number for number, _ in numbered[:PREAMBLE]]
-    blanks = [row for row in range(1, len(numbers)) if numbers[row] > numbers[row - 1] + 1]
-    single = len(list(takewhile(lambda line: len(line[1]) == 1, numbered[:PREAMBLE])))
-    count = max(single, blanks[0] if blanks else 0)
-    title = {cell for _, cells in numbered[:count] for cell in cells}
-    below = numbered[count:]
-    if 2 <= len(below) > count and all(title.isdisjoint(cells) for _, cells in below):
-        return count
-    return 0
-
-
-def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
-    """Tell a table by a header that never recurs, or by a column of times or of numbers."""
-    body = rows[-min(len(rows) - 1, 200) :]
-    if len(rows) < 3:
-        return False
-    first = set(rows[0])
-    if headed and len(first) >= max(map(len, body)) and all(map(first.isdisjoint, rows[1:])):
-        return True
-    if len(set(map(len, body))) > 1:
-        return False
-    columns = list(islice(zip(*body, strict=True), 50))
-    measured = [all(is_number(c) or looks_like_time(c) for c in column) for column in columns]
-    return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
-
-
-def _looks_like_prose(rows: list[list[str]]) -> bool:
-    """States come again and again. Cells of several words that do not are pieces of sentences."""
-    cells = list(islice(chain.from_iterable(rows), 2000))
-    return 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells)
-
-
-def _runs(
-    sequences: list[list[str]], lines: list[list[int]], missing: str | None
-) -> list[list[str]]:
-    runs = []
-    for states, places in zip(sequences, lines, strict=True):
-        if all(states):
-            runs.append(states)
-        elif missing == "skip":
-            runs.append(list(filter(None, states)))
-        elif missing == "cut":
-            runs.extend(list(run) for known, run in groupby(states, bool) if known)
-        else:
-            raise NgramError(
-                f"line {places[states.index('')]} has a blank where a state should be. Pass "
-                "--missing skip to join the states around it, or --missing cut to part them"
+def known_states(events: Events, reading: Reading) -> tuple[Column, Flags, Int64s]:
+    """Settle missing values and spellings. Return the states, the firsts, and the rows kept."""
+    states, firsts = events.states, events.firsts
+    rows = np.arange(len(firsts))
+    if marks := missing_cells(reading).intersection(states.cells):
+        is_missing = states.holds(marks)
+        if reading.missing not in ("skip", "cut"):
+            row = int(np.flatnonzero(is_missing)[states.lines[is_missing].argmin()])
+            mark = states.at(row)
+            reading.ask(
+                f"line {states.lines[row]} has {repr(mark) if mark else 'a blank'} where a state "
+                f"should be. Pass {option('missing', 'skip')} to join the states around it, or "
+                f"{option('missing', 'cut')} to part them"
+                + (f"; if it is a state, pass {option('missing', 'keep')}" if mark else "")
             )
-    return runs
+        if reading.missing == "cut":
+            firsts = firsts | is_missing
+        rows = np.flatnonzero(~is_missing)
+        states, firsts = states.take(rows), np.diff(np.cumsum(firsts)[rows], prepend=0) > 0
+    if not len(rows):
+        raise NgramError("there are no states in it; export it again")
+    if not (reading.state or reading.separator) and mostly_single(states):
+        reading.ask(
+            f"nearly every state occurs only once, as {states.at(0)[:40]!r} does, so the file "
+            f"seems misread. Name the column of states with {option('state')}, or what stands "
+            f"between them with {option('separator')}"
+        )
+    return spelled_one_way(states, reading), firsts, rows
+
+
+def _runs(states: Column, firsts: Flags) -> Iterator[list[str]]:
+    names = np.array(states.cells, object)[states.ids].tolist()
+    bounds = [*np.flatnonzero(firsts).tolist(), len(names)]
+    return (names[start:end] for start, end in pairwise(bounds))

@@ -4,33 +4,47 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.numbers import is_number, read_numbers
-from ngram.chain.formats.table import Table
-from ngram.errors import NgramError, one_of, real_number
-from ngram.runtime.arrays import Float64s
+from ngram.chain.formats.columns import Column
+from ngram.chain.formats.numbers import is_number, plain_numbers, read_numbers
+from ngram.chain.formats.reading import NONE, Gap, Reading
+from ngram.errors import NgramError, option, real_number
+from ngram.runtime.arrays import Flags, Float64s
 
+DAY = 86400  # seconds
 _MONTHS = "january february march april may june july august september october november december"
 _SHORT_MONTHS = {name[:3] for name in _MONTHS.split()}
 _FILLER = re.compile(
     r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of|uhr)\b"
     r"|[年月日년월일]|\(.*\)"
 )
-# Hours from UTC, as Europe and North America use the names.
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
-_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+# Hours from UTC.
+_AMERICAN = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES: dict[str, float] = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2}
+_ZONES |= {"eet": 2, "eest": 3, "msk": 3, "ist": 5.5, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
+_ZONES |= _AMERICAN
+# Names that the tz database gives to several zones.
+_SHARED = {
+    "cst": "Chicago, China or Cuba",
+    "cdt": "Chicago or Cuba",
+    "pst": "California or the Philippines",
+    "ist": "India, Ireland or Israel",
+}
+_ZONE = re.compile(rf"(?<![a-z])(?:{'|'.join(_ZONES)})\b")
 _CLOCK = re.compile(
     r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d)([.,]\d+)?)?|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?"
     rf"\s*(?:({'|'.join(_ZONES)})\b)?\s*(?:([-+])(\d\d?):?(\d\d)?(?!\d))?"
 )
+_MINUTES = re.compile(r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n")
 # Dates that pass for numbers, and would sort wrongly or have no unit as numbers.
-_YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_YEAR, _MONTH, _DAY_OF_MONTH = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _PACKED = (
-    re.compile(_YEAR + _MONTH + _DAY),
-    re.compile(rf"(0?[1-9]|[12]\d|3[01]){_DAY}{_YEAR}"),
+    re.compile(_YEAR + _MONTH),
+    re.compile(_YEAR + _MONTH + _DAY_OF_MONTH),
+    re.compile(rf"(0?[1-9]|[12]\d|3[01]){_DAY_OF_MONTH}{_YEAR}"),
     re.compile(rf"(0?[1-9]|1[0-2])\.{_YEAR}"),
 )
 _YEAR_DOT_MONTH = re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])")
@@ -40,33 +54,40 @@ _UNITS = {
     1: "s sec secs second seconds",
     60: "m min mins minute minutes",
     3600: "h hr hrs hour hours",
-    86400: "d day days",
-    604800: "w week weeks",
+    DAY: "d day days",
+    7 * DAY: "w week weeks",
 }
 _EPOCH = datetime(1970, 1, 1)
-_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 
 
 class Times(NamedTuple):
-    """Seconds, unless the column held `bare` numbers."""
+    """A value for each row: seconds for a "date" or a "clock" time, or else a bare "number"."""
 
     values: Float64s
-    bare: bool
+    kind: Literal["date", "clock", "number"]
 
-    def span(self, gap: str | float | timedelta) -> float:
-        """Return a gap such as "30m" in the unit of the values."""
-        amount, in_seconds = _duration(gap)
-        if in_seconds != self.bare:
-            return amount
-        if not self.bare:
-            raise NgramError(f"the gap needs a unit, as in {amount:g}m: s, m, h, d or w")
-        for ticks in (1, 1e3, 1e6, 1e9):  # Unix time from 1989 to 2099
+    def in_seconds(self) -> Float64s | None:
+        """Bare numbers have a known unit only if they are Unix times, from 1989 to 2099."""
+        if self.kind != "number":
+            return self.values
+        for ticks in (1, 1e3, 1e6, 1e9):
             if 6e8 * ticks < self.values.min() and self.values.max() < 4.1e9 * ticks:
-                return amount * ticks
-        raise NgramError(
-            f"the times are plain numbers of no known unit, so give --gap as one too: {amount:g} "
-            f"if they are seconds, {amount / 86400:.6g} if they are a spreadsheet's days"
-        )
+                return self.values / ticks
+        return None
+
+    def pauses_over(self, gap: Gap) -> Flags:
+        """Mark each step to the next row that takes longer than a gap such as "30m"."""
+        amount, has_unit = _duration(gap)
+        if not has_unit and self.kind != "number":
+            raise NgramError(f"the gap needs a unit, as in {amount:g}m: s, m, h, d or w")
+        values = self.in_seconds() if has_unit else self.values
+        if values is None:
+            raise NgramError(
+                f"the times are plain numbers of no known unit, so give {option('gap')} as one "
+                f"too: {amount:g} if they are seconds, {amount / DAY:.6g} if they are a "
+                "spreadsheet's days"
+            )
+        return np.diff(values).round(6) > amount
 
 
 def looks_like_time(cell: str) -> bool:
@@ -78,29 +99,44 @@ def is_clock(cell: str) -> bool:
     return bool(_CLOCK.fullmatch(cell.casefold()))
 
 
-def read_times(
-    table: Table, cells: Sequence[str], lines: Sequence[int], dates: str | None
-) -> Times:
-    if dates is not None:
-        one_of("dates", dates, ("dmy", "mdy", "ymd"))
-    cells = _respelled(cells)
-    if is_number(cells[0]) and "/" not in cells[0] and all(map(is_number, cells)):
-        return Times(read_numbers(table, cells, lambda row: f"line {lines[row]}"), bare=True)
+def read_times(column: Column, reading: Reading, separator: str) -> Times:
+    cells = _respelled(column.cells)
+    if is_number(cells[0]) and "/" not in cells[0]:
+        if (plain := plain_numbers(cells)) is not None:
+            return Times(plain[column.ids], "number")
+        if all(map(is_number, cells)):
+            return Times(read_numbers(column._replace(cells=cells), reading, separator), "number")
     try:
         moments = list(map(datetime.fromisoformat, cells))
+        hours, past = np.arange(len(cells), dtype=np.int32), np.zeros(len(cells))
     except ValueError:
-        moments = _spelled_out(cells, lines, dates)
-    zoned = [moment.tzinfo is not None for moment in moments]
-    if any(zoned) != all(zoned):
+        whole_hours, past = _without_minutes(cells)
+        hours = whole_hours.ids
+        moments = _spelled_out(whole_hours, column, reading)
+    epoch = _EPOCH.replace(tzinfo=UTC) if moments[0].tzinfo else _EPOCH
+    try:
+        seconds = np.array([(moment - epoch).total_seconds() for moment in moments])
+    except TypeError:
+        zoned = np.array([moment.tzinfo is not None for moment in moments])[hours][column.ids]
         raise NgramError(
-            f"line {lines[zoned.index(True)]} has a time zone and line {lines[zoned.index(False)]} "
+            f"line {column.lines[zoned][0]} has a time zone and line {column.lines[~zoned][0]} "
             "has none; give every time a zone, or none"
-        )
-    epoch = _UTC_EPOCH if zoned[0] else _EPOCH
-    return Times(np.array([(moment - epoch).total_seconds() for moment in moments]), bare=False)
+        ) from None
+    return Times((seconds[hours] + past)[column.ids], "clock" if is_clock(cells[0]) else "date")
 
 
-def _respelled(cells: Sequence[str]) -> Sequence[str]:
+def _without_minutes(cells: list[str]) -> tuple[Column, Float64s]:
+    """Split times into whole hours and the seconds past them, since few hours are distinct."""
+    parts = _MINUTES.split("\n".join(cells) + "\n")
+    if len(parts) != 3 * len(cells) + 1:
+        return Column.of(cells, []), np.zeros(len(cells))
+    minutes = Column.of(parts[1::3], [])
+    past = [60 * int(cell[:2]) + float(cell[3:].replace(",", ".") or 0) for cell in minutes.cells]
+    hours = map(":00".join, zip(parts[0::3], parts[2::3], strict=False))
+    return Column.of(hours, []), np.array(past)[minutes.ids]
+
+
+def _respelled(cells: list[str]) -> list[str]:
     """Part the fields of 20260314 or 03.2026, and take the number from week 9, if all are so."""
     for pattern in _PACKED:
         if all(map(pattern.fullmatch, cells)):
@@ -115,52 +151,79 @@ def _respelled(cells: Sequence[str]) -> Sequence[str]:
     return cells
 
 
-def _spelled_out(cells: Sequence[str], lines: Sequence[int], dates: str | None) -> list[datetime]:
-    readings = cache(_date_readings)
+def _spelled_out(hours: Column, column: Column, reading: Reading) -> list[datetime]:
+    """Parse `hours.cells`, which stand for the cells of `column`."""
+
+    def where(cell: int) -> str:
+        row = int(np.argmax(hours.ids[column.ids] == cell))
+        return f"line {column.lines[row]} has {column.at(row)!r}"
+
+    cells = [cell.casefold() for cell in hours.cells]
+    readings, zones = cache(_date_readings), _zone_offsets(cells, reading)
     usual = {"dmy", "mdy", "ymd"} if re.match(r"\d\d-\d\d-\d\d\b", cells[0]) else {"dmy", "mdy"}
-    orders = {dates} if dates else usual
+    orders = {reading.dates} if reading.dates else usual
     dateless = is_clock(cells[0])
-    parsed, doubt = [], None
-    for cell, line in zip(cells, lines, strict=True):
+    parsed, doubtful = [], None
+    for index, cell in enumerate(cells):
         try:
-            rest, clock = _split_clock(cell.casefold())
+            rest, clock = _split_clock(cell, zones)
             only_clock = dateless and cell and not rest.strip()
-            days = dict.fromkeys(orders, date.min) if only_clock else readings(rest)
+            days = dict.fromkeys(orders, _EPOCH.date()) if only_clock else readings(rest)
         except ValueError:
             days = {}
         if not days or (dateless and not only_clock):
             raise NgramError(
-                f"line {line} has {cell!r} for a time. Write it like 2026-03-14 15:09, "
-                "or pass --time none to take the rows in the order of the file"
+                f"{where(index)} for a time. Write it like 2026-03-14 15:09, or pass "
+                f"{option('time', NONE)} to take the rows in the order of the file"
             )
         if not (orders := orders & set(days)):
             raise NgramError(
-                f"line {line} has the date {cell!r}, whose day and month are not in the order of "
-                "the lines before it or of --dates; write all dates one way"
+                f"{where(index)}, whose day and month are not in the order of the lines before "
+                f"it or of {option('dates')}; write all dates one way"
             )
-        if doubt is None and len({days[order] for order in orders}) > 1:
-            doubt = f"line {line} has the date {cell!r}"
+        if doubtful is None and len({days[order] for order in orders}) > 1:
+            doubtful = index
         parsed.append((days, clock))
-    if doubt and len(orders) > 1:
-        raise NgramError(
-            f"{doubt}, and nothing shows which number is the day. "
-            f"Pass --dates {' or --dates '.join(sorted(orders))}"
+    if doubtful is not None and len(orders) > 1:
+        reading.ask(
+            f"{where(doubtful)}, and nothing shows which number is the day. Pass "
+            + " or ".join(option("dates", order) for order in sorted(orders))
         )
-    order = orders.pop()
-    return [datetime.combine(days[order], clock) for days, clock in parsed]
+    return [datetime.combine(days[min(orders)], clock) for days, clock in parsed]
 
 
-def _split_clock(text: str) -> tuple[str, time]:
+def _zone_offsets(cells: list[str], reading: Reading) -> dict[str, float]:
+    """A shared name needs no asking where it is the only one, or beside its American neighbours."""
+    zones = {}
+    for part in reading.zones.casefold().split(",") if reading.zones else ():
+        found = re.fullmatch(r" *([a-z]+) *= *([-+]?)(\d\d?)(?::([0-5]\d))? *", part)
+        if not found or found[1] not in _ZONES:
+            raise NgramError(f"{option('zones')} must be like CST=+8,IST=+5:30, not {part!r}")
+        zones[found[1]] = float(f"{found[2]}1") * (int(found[3]) + int(found[4] or 0) / 60)
+    text = "\n".join(cells)
+    used = set(_ZONE.findall(text))
+    for name in sorted(used & set(_SHARED) - set(zones)):
+        is_alone = text.count(name) == len(cells)
+        if not is_alone and not (name in _AMERICAN and len(used & set(_AMERICAN)) > 1):
+            hours, minutes = divmod(int(_ZONES[name] * 60), 60)
+            reading.ask(
+                f"{name.upper()} may be the time of {_SHARED[name]}. Give its hours from UTC, as "
+                f"in {option('zones', f'{name.upper()}={hours:+}:{minutes:02}')} for the first"
+            )
+    return _ZONES | zones
+
+
+def _split_clock(text: str, zones: dict[str, float]) -> tuple[str, time]:
     if not (match := _CLOCK.search(text)):
         return text, time()
     hours, minutes, seconds, fraction, half, zone, sign, ahead, ahead_minutes = match.groups("")
-    hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
+    hour = int(hours) % 12 + (12 if half == "p" else 0) if half else int(hours)
     clock = time.fromisoformat(f"{hour:02}:{minutes or '00'}:{seconds or '00'}{fraction}")
     if sign:
         offset = timedelta(hours=int(ahead), minutes=int(ahead_minutes or 0))
         clock = clock.replace(tzinfo=timezone(offset if sign == "+" else -offset))
     elif zone:
-        clock = clock.replace(tzinfo=timezone(timedelta(hours=_ZONES[zone])))
+        clock = clock.replace(tzinfo=timezone(timedelta(hours=zones[zone])))
     return f"{text[: match.start()]} {text[match.end() :]}", clock
 
 
@@ -202,7 +265,7 @@ def _date(year: str, month: str, day: str) -> date | None:
         return None
 
 
-def _duration(gap: str | float | timedelta) -> tuple[float, bool]:
+def _duration(gap: Gap) -> tuple[float, bool]:
     """Return the amount, and whether it had a unit and so is in seconds."""
     if isinstance(gap, timedelta):
         return real_number("gap", gap.total_seconds(), 0), True

@@ -1,4 +1,4 @@
-"""Pictures of a chain. They need the `plot` extra."""
+"""A chain in, a `Picture` out: a diagram, a heat map or a timeline. They need the `plot` extra."""
 
 from importlib.util import find_spec
 
@@ -10,7 +10,7 @@ if find_spec("matplotlib") is None:
     )
 
 from ngram.chain.pictures.diagram import diagram
+from ngram.chain.pictures.heatmap import heatmap
 from ngram.chain.pictures.picture import Picture
-from ngram.chain.pictures.timeline import timeline
 
-__all__ = ["Picture", "diagram", "timeline"]
+__all__ = ["Picture", "diagram", "heatmap"]

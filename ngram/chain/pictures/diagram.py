@@ -1,11 +1,9 @@
-"""The state diagram: states on a circle, with every arrow bent to its own right.
+"""The state diagram. Two opposite arrows each bend to their own right, so they never meet.
 
-So two opposite arrows never meet. Both sag towards the middle where a state is in their way.
 All lengths are in inches.
 """
 
 import textwrap
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,103 +11,188 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
-from numpy.typing import NDArray
 
-from ngram.chain.arrays import entry_rows
-from ngram.chain.pictures.picture import COLOURS, Picture, caption
-from ngram.chain.states import States, rounded
+from ngram.chain.pictures import layout
+from ngram.chain.pictures.layout import Points
+from ngram.chain.pictures.picture import COLOURS, Picture, caption, chance_label, set_title
+from ngram.chain.states import States
 from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError
-from ngram.runtime.arrays import Flags, Int64s
+from ngram.errors import NgramError, option, real_number
+from ngram.runtime.arrays import Flags, Float64s
 
 MAX_STATES, MAX_ARROWS = 30, 200
 _LETTER = 0.088  # the width of one, roughly
 _HEAD = 0.13
 _ROOM = 0.3  # between an arrow and a state that it passes, enough for its number
-
-Points = NDArray[np.complex128]  # x + iy, so that turning is multiplying
+_THRESHOLDS = (0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+_WIDE = 1.5  # a funnel's least width over its height, to suit a slide
+_START_COLOUR = "#444444"
 
 
 class _Arrow(NamedTuple):
-    source: int
+    colour: str
     chance: float
+    text: str
     curve: Points
 
 
-def diagram(states: States, transitions: Transitions) -> Picture:
-    if len(states) > MAX_STATES or transitions.matrix.nnz > MAX_ARROWS:
+def diagram(
+    states: States,
+    transitions: Transitions,
+    start: Float64s | None,
+    title: str | None,
+    percent: bool,
+    threshold: float | None,
+) -> Picture:
+    if len(states) > MAX_STATES:
         raise NgramError(
-            f"a diagram is legible up to {MAX_STATES} states and {MAX_ARROWS} arrows. "
-            "Export this chain to .dot and lay it out with Graphviz, or plot its distribution"
+            f"a diagram is legible up to {MAX_STATES} states. Ask for `heatmap`, or export this "
+            "chain to .dot and lay it out with Graphviz"
         )
-    matrix, size = transitions.matrix, len(states)
+    matrix, size = transitions.matrix.toarray(), len(states)
+    stops = ~np.any((matrix > 0) & ~np.eye(size, dtype=np.bool_), axis=1)
+    if threshold is None:
+        threshold, shown = _legible(matrix, stops)
+    else:
+        shown = (matrix > 0) & (matrix >= real_number("threshold", threshold, 0, 1) - 1e-12)
+    if shown.sum() > MAX_ARROWS:
+        raise NgramError(f"{shown.sum()} arrows are too many to read; raise {option('threshold')}")
+
     names = [textwrap.wrap(caption(state), 12) or [""] for state in states.names]
     radius = 0.12 + max(
         0.22, *(np.hypot(max(map(len, n)) * _LETTER, len(n) / 6) / 2 for n in names)
     )
-    spacing = 2 * radius + 1.15 + 0.035 * matrix.nnz * min(1, 6 / size) ** 2
-    ring = spacing / (2 * np.sin(np.pi / size)) if size > 1 else 0
-    outward = np.exp(1j * (np.pi / (2 if size > 2 else 1) - 2 * np.pi * np.arange(size) / size))
-    outward = outward[_seats(matrix.toarray() > 0, outward)]
-    centres = ring * outward
-
+    centres = _places(matrix, shown, stops, start, radius)
+    colours = [COLOURS[state % len(COLOURS)] for state in range(size)]
     arrows = []
-    for source, target, chance in zip(entry_rows(matrix), matrix.indices, matrix.data, strict=True):
-        if source == target:
-            curve = _loop(centres[source], outward[source], radius)
-        else:
-            curve = _arc(
-                centres[source], centres[target], np.delete(centres, [source, target]), radius
-            )
-        arrows.append(_Arrow(source, chance, curve))
 
-    everything = np.concatenate(
-        [centres + radius * 1j**turn for turn in range(4)] + [a.curve for a in arrows]
+    def add(source: int, target: int, curve: Points) -> None:
+        chance = matrix[source, target]
+        arrows.append(_Arrow(colours[source], chance, chance_label(chance, percent), curve))
+
+    def clearest(state: int, preferred: complex) -> complex:
+        obstacles = [np.delete(centres, state), *(arrow.curve[::4] for arrow in arrows)]
+        return _clearest(centres[state], radius, np.concatenate(obstacles), preferred)
+
+    for source, target in np.argwhere(shown & ~np.eye(size, dtype=np.bool_)).tolist():
+        others = np.delete(centres, [source, target])
+        add(
+            source,
+            target,
+            _arc(centres[source], centres[target], others, radius, shown[target, source]),
+        )
+    for state in np.flatnonzero(shown.diagonal()).tolist():
+        add(
+            state,
+            state,
+            _loop(centres[state], clearest(state, centres[state] - centres.mean()), radius),
+        )
+    entries = [] if start is None else _entries(start, threshold)
+    for state, chance in entries:
+        curve = centres[state] + clearest(state, -1) * np.linspace(radius + 0.9, radius, 100)
+        text = "start" if chance == 1 else f"start {chance_label(chance, percent)}"
+        arrows.append(_Arrow(_START_COLOUR, chance, text, curve))
+
+    axes = _blank_axes(
+        np.concatenate(
+            [centres + radius * 1j**turn for turn in range(4)] + [a.curve for a in arrows]
+        )
     )
-    low = complex(everything.real.min(), everything.imag.min()) - (0.4 + 0.2j)
-    high = complex(everything.real.max(), everything.imag.max()) + (0.4 + 0.2j)
-    drawing = Figure(((high - low).real, (high - low).imag))
-    axes = drawing.add_axes((0, 0, 1, 1), xlim=(low.real, high.real), ylim=(low.imag, high.imag))
-    axes.set_axis_off()
-    for state, (centre, name) in enumerate(zip(centres, names, strict=True)):
-        colour, middle = COLOURS[state % len(COLOURS)], (centre.real, centre.imag)
+    for centre, name, colour in zip(centres, names, colours, strict=True):
+        middle = centre.real, centre.imag
         axes.add_patch(Circle(middle, radius, fc=to_rgba(colour, 0.12), ec=colour, lw=1.5))
         axes.text(*middle, "\n".join(name), ha="center", va="center", size=10, parse_math=False)
     for arrow, spot in zip(arrows, _label_spots(arrows), strict=True):
         _draw(axes, arrow, spot)
-    return Picture(drawing)
+    total = np.count_nonzero(matrix) + (0 if start is None else np.count_nonzero(start))
+    if hidden := total - len(arrows):
+        note = (
+            f"Left out: {hidden} of {total} arrows, each below {chance_label(threshold, percent)}."
+        )
+        axes.text(0.5, 0, note, transform=axes.transAxes, ha="center", va="top", color="dimgrey")
+    set_title(axes, title)
+    assert isinstance(axes.figure, Figure)
+    return Picture(axes.figure)
 
 
-def _seats(linked: Flags, places: Points) -> Int64s:
-    """Swap two seats, or reverse a run of them, for as long as that shortens the arrows."""
+def _legible(matrix: Float64s, stops: Flags) -> tuple[float, Flags]:
+    """Choose the lowest round threshold that leaves about two arrows a state, and those to draw.
 
-    def length(seats: Int64s) -> float:
-        return float(abs(places[seats, None] - places[seats])[linked].sum())
+    Some are drawn whatever their size: each state's likeliest way out and in, so that none looks
+    cut off, and any fair chance of one of several outcomes.
+    """
+    size, states = len(matrix), np.arange(len(matrix))
+    moves = matrix - np.diag(matrix.diagonal())
+    kept = (moves >= 0.01) & stops if 1 < stops.sum() <= 3 else np.zeros((size, size), np.bool_)
+    kept[states, moves.argmax(axis=1)] = kept[moves.argmax(axis=0), states] = True
+    most = max(12, 2 * size + 3, int(np.count_nonzero(kept & (moves > 0))) + size // 2)
+    for threshold in _THRESHOLDS:
+        shown = (matrix > 0) & (kept | (matrix >= threshold))
+        if np.count_nonzero(shown & (moves > 0)) <= most:
+            break
+    largest = np.max(matrix[~shown], initial=0)
+    return min(
+        each for each in (*_THRESHOLDS, threshold) if each > largest or each == threshold
+    ), shown
 
-    seats, before = np.arange(len(places)), np.inf
-    while length(seats) < before:
-        before = length(seats)
-        for one, other in combinations(range(1, len(places)), 2):
-            mirrored = one + other - seats
-            for moved in (seats == one) | (seats == other), (one <= seats) & (seats <= other):
-                if length(np.where(moved, mirrored, seats)) < length(seats) - 1e-9:
-                    seats = np.where(moved, mirrored, seats)
-                    break
-    return seats
+
+def _entries(start: Float64s, threshold: float) -> list[tuple[int, float]]:
+    """Return the starts to mark: the likeliest, and any others that reach the threshold."""
+    marked = (start > 0) & (start >= threshold) | (np.arange(len(start)) == start.argmax())
+    return [(state, float(start[state])) for state in np.flatnonzero(marked).tolist()]
 
 
-def _arc(source: complex, target: complex, others: Points, radius: float) -> Points:
+def _places(
+    matrix: Float64s, shown: Flags, stops: Flags, start: Float64s | None, radius: float
+) -> Points:
+    """A chain in which walks come to a stop is a funnel."""
+    size = len(matrix)
+    moves = np.where(np.eye(size, dtype=np.bool_), 0, matrix)
+    if not stops.any() or not np.any(moves[shown]):
+        spacing = 2 * radius + 1.15 + 0.035 * np.count_nonzero(shown) * min(1, 6 / size) ** 2
+        return np.asarray(spacing * layout.circle(shown))
+    if start is None or stops[start.argmax()]:  # begin where nothing leads or, failing that, first
+        first = np.lexsort((moves.any(axis=0), stops))[0]
+        start = (np.arange(size) == first).astype(np.float64)
+    visits = np.linalg.solve(np.eye(size) - 0.999 * matrix.T, start + 0.01)
+    places = layout.funnel(visits[:, None] * moves * shown, int(start.argmax()), stops)
+    places *= 2 * radius + 1.25
+    stretch = max(1.0, _WIDE * float(np.ptp(places.imag) / max(np.ptp(places.real), 1)))
+    return np.asarray(stretch * places.real + 1j * places.imag)
+
+
+def _blank_axes(points: Points) -> Axes:
+    """Make axes that hold the points, at one unit to the inch."""
+    low = complex(points.real.min(), points.imag.min()) - (0.5 + 0.2j)
+    high = complex(points.real.max(), points.imag.max()) + (0.5 + 0.2j)
+    drawing = Figure(((high - low).real, (high - low).imag))
+    axes = drawing.add_axes((0, 0, 1, 1), xlim=(low.real, high.real), ylim=(low.imag, high.imag))
+    axes.set_axis_off()
+    return axes
+
+
+def _arc(source: complex, target: complex, others: Points, radius: float, paired: bool) -> Points:
+    """Bend the line as little as clears the other states, alike for an arrow and its opposite."""
     along = np.linspace(0, 1, 400)
     line, bow = source + (target - source) * along, 4 * along * (1 - along)
     right = -1j * (target - source) / abs(target - source)
-    bulge = min(0.26, 0.1 * abs(target - source)) * right
-    inward = -right * np.sign(((source + target) / right).real)
-    for sag in np.arange(0, 4 * radius + 1, 0.05):
-        both = line + bow * (sag * inward + np.array([[bulge], [-bulge]]))
-        if np.all(abs(both[..., None] - others) > radius + _ROOM):
+    bulge = min(0.26, 0.1 * abs(target - source)) * right if paired else 0
+    upward = right if (right.imag, right.real) > (0, 0) else -right
+    for sag in np.outer(np.arange(0, 4 * radius + 2, 0.05), [1, -1]).ravel():
+        both = line + bow * (sag * upward + np.array([[bulge], [-bulge]]))
+        if np.all(abs(both[:, ::4, None] - others) > radius + _ROOM):
             break
     curve = both[0]
     return np.asarray(curve[(abs(curve - source) > radius) & (abs(curve - target) > radius)])
+
+
+def _clearest(centre: complex, radius: float, obstacles: Points, preferred: complex) -> complex:
+    """Return a direction in which there is room beside a state, near the one preferred."""
+    turns = np.exp(2j * np.pi * np.arange(24) / 24)
+    directions = turns * (preferred / abs(preferred) if abs(preferred) > 1e-9 else 1j)
+    spots = centre + directions * (radius + 0.4)
+    room = abs(spots[:, None] - obstacles).min(axis=1, initial=0.7)
+    return complex(directions[np.argmax(room + 0.05 * turns.real)])
 
 
 def _loop(centre: complex, outward: complex, radius: float) -> Points:
@@ -121,6 +204,9 @@ def _label_spots(arrows: list[_Arrow]) -> list[complex]:
     """Put each number on its own arrow, near the middle but clear of other arrows and numbers."""
     spots: list[complex] = []
     for arrow in arrows:
+        if arrow.colour == _START_COLOUR:
+            spots.append(arrow.curve[0])
+            continue
         fractions = np.linspace(0.2, 0.72, 27)
         options = arrow.curve[(fractions * len(arrow.curve)).astype(int)]
         lines = np.concatenate(
@@ -136,12 +222,11 @@ def _label_spots(arrows: list[_Arrow]) -> list[complex]:
 
 
 def _draw(axes: Axes, arrow: _Arrow, spot: complex) -> None:
-    colour, tip = COLOURS[arrow.source % len(COLOURS)], arrow.curve[-1]
+    colour, tip = arrow.colour, arrow.curve[-1]
     shaft = arrow.curve[: np.flatnonzero(abs(arrow.curve - tip) > _HEAD)[-1] + 1]
     side = (tip - shaft[-1]) * 0.38j
     head = np.array([tip, shaft[-1] + side, shaft[-1] - side])
     axes.plot(shaft.real, shaft.imag, color=colour, lw=0.7 + 2 * arrow.chance)
     axes.add_patch(Polygon(np.c_[head.real, head.imag], fc=colour, lw=0))
     box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.5}
-    text = rounded(arrow.chance, 4)
-    axes.text(spot.real, spot.imag, text, ha="center", va="center", size=8.5, bbox=box)
+    axes.text(spot.real, spot.imag, arrow.text, ha="center", va="center", size=8.5, bbox=box)

@@ -5,11 +5,13 @@ import warnings
 from pathlib import Path
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ngram.chain.states import label
+from ngram.chain.states import label, rounded
 from ngram.errors import one_of
 from ngram.io.atomic import atomic_write
+from ngram.io.escapes import printable
 from ngram.io.files import StrPath
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
@@ -50,6 +52,17 @@ class Picture:
 
 def caption(state: object) -> str:
     """Return a state's name on one line of printable characters, with a long middle cut out."""
-    text = "".join(letter if letter.isprintable() else " " for letter in label(state))
-    half = _LONGEST // 2
+    text, half = printable(label(state)), _LONGEST // 2
     return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def chance_label(chance: float, percent: bool) -> str:
+    """Round to what a picture needs: 0.925, 0.075 and 0.009, or 92.5%, 7.5% and 0.9%."""
+    text = rounded(chance, 3 if chance >= 0.1 else 2)
+    return f"{float(text) * 100:.10g}%" if percent else text
+
+
+def set_title(axes: Axes, title: str | None) -> None:
+    if title:
+        text = "\n".join(map(printable, title.split("\n")))
+        axes.set_title(text, size=14, weight="bold", pad=12, parse_math=False)

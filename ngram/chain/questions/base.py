@@ -1,15 +1,15 @@
 """What every question needs: the chain's parts, and names turned into positions."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ngram.chain import building
-from ngram.chain.arrays import Sparse
+from ngram.chain.arrays import MAX_ENTRIES, Sparse
 from ngram.chain.states import Start, State, StateValues, Targets
 from ngram.chain.structure import Structure
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError, option, optional_module
 from ngram.runtime.arrays import Flags, Float64s
 
 if TYPE_CHECKING:
@@ -47,6 +47,24 @@ class ChainBase:
     @property
     def initial(self) -> StateValues | None:
         return None if self._parts.initial is None else self._values(self._parts.initial)
+
+    def to_frame(self) -> Any:
+        """Return the matrix as a pandas DataFrame, with the states as its index and its columns.
+
+        >>> from ngram import Chain
+        >>> print(Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).to_frame().loc["rain", "sun"])
+        0.25
+        """
+        if len(self._states) ** 2 > MAX_ENTRIES:
+            raise NgramError(
+                f"{len(self._states):,} states are too many for a dense table; "
+                "use `matrix`, which is sparse, or save an edge list as .csv"
+            )
+        pandas = optional_module("pandas", "pandas")
+        names = pandas.Index(list(self.states), tupleize_cols=False)
+        return pandas.DataFrame(
+            self._transitions.matrix.toarray(), names.rename("from"), names.rename("to")
+        )
 
     @cached_property
     def _structure(self) -> Structure:

@@ -9,7 +9,7 @@ from ngram.chain import evolution, reaching
 from ngram.chain.questions.base import ChainBase
 from ngram.chain.states import Start, State, States, StateValues, Targets
 from ngram.errors import whole_number
-from ngram.runtime.arrays import Flags
+from ngram.runtime.arrays import Flags, Float64s
 
 if TYPE_CHECKING:
     pass
@@ -31,6 +31,17 @@ class TargetQuestions(ChainBase):
             return min(1.0, reaching.expectation(chances, self._reaching(targets).chances))
         steps = whole_number("within", within, 0)
         return evolution.hit_within(self._transitions, chances, targets, steps)
+
+    def arrivals(self, start: Start, target: Targets, steps: int) -> Float64s:
+        """Return the chance of first being in the target at each step from 0 to `steps`.
+
+        >>> from ngram import Chain
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.arrivals("sun", "rain", steps=3).tolist()
+        [0.0, 0.5, 0.25, 0.125]
+        """
+        chances, steps = self._chances(start), whole_number("steps", steps, 0)
+        return evolution.arrivals(self._transitions, chances, self._goal(start, target), steps)
 
     def hits(self, target: Targets) -> StateValues:
         """Return the chance of ever being in the target, from each state.

@@ -1,0 +1,180 @@
+"""Which columns of a log say when, and the order of events that they give."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ngram.chain.formats.columns import Column, best_columns, joined, words
+from ngram.chain.formats.numbers import is_number
+from ngram.chain.formats.reading import NONE, Reading
+from ngram.chain.formats.sheets import Table
+from ngram.chain.formats.times import DAY, Times, is_clock, looks_like_time, read_times
+from ngram.errors import option
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+
+TIME_WORDS = (
+    "time timestamp datetime date ts at when",
+    "day week month quarter year period step t seq index order hour",
+)
+# Columns that together order the events, coarsest first.
+_UNITS = (
+    *("year", "quarter", "month", "week", "day", "date", "period", "hour", "time", "minute"),
+    *("second", "t", "step", "seq", "order", "index"),
+)
+_FILLER = {"no", "nr", "num", "number", "event"}
+_SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+# The values after which a unit starts again.
+_CYCLES = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
+_YEAR = re.compile(r"(19|20)\d\d")
+_LONG_HOLE = 4  # regular steps
+
+
+def unit_of(name: str) -> str | None:
+    """Return "step" for a column named step or "Step no.", "date" for order_date, and so on."""
+    unit = "".join(word for word in words(name) if word not in _FILLER)
+    if unit in _UNITS:
+        return unit
+    *before, last = words(name) or [""]
+    return last if last in ("date", "day") and not {"of", "per"} & set(before) else None
+
+
+def is_step(name: str) -> bool:
+    """Tell a column that only numbers the events, and so measures no time."""
+    return unit_of(name) in _UNITS[_UNITS.index("second") + 1 :]
+
+
+def time_columns(names: list[str], sample: list[str]) -> list[list[int]]:
+    """Return each way to read the time: the columns that make it up, coarsest first."""
+    units = {i: unit for i, name in enumerate(names) if (unit := unit_of(name))}
+    # A `period` may hold a label such as "winter". A `day` of "Mon" is refused when it is read.
+    units = {i: u for i, u in units.items() if re.search(r"\d", sample[i]) or u in ("day", "month")}
+    parts = sorted(units, key=lambda column: _UNITS.index(units[column]))
+    timelike = [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
+    best = best_columns(names, *TIME_WORDS) or timelike
+    clocks = [column for column in best if is_clock(sample[column])]
+    dates = [i for i in timelike if not is_clock(sample[i])]
+    dates += [
+        i for i in parts if units[i] == "date" and i not in timelike and not is_number(sample[i])
+    ]
+    if len(clocks) == 1 and dates:
+        steps = [column for column in parts if is_step(names[column])]
+        return [[date, *clocks, *steps] for date in dates]
+    if len(best) > len({units[column] for column in best if column in units} or {""}):
+        is_date_and_clock = len(best) == 2 and len(clocks) == 1
+        return [sorted(best, key=clocks.count)] if is_date_and_clock else [[i] for i in best]
+    if best and best[0] not in parts:
+        coarser = [i for i in parts if _UNITS.index(units[i]) < _UNITS.index("hour")]
+        parts.insert(len(coarser), best[0])
+    # A full date or a Unix time needs nothing coarser, and one with a clock time no hour either.
+    for column in reversed(parts):
+        cell = sample[column]
+        if (column in dates and column in best) or re.fullmatch(r"\d{8,}(\.\d+)?", cell):
+            finer = parts[parts.index(column) + 1 :]
+            has_clock = ":" in cell or (column not in dates and len(cell) > 8)
+            return [[column, *(i for i in finer if not has_clock or is_step(names[i]))]]
+    return [parts] if best else []
+
+
+def read_keys(table: Table, columns: dict[int, Column], reading: Reading) -> list[Times]:
+    """Parse the time's columns into keys to sort by. A date takes in its time of day."""
+    parts = [(unit_of(table.names[index]), column) for index, column in columns.items()]
+    if size := _calendar_size(parts):
+        parts[:size] = [("date", joined([column for _, column in parts[:size]]))]
+    keys: list[Times] = []
+    for unit, column in parts:
+        times = read_times(column, reading, table.sheet.separator)
+        scale = 1 if times.kind == "clock" else _SECONDS.get(unit or "")
+        if len(keys) == 1 and keys[0].kind == "date" and scale:
+            keys[0] = Times(keys[0].values + scale * times.values, "date")
+        else:
+            keys.append(times)
+    return keys
+
+
+def _calendar_size(parts: Sequence[tuple[str | None, Column]]) -> int:
+    """Count the leading columns that hold a year, a month and perhaps a day, in any order."""
+    cells = []
+    for unit, column in parts[:3]:
+        first = column.cells[0]
+        if unit not in (None, "year", "month", "day") or not (first.isalpha() or is_number(first)):
+            break
+        cells.append(column.cells)
+    others = [each for each in cells if not _YEAR.fullmatch(each[0])]
+    has_month = any(all(c.isalpha() or re.fullmatch(r"0?\d|1[012]", c) for c in e) for e in others)
+    return len(cells) if has_month and len(others) == len(cells) - 1 else 0
+
+
+def in_order(owners: Int32s, keys: list[Times]) -> Int64s:
+    """Sort by id and time. Ties keep the file's order, read upwards if the newest come first."""
+    rows = np.argsort(owners, kind="stable")
+    if not keys:
+        return rows
+    steps = step_signs(keys, rows)[np.diff(owners[rows]) == 0]
+    if not np.any(steps < 0):
+        return rows
+    if not np.any(steps > 0):
+        rows = rows[::-1]
+    for key in reversed(keys):
+        rows = rows[np.argsort(key.values[rows], kind="stable")]
+    return rows[np.argsort(owners[rows], kind="stable")]
+
+
+def step_signs(keys: list[Times], rows: Int64s) -> Float64s:
+    """Return 1, 0 or -1 as each of the rows is earlier than the next, at its time, or later."""
+    signs = np.zeros(len(rows) - 1)
+    for key in keys:
+        signs = np.where(signs, signs, np.sign(np.diff(key.values[rows])))
+    return signs
+
+
+def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | None) -> bool:
+    """Tell times that wrap, as 23:58 to 00:10 does, from rows that are merely shuffled."""
+    first = keys[0]
+    cycle = DAY if first.kind == "clock" else _CYCLES.get(unit or "", 0)
+    if first.kind == "date" or (first.kind == "number" and first.in_seconds() is not None):
+        return False
+    rows = np.argsort(owners, kind="stable")
+    within = np.diff(owners[rows]) == 0
+    as_filed = step_signs(keys, rows)[within]
+    rises, falls = np.count_nonzero(as_filed > 0), np.count_nonzero(as_filed < 0)
+    if not falls:
+        return False
+    ties = np.count_nonzero(step_signs(keys, order)[within] == 0)
+    # A counter that restarts meets the same values again, and not on neighbouring rows.
+    repeats = ties - np.count_nonzero(as_filed == 0)
+    if not cycle or first.values.max() > cycle:
+        return bool(4 * repeats > len(as_filed))
+    is_in_runs = rises > 0 and max(rises, falls) >= 2 * min(rises, falls)
+    return bool(repeats or is_in_runs or np.diff(first.values[order])[within].max() > cycle / 2)
+
+
+def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> None:
+    """In a regular series a step is one day or month, so one across a long hole would be false."""
+    seconds = times.in_seconds() if times.kind != "clock" else None
+    values = times.values if seconds is None else seconds
+    if seconds is not None:
+        weeks, days = np.divmod(seconds / DAY + 3, 7)  # from a Monday
+        if days.max() < 5:  # working days only, so a weekend takes no time
+            values = seconds - 2 * DAY * weeks
+    pauses = np.diff(values)
+    if np.count_nonzero(within) < 3 or not (usual := float(np.median(pauses[within]))):
+        return
+    regular = np.abs(pauses[within] - usual) <= 0.15 * usual  # months differ by this much
+    holes = np.flatnonzero(within & (pauses > _LONG_HOLE * usual))
+    if len(holes) and regular.mean() >= 2 / 3:
+        step = holes[pauses[holes].argmax()]
+        gap = f"{_LONG_HOLE * usual:g}" if seconds is None else _rounded_up(_LONG_HOLE * usual)
+        reading.ask(
+            f"the times are regular, but the step from line {lines[step]} to line "
+            f"{lines[step + 1]} spans {pauses[step] / usual:,.0f} of the usual ones. Pass "
+            f"{option('gap', gap)} to cut the sequence at such holes, or {option('gap', NONE)} "
+            "to count each as one step"
+        )
+
+
+def _rounded_up(seconds: float) -> str:
+    for unit, size in ("d", DAY), ("h", 3600), ("m", 60):
+        if seconds >= size:
+            return f"{np.ceil(seconds / size):g}{unit}"
+    return f"{seconds:g}s"

@@ -1,0 +1,188 @@
+"""A table with a row for each edge, or for each step that was seen -> a chain."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from ngram.chain import building
+from ngram.chain.building import Parts
+from ngram.chain.formats.chronology import TIME_WORDS
+from ngram.chain.formats.columns import (
+    Column,
+    best_columns,
+    folded,
+    missing_cells,
+    mostly_single,
+    spelled_one_way,
+    without,
+    words,
+)
+from ngram.chain.formats.events import ID_WORDS
+from ngram.chain.formats.exports import INITIAL, unguarded
+from ngram.chain.formats.numbers import is_number, read_numbers
+from ngram.chain.formats.reading import Reading
+from ngram.chain.formats.sheets import Sheet, Table
+from ngram.errors import NgramError, option
+from ngram.io.tables import PREAMBLE
+from ngram.runtime.arrays import Flags
+
+FROM_WORDS = "from source src origin", "prev previous before start old referrer referer"
+TO_WORDS = "to target dst dest destination", "next after end new tomorrow"
+TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
+_NOW = "current curr today", "state"  # the end of an edge that the other column leaves
+_PROBABILITY = "probability prob p chance percent share"
+_COUNT = "count counts n freq frequency transitions"
+_AMOUNT = "weight value total views visits clicks trips moves users sessions customers flow"
+_NO_WEIGHT = " ".join([ID_WORDS, *TIME_WORDS, "no nr num number"]).split()
+
+
+def find_edge_header(sheet: Sheet, reading: Reading) -> int | None:
+    wanted = {folded(name.strip()) for name in (reading.columns or "").split(",")}
+    found = []
+    for header, names in enumerate(sheet.head[:PREAMBLE]):
+        body = sheet.head[header + 1 :]
+        if reading.columns:
+            found += [header] if wanted <= set(map(folded, names)) else []
+        elif len(names) <= 100 and (ends := _ends(names, body)):
+            # States may be called start and end too: in an edge, or above a matrix.
+            recurs = any(names[end] in row for end in ends for row in sheet.head[:header] + body)
+            square = len(body) == len(names) and all(is_number(c) for r in body for c in r if c)
+            plain = best_columns(names, TO_WORDS[0], _PROBABILITY, _COUNT, "weight value")
+            if not (recurs and any(map(is_number, names))) and (plain or not square):
+                found.append(header)
+    # A title may use such words too, but it fills fewer cells.
+    default = 0 if reading.columns else None
+    return max(found, key=lambda row: sum(map(bool, sheet.head[row])), default=default)
+
+
+def _ends(names: list[str], body: list[list[str]]) -> tuple[int, int] | None:
+    """Return the from and to columns. One known name is enough, as in next_page,page,count."""
+
+    def cells(column: int) -> set[str]:
+        return {row[column] for row in body if column < len(row)} - {""}
+
+    targets = best_columns(names, *TO_WORDS)
+    sources = best_columns(without(names, targets), *FROM_WORDS)
+    if len(known := sources + targets) == 1:
+        weights = best_columns(without(names, known), f"{_PROBABILITY} {_COUNT} {_AMOUNT}")
+        rest, states = without(names, known + weights), cells(known[0])
+        shared = [column for column, name in enumerate(rest) if name and states & cells(column)]
+        now = [column for column in best_columns(rest, *_NOW) if targets or column in shared]
+        other = now or (shared if states.isdisjoint(names) else [])
+        sources, targets = sources or other, targets or other
+    return (sources[0], targets[0]) if len(sources) == len(targets) == 1 else None
+
+
+def named_edges(table: Table, reading: Reading) -> Parts:
+    if reading.columns:
+        columns = table.named(reading.columns)
+        if len(set(columns)) != len(columns) or len(columns) not in (2, 3):
+            raise NgramError(f"{option('columns')} must be FROM,TO or FROM,TO,WEIGHT")
+    else:
+        ends = list(_ends(table.names, table.sample) or ())
+        columns = ends + _weight_column(table, ends, reading)
+    if reading.counts is None and columns[2:]:
+        name = table.names[columns[2]]
+        if "%" in name or best_columns([name], _PROBABILITY):
+            reading = replace(reading, counts=False)
+        elif best_columns([name], _COUNT):
+            reading = replace(reading, counts=True)
+    return read_edges(table, columns, reading)
+
+
+def _weight_column(table: Table, ends: list[int], reading: Reading) -> list[int]:
+    """Numbers are weights if their heading says so, and are not if it names an id or a time."""
+    names = without(table.names, ends)
+    ranks = (_COUNT, _PROBABILITY) if reading.counts else (_PROBABILITY, _COUNT)
+    percent = ["percent" if re.search("%|per cent", name.lower()) else name for name in names]
+    if len(found := best_columns(percent, *ranks)) == 1:
+        return found
+    numeric = [
+        column
+        for column, name in enumerate(names)
+        if name
+        and any(is_number(row[column]) for row in table.sample[:100])
+        and not (set(words(name)) <= set(_NO_WEIGHT) and set(words(name)) - {"number", "num"})
+        and words(name)[-1:] != ["id"]
+    ]
+    # A sum of money or a weight in kilograms is known by the other words in its name.
+    amounts = [
+        i for i in numeric if set(words(names[i])) <= {*_AMOUNT.split(), "num", "number", "of"}
+    ]
+    if not found and len(amounts) == len(numeric) <= 1:
+        return amounts
+    candidates = found or numeric
+    both = ",".join(table.names[end] for end in ends)
+    raise NgramError(
+        f"cannot tell whether {table.listed(candidates)} weighs the edges. Pass "
+        f"{option('columns', f'{both},{names[candidates[0]]}')} to weigh them, or "
+        f"{option('columns', both)} if each row is one step that was seen"
+    )
+
+
+def read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
+    """`columns` are from, to and any weight. With no weight, each row is one step."""
+    sources, targets, *weights = table.read(columns).values()
+    if not (kept := _edge_rows(sources, targets, weights, reading)).all():
+        sources, targets, *weights = (column.take(kept) for column in (sources, targets, *weights))
+    if not kept.any():
+        raise NgramError("there are no edges in it; export it again")
+    values = np.ones(len(sources.ids))
+    if weights:
+        values = read_numbers(weights[0], reading, table.sheet.separator)
+
+    is_start = sources.holds({INITIAL})
+    both = Column.of(sources.cells + targets.cells, np.repeat(sources.lines, 2))
+    pairs = np.c_[both.ids[sources.ids], both.ids[len(sources.cells) + targets.ids]]
+    pairs[is_start, 0] = pairs[is_start, 1]
+    ends = both._replace(ids=pairs.ravel())
+    # Where each spelling has probabilities of its own, or a start, it is meant.
+    if reading.case or reading.counts is not False or not np.isin(pairs, pairs[:, 0]).all():
+        ends = spelled_one_way(ends, reading)
+    if not (weights or reading.columns) and mostly_single(ends):
+        reading.ask(
+            f"nearly every state occurs only once, as {ends.at(0)[:40]!r} does, so the file seems "
+            f"misread. Name the columns with {option('columns', 'FROM,TO')}"
+        )
+    reading.stop_if_asked()
+
+    # The states are listed in the order in which they are first mentioned.
+    mentions = np.full(len(ends.cells), len(ends.ids))
+    np.minimum.at(mentions, ends.ids, np.arange(len(ends.ids)))
+    order = np.argsort(mentions)
+    names = [
+        unguarded(ends.cells[cell]) for cell in order[mentions[order] < len(ends.ids)].tolist()
+    ]
+    pairs = np.argsort(order)[ends.ids].reshape(-1, 2)
+    initial = None
+    if is_start.any():
+        starts, amounts = pairs[is_start, 0], values[is_start]
+        if reading.counts is False and len(set(starts.tolist())) < len(starts):
+            raise NgramError(f"a state has two edges from {INITIAL}; remove one")
+        initial = np.bincount(starts, amounts, len(names))
+    edges = building.Edges(pairs[~is_start, 0], pairs[~is_start, 1], values[~is_start])
+    states = building.named_states(names)
+    return building.from_positions(edges, states, initial, reading.counts, percent=True)
+
+
+def _edge_rows(sources: Column, targets: Column, weights: list[Column], reading: Reading) -> Flags:
+    """Mark the rows that are edges: not a line of units or of totals, nor one that is skipped."""
+    kept = np.ones(len(sources.ids), np.bool_)
+    if weights and not (sources.at(0) or targets.at(0) or is_number(weights[0].at(0))):
+        kept[0] = False
+    last = sources.at(-1), targets.at(-1)
+    if folded("".join(last)) in TOTALS and not all(last):
+        kept[-1] = False
+    # Among probabilities, which must sum to 1, NA can only be a state.
+    marks = {""} if reading.counts is False else missing_cells(reading)
+    lacking = kept & (sources.holds(marks) | targets.holds(marks))
+    if lacking.any() and reading.missing not in ("skip", "cut"):
+        row = int(lacking.argmax())
+        mark = sources.at(row) if sources.at(row) in marks else targets.at(row)
+        reading.ask(
+            f"line {sources.lines[row]} lacks a from or a to state. Pass "
+            f"{option('missing', 'skip')} to leave out such rows"
+            + (f" or, if {mark!r} is a state, {option('missing', 'keep')}" if mark else "")
+        )
+    return kept & ~lacking

@@ -1,0 +1,198 @@
+"""A table of paths, or an event log with a conversion column -> journeys and their outcomes."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.chain.formats.columns import Column, best_columns, folded, missing_cells, without, words
+from ngram.chain.formats.events import ID_WORDS, Events, find_header, read_events
+from ngram.chain.formats.numbers import is_number, read_numbers
+from ngram.chain.formats.paths import PATH_WORDS, find_path_header, path_events
+from ngram.chain.formats.reading import NONE, Reading
+from ngram.chain.formats.sequences import known_states
+from ngram.chain.formats.sheets import Sheet, Table, text_sheet
+from ngram.chain.numbering import Numbered
+from ngram.errors import NgramError, notify, option
+from ngram.io.tables import PREAMBLE
+from ngram.runtime.arrays import Flags, Float64s
+
+# In the order in which they claim a column, since `conversion_value` has the words of two.
+_WORDS = {
+    "value": "value revenue amount",
+    "nulls": "null nulls non nonconversions nonconverting unconverted not no lost",
+    "conversions": "conversions conversion converted conv convert orders purchases purchased sales",
+}
+_JOURNEYS = "count n freq frequency journeys users"
+_TRUTHS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
+_WON = {"conversion", "conv", "converted", "purchase", "sale", "order"}
+_LOST = {"null", "nonconversion", "noconversion", "exit"}
+
+
+class Journeys(NamedTuple):
+    """Each journey's touches, and how often it converted, how often not, and for what in all."""
+
+    touches: Numbered
+    conversions: Float64s
+    nulls: Float64s
+    values: Float64s
+
+
+def read_journeys(source: Sheet | str, reading: Reading, named: dict[str, str | None]) -> Journeys:
+    """`named` has the columns that the user gave for the path, conversions, value and nulls."""
+    with reading:
+        sheet = text_sheet(source) if isinstance(source, str) else source
+        is_log = not named["path"] and any((reading.id, reading.time, reading.state))
+        header = None if is_log else find_path_header(sheet, named["path"])
+        if header is None and not is_log:
+            header = _single_touch_header(sheet)
+        if header is not None:
+            return _from_paths(Table(sheet, header), reading, named)
+        if named["path"]:
+            raise NgramError(f"no column is named {named['path']!r}")
+        if (header := find_header(sheet, reading)) is None:
+            raise NgramError(
+                "found neither the columns path,conversions,nulls nor a log such as "
+                f"user,time,channel,conversion. Name a column of paths with {option('path')}, "
+                f"or a log's with {option('id')}, {option('time')} and {option('state')}"
+            )
+        return _from_log(Table(sheet, header), reading, named)
+
+
+def _single_touch_header(sheet: Sheet) -> int | None:
+    """Find paths that have no arrows. In a log, `path` would be a page beside an id."""
+    for row, names in enumerate(sheet.head[:PREAMBLE]):
+        has_paths = best_columns(names, *PATH_WORDS) and best_columns(names, _WORDS["conversions"])
+        if has_paths and len(names) > 1 and not best_columns(names, ID_WORDS):
+            return row
+    return None
+
+
+def _outcome_columns(
+    table: Table, reading: Reading, named: dict[str, str | None]
+) -> dict[str, int]:
+    found = {role: table.named(name)[0] for role, name in named.items() if name and name != NONE}
+    for role in [role for role in _WORDS if named[role] is None]:
+        columns = best_columns(without(table.names, found.values()), _WORDS[role])
+        if role == "nulls":  # `order_no` is no count of nulls
+            columns = [i for i in columns if words(table.names[i])[-1] != "no"]
+        if len(columns) > 1 or (role == "conversions" and not columns):
+            reading.ask(f"cannot tell which column holds the {role}; name it with {option(role)}")
+        if columns:
+            found[role] = columns[0]
+    reading.stop_if_asked()
+    if "conversions" not in found:
+        raise NgramError(f"attribution needs a column of {option('conversions')}")
+    return {role: column for role, column in found.items() if role != "path"}
+
+
+def _amounts(column: Column, table: Table, reading: Reading) -> Float64s:
+    """A blank is 0, and yes and no are 1 and 0. A sum of money may have its sign."""
+    zeros = dict.fromkeys(missing_cells(reading), "0")
+    cells = [
+        zeros.get(cell, _TRUTHS.get(folded(cell), cell.strip("$€£¥ "))) for cell in column.cells
+    ]
+    values = read_numbers(column.renamed(cells), reading, table.sheet.separator)
+    if np.any(wrong := ~(np.isfinite(values) & (values >= 0))):
+        row = int(wrong.argmax())
+        raise NgramError(f"line {column.lines[row]} holds {column.at(row)!r}; it must be 0 or more")
+    return values
+
+
+def _from_paths(table: Table, reading: Reading, named: dict[str, str | None]) -> Journeys:
+    columns = _outcome_columns(table, reading, named)
+    rest = without(table.names, columns.values())
+    if "nulls" not in columns and len(totals := best_columns(rest, _JOURNEYS)) == 1:
+        columns["journeys"] = totals[0]
+    events = path_events(table, reading, named["path"], list(columns.values()))
+    amounts = {
+        role: _amounts(column, table, reading)[events.firsts]
+        for role, column in zip(columns, events.others, strict=True)
+    }
+    won = amounts["conversions"]
+    if "nulls" in amounts or named["nulls"] == NONE:
+        lost = amounts.get("nulls", np.zeros(len(won)))
+    elif "journeys" in amounts and won.max() > 1 and np.all(amounts["journeys"] >= won):
+        lost = amounts["journeys"] - won
+    elif "journeys" not in amounts and won.max() <= 1 and won.min() == 0:  # a row for each journey
+        lost = 1 - won
+    elif others := [i for i, name in enumerate(rest) if name and is_number(table.sample[0][i])]:
+        raise NgramError(
+            f"cannot tell whether {table.listed(others)} counts the journeys that did not convert. "
+            f"Name their column with {option('nulls')}, or pass {option('nulls', NONE)}"
+        )
+    else:
+        lost = np.zeros(len(won))
+
+    # Some tables spell out the start and the outcome, which are no channels.
+    lasts, is_outcome = np.roll(events.firsts, -1), np.zeros(len(events.firsts), np.bool_)
+    for places, names in (events.firsts, {"start"}), (lasts, _WON | _LOST):
+        marked = _is_named(events.states, names)
+        if np.array_equal(marked, places) and not np.all(events.firsts):
+            is_outcome |= marked
+    # One that ends exactly the paths that converted, and occurs nowhere else, is the outcome too.
+    for names, ended in (_WON, lost == 0), (_LOST, won == 0):
+        marked = _is_named(events.states, names)
+        if not np.any(marked & ~lasts) and np.array_equal(marked[lasts], ended):
+            is_outcome |= marked
+    values = amounts.get("value", np.zeros(len(won)))
+    return _journeys(events, ~is_outcome, won, lost, values, reading)
+
+
+def _from_log(table: Table, reading: Reading, named: dict[str, str | None]) -> Journeys:
+    """A conversion ends a journey, and the same id's next event begins another."""
+    columns = _outcome_columns(table, reading, named | {"nulls": NONE})
+    events = read_events(table, reading, list(columns.values()), is_series=False)
+    amounts = {
+        role: _amounts(column, table, reading)
+        for role, column in zip(columns, events.others, strict=True)
+    }
+    won = amounts["conversions"]
+    values = amounts.get("value", np.zeros(len(won)))
+    later = ~events.firsts[1:]
+    if not np.any(np.diff(won)[later]) and np.any(won[1:][later]):
+        notify("Took the conversion on every row of a journey for one conversion.", logging.WARNING)
+        counted = np.roll(events.firsts, -1)
+        won = won * counted
+        values = values if np.any(np.diff(values)[later]) else values * counted
+    firsts = events.firsts | np.roll(won > 0, 1)
+    # The row of a conversion is a touch too, unless it has no channel or names the outcome.
+    named_won = _is_named(events.states, _WON)
+    no_touch = (won > 0) & events.states.holds(missing_cells(reading))
+    if np.all(won[named_won] > 0):
+        no_touch |= named_won
+    owners = np.cumsum(firsts) - 1
+    conversions = np.asarray(np.bincount(owners, won), np.float64)
+    values = np.where(conversions > 0, np.bincount(owners, values), 0.0)
+    lost = (conversions == 0).astype(np.float64)
+    return _journeys(events._replace(firsts=firsts), ~no_touch, conversions, lost, values, reading)
+
+
+def _is_named(states: Column, names: set[str]) -> Flags:
+    return states.holds({cell for cell in states.cells if "".join(words(cell)) in names})
+
+
+def _journeys(
+    events: Events,
+    is_touch: Flags,
+    won: Float64s,
+    lost: Float64s,
+    values: Float64s,
+    reading: Reading,
+) -> Journeys:
+    if reading.missing == "cut":
+        raise NgramError(f"a journey cannot be cut; pass {option('missing', 'skip')}")
+    owners = np.cumsum(events.firsts) - 1
+    is_touch = is_touch & (won + lost > 0)[owners]
+    if not won[owners[is_touch]].any():
+        raise NgramError("no journey with a channel in it converted, so there is nothing to credit")
+    touches = Events(events.states.take(is_touch), events.firsts[is_touch])
+    channels, _, rows = known_states(touches, reading)
+    lengths = np.bincount(owners[is_touch][rows], minlength=len(won))
+    if untouched := won[lengths == 0].sum():
+        notify(
+            f"Left out {untouched:g} conversion(s) with no channel before them.", logging.WARNING
+        )
+    kept = lengths > 0
+    numbered = Numbered(list(channels.cells), channels.ids, lengths[kept])
+    return Journeys(numbered, won[kept], lost[kept], values[kept])

@@ -1,0 +1,169 @@
+"""Rows of text, whatever they came from, and the table beneath a header among them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, compress, islice, zip_longest
+
+import numpy as np
+
+from ngram.chain.formats.columns import Column, cell_numbers, folded
+from ngram.chain.states import listed
+from ngram.errors import NgramError
+from ngram.io.tables import SAMPLE, find_layout, first_lines, first_rows, read_rows
+from ngram.runtime.arrays import Int64s
+
+Batch = tuple[list[list[str]], Sequence[int]]
+"""Some rows, and the line of each."""
+
+HEAD = 1000  # rows that a layout is judged by
+# Characters parsed at a time. Few rows are then alive together, which spares the garbage collector.
+_PIECE = 8000
+_MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
+_COMMENT = re.compile(r"\n# .*")
+_LAST_OPENING_COMMENT = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
+
+
+class Sheet:
+    """`head` has the first rows that are not empty, trimmed, and `lines` has the line of each."""
+
+    def __init__(self, batches: Callable[[], Iterable[Batch]], separator: str = ",") -> None:
+        self._batches, self.separator = batches, separator
+        numbered = list(islice(self._numbered(), HEAD))
+        if not numbered:
+            raise NgramError("it is empty; export it again")
+        self.head, self.lines = [row for row, _ in numbered], [line for _, line in numbered]
+
+    def _numbered(self) -> Iterator[tuple[list[str], int]]:
+        for rows, lines in self._batches():
+            for row, line in zip(rows, lines, strict=True):
+                if any(cells := list(map(str.strip, row))):
+                    yield cells, line
+
+    def all_rows(self) -> Batch:
+        if len(self.head) < HEAD:
+            return self.head, self.lines
+        numbered = list(self._numbered())
+        return [row for row, _ in numbered], [line for _, line in numbered]
+
+    def columns(self, table: "Table", wanted: Sequence[int]) -> list[Column]:
+        """Read some columns of a table whole, in one pass."""
+        numbers = {column: cell_numbers() for column in wanted}
+        ids: dict[int, list[int]] = {column: [] for column in wanted}
+        all_lines: list[int] = []
+        for rows, lines in self._batches():
+            if lines[0] < table.first_line or table.header in rows or not all(map(any, rows)):
+                kept = [
+                    line >= table.first_line and any(row) and row != table.header
+                    for row, line in zip(rows, lines, strict=True)
+                ]
+                rows, lines = list(compress(rows, kept)), list(compress(lines, kept))
+            cells = list(zip_longest(*rows, fillvalue=""))
+            for column in range(table.first_named, len(cells)):
+                if not any(table.names[column : column + 1]) and "".join(cells[column]).strip():
+                    line = next(compress(lines, map(str.strip, cells[column])))
+                    raise NgramError(
+                        f"line {line} has more cells than the header; quote a cell with a comma"
+                    )
+            for column, number in numbers.items():
+                found = cells[column] if column < len(cells) else [""] * len(rows)
+                ids[column] += map(number.__getitem__, found)
+            all_lines += lines
+        places = np.array(all_lines)
+        read = [Column(list(numbers[c]), np.array(ids[c], np.int32), places) for c in wanted]
+        return [column.renamed(list(map(str.strip, column.cells))) for column in read]
+
+
+class Table:
+    """The rows of a sheet below `sheet.head[row]`. `sample` has the first of them, padded.
+
+    For a table with no header, give `names`; `row` is then its first row.
+    """
+
+    def __init__(self, sheet: Sheet, row: int, names: list[str] | None = None) -> None:
+        self.sheet, self.header = sheet, names or sheet.head[row]
+        below = [cells for cells in sheet.head[row:] if cells != self.header]
+        if not below:
+            raise NgramError("there are no rows below the header; export the data again")
+        self.first_line = sheet.lines[row] + (names is None)
+        self.names = self.header
+        if all(len(cells) == len(self.names) + 1 and cells[-1] for cells in below):
+            labels = {cells[0] for cells in below}
+            if len(labels) == len(below) > 1 and all(map(str.isdecimal, labels)):
+                self.names = ["", *self.names]  # R's write.table gives its row numbers no heading
+        self.first_named = next(column for column, name in enumerate(self.names) if name)
+        self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in below]
+
+    def read(self, columns: Sequence[int]) -> dict[int, Column]:
+        return dict(zip(columns, self.sheet.columns(self, columns), strict=True))
+
+    def named(self, wanted: str) -> list[int]:
+        """Return the column of this name, or those of several names, as in user,session."""
+        known = [folded(name) for name in self.names]
+        parts = [wanted] if folded(wanted) in known else map(str.strip, wanted.split(","))
+        found = []
+        for part in parts:
+            if folded(part) not in known:
+                raise NgramError(f"no column is named {part!r}; they are {listed(self.names)}")
+            found.append(
+                self.names.index(part) if part in self.names else known.index(folded(part))
+            )
+        return found
+
+    def listed(self, columns: Iterable[int]) -> str:
+        return listed([self.names[column] for column in columns])
+
+
+def tidy(text: str, *, comments: bool = True) -> str:
+    """Blank out Markdown's fences and rules, and any `comments`. Every line keeps its number."""
+    text = _MARKDOWN.sub("\n", "\n" + unicodedata.normalize("NFC", text))
+    return (_COMMENT.sub("\n", text) if comments else text)[1:]
+
+
+def text_sheet(text: str, separator: str | None = None) -> Sheet:
+    """Split CSV or the like. A comment right above the rows heads them, if it is as wide."""
+    body = tidy(text)
+    layout = find_layout(body, separator=separator)
+    if (comment := _LAST_OPENING_COMMENT.match(text[:SAMPLE])) and layout.separator != " ":
+        sample = "\n".join([comment[1], *first_lines(body)[:1], ""])
+        rows = first_rows(sample, layout._replace(skipped=0)).cells
+        if len(rows) == 2 and len(rows[0]) == len(rows[1]) > 1:
+            *above, below = body.split("\n", comment[0].count("\n"))
+            body = "\n".join([*above[:-1], unicodedata.normalize("NFC", comment[1]), below])
+
+    def batches() -> Iterator[Batch]:
+        return ((rows.cells, rows.lines) for rows in read_rows(_pieces(body), layout))
+
+    return Sheet(batches, layout.separator)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _PIECE) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def squared(rows: list[list[str]], lines: Sequence[int]) -> tuple[list[list[str]], list[int]]:
+    """Pad the rows to one width, and drop the columns that hold nothing. Also list those kept."""
+    widths = list(map(len, rows))
+    if max(widths) * len(rows) > 1_000_000 + 4 * sum(widths):
+        line = lines[widths.index(max(widths))]
+        raise NgramError(f"line {line} has {max(widths):,} cells, far more than others; mend it")
+    columns = list(zip_longest(*rows, fillvalue=""))
+    used = [index for index, cells in enumerate(columns) if any(cells)]
+    return list(map(list, zip(*(columns[index] for index in used), strict=True))), used
+
+
+def unpadded(cells: list[str]) -> list[str]:
+    """Drop the blank cells at both ends."""
+    if cells and cells[0] and cells[-1]:
+        return cells
+    filled = [index for index, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []
+
+
+def flattened(rows: list[list[str]], lines: Sequence[int] | Int64s) -> Column:
+    """Return all the cells, row after row, as one column."""
+    return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))

@@ -1,0 +1,214 @@
+"""Intervals for the answers of a chain that was made from counts.
+
+Each row is redrawn from the Dirichlet distribution of its counts (Rubin's Bayesian bootstrap,
+1981), and the question is asked again. That alone never takes a step that was not seen, and is too
+sure of one seen only a few times. A prior on every step would mend that, but drags the answer
+away as the states grow in number. So each draw is moved by just one further observation: in half
+of the draws the one that raises the answer most, and in the rest the one that lowers it most.
+For a single proportion this comes close to the mid-p interval.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import chain
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ngram.chain.arrays import MAX_ENTRIES, Sparse, entry_rows, from_entries, row_sums
+from ngram.chain.building import Parts
+from ngram.chain.transitions import Transitions
+from ngram.errors import NgramError, option, real_number
+from ngram.runtime.arrays import Flags, Float64s, Int64s
+
+Question = Callable[[Parts], Float64s]
+
+_TRIED_SINGLY = 1024  # further steps; more than this are narrowed down in batches first
+_BATCHES = 128
+_MAX_UNSEEN = 1_000_000  # possible steps, past which only those that were seen are tried
+
+
+def tail(confidence: float) -> float:
+    """Return the chance left out on each side."""
+    if not 0 < real_number("confidence", confidence, 0, 1) < 1:
+        raise NgramError(f"{option('confidence')} must lie between 0 and 1, as 0.95 does")
+    return (1 - confidence) / 2
+
+
+def wilson(seen: Float64s, trials: Float64s, confidence: float) -> tuple[Float64s, Float64s]:
+    """Return Wilson's (1927) score interval for each proportion; (0, 1) with no trials."""
+    z = -NormalDist().inv_cdf(tail(confidence))
+    centre = seen + z * z / 2
+    radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
+    low, high = (centre - radius) / (trials + z * z), (centre + radius) / (trials + z * z)
+    return np.where(seen == 0, 0.0, low), np.where(seen == trials, 1.0, high)
+
+
+class _Evidence:
+    """A chain as weights in units of one observation. Row `size` is the initial distribution."""
+
+    def __init__(self, parts: Parts) -> None:
+        assert parts.counts is not None
+        self._parts, self._counts = parts, parts.counts
+        moves = parts.transitions
+        self.size, self._rows = moves.size, entry_rows(moves.direct)
+        # With smoothing a row weighs more than its counts, and a seen step shows by how much.
+        seen = entry_rows(parts.counts)
+        totals = np.ones(self.size)
+        if len(seen):
+            totals[seen] = 0
+            ratios = parts.counts.data / moves.direct[seen, parts.counts.indices]
+            np.maximum.at(totals, seen, ratios)
+        self._direct = moves.direct.data * totals[self._rows]
+        self._relayed = row_sums(moves.into) * totals
+        left = np.bincount(seen[seen != parts.counts.indices], minlength=self.size) > 0
+        self.never_left = np.append(~left, False)
+        self._starts = None
+        if parts.initial is not None and parts.sequences and np.count_nonzero(parts.initial) > 1:
+            self._starts = parts.initial * parts.sequences
+
+    def redrawn(self, rng: np.random.Generator) -> Parts:
+        def draw(weights: Float64s) -> Float64s:
+            # A draw for a tiny weight may underflow, which would take the step out of the graph.
+            return np.maximum(rng.standard_gamma(weights), 1e-12 * weights)
+
+        starts = None if self._starts is None else draw(self._starts)
+        return self._chain(
+            self._parts.transitions.direct, draw(self._direct), draw(self._relayed), starts
+        )
+
+    def with_steps(self, steps: Int64s, weight: float) -> Parts:
+        """Return the chain with one more observation of each step, given as row * size + column."""
+        rows, columns = np.divmod(steps, self.size)
+        is_start, starts = rows == self.size, self._starts
+        if starts is not None:
+            starts = starts + weight * np.bincount(columns[is_start], minlength=self.size)
+        direct = from_entries(
+            np.append(self._rows, rows[~is_start]),
+            np.append(self._parts.transitions.direct.indices, columns[~is_start]),
+            np.append(self._direct, np.full(np.count_nonzero(~is_start), weight)),
+            self.size,
+        )
+        return self._chain(direct, direct.data, self._relayed, starts)
+
+    def _chain(
+        self, places: Sparse, weights: Float64s, relayed: Float64s, starts: Float64s | None
+    ) -> Parts:
+        rows, moves = entry_rows(places), self._parts.transitions
+        totals = np.bincount(rows, weights, self.size) + relayed
+        direct = csr_array((weights / totals[rows], places.indices, places.indptr), places.shape)
+        into = moves.into
+        if moves.relays:
+            into = csr_array(
+                ((relayed / totals)[entry_rows(into)], into.indices, into.indptr), into.shape
+            )
+        initial = self._parts.initial if starts is None else starts / starts.sum()
+        return self._parts._replace(
+            transitions=Transitions(direct, into, moves.spread), initial=initial
+        )
+
+    def possible_steps(self) -> Int64s:
+        """List the steps that one more observation could be."""
+        size, counts, states = self.size, self._counts, self._parts.states
+        rows = entry_rows(counts).astype(np.int64)
+        is_open = np.diff(counts.indptr) > 0  # unlike a terminal state, or the `end`
+        if states.order > 1:
+            after = defaultdict(list)
+            names: Any = states.names
+            for position, name in enumerate(names):
+                after[name[:-1]].append(position)
+            lists = [after[names[row][1:]] for row in np.flatnonzero(is_open)]
+            sources = np.repeat(np.flatnonzero(is_open), list(map(len, lists)))
+            steps = sources * size + np.fromiter(chain.from_iterable(lists), np.int64)
+        elif size * size <= _MAX_UNSEEN:
+            steps = np.flatnonzero(np.repeat(is_open, size))
+        else:
+            steps = (rows * size + counts.indices)[is_open[rows]]
+        if self._starts is None:
+            return steps
+        return np.append(steps, size * size + np.flatnonzero(is_open | (self._starts > 0)))
+
+
+def bounds(
+    parts: Parts,
+    answer: Float64s,
+    question: Question,
+    tail: float,
+    draws: int,
+    rng: np.random.Generator,
+) -> tuple[Float64s, Float64s]:
+    """Return the lower and the upper bound of each number in the answer."""
+    if draws * len(answer) > MAX_ENTRIES:
+        raise NgramError(
+            f"{len(answer):,} numbers are too many for intervals; ask about "
+            f"{MAX_ENTRIES // draws:,} or fewer"
+        )
+    evidence = _Evidence(parts)
+    lowest, highest = _extremes(evidence, answer, question)
+    values = np.array([question(evidence.redrawn(rng)) for _ in range(draws)])
+    least, most = np.minimum(values.min(axis=0), lowest), np.maximum(values.max(axis=0), highest)
+    # The further observation has a random weight too, as each of the others has.
+    weights = rng.standard_exponential((draws, 1))
+    down, up = slice(draws // 2), slice(draws // 2, None)
+    with np.errstate(all="ignore"):  # of the forms that `where` then passes over
+        values[down] += _shift(values[down], weights[down], answer, lowest, 0, least >= 0)
+        is_chance = (least >= 0) & (most <= 1)
+        values[up] += _shift(values[up], weights[up], answer, highest, 1, is_chance)
+        # An endless wait becomes the wait for that one observation.
+        opened = np.isinf(answer) & np.isfinite(lowest)
+        values[down, opened] = lowest[opened] / weights[down]
+    values.sort(axis=0)
+    outside = int(tail * (draws - 1))
+    return np.minimum(values[outside], answer), np.maximum(values[-1 - outside], answer)
+
+
+def _shift(
+    values: Float64s,
+    weights: Float64s,
+    answer: Float64s,
+    moved: Float64s,
+    limit: int,
+    bounded: Flags,
+) -> Float64s:
+    """Return how far each value moves, if one observation takes the answer to `moved`.
+
+    Where the numbers are `bounded`, it closes a share of the way to the limit, and never passes it.
+    """
+    share = np.minimum((moved - answer) / (limit - answer), 1)
+    closed = -np.expm1(weights * np.log1p(-share)) * (limit - values)
+    shift = np.where(bounded, closed, weights * (moved - answer))
+    return np.where(np.isfinite(shift), shift, 0.0)
+
+
+def _extremes(
+    evidence: _Evidence, answer: Float64s, question: Question
+) -> tuple[Float64s, Float64s]:
+    """Return the least and the greatest that one more observation makes of each number."""
+
+    def asked(steps: Int64s, weight: float = 1.0) -> Float64s:
+        try:
+            found = question(evidence.with_steps(steps, weight))
+        except NgramError:  # the step changed which questions have an answer
+            return answer
+        return np.where(np.isfinite(found), found, answer)
+
+    steps = evidence.possible_steps()
+    while len(steps) > _TRIED_SINGLY:
+        batches = np.array_split(steps, _BATCHES)
+        with np.errstate(invalid="ignore"):
+            changes = [np.nansum(np.abs(asked(batch) - answer)) for batch in batches]
+        kept = np.argsort(changes)[-max(4, _TRIED_SINGLY // len(batches[0])) :]
+        steps = np.concatenate([batches[batch] for batch in kept])
+    lowest = highest = answer
+    for step in steps[:, None]:
+        found = asked(step)
+        if evidence.never_left[step[0] // evidence.size]:
+            # The state may truly absorb. Where any leak at all would overturn a number, as it does
+            # a chance of ever arriving, that number is given on the footing that it does.
+            with np.errstate(invalid="ignore"):
+                overturned = np.abs(asked(step, 1e-6) - answer) > np.abs(found - answer) / 2
+            found = np.where(overturned, answer, found)
+        lowest, highest = np.minimum(lowest, found), np.maximum(highest, found)
+    return lowest, highest

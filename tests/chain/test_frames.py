@@ -1,0 +1,123 @@
+"""DataFrames, Parquet and workbooks give what the same table gives as CSV."""
+
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pytest import approx, raises
+
+from ngram import NgramError, example
+from ngram.chain import Chain, attribute, read_sequences
+
+
+@pytest.fixture(scope="module")
+def clicks():
+    return pd.read_csv(example("clicks.csv"), parse_dates=["time"])
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(**sheets):
+        book = openpyxl.Workbook()
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+FORMS = {
+    "pandas": lambda frame: frame,
+    "shuffled": lambda frame: frame.sample(frac=1, random_state=0),
+    "indexed by time": lambda frame: frame.set_index("time"),
+    "indexed by user and time": lambda frame: frame.set_index(["user", "time"]),
+    "categories and a zone": lambda frame: frame.assign(
+        page=frame.page.astype("category"), time=frame.time.dt.tz_localize("Asia/Tokyo")
+    ),
+    "times as text": lambda frame: frame.assign(time=frame.time.dt.strftime("%d %b %Y %H:%M:%S")),
+    "Polars": pl.from_pandas,
+    "lazy Polars": lambda frame: pl.from_pandas(frame).lazy(),
+    "Arrow": pa.table,
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_events_from_a_frame(clicks, form):
+    visits = read_sequences(form(clicks), gap="30m")
+    assert visits == read_sequences(example("clicks.csv"), gap="30m")
+    with raises(NgramError, match="end=False"):
+        Chain.fit(visits)
+
+
+def test_events_from_parquet_and_a_workbook(clicks, tmp_path):
+    expected = read_sequences(example("clicks.csv"), gap="30m")
+    clicks.sample(frac=1, random_state=0).to_parquet(tmp_path / "log.parquet")
+    clicks.to_excel(tmp_path / "log.xlsx", startrow=2, startcol=1, index=False)
+    for name in "log.parquet", "log.xlsx":
+        assert read_sequences(tmp_path / name, gap="30m") == expected
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_nulls_are_missing_and_numbers_are_text(form):
+    frame = form({"who": [7, 7, 7, 7], "n": [3, 1, 2, 4], "grade": [None, 1.0, 2.0, float("nan")]})
+    assert read_sequences(frame, id="who", time="n", missing="skip") == [["1", "2"]]
+    with raises(NgramError, match=r"the DataFrame: line 2 has a blank.*missing="):
+        read_sequences(frame, id="who", time="n")
+
+
+def test_a_wide_frame_and_one_of_paths():
+    wide = pd.DataFrame({"firm": ["x", "y"], 2025: ["B", "A"], 2024: ["A", "A"]})
+    assert read_sequences(wide) == [["A", "B"], ["A", "A"]]
+    paths = example("journeys.csv")
+    assert attribute(pd.read_csv(paths)) == attribute(pl.read_csv(paths)) == attribute(paths)
+
+
+def test_a_matrix_or_edges_from_a_frame(tmp_path):
+    steps = pd.DataFrame({"from": list("aaab"), "to": list("abba")})
+    table = pd.crosstab(steps["from"], steps["to"], margins=True)
+    table.to_parquet(tmp_path / "table.parquet")
+    for source in steps, table, tmp_path / "table.parquet":
+        assert Chain.read(source, counts=True).transition("a", "b") == approx(2 / 3)
+
+
+def test_a_matrix_from_a_workbook(workbook):
+    rows = [["Migration"], [], [None, "A", "B"], ["A", 0.875, 0.125], ["B", None, 1]]
+    assert Chain.read(workbook(one=rows)).transition("A", "B") == 0.125
+    several = workbook(notes=[["See over"]], one=rows)
+    assert Chain.read(several, sheet="one").absorbing == ["B"]
+    with raises(NgramError, match=r"'notes', 'one'.*sheet="):
+        Chain.read(several)
+    with raises(NgramError, match="line 5 holds '#DIV/0!'"):
+        Chain.read(workbook(one=[*rows[:4], ["B", "#DIV/0!", 1]]))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_to_frame_and_back(order):
+    chain = Chain.fit([list("abacab")], epsilon=0.1, order=order)
+    frame = chain.to_frame()
+    assert list(frame.index) == list(frame.columns) == list(chain.states)
+    assert np.array_equal(frame.to_numpy(), chain.matrix.toarray())
+    assert Chain(frame).states == chain.states
+
+
+def test_refusals(clicks, tmp_path, workbook, monkeypatch):
+    with raises(NgramError, match="read_sequences"):
+        Chain.fit(clicks)
+    with raises(NgramError, match="a path or a DataFrame, not a list"):
+        read_sequences([["a", "b"]])
+    with raises(NgramError, match="holds NaN"):
+        Chain.fit([["a", pd.NA]])
+    for name, start in ("cut.parquet", b"PAR1\x15"), ("cut.xlsx", b"PK\x03\x04"):
+        (tmp_path / name).write_bytes(start + bytes(50))
+        with raises(NgramError, match="cannot be read"):
+            read_sequences(tmp_path / name)
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with raises(NgramError, match=r"\[excel\]"):
+        Chain.read(workbook(one=[[1]]))

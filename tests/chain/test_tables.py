@@ -1,0 +1,155 @@
+"""Tables that invite a wrong guess. Each is read rightly, or refused with the option it needs."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+import pytest
+from pytest import approx, raises
+
+from ngram import NgramError
+from ngram.chain import Chain, read_sequences
+from tests.chain.exact import assert_close
+from tests.cli.running import run
+
+TABLES = Path(__file__).with_name("tables")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "data.csv").write_text(text, encoding="utf-8")
+        return tmp_path / "data.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "step", "chance"),
+    [
+        ("perday.csv", {"columns": "from,to,trips_per_day"}, ("home", "work"), 0.9),
+        ("usercol.csv", {}, ("a", "a"), 2 / 3),
+        ("tofrom-counts.csv", {"counts": True}, ("a", "b"), 0.1),
+        ("tofrom-counts.csv", {"counts": True, "rows": "from"}, ("a", "b"), 50 / 140),
+        ("hash-header.csv", {}, ("home", "cart"), 0.12),
+        ("unknown-header.csv", {"columns": "von,nach,anzahl"}, ("home", "cart"), 0.12),
+        ("r-unnamed-matrix.csv", {}, ("2", "1"), 0.35),
+        ("r-unnamed-counts.csv", {"counts": True}, ("1", "2"), 0.2),
+        ("matrix.json", {}, ("0", "1"), 0.3),
+        ("percent-matrix.csv", {}, ("good", "fair"), 0.08),
+    ],
+)
+def test_a_step(name, options, step, chance):
+    assert Chain.read(TABLES / name, **options).transition(*step) == approx(chance)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("na-state.csv", {"missing": "cut"}, "dry dry, wet wet dry, dry wet"),
+        ("na-state.csv", {"missing": "keep"}, "dry dry NA wet wet dry NA dry wet"),
+        ("hash-state.txt", {}, "# . . #, . # . ., # # . ., . . # #"),
+        ("daynum-time.csv", {}, "a b c d"),
+        ("weekwrap.csv", {"time": "none"}, "a b c d"),
+        ("weekwrap.csv", {"time": "week", "gap": "none"}, "c d a b"),
+        ("midnight.csv", {"time": "none"}, "awake light deep rem"),
+        ("date-step.csv", {}, "home cart buy"),
+        ("cst.csv", {"zones": "CST=+8"}, "shanghai_first london_second"),
+        ("cst.csv", {"zones": "CST=-6:00"}, "london_second shanghai_first"),
+        ("summers.csv", {"gap": "4d"}, "sun sun sun, rain rain sun"),
+        ("summers.csv", {"gap": "none"}, "sun sun sun rain rain sun"),
+    ],
+)
+def test_sequences(name, options, expected):
+    assert ", ".join(map(" ".join, read_sequences(TABLES / name, **options))) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "flags"),
+    [
+        ("describe", "perday.csv", ["--columns from,to,trips_per_day"]),
+        ("describe", "unknown-header.csv", ["--columns"]),
+        ("describe", "r-unnamed-counts.csv", ["--counts"]),
+        ("orders", "na-state.csv", ["line 4", "--missing cut", "--missing keep"]),
+        ("orders", "weekwrap.csv", ["--time none"]),
+        ("orders", "midnight.csv", ["--time none"]),
+        ("orders", "cst.csv", ["--zones CST="]),
+        ("orders", "summers.csv", ["line 4 to line 5", "--gap 4d", "--no-end"]),
+        ("orders", "log.csv", ["--end exit", "--no-end"]),
+        ("orders", "paths.csv", ["attribute"]),
+    ],
+)
+def test_one_refusal_names_every_flag(command, name, flags):
+    message = run("chain", command, str(TABLES / name), fails=True).stderr.splitlines()[-1]
+    assert [flag for flag in flags if flag not in message] == []
+
+
+def test_a_series_cut_at_missing_values_needs_no_end():
+    days = read_sequences(TABLES / "na-state.csv", missing="cut")
+    assert Chain.fit(days).transition("dry", "wet") == 0.5
+
+
+@pytest.mark.parametrize("mark", ["NA", "#N/A", "nan", "NULL", "None", "<NA>", "\\N"])
+def test_the_ways_to_write_a_missing_value(saved, mark):
+    for text in f"t,state\n1,a\n2,{mark}\n3,b\n", f"a {mark} b\n":
+        assert read_sequences(saved(text), missing="skip") == [["a", "b"]]
+        with raises(NgramError, match="missing='skip'"):
+            read_sequences(saved(text))
+    assert Chain.read(saved(f"from,to\na,b\nb,{mark}\n"), missing="skip").terminal == ["b"]
+
+
+def test_repeated_starts_are_added():
+    assert_close(Chain.read(TABLES / "initial-repeat.csv").initial, [0.8, 0.2])
+
+
+def test_columns_with_no_row_absorb(saved, caplog):
+    ratings = Chain.read(TABLES / "ratings-no-default-row.csv")
+    assert ratings.absorbing == ["D", "NR"] and "'D', 'NR'" in caplog.text
+    assert ratings.hit("B", "D", within=2) == approx(0.05144)
+    counted = Chain.read(saved(",A,B,D,Issuers\nA,8,1,1,10\nB,1,2,2,5\n"), counts=True)
+    assert (counted.states, counted.absorbing) == (("A", "B", "D"), ["D"])
+    assert counted.interval("D", "D") == (0, 1)
+
+
+def test_fasta(saved):
+    bases = Chain.fit(read_sequences(TABLES / "bases.fa"))
+    assert bases.states == tuple("ACGT") and bases.transition("C", "G") == approx(0.7)
+    masked = saved(">one\nACgt\nNNAC\n\n>two\nGG\n")
+    assert read_sequences(masked, missing="cut") == [list("ACGT"), list("AC"), list("GG")]
+    assert read_sequences(saved(">protein\nMNLQ*\n")) == [list("MNLQ")]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda visits: visits[:],
+        lambda visits: visits[1:] + visits[:1],
+        lambda visits: (visit for visit in visits if len(visit) > 2),
+        lambda visits: [visit[:2] for visit in visits],
+    ],
+)
+def test_the_demand_for_an_end_survives(change):
+    with raises(NgramError, match="end=False"):
+        Chain.fit(change(read_sequences(TABLES / "log.csv")))
+
+
+def test_weekends_and_holidays_are_no_holes(saved):
+    days = [date(2026, 3, 2) + timedelta(n) for n in range(60)]
+    trading = [
+        day for day in days if day.weekday() < 5 and (day.month, day.day) not in [(4, 3), (4, 6)]
+    ]
+
+    def series(days):
+        return saved("date,state\n" + "".join(f"{day},{'ab'[day.day % 2]}\n" for day in days))
+
+    assert len(read_sequences(series(trading))) == 1
+    with raises(NgramError, match="gap='none'"):
+        read_sequences(series(trading[:10] + trading[25:]))
+
+
+def test_a_long_table_keeps_its_line_numbers(saved):
+    rows = [f"u{i % 7},{i},{'ab'[i % 2]}" for i in range(3000)]
+    rows[1500:1500] = ["", "id,time,state", '"u0",-1,"two\nlines"']
+    text = "\n".join(["id,time,state", *rows])
+    assert sum(map(len, read_sequences(saved(text)))) == 3001
+    with raises(NgramError, match="line 3006 has a blank"):
+        read_sequences(saved(text + "\nu1,3001"))

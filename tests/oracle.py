@@ -33,7 +33,7 @@ class Oracle:
         self.order, self.epsilon = order, 0 if smoothing == "mle" else epsilon
         name = "additive" if self.epsilon is not None else smoothing or "kneser-ney"
         self.smoother = cache(getattr(self, name.replace("-", "_")))
-        self.spectrum = cache(self.spectrum)
+        self.count_of_counts = cache(self.count_of_counts)
         seen = Counter(word for sentence in corpus for word in sentence)
         kept = [word for word in seen if seen[word] >= min_count]
         self.folded = len(seen) - len(kept)
@@ -85,7 +85,7 @@ class Oracle:
     def lower(self, word, context):
         return self.smoother(word, context[1:]) if context else 1 / (len(self.vocabulary) - 1)
 
-    def spectrum(self, k):
+    def count_of_counts(self, k):
         return Counter(count for gram, count in self.counts.items() if len(gram) == k)
 
     def witten_bell(self, word, context):
@@ -95,13 +95,13 @@ class Oracle:
 
     def absolute(self, word, context):
         row, lower = self.followers[context], self.lower(word, context)
-        n = self.spectrum(len(context) + 1)
+        n = self.count_of_counts(len(context) + 1)
         discount = n[1] / (n[1] + 2 * n[2]) if n[1] and n[2] else 0.5
         own = max(row.get(word, 0) - discount, 0)
         return (own + discount * len(row) * lower) / sum(row.values()) if row else lower
 
     def good_turing(self, count, k):
-        n = self.spectrum(k)
+        n = self.count_of_counts(k)
         for top in 5, 4, 3, 2:
             if all(n[r] for r in range(1, top + 2)) and n[1] > (top + 1) * n[top + 1]:
                 common = (top + 1) * n[top + 1] / n[1]
@@ -129,7 +129,7 @@ class Oracle:
         row = self.followers[context]
         if word in row or not context:
             return row.get(word, 0.4) / sum(row.values())
-        return (0.4 if row else 1) * self.lower(word, context)
+        return 0.4 * self.lower(word, context)
 
     def additive(self, word, context):
         whole = len(context) == self.order - 1 or context[:1] == (BOS,)

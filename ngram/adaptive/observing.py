@@ -20,9 +20,11 @@ class Observer:
 
     def observe(self, text: Text | Iterable[Text], eos: bool) -> None:
         last: Text | None = None
-        for batch in batches(self._sentences(text), self._tokenizer):
+        parts = batches(self._sentences(text), self._tokenizer)
+        for batch in self.view.contents.checking_file(parts):
             *whole, last = batch if last is None else [last, *batch]
             self._finish(whole)
+        self.view.contents.check_file()
         if eos:
             self._finish([last or []])
         else:

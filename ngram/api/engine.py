@@ -1,34 +1,79 @@
 """The predictors behind a model, which its groups of methods share."""
 
+from typing import NamedTuple
+
 from ngram.adaptive.adapting import Adapting, Memory
 from ngram.ensemble.mixture import Mixture
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor, StreamSentenceScorer
+from ngram.generation.refunding import Refunding
+from ngram.scoring.sentence import SentenceScorer
 from ngram.store.contents import Contents
+from ngram.store.tables import STUPID_BACKOFF
+
+
+class _Parts(NamedTuple):
+    """Each predictor is the one before it, unless the model adds something."""
+
+    contents: Contents
+    words: BackoffPredictor
+    trained: Predictor
+    predictor: Predictor
+    scorer: SentenceScorer | Refunding | StreamSentenceScorer
 
 
 class Engine:
-    """Each predictor is the one before it, unless the model adds something."""
+    """Its properties first check that a mapped file has not been written over.
+
+    Code that reads `_unchecked` does that itself, or touches none of the model's large arrays.
+    """
 
     def __init__(
         self, contents: Contents, memory: Memory | None = None, beneath: "Engine | None" = None
     ) -> None:
         """A view has a `memory`, and shares the predictors of the model `beneath` it."""
-        self._contents = contents
-        self._words: BackoffPredictor = beneath._words if beneath else BackoffPredictor(contents)
-        """The word model, whose counts `complete` and `sample` follow."""
-        self._trained: Predictor = beneath._trained if beneath else _with_classes(self._words)
-        """With an ensemble's classes."""
-        self._predictor = self._trained if memory is None else Adapting(self._trained, memory)
-        """With what a view has observed."""
-        self._is_plain = self._predictor is self._words
-        self._scorer = (
-            self._words.sentences if self._is_plain else StreamSentenceScorer(self._predictor)
-        )
+        words = beneath._words if beneath else BackoffPredictor(contents)
+        trained = beneath._trained if beneath else _as_trained(words)
+        predictor = trained if memory is None else Adapting(trained, memory)
+        self._unchecked = _Parts(contents, words, trained, predictor, _scorer_of(predictor))
+        self._watch = contents.watch
+        self._is_plain, self._has_classes = predictor is words, isinstance(trained, Mixture)
         self._stepped: dict[str, int] = {}
         """The columns of the known words that `step` has been given, as they were spelled."""
 
+    def _checked(self) -> _Parts:
+        if self._watch is not None:
+            self._watch.check()
+        return self._unchecked
 
-def _with_classes(words: BackoffPredictor) -> Predictor:
-    ensemble = words.contents.ensemble
-    return Mixture(words.contents, ensemble) if ensemble is not None and ensemble.members else words
+    @property
+    def _contents(self) -> Contents:
+        return self._checked().contents
+
+    @property
+    def _words(self) -> BackoffPredictor:
+        """The word model, whose counts `complete` and `sample` follow."""
+        return self._checked().words
+
+    @property
+    def _trained(self) -> Predictor:
+        """With an ensemble's classes, or stupid back-off's refunds."""
+        return self._checked().trained
+
+    @property
+    def _predictor(self) -> Predictor:
+        """With what a view has observed."""
+        return self._checked().predictor
+
+
+def _as_trained(words: BackoffPredictor) -> Predictor:
+    contents = words.contents
+    if contents.ensemble is not None and contents.ensemble.members:
+        return Mixture(contents, contents.ensemble)
+    return Refunding(words) if contents.smoothing.name == STUPID_BACKOFF else words
+
+
+def _scorer_of(predictor: Predictor) -> SentenceScorer | Refunding | StreamSentenceScorer:
+    if isinstance(predictor, BackoffPredictor):
+        return predictor.sentences
+    return predictor if isinstance(predictor, Refunding) else StreamSentenceScorer(predictor)

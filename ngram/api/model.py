@@ -16,7 +16,7 @@ from ngram.errors import NgramError, whole_number
 from ngram.formats.dispatch import load_contents, save_contents
 from ngram.generation.sample.transitions import sampler_transitions
 from ngram.io.files import StrPath
-from ngram.runtime.arrays import Integers
+from ngram.runtime.arrays import Integers, frozen
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
 from ngram.store.class_models import Ensemble
@@ -42,7 +42,7 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
         return Model, (self._contents,)
 
     def __repr__(self) -> str:
-        mixed = "" if self.ensemble is None else ", ensemble"
+        mixed = "" if self._unchecked.contents.ensemble is None else ", ensemble"
         return (
             f"<{type(self).__name__} of order {self.order}, {self.smoothing}{mixed}: "
             f"{len(self.vocabulary):,} words, {sum(self.sizes):,} n-grams>"
@@ -50,19 +50,19 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
 
     @property
     def order(self) -> int:
-        return self._contents.tables.trie.order
+        return self._unchecked.contents.tables.trie.order
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._predictor.vocabulary
+        return self._unchecked.predictor.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._contents.tokenizer
+        return self._unchecked.contents.tokenizer
 
     @property
     def smoothing(self) -> Smoothing:
-        return self._contents.smoothing
+        return self._unchecked.contents.smoothing
 
     @property
     def ensemble(self) -> Ensemble | None:
@@ -72,12 +72,13 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
     @property
     def sizes(self) -> list[int]:
         """How many distinct n-grams there are of each length, from 1 up."""
-        return self._contents.tables.trie.sizes
+        return self._unchecked.contents.tables.trie.sizes
 
     @property
     def word_counts(self) -> Integers:
         """How often each word of the vocabulary occurred; </s> counts the sentences."""
-        return self._contents.counts_for("word_counts")[self._contents.tables.trie.level(1)]
+        counts = self._contents.counts_for("word_counts")
+        return frozen(counts[self._contents.tables.trie.level(1)].copy())
 
     def counts(self, k: int) -> "csr_array[np.int64]":
         """The k-gram counts: a row for each of `contexts(k)`, a column for each word."""

@@ -62,7 +62,7 @@ class SamplingMethods(Engine):
         request = Request(Prompt(words, prompt, bos), decoding, conditions, Randomness(seed))
         max_chars = None if max_chars is None else whole_number("max_chars", max_chars, 1)
         source: WalkSource
-        if smoothed and self._trained is not words:
+        if smoothed and self._has_classes:
             source = EnsembleSource(words, self._trained, request)
         else:
             source = BackoffSource(words, request)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
+from time import perf_counter
 from typing import TypeGuard
 
 import numpy as np
@@ -60,7 +61,9 @@ class ScoringMethods(Engine):
         True
         """
         # A decoder calls this millions of times, so the usual case passes through no other method.
-        words = self._words
+        watch, words = self._watch, self._unchecked.words
+        if watch is not None and perf_counter() >= watch.due:
+            watch.check()
         if self._is_plain and type(state) is int and 0 <= state < words.state_count:
             try:
                 return words.stepper.call(state, self._stepped[word])  # type: ignore[no-any-return]
@@ -85,7 +88,9 @@ class ScoringMethods(Engine):
         >>> model.score("The keeper lit the lamp.") > model.score("The lamp lit the keeper.")
         True
         """
-        totals = self._scorer.score(text, bos, eos)
+        if (watch := self._watch) is not None and perf_counter() >= watch.due:
+            watch.check()
+        totals = self._unchecked.scorer.score(text, bos, eos)
         logprob = totals[0] if base is None else totals[0] / log_of_base(base)
         return logprob / max(totals[1], 1) if per_token else logprob
 
@@ -105,7 +110,7 @@ class ScoringMethods(Engine):
         1
         """
         if threads is None and self._are_few(sentences):
-            score, scale = self._scorer.score, log_of_base(base)
+            score, scale = self._checked().scorer.score, log_of_base(base)
             totals = [score(text, bos, eos) for text in sentences]
             return np.array([t[0] / scale / (max(t[1], 1) if per_token else 1) for t in totals])
         scored = self.score_batches(sentences, bos=bos, eos=eos, threads=threads)
@@ -133,7 +138,7 @@ class ScoringMethods(Engine):
         >>> [(each.token, each.order) for each in model.explain("The keeper yodelled", eos=False)]
         [('The', 2), ('keeper', 3), ('yodelled', 1)]
         """
-        return self._scorer.explain(text, bos, eos)
+        return self._checked().scorer.explain(text, bos, eos)
 
     def evaluate(
         self,
@@ -150,10 +155,12 @@ class ScoringMethods(Engine):
         >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
         6.1
         """
-        normalised = self._contents.smoothing.normalised
+        contents, words = self._checked()[:2]
+        normalised = contents.smoothing.normalised
         if not completion and not adapt and threads is None and self._are_few(corpus):
-            return evaluate_few(self._words.sentences, corpus, normalised)
-        sentences, workers = batches(corpus, self._contents.tokenizer), thread_count(threads)
+            return evaluate_few(words.sentences, corpus, normalised)
+        sentences = contents.checking_file(batches(corpus, contents.tokenizer))
+        workers = thread_count(threads)
         typist = self._typist(adapt) if completion else None
         if typist:
             sentences = typist.following(sentences)

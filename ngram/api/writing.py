@@ -56,7 +56,7 @@ class WritingMethods(Engine):
             self._contents.tokenizer, min_words=min_words, max_words=max_words
         )
         start, k = Prompt(self._words, prompt, bos), whole_number("k", k, 1)
-        if smoothed and self._trained is not self._words:
+        if smoothed and self._has_classes:
             return rescored_completions(self._words, self._trained, start, k, lengths)
         return exact_completions(self._words, start, k, lengths, bool(smoothed))
 

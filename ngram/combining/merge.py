@@ -96,5 +96,5 @@ def _add(parts: Sequence[CountedCorpus], request: Request, threads: int) -> Cont
     for part in parts:
         sums[moved.pop(0)] += part.counts.values
     tables, smoothing = smooth(Counts.of(trie, sums), request, Workspace(threads))
-    fingerprints = join_fingerprints([part.fingerprints for part in parts])
+    fingerprints = join_fingerprints([part.fingerprints for part in parts], columns, trie.width)
     return Contents(tokenizer, vocabulary, smoothing, tables, sums, fingerprints)

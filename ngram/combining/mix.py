@@ -91,7 +91,7 @@ def mix_contents(
         Smoothing(MIXTURE, weights=tuple(chosen.tolist())),
         fit_backoffs(trie, logprobs, spare, threads),
         None,
-        join_fingerprints([source.fingerprints for source in sources]),
+        join_fingerprints([source.fingerprints for source in sources], columns, width),
     )
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
-from ngram.tokens.fingerprints import distinct
+from ngram.runtime.arrays import Float64s, Int32s, Integers
+from ngram.tokens.fingerprints import Fingerprints, distinct
 from ngram.tokens.vocabulary import Vocabulary, choose_vocabulary
 
 
@@ -26,6 +26,20 @@ def join_vocabularies(
     return vocabulary, [columns[places] for places in numbered]
 
 
-def join_fingerprints(parts: Sequence[Int64s | None]) -> Int64s | None:
-    known = [part for part in parts if part is not None]
-    return distinct(np.concatenate(known)) if len(known) == len(parts) else None
+def join_fingerprints(
+    parts: Sequence[Fingerprints | None], columns: Sequence[Int32s], width: int
+) -> Fingerprints | None:
+    """`columns` has, for each part, the new column of each of its words."""
+    digests, kept_words, reveals_folded = [], {}, False
+    for part, moved in zip(parts, columns, strict=True):
+        if part is None:
+            return None
+        digests.append(part.digests)
+        reveals_folded |= part.reveals_folded
+        for old in part.kept_words:
+            kept = np.zeros(width, np.bool_)
+            kept[moved] = old
+            kept_words[kept.tobytes()] = kept  # parts with the same words need only one
+    return Fingerprints(
+        distinct(np.concatenate(digests)), tuple(kept_words.values()), reveals_folded
+    )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ngram.corpus.text import Text
-from ngram.runtime.arrays import Int64s
 from ngram.runtime.memory import Budget
 from ngram.store.counts import Counts
 from ngram.tokens.census import WordLimits
+from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.indexing import IndexedCorpus, index_corpus
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
@@ -18,7 +18,7 @@ class CountedCorpus(NamedTuple):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     counts: Counts
-    fingerprints: Int64s | None
+    fingerprints: Fingerprints | None
     room: int | None = None
     """If the counts are in scratch files, the bytes of memory that smoothing them may use."""
 

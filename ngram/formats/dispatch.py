@@ -5,7 +5,7 @@ import os
 import re
 from typing import Literal, cast
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.formats.native.model_file import read_model, write_model
 from ngram.io.atomic import atomic_write
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
@@ -30,13 +30,14 @@ def saved_format(path: StrPath) -> tuple[bool, _Compression | None]:
     arpa, compression = _NAME.findall(os.fspath(path).lower())[0]
     if compression and not arpa:
         raise NgramError(
-            f"cannot write {path}: a model file is mapped into memory, so it is never compressed; "
+            f"cannot write {path}: a model file is used as it stands, so it is never compressed; "
             f"drop .{compression}, or end the name in .arpa.{compression}"
         )
     return bool(arpa), compression or None
 
 
 def save_contents(path: StrPath, contents: Contents, threads: int) -> None:
+    contents.check_file()
     is_arpa, compression = saved_format(path)
     if not is_arpa:
         write_model(path, contents)
@@ -65,12 +66,14 @@ def load_contents(
         if not _MODEL_FILE.match(head):
             return _load_arpa(TextReader(file, name, encoding), name, tokenizer, lowercase, threads)
         if path == STANDARD_INPUT or not file.seekable():
-            raise NgramError(f"{name} is a pipe, and a model file must be mapped; name the file")
+            raise NgramError(
+                f"{name} is a pipe, and a model file cannot be read from one; name the file"
+            )
     contents = read_model(path)
     if tokenizer not in (None, contents.tokenizer.name) or lowercase > contents.tokenizer.lowercase:
         raise NgramError(
             f"{name} holds its own tokenizer, {contents.tokenizer.name}, and lowercase setting; "
-            "leave those options out, as they are for ARPA files"
+            f"leave out {option('tokenizer')} and {option('lowercase')}, which are for ARPA files"
         )
     return contents
 
@@ -80,9 +83,9 @@ def _load_arpa(
 ) -> Contents:
     from ngram.formats.arpa.reader import NotArpa, read_arpa
 
-    splitter = Tokenizer(tokenizer or "whitespace", bool(lowercase))
+    named = Tokenizer(tokenizer) if tokenizer else None
     try:
-        return read_arpa(text, name, splitter, threads)
+        return read_arpa(text, name, named, bool(lowercase), threads)
     except NotArpa as error:
         raise NgramError(
             f"{name} is not an ngram model or an ARPA file, or is damaged ({error}); "

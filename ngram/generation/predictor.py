@@ -58,7 +58,12 @@ def scored_batches(
     predictor: Predictor, batches: Iterable[list[Text]], threads: int, **framing: bool
 ) -> Iterator[Scored]:
     encoder = Encoder(predictor.contents.tokenizer, predictor.columns)
-    return score_batches(predictor.score_stream, encoder, batches, threads, **framing)
+
+    def score(stream: Stream) -> Scored:
+        predictor.contents.check_file()  # the text may come slowly, or be asked for slowly
+        return predictor.score_stream(stream)
+
+    return score_batches(score, encoder, batches, threads, **framing)
 
 
 def score_batch(predictor: Predictor, sentences: Sequence[Text], **framing: bool) -> Scored:

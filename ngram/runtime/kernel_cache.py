@@ -144,7 +144,7 @@ def _folders() -> list[Path]:
     There is none for a process that may hold a mixture of two versions' modules.
     """
     with suppress(OSError):
-        digest = _source_digest()
+        digest = source_digest()
         if source.is_of_one_version():
             return [place / digest for place in _places()]
     return []
@@ -161,9 +161,10 @@ def _places() -> list[Path]:
 
 
 @cache
-def _source_digest() -> str:
+def source_digest() -> str:
     digest = xxh3_128()
-    for path in source.FILES:
-        name = path.removeprefix(source.PACKAGE)
+    # The same on every system, since the machines of a cluster compare it.
+    names = {path.removeprefix(source.PACKAGE).replace(os.sep, "/"): path for path in source.FILES}
+    for name, path in sorted(names.items()):
         digest.update(os.fsencode(name) + b"\0" + Path(path).read_bytes() + b"\0")
     return digest.hexdigest()

@@ -1,17 +1,22 @@
 """Everything a model is made of, and all that its file holds."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from ngram.errors import NgramError, option
-from ngram.runtime.arrays import Int64s, Integers, frozen
+from ngram.io.watch import FileWatch
+from ngram.runtime.arrays import Integers, frozen
 from ngram.store.class_models import Ensemble
 from ngram.store.counts import Counts
 from ngram.store.tables import Smoothing, Tables
-from ngram.tokens.fingerprints import fingerprint
+from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +27,26 @@ class Contents:
     tables: Tables
     counts: Integers | None
     """None in a model that was imported, mixed or pruned."""
-    fingerprints: Int64s | None
-    """One for each distinct training sentence, sorted."""
+    fingerprints: Fingerprints | None
+    """None if the training sentences are not known."""
     ensemble: Ensemble | None = None
     """The class models that `tables` is mixed with; None in a plain model."""
+    watch: FileWatch | None = None
+    """Set if any of the arrays are mapped from a user's file. See `check_file`."""
 
     def __post_init__(self) -> None:
         _freeze((self.tables, self.counts, self.fingerprints, self.ensemble))
+
+    def check_file(self) -> None:
+        """Call this before reading the arrays. It raises if their file has been written over."""
+        if self.watch is not None:
+            self.watch.check()
+
+    def checking_file(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """`check_file` before each item is used, as they may be a long time coming."""
+        for item in items:
+            self.check_file()
+            yield item
 
     def counts_for(self, purpose: str) -> Integers:
         if self.counts is None:
@@ -52,16 +70,16 @@ class Contents:
         """Whether the tokens, quotes and brackets aside, were a sentence of the training text."""
         if self.fingerprints is None:
             raise NgramError(
-                f"{option('novel')} and is_copy need the training sentences, which an imported "
-                "model does not have; use a model trained on the text"
+                f"{option('novel')} and is_copy need digests of the training sentences, which "
+                "this model does not have, as an imported one never does; train on the text"
             )
-        key = fingerprint(self.tokenizer.kind.plain(tokens))
-        place = self.fingerprints.searchsorted(key)
-        return bool(place < len(self.fingerprints) and self.fingerprints[place] == key)
+        columns = map(self.vocabulary.columns.__getitem__, tokens)
+        return self.fingerprints.has(self.tokenizer.kind.plain(tokens), columns)
 
     def __reduce__(self) -> tuple[object, ...]:
+        self.check_file()
         # Unpickled arrays come back writable unless they pass through __post_init__.
-        return Contents, tuple(vars(self).values())
+        return Contents, tuple(value for name, value in vars(self).items() if name != "watch")
 
 
 def _freeze(part: object) -> None:

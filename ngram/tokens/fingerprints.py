@@ -1,36 +1,68 @@
 """A 64-bit digest of a sentence, by which a model knows its training sentences without the text.
 
-It is made from the tokens' spellings, not their columns, so it does not depend on the vocabulary.
+It is made from the tokens' spellings, not their columns, so that models can be merged. A word that
+was folded counts as <unk>: otherwise, trying each guess against the digests would reveal it.
 Model files hold these digests: a change here is a change of format.
 """
 
 from collections.abc import Collection, Iterable
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from ngram.runtime.arrays import Int32s, Int64s, frozen
+from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen
 from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.runtime.parallel import chunks
 from ngram.runtime.spill import GrowingArray, Spill
-from ngram.tokens.vocabulary import EOS, MARKERS
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, Vocabulary
 from ngram.tokens.writing.quotes import DASHES, MARKS
 
 # Writing a sample out may drop these, so sentences that differ only in them count as the same.
 _IGNORED = MARKS | DASHES | {"<s>", "</s>"}
 
 
-def token_hashes(tokens: Collection[str]) -> Int64s:
+class Fingerprints(NamedTuple):
+    digests: Int64s
+    """One for each distinct training sentence, sorted."""
+    kept_words: tuple[Flags, ...] = ()
+    """For each training run that folded words, which of the model's columns it kept."""
+    reveals_folded: bool = False
+    """True of those that version 0.2 made, from the words as they were before folding."""
+
+    @classmethod
+    def of_training(cls, digests: Int64s, vocabulary: Vocabulary) -> "Fingerprints":
+        return cls(digests, (np.ones(len(vocabulary), np.bool_),) if vocabulary.folded else ())
+
+    def has(self, tokens: list[str], columns: Iterable[int]) -> bool:
+        """`columns` are those of the tokens, and are read only if words were folded."""
+        if self._has_digest_of(token_hashes(tokens)):
+            return True
+        ids = np.fromiter(columns if self.kept_words else (), np.int32)
+        for kept in self.kept_words:
+            is_folded = (ids == UNSEEN) | ~kept[ids]
+            if is_folded.any() and self._has_digest_of(token_hashes(tokens, is_folded)):
+                return True
+        return False
+
+    def _has_digest_of(self, hashes: Int64s) -> bool:
+        ids = np.array([*range(EOS + 1, EOS + 1 + len(hashes)), EOS], np.int32)
+        digest = sentence_fingerprints(ids, np.concatenate([_MARKER_HASHES, hashes]))[0]
+        place = self.digests.searchsorted(digest)
+        return bool(place < len(self.digests) and self.digests[place] == digest)
+
+
+def token_hashes(tokens: Collection[str], is_folded: Flags | None = None) -> Int64s:
     spelled = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
     hashes = np.fromiter(map(xxh3_64_intdigest, spelled), np.uint64).view(np.int64)
+    if is_folded is not None:
+        hashes[is_folded] = _MARKER_HASHES[UNK]
     hashes[np.fromiter(map(_IGNORED.__contains__, tokens), np.bool_)] = 0
     return hashes
 
 
-def fingerprint(tokens: list[str]) -> int:
-    ids = np.array([*range(EOS + 1, EOS + 1 + len(tokens)), EOS], np.int32)
-    return int(sentence_fingerprints(ids, token_hashes([*MARKERS, *tokens]))[0])
+_MARKER_HASHES = token_hashes(MARKERS)
 
 
 def distinct(fingerprints: Int64s) -> Int64s:

@@ -12,10 +12,15 @@ from ngram.runtime.jit import at, lean_kernel
 from ngram.runtime.parallel import parallel_map
 from ngram.runtime.spill import GrowingArray, Sliceable
 from ngram.tokens.census import WordLimits, settle_vocabulary, take_census
-from ngram.tokens.fingerprints import distinct_of_parts, sentence_fingerprints, token_hashes
+from ngram.tokens.fingerprints import (
+    Fingerprints,
+    distinct_of_parts,
+    sentence_fingerprints,
+    token_hashes,
+)
 from ngram.tokens.repeats import RepeatFilter
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import Vocabulary
+from ngram.tokens.vocabulary import UNK, Vocabulary
 
 
 class IndexedCorpus(NamedTuple):
@@ -23,7 +28,7 @@ class IndexedCorpus(NamedTuple):
     vocabulary: Vocabulary
     ids: Sliceable
     """All the sentences end to end, each between <s> and </s>."""
-    fingerprints: Int64s
+    fingerprints: Fingerprints
 
 
 def index_corpus(
@@ -46,7 +51,8 @@ def index_corpus(
     blocks = lazy_blocks(corpus, tokenizer.auto_split)
     census = take_census(blocks, tokenizer, threads, keep, repeats)
     tokenizer, vocabulary, columns = settle_vocabulary(census, tokenizer, limits)
-    hashes, ids = token_hashes(tokenizer.kind.plain(census.words)), numbered.values()
+    hashes = token_hashes(tokenizer.kind.plain(census.words), is_folded=columns == UNK)
+    ids = numbered.values()
 
     def finish(part: slice) -> Int64s:
         numbers = ids[part]
@@ -55,8 +61,8 @@ def index_corpus(
         ids[part] = numbers
         return fingerprints
 
-    fingerprints = distinct_of_parts(parallel_map(finish, numbered.parts, threads), capacity)
-    return IndexedCorpus(tokenizer, vocabulary, ids, fingerprints)
+    digests = distinct_of_parts(parallel_map(finish, numbered.parts, threads), capacity)
+    return IndexedCorpus(tokenizer, vocabulary, ids, Fingerprints.of_training(digests, vocabulary))
 
 
 @lean_kernel

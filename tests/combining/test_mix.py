@@ -72,8 +72,9 @@ def test_learned_weights_are_the_likeliest(parts):
 
 
 def test_an_arpa_file_takes_on_the_other_tokenizer(harbour, tmp_path):
-    harbour.save(tmp_path / "harbour.arpa")
-    arpa = ngram.load(tmp_path / "harbour.arpa")
+    harbour.save(path := tmp_path / "harbour.arpa")
+    path.write_bytes(b"\\data\\" + path.read_bytes().partition(b"\\data\\")[2])  # as others write
+    arpa = ngram.load(path)
     ngram.mix([arpa, harbour]).save(tmp_path / "mixed.ngram")
     mixed = ngram.load(tmp_path / "mixed.ngram")
     assert mixed.tokenizer == harbour.tokenizer

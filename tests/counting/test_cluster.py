@@ -5,6 +5,7 @@ import gzip
 import logging
 import os
 import signal
+import sys
 import time
 
 import pytest
@@ -15,6 +16,7 @@ import ngram
 from ngram.cli.main import main
 from ngram.corpus.sources import TextFile
 from ngram.counting.cluster import exchange as cluster
+from ngram.counting.cluster import releases
 from tests.oracle import random_corpus, saved
 
 
@@ -167,3 +169,31 @@ def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monk
         with pytest.raises(ngram.NgramError, match="check that the scheduler is running"):
             ngram.train(["a b"], client=client)
     assert f"no workers. Waiting for one: run `dask worker {address}`" in caplog.text
+
+
+@pytest.mark.parametrize("stage", ["at the start", "Reading", "Counting"])
+def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, stage):
+    def become(release):
+        from ngram.counting.cluster import releases
+
+        releases.RELEASE = release
+
+    def swap(doing, share):
+        if doing.startswith(stage):
+            client.run(become, "0.1.0+0123abcd")
+
+    client.wait_for_workers(2)
+    try:
+        swap("at the start", 0)
+        with pytest.raises(ngram.NgramError, match=r"another version of ngram \(0\.1\.0.*install"):
+            ngram.train(book, client=client, progress=swap)
+    finally:
+        client.run(become, releases.RELEASE)
+    assert ngram.train(["a b"], client=client).sizes == [5, 3, 2]
+
+
+def test_a_worker_from_before_the_check_is_refused(monkeypatch):
+    check = releases.release_check()
+    assert check() is None
+    monkeypatch.setitem(sys.modules, releases.__name__, None)
+    assert "older version" in check()

@@ -38,7 +38,7 @@ QUERIES = [
     lambda model: model.complete("the", 1, smoothed=True, max_words=4),
     lambda model: model.sample(2, seed=0, novel=True, max_words=30),
     lambda model: model.sample(2, seed=0, smoothed=True),
-    lambda model: model.sample(seed=0, top_p=0.9, temperature=0.7, contains="cat"),
+    lambda model: model.sample(seed=0, top_p=0.9, temperature=0.7, contains="the"),
     lambda model: (model.counts(model.order), model.contexts(model.order)),
     lambda model: model.smoothed("kneser-ney").score("the cat"),
 ]
@@ -107,23 +107,24 @@ def damage(rng, source, target):
         data[start : start + size] = rng.randbytes(rng.choice([size, size, size, 0, 8]))
     if kind != "unsigned":
         data[-16:] = xxhash.xxh3_128_digest(data[:-16])
-    target.unlink(missing_ok=True)  # an earlier model may still have it mapped
     target.write_bytes(data)
 
 
 def try_case(seed, sources):
-    """Whether the file that the seed damages was opened."""
+    """The numbers of the queries that the damaged file answers, or None if it is refused."""
     rng = random.Random(seed)
     source = rng.choice(sources)
     damage(rng, source, target := source.with_name("damaged.ngram"))
     try:
         model = ngram.load(target)
     except ngram.NgramError:
-        return False
-    for query in QUERIES:
+        return None
+    answered = []
+    for number, query in enumerate(QUERIES):
         with suppress(ngram.NgramError):
             query(model)
-    return True
+            answered.append(number)
+    return answered
 
 
 def main(seconds, first_seed=0):
@@ -142,7 +143,7 @@ def main(seconds, first_seed=0):
             print(seed, end="\r", flush=True)
             faulthandler.dump_traceback_later(90, exit=True)
             try:
-                outcomes["opened" if try_case(seed, sources) else "refused"] += 1
+                outcomes["refused" if try_case(seed, sources) is None else "opened"] += 1
             except Exception:
                 outcomes["faults"] += 1
                 print(f"Seed {seed}:", traceback.format_exc(limit=-2))

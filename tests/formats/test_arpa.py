@@ -1,9 +1,13 @@
 import gzip
 import json
+import math
 import random
 import re
+from dataclasses import replace
+from doctest import DocTestParser
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -77,6 +81,8 @@ def test_other_encodings(tmp_path, word, encoding, named):
         ("ngram 2=4", "ngram 2=3", "line 18: there are more 2-grams than the 3 .* line 3"),
         ("ngram 2=4", "ngram 2=1999999000", "line 20: the section ends after 4 2-grams"),
         ("ngram 2=4", f"ngram 2={10**20}", "line 3: .* limit of 2,000,000,000"),
+        ("ngram 2=4", "ngram 2=4.5", "line 3: expected `ngram 2=COUNT`"),
+        ("-0.6\towl", "-0.6\t<unk>", "line 10: '<unk>' was already listed"),
         ("ngram 2=4", "ngram 2=-4", "line 3: expected `ngram 2=COUNT`"),
         ("ngram 3=2", "\n".join(f"ngram {k}=0" for k in range(3, 99)), "line 66: .* limit of 64"),
         ("\\2-grams:", "\\3-grams:", r"line 14: expected \\2-grams:, not \\3-grams:"),
@@ -138,7 +144,7 @@ def test_what_needs_counts_says_so(load):
             call()
 
 
-@pytest.mark.parametrize("order", [1, 2, 4])
+@pytest.mark.parametrize("order", [1, 2, 3, 5])
 @pytest.mark.parametrize("smoothing", METHODS)
 def test_what_is_written_scores_the_same(tmp_path, small_chunks, smoothing, order):
     corpus = random_corpus(order, sentences=80)
@@ -146,10 +152,18 @@ def test_what_is_written_scores_the_same(tmp_path, small_chunks, smoothing, orde
     oracle, again = exported(tmp_path, model), ngram.load(tmp_path / "exported.arpa")
     sentences = [*corpus, *random_corpus(9, "abcdez")]
     expected = model.score_many(sentences)
-    assert list(map(oracle.score, sentences)) == approx(expected, rel=1e-6)
+    # Only our own reader tells log 0 from -99, and a short context from one never seen.
+    is_plain = (expected > -math.inf) & (model.smoothing.normalised or order <= 3)
+    theirs = np.array(list(map(oracle.score, sentences)))
+    assert theirs[is_plain] == approx(expected[is_plain], rel=1e-6)
+    assert (theirs[expected == -math.inf] <= -99 * math.log(10)).all()
+    assert theirs[: len(corpus)] == approx(expected[: len(corpus)], rel=1e-6)
     assert again.score_many(sentences) == approx(expected, rel=1e-6)
     assert (again.sizes, again.smoothing.normalised) == (model.sizes, model.smoothing.normalised)
-    # What KenLM insists on.
+    # What Kaldi and KenLM insist on.
+    text = (tmp_path / "exported.arpa").read_text()
+    assert "inf" not in text
+    assert text.startswith("\\data\\\n") == model.smoothing.normalised
     assert oracle.order >= 2
     assert all(oracle.backoffs.values())
 
@@ -216,5 +230,97 @@ def test_kenlm_agrees(tmp_path, story):
     models += [base.pruned(size=len(base.vocabulary) + 300), ngram.mix([base, models[0]])]
     for model in models:
         model.save(path := tmp_path / "model.arpa")
-        scores = list(map(kenlm.Model(str(path)).score, seen + unseen))
-        assert scores == approx(model.score_many(seen + unseen, base=10), rel=1e-4)
+        theirs = np.array(list(map(kenlm.Model(str(path)).score, seen + unseen)))
+        ours = model.score_many(seen + unseen, base=10)
+        assert theirs[ours > -math.inf] == approx(ours[ours > -math.inf], rel=1e-4)
+        assert (theirs[ours == -math.inf] <= -99).all()
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "chars"])
+def test_the_manuals_recipe_gives_kenlm_the_same_tokens(tmp_path, story, tokenizer):
+    kenlm = pytest.importorskip("kenlm", reason="it needs a C++ compiler to install")
+    manual = (Path(__file__).parents[2] / "docs/reference/arpa.md").read_text("utf-8")
+    names = {"re": re}
+    exec(next(e.source for e in DocTestParser().get_examples(manual) if "def " in e.source), names)
+    model = ngram.train([*story[:80], "a\ttab"], 4, tokenizer=tokenizer, lowercase=True)
+    model.save(path := tmp_path / "model.arpa")
+    other = kenlm.Model(str(path))
+    for text in *story[80:90], "A\ttab, é":
+        score = other.score(names["for_kenlm"](model, text))
+        assert score == approx(model.score(text, base=10), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"lowercase": True, "punctuation": False},
+        {"min_count": 3},
+        {"tokenizer": "whitespace", "vocabulary": ["the", "sea"]},
+        {"tokenizer": "whitespace", "lowercase": True, "smoothing": "mle"},
+        {"tokenizer": "chars", "min_count": 40},
+        {"tokenizer": "nltk", "smoothing": "stupid-backoff", "order": 5},
+    ],
+    ids=str,
+)
+def test_our_own_file_comes_back_as_the_model(tmp_path, seen, unseen, options):
+    model = ngram.train([*seen, "Oui ! so — then"], **options)
+    sentences = [*seen[:20], *unseen, "Xq zzv, JJK: wqé."]
+    for name in "first.arpa", "second.arpa.gz":
+        (model if name == "first.arpa" else ngram.load(tmp_path / "first.arpa")).save(
+            tmp_path / name
+        )
+        again = ngram.load(tmp_path / name)
+        assert again.tokenizer == model.tokenizer
+        for bos in True, False:
+            expected = model.score_many(sentences, bos=bos)
+            assert again.score_many(sentences, bos=bos) == approx(expected, rel=1e-5)
+
+
+def test_options_replace_only_what_they_name(tmp_path, story):
+    ngram.train(story, punctuation=False, min_count=2).save(path := tmp_path / "story.arpa")
+    same = ngram.load(path, tokenizer="words", lowercase=True)
+    assert same.tokenizer.tokens("The sea, Ada.") == ["the", "sea", "ada"]
+    other = ngram.load(path, tokenizer="whitespace")
+    assert other.tokenizer.tokens("The sea, Ada.") == ["The", "sea,", "Ada."]
+    assert other.vocabulary.folded == same.vocabulary.folded > 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["{", "[]", '{"folded":-1}', '{"tokenizer":3}', '{"tokenizer":{"name":"hf:absent.json"}}'],
+)
+def test_damaged_settings_are_refused(load, settings):
+    with pytest.raises(ngram.NgramError, match=r"model has damaged `# ngram settings"):
+        load(f"# ngram settings: {settings}\n{BASE}")
+
+
+def test_settings_may_be_longer_than_other_text_above_the_data(tmp_path, monkeypatch, harbour):
+    monkeypatch.setattr("ngram.formats.arpa.reader._MAX_PREAMBLE", 500)
+    spacing = tuple(("+ " * n, 1, 2) for n in range(99))
+    tokenizer = replace(harbour.tokenizer, spacing=spacing)
+    ngram.Model(replace(harbour._contents, tokenizer=tokenizer)).save(path := tmp_path / "m.arpa")
+    assert max(map(len, path.read_text("utf-8").split("\n"))) < 1000
+    assert ngram.load(path).tokenizer == tokenizer
+
+
+def test_each_word_of_a_unigram_file_has_three_fields(tmp_path, pets):
+    # pyctcdecode takes its words from just such lines.
+    model = ngram.train(pets, 1)
+    model.save(path := tmp_path / "pets.arpa")
+    fields = [line.split("\t") for line in path.read_text().split("\n")]
+    assert [each[1] for each in fields if len(each) == 3] == list(model.vocabulary)
+
+
+@pytest.mark.parametrize(
+    ("name", "scores"), [("eos-twice", [-0.75, -0.4]), ("float-count", [-0.75, -1.0])]
+)
+def test_files_that_scripts_have_patched_score_as_in_kenlm(name, scores):
+    model = ngram.load(CASES / f"{name}.arpa")
+    assert model.score_many(["tea cake", "tea"], base=10) == approx(scores)
+    assert model.sizes == [5, 4]
+
+
+@pytest.mark.parametrize("count", ["4.", "4.000", "4e0", "0.4E+01"])
+def test_a_count_may_be_written_as_a_float(load, count):
+    assert load(BASE.replace("ngram 2=4", f"ngram 2={count}")).sizes == load(BASE).sizes

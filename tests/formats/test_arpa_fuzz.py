@@ -4,6 +4,7 @@ import math
 import os
 import random
 import re
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +14,17 @@ from tests.arpa_oracle import random_arpa
 
 NUMBERS = ["0", "-0", "-inf", "inf", "nan", "-99", "99", "40", "-700", "-1e30", "-1e-45", "1e999"]
 PIECES = ["\n", " ", "\t", "\r", "\\", "\0", "<s>", "</s>", "<UNK>", "\\end\\", "\\2-grams:", "é"]
+
+
+QUERIES = {
+    "evaluate": lambda model, smoothed, rng: model.evaluate(["a b c", "c z a a", ""]),
+    "fill": lambda model, smoothed, rng: model.fill("a ___ ___"),
+    "complete": lambda model, smoothed, rng: model.complete("a", max_words=5, smoothed=smoothed),
+    "sample": lambda model, smoothed, rng: model.sample(
+        2, max_words=5, seed=1, smoothed=smoothed, temperature=rng.choice([1, 0.05, 9])
+    ),
+    "chain": lambda model, smoothed, rng: model.chain(),
+}
 
 
 def mutated(rng):
@@ -43,6 +55,7 @@ def mutated(rng):
 
 
 def question(model, rng, folder):
+    """Return the names of the queries that were answered."""
     smoothed, sentences = rng.random() < 0.5, ["a b c", "c z a a", ""]
     scores = model.score_many(sentences)
     assert (scores < math.inf).all()
@@ -52,25 +65,21 @@ def question(model, rng, folder):
     assert (ngram.load(folder / "again.ngram").score_many(sentences) == scores).all()
     model.save(folder / "again.arpa")
     assert set(ngram.load(folder / "again.arpa").vocabulary) == set(model.vocabulary)
-    for call in (
-        lambda: model.evaluate(sentences),
-        lambda: model.fill("a ___ ___"),
-        lambda: model.complete("a", max_words=5, smoothed=smoothed),
-        lambda: model.sample(
-            2, max_words=5, seed=1, smoothed=smoothed, temperature=rng.choice([1, 0.05, 9])
-        ),
-        model.chain,
-    ):
-        with suppress(ngram.NgramError):
-            call()
+    answered = set()
+    for name, query in QUERIES.items():
+        with suppress(ngram.NgramError):  # a file may allow no sentence at all
+            query(model, smoothed, rng)
+            answered.add(name)
     for made in model.pruned(size=len(model.vocabulary) + 4), ngram.mix([model, model]):
         assert (made.score_many(sentences) < math.inf).all()
+    return answered
 
 
 def test_fuzzed_files(tmp_path, monkeypatch):
     monkeypatch.setattr("ngram.generation.sample.sources._STEPWISE_PATIENCE", 1_000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     rounds, accepted = int(os.environ.get("FUZZ_ROUNDS", 300)), 0
+    answers = Counter()
     for seed in range(rounds):
         rng = random.Random(seed)
         monkeypatch.setattr("ngram.io.files.BLOCK", rng.choice([64, 1 << 16]))
@@ -80,6 +89,7 @@ def test_fuzzed_files(tmp_path, monkeypatch):
         except ngram.NgramError as error:
             assert "fuzzed.arpa" in str(error)
             continue
-        question(model, rng, tmp_path)
+        answers.update(question(model, rng, tmp_path))
         accepted += 1
     assert 0.1 < accepted / rounds < 0.9
+    assert [name for name in QUERIES if answers[name] < accepted / 2] == []

@@ -114,8 +114,11 @@ def test_damaged_files_are_refused_or_answer(tmp_path):
     sources = model_fuzzer.originals(tmp_path)
     assert ngram.load(sources[-1]).ensemble.members
     with np.errstate(all="ignore"):
-        opened = sum(model_fuzzer.try_case(seed, sources) for seed in range(150))
-    assert 10 < opened < 100
+        cases = [model_fuzzer.try_case(seed, sources) for seed in range(150)]
+    opened = [answered for answered in cases if answered is not None]
+    assert 10 < len(opened) < 100
+    for number in range(len(model_fuzzer.QUERIES)):
+        assert sum(number in answered for answered in opened) > len(opened) / 3
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ function of the files, so Dask can repeat whatever a lost worker held.
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, pairwise
 from operator import getitem
 from pathlib import Path
@@ -26,8 +27,15 @@ from ngram.counting.job import CountedCorpus, Job
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
 from ngram.store.building.from_run import counts_from_run
-from ngram.tokens.census import Census, WordLimits, joined, settle_vocabulary, take_census
+from ngram.tokens.census import (
+    Census,
+    WordLimits,
+    joined,
+    settle_vocabulary,
+    take_census,
+)
 from ngram.tokens.fingerprints import (
+    Fingerprints,
     distinct,
     distinct_of_parts,
     sentence_fingerprints,
@@ -63,7 +71,8 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
     tokenizer, order, budget = job.tokenizer, job.order, job.budget
     report("Reading on the cluster", 0)
     shares = [
-        submit(_read, texts, _file_sizes(texts), tokenizer) for texts in _shares(corpus, tokenizer)
+        submit(partial(_read, texts, _file_sizes(texts), tokenizer))
+        for texts in _shares(corpus, tokenizer)
     ]
     censuses = [submit(_census, share) for share in shares]
     while len(censuses) > _FAN:
@@ -71,7 +80,7 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
     settled = submit(_settle, censuses, tokenizer, job.limits)
     vocabulary, word_counts, tokenizer = tasks.result(settled)
     report("Counting on the cluster", 0.1)
-    prints = deque(submit(_fingerprints, share, job.tokenizer) for share in shares)
+    prints = deque(submit(_fingerprints, share, settled) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
     ranges = deque(
         (rows, submit(len, rows))
@@ -79,7 +88,8 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
     )
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
     fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
-    fingerprints = distinct_of_parts(fetched, budget.tokens(order))
+    digests = distinct_of_parts(fetched, budget.tokens(order))
+    fingerprints = Fingerprints.of_training(digests, vocabulary)
     width, room = len(vocabulary), budget.room(len(vocabulary))
     # The rows before are still held while more arrive, and those are copied on the way.
     most_rows = max(room // (3 * 4 * (order + 1)), 1)
@@ -198,17 +208,21 @@ def _settle(censuses: list[Census], tokenizer: Tokenizer, limits: WordLimits) ->
     return _Settled(vocabulary, counts, tokenizer)
 
 
-def _fingerprints(share: _Share, tokenizer: Tokenizer) -> Int64s:
-    return distinct(
-        sentence_fingerprints(share.ids, token_hashes(tokenizer.kind.plain(share.census.words)))
-    )
+def _columns(share: _Share, settled: _Settled) -> Int32s:
+    words = settled.tokenizer.kind.resolved(share.census.words)
+    found = np.fromiter(map(settled.vocabulary.columns.__getitem__, words), np.int32)
+    return np.maximum(found, UNK)
+
+
+def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
+    words = settled.tokenizer.kind.plain(share.census.words)
+    hashes = token_hashes(words, is_folded=_columns(share, settled) == UNK)
+    return distinct(sentence_fingerprints(share.ids, hashes))
 
 
 def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
     """Renumber the share's words from 0 in column order first, so that the sort keys are short."""
-    words = settled.tokenizer.kind.resolved(share.census.words)
-    found = np.fromiter(map(settled.vocabulary.columns.__getitem__, words), np.int32)
-    columns, numbers = np.unique(np.maximum(found, UNK), return_inverse=True)
+    columns, numbers = np.unique(_columns(share, settled), return_inverse=True)
     batches = list(count_run(numbers.astype(np.int32)[share.ids], len(columns), order, 1))
     for batch in batches:
         batch[:, :order] = columns[batch[:, :order]]

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
 
+from ngram.counting.cluster.releases import guarded, release_check
 from ngram.errors import NgramError, notify, option
 
 Future = Any
@@ -20,7 +21,7 @@ class Tasks:
 
     def submit(self, work: Callable[..., object], *arguments: object) -> Future:
         # Not pure: a file may have changed since an earlier call with the same arguments.
-        future = self._client.submit(work, *arguments, pure=False)
+        future = self._client.submit(guarded(work), *arguments, pure=False)
         self._futures.add(future)
         return future
 
@@ -56,6 +57,8 @@ def tasks_on(client: Any) -> Iterator[Tasks]:
 
     tasks = Tasks(client)
     try:
+        if fault := next(filter(None, client.run(release_check()).values()), None):
+            raise NgramError(fault)
         yield tasks
     except KilledWorker as error:
         raise NgramError(

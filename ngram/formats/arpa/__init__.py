@@ -1,4 +1,5 @@
 """ARPA files, which other toolkits read and write.
 
-Reading: `sections` cuts the file up, `lines` parses it and `tables` builds the trie.
+Reading: `reader` has `sections` cut the file up, `lines` parse it and `tables` build the trie.
+`comments` holds what the format cannot say, for both `reader` and `writer`.
 """

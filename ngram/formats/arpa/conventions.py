@@ -11,9 +11,9 @@ MAX_LINE_BYTES = (MAX_ORDER + 1) * MAX_TOKEN_BYTES
 # As a base-10 logarithm, for all orders together: more takes a probability past what a float holds.
 MAX_BACKOFF = 300
 
-# Comments above \data\, which other toolkits pass over, for what the format cannot say.
-ESCAPED = r"# ngram: \uXXXX in a token is the character with that code"
-UNNORMALISED = "# ngram: stupid-backoff scores, which are not probabilities"
+# Kaldi refuses -inf, and KenLM does in a back-off. Other toolkits read this as the -99 that they
+# use for log 0, and none writes it so, which lets a zero come back from our own files as a zero.
+LOG_ZERO = b"-99e0"
 
 _UNWRITABLE = "[\0\t-\r \ud800-\udfff]"
 _ESCAPE = r"u[0-9a-f]{4}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF, MAX_TOKEN_BYTES
+from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, MAX_BACKOFF, MAX_TOKEN_BYTES
 from ngram.formats.arpa.sections import Damage, Run
 from ngram.formats.arpa.spellings import (
     MINUS,
@@ -27,7 +27,10 @@ _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKO
 _ROUNDING = 0.05
 _POWERS = 10.0 ** np.arange(-300, 301)
 _LOWER_CASE = 0x2020202020202020
-_INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
+_INF, _INFINITY, _LOG_ZERO = (
+    int.from_bytes(word, "little") for word in (b"inf", b"infinity", LOG_ZERO)
+)
+_LOG_ZERO_SIZE = len(LOG_ZERO)
 _EXPONENT = ord("e")
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _BATCH = 64
@@ -74,9 +77,10 @@ def _describe(fault: int, block: bytes, where: int, k: int) -> str:
     field = re.split("[ \t\n]", block[where : where + 60].decode(errors="ignore"))[0]
     if fault == _BAD_NUMBER and re.fullmatch(r"[-+]?\d+,\d+", field):
         return f"{field} has a decimal comma, and ARPA needs a point"
+    tokens = "1 token" if k == 1 else f"{k} tokens"
     return {
         _BAD_NUMBER: f"expected a number, not {field!r}",
-        _BAD_SHAPE: f"expected a log-probability, {k} token{'s' * (k > 1)} and at most a back-off",
+        _BAD_SHAPE: f"expected a log-probability, {tokens} and at most a back-off",
         _UNLISTED: f"{field!r} is not among the 1-grams",
         _LONG_TOKEN: f"a token is over the limit of {MAX_TOKEN_BYTES:,} bytes",
         _ABOVE_ONE: f"the log-probability {field} is above 0",
@@ -119,6 +123,9 @@ def _signed(data: Bytes, i: int) -> tuple[float, int]:
 @inlined
 def _number(data: Bytes, i: int) -> tuple[float, int]:
     """The number in the field at i, or NaN, and where the field ends."""
+    may_be_log_zero = _head(eight_bytes(data, i), _LOG_ZERO_SIZE) == _LOG_ZERO
+    if may_be_log_zero and _field_end(data, i) == i + _LOG_ZERO_SIZE:
+        return -math.inf, i + _LOG_ZERO_SIZE
     sign, start = _signed(data, i)
     value, i = _digits(data, start, 0.0)
     whole, decimals = i - start, 0

@@ -10,22 +10,27 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
-from ngram.formats.arpa.conventions import ESCAPED, LN_10, MAX_BACKOFF, UNNORMALISED, unescape
+from ngram.formats.arpa.comments import DEFAULT_TOKENIZER, SETTINGS, Comments
+from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF, unescape
 from ngram.formats.arpa.lines import Lexicon, parse
+from ngram.formats.arpa.openings import without_refunds
 from ngram.formats.arpa.sections import Damage, Run, Sections
 from ngram.formats.arpa.tables import Placed, TableBuilder
+from ngram.formats.settings import MISFITS
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Float32s, Int64s
 from ngram.runtime.parallel import parallel_map
+from ngram.smoothing.stupid_backoff import charged
 from ngram.store.building.levels import MAX_ENTRIES
 from ngram.store.contents import Contents
-from ngram.store.tables import IMPORTED, Smoothing
+from ngram.store.tables import IMPORTED, STUPID_BACKOFF, Smoothing
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.tokenizer import NEWLINE, Tokenizer
-from ngram.tokens.vocabulary import EOS, MARKERS, Vocabulary, choose_vocabulary
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary, choose_vocabulary
 
 _MAX_PREAMBLE = 1 << 20
-_SIZE = re.compile(r"ngram\s*([0-9]{1,30})\s*=\s*([0-9]{1,30})", re.IGNORECASE)
+# Scripts that edit a file may write its counts as floats, such as 5.0 or 1.2e+06.
+_SIZE = re.compile(r"ngram\s*(\d{1,30})\s*=\s*(\d{1,30}(?:\.\d{0,30})?(?:e\+?\d\d?)?)", re.I | re.A)
 # What KenLM gives a marker that the file lacks.
 _ABSENT_LOGPROB = -100 * LN_10
 
@@ -52,12 +57,23 @@ class _Words(NamedTuple):
 _Part = TypeVar("_Part", _Words, Placed)
 
 
-def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads: int) -> Contents:
-    """Read the file from its chunks, which are UTF-8 with "\\n" line ends."""
+def read_arpa(
+    chunks: Iterable[bytes], name: str, named: Tokenizer | None, lowercase: bool, threads: int
+) -> Contents:
+    """Read the file from its chunks, which are UTF-8 with "\\n" line ends.
+
+    `named` and `lowercase` are what the user asked for, in place of what the file records.
+    """
     sections = Sections(chunks)
-    comments = _preamble(sections)
-    is_escaped = ESCAPED in comments
-    if {"iARPA", "qARPA"} & comments:
+    preamble = _preamble(sections)
+    try:
+        comments = Comments.read(preamble)
+    except MISFITS:
+        raise NgramError(
+            f"{name} has damaged `{SETTINGS.strip()}` lines; get a fresh copy, or delete them and "
+            f"give {option('tokenizer')}"
+        ) from None
+    if {"iARPA", "qARPA"}.intersection(preamble):
         raise NgramError(
             f"{name} is one of IRSTLM's own formats, whose numbers are not ARPA's; "
             "convert it with `compile-lm --text=yes`"
@@ -65,7 +81,7 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
     try:
         claims = _header(sections)
         parts = _section(sections, claims[0], _words, threads)
-        vocabulary, lexicon, builder = _unigrams(parts, is_escaped, name, threads)
+        vocabulary, lexicon, builder = _unigrams(parts, comments.is_escaped, name, threads)
 
         def place(k: int, run: Run) -> Placed:
             return builder.place(parse(run, k, lexicon))
@@ -76,28 +92,46 @@ def read_arpa(chunks: Iterable[bytes], name: str, tokenizer: Tokenizer, threads:
         _ending(sections)
     except Damage as damage:
         raise NgramError(f"{name}, {damage}; mend that, or get a fresh copy") from None
-    tables = builder.finish()
+    tables = builder.finish(may_be_unigram=comments.charged_order < 2)
     if tables.ceiling() > MAX_BACKOFF * LN_10:
         raise NgramError(
             f"{name} has back-offs that add up, over its orders, past the limit of {MAX_BACKOFF}; "
             "mend the largest, or get a fresh copy"
         )
-    if tokenizer.name == "words" and is_escaped and NEWLINE in vocabulary:  # a model of stanzas
-        tokenizer = replace(tokenizer, newlines=True)
-    smoothing = Smoothing("stupid-backoff" if UNNORMALISED in comments else IMPORTED)
+    if comments.is_stupid_backoff:
+        tables = without_refunds(tables) if comments.charged_order else charged(tables)
+    vocabulary.folded = comments.folded
+    smoothing = Smoothing(STUPID_BACKOFF if comments.is_stupid_backoff else IMPORTED)
+    tokenizer = _tokenizer(comments, named, lowercase, vocabulary)
     return Contents(tokenizer, vocabulary, smoothing, tables, None, None)
 
 
-def _preamble(sections: Sections) -> set[str]:
-    lines: set[str] = set()
+def _tokenizer(
+    comments: Comments, named: Tokenizer | None, lowercase: bool, vocabulary: Vocabulary
+) -> Tokenizer:
+    """Naming the tokenizer that the file records keeps the settings that it records with it."""
+    recorded = comments.tokenizer
+    if recorded is not None and (named is None or named.name == recorded.name):
+        definition = (named or recorded).definition
+        return replace(recorded, lowercase=recorded.lowercase or lowercase, definition=definition)
+    chosen = named or DEFAULT_TOKENIZER
+    # Version 0.2 recorded no tokenizer, but a model of stanzas shows itself.
+    has_stanzas = chosen.name == "words" and comments.is_escaped and NEWLINE in vocabulary
+    return replace(chosen, lowercase=lowercase, newlines=has_stanzas)
+
+
+def _preamble(sections: Sections) -> list[str]:
+    lines: list[str] = []
     size = 0
     try:
         while sections.heading != "\\data\\":
             for run in sections.body():
+                found = [text for _, text in run.lines()]
                 size += run.stop - run.start + 100
+                size -= sum(len(text) + 1 for text in found if text.startswith(SETTINGS))
                 if size > _MAX_PREAMBLE:
                     raise NotArpa("it has no \\data\\ line in its first megabyte")
-                lines.update(text for _, text in run.lines())
+                lines += found
             if sections.heading is None:
                 raise NotArpa("it has no \\data\\ line")
     except Damage as damage:
@@ -109,9 +143,9 @@ def _header(sections: Sections) -> list[_Claim]:
     claims: list[_Claim] = []
     for line, text in _remarks_aside(sections):
         k = len(claims) + 1
-        if not (found := _SIZE.fullmatch(text)) or int(found[1]) != k:
+        if not (found := _SIZE.fullmatch(text)) or int(found[1]) != k or float(found[2]) % 1:
             raise Damage(line, f"expected `ngram {k}=COUNT` or `\\1-grams:`, not {text!r:.60}")
-        claims.append(_Claim(k, int(found[2]), line))
+        claims.append(_Claim(k, int(float(found[2])), line))
         if k > MAX_ORDER:
             raise Damage(line, f"the order is over the limit of {MAX_ORDER}")
         if sum(claim.size for claim in claims) > MAX_ENTRIES:
@@ -180,7 +214,7 @@ def _unigrams(
         tokens = list(map(unescape, tokens))
     lines: dict[str, int] = {}
     for token, line in zip(tokens, (line for part in parts for line in part.lines), strict=True):
-        if lines.setdefault(token, line) != line:
+        if lines.setdefault(token, line) != line and token not in MARKERS[BOS:]:
             raise Damage(line, f"{token!r:.60} was already listed, on line {lines[token]}")
 
     # Some toolkits write the markers in capitals.
@@ -191,7 +225,9 @@ def _unigrams(
     listed = [numbers.setdefault(token, len(numbers)) for token in tokens]
     values = np.zeros((2, len(numbers)), np.float32)
     values[0] = _ABSENT_LOGPROB
-    values[:, listed] = np.hstack([part.values for part in parts])
+    # A widely copied patch lists </s> a second time. As in KenLM, the first one counts.
+    distinct, firsts = np.unique(listed, return_index=True)
+    values[:, distinct] = np.hstack([part.values for part in parts])[:, firsts]
 
     words = [*MARKERS, *list(numbers)[len(MARKERS) :]]
     ranks = np.unique(values[0], return_inverse=True)[1]

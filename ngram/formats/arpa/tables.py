@@ -80,8 +80,9 @@ class TableBuilder:
         self._logprobs.append(self._gather(logprobs, sources))
         self._backoffs.append(backoffs[:0] if is_top else self._gather(backoffs, sources))
 
-    def finish(self) -> Tables:
-        if len(self._levels) == 2 and not (len(self._levels[1]) or self._backoffs[0].any()):
+    def finish(self, may_be_unigram: bool) -> Tables:
+        lacks_bigrams = len(self._levels) == 2 and not len(self._levels[1])
+        if may_be_unigram and lacks_bigrams and not self._backoffs[0].any():
             del self._levels[1], self._backoffs[1]  # a unigram model, as written for KenLM
         logprobs = np.concatenate([[0], *self._logprobs], dtype=np.float32)
         backoffs = np.concatenate([[0], *self._backoffs[:-1]], dtype=np.float32)

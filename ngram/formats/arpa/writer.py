@@ -3,19 +3,20 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, notify, option
+from ngram.formats.arpa.comments import Comments
 from ngram.formats.arpa.conventions import (
-    ESCAPED,
     LN_10,
+    LOG_ZERO,
     MAX_TOKEN_BYTES,
-    UNNORMALISED,
     escape,
     needs_escapes,
 )
+from ngram.formats.arpa.openings import add_refunds
 from ngram.formats.arpa.spellings import (
     MINUS,
     NEWLINE,
@@ -25,17 +26,27 @@ from ngram.formats.arpa.spellings import (
     ZERO,
     Spellings,
 )
-from ngram.runtime.arrays import Bytes, Int64s
-from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, store, wide
+from ngram.runtime.arrays import Bytes, Float32s, Int64s
+from ngram.runtime.jit import (
+    at,
+    double,
+    eight_bytes,
+    inlined,
+    lean_kernel,
+    prefetch,
+    put_eight_bytes,
+    wide,
+)
 from ngram.runtime.parallel import chunks, parallel_map
-from ngram.store.access import backoff_of, has_row, logprob_of, row_stop, word_of
+from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
+from ngram.store.tables import STUPID_BACKOFF
+from ngram.store.trie import Trie
 from ngram.tokens.vocabulary import BOS
 
-# What ARPA writes for log 0 where KenLM refuses -inf.
+# The customary log-probability of <s>, which is never predicted.
 _NEVER = -99.0
-_MINUS_INF = int.from_bytes(b"-inf", "little")
+_LOG_ZERO, _LOG_ZERO_SIZE = int.from_bytes(LOG_ZERO, "little"), len(LOG_ZERO)
 # A log-probability above this is not rounding: it is an imported file's missing prefix, which got
 # it from a back-off above 1, and is left out again.
 _ROUNDING = 1e-5
@@ -43,6 +54,15 @@ _PAGE = 1 << 22
 _NUMBERS_ROOM = 64
 _AHEAD = 16
 _FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % n for n in range(10_000)), "<u4").astype(np.int64)
+
+
+class _Values(NamedTuple):
+    """The numbers to write, for the entries from `start` on."""
+
+    start: int
+    logprobs: Float32s
+    backoffs: Float32s
+    """Empty if the lines have none."""
 
 
 def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
@@ -54,21 +74,31 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
     if (longest := int(np.diff(spellings.offsets).max())) > MAX_TOKEN_BYTES:
         raise NgramError(
             f"a token of {longest:,} bytes is over ARPA's limit of {MAX_TOKEN_BYTES:,}; "
-            "train with min_count to drop it, or save a model file"
+            f"train with {option('min_count')} to drop it, or save a model file"
         )
     _tell_what_is_lost(contents)
 
     def pages(k: int, entries: slice) -> list[Bytes]:
-        return list(_pages(tables, spellings, k, entries, k * (longest + 1) + _NUMBERS_ROOM))
+        values = _values(contents, k, entries)
+        return list(_pages(trie, values, spellings, k, k * (longest + 1) + _NUMBERS_ROOM))
 
     def written(entries: slice) -> int:
         tables.let_go()
         return int(np.count_nonzero(tables.logprobs_of(entries) <= _ROUNDING))
 
     # KenLM refuses a file with no bigram section.
-    levels = [trie.level(k) for k in range(1, trie.order + 1)] + [slice(0, 0)] * (trie.order == 1)
-    header = [ESCAPED] * is_escaped + [UNNORMALISED] * (not contents.smoothing.normalised)
-    header.append("\\data\\")
+    levels = [trie.level(k) for k in range(1, trie.order + 1)]
+    if trie.order == 1:
+        levels.append(slice(0, 0))
+    is_stupid = contents.smoothing.name == STUPID_BACKOFF
+    comments = Comments(
+        is_escaped,
+        is_stupid,
+        contents.tokenizer,
+        contents.vocabulary.folded,
+        charged_order=trie.order if is_stupid else 0,
+    )
+    header = [*comments.lines(), "\\data\\"]
     for k, level in enumerate(levels, 1):
         header.append(f"ngram {k}={sum(map(written, chunks(level)))}")
     file.write("".join(f"{line}\n" for line in header).encode())
@@ -82,43 +112,48 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
 
 
 def _tell_what_is_lost(contents: Contents) -> None:
-    logger, tokenizer = logging.getLogger("ngram"), contents.tokenizer
     if contents.vocabulary.folded > 1:
-        logger.warning(
-            "ARPA cannot divide <unk> among the %s words counted as it, so an unknown word will "
-            "get that many times the probability.",
-            f"{contents.vocabulary.folded:,}",
+        notify(
+            f"Other toolkits cannot divide <unk> among the {contents.vocabulary.folded:,} words "
+            "counted as it, so they will give an unknown word that many times the probability.",
+            logging.WARNING,
         )
-    if tokenizer.name != "whitespace" or tokenizer.lowercase:
-        logger.info(
-            "ARPA does not record the tokenizer. To get it back, convert with --tokenizer %s%s.",
-            "hf:FILE" if tokenizer.definition else tokenizer.name,
-            " --lowercase" * tokenizer.lowercase,
-        )
+
+
+def _values(contents: Contents, k: int, entries: slice) -> _Values:
+    tables, trie = contents.tables, contents.tables.trie
+    logprobs, backoffs = tables.logprobs_of(entries).copy(), np.empty(0, np.float32)
+    if k < trie.order:
+        backoffs = tables.backoffs_of(entries).copy()
+    elif k == 1:  # pyctcdecode takes its words from the 1-grams that have a back-off
+        backoffs = np.zeros_like(logprobs)
+    if contents.smoothing.name == STUPID_BACKOFF:
+        add_refunds(trie, k, entries, logprobs, backoffs)
+    return _Values(entries.start, logprobs, backoffs)
 
 
 def _pages(
-    tables: Tables, spellings: Spellings, k: int, entries: slice, longest_line: int
+    trie: Trie, values: _Values, spellings: Spellings, k: int, longest_line: int
 ) -> Iterator[Bytes]:
-    start = entries.start
-    while start < entries.stop:
+    start, stop = values.start, values.start + len(values.logprobs)
+    while start < stop:
         path = np.full(k, start, np.int64)
         for j in reversed(range(k - 1)):
-            path[j] = tables.trie.row_of(path[j + 1])
+            path[j] = trie.row_of(path[j + 1])
         page = np.empty(_PAGE + longest_line, np.uint8)
-        start, size = _lines(tables, spellings, path, entries.stop, page)
+        start, size = _lines(trie, values, spellings, path, stop, page)
         yield page[:size]
 
 
 @lean_kernel
 def _lines(
-    tables: Tables, spellings: Spellings, path: Int64s, stop: int, page: Bytes
+    trie: Trie, values: _Values, spellings: Spellings, path: Int64s, stop: int, page: Bytes
 ) -> tuple[int, int]:
     """Write entries from the one that ends `path`, whose prefixes are the rest of it.
 
     Return the entry to go on from, and the bytes written.
     """
-    trie, top, size = tables.trie, len(path) - 1, 0
+    top, size = len(path) - 1, 0
     for entry in range(path[top], stop):
         if size >= _PAGE:
             return entry, size
@@ -128,7 +163,7 @@ def _lines(
         for j in range(top - 1, -1, -1):
             while row_stop(trie, path[j]) <= path[j + 1]:
                 path[j] += 1
-        logprob = logprob_of(tables, entry)
+        logprob = double(values.logprobs[at(entry - values.start)])
         if not logprob <= np.float32(_ROUNDING):
             continue
         size = _number(
@@ -138,14 +173,14 @@ def _lines(
             word = at(word_of(trie, path[j]))
             start, end = spellings.offsets[word], spellings.offsets[at(word + at(1))]
             page[at(size)] = SPACE if j else TAB
-            store(page, size + 1, eight_bytes(spellings.text, start))
+            put_eight_bytes(page, size + 1, eight_bytes(spellings.text, start))
             for i in range(8, end - start, 8):
-                store(page, size + 1 + i, eight_bytes(spellings.text, start + i))
+                put_eight_bytes(page, size + 1 + i, eight_bytes(spellings.text, start + i))
             size += 1 + end - start
-        if has_row(trie, entry):
-            backoff = backoff_of(tables, entry) / LN_10
+        if len(values.backoffs):
+            backoff = double(values.backoffs[at(entry - values.start)]) / LN_10
             page[at(size)] = TAB
-            size = _number(page, size + 1, backoff if backoff > -1e7 else _NEVER)
+            size = _number(page, size + 1, backoff)
         page[at(size)] = NEWLINE
         size += 1
     return stop, size
@@ -160,8 +195,8 @@ def _eight_digits(number: int) -> int:
 def _number(page: Bytes, size: int, value: float) -> int:
     """Write 8 decimals, or 16 near 0, without the zeros at the end. Return the new size."""
     if not abs(value) < 1e7:
-        store(page, size, _MINUS_INF)
-        return size + 4
+        put_eight_bytes(page, size, _LOG_ZERO)
+        return size + _LOG_ZERO_SIZE
     page[at(size)] = MINUS
     size += value < 0
     if abs(value) < 1e-2:
@@ -171,12 +206,12 @@ def _number(page: Bytes, size: int, value: float) -> int:
     digits, bound = 1, 10
     while whole >= bound:
         digits, bound = digits + 1, bound * 10
-    store(page, size, _eight_digits(whole) >> 8 * (8 - digits))
+    put_eight_bytes(page, size, _eight_digits(whole) >> 8 * (8 - digits))
     page[at(size + digits)] = POINT
-    store(page, size + digits + 1, _eight_digits(decimals))
+    put_eight_bytes(page, size + digits + 1, _eight_digits(decimals))
     size += digits + 9
     if further:
-        store(page, size, _eight_digits(further))
+        put_eight_bytes(page, size, _eight_digits(further))
         size += 8
     while page[at(size - 1)] == ZERO:
         size -= 1

@@ -1,4 +1,4 @@
-"""Named arrays in one memory-mapped file, in the safetensors layout, closed by a checksum.
+"""Named arrays in one file, in the safetensors layout, closed by a checksum.
 
 The layout is 8 bytes of header length, a JSON header, then the arrays, little-endian and end to
 end. The last array, "checksum", is the XXH3-128 digest of every byte before it.
@@ -9,6 +9,7 @@ import mmap
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ import xxhash
 
 from ngram.io.atomic import atomic_write
 from ngram.io.files import StrPath
+from ngram.io.watch import FileWatch
 from ngram.runtime.spill import let_go
 from ngram.store.named_arrays import Arrays, Damaged
 
-_DTYPES = {"I64": "<i8", "I32": "<i4", "F32": "<f4", "U8": "|u1"}
+MAX_READ = 256 << 20
+
+_DTYPES = {"I64": "<i8", "I32": "<i4", "F64": "<f8", "F32": "<f4", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 26
 _BLOCK = 1 << 23
@@ -74,12 +78,16 @@ def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | mem
 
 
 class Container:
-    """An open file. Its metadata can be read before the rest is verified."""
+    """An open file. Its metadata can be read before the rest is verified.
+
+    A small file is read into memory, so that nothing done to it afterwards matters. A large one is
+    mapped, which lets processes share it and lets it be larger than memory, and has a `watch`.
+    """
 
     def __init__(self, path: StrPath) -> None:
         with Path(path).open("rb") as file:
             if not file.seekable():
-                raise Damaged("it is a pipe, which cannot be mapped into memory")
+                raise Damaged("it is a pipe, not a file")
             self._start = 8 + int.from_bytes(file.read(8), "little")
             if not 8 < self._start <= _MAX_HEADER:
                 raise Damaged("it has no header")
@@ -88,7 +96,16 @@ class Container:
                 self.metadata: dict[str, Any] = dict(self._header.pop("__metadata__"))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise Damaged("its header cannot be read") from None
-            self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            self.watch: FileWatch | None = None
+            if (size := os.fstat(file.fileno()).st_size) <= MAX_READ:
+                # NumPy aligns its arrays, and asks for large pages, which make look-ups quicker.
+                buffer = np.empty(size, np.uint8)
+                file.seek(0)
+                self._data = buffer.data[: file.readinto(buffer.data)].toreadonly()
+            else:
+                self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                is_intact = partial(_is_intact, self._data, bytes(self._data[-_DIGEST_SIZE:]))
+                self.watch = FileWatch(file, os.fspath(path), is_intact)
 
     def arrays(self) -> Arrays:
         """Verify the file, and return its arrays without copying them."""
@@ -102,3 +119,10 @@ class Container:
             name: np.frombuffer(body[start:stop], _DTYPES[self._header[name]["dtype"]])
             for name, (start, stop) in spans.items()
         }
+
+
+def _is_intact(data: memoryview, checksum: bytes, read_all: bool) -> bool:
+    """Another model's file ends in another checksum, so that much is always worth a look."""
+    if data[-_DIGEST_SIZE:] != checksum:
+        return False
+    return not read_all or _digest(data[:-_DIGEST_SIZE]) == checksum

@@ -1,32 +1,35 @@
-"""The model file. docs/reference/file-format.md describes it."""
+"""A model as the arrays and settings of its file. docs/reference/file-format.md describes it."""
 
 import json
+import logging
 import operator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ngram.ensemble.gate import gate_shape
-from ngram.errors import NgramError, real_number, whole_number
+from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.formats.native.container import Container, write_container
 from ngram.formats.native.soundness import check_contents
+from ngram.formats.settings import MISFITS, tokenizer_from, tokenizer_settings
 from ngram.io.files import StrPath
 from ngram.smoothing.methods import METHODS
+from ngram.smoothing.stupid_backoff import charged
 from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
 from ngram.store.named_arrays import Arrays, Damaged, from_arrays, require, to_arrays
-from ngram.store.tables import KNOTS, Discounts, Smoothing
-from ngram.tokens.tokenizer import REVISION, Tokenizer
+from ngram.store.tables import IMPORTED, KNOTS, MIXTURE, STUPID_BACKOFF, Discounts, Smoothing
+from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
 FORMAT = "ngram-model"
-VERSION = 2
+VERSION = 3
 
 
 def write_model(path: StrPath, contents: Contents) -> None:
-    tokenizer = asdict(contents.tokenizer)
+    tokenizer = tokenizer_settings(contents.tokenizer)
     definition = tokenizer.pop("definition")  # too long for the header
     settings = {
         "tokenizer": tokenizer,
@@ -39,7 +42,7 @@ def write_model(path: StrPath, contents: Contents) -> None:
         **to_arrays(contents.tables),
         **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
         "counts": contents.counts,
-        "fingerprints": contents.fingerprints,
+        **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
         "vocabulary": np.frombuffer(words.encode("utf-8", "surrogatepass"), np.uint8),
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
@@ -63,16 +66,10 @@ def read_model(path: StrPath) -> Contents:
             f"{VERSION}); upgrade ngram to open it"
         )
     try:
-        return _contents(container.arrays(), json.loads(container.metadata["settings"]))
-    except (
-        Damaged,
-        ValueError,
-        LookupError,
-        TypeError,
-        ArithmeticError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+        settings = json.loads(container.metadata["settings"])
+        contents = contents_from(container.arrays(), settings, int(version))
+        return replace(contents, watch=container.watch)
+    except MISFITS as error:
         cause = str(error) if isinstance(error, Damaged) else "its parts do not fit together"
     # Raised out here, and without the file's mapping, so that an error kept does not keep it open.
     del container
@@ -86,34 +83,51 @@ def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
     return arrays
 
 
-def _contents(arrays: Arrays, settings: dict[str, Any]) -> Contents:
+def _fingerprint_arrays(fingerprints: Fingerprints) -> Arrays:
+    if fingerprints.reveals_folded:
+        notify(
+            "This model came from an older file, whose digests of the training sentences could "
+            f"reveal words that {option('min_count')} or {option('vocabulary')} removed. They are "
+            f"left out, so the saved model lacks {option('novel')} and is_copy. Train it again to "
+            "have them.",
+            logging.WARNING,
+        )
+        return {}
+    arrays: dict[str, NDArray[Any]] = {"fingerprints": fingerprints.digests}
+    if fingerprints.kept_words:
+        arrays["kept_words"] = np.concatenate(fingerprints.kept_words).view(np.uint8)
+    return arrays
+
+
+def contents_from(arrays: Arrays, settings: dict[str, Any], version: int) -> Contents:
+    """The model, once it is known to be sound. Anything else raises one of MISFITS."""
     words = json.loads(arrays["vocabulary"].tobytes())
     require(type(words) is list and words[:3] == list(MARKERS) and set(map(type, words)) == {str})
+    folded = whole_number("folded", settings["folded"], 0, 1 << 62)
+    definition = bytes(arrays.get("tokenizer", b"")).decode()
+    smoothing, tables = _smoothing(settings["smoothing"]), from_arrays(arrays)
+    if version < 3 and smoothing.name == STUPID_BACKOFF:
+        tables = charged(tables)
+    # A mixture does not record whether any of its parts had folded words.
+    reveals_folded = version < 3 and (folded > 0 or smoothing.name == MIXTURE)
     contents = Contents(
-        _tokenizer(settings["tokenizer"], bytes(arrays.get("tokenizer", b"")).decode()),
-        Vocabulary(
-            words,
-            whole_number("folded", settings["folded"], 0, 1 << 62),
-            bool(settings.get("limited")),
-        ),
-        _smoothing(settings["smoothing"]),
-        from_arrays(arrays),
+        tokenizer_from(settings["tokenizer"] | {"definition": definition}),
+        Vocabulary(words, folded, bool(settings.get("limited"))),
+        smoothing,
+        tables,
         arrays.get("counts"),
-        arrays.get("fingerprints"),
+        _fingerprints(arrays, len(words), reveals_folded),
         _ensemble(arrays) if "gate" in arrays else None,
     )
     check_contents(contents)
     return contents
 
 
-def _tokenizer(settings: dict[str, Any], definition: str) -> Tokenizer:
-    # As an option, a name with a colon would be a file to open.
-    require(":" not in settings["name"])
-    require(all(type(settings[flag]) is bool for flag in ("lowercase", "punctuation", "newlines")))
-    settings["spacing"] = tuple((str(s), int(a), int(b)) for s, a, b in settings["spacing"])
-    settings["variants"] = tuple((str(v), int(n)) for v, n in settings.get("variants", ()))
-    settings["revision"] = whole_number("revision", settings.get("revision", 1), 1, REVISION)
-    return Tokenizer(**settings, definition=definition)
+def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerprints | None:
+    if "fingerprints" not in arrays:
+        return None
+    kept_words = arrays.get("kept_words", np.empty(0)).reshape(-1, width) != 0
+    return Fingerprints(arrays["fingerprints"], tuple(kept_words), reveals_folded)
 
 
 def _smoothing(settings: dict[str, Any]) -> Smoothing:
@@ -121,14 +135,15 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
         return tuple(real_number("amount", value, 0, 1e12) for value in values)
 
     def discounts(order: list[Any]) -> Discounts:
-        one, two, more, *higher = values = amounts([*order[:3], *(order[4] if order[4:] else ())])
-        slopes = tuple(real_number("slope", slope, -100, 100) for slope in (order[5:] or [[]])[0])
+        given = Discounts(*order)  # the first format has no higher discounts or slopes
+        one, two, more, *higher = values = amounts([*given[:3], *given.higher])
+        slopes = tuple(real_number("slope", slope, -100, 100) for slope in given.slopes)
         require(len(values) <= len(KNOTS) and all(map(operator.le, values, KNOTS)))
         require(not slopes or (len(slopes), len(values)) == (2, len(KNOTS)))
-        return Discounts(one, two, more, bool(order[3]), tuple(higher), slopes)
+        return Discounts(one, two, more, bool(given.estimated), tuple(higher), slopes)
 
     name, epsilon = settings["name"], settings["epsilon"]
-    require(name in (*METHODS, "imported", "mixture"))
+    require(name in (*METHODS, IMPORTED, MIXTURE))
     auto = settings.get("auto", None if name == "add-epsilon" else False)
     return Smoothing(
         name,

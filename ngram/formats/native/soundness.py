@@ -17,7 +17,8 @@ def check_contents(contents: Contents) -> None:
         check_array(contents.counts, trie.size, *WHOLE_TYPES)
         require(contents.counts.min() >= 0)
     if contents.fingerprints is not None:
-        check_array(contents.fingerprints, len(contents.fingerprints), "i8")
+        digests = contents.fingerprints.digests
+        check_array(digests, len(digests), "i8")
     if contents.ensemble is not None:
         _check_ensemble(contents.ensemble, contents.tables, width)
 

@@ -52,14 +52,15 @@ def open_source(source: TableSource, encoding: str | None, sheet: str | None) ->
 def _workbook(data: bytes, wanted: str | None) -> Sheet:
     calamine = optional_module("python_calamine", "excel")
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         if wanted is not None and wanted not in book.sheet_names:
             raise NgramError(f"no sheet is named {wanted!r}; they are {listed(book.sheet_names)}")
         visible = calamine.SheetVisibleEnum.Visible
         names = (
             [wanted] if wanted else [s.name for s in book.sheets_metadata if s.visible == visible]
         )
-        filled = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        filled = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:
         raise NgramError(f"the workbook cannot be read ({error}); save it again") from None
     if len(filled) > 1:

@@ -125,7 +125,7 @@ def _legible(matrix: Float64s, stops: Flags) -> tuple[float, Flags]:
     moves = matrix - np.diag(matrix.diagonal())
     kept = (moves >= 0.01) & stops if 1 < stops.sum() <= 3 else np.zeros((size, size), np.bool_)
     kept[states, moves.argmax(axis=1)] = kept[moves.argmax(axis=0), states] = True
-    most = max(12, 2 * size + 3, int(np.count_nonzero(kept & (moves > 0))) + size // 2)
+    most = max(15, 2 * size, int(np.count_nonzero(kept & (moves > 0))) + size // 2)
     for threshold in _THRESHOLDS:
         shown = (matrix > 0) & (kept | (matrix >= threshold))
         if np.count_nonzero(shown & (moves > 0)) <= most:

@@ -14,7 +14,7 @@ from ngram.runtime.arrays import Flags, Float64s, Int64s
 Points = NDArray[np.complex128]
 
 _ROW = 0.4  # the height of a row of the grid, in columns. States in a column are two rows apart.
-_MOVES = 700  # tried for each state
+_MOVES = 400  # tried for each state
 
 
 def circle(linked: Flags) -> Points:
@@ -45,72 +45,70 @@ def _seats(linked: Flags, places: Points) -> Int64s:
 
 
 def funnel(flows: Float64s, start: int, stops: Flags) -> Points:
-    """Place the states on a grid by simulated annealing, from `start` on the left to the `stops`.
+    """Place the states in columns, from `start` on the left to the `stops` on the right.
 
-    `flows` has the traffic on each arrow that is drawn.
+    `flows` has the traffic on each arrow that is drawn. The rows are found by simulated annealing.
     """
-    size, untidiness = len(flows), _Untidiness(flows, start, stops)
+    size, untidiness = len(flows), _Untidiness(flows, _columns(flows, start, stops))
     rng = np.random.default_rng(0)  # the same chain always gets the same picture
-    places = np.where(stops, 2, np.arange(size) != start) + 2j * np.arange(size)
-    best, cost = places, untidiness(places)
-    least = cost
+    best = rows = 2 * np.arange(size)
+    least = cost = untidiness(rows)
     for heat in np.geomspace(3, 0.03, _MOVES * min(size, 16)):
-        moved, (one, other), kind = places.copy(), rng.integers(size, size=2), rng.random()
+        moved, (one, other), kind = rows.copy(), rng.integers(size, size=2), rng.random()
         if kind < 0.2:
-            moved[[one, other]] = places[[other, one]]
-        elif kind < 0.3:  # open or close a column
-            moved[places.real >= places[one].real] += 1 if other % 2 else -1
+            moved[[one, other]] = rows[[other, one]]
+        elif kind < 0.4:  # a state and all those to its right
+            moved[untidiness.columns >= untidiness.columns[one]] += rng.choice([-1, 1])
         else:
-            near = places[other if kind < 0.5 else one]
-            moved[one] = near + complex(rng.integers(-1, 2), rng.integers(-2, 3))
+            moved[one] = rows[other if kind < 0.6 else one] + rng.integers(-2, 3)
         new = untidiness(moved)
         if new < cost - heat * math.log(1 - rng.random()):
-            places, cost = moved, new
+            rows, cost = moved, new
             if cost < least:
-                best, least = places, cost
-    return np.asarray(best.real + 1j * _ROW * best.imag)
+                best, least = rows, cost
+    return np.asarray(untidiness.columns + 1j * _ROW * best)
+
+
+def _columns(flows: Float64s, start: int, stops: Flags) -> Int64s:
+    """Grow a tree from the start along the busiest arrows. A state's column is its depth."""
+    columns, placed = np.zeros(len(flows), np.int64), np.arange(len(flows)) == start
+    while not np.all(placed | stops):
+        onward = np.where(placed[:, None] & ~placed & ~stops, flows, -1)
+        source, target = np.unravel_index(onward.argmax(), onward.shape)
+        if onward[source, target]:
+            columns[target] = columns[source] + 1
+        else:  # nothing placed leads on, so the state with the least coming in is another start
+            target = np.where(placed | stops, np.inf, flows.sum(axis=0)).argmin()
+        placed[target] = True
+    columns[stops] = columns.max() + 1
+    return columns
 
 
 class _Untidiness:
-    """The cost of a layout, taking each pair of linked states to be joined by a straight line."""
+    """The cost of a choice of rows, taking linked states to be joined by a straight line."""
 
-    def __init__(self, flows: Float64s, start: int, stops: Flags) -> None:
-        self._start, self._stops = start, stops
+    def __init__(self, flows: Float64s, columns: Int64s) -> None:
+        self.columns = columns
         both = flows + flows.T
         self._tails, self._heads = np.nonzero(np.triu(both, 1))
-        net = (flows - flows.T)[self._tails, self._heads]
-        traffic = both[self._tails, self._heads]
-        self._strength = np.sqrt(traffic / traffic.max())
-        self._direction = net / traffic
+        self._strength = np.sqrt(both[self._tails, self._heads] / both.max())
         states = np.arange(len(flows))
         self._is_bystander = (states != self._tails[:, None]) & (states != self._heads[:, None])
-        self._pairs = np.triu_indices(len(flows), 1)
+        self._stacked = np.nonzero(np.triu(columns == columns[:, None], 1))
 
-    def __call__(self, grid: Points) -> float:
-        columns, apart = grid.real, grid[self._pairs[0]] - grid[self._pairs[1]]
-        if np.any((apart.real == 0) & (np.abs(apart.imag) < 2)):
+    def __call__(self, rows: Int64s) -> float:
+        if np.any(np.abs(rows[self._stacked[0]] - rows[self._stacked[1]]) < 2):
             return math.inf
-        places = columns + 1j * _ROW * grid.imag
+        places = self.columns + 1j * _ROW * rows
         lines = places[self._heads] - places[self._tails]
         lengths = np.abs(lines)
         # Every state as seen from each line: how far along it, and how far to its left.
         seen = (places - places[self._tails, None]) * (lines.conj() / lengths)[:, None]
         is_beside = self._is_bystander & (seen.real > 0) & (seen.real < lengths[:, None])
-        in_the_way = np.count_nonzero(is_beside & (np.abs(seen.imag) < 0.36))
+        in_the_way = np.any(is_beside & (np.abs(seen.imag) < 0.3), axis=1)
         splits = seen.imag[:, self._tails] * seen.imag[:, self._heads] < -1e-9
         crossings = np.count_nonzero(splits & splits.T) / 2
-        forward = lines.real * np.sign(self._direction)
-        against = np.abs(self._direction) * self._strength * np.clip(1 - forward, 0, 2)
-        misplaced = np.count_nonzero(columns <= columns[self._start]) - 1
-        misplaced += np.count_nonzero(columns[self._stops] <= columns[~self._stops].max())
-        height, width = np.ptp(places.imag), np.ptp(columns)
+        slopes = (self._strength + 0.3) @ (lengths + 0.5 * np.abs(lines.imag))
         return float(
-            10 * misplaced
-            + 4 * against.sum()
-            + 2.5 * in_the_way
-            + 3 * np.ptp(columns[self._stops])
-            + crossings
-            + 0.5 * (self._strength + 0.3) @ (lengths + 0.3 * np.abs(lines.imag))
-            + 0.5 * height
-            + max(0, width - 6) ** 2
+            in_the_way @ (1 + 3 * self._strength) + crossings + slopes / 2 + np.ptp(places.imag)
         )

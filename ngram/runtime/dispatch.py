@@ -25,10 +25,12 @@ from ngram.runtime.interrupts import interrupts_between_passes
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
 from ngram.runtime.pinned import Pinned
 
-# Turns of loops and calls that one kernel may take in the interpreter, in all processes together.
+# Turns of loops and calls that one kernel may take in the interpreter: under a second's work.
 BUDGET = 300_000
-# Each call is charged this much more, so that a loop is compiled within about a hundred calls.
-_STEPS_OF_A_CALL = 2_500
+# What reaching the interpreter costs, in the same steps.
+_STEPS_OF_A_CALL = 400
+# What all processes together may spend, so that a small job that is run often ends up compiled.
+_BUDGETS_IN_ALL = 3
 # With more array items than this in one call, the job is the size of a book.
 _LARGE = 400_000
 
@@ -70,7 +72,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         if _items(arguments) > _LARGE:
             _Mode.may_interpret = False
         if signature not in self._steps:
-            self._steps[signature] = self._cache.steps_interpreted(signature, self.targetctx)
+            earlier = self._cache.steps_interpreted(signature, self.targetctx)
+            self._steps[signature] = BUDGET if earlier >= _BUDGETS_IN_ALL * BUDGET else 0
         if _Mode.may_interpret and self._steps[signature] < BUDGET:
             return partial(self._interpret, signature)
         return self._compile(arguments)
@@ -98,8 +101,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             # Over the budget, or beyond the interpreter. Nothing that it wrote remains.
             pass
         finally:
-            steps = _STEPS_OF_A_CALL + budget - current.steps_left
-            self._steps[signature] += steps
+            steps = budget - current.steps_left
+            self._steps[signature] += steps + _STEPS_OF_A_CALL
             self._cache.add_steps_interpreted(signature, self.targetctx, steps)
         return self._compile(arguments)(*arguments)
 
@@ -115,6 +118,8 @@ def _items(value: object) -> int:
         return _items(value.value)
     if isinstance(value, tuple):
         return sum(map(_items, value))
+    if isinstance(value, bytes):
+        return len(value)
     return value.size if isinstance(value, np.ndarray) else 0
 
 

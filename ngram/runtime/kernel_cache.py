@@ -85,7 +85,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def add_steps_interpreted(self, signature: Any, context: Any, steps: int) -> None:
         with suppress(OSError), open(self._tally(signature, context), "ab", opener=_opener) as file:
-            file.write(bytes(steps // _STEPS_A_BYTE))
+            file.write(bytes(1 + steps // _STEPS_A_BYTE))
 
     def _tally(self, signature: Any, context: Any) -> Path:
         if (folder := writable_folder()) is None or not self._is_kept:

@@ -38,7 +38,7 @@ class DirectCall:
     """Calls a kernel, with a pinned first argument, past Numba's choice among compiled versions.
 
     Use `.call(...)`. Nothing checks the other arguments, so they must be of the same types in
-    every call.
+    every call. While the kernel is being interpreted, calls go the usual way.
     """
 
     def __init__(self, kernel: Any, pinned: Pinned[Any]) -> None:

@@ -39,7 +39,7 @@ def has_changed(path: str) -> bool:
 
 def is_of_one_version() -> bool:
     """Whether all the modules imported so far are known to be those of `FILES`."""
-    return _is_unchanged(sum(name.startswith("ngram.") for name in list(sys.modules)))
+    return _is_unchanged(len(sys.modules))
 
 
 @lru_cache(maxsize=1)

@@ -39,6 +39,7 @@ def expressions():
     for a in FLOATS:
         yield from (f"math.{name}({a})" for name in ("exp", "expm1", "log", "log1p", "sqrt"))
         yield from (f"{name}({a}) * f32" for name in ("float", "abs", "-", "np.float32"))
+        yield from (f"np.{name}({a}) * f32" for name in ("rint", "floor", "ceil", "exp", "log"))
         yield from (f"max({a}, f64)", f"min({a}, 0) * f32", f"int({a})", f"round({a})")
         yield from (f"({a} if flag else f32) * f32", f"{a} * 3 + 0.1")
     for a in INTEGERS:

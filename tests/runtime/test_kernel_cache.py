@@ -162,8 +162,8 @@ assert set(os.listdir(place)) == {new, 'a' * 32, 'b' * 32, 'notes'}
         # One long call is abandoned half way, and gives the right result all the same.
         "assert call(turns=20_000) == (40_000, 'compiled')",
         # A loop of small calls, in one process and then in many.
-        "assert [call(afresh=False) for _ in range(25)][-1] == (2, 'compiled')",
-        "assert (2, 'compiled') in [call() for _ in range(25)]",
+        "assert [call(afresh=False) for _ in range(30)][-1] == (2, 'compiled')",
+        "assert (2, 'compiled') in [call() for _ in range(70)]",
         # A large job does not wait for its budget.
         "assert call(size=10**6) == (2, 'compiled')",
     ],

@@ -49,6 +49,17 @@ def _from_c(name: str) -> Callable[[Any], float]:
     return call
 
 
+def _exact(function: Callable[[float], Any]) -> Callable[[Any], float]:
+    """For a function of floats that involves no rounding error."""
+
+    def call(number: Any) -> float:
+        if not isinstance(number, float):
+            raise Unsupported(f"{function} of an integer")
+        return type(number)(function(number))
+
+    return call
+
+
 def _range(*bounds: int) -> Iterable[int]:
     if all(type(bound) is Unsigned for bound in bounds):
         return map(Unsigned, range(*bounds))
@@ -118,6 +129,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{each: each for each in (math.isnan, math.isinf, math.isfinite)},
     **{each: each for each in (heapq.heappush, heapq.heappop)},
     **{getattr(math, name): _from_c(name) for name in ("exp", "expm1", "log", "log1p", "sqrt")},
+    **{each: _exact(each) for each in (np.rint, np.floor, np.ceil)},
+    np.exp: _from_c("exp"),
+    np.log: _from_c("log"),
     range: _range,
     abs: _abs,
     int: lambda number: number if type(number) is Unsigned else signed(number),

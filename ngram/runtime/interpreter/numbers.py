@@ -47,7 +47,7 @@ def _integer_cast(kind: type[np.integer[Any]], result: type[int]) -> Callable[[A
     least, most = np.iinfo(kind).min, np.iinfo(kind).max
 
     def cast(number: float) -> int:
-        if least <= number <= most and not isinstance(number, float):
+        if type(number) is int and least <= number <= most:
             return result(number)
         whole = _truncated(number)
         if isinstance(number, float) and not least <= whole <= most:

@@ -1,6 +1,7 @@
 """Arrays as an interpreted kernel sees them, and the conversion of values on the way in and out."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,6 +17,15 @@ _LOADED_AS: dict[Any, type] = {
     np.float64: float,
     **INTEGER_KINDS,
 }
+_POSITIONS = frozenset(INTEGER_KINDS.values())
+
+
+@cache
+def _conversions(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """For a load and for a store. Records have neither."""
+    # The type is looked up by name, since C has two types for some widths.
+    kind = None if dtype.names else np.dtype(dtype.name).type
+    return _LOADED_AS.get(kind), CASTS.get(kind)
 
 
 class Array:
@@ -26,10 +36,7 @@ class Array:
     def __init__(self, values: NDArray[Any]) -> None:
         self.values, self.dtype = values, values.dtype
         self.ndim, self.shape, self.size = values.ndim, values.shape, values.size
-        # None for records. The type is looked up by name, as C has two names for some widths.
-        kind = None if values.dtype.names else np.dtype(values.dtype.name).type
-        self._loaded: Any = _LOADED_AS.get(kind)
-        self._cast: Any = CASTS.get(kind)
+        self._loaded, self._cast = _conversions(values.dtype)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,7 +47,7 @@ class Array:
     def __getitem__(self, index: Any) -> Any:
         if not self._is_one_item(index):
             return Array(self.values[_checked(index)])
-        if self.dtype.names:
+        if self._loaded is None:
             return _Record(self.values, index)
         return self._loaded(self.values.item(index))
 
@@ -72,16 +79,14 @@ class Array:
 
     def _is_one_item(self, index: Any) -> bool:
         if type(index) is tuple:
-            return len(index) == self.ndim and all(isinstance(each, int) for each in index)
-        if type(index) is bool:
-            raise Unsupported("a truth value as an index")
-        return self.ndim == 1 and isinstance(index, int)
+            return len(index) == self.ndim and _POSITIONS.issuperset(map(type, index))
+        return self.ndim == 1 and type(index) in _POSITIONS
 
 
 def _checked(index: Any) -> Any:
     for each in index if type(index) is tuple else (index,):
-        if type(each) is bool or not isinstance(each, int | slice):
-            raise Unsupported("indexing by an array")
+        if type(each) not in _POSITIONS and type(each) is not slice:
+            raise Unsupported("indexing by an array or a truth value")
     return index
 
 
@@ -102,6 +107,8 @@ def from_python(value: Any) -> Any:
     """An argument or a constant, as the interpreter holds it."""
     if isinstance(value, np.ndarray):
         return Array(value)
+    if isinstance(value, bytes):
+        return Array(np.frombuffer(value, np.uint8))
     if isinstance(value, np.generic):
         return Array(np.array([value]))[0]
     if isinstance(value, tuple):

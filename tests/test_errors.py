@@ -1,10 +1,13 @@
+import ast
 import logging
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import ngram
 from ngram.errors import NgramError, notify, one_of, option, real_number, spelled, whole_number
 
 
@@ -46,3 +49,19 @@ def test_anything_else_is_refused_in_one_short_line(check, value):
     with pytest.raises(NgramError, match=r"^k must be .{,110}$") as refusal:
         check(value)
     assert refusal.value.options == ["k"]
+
+
+def test_no_message_of_the_library_names_a_flag():
+    """A flag means nothing in Python. `option` gives each interface its own spelling."""
+    package, flags = Path(ngram.__file__).parent, []
+    for path in set(package.rglob("*.py")) - set((package / "cli").rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        flags += [
+            f"{path.relative_to(package)}:{node.lineno}"
+            for node in nodes
+            if isinstance(node, ast.Constant) and node not in docstrings
+            if re.search(r"(^|[\s(`'\"])--[a-z]{2}", str(node.value))
+            if "`compile-lm " not in node.value  # another toolkit's command
+        ]
+    assert sorted(flags) == []

@@ -12,8 +12,6 @@ from ngram.runtime.intrinsics import increment as increment
 from ngram.runtime.intrinsics import prefetch as prefetch
 from ngram.runtime.intrinsics import put_eight_bytes as put_eight_bytes
 
-store = put_eight_bytes
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ngram.adaptive.adapting import Adapting
 from ngram.api.engine import Engine
-from ngram.corpus.text import Text
+from ngram.corpus.text import Text, is_missing
 from ngram.generation.predict.typist import Typist, states_along
 from ngram.generation.predictor import checked_state, column_of, scored_batches
 from ngram.runtime.arrays import Float64s
@@ -85,11 +85,15 @@ class ScoringMethods(Engine):
     ) -> float:
         """The log-probability of one sentence; with `per_token`, its mean over the tokens.
 
+        Missing text, such as None or NaN, scores NaN.
+
         >>> model.score("The keeper lit the lamp.") > model.score("The lamp lit the keeper.")
         True
         """
         if (watch := self._watch) is not None and perf_counter() >= watch.due:
             watch.check()
+        if type(text) is not str and is_missing(text):
+            return math.nan
         totals = self._unchecked.scorer.score(text, bos, eos)
         logprob = totals[0] if base is None else totals[0] / log_of_base(base)
         return logprob / max(totals[1], 1) if per_token else logprob

@@ -46,7 +46,7 @@ def info(path: str, as_json: bool) -> None:
         ("counts", "" if trained else "none"),
         (
             "vocabulary",
-            f"{len(model.vocabulary):,}" + f" ({folded:,} more as <unk>)" * (folded > 0),
+            f"{len(model.vocabulary):,}" + (f" ({folded:,} more as <unk>)" if folded else ""),
         ),
         ("file", file_size(facts["bytes"]) if facts["bytes"] else ""),
     ]

@@ -1,7 +1,7 @@
 """Files, folders and standard input as a source of sentences."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -104,6 +104,12 @@ class Corpus:
             for what in sorted(source.left_out):
                 found.setdefault(what, []).append(source.name)
         return found
+
+    def note_left_out(self, found: Iterable[tuple[str, str]]) -> None:
+        """Record what other processes left out, each after the name of its file."""
+        sources = {source.name: source for source in self._sources}
+        for name, what in found:
+            sources[name].left_out.add(what)
 
     def sentences(self, auto: str | None = None) -> Iterator[Text]:
         """Yield the sentences. `auto` is the split to use, in place of a guess, if none was set."""

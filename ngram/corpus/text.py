@@ -24,6 +24,8 @@ MISSING: str = _Missing()
 
 def is_missing(value: object) -> bool:
     """Whether it is None, NaN, a masked entry, or the null of pandas or Arrow."""
+    if isinstance(value, list | tuple):
+        return False
     if isinstance(value, Real):
         return bool(value != value)
     kind = type(value)

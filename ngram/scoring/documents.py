@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.corpus.sentences import split_document
-from ngram.corpus.text import Text
+from ngram.corpus.text import MISSING, Text
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 from ngram.runtime.parallel import parallel_map
 from ngram.scoring.scores import Scored, log_of_base, score_batches
@@ -67,7 +67,7 @@ class DocumentScorer:
         counted = is_worded | (~has_words[owners] & (np.diff(owners, prepend=-1) > 0))
         sums = np.array([np.bincount(owners[counted], row[counted], len(texts)) for row in figures])
         sums = sums.astype(np.float64)
-        sums[0, [text is None for text in texts]] = np.nan
+        sums[0, [text is None or text is MISSING for text in texts]] = np.nan
         return self._scores(sums, has_words)
 
     def lines(self, passage: bytes) -> Scores:

@@ -1,13 +1,14 @@
 """The log-probability of sentences and of their tokens."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.corpus.text import Text
+from ngram.corpus.text import MISSING, Text
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Flags, Float64s, Int64s, Integers
 from ngram.runtime.jit import lean_kernel
@@ -66,8 +67,14 @@ def score_batches(
         size = max(min(math.ceil(len(batch) / threads), _LONGEST_SHARE), _WORTH_A_THREAD)
         return (batch[start : start + size] for start in range(0, len(batch), size))
 
-    tasks = chain.from_iterable(map(shares, batches))
-    return parallel_map(lambda share: score(encoder.encode(share, **framing)), tasks, threads)
+    def score_share(share: list[Text]) -> Scored:
+        scored = score(encoder.encode(share, **framing))
+        if framing.get("keep_empty", True) and any(map(operator.is_, share, repeat(MISSING))):
+            starts = scored.stream.offsets[:-1][[text is MISSING for text in share]]
+            scored.logprobs[starts] = np.nan
+        return scored
+
+    return parallel_map(score_share, chain.from_iterable(map(shares, batches)), threads)
 
 
 @lean_kernel

@@ -113,3 +113,13 @@ def test_train_says_what_it_left_out_and_score_keeps_every_line():
     for options, sentences in ([], 2), (["--distinct"], 1), (["--verbatim"], 6):
         assert records("train", "a.txt", "-o", "m", *options)[0]["sentences"] == sentences
     assert len(run("score", "m", "a.txt").stdout.splitlines()) == 8
+
+
+@pytest.mark.parametrize(
+    "table", ["id,text\n1,\n2,the boat\n", '{"text": null}\n{"text": "the boat"}\n']
+)
+def test_a_record_with_no_text_has_no_score(table):
+    arguments = "score", "m", "--column", "text"
+    assert [each["logprob"] is None for each in records(*arguments, stdin=table)] == [True, False]
+    assert run(*arguments, stdin=table).stdout.split()[0] == "nan"
+    assert "Kept 1 of 2" in run(*arguments, "--max-unknown", "1", stdin=table).stderr

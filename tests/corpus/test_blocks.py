@@ -109,6 +109,24 @@ def test_missing_text_is_missing_in_every_container(column):
     model = ngram.train(column(["a b", None, "c"]))
     assert list(model.vocabulary)[3:] == ["a", "b", "c"]
     assert model.evaluate(column(["a b", None, "c"])) == model.evaluate(["a b", "c"])
+    scores = model.score_many(column(["a b", None, "c"]))
+    np.testing.assert_array_equal(scores, [model.score("a b"), np.nan, model.score("c")])
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT, np.ma.masked, pa.scalar(None)])
+@pytest.mark.parametrize("kind", ["plain", "stupid", "ensemble", "adaptive"])
+def test_missing_text_scores_nan_but_empty_text_does_not(gap, kind, harbour, mixture):
+    stupid = ngram.train(["the sea"], smoothing="stupid-backoff")
+    models = {"stupid": stupid, "ensemble": mixture, "adaptive": harbour.adaptive()}
+    model = models.get(kind, harbour)
+    for options in {}, {"eos": False, "bos": False}, {"per_token": True, "base": 10}:
+        assert np.isnan(model.score(gap, **options))
+        scores = model.score_many([gap, "", "the sea", gap], **options)
+        assert np.isnan(scores).tolist() == [True, False, False, True]
+    [batch] = model.score_batches(["the sea", gap])
+    assert np.isnan(batch.totals()).tolist() == [False, True]
+    for options in {}, {"adapt": True}, {"completion": True}:
+        assert model.evaluate([gap, "the sea"], **options) == model.evaluate(["the sea"], **options)
 
 
 @pytest.mark.parametrize("table", [dict, pd.DataFrame, pa.table])

@@ -49,6 +49,13 @@ def test_the_model_is_the_single_process_one(client, book, options, tmp_path):
     assert saved(ngram.train(book, client=client, **options), tmp_path) == expected
 
 
+def test_the_workers_say_what_they_left_out(client, tmp_path):
+    (tmp_path / "a").write_text("Pond\n*** END OF THE PROJECT GUTENBERG EBOOK POND ***\nTerms\n")
+    corpus = ngram.read(tmp_path, split="lines")
+    assert list(ngram.train(corpus, client=client).vocabulary)[3:] == ["Pond"]
+    assert list(corpus.left_out.values()) == [[str(tmp_path / "a")]]
+
+
 def test_the_workers_read_the_files(client, book, monkeypatch, tmp_path):
     corpus = ngram.read(*book.files, split="prose")
     expected = saved(ngram.train(corpus), tmp_path)

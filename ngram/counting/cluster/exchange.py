@@ -52,6 +52,8 @@ _Cut = list[int]
 class _Share(NamedTuple):
     census: Census
     ids: Int32s
+    left_out: list[tuple[str, str]]
+    """A file's name, and what was left out of it."""
 
 
 class _Settled(NamedTuple):
@@ -79,6 +81,9 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
         censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
     settled = submit(_settle, censuses, tokenizer, job.limits)
     vocabulary, word_counts, tokenizer = tasks.result(settled)
+    if isinstance(corpus, Corpus):
+        reports = [submit(_left_out, share) for share in shares]
+        corpus.note_left_out(chain.from_iterable(map(tasks.result, reports)))
     report("Counting on the cluster", 0.1)
     prints = deque(submit(_fingerprints, share, settled) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
@@ -193,7 +198,13 @@ def _read(
             f"one task takes {MAX_SIZE:,} tokens at most; "
             "cut compressed files and tables into smaller ones"
         )
-    return _Share(census, np.concatenate(parts))
+    read = (text.source for text in texts if isinstance(text, CorpusPart))
+    left_out = [(source.name, what) for source in read for what in source.left_out]
+    return _Share(census, np.concatenate(parts), left_out)
+
+
+def _left_out(share: _Share) -> list[tuple[str, str]]:
+    return share.left_out
 
 
 def _census(share: _Share) -> Census:

@@ -41,11 +41,12 @@ def column_text(
 ) -> Iterator[bytes]:
     """The text of a table's records."""
     for batch in batches:
-        records = batch.records
+        records = list(batch.records)
         if batch.kind == "json" and not verbatim:
-            records = [record for record in records if not is_app_notice(record.fields)]
-            if len(records) < len(batch.records):
+            written = [record for record in records if not is_app_notice(record.fields)]
+            if len(written) < len(records):
                 on_left_out(NOTICES)
+            records = written
         if texts := [record.text for record in records if record.text]:
             yield _paragraphs(texts)
 

@@ -15,7 +15,7 @@ _REMEDY = "install the same ngram on every machine, and restart the workers and 
 def _release() -> str | None:
     """The version, and a digest of the source. None if the files have changed since the import."""
     version = next((each.version for each in metadata.distributions(name="ngram-markov")), "")
-    return f"{version}+{source_digest()[:8]}" if source.is_on_disk() else None
+    return f"{version}+{source_digest()[:8]}" if source.is_of_one_version() else None
 
 
 # Taken once, since a worker keeps running its old code after an upgrade.

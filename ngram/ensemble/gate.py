@@ -34,11 +34,13 @@ from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie
 
 PARTS, FEATURES = 3, 4
-# A bound on log g, so that no weight can magnify the rounding of the tables.
+# log g stays within this of 0, since a huge weight would magnify the tables' rounding errors.
 _BOUND = 7.0
-# How firmly the gate is held to an even mixture, against a small held-out text.
+# The strength of a prior that keeps the mixture even when there is little held-out text.
 _PRIOR = 20.0
+# How many tokens ahead a loop prefetches.
 _AHEAD = 8
+# log(1 + n) for the usual numbers of followers.
 _LOGS = np.log1p(np.arange(1025))
 
 
@@ -57,13 +59,6 @@ def gate_shape(models: int) -> tuple[int, int]:
 def blank_readings(tokens: int, models: int) -> Readings:
     features, parts = gate_shape(models)
     return Readings(np.ones((tokens, features)), *np.zeros((2, tokens, parts)))
-
-
-def part_weights(gate: Float64s, readings: Readings) -> Float64s:
-    """Each token's g, scaled so that the weighted masses sum to 1."""
-    weights = np.empty_like(readings.parts)
-    _weigh_all(gate, readings, weights)
-    return weights
 
 
 def fit_gate(readings: Readings) -> Float32s:
@@ -91,7 +86,8 @@ def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings
     """Fill in one model's features and masses."""
     trie, features, masses = tables.trie, readings.features, readings.masses
     for i in range(len(states)):
-        for steps in range(3):  # the nearer a state is, the further down its links are known
+        # Prefetch three coming states. A nearer one's first links have already arrived.
+        for steps in range(3):
             ahead = wide(states[min(i + (3 - steps) * _AHEAD, len(states) - 1)])
             for _ in range(steps):
                 ahead = link_of(trie, ahead)
@@ -156,7 +152,8 @@ def _log_followers(trie: Trie, row: int) -> float:
 
 
 @inlined
-def _weigh(gate: Float64s, readings: Readings, i: int, weights: Float64s) -> None:
+def _weigh(gate: Float64s, readings: Readings, i: int, weights: Float64s) -> float:
+    """Set `weights` to token i's g, scaled so that the weighted masses sum to 1. Return P."""
     for p in range(len(weights)):
         weights[p] = 0
     for f in range(len(gate)):
@@ -167,14 +164,18 @@ def _weigh(gate: Float64s, readings: Readings, i: int, weights: Float64s) -> Non
     for p in range(len(weights)):
         weights[p] = math.exp(min(max(weights[p], -_BOUND), _BOUND))
         total += weights[p] * readings.masses[i, p]
+    prob = 0.0
     for p in range(len(weights)):
         weights[p] /= total
+        prob += weights[p] * readings.parts[i, p]
+    return prob
 
 
 @lean_kernel
-def _weigh_all(gate: Float64s, readings: Readings, weights: Float64s) -> None:
-    for i in range(len(weights)):
-        _weigh(gate, readings, i, weights[i])
+def mix(gate: Float64s, readings: Readings, weights: Float64s, logprobs: Float64s) -> None:
+    """Set each token's log-probability. `weights` is left with those of the last one's parts."""
+    for i in range(len(logprobs)):
+        logprobs[i] = math.log(_weigh(gate, readings, i, weights))
 
 
 @lean_kernel
@@ -182,10 +183,7 @@ def _descend(gate: Float64s, readings: Readings, weights: Float64s, slopes: Floa
     """Return minus the log-likelihood, and add its gradient to `slopes`."""
     loss = 0.0
     for i in range(len(readings.parts)):
-        _weigh(gate, readings, i, weights)
-        prob = 0.0
-        for p in range(len(weights)):
-            prob += weights[p] * readings.parts[i, p]
+        prob = _weigh(gate, readings, i, weights)
         loss -= math.log(prob)
         for p in range(len(weights)):
             weights[p] *= readings.masses[i, p] - readings.parts[i, p] / prob

@@ -14,11 +14,12 @@ from ngram.ensemble.gate import (
     PARTS,
     Readings,
     blank_readings,
-    part_weights,
+    mix,
     read_contexts,
     read_words,
     single_exp,
 )
+from ngram.ensemble.short_reader import CAPACITY, ShortReader
 from ngram.generation.predict.likeliest import largest
 from ngram.generation.predictor import Ranking
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Integers, frozen
@@ -34,7 +35,7 @@ from ngram.store.access import (
     row_stop,
     word_of,
 )
-from ngram.store.automaton import follow, state_after, states_after
+from ngram.store.automaton import states_after
 from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
@@ -50,12 +51,13 @@ _Walks = list[tuple[Tables, Float64s, Integers]]
 
 
 def in_classes(classes: Int32s, stream: Stream) -> Stream:
+    """The same sentences, with each word replaced by its class."""
     ids = np.where(stream.ids == NO_CONTEXT, stream.ids, classes[np.maximum(stream.ids, UNK)])
     return Stream(ids, stream.offsets)
 
 
 def read_stream(words: Tables, members: Sequence[ClassModel], stream: Stream) -> Iterator[Readings]:
-    """The readings of every id, block by block. Those of a sentence's first slot mean nothing."""
+    """The readings of every id, block by block. Those of a sentence's <s> are to be ignored."""
     return _readings(_score_each(words, members, stream), members, stream)
 
 
@@ -78,14 +80,15 @@ def _readings(walks: _Walks, members: Sequence[ClassModel], stream: Stream) -> I
 
 
 class Mixture:
-    """A `Predictor`."""
+    """A `Predictor`. Threads may share one: each call takes a reader that no other is using."""
 
     def __init__(self, contents: Contents, ensemble: Ensemble) -> None:
         self.contents, self.members = contents, ensemble.members
         self._gate = frozen(ensemble.gate.astype(np.float64))
-        self._models = [contents.tables, *(member.tables for member in self.members)]
-        self._radices = [tables.trie.row_count for tables in self._models]
+        self._tables = [contents.tables, *(member.tables for member in self.members)]
+        self._radices = [tables.trie.row_count for tables in self._tables]
         self.state_count = math.prod(self._radices)
+        self._idle: list[ShortReader] = []
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -99,66 +102,88 @@ class Mixture:
         return self.contents.vocabulary[column]
 
     def score_stream(self, stream: Stream) -> Scored:
-        walks = _score_each(self.contents.tables, self.members, stream)
-        blocks = map(self._mixed, _readings(walks, self.members, stream))
-        logprobs = np.concatenate([np.empty(0), *blocks])
+        score = self._score_short if len(stream.ids) <= CAPACITY else self._score_long
+        logprobs, entries = score(stream)
         logprobs[stream.ids == UNSEEN] += self.vocabulary.unseen_share
         logprobs[stream.offsets[:-1]] = 0
-        return Scored(stream, logprobs, walks[0][2])
+        return Scored(stream, logprobs, entries)
 
     def start(self, context: Text, bos: bool = True) -> int:
-        tokens = self.contents.tokenizer.prompt_tokens(context)
-        stream = encode([tokens], self.contents.tokenizer, self.columns, bos=bos, eos=False)
-        walks = _score_each(self.contents.tables, self.members, stream)
-        return self._pack(
-            [state_after(tables.trie, entries.item(-1)) for tables, _, entries in walks]
-        )
+        stream = encode([context], self.contents.tokenizer, self.columns, bos=bos, eos=False)
+        # No model's state depends on more ids than these.
+        ids, reader = stream.ids[-self.contents.tables.trie.order :], self._take_reader()
+        reader.ids[: len(ids)] = ids
+        states = reader.walk(len(ids))
+        self._idle.append(reader)
+        return self._pack(states)
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
-        readings, known, states = self._read_state(state), max(column, UNK), []
-        words = [known, *(member.classes.item(known) for member in self.members)]
-        shares = [1.0, *(member.shares[known] for member in self.members)]
-        for m, (tables, own) in enumerate(zip(self._models, self.unpack(state), strict=True)):
-            logprob, entry = follow(tables, own, words[m])
-            found = np.array([logprob]), np.array([entry], np.int32)
-            read_words(tables, *found, np.array([shares[m]], np.float32), m, readings)
-            states.append(state_after(tables.trie, entry))
-        share = self.vocabulary.unseen_share if column == UNSEEN else 0.0
-        return self._mixed(readings).item() + share, self._pack(states)
+        reader = self._take_reader()
+        reader.ids[0] = column
+        states = reader.read(self.unpack(state), 1)
+        logprob = reader.logprobs.item(0)
+        self._idle.append(reader)
+        if column == UNSEEN:
+            logprob += self.vocabulary.unseen_share
+        return logprob, self._pack(states)
 
     def ranking(self, state: int) -> Ranking:
         return partial(largest, self.contents, self.probs(state))
 
     def probs(self, state: int) -> Float64s:
-        weights = part_weights(self._gate, self._read_state(state)).reshape(-1, PARTS)
-        spreads = [np.empty(len(unigrams)) for unigrams in self._unigrams]
-        for arguments in zip(
-            self._models, self.unpack(state), self._unigrams, weights, spreads, strict=True
-        ):
-            _spread(*arguments)
-        probs = spreads[0]
-        for member, by_class in zip(self.members, spreads[1:], strict=True):
-            _share_out(member.classes, member.shares, by_class, probs)
+        states = self.unpack(state)
+        weights = self._part_weights(states)
+        probs, *by_class = [np.empty(len(unigrams)) for unigrams in self._unigrams]
+        for m, target in enumerate([probs, *by_class]):
+            _sum_parts(self._tables[m], states[m], self._unigrams[m], weights[m], target)
+        for member, class_probs in zip(self.members, by_class, strict=True):
+            _share_out(member.classes, member.shares, class_probs, probs)
         return probs
 
     @cached_property
     def _unigrams(self) -> list[Float64s]:
         return [
             np.exp(tables.logprobs_of(tables.trie.level(1)), dtype=np.float64)
-            for tables in self._models
+            for tables in self._tables
         ]
 
-    def _mixed(self, readings: Readings) -> Float64s:
-        probs = np.einsum("tp,tp->t", part_weights(self._gate, readings), readings.parts)
-        with np.errstate(divide="ignore"):
-            logprobs: Float64s = np.log(probs)
-        return logprobs
+    @cached_property
+    def _models(self) -> list[ClassModel]:
+        """The word model comes first, as a class model in which each word is its own class."""
+        width = len(self.vocabulary)
+        classes, shares = np.arange(width, dtype=np.int32), np.ones(width, np.float32)
+        return [ClassModel(frozen(classes), frozen(shares), self.contents.tables), *self.members]
 
-    def _read_state(self, state: int) -> Readings:
-        readings, states = blank_readings(1, len(self._models)), self.unpack(state)
-        for m, tables in enumerate(self._models):
-            read_contexts(tables, np.array(states[m : m + 1], np.int32), m, readings)
-        return readings
+    def _take_reader(self) -> ShortReader:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return ShortReader(self._models, self._gate)
+
+    def _score_short(self, stream: Stream) -> tuple[Float64s, Integers]:
+        reader, size = self._take_reader(), len(stream.ids)
+        reader.ids[:size] = stream.ids
+        reader.read([ROOT] * len(self._tables), size)
+        found = reader.logprobs[:size].copy(), reader.entries[:size].copy()
+        self._idle.append(reader)
+        return found
+
+    def _score_long(self, stream: Stream) -> tuple[Float64s, Integers]:
+        walks = _score_each(self.contents.tables, self.members, stream)
+        logprobs, weights = np.empty(len(stream.ids)), np.empty(self._gate.shape[1])
+        for block, readings in enumerate(_readings(walks, self.members, stream)):
+            mix(self._gate, readings, weights, logprobs[block * _BLOCK :][:_BLOCK])
+        _, _, word_entries = walks[0]
+        return logprobs, word_entries
+
+    def _part_weights(self, states: Sequence[int]) -> Float64s:
+        """A row for each model. The weights depend only on the context, so any word will do."""
+        reader = self._take_reader()
+        reader.ids[0] = UNK
+        reader.read(states, 1)
+        weights = reader.weights.reshape(-1, PARTS).copy()
+        self._idle.append(reader)
+        return weights
 
     def _pack(self, states: Sequence[int]) -> int:
         packed = 0
@@ -167,6 +192,7 @@ class Mixture:
         return packed
 
     def unpack(self, packed: int) -> list[int]:
+        """The state of the word model, then that of each member."""
         states = []
         for radix in self._radices:
             packed, state = divmod(packed, radix)
@@ -175,10 +201,11 @@ class Mixture:
 
 
 @lean_kernel
-def _spread(
+def _sum_parts(
     tables: Tables, state: int, unigrams: Float64s, weights: Float64s, probs: Float64s
 ) -> None:
     """Set `probs` to the weighted sum of one model's three parts, for each of its words."""
+    # `passed` is the product of the back-off weights of the rows that are longer than `row`.
     trie, row, passed = tables.trie, state, 1.0
     while row != ROOT:
         passed *= single_exp(backoff_of(tables, row))
@@ -202,5 +229,6 @@ def _spread(
 
 @lean_kernel
 def _share_out(classes: Int32s, shares: Float32s, by_class: Float64s, probs: Float64s) -> None:
+    """Add to each word its share of what its class has."""
     for word in range(len(probs)):
         probs[word] += by_class[np.uint32(classes[word])] * shares[word]

@@ -106,7 +106,6 @@ def test_valid_utf_8_is_never_taken_for_anything_else(tmp_path, text, encoding):
     "respell",
     [
         lambda text: unicodedata.normalize("NFD", text),
-        lambda text: text.replace("'", "’"),
         lambda text: text.replace(" ", "\xa0"),
         lambda text: text.replace("\n", " \n\n\n"),
     ],
@@ -117,6 +116,14 @@ def test_spellings_that_read_alike_give_the_same_model_file(tmp_path, respell):
         (tmp_path / name).write_text(spelled, "utf-8")
         ngram.train(ngram.read(tmp_path / name, split="paragraphs")).save(tmp_path / f"{name}.m")
     assert (tmp_path / "a.m").read_bytes() == (tmp_path / "b.m").read_bytes()
+
+
+def test_a_curly_apostrophe_changes_only_how_text_is_written_back():
+    texts = "I DON'T and it wasn't.", "I DON’T and it wasn’t."
+    straight, curly = models = [ngram.train([text]) for text in texts]
+    assert straight.vocabulary == curly.vocabulary
+    assert len({model.score(text) for model in models for text in texts}) == 1
+    assert [*straight.sample(1, seed=1), *curly.sample(1, seed=1)] == list(texts)
 
 
 def test_a_bad_byte_does_not_garble_the_rest(tmp_path):

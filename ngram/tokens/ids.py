@@ -49,11 +49,7 @@ class Encoder:
         eos: bool = True,
         keep_empty: bool = True,
     ) -> Stream:
-        words, offsets = self._look_up(block)
-        ids = np.empty(len(words) + 2 * len(offsets), np.int32)
-        framed = np.zeros_like(offsets)
-        kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
-        return Stream(ids[: framed[kept]], framed[: kept + 1])
+        return _framed(*self._look_up(block), bos, eos, keep_empty)
 
     def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
         by_piece = self._tokenizer.splits_at_spaces
@@ -97,7 +93,18 @@ def encode(
     sentences: Sequence[Text], tokenizer: Tokenizer, columns: Mapping[str, int], **framing: bool
 ) -> Stream:
     """Encode just one batch."""
+    if len(sentences) <= _FEW:  # an encoder would take longer to make than to use
+        return _framed(*look_up(sentences, tokenizer, columns), **framing)
     return Encoder(tokenizer, columns).encode(sentences, **framing)
+
+
+def _framed(
+    words: Int32s, offsets: Int64s, bos: bool = True, eos: bool = True, keep_empty: bool = True
+) -> Stream:
+    ids = np.empty(len(words) + 2 * len(offsets), np.int32)
+    framed = np.zeros(len(offsets), np.int64)
+    kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
+    return Stream(ids[: framed[kept]], framed[: kept + 1])
 
 
 @lean_kernel

@@ -35,7 +35,7 @@ Keeps = Callable[[str, int], bool]
 # ideographs touching Latin letters and digits, for emoji touching each other, and for ’ and for '.
 IDEOGRAPHS, EMOJIS, APOSTROPHES = "<ideographs>", "<emoji>", "<apostrophes>"
 
-EMPHASES = frozenset(["*", "**", "***", "_", "__", "~~", "||", "`", "``", "```"])
+EMPHASES = frozenset(["*", "**", "***", "_", "__", "~~", "||", "`", "``"])
 IDEOGRAPH_EDGE = regex.compile(
     rf"(?<={IDEOGRAPH})(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?={IDEOGRAPH})", regex.VERSION1
 )

@@ -31,7 +31,7 @@ class Template:
             parts = (_BLANK_IN_WORD if tokenizer.kind.splits_at_spaces else _BLANK).split(text)
             self._typed, affixes = parts[::3], list(zip(parts[1::3], parts[2::3], strict=True))
             inner = (tokenizer.tokens_inside(part, space="") for part in self._typed[1:])
-            segments = [tokenizer.tokens(self._typed[0]), *inner]
+            segments = [tokenizer.prompt_tokens(self._typed[0]), *inner]
         else:
             segments = _between_blanks(tokenizer, text)
             self._typed, affixes = [], [("", "")] * (len(segments) - 1)
@@ -64,7 +64,9 @@ class Template:
 
     def _options(self, choices: list[str] | None, start: str, end: str) -> list[list[str]] | None:
         if choices is not None:
-            return _distinct(self._tokenizer.tokens(start + choice + end) for choice in choices)
+            return _distinct(
+                self._tokenizer.phrase_tokens(start + choice + end) for choice in choices
+            )
         if not start and not end:
             return None
         start, end = self._tokenizer.normalise(f"{start}x\0x{end}").split("x\0x")

@@ -167,6 +167,10 @@ class Tokenizer:
         tokens = self._filtered(self.kind.split_prompt(self.kind.normalise(line)))
         return self.tokens(above + newline) + tokens if newline else tokens
 
+    def phrase_tokens(self, text: Text) -> list[str]:
+        """The tokens of a phrase that may stand anywhere, so that "!" is the usual "!"."""
+        return self.tokens(text) if self.is_subword else self.tokens_inside(text)
+
     def spellings(self, phrase: Iterable[str]) -> list[tuple[str, ...]]:
         """Each phrase of the model's tokens that is this one but for its spacing."""
         return list(islice(product(*map(self.kind.spellings, phrase)), _MOST_SPELLINGS))

@@ -6,14 +6,12 @@ gaps are at the same depth, with none shallower between them.
 
 from ngram.runtime.arrays import Int64s
 from ngram.runtime.jit import inlined, lean_kernel
-from ngram.tokens.writing.quotes import CLOSES, OPENS, UNCLOSED, UNOPENED
+from ngram.tokens.writing.quotes import CLOSES, NO_SIDE, OPENS, UNCLOSED, UNOPENED, is_same_mark
 from ngram.tokens.writing.traits import (
     CAPITALISED,
     COLON,
     EMPHASIS,
-    FIELD,
     MARK,
-    OWN_NUMBER,
     PAUSE,
     PRONOUN,
     QUOTE,
@@ -90,7 +88,7 @@ def _closing_gap(
         if is_speech:
             if traits[gap - 1] & _STOP and not traits[gap] & _STOP and _is_tag(traits, gap):
                 return gap, False
-            if traits[gap] >> OWN_NUMBER & FIELD == traits[i] >> OWN_NUMBER & FIELD:
+            if is_same_mark(traits[gap], traits[i]):
                 return gap, True  # the same quote opens again, so this one must have closed
         elif not runs_on and traits[gap] & _STOP and last == gap:
             break
@@ -124,7 +122,7 @@ def _opening_gap(traits: Int64s, sides: Int64s, depths: Int64s, i: int) -> tuple
     for gap in range(i - 1, max(i - _LONGEST_SPAN, 0) - 1, -1):
         if depths[gap] < depths[i]:
             break
-        if traits[gap] >> OWN_NUMBER & FIELD == traits[i] >> OWN_NUMBER & FIELD:
+        if gap < i - 1 and is_same_mark(traits[gap], traits[i]) and not traits[gap + 1] & MARK:
             # An earlier speech ends here, and its tag runs at least to the next stop.
             return (after_stop if after_stop < i else earliest), True
         if depths[gap] > depths[i] or traits[gap] & _STOP:
@@ -152,7 +150,7 @@ def _follows_tag(traits: Int64s, sides: Int64s, gap: int) -> bool:
         return True
     for before in range(gap - 2, max(gap - 2 - _LONGEST_TAG, 0) - 1, -1):
         if traits[before] & REPORTING_VERB:
-            is_inverted = before > 0 and sides[before - 1] != 0
+            is_inverted = before > 0 and sides[before - 1] != NO_SIDE
             return is_inverted or before == gap - 2 or bool(traits[gap] & CAPITALISED)
         if traits[before] & MARK:
             break

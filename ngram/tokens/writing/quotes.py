@@ -84,6 +84,11 @@ def match_marks(traits: Int64s, opened: int, sides: Int64s, waiting: Int64s) -> 
 
 
 @inlined
+def is_same_mark(one: int, other: int) -> bool:
+    return one >> OWN_NUMBER & FIELD == other >> OWN_NUMBER & FIELD
+
+
+@inlined
 def _is_apostrophe(traits: Int64s, i: int) -> bool:
     """As in "the ladies' room" and "goin' home"."""
     return i > 0 and bool(traits[i] & APOSTROPHE) and bool(traits[i - 1] & TAKES_APOSTROPHE)
@@ -105,7 +110,7 @@ def _lone_side(traits: Int64s, i: int, is_awaited: bool) -> int:
 @inlined
 def _is_closed_soon(traits: Int64s, i: int) -> bool:
     for j in range(i + 2, min(i + 2 * _REACH, len(traits))):
-        if (traits[j] ^ traits[i]) >> OWN_NUMBER & FIELD == 0:
+        if is_same_mark(traits[j], traits[i]):
             if _is_apostrophe(traits, j) or traits[j - 1] & (PAUSE | SENTENCE_END):
                 return bool(traits[i + 1] & CAPITALISED)
             return True
@@ -138,7 +143,7 @@ def _opens(traits: Int64s, i: int, is_awaited: bool) -> bool:
         for before in range(i - 1, max(i - _REACH, 0) - 1, -1):
             if traits[before] & REPORTING_VERB:
                 return True
-            if (traits[before] ^ traits[i]) >> OWN_NUMBER & FIELD == 0:
+            if is_same_mark(traits[before], traits[i]):
                 break
         if i + 2 < len(traits) and traits[i + 2] & REPORTING_VERB:
             return False

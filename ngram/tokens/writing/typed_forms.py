@@ -36,7 +36,7 @@ class TypedStyle(ProseStyle):
         self._quoting_backticks = {
             mark
             for mark in ("`", "``")
-            if 2 * habits.counts.get(TOUCHING + mark + SPACED, 0)
+            if 4 * habits.counts.get(TOUCHING + mark + SPACED, 0)
             <= habits.counts.get(SPACED + mark + TOUCHING, 0)
         }
 

@@ -10,7 +10,7 @@ import regex
 import ngram
 from ngram.tokens.tokenizer import Tokenizer
 
-OLD = Path(__file__).parent.parent / "formats" / "format-2-stupid.model"
+OLD = Path(__file__).with_name("revision-1.model")  # saved by version 0.2
 LINES = [
     "nice one <:party_owl:123456789012345678> see you there :owl_face:",
     "ask <@234567890123456789> about <#12>, <@!34><@&56>",
@@ -30,12 +30,12 @@ PROSE = ['"Well," he said, "it is (so) late!"', "Yes, it is late!", "No, it is n
 @pytest.mark.parametrize("line", LINES)
 def test_a_line_comes_back_from_a_model_of_it_alone(line, tmp_path):
     ngram.train([line], order=40).save(tmp_path / "m")
-    assert ngram.load(tmp_path / "m").sample(1, raw=True) == [line]
+    assert ngram.load(tmp_path / "m").sample(1) == [line]
 
 
 def test_lines_come_back_from_a_model_of_them_all():
     model = ngram.train(LINES + PROSE, order=40)
-    assert set(model.sample(400, seed=0, raw=True)) == set(LINES + PROSE)
+    assert set(model.sample(400, seed=0)) == set(LINES + PROSE)
     assert all(map(model.is_copy, LINES))
 
 
@@ -71,9 +71,9 @@ def test_only_a_spacing_that_was_seen_is_a_token_of_its_own():
 
 def test_a_symbol_asked_for_is_found_however_it_is_spaced():
     model = ngram.train(["it is late!", "it is late!", "it is early !", "it is dark.", "a ( b )"])
-    assert set(model.sample(50, seed=0, avoid=["!", "a"], raw=True)) == {"it is dark."}
-    assert model.sample(1, contains="!", raw=True) == ["it is late!"]
-    assert model.sample(1, ends_with="early", raw=True) == ["it is early !"]
+    assert set(model.sample(50, seed=0, avoid=["!", "a"])) == {"it is dark."}
+    assert model.sample(1, contains="!") == ["it is late!"]
+    assert model.sample(1, ends_with="early") == ["it is early !"]
     assert not any("!" in word for word in model.suggest("it is early ", k=20))
 
 
@@ -86,9 +86,9 @@ def test_the_end_of_a_prompt_may_touch_what_follows():
 
 def test_apostrophes_are_written_as_the_corpus_wrote_them():
     curly = ngram.train(["it’s late"])
-    assert ("it's" in curly.vocabulary, curly.sample(1, raw=True)) == (True, ["it’s late"])
+    assert ("it's" in curly.vocabulary, curly.sample(1)) == (True, ["it’s late"])
     rare = ngram.train(["it's late"] * 20 + ["it’s dark"])
-    assert set(rare.sample(300, seed=0, raw=True)) == {"it's late", "it’s dark"}
+    assert set(rare.sample(300, seed=0)) == {"it's late", "it’s dark"}
     assert rare.suggest("it’s ", k=1) == ["late"]
     assert "it’s" not in ngram.train(["it's late", "it’s dark"]).vocabulary
 
@@ -99,7 +99,7 @@ def test_merging_settles_afresh_which_spacing_is_usual():
     assert ngram.merge(parts).vocabulary == whole.vocabulary
     assert ngram.merge(parts).score("No!") == whole.score("No!")
     mixed = ngram.mix(parts)
-    assert [mixed.complete(word, k=1, raw=True)[0].text for word in ("Yes", "Oui")] == [
+    assert [mixed.complete(word, k=1)[0].text for word in ("Yes", "Oui")] == [
         "Yes!",
         "Oui !",
     ]
@@ -109,13 +109,14 @@ def test_a_model_saved_earlier_keeps_its_rules(tmp_path):
     text = "tea &amp; jam , <@12> \x1b[1m"
     tokens = ["tea", "&", "amp", ";", "jam", ",", "<", "@12", ">", "[", "1m"]
     old = ngram.load(OLD)
+    assert old.sample(1) == ["So — then it was 5 € or more."]
     old.updated([text]).save(tmp_path / "m")
     assert old.tokenizer.tokens(text) == ngram.load(tmp_path / "m").tokenizer.tokens(text) == tokens
     assert set(tokens) <= set(ngram.load(tmp_path / "m").vocabulary)
 
 
 def test_revisions_combine_only_where_they_agree():
-    old = ngram.load(OLD).smoothed("kneser-ney")
+    old = ngram.load(OLD)
     merged = ngram.merge([ngram.train(PROSE, old.order), old])
     assert replace(merged.tokenizer, spacing=()) == replace(old.tokenizer, spacing=())
     assert merged.score(PROSE[0]) == old.updated(PROSE).score(PROSE[0])

@@ -7,6 +7,7 @@ Each run has a process of its own, and first does a small case so that nothing i
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from scipy import sparse
 
 Problem = tuple[Any, Any]  # what is given, and the right answer
 Solvers = dict[str, Callable[[Any], Any]]
+os.environ["NGRAM_INTERPRET"] = "0"  # a small warm-up must compile its kernels
 RNG = np.random.default_rng(0)
 
 

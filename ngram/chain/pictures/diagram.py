@@ -51,8 +51,9 @@ def diagram(
         )
     matrix, size = transitions.matrix.toarray(), len(states)
     stops = ~np.any((matrix > 0) & ~np.eye(size, dtype=np.bool_), axis=1)
+    first, flows = _traffic(matrix, stops, start)
     if threshold is None:
-        threshold, shown = _legible(matrix, stops)
+        threshold, shown = _legible(matrix, flows, stops)
     else:
         shown = (matrix > 0) & (matrix >= real_number("threshold", threshold, 0, 1) - 1e-12)
     if shown.sum() > MAX_ARROWS:
@@ -62,7 +63,7 @@ def diagram(
     radius = 0.12 + max(
         0.22, *(np.hypot(max(map(len, n)) * _LETTER, len(n) / 6) / 2 for n in names)
     )
-    centres = _places(matrix, shown, stops, start, radius)
+    centres = _places(flows, first, shown, stops, radius)
     colours = [COLOURS[state % len(COLOURS)] for state in range(size)]
     arrows = []
 
@@ -115,16 +116,16 @@ def diagram(
     return Picture(axes.figure)
 
 
-def _legible(matrix: Float64s, stops: Flags) -> tuple[float, Flags]:
+def _legible(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[float, Flags]:
     """Choose the lowest round threshold that leaves about two arrows a state, and those to draw.
 
-    Some are drawn whatever their size: each state's likeliest way out and in, so that none looks
+    Some are drawn whatever their size: each state's busiest way out and in, so that none looks
     cut off, and any fair chance of one of several outcomes.
     """
     size, states = len(matrix), np.arange(len(matrix))
     moves = matrix - np.diag(matrix.diagonal())
     kept = (moves >= 0.01) & stops if 1 < stops.sum() <= 3 else np.zeros((size, size), np.bool_)
-    kept[states, moves.argmax(axis=1)] = kept[moves.argmax(axis=0), states] = True
+    kept[states, moves.argmax(axis=1)] = kept[flows.argmax(axis=0), states] = True
     most = max(15, 2 * size, int(np.count_nonzero(kept & (moves > 0))) + size // 2)
     for threshold in _THRESHOLDS:
         shown = (matrix > 0) & (kept | (matrix >= threshold))
@@ -142,20 +143,22 @@ def _entries(start: Float64s, threshold: float) -> list[tuple[int, float]]:
     return [(state, float(start[state])) for state in np.flatnonzero(marked).tolist()]
 
 
-def _places(
-    matrix: Float64s, shown: Flags, stops: Flags, start: Float64s | None, radius: float
-) -> Points:
-    """A chain in which walks come to a stop is a funnel."""
+def _traffic(matrix: Float64s, stops: Flags, start: Float64s | None) -> tuple[int, Float64s]:
+    """Return where most walks begin, and roughly how much each step to another state is taken."""
     size = len(matrix)
-    moves = np.where(np.eye(size, dtype=np.bool_), 0, matrix)
-    if not stops.any() or not np.any(moves[shown]):
-        spacing = 2 * radius + 1.15 + 0.035 * np.count_nonzero(shown) * min(1, 6 / size) ** 2
-        return np.asarray(spacing * layout.circle(shown))
+    moves = matrix - np.diag(matrix.diagonal())
     if start is None or stops[start.argmax()]:  # begin where nothing leads or, failing that, first
-        first = np.lexsort((moves.any(axis=0), stops))[0]
-        start = (np.arange(size) == first).astype(np.float64)
-    visits = np.linalg.solve(np.eye(size) - 0.999 * matrix.T, start + 0.01)
-    places = layout.funnel(visits[:, None] * moves * shown, int(start.argmax()), stops)
+        start = (np.arange(size) == np.lexsort((moves.any(axis=0), stops))[0]).astype(np.float64)
+    visits = np.linalg.solve(np.eye(size) - 0.999 * matrix.T, start + 0.001)
+    return int(start.argmax()), visits[:, None] * moves
+
+
+def _places(flows: Float64s, first: int, shown: Flags, stops: Flags, radius: float) -> Points:
+    """A chain in which walks come to a stop is a funnel."""
+    if not stops.any() or not np.any(flows[shown]):
+        crowding = 0.035 * np.count_nonzero(shown) * min(1, 6 / len(flows)) ** 2
+        return np.asarray((2 * radius + 1.15 + crowding) * layout.circle(shown))
+    places = layout.funnel(flows * shown, first, stops)
     places *= 2 * radius + 1.25
     stretch = max(1.0, _WIDE * float(np.ptp(places.imag) / max(np.ptp(places.real), 1)))
     return np.asarray(stretch * places.real + 1j * places.imag)

@@ -58,6 +58,19 @@ class Memory:
     columns: dict[str, int] = field(default_factory=dict)
     alphabet: list[tuple[str, int]] = field(default_factory=list)
 
+    def add_words(self, words: list[str], width: int) -> None:
+        """`width` is how many words the model has."""
+        folded = [(word.casefold(), place) for place, word in enumerate(words, len(self.words))]
+        self.columns.update(
+            (word, width + place) for word, (_, place) in zip(words, folded, strict=True)
+        )
+        for pair in sorted(folded):  # in order, so that few have to be moved
+            insort(self.alphabet, pair)
+        self.words += words
+
+    def has_sound_biases(self) -> bool:
+        return bool((np.abs(self.biases - _BIASES) <= _LEEWAY + 1e-9).all())
+
 
 class _Columns(dict[str, int]):
     """The model's columns and the learned ones; with `unseen`, the next free one for any other."""
@@ -120,6 +133,10 @@ class Adapting:
             return self.inner.word(column)
         return self.memory.words[column - self._width]
 
+    def is_state(self, state: int) -> bool:
+        columns = self._width + len(self.memory.words)
+        return 0 <= state < self.state_count and max(_unpack(state)[1:]) - _SHIFT < columns
+
     def score_stream(self, stream: Stream) -> Scored:
         return self._score(stream, None)
 
@@ -132,7 +149,7 @@ class Adapting:
         if unseen:  # each is unknown where it first appears
             fresh = np.flatnonzero(asked >= self._width + len(self.memory.words))
             asked[fresh[np.unique(asked[fresh], return_index=True)[1]]] = UNSEEN
-            self._add_words(unseen)
+            self.memory.add_words(unseen, self._width)
         return self._score(Stream(asked, stream.offsets), stream.ids.astype(np.int64))
 
     def _score(self, stream: Stream, learned: Int64s | None) -> Scored:
@@ -177,7 +194,7 @@ class Adapting:
         asked = learned = UNSEEN if word in MARKERS[BOS:] else self.columns[word]
         if asked == UNSEEN and word not in MARKERS:
             learned = self._width + len(self.memory.words)
-            self._add_words([word])
+            self.memory.add_words([word], self._width)
         return self._advance(state, asked, learned)[1]
 
     def finish(self, state: int) -> None:
@@ -243,13 +260,6 @@ class Adapting:
         state = self.inner.unpack(inner)[1 + self._place]
         probs: Float64s = np.exp(next_words(self._member.tables, state))
         return probs
-
-    def _add_words(self, words: list[str]) -> None:
-        memory = self.memory
-        for place, word in enumerate(words, len(memory.words)):
-            memory.columns[word] = self._width + place
-            insort(memory.alphabet, (word.casefold(), place))
-        memory.words += words
 
     def _mix(self, tokens: _Tokens, learned: Int64s | None) -> Float64s:
         """The log-probabilities of the tokens. Any `learned` ids are counted in their place."""

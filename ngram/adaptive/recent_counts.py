@@ -59,6 +59,34 @@ class Cache:
         # so that Ctrl-C cannot come between.
         self._progress = np.array([1, 0], np.int64)
 
+    @classmethod
+    def of(cls, keys: Int64s, counts: Float64s, times: Int64s, time: int) -> "Cache":
+        """The reverse of `nodes`, for keys that `are_sound`."""
+        cache, used = cls(), len(keys)
+        cache._nodes = nodes = _blank(1 << used.bit_length())
+        nodes.keys[:used], nodes.counts[:used], nodes.times[:used] = keys, counts, times
+        cache._progress[:] = used, time
+        _rehash(nodes, used)
+        _rechain(nodes, used)
+        return cache
+
+    @staticmethod
+    def are_sound(keys: Int64s, columns: int) -> bool:
+        """Whether the keys differ, and each word's has a context before it and a real column."""
+        words = np.flatnonzero(keys < 0)
+        contexts = ~keys[words] >> _COLUMN_BITS
+        return bool(
+            len(np.unique(keys[1:])) == len(keys) - 1
+            and ((contexts > _NONE) & (contexts < words)).all()
+            and (keys[contexts] >= 0).all()
+            and (~keys[words] & _COLUMN_MASK < columns).all()
+        )
+
+    def nodes(self) -> tuple[Int64s, Float64s, Int64s]:
+        """The keys, counts and times of the nodes in use."""
+        used, nodes = int(self._progress[0]), self._nodes
+        return nodes.keys[:used], nodes.counts[:used], nodes.times[:used]
+
     @property
     def time(self) -> int:
         return int(self._progress[1])
@@ -110,6 +138,14 @@ def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
 def _rehash(nodes: _Nodes, used: int) -> None:
     for node in range(1, used):
         set_default(nodes.slots, nodes.keys[node], node)
+
+
+@lean_kernel
+def _rechain(nodes: _Nodes, used: int) -> None:
+    for node in range(1, used):
+        if nodes.keys[node] < 0:
+            context = ~nodes.keys[node] >> _COLUMN_BITS
+            nodes.chain[node], nodes.chain[context] = nodes.chain[context], node
 
 
 @lean_kernel

@@ -13,7 +13,9 @@ from ngram.api.scoring import ScoringMethods
 from ngram.api.writing import WritingMethods
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, whole_number
-from ngram.formats.dispatch import load_contents, save_contents
+from ngram.formats.dispatch import load_model, save_model
+from ngram.formats.native.model_file import Stored
+from ngram.formats.native.views import View
 from ngram.generation.sample.transitions import sampler_transitions
 from ngram.io.files import StrPath
 from ngram.runtime.arrays import Integers, frozen
@@ -120,7 +122,7 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
 
         An earlier file there stays whole until this one is.
         """
-        save_contents(path, self._contents, thread_count(threads))
+        save_model(path, Stored(self._contents), thread_count(threads))
 
     def adaptive(self) -> "AdaptiveModel":
         """A view of this model that also learns from the text given to its `observe`.
@@ -171,10 +173,9 @@ class AdaptiveModel(Model):
         self._observer.observe(text, eos)
 
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
-        raise NgramError(
-            "a model file does not hold what a view has observed; pickle the view, or save "
-            "its .model"
-        )
+        """Write the model and all that the view has learned to one file, for `ngram.load`."""
+        view = View(self._memory, self._observer.unfinished)
+        save_model(path, Stored(self._contents, view), thread_count(threads))
 
 
 def load(
@@ -185,10 +186,23 @@ def load(
     encoding: str | None = None,
     threads: int | None = None,
 ) -> Model:
-    """Open a model file, which is checked and mapped into memory, or an ARPA file.
+    """Open a model file or an ARPA file. A view that was saved comes back as a view.
 
-    The options are for ARPA, which does not record them. Its tokenizer is "whitespace" by default.
+    The options are for other toolkits' ARPA files, whose tokenizer is "whitespace" by default.
+
+    >>> model.save("story.ngram")
+    >>> load("story.ngram").sizes == model.sizes
+    True
     """
-    model = Model(load_contents(path, tokenizer, lowercase, encoding, thread_count(threads)))
+    return model_of(load_model(path, tokenizer, lowercase, encoding, thread_count(threads)), path)
+
+
+def model_of(stored: Stored, path: StrPath) -> Model:
+    model = Model(stored.contents)
     model.start()  # indexes the vocabulary, so that the first query is as quick as the rest
-    return model
+    if stored.view is None:
+        return model
+    view, state = AdaptiveModel(model, *stored.view), stored.view.unfinished
+    if state is not None and not view._observer.view.is_state(state):
+        raise NgramError(f"{path} is damaged: its parts do not fit together. Copy it again")
+    return view

@@ -153,7 +153,7 @@ class Rehearsal:
     def _adapt(self, model: Model) -> None:
         view = model.adaptive()
         view.observe(self._story)
-        view.score(_SENTENCE)
+        self._reloaded(view, "view.ngram").score(_SENTENCE)
         self._predict(view)
         self._sample(view)
         model.evaluate(self._story[:20], adapt=True)

@@ -32,7 +32,7 @@ def _numbers(text: str) -> list[float]:
 @options.model_argument
 @click.argument("target", metavar="[OUTPUT]", required=False)
 @click.option("-o", "--output", metavar="OUTPUT", help="ARPA if it ends in .arpa, .arpa.gz, etc.")
-@click.option("--tokenizer", help="For an ARPA file.  [default: whitespace]")
+@click.option("--tokenizer", help="For an ARPA file.  [default: its own, or whitespace]")
 @click.option("--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries.")
 @options.encoding_option
 @options.force_option
@@ -40,12 +40,21 @@ def _numbers(text: str) -> list[float]:
 def convert(
     path: str, target: str | None, output: str | None, force: bool, as_json: bool, **how: Any
 ) -> None:
-    """Turn an ARPA file into a model file, or a model into ARPA."""
+    """Turn an ARPA file into a model file, or a model into ARPA.
+
+    It also takes a model or an adaptive view that ngram 0.2.0 pickled, and runs no code from it.
+    """
+    from ngram.api.model import model_of
+    from ngram.formats.dispatch import load_old_pickle
+
     outputs = [name for name in (target, output) if name is not None]
     if len(outputs) != 1:
         raise click.UsageError("name one output, as in -o model.arpa or -o model.ngram")
     _check(outputs[0], force, [path, *options.tokenizer_files(how["tokenizer"])])
-    _save(ngram.load(path, **how), outputs[0], as_json)
+    pickled = load_old_pickle(path)
+    if pickled and any(how.values()):
+        raise click.UsageError("a pickle holds its own tokenizer; leave out the options for ARPA")
+    _save(model_of(pickled, path) if pickled else ngram.load(path, **how), outputs[0], as_json)
 
 
 @click.command()
@@ -68,7 +77,9 @@ def update(
     """Add text to a model, as if it had been trained on that too."""
     corpus = ngram.read(*options.files_or_pipe(files), **how)
     _check(output, force, [path, *corpus.files])
-    _save(ngram.load(path).updated(corpus, threads=threads), output, as_json)
+    _save(
+        ngram.load(path, threads=threads).updated(corpus, threads=threads), output, as_json, threads
+    )
     report_left_out(corpus)
 
 
@@ -83,7 +94,12 @@ def merge(
 ) -> None:
     """Add models' counts, giving the model of all their text."""
     _check(output, force, paths)
-    _save(ngram.merge(map(ngram.load, paths), threads=threads), output, as_json)
+    _save(
+        ngram.merge([ngram.load(path, threads=threads) for path in paths], threads=threads),
+        output,
+        as_json,
+        threads,
+    )
 
 
 @click.command()
@@ -112,8 +128,13 @@ def mix(
 
     held_out = read_held_out(*dev, **how) if dev else None
     _check(output, force, [*paths, *(held_out.files if held_out else ())])
-    mixed = ngram.mix(map(ngram.load, paths), weights, dev=held_out, threads=threads)
-    _save(mixed, output, as_json)
+    mixed = ngram.mix(
+        [ngram.load(path, threads=threads) for path in paths],
+        weights,
+        dev=held_out,
+        threads=threads,
+    )
+    _save(mixed, output, as_json, threads)
 
 
 @click.command()
@@ -146,8 +167,8 @@ def _check(output: str, force: bool, inputs: Iterable[StrPath]) -> None:
     saved_format(output)
 
 
-def _save(model: "Model", output: str, as_json: bool) -> None:
-    model.save(output)
+def _save(model: "Model", output: str, as_json: bool, threads: int | None = None) -> None:
+    model.save(output, threads=threads)
     facts = model_facts(model, output)
     if as_json:
         print_json([facts])

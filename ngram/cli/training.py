@@ -84,7 +84,7 @@ def train(
             corpus, vocabulary=listed, dev=held_out, client=cluster, progress=progress, **settings
         )
         progress("Saving", 0.95)
-        model.save(output)
+        model.save(output, threads=settings["threads"])
     facts = model_facts(model, output)
     if as_json:
         print_json([facts | {"splits": corpus.splits, "left_out": corpus.left_out}])

@@ -1,4 +1,5 @@
 """Models on disk.
 
-`dispatch` chooses between the model file (`native`) and `arpa`.
+In and out: a model's contents, and what a view of it has learned. `dispatch` chooses between the
+model file (`native`) and `arpa`. `old_pickles` is only for converting.
 """

@@ -3,10 +3,12 @@
 import io
 import os
 import re
+from pathlib import Path
 from typing import Literal, cast
 
 from ngram.errors import NgramError, option
-from ngram.formats.native.model_file import read_model, write_model
+from ngram.formats.native.model_file import Stored, read_model, write_model
+from ngram.formats.old_pickles import read_old_pickle
 from ngram.io.atomic import atomic_write
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
 from ngram.store.contents import Contents
@@ -15,6 +17,7 @@ from ngram.tokens.tokenizer import Tokenizer
 _Compression = Literal["gz", "bz2", "xz", "zst"]
 _NAME = re.compile(r"(\.arpa)?(?:\.(gz|bz2|xz|zst))?\Z")
 _MODEL_FILE = re.compile(rb".{4}\0{4}\{", re.DOTALL)
+_PICKLE = re.compile(rb"\x80[\x02-\x05]|cngram\.")
 _BINARIES = {
     b"mmap lm http://kheafield.com/code": (
         "a KenLM binary file, which only KenLM reads; load the ARPA file that it was built from"
@@ -36,12 +39,18 @@ def saved_format(path: StrPath) -> tuple[bool, _Compression | None]:
     return bool(arpa), compression or None
 
 
-def save_contents(path: StrPath, contents: Contents, threads: int) -> None:
+def save_model(path: StrPath, stored: Stored, threads: int) -> None:
+    contents = stored.contents
     contents.check_file()
     is_arpa, compression = saved_format(path)
     if not is_arpa:
-        write_model(path, contents)
+        write_model(path, stored)
         return
+    if stored.view is not None:
+        raise NgramError(
+            f"cannot write {path}: ARPA cannot hold what a view has observed; "
+            "save it under a name without .arpa, or save the view's .model"
+        )
     from xopen import xopen
 
     from ngram.formats.arpa.writer import write_arpa
@@ -54,9 +63,9 @@ def save_contents(path: StrPath, contents: Contents, threads: int) -> None:
             write_arpa(compressed, contents, threads)
 
 
-def load_contents(
+def load_model(
     path: StrPath, tokenizer: str | None, lowercase: bool, encoding: str | None, threads: int
-) -> Contents:
+) -> Stored:
     name = display_name(path)
     with open_binary(path) as file:
         head = cast(io.BufferedReader, file).peek(64)
@@ -64,18 +73,36 @@ def load_contents(
             if head.startswith(signature):
                 raise NgramError(f"{name} is {what}")
         if not _MODEL_FILE.match(head):
-            return _load_arpa(TextReader(file, name, encoding), name, tokenizer, lowercase, threads)
+            if _PICKLE.match(head):
+                raise NgramError(
+                    f"{name} is a pickle, which is never loaded, as one can run any code; if ngram "
+                    "0.2.0 made it, turn it into a model file with `ngram convert`"
+                )
+            text = TextReader(file, name, encoding)
+            return Stored(_load_arpa(text, name, tokenizer, lowercase, threads))
         if path == STANDARD_INPUT or not file.seekable():
             raise NgramError(
                 f"{name} is a pipe, and a model file cannot be read from one; name the file"
             )
-    contents = read_model(path)
+    stored = read_model(path)
+    contents = stored.contents
     if tokenizer not in (None, contents.tokenizer.name) or lowercase > contents.tokenizer.lowercase:
         raise NgramError(
             f"{name} holds its own tokenizer, {contents.tokenizer.name}, and lowercase setting; "
             f"leave out {option('tokenizer')} and {option('lowercase')}, which are for ARPA files"
         )
-    return contents
+    return stored
+
+
+def load_old_pickle(path: StrPath) -> Stored | None:
+    """None if the file is no pickle, or is a pipe, which can be read only once."""
+    if path == STANDARD_INPUT or not Path(path).is_file():
+        return None
+    with open_binary(path) as file:
+        head = cast(io.BufferedReader, file).peek(64)
+        if _MODEL_FILE.match(head) or not _PICKLE.match(head):
+            return None
+        return read_old_pickle(file, display_name(path))
 
 
 def _load_arpa(

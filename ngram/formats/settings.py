@@ -1,9 +1,14 @@
-"""A tokenizer as the JSON that both kinds of file hold."""
+"""A tokenizer and a list of words as the JSON that files hold."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from ngram.errors import whole_number
+from ngram.runtime.arrays import Bytes
 from ngram.store.named_arrays import Damaged, require
 from ngram.tokens.tokenizer import REVISION, Tokenizer
 
@@ -17,6 +22,17 @@ MISFITS = (
     RecursionError,
 )
 """What reading settings raises when they have another shape than was written."""
+
+
+def words_array(words: Iterable[str]) -> Bytes:
+    text = json.dumps(list(words), ensure_ascii=False, separators=(",", ":"))
+    return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+
+
+def words_from(array: Bytes) -> list[str]:
+    words: list[str] = json.loads(array.tobytes())
+    require(type(words) is list and set(map(type, words)) <= {str})
+    return words
 
 
 def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:

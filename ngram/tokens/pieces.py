@@ -3,7 +3,7 @@
 It is ten times as fast as `split` and a dict, with which training takes half as long again.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,17 @@ class Pieces:
     def __init__(self) -> None:
         self.table = Table(np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8))
         self.count = 0
+
+    @classmethod
+    def of(cls, spellings: Sequence[bytes]) -> "Pieces":
+        """Number distinct spellings in order. They may hold any white space but a line end."""
+        pieces = cls()
+        pieces._grow(4 * len(spellings))
+        text = np.frombuffer(bytearray(b"\n".join([*spellings, PADDING])), np.uint8)
+        pieces.table, pieces.count = pieces.table._replace(spellings=text), len(spellings)
+        pieces.table.starts[1 : 1 + pieces.count] = np.flatnonzero(text == _END_BYTE) + 1
+        _index(pieces.table, pieces.count)
+        return pieces
 
     @property
     def nbytes(self) -> int:
@@ -155,12 +166,38 @@ def find_pieces(table: Table, text: Bytes, scratch: Int64s, numbers: Int32s) -> 
     return _number(text, zero, size, table, zero, False, scratch, numbers, zero)[1]
 
 
+@inlined
+def begin_lookup(table: Table, text: Bytes, start: int, end: int) -> tuple[int, int, int]:
+    """A piece's key and its home slot, which starts to load. `end_lookup` takes all three."""
+    head, tail = _key(text, start, end - start)
+    home = _home(head, tail, len(table.slots))
+    prefetch(table.slots, 2 * home)
+    return home, head, tail
+
+
+@inlined
+def end_lookup(
+    table: Table, text: Bytes, start: int, end: int, home: int, head: int, tail: int
+) -> int:
+    """The piece's number, or ABSENT."""
+    held = table.slots[_probe(table, home, head, tail, text, start, end), 1]
+    return int(held >> 32) if held else ABSENT
+
+
+@lean_kernel
+def _index(table: Table, count: int) -> None:
+    for piece in range(count):
+        start, end = table.starts[piece], table.starts[piece + 1] - 1
+        home, head, tail = begin_lookup(table, table.spellings, start, end)
+        slot = _probe(table, home, head, tail, table.spellings, start, end)
+        table.slots[slot, 0], table.slots[slot, 1] = head, piece << 32 | tail
+
+
 @brief_kernel
 def _find_one(pinned: Pinned[Table], text: Bytes) -> int:
     table, size = unpin(pinned), len(text) - _PADDING_SIZE
-    head, tail = _key(text, wide(0), size)
-    slot = _probe(table, _home(head, tail, len(table.slots)), head, tail, text, wide(0), size)
-    return int(table.slots[slot, 1] >> 32) if table.slots[slot, 1] else ABSENT
+    home, head, tail = begin_lookup(table, text, wide(0), size)
+    return end_lookup(table, text, wide(0), size, home, head, tail)
 
 
 @inlined

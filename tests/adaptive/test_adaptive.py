@@ -134,7 +134,7 @@ def test_views_are_apart_from_each_other(mixture, tmp_path):
         assert copy.score(NOVEL[1]) == copies[0].score(NOVEL[1]) > before
     assert view.score(NOVEL[1]) == before
     assert view.sample(3, seed=0, smoothed=True) == mixture.sample(3, seed=0, smoothed=True)
-    with pytest.raises(ngram.NgramError, match="pickle"):
-        view.save(tmp_path / "m")
+    view.save(tmp_path / "m")
+    assert ngram.load(tmp_path / "m").score(NOVEL[1]) == before
     with pytest.raises(ngram.NgramError, match="string"):
         view.observe(7)

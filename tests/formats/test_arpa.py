@@ -116,7 +116,7 @@ def test_an_endless_line_is_refused(load, monkeypatch):
 
 
 def test_tokens_that_begin_alike_are_told_apart(tmp_path):
-    words = ["x" * size + end for size in range(26) for end in ("a", "\x01", "é", "\\")]
+    words = ["x" * size + end for size in range(26) for end in ("a", "\x01", "\f", "é", "\\")]
     model, oracle = imported(tmp_path, random_arpa(0, 2, words, keep=0.1))
     sentences = [random.Random(seed).choices(words, k=20) for seed in range(20)]
     assert model.score_many(sentences) == approx(list(map(oracle.score, sentences)), rel=1e-6)

@@ -61,6 +61,16 @@ def test_files_of_format_2_score_as_when_they_were_saved(kind, score):
     assert model.score("The ferry came into the harbour.") == pytest.approx(score)
 
 
+def test_files_of_format_3_answer_as_when_they_were_saved():
+    view = ngram.load(Path(__file__).with_name("format-3-view.model"))
+    assert view.ensemble.members
+    assert view.is_copy("Zebras the end of the harbour wall there was a bell.")
+    view.observe("woke.")
+    assert view.score("The quokka woke.") == pytest.approx(-6.241005)
+    stupid = ngram.load(Path(__file__).with_name("format-3-stupid.model"))
+    assert stupid.prob("here", "zebra zebra is") == pytest.approx(0.4 * 0.4 * 2 / 5)
+
+
 def test_the_layout_is_safetensors(saved):
     assert safetensors.numpy.load_file(saved)["levels"].tolist() == [0, 1, 10, 19, 27]
 

@@ -17,10 +17,10 @@ from ngram.formats.arpa.spellings import (
     SPACE,
     TAB,
     ZERO,
-    Spellings,
 )
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
-from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
+from ngram.tokens.pieces import ABSENT, Pieces, Table, begin_lookup, end_lookup
 
 _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
@@ -32,40 +32,36 @@ _INF, _INFINITY, _LOG_ZERO = (
 )
 _LOG_ZERO_SIZE = len(LOG_ZERO)
 _EXPONENT = ord("e")
-_MULTIPLIER = 0x2545F4914F6CDD1D
 _BATCH = 64
 
 
-class Lexicon(NamedTuple):
-    """A hash table from spellings to columns."""
+class Unigrams(NamedTuple):
+    """What finds a token's column from its spelling."""
 
-    slots: Int64s
-    """A token's key, then its length << 32 | its column, then where its spelling starts."""
-    text: Bytes
+    table: Table
+    columns: Int32s
+    """For each number in the table."""
 
     @classmethod
-    def of(cls, columns: Mapping[bytes, int]) -> "Lexicon":
-        spellings = Spellings.of(list(columns))
-        slots = np.zeros((2 << len(columns).bit_length(), 3), np.int64)
-        _index(spellings, np.fromiter(columns.values(), np.int64), slots)
-        return cls(slots, spellings.text)
+    def of(cls, columns: Mapping[bytes, int]) -> "Unigrams":
+        return cls(Pieces.of(list(columns)).table, np.fromiter(columns.values(), np.int32))
 
 
 class Entries(NamedTuple):
     words: Int32s
-    """A row for each place in the n-gram. For unigrams, the token's start and length instead."""
+    """A row for each place in the n-gram. For unigrams, where the token starts and ends instead."""
     logprobs: Float32s
     backoffs: Float32s
     lines: Sequence[int] | Int64s
 
 
-def parse(run: Run, k: int, lexicon: Lexicon) -> Entries:
+def parse(run: Run, k: int, unigrams: Unigrams) -> Entries:
     room = min(run.size, (run.stop - run.start) // (2 * k + 2) + 1)
     words, lines = np.empty((max(k, 2), room), np.int32), np.empty(room, np.int64)
     logprobs, backoffs = np.empty(room, np.float32), np.empty(room, np.float32)
-    data, tokens = np.frombuffer(run.block, np.uint8), np.empty((_BATCH * k, 3), np.int64)
+    data, tokens = np.frombuffer(run.block, np.uint8), np.empty((_BATCH * k, 5), np.int64)
     size, fault, line, where = _parse(
-        data, run.start, run.stop, k, lexicon, tokens, words, logprobs, backoffs, lines
+        data, run.start, run.stop, k, unigrams, tokens, words, logprobs, backoffs, lines
     )
     if fault != _SOUND:
         raise Damage(run.line + line, _describe(fault, run.block, where, k))
@@ -149,54 +145,13 @@ def _head(eight: int, size: int) -> int:
     return eight if size >= 8 else eight & ((1 << 8 * size) - 1)
 
 
-@inlined
-def _key(data: Bytes, start: int, size: int) -> int:
-    """A hash, which tells tokens of one length apart for certain if that is eight or less."""
-    key = _head(eight_bytes(data, start), size) * _MULTIPLIER
-    for i in range(8, size, 8):
-        key = (key ^ (key >> 29) ^ _head(eight_bytes(data, start + i), size - i)) * _MULTIPLIER
-    return key
-
-
-@inlined
-def _slot(slots: Int64s, key: int) -> int:
-    return ((key ^ key >> 32) * _MULTIPLIER >> 32) & (len(slots) - 1)
-
-
-@lean_kernel
-def _index(spellings: Spellings, columns: Int64s, slots: Int64s) -> None:
-    for i in range(len(columns)):
-        start, size = spellings.offsets[i], spellings.offsets[i + 1] - spellings.offsets[i]
-        key = _key(spellings.text, start, size)
-        slot = _slot(slots, key)
-        while slots[slot, 1]:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot, 0], slots[slot, 1], slots[slot, 2] = key, size << 32 | columns[i], start
-
-
-@inlined
-def _column(lexicon: Lexicon, data: Bytes, start: int, size: int, key: int) -> int:
-    slots, text = lexicon
-    slot = _slot(slots, key)
-    while slots[at(slot), 1]:
-        if slots[at(slot), 0] == key and slots[at(slot), 1] >> 32 == size:
-            differs = 0
-            for i in range(0, size if size > 8 else 0, 8):
-                known = eight_bytes(text, slots[slot, 2] + i)
-                differs |= _head(eight_bytes(data, start + i) ^ known, size - i)
-            if not differs:
-                return wide(slots[at(slot), 1] & 0xFFFFFFFF)
-        slot = (slot + 1) & (len(slots) - 1)
-    return -1
-
-
 @lean_kernel
 def _parse(
     data: Bytes,
     i: int,
     stop: int,
     k: int,
-    lexicon: Lexicon,
+    unigrams: Unigrams,
     tokens: Int64s,
     words: Int32s,
     logprobs: Float32s,
@@ -223,9 +178,9 @@ def _parse(
                 i = _field_end(data, start)
                 if not 0 < i - start <= MAX_TOKEN_BYTES:
                     return size, _BAD_SHAPE if i == start else _LONG_TOKEN, line, start
-                key, token = _key(data, start, i - start), tokens[at(waiting)]
-                token[0], token[1], token[2] = start, i - start, key
-                prefetch(lexicon.slots, 3 * _slot(lexicon.slots, key))
+                token = tokens[at(waiting)]
+                token[0], token[1] = start, i
+                token[2], token[3], token[4] = begin_lookup(unigrams.table, data, start, i)
                 waiting += 1
             backoff, start = 0.0, _skip_gap(data, i)
             if data[at(start)] != NEWLINE:
@@ -244,8 +199,10 @@ def _parse(
                 if k == 1:
                     words[0, entry], words[1, entry] = token[0], token[1]
                     continue
-                column = _column(lexicon, data, token[0], token[1], token[2])
-                if column < 0:
+                number = end_lookup(
+                    unigrams.table, data, token[0], token[1], token[2], token[3], token[4]
+                )
+                if number == ABSENT:
                     return size, _UNLISTED, lines[entry], token[0]
-                words[at(place), at(entry)] = column
+                words[at(place), at(entry)] = unigrams.columns[at(number)]
     return size, _SOUND, line, i

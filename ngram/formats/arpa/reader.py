@@ -12,7 +12,7 @@ import numpy as np
 from ngram.errors import NgramError, notify, option
 from ngram.formats.arpa.comments import DEFAULT_TOKENIZER, SETTINGS, Comments
 from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF, unescape
-from ngram.formats.arpa.lines import Lexicon, parse
+from ngram.formats.arpa.lines import Unigrams, parse
 from ngram.formats.arpa.openings import without_refunds
 from ngram.formats.arpa.sections import Damage, Run, Sections
 from ngram.formats.arpa.tables import Placed, TableBuilder
@@ -81,10 +81,10 @@ def read_arpa(
     try:
         claims = _header(sections)
         parts = _section(sections, claims[0], _words, threads)
-        vocabulary, lexicon, builder = _unigrams(parts, comments.is_escaped, name, threads)
+        vocabulary, unigrams, builder = _unigrams(parts, comments.is_escaped, name, threads)
 
         def place(k: int, run: Run) -> Placed:
-            return builder.place(parse(run, k, lexicon))
+            return builder.place(parse(run, k, unigrams))
 
         for claim in claims[1:]:
             placed = _section(sections, claim, partial(place, claim.k), threads)
@@ -197,15 +197,15 @@ def _ending(sections: Sections) -> None:
 
 
 def _words(run: Run) -> _Words:
-    entries = parse(run, 1, Lexicon.of({}))
+    entries = parse(run, 1, Unigrams.of({}))
     spans = zip(*entries.words.tolist(), strict=True)
-    spellings = [run.block[start : start + size] for start, size in spans]
+    spellings = [run.block[start:stop] for start, stop in spans]
     return _Words(spellings, np.array([entries.logprobs, entries.backoffs]), entries.lines)
 
 
 def _unigrams(
     section: Iterable[_Words], is_escaped: bool, name: str, threads: int
-) -> tuple[Vocabulary, Lexicon, TableBuilder]:
+) -> tuple[Vocabulary, Unigrams, TableBuilder]:
     """Put the words in order of probability, which is as near as ARPA comes to their counts."""
     parts = list(section)
     spellings = [spelling for part in parts for spelling in part.spellings]
@@ -234,5 +234,5 @@ def _unigrams(
     vocabulary, columns = choose_vocabulary(words, ranks, np.ones(len(words), np.bool_))
     logprobs, backoffs = values[:, columns.argsort()]
     markers = {marker.encode(): column for column, marker in enumerate(MARKERS)}
-    lexicon = Lexicon.of(markers | dict(zip(spellings, columns[listed].tolist(), strict=True)))
-    return vocabulary, lexicon, TableBuilder(logprobs, backoffs, threads)
+    unigrams = Unigrams.of(markers | dict(zip(spellings, columns[listed].tolist(), strict=True)))
+    return vocabulary, unigrams, TableBuilder(logprobs, backoffs, threads)

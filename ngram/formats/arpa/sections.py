@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.formats.arpa.conventions import MAX_LINE_BYTES
-from ngram.formats.arpa.spellings import BACKSLASH, NEWLINE, PADDING, SPACE
+from ngram.formats.arpa.spellings import BACKSLASH, NEWLINE, SPACE
 from ngram.runtime.arrays import Bytes
 from ngram.runtime.jit import lean_kernel
+from ngram.tokens.pieces import PADDING
 
 _HEADING = re.compile(rb"\n[ \t]*(\\[^\n]*)")
 

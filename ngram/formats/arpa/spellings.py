@@ -1,4 +1,4 @@
-"""Tokens as bytes that kernels can read, compare and copy eight at a time."""
+"""Tokens as bytes that kernels can copy eight at a time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Bytes, Int64s
+from ngram.tokens.pieces import PADDING
 
-# Follows any text that is read eight bytes at a time.
-PADDING = bytes(8)
 TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
 
 

@@ -3,8 +3,8 @@
 import json
 import logging
 import operator
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,16 @@ from ngram.ensemble.gate import gate_shape
 from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.formats.native.container import Container, write_container
 from ngram.formats.native.soundness import check_contents
-from ngram.formats.settings import MISFITS, tokenizer_from, tokenizer_settings
+from ngram.formats.native.views import View, view_from, view_parts
+from ngram.formats.settings import (
+    MISFITS,
+    tokenizer_from,
+    tokenizer_settings,
+    words_array,
+    words_from,
+)
 from ngram.io.files import StrPath
+from ngram.io.watch import FileWatch
 from ngram.smoothing.methods import METHODS
 from ngram.smoothing.stupid_backoff import charged
 from ngram.store.class_models import ClassModel, Ensemble
@@ -28,29 +36,37 @@ FORMAT = "ngram-model"
 VERSION = 3
 
 
-def write_model(path: StrPath, contents: Contents) -> None:
+class Stored(NamedTuple):
+    contents: Contents
+    view: View | None = None
+
+
+def write_model(path: StrPath, stored: Stored) -> None:
+    contents, view = stored
     tokenizer = tokenizer_settings(contents.tokenizer)
     definition = tokenizer.pop("definition")  # too long for the header
-    settings = {
+    settings: dict[str, Any] = {
         "tokenizer": tokenizer,
         "smoothing": asdict(contents.smoothing),
         "folded": contents.vocabulary.folded,
         "limited": contents.vocabulary.limited,
     }
-    words = json.dumps(list(contents.vocabulary), ensure_ascii=False, separators=(",", ":"))
     arrays = {
         **to_arrays(contents.tables),
         **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
         "counts": contents.counts,
         **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
-        "vocabulary": np.frombuffer(words.encode("utf-8", "surrogatepass"), np.uint8),
+        "vocabulary": words_array(contents.vocabulary),
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
+    if view is not None:
+        view_arrays, settings["view"] = view_parts(view)
+        arrays |= view_arrays
     metadata = {"format": FORMAT, "version": str(VERSION), "settings": json.dumps(settings)}
     write_container(path, metadata, {name: a for name, a in arrays.items() if a is not None})
 
 
-def read_model(path: StrPath) -> Contents:
+def read_model(path: StrPath) -> Stored:
     try:
         container = Container(path)
         if container.metadata.get("format") != FORMAT:
@@ -67,8 +83,7 @@ def read_model(path: StrPath) -> Contents:
         )
     try:
         settings = json.loads(container.metadata["settings"])
-        contents = contents_from(container.arrays(), settings, int(version))
-        return replace(contents, watch=container.watch)
+        return stored_from(container.arrays(), settings, int(version), container.watch)
     except MISFITS as error:
         cause = str(error) if isinstance(error, Damaged) else "its parts do not fit together"
     # Raised out here, and without the file's mapping, so that an error kept does not keep it open.
@@ -99,10 +114,12 @@ def _fingerprint_arrays(fingerprints: Fingerprints) -> Arrays:
     return arrays
 
 
-def contents_from(arrays: Arrays, settings: dict[str, Any], version: int) -> Contents:
+def stored_from(
+    arrays: Arrays, settings: dict[str, Any], version: int, watch: FileWatch | None = None
+) -> Stored:
     """The model, once it is known to be sound. Anything else raises one of MISFITS."""
-    words = json.loads(arrays["vocabulary"].tobytes())
-    require(type(words) is list and words[:3] == list(MARKERS) and set(map(type, words)) == {str})
+    words = words_from(arrays["vocabulary"])
+    require(words[:3] == list(MARKERS))
     folded = whole_number("folded", settings["folded"], 0, 1 << 62)
     definition = bytes(arrays.get("tokenizer", b"")).decode()
     smoothing, tables = _smoothing(settings["smoothing"]), from_arrays(arrays)
@@ -118,9 +135,12 @@ def contents_from(arrays: Arrays, settings: dict[str, Any], version: int) -> Con
         arrays.get("counts"),
         _fingerprints(arrays, len(words), reveals_folded),
         _ensemble(arrays) if "gate" in arrays else None,
+        watch,
     )
     check_contents(contents)
-    return contents
+    if "view" not in settings:
+        return Stored(contents)
+    return Stored(contents, view_from(arrays, settings["view"], contents.vocabulary))
 
 
 def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerprints | None:

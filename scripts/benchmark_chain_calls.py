@@ -9,7 +9,6 @@ import argparse
 import os
 import resource
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -96,7 +95,9 @@ def calls(folder: Path) -> None:
         cells = []
         for walk, place, repeats in zip(walks, "ab", (3, 1), strict=True):
             try:  # on a fresh chain each time, so that nothing is remembered
-                runs = [seconds(call, Chain.fit([walk]), walk, folder / place) for _ in range(repeats)]
+                runs = [
+                    seconds(call, Chain.fit([walk]), walk, folder / place) for _ in range(repeats)
+                ]
                 cells.append(f"{1000 * min(runs):,.{2 if min(runs) < 0.01 else 0}f}")
             except NgramError:
                 cells.append("refused")
@@ -113,7 +114,9 @@ def readers(folder: Path) -> None:
     events.to_csv(folder / "us.csv", index=False, date_format="%m/%d/%Y %I:%M:%S %p")
     events.to_parquet(folder / "events.parquet")
     edges = {"from": names("s", 100_000), "to": names("s", 100_000)}
-    pd.DataFrame(edges | {"count": RNG.integers(1, 99, ROWS)}).to_csv(folder / "edges.csv", index=False)
+    pd.DataFrame(edges | {"count": RNG.integers(1, 99, ROWS)}).to_csv(
+        folder / "edges.csv", index=False
+    )
     paths = {" > ".join(names("c", 20, size)) for size in RNG.integers(1, 10, 15_000)}
     table = pd.DataFrame({"path": sorted(paths)[:: len(paths) // 10_000][:10_000]})
     table.assign(conversions=RNG.integers(3, size=10_000), nulls=9).to_csv(folder / "paths.csv")
@@ -139,7 +142,11 @@ def commands(folder: Path) -> None:
         before = spent()
         arguments = [str(example(word[1:])) if word[0] == "@" else word for word in line.split()]
         subprocess.run(
-            [*NGRAM, "chain", *arguments], cwd=folder, env=os.environ | variables, capture_output=True, check=True
+            [*NGRAM, "chain", *arguments],
+            cwd=folder,
+            env=os.environ | variables,
+            capture_output=True,
+            check=True,
         )
         return spent() - before
 

@@ -51,7 +51,13 @@ CASES = {
     "Default within 5 years, 60 firms": (RATINGS, 60, 6, None, lambda c: c.hit(3, 7, 5)),
     "The same, 500 firms": (RATINGS, 500, 6, None, lambda c: c.hit(3, 7, 5)),
     "A purchase, 50 visits": (SHOP, 50, 30, 4, lambda c: c.hit(None, 3, 30)),
-    "Discounted pay, 15 states, 300 steps": (WIDE, 1, 300, None, lambda c: c.reward({0: 1}, 1, 50, 0.9)),
+    "Discounted pay, 15 states, 300 steps": (
+        WIDE,
+        1,
+        300,
+        None,
+        lambda c: c.reward({0: 1}, 1, 50, 0.9),
+    ),
 }
 
 

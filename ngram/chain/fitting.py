@@ -143,8 +143,9 @@ def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]
     distinct, walk = ranked(windows[ends].astype(np.int64))
     examples = np.empty(len(distinct), np.int64)
     examples[walk] = ends
-    spelled = numbered.ids[examples[:, None] + np.arange(1 - order, 1)].tolist()
-    return [tuple(numbered.symbols[each] for each in window) for window in spelled], walk
+    symbols = np.fromiter(numbered.symbols, object)
+    places = [symbols[numbered.ids[examples - back]].tolist() for back in reversed(range(order))]
+    return list(zip(*places, strict=True)), walk
 
 
 def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[State], Indices]:

@@ -72,7 +72,10 @@ class States:
             windows = zip(*(steps[skip:] for skip in range(self.order)), strict=False)
             found = [self.positions.get(window, -1) for window in windows]
         else:
-            found = [self.index(step) for step in steps]
+            try:
+                found = list(map(self.positions.__getitem__, steps))
+            except (KeyError, TypeError):
+                raise self._unknown(next(step for step in steps if step not in self)) from None
         if not found:
             raise NgramError(f"the path is too short; give at least {self.order} state(s)")
         return np.array(found, np.int64)

@@ -26,6 +26,7 @@ from ngram.runtime.arrays import Flags, Float64s, Int64s
 Question = Callable[[Parts], Float64s]
 
 _TRIED_SINGLY = 1024  # further steps; more than this are narrowed down in batches first
+_MAX_REDRAWN = 200_000_000  # transitions times draws
 _BATCHES = 128
 _MAX_UNSEEN = 1_000_000  # possible steps, past which only those that were seen are tried
 
@@ -144,6 +145,11 @@ def bounds(
         raise NgramError(
             f"{len(answer):,} numbers are too many for intervals; ask about "
             f"{MAX_ENTRIES // draws:,} or fewer"
+        )
+    if draws * (steps := parts.transitions.graph.nnz) > _MAX_REDRAWN:
+        raise NgramError(
+            f"{steps:,} transitions are too many to redraw {draws:,} times; "
+            f"lower {option('draws')} to {_MAX_REDRAWN // steps:,}, or merge states"
         )
     evidence = _Evidence(parts)
     lowest, highest = _extremes(evidence, answer, question)

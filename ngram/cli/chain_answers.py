@@ -33,6 +33,7 @@ class Answer(NamedTuple):
     as_json: bool
     confidence: float | None
     seed: int
+    draws: int
 
     def number(self, name: str, question: Callable[["Chain"], float]) -> None:
         if self.as_json or self.confidence:
@@ -55,7 +56,7 @@ class Answer(NamedTuple):
     def records(self, records: Sequence[Record], question: Callable[["Chain"], Any]) -> None:
         """`question` gives the number in each record that the interval is for."""
         if self.confidence and records:
-            lows, highs = self.chain.uncertainty(question, self.confidence, self.seed)
+            lows, highs = self.chain.uncertainty(question, self.confidence, self.seed, self.draws)
             rows = zip(records, lows.tolist(), highs.tolist(), strict=True)
             records = [{**record, "low": low, "high": high} for record, low, high in rows]
         print_records(records, self.as_json)
@@ -66,11 +67,12 @@ def answers(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(
-        chain: "Chain", as_json: bool, confidence: float | None, seed: int, **rest: Any
+        chain: "Chain", as_json: bool, confidence: float | None, seed: int, draws: int, **rest: Any
     ) -> None:
-        command(Answer(chain, as_json, confidence, seed), **rest)
+        command(Answer(chain, as_json, confidence, seed, draws), **rest)
 
-    return interval_option(seed_option(json_option(run)))
+    draws_option = click.option("--draws", default=1000, help="How many the interval takes.")
+    return interval_option(seed_option(draws_option(json_option(run))))
 
 
 def show(value: object) -> str:

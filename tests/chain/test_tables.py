@@ -146,6 +146,28 @@ def test_weekends_and_holidays_are_no_holes(saved):
         read_sequences(series(trading[:10] + trading[25:]))
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text,
+        lambda text: "Title\n\n" + text + "\n\n",
+        lambda text: text.replace(",", " ; "),
+        lambda text: text.replace("u3", '"u3"').replace(",b", ',"b"'),
+        lambda text: text.replace(",b", ', "b"'),
+        lambda text: text.replace("\nu1,1499", "\n,,\nid,time,state\nu1,1499"),
+        lambda text: text.replace("\nu1,1499", "\n\n# a note\nu1,1499"),
+        lambda text: text.replace("1499,b", "1499,b,"),
+    ],
+)
+def test_a_long_table_is_read_like_a_short_one(saved, change, monkeypatch):
+    monkeypatch.setattr("ngram.chain.formats.sheets._LONG", 0)
+    rows = [f"u{i % 7},{i},{'ab'[i % 2]}" for i in range(2000)]
+    expected = [["ab"[i % 2] for i in range(user, 2000, 7)] for user in range(7)]
+    assert read_sequences(saved(change("\n".join(["id,time,state", *rows])))) == expected
+    with raises(NgramError, match="line 2002 has 'NA'"):
+        read_sequences(saved("\n".join(["id,time,state", *rows, "u5,2000,NA"])))
+
+
 def test_a_long_table_keeps_its_line_numbers(saved):
     rows = [f"u{i % 7},{i},{'ab'[i % 2]}" for i in range(3000)]
     rows[1500:1500] = ["", "id,time,state", '"u0",-1,"two\nlines"']

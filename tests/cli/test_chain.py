@@ -133,10 +133,9 @@ def test_from_a_log_to_an_answer(run):
         "entropy-rate rain.json",
     ],
 )
-def test_every_question_takes_an_interval(run, line, monkeypatch):
-    monkeypatch.setattr(Chain.uncertainty, "__defaults__", (0.95, None, 40))
+def test_every_question_takes_an_interval(run, line):
     run("fit rain.csv -o rain.json")
-    plain, bounded = run(f"{line} --json"), run(f"{line} --json --interval")
+    plain, bounded = run(f"{line} --json"), run(f"{line} --json --interval --draws 40")
     for record, more in zip(
         *(map(json.loads, out.splitlines()) for out in (plain, bounded)), strict=True
     ):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ngram.chain.arrays import Indices
 from ngram.chain.formats.columns import Column, best_columns, joined, words
 from ngram.chain.formats.numbers import is_number
 from ngram.chain.formats.reading import NONE, Reading
@@ -107,7 +108,7 @@ def _calendar_size(parts: Sequence[tuple[str | None, Column]]) -> int:
 
 def in_order(owners: Int32s, keys: list[Times]) -> Int64s:
     """Sort by id and time. Ties keep the file's order, read upwards if the newest come first."""
-    rows = np.argsort(owners, kind="stable")
+    rows = _sorted_by(owners, np.arange(len(owners)))
     if not keys:
         return rows
     steps = step_signs(keys, rows)[np.diff(owners[rows]) == 0]
@@ -116,8 +117,14 @@ def in_order(owners: Int32s, keys: list[Times]) -> Int64s:
     if not np.any(steps > 0):
         rows = rows[::-1]
     for key in reversed(keys):
-        rows = rows[np.argsort(key.values[rows], kind="stable")]
-    return rows[np.argsort(owners[rows], kind="stable")]
+        rows = _sorted_by(np.unique(key.values, return_inverse=True)[1], rows)
+    return _sorted_by(owners, rows)
+
+
+def _sorted_by(ranks: Indices, rows: Int64s) -> Int64s:
+    """A stable sort of the rows. Sorting (rank, place) as one integer beats a stable argsort."""
+    pairs = ranks[rows].astype(np.int64) << 32 | np.arange(len(rows))
+    return rows[np.sort(pairs) & 0xFFFFFFFF]
 
 
 def step_signs(keys: list[Times], rows: Int64s) -> Float64s:
@@ -134,7 +141,7 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     cycle = DAY if first.kind == "clock" else _CYCLES.get(unit or "", 0)
     if first.kind == "date" or (first.kind == "number" and first.in_seconds() is not None):
         return False
-    rows = np.argsort(owners, kind="stable")
+    rows = _sorted_by(owners, np.arange(len(owners)))
     within = np.diff(owners[rows]) == 0
     as_filed = step_signs(keys, rows)[within]
     rises, falls = np.count_nonzero(as_filed > 0), np.count_nonzero(as_filed < 0)

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,14 @@ class Column(NamedTuple):
         numbers = cell_numbers()
         ids = np.fromiter(map(numbers.__getitem__, cells), np.int32)
         return Column(list(numbers), ids, np.asarray(lines, np.int64))
+
+    @staticmethod
+    def of_arrow(array: Any, lines: Int64s) -> "Column":
+        """Take a PyArrow array of text with no nulls."""
+        encoded = array.dictionary_encode()
+        if hasattr(encoded, "chunks"):  # these share one dictionary
+            encoded = encoded.combine_chunks()
+        return Column(encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices), lines)
 
     def renamed(self, cells: list[str]) -> "Column":
         """Put a new text in place of each of `self.cells`. Those that become equal are merged."""

@@ -10,7 +10,7 @@ import numpy as np
 from ngram.chain.formats.columns import Column, cell_numbers, folded
 from ngram.chain.states import listed
 from ngram.errors import NgramError
-from ngram.io.tables import SAMPLE, find_layout, first_lines, first_rows, read_rows
+from ngram.io.tables import SAMPLE, Layout, find_layout, first_lines, first_rows, read_rows
 from ngram.runtime.arrays import Int64s
 
 Batch = tuple[list[list[str]], Sequence[int]]
@@ -19,6 +19,7 @@ Batch = tuple[list[list[str]], Sequence[int]]
 HEAD = 1000  # rows that a layout is judged by
 # Characters parsed at a time. Few rows are then alive together, which spares the garbage collector.
 _PIECE = 8000
+_LONG = 1_000_000  # characters, from which Arrow repays the time that it takes to import
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
 _COMMENT = re.compile(r"\n# .*")
 _LAST_OPENING_COMMENT = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
@@ -130,11 +131,56 @@ def text_sheet(text: str, separator: str | None = None) -> Sheet:
         if len(rows) == 2 and len(rows[0]) == len(rows[1]) > 1:
             *above, below = body.split("\n", comment[0].count("\n"))
             body = "\n".join([*above[:-1], unicodedata.normalize("NFC", comment[1]), below])
+    return _TextSheet(body, layout)
 
-    def batches() -> Iterator[Batch]:
-        return ((rows.cells, rows.lines) for rows in read_rows(_pieces(body), layout))
 
-    return Sheet(batches, layout.separator)
+class _TextSheet(Sheet):
+    def __init__(self, text: str, layout: Layout) -> None:
+        self._text, self._is_quoted = text, layout.is_quoted is not False
+
+        def batches() -> Iterator[Batch]:
+            return ((rows.cells, rows.lines) for rows in read_rows(_pieces(text), layout))
+
+        super().__init__(batches, layout.separator)
+
+    def columns(self, table: Table, wanted: Sequence[int]) -> list[Column]:
+        is_long = len(self._text) > _LONG
+        return (is_long and self._regular_columns(table, wanted)) or super().columns(table, wanted)
+
+    def _regular_columns(self, table: Table, wanted: Sequence[int]) -> list[Column] | None:
+        """Read with Arrow, which is four times quicker, if each line is simply one whole row."""
+        import pyarrow
+        from pyarrow import csv
+
+        *_, text = self._text.split("\n", table.first_line - 1)
+        data, mark = text.rstrip("\n").encode(), self.separator.encode()
+        if mark == b" " or not all(table.names[table.first_named :]) or b' "' in data:
+            return None
+        names = [str(column) for column in range(len(table.names))]
+        read = [names[column] for column in dict.fromkeys(wanted)]
+        try:
+            found = csv.read_csv(
+                pyarrow.BufferReader(data),
+                csv.ReadOptions(column_names=names, use_threads=False),
+                csv.ParseOptions(
+                    delimiter=self.separator, quote_char='"' if self._is_quoted else False
+                ),
+                csv.ConvertOptions(
+                    include_columns=read, column_types=dict.fromkeys(read, "large_string")
+                ),
+            )
+        except (pyarrow.ArrowInvalid, ValueError):
+            return None
+        if len(found) != data.count(b"\n") + 1:
+            return None
+        lines = table.first_line + np.arange(len(found))
+        columns = [Column.of_arrow(found[names[c]], lines) for c in wanted]
+        columns = [column.renamed(list(map(str.strip, column.cells))) for column in columns]
+        is_no_row = np.ones(len(lines), np.bool_)  # blank, or the header again
+        for index, column in zip(wanted, columns, strict=True):
+            if is_no_row.any():
+                is_no_row &= column.holds({"", table.names[index]})
+        return None if is_no_row.any() else columns
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -75,13 +75,12 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
 
 
 def _parquet(data: bytes) -> Sheet:
-    arrow, parquet = (
-        optional_module("pyarrow", "parquet"),
-        optional_module("pyarrow.parquet", "parquet"),
-    )
+    import pyarrow
+    from pyarrow import parquet
+
     try:
-        table = parquet.ParquetFile(arrow.BufferReader(data)).read()
-    except (arrow.ArrowException, OSError) as error:
+        table = parquet.ParquetFile(pyarrow.BufferReader(data)).read()
+    except (pyarrow.ArrowException, OSError) as error:
         raise NgramError(f"the Parquet file cannot be read ({error}); get a fresh copy") from None
     # pandas stores an index that has no name under this one.
     names = ["" if name == "__index_level_0__" else name for name in table.column_names]
@@ -150,15 +149,24 @@ class _FrameSheet(Sheet):
 def _column(series: Any, first_line: int = 2) -> Column:
     """Turn each distinct value into text once. A null is a blank."""
     known = ~series.is_null().to_numpy()
-    values = series.drop_nulls().to_numpy()
-    if values.dtype.kind in "iufM":
+    series = series.drop_nulls()
+    # A pandas column of objects may hold anything, so only true strings are left to Arrow.
+    is_text = (
+        len(series) > HEAD
+        and str(series.dtype) == "String"
+        and str(getattr(series.to_native(), "dtype", "")) != "object"
+    )
+    if not is_text and (values := series.to_numpy()).dtype.kind in "iufM":
         distinct, numbers = np.unique(values, return_inverse=True)
         if values.dtype.kind == "M":
             cells = np.datetime_as_string(distinct).tolist()
         else:
             cells = list(map(_text, distinct.tolist()))
     else:
-        found = Column.of(map(str, values.tolist()), [])
+        if is_text:
+            found = Column.of_arrow(series.to_arrow(), np.arange(0))
+        else:
+            found = Column.of(map(str, series.to_list()), [])
         found = found.renamed(list(map(_text, found.cells)))
         cells, numbers = found.cells, found.ids.astype(np.intp)
     ids = np.full(len(known), cells.index("") if "" in cells else len(cells), np.int32)

@@ -1,6 +1,7 @@
 """Dates and times in their usual spellings -> seconds."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import cache
@@ -38,6 +39,7 @@ _CLOCK = re.compile(
     r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d)([.,]\d+)?)?|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?"
     rf"\s*(?:({'|'.join(_ZONES)})\b)?\s*(?:([-+])(\d\d?):?(\d\d)?(?!\d))?"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[:.\d]*Z?")
 _MINUTES = re.compile(r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n")
 # Dates that pass for numbers, and would sort wrongly or have no unit as numbers.
 _YEAR, _MONTH, _DAY_OF_MONTH = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
@@ -106,6 +108,8 @@ def read_times(column: Column, reading: Reading, separator: str) -> Times:
             return Times(plain[column.ids], "number")
         if all(map(is_number, cells)):
             return Times(read_numbers(column._replace(cells=cells), reading, separator), "number")
+    if (seconds := _uniform_iso(cells)) is not None:
+        return Times(seconds[column.ids], "date")
     try:
         moments = list(map(datetime.fromisoformat, cells))
         hours, past = np.arange(len(cells), dtype=np.int32), np.zeros(len(cells))
@@ -123,6 +127,19 @@ def read_times(column: Column, reading: Reading, separator: str) -> Times:
             "has none; give every time a zone, or none"
         ) from None
     return Times((seconds[hours] + past)[column.ids], "clock" if is_clock(cells[0]) else "date")
+
+
+def _uniform_iso(cells: list[str]) -> Float64s | None:
+    """NumPy reads ISO times of one length five times quicker than `datetime`, but has no zones."""
+    if not _ISO.fullmatch(cells[0]) or len(set(map(len, cells))) > 1:
+        return None
+    if cells[0].endswith("Z"):
+        cells = [cell[:-1] if cell[-1] == "Z" else "not in UTC" for cell in cells]
+    try:
+        with warnings.catch_warnings(action="error"):  # it only warns of a zone
+            return np.array(cells, "datetime64[us]").astype(np.int64) / 1e6
+    except (ValueError, Warning):
+        return None
 
 
 def _without_minutes(cells: list[str]) -> tuple[Column, Float64s]:

@@ -5,13 +5,15 @@ tokens touch if either says so. Where both could, the one that usually does is m
 that a comma is `‿,␣` in both `yes, I` and `yes," I`, and ordinary prose has one variant a symbol.
 """
 
+import re
 import sys
 from collections.abc import Iterator
+from itertools import chain
 
 import regex
 
 from ngram.tokens.spacing import EMPHASES, IDEOGRAPH_EDGE
-from ngram.tokens.words import EITHER, IDEOGRAPH, SPACED, TOKEN_2, TOUCHING
+from ngram.tokens.words import EITHER, IDEOGRAPH, SPACED, TOUCHING, token_pattern
 
 _STOPS = frozenset([*".,;:!?…%।॥؟،؛۔", "..."])
 _CLOSING_BRACKETS = frozenset(")]}")
@@ -21,18 +23,24 @@ _TWO_SIDED = _STRAIGHT_QUOTES.union("“”‘’«»‹›„‚", ["''"], EMPH
 # The symbols that a quotation in prose may begin with, and end with.
 _FIRST = frozenset([*"\"'“‘`_([¿¡$£—…", "--", "..."])
 _LAST = _STOPS.union("\"'”’_)]—", ["--"])
+_GRAPHEME = regex.compile(r"\X")
+_has_latin = re.compile("[A-Za-z0-9]").search
 _find_ideograph = regex.compile(IDEOGRAPH, regex.VERSION1).search
-_LONG = 100_000
+# Longer runs are taken in parts, and their tokens interned, to save memory.
+_LONGEST_RUN = 1_000
 
 _Token = tuple[str, str]
-"""Its text, and its group in `TOKEN_2`."""
+"""Its text, and its group in the pattern."""
 
 
 def split_exactly(piece: str) -> list[str]:
     """The tokens of a piece, by revision 2."""
-    tokens = [token for run in _runs(piece) for token in _spelled(_words_joined(run))]
+    spelled = chain.from_iterable(_spelled(_words_joined(run)) for run in _runs(piece))
+    tokens = list(map(sys.intern, spelled) if len(piece) > _LONGEST_RUN else spelled)
     if not piece.isascii() and (found := _find_ideograph(piece)):
-        _sign_one_ideograph(tokens, found[0], bool(IDEOGRAPH_EDGE.search(piece)))
+        _sign_one_ideograph(
+            tokens, found[0], bool(_has_latin(piece) and IDEOGRAPH_EDGE.search(piece))
+        )
     return tokens
 
 
@@ -47,12 +55,15 @@ def _runs(piece: str) -> Iterator[list[_Token]]:
     """The tokens, in runs that touch. An invisible character parts two runs, as a space would."""
     run: list[_Token] = []
     end = 0
-    for match in TOKEN_2.finditer(piece, concurrent=False):  # handing the GIL over costs more
+    for match in token_pattern(2).finditer(piece, concurrent=False):  # releasing the GIL costs more
         if match.start() > end and run:
             yield run
             run = []
         end, text, group = match.end(), match[0], match.lastgroup or ""
-        run.append((sys.intern(text) if len(piece) > _LONG else text, group))
+        if len(run) > _LONGEST_RUN and group != "word" and run[-1][1] != "symbol":
+            yield run
+            run = [("", "characters")]  # no token, but something for the next to touch
+        run.append((text, group))
     if run:
         yield run
 
@@ -73,8 +84,10 @@ def _spelled(run: list[_Token]) -> list[str]:
     tokens: list[str] = []
     for i, (text, group) in enumerate(run):
         left, right = touches_left[i], touches_right[i]
-        if group == "ideographs":
+        if group == "characters":
             tokens += text
+        elif group == "graphemes":
+            tokens += _GRAPHEME.findall(text, concurrent=False)
         elif group != "symbol":
             tokens.append(text)
         elif text in _STRAIGHT_QUOTES and left != right and _is_ordinary(run, i, right):

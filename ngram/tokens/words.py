@@ -9,6 +9,7 @@ Saved models depend on these rules, so a change to them is a new revision.
 import re
 import sys
 import unicodedata
+from functools import cache
 
 import regex
 
@@ -58,14 +59,11 @@ def _words(url: str, word: str, elision: str) -> str:
 # Revision 1.
 _URL_1 = rf"{_URL_START} (?:{_URL_PART}|\({_URL_PART}*\))+ (?<![.,;:!?'’\]}}])"
 _WORD_1 = rf"{_RUN}(?:(?:{_JOINER}){_RUN})*+"
-_TOKEN_1 = regex.compile(
-    rf"""
+_TOKEN_1 = rf"""
       {_PLAIN_WORD} | [\u4e00-\u9fff](?=[\u4e00-\u9fff])
     | {_words(_URL_1, _WORD_1, "'" + _ELISION)}
     | {_EMOTICON} | {_RUN_OF_SYMBOLS} | `` | {_ANY_OTHER}
-    """,
-    regex.VERBOSE | regex.VERSION1,
-)
+"""
 
 # Revision 2 also keeps whole the markup of chat, HTML and Markdown, and says what each token is.
 _ENTITY = r"&(?:\p{Ll}[A-Za-z]|\#)\w*+;"
@@ -74,14 +72,15 @@ _JOINER_2 = rf"{_ENTITY} | (?:’|`|'')(?=\p{{L}}) | (?!{_ENTITY})(?:{_JOINER})"
 _WORD_2 = rf"{_RUN}(?:(?:{_JOINER_2}){_RUN})*+"
 _ELIDED_2 = "cause|cuz|bout"
 _ELISION_2 = rf"['’]{_ELISION} | '(?i:{_ELIDED_2})(?![\p{{L}}\p{{N}}])"
+# The common characters of Chinese and Japanese, which are tried first for speed.
+_SINGLE = rf"[\u4e00-\u9fff\u3041-\u3096\u30a1-\u30faー{WIDE_STOPS}{WIDE_MARKS}]"
 _LINK_TARGET = r"(?<=\S)\]\([^\s()]*+(?:\([^\s()]*+\)[^\s()]*+)*+\)"
 _EMOTICON_2 = rf"""
       (?: [:;]['-]?(?:\)++|\(++) | (?<!\S)(?:\(-?[:;]|\)-?:) ) (?![^\s.!?\P{{ASCII}}])
     | {_EMOTICON}
 """
-TOKEN_2 = regex.compile(
-    rf"""
-      (?P<ideographs> [\u4e00-\u9fff]+(?=[\u4e00-\u9fff]) )
+_TOKEN_2 = rf"""
+      (?P<characters> {_SINGLE}{{1,500}}(?![\p{{GCB=Extend}}\p{{GCB=ZWJ}}\p{{GCB=SpacingMark}}]) )
     | (?P<word>
           {_PLAIN_WORD} | (?<![\p{{L}}\p{{N}}_])@_*+{_WORD_2}_*+
         | {_words(_URL_2, _WORD_2, _ELISION_2)}
@@ -90,15 +89,13 @@ TOKEN_2 = regex.compile(
         | (?<![\p{{L}}\p{{N}}:]):\p{{Ll}}[A-Za-z]\w*+:(?![\p{{L}}\p{{N}}])  # :owl:
       )
     | (?P<link> {_LINK_TARGET} )
-    | (?P<unspaced> (?=[{UNSPACED}{WIDE_STOPS}{WIDE_MARKS}])\X )
+    | (?P<graphemes> (?:(?=[{UNSPACED}{WIDE_STOPS}{WIDE_MARKS}])\X){{1,500}}+ )
     | (?P<symbol>
           (?<!\S)(?=[^\s*_]*+[*_])[!-/:-@\[-_{{-~]{{3,}}+(?!\S)  # ;_;
         | "{{2,}} | {_EMOTICON_2} | {_ENTITY}(?:3(?!\w))? | {_RUN_OF_SYMBOLS}
         | `{{2,}} | ~{{2,}} | \#{{2,}} | ={{2,}} | \|\| | {_ANY_OTHER}
       )
-    """,
-    regex.VERBOSE | regex.VERSION1,
-)
+"""
 
 # Where the rules above depend on how a run of ASCII letters or digits is spelled, it is one of
 # these keywords in some letter case, and touches another run or one of these marks. `shapes` relies
@@ -115,6 +112,12 @@ _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
 # ECMA-48's control sequences, which set colours and move the cursor.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-?]*+[@-~]|\x1b\(B")
+
+
+@cache
+def token_pattern(revision: int) -> regex.Pattern[str]:
+    """Compiled on first use, since each takes some 20 ms and many commands need neither."""
+    return regex.compile(_TOKEN_1 if revision == 1 else _TOKEN_2, regex.VERBOSE | regex.VERSION1)
 
 
 def composed(text: str) -> str:
@@ -159,12 +162,14 @@ def pieces_of(line: str) -> list[str]:
 def split_piece(piece: str) -> list[str]:
     """The tokens of a piece, by revision 1."""
     if len(piece) < _LONG:
-        return _TOKEN_1.findall(piece, concurrent=False)  # handing the GIL over costs more
-    return [sys.intern(match[0]) for match in _TOKEN_1.finditer(piece)]  # a tenth of the memory
+        return token_pattern(1).findall(piece, concurrent=False)  # handing the GIL over costs more
+    return [
+        sys.intern(match[0]) for match in token_pattern(1).finditer(piece)
+    ]  # a tenth of the memory
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
-    return [match.span() for match in _TOKEN_1.finditer(text)]
+    return [match.span() for match in token_pattern(1).finditer(text)]
 
 
 def is_punctuation(token: str) -> bool:

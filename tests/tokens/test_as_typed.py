@@ -44,6 +44,7 @@ def test_any_spacing_of_words_and_symbols_survives():
     rng = random.Random(0)
     bits = [*"!#$%&()*+,-./:;<=>?@[\\]^_`{|}~“”«»—…😀é1", *["a", "Bc", "&lt;", "](", " ", " "] * 3]
     lines = [" ".join("".join(rng.choices(bits, k=9)).split()) for _ in range(5_000)]
+    lines.append("a,(b)-" * 2_000)
     tokenizer = ngram.train([*lines, *["It ends."] * 5_000], 1).tokenizer
     assert [tokenizer.join(tokenizer.tokens(line)) for line in lines] == lines
 

@@ -169,7 +169,7 @@ def _write(
     report: Int64s,
 ) -> None:
     """Column s + 1 of `report` gets where sentence s ends, its added marks, and its guesses."""
-    size = 0
+    size = wide(0)
     for sentence in range(len(offsets) - 1):
         start = offsets[sentence]
         count = offsets[sentence + 1] - start

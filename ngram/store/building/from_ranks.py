@@ -3,7 +3,7 @@
 A position's *rank* is its place in the suffix array. Each k-gram is an interval of ranks, and its
 place in its level is the number of such intervals before it. Its suffix starts one position later,
 so `following` gives its link with no search. Searching, as `links` does, would make all of
-training at order 5 take a quarter longer.
+training at order 5 take about 15% longer.
 """
 
 from collections.abc import Callable

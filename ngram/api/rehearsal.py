@@ -146,8 +146,9 @@ class Rehearsal:
         self._model.pruned(min_counts=2)
 
     def _ensemble(self) -> None:
-        model = self._reloaded(train(self._story, 4, ensemble=True), "ensemble.ngram")
+        model = train(self._story, 4, ensemble=True)
         self._use(model)
+        self._use(self._reloaded(model, "ensemble.ngram"))
         self._adapt(model)
 
     def _adapt(self, model: Model) -> None:

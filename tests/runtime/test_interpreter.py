@@ -42,6 +42,7 @@ def expressions():
         yield from (f"np.{name}({a}) * f32" for name in ("rint", "floor", "ceil", "exp", "log"))
         yield from (f"max({a}, f64)", f"min({a}, 0) * f32", f"int({a})", f"round({a})")
         yield from (f"({a} if flag else f32) * f32", f"{a} * 3 + 0.1")
+        yield from (f"{a} ** (i32 / 7)", f"(u8 / 9) ** {a}", f"2.0 ** {a}")
     for a in INTEGERS:
         yield from (f"np.{name}({a})" for name in ("int32", "int64", "uint8", "uint64", "float64"))
     yield from ("~flag", "~i64", "-i64", "abs(i64)", "count_bits(i64)", "math.log(i32)")

@@ -30,12 +30,12 @@ from ngram.runtime.pinned import Pinned, unpin
 
 
 @cache
-def _c_function(name: str, kind: Any) -> Callable[[float], float]:
+def _c_function(name: str, kind: Any, arguments: int = 1) -> Callable[..., float]:
     """The very function that compiled code is linked to, since libraries differ in the last bit."""
     address = binding.address_of_symbol(name)
     if not address or numba.config.USING_SVML:
         raise Unsupported(f"another {name} than C's")
-    return ctypes.PYFUNCTYPE(kind, kind)(address)
+    return ctypes.PYFUNCTYPE(kind, *[kind] * arguments)(address)
 
 
 def _from_c(name: str) -> Callable[[Any], float]:
@@ -47,6 +47,12 @@ def _from_c(name: str) -> Callable[[Any], float]:
         return _c_function(name, ctypes.c_double)(number)
 
     return call
+
+
+def power(base: Any, exponent: Any) -> float:
+    if type(base) is not float or type(exponent) is not float:
+        raise Unsupported("a power of other numbers than float64")
+    return _c_function("pow", ctypes.c_double, 2)(base, exponent)
 
 
 def _exact(function: Callable[[float], Any]) -> Callable[[Any], float]:

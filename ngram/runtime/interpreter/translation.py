@@ -18,7 +18,7 @@ from numba.core.dispatcher import Dispatcher
 
 from ngram.runtime import source
 from ngram.runtime.interpreter.call import Unsupported, current, take_step, undo_writes
-from ngram.runtime.interpreter.library import FUNCTIONS, view
+from ngram.runtime.interpreter.library import FUNCTIONS, power, view
 from ngram.runtime.interpreter.numbers import OPERATORS, merged
 from ngram.runtime.interpreter.values import from_python, to_python
 
@@ -137,6 +137,9 @@ class _Translator(ast.NodeTransformer):
         if not any(isinstance(each, ast.Name) for each in ast.walk(node)):
             # Python works out `1 << 63` before Numba sees it.
             return self._constant(eval(compile(ast.Expression(node), "", "eval")))
+        # With a constant on either side, LLVM may work a power out in another way.
+        if type(node.op) is ast.Pow and self._varies(node.left) and self._varies(node.right):
+            return self._call(power, self.visit(node.left), self.visit(node.right))
         return self._operation(node.op, self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
@@ -191,6 +194,10 @@ class _Translator(ast.NodeTransformer):
             owner = self._global(node.value)
             return getattr(owner, node.attr) if isinstance(owner, ModuleType) else None
         return None
+
+    def _varies(self, node: ast.expr) -> bool:
+        names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+        return any(name in self._assignments for name in names)
 
     def _counted(self, node: ast.FunctionDef | ast.For | ast.While) -> ast.AST:
         self.generic_visit(node)

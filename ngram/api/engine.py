@@ -38,6 +38,9 @@ class Engine:
         self._unchecked = _Parts(contents, words, trained, predictor, _scorer_of(predictor))
         self._watch = contents.watch
         self._is_plain, self._has_classes = predictor is words, isinstance(trained, Mixture)
+        self._stepper = words.stepper
+        self._plain_states = words.state_count if self._is_plain else 0
+        """The states for which `step` may go straight to the stepper."""
         self._stepped: dict[str, int] = {}
         """The columns of the known words that `step` has been given, as they were spelled."""
 

@@ -61,12 +61,11 @@ class ScoringMethods(Engine):
         True
         """
         # A decoder calls this millions of times, so the usual case passes through no other method.
-        watch, words = self._watch, self._unchecked.words
-        if watch is not None and perf_counter() >= watch.due:
+        if (watch := self._watch) is not None and perf_counter() >= watch.due:
             watch.check()
-        if self._is_plain and type(state) is int and 0 <= state < words.state_count:
+        if type(state) is int and 0 <= state < self._plain_states:
             try:
-                return words.stepper.call(state, self._stepped[word])  # type: ignore[no-any-return]
+                return self._stepper.call(state, self._stepped[word])  # type: ignore[no-any-return]
             except (KeyError, TypeError):
                 pass
         state, column = checked_state(self._predictor, state), column_of(self._predictor, word)

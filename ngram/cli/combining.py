@@ -77,9 +77,7 @@ def update(
     """Add text to a model, as if it had been trained on that too."""
     corpus = ngram.read(*options.files_or_pipe(files), **how)
     _check(output, force, [path, *corpus.files])
-    _save(
-        ngram.load(path, threads=threads).updated(corpus, threads=threads), output, as_json, threads
-    )
+    _save(_load_model(path, threads).updated(corpus, threads=threads), output, as_json, threads)
     report_left_out(corpus)
 
 
@@ -157,7 +155,17 @@ def prune(
         raise click.UsageError("say how far to prune, with --size or --min-counts")
     _check(output, force, [path])
     least = min_counts[0] if min_counts and len(min_counts) == 1 else min_counts
-    _save(ngram.load(path).pruned(min_counts=least, size=size), output, as_json)
+    _save(_load_model(path).pruned(min_counts=least, size=size), output, as_json)
+
+
+def _load_model(path: str, threads: int | None = None) -> "Model":
+    model = ngram.load(path, threads=threads)
+    if isinstance(model, ngram.AdaptiveModel):
+        raise ngram.NgramError(
+            f"{path} is an adaptive view, and what it has observed would be lost; "
+            "give the model that it was made from"
+        )
+    return model
 
 
 def _check(output: str, force: bool, inputs: Iterable[StrPath]) -> None:

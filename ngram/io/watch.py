@@ -11,9 +11,9 @@ from typing import BinaryIO, NamedTuple
 
 from ngram.errors import NgramError
 
-# How long a look at the file is trusted. Looking takes a microsecond, and copying over a large file
-# or cutting it short takes milliseconds.
-_TRUSTED_SECONDS = 20e-6
+# How long a look at the file is trusted, in seconds: longer in a tight loop of calls, to which the
+# microsecond that looking takes would matter. Copying over a large file takes far longer than both.
+_TRUSTED, _TRUSTED_IN_A_LOOP = 10e-6, 200e-6
 
 
 class _Stamp(NamedTuple):
@@ -37,12 +37,12 @@ class FileWatch:
         """The `perf_counter` from which `check` will look again."""
 
     def check(self) -> None:
-        if perf_counter() < self.due:
+        if (overdue := perf_counter() - self.due) < 0:
             return
         status = os.fstat(self._descriptor)
         if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) != self._sound:
             self._examine(self._stamp())
-        self.due = perf_counter() + _TRUSTED_SECONDS
+        self.due = perf_counter() + (_TRUSTED_IN_A_LOOP if overdue < _TRUSTED else _TRUSTED)
 
     def _stamp(self) -> _Stamp:
         status = os.fstat(self._descriptor)

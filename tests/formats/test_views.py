@@ -58,6 +58,12 @@ def test_arpa_cannot_hold_a_view(harbour, tmp_path):
         observing(harbour).save(tmp_path / "view.arpa")
 
 
+@pytest.mark.parametrize("command", [["prune", "--size", "900"], ["update", "-"]])
+def test_a_command_that_would_drop_what_was_observed_refuses(path, command):
+    result = run(command[0], str(path), *command[1:], "-o", f"{path}.new", stdin="a", fails=True)
+    assert "would be lost" in result.output
+
+
 def with_settings(**changes):
     def change(metadata, _):
         settings = json.loads(metadata["settings"])

@@ -27,7 +27,7 @@ def tenfold(corpora: Path) -> Path:
         rng, words = np.random.default_rng(1), 0
         with path.with_suffix(".part").open("w", encoding="utf-8") as file:
             while words < 10 * MIX_WORDS:
-                text = "\n".join([*model.sample(50_000, smoothed=True, seed=rng), ""])
+                text = "\n".join([*model.sample(50_000, smoothed=True, seed=rng, raw=True), ""])
                 file.write(text)
                 words += text.count(" ") + 50_000
         path.with_suffix(".part").rename(path)

@@ -1,16 +1,23 @@
 """A model's methods that write random text."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from ngram.api.engine import Engine
 from ngram.corpus.text import Text
-from ngram.errors import whole_number
+from ngram.errors import NgramError, option, whole_number
 from ngram.generation.conditions import choose_conditions
 from ngram.generation.prompt import Prompt
-from ngram.generation.sample import sampling
-from ngram.generation.sample.sources import BackoffSource, EnsembleSource, Request, WalkSource
+from ngram.generation.sample.choosing import Wishes
+from ngram.generation.sample.sampler import Sampler
+from ngram.generation.sample.sources import Request
 from ngram.generation.steps import choose_decoding
+from ngram.runtime.memory import available_memory
 from ngram.runtime.seeds import Randomness, Seed
+
+# The least that a string and its place in a list take.
+_BYTES_A_SENTENCE = 64
+_SURELY_FITS = 1_000_000
 
 
 class SamplingMethods(Engine):
@@ -31,11 +38,23 @@ class SamplingMethods(Engine):
         min_words: int | None = None,
         max_words: int | None = None,
         max_chars: int | None = None,
-        novel: bool = False,
+        sentences: int = 1,
+        order: int | None = None,
+        unique: bool = False,
+        novel: bool | None = None,
+        raw: bool = False,
     ) -> list[str]:
-        """Draw n whole sentences from among those that meet every condition.
+        """Write n random sentences that meet every condition.
+
+        Each is a whole sentence of a length that can be posted, and is neither a copy nor a
+        near-copy of the training text, wherever the model has such a sentence.
+
+        >>> [text] = model.sample(1, "The baker", contains="lamp")
+        >>> text.startswith("The baker") and "lamp" in text and not model.is_copy(text)
+        True
 
         Args:
+            prompt: How each begins. After a finished sentence, the next one is written.
             seed: A number, for the same text each time, or a generator to draw from.
             temperature: Below 1 favours likely steps, above 1 evens them out; 0 takes the best.
             top_k: Each step is among the k likeliest.
@@ -47,23 +66,44 @@ class SamplingMethods(Engine):
             min_words: The fewest tokens, the prompt's included.
             max_words: The most. A sentence is never cut short to fit.
             max_chars: The longest text.
-            novel: Never return a sentence of the training text.
+            sentences: How many make up each text.
+            order: Draw as a model of this lower order would.
+            unique: Repeat no sentence.
+            novel: If True, raise an error rather than copy. If False, allow copies.
+            raw: Take the chain's draws as they come, whatever they look like.
         """
+        words = self._words
         conditions = choose_conditions(
-            self._contents.tokenizer,
+            words.contents.tokenizer,
             contains=contains,
             ends_with=ends_with,
             avoid=avoid,
             min_words=min_words,
             max_words=max_words,
         )
-        n, words = whole_number("n", n, 0), self._words
+        n, size = whole_number("n", n, 0), whole_number("sentences", sentences, 1)
+        if n * size > _SURELY_FITS:
+            _check_memory(n * size)
+        if order is not None:
+            order = whole_number("order", order, 1, words.contents.tables.trie.order)
+        if max_chars is not None:
+            max_chars = whole_number("max_chars", max_chars, 1)
         decoding = choose_decoding(smoothed, temperature, top_k, top_p)
-        request = Request(Prompt(words, prompt, bos), decoding, conditions, Randomness(seed))
-        max_chars = None if max_chars is None else whole_number("max_chars", max_chars, 1)
-        source: WalkSource
-        if smoothed and self._has_classes:
-            source = EnsembleSource(words, self._trained, request)
-        else:
-            source = BackoffSource(words, request)
-        return sampling.sample(words, source, request, n, max_chars, novel)
+        request = Request(Prompt(words, prompt, bos, raw), decoding, conditions, Randomness(seed))
+        novel = None if novel is None and not raw else bool(novel)
+        wishes = Wishes(max_chars, novel, set() if unique else None)
+        if size == 1:
+            return self._sampler.sentences(n, request, wishes, order, raw)
+        return self._sampler.paragraphs(n, size, request, wishes, order, raw)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self._words, self._trained if self._has_classes else None)
+
+
+def _check_memory(sentences: int) -> None:
+    if sentences * _BYTES_A_SENTENCE > available_memory():
+        raise NgramError(
+            f"{sentences:,} sentences would not fit in memory; lower {option('n')} or "
+            f"{option('sentences')}, and draw more in a loop"
+        )

@@ -15,8 +15,8 @@ from ngram.cli import (
     completing,
     evaluating,
     filling,
-    generating,
     info,
+    sampling,
     scoring,
     training,
 )
@@ -93,7 +93,7 @@ class _Commands(click.Group):
         completing.suggest,
         completing.complete,
         filling.fill,
-        generating.sample,
+        sampling.sample,
         shell,
         comparing.compare,
         combining.convert,

@@ -57,3 +57,19 @@ def resmoothed(contents: Contents, request: Request, threads: int) -> Contents:
     """A plain model from the same counts."""
     tables, smoothing = smooth(contents.counted("smoothed"), request, Workspace(threads))
     return replace(contents, tables=tables, smoothing=smoothing, ensemble=None)
+
+
+def shortened(contents: Contents, order: int, resmooth: bool, threads: int) -> Contents:
+    """A plain model of a lower order, which shares this one's memory.
+
+    Its probabilities are those that this one backs off to. With `resmooth`, and counts to do it
+    from, they are instead those that training at that order would give.
+    """
+    tables, counts = contents.tables.up_to(order), contents.counts
+    counts = None if counts is None else counts[: tables.trie.size]
+    short = replace(contents, tables=tables, counts=counts, ensemble=None)
+    if not resmooth or counts is None:
+        return short
+    smoothing = contents.smoothing
+    request = Request(smoothing.name, None if smoothing.auto else smoothing.epsilon)
+    return resmoothed(short, request, threads)

@@ -30,6 +30,10 @@ class Tables(NamedTuple):
     def backoffs_of(self, rows: slice | Integers) -> Float32s:
         return self.backoffs[rows]
 
+    def up_to(self, k: int) -> "Tables":
+        trie = self.trie.up_to(k)
+        return Tables(trie, self.logprobs[: trie.size], self.backoffs[: trie.row_count])
+
     def ceiling(self) -> float:
         """No log-probability is higher than this, however far it backs off."""
         levels = map(self.trie.level, range(self.trie.order))

@@ -13,7 +13,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen
-from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
+from ngram.runtime.jit import ahead, at, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.parallel import chunks
 from ngram.runtime.spill import GrowingArray, Spill
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, Vocabulary
@@ -47,10 +47,9 @@ class Fingerprints(NamedTuple):
         return False
 
     def _has_digest_of(self, hashes: Int64s) -> bool:
-        ids = np.array([*range(EOS + 1, EOS + 1 + len(hashes)), EOS], np.int32)
-        digest = sentence_fingerprints(ids, np.concatenate([_MARKER_HASHES, hashes]))[0]
+        digest = _digest_of_one(hashes)
         place = self.digests.searchsorted(digest)
-        return bool(place < len(self.digests) and self.digests[place] == digest)
+        return bool(place < len(self.digests) and self.digests.item(place) == digest)
 
 
 def token_hashes(tokens: Collection[str], is_folded: Flags | None = None) -> Int64s:
@@ -93,13 +92,25 @@ def sentence_fingerprints(ids: Int32s, hashes: Int64s) -> Int64s:
     return prints
 
 
+@inlined
+def _extended(digest: int, token_hash: int) -> int:
+    return (digest ^ (digest >> 29) ^ token_hash) * 0x2545F4914F6CDD1D if token_hash else digest
+
+
+@lean_kernel
+def _digest_of_one(hashes: Int64s) -> int:
+    digest = wide(0)
+    for token_hash in hashes:
+        digest = _extended(digest, token_hash)
+    return digest
+
+
 @lean_kernel
 def _digest(ids: Int32s, hashes: Int64s, prints: Int64s) -> None:
-    digest = sentence = 0
+    digest = sentence = wide(0)
     for i in range(len(ids)):
         prefetch(hashes, ahead(ids, i))
-        if hashes[at(ids[i])]:
-            digest = (digest ^ (digest >> 29) ^ hashes[at(ids[i])]) * 0x2545F4914F6CDD1D
+        digest = _extended(digest, hashes[at(ids[i])])
         if ids[i] == EOS:
             prints[sentence], digest = digest, 0
             sentence += 1

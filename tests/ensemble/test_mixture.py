@@ -144,7 +144,7 @@ def test_smoothed_samples_follow_the_mixture(mixture, style):
     ranked = mixture.predict("He saw the", style.get("top_k", 1000))
     probs = np.array([prob for _, prob in ranked]) ** (1 / style.get("temperature", 1))
     probs = probs[: np.searchsorted(probs.cumsum(), style.get("top_p", 1) * probs.sum()) + 1]
-    texts = mixture.sample(400, "He saw the", smoothed=True, seed=0, **style)
+    texts = mixture.sample(400, "He saw the", smoothed=True, raw=True, seed=0, **style)
     drawn = Counter(mixture.tokenizer.tokens(text + " .")[3] for text in texts)
     for (word, _), prob in zip(ranked[:4], probs / probs.sum(), strict=False):
         assert drawn[word] == approx(400 * prob, abs=4 * math.sqrt(400 * prob))

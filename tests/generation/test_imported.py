@@ -76,7 +76,7 @@ def test_samples(models, style, guided, monkeypatch):
     sentences = oracle.sentences([], 5, **style)
     word = max(word for words in sentences for word in words)
     allowed = {words: prob for words, prob in sentences.items() if word in words}
-    texts = model.sample(2_000, seed=0, contains=word, max_words=5, **style)
+    texts = model.sample(2_000, seed=0, raw=True, contains=word, max_words=5, **style)
     expected = {" ".join(words): p / sum(allowed.values()) for words, p in allowed.items()}
     assert_drawn_from(texts, expected)
 
@@ -115,7 +115,7 @@ ngram 2={}
 def test_huge_backoffs_are_sampled_exactly(tmp_path, fields, is_steady):
     model, oracle = imported(tmp_path, HUGE_BACKOFF.format(*fields))
     assert model._words.steps.is_steady(Decoding(smoothed=True)) == is_steady
-    firsts = [text[:1] or EOS for text in model.sample(1_000, seed=0, smoothed=True)]
+    firsts = [text[:1] or EOS for text in model.sample(1_000, seed=0, raw=True, smoothed=True)]
     assert_drawn_from(firsts, oracle.steps((BOS,), smoothed=True))
 
 

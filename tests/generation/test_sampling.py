@@ -21,7 +21,7 @@ STYLES = [
 
 
 def drawn(model, n, prompt, **options):
-    return [tuple(text.split()) for text in model.sample(n, prompt, seed=0, **options)]
+    return [tuple(text.split()) for text in model.sample(n, prompt, seed=0, raw=True, **options)]
 
 
 def ending_chance(oracle, prompt, **style):
@@ -218,7 +218,7 @@ def test_the_prompt_counts_towards_the_conditions(pets):
 def test_a_required_mark_is_never_dropped_as_a_stray(harbour):
     assert all('"' in text for text in harbour.sample(200, contains='"', seed=0))
     with pytest.raises(ngram.NgramError, match="stray"):
-        ngram.train(["a ( b"]).sample(contains="(")
+        ngram.train(["a ( b"]).sample(contains="(", raw=True)
 
 
 def test_max_chars_keeps_whole_sentences(pets):
@@ -230,8 +230,9 @@ def test_novel_samples_are_never_copies_even_after_loading(story, harbour, tmp_p
         return {text.replace('"', "") for text in texts}
 
     harbour.save(tmp_path / "m")
-    assert bare(harbour.sample(500, seed=0)) & bare(story)
+    assert bare(harbour.sample(500, seed=0, raw=True)) & bare(story)
     assert not bare(ngram.load(tmp_path / "m").sample(2_000, seed=0, novel=True)) & bare(story)
+    assert not bare(harbour.sample(2_000, seed=0, novel=True, raw=True)) & bare(story)
     assert all(map(harbour.is_copy, story))
 
 
@@ -267,7 +268,7 @@ def test_a_stanza_model_writes_stanzas(tmp_path):
 def test_the_chain_of_a_model_gives_its_mean_sentence_length(story, order, min_count):
     model = ngram.train(story, order, tokenizer="whitespace", min_count=min_count)
     chain = model.chain()
-    lengths = np.array([len(text.split()) for text in model.sample(20_000, seed=0)])
+    lengths = np.array([len(text.split()) for text in model.sample(20_000, seed=0, raw=True)])
     steps = chain.passage(("<s>",)[: order - 1], ["</s>"])
     assert steps - 1 == approx(lengths.mean(), abs=4 * lengths.std() / len(lengths) ** 0.5)
 

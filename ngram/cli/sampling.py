@@ -1,16 +1,15 @@
 """`ngram sample`."""
 
-import sys
 from typing import Any
 
 import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import json_option, notice, print_json, print_lines
+from ngram.cli.output import json_option, print_json, print_lines
 
-# Samples drawn at a time, so that a huge -n needs no more memory and `| head` ends soon.
-_SAMPLES_AT_ONCE = 50_000
+# Sentences drawn at a time, so that a huge -n needs no more memory and `| head` ends soon.
+_SENTENCES_AT_ONCE = 50_000
 
 
 @click.command()
@@ -29,7 +28,16 @@ _SAMPLES_AT_ONCE = 50_000
 @options.min_words_option
 @options.max_words_option
 @click.option("--max-chars", type=int, help="The longest text.")
-@click.option("--novel", is_flag=True, help="Never repeat a sentence of the training text.")
+@click.option("--sentences", default=1, help="How many make up each text.")
+@click.option("--order", type=int, help="Draw as a model of this lower order would.")
+@click.option("--unique", is_flag=True, help="Repeat no sentence.")
+@click.option(
+    "--novel/--no-novel",
+    default=None,
+    help="Fail rather than copy the training text, or allow copies.  "
+    "[default: copy only if the model has nothing else]",
+)
+@click.option("--raw", is_flag=True, help="Take the draws as they come, whatever they look like.")
 @options.bos_option
 @json_option
 def sample(
@@ -41,18 +49,14 @@ def sample(
     if opening and prompt:
         raise click.UsageError("give the prompt once, as an argument or with --prompt")
     settings |= {name: options.listed_words(settings[name]) for name in ("contains", "avoid")}
-    model, rng, copies = ngram.load(path), default_rng(seed), 0
-    counting = sys.stdout.isatty() and not settings["novel"]
-    for done in range(0, max(n, 1), _SAMPLES_AT_ONCE):
-        texts = model.sample(
-            min(n - done, _SAMPLES_AT_ONCE), opening or prompt, seed=rng, **settings
-        )
+    model, rng = ngram.load(path), default_rng(seed)
+    at_once = n if settings["unique"] else _SENTENCES_AT_ONCE // max(settings["sentences"], 1)
+    at_once = max(at_once, 1)
+    # A blank line sets apart texts that may have lines or sentences of their own.
+    gap = "\n" if model.tokenizer.newlines or settings["sentences"] > 1 else ""
+    for done in range(0, max(n, 1), at_once):
+        texts = model.sample(min(n - done, at_once), opening or prompt, seed=rng, **settings)
         if as_json:
             print_json({"text": text} for text in texts)
         else:
-            print_lines(text + "\n" * model.tokenizer.newlines for text in texts)
-        copies += sum(map(model.is_copy, texts)) if counting else 0
-    if copies:
-        notice(
-            f"{copies:,} of {n:,} ({copies / n:.0%}) copy the training text; --novel avoids that."
-        )
+            print_lines(text + gap for text in texts)

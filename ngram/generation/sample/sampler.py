@@ -1,0 +1,136 @@
+"""From a request to its samples: single sentences, or paragraphs of them."""
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+
+from ngram.errors import NgramError, notify, option
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.predictor import Predictor
+from ngram.generation.prompt import Prompt, sentence_gap
+from ngram.generation.sample.choosing import Chooser, Taste, Wishes
+from ngram.generation.sample.copies import CopyFinder
+from ngram.generation.sample.habits import Habits, habits_of
+from ngram.generation.sample.sources import BackoffSource, EnsembleSource, Request, WalkSource
+from ngram.runtime.parallel import thread_count
+from ngram.smoothing.methods import shortened
+
+# A model whose own order only copies is tried at these, down to where sentences still read well.
+_LOWER_ORDERS = 5, 4, 3
+
+
+class Sampler:
+    def __init__(self, model: BackoffPredictor, ensemble: Predictor | None) -> None:
+        self._model, self._ensemble = model, ensemble
+        self._order = model.contents.tables.trie.order
+        self._shorter: dict[tuple[int, bool], BackoffPredictor] = {}
+
+    def sentences(
+        self, n: int, request: Request, wishes: Wishes, order: int | None, raw: bool
+    ) -> list[str]:
+        prompt, decoding, conditions, _ = request
+        _check_room(prompt, wishes.max_chars)
+        has_text_conditions = wishes != (None, False, None)
+        if raw and not (has_text_conditions or prompt.tokens or conditions.contains):
+            return self._plain(self._source(request, order), n)
+        chooser = Chooser(self._model, request, wishes, None if raw else self._taste(request))
+        orders = [order]
+        is_plain = not (decoding.smoothed or decoding.cuts or decoding.temperature < 1)
+        if (
+            order is None
+            and not raw
+            and is_plain
+            and self._model.contents.tokenizer.has_word_tokens
+        ):
+            orders += [lower for lower in _LOWER_ORDERS if lower < self._order]
+        for each in orders:
+            if chooser.choose(self._source(request, each), n, may_lower=each == orders[-1]):
+                break
+        if chooser.copies:
+            notify(
+                f"{chooser.copies:,} of {n:,} copy or nearly copy the training text, as the model "
+                f"had nothing newer. Train on more text, or lower the {option('order')}."
+            )
+        return chooser.texts
+
+    def paragraphs(
+        self, n: int, size: int, request: Request, wishes: Wishes, order: int | None, raw: bool
+    ) -> list[str]:
+        """The prompt and `contains` go to the first sentence, and `ends_with` to the last."""
+        prompt, decoding, conditions, randomness = request
+        fresh = Prompt(self._model, "")
+        within = replace(conditions, contains=(), ends_with=())
+        first = request._replace(conditions=replace(conditions, ends_with=()))
+        middle = Request(fresh, decoding, within, randomness)
+        last = Request(fresh, decoding, replace(conditions, contains=()), randomness)
+        own = others = wishes
+        if wishes.max_chars is not None:
+            taken = _check_room(prompt, wishes.max_chars)
+            share = max((wishes.max_chars - taken - 2 * (size - 1)) // size, 0)
+            own, others = wishes._replace(max_chars=taken + share), wishes._replace(max_chars=share)
+        try:
+            texts = self.sentences(n, first, own, order, raw)
+            lasts = self.sentences(n, last, others, order, raw)
+            middles = self.sentences(n * (size - 2), middle, others, order, raw)
+        except NgramError as error:
+            if "max_chars" not in error.options:
+                raise
+            raise NgramError(
+                f"{size} sentences do not fit in {option('max_chars')} of {wishes.max_chars}; "
+                f"raise it, or lower {option('sentences')}"
+            ) from None
+        for i in range(n):
+            rest = [*middles[i * (size - 2) : (i + 1) * (size - 2)], lasts[i]]
+            gaps = map(self._gap_after, [texts[i], *rest])
+            texts[i] += "".join(gap + text for gap, text in zip(gaps, rest, strict=False))
+        return texts
+
+    @cached_property
+    def _habits(self) -> Habits:
+        return habits_of(self._model)
+
+    @cached_property
+    def _copies(self) -> CopyFinder:
+        return CopyFinder(self._model.contents, self._habits.tokens_a_word)
+
+    def _taste(self, request: Request) -> Taste:
+        prompt = request.prompt
+        opening = prompt.write(prompt.tokens)[len(prompt.before) :] if prompt.tokens else ""
+        shape = self._habits.shape(opening, prompt.bos, request.conditions.min_words)
+        return Taste(shape, self._copies)
+
+    def _gap_after(self, sentence: str) -> str:
+        if self._model.contents.tokenizer.newlines:
+            return "\n\n"
+        return sentence_gap(sentence) if self._habits.closes_sentences else "\n"
+
+    def _plain(self, source: WalkSource, n: int) -> list[str]:
+        """Where every walk is taken, they are written without a look at any."""
+        texts: list[str] = []
+        while len(texts) < n:
+            words, offsets, _ = source.walks(n - len(texts))
+            texts += self._model.typesetter.texts(words, offsets)[: n - len(texts)]
+        return texts
+
+    def _source(self, request: Request, order: int | None) -> WalkSource:
+        smoothed = request.decoding.smoothed
+        if order is None or order == self._order:
+            if smoothed and self._ensemble:
+                return EnsembleSource(self._model, self._ensemble, request)
+            return BackoffSource(self._model, request)
+        if (order, smoothed) not in self._shorter:
+            contents = shortened(self._model.contents, order, smoothed, thread_count(None))
+            self._shorter[order, smoothed] = BackoffPredictor(contents)
+        model, prompt = self._shorter[order, smoothed], copy(request.prompt)
+        prompt.state = model.start(prompt.tokens, prompt.bos)
+        return BackoffSource(model, request._replace(prompt=prompt))
+
+
+def _check_room(prompt: Prompt, max_chars: int | None) -> int:
+    """Return the prompt's length, if it matters."""
+    length = 0 if max_chars is None else len(prompt.write(prompt.tokens).rstrip())
+    if max_chars is not None and length > max_chars:
+        raise NgramError(
+            f"the prompt alone is longer than {option('max_chars')} of {max_chars}; raise it"
+        )
+    return length

@@ -123,7 +123,8 @@ class Rehearsal:
         with suppress(NgramError):
             model.sample(1, seed=1, smoothed=True)
             model.sample(3, seed=1, smoothed=True, top_k=5, top_p=0.9, temperature=0.8)
-            model.sample(300, seed=1)
+            model.sample(300, seed=1, raw=True)
+            model.sample(3, _PROMPT, seed=1, sentences=2, order=2)
             model.sample(1, seed=1, top_k=5, top_p=0.9, temperature=0.8)
             model.sample(1, seed=1, contains="lamp", ends_with="the sea", max_words=30)
             model.sample(1, seed=1, novel=True, max_chars=80)

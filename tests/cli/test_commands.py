@@ -132,7 +132,7 @@ def test_a_redirected_input_is_not_overwritten_either():
 
 def test_a_closed_pipe_ends_quietly():
     ngram.load("m").sample(10_000)  # so that the child has nothing to compile, or to say about it
-    command = [sys.executable, "-m", "ngram", "sample", "m", "-n", "1000000000"]
+    command = [sys.executable, "-m", "ngram", "sample", "m", "-n", "1000000000", "--no-novel"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"i l")
         process.stdout.close()

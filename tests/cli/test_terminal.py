@@ -92,7 +92,7 @@ def test_the_shell_learns_within_a_line_and_forgets_what_is_deleted(harbour):
 
 def test_sample_says_how_many_were_copies(model):
     assert Terminal("sample", model, "-n", 4).wait_for(
-        "4 of 4 (100%) copy the training text; --novel"
+        "4 of 4 copy or nearly copy the training text"
     )
 
 

@@ -30,7 +30,7 @@ def test_samples_of_prose_are_whole_sentences(book):
     def is_whole(text):
         is_balanced = text.count('"') % 2 == 0
         is_shaped = re.fullmatch(r'"?[A-Z].* .* .* .*[.?!]"?', text) and len(text.split()) <= 40
-        return is_balanced and is_shaped and not re.search(r"CHAPTER|Chapter|\d", text)
+        return is_balanced and bool(is_shaped) and not re.search(r"CHAPTER|Chapter|\d", text)
 
     assert all(map(is_whole, book.sample(500, seed=0)))
     assert sum(map(is_whole, book.sample(500, seed=0, raw=True))) < 400
@@ -128,7 +128,7 @@ def test_names_are_new_and_of_a_usual_length():
 
 def test_a_mark_is_completed_and_never_deleted():
     model = ngram.train(['Is it late?" said Filby.', "It was (very late."])
-    assert set(model.sample(30, seed=0)) == {'"Is it late?" said Filby.', "It was (very late.)"}
+    assert set(model.sample(30, seed=0)) == {'"Is it late?" said Filby.', "It was (very late)."}
 
 
 def test_min_words_allows_a_long_sentence(harbour):

@@ -6,7 +6,7 @@ The two larger kinds are in `word_kinds` and `subwords`.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,7 @@ class Kind(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.lowercase = settings, settings.lowercase
+        self._rows: Rows | None = None
 
     @abstractmethod
     def split(self, line: str) -> list[str]:
@@ -162,13 +163,11 @@ class Kind(ABC):
         return text
 
     def rows(self) -> Rows:
-        if len(self._rows) > _MOST_FORMS:
-            del self._rows
-        return self._rows
-
-    @cached_property
-    def _rows(self) -> Rows:
-        return Rows(self.style or ProseStyle())
+        """The forms of the tokens written so far."""
+        rows = self._rows
+        if rows is None or len(rows) > _MOST_FORMS:
+            self._rows = rows = Rows(self.style or ProseStyle())
+        return rows
 
 
 class WhitespaceKind(Kind):

@@ -23,7 +23,8 @@ import numpy as np
 from ngram.adaptive.recent_counts import Cache, context_keys
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import Mixture, in_classes
-from ngram.generation.predict.likeliest import largest, typed_prefix
+from ngram.generation.predict.alphabet import begins_with, loose, typed_prefix
+from ngram.generation.predict.likeliest import largest
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int64s
 from ngram.runtime.jit import lean_kernel
@@ -60,7 +61,7 @@ class Memory:
 
     def add_words(self, words: list[str], width: int) -> None:
         """`width` is how many words the model has."""
-        folded = [(word.casefold(), place) for place, word in enumerate(words, len(self.words))]
+        folded = [(loose(word), place) for place, word in enumerate(words, len(self.words))]
         self.columns.update(
             (word, width + place) for word, (_, place) in zip(words, folded, strict=True)
         )
@@ -227,18 +228,19 @@ class Adapting:
     def ranking(self, state: int) -> Ranking:
         probs, memory, contents = self.probs(state), self.memory, self.contents
 
-        def rank(k: int, prefix: str, words_only: bool) -> list[tuple[int, float]]:
-            best = largest(contents, probs[: self._width], k, prefix, words_only)
+        def rank(k: int, prefix: str, suggesting: bool) -> list[tuple[int, float]]:
+            best = largest(contents, probs[: self._width], k, prefix, suggesting)
             if prefix:
-                folded = typed_prefix(contents, prefix).casefold()
-                start = bisect_left(memory.alphabet, (folded, 0))
-                stop = bisect_left(memory.alphabet, (folded + "\U0010ffff", 0))
+                typed = typed_prefix(contents, prefix)
+                start = bisect_left(memory.alphabet, (loose(typed), 0))
+                stop = bisect_left(memory.alphabet, (loose(typed) + "\U0010ffff", 0))
                 places = sorted(place for _, place in memory.alphabet[start:stop])
+                places = [i for i in places if begins_with(memory.words[i], typed, suggesting)]
             else:
                 least = best[-1][1] if len(best) == k else 0
                 places = np.flatnonzero(probs[self._width :] > least).tolist()
             for place in places:
-                if not (words_only and is_punctuation(memory.words[place])):
+                if not (suggesting and is_punctuation(memory.words[place])):
                     best.append((self._width + place, probs.item(self._width + place)))
             return sorted(best, key=lambda pair: -pair[1])[:k]
 

@@ -15,8 +15,8 @@ from ngram.tokens.ids import Encoder, Stream, encode
 from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
 Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
-"""Given k, a prefix and whether to leave out punctuation: the likeliest columns after one state,
-with their probabilities."""
+"""Given k, a prefix and whether it is for suggesting: the likeliest columns after one state, with
+their probabilities. Suggestions are never punctuation, and match the prefix loosely."""
 
 
 class Predictor(Protocol):

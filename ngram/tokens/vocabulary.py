@@ -1,10 +1,9 @@
 """The words a model knows, in column order."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,37 +63,6 @@ def _escaped(word: bytes) -> bytes:
     return word if word.split() == [word] else b"\xff" + word.hex().encode()
 
 
-class Candidates(NamedTuple):
-    """Some words, as a range of an `Alphabet`."""
-
-    columns: Int32s
-    places: Int32s
-    """Every word's place in the alphabet. Empty if all words are candidates."""
-    start: int
-    """The place of the first of them."""
-
-
-ALL_WORDS = Candidates(np.empty(0, np.int32), np.empty(0, np.int32), 0)
-
-
-class Alphabet:
-    """The words in alphabetical order, whatever their case, so that a prefix is one range."""
-
-    def __init__(self, words: Sequence[str]) -> None:
-        folded = [word.casefold() for word in words]
-        columns = sorted(range(len(MARKERS), len(words)), key=folded.__getitem__)
-        self._sorted = [folded[column] for column in columns]
-        self._columns = np.array(columns, np.int32)
-        self._places = np.full(len(words), -1, np.int32)
-        self._places[self._columns] = np.arange(len(columns))
-
-    def starting_with(self, prefix: str) -> Candidates:
-        folded = prefix.casefold()
-        start = bisect_left(self._sorted, folded)
-        stop = bisect_left(self._sorted, folded + "\U0010ffff")
-        return Candidates(self._columns[start:stop], self._places, start)
-
-
 class Vocabulary(Sequence[str]):
     """The three markers, then the words by falling count, ties by code point."""
 
@@ -129,10 +97,6 @@ class Vocabulary(Sequence[str]):
     @cached_property
     def _array(self) -> NDArray[np.object_]:
         return np.fromiter(self._words, object)
-
-    @cached_property
-    def alphabet(self) -> Alphabet:
-        return Alphabet(self._words)
 
     def index(self, word: str, start: int = 0, stop: int | None = None) -> int:
         if word in self and self.columns[word] in range(len(self))[start:stop]:

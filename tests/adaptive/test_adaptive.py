@@ -88,7 +88,7 @@ def test_evaluate_scores_each_token_before_observing_it(model, unseen):
 def test_a_word_just_used_is_offered_sooner(model):
     view = model.adaptive()
     view.observe("The quokka ate the bread. It was a fine quokka.")
-    assert view.suggest("He saw a Qu")[0] == "quokka"
+    assert view.suggest("He saw a Qu")[0] == "Quokka"
     assert "quokka" in view.suggest("It was a fine ")
     assert view.prob("bread", "He saw the") > model.prob("bread", "He saw the")
     assert view.fill("It was a fine ___ .", choices=["emu", "quokka"])[0].tokens[4] == "quokka"

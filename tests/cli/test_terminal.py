@@ -71,7 +71,7 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
 @pytest.mark.parametrize(
     ("typed", "taken"),
     [
-        ("The grey C", "The grey cat"),
+        ("The grey c", "The grey cat"),
         ("Mr. f", "Mr. Finch"),
         ("The grey ", "The grey cat"),
         ('"Good morning,"', '"Good morning," said'),

@@ -105,7 +105,7 @@ def test_the_file_depends_only_on_the_sentences(mixture, seen, unseen, tmp_path,
 def test_suggestions_follow_the_distribution(mixture):
     probs = dict(zip(mixture.vocabulary, mixture.distribution("He saw the"), strict=True))
     words = sorted((w for w in probs if w.lower().startswith("b")), key=lambda w: -probs[w])
-    assert mixture.suggest("He saw the B", 4) == words[:4]
+    assert mixture.suggest("He saw the b", 4) == words[:4]
     assert mixture.suggest("He saw the zz") == []
 
 

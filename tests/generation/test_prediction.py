@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 from pytest import approx
@@ -38,7 +39,7 @@ def test_predict_on_the_three_sentences(pets):
         ("", "We"),
         ("We like ", "dogs"),
         ("We like c", "cats"),
-        ("We like C", "cats"),
+        ("We like C", "Cats"),
         ("It rained. We like c", "cats"),
         ("We like dogs. ", "We"),
         ("We like dogs.", "We"),
@@ -74,3 +75,87 @@ def test_completion_figures():
     assert (result.top1, result.top3) == (1 / 4, 2 / 4)
     assert result.keystrokes_saved == approx(1 - (1 + 1 + 3 + 4) / (4 + 4 + 5 + 4))
     assert result.perplexity == model.evaluate(["the cow, crow owl."]).perplexity
+
+
+CAPITALS = [
+    "The keeper lit the lamp.",
+    "The lamp was bright.",
+    "Lamp oil is dear.",
+    "A ladder lay by the LAMP room.",
+]
+FRENCH = [
+    "Elle va à l'école le matin.",
+    "Une école est très loin.",
+    "Cette église est très belle.",
+    "C'est déjà fini.",
+]
+
+
+@pytest.fixture(params=["plain", "ensemble", "view"])
+def having_read(request, seen):
+    def model_of(lines):
+        if request.param != "view":
+            model = ngram.train(seen + lines * 2, ensemble=request.param == "ensemble")
+            assert request.param == "plain" or model.ensemble.members
+            return model
+        view = ngram.train(["nothing much"]).adaptive()
+        view.observe("\n".join(lines))
+        return view
+
+    return model_of
+
+
+def test_suggest_keeps_typed_capitals_and_offers_a_word_once(having_read):
+    model = having_read(CAPITALS)
+    assert model.suggest("Ladd") == ["Ladder"]
+    assert model.suggest("LADD") == ["LADDER"]
+    assert model.suggest("He lit the lam")[0] == "lamp"
+    offered = model.suggest("He lit the La", 30)
+    assert offered[0] == "Lamp"
+    assert "Ladder" in offered
+    assert len({word.lower() for word in offered}) == len(offered)
+
+
+def test_suggest_finds_words_typed_without_accents_or_after_an_elision(having_read):
+    model = having_read(FRENCH)
+    for typed, expected in [
+        ("Une eco", ["école"]),
+        ("Une Eco", ["École"]),
+        ("Cest", ["C'est"]),
+        ("C'est deja", ["déjà"]),
+        ("Elle va à l'ég", ["l'église"]),
+        ("L’egl", ["L’église"]),
+        ("Elle va à l'é", ["l'école", "l'église"]),
+        ("Une école és", []),
+        ("C'est l'e'", []),
+    ]:
+        assert model.suggest(typed) == expected
+    assert model.predict("Une", prefix="eco") == []
+
+
+def test_one_slot_is_spent_on_a_word_with_many_cases():
+    forms = ["".join(letters) for letters in itertools.product("cC", "aA", "tT")]
+    model = ngram.train([forms * 3 + ["cat", "cow"]], 1)
+    assert model.suggest("c") == ["cat", "cow"]
+
+
+def test_loose_prefixes_match_as_a_pattern_would():
+    ways = {"e": "[eéÉE]", "é": "[éÉ]", "o": "[oø]", "ø": "ø", "'": "'", "b": "b"}
+    words = ["".join(w) for n in (1, 2, 3) for w in itertools.product("eéÉoø'b", repeat=n)]
+    words = [word for word in words if word.strip("'")]
+    model = ngram.train([words], 1, tokenizer="whitespace")
+    for typed in ("".join(t) for n in (1, 2, 3) for t in itertools.product(ways, repeat=n)):
+        pattern = re.compile("".join(f"'*{ways[letter]}" for letter in typed))
+        expected = {word.lower() for word in words if pattern.match(word)}
+        assert {word.lower() for word in model.suggest(typed, 1000)} == expected
+
+
+def test_completion_figures_are_those_of_suggest(seen, unseen):
+    model, keys, plain = ngram.train(seen), 0, 0
+    sentences = [re.sub(r"[^\w ]", "", str(sentence)).title() for sentence in unseen[:5]]
+    for sentence in sentences:
+        for match in re.finditer(r"\w+", sentence):
+            ends = range(match.start(), match.end())
+            end = next((i for i in ends if match[0] in model.suggest(sentence[:i])), match.end())
+            keys, plain = keys + end - match.start() + 1, plain + len(match[0]) + 1
+    assert model.evaluate(sentences, completion=True).keystrokes_saved == approx(1 - keys / plain)

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from ngram.generation.predict.alphabet import columns_starting
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, frozen
 from ngram.runtime.heap import pop, push
 from ngram.runtime.jit import inlined, lean_kernel, wide
@@ -25,34 +26,26 @@ from ngram.store.automaton import follow
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
-from ngram.tokens.vocabulary import ALL_WORDS, BOS, EOS, Candidates
+from ngram.tokens.vocabulary import BOS, EOS
 
 _NO_FLAGS = frozen(np.empty(0, np.bool_))
+_ALL_WORDS = np.empty(0, np.int32)
 # Looking a word up in a row costs about as much as passing over this many of its entries.
 _LOOKUP_COST = 64
 _BLOCK_BITS = 6
 
 
-def candidates_for(contents: Contents, prefix: str) -> Candidates:
-    """The words that start with `prefix`, in any letter case."""
-    if not prefix:
-        return ALL_WORDS
-    return contents.vocabulary.alphabet.starting_with(typed_prefix(contents, prefix))
-
-
-def typed_prefix(contents: Contents, prefix: str) -> str:
-    # With a letter after it, the ’ of "don’" is inside a word, and is straightened.
-    return contents.tokenizer.normalise(prefix + "x")[:-1]
-
-
 def largest(
-    contents: Contents, probs: Float64s, k: int, prefix: str, words_only: bool
+    contents: Contents, probs: Float64s, k: int, prefix: str, suggesting: bool
 ) -> list[tuple[int, float]]:
     """A `Ranking`, given the whole distribution."""
-    k = min(k, len(probs))
-    heap, skipped = np.empty(2 * k + 2), _skipped(contents, words_only)
-    size = _from_distribution(probs, *candidates_for(contents, prefix), skipped, heap)
-    return _best_first(heap, size)
+    columns = columns_starting(contents, prefix, suggesting) if prefix else _ALL_WORDS
+    if prefix and not len(columns):
+        return []
+    heap = np.empty(2 * min(k, len(probs)) + 2)
+    return _best_first(
+        heap, _from_distribution(probs, columns, _skipped(contents, suggesting), heap)
+    )
 
 
 class RowRanker:
@@ -65,20 +58,20 @@ class RowRanker:
         self._model = Pinned((contents.tables, peaks))
 
     def likeliest(
-        self, state: int, k: int, prefix: str = "", words_only: bool = False
+        self, state: int, k: int, prefix: str = "", suggesting: bool = False
     ) -> list[tuple[int, float]]:
         """A `Ranking`, given the state."""
         contents = self._contents
-        heap, skipped = (
-            np.empty(2 * min(k, len(contents.vocabulary)) + 2),
-            _skipped(contents, words_only),
-        )
-        size = _from_rows(self._model, state, *candidates_for(contents, prefix), skipped, heap)
+        columns = columns_starting(contents, prefix, suggesting) if prefix else _ALL_WORDS
+        if prefix and not len(columns):
+            return []
+        heap = np.empty(2 * min(k, len(contents.vocabulary)) + 2)
+        size = _from_rows(self._model, state, columns, _skipped(contents, suggesting), heap)
         return [(column, math.exp(logprob)) for column, logprob in _best_first(heap, size)]
 
 
-def _skipped(contents: Contents, words_only: bool) -> Flags:
-    return contents.vocabulary.is_punctuation if words_only else _NO_FLAGS
+def _skipped(contents: Contents, suggesting: bool) -> Flags:
+    return contents.vocabulary.is_punctuation if suggesting else _NO_FLAGS
 
 
 def _best_first(heap: Float64s, size: int) -> list[tuple[int, float]]:
@@ -88,12 +81,10 @@ def _best_first(heap: Float64s, size: int) -> list[tuple[int, float]]:
 
 
 @lean_kernel
-def _from_distribution(
-    probs: Float64s, columns: Int32s, places: Int32s, start: int, skipped: Flags, heap: Float64s
-) -> int:
+def _from_distribution(probs: Float64s, columns: Int32s, skipped: Flags, heap: Float64s) -> int:
     size = 0
-    for i in range(len(columns) if len(places) else len(probs)):
-        word = wide(columns[i]) if len(places) else i
+    for i in range(len(columns) if len(columns) else len(probs)):
+        word = wide(columns[i]) if len(columns) else i
         if _would_place(heap, size, probs[word], word) and probs[word] and _is_shown(skipped, word):
             size = _place(heap, size, probs[word], word)
     return size
@@ -104,21 +95,19 @@ def _from_rows(
     model: Pinned[tuple[Tables, Float32s]],
     state: int,
     columns: Int32s,
-    places: Int32s,
-    start: int,
     skipped: Flags,
     heap: Float64s,
 ) -> int:
-    """Read each row that `state` backs off to."""
+    """Read each row that `state` backs off to. No `columns` means any word."""
     tables, peaks = unpin(model)
     trie, row, backoff, size = tables.trie, state, 0.0, 0
     while True:
         entry, stop = row_start(trie, row), row_stop(trie, row)
-        if len(places) and len(columns) * _LOOKUP_COST < stop - entry:
+        if 0 < len(columns) * _LOOKUP_COST < stop - entry:
             for word in columns:
                 entry = find(trie, row, wide(word))
                 if entry != ABSENT:
-                    size = _offer(tables, state, entry, backoff, skipped, heap, size)
+                    size = _offer(tables, state, entry, backoff, columns, skipped, heap, size)
         else:
             while entry < stop:
                 block = entry >> _BLOCK_BITS
@@ -127,10 +116,7 @@ def _from_rows(
                 peak = backoff + _peak(tables, peaks, block) if is_whole else np.inf
                 if _would_place(heap, size, peak, word_of(trie, entry) if peak == heap[0] else 0):
                     for each in range(entry, end):
-                        if not len(places) or 0 <= places[word_of(trie, each)] - start < len(
-                            columns
-                        ):
-                            size = _offer(tables, state, each, backoff, skipped, heap, size)
+                        size = _offer(tables, state, each, backoff, columns, skipped, heap, size)
                 entry = end
         if row == ROOT:
             return size
@@ -153,6 +139,7 @@ def _offer(
     state: int,
     entry: int,
     backoff: float,
+    columns: Int32s,
     skipped: Flags,
     heap: Float64s,
     size: int,
@@ -160,9 +147,21 @@ def _offer(
     word, logprob = word_of(tables.trie, entry), backoff + logprob_of(tables, entry)
     if not _would_place(heap, size, logprob, word) or not _is_shown(skipped, word):
         return size
+    if len(columns) and not _is_among(columns, word):
+        return size
     if follow(tables, state, word)[1] != entry:  # a longer context has this word
         return size
     return _place(heap, size, logprob, word)
+
+
+@inlined
+def _is_among(columns: Int32s, word: int) -> bool:
+    low, size = 0, len(columns)
+    while size > 1:
+        if columns[low + (size >> 1)] <= word:
+            low += size >> 1
+        size -= size >> 1
+    return bool(columns[low] == word)
 
 
 @inlined

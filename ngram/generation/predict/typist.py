@@ -74,7 +74,7 @@ class Typist:
             self.words += 1
             self.top1 += word in shown[:1]
             self.top3 += word in shown
-            typed = len(word) if self.predictor.columns[word] == UNSEEN else 0
+            typed = 0
             while typed < len(word) and word not in shown:
                 typed += 1
                 shown = suggestions(self.predictor, ranking, _SHOWN, word[:typed])

@@ -94,7 +94,8 @@ def encode(
 ) -> Stream:
     """Encode just one batch."""
     if len(sentences) <= _FEW:  # an encoder would take longer to make than to use
-        return _framed(*look_up(sentences, tokenizer, columns), **framing)
+        words, offsets = look_up(sentences, tokenizer, columns)
+        return _framed(words, offsets, **framing)
     return Encoder(tokenizer, columns).encode(sentences, **framing)
 
 

@@ -11,7 +11,9 @@ import click
 from ngram.io.atomic import Kind
 
 # What commands write. Without --force, each replaces only a file of its own kind.
-_MODEL_FILE, _ARPA = rb'.{4}\0{4}\{.{0,99}"ngram-model"', rb"(?:\s*#[^\n]*+)*+\s*\\data\\\s"
+_MODEL_FILE = rb'.{4}\0{4}\{.{0,99}"ngram-model"'
+# Our own settings may run on for megabytes before the data.
+_ARPA = rb"(?:\s*#[^\n]*+)*+\s*\\data\\\s|(?:# ngram: [^\n]*\n)*# ngram settings: "
 MODEL = Kind("a model", _MODEL_FILE + b"|" + _ARPA)
 PICTURE = Kind("a picture that ngram drew", rb"(?:\x89PNG|<\?xml).{0,999}Matplotlib v")
 

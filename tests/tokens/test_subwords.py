@@ -129,3 +129,10 @@ def test_another_file_is_refused(tmp_path, content):
     (tmp_path / "t.json").write_text(content)
     with pytest.raises(ngram.NgramError, match=r"t\.json.*tokenizer\.json"):
         Tokenizer(f"hf:{tmp_path / 't.json'}")
+
+
+def test_an_arpa_file_holds_the_tokenizer_too(model, tmp_path):
+    model.save(tmp_path / "m.arpa")
+    again = ngram.load(tmp_path / "m.arpa")
+    assert again.tokenizer == model.tokenizer
+    assert again.score(TEXT[0]) == pytest.approx(model.score(TEXT[0]), rel=1e-5)

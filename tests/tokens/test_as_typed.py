@@ -30,12 +30,12 @@ PROSE = ['"Well," he said, "it is (so) late!"', "Yes, it is late!", "No, it is n
 @pytest.mark.parametrize("line", LINES)
 def test_a_line_comes_back_from_a_model_of_it_alone(line, tmp_path):
     ngram.train([line], order=40).save(tmp_path / "m")
-    assert ngram.load(tmp_path / "m").sample(1) == [line]
+    assert ngram.load(tmp_path / "m").sample(1, raw=True) == [line]
 
 
 def test_lines_come_back_from_a_model_of_them_all():
     model = ngram.train(LINES + PROSE, order=40)
-    assert set(model.sample(400, seed=0)) == set(LINES + PROSE)
+    assert set(model.sample(400, seed=0, raw=True)) == set(LINES + PROSE)
     assert all(map(model.is_copy, LINES))
 
 
@@ -87,9 +87,9 @@ def test_the_end_of_a_prompt_may_touch_what_follows():
 
 def test_apostrophes_are_written_as_the_corpus_wrote_them():
     curly = ngram.train(["it’s late"])
-    assert ("it's" in curly.vocabulary, curly.sample(1)) == (True, ["it’s late"])
+    assert ("it's" in curly.vocabulary, curly.sample(1, raw=True)) == (True, ["it’s late"])
     rare = ngram.train(["it's late"] * 20 + ["it’s dark"])
-    assert set(rare.sample(300, seed=0)) == {"it's late", "it’s dark"}
+    assert set(rare.sample(300, seed=0, raw=True)) == {"it's late", "it’s dark"}
     assert rare.suggest("it’s ", k=1) == ["late"]
     assert "it’s" not in ngram.train(["it's late", "it’s dark"]).vocabulary
 
@@ -110,7 +110,7 @@ def test_a_model_saved_earlier_keeps_its_rules(tmp_path):
     text = "tea &amp; jam , <@12> \x1b[1m"
     tokens = ["tea", "&", "amp", ";", "jam", ",", "<", "@12", ">", "[", "1m"]
     old = ngram.load(OLD)
-    assert old.sample(1) == ["So — then it was 5 € or more."]
+    assert old.sample(1, raw=True) == ["So — then it was 5 € or more."]
     old.updated([text]).save(tmp_path / "m")
     assert old.tokenizer.tokens(text) == ngram.load(tmp_path / "m").tokenizer.tokens(text) == tokens
     assert set(tokens) <= set(ngram.load(tmp_path / "m").vocabulary)

@@ -167,6 +167,12 @@ class Chain(
         """Write .json, which loses nothing, or export to .csv, .tsv, .dot or .cypher.
 
         `tables` begins the Cypher with the declarations that ladybug needs and Neo4j refuses.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Chain([[0, 1], [1, 0]], ["tick", "tock"]).save(f"{folder}/clock.json")
+        ...     Chain.read(f"{folder}/clock.json")
+        <Chain over 'tick', 'tock'>
         """
         write_chain(self._parts, path, tables)
 

@@ -68,7 +68,9 @@ class _Tables:
         self._margin_terms = _n_log_n(self.totals) - row_terms - column_terms
         cell_terms = self._margin(_paired(self.rows, outcomes))[2]
         self._degrees = (heights - 1) * (widths - 1)
-        self.statistics = 2 * np.maximum(cell_terms + self._margin_terms, 0) * (self._degrees > 0)
+        self.statistics = np.where(
+            self._degrees > 0, 2 * np.maximum(cell_terms + self._margin_terms, 0), 0
+        )
         self._is_sparse = (self._degrees > 0) & (
             shortest * narrowest < _LEAST_EXPECTED * self.totals
         )

@@ -1,6 +1,7 @@
 """How the `ngram chain` commands print their answers."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -80,7 +81,7 @@ def show(value: object) -> str:
     from ngram.chain.states import label, rounded
 
     if isinstance(value, float):
-        return "-" if value != value else rounded(value)
+        return "-" if math.isnan(value) else rounded(value)
     if isinstance(value, list):
         return ", ".join(map(show, value))
     return printable(label(value))

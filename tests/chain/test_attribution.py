@@ -75,7 +75,7 @@ def test_a_channel_is_removed_as_a_whole(credit, monkeypatch, order, sweeps):
 
 TABLES = {
     "totals": "path,total_conversions,total_conversion_value,total_null\n"
-    "a > b,1,30,1\nb,1,10,0\na,0,0,1\n",
+    "a > b,1,30,1\nb,1,10,0\na,0,NA,1\nTotal,2,40,2\n",
     "semicolons and money": "Report\n\nRevenue;Non-conversions;Journey;Conversions\n"
     "€30,00;1;a->b;1\n€10,00;;b;1\n;1;a;\n",
     "a row a journey": "user,path,converted,value\n1,a>b,yes,30\n2,a>b,no,\n3,b,yes,10\n4,a,no,\n",
@@ -83,6 +83,10 @@ TABLES = {
     "Start > a > b > Null,0,1,0\nStart > b > Conversion,1,0,10\nStart > a > Null,0,1,0\n",
     "a log": "cookie,time,channel,conversion,conversion_value\n"
     "u,2,b,1,30\nu,1,a,0,0\nu,3,a,0,0\nv,1,a,0,0\nv,2,b,0,0\nw,1,b,1,10\n",
+    "whether, and how many": "path,converted,count,value\na > b,1,1,30\na > b,0,1,0\n"
+    "b,1,1,10\na,0,1,0\n",
+    "a log with a kind of event": "user,ts,event,conversion,value,channel\nu,1,view,0,NA,a\n"
+    "u,2,conversion,1,30,b\nu,3,view,0,0,a\nv,1,view,0,0,a\nv,2,view,NA,0,b\nw,1,conversion,1,10,b\n",
     "a log with rows for the conversions": "user,time,channel,converted,revenue\nu,1,a,False,\n"
     "u,2,b,False,\nu,3,,True,30\nu,4,a,False,\nv,1,a,False,\nv,2,b,False,\n"
     "w,1,b,False,\nw,2,purchase,True,10\n",
@@ -109,6 +113,7 @@ def test_a_channel_may_be_named_like_an_outcome(credit):
         ("path,nulls\na > b,1\n", "holds the conversions"),
         ("path,conversions,nulls\na > b,0,1\n", "nothing to credit"),
         ("path,conversions,nulls\na > b,-1,1\n", "line 2 holds '-1'"),
+        ("path,conversions,nulls\na > b,1,#REF!\n", "line 2 holds '#REF!'"),
         ("path,conversions,rest\na > b,2,5\n", "'rest'.*nulls='none'"),
         ("path,conversions,nulls\na > > b,2,5\n", "line 2 has a blank"),
         ("path,conversions,nulls\nMail > mail,2,5\n", "case='fold'"),

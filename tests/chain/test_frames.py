@@ -90,7 +90,8 @@ def test_a_matrix_or_edges_from_a_frame(tmp_path):
 def test_a_matrix_from_a_workbook(workbook):
     rows = [["Migration"], [], [None, "A", "B"], ["A", 0.875, 0.125], ["B", None, 1]]
     assert Chain.read(workbook(one=rows)).transition("A", "B") == 0.125
-    several = workbook(notes=[["See over"]], one=rows)
+    assert Chain.read(workbook(notes=[["See over"]], one=rows)).absorbing == ["B"]
+    several = workbook(notes=[["Made", "today"], ["By", "hand"]], one=rows)
     assert Chain.read(several, sheet="one").absorbing == ["B"]
     with raises(NgramError, match=r"'notes', 'one'.*sheet="):
         Chain.read(several)

@@ -28,6 +28,7 @@ MATRICES = {
     "bare percentages": ",up,down\nup,75,25\ndown,100,0\n",
     "edges in bare percent": "from,to,probability\nup,up,75\nup,down,25\ndown,up,100\n",
     "a header after #": "# Made today\n# to,from,n\nup,up,3\ndown,up,1\nup,down,8\n",
+    "a header after #, between spaces": "# to from n\nup up 3\ndown up 1\nup down 8\n",
     "a matrix's header after #": "# from,down,up\nup,0.25,0.75\ndown,0,1\n",
     "a comment above the header": "# a, b, c\nfrom,to,n\nup,up,3\nup,down,1\ndown,up,8\n",
     "transposed, as its corner says": "to\\from,up,down\nup,0.75,1\ndown,0.25,0\n",
@@ -86,6 +87,8 @@ def test_a_spreadsheets_unicode_text(read):
         "0,1\n0.75,0.25\n1,0\n",
         "0.75 0.25\n1 0\n",
         "[[0.75, 0.25], [1, 0]]",
+        "# My matrix\n0.75 0.25\n1 0\n",
+        "# My matrix, made today\n0.75,0.25\n1,0\n",
         "0,0,3\n0,1,1\n1,0,5\n",
         "0,0,3\n0,1,1\n1,0,5\n1,0,5\n",
         "from,to,p\n0,0,0.75\n0,1,0.25\n1,0,1\n",
@@ -110,6 +113,14 @@ def test_counts_do_not_turn_edges_into_a_matrix(read):
     assert read("5,3,2\n1,8,1\n2,2,6\n", counts=True).transition("0", "1") == 0.3
     with pytest.raises(NgramError, match="matrix of counts or a list of edges"):
         read("1,2,5\n1,1,5\n2,1,1\n", counts=True)
+
+
+def test_a_matrix_as_r_prints_it(read):
+    assert read("     [,1] [,2]\n[1,]  0.8  0.2\n[2,] 0.35 0.65\n").transition("2", "1") == 0.35
+
+
+def test_a_column_of_years_is_no_absorbing_state(read):
+    assert read(",a,b,year\na,5,5,2020\nb,1,1,2020\n", counts=True).states == ("a", "b")
 
 
 def test_states_that_differ_only_in_case(read):
@@ -158,6 +169,7 @@ def test_options_settle_what_is_ambiguous(read):
         (",to a,to b\nfrom a,0,1\nfrom b,1,0\n", "same names"),
         ("session,start,state\nu,10:00,a\nu,10:05,b\n", "`fit`"),
         ("5,3,2\n1,8,1\n2,2,6\n", "matrix of counts or a list of edges"),
+        ("start_time,end_time,state\n1,2,a\n2,3,b\n", "`fit`"),
         ("id,time,state\n1,1,2\n1,2,3\n", "`fit`"),
     ],
 )

@@ -1,6 +1,7 @@
 import csv
 import json
 from datetime import date
+from pathlib import Path
 
 import ladybug
 import numpy as np
@@ -95,9 +96,10 @@ def query(chain, folder, question):
 
 
 def test_a_path_query_gives_the_markets_three_steps(tmp_path):
-    question = """
-        MATCH (:State {name: 'Bear'})-[a:NEXT]->(:State)-[b:NEXT]->(:State)-[c:NEXT]->(last:State)
-        RETURN last.name, sum(a.probability * b.probability * c.probability)"""
+    page = Path(__file__).parents[2] / "docs/reference/chains-files.md"
+    question = page.read_text("utf-8").split("```cypher")[1].split("```")[0]
+    # Neo4j uses an edge at most once in a MATCH, and a walk may take Bear to Bear twice.
+    assert all(clause.count(":NEXT") <= 1 for clause in question.split("MATCH"))
     answer = dict(query(Chain.read(example("market.csv")), tmp_path, question))
     assert answer == pytest.approx({"Bull": 0.3575, "Bear": 0.56825, "Stagnant": 0.07425})
 

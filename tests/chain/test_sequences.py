@@ -99,6 +99,8 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "time,state\n2026-11-01 01:10 EST,b\n2026-11-01 01:50 EDT,a\n2026-11-01 06:30 UTC,c\n",
         "time_spent,step,state\n1,3,c\n2,2,b\n3,1,a\n",
         "time state\n2 b\n1 a\n3 c\n",
+        "day,state\n2,b\n1,a\n3,c\n",
+        "id,date,hit_number,state\n1,2026-01-01,3,c\n1,2026-01-01,1,a\n1,2026-01-01,2,b\n",
         "# time state\n2 b\n1 a\n3 c\n",
         "# state,time\nb,2\na,1\nc,3\n",
         "day,time,state\n2,09:00,c\n1,10:00,a\n1,11:00,b\n",
@@ -126,6 +128,7 @@ def test_one_long_sequence_needs_no_end(read, text):
         "a,b,a\nb,c\nc\n",
         "Walks;;\n;;\na;b;a\nb;c;\nc;;\n",
         "# walks\n\ta\tb\ta\n\n\tb\tc\n\tc\n",
+        "# walks,of,today\na,b,a\nb,c\nc\n",
         "Walks\n\na,b,a\n\nb,c\nc\n",
         "Some walks\nMade, today\n\na,b,a\nb,c\nc\n",
         "step 1,step 2,step 3\na,b,a\nb,c\nc\n",
@@ -145,6 +148,10 @@ def test_one_sequence_a_line(read, text):
 def test_states_that_sound_like_column_names(read):
     assert read("day,night,page\nnight,day\n") == [["day", "night", "page"], ["night", "day"]]
     assert read("wet day,dry day,wet day\n") == [["wet day", "dry day", "wet day"]]
+
+
+def test_a_state_may_be_named_like_its_column(read):
+    assert read("user,time,page\nu,2,page\nu,1,home\n") == [["home", "page"]]
 
 
 def test_an_id_of_two_columns(read):
@@ -213,6 +220,11 @@ def test_options_settle_what_is_ambiguous(read):
         ("home Home\n", {}, "case="),
         ("day,time,state\nMon,9,a\nMon,17,b\nTue,8,c\n", {}, "line 2 has 'Mon' for a time"),
         ("day,time,state\n1,9,a\n1,17,b\n2,8,c\n", {"gap": 5}, "one column of times"),
+        ("time,state\n2350,a\n2358,b\n0010,c\n0040,d\n", {}, "start again"),
+        ("month,state\n" + "".join(f"{m % 12 + 1},a\n" for m in range(6, 18)), {}, "start again"),
+        ("order_no,time,status\n7,1,a\n8,2,a\n7,3,b\n", {}, "holds the id"),
+        ("order,time,status\n7,1,a\n8,2,a\n7,3,b\n", {}, "holds the id"),
+        ("ACGTACGT\n", {}, "FASTA"),
         ("step,state\n1,a\n2,b\n3,c\n1,a\n2,c\n", {}, "start again"),
         ("time,state\n09:00,a\n13:00,b\n17:00,c\n09:05,a\n16:00,b\n", {}, "start again"),
         ("month,state\n1,c\n12,b\n2,d\n11,a\n", {}, "start again"),

@@ -1,5 +1,6 @@
 """Choosing how to read or write a whole chain."""
 
+import re
 from pathlib import Path
 
 from ngram.chain.building import Parts
@@ -21,6 +22,8 @@ def read_chain(source: Sheet | str, reading: Reading) -> Parts:
     with reading:
         if isinstance(source, str) and source.lstrip().startswith("{"):
             return saved.loads(source)
+        if isinstance(source, str) and source.lstrip().startswith("[,1]"):  # as R prints it
+            source = re.sub(r"\[(\d+),\]", r"\1", re.sub(r"\[,(\d+)\]", r"V\1", source))
         return _read_table(text_sheet(source) if isinstance(source, str) else source, reading)
 
 

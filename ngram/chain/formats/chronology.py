@@ -24,6 +24,7 @@ _UNITS = (
     *("second", "t", "step", "seq", "order", "index"),
 )
 _FILLER = {"no", "nr", "num", "number", "event"}
+_PLACES = {"step", "seq", "sequence", "index", "position", "pos", "hit"}
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # The values after which a unit starts again.
 _CYCLES = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
@@ -34,7 +35,7 @@ _LONG_HOLE = 4  # regular steps
 def unit_of(name: str) -> str | None:
     """Return "step" for a column named step or "Step no.", "date" for order_date, and so on."""
     unit = "".join(word for word in words(name) if word not in _FILLER)
-    if unit in _UNITS:
+    if unit in _UNITS and (unit != "order" or words(name)[-1] == unit):  # order_no is an id
         return unit
     *before, last = words(name) or [""]
     return last if last in ("date", "day") and not {"of", "per"} & set(before) else None
@@ -42,7 +43,10 @@ def unit_of(name: str) -> str | None:
 
 def is_step(name: str) -> bool:
     """Tell a column that only numbers the events, and so measures no time."""
-    return unit_of(name) in _UNITS[_UNITS.index("second") + 1 :]
+    counted = [word for word in words(name) if word not in _FILLER]
+    return unit_of(name) in _UNITS[_UNITS.index("second") + 1 :] or bool(
+        set(counted[-1:]) & _PLACES
+    )
 
 
 def time_columns(names: list[str], sample: list[str]) -> list[list[int]]:
@@ -124,7 +128,7 @@ def in_order(owners: Int32s, keys: list[Times]) -> Int64s:
 def _sorted_by(ranks: Indices, rows: Int64s) -> Int64s:
     """A stable sort of the rows. Sorting (rank, place) as one integer beats a stable argsort."""
     pairs = ranks[rows].astype(np.int64) << 32 | np.arange(len(rows))
-    return rows[np.sort(pairs) & 0xFFFFFFFF]
+    return np.asarray(rows[np.sort(pairs) & 0xFFFFFFFF])
 
 
 def step_signs(keys: list[Times], rows: Int64s) -> Float64s:
@@ -150,14 +154,17 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     ties = np.count_nonzero(step_signs(keys, order)[within] == 0)
     # A counter that restarts meets the same values again, and not on neighbouring rows.
     repeats = ties - np.count_nonzero(as_filed == 0)
-    if not cycle or first.values.max() > cycle:
-        return bool(4 * repeats > len(as_filed))
     is_in_runs = rises > 0 and max(rises, falls) >= 2 * min(rises, falls)
-    return bool(repeats or is_in_runs or np.diff(first.values[order])[within].max() > cycle / 2)
+    hole = np.diff(first.values[order])[within].max()
+    if not cycle or first.values.max() > cycle:
+        return bool(4 * repeats > len(as_filed) or (is_in_runs and hole > np.ptp(first.values) / 2))
+    leap = np.abs(np.diff(first.values[rows])[within]).max()
+    is_turning = is_in_runs and (first.kind == "clock" or leap > cycle / 2)
+    return bool(repeats or is_turning or hole > cycle / 2)
 
 
-def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> None:
-    """In a regular series a step is one day or month, so one across a long hole would be false."""
+def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> Flags:
+    """Mark the long holes in a regular series, and ask about them: a step across one is false."""
     seconds = times.in_seconds() if times.kind != "clock" else None
     values = times.values if seconds is None else seconds
     if seconds is not None:
@@ -166,11 +173,11 @@ def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading
             values = seconds - 2 * DAY * weeks
     pauses = np.diff(values)
     if np.count_nonzero(within) < 3 or not (usual := float(np.median(pauses[within]))):
-        return
+        return np.zeros_like(within)
     regular = np.abs(pauses[within] - usual) <= 0.15 * usual  # months differ by this much
-    holes = np.flatnonzero(within & (pauses > _LONG_HOLE * usual))
-    if len(holes) and regular.mean() >= 2 / 3:
-        step = holes[pauses[holes].argmax()]
+    holes = within & (pauses > _LONG_HOLE * usual) & (regular.mean() >= 2 / 3)
+    if holes.any():
+        step = np.where(holes, pauses, 0).argmax()
         gap = f"{_LONG_HOLE * usual:g}" if seconds is None else _rounded_up(_LONG_HOLE * usual)
         reading.ask(
             f"the times are regular, but the step from line {lines[step]} to line "
@@ -178,6 +185,7 @@ def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading
             f"{option('gap', gap)} to cut the sequence at such holes, or {option('gap', NONE)} "
             "to count each as one step"
         )
+    return np.asarray(holes)
 
 
 def _rounded_up(seconds: float) -> str:

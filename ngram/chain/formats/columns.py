@@ -39,7 +39,8 @@ class Column(NamedTuple):
         encoded = array.dictionary_encode()
         if hasattr(encoded, "chunks"):  # these share one dictionary
             encoded = encoded.combine_chunks()
-        return Column(encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices), lines)
+        ids = np.asarray(np.from_dlpack(encoded.indices), np.int32)
+        return Column(encoded.dictionary.to_pylist(), ids, lines)
 
     def renamed(self, cells: list[str]) -> "Column":
         """Put a new text in place of each of `self.cells`. Those that become equal are merged."""

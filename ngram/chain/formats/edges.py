@@ -62,6 +62,8 @@ def _ends(names: list[str], body: list[list[str]]) -> tuple[int, int] | None:
     def cells(column: int) -> set[str]:
         return {row[column] for row in body if column < len(row)} - {""}
 
+    # The start and the end of a stay are no states.
+    names = ["" if best_columns([name], "time timestamp date") else name for name in names]
     targets = best_columns(names, *TO_WORDS)
     sources = best_columns(without(names, targets), *FROM_WORDS)
     if len(known := sources + targets) == 1:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -63,8 +64,10 @@ def find_header(sheet: Sheet, reading: Reading) -> int | None:
         around = (cells for cells in sheet.head[row if roles > 1 else 0 :] if cells != names)
         if roles == 1 and len(filled) < sum(map(bool, names)):
             continue
-        if roles and (roles, len(filled)) > most and all(map(filled.isdisjoint, around)):
-            best, most = row, (roles, len(filled))
+        if roles and (roles, len(filled)) > most:
+            recurring = filled.intersection(chain.from_iterable(around))
+            if len(recurring) <= (len(filled) // 3 if roles >= 3 else 0):
+                best, most = row, (roles, len(filled))
     if best is None and named:
         raise NgramError(
             f"no column is named {named[0]!r}; the first row is {listed(sheet.head[0])}"
@@ -75,14 +78,14 @@ def find_header(sheet: Sheet, reading: Reading) -> int | None:
 def read_events(
     table: Table, reading: Reading, others: Sequence[int] = (), *, is_series: bool = True
 ) -> Events:
-    """`others` are columns to bring along. Unless it `is_series`, pauses do not matter."""
+    """`others` are columns to bring along. A log that `is_series` must have steps, and no holes."""
     roles = _choose(table, reading, others)
     columns = table.read([*roles["time"], *roles["id"], *roles["state"], *others])
     states = joined([columns[index] for index in roles["state"]])
     owners = np.zeros(len(states.ids), np.int32)
     if roles["id"]:
         owners = _owners([columns[index] for index in roles["id"]], reading)
-        if owners.max() + 1 == len(owners) > 1:
+        if is_series and owners.max() + 1 == len(owners) > 1:
             raise NgramError(
                 f"no two rows have the same {table.listed(roles['id'])}, so there are no steps to "
                 f"count. Name another column with {option('id')}, or pass {option('id', NONE)} "
@@ -110,7 +113,7 @@ def read_events(
                 logging.WARNING,
             )
         if reading.gap is None and is_series and len(reading.questions) == asked:
-            chronology.ask_about_holes(times, within, lines, reading)
+            within &= ~chronology.ask_about_holes(times, within, lines, reading)
     if reading.gap not in (None, NONE):
         if times is None:
             raise NgramError(f"a gap needs times; name their column with {option('time')}")
@@ -121,10 +124,11 @@ def read_events(
                 + table.listed(roles["time"])
             )
         within &= ~times.pauses_over(reading.gap)
-    ordered = [
-        c._replace(ids=c.ids[order], lines=lines) for c in (states, *map(columns.get, others)) if c
-    ]
-    return Events(ordered[0], np.append(True, ~within), times, ordered[1:])
+    states, *rest = (
+        column._replace(ids=column.ids[order], lines=lines)
+        for column in [states, *(columns[index] for index in others)]
+    )
+    return Events(states, np.append(True, ~within), times, rest)
 
 
 def _owners(columns: list[Column], reading: Reading) -> Int32s:
@@ -170,6 +174,12 @@ def _choose(table: Table, reading: Reading, others: Sequence[int]) -> dict[str, 
     left = [i for i, name in enumerate(free()) if name and not chronology.unit_of(name)]
     if "state" not in chosen and len(left) == 1:
         chosen["state"] = [left.pop()]
+    if reading.time is None and chosen.get("time"):
+        if "id" in chosen:  # a column such as hit_number orders the events of one time
+            steps = [i for i in left if chronology.is_step(table.names[i])]
+            chosen["time"] += [i for i in steps if all(row[i].isdecimal() for row in table.sample)]
+        # An `order` beside the time may be a shop's, and so the id.
+        left += [i for i in chosen["time"][1:] if chronology.unit_of(table.names[i]) == "order"]
     for role in [role for role in _WORDS if role not in chosen]:
         chosen[role] = []
         if left or role == "state":

@@ -52,7 +52,9 @@ def dot(parts: Parts) -> Iterator[str]:
     yield "  rankdir=LR;"
     for number, name in enumerate(_labels(parts)):
         # Graphviz expands backslash sequences and HTML entities even in a quoted label.
-        text = name.translate({ord("\\"): r"\\", ord('"'): r"\"", ord("&"): "&amp;", 10: r"\n"})
+        text = name.translate(
+            {ord("\\"): r"\\", ord('"'): r"\"", ord("&"): "&amp;", ord("\n"): r"\n"}
+        )
         yield f'  {number} [label="{text}"];'
     for source, target, value in _edges(parts):
         yield f'  {source} -> {target} [label="{rounded(value, 4)}", probability="{value!r}"];'

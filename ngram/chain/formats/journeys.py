@@ -1,6 +1,7 @@
 """A table of paths, or an event log with a conversion column -> journeys and their outcomes."""
 
 import logging
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _WORDS = {
     "nulls": "null nulls non nonconversions nonconverting unconverted not no lost",
     "conversions": "conversions conversion converted conv convert orders purchases purchased sales",
 }
+_CHANNELS = "channel", "touchpoint source medium campaign"
 _JOURNEYS = "count n freq frequency journeys users"
 _TRUTHS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
 _WON = {"conversion", "conv", "converted", "purchase", "sale", "order"}
@@ -86,12 +88,26 @@ def _outcome_columns(
     return {role: column for role, column in found.items() if role != "path"}
 
 
-def _amounts(column: Column, table: Table, reading: Reading) -> Float64s:
-    """A blank is 0, and yes and no are 1 and 0. A sum of money may have its sign."""
+def _all_amounts(
+    roles: Iterable[str], events: Events, table: Table, reading: Reading, *, is_log: bool
+) -> dict[str, Float64s]:
+    """NA is 0 where a join leaves it: for a log's conversion, and for the value of none."""
+    columns = dict(zip(roles, events.others, strict=True))
+    won = _amounts(columns.pop("conversions"), is_log, table, reading)
+    return {"conversions": won} | {
+        role: _amounts(column, won == 0 if role == "value" else False, table, reading)
+        for role, column in columns.items()
+    }
+
+
+def _amounts(column: Column, may_lack: Flags | bool, table: Table, reading: Reading) -> Float64s:
+    """A blank is 0, and yes and no are 1 and 0. A sum of money may have its currency's sign."""
+    lacking = column.holds(missing_cells(reading) - {""})
+    if np.any(wrong := lacking & np.logical_not(may_lack)):
+        row = int(wrong.argmax())
+        raise NgramError(f"line {column.lines[row]} holds {column.at(row)!r}; put a number there")
     zeros = dict.fromkeys(missing_cells(reading), "0")
-    cells = [
-        zeros.get(cell, _TRUTHS.get(folded(cell), cell.strip("$€£¥ "))) for cell in column.cells
-    ]
+    cells = [zeros.get(c, _TRUTHS.get(folded(c), c.strip("$€£¥ "))) for c in column.cells]
     values = read_numbers(column.renamed(cells), reading, table.sheet.separator)
     if np.any(wrong := ~(np.isfinite(values) & (values >= 0))):
         row = int(wrong.argmax())
@@ -105,14 +121,15 @@ def _from_paths(table: Table, reading: Reading, named: dict[str, str | None]) ->
     if "nulls" not in columns and len(totals := best_columns(rest, _JOURNEYS)) == 1:
         columns["journeys"] = totals[0]
     events = path_events(table, reading, named["path"], list(columns.values()))
-    amounts = {
-        role: _amounts(column, table, reading)[events.firsts]
-        for role, column in zip(columns, events.others, strict=True)
-    }
+    of_events = _all_amounts(columns, events, table, reading, is_log=False)
+    amounts = {role: values[events.firsts] for role, values in of_events.items()}
     won = amounts["conversions"]
+    is_plural = table.names[columns["conversions"]].lower().endswith("s")
     if "nulls" in amounts or named["nulls"] == NONE:
         lost = amounts.get("nulls", np.zeros(len(won)))
-    elif "journeys" in amounts and won.max() > 1 and np.all(amounts["journeys"] >= won):
+    elif "journeys" in amounts and won.max() <= 1 and not is_plural:  # whether, and how many
+        won, lost = won * amounts["journeys"], (1 - won) * amounts["journeys"]
+    elif "journeys" in amounts and np.all(amounts["journeys"] >= won):
         lost = amounts["journeys"] - won
     elif "journeys" not in amounts and won.max() <= 1 and won.min() == 0:  # a row for each journey
         lost = 1 - won
@@ -142,11 +159,11 @@ def _from_paths(table: Table, reading: Reading, named: dict[str, str | None]) ->
 def _from_log(table: Table, reading: Reading, named: dict[str, str | None]) -> Journeys:
     """A conversion ends a journey, and the same id's next event begins another."""
     columns = _outcome_columns(table, reading, named | {"nulls": NONE})
+    channels = best_columns(without(table.names, columns.values()), *_CHANNELS)
+    if reading.state is None and len(channels) == 1:
+        reading.state = table.names[channels[0]]
     events = read_events(table, reading, list(columns.values()), is_series=False)
-    amounts = {
-        role: _amounts(column, table, reading)
-        for role, column in zip(columns, events.others, strict=True)
-    }
+    amounts = _all_amounts(columns, events, table, reading, is_log=True)
     won = amounts["conversions"]
     values = amounts.get("value", np.zeros(len(won)))
     later = ~events.firsts[1:]

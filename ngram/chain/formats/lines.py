@@ -80,11 +80,11 @@ def sequence_rows(batch: Batch, sheet: Sheet | None, reading: Reading) -> Batch:
     numbered = [(line, unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
     if not numbered:
         raise NgramError("there are no states in it; export it again")
-    if len(numbered) > 1 and all(len(cells) == 1 for _, cells in numbered):
+    if all(len(cells) == 1 for _, cells in numbered):
         raise NgramError(
             "each line holds a single state, so there are no steps to count. If the column is "
             "one sequence, put the header `state` above it, or name its header with "
-            + option("state")
+            + f"{option('state')}. If each letter is a state, put a line `>name` above, as in FASTA"
         )
     if not reading.separator and (title := _title_lines(numbered)):
         notify(f"Took line(s) 1-{numbered[title - 1][0]} for a title.", logging.WARNING)

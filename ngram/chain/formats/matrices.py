@@ -23,8 +23,8 @@ from ngram.io.tables import PREAMBLE
 from ngram.runtime.arrays import Float64s
 
 _NOTHING = {"", "-", "–", "—", "."}  # how a matrix may show a zero
-_R_COLUMN = re.compile(r"[VX]\d+|\[,\d+\]")
-_R_ROW = re.compile(r"\[(\d+),\]")
+_R_COLUMN = re.compile(r"[VX]\d+")
+_NO_STATES = {*TOTALS, "id", "year", "date", "n", "count"}  # as columns that have no row
 
 
 class Grid(NamedTuple):
@@ -93,7 +93,7 @@ def _state_columns(body: Grid, labels: Labels) -> dict[str, int]:
             found.append(column)
         elif (line := next(lines, None)) and not name:
             raise NgramError(f"line {line} has a number in a column with no name; name it")
-        elif line and folded(name) not in TOTALS:
+        elif line and folded(name) not in _NO_STATES:
             found.append(column)
     building.named_states([labels.names[column] for column in found])  # refuses a repeat
     return {labels.names[column]: column for column in found}
@@ -139,7 +139,7 @@ def unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
     above = grid.rows[first - 1] if first else []
     if not all(is_number(cell) or cell in _NOTHING for row in rows for cell in set(row[1:])):
         return None
-    side = [_R_ROW.sub(r"\1", row[0]) for row in rows]
+    side = [row[0] for row in rows]
     worded = [not (is_number(cell) or cell in _NOTHING) for cell in side]
     headings = [name for name in above if name]
     is_settled = len(rows) == width - 1

@@ -15,6 +15,7 @@ from ngram.errors import NgramError, option
 from ngram.io.tables import PREAMBLE
 
 PATH_WORDS = "path paths", "journey journeys sequence touchpoints channels"
+_TOTALS = {"total", "totals", "grand total", "sum"}
 _BETWEEN = re.compile(r"[-=]?>|→")
 
 
@@ -39,6 +40,9 @@ def path_events(table: Table, reading: Reading, name: str | None, others: Sequen
     if len(found := arrowed or found) != 1:
         raise NgramError(f"cannot tell which column holds the paths; name it with {option('path')}")
     columns = table.read([*found, *others])
+    totals = {cell for cell in columns[found[0]].cells if cell.casefold() in _TOTALS}
+    if totals and not (is_total := columns[found[0]].holds(totals)).all():
+        columns = {index: column.take(~is_total) for index, column in columns.items()}
     paths = columns[found[0]]
     between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
     text = "".join(paths.cells)

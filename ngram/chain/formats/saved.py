@@ -89,7 +89,8 @@ def _parts(record: dict[str, Any]) -> Parts:
     transitions = Transitions(graph[:size, :size], graph[:size, size:], graph[size:, :size])
     whole = np.abs(row_sums(transitions.graph) - 1) < 1e-6
     _require(np.all(whole | transitions.nodes(transitions.terminal)), "a row does not sum to 1")
-    initial = record["initial"] and states.amounts("initial", record["initial"])
+    _require(record["initial"] != [], "initial is empty")
+    initial = None if record["initial"] is None else states.amounts("initial", record["initial"])
     _require(initial is None or abs(np.sum(initial) - 1) < 1e-6, "initial does not sum to 1")
     counts = None if record["counts"] is None else _matrix(record["counts"], size)
     sequences = record.get("sequences")  # absent from the earliest files

@@ -87,10 +87,8 @@ def read_observations(
     with reading:
         events, table = _events(source, reading, weight)
         is_log = table is not None and find_path_header(table.sheet) is None
-        # One series with holes in it was not seen to end, so it needs no `end`.
-        is_several = np.count_nonzero(events.firsts) > 1 or any(
-            option("gap", "none") in question for question in reading.questions
-        )
+        # One series that is cut at missing values was not seen to end, so it needs no `end`.
+        is_several = np.count_nonzero(events.firsts) > 1
         states, firsts, rows = known_states(events, reading)
         if needs_end and is_log and is_several and reading.questions:
             reading.ask(END_QUESTION)
@@ -185,11 +183,10 @@ def _events(
             return read_events(table, reading, table.named(weight)[:1] if weight else []), table
     if has_options:
         raise NgramError("found no event log; give it a first line such as id,time,state")
-    batch = split_lines(source, reading) if isinstance(source, str) and not sheet else None
-    if sheet is not None:
-        batch = sheet.all_rows()
-    assert batch is not None
-    return _from_rows(sequence_rows(batch, sheet, reading)), None
+    if sheet is None:
+        return _from_rows(sequence_rows(split_lines(str(source), reading), None, reading)), None
+    (rows, lines), first = sheet.all_rows(), int(sheet.begins_with_comment)
+    return _from_rows(sequence_rows((rows[first:], lines[first:]), sheet, reading)), None
 
 
 def _as_sheet(text: str, reading: Reading, has_options: bool) -> Sheet | None:
@@ -215,8 +212,8 @@ def _as_sheet(text: str, reading: Reading, has_options: bool) -> Sheet | None:
         set(map(len, spaced)) == {1} and folded(spaced[0][0].strip('"')) in STATE_WORDS[1].split()
     ):
         return text_sheet(text, "\t")  # a single column
-    if hashed := re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text):  # as NumPy heads it
-        return text_sheet(text[hashed.end() :], " ")
+    if re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text):  # as NumPy heads a table
+        return text_sheet(text, " ")
     first = {folded(cell.strip('"')) for row in spaced[:1] for cell in row[:9]}
     return text_sheet(text, " ") if has_options or {"time", "state"} <= first else None
 

@@ -7,7 +7,7 @@ from itertools import chain, compress, islice, zip_longest
 
 import numpy as np
 
-from ngram.chain.formats.columns import Column, cell_numbers, folded
+from ngram.chain.formats.columns import Column, best_columns, cell_numbers, folded
 from ngram.chain.states import listed
 from ngram.errors import NgramError
 from ngram.io.tables import SAMPLE, Layout, find_layout, first_lines, first_rows, read_rows
@@ -27,6 +27,8 @@ _LAST_OPENING_COMMENT = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
 
 class Sheet:
     """`head` has the first rows that are not empty, trimmed, and `lines` has the line of each."""
+
+    begins_with_comment = False
 
     def __init__(self, batches: Callable[[], Iterable[Batch]], separator: str = ",") -> None:
         self._batches, self.separator = batches, separator
@@ -122,16 +124,28 @@ def tidy(text: str, *, comments: bool = True) -> str:
 
 
 def text_sheet(text: str, separator: str | None = None) -> Sheet:
-    """Split CSV or the like. A comment right above the rows heads them, if it is as wide."""
+    """Split CSV or the like. A comment right above the rows may be their header."""
     body = tidy(text)
     layout = find_layout(body, separator=separator)
-    if (comment := _LAST_OPENING_COMMENT.match(text[:SAMPLE])) and layout.separator != " ":
-        sample = "\n".join([comment[1], *first_lines(body)[:1], ""])
-        rows = first_rows(sample, layout._replace(skipped=0)).cells
-        if len(rows) == 2 and len(rows[0]) == len(rows[1]) > 1:
-            *above, below = body.split("\n", comment[0].count("\n"))
-            body = "\n".join([*above[:-1], unicodedata.normalize("NFC", comment[1]), below])
-    return _TextSheet(body, layout)
+    comment = _LAST_OPENING_COMMENT.match(text[:SAMPLE])
+    if not comment or not _is_header(comment[1], body, layout):
+        return _TextSheet(body, layout)
+    *above, below = body.split("\n", comment[0].count("\n"))
+    heading = unicodedata.normalize("NFC", comment[1])
+    sheet = _TextSheet("\n".join([*above[:-1], heading, below]), layout)
+    sheet.begins_with_comment = True
+    return sheet
+
+
+def _is_header(comment: str, body: str, layout: Layout) -> bool:
+    """It must be as wide as the first row. Above bare numbers, a sentence could be that too."""
+    sample = "\n".join([comment, *first_lines(body)[:1], ""])
+    rows = first_rows(sample, layout._replace(skipped=0)).cells
+    if len(rows) != 2 or not len(rows[0]) == len(rows[1]) > 1:
+        return False
+    has_words = any(re.search(r"[^\W\d_eE]", cell) for cell in rows[1])
+    is_sentence = layout.separator == " " or any(" " in cell.strip() for cell in rows[0])
+    return has_words or not is_sentence or bool(best_columns(rows[0], "to target state"))
 
 
 class _TextSheet(Sheet):

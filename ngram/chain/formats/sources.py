@@ -13,7 +13,7 @@ import numpy as np
 from ngram.chain.formats.columns import Column
 from ngram.chain.formats.sheets import HEAD, Batch, Sheet, Table
 from ngram.chain.states import listed
-from ngram.errors import NgramError, option, optional_module
+from ngram.errors import NgramError, notify, option, optional_module
 from ngram.io.files import StrPath, TextReader, display_name, open_binary
 
 TableSource: TypeAlias = StrPath | Any
@@ -63,6 +63,10 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         filled = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:
         raise NgramError(f"the workbook cannot be read ({error}); save it again") from None
+    tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1]  # unlike notes
+    if len(filled) > len(tables) == 1:
+        notify(f"Reading the sheet {tables[0].name!r}.")
+        filled = tables
     if len(filled) > 1:
         raise NgramError(
             f"the workbook has the sheets {listed([sheet.name for sheet in filled])}; "

@@ -5,6 +5,7 @@ discounts and the gate are kept, and the models are then counted again from all 
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -14,6 +15,7 @@ from ngram.counting.count import count_ngrams
 from ngram.ensemble.clustering import Bigrams, Clustering, read_bigrams
 from ngram.ensemble.gate import Readings, fit_gate, gate_shape
 from ngram.ensemble.mixture import in_classes, read_stream
+from ngram.ensemble.pairing import count_pairs
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Int32s, Int64s, frozen
 from ngram.runtime.parallel import parallel_map
@@ -48,6 +50,24 @@ Progress = Callable[[str, float], object]
 
 
 def train_ensemble(
+    text: IndexedCorpus,
+    order: int,
+    dev: Iterable[Text] | None,
+    threads: int,
+    progress: Progress,
+) -> Contents:
+    contents = _train_mixture(text, order, dev, threads, progress)
+    ensemble, kind = contents.ensemble, text.tokenizer.kind
+    assert ensemble is not None
+    # Which letters or pieces share a sentence says little about which words do.
+    if not ensemble.members or kind.is_characters or kind.is_subword:
+        return contents
+    progress("Counting words that share sentences", 0.95)
+    cooccurrences = count_pairs(text.ids[:], text.vocabulary, threads)
+    return replace(contents, ensemble=ensemble._replace(cooccurrences=cooccurrences))
+
+
+def _train_mixture(
     text: IndexedCorpus,
     order: int,
     dev: Iterable[Text] | None,

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ngram.runtime.arrays import Float32s, Int32s
+from ngram.store.cooccurrences import Cooccurrences
 from ngram.store.tables import Tables
 
 
@@ -25,6 +26,8 @@ class Ensemble(NamedTuple):
     members: tuple[ClassModel, ...]
     gate: Float32s
     """What turns the features of a context into the weights of the mixture."""
+    cooccurrences: Cooccurrences | None = None
+    """Read by `fill` alone. Absent without members, if the tokens are not words, or in format 2."""
 
     @property
     def classes(self) -> list[int]:

@@ -27,6 +27,7 @@ from ngram.smoothing.methods import METHODS
 from ngram.smoothing.stupid_backoff import charged
 from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
+from ngram.store.cooccurrences import Cooccurrences
 from ngram.store.named_arrays import Arrays, Damaged, from_arrays, require, to_arrays
 from ngram.store.tables import IMPORTED, KNOTS, MIXTURE, STUPID_BACKOFF, Discounts, Smoothing
 from ngram.tokens.fingerprints import Fingerprints
@@ -95,6 +96,8 @@ def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
     arrays: dict[str, NDArray[Any]] = {"gate": ensemble.gate.ravel()}
     for i, (classes, shares, tables) in enumerate(ensemble.members):
         arrays |= {f"{i}.classes": classes, f"{i}.shares": shares, **to_arrays(tables, f"{i}.")}
+    if ensemble.cooccurrences is not None:
+        arrays |= {f"pairs.{name}": a for name, a in ensemble.cooccurrences._asdict().items()}
     return arrays
 
 
@@ -181,4 +184,7 @@ def _ensemble(arrays: Arrays) -> Ensemble:
     while (prefix := f"{len(members)}.") + "classes" in arrays:
         parts = arrays[prefix + "classes"], arrays[prefix + "shares"]
         members.append(ClassModel(*parts, from_arrays(arrays, prefix)))
-    return Ensemble(tuple(members), arrays["gate"].reshape(gate_shape(1 + len(members))))
+    gate, cooccurrences = arrays["gate"].reshape(gate_shape(1 + len(members))), None
+    if "pairs.terms" in arrays:
+        cooccurrences = Cooccurrences._make(arrays[f"pairs.{n}"] for n in Cooccurrences._fields)
+    return Ensemble(tuple(members), gate, cooccurrences)

@@ -26,6 +26,8 @@ def check_contents(contents: Contents) -> None:
 def _check_ensemble(ensemble: Ensemble, word_tables: Tables, width: int) -> None:
     check_array(ensemble.gate, ensemble.gate.size, "f4")
     require(np.isfinite(ensemble.gate).all())
+    if ensemble.cooccurrences is not None:
+        ensemble.cooccurrences.check(width)
     for member in ensemble.members:
         classes, shares = member.classes, member.shares
         check_array(classes, width, "i4")

@@ -5,14 +5,13 @@ matter. To cross a blank without trying every word after every state, the partia
 handed down to the rows they back off to, and each entry of such a row extends its best k.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.predictor import Predictor
 from ngram.generation.search.completion import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import lean_kernel
@@ -39,39 +38,47 @@ class _Beam(NamedTuple):
         return _Beam._make(array[chosen] for array in self)
 
 
-def fill(
-    predictor: BackoffPredictor, text: Text, k: int, choices: Iterable[Text] | None
-) -> list[Completion]:
+class Fillings(NamedTuple):
+    """Ways to fill a template, best first."""
+
+    scores: Float64s
+    options: Int64s
+    """A row for each: the option that it takes in each blank, or the column in an open one."""
+
+    def completions(self, template: Template) -> list[Completion]:
+        pairs = zip(self.options.tolist(), self.scores.tolist(), strict=True)
+        return [Completion(*template.filled(chosen), score) for chosen, score in pairs]
+
+
+def best_fillings(predictor: BackoffPredictor, template: Template, k: int) -> Fillings:
     contents = predictor.contents
-    template = Template(contents.tokenizer, contents.vocabulary, text, choices)
     k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
     beam = _Beam(np.zeros(1), start + predictor.start(""), start, start)
-    _read(contents, beam, _columns(contents, template.segments[0]))
+    _read(contents, beam, columns_of(predictor, template.segments[0]))
     history: list[_Beam] = []
     for options, segment in zip(template.options, template.segments[1:], strict=True):
         room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
         if options is None:
             beam = _any_word(contents.tables, beam, k, room)
         else:
-            beam = _any_option(contents, beam, options, room)
-        last = len(history) + 1 == len(template.options)
-        _read(contents, beam, _columns(contents, segment) + ([EOS] if last else []))
-        if last:
+            beam = _any_option(predictor, beam, options, room)
+        _read(contents, beam, columns_of(predictor, segment))
+        if len(history) + 1 == len(template.options):
+            _read(contents, beam, [EOS])
             beam.states[:] = ROOT
-        history.append(beam := _best_of_each_state(beam, k))
+        beam = _best_of_each_state(beam, k)
+        history.append(beam)
 
-    completions = []
-    for final, score in enumerate(beam.scores.tolist()):
-        chosen, at = [], final
-        for layer in reversed(history):
-            chosen.append(int(layer.options[at]))
-            at = layer.parents[at]
-        completions.append(Completion(*template.filled(chosen[::-1]), score))
-    return completions
+    chosen, places = [], np.arange(len(beam.scores))
+    for layer in reversed(history):
+        chosen.append(layer.options[places])
+        places = layer.parents[places]
+    return Fillings(beam.scores, np.column_stack(chosen[::-1]))
 
 
-def _columns(contents: Contents, tokens: list[str]) -> list[int]:
-    columns = map(contents.vocabulary.columns.__getitem__, tokens)
+def columns_of(predictor: Predictor, tokens: list[str]) -> list[int]:
+    """Inside a sentence, a marker is an unknown word."""
+    columns = map(predictor.columns.__getitem__, tokens)
     return [UNSEEN if column in (BOS, EOS) else column for column in columns]
 
 
@@ -90,13 +97,13 @@ def _check_room(size: int, room: int) -> None:
         )
 
 
-def _any_option(contents: Contents, beam: _Beam, options: list[list[str]], room: int) -> _Beam:
+def _any_option(predictor: Predictor, beam: _Beam, options: list[list[str]], room: int) -> _Beam:
     size = len(beam.scores)
     _check_room(size * len(options), room)
     parts = []
     for number, tokens in enumerate(options):
         part = _Beam(beam.scores.copy(), beam.states.copy(), np.arange(size), np.full(size, number))
-        _read(contents, part, _columns(contents, tokens))
+        _read(predictor.contents, part, columns_of(predictor, tokens))
         parts.append(part)
     return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
 

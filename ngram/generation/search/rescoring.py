@@ -1,53 +1,79 @@
 """Filling blanks with a model that is no back-off table.
 
-The word model is asked for many more results than are wanted, and those are ranked again.
+The word model is asked for many more fillings than are wanted, and those are ranked again.
 """
 
-import math
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from itertools import chain
 
-from ngram.corpus.text import Text
+import numpy as np
+
 from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.predictor import Predictor, score_batch
-from ngram.generation.search.blanks import fill
-from ngram.generation.search.completion import Completion
+from ngram.generation.predictor import Predictor
+from ngram.generation.search.affinity import weighted_affinities
+from ngram.generation.search.blanks import Fillings, best_fillings, columns_of
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
+from ngram.tokens.ids import Stream
 from ngram.tokens.template import Template
+from ngram.tokens.vocabulary import BOS, EOS
 
-# How many results are ranked again, beyond those asked for. Each further open blank multiplies the
-# search by its number.
+# How many fillings are ranked again, beyond those asked for. Each further open blank multiplies
+# the search by its number.
 _FILLINGS, _FILLINGS_OF_SEVERAL = 2_000, 40
+# Fills out the rows of options that have fewer tokens than the longest. It is no column.
+_PADDING = np.iinfo(np.int32).min
+# Ids scored at once.
+_BATCH = 1 << 18
 
 
 def rescored_fillings(
-    model: BackoffPredictor,
-    predictor: Predictor,
-    text: Text,
-    k: int,
-    choices: Iterable[Text] | None,
-) -> list[Completion]:
-    # Both may be generators, and are read more than once.
-    text, choices = _reusable(text), _reusable(choices)
-    options = Template(model.contents.tokenizer, model.vocabulary, text, choices).options
-    width = _FILLINGS if options.count(None) < 2 else _FILLINGS_OF_SEVERAL
-    found = None
-    with suppress(NgramError):  # too wide a search, where one for k alone may still fit
-        found = fill(model, text, k + width, choices)
-    found = found or fill(model, text, k, choices)
-    if not found:
-        return []
-    return _best(
-        found, score_batch(predictor, [each.tokens for each in found]).totals().tolist(), k
+    words: BackoffPredictor, predictor: Predictor, template: Template, k: int, has_choices: bool
+) -> Fillings:
+    more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
+    try:
+        options = best_fillings(words, template, k + more).options
+    except NgramError:  # too wide a search, where one for k alone may still fit
+        options = best_fillings(words, template, k).options
+    segments = [np.array(columns_of(predictor, tokens), np.int32) for tokens in template.segments]
+    blanks = [
+        _blank_columns(predictor, offered, chosen)
+        for offered, chosen in zip(template.options, options.T, strict=True)
+    ]
+    scores = _sentence_scores(predictor, segments, blanks)
+    ensemble = words.contents.ensemble
+    if ensemble is not None and ensemble.cooccurrences is not None:
+        typed = np.concatenate(segments)
+        scores += weighted_affinities(ensemble.cooccurrences, typed, blanks, has_choices)
+    best = np.argsort(-scores, kind="stable")[:k]
+    best = best[scores[best] > -np.inf]
+    return Fillings(scores[best], options[best])
+
+
+def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:
+    """A row for each filling, of the columns that it puts in one blank."""
+    if offered is None:
+        return chosen.astype(np.int32)[:, None]
+    used, places = np.unique(chosen, return_inverse=True)
+    phrases = [columns_of(predictor, offered[option]) for option in used.tolist()]
+    rows = np.full((len(used), max(map(len, phrases), default=0)), _PADDING, np.int32)
+    for row, phrase in zip(rows, phrases, strict=True):
+        row[: len(phrase)] = phrase
+    return rows[places]
+
+
+def _sentence_scores(
+    predictor: Predictor, segments: list[Int32s], blanks: list[Int32s]
+) -> Float64s:
+    count = len(blanks[0])
+    start, *typed, end = (
+        np.broadcast_to(np.asarray(columns, np.int32), (count, len(columns)))
+        for columns in ([BOS], *segments, [EOS])
     )
-
-
-def _best(found: list[Completion], scores: Iterable[float], k: int) -> list[Completion]:
-    ranked = sorted(zip(found, scores, strict=True), key=lambda pair: -pair[1])[:k]
-    return [replace(each, logprob=score) for each, score in ranked if score > -math.inf]
-
-
-def _reusable(items: Any) -> Any:
-    return list(items) if isinstance(items, Iterator) else items
+    parts = [start, typed[0], *chain(*zip(blanks, typed[1:], strict=True)), end]
+    scores, step = np.empty(count), 1 + _BATCH // sum(part.shape[1] for part in parts)
+    for first in range(0, count, step):
+        rows = np.hstack([part[first : first + step] for part in parts])
+        is_token = rows != _PADDING
+        stream = Stream(rows[is_token], np.append(0, is_token.sum(axis=1).cumsum()))
+        scores[first : first + step] = predictor.score_stream(stream).totals()
+    return scores

@@ -1,7 +1,7 @@
 """Counts of the words that have followed each context so far, both recent and in all.
 
 A hash table holds a node for each context and for each word after it. Recent counts fade with
-every token, which a node catches up on when it is next looked at.
+every token. A node stores its count as of its last update, and the fading is applied on reading.
 """
 
 import math
@@ -21,20 +21,21 @@ _COLUMN_BITS = 30
 _COLUMN_MASK = (1 << _COLUMN_BITS) - 1
 
 
-class _Nodes(NamedTuple):
+class Nodes(NamedTuple):
     slots: Int64s
     """A hash table from each key to its node."""
     keys: Int64s
-    """A context's is given, and not negative. A word's is ~(its context's node, its column)."""
+    """A context's is from `context_key`. A word's, from `_word_key`, is negative."""
     counts: Float64s
     """Recent, and in all."""
     times: Int64s
+    """When the recent count was last brought up to date."""
     chain: Int32s
-    """From a context through all its words."""
+    """The next node in a linked list that starts at a context and holds all its words."""
 
 
-def _blank(size: int) -> _Nodes:
-    return _Nodes(
+def _blank(size: int) -> Nodes:
+    return Nodes(
         hash_table(size),
         np.zeros(size, np.int64),
         np.zeros((size, 2)),
@@ -43,29 +44,20 @@ def _blank(size: int) -> _Nodes:
     )
 
 
-def context_keys(*contexts: tuple[Int64s | int, Int64s | int]) -> Int64s:
-    """A column of keys for each of up to four kinds of context, given as two numbers apiece."""
-    keys = (
-        ((kind << _COLUMN_BITS) + far << _COLUMN_BITS) + near
-        for kind, (far, near) in enumerate(contexts)
-    )
-    return np.column_stack(np.broadcast_arrays(*keys))
-
-
 class Cache:
     def __init__(self) -> None:
-        self._nodes = _blank(64)
-        # The nodes in use and the tokens counted. The kernel updates them along with the nodes,
-        # so that Ctrl-C cannot come between.
-        self._progress = np.array([1, 0], np.int64)
+        self.table = _blank(64)
+        # How many nodes are in use, and how many tokens have been counted. The kernel that counts
+        # updates these too, so Ctrl-C cannot leave them out of step with the nodes.
+        self.progress = np.array([1, 0], np.int64)
 
     @classmethod
     def of(cls, keys: Int64s, counts: Float64s, times: Int64s, time: int) -> "Cache":
         """The reverse of `nodes`, for keys that `are_sound`."""
         cache, used = cls(), len(keys)
-        cache._nodes = nodes = _blank(1 << used.bit_length())
+        cache.table = nodes = _blank(1 << used.bit_length())
         nodes.keys[:used], nodes.counts[:used], nodes.times[:used] = keys, counts, times
-        cache._progress[:] = used, time
+        cache.progress[:] = used, time
         _rehash(nodes, used)
         _rechain(nodes, used)
         return cache
@@ -84,33 +76,69 @@ class Cache:
 
     def nodes(self) -> tuple[Int64s, Float64s, Int64s]:
         """The keys, counts and times of the nodes in use."""
-        used, nodes = int(self._progress[0]), self._nodes
+        used, nodes = int(self.progress[0]), self.table
         return nodes.keys[:used], nodes.counts[:used], nodes.times[:used]
 
     @property
     def time(self) -> int:
-        return int(self._progress[1])
+        return int(self.progress[1])
 
-    def counts(self, contexts: Int64s, words: Int64s) -> Float64s:
-        """For each token and kind of context: the word's two counts, then the context's."""
-        return self.learn(contexts, words, words[:0])
-
-    def learn(self, contexts: Int64s, words: Int64s, learned: Int64s) -> Float64s:
-        """The same, counting each of `learned` once its word has been looked up."""
-        used = int(self._progress[0])
-        if (needed := used + 2 * contexts.shape[1] * len(learned)) > len(self._nodes.keys):
+    def reserve(self, counts: int) -> None:
+        """Make room for that many calls of `count_word`."""
+        used = int(self.progress[0])
+        if (needed := used + 2 * counts) > len(self.table.keys):
             larger = _blank(1 << needed.bit_length())
-            for name in _Nodes._fields[1:]:
-                getattr(larger, name)[:used] = getattr(self._nodes, name)[:used]
+            for name in Nodes._fields[1:]:
+                getattr(larger, name)[:used] = getattr(self.table, name)[:used]
             _rehash(larger, used)
-            self._nodes = larger
-        found = np.empty((*contexts.shape, 2, 2))
-        _count(self._nodes, contexts, words, learned, self._progress, found)
-        return found
+            self.table = larger
 
-    def spread(self, contexts: Int64s, weights: Float64s, probs: Float64s) -> None:
-        """Add to `probs` the counts of the words after each context, times its two weights."""
-        _spread(self._nodes, contexts, weights, self.time, probs)
+
+@inlined
+def context_key(kind: int, far: int, near: int) -> int:
+    """There are up to four kinds of context, each given as two numbers."""
+    return (kind << _COLUMN_BITS | far) << _COLUMN_BITS | near
+
+
+@inlined
+def context_node(nodes: Nodes, key: int) -> int:
+    return value_of(nodes.slots, key)
+
+
+@inlined
+def word_node(nodes: Nodes, context: int, word: int) -> int:
+    return value_of(nodes.slots, _word_key(context, word))
+
+
+@inlined
+def counts_of(nodes: Nodes, node: int, time: int) -> tuple[float, float]:
+    """The recent count and the total."""
+    return _recent(nodes, node, time), float(nodes.counts[node, 1])
+
+
+@inlined
+def count_word(nodes: Nodes, key: int, word: int, time: int, used: int) -> int:
+    """Count a word after the context with that key. Return how many nodes are then in use."""
+    context = _add(nodes, key, time, used)
+    if context == used:
+        used += 1
+    node = _add(nodes, _word_key(context, word), time, used)
+    if node == used:
+        nodes.chain[node], nodes.chain[context] = nodes.chain[context], node
+        used += 1
+    return used
+
+
+@lean_kernel
+def add_followers(
+    nodes: Nodes, context: int, of_recent: float, of_total: float, time: int, probs: Float64s
+) -> None:
+    """Add to `probs` the two counts of each word after the context, times their weights."""
+    node = wide(nodes.chain[context])
+    while node != _NONE:
+        recent, total = counts_of(nodes, node, time)
+        probs[~nodes.keys[node] & _COLUMN_MASK] += of_recent * recent + of_total * total
+        node = wide(nodes.chain[node])
 
 
 @inlined
@@ -119,12 +147,12 @@ def _word_key(context: int, word: int) -> int:
 
 
 @inlined
-def _recent(nodes: _Nodes, node: int, time: int) -> float:
+def _recent(nodes: Nodes, node: int, time: int) -> float:
     return float(nodes.counts[node, 0] * math.exp((nodes.times[node] - time) / LIFE))
 
 
 @inlined
-def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
+def _add(nodes: Nodes, key: int, time: int, spare: int) -> int:
     """Count a key once, in the `spare` node if it is new, and return its node."""
     node = set_default(nodes.slots, key, spare)
     nodes.keys[node] = key
@@ -135,52 +163,14 @@ def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
 
 
 @lean_kernel
-def _rehash(nodes: _Nodes, used: int) -> None:
+def _rehash(nodes: Nodes, used: int) -> None:
     for node in range(1, used):
         set_default(nodes.slots, nodes.keys[node], node)
 
 
 @lean_kernel
-def _rechain(nodes: _Nodes, used: int) -> None:
+def _rechain(nodes: Nodes, used: int) -> None:
     for node in range(1, used):
         if nodes.keys[node] < 0:
             context = ~nodes.keys[node] >> _COLUMN_BITS
             nodes.chain[node], nodes.chain[context] = nodes.chain[context], node
-
-
-@lean_kernel
-def _count(
-    nodes: _Nodes,
-    contexts: Int64s,
-    words: Int64s,
-    learned: Int64s,
-    progress: Int64s,
-    found: Float64s,
-) -> None:
-    used, time = progress[0], progress[1]
-    for i in range(len(words)):
-        for kind in range(contexts.shape[1]):
-            context = value_of(nodes.slots, contexts[i, kind])
-            word = value_of(nodes.slots, _word_key(context, words[i]))
-            for which, node in enumerate((word, context)):
-                found[i, kind, which, 0] = _recent(nodes, node, time)
-                found[i, kind, which, 1] = nodes.counts[node, 1]
-            if len(learned):
-                context = _add(nodes, contexts[i, kind], time, used)
-                used += context == used
-                word = _add(nodes, _word_key(context, learned[i]), time, used)
-                if word == used:
-                    nodes.chain[word], nodes.chain[context] = nodes.chain[context], word
-                    used += 1
-        time += len(learned) > 0
-    progress[0], progress[1] = used, time
-
-
-@lean_kernel
-def _spread(nodes: _Nodes, contexts: Int64s, weights: Float64s, time: int, probs: Float64s) -> None:
-    for i in range(len(contexts)):
-        node = wide(nodes.chain[value_of(nodes.slots, contexts[i])])
-        while node != _NONE:
-            recent, ever = _recent(nodes, node, time), nodes.counts[node, 1]
-            probs[~nodes.keys[node] & _COLUMN_MASK] += weights[i, 0] * recent + weights[i, 1] * ever
-            node = wide(nodes.chain[node])

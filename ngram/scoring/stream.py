@@ -63,7 +63,7 @@ def _score(
         for lane in range(lanes):
             token = ids[at(places[lane])]
             words[lane] = max(token, UNK)
-            found[lane] = ROOT if _opens_sentence(token) else states[lane]
+            found[lane] = ROOT if opens_sentence(token) else states[lane]
         find_many(trie, words, found[:lanes], scratch[4:])
 
         # Sorting the lanes by what they found spares a branch that could not be predicted.
@@ -91,7 +91,7 @@ def _score(
             place = at(places[lane])
             entry = ROOT if ids[place] == NO_CONTEXT else found[lane]
             logprob = logprob_of(tables, entry) + (unseen_share if ids[place] == UNSEEN else 0.0)
-            logprobs[place] += 0.0 if _opens_sentence(ids[place]) else logprob
+            logprobs[place] += 0.0 if opens_sentence(ids[place]) else logprob
             entries[place], states[lane] = entry, state_after(trie, entry)
             places[lane] += 1
             prefetch_row(trie, states[lane])
@@ -104,7 +104,7 @@ def _score(
 
 
 @inlined
-def _opens_sentence(token: int) -> bool:
+def opens_sentence(token: int) -> bool:
     return (token == BOS) | (token == NO_CONTEXT)
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.adaptive import adapting
+from ngram.adaptive import blending
 from ngram.adaptive.recent_counts import LIFE
 
 NOVEL = ["The quokka saw the grey quokka .", "A quokka saw Zed , and Zed saw the cat ."]
@@ -24,7 +24,7 @@ def model(request, seen):
 
 
 def test_counts_are_mixed_in_as_the_formula_says(harbour, unseen, monkeypatch):
-    monkeypatch.setattr(adapting, "_RATE", 0.0)
+    monkeypatch.setattr(blending, "RATE", 0.0)
     history, logprob = [], 0.0
     for sentence in (text := NOVEL + unseen[:25] + NOVEL):
         words = ["<s>", "<s>", *harbour.tokenizer.tokens(sentence), "</s>"]
@@ -39,8 +39,8 @@ def test_counts_are_mixed_in_as_the_formula_says(harbour, unseen, monkeypatch):
                     if c[2 - length :] == context[2 - length :]
                 ]
                 total = sum(count for _, count in matches)
-                weight = math.exp(adapting._BIASES[length, age])
-                weight /= (1 + total) ** adapting._POWERS[length, age]
+                weight = math.exp(blending.BIASES[length, age])
+                weight /= (1 + total) ** blending.POWERS[length, age]
                 prob += weight * sum(count for w, count in matches if w == word)
                 mass += weight * total
             logprob += math.log(prob / mass)

@@ -9,6 +9,7 @@ any of the four. cloze.py makes the questions.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
@@ -66,7 +67,7 @@ def share_right(model: ngram.Model, questions: list[Question]) -> str:
     return f"{right / len(questions):.1%}"
 
 
-def weighing(weight: float, rare_choice_weight: float) -> object:
+def weighing(weight: float, rare_choice_weight: float) -> AbstractContextManager[object]:
     return patch.multiple(affinity, WEIGHT=weight, RARE_CHOICE_WEIGHT=rare_choice_weight)
 
 
@@ -74,7 +75,7 @@ def weights(model: ngram.Model, plain: ngram.Model, counts: Counter[str], title:
     questions = set_questions(plain, counts, DEV)
     heading(f"{title}: settings", "Weight", "Of rare choices", *questions)
     flat = [(weight, weight) for weight in (0, 0.25, 0.5, 1, 3)]
-    for pair in *flat, *((0.5, weight) for weight in (1, 2, 3, 5)):
+    for pair in *flat, *((0.25, weight) for weight in (1, 2, 3, 5)):
         with weighing(*pair):
             row(*pair, *(share_right(model, each) for each in questions.values()))
 

@@ -8,11 +8,10 @@ from ngram.errors import NgramError, option, whole_number
 from ngram.generation.conditions import choose_conditions
 from ngram.generation.predict import suggestions
 from ngram.generation.prompt import Prompt
-from ngram.generation.search.blanks import best_fillings
+from ngram.generation.search import blanks
 from ngram.generation.search.completion import Completion
 from ngram.generation.search.exact import exact_completions, rescored_completions
 from ngram.generation.search.rescoring import rescored_fillings
-from ngram.tokens.template import Template
 
 
 class WritingMethods(Engine):
@@ -66,17 +65,10 @@ class WritingMethods(Engine):
     ) -> list[Completion]:
         """The k best-scoring ways to fill each ___ with a token, or with one of `choices`.
 
-        `.logprob` is the sentence's `score`. An ensemble adds to it how well the new words go with
-        the rest of the sentence, so there it only ranks the results.
-
         >>> model.fill("The grey ___ sat down.", k=1, choices=["cap", "cat", "cot"])[0].text
         'The grey cat sat down.'
         """
-        k, contents = whole_number("k", k, 1), self._contents
-        template = Template(contents.tokenizer, contents.vocabulary, text, choices)
+        k = whole_number("k", k, 1)
         if self._is_plain:
-            found = best_fillings(self._words, template, k)
-        else:
-            has_choices = choices is not None
-            found = rescored_fillings(self._words, self._predictor, template, k, has_choices)
-        return found.completions(template)
+            return blanks.fill(self._words, text, k, choices)
+        return rescored_fillings(self._words, self._predictor, text, k, choices)

@@ -3,6 +3,8 @@ import math
 import pickle
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from pytest import approx
 
 import ngram
 from ngram.cli.main import main
+from ngram.generation.search import affinity
 
 
 def naive_distribution(model, tokens):
@@ -68,6 +71,17 @@ def test_steps_explanations_and_scores_agree(mixture, unseen, bos):
             mixture.step(state, "the")
 
 
+@pytest.mark.parametrize("bos", [True, False])
+def test_a_sentence_scores_the_same_alone_in_a_batch_and_among_threads(mixture, unseen, bos):
+    texts = [*unseen, "", "zebras <s> quux", " ".join(unseen[:30])]
+    for model in mixture, mixture.adaptive():
+        with ThreadPoolExecutor(4) as pool:
+            alone = list(pool.map(partial(model.score, bos=bos), texts))
+        assert alone == approx(model.score_many(texts, bos=bos), abs=1e-9)
+        few = model.score_many(texts[-5:-1], bos=bos)
+        assert alone[-5:-1] == approx(few, abs=1e-9)
+
+
 def test_it_predicts_better_than_the_plain_model(mixture, seen, unseen):
     ours = mixture.evaluate(unseen, completion=True)
     plain = ngram.train(seen, 4, min_count=2).evaluate(unseen, completion=True)
@@ -109,7 +123,9 @@ def test_suggestions_follow_the_distribution(mixture):
     assert mixture.suggest("He saw the zz") == []
 
 
-def test_a_blank_is_filled_by_the_mixtures_score(mixture):
+def test_affinity_aside_a_blank_is_filled_by_the_mixtures_score(mixture, monkeypatch):
+    monkeypatch.setattr(affinity, "WEIGHT", 0)
+    monkeypatch.setattr(affinity, "RARE_CHOICE_WEIGHT", 0)
     scores = mixture.score_many([["The", word, "was", "."] for word in mixture.vocabulary[3:]])
     assert [each.logprob for each in mixture.fill("The ___ was .", 5)] == approx(
         np.sort(scores)[::-1][:5]

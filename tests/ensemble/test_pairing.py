@@ -18,7 +18,7 @@ from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
 
 
 def term(word):
-    return "".join(filter(str.isalnum, word.casefold()))[: pairing.TERM_LENGTH]
+    return "".join(filter(str.isalnum, word.casefold()))
 
 
 class Oracle:
@@ -52,14 +52,12 @@ class Oracle:
         total, scale = 0, min(1, affinity.MOST_TERMS / max(len(others), 1))
         for terms in map(self.terms, fillings):
             for a in terms:
-                weight = affinity.WEIGHT
-                if are_choices:
-                    rarity = affinity.HALFWAY_SHARE / (affinity.HALFWAY_SHARE + self.share(a))
-                    weight += (affinity.RARE_CHOICE_WEIGHT - weight) * rarity
                 for b in others:
-                    if a != b:
-                        ratio = (self.pairs[a, b] + 1) / (self.expected(a, b) + 1)
-                        total += weight * math.log(ratio)
+                    extra = (affinity.RARE_CHOICE_WEIGHT - affinity.WEIGHT) * are_choices
+                    extra /= 1 + self.share(a) / affinity.COMMON_CHOICE
+                    extra /= 1 + self.share(b) / affinity.COMMON_PARTNER
+                    ratio = (self.pairs[a, b] + 1) / (self.expected(a, b) + 1)
+                    total += 0 if a == b else (affinity.WEIGHT + extra) * math.log(ratio)
             others += terms
         return total * scale
 
@@ -80,7 +78,7 @@ def test_the_matrix_is_the_oracles_at_any_thread_count_and_in_any_order(seed, mo
     monkeypatch.setattr(pairing, "FULL_WEIGHT_TERMS", 4)
     monkeypatch.setattr(pairing, "LONGEST_SENTENCE", 9)
     rng = random.Random(seed)
-    words = [*"abcdefghijklmnop", "A", "b,", ".", "--", "Straße", "STRASSE", "walkings", "walkingly"]
+    words = [*"abcdefghijklmnop", "A", "b,", ".", "--", "Straße", "STRASSE"]
     vocabulary = Vocabulary([*MARKERS, *words])
     sentences = [
         rng.choices([*words, "folded"], k=rng.choice([0, 1, 2, 3, 5, 9, 10, 31]))
@@ -118,7 +116,7 @@ def test_words_that_min_count_removed_leave_no_trace(seen):
         ngram.train(
             [*seen, f"The {a} cat sat.", f"A {b} cat ran."], 2, min_count=3, ensemble=True
         ).ensemble.cooccurrences
-        for a, b in [("secret", "secret"), ("Cat", "other")]
+        for a, b in [("quokka", "quokka"), ("CAT", "zebra")]
     ]
     assert all(map(np.array_equal, *matrices))
 

@@ -33,7 +33,7 @@ QUERIES = [
     lambda model: (model.explain("the cat zebra")._repr_html_(), model.is_copy("the cat")),
     lambda model: (model.predict("the"), model.suggest("the c"), model.distribution("the grey")),
     lambda model: model.evaluate(["the grey cat sat"], completion=True, adapt=True),
-    lambda model: model.fill("the ___ cat"),
+    lambda model: (model.fill("the ___ cat"), model.fill("___ keeper ___", choices=["the", "sea"])),
     lambda model: model.complete("the"),
     lambda model: model.complete("the", 1, smoothed=True, max_words=4),
     lambda model: model.sample(2, seed=0, novel=True, max_words=30),

@@ -123,6 +123,7 @@ def test_unsound_contents_never_reach_a_kernel(saved):
 def test_damaged_files_are_refused_or_answer(tmp_path):
     sources = model_fuzzer.originals(tmp_path)
     assert ngram.load(sources[-1]).ensemble.members
+    assert len(ngram.load(sources[-1]).ensemble.cooccurrences.counts)
     with np.errstate(all="ignore"):
         cases = [model_fuzzer.try_case(seed, sources) for seed in range(150)]
     opened = [answered for answered in cases if answered is not None]

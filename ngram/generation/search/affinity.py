@@ -1,6 +1,6 @@
 """How well the words put in blanks go with the rest of the sentence, however far away it is.
 
-A word's *affinity* is the sum, over the sentence's other terms, of
+The *affinity* of two terms is
 
     log((seen + 1) / (expected + 1))
 
@@ -15,13 +15,14 @@ import numpy as np
 from ngram.runtime.arrays import Float64s, Int32s
 from ngram.store.cooccurrences import NO_TERM, Cooccurrences
 
-# What affinity is multiplied by before it is added to a log-probability. Rare choices get more:
-# the n-grams know little about them, and whoever offers them has seen to it that they fit the
-# grammar. In an open blank that weight would bring up words that suit only the topic.
-# scripts/benchmark_blanks.py measures these.
-WEIGHT, RARE_CHOICE_WEIGHT = 0.5, 3.0
-# The weight of a choice with this share of all pairs is halfway between the two.
-HALFWAY_SHARE = 2e-4
+# What affinities are multiplied by before they are added to a log-probability. A rare choice gets
+# more: the n-grams know little about it, and whoever offered it has seen that it fits the grammar.
+# In an open blank that weight would bring up words that suit only the topic.
+# scripts/benchmark_blanks.py measures both.
+WEIGHT, RARE_CHOICE_WEIGHT = 0.25, 3.0
+# The extra weight is halved when the choice has the first of these shares of all pairs, and again
+# when the other word has the second. So function words are left to the n-grams.
+COMMON_CHOICE, COMMON_PARTNER = 2e-4, 7e-3
 # A text with more terms than this has its affinities scaled down, so that they cannot drown the
 # n-grams' score.
 MOST_TERMS = 40
@@ -41,29 +42,29 @@ def weighted_affinities(
     for blank in blanks:
         places = list(matrix.terms_of(blank).T.copy())
         for terms in places:
-            affinities = _with_context(matrix, terms, context)
+            totals += _with_context(matrix, terms, context, are_choices)
             for others in earlier:
-                affinities += _pairwise(matrix, terms, others)
-            totals += affinities * _weights(matrix, terms, are_choices)
+                totals += _of_pairs(matrix, terms, others, are_choices)
         earlier += places
     return totals * MOST_TERMS / max(len(context), MOST_TERMS)
 
 
-def _weights(matrix: Cooccurrences, terms: Int32s, are_choices: bool) -> Float64s | float:
-    if not are_choices:
-        return WEIGHT
-    rarity = 1 / (1 + matrix.shares[terms].astype(np.float64) / HALFWAY_SHARE)
-    return WEIGHT + (RARE_CHOICE_WEIGHT - WEIGHT) * rarity
-
-
-def _with_context(matrix: Cooccurrences, terms: Int32s, context: Int32s) -> Float64s:
+def _with_context(
+    matrix: Cooccurrences, terms: Int32s, context: Int32s, are_choices: bool
+) -> Float64s:
     distinct, places = np.unique(terms, return_inverse=True)
-    pairs = _pairwise(matrix, distinct.repeat(len(context)), np.tile(context, len(distinct)))
-    sums: Float64s = pairs.reshape(len(distinct), len(context)).sum(axis=1)
+    pairs = distinct.repeat(len(context)), np.tile(context, len(distinct))
+    table = _of_pairs(matrix, *pairs, are_choices).reshape(len(distinct), len(context))
+    sums: Float64s = table.sum(axis=1)
     return sums[places]
 
 
-def _pairwise(matrix: Cooccurrences, first: Int32s, second: Int32s) -> Float64s:
+def _of_pairs(matrix: Cooccurrences, terms: Int32s, others: Int32s, are_choices: bool) -> Float64s:
     """NO_TERM is neither seen nor expected, so it gives 0. So does a term with itself."""
-    ratios = (matrix.seen(first, second) + 1) / (matrix.expected(first, second) + 1)
-    return np.where(first == second, 0, np.log(ratios))
+    ratios = (matrix.seen(terms, others) + 1) / (matrix.expected(terms, others) + 1)
+    weights = np.full(len(terms), float(WEIGHT))
+    if are_choices:
+        commonness = 1 + matrix.shares[terms] / COMMON_CHOICE
+        commonness *= 1 + matrix.shares[others] / COMMON_PARTNER
+        weights += (RARE_CHOICE_WEIGHT - WEIGHT) / commonness
+    return np.where(terms == others, 0, weights * np.log(ratios))

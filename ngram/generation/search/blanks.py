@@ -5,10 +5,12 @@ matter. To cross a blank without trying every word after every state, the partia
 handed down to the rows they back off to, and each entry of such a row extends its best k.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
@@ -48,6 +50,13 @@ class Fillings(NamedTuple):
     def completions(self, template: Template) -> list[Completion]:
         pairs = zip(self.options.tolist(), self.scores.tolist(), strict=True)
         return [Completion(*template.filled(chosen), score) for chosen, score in pairs]
+
+
+def fill(
+    predictor: BackoffPredictor, text: Text, k: int, choices: Iterable[Text] | None
+) -> list[Completion]:
+    template = Template(predictor.contents.tokenizer, predictor.vocabulary, text, choices)
+    return best_fillings(predictor, template, k).completions(template)
 
 
 def best_fillings(predictor: BackoffPredictor, template: Template, k: int) -> Fillings:

@@ -3,15 +3,18 @@
 The word model is asked for many more fillings than are wanted, and those are ranked again.
 """
 
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
 
+from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
 from ngram.generation.search.affinity import weighted_affinities
 from ngram.generation.search.blanks import Fillings, best_fillings, columns_of
+from ngram.generation.search.completion import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.tokens.ids import Stream
 from ngram.tokens.template import Template
@@ -27,8 +30,13 @@ _BATCH = 1 << 18
 
 
 def rescored_fillings(
-    words: BackoffPredictor, predictor: Predictor, template: Template, k: int, has_choices: bool
-) -> Fillings:
+    words: BackoffPredictor,
+    predictor: Predictor,
+    text: Text,
+    k: int,
+    choices: Iterable[Text] | None,
+) -> list[Completion]:
+    template = Template(words.contents.tokenizer, words.vocabulary, text, choices)
     more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
     try:
         options = best_fillings(words, template, k + more).options
@@ -43,10 +51,10 @@ def rescored_fillings(
     ensemble = words.contents.ensemble
     if ensemble is not None and ensemble.cooccurrences is not None:
         typed = np.concatenate(segments)
-        scores += weighted_affinities(ensemble.cooccurrences, typed, blanks, has_choices)
+        scores += weighted_affinities(ensemble.cooccurrences, typed, blanks, choices is not None)
     best = np.argsort(-scores, kind="stable")[:k]
     best = best[scores[best] > -np.inf]
-    return Fillings(scores[best], options[best])
+    return Fillings(scores[best], options[best]).completions(template)
 
 
 def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:

@@ -144,7 +144,9 @@ def test_a_full_scratch_disk_names_the_remedy_and_keeps_the_old_model(tmp_path, 
     monkeypatch.setattr("tempfile.TemporaryFile", full)
     (model := tmp_path / "m.ngram").write_text("earlier")
     (text := tmp_path / "a.txt").write_text("a b c d\n" * 10_000)
-    result = CliRunner().invoke(main, ["train", str(text), "-o", str(model), "--memory", "1M"])
+    result = CliRunner().invoke(
+        main, ["train", str(text), "-o", str(model), "--memory", "1M", "--force"]
+    )
     assert result.exit_code == 1
     assert "No space left on device; set TMPDIR" in result.output
     assert model.read_text() == "earlier"

@@ -55,7 +55,9 @@ def test_counts_past_32_bits_are_ranked_and_sampled_as_their_ratios(models):
     narrow, wide = models
     scaled = ngram.Model(replace(wide._contents, counts=wide._contents.counts << 32))
     assert scaled.complete("The", k=5) == narrow.complete("The", k=5)
-    assert scaled.sample(20, seed=1, top_k=5) == narrow.sample(20, seed=1, top_k=5)
+    # The default also asks how often a sample was seen, which scaling changes.
+    options = {"seed": 1, "top_k": 5, "raw": True}
+    assert scaled.sample(20, **options) == narrow.sample(20, **options)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs sparse files")

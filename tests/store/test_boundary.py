@@ -33,7 +33,8 @@ def breaches(source):
             match node:
                 case ast.Attribute(value, attr) if kind(value):
                     is_breach = attr in FIELDS[kind(value)] or attr in ("_asdict", "_replace")
-                case ast.Subscript(value) | ast.Starred(value):
+                # A variable index picks from a list of tables, not a field of one.
+                case ast.Subscript(value, ast.Constant() | ast.Slice()) | ast.Starred(value):
                     is_breach = kind(value)
                 case ast.Assign(targets, value):
                     is_breach = kind(value) and any(isinstance(t, ast.Tuple) for t in targets)
@@ -57,6 +58,7 @@ def breaches(source):
         "trie, logprobs, backoffs = contents.tables",
         "kernel(*trie)",
         "trie[1:]",
+        "tables[1]",
         "Trie(levels, words, links, first)",
     ],
 )

@@ -4,6 +4,8 @@ A *row* is the entries that continue one context, and is named by that context's
 accessor is inlined, so it costs what the index would.
 """
 
+import numpy as np
+
 from ngram.runtime.arrays import Int32s, Integers
 from ngram.runtime.jit import at, double, inlined, lean_kernel, prefetch, wide
 from ngram.store.tables import Tables
@@ -59,6 +61,12 @@ def has_row(trie: Trie, entry: int) -> bool:
 def level_start(trie: Trie, k: int) -> int:
     """The first k-gram. Shorter n-grams have lower entries."""
     return wide(trie.levels[k])
+
+
+@inlined
+def parent_of(trie: Trie, entry: int) -> int:
+    """The entry of the same n-gram without its last word. This takes a search."""
+    return wide(np.searchsorted(trie.first, entry, side="right")) - 1
 
 
 @inlined

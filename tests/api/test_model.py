@@ -72,7 +72,7 @@ def test_a_generator_may_reuse_its_list():
         ("a b", {}, r"ngram\.read\(path\).*\[text\]"),
         (Path("a.txt"), {}, r"ngram\.read\(path\)"),
         ([[1, 2]], {}, "tokens must be strings"),
-        (["a", None], {}, "not None"),
+        (["a", 3.5], {}, "not 3.5"),
         (["a"], {"order": 0}, "order must be a whole number from 1 to 64"),
         (["a"], {"order": 2.5}, "order"),
         (["a"], {"epsilon": -0.1}, "epsilon must be a number from 0"),

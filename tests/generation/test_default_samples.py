@@ -103,6 +103,12 @@ def test_a_model_whose_order_only_copies_is_drawn_from_at_a_lower_one(story):
     assert not any(map(model.is_copy, model.sample(20, seed=0)))
 
 
+def test_a_line_that_cannot_be_made_new_comes_back_unchanged():
+    assert (
+        ngram.train(["((((hugs)))) ha ha ha ha"], 30).sample(3) == ["((((hugs)))) ha ha ha ha"] * 3
+    )
+
+
 def test_chat_needs_no_capital_or_full_stop_but_does_not_stop_at_a_wrapped_line():
     rng = random.Random(0)
     who, does, what = (

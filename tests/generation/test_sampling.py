@@ -115,6 +115,20 @@ def test_with_no_upper_bound_too(method, smoothed, conditions):
     assert_drawn_from([words for words in samples if len(words) <= 9], expected)
 
 
+@pytest.mark.parametrize("order", [2, 3, 5])
+@pytest.mark.parametrize("conditions", CONDITIONS[2:])
+def test_walks_grown_from_a_word_match_the_enumeration(monkeypatch, order, conditions):
+    for name, value in {"_MANY_CONTEXTS": 0, "_COMMON_WORDS": 0, "ForwardWalker": None}.items():
+        monkeypatch.setattr(f"ngram.generation.sample.sources.{name}", value)
+    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", 1e9)
+    model, oracle = pair(random_corpus(1, "ab.c", 300, 5), order)
+    allowed = {
+        words: p for words, p in oracle.sentences([], 5).items() if meets(words, **conditions)
+    }
+    expected = {words: prob / sum(allowed.values()) for words, prob in allowed.items()}
+    assert_drawn_from(drawn(model, 3_000, [], **conditions), expected)
+
+
 def test_long_walks_are_conditioned_exactly():
     # Each token is "x" with chance p and the end with chance q, so a sentence of n tokens has
     # chance (1 - q)^n q, and ((1 - q)^n - (1 - q - p)^n) q with an "x" in it.

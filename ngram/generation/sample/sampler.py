@@ -17,6 +17,8 @@ from ngram.smoothing.methods import shortened
 
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
+# With less text, all that a lower order adds is stammering.
+_ENOUGH_BIGRAMS = 1_000
 
 
 class Sampler:
@@ -28,24 +30,17 @@ class Sampler:
     def sentences(
         self, n: int, request: Request, wishes: Wishes, order: int | None, raw: bool
     ) -> list[str]:
-        prompt, decoding, conditions, _ = request
+        prompt, _, conditions, _ = request
         _check_room(prompt, wishes.max_chars)
         has_text_conditions = wishes != (None, False, None)
         if raw and not (has_text_conditions or prompt.tokens or conditions.contains):
             return self._plain(self._source(request, order), n)
         chooser = Chooser(self._model, request, wishes, None if raw else self._taste(request))
-        orders = [order]
-        is_plain = not (decoding.smoothed or decoding.cuts or decoding.temperature < 1)
-        if (
-            order is None
-            and not raw
-            and is_plain
-            and self._model.contents.tokenizer.has_word_tokens
-        ):
-            orders += [lower for lower in _LOWER_ORDERS if lower < self._order]
-        for each in orders:
-            if chooser.choose(self._source(request, each), n, may_lower=each == orders[-1]):
+        for each in self._orders_to_try(request, order, raw):
+            if chooser.choose(self._source(request, each), n, may_lower=False):
                 break
+        else:
+            chooser.choose(self._source(request, order), n, may_lower=True)
         if chooser.copies:
             notify(
                 f"{chooser.copies:,} of {n:,} copy or nearly copy the training text, as the model "
@@ -84,6 +79,16 @@ class Sampler:
             gaps = map(self._gap_after, [texts[i], *rest])
             texts[i] += "".join(gap + text for gap, text in zip(gaps, rest, strict=False))
         return texts
+
+    def _orders_to_try(self, request: Request, order: int | None, raw: bool) -> list[int]:
+        """Those at which to look for new sentences, before settling for less at the one asked."""
+        decoding, lower = request.decoding, [k for k in _LOWER_ORDERS if k < self._order]
+        if raw or order or decoding.smoothed or decoding.cuts or decoding.temperature < 1:
+            return []
+        contents = self._model.contents
+        if not lower or not contents.tokenizer.has_word_tokens:
+            return []
+        return [self._order, *lower] if contents.tables.trie.sizes[1] >= _ENOUGH_BIGRAMS else []
 
     @cached_property
     def _habits(self) -> Habits:

@@ -1,7 +1,8 @@
 """Choosing how to walk, and saying why when no walk gets through.
 
 Plain walks are tried first, and those that break a condition are thrown away. If too few get
-through, a backward pass guides the rest. Both give the exact conditional distribution.
+through, a backward pass guides the rest. In a large model, walks grow from a rare word instead.
+All three give the exact conditional distribution.
 """
 
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, compile_rules
 from ngram.generation.predictor import Predictor, score_batch
 from ngram.generation.prompt import Prompt
+from ngram.generation.sample.anchored import AnchoredWalker, left_extensions, rarest_required_word
 from ngram.generation.sample.backward import GuidedWalker, Unsettled, table_shape
 from ngram.generation.sample.forward import ForwardWalker, Walks
 from ngram.generation.sample.stepwise import StepwiseWalker
@@ -28,6 +30,8 @@ from ngram.runtime.seeds import Randomness
 _PATIENCE, _STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
 # A backward pass costs about as much as this many plain steps an entry and a state of the rules.
 _STEPS_AN_ENTRY = 3
+# From this size a backward pass takes many seconds. Plain walks soon meet the commonest words.
+_MANY_CONTEXTS, _COMMON_WORDS = 1_000_000, 5_000
 # An ensemble's steps without a finished walk before proposals take over, or before giving up.
 _BEFORE_PROPOSING, _ENSEMBLE_PATIENCE = 2_000, 20_000
 _PROPOSALS, _MOST_AT_ONCE = 64, 256
@@ -61,6 +65,9 @@ class BackoffSource:
             self._walker = StepwiseWalker(
                 model, decoding, rules, prompt.state, randomness.generator
             )
+        elif (anchor := self._anchor()) is not None:
+            left, key = left_extensions(model.contents), randomness.key()
+            self._walker = AnchoredWalker(model.contents, left, rules, anchor, key)
         else:
             self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
 
@@ -82,6 +89,18 @@ class BackoffSource:
             if kept:
                 return walks
         raise self._gave_up(patience)
+
+    def _anchor(self) -> int | None:
+        """The word to grow walks from, if the model is large and the word is rare."""
+        contents, (prompt, decoding, conditions, _) = self._model.contents, self._request
+        if self._model.state_count < _MANY_CONTEXTS or not (
+            conditions.contains or conditions.ends_with
+        ):
+            return None
+        if decoding != Decoding() or prompt.tokens or not prompt.bos:
+            return None
+        anchor = rarest_required_word(contents, conditions)
+        return anchor if anchor is not None and anchor >= _COMMON_WORDS else None
 
     def _is_slow(self, lacking: int) -> bool:
         entries = self._model.contents.tables.trie.size

@@ -69,6 +69,8 @@ def test_a_breach_is_noticed(source):
 def test_nothing_outside_the_store_reads_its_arrays():
     names = (path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py"))
     outside = [name for name in names if not name.startswith("store/")]
+    # Chains lie below the store and cannot import it. Their tables are users' files.
+    outside = [name for name in outside if not name.startswith("chain/")]
     assert len(outside) > 100
     found = {name: breaches((PACKAGE / name).read_text("utf-8")) for name in outside}
     assert {name: lines for name, lines in found.items() if lines} == {}

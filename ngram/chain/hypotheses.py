@@ -200,8 +200,9 @@ def homogeneity(
         np.add.at(table, (row, column), 1)
         totals = table.sum(axis=1, keepdims=True)
         expected = totals * table.sum(axis=0) / len(events)
-        most = int(((table - expected) ** 2 / expected).sum(axis=0).argmax())
-        at = usable[events[0]]
+        at, excess = usable[events[0]], np.abs(table - expected).sum(axis=0).round(6)
+        # Two targets always tie, and then staying is the easier one to read.
+        most = int(np.lexsort((targets == numbered.ids[at - 1], excess))[-1])
         source = tuple(numbered.symbols[each] for each in numbered.ids[at - order : at])
         chances = (table / totals)[:, most].tolist()
         differences.append(

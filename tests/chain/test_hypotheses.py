@@ -57,8 +57,7 @@ def test_rain_follows_rain_more_in_winter():
     test = Chain.homogeneity(read_groups(example("rain.csv"), by="season"))
     assert test.p_value < 0.01 and test.events == 729
     most = test.differences[0]
-    stays = {k: v if most.target == "rain" else 1 - v for k, v in most.chances.items()}
-    assert most.source == "rain" and max(stays, key=stays.get) == "Dec-Feb"
+    assert most[:2] == ("rain", "rain") and max(most.chances, key=most.chances.get) == "Dec-Feb"
 
 
 def test_a_step_belongs_to_the_group_that_it_leaves(tmp_path):

@@ -99,19 +99,38 @@ def diagram(
             [centres + radius * 1j**turn for turn in range(4)] + [a.curve for a in arrows]
         )
     )
+    # A large, airy picture is shrunk to fit a page, so its text starts larger.
+    (width, height), crowd = axes.bbox.size / axes.figure.dpi, max(len(arrows), 1)
+    scale = float(np.clip(min(width / 12, np.sqrt(width * height / crowd) / 2), 1, 1.7))
     for centre, name, colour in zip(centres, names, colours, strict=True):
         middle = centre.real, centre.imag
         axes.add_patch(Circle(middle, radius, fc=to_rgba(colour, 0.12), ec=colour, lw=1.5))
-        axes.text(*middle, "\n".join(name), ha="center", va="center", size=10, parse_math=False)
-    for arrow, spot in zip(arrows, _label_spots(arrows), strict=True):
-        _draw(axes, arrow, spot)
+        axes.text(
+            *middle,
+            "\n".join(name),
+            ha="center",
+            va="center",
+            size=10 * min(scale, 1.2),
+            parse_math=False,
+        )
+    for arrow, spot in zip(arrows, _label_spots(arrows, scale), strict=True):
+        _draw(axes, arrow, spot, scale)
     total = np.count_nonzero(matrix) + (0 if start is None else np.count_nonzero(start))
     if hidden := total - len(arrows):
         note = (
             f"Left out: {hidden} of {total} arrows, each below {chance_label(threshold, percent)}."
         )
-        axes.text(0.5, 0, note, transform=axes.transAxes, ha="center", va="top", color="dimgrey")
-    set_title(axes, title)
+        axes.text(
+            0.5,
+            0,
+            note,
+            transform=axes.transAxes,
+            ha="center",
+            va="top",
+            color="dimgrey",
+            size=10 * scale,
+        )
+    set_title(axes, title, scale)
     assert isinstance(axes.figure, Figure)
     return Picture(axes.figure)
 
@@ -203,7 +222,7 @@ def _loop(centre: complex, outward: complex, radius: float) -> Points:
     return np.asarray(curve[abs(curve - centre) > radius])
 
 
-def _label_spots(arrows: list[_Arrow]) -> list[complex]:
+def _label_spots(arrows: list[_Arrow], scale: float) -> list[complex]:
     """Put each number on its own arrow, near the middle but clear of other arrows and numbers."""
     spots: list[complex] = []
     for arrow in arrows:
@@ -217,19 +236,21 @@ def _label_spots(arrows: list[_Arrow]) -> list[complex]:
         )
         cost = 0.3 * abs(fractions - 0.5)
         for obstacles, room, price in ((lines, 1.0, 1), (np.array([99j, *spots]), 2.0, 10)):
-            apart = options[:, None] - obstacles
+            apart = (options[:, None] - obstacles) / scale
             boxes = np.maximum(abs(apart.real) / 0.27, abs(apart.imag) / 0.11).min(axis=1)
             cost += price * np.maximum(room - boxes, 0)
         spots.append(options[cost.argmin()])
     return spots
 
 
-def _draw(axes: Axes, arrow: _Arrow, spot: complex) -> None:
+def _draw(axes: Axes, arrow: _Arrow, spot: complex, scale: float) -> None:
     colour, tip = arrow.colour, arrow.curve[-1]
     shaft = arrow.curve[: np.flatnonzero(abs(arrow.curve - tip) > _HEAD)[-1] + 1]
     side = (tip - shaft[-1]) * 0.38j
     head = np.array([tip, shaft[-1] + side, shaft[-1] - side])
-    axes.plot(shaft.real, shaft.imag, color=colour, lw=0.7 + 2 * arrow.chance)
+    axes.plot(shaft.real, shaft.imag, color=colour, lw=scale * (0.7 + 2 * arrow.chance))
     axes.add_patch(Polygon(np.c_[head.real, head.imag], fc=colour, lw=0))
     box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.5}
-    axes.text(spot.real, spot.imag, arrow.text, ha="center", va="center", size=8.5, bbox=box)
+    axes.text(
+        spot.real, spot.imag, arrow.text, ha="center", va="center", size=8.5 * scale, bbox=box
+    )

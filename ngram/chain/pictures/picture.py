@@ -62,7 +62,7 @@ def chance_label(chance: float, percent: bool) -> str:
     return f"{float(text) * 100:.10g}%" if percent else text
 
 
-def set_title(axes: Axes, title: str | None) -> None:
+def set_title(axes: Axes, title: str | None, scale: float = 1) -> None:
     if title:
         text = "\n".join(map(printable, title.split("\n")))
-        axes.set_title(text, size=14, weight="bold", pad=12, parse_math=False)
+        axes.set_title(text, size=14 * scale, weight="bold", pad=12, parse_math=False)

@@ -83,24 +83,41 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
         return frozen(counts[self._contents.tables.trie.level(1)].copy())
 
     def counts(self, k: int) -> "csr_array[np.int64]":
-        """The k-gram counts: a row for each of `contexts(k)`, a column for each word."""
+        """The k-gram counts: a row for each of `contexts(k)`, a column for each word.
+
+        >>> row, column = model.contexts(2).index(("grey",)), model.vocabulary.index("cat")
+        >>> int(model.counts(2)[row, column])
+        19
+        """
         k = whole_number("k", k, 1, self.order)
         return count_matrix(self._contents.tables.trie, self._contents.counts_for("counts"), k)
 
     def contexts(self, k: int) -> list[tuple[str, ...]]:
-        """The k - 1 words that each row of `counts(k)` stands for."""
+        """The k - 1 words that each row of `counts(k)` stands for.
+
+        >>> ngram.train(["to be"]).contexts(3)
+        [('<s>', 'to'), ('be', '</s>'), ('to', 'be')]
+        """
         k = whole_number("k", k, 1, self.order)
         return self.vocabulary.spell_rows(self._contents.tables.trie.ngrams(k - 1))
 
     def smoothed(
         self, smoothing: str | None = None, *, epsilon: Epsilon = None, threads: int | None = None
     ) -> "Model":
-        """A new model from the same counts. It is plain, even if this one is an ensemble."""
+        """A new model from the same counts. It is plain, even if this one is an ensemble.
+
+        >>> model.smoothed("mle").prob("lamp", "The keeper")
+        0.0
+        """
         request = choose_smoothing(smoothing, epsilon)
         return Model(resmoothed(self._contents, request, thread_count(threads)))
 
     def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> "Model":
-        """The model that training on the old text and this together would give."""
+        """The model that training on the old text and this together would give.
+
+        >>> "quokka" in model.updated(["The quokka ate the bread."]).vocabulary
+        True
+        """
         from ngram.combining.merge import update_contents
 
         return Model(update_contents(self._contents, corpus, thread_count(threads)))
@@ -112,7 +129,11 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
         size: int | None = None,
         threads: int | None = None,
     ) -> "Model":
-        """A smaller model: of the n-grams seen often enough, or of the `size` that matter most."""
+        """A smaller model: of the n-grams seen often enough, or of the `size` that matter most.
+
+        >>> sum(model.pruned(size=2000).sizes)
+        2000
+        """
         from ngram.combining.prune import prune_contents
 
         return Model(prune_contents(self._contents, min_counts, size, thread_count(threads)))
@@ -121,6 +142,10 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
         """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.
 
         An earlier file there stays whole until this one is.
+
+        >>> model.save("story.arpa")
+        >>> ngram.load("story.arpa").sizes == model.sizes
+        True
         """
         save_model(path, Stored(self._contents), thread_count(threads))
 
@@ -135,11 +160,21 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
         return AdaptiveModel(self, Memory())
 
     def is_copy(self, text: Text) -> bool:
-        """Whether the text, quotes and brackets aside, was a sentence of the training corpus."""
+        """Whether the text, quotes and brackets aside, was a sentence of the training corpus.
+
+        >>> pets = ngram.train(["i like dogs", "you like cats"])
+        >>> pets.is_copy("i like dogs"), pets.is_copy("i like cats")
+        (True, False)
+        """
         return self._contents.is_copy(self.tokenizer.tokens(text))
 
     def chain(self) -> "Chain":
-        """The default sampler as a Markov chain over contexts, ending in the state "</s>"."""
+        """The raw sampler as a Markov chain over contexts, ending in the state "</s>".
+
+        >>> chain = ngram.train(["i like dogs", "i like cats"], 2).chain()
+        >>> chain.transition(("like",), ("cats",))
+        0.5
+        """
         from ngram.chain import Chain
 
         matrix, states, start = sampler_transitions(self._words)
@@ -162,18 +197,37 @@ class AdaptiveModel(Model):
         return AdaptiveModel, (self.model, self._memory, self._observer.unfinished)
 
     def adaptive(self) -> "AdaptiveModel":
-        """A second view, which knows what this one does and from now on learns apart from it."""
+        """A second view, which knows what this one does and from now on learns apart from it.
+
+        >>> first = model.adaptive()
+        >>> second = first.adaptive()
+        >>> second.observe("The quokka ate the bread.")
+        >>> "quokka" in first.vocabulary, "quokka" in second.vocabulary
+        (False, True)
+        """
         return AdaptiveModel(self.model, deepcopy(self._memory), self._observer.unfinished)
 
     def observe(self, text: Text | Iterable[Text], *, eos: bool = True) -> None:
         """Learn from a string of any length, a list of tokens, or a corpus as `train` takes it.
 
         With `eos=False` the last sentence is unfinished, and the next text goes on with it.
+
+        >>> view, text = model.adaptive(), "The baker lit the oven."
+        >>> view.observe(text)
+        >>> view.score(text) > model.score(text)
+        True
         """
         self._observer.observe(text, eos)
 
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
-        """Write the model and all that the view has learned to one file, for `ngram.load`."""
+        """Write the model and all that the view has learned to one file, for `ngram.load`.
+
+        >>> view = model.adaptive()
+        >>> view.observe("The quokka ate the bread.")
+        >>> view.save("view.ngram")
+        >>> ngram.load("view.ngram").suggest("He saw a quo")
+        ['quokka']
+        """
         view = View(self._memory, self._observer.unfinished)
         save_model(path, Stored(self._contents, view), thread_count(threads))
 

@@ -7,6 +7,7 @@ settings on two books, and `accuracy` reports the defaults on two others. No mod
 any of the four. cloze.py makes the questions.
 """
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +15,6 @@ from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
-import nltk
 from benchmark_prediction import heading, lines, row
 from cloze import BLANK, Question, QuestionSetter
 from make_corpora import SENTENCE_END, WORD
@@ -39,8 +39,8 @@ QUESTIONS = {"rare": 3_000, "common": 2_000, "ordinary": 2_500, "open": 1_500}
 
 
 def books(*names: str) -> list[str]:
-    """Split and tokenised as in mix."""
-    paths = (Path(nltk.data.find(f"corpora/gutenberg/{name}.txt")) for name in names)
+    """Read, split and tokenised as make_corpora.py does for mix."""
+    paths = (Path(os.environ["NLTK_DATA"], f"corpora/gutenberg/{name}.txt") for name in names)
     sentences = (each for path in paths for each in SENTENCE_END.split(path.read_text("latin-1")))
     return [line for each in sentences if (line := " ".join(WORD.findall(each)))]
 

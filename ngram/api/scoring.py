@@ -43,7 +43,9 @@ class ScoringMethods(Engine):
         """
         probs = self._predictor.probs(self.start(context, bos=bos))
         # The tables are single precision, and rng.choice wants a sum closer to 1 than that gives.
-        return probs / total if (total := probs.sum()) else probs
+        if total := probs.sum():
+            probs /= total
+        return probs
 
     def start(self, context: Text = "", *, bos: bool = True) -> int:
         """The state to begin `step` from. Equal states have equal futures.

@@ -45,7 +45,7 @@ class Predictor(Protocol):
         """The log-probability of a column, or of UNSEEN, and the state after it."""
 
     def probs(self, state: int) -> Float64s:
-        """What `advance` gives each column, as probabilities."""
+        """What `advance` gives each column, as probabilities, in a new array."""
 
     def ranking(self, state: int) -> Ranking:
         """The largest of `probs`, which some models find without working out the rest."""

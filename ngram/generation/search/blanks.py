@@ -16,16 +16,17 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
 from ngram.generation.search.completion import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
-from ngram.runtime.jit import lean_kernel
-from ngram.store.access import logprob_of, row_start, row_stop, word_of
+from ngram.runtime.jit import inlined, lean_kernel
+from ngram.store.access import link_of, logprob_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
-from ngram.store.trie import ROOT
+from ngram.store.trie import ROOT, Trie
 from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
 
 MAX_HYPOTHESES = 20_000_000
+_PAST_ALL_WORDS = 1 << 31
 
 
 class _Beam(NamedTuple):
@@ -71,10 +72,15 @@ def best_fillings(predictor: BackoffPredictor, template: Template, k: int) -> Fi
             beam = _any_word(contents.tables, beam, k, room)
         else:
             beam = _any_option(predictor, beam, options, room)
-        _read(contents, beam, columns_of(predictor, segment))
-        if len(history) + 1 == len(template.options):
-            _read(contents, beam, [EOS])
+        is_last = len(history) + 1 == len(template.options)
+        words = columns_of(predictor, segment) + ([EOS] if is_last else [])
+        # Only the first few words can tell the fillings apart, so the rest are read by the best.
+        reach = contents.tables.trie.order - 1
+        _read(contents, beam, words[:reach])
+        if is_last and len(words) <= reach:
             beam.states[:] = ROOT
+        beam = _best_of_each_state(beam, k)
+        _read(contents, beam, words[reach:])
         beam = _best_of_each_state(beam, k)
         history.append(beam)
 
@@ -119,7 +125,8 @@ def _any_option(predictor: Predictor, beam: _Beam, options: list[list[str]], roo
 
 def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
     trie = tables.trie
-    _check_room(len(beam.scores) * trie.order, room)  # each is copied to every row it backs off to
+    # Copy each partial sentence to every row that it backs off to, at the cost of backing off.
+    _check_room(len(beam.scores) * trie.order, room)
     handed = [(beam.states, beam.scores, np.arange(len(beam.scores)))]
     while (deep := handed[-1][0] != ROOT).any():
         rows, scores, owners = (array[deep] for array in handed[-1])
@@ -133,17 +140,18 @@ def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
     _check_room(size, room)
     wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
     groups = np.column_stack([distinct, starts, starts + sizes])
-    size = _extend(tables, groups, scores[order], owners[order], beam.states, k, wider)
+    next_taken = np.full(len(order), -1)
+    size = _extend(tables, groups, scores[order], owners[order], beam.states, k, next_taken, wider)
     return wider.select(slice(size))
 
 
 def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
     """Keep each state's best k, in order."""
-    beam = beam.select(np.flatnonzero(beam.scores > -np.inf))
     if (beam.states == beam.states[:1]).all():  # as at the sentence's end, where ties go by column
-        if len(beam.scores) > k:
-            beam = beam.select(np.flatnonzero(beam.scores >= np.partition(beam.scores, -k)[-k]))
+        least = np.partition(beam.scores, -k)[-k] if len(beam.scores) > k else -np.inf
+        beam = beam.select(np.flatnonzero((beam.scores >= least) & (beam.scores > -np.inf)))
         return beam.select(np.lexsort((beam.options, beam.parents, -beam.scores))[:k])
+    beam = beam.select(np.flatnonzero(beam.scores > -np.inf))
     order = np.lexsort((-beam.scores, beam.states))
     states = beam.states[order]
     return beam.select(order[np.arange(len(order)) - np.searchsorted(states, states) < k])
@@ -154,7 +162,7 @@ def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s)
     for word in words:
         previous, logprob, entry = -1, 0.0, 0
         for i in range(len(states)):
-            if states[i] != previous:  # past the reach of the blank, all share one state
+            if states[i] != previous:  # neighbours often share a state
                 previous = states[i]
                 logprob, entry = follow(tables, previous, word)
             scores[i] += logprob
@@ -169,9 +177,14 @@ def _extend(
     owners: Int64s,
     states: Int64s,
     k: int,
+    next_taken: Int64s,
     wider: _Beam,
 ) -> int:
-    """Each group is a row, and the range of `scores` and `owners` that came to it, best first."""
+    """Each group is a row, and the range of `scores` and `owners` that came to it, best first.
+
+    A word that a longer context has is taken from that row, and not from this one. `next_taken`
+    keeps the next such word for each owner, so that most words need no search.
+    """
     trie, size = tables.trie, 0
     for group in groups:
         for entry in range(row_start(trie, group[0]), row_stop(trie, group[0])):
@@ -179,7 +192,9 @@ def _extend(
             if word <= EOS:
                 continue
             for i in range(group[1], group[2]):
-                if follow(tables, states[owners[i]], word)[1] == entry:  # else a longer row had it
+                if next_taken[i] < word:
+                    next_taken[i] = _next_taken(trie, states[owners[i]], group[0], word)
+                if next_taken[i] != word:
                     wider.scores[size] = scores[i] + logprob_of(tables, entry)
                     wider.states[size] = state_after(trie, entry)
                     wider.parents[size], wider.options[size] = owners[i], word
@@ -187,3 +202,19 @@ def _extend(
                     if size == stop:
                         break
     return size
+
+
+@inlined
+def _next_taken(trie: Trie, state: int, row: int, word: int) -> int:
+    """The lowest word from `word` up in the rows that `state` passes as it backs off to `row`."""
+    lowest = _PAST_ALL_WORDS
+    while state != row:
+        low, high = row_start(trie, state), row_stop(trie, state)
+        while low < high:
+            middle = (low + high) // 2
+            if word_of(trie, middle) < word:
+                low = middle + 1
+            else:
+                lowest, high = min(lowest, word_of(trie, middle)), middle
+        state = link_of(trie, state)
+    return lowest

@@ -160,7 +160,7 @@ def bounds(
     down, up = slice(draws // 2), slice(draws // 2, None)
     with np.errstate(all="ignore"):  # of the forms that `where` then passes over
         values[down] += _shift(values[down], weights[down], answer, lowest, 0, least >= 0)
-        is_chance = (least >= 0) & (most <= 1)
+        is_chance = (least >= 0) & (most <= 1 + 1e-9)
         values[up] += _shift(values[up], weights[up], answer, highest, 1, is_chance)
         # An endless wait becomes the wait for that one observation.
         opened = np.isinf(answer) & np.isfinite(lowest)
@@ -182,7 +182,7 @@ def _shift(
 
     Where the numbers are `bounded`, it closes a share of the way to the limit, and never passes it.
     """
-    share = np.minimum((moved - answer) / (limit - answer), 1)
+    share = np.clip((moved - answer) / (limit - answer), 0, 1)
     closed = -np.expm1(weights * np.log1p(-share)) * (limit - values)
     shift = np.where(bounded, closed, weights * (moved - answer))
     return np.where(np.isfinite(shift), shift, 0.0)

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from collections import Counter, defaultdict
 from fractions import Fraction
 from itertools import pairwise
@@ -23,6 +25,10 @@ def credit(tmp_path):
 
 def column(result, name):
     return {channel: getattr(each, name) for channel, each in result.items()}
+
+
+def test_it_is_there_after_a_plain_import():
+    subprocess.run([sys.executable, "-c", "import ngram; ngram.chain.attribute"], check=True)
 
 
 def test_by_hand():

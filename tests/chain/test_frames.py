@@ -72,6 +72,11 @@ def test_nulls_are_missing_and_numbers_are_text(form):
         read_sequences(frame, id="who", time="n")
 
 
+def test_times_since_a_start():
+    frame = pd.DataFrame({"time": pd.to_timedelta([90, 5], "s"), "state": ["b", "a"]})
+    assert read_sequences(frame) == [["a", "b"]]
+
+
 def test_a_wide_frame_and_one_of_paths():
     wide = pd.DataFrame({"firm": ["x", "y"], 2025: ["B", "A"], 2024: ["A", "A"]})
     assert read_sequences(wide) == [["A", "B"], ["A", "A"]]

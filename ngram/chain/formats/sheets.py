@@ -162,7 +162,7 @@ class _TextSheet(Sheet):
         return (is_long and self._regular_columns(table, wanted)) or super().columns(table, wanted)
 
     def _regular_columns(self, table: Table, wanted: Sequence[int]) -> list[Column] | None:
-        """Read with Arrow, which is four times quicker, if each line is simply one whole row."""
+        """Read with Arrow, which is three times quicker, if each line is simply one whole row."""
         import pyarrow
         from pyarrow import csv
 

@@ -160,7 +160,9 @@ def _column(series: Any, first_line: int = 2) -> Column:
         and str(series.dtype) == "String"
         and str(getattr(series.to_native(), "dtype", "")) != "object"
     )
-    if not is_text and (values := series.to_numpy()).dtype.kind in "iufM":
+    if not is_text and (values := series.to_numpy()).dtype.kind in "iufmM":
+        if values.dtype.kind == "m":  # the time since some start
+            values = values / np.timedelta64(1, "s")
         distinct, numbers = np.unique(values, return_inverse=True)
         if values.dtype.kind == "M":
             cells = np.datetime_as_string(distinct).tolist()

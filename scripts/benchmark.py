@@ -1,4 +1,4 @@
-"""Time ngram's language models beside KenLM and markovify, and print the ratios.
+"""Time bulk work beside KenLM and markovify, and print the ratios.
 
     KENLM_BIN=kenlm/build/bin python scripts/benchmark.py CORPORA [PART ...]
 
@@ -11,23 +11,16 @@ import random
 import re
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
+from fixtures import Fixtures, run_parts
 from measuring import (
     NGRAM,
-    Run,
-    arguments,
     kenlm_program,
-    lmplz,
     median_run,
     report,
-    run,
     side_by_side,
     timings,
 )
@@ -37,60 +30,7 @@ from ngram.scoring.stream import score_stream
 from ngram.tokens.ids import encode
 
 
-class Benchmark:
-    def __init__(self, corpora: Path, scratch: Path) -> None:
-        self.corpora, self.scratch = corpora, scratch
-
-    def lines(self, name: str) -> list[str]:
-        return (self.corpora / f"{name}.txt").read_text("utf-8").splitlines()
-
-    def contexts(self, name: str, number: int) -> list[tuple[list[str], list[str]]]:
-        """Held-out sentences, each cut in two at a random word."""
-        rng = random.Random(1)
-        sentences = [line.split() for line in rng.sample(self.lines(name), number)]
-        cuts = [rng.randrange(len(words)) for words in sentences]
-        return [(words[:cut], words[cut:]) for words, cut in zip(sentences, cuts, strict=True)]
-
-    def training(self, name: str, *options: object) -> Run:
-        runs, output = [], self.scratch / "mix.ngram"
-        for _ in range(5):
-            output.unlink(missing_ok=True)
-            runs.append(run(*NGRAM, "train", self.corpora / f"{name}.txt", "-o", output, *options))
-        return sorted(runs)[2]
-
-    @cached_property
-    def kenlm_training(self) -> Run:
-        text, arpa = self.corpora / "mix.train.txt", self.scratch / "mix.arpa"
-        runs = [
-            lmplz(text, arpa, "4G", self.scratch),
-            run(kenlm_program("build_binary"), arpa, self.scratch / "mix.kenlm"),
-        ]
-        arpa.unlink()
-        return Run(sum(each.seconds for each in runs), max(each.gigabytes for each in runs))
-
-    @cached_property
-    def mix(self) -> ngram.Model:
-        corpus = ngram.read(self.corpora / "mix.train.txt")
-        return ngram.train(corpus, order=5, tokenizer="whitespace")
-
-    @cached_property
-    def mapped(self) -> ngram.Model:
-        """The same model from its file, whose small pages cost more to reach."""
-        self.mix.save(self.scratch / "kept.ngram")
-        return ngram.load(self.scratch / "kept.ngram")
-
-    @cached_property
-    def brown(self) -> ngram.Model:
-        return ngram.train(self.lines("brown.train"), order=3, tokenizer="whitespace")
-
-    @cached_property
-    def markovify(self) -> Any:
-        import markovify
-
-        sentences = [line.split() for line in self.lines("brown.train")]
-        peer = markovify.Text(None, state_size=2, parsed_sentences=sentences, retain_original=False)
-        return peer.compile()
-
+class Benchmark(Fixtures):
     def perplexity(self) -> None:
         brown, test = self.lines("brown.train"), self.lines("brown.test")
         for order, epsilon in (2, None), (3, None), (5, None), (2, 0.005):
@@ -145,10 +85,7 @@ class Benchmark:
             report(work, f"{rate:.1f} M/s", f"`kenlm_benchmark` {peer:.1f} M", rate / peer)
 
     def score(self) -> None:
-        import kenlm
-
-        _ = self.kenlm_training
-        peer, lines = kenlm.Model(str(self.scratch / "mix.kenlm")), self.lines("mix.test")
+        peer, lines = self.kenlm, self.lines("mix.test")
         expected = [peer.score(line) for line in lines]
         np.testing.assert_allclose(self.mix.score_many(lines, base=10), expected, rtol=1e-4)
         millions = sum(len(line.split()) + 1 for line in lines) / 1e6
@@ -157,14 +94,12 @@ class Benchmark:
             partial(self.mix.score_many, lines),
             partial(self.mapped.score_many, lines),
             partial(self.mapped.score_many, lines, threads=1),
-            lambda: [self.mapped.score(line) for line in lines],
         )
         theirs, *rates = (millions / each for each in seconds)
         labels = [
             "`score_many`, in memory",
             "`score_many`",
             "`score_many`, one thread",
-            "A loop over `score`",
         ]
         for label, ours in zip(labels, rates, strict=True):
             work = f"{label}, mix.test"
@@ -176,59 +111,24 @@ class Benchmark:
             return [self.markovify.make_sentence(test_output=False) for _ in range(20_000)]
 
         models = self.brown, ngram.train(self.lines("brown.train"), order=3)
-        writers = [markovify, *(partial(model.sample, 20_000, seed=1) for model in models)]
+        writers = [
+            markovify,
+            *(partial(model.sample, 20_000, seed=1, raw=True) for model in models),
+        ]
         theirs, *rates = (
             sum(len(text.split()) for text in write()) / seconds / 1e6
             for write, seconds in zip(writers, side_by_side(*writers), strict=True)
         )
         for model, ours in zip(models, rates, strict=True):
-            work = f"`sample`, Brown, order 3, `{model.tokenizer.name}`"
+            work = f"`sample(raw=True)`, Brown, order 3, `{model.tokenizer.name}`"
             report(work, f"{ours:.1f} M words/s", f"markovify {theirs:.2f} M", ours / theirs)
-
-    def start(self) -> None:
-        self.brown.save(path := self.scratch / "brown.ngram")
-        report("`ngram --help`", f"{median_run(*NGRAM, '--help', repeats=9).seconds:.2f} s")
-        warm = median_run(*NGRAM, "complete", path, "it was", repeats=5)
-        report("`ngram complete`, Brown, order 3", f"{warm.seconds:.2f} s")
-        first = run(
-            *NGRAM, "demo", NUMBA_CACHE_DIR=str(self.scratch / "empty"), NGRAM_INTERPRET="1"
-        )
-        report("`ngram demo`, first run", f"{first.seconds:.1f} s")
-
-    def predict(self) -> None:
-        cases = self.contexts("mix.test", 5_000)
-        for letters in range(4):
-            calls = [
-                partial(self.mix.predict, " ".join(before), 10, prefix=after[0][:letters])
-                for before, after in cases
-            ]
-            calls[0]()
-            median, slow = np.percentile(timings(calls), [50, 99]) * 1e6
-            work = f"`predict`, k = 10, mix, order 5, prefix of {letters}"
-            report(work, f"{median:.0f} µs; {slow:.0f} µs at the 99th percentile")
-
-    def search(self) -> None:
-        cases = self.contexts("brown.test", 300)
-        self.report_latency(
-            "`complete`, k = 5, Brown, order 3",
-            [partial(self.brown.complete, " ".join(before), 5) for before, _ in cases],
-        )
-        self.report_latency(
-            "`fill`, one blank, Brown, order 3",
-            [partial(self.brown.fill, " ".join([*a, "___", *b[1:]]), 5) for a, b in cases],
-        )
-
-    def report_latency(self, work: str, calls: Sequence[Callable[[], object]]) -> None:
-        calls[0]()
-        median, slow = np.percentile(timings(calls), [50, 99]) * 1e3
-        report(work, f"{median:.1f} ms; {slow:.0f} ms at the 99th percentile")
 
     def contains(self) -> None:
         word = self.brown.vocabulary[-1_000]  # seen twice, like the rarest words of this corpus
         self.brown.save(path := self.scratch / "brown.ngram")
-        command = [*NGRAM, "sample", path, "-n", 100, "--contains", word, "--seed", 1]
+        command = [*NGRAM, "sample", path, "-n", 100, "--contains", word, "--seed", 1, "--raw"]
         process = median_run(*command, repeats=3)
-        [ours] = side_by_side(partial(self.brown.sample, 100, contains=word, seed=1))
+        [ours] = side_by_side(partial(self.brown.sample, 100, contains=word, seed=1, raw=True))
         random.seed(1)
         started, found = time.perf_counter(), 0
         while found < 100:
@@ -245,23 +145,10 @@ PARTS = [
     "lookups",
     "score",
     "sample",
-    "start",
-    "predict",
-    "search",
     "contains",
     "perplexity",
 ]
 
 
-def main() -> None:
-    corpora, parts = arguments(__doc__, PARTS)
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(corpora, Path(scratch))
-        run(*NGRAM, "compile")  # so that no timing includes compiling
-        print("| Work | ngram | Peer | Ratio |\n|---|---|---|---|")
-        for part in parts:
-            getattr(benchmark, part)()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(Benchmark, __doc__, PARTS)

@@ -11,6 +11,7 @@ OUT/brown.{train,dev,test}.txt  Brown, lower case; split by document 8:1:1; word
 OUT/mix.{train,test}.txt        all the English text at hand; every 20th block of 100
                                 distinct sentences is test
 OUT/mix.raw.txt                 the same sentences untokenised, in hard-wrapped paragraphs
+OUT/emma.txt                    one novel, as it came
 """
 
 import gzip
@@ -96,3 +97,4 @@ if __name__ == "__main__":
     target.mkdir(parents=True, exist_ok=True)
     write_brown(source, target)
     write_mix(source, target)
+    (target / "emma.txt").write_bytes((source / "gutenberg" / "austen-emma.txt").read_bytes())

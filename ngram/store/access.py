@@ -176,6 +176,13 @@ def prefetch_row(trie: Trie, row: int) -> None:
 
 
 @inlined
+def prefetch_search(trie: Trie, row: int, word: int) -> None:
+    """The first reads of `find`. Unlike the others, this needs a real row."""
+    low, size = _search_range(trie, row, word)
+    _prefetch_step(trie, low, size, _EIGHTHS, _LINE)
+
+
+@inlined
 def prefetch_word(trie: Trie, entry: int) -> None:
     prefetch(trie.words, entry)
 

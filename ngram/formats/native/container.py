@@ -9,9 +9,10 @@ import mmap
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -77,6 +78,14 @@ def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | mem
             let_go(array)
 
 
+def _mapped(file: BinaryIO) -> memoryview:
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    # Queries jump about in it, and large pages cost less to reach. Recent Linux can give them.
+    with suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(mapping)
+
+
 class Container:
     """An open file. Its metadata can be read before the rest is verified.
 
@@ -103,7 +112,7 @@ class Container:
                 file.seek(0)
                 self._data = buffer.data[: file.readinto(buffer.data)].toreadonly()
             else:
-                self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                self._data = _mapped(file)
                 is_intact = partial(_is_intact, self._data, bytes(self._data[-_DIGEST_SIZE:]))
                 self.watch = FileWatch(file, os.fspath(path), is_intact)
 

@@ -75,10 +75,12 @@ def evaluate(
 @json_option
 def explain(path: str, text: str, bos: bool, eos: bool, as_json: bool) -> None:
     """Show each token's surprise, and the n-gram it matched."""
+    from ngram.api import results
+
     model = ngram.load(path)
     scores = model.explain(text, bos=bos, eos=eos)
     if as_json:
-        print_json(token._asdict() for token in scores)
+        print_json(results.token_scores(scores))
     else:
         _print_explanation(scores)
     warn_if_mostly_unknown(model, sum(token.unknown for token in scores), len(scores))

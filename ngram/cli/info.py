@@ -1,6 +1,5 @@
 """`ngram info`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,34 +66,9 @@ def _ensemble(classes: list[int], ngrams: int) -> str:
 
 
 def model_facts(model: "Model", path: str) -> dict[str, Any]:
-    from ngram.tokens.vocabulary import EOS
+    from ngram.api import results
 
-    sentences = tokens = None
-    if model._contents.counts is not None:
-        sentences = int(model.word_counts[EOS])
-        tokens = int(model.word_counts.sum(dtype=int)) - sentences
-    ensemble = model.ensemble
-    return {
-        "order": model.order,
-        "smoothing": model.smoothing.name,
-        "epsilon": model.smoothing.epsilon,
-        "discounts": [order._asdict() for order in model.smoothing.discounts],
-        "tuned": model.smoothing.tuned,
-        "pruned": model.smoothing.pruned,
-        "weights": model.smoothing.weights,
-        "ensemble": ensemble and {"classes": ensemble.classes, "ngrams": ensemble.ngrams},
-        "tokenizer": {
-            k: v
-            for k, v in asdict(model.tokenizer).items()
-            if k not in ("spacing", "definition", "revision", "variants")
-        },
-        "sentences": sentences,
-        "tokens": tokens,
-        "vocabulary": len(model.vocabulary),
-        "folded": model.vocabulary.folded,
-        "ngrams": model.sizes,
-        "bytes": None if path == STANDARD_INPUT else Path(path).stat().st_size,
-    }
+    return results.model_facts(model, None if path == STANDARD_INPUT else Path(path).stat().st_size)
 
 
 def file_size(size: int) -> str:

@@ -46,6 +46,8 @@ def sample(
     """Write random sentences."""
     from numpy.random import default_rng
 
+    from ngram.api import results
+
     if opening and prompt:
         raise click.UsageError("give the prompt once, as an argument or with --prompt")
     settings |= {name: options.listed_words(settings[name]) for name in ("contains", "avoid")}
@@ -57,6 +59,6 @@ def sample(
     for done in range(0, max(n, 1), at_once):
         texts = model.sample(min(n - done, at_once), opening or prompt, seed=rng, **settings)
         if as_json:
-            print_json({"text": text} for text in texts)
+            print_json(results.samples(texts))
         else:
             print_lines(text + gap for text in texts)

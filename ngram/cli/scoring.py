@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ngram.corpus.fields import Batch, Record
 
 _MOSTLY_UNKNOWN = 0.3
-_FIELDS = ("logprob", "perplexity", "tokens", "unknown")
 
 
 @click.command()
@@ -133,7 +132,9 @@ class _Writer:
     """Prints records without spelling any part of them anew, wherever their format allows."""
 
     def __init__(self, prefix: str) -> None:
-        self._names = [prefix + name for name in _FIELDS]
+        from ngram.api.results import Score
+
+        self._names = [prefix + name for name in Score.__annotations__]
         self._format: tuple[str, str | None] | None = None
 
     def unchanged(self, batch: "Batch", is_kept: list[bool]) -> Iterator[str]:

@@ -100,7 +100,7 @@ def diagram(
         )
     )
     # A large, airy picture is shrunk to fit a page, so its text starts larger.
-    (width, height), crowd = axes.bbox.size / axes.figure.dpi, max(len(arrows), 1)
+    width, height, crowd = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()), max(len(arrows), 1)
     scale = float(np.clip(min(width / 12, np.sqrt(width * height / crowd) / 2), 1, 1.7))
     for centre, name, colour in zip(centres, names, colours, strict=True):
         middle = centre.real, centre.imag

@@ -13,7 +13,7 @@ import numpy as np
 
 from ngram.adaptive import blending
 from ngram.adaptive.blending import NOTHING, SHIFT, Blend
-from ngram.adaptive.recent_counts import Cache
+from ngram.adaptive.recent_counts import RecentCounts
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import Mixture, in_classes
 from ngram.generation.predict.alphabet import begins_with, loose, typed_prefix
@@ -40,7 +40,7 @@ _NO_CLASSES = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.float32))
 class Memory:
     """All that has been learned."""
 
-    cache: Cache = field(default_factory=Cache)
+    recent: RecentCounts = field(default_factory=RecentCounts)
     biases: Float64s = field(default_factory=blending.BIASES.copy)
     words: list[str] = field(default_factory=list)
     """Those that the model lacks, in column order."""
@@ -132,7 +132,7 @@ class Adapting:
 
     def _score(self, stream: Stream, learned: Int32s) -> Scored:
         """`learned` is the id to count in place of each of the stream's, or empty."""
-        ids, cache = stream.ids, self.memory.cache
+        ids, recent = stream.ids, self.memory.recent
         known = Stream(np.where((ids == UNSEEN) | (ids >= self._width), UNK, ids), stream.offsets)
         _, logprobs, entries = self.inner.score_stream(known)
         by_class = logprobs  # not read without a member
@@ -142,7 +142,7 @@ class Adapting:
         for start in range(0, len(ids), _BLOCK):
             stop = min(start + _BLOCK, len(ids))
             if len(learned):
-                cache.reserve(blending.KINDS * (stop - start))
+                recent.reserve(blending.KINDS * (stop - start))
             blending.blend_range(
                 self._blend(), ids, learned, start, stop, logprobs, by_class, terms
             )
@@ -221,7 +221,7 @@ class Adapting:
                 member.tables, self._member_state(inner), member.classes.item(known)
             )
         if learned != NOTHING:
-            self.memory.cache.reserve(blending.KINDS)
+            self.memory.recent.reserve(blending.KINDS)
         logprob = blending.blend_token(
             self._blend(), far, near, column, learned, logprob, by_class, blending.blank_terms()
         )
@@ -232,12 +232,12 @@ class Adapting:
         return self.inner.unpack(inner)[1 + self._member_number]
 
     def _blend(self) -> Blend:
-        """Made anew for each call, since the cache replaces its table as it grows."""
-        cache, member = self.memory.cache, self._member
+        """Made anew for each call, since the table of counts is replaced as it grows."""
+        recent, member = self.memory.recent, self._member
         classes, shares = (member.classes, member.shares) if member else _NO_CLASSES
         return Blend(
-            cache.table,
-            cache.progress,
+            recent.table,
+            recent.progress,
             self.memory.biases,
             blending.RATE,
             self._width,

@@ -44,7 +44,7 @@ def _blank(size: int) -> Nodes:
     )
 
 
-class Cache:
+class RecentCounts:
     def __init__(self) -> None:
         self.table = _blank(64)
         # How many nodes are in use, and how many tokens have been counted. The kernel that counts
@@ -52,15 +52,15 @@ class Cache:
         self.progress = np.array([1, 0], np.int64)
 
     @classmethod
-    def of(cls, keys: Int64s, counts: Float64s, times: Int64s, time: int) -> "Cache":
+    def of(cls, keys: Int64s, counts: Float64s, times: Int64s, time: int) -> "RecentCounts":
         """The reverse of `nodes`, for keys that `are_sound`."""
-        cache, used = cls(), len(keys)
-        cache.table = nodes = _blank(1 << used.bit_length())
+        recent, used = cls(), len(keys)
+        recent.table = nodes = _blank(1 << used.bit_length())
         nodes.keys[:used], nodes.counts[:used], nodes.times[:used] = keys, counts, times
-        cache.progress[:] = used, time
+        recent.progress[:] = used, time
         _rehash(nodes, used)
         _rechain(nodes, used)
-        return cache
+        return recent
 
     @staticmethod
     def are_sound(keys: Int64s, columns: int) -> bool:

@@ -8,7 +8,7 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
 from ngram.generation.conditions import choose_conditions
 from ngram.generation.prompt import Prompt
-from ngram.generation.sample.choosing import Wishes
+from ngram.generation.sample.choosing import TextConditions
 from ngram.generation.sample.sampler import Sampler
 from ngram.generation.sample.sources import Request
 from ngram.generation.steps import choose_decoding
@@ -91,10 +91,10 @@ class SamplingMethods(Engine):
         decoding = choose_decoding(smoothed, temperature, top_k, top_p)
         request = Request(Prompt(words, prompt, bos, raw), decoding, conditions, Randomness(seed))
         novel = None if novel is None and not raw else bool(novel)
-        wishes = Wishes(max_chars, novel, set() if unique else None)
+        text_conditions = TextConditions(max_chars, novel, set() if unique else None)
         if size == 1:
-            return self._sampler.sentences(n, request, wishes, order, raw)
-        return self._sampler.paragraphs(n, size, request, wishes, order, raw)
+            return self._sampler.sentences(n, request, text_conditions, order, raw)
+        return self._sampler.paragraphs(n, size, request, text_conditions, order, raw)
 
     @cached_property
     def _sampler(self) -> Sampler:

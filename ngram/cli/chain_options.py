@@ -11,7 +11,7 @@ import click
 
 from ngram.cli.options import PICTURE, force_option
 from ngram.errors import NgramError
-from ngram.io.atomic import Kind, check_output
+from ngram.io.atomic import FileKind, check_output
 
 if TYPE_CHECKING:
     from ngram.chain import Chain
@@ -74,13 +74,13 @@ chain_output = _together(
 )
 
 # Only what `Chain.save` writes: a user's own table does not quote its states in just this way.
-_TABLE = Kind("a table that ngram wrote", rb'\xef\xbb\xbffrom[,\t](to[,\t]probability\n)?"')
+_TABLE = FileKind("a table that ngram wrote", rb'\xef\xbb\xbffrom[,\t](to[,\t]probability\n)?"')
 _KINDS = {
-    ".json": Kind("a saved chain", rb'\s*\{\s*"format":\s*"ngram-chain"'),
+    ".json": FileKind("a saved chain", rb'\s*\{\s*"format":\s*"ngram-chain"'),
     ".csv": _TABLE,
     ".tsv": _TABLE,
-    ".dot": Kind("a chain's graph", rb"digraph chain \{\n"),
-    ".cypher": Kind("a chain's graph", rb"CREATE (NODE TABLE State\(id|\(:State \{id: 0,)"),
+    ".dot": FileKind("a chain's graph", rb"digraph chain \{\n"),
+    ".cypher": FileKind("a chain's graph", rb"CREATE (NODE TABLE State\(id|\(:State \{id: 0,)"),
     ".svg": PICTURE,
     ".png": PICTURE,
 }

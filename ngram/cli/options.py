@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import click
 
-from ngram.io.atomic import Kind
+from ngram.io.atomic import FileKind
 
 # What commands write. Without --force, each replaces only a file of its own kind.
 _MODEL_FILE = rb'.{4}\0{4}\{.{0,99}"ngram-model"'
 # Our own settings may run on for megabytes before the data.
 _ARPA = rb"(?:\s*#[^\n]*+)*+\s*\\data\\\s|(?:# ngram: [^\n]*\n)*# ngram settings: "
-MODEL = Kind("a model", _MODEL_FILE + b"|" + _ARPA)
-PICTURE = Kind("a picture that ngram drew", rb"(?:\x89PNG|<\?xml).{0,999}Matplotlib v")
+MODEL = FileKind("a model", _MODEL_FILE + b"|" + _ARPA)
+PICTURE = FileKind("a picture that ngram drew", rb"(?:\x89PNG|<\?xml).{0,999}Matplotlib v")
 
 _SEPARATOR = re.compile(r"(?<=\D),(?=.)|(?<=\d),(?=.)(?!\d{3}\b)")
 

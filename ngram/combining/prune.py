@@ -19,7 +19,7 @@ from ngram.store.trie import Trie
 from ngram.tokens.vocabulary import BOS, EOS
 
 # How much less often an n-gram is expected in new text than it was seen. Chosen on held-out text.
-_OPTIMISM = 0.95
+_DISCOUNT = 0.95
 # Stands in for log 0, so that n-grams with nothing to back off to can still be ranked.
 _FLOOR = -200.0
 
@@ -74,7 +74,7 @@ def _worth(contents: Contents, threads: int) -> Float32s:
     logprobs = contents.tables.logprobs_of(slice(0, trie.size))
     gain = np.maximum(logprobs, _FLOOR) - np.maximum(backed_off(contents.tables, threads), _FLOOR)
     if contents.counts is not None:
-        gain *= contents.counts - np.float32(_OPTIMISM)
+        gain *= contents.counts - np.float32(_DISCOUNT)
         return gain
     # With no counts, the model's own probability of the whole n-gram says how common it is.
     joint = np.minimum(logprobs, 0)

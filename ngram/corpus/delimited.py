@@ -86,7 +86,7 @@ def _is_header(names: list[str], rows: list[list[str]]) -> bool:
 
 def read_delimited(chunks: Iterator[bytes], field: Field, whole: bool) -> Iterator[Batch]:
     """With `whole`, a record has all its cells, and not only its text."""
-    texts = (passage.decode() for passage in passages(chunks, "lines", prompt=True))
+    texts = (passage.decode() for passage in passages(chunks, "lines", promptly=True))
     sample = ""
     for text in texts:
         sample += text

@@ -33,7 +33,7 @@ def read_json(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
 
 def _lines(chunks: Iterator[bytes], field: Field) -> Iterator[Batch]:
     number = 0
-    for passage in passages(chunks, "lines", prompt=True):
+    for passage in passages(chunks, "lines", promptly=True):
         records: list[Record] = []
         for line in passage.decode().split("\n")[:-1]:
             number += 1

@@ -42,16 +42,16 @@ _CUTS: dict[str, list[Callable[[bytes], int]]] = {
 }
 
 
-def passages(chunks: Iterable[bytes], split: str, prompt: bool = False) -> Iterator[bytes]:
+def passages(chunks: Iterable[bytes], split: str, promptly: bool = False) -> Iterator[bytes]:
     """Regroup chunks of UTF-8 into passages of about a block, each ending with a line end.
 
-    With `prompt`, a passage is whatever has arrived.
+    With `promptly`, a passage is whatever has arrived.
     """
     held: list[bytes | memoryview] = []
     size = 0
     for chunk in chunks:
         size += len(chunk)
-        is_enough = prompt or 2 * size >= files.BLOCK
+        is_enough = promptly or 2 * size >= files.BLOCK
         cut = next(filter(None, (find(chunk) for find in _CUTS[split])), 0) if is_enough else 0
         if cut:
             passage = _ended([*held, memoryview(chunk)[:cut]])

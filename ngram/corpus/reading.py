@@ -188,8 +188,10 @@ def read(
         for file in _files(path):
             is_regular = file != STANDARD_INPUT and Path(file).is_file()
             place = Path(file).absolute() if is_regular else Pipe(file)
-            insisted = split != "auto"
-            sources.append(TextFile(display_name(file), place, encoding, field, insisted, verbatim))
+            is_split_given = split != "auto"
+            sources.append(
+                TextFile(display_name(file), place, encoding, field, is_split_given, verbatim)
+            )
             files.append(file)
     if encoding and len(files) > 1:
         refuse_mixed_encodings(files, encoding)

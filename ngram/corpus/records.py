@@ -27,14 +27,14 @@ _CHAT_EXPORT = re.compile(r'"messages"\s*:\s*\[.{0,9999}?"(text|content)"\s*:', 
 _ALL_CHATS = re.compile(r'"chats"\s*:\s*\{')
 
 
-def plain_text(chunks: Iterator[bytes], name: str, insisted: bool) -> Iterator[bytes]:
-    """Pass on a text, unless it is a table or markup. Looks do not count if `insisted`."""
+def plain_text(chunks: Iterator[bytes], name: str, is_split_given: bool) -> Iterator[bytes]:
+    """Pass on a text, unless it is a table or markup. Looks do not count if `is_split_given`."""
     first = next(chunks, b"")
     head = head_text(first)
     otherwise = f" (or, if it is text after all, give {option('split', 'lines')})"
     if head and _TABLE.search(PurePath(name).name):
         raise NgramError(_needs_column(name, head))
-    if not insisted:
+    if not is_split_given:
         if looks_like_json(head) or looks_delimited(head):
             raise NgramError(_needs_column(name, head) + otherwise)
         for start, fault in _OTHER.items():
@@ -66,7 +66,7 @@ def _needs_column(name: str, head: str) -> str:
 
 
 def line_records(chunks: Iterator[bytes]) -> Iterator[Batch]:
-    for passage in passages(chunks, "lines", prompt=True):
+    for passage in passages(chunks, "lines", promptly=True):
         yield Batch(Lines(passage), "text")
 
 

@@ -97,7 +97,7 @@ class TextFile:
     place: Path | Pipe
     encoding: str | None
     column: str | None
-    insisted: bool
+    is_split_given: bool
     """Whether the user chose a split, and so takes the file for text whatever it looks like."""
     verbatim: bool = False
     span: tuple[int, int] | None = None
@@ -126,9 +126,9 @@ class TextFile:
         pipe = self.place if isinstance(self.place, Pipe) else None
         with open_binary(pipe.path) if pipe else self._open() as file:
             if self.column is None:
-                yield from line_records(self._text(file, prompt=bool(pipe)))
+                yield from line_records(self._text(file, promptly=bool(pipe)))
             else:
-                yield from self._table(file, self.column, whole=True, prompt=bool(pipe))
+                yield from self._table(file, self.column, whole=True, promptly=bool(pipe))
 
     def as_text_unless_table(self) -> Self:
         """The file without its `column`, if it is plain text."""
@@ -164,23 +164,25 @@ class TextFile:
         file.seek(self.span[0] if self.span else 0)
         return file
 
-    def _reader(self, file: IO[bytes], prompt: bool = False) -> TextReader:
-        return TextReader(file, self.name, self.encoding, self.size if self.span else None, prompt)
+    def _reader(self, file: IO[bytes], promptly: bool = False) -> TextReader:
+        return TextReader(
+            file, self.name, self.encoding, self.size if self.span else None, promptly
+        )
 
-    def _text(self, file: IO[bytes], prompt: bool = False) -> Iterator[bytes]:
-        chunks = iter(self._reader(file, prompt))
+    def _text(self, file: IO[bytes], promptly: bool = False) -> Iterator[bytes]:
+        chunks = iter(self._reader(file, promptly))
         is_start = not self.span or self.span[0] == 0
-        return plain_text(chunks, self.name, self.insisted) if is_start else chunks
+        return plain_text(chunks, self.name, self.is_split_given) if is_start else chunks
 
     def _table(
-        self, file: IO[bytes], column: str, whole: bool, prompt: bool = False
+        self, file: IO[bytes], column: str, whole: bool, promptly: bool = False
     ) -> Iterator[Batch]:
         if isinstance(self.place, Path) and is_parquet(file):
             return parquet_records(file, self.name, column, whole)
         later = (
             f" (counting lines from byte {self.span[0]:,})" if self.span and self.span[0] else ""
         )
-        return table_records(iter(self._reader(file, prompt)), self.name + later, column, whole)
+        return table_records(iter(self._reader(file, promptly)), self.name + later, column, whole)
 
 
 def _is_near_licence(file: IO[bytes], offset: int) -> bool:

@@ -44,7 +44,7 @@ def _rank(ids: Int32s, suffixes: SuffixArray, order: int, threads: int) -> Ranks
     """Uses up both `ids` and the positions."""
     places, lengths = suffixes.positions, np.empty(len(ids), np.uint8)
     parallel_do(
-        lambda part: _look_around(ids, order, places[part], lengths[part]),
+        lambda part: _measure_windows(ids, order, places[part], lengths[part]),
         chunks(slice(0, len(ids))),
         threads,
     )
@@ -53,7 +53,7 @@ def _rank(ids: Int32s, suffixes: SuffixArray, order: int, threads: int) -> Ranks
 
 
 @lean_kernel
-def _look_around(ids: Int32s, order: int, places: Int32s, lengths: Bytes) -> None:
+def _measure_windows(ids: Int32s, order: int, places: Int32s, lengths: Bytes) -> None:
     """Measure each position's window, and replace the position by the word before it."""
     for i in range(len(places)):
         prefetch(ids, ahead(places, i) - 1)

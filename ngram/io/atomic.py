@@ -21,7 +21,7 @@ _MOST_LINKS = 40
 _HEAD = 1 << 16
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     """A kind of file that a command writes, and so may replace."""
 
     name: str
@@ -29,7 +29,9 @@ class Kind(NamedTuple):
     """A pattern that matches the start of such a file, once it is decompressed."""
 
 
-def check_output(output: StrPath, inputs: Iterable[StrPath] = (), kind: Kind | None = None) -> None:
+def check_output(
+    output: StrPath, inputs: Iterable[StrPath] = (), kind: FileKind | None = None
+) -> None:
     """Refuse an output that cannot be written, is an input, or holds anything but `kind`."""
     target = Path(output)
     if output == STANDARD_INPUT or os.fspath(output).endswith(("/", os.sep)) or _is_stream(target):
@@ -67,7 +69,7 @@ def _is_stream(path: Path) -> bool:
     return False
 
 
-def _is_empty_or(kind: Kind, path: Path) -> bool:
+def _is_empty_or(kind: FileKind, path: Path) -> bool:
     with path.open("rb") as file:
         try:
             head = next(filter(None, decompressed(file, _HEAD)), b"")

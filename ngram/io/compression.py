@@ -27,17 +27,17 @@ def is_compressed(head: bytes) -> bool:
     return any(signature.match(head) for signature in (_XZ, _BZIP2, _GZIP_OR_ZSTD))
 
 
-def decompressed(file: IO[bytes], size: int, prompt: bool = False) -> Iterator[bytes]:
+def decompressed(file: IO[bytes], size: int, promptly: bool = False) -> Iterator[bytes]:
     """Yield what a file holds, whether plain, gzip, bzip2, xz or zstd, `size` bytes at a time.
 
-    With `prompt`, a chunk is whatever has arrived.
+    With `promptly`, a chunk is whatever has arrived.
     """
     head = peek(file)
     if _GZIP_OR_ZSTD.match(head):
         from xopen import xopen
 
         file = xopen(file, "rb", threads=0, format="gz" if head[0] == 0x1F else "zst")
-    read = cast(io.BufferedIOBase, file).read1 if prompt else file.read
+    read = cast(io.BufferedIOBase, file).read1 if promptly else file.read
     chunks = iter(lambda: read(size), b"")
     if _XZ.match(head):
         return _streams(chunks, lzma.LZMADecompressor, size)

@@ -53,7 +53,7 @@ class TextReader:
     """Yields a file as UTF-8 with "\\n" line ends, in chunks of whole characters.
 
     It reads from where the file stands, and at most `size` bytes: a range of an uncompressed file.
-    A `prompt` reader yields what has arrived instead of waiting for a full chunk.
+    A `promptly` reader yields what has arrived instead of waiting for a full chunk.
     """
 
     def __init__(
@@ -62,9 +62,9 @@ class TextReader:
         name: str,
         encoding: str | None,
         size: int | None = None,
-        prompt: bool = False,
+        promptly: bool = False,
     ) -> None:
-        self._file, self._name, self._size, self._prompt = file, name, size, prompt
+        self._file, self._name, self._size, self._prompt = file, name, size, promptly
         self._start = 0 if size is None else file.tell()
         self.encoding = _codec(encoding or "utf-8", name)
         """A byte-order mark replaces it, once reading has begun."""

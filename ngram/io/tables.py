@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     """How many lines come before the first row: titles and the header."""
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     """Some consecutive rows. A blank line is a row with no cells."""
 
     cells: list[list[str]]
@@ -131,7 +131,7 @@ def _find_quoting(text: str, separator: str) -> bool | None:
     return is_quoted
 
 
-def first_rows(text: str, layout: Layout) -> Rows:
+def first_rows(text: str, layout: Layout) -> TableRows:
     """The first few hundred rows below the header, to judge a table by. Bad quotes are let pass."""
     lines = io.StringIO(text[:SAMPLE]).readlines()[layout.skipped :]
     reader = _reader(lines, layout)
@@ -142,7 +142,7 @@ def first_rows(text: str, layout: Layout) -> Rows:
     return _rows(cells, ends, lines, layout.skipped + 1)
 
 
-def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[Rows]:
+def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[TableRows]:
     """Yield the rows below the header, a batch for each of `texts`, which are whole lines.
 
     >>> [rows.cells for rows in read_rows(['a,"b\\n', 'c"\\nd,e\\n'], Layout(","))]
@@ -171,7 +171,7 @@ def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[Rows]:
         raise _not_csv(number, "a quote is never closed")
 
 
-def _whole_rows(lines: list[str], layout: Layout, number: int) -> tuple[Rows, int]:
+def _whole_rows(lines: list[str], layout: Layout, number: int) -> tuple[TableRows, int]:
     """Return the rows that end within `lines`, and how many lines they take."""
     reader = _reader(lines, layout, strict=True)
     cells, ends = [], [0]
@@ -185,12 +185,12 @@ def _whole_rows(lines: list[str], layout: Layout, number: int) -> tuple[Rows, in
     return _rows(cells, ends, lines, number), ends[-1]
 
 
-def _rows(cells: list[list[str]], ends: list[int], lines: list[str], number: int) -> Rows:
+def _rows(cells: list[list[str]], ends: list[int], lines: list[str], number: int) -> TableRows:
     if len(cells) == ends[-1]:  # a line for each row
         raw = [line.removesuffix("\n") for line in lines[: len(cells)]]
-        return Rows(cells, range(number, number + len(cells)), raw)
+        return TableRows(cells, range(number, number + len(cells)), raw)
     raw = ["".join(lines[start:end]).removesuffix("\n") for start, end in pairwise(ends)]
-    return Rows(cells, [number + start for start in ends[:-1]], raw)
+    return TableRows(cells, [number + start for start in ends[:-1]], raw)
 
 
 def _reader(lines: Iterable[str], layout: Layout, strict: bool = False) -> "Reader":

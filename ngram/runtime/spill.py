@@ -119,7 +119,7 @@ class GrowingArray:
         return self._values if isinstance(self._values, Spill) else self._values[: self._size]
 
 
-def let_go(array: NDArray[Any]) -> None:
+def release_pages(array: NDArray[Any]) -> None:
     """If the array is a mapped Spill, give back the memory that reading it took."""
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):

@@ -29,7 +29,7 @@ from ngram.store.contents import Contents
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, frame
-from ngram.tokens.pieces import PADDING, Table, find_pieces, scan_scratch
+from ngram.tokens.pieces import PADDING, PieceTable, find_pieces, scan_scratch
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # Tokens that the arrays kept between calls have room for. A longer sentence gets its own.
@@ -57,10 +57,10 @@ class _Arrays(NamedTuple):
     is_unknown: Flags
 
 
-_Job = Pinned[tuple[Tables, bool, float, Table, _Arrays]]
+_Inputs = Pinned[tuple[Tables, bool, float, PieceTable, _Arrays]]
 
 
-class _Workspace:
+class _Buffers:
     """The arrays for one sentence at a time, and the kernels bound to them."""
 
     def __init__(self, contents: Contents, capacity: int) -> None:
@@ -79,9 +79,11 @@ class _Workspace:
         words = vocabulary.columns.pieces.table
         # An imported model may have an n-gram without its suffix. A counted one cannot.
         has_suffixes = contents.counts is not None
-        job = Pinned((contents.tables, has_suffixes, vocabulary.unseen_share, words, self.arrays))
-        self.score_line = DirectCall(_score_line, job)
-        self.score_columns = DirectCall(_score_columns, job)
+        inputs = Pinned(
+            (contents.tables, has_suffixes, vocabulary.unseen_share, words, self.arrays)
+        )
+        self.score_line = DirectCall(_score_line, inputs)
+        self.score_columns = DirectCall(_score_columns, inputs)
 
 
 class SentenceScorer:
@@ -90,7 +92,7 @@ class SentenceScorer:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._reads_bytes = contents.tokenizer.keeps_pieces and contents.tokenizer.splits_at_spaces
-        self._idle: list[_Workspace] = []
+        self._idle: list[_Buffers] = []
 
     def score(
         self,
@@ -103,7 +105,7 @@ class SentenceScorer:
         try:
             space = self._idle.pop()
         except IndexError:
-            space = _Workspace(self._contents, _USUAL_CAPACITY)
+            space = _Buffers(self._contents, _USUAL_CAPACITY)
         used = space
         if self._reads_bytes and type(text) is str and len(text) < 2 * _USUAL_CAPACITY:
             line = text.replace("\n", " ").encode("utf-8", "surrogatepass") + _LINE_END
@@ -111,7 +113,7 @@ class SentenceScorer:
         else:
             tokens = self._contents.tokenizer.tokens(text)
             if len(tokens) > _USUAL_CAPACITY:
-                used = _Workspace(self._contents, len(tokens))
+                used = _Buffers(self._contents, len(tokens))
             columns = self._contents.vocabulary.columns
             used.arrays.columns[: len(tokens)] = [columns[token] for token in tokens]
             totals = used.score_columns.call(len(tokens), bool(bos), bool(eos))
@@ -132,17 +134,17 @@ class SentenceScorer:
 
 
 @brief_kernel
-def _score_line(job: _Job, line: Bytes, bos: bool, eos: bool) -> Totals:
-    _, _, _, words, arrays = unpin(job)
+def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
+    _, _, _, words, arrays = unpin(inputs)
     size = find_pieces(words, line, arrays.scanning, arrays.columns) - 1
     for i in range(size):
         arrays.columns[i] = max(arrays.columns[i], UNSEEN)
-    return _score_columns(job, size, bos, eos)
+    return _score_columns(inputs, size, bos, eos)
 
 
 @brief_kernel
-def _score_columns(job: _Job, given: int, bos: bool, eos: bool) -> Totals:
-    tables, has_suffixes, unseen_share, _, arrays = unpin(job)
+def _score_columns(inputs: _Inputs, given: int, bos: bool, eos: bool) -> Totals:
+    tables, has_suffixes, unseen_share, _, arrays = unpin(inputs)
     ids, found = arrays.ids, arrays.found
     size = frame(arrays.columns, wide(0), given, bos, eos, ids, wide(0))
     _find_ngrams(tables, has_suffixes, arrays, size)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Integers
-from ngram.runtime.spill import let_go
+from ngram.runtime.spill import release_pages
 from ngram.store.trie import Trie
 
 # Stands for the smoothing of a model that came from an ARPA file.
@@ -40,10 +40,10 @@ class Tables(NamedTuple):
         peaks = (float(self.backoffs[level].max(initial=0)) for level in levels)
         return sum(peaks) + float(self.logprobs.max(initial=0))
 
-    def let_go(self) -> None:
+    def release_pages(self) -> None:
         """Give back the memory that reading took, if the arrays are in scratch files."""
         for array in *self.trie, self.logprobs, self.backoffs:
-            let_go(array)
+            release_pages(array)
 
 
 class Discounts(NamedTuple):

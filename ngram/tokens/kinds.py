@@ -18,9 +18,9 @@ from ngram.tokens import words
 from ngram.tokens.spacing import Keeps, Spacing, Variants
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing import writer
-from ngram.tokens.writing.forms import LineStyle, ProseStyle, Style, TreebankStyle
+from ngram.tokens.writing.forms import LineStyle, ProseStyle, TreebankStyle, WritingStyle
 from ngram.tokens.writing.quotes import DASHES, MARKS, PAIRED, UNCLOSED, UNOPENED
-from ngram.tokens.writing.writer import COMPLETE, DROP, KEEP, Prompted, Rows
+from ngram.tokens.writing.writer import COMPLETE, DROP, KEEP, FormRows, Prompted
 
 NEWLINE = "\n"
 
@@ -58,12 +58,12 @@ class Kind(ABC):
     """Whether a line's tokens are just those of its space-separated pieces."""
     is_verbatim = False
     """Whether those pieces are the tokens, as in text that was tokenised beforehand."""
-    style: Style | None = None
+    style: WritingStyle | None = None
     """How its tokens are written, if that goes token by token."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.lowercase = settings, settings.lowercase
-        self._rows: Rows | None = None
+        self._rows: FormRows | None = None
 
     @abstractmethod
     def split(self, line: str) -> list[str]:
@@ -162,11 +162,11 @@ class Kind(ABC):
             text += self.style.finished([filling])[0] + after
         return text
 
-    def rows(self) -> Rows:
+    def rows(self) -> FormRows:
         """The forms of the tokens written so far."""
         rows = self._rows
         if rows is None or len(rows) > _MOST_FORMS:
-            self._rows = rows = Rows(self.style or ProseStyle())
+            self._rows = rows = FormRows(self.style or ProseStyle())
         return rows
 
 
@@ -175,7 +175,7 @@ class WhitespaceKind(Kind):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.style = LineStyle() if settings.newlines else Style()
+        self.style = LineStyle() if settings.newlines else WritingStyle()
 
     def normalise(self, text: str) -> str:
         return text.lower() if self.lowercase else text
@@ -231,7 +231,9 @@ class CharacterKind(Kind):
         return typed[0] + "".join(map(str.__add__, fillings, typed[1:]))
 
 
-def settle_strays(rows: Rows, text: str, kept: int, strays: int, closes_prompt: bool) -> Written:
+def settle_strays(
+    rows: FormRows, text: str, kept: int, strays: int, closes_prompt: bool
+) -> Written:
     """Deal with the stray marks of a text that is already spaced, after `kept` characters.
 
     With `closes_prompt`, what the kept characters leave open is closed even under DROP.

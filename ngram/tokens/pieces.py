@@ -38,7 +38,7 @@ def scan_scratch() -> Int64s:
     return np.empty((4, _STRIDE), np.int64)
 
 
-class Table(NamedTuple):
+class PieceTable(NamedTuple):
     slots: Int64s
     """An open hash table. A slot has 12 bytes of key and then a number, or is all 0."""
     starts: Int64s
@@ -50,7 +50,9 @@ class Pieces:
     """Numbers pieces from 0 as it meets them. It is for one thread at a time."""
 
     def __init__(self) -> None:
-        self.table = Table(np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8))
+        self.table = PieceTable(
+            np.zeros((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint8)
+        )
         self.count = 0
 
     @classmethod
@@ -108,7 +110,7 @@ class Pieces:
     def _grow(self, least: int) -> None:
         old = self.table
         size = 1 << max(2 * len(old.slots), least, 4 * _STRIDE).bit_length() - 1
-        self.table = Table(
+        self.table = PieceTable(
             np.zeros((size, 2), np.int64), np.zeros(size // 2, np.int64), old.spellings
         )
         self.table.starts[: len(old.starts)] = old.starts
@@ -120,7 +122,7 @@ def _number(
     text: Bytes,
     start: int,
     size: int,
-    table: Table,
+    table: PieceTable,
     count: int,
     adds: bool,
     pending: Int64s,
@@ -160,14 +162,14 @@ def _number(
 
 
 @inlined
-def find_pieces(table: Table, text: Bytes, scratch: Int64s, numbers: Int32s) -> int:
+def find_pieces(table: PieceTable, text: Bytes, scratch: Int64s, numbers: Int32s) -> int:
     """`Pieces.find` for kernels, on padded lines. Return how many numbers there are."""
     size, zero = len(text) - _PADDING_SIZE, wide(0)
     return _number(text, zero, size, table, zero, False, scratch, numbers, zero)[1]
 
 
 @inlined
-def begin_lookup(table: Table, text: Bytes, start: int, end: int) -> tuple[int, int, int]:
+def begin_lookup(table: PieceTable, text: Bytes, start: int, end: int) -> tuple[int, int, int]:
     """A piece's key and its home slot, which starts to load. `end_lookup` takes all three."""
     head, tail = _key(text, start, end - start)
     home = _home(head, tail, len(table.slots))
@@ -177,7 +179,7 @@ def begin_lookup(table: Table, text: Bytes, start: int, end: int) -> tuple[int, 
 
 @inlined
 def end_lookup(
-    table: Table, text: Bytes, start: int, end: int, home: int, head: int, tail: int
+    table: PieceTable, text: Bytes, start: int, end: int, home: int, head: int, tail: int
 ) -> int:
     """The piece's number, or ABSENT."""
     held = table.slots[_probe(table, home, head, tail, text, start, end), 1]
@@ -185,7 +187,7 @@ def end_lookup(
 
 
 @lean_kernel
-def _index(table: Table, count: int) -> None:
+def _index(table: PieceTable, count: int) -> None:
     for piece in range(count):
         start, end = table.starts[piece], table.starts[piece + 1] - 1
         home, head, tail = begin_lookup(table, table.spellings, start, end)
@@ -194,14 +196,16 @@ def _index(table: Table, count: int) -> None:
 
 
 @brief_kernel
-def _find_one(pinned: Pinned[Table], text: Bytes) -> int:
+def _find_one(pinned: Pinned[PieceTable], text: Bytes) -> int:
     table, size = unpin(pinned), len(text) - _PADDING_SIZE
     home, head, tail = begin_lookup(table, text, wide(0), size)
     return end_lookup(table, text, wide(0), size, home, head, tail)
 
 
 @inlined
-def _probe(table: Table, slot: int, head: int, tail: int, text: Bytes, start: int, end: int) -> int:
+def _probe(
+    table: PieceTable, slot: int, head: int, tail: int, text: Bytes, start: int, end: int
+) -> int:
     """The slot that holds the piece, or the empty one where it would go."""
     while table.slots[at(slot), 1]:
         held = table.slots[at(slot), 1]
@@ -245,7 +249,7 @@ def _home(head: int, tail: int, slots: int) -> int:
 
 
 @inlined
-def _is_spelled(table: Table, piece: int, text: Bytes, start: int, end: int) -> bool:
+def _is_spelled(table: PieceTable, piece: int, text: Bytes, start: int, end: int) -> bool:
     place = table.starts[piece]
     for i in range(end - start):
         if text[start + i] != table.spellings[place + i]:
@@ -254,7 +258,7 @@ def _is_spelled(table: Table, piece: int, text: Bytes, start: int, end: int) -> 
 
 
 @inlined
-def _spell(table: Table, piece: int, text: Bytes, start: int, end: int) -> None:
+def _spell(table: PieceTable, piece: int, text: Bytes, start: int, end: int) -> None:
     place = table.starts[piece]
     for i in range(end - start):
         table.spellings[place + i] = text[start + i]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ngram.runtime.arrays import Int32s, Int64s
-from ngram.runtime.spill import Spill, let_go
+from ngram.runtime.spill import Spill, release_pages
 from ngram.tokens.fingerprints import sentence_fingerprints
 from ngram.tokens.vocabulary import EOS, UNK
 
@@ -30,7 +30,7 @@ class RepeatFilter:
         for run in (*self._in_memory, *self._on_disk):
             is_unseen = run.take(run.searchsorted(unseen), mode="clip") != unseen
             unseen, sentences = unseen[is_unseen], sentences[is_unseen]
-            let_go(run)
+            release_pages(run)
         if len(unseen):
             self._remember(unseen)
         is_new = np.zeros(len(digests), np.bool_)

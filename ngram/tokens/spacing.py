@@ -65,7 +65,7 @@ def learn(counted: Iterable[tuple[str, int]], keeps: Keeps) -> tuple[Spacing, Va
     totals = Counter[str]()
     for variant, count in symbols.items():
         totals[bare(variant)] += count
-    habits = Habits(tuple(symbols.items()))
+    habits = SpacingHabits(tuple(symbols.items()))
     usual = {variant for symbol, variant in habits.usual.items() if keeps(symbol, totals[symbol])}
     variants = (symbols | curly if is_rare else symbols).items()
     kept = (row for row in variants if row[0] in usual or keeps(*row))
@@ -90,7 +90,7 @@ def add_variants(parts: Iterable[Variants]) -> Variants:
     return tuple(sorted(counts.items()))
 
 
-class Habits:
+class SpacingHabits:
     """Which token of a model each exact token is."""
 
     def __init__(self, variants: Variants) -> None:

@@ -38,13 +38,13 @@ def split_exactly(piece: str) -> list[str]:
     spelled = chain.from_iterable(_spelled(_words_joined(run)) for run in _runs(piece))
     tokens = list(map(sys.intern, spelled) if len(piece) > _LONGEST_RUN else spelled)
     if not piece.isascii() and (found := _find_ideograph(piece)):
-        _sign_one_ideograph(
+        _mark_one_ideograph(
             tokens, found[0], bool(_has_latin(piece) and IDEOGRAPH_EDGE.search(piece))
         )
     return tokens
 
 
-def _sign_one_ideograph(tokens: list[str], ideograph: str, touches_latin: bool) -> None:
+def _mark_one_ideograph(tokens: list[str], ideograph: str, touches_latin: bool) -> None:
     """Have one ideograph of the piece carry its vote. No model keeps such a variant."""
     if ideograph in tokens:
         sign = TOUCHING if touches_latin else SPACED

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ngram.runtime.arrays import Int64s
 from ngram.tokens import spacing, words
 from ngram.tokens.kinds import Kind, Settings
-from ngram.tokens.spacing import EMPHASES, Habits, Keeps, Spacing, Variants
+from ngram.tokens.spacing import EMPHASES, Keeps, Spacing, SpacingHabits, Variants
 from ngram.tokens.touching import split_exactly
 from ngram.tokens.writing.forms import ProseStyle
 from ngram.tokens.writing.quotes import DASHES, MARKS
@@ -15,7 +15,7 @@ from ngram.tokens.writing.typed_forms import TypedStyle
 _MOST_PIECES, _LONGEST_PIECE = 1 << 15, 100
 
 
-class _Recalled(dict[str, list[str]]):
+class _RecentPieces(dict[str, list[str]]):
     """The tokens of recent pieces, since those such as "said," come again and again."""
 
     def __init__(self, split: Callable[[str], list[str]]) -> None:
@@ -38,14 +38,14 @@ class FirstWordKind(Kind):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.style = ProseStyle(settings.spacing)
-        self._recalled = _Recalled(self._split_piece)
+        self._recent = _RecentPieces(self._split_piece)
 
     def split(self, line: str) -> list[str]:
         tokens: list[str] = []
-        recalled, is_ascii = self._recalled, line.isascii()
+        recent, is_ascii = self._recent, line.isascii()
         for piece in line.split() if is_ascii else words.pieces_of(line):
             is_word = piece.isalnum() and (is_ascii or piece.isascii())
-            tokens += (piece,) if is_word else recalled[piece]
+            tokens += (piece,) if is_word else recent[piece]
         return tokens
 
     def prepared(self, lines: bytes) -> bytes:
@@ -64,7 +64,7 @@ class WordKind(FirstWordKind):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._is_learning = settings.variants is None
-        self._habits = Habits(settings.variants or ())
+        self._habits = SpacingHabits(settings.variants or ())
         self.style = TypedStyle(settings.spacing, self._habits)
 
     def normalise(self, text: str) -> str:

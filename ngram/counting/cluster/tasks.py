@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 3.0
 
 class Tasks:
     def __init__(self, client: Any) -> None:
-        self._client, self._is_deserted = client, False
+        self._client, self._has_no_workers = client, False
         self._futures: WeakSet[Future] = WeakSet()
 
     def submit(self, work: Callable[..., object], *arguments: object) -> Future:
@@ -31,8 +31,8 @@ class Tasks:
             with suppress(TimeoutError):
                 future.exception(_PATIENCE_SECONDS)
                 break
-            was_deserted, self._is_deserted = self._is_deserted, not self._client.nthreads()
-            if self._is_deserted and not was_deserted:
+            had_no_workers, self._has_no_workers = self._has_no_workers, not self._client.nthreads()
+            if self._has_no_workers and not had_no_workers:
                 notify(
                     "The cluster has no workers. Waiting for one: "
                     f"run `dask worker {self._client.scheduler.address}`.",

@@ -20,7 +20,7 @@ from ngram.formats.arpa.spellings import (
 )
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
-from ngram.tokens.pieces import ABSENT, Pieces, Table, begin_lookup, end_lookup
+from ngram.tokens.pieces import ABSENT, Pieces, PieceTable, begin_lookup, end_lookup
 
 _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
@@ -38,7 +38,7 @@ _BATCH = 64
 class Unigrams(NamedTuple):
     """What finds a token's column from its spelling."""
 
-    table: Table
+    table: PieceTable
     columns: Int32s
     """For each number in the table."""
 

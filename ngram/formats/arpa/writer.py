@@ -83,7 +83,7 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
         return list(_pages(trie, values, spellings, k, k * (longest + 1) + _NUMBERS_ROOM))
 
     def written(entries: slice) -> int:
-        tables.let_go()
+        tables.release_pages()
         return int(np.count_nonzero(tables.logprobs_of(entries) <= _ROUNDING))
 
     # KenLM refuses a file with no bigram section.
@@ -107,7 +107,7 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
         for texts in parallel_map(partial(pages, k), chunks(level), threads):
             for text in texts:
                 file.write(text.data)
-            tables.let_go()
+            tables.release_pages()
     file.write(b"\n\\end\\\n")
 
 

@@ -20,7 +20,7 @@ import xxhash
 from ngram.io.atomic import atomic_write
 from ngram.io.files import StrPath
 from ngram.io.watch import FileWatch
-from ngram.runtime.spill import let_go
+from ngram.runtime.spill import release_pages
 from ngram.store.named_arrays import Arrays, Damaged
 
 MAX_READ = 256 << 20
@@ -75,7 +75,7 @@ def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | mem
         data = array.data.cast("B")
         for start in range(0, len(data), _BLOCK):
             yield data[start : start + _BLOCK]
-            let_go(array)
+            release_pages(array)
 
 
 def _mapped(file: BinaryIO) -> memoryview:

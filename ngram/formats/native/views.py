@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ngram.adaptive.adapting import Memory
-from ngram.adaptive.recent_counts import Cache
+from ngram.adaptive.recent_counts import RecentCounts
 from ngram.errors import whole_number
 from ngram.formats.settings import words_array, words_from
 from ngram.store.named_arrays import Arrays, check_array, require
@@ -18,7 +18,7 @@ class View(NamedTuple):
 
 def view_parts(view: View) -> tuple[Arrays, dict[str, Any]]:
     memory = view.memory
-    keys, counts, times = memory.cache.nodes()
+    keys, counts, times = memory.recent.nodes()
     arrays: Arrays = {
         "view.keys": keys,
         "view.counts": counts.ravel(),
@@ -26,7 +26,7 @@ def view_parts(view: View) -> tuple[Arrays, dict[str, Any]]:
         "view.biases": memory.biases.ravel(),
         "view.words": words_array(memory.words),
     }
-    return arrays, {"time": memory.cache.time, "unfinished": view.unfinished}
+    return arrays, {"time": memory.recent.time, "unfinished": view.unfinished}
 
 
 def view_from(arrays: Arrays, settings: dict[str, Any], known: Vocabulary) -> View:
@@ -43,8 +43,8 @@ def view_from(arrays: Arrays, settings: dict[str, Any], known: Vocabulary) -> Vi
     words, memory = words_from(arrays["view.words"]), Memory()
     require(len(set(words)) == len(words) and not any(word in known for word in words))
     memory.add_words(words, len(known))
-    require(Cache.are_sound(keys, len(known) + len(words)))
-    memory.cache = Cache.of(keys, counts.reshape(-1, 2), times, time)
+    require(RecentCounts.are_sound(keys, len(known) + len(words)))
+    memory.recent = RecentCounts.of(keys, counts.reshape(-1, 2), times, time)
     check_array(arrays["view.biases"], memory.biases.size, "f8")
     memory.biases[:] = arrays["view.biases"].reshape(memory.biases.shape)
     require(memory.has_sound_biases())

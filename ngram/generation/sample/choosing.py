@@ -12,7 +12,7 @@ import numpy as np
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.sample.copies import COPY, NEAR_COPY, NEW, PROBABLY_NEW, CopyFinder
-from ngram.generation.sample.habits import Shape
+from ngram.generation.sample.habits import SentenceShape
 from ngram.generation.sample.sources import Request, WalkSource
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.tokens.detokenizer import may_drop
@@ -33,7 +33,7 @@ _REMEDIES = {
 }
 
 
-class Wishes(NamedTuple):
+class TextConditions(NamedTuple):
     """The conditions that are checked on the text."""
 
     max_chars: int | None
@@ -45,7 +45,7 @@ class Wishes(NamedTuple):
 class Taste(NamedTuple):
     """What a raw sample does without."""
 
-    shape: Shape
+    shape: SentenceShape
     copies: CopyFinder
 
 
@@ -68,18 +68,27 @@ _STANDARDS_IF_NOVEL = tuple(each for each in _STANDARDS if each.most_copied < NE
 
 class Chooser:
     def __init__(
-        self, model: BackoffPredictor, request: Request, wishes: Wishes, taste: Taste | None
+        self,
+        model: BackoffPredictor,
+        request: Request,
+        text_conditions: TextConditions,
+        taste: Taste | None,
     ) -> None:
-        self._model, self._prompt, self._wishes, self._taste = model, request.prompt, wishes, taste
+        self._model, self._prompt, self._wishes, self._taste = (
+            model,
+            request.prompt,
+            text_conditions,
+            taste,
+        )
         contents, required = model.contents, request.conditions.contains
         self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
         # Taking the best at each step gives the same sentence every time.
         self._is_greedy = request.decoding.top_k == 1
-        self._knows_copies = wishes.novel or (
-            wishes.novel is None and contents.fingerprints is not None
+        self._knows_copies = text_conditions.novel or (
+            text_conditions.novel is None and contents.fingerprints is not None
         )
-        standards = _STANDARDS_IF_NOVEL if wishes.novel else _STANDARDS
-        if wishes.novel is False:
+        standards = _STANDARDS_IF_NOVEL if text_conditions.novel else _STANDARDS
+        if text_conditions.novel is False:
             standards = standards[-2:]
         self._standards = list(standards if taste else standards[-1:])
         self.texts: list[str] = []

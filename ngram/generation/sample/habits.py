@@ -69,7 +69,7 @@ def _is_more_than_a_phrase(text: str) -> bool:
 _OF_OPENINGS = _opens_with_word, _opens_with_capital, _is_running_text
 
 
-class Shape(NamedTuple):
+class SentenceShape(NamedTuple):
     """What a whole sentence must look like."""
 
     tests: tuple[_Test, ...]
@@ -90,7 +90,7 @@ class Shape(NamedTuple):
         return len(sentence.split()) <= self.most_words
 
 
-class Habits(NamedTuple):
+class SentenceHabits(NamedTuple):
     tests: tuple[_Test, ...]
     most_words: int
     characters: range | None
@@ -103,7 +103,7 @@ class Habits(NamedTuple):
     def closes_sentences(self) -> bool:
         return _is_closed in self.tests
 
-    def shape(self, opening: str, bos: bool, min_words: int) -> Shape:
+    def shape(self, opening: str, bos: bool, min_words: int) -> SentenceShape:
         """For sentences that begin with `opening` and have at least `min_words` tokens."""
         is_own_opening = bos and not opening
         tests = tuple(test for test in self.tests if is_own_opening or test not in _OF_OPENINGS)
@@ -113,27 +113,27 @@ class Habits(NamedTuple):
         if self.characters and not min_words:
             characters = range(self.characters.start, max(self.characters.stop, len(opening) + 4))
         tokens = round(_LEEWAY * words * self.tokens_a_word)
-        return Shape(tests, words, tokens, characters, self.may_end_with)
+        return SentenceShape(tests, words, tokens, characters, self.may_end_with)
 
 
-def habits_of(model: BackoffPredictor) -> Habits:
+def habits_of(model: BackoffPredictor) -> SentenceHabits:
     rules = compile_rules(Conditions(max_words=_LONGEST_WALK), model.vocabulary, [])
     words, offsets, _ = ForwardWalker(model, Decoding(), rules, model.start(""), 0).walks(_WALKS)
     texts = list(filter(str.strip, model.typesetter.texts(words, offsets, balance=True)))
     if not texts:
-        return Habits((), _LONGEST_WALK, None, 1.0, _any_word)
+        return SentenceHabits((), _LONGEST_WALK, None, 1.0, _any_word)
     candidates = _is_closed, _is_more_than_a_phrase, *_OF_OPENINGS
     tests = tuple(test for test in candidates if sum(map(test, texts)) >= _MOST * len(texts))
     sizes = [len(text.split()) for text in texts]
     most_words = max(_POSTABLE_WORDS, round(1.5 * median(sizes)))  # as in stanzas
     if model.contents.tokenizer.has_word_tokens:
         ending = _any_word if _is_closed in tests else _ending_test(model.contents)
-        return Habits(tests, most_words, None, 1.0, ending)
+        return SentenceHabits(tests, most_words, None, 1.0, ending)
     characters = None
     if median(sizes) == 1:
         shortest, longest = np.quantile(list(map(len, texts)), [0.2, 0.85]).round().astype(int)
         characters = range(shortest, longest + 1)
-    return Habits(tests, most_words, characters, len(words) / sum(sizes), _any_word)
+    return SentenceHabits(tests, most_words, characters, len(words) / sum(sizes), _any_word)
 
 
 def _any_word(word: int) -> bool:

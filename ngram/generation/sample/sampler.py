@@ -8,9 +8,9 @@ from ngram.errors import NgramError, notify, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
-from ngram.generation.sample.choosing import Chooser, Taste, Wishes
+from ngram.generation.sample.choosing import Chooser, Taste, TextConditions
 from ngram.generation.sample.copies import CopyFinder
-from ngram.generation.sample.habits import Habits, habits_of
+from ngram.generation.sample.habits import SentenceHabits, habits_of
 from ngram.generation.sample.sources import BackoffSource, EnsembleSource, Request, WalkSource
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import shortened
@@ -28,14 +28,21 @@ class Sampler:
         self._shorter: dict[tuple[int, bool], BackoffPredictor] = {}
 
     def sentences(
-        self, n: int, request: Request, wishes: Wishes, order: int | None, raw: bool
+        self,
+        n: int,
+        request: Request,
+        text_conditions: TextConditions,
+        order: int | None,
+        raw: bool,
     ) -> list[str]:
         prompt, _, conditions, _ = request
-        _check_room(prompt, wishes.max_chars)
-        has_text_conditions = wishes != (None, False, None)
+        _check_room(prompt, text_conditions.max_chars)
+        has_text_conditions = text_conditions != (None, False, None)
         if raw and not (has_text_conditions or prompt.tokens or conditions.contains):
             return self._plain(self._source(request, order), n)
-        chooser = Chooser(self._model, request, wishes, None if raw else self._taste(request))
+        chooser = Chooser(
+            self._model, request, text_conditions, None if raw else self._taste(request)
+        )
         for each in self._orders_to_try(request, order, raw):
             if chooser.choose(self._source(request, each), n, may_lower=False):
                 break
@@ -49,7 +56,13 @@ class Sampler:
         return chooser.texts
 
     def paragraphs(
-        self, n: int, size: int, request: Request, wishes: Wishes, order: int | None, raw: bool
+        self,
+        n: int,
+        size: int,
+        request: Request,
+        text_conditions: TextConditions,
+        order: int | None,
+        raw: bool,
     ) -> list[str]:
         """The prompt and `contains` go to the first sentence, and `ends_with` to the last."""
         prompt, decoding, conditions, randomness = request
@@ -58,11 +71,14 @@ class Sampler:
         first = request._replace(conditions=replace(conditions, ends_with=()))
         middle = Request(fresh, decoding, within, randomness)
         last = Request(fresh, decoding, replace(conditions, contains=()), randomness)
-        own = others = wishes
-        if wishes.max_chars is not None:
-            taken = _check_room(prompt, wishes.max_chars)
-            share = max((wishes.max_chars - taken - 2 * (size - 1)) // size, 0)
-            own, others = wishes._replace(max_chars=taken + share), wishes._replace(max_chars=share)
+        own = others = text_conditions
+        if text_conditions.max_chars is not None:
+            taken = _check_room(prompt, text_conditions.max_chars)
+            share = max((text_conditions.max_chars - taken - 2 * (size - 1)) // size, 0)
+            own, others = (
+                text_conditions._replace(max_chars=taken + share),
+                text_conditions._replace(max_chars=share),
+            )
         try:
             texts = self.sentences(n, first, own, order, raw)
             lasts = self.sentences(n, last, others, order, raw)
@@ -71,7 +87,7 @@ class Sampler:
             if "max_chars" not in error.options:
                 raise
             raise NgramError(
-                f"{size} sentences do not fit in {option('max_chars')} of {wishes.max_chars}; "
+                f"{size} sentences do not fit in {option('max_chars')} of {text_conditions.max_chars}; "
                 f"raise it, or lower {option('sentences')}"
             ) from None
         for i in range(n):
@@ -91,7 +107,7 @@ class Sampler:
         return [self._order, *lower] if contents.tables.trie.sizes[1] >= _ENOUGH_BIGRAMS else []
 
     @cached_property
-    def _habits(self) -> Habits:
+    def _habits(self) -> SentenceHabits:
         return habits_of(self._model)
 
     @cached_property

@@ -65,7 +65,7 @@ def numbered(mark: str, closer: str, opener: str) -> int:
 _ROLES = _roles()
 
 
-class Style:
+class WritingStyle:
     """Tokens as they stand, with a space between each two."""
 
     def form(self, token: str) -> tuple[str, int]:
@@ -81,14 +81,14 @@ class Style:
         return texts
 
 
-class LineStyle(Style):
+class LineStyle(WritingStyle):
     """The same, but with no space around a line break."""
 
     def form(self, token: str) -> tuple[str, int]:
         return token, TIGHT if token == "\n" else 0
 
 
-class ProseStyle(Style):
+class ProseStyle(WritingStyle):
     """Symbols spaced as revision 1's votes say, and else by English custom."""
 
     def __init__(self, spacing: Spacing = ()) -> None:

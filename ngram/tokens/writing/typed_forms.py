@@ -1,6 +1,6 @@
 """The forms of tokens that record how they were typed, as revision 2 of `words` makes them."""
 
-from ngram.tokens.spacing import APOSTROPHES, EMPHASES, Habits, Spacing
+from ngram.tokens.spacing import APOSTROPHES, EMPHASES, Spacing, SpacingHabits
 from ngram.tokens.words import EITHER, SPACED, TOUCHING, bare, is_variant
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing.forms import PAUSES, TIGHT, ProseStyle, numbered
@@ -26,7 +26,7 @@ _CLIPPED_AT_START = frozenset(["s", "er", "im", "ere", "ave", "ead"])
 class TypedStyle(ProseStyle):
     """A variant is spaced as it says, and a bare symbol as the variant that it stands for."""
 
-    def __init__(self, spacing: Spacing, habits: Habits) -> None:
+    def __init__(self, spacing: Spacing, habits: SpacingHabits) -> None:
         super().__init__(tuple(row for row in spacing if row[0] != APOSTROPHES))
         self._is_curly = any(row[0] == APOSTROPHES and row[1] > row[2] for row in spacing)
         self._usual = habits.usual

@@ -11,7 +11,7 @@ from ngram.runtime.arrays import Bytes, Int32s, Int64s
 from ngram.runtime.jit import eight_bytes, inlined, lean_kernel, put_eight_bytes, wide
 from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing.balancing import NOWHERE, place_partners
-from ngram.tokens.writing.forms import Style
+from ngram.tokens.writing.forms import WritingStyle
 from ngram.tokens.writing.quotes import (
     LONE_BEFORE,
     NO_SIDE,
@@ -62,7 +62,7 @@ class Spelled(NamedTuple):
 class Writer:
     """Keeps the forms of the tokens that it has met, a row each. Threads may share one."""
 
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: WritingStyle) -> None:
         self._style, self._lock = style, threading.Lock()
         self._arrays = np.zeros((256, 3), np.int64), np.zeros(2048, np.uint8)
         self.size = self._used = 0
@@ -125,10 +125,10 @@ class Writer:
         return text.data, report, work
 
 
-class Rows(dict[str, int]):
+class FormRows(dict[str, int]):
     """Each token's row in a writer, which learns it when it is first asked for."""
 
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: WritingStyle) -> None:
         self.writer = Writer(style)
 
     def __missing__(self, token: str) -> int:

@@ -62,7 +62,10 @@ class Memory:
 
 
 class _Columns(dict[str, int]):
-    """The model's columns and the learned ones; with `unseen`, the next free one for any other."""
+    """The model's columns and the learned ones.
+
+    Given an `unseen` list, any other word is added to it and takes the next free column.
+    """
 
     def __init__(self, vocabulary: Vocabulary, memory: Memory, unseen: list[str] | None) -> None:
         self._known, self._learned, self._unseen = vocabulary.columns, memory.columns, unseen

@@ -30,6 +30,7 @@ from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # The kinds of context are the last 0, 1 and 2 words, and then the word's own class.
 KINDS, _BY_CLASS = 4, 3
+# Throughout, `near` is the last word of the context, and `far` the one before it.
 # g = exp(bias) / (1 + count(c)) ** power. A row for each kind of context, and a column for recent
 # and for total counts. Fitted on the Brown corpus's dev text.
 BIASES = frozen(np.array([[-4.0, -4.5], [-2.2, -2.7], [-1.5, -2.7], [-1.7, -4.0]]))

@@ -1,7 +1,7 @@
 """The public class: making and saving a chain. `questions` has the rest of its methods."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -19,9 +19,6 @@ from ngram.chain.questions.targets import TargetQuestions
 from ngram.chain.states import Amounts, Start, State, listed
 from ngram.errors import NgramError, whole_number
 from ngram.io.files import StrPath
-
-if TYPE_CHECKING:
-    pass
 
 
 class Chain(
@@ -168,10 +165,8 @@ class Chain(
 
         `tables` begins the Cypher with the declarations that ladybug needs and Neo4j refuses.
 
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     Chain([[0, 1], [1, 0]], ["tick", "tock"]).save(f"{folder}/clock.json")
-        ...     Chain.read(f"{folder}/clock.json")
+        >>> Chain([[0, 1], [1, 0]], ["tick", "tock"]).save("clock.json")
+        >>> Chain.read("clock.json")
         <Chain over 'tick', 'tock'>
         """
         write_chain(self._parts, path, tables)

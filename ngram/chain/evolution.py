@@ -12,7 +12,8 @@ from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
 _DENSE = 3_000  # the most states for which a matrix is squared
-# Costs, in the time of one sparse multiplication.
+# Costs, in multiplications of a sparse product: of a call to SciPy, of one multiplication in a
+# dense product, and the most that a question may take.
 _CALL = 10_000
 _DENSE_TERM = 1 / 30
 _MAX_WORK = 30_000_000_000

@@ -1,4 +1,4 @@
-"""Sequences of any states -> one flat array of symbol ids."""
+"""Sequences of any states as one flat array of symbol ids."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

@@ -99,7 +99,7 @@ class Transitions:
         return float(np.delete(row, state).sum())
 
     def over_floor(self) -> tuple[Sparse, Float64s]:
-        """Return some entries in full, and for each row the one value of all its others."""
+        """Return the listed entries, and each row's *floor*: the value of its unlisted ones."""
         if self.relays != 1 or self.spread.nnz < self.size or np.ptp(self.spread.data):
             return self.matrix, np.zeros(self.size)
         floor = self.into.toarray()[:, 0] / self.size

@@ -31,7 +31,7 @@ def compile_everything() -> None:
     started, is_terminal = time.monotonic(), sys.stderr.isatty()
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_terminal)
-    logging.getLogger("ngram").setLevel(logging.ERROR)  # notices about the story are no news
+    logging.getLogger("ngram").setLevel(logging.ERROR)  # hide the notices of the practice calls
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, bar:
         stages = Rehearsal(Path(scratch)).stages()
         task = bar.add_task("", total=len(stages))

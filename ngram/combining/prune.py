@@ -78,7 +78,7 @@ def _worth(contents: Contents, threads: int) -> Float32s:
         return gain
     # With no counts, the model's own probability of the whole n-gram says how common it is.
     joint = np.minimum(logprobs, 0)
-    joint[1 + BOS] = joint[1 + EOS]
+    joint[1 + BOS] = joint[1 + EOS]  # as many sentences begin as end
     for k in range(2, trie.order + 1):
         joint[trie.level(k)] += joint[trie.parents(k)]
     # p log(p / q) - (p - q): the second term is what the row's other words win or lose.

@@ -20,7 +20,7 @@ _LOG_LEVEL = re.compile(
 )
 _LOG_STAMP = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]")
 
-# Lines that an export is told by.
+# How many lines are read to recognise an export.
 _JUDGED = 200
 
 # On iOS this mark comes before whatever the app wrote, in any language.
@@ -62,7 +62,7 @@ def is_app_notice(record: Mapping[str, object]) -> bool:
 
 
 def looks_like_whatsapp(head: str) -> bool:
-    """Whether the lines have stamps, and senders follow the stamps. A log has levels there."""
+    """Whether lines begin with a time stamp and a sender. In a log, a level follows the stamp."""
     lines = head.split("\n", _JUDGED)[:_JUDGED]
     stamps = list(filter(None, map(_STAMP.match, lines)))
     # A title may stand above the first stamp, but a story that quotes a chat is no export.

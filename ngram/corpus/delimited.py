@@ -17,8 +17,10 @@ _LABEL = re.compile(
     r"[-+]?\d+(?:\.\d+)?|spam|ham|pos(?:itive)?|neg(?:ative)?|neutral|true|false|__label__\S+",
     re.IGNORECASE,
 )
-# Rows that a table is told by. So many with a tab at the same place are no accident.
-_JUDGED, _MANY = 50, 20
+# How many rows are read to recognise a table.
+_JUDGED = 50
+# With this many rows, a tab at the same place in each is no accident.
+_MANY = 20
 
 
 def looks_delimited(head: str) -> bool:

@@ -97,7 +97,7 @@ class Field:
 
 
 def _find(column: str, within: object, record: Fields) -> Iterator[tuple[Fields, object]]:
-    """Each value under a dotted name, after the innermost record that holds it."""
+    """Yield (innermost record, value) for each value under a dotted name."""
     if isinstance(within, list):
         for item in within:
             yield from _find(column, item, item if isinstance(item, dict) else record)

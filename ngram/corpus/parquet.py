@@ -19,10 +19,8 @@ def is_parquet(file: IO[bytes]) -> bool:
 
 def read_parquet(file: IO[bytes], field: Field, whole: bool) -> Iterator[Batch]:
     """With `whole`, a record has all the columns, and is also spelled as a JSON object."""
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise NgramError("Parquet needs an extra: pip install 'ngram-markov[parquet]'") from None
+    import pyarrow.parquet
+
     try:
         table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         top = field.top_name(table.schema_arrow.names)

@@ -36,7 +36,7 @@ _HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 @dataclass(frozen=True)
 class CorpusPart:
-    """A share of a corpus that another process can read by itself, unless it is of a pipe."""
+    """A share of a corpus. Another process can read it by itself, unless it comes from a pipe."""
 
     source: TextSource
     split: str
@@ -106,7 +106,7 @@ class Corpus:
         return found
 
     def note_left_out(self, found: Iterable[tuple[str, str]]) -> None:
-        """Record what other processes left out, each after the name of its file."""
+        """Record what other processes left out, as pairs of a file's name and a description."""
         sources = {source.name: source for source in self._sources}
         for name, what in found:
             sources[name].left_out.add(what)
@@ -168,7 +168,6 @@ def read(
     `encoding` is that of files that are not UTF-8 and have no byte-order mark. Project Gutenberg's
     licence, the times in subtitles and the stamps in a chat export are left out, unless `verbatim`.
 
-    >>> import ngram
     >>> story = ngram.read(ngram.example("harbour.txt"))
     >>> len(list(story)), list(story.splits.values())
     (437, ['prose'])

@@ -1,4 +1,4 @@
-"""Files made of records: telling one when it is given as text, and reading any kind."""
+"""Tables and other files of records: reading them, and refusing one that is given as text."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from ngram.corpus.passages import passages
 from ngram.errors import NgramError, notify, option
 
 _TABLE = re.compile(r"\.(csv|tsv|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?\Z", re.IGNORECASE)
-# Below a comment it is still JSON, so that the comment is named as the fault.
+# Text that opens with a comment still counts as JSON, so that the error can name the comment.
 _JSON = re.compile(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\["\]]|\Z))')
 _OTHER = {
     r"(?s)(?><!--.*?-->\s*)*(<!doctype html|<html[\s>]|<head>\s*<|<\?xml|<svg\s)": (

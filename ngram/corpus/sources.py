@@ -98,7 +98,7 @@ class TextFile:
     encoding: str | None
     column: str | None
     is_split_given: bool
-    """Whether the user chose a split, and so takes the file for text whatever it looks like."""
+    """If the user chose a split, the file is read as text even if it looks like a table."""
     verbatim: bool = False
     span: tuple[int, int] | None = None
     left_out: set[str] = field(default_factory=set, compare=False)

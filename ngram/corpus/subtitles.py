@@ -30,12 +30,12 @@ _UNSPACED_BREAK = regex.compile(
     r"(?<=[\p{Han}\p{Hira}\p{Kana}，、])\n(?=[\p{Han}\p{Hira}\p{Kana}])"
 )
 _ELLIPSIS = ("...", "…")
-# Lines that subtitles are told by, and that show whether they are punctuated.
+# How many lines are read to recognise subtitles, and to see whether they are punctuated.
 _SAMPLE = 200
 
 
 def looks_like_subtitles(head: str) -> bool:
-    """SubRip has no heading. It is told by a timing near the top, or many further down."""
+    """SubRip has no heading. It is known by a timing near the top, or many further down."""
     if _WEBVTT.match(head) or _SUBSTATION.match(head):
         return True
     lines = list(filter(str.strip, head.split("\n", _SAMPLE)[:_SAMPLE]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from numbers import Real
 
-# They go by name, so that no library has to be imported.
+# The missing values of pandas and NumPy, by name, so that neither has to be imported.
 _NULL_TYPES = ("NAType", "NaTType", "MaskedConstant")
 
 Text = str | Iterable[str]

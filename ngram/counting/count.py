@@ -28,7 +28,7 @@ def count_ngrams(
     threads: int,
     on_order: Callable[[int], object] = lambda k: None,
 ) -> Counts:
-    """Count the n-grams of `ids`, which are below `width`. The array is used up as scratch."""
+    """Count the n-grams of `ids`, which are below `width`. The array is overwritten."""
     if len(ids) > MAX_SIZE:
         raise NgramError(
             f"this takes {MAX_SIZE:,} tokens at most; use less text, or plain training"
@@ -41,7 +41,7 @@ def count_ngrams(
 
 
 def _rank(ids: Int32s, suffixes: SuffixArray, order: int, threads: int) -> Ranks:
-    """Uses up both `ids` and the positions."""
+    """Overwrites both `ids` and the suffix array's positions."""
     places, lengths = suffixes.positions, np.empty(len(ids), np.uint8)
     parallel_do(
         lambda part: _measure_windows(ids, order, places[part], lengths[part]),

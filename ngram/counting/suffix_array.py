@@ -119,6 +119,7 @@ def _scatter(words: Int32s, offset: int, filled: Int32s, places: Int32s) -> None
 @lean_kernel
 def _list_members(starts: Int32s, sizes: Int32s, members: Int32s) -> None:
     """List the ranks in all the groups. One loop over them is quicker than many short loops."""
+    # Write the gap from each member to the next, which is 1 within a group, and then sum the gaps.
     members[:] = 1
     size = end = 0
     for group in range(len(starts)):
@@ -148,7 +149,10 @@ def _pack(ids: Int32s, members: Int32s, layout: _Layout, keys: Int64s) -> None:
 def _split(
     keys: Int64s, members: Int32s, layout: _Layout, lcp: Bytes, starts: Int32s, sizes: Int32s
 ) -> int:
-    """Note where the keys differ, and list the groups that are still tied. Return how many."""
+    """Note where the keys differ, and list the groups that are still tied. Return how many.
+
+    Comparisons are added and multiplied, since branches on them could not be predicted.
+    """
     tied = size = before = 0
     for rank in members:
         words = keys[at(rank)] >> layout.position_bits

@@ -17,7 +17,7 @@ from ngram.store.counts import Counts
 from ngram.store.matrices import count_matrix
 from ngram.tokens.vocabulary import MARKERS, UNK
 
-# A word seen fewer times says too little about its company, and shares the class of <unk>.
+# A word seen fewer times has too few neighbours to be placed, and shares the class of <unk>.
 _LEAST_COUNT = 3
 _FIRST_FREE = len(MARKERS)
 # Words in one call of the kernel, so that Ctrl-C gets through.

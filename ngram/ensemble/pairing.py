@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from ngram.runtime.arrays import Float32s, Int32s, Int64s
 from ngram.runtime.parallel import parallel_map
 from ngram.store.cooccurrences import NO_TERM, Cooccurrences
+from ngram.store.trie import index_type
 from ngram.tokens.fingerprints import token_hashes
 from ngram.tokens.vocabulary import BOS, MARKERS, Vocabulary
 
@@ -82,14 +83,13 @@ def _sentence_matrix(ids: Int32s, terms: Int32s) -> csr_array:
     columns = terms[ids]
     has_term = columns != NO_TERM
     lengths = np.add.reduceat(has_term, np.flatnonzero(ids == BOS), dtype=np.int32)
-    parts = -(-lengths // LONGEST_SENTENCE)
+    parts = (lengths + LONGEST_SENTENCE - 1) // LONGEST_SENTENCE
     part_numbers = np.arange(parts.sum()) - (parts.cumsum() - parts).repeat(parts)
     # The first few parts of a sentence take what is left over, one word each.
     least, left_over = np.divmod(lengths.repeat(parts), parts.repeat(parts))
     starts = np.append(0, (least + (part_numbers < left_over)).cumsum())
     columns = columns[has_term]
-    index_type = np.int32 if len(columns) < 1 << 31 else np.int64
-    arrays = np.ones(len(columns), np.bool_), columns, starts.astype(index_type)
+    arrays = np.ones(len(columns), np.bool_), columns, starts.astype(index_type(len(columns)))
     matrix = csr_array(arrays, shape=(len(starts) - 1, len(terms)))
     matrix.sum_duplicates()
     return matrix

@@ -33,8 +33,8 @@ from ngram.tokens.ids import Stream, streams
 from ngram.tokens.indexing import IndexedCorpus
 from ngram.tokens.vocabulary import BOS, Vocabulary, choose_vocabulary
 
-# How many classes a member has, and its highest order: finer classes see too little of a long
-# context to repay the room. An ensemble takes the finest few that its vocabulary can fill.
+# How many classes a member has, and its highest order: with many classes, long contexts are too
+# sparse to be worth their memory. An ensemble takes the finest few that its vocabulary can fill.
 _ORDERS = {1024: 3, 512: 3, 256: 4, 128: 4, 64: 5, 32: 5, 16: 5, 8: 5}
 _MEMBERS, _WORDS_A_CLASS = 6, 3
 _PASSES, _MORE_PASSES = 6, 2
@@ -56,7 +56,7 @@ def train_ensemble(
     threads: int,
     progress: Progress,
 ) -> Contents:
-    contents = _train_mixture(text, order, dev, threads, progress)
+    contents = _train_mixture(_Trainer(text, order, threads, progress), dev)
     ensemble, kind = contents.ensemble, text.tokenizer.kind
     assert ensemble is not None
     # Which letters or pieces share a sentence says little about which words do.
@@ -67,14 +67,9 @@ def train_ensemble(
     return replace(contents, ensemble=ensemble._replace(cooccurrences=cooccurrences))
 
 
-def _train_mixture(
-    text: IndexedCorpus,
-    order: int,
-    dev: Iterable[Text] | None,
-    threads: int,
-    progress: Progress,
-) -> Contents:
-    trainer, ids = _Trainer(text, order, threads, progress), text.ids[:]
+def _train_mixture(trainer: "_Trainer", dev: Iterable[Text] | None) -> Contents:
+    text, order, threads = trainer.text, trainer.order, trainer.threads
+    ids = text.ids[:]
     given = []
     if dev is not None:
         held = held_out(streams(dev, text.tokenizer, text.vocabulary.columns))
@@ -111,13 +106,13 @@ def check_options(order: int, request: Request) -> None:
 
 
 def _split(ids: Int32s, vocabulary: Vocabulary) -> tuple[Int32s, Stream]:
-    """Hold out sentences by their digests: their order is of no account, and copies go together."""
+    """Hold out sentences by their digests, so that order is irrelevant and copies go together."""
     offsets = np.append(np.flatnonzero(ids == BOS), len(ids))
     lengths = np.diff(offsets)
     digests = _bundled(sentence_fingerprints(ids, token_hashes(vocabulary)), lengths)
     share = min(_HELD_OUT_SHARE, MAX_TOKENS / len(ids))
     is_held = digests.view(np.uint64) > int((1 - share) * 2**64)
-    # One sentence, or its copies, may weigh too much.
+    # Hold out nothing if one long or much-copied sentence would take too much of the text.
     if lengths[is_held].sum() > 2 * share * len(ids):
         is_held[:] = False
     chosen = np.flatnonzero(is_held)
@@ -146,7 +141,7 @@ class _Trainer:
     """Remembers the classes, and what it has tuned, from one round of training to the next."""
 
     def __init__(self, text: IndexedCorpus, order: int, threads: int, progress: Progress) -> None:
-        self._text, self._order, self._threads, self._progress = text, order, threads, progress
+        self.text, self.order, self.threads, self._progress = text, order, threads, progress
         self.clusterings: list[Clustering] = []
         self._tuned: dict[int | None, Request] = {}
         self._gate = frozen(np.zeros(gate_shape(1), np.float32))
@@ -157,9 +152,9 @@ class _Trainer:
         def report(stage: str, share: float) -> None:
             self._progress(stage, span[0] + share * (span[1] - span[0]))
 
-        tokenizer, vocabulary, _, fingerprints = self._text
+        tokenizer, vocabulary, _, fingerprints = self.text
         report("Counting words" if held is None else "Counting words, and tuning discounts", 0)
-        counts = count_ngrams(ids.copy(), len(vocabulary), self._order, self._threads)
+        counts = count_ngrams(ids.copy(), len(vocabulary), self.order, self.threads)
         tables, smoothing = self._smooth(counts, None, held)
         bigrams, members = read_bigrams(counts), []
         if held is not None:
@@ -185,7 +180,7 @@ class _Trainer:
         self, counts: Counts, classes: int | None, held: Stream | None
     ) -> tuple[Tables, Smoothing]:
         """Smooth the model of that many classes, or of words, as it was last tuned."""
-        space, request = Workspace(self._threads), Request("kneser-ney")
+        space, request = Workspace(self.threads), Request("kneser-ney")
         if held is not None:
             self._tuned[classes] = fit(counts, request, held, space)
         return smooth(counts, self._tuned.get(classes, request), space)
@@ -194,15 +189,15 @@ class _Trainer:
         """One pass for each clustering, side by side, a few words at a time."""
         running = [clustering.improve(bigrams) for clustering in self.clusterings]
         while running:
-            going_on = parallel_map(lambda steps: next(steps, False), running, self._threads)
+            going_on = parallel_map(lambda steps: next(steps, False), running, self.threads)
             running = list(compress(running, list(going_on)))
 
     def _member(
         self, ids: Int32s, clustering: Clustering, bigrams: Bigrams, held: Stream | None
     ) -> ClassModel:
         classes, size = clustering.classes(bigrams), clustering.size
-        width, order = int(classes.max()) + 1, min(self._order, _ORDERS[size])
-        counts = count_ngrams(classes[ids], width, order, self._threads)
+        width, order = int(classes.max()) + 1, min(self.order, _ORDERS[size])
+        counts = count_ngrams(classes[ids], width, order, self.threads)
         tables, _ = self._smooth(counts, size, None if held is None else in_classes(classes, held))
         # A word never seen, as <unk> may be, gets as much of its class as one seen once.
         totals = np.maximum(bigrams.totals, 1)

@@ -85,10 +85,10 @@ def load_model(
                 f"{name} is a pipe, and a model file cannot be read from one; name the file"
             )
     stored = read_model(path)
-    contents = stored.contents
-    if tokenizer not in (None, contents.tokenizer.name) or lowercase > contents.tokenizer.lowercase:
+    own = stored.contents.tokenizer
+    if tokenizer not in (None, own.name) or (lowercase and not own.lowercase):
         raise NgramError(
-            f"{name} holds its own tokenizer, {contents.tokenizer.name}, and lowercase setting; "
+            f"{name} holds its own tokenizer, {own.name}, and lowercase setting; "
             f"leave out {option('tokenizer')} and {option('lowercase')}, which are for ARPA files"
         )
     return stored

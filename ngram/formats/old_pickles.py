@@ -103,10 +103,8 @@ def _stored(root: _StandIn) -> Stored:
         }
         if unfinished is not None and settings["smoothing"]["name"] == STUPID_BACKOFF:
             # Such a state now counts its context too. It was not kept, so it is taken as full.
-            order, (row, history) = (
-                len(arrays["levels"]) - 2,
-                divmod(unfinished, 1 << _HISTORY_BITS),
-            )
+            order = len(arrays["levels"]) - 2
+            row, history = divmod(unfinished, 1 << _HISTORY_BITS)
             unfinished = (row * order + order - 1) << _HISTORY_BITS | history
         settings["view"] = {"time": time, "unfinished": unfinished}
     return stored_from(arrays, settings, version=2)

@@ -69,7 +69,7 @@ def choose_conditions(
     min_words: int | None = None,
     max_words: int | None = None,
 ) -> Conditions:
-    if contains is ends_with is avoid is None and min_words is max_words is None:
+    if contains is ends_with is avoid is None and min_words is max_words is None:  # none given
         return _NO_CONDITIONS
 
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
@@ -157,7 +157,8 @@ def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequen
         progress = following
     _check_known(conditions, vocabulary, prompt)
 
-    # Kind 0 is avoided. Two tokens that no text has stand for any other word and punctuation.
+    # Words that act alike share a kind: 0 if avoided, 1 for any other word, 2 for punctuation,
+    # and one each for the watched words. Tokens that no text has stand for kinds 1 and 2.
     examples = ["\0", "\N{REVERSED PILCROW SIGN}" * 9, *matcher.words]
     kinds = np.ones(len(vocabulary), np.int32)
     if conditions.ends_with:

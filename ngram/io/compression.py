@@ -47,7 +47,7 @@ def decompressed(file: IO[bytes], size: int, promptly: bool = False) -> Iterator
 def _streams(
     chunks: Iterator[bytes], new_decompressor: Callable[[], _Decompressor], size: int
 ) -> Iterator[bytes]:
-    """`lzma.open` and `bz2.open` stop without a word at padding or at a damaged later stream."""
+    """Read every stream. `lzma.open` and `bz2.open` silently stop at padding or later damage."""
     stream = None
     for data in chunks:
         while data or (stream and not stream.needs_input):
@@ -56,6 +56,8 @@ def _streams(
                     break
                 stream = new_decompressor()
             yield stream.decompress(data, size)
-            data, stream = (stream.unused_data, None) if stream.eof else (b"", stream)
+            data = b""
+            if stream.eof:
+                data, stream = stream.unused_data, None
     if stream:
         raise EOFError("it is cut short")

@@ -53,7 +53,7 @@ class TextReader:
     """Yields a file as UTF-8 with "\\n" line ends, in chunks of whole characters.
 
     It reads from where the file stands, and at most `size` bytes: a range of an uncompressed file.
-    A `promptly` reader yields what has arrived instead of waiting for a full chunk.
+    With `promptly` it yields what has arrived instead of waiting for a full chunk.
     """
 
     def __init__(
@@ -139,7 +139,7 @@ def _lines_before(file: IO[bytes], offset: int) -> int:
 
 
 def refuse_mixed_encodings(paths: Iterable[StrPath], encoding: str) -> None:
-    """A Windows code page that was named for one file would garble those in UTF-8, unnoticed."""
+    """Refuse a Windows code page if any file is in UTF-8, which it would silently garble."""
     for path in paths:
         if _codec(encoding, display_name(path)).startswith("cp125") and Path(path).is_file():
             with Path(path).open("rb") as file:

@@ -75,7 +75,7 @@ def find_layout(
 def _headers(
     sample: str, separator: str, is_header: Callable[[list[str]], object]
 ) -> Iterator[tuple[tuple[bool, int], Layout]]:
-    """Each row that may be the header, after its rank."""
+    """Yield (rank, layout) for each row that may be the header. The lowest rank is best."""
     rows = first_rows(sample, Layout(separator, _find_quoting(sample, separator)))
     for number, (names, line, raw) in enumerate(islice(zip(*rows, strict=True), PREAMBLE)):
         if is_header(names):

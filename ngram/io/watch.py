@@ -20,14 +20,14 @@ class _Stamp(NamedTuple):
     size: int
     written: int
     touched: int
-    """Also moved by a rename, a new link or new permissions, but cannot be set back."""
+    """The ctime, which no program can set back. A rename, link or chmod also changes it."""
 
 
 class FileWatch:
     """Call `check` before reading the mapping. A hot path may first compare `due` itself."""
 
     def __init__(self, file: BinaryIO, name: str, is_intact: Callable[[bool], bool]) -> None:
-        """`is_intact` looks at the bytes of a file whose times have moved: all, if told to."""
+        """`is_intact(read_all)` checks the bytes of a file whose times have changed."""
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self._name, self._is_intact = name, is_intact

@@ -15,8 +15,8 @@ from ngram.runtime.arrays import MAX_SIZE
 
 # What Python, NumPy and Numba take, with a thread's buffers.
 _OVERHEAD = 400 << 20
-_A_THREAD = 100 << 20
-_A_WORD = 250
+_BYTES_PER_THREAD = 100 << 20
+_BYTES_PER_WORD = 250
 _LEAST_ROOM = 1 << 20
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|(%))\s*", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -43,17 +43,17 @@ class Budget:
 
     def room(self, words: int = 0) -> int:
         """The bytes left for arrays. A budget too small for the program itself still gives some."""
-        taken = _OVERHEAD + _A_THREAD * (self.threads - 1) + _A_WORD * words
+        taken = _OVERHEAD + _BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
         return max(self.total - taken, self.total // 8, _LEAST_ROOM)
 
     def tokens(self, order: int, words: int = 0) -> int:
-        """How many can be counted and smoothed in memory, should every n-gram be distinct."""
+        """How many tokens can be trained on in memory, even if every n-gram is distinct."""
         return max(min(self.room(words) // (32 * order), (MAX_SIZE - words) // order - 1), 1)
 
 
 def choose_budget(memory: int | str | None, threads: int) -> Budget:
     total = int(0.8 * available_memory()) if memory is None else _bytes(memory)
-    return Budget(total, max(min(threads, total // (4 * _A_THREAD)), 1))
+    return Budget(total, max(min(threads, total // (4 * _BYTES_PER_THREAD)), 1))
 
 
 def available_memory() -> int:
@@ -85,7 +85,7 @@ def _limits() -> Iterator[int]:
 
 
 def _held(folder: Path, layout: _CgroupLayout) -> int:
-    """The group's memory that cannot make way, as its cached files can."""
+    """The memory that the group uses, less its file cache, which the system can reclaim."""
     try:
         used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
         return int(used[layout.anonymous]) + int(used.get(layout.shared, 0))

@@ -1,7 +1,7 @@
 """Spreading work over threads.
 
-Kernels and NumPy release the GIL, so plain threads do. A pool lives for one call, which keeps
-a forked child clear of threads that it did not inherit.
+Kernels and NumPy release the GIL, so plain threads are enough. A pool lives for only one call,
+so a forked child never waits on a thread that it did not inherit.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""What the random walks of language models and of chains have in common."""
+"""Seeds and running sums, for the random walks of both language models and chains."""
 
 import os
 

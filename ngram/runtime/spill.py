@@ -104,7 +104,7 @@ class GrowingArray:
             if part.stop > self._capacity:
                 self._values = Spill(held.dtype)
                 self._values.append(held)
-            else:  # in leaps at first, since memory that is never touched costs nothing
+            else:  # grow fast at first, since memory that is never touched costs nothing
                 size = min(max(2 * part.stop, min(32 * part.stop, 1 << 25)), self._capacity)
                 self._values = np.empty(int(size), held.dtype)
                 self._values[: self._size] = held

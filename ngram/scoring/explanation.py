@@ -22,7 +22,7 @@ class TokenScore(NamedTuple):
     @property
     def surprise(self) -> float:
         """In bits."""
-        return 0.0 - self.logprob / math.log(2)
+        return 0.0 - self.logprob / math.log(2)  # a plain minus sign would give -0.0
 
     @property
     def colour(self) -> str:

@@ -16,7 +16,7 @@ from ngram.runtime.parallel import parallel_map
 from ngram.tokens.ids import Encoder, Stream
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
-# Sentences in one task. Short tasks keep their arrays in the cache, and the threads level.
+# Sentences in one task. Short tasks stay in the cache, and keep the threads equally busy.
 _WORTH_A_THREAD, _LONGEST_SHARE = 1_000, 4_000
 
 

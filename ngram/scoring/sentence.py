@@ -1,7 +1,7 @@
-"""Scoring one sentence, where the cost of a call and the wait for memory are all there is.
+"""Scoring one sentence. Nearly all of its time is the cost of the call and waiting for memory.
 
-A lone walk would wait out each read in turn. But the n-grams that end at different tokens do not
-depend on each other, so all the bigrams are looked up together, then all the trigrams, and so on.
+Following the automaton would wait for each read in turn. But the n-grams that end at different
+tokens are independent, so all the bigrams are looked up together, then all the trigrams, and so on.
 """
 
 from collections.abc import Callable
@@ -87,7 +87,7 @@ class _Buffers:
 
 
 class SentenceScorer:
-    """Threads may share one: each call takes a workspace that no other is using."""
+    """Threads may share one: each call takes buffers that no other is using."""
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents

@@ -59,7 +59,8 @@ def _katz(
         # Words share the root's spare evenly: given all of it, <unk> would outscore real words.
         evenly = spare / total if is_root else 0.0
         if is_root or unseen > _NOTHING:
-            backoffs[row], kept = 1.0 if is_root else spare / total / unseen, 1.0 * total
+            backoffs[row] = 1.0 if is_root else spare / total / unseen
+            kept = float(total)
         else:
             backoffs[row], kept = 1.0, total - spare
         for entry in entries:

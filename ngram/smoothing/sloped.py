@@ -17,10 +17,9 @@ _BOUND = 15
 def discounted_shares(discounts: Discounts, capped: Int64s, rarity: Float64s) -> Float64s:
     """For counts from 1 to the last knot; `rarity` is log(rank / followers)."""
     plain = discounts.table()[1:] / np.arange(1, KNOTS[-1] + 1)
-    odds = (
-        np.log(plain / (1 - plain))[capped - 1]
-        + np.where(capped > 1, *discounts.slopes[::-1]) * rarity
-    )
+    slope_once, slope_more = discounts.slopes
+    slopes = np.where(capped > 1, slope_more, slope_once)
+    odds = np.log(plain / (1 - plain))[capped - 1] + slopes * rarity
     shares: Float64s = 1 / (1 + np.exp(-odds.clip(-_BOUND, _BOUND)))
     return shares
 

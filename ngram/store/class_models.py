@@ -11,7 +11,7 @@ class ClassModel(NamedTuple):
     """P(w | h) = P(class of w | classes of h) P(w | its class)."""
 
     classes: Int32s
-    """Each word's class. <s> and </s> are alone in the classes of their own numbers."""
+    """Each word's class. <s> and </s> each have a class to themselves, numbered as they are."""
     shares: Float32s
     """P(w | its class)."""
     tables: Tables
@@ -19,7 +19,7 @@ class ClassModel(NamedTuple):
 
     @property
     def size(self) -> int:
-        return int(self.tables.trie.levels[2]) - 1
+        return self.tables.trie.width
 
 
 class Ensemble(NamedTuple):

@@ -43,7 +43,7 @@ class Contents:
             self.watch.check()
 
     def checking_file(self, items: Iterable[_Item]) -> Iterator[_Item]:
-        """`check_file` before each item is used, as they may be a long time coming."""
+        """Yield the items, with a `check_file` before each, since a pipe may bring them slowly."""
         for item in items:
             self.check_file()
             yield item

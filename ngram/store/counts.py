@@ -24,8 +24,8 @@ class Rows(NamedTuple):
 class Counts:
     """A trie, and how often each of its n-grams was seen, in memory or in scratch files.
 
-    `trie` and `values` are then mapped from the files, and keep in memory whatever is read of them.
-    A pass over all the n-grams reads `stored` and the methods instead, which keep nothing.
+    With files, `trie` and `values` are mapped, and whatever is read of them stays in memory.
+    So a pass over all the n-grams uses `stored` and the methods, which read the files directly.
     """
 
     def __init__(

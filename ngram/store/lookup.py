@@ -11,7 +11,7 @@ _SEARCHES_AT_ONCE = 256
 
 
 def find_entries(trie: Trie, rows: Integers, words: Int32s) -> Int64s:
-    """The entry of each word in its row, or ABSENT, as it is where the row is ABSENT."""
+    """The entry of each word in its row; ABSENT if it is not there or the row is ABSENT."""
     entries, scratch = rows.astype(np.int64), np.empty((2, _SEARCHES_AT_ONCE), np.int64)
     _find_in_blocks(trie, np.array(words, np.int32), entries, scratch)
     return entries

@@ -16,6 +16,6 @@ def count_matrix(trie: Trie, counts: Integers, k: int) -> "csr_array[np.int64]":
     from scipy.sparse import csr_array
 
     rows, entries = trie.level(k - 1), trie.level(k)
-    starts = trie.first[rows.start : rows.stop + 1] - entries.start
-    shape = (rows.stop - rows.start, int(trie.levels[2]) - 1)
+    starts = trie.row_starts(rows) - entries.start
+    shape = (rows.stop - rows.start, trie.width)
     return csr_array((counts[entries].astype(np.int64), trie.words[entries].copy(), starts), shape)

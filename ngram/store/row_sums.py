@@ -32,7 +32,7 @@ def row_totals(tables: Tables, threads: int) -> Float64s:
 def fit_backoffs(trie: Trie, logprobs: Float32s, spare: Float64s, threads: int) -> Tables:
     """Weight each row's back-off so that the words it lacks share its `spare` probability.
 
-    Where those words can take none, the row's own are scaled up in place. `spare` is used up.
+    Where those words can take none, the row's own are scaled up in place. `spare` is overwritten.
     """
     tables = Tables(trie, logprobs, np.zeros(len(spare), np.float32))
     by_rows(trie, lambda rows: _fit(tables, rows.start, rows.stop, spare), threads)

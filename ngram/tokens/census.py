@@ -20,7 +20,7 @@ from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabu
 
 class Census(NamedTuple):
     words: list[str]
-    """The markers, then the words in the order of their numbers, which means nothing."""
+    """The markers, then the words as they were numbered, which depends on the threads' timing."""
     counts: Int64s
 
 

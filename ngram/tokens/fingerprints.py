@@ -70,7 +70,7 @@ def distinct(fingerprints: Int64s) -> Int64s:
 
 
 def distinct_of_parts(parts: Iterable[Int64s], capacity: int | None) -> Int64s:
-    """The same for fingerprints that come in parts, holding about `capacity` of them at most."""
+    """`distinct` for fingerprints that come in parts, holding about `capacity` of them at most."""
     gathered = GrowingArray(np.int64, capacity)
     for part in parts:
         gathered.append(distinct(part))
@@ -79,9 +79,9 @@ def distinct_of_parts(parts: Iterable[Int64s], capacity: int | None) -> Int64s:
         return distinct(values[:])
     # Digests are spread evenly, so their top bits cut them into equal shares.
     bits, found = (len(values) // capacity).bit_length(), Spill(np.int64)
-    for top in range(-1 << bits - 1, 1 << bits - 1):
+    for top in range(-(1 << (bits - 1)), 1 << (bits - 1)):
         read = (values[part] for part in chunks(slice(0, len(values))))
-        found.append(distinct(np.concatenate([part[part >> 64 - bits == top] for part in read])))
+        found.append(distinct(np.concatenate([part[part >> (64 - bits) == top] for part in read])))
     return found.mapped()
 
 

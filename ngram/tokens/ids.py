@@ -133,7 +133,8 @@ def _frame_all(
     for sentence in range(len(offsets) - 1):
         start, stop = offsets[sentence], offsets[sentence + 1]
         end = frame(words, start, stop, bos, eos, ids, size)
-        if keep_empty or end - size > 1 + (ids[end - 1] == EOS):
+        markers = 1 + (ids[end - 1] == EOS)
+        if keep_empty or end - size > markers:
             kept += 1
             framed[kept] = size = end
     return kept

@@ -53,7 +53,7 @@ class PieceCache:
         self._numbering, self._learning = threading.Lock(), threading.Lock()
         self._pieces, self._shapes, self._tokens = Pieces(), Shapes(tokenizer), Pieces()
         self._unlearned: deque[bytes] = deque()
-        # Of each piece, and of each token. Both are one place on, to make room for END.
+        # The code of each piece, and of each token, at its number + 1, since END is -1.
         self._codes, self._token_codes = array("i", [_LINE_END]), array("i", [_LINE_END])
         # The columns, end to end, of the pieces that are not exactly one token.
         self._words, self._bounds = array("i"), array("q", [0])

@@ -1,6 +1,6 @@
 """Numbering the distinct space-separated pieces of much text, without a string for each.
 
-It is ten times as fast as `split` and a dict, with which training takes half as long again.
+It is ten times as fast as `split` and a dict, with which training would take 50% longer.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -12,13 +12,14 @@ from ngram.runtime.arrays import Bytes, Int32s, Int64s
 from ngram.runtime.hashing import MULTIPLIER
 from ngram.runtime.jit import at, brief_kernel, eight_bytes, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
+from ngram.runtime.sorting import LOW_HALF
 
 END, ABSENT = -1, -2
 _SPACE, _END_BYTE = b" \n"
 # A piece of up to this many bytes is its own key. A longer one is hashed, and then compared.
 _SHORT = 11
+# Stands in the key of a longer piece, where a short one has its last bytes and its length.
 _LONG = 127 << 24
-_LOW_HALF = 0xFFFFFFFF
 # Bytes whose pieces are all found before any is looked up, to give their slots time to load.
 _STRIDE = 256
 # Keys are read eight bytes at a time, so this follows any text that a kernel is given.
@@ -209,7 +210,7 @@ def _probe(
     """The slot that holds the piece, or the empty one where it would go."""
     while table.slots[at(slot), 1]:
         held = table.slots[at(slot), 1]
-        has_key = (table.slots[at(slot), 0] == head) & (held & _LOW_HALF == tail)
+        has_key = (table.slots[at(slot), 0] == head) & (held & LOW_HALF == tail)
         if has_key and (tail != _LONG or _is_spelled(table, held >> 32, text, start, end)):
             break
         slot = (slot + 1) & (len(table.slots) - 1)
@@ -220,7 +221,7 @@ def _probe(
 def _rehash(old: Int64s, slots: Int64s) -> None:
     for i in range(len(old)):
         if old[i, 1]:
-            slot = _home(old[i, 0], old[i, 1] & _LOW_HALF, len(slots))
+            slot = _home(old[i, 0], old[i, 1] & LOW_HALF, len(slots))
             while slots[slot, 1]:
                 slot = (slot + 1) & (len(slots) - 1)
             slots[slot, 0], slots[slot, 1] = old[i, 0], old[i, 1]

@@ -27,7 +27,7 @@ _KINDS = np.array(
 )
 _KEYWORD_KEYS = np.sort([int.from_bytes(run.encode()) for run in KEYWORDS])
 _LONGEST_KEYWORD = max(map(len, KEYWORDS))
-# Stands for the one token that is a space. `words` has no such token, and it parts no pieces.
+# Stands for the token " ". A no-break space is never a token itself, and does not end a piece.
 _SPACE_TOKEN = "\xa0"
 
 

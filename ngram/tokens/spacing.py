@@ -91,7 +91,7 @@ def add_variants(parts: Iterable[Variants]) -> Variants:
 
 
 class SpacingHabits:
-    """Which token of a model each exact token is."""
+    """Maps a token as it was typed, with its spacing, to the token that the model has for it."""
 
     def __init__(self, variants: Variants) -> None:
         self.counts = dict(variants)

@@ -15,7 +15,7 @@ from ngram.tokens.words import is_punctuation
 
 MARKERS = ("<unk>", "<s>", "</s>")
 UNK, BOS, EOS = range(3)
-# The id of a word outside the vocabulary, which is not charged as a literal "<unk>" is.
+# The id of a word outside the vocabulary. It gets a share of P(<unk>); a literal <unk> gets all.
 UNSEEN = -1
 _SPACES = b" \t\r\f\v"
 

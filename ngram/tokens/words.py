@@ -121,7 +121,7 @@ def token_pattern(revision: int) -> regex.Pattern[str]:
 
 
 def composed(text: str) -> str:
-    """Spell alike what looks alike: accents composed, and no soft hyphens."""
+    """The text in NFC, without soft hyphens."""
     return text if text.isascii() else in_nfc(text.replace("\xad", ""))
 
 
@@ -163,9 +163,8 @@ def split_piece(piece: str) -> list[str]:
     """The tokens of a piece, by revision 1."""
     if len(piece) < _LONG:
         return token_pattern(1).findall(piece, concurrent=False)  # handing the GIL over costs more
-    return [
-        sys.intern(match[0]) for match in token_pattern(1).finditer(piece)
-    ]  # a tenth of the memory
+    # Interned, the tokens take a tenth of the memory.
+    return [sys.intern(match[0]) for match in token_pattern(1).finditer(piece)]
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:

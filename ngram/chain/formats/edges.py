@@ -1,4 +1,4 @@
-"""A table with a row for each edge, or for each step that was seen -> a chain."""
+"""A table with a row for each edge, or for each step that was seen to a chain."""
 
 import re
 from dataclasses import replace

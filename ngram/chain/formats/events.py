@@ -1,4 +1,4 @@
-"""An event log, a row for each (id, time, state) in any order -> its events in order."""
+"""An event log, a row for each (id, time, state) in any order to its events in order."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""A table of paths, or an event log with a conversion column -> journeys and their outcomes."""
+"""A table of paths, or an event log with a conversion column to journeys and their outcomes."""
 
 import logging
 from collections.abc import Iterable

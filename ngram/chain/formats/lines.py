@@ -1,4 +1,4 @@
-"""A sequence on each line, or in each record of a FASTA file -> rows of states."""
+"""A sequence on each line, or in each record of a FASTA file to rows of states."""
 
 import logging
 import re

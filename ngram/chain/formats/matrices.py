@@ -1,4 +1,4 @@
-"""A table laid out as a matrix -> a chain."""
+"""A table laid out as a matrix to a chain."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""A table with a path such as `mail > search` in each row -> events."""
+"""A table with a path such as `mail > search` in each row to events."""
 
 import re
 from collections.abc import Sequence

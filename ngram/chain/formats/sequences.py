@@ -1,4 +1,4 @@
-"""Observations in any layout -> sequences of states."""
+"""Observations in any layout to sequences of states."""
 
 import re
 from collections.abc import Iterator
@@ -83,7 +83,7 @@ def read_groups(path: TableSource, by: str, **options: Any) -> dict[str, list[li
 def read_observations(
     source: Sheet | str, reading: Reading, weight: str | None = None, *, needs_end: bool = False
 ) -> list[list[str]]:
-    """With `needs_end`, any other question comes with the one about how the sequences end."""
+    """With `needs_end`, an error that asks for other options also asks how the sequences end."""
     with reading:
         events, table = _events(source, reading, weight)
         is_log = table is not None and find_path_header(table.sheet) is None

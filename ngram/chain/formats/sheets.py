@@ -138,7 +138,7 @@ def text_sheet(text: str, separator: str | None = None) -> Sheet:
 
 
 def _is_header(comment: str, body: str, layout: Layout) -> bool:
-    """It must be as wide as the first row. Above bare numbers, a sentence could be that too."""
+    """A header is as wide as the first row. Above bare numbers, it must not read as a sentence."""
     sample = "\n".join([comment, *first_lines(body)[:1], ""])
     rows = first_rows(sample, layout._replace(skipped=0)).cells
     if len(rows) != 2 or not len(rows[0]) == len(rows[1]) > 1:

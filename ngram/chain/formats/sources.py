@@ -1,4 +1,4 @@
-"""A file or a DataFrame -> its text or, where it has cells of its own, a sheet of them as text."""
+"""A file or a DataFrame to its text or, where it has cells of its own, a sheet of them as text."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings -> seconds."""
+"""Dates and times in their usual spellings to seconds."""
 
 import re
 import warnings
@@ -97,7 +97,7 @@ def looks_like_time(cell: str) -> bool:
 
 
 def is_clock(cell: str) -> bool:
-    """Tell a time of day that has no date."""
+    """Whether the cell is a time of day with no date."""
     return bool(_CLOCK.fullmatch(cell.casefold()))
 
 
@@ -210,7 +210,7 @@ def _spelled_out(hours: Column, column: Column, reading: Reading) -> list[dateti
 
 
 def _zone_offsets(cells: list[str], reading: Reading) -> dict[str, float]:
-    """A shared name needs no asking where it is the only one, or beside its American neighbours."""
+    """Hours from UTC. Ask about a shared name, unless it is alone or among American ones."""
     zones = {}
     for part in reading.zones.casefold().split(",") if reading.zones else ():
         found = re.fullmatch(r" *([a-z]+) *= *([-+]?)(\d\d?)(?::([0-5]\d))? *", part)

@@ -6,6 +6,7 @@ ranges of first word. Only the vocabulary and the merged ranges come back. Every
 function of the files, so Dask can repeat whatever a lost worker held.
 """
 
+import math
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -133,7 +134,10 @@ def _groups(items: list[Future], size: int) -> list[list[Future]]:
 
 
 def _cuts(counts: Int64s, ranges: int, order: int) -> list[_Cut]:
-    """Bounds that share the tokens evenly. A word too common for one range is cut by the next."""
+    """Bounds that share the tokens evenly among the ranges.
+
+    A bound is a first word and, if that is too common for one range, the word after it.
+    """
     ends = np.cumsum(counts)
     marks = np.arange(1, ranges) * (ends[-1] / ranges)
     words = ends.searchsorted(marks, side="right")
@@ -150,11 +154,11 @@ def _exchange(
     if len(cuts) == 2:
         yield runs[0] if len(runs) == 1 else submit(merge, runs)
         return
-    step = -(-(len(cuts) - 1) // _FAN)
+    step = math.ceil((len(cuts) - 1) / _FAN)
     for start, stop in pairwise([*range(0, len(cuts) - 1, step), len(cuts) - 1]):
         pieces = [submit(between, run, cuts[start], cuts[stop]) for run in runs]
         merged = [
-            submit(merge, group) for group in _groups(pieces, -(-len(runs) // (stop - start)))
+            submit(merge, group) for group in _groups(pieces, math.ceil(len(runs) / (stop - start)))
         ]
         yield from _exchange(submit, merged, cuts[start : stop + 1])
 

@@ -50,7 +50,7 @@ def merge(runs: Sequence[Int32s]) -> Int32s:
 def in_step(rows: Spill, runs: list[slice]) -> Iterator[list[Int32s]]:
     """Read runs side by side. No row of one step sorts after any row of the next."""
     order = rows.dtype.shape[0] - 1
-    # Never so few that reading them costs less than finding them.
+    # With many runs, still read enough rows of each to repay the seek.
     size = max(rows_a_batch(order) // len(runs), rows_a_batch(order) // 256, 1)
     while runs:
         heads = [rows[run.start : min(run.start + size, run.stop)] for run in runs]
@@ -77,7 +77,7 @@ def _spell_windows(ids: Int32s, positions: Int32s, lcp: Bytes, rows: Int32s) -> 
             place = positions[i]
             for k in range(order):
                 rows[size, k] = ids[place]
-                place += ids[place] != EOS
+                place += ids[place] != EOS  # stay on </s>, which pads the window
             rows[size, order] = 0
             size += 1
         rows[size - 1, order] += 1

@@ -129,7 +129,7 @@ def _number(data: Bytes, i: int) -> tuple[float, int]:
         value, end = _digits(data, i + 1, value)
         decimals, i = end - i - 1, end
     power = -float(decimals)
-    if data[at(i)] | SPACE == _EXPONENT:
+    if data[at(i)] | SPACE == _EXPONENT:  # that bit turns "E" into "e"
         direction, first = _signed(data, i + 1)
         exponent, i = _digits(data, first, 0.0)
         power, value = power + direction * exponent, value if i > first else math.nan
@@ -171,7 +171,7 @@ def _parse(
                 i, line = start + 1, line + 1
                 continue
             logprob, i = _number(data, start)
-            if not logprob <= _ROUNDING:
+            if not logprob <= _ROUNDING:  # also if it is NaN
                 return size, _BAD_NUMBER if math.isnan(logprob) else _ABOVE_ONE, line, start
             for _ in range(k):
                 start = _skip_gap(data, i)

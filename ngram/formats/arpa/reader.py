@@ -115,7 +115,7 @@ def _tokenizer(
         definition = (named or recorded).definition
         return replace(recorded, lowercase=recorded.lowercase or lowercase, definition=definition)
     chosen = named or DEFAULT_TOKENIZER
-    # Version 0.2 recorded no tokenizer, but a model of stanzas shows itself.
+    # Version 0.2 recorded no tokenizer, but only a model of stanzas has a line break as a token.
     has_stanzas = chosen.name == "words" and comments.is_escaped and NEWLINE in vocabulary
     return replace(chosen, lowercase=lowercase, newlines=has_stanzas)
 
@@ -141,7 +141,7 @@ def _preamble(sections: Sections) -> list[str]:
 
 def _header(sections: Sections) -> list[_Claim]:
     claims: list[_Claim] = []
-    for line, text in _remarks_aside(sections):
+    for line, text in _without_comments(sections):
         k = len(claims) + 1
         if not (found := _SIZE.fullmatch(text)) or int(found[1]) != k or float(found[2]) % 1:
             raise Damage(line, f"expected `ngram {k}=COUNT` or `\\1-grams:`, not {text!r:.60}")
@@ -155,7 +155,7 @@ def _header(sections: Sections) -> list[_Claim]:
     return claims
 
 
-def _remarks_aside(sections: Sections) -> Iterator[tuple[int, str]]:
+def _without_comments(sections: Sections) -> Iterator[tuple[int, str]]:
     for run in sections.body():
         yield from ((line, text) for line, text in run.lines() if not text.startswith("#"))
 
@@ -191,7 +191,7 @@ def _section(
 def _ending(sections: Sections) -> None:
     _expect(sections, "\\end\\")
     # Reading on also has a compressed file's checksum verified.
-    line, _ = next(_remarks_aside(sections), (0, ""))
+    line, _ = next(_without_comments(sections), (0, ""))
     if line or sections.heading is not None:
         raise Damage(line or sections.line, "the file goes on after \\end\\")
 

@@ -52,7 +52,7 @@ class TableBuilder:
         unplaced, lines, size = [np.empty((len(self._levels), 0), np.int32)], [], 0
         for part in parts:
             span = slice(size, size := size + len(part.lines))
-            if size > len(words):  # a claim is believed only as the lines arrive
+            if size > len(words):  # grow as lines arrive, since the header may be wrong
                 parents, words, logprobs, backoffs = (
                     _grown(array[: span.start], min(claimed, _GROWTH * size))
                     for array in (parents, words, logprobs, backoffs)

@@ -37,7 +37,7 @@ def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) 
     def follow(block: bytes | memoryview) -> None:
         digest.update(block)
         if hasattr(os, "posix_fadvise"):
-            # Starts the disk on what is written, and spares a second copy of it in memory.
+            # Start flushing what was written, so that the file cache keeps no second copy.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     with atomic_write(path) as file, ThreadPoolExecutor(1) as pool:
@@ -131,7 +131,7 @@ class Container:
 
 
 def _is_intact(data: memoryview, checksum: bytes, read_all: bool) -> bool:
-    """Another model's file ends in another checksum, so that much is always worth a look."""
+    """Compare the checksum, which another model would change. With `read_all`, verify it too."""
     if data[-_DIGEST_SIZE:] != checksum:
         return False
     return not read_all or _digest(data[:-_DIGEST_SIZE]) == checksum

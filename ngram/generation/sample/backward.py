@@ -101,8 +101,9 @@ class GuidedWalker:
             if _sweep(*self._chain, self._states, True, later, chances) < _SETTLED:
                 return
             if sweep % _STRIDE == 0:
-                history[place := sweep // _STRIDE % len(history)] = chances.ravel()
-                if place == len(history) - 1 >= 2:
+                place = sweep // _STRIDE % len(history)
+                history[place] = chances.ravel()
+                if len(history) > 2 and place == len(history) - 1:
                     _extrapolate(history, chances.ravel())
         raise Unsettled
 

@@ -43,7 +43,7 @@ class TextConditions(NamedTuple):
 
 
 class Taste(NamedTuple):
-    """What a raw sample does without."""
+    """The tests that a sample must pass unless it is `raw`."""
 
     shape: SentenceShape
     copies: CopyFinder

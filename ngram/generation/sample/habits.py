@@ -24,6 +24,7 @@ from ngram.store.contents import Contents
 from ngram.tokens.vocabulary import EOS
 
 _WALKS, _LONGEST_WALK = 100, 400
+# The share of those walks that must have a feature, for samples to need it.
 _MOST = 2 / 3
 # The least share of its uses in which a word must end a sentence, for a sample to end with it.
 _ENDING = 0.03

@@ -17,7 +17,7 @@ from ngram.smoothing.methods import shortened
 
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
-# With less text, all that a lower order adds is stammering.
+# With less text than this, a lower order only makes samples repeat themselves.
 _ENOUGH_BIGRAMS = 1_000
 
 
@@ -37,7 +37,8 @@ class Sampler:
     ) -> list[str]:
         prompt, _, conditions, _ = request
         _check_room(prompt, text_conditions.max_chars)
-        has_text_conditions = text_conditions != (None, False, None)
+        max_chars, novel, seen = text_conditions
+        has_text_conditions = max_chars is not None or novel is not False or seen is not None
         if raw and not (has_text_conditions or prompt.tokens or conditions.contains):
             return self._plain(self._source(request, order), n)
         chooser = Chooser(
@@ -87,8 +88,8 @@ class Sampler:
             if "max_chars" not in error.options:
                 raise
             raise NgramError(
-                f"{size} sentences do not fit in {option('max_chars')} of {text_conditions.max_chars}; "
-                f"raise it, or lower {option('sentences')}"
+                f"{size} sentences do not fit in {option('max_chars')} of "
+                f"{text_conditions.max_chars}; raise it, or lower {option('sentences')}"
             ) from None
         for i in range(n):
             rest = [*middles[i * (size - 2) : (i + 1) * (size - 2)], lasts[i]]
@@ -126,7 +127,7 @@ class Sampler:
         return sentence_gap(sentence) if self._habits.closes_sentences else "\n"
 
     def _plain(self, source: WalkSource, n: int) -> list[str]:
-        """Where every walk is taken, they are written without a look at any."""
+        """Where no walk can be rejected, all are written out in one call."""
         texts: list[str] = []
         while len(texts) < n:
             words, offsets, _ = source.walks(n - len(texts))

@@ -155,9 +155,8 @@ class BackoffSource:
         elif wider := _ways_to_widen(decoding):
             remedy = f"walks go round in loops, so raise {wider}, or give {option('max_words')}"
         else:
-            remedy = "solving it exactly would pass a limit, so loosen it or give a low " + option(
-                "max_words"
-            )
+            shorter = option("max_words")
+            remedy = f"solving it exactly would pass a limit, so loosen it or give a low {shorter}"
         return _not_met(conditions, steps, remedy)
 
 

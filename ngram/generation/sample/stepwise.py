@@ -17,7 +17,7 @@ from ngram.generation.steps import TOP_P_SLACK, Decoding
 from ngram.runtime.arrays import Float64s, Int64s
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
-# Steps after which a call starts no further walk, so that its caller can look up.
+# Steps after which a call starts no further walk, so that its caller can change course.
 ROUND = 500
 # Ranked words held at once, at 16 bytes each.
 _MAX_REMEMBERED = 20_000_000

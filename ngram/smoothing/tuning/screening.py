@@ -19,7 +19,7 @@ from ngram.store.trie import Trie
 from ngram.tokens.ids import Stream
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
-# Honest dev text may be this much more familiar than the estimate.
+# Fresh dev text may be this much more familiar than the estimate.
 _SLACK = 1.5
 # Nats of evidence that it is more familiar still, before any is left out.
 _EVIDENCE = 5.0

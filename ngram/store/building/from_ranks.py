@@ -28,7 +28,7 @@ class Ranks(NamedTuple):
     lengths: Bytes
     """How many words it has, up to the order or the end of its sentence."""
     following: Int32s
-    """The rank of the next position, or of one that begins with the same words."""
+    """The rank of the next position in the text, or of another with the same first words."""
 
 
 def counts_from_ranks(
@@ -90,15 +90,14 @@ def _index_starts(ranks: Ranks, k: int) -> Int64s:
         packed = np.packbits((ranks.lcp[part] < k) & (ranks.lengths[part] >= k), bitorder="little")
         bits.view(np.uint8)[start // 8 :][: len(packed)] = packed
     ones = np.bitwise_count(bits)
-    index: Int64s = ones.cumsum(dtype=np.int64) - ones << 32 | bits
+    index: Int64s = (ones.cumsum(dtype=np.int64) - ones) << 32 | bits
     return index
 
 
 @inlined
 def _starts_before(index: Int64s, rank: int) -> int:
-    return int(index[at(rank >> 5)] >> 32) + count_bits(
-        index[at(rank >> 5)] & ((1 << (rank & 31)) - 1)
-    )
+    item = index[at(rank >> 5)]
+    return int(item >> 32) + count_bits(item & ((1 << (rank & 31)) - 1))
 
 
 @lean_kernel

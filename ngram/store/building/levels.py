@@ -38,7 +38,7 @@ class Level:
         return len(self._words)
 
     def locate(self, rows: Int32s, words: Int32s) -> Int32s:
-        """The place of each word in its row, or ABSENT, as it is where the row is ABSENT."""
+        """The place of each word in its row; ABSENT if it is not there or the row is ABSENT."""
         if not len(self):
             return np.full(len(rows), ABSENT, np.int32)
         return find_entries(self._matrix, rows + (rows != ABSENT), words).astype(np.int32)

@@ -32,7 +32,7 @@ class TypedStyle(ProseStyle):
         self._usual = habits.usual
         if habits.is_tokenised:  # such text spaces all its punctuation, which no one wants back
             self._usual = {k: v for k, v in habits.usual.items() if k not in _PUNCTUATION}
-        # In `older' texts a backtick opens a quotation, and so seldom closes anything.
+        # Older texts quote `like this'. There a backtick seldom closes anything.
         self._quoting_backticks = {
             mark
             for mark in ("`", "``")
@@ -43,9 +43,8 @@ class TypedStyle(ProseStyle):
     def form(self, token: str) -> tuple[str, int]:
         variant = self._usual.get(token, token)
         if is_variant(variant):
-            return bare(variant), self._traits(
-                bare(variant), variant[0], variant[-1]
-            ) | bits.REVISED
+            symbol = bare(variant)
+            return symbol, self._traits(symbol, variant[0], variant[-1]) | bits.REVISED
         if token.startswith("]("):
             return token, _LINK
         spelling, traits = super().form(token)
@@ -82,7 +81,7 @@ class TypedStyle(ProseStyle):
         if traits & bits.BRACKET or not traits & bits.MARK:
             return traits
         if left == right:  # an apostrophe, a bullet or a product, unless it could only be a mark
-            is_mark = len(symbol) > 1 or symbol == "`" if left == TOUCHING else False
+            is_mark = left == TOUCHING and (len(symbol) > 1 or symbol == "`")
             is_mark |= bool(traits & bits.QUOTE) and not traits & bits.APOSTROPHE
             return traits if is_mark else traits & _NO_MARK
         if left == SPACED:

@@ -42,7 +42,7 @@ def unit_of(name: str) -> str | None:
 
 
 def is_step(name: str) -> bool:
-    """Tell a column that only numbers the events, and so measures no time."""
+    """Whether a column only numbers the events, and so measures no time."""
     counted = [word for word in words(name) if word not in _FILLER]
     return unit_of(name) in _UNITS[_UNITS.index("second") + 1 :] or bool(
         set(counted[-1:]) & _PLACES
@@ -164,7 +164,7 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
 
 
 def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> Flags:
-    """Mark the long holes in a regular series, and ask about them: a step across one is false."""
+    """Mark the long holes in a regular series, and ask about them, as no step crosses one."""
     seconds = times.in_seconds() if times.kind != "clock" else None
     values = times.values if seconds is None else seconds
     if seconds is not None:

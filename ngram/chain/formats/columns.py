@@ -112,7 +112,7 @@ def spelled_one_way(column: Column, reading: Reading, kind: str = "state") -> Co
 
 
 def mostly_single(column: Column) -> bool:
-    """States come again and again. Where nearly none does, something else was read for them."""
+    """Whether nearly every state occurs once, which suggests that the wrong column was read."""
     singles = int(np.count_nonzero(np.bincount(column.ids) == 1))
     return len(column.ids) >= 20 and singles > 0.9 * len(column.ids)
 

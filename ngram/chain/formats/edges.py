@@ -1,4 +1,4 @@
-"""A table with a row for each edge, or for each step that was seen to a chain."""
+"""Reading a chain from a table with a row for each edge, or for each step that was seen."""
 
 import re
 from dataclasses import replace
@@ -62,7 +62,7 @@ def _ends(names: list[str], body: list[list[str]]) -> tuple[int, int] | None:
     def cells(column: int) -> set[str]:
         return {row[column] for row in body if column < len(row)} - {""}
 
-    # The start and the end of a stay are no states.
+    # Columns called start and end may instead hold the times of a stay.
     names = ["" if best_columns([name], "time timestamp date") else name for name in names]
     targets = best_columns(names, *TO_WORDS)
     sources = best_columns(without(names, targets), *FROM_WORDS)
@@ -139,7 +139,7 @@ def read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
     pairs = np.c_[both.ids[sources.ids], both.ids[len(sources.cells) + targets.ids]]
     pairs[is_start, 0] = pairs[is_start, 1]
     ends = both._replace(ids=pairs.ravel())
-    # Where each spelling has probabilities of its own, or a start, it is meant.
+    # Two spellings are two states if each has its own probabilities, or its own start.
     if reading.case or reading.counts is not False or not np.isin(pairs, pairs[:, 0]).all():
         ends = spelled_one_way(ends, reading)
     if not (weights or reading.columns) and mostly_single(ends):

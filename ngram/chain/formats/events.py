@@ -1,4 +1,4 @@
-"""An event log, a row for each (id, time, state) in any order to its events in order."""
+"""Reading an event log, which has a row for each (id, time, state), in any order."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""A table of paths, or an event log with a conversion column to journeys and their outcomes."""
+"""Reading journeys and their outcomes from a table of paths, or a log with conversions."""
 
 import logging
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""A sequence on each line, or in each record of a FASTA file to rows of states."""
+"""Reading a sequence from each line, or from each record of a FASTA file."""
 
 import logging
 import re
@@ -134,7 +134,7 @@ def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:
 
 
 def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
-    """Tell a table by a header that never recurs, or by a column of times or of numbers."""
+    """A table shows itself by a header that never recurs, or a column of times or numbers."""
     body = rows[-min(len(rows) - 1, 200) :]
     if len(rows) < 3:
         return False
@@ -149,6 +149,6 @@ def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
 
 
 def _looks_like_prose(rows: list[list[str]]) -> bool:
-    """States come again and again. Cells of several words that do not are pieces of sentences."""
+    """Real states recur. Cells of several words that never do are pieces of sentences."""
     cells = list(islice(chain.from_iterable(rows), 2000))
     return 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells)

@@ -1,4 +1,4 @@
-"""A table laid out as a matrix to a chain."""
+"""Reading a chain from a table that is laid out as a matrix."""
 
 import logging
 import re

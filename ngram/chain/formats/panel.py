@@ -1,4 +1,4 @@
-"""A wide table, with a row for each subject and a column for each time to rows of states."""
+"""Reading a wide table, with a row for each subject and a column for each time."""
 
 import re
 

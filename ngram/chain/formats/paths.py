@@ -1,4 +1,4 @@
-"""A table with a path such as `mail > search` in each row to events."""
+"""Reading events from a table with a path such as `mail > search` in each row."""
 
 import re
 from collections.abc import Sequence

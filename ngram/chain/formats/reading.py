@@ -63,6 +63,6 @@ class Reading:
     ) -> None:
         if error is not None and not isinstance(error, NgramError):
             return
-        # An error after a question may only be the stand-in's fault, so the questions come first.
+        # Reading went on with a guessed answer, which may have caused the error. So ask first.
         if causes := self.questions or ([error.template] if error else []):
             raise NgramError(f"{self.name}: {'. Also, '.join(causes)}") from None

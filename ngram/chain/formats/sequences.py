@@ -1,4 +1,4 @@
-"""Observations in any layout to sequences of states."""
+"""Reading sequences of states from observations in any layout."""
 
 import re
 from collections.abc import Iterator

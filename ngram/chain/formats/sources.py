@@ -1,4 +1,4 @@
-"""A file or a DataFrame to its text or, where it has cells of its own, a sheet of them as text."""
+"""Opening a file or a DataFrame as text or, where it has cells of its own, as a sheet."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings to seconds."""
+"""Reading dates and times, in their usual spellings, as seconds."""
 
 import re
 import warnings

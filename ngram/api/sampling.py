@@ -10,7 +10,7 @@ from ngram.generation.conditions import choose_conditions
 from ngram.generation.prompt import Prompt
 from ngram.generation.sample.choosing import TextConditions
 from ngram.generation.sample.sampler import Sampler
-from ngram.generation.sample.sources import Request
+from ngram.generation.sample.sources import SampleRequest
 from ngram.generation.steps import choose_decoding
 from ngram.runtime.memory import available_memory
 from ngram.runtime.seeds import Randomness, Seed
@@ -89,7 +89,9 @@ class SamplingMethods(Engine):
         if max_chars is not None:
             max_chars = whole_number("max_chars", max_chars, 1)
         decoding = choose_decoding(smoothed, temperature, top_k, top_p)
-        request = Request(Prompt(words, prompt, bos, raw), decoding, conditions, Randomness(seed))
+        request = SampleRequest(
+            Prompt(words, prompt, bos, raw), decoding, conditions, Randomness(seed)
+        )
         novel = None if novel is None and not raw else bool(novel)
         text_conditions = TextConditions(max_chars, novel, set() if unique else None)
         if size == 1:

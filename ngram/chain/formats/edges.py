@@ -62,7 +62,7 @@ def _ends(names: list[str], body: list[list[str]]) -> tuple[int, int] | None:
     def cells(column: int) -> set[str]:
         return {row[column] for row in body if column < len(row)} - {""}
 
-    # Columns called start and end may instead hold the times of a stay.
+    # Columns such as start_time and end_date hold times, not the ends of an edge.
     names = ["" if best_columns([name], "time timestamp date") else name for name in names]
     targets = best_columns(names, *TO_WORDS)
     sources = best_columns(without(names, targets), *FROM_WORDS)

@@ -13,7 +13,7 @@ from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.sample.copies import COPY, NEAR_COPY, NEW, PROBABLY_NEW, CopyFinder
 from ngram.generation.sample.habits import SentenceShape
-from ngram.generation.sample.sources import Request, WalkSource
+from ngram.generation.sample.sources import SampleRequest, WalkSource
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.tokens.detokenizer import may_drop
 
@@ -42,7 +42,7 @@ class TextConditions(NamedTuple):
     """With `unique`, the sentences so far."""
 
 
-class Taste(NamedTuple):
+class SampleFilter(NamedTuple):
     """The tests that a sample must pass unless it is `raw`."""
 
     shape: SentenceShape
@@ -70,15 +70,15 @@ class Chooser:
     def __init__(
         self,
         model: BackoffPredictor,
-        request: Request,
+        request: SampleRequest,
         text_conditions: TextConditions,
-        taste: Taste | None,
+        sample_filter: SampleFilter | None,
     ) -> None:
         self._model, self._prompt, self._wishes, self._taste = (
             model,
             request.prompt,
             text_conditions,
-            taste,
+            sample_filter,
         )
         contents, required = model.contents, request.conditions.contains
         self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
@@ -90,7 +90,7 @@ class Chooser:
         standards = _STANDARDS_IF_NOVEL if text_conditions.novel else _STANDARDS
         if text_conditions.novel is False:
             standards = standards[-2:]
-        self._standards = list(standards if taste else standards[-1:])
+        self._standards = list(standards if sample_filter else standards[-1:])
         self.texts: list[str] = []
         self.copies = 0
         """How many of the texts are copies or near-copies, taken for lack of better."""

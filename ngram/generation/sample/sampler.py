@@ -8,10 +8,10 @@ from ngram.errors import NgramError, notify, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
-from ngram.generation.sample.choosing import Chooser, Taste, TextConditions
+from ngram.generation.sample.choosing import Chooser, SampleFilter, TextConditions
 from ngram.generation.sample.copies import CopyFinder
 from ngram.generation.sample.habits import SentenceHabits, habits_of
-from ngram.generation.sample.sources import BackoffSource, EnsembleSource, Request, WalkSource
+from ngram.generation.sample.sources import BackoffSource, EnsembleSource, SampleRequest, WalkSource
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import shortened
 
@@ -30,7 +30,7 @@ class Sampler:
     def sentences(
         self,
         n: int,
-        request: Request,
+        request: SampleRequest,
         text_conditions: TextConditions,
         order: int | None,
         raw: bool,
@@ -60,7 +60,7 @@ class Sampler:
         self,
         n: int,
         size: int,
-        request: Request,
+        request: SampleRequest,
         text_conditions: TextConditions,
         order: int | None,
         raw: bool,
@@ -70,8 +70,8 @@ class Sampler:
         fresh = Prompt(self._model, "")
         within = replace(conditions, contains=(), ends_with=())
         first = request._replace(conditions=replace(conditions, ends_with=()))
-        middle = Request(fresh, decoding, within, randomness)
-        last = Request(fresh, decoding, replace(conditions, contains=()), randomness)
+        middle = SampleRequest(fresh, decoding, within, randomness)
+        last = SampleRequest(fresh, decoding, replace(conditions, contains=()), randomness)
         own = others = text_conditions
         if text_conditions.max_chars is not None:
             taken = _check_room(prompt, text_conditions.max_chars)
@@ -97,7 +97,7 @@ class Sampler:
             texts[i] += "".join(gap + text for gap, text in zip(gaps, rest, strict=False))
         return texts
 
-    def _orders_to_try(self, request: Request, order: int | None, raw: bool) -> list[int]:
+    def _orders_to_try(self, request: SampleRequest, order: int | None, raw: bool) -> list[int]:
         """Those at which to look for new sentences, before settling for less at the one asked."""
         decoding, lower = request.decoding, [k for k in _LOWER_ORDERS if k < self._order]
         if raw or order or decoding.smoothed or decoding.cuts or decoding.temperature < 1:
@@ -115,11 +115,11 @@ class Sampler:
     def _copies(self) -> CopyFinder:
         return CopyFinder(self._model.contents, self._habits.tokens_a_word)
 
-    def _taste(self, request: Request) -> Taste:
+    def _taste(self, request: SampleRequest) -> SampleFilter:
         prompt = request.prompt
         opening = prompt.write(prompt.tokens)[len(prompt.before) :] if prompt.tokens else ""
         shape = self._habits.shape(opening, prompt.bos, request.conditions.min_words)
-        return Taste(shape, self._copies)
+        return SampleFilter(shape, self._copies)
 
     def _gap_after(self, sentence: str) -> str:
         if self._model.contents.tokenizer.newlines:
@@ -134,7 +134,7 @@ class Sampler:
             texts += self._model.typesetter.texts(words, offsets)[: n - len(texts)]
         return texts
 
-    def _source(self, request: Request, order: int | None) -> WalkSource:
+    def _source(self, request: SampleRequest, order: int | None) -> WalkSource:
         smoothed = request.decoding.smoothed
         if order is None or order == self._order:
             if smoothed and self._ensemble:

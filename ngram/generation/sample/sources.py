@@ -42,7 +42,7 @@ class WalkSource(Protocol):
         """Some finished walks, perhaps more or fewer than are wanted."""
 
 
-class Request(NamedTuple):
+class SampleRequest(NamedTuple):
     prompt: Prompt
     decoding: Decoding
     conditions: Conditions
@@ -52,7 +52,7 @@ class Request(NamedTuple):
 class BackoffSource:
     """Hands out a plain model's walks, changing to guided ones when those would be quicker."""
 
-    def __init__(self, model: BackoffPredictor, request: Request) -> None:
+    def __init__(self, model: BackoffPredictor, request: SampleRequest) -> None:
         self._model, self._request, self._wasted, self._kept = model, request, 0, 0
         prompt, decoding, conditions, randomness = request
         self._rules = rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
@@ -168,7 +168,9 @@ class EnsembleSource:
     resampling.
     """
 
-    def __init__(self, model: BackoffPredictor, ensemble: Predictor, request: Request) -> None:
+    def __init__(
+        self, model: BackoffPredictor, ensemble: Predictor, request: SampleRequest
+    ) -> None:
         self._model, self._ensemble, self._request = model, ensemble, request
         prompt, decoding, conditions, randomness = request
         self._proposer = BackoffSource(model, request)
@@ -233,7 +235,7 @@ def _not_met(conditions: Conditions, steps: int, remedy: str) -> NgramError:
     return NgramError(f"no sample met {_together(conditions.given())} in {steps:,} steps; {remedy}")
 
 
-def _only_tried(request: Request, steps: int) -> NgramError:
+def _only_tried(request: SampleRequest, steps: int) -> NgramError:
     both = f"{option('smoothed')} and {_ways_to_widen(request.decoding)}"
     return _not_met(
         request.conditions, steps, f"with both {both} it can only be tried for, so drop one"

@@ -7,9 +7,10 @@ idle Linux machine, with 4 GB free in the temporary folder.
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import nltk
 from measuring import NGRAM, arguments, median_run, run, side_by_side
@@ -83,8 +84,43 @@ def report_scoring(model: ngram.Model, test: list[str]) -> None:
     }
     for work, seconds in zip(calls, side_by_side(*calls.values()), strict=True):
         row(work, f"{tokens / seconds:,.0f} tokens a second")
-    (seconds,) = side_by_side(partial(model.predict, "it was a"))
-    row("One `predict`", f"{seconds * 1e3:.2f} ms")
+    report_single_calls(model, test)
+
+
+def microseconds_each(call: Callable[[Any], object], items: Sequence[object]) -> str:
+    (seconds,) = side_by_side(lambda: [call(item) for item in items])
+    return f"{seconds / len(items) * 1e6:,.1f}"
+
+
+def report_single_calls(ensemble: ngram.Model, test: list[str]) -> None:
+    """On sentences of 20 to 28 words, or their first four. The views have observed other text."""
+    sentences = [line for line in test if 20 <= len(line.split()) <= 28][:200]
+    prompts = [" ".join(line.split()[:4]) for line in sentences]
+    blanked = [" ".join([*words[:6], "___", *words[7:]]) for words in map(str.split, sentences)]
+    choices = ["cat", "house", "the", "was", "green"]
+    plain = ensemble.smoothed("kneser-ney")
+    views = {"Plain view": plain.adaptive(), "Ensemble view": ensemble.adaptive()}
+    columns = {}
+    for view in views.values():
+        view.observe(test[-1_000:])
+    for name, model in {"Plain": plain, "Ensemble": ensemble, **views}.items():
+        calls = {
+            "`step`": (partial(model.step, word="the"), list(map(model.start, prompts))),
+            "`start`": (model.start, prompts),
+            "`prob`": (partial(model.prob, "the"), prompts),
+            "`score`": (model.score, sentences),
+            "`explain`": (model.explain, sentences),
+            "`predict`": (model.predict, prompts),
+            "`distribution`": (model.distribution, prompts),
+            "`fill`, five choices": (partial(model.fill, choices=choices), blanked),
+            "`fill`, an open blank": (model.fill, blanked[:10]),
+        }
+        if name in views:
+            calls["`observe`"] = views[name].observe, sentences
+        columns[name] = {work: microseconds_each(*call) for work, call in calls.items()}
+    heading("Single calls, in µs", "Call", *columns)
+    for work in columns["Ensemble view"]:
+        row(work, *(column.get(work, "") for column in columns.values()))
 
 
 def speed(corpora: Path, scratch: Path) -> None:

@@ -102,4 +102,5 @@ def _distinct(sentences: csr_array, vocabulary: Vocabulary) -> csr_array:
     the text was.
     """
     digests = sentences @ token_hashes(vocabulary)
-    return sentences[np.unique(digests, return_index=True)[1]].astype(np.float64)
+    firsts = np.unique(digests, return_index=True)[1]
+    return csr_array(sentences[firsts], dtype=np.float64)

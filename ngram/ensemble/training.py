@@ -57,10 +57,10 @@ def train_ensemble(
     progress: Progress,
 ) -> Contents:
     contents = _train_mixture(_Trainer(text, order, threads, progress), dev)
-    ensemble, kind = contents.ensemble, text.tokenizer.kind
+    ensemble = contents.ensemble
     assert ensemble is not None
-    # Which letters or pieces share a sentence says little about which words do.
-    if not ensemble.members or kind.is_characters or kind.is_subword:
+    # Which letters share a sentence says little about which words do.
+    if not ensemble.members or text.tokenizer.kind.is_characters:
         return contents
     progress("Counting words that share sentences", 0.95)
     cooccurrences = count_pairs(text.ids[:], text.vocabulary, threads)

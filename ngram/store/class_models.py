@@ -27,7 +27,7 @@ class Ensemble(NamedTuple):
     gate: Float32s
     """What turns the features of a context into the weights of the mixture."""
     cooccurrences: Cooccurrences | None = None
-    """Read by `fill` alone. Absent without members, if the tokens are not words, or in format 2."""
+    """Read by `fill` alone. Absent without members, in a character model, or in format 2."""
 
     @property
     def classes(self) -> list[int]:

@@ -1,6 +1,7 @@
 """The matrix of words that share sentences, and what `fill` makes of it."""
 
 import itertools
+import json
 import math
 import pickle
 import random
@@ -15,6 +16,7 @@ import ngram
 from ngram.ensemble import pairing
 from ngram.generation.search import affinity
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
+from tests.tokens.test_subwords import KINDS
 
 
 def term(word):
@@ -184,6 +186,23 @@ def test_a_saved_or_pickled_ensemble_fills_the_same(mixture, tmp_path):
     text = "The keeper climbed the ___ and lit the lamp."
     for copy in ngram.load(tmp_path / "m"), pickle.loads(pickle.dumps(mixture)):
         assert copy.fill(text, 9) == mixture.fill(text, 9)
+
+
+def test_a_subword_ensemble_pairs_its_subwords(seen, tmp_path):
+    letters = sorted(set("".join(seen)) - {" "})
+    whole = sorted({word for sentence in seen for word in sentence.split() if len(word) < 5})
+    pieces = dict.fromkeys(["[UNK]", *whole, *letters, *(f"##{letter}" for letter in letters)])
+    spec = KINDS["wordpiece"] | {"version": "1.0", "added_tokens": []}
+    spec["model"] = spec["model"] | {"vocab": {piece: i for i, piece in enumerate(pieces)}}
+    (path := tmp_path / "tokenizer.json").write_text(json.dumps(spec), "utf-8")
+    model = ngram.train(seen, 3, tokenizer=f"hf:{path}", ensemble=True)
+    oracle = Oracle(map(model.tokenizer.tokens, seen), model.vocabulary)
+    typed = model.tokenizer.tokens("He lit the")
+    found = model.fill("He lit the ___", choices=["lamp", "harbour"])
+    assert {each.text for each in found} == {"He lit the lamp", "He lit the harbour"}
+    for each in found:
+        bonus = oracle.bonus(typed, [each.tokens[len(typed) :]], True)
+        assert each.logprob == approx(model.score(each.tokens) + bonus, abs=1e-4)
 
 
 def test_without_the_matrix_fillings_are_ranked_by_score(seen):

@@ -73,10 +73,8 @@ def _sentence_scores(
     predictor: Predictor, segments: list[Int32s], blanks: list[Int32s]
 ) -> Float64s:
     count = len(blanks[0])
-    start, *typed, end = (
-        np.broadcast_to(np.asarray(columns, np.int32), (count, len(columns)))
-        for columns in ([BOS], *segments, [EOS])
-    )
+    typed = [np.broadcast_to(columns, (count, len(columns))) for columns in segments]
+    start, end = (np.full((count, 1), marker, np.int32) for marker in (BOS, EOS))
     parts = [start, typed[0], *chain(*zip(blanks, typed[1:], strict=True)), end]
     scores, step = np.empty(count), 1 + _BATCH // sum(part.shape[1] for part in parts)
     for first in range(0, count, step):

@@ -103,4 +103,5 @@ def _distinct(sentences: csr_array, vocabulary: Vocabulary) -> csr_array:
     """
     digests = sentences @ token_hashes(vocabulary)
     firsts = np.unique(digests, return_index=True)[1]
-    return csr_array(sentences[firsts], dtype=np.float64)
+    distinct: csr_array = sentences[firsts].astype(np.float64)
+    return distinct

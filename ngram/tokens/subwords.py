@@ -1,14 +1,18 @@
-"""The subword tokenizer that a tokenizer.json defines."""
+"""Subword tokenizers: the one that a tokenizer.json defines, and SentencePiece's."""
 
 import json
+from abc import ABC, abstractmethod
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import regex
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, optional_module
+from ngram.io.files import read_text
 from ngram.tokens.kinds import NEWLINE, Kind, Settings, Written, settle_strays
 from ngram.tokens.word_kinds import FirstWordKind
 from ngram.tokens.words import is_all_punctuation
@@ -28,9 +32,14 @@ _PARTED = regex.compile(
 class SubwordKind(Kind):
     is_subword = True
 
+    @staticmethod
+    def definition_in(path: Path) -> str:
+        """The tokenizer's file, as the text that a model keeps."""
+        return read_text(path, "utf-8")
+
     @cached_property
-    def _subwords(self) -> "Subwords":
-        return load_subwords(self.settings.definition)
+    def subwords(self) -> "Subwords":
+        return _loaded(_HuggingFace, self.settings.definition)
 
     @cached_property
     def _words(self) -> FirstWordKind:
@@ -40,19 +49,19 @@ class SubwordKind(Kind):
         return text  # lowering a subword would change its signs, such as Ġ
 
     def split(self, line: str) -> list[str]:
-        return self._subwords.split(line.lower() if self.lowercase else line)
+        return self.subwords.split(line.lower() if self.lowercase else line)
 
     def split_inside(self, line: str, space: str) -> list[str]:
-        return self._subwords.split_inside(space + (line.lower() if self.lowercase else line))
+        return self.subwords.split_inside(space + (line.lower() if self.lowercase else line))
 
     def is_punctuation(self, token: str) -> bool:
-        return is_all_punctuation(self._subwords.join([token]).strip())
+        return is_all_punctuation(self.subwords.join([token]).strip())
 
     def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
         if typed is not None and given == len(tokens):
             return Written(typed)
         start, text = self._decoded(tokens[:given]), self._decoded(tokens)
-        if self._subwords.keeps_spaces:
+        if self.subwords.keeps_spaces:
             written = settle_strays(self.rows(), text, len(start), strays, True)
         else:
             start, text = _PARTED.sub(r"\1\2\3", start), _PARTED.sub(r"\1\2\3", text)
@@ -73,7 +82,7 @@ class SubwordKind(Kind):
 
     def _decoded(self, tokens: Sequence[str]) -> str:
         lines = groupby(tokens, NEWLINE.__eq__) if self.settings.newlines else [(False, tokens)]
-        join = self._subwords.join
+        join = self.subwords.join
         return "".join("".join(run) if ends else join(list(run)).strip() for ends, run in lines)
 
     def _words_of(self, text: str) -> list[str]:
@@ -81,7 +90,74 @@ class SubwordKind(Kind):
         return [token for line in lines for token in (NEWLINE, *self._words.split(line))][1:]
 
 
-class Subwords:
+class SentencePieceKind(SubwordKind):
+    @staticmethod
+    def definition_in(path: Path) -> str:
+        return b64encode(path.read_bytes()).decode()
+
+    @cached_property
+    def subwords(self) -> "Subwords":
+        return _loaded(_SentencePiece, self.settings.definition)
+
+
+class Subwords(ABC):
+    @abstractmethod
+    def _pieces(self, text: str) -> list[str]: ...
+
+    @abstractmethod
+    def _decoded(self, tokens: list[str]) -> str: ...
+
+    def split(self, text: str) -> list[str]:
+        """The tokens of a text. A space at its end would belong to the next word."""
+        tokens = self._pieces(text.rstrip().encode(errors="replace").decode())
+        if _LIKE_MARKERS.isdisjoint(tokens):
+            return tokens
+        return [part for t in tokens for part in (t if t in _LIKE_MARKERS else [t])]
+
+    def split_inside(self, text: str) -> list[str]:
+        """The tokens of a text that comes straight after some other."""
+        for anchor in _ANCHORS:
+            start, tokens = self.split(anchor), self.split(anchor + text)
+            if tokens[: len(start)] == start:
+                return tokens[len(start) :]
+        return self.split(text)
+
+    def join(self, tokens: list[str]) -> str:
+        """The text of some tokens, less unknown ones and any part of a character."""
+        return self._decoded(tokens).replace("\ufffd", "")
+
+    def surface(self, token: str) -> str:
+        """What a token adds inside a sentence, with the space that it brings, if any."""
+        start = self.split(_ANCHORS[0])
+        return self.join([*start, token]).removeprefix(self.join(start))
+
+    @cached_property
+    def keeps_spaces(self) -> bool:
+        """Whether the tokens show where the spaces were, as WordPiece's do not."""
+        return self.split("a (a") != self.split("a( a")
+
+
+class _SentencePiece(Subwords):
+    def __init__(self, definition: str) -> None:
+        self._processor = optional_module("sentencepiece", "sp").SentencePieceProcessor()
+        try:
+            self._processor.load_from_serialized_proto(b64decode(definition))
+        except (RuntimeError, ValueError):
+            raise NgramError(
+                "that is not a SentencePiece model; give the .model file that spm_train wrote"
+            ) from None
+
+    def _pieces(self, text: str) -> list[str]:
+        # Text that it has no piece for is a token as it stands, as spm_encode writes it.
+        pieces: list[str] = self._processor.encode(text, out_type=str)
+        return pieces
+
+    def _decoded(self, tokens: list[str]) -> str:
+        text: str = self._processor.decode_pieces([each for each in tokens if each != _UNKNOWN])
+        return text
+
+
+class _HuggingFace(Subwords):
     def __init__(self, definition: str) -> None:
         try:
             import tokenizers
@@ -107,43 +183,21 @@ class Subwords:
                 "give the file of that name from a Hugging Face model"
             ) from None
 
-    def split(self, text: str) -> list[str]:
-        """The tokens of a text. A space at its end would belong to the next word."""
+    def _pieces(self, text: str) -> list[str]:
         try:
-            tokens = self._tokenize(text.rstrip().encode(errors="replace").decode())
+            tokens = self._tokenize(text)
         except Exception as error:  # the library raises plain ones
             raise NgramError(
                 f"the tokenizer cannot split {text!r:.60} ({error}); give it an unknown token"
             ) from None
         if self._unknown in tokens:
             tokens = [_UNKNOWN if token == self._unknown else token for token in tokens]
-        if _LIKE_MARKERS.isdisjoint(tokens):
-            return tokens
-        return [part for t in tokens for part in (t if t in _LIKE_MARKERS else [t])]
+        return tokens
 
-    def split_inside(self, text: str) -> list[str]:
-        """The tokens of a text that comes straight after some other."""
-        for anchor in _ANCHORS:
-            start, tokens = self.split(anchor), self.split(anchor + text)
-            if tokens[: len(start)] == start:
-                return tokens[len(start) :]
-        return self.split(text)
-
-    def join(self, tokens: list[str]) -> str:
-        """The text of some tokens, less unknown ones and any part of a character."""
+    def _decoded(self, tokens: list[str]) -> str:
         ids = [i for i in map(self._compiled.token_to_id, tokens) if i is not None]
         text: str = self._compiled.decode(ids, skip_special_tokens=True)
-        return text.replace("\ufffd", "")
-
-    def surface(self, token: str) -> str:
-        """What a token adds inside a sentence, with the space that it brings, if any."""
-        start = self.split(_ANCHORS[0])
-        return self.join([*start, token]).removeprefix(self.join(start))
-
-    @cached_property
-    def keeps_spaces(self) -> bool:
-        """Whether the tokens show where the spaces were, as WordPiece's do not."""
-        return self.split("a (a") != self.split("a( a")
+        return text
 
 
 def _ready(loaded: Any) -> tuple[Any, Callable[[str], list[str]]]:
@@ -180,5 +234,5 @@ def _decoder(spec: dict[str, Any]) -> object:
 
 
 @lru_cache(4)
-def load_subwords(definition: str) -> Subwords:
-    return Subwords(definition)
+def _loaded(library: Callable[[str], Subwords], definition: str) -> Subwords:
+    return library(definition)

@@ -9,12 +9,11 @@ from pathlib import Path
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text, Words
 from ngram.errors import NgramError, one_of
-from ngram.io.files import read_text
 from ngram.runtime.arrays import Int64s
 from ngram.tokens import kinds
 from ngram.tokens.kinds import Kind, Settings
 from ngram.tokens.spacing import Keeps, Spacing, Variants
-from ngram.tokens.subwords import SubwordKind, Subwords, load_subwords
+from ngram.tokens.subwords import SentencePieceKind, SubwordKind, Subwords
 from ngram.tokens.word_kinds import FirstWordKind, WordKind
 from ngram.tokens.writing.writer import KEEP
 
@@ -22,12 +21,13 @@ NEWLINE = kinds.NEWLINE
 REVISION = 2
 _MOST_SPELLINGS = 256
 
+_FROM_FILES: dict[str, type[SubwordKind]] = {"hf": SubwordKind, "sp": SentencePieceKind}
 _KINDS: dict[str, type[Kind]] = {
     "words": WordKind,
     "whitespace": kinds.WhitespaceKind,
     "chars": kinds.CharacterKind,
     "nltk": kinds.TreebankKind,
-    "hf": SubwordKind,
+    **_FROM_FILES,
 }
 
 
@@ -46,24 +46,26 @@ class Tokenizer:
     spacing: Spacing = field(default=(), repr=False)
     """Learned from the training text, for writing tokens back."""
     definition: str = field(default="", repr=False)
-    """The text of a subword model's tokenizer.json."""
+    """A subword model's tokenizer.json, or its SentencePiece file in Base64."""
     revision: int = field(default=REVISION, repr=False)
     """Of the rules. A saved model keeps the one that it was trained with."""
     variants: Variants | None = field(default=(), repr=False)
     """Learned too. None while learning, when every token says exactly how it was typed."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.name, str) and self.name.startswith("hf:") and (path := self.name[3:]):
-            definition = read_text(Path(path).expanduser(), "utf-8")
+        name, _, path = str(self.name).partition(":")
+        if name in _FROM_FILES and path:
+            # A model does not depend on where its files were.
+            definition = _FROM_FILES[name].definition_in(Path(path).expanduser())
+            object.__setattr__(self, "name", name)
+            object.__setattr__(self, "definition", definition)
             try:
-                load_subwords(definition)
+                self.tokens("")  # a file that is no tokenizer is refused now
             except NgramError as error:
                 raise NgramError(f"{path}: {error.template}") from None
-            # A model does not depend on where its files were.
-            object.__setattr__(self, "name", "hf")
-            object.__setattr__(self, "definition", definition)
-        if not (self.name == "hf" and self.definition):
-            one_of("tokenizer", self.name, [*list(_KINDS)[:-1], "hf:FILE"])
+        if not (name in _FROM_FILES and self.definition):
+            names = [f"{each}:FILE" if each in _FROM_FILES else each for each in _KINDS]
+            one_of("tokenizer", self.name, names)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Tokenizer, astuple(self)
@@ -86,7 +88,8 @@ class Tokenizer:
     @property
     def subwords(self) -> Subwords:
         """The rules of a tokenizer that `is_subword`."""
-        return load_subwords(self.definition)
+        assert isinstance(self.kind, SubwordKind)
+        return self.kind.subwords
 
     @property
     def is_subword(self) -> bool:

@@ -1,0 +1,48 @@
+import pytest
+from pytest import approx
+
+import ngram
+
+sentencepiece = pytest.importorskip("sentencepiece")
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["unigram", "bytes"])
+def file(request, seen, tmp_path_factory):
+    path = tmp_path_factory.mktemp("sp") / "pieces.model"
+    with path.open("wb") as writer:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(seen),
+            model_writer=writer,
+            vocab_size=300 + 256 * request.param,
+            byte_fallback=request.param,
+            minloglevel=2,
+        )
+    return path
+
+
+def test_tokens_are_the_librarys_and_come_back_as_text(file, seen, unseen, tmp_path):
+    model = ngram.train(seen, tokenizer=f"sp:{file}")
+    library = sentencepiece.SentencePieceProcessor(model_file=str(file))
+    for text in *unseen[:30], "The keeper saw 海 and Жук.":
+        assert model.tokenizer.tokens(text) == library.encode(text, out_type=str)
+        assert model.tokenizer.join(model.tokenizer.tokens(text)) == text
+    assert model.suggest("The kee")[0] == "keeper"
+    assert "▁" not in model.sample(1, "The keeper", seed=1)[0]
+    for name in "m.ngram", "m.arpa":
+        model.save(tmp_path / name)
+        assert ngram.load(tmp_path / name).score(unseen[0]) == approx(model.score(unseen[0]))
+
+
+def test_another_toolkits_model_of_pieces_scores_raw_text(file, seen, unseen, tmp_path):
+    split = sentencepiece.SentencePieceProcessor(model_file=str(file)).encode_as_pieces
+    model = ngram.train(map(split, seen), tokenizer="whitespace")
+    model.save(tmp_path / "m.arpa")
+    loaded = ngram.load(tmp_path / "m.arpa", tokenizer=f"sp:{file}")
+    assert loaded.score_many(unseen) == approx(model.score_many(map(split, unseen)), rel=1e-5)
+
+
+@pytest.mark.parametrize("contents", [b"", b"<unk>\t0\n"])
+def test_another_kind_of_file_is_refused(contents, pets, tmp_path):
+    (tmp_path / "pieces.vocab").write_bytes(contents)
+    with pytest.raises(ngram.NgramError, match="not a SentencePiece model"):
+        ngram.train(pets, tokenizer=f"sp:{tmp_path / 'pieces.vocab'}")

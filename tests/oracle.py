@@ -29,7 +29,8 @@ def saved(model, folder):
 
 
 class Oracle:
-    def __init__(self, corpus, order, smoothing=None, epsilon=None, min_count=1):
+    def __init__(self, corpus, order, smoothing=None, epsilon=None, min_count=1, weights=()):
+        self.weights = [0, *weights][-order - 1 :]
         self.order, self.epsilon = order, 0 if smoothing == "mle" else epsilon
         name = "additive" if self.epsilon is not None else smoothing or "kneser-ney"
         self.smoother = cache(getattr(self, name.replace("-", "_")))
@@ -130,6 +131,14 @@ class Oracle:
         if word in row or not context:
             return row.get(word, 0.4) / sum(row.values())
         return 0.4 * self.lower(word, context)
+
+    def interpolated(self, word, context):
+        terms = [(self.weights[0], 1 / (len(self.vocabulary) - 1))]
+        for k in range(1, self.order + 1):
+            is_whole = len(context) >= k - 1 or context[:1] == (BOS,)
+            if is_whole and (row := self.followers[context[max(len(context) - k + 1, 0) :]]):
+                terms.append((self.weights[k], row.get(word, 0) / sum(row.values())))
+        return sum(w * prob for w, prob in terms) / sum(w for w, _ in terms)
 
     def additive(self, word, context):
         whole = len(context) == self.order - 1 or context[:1] == (BOS,)

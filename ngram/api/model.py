@@ -4,36 +4,32 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ngram.adaptive.adapting import Adapting, Memory
 from ngram.adaptive.observing import Observer
+from ngram.api.counting import CountingMethods
+from ngram.api.decoding import DecodingMethods
 from ngram.api.sampling import SamplingMethods
 from ngram.api.scoring import ScoringMethods
 from ngram.api.writing import WritingMethods
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, whole_number
+from ngram.errors import NgramError
 from ngram.formats.dispatch import load_model, save_model
 from ngram.formats.native.model_file import Stored
 from ngram.formats.native.views import View
 from ngram.generation.sample.transitions import sampler_transitions
 from ngram.io.files import StrPath
-from ngram.runtime.arrays import Integers, frozen
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
 from ngram.store.class_models import Ensemble
-from ngram.store.matrices import count_matrix
 from ngram.store.tables import Smoothing
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
     from ngram.chain import Chain
 
 
-class Model(ScoringMethods, WritingMethods, SamplingMethods):
+class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, SamplingMethods):
     """An n-gram language model, from `ngram.train` or `ngram.load`. It never changes.
 
     Wherever it takes text it takes a list of tokens too. Text begins a sentence unless `bos` is
@@ -76,40 +72,20 @@ class Model(ScoringMethods, WritingMethods, SamplingMethods):
         """How many distinct n-grams there are of each length, from 1 up."""
         return self._unchecked.contents.tables.trie.sizes
 
-    @property
-    def word_counts(self) -> Integers:
-        """How often each word of the vocabulary occurred; </s> counts the sentences."""
-        counts = self._contents.counts_for("word_counts")
-        return frozen(counts[self._contents.tables.trie.level(1)].copy())
-
-    def counts(self, k: int) -> "csr_array[np.int64]":
-        """The k-gram counts: a row for each of `contexts(k)`, a column for each word.
-
-        >>> row, column = model.contexts(2).index(("grey",)), model.vocabulary.index("cat")
-        >>> int(model.counts(2)[row, column])
-        19
-        """
-        k = whole_number("k", k, 1, self.order)
-        return count_matrix(self._contents.tables.trie, self._contents.counts_for("counts"), k)
-
-    def contexts(self, k: int) -> list[tuple[str, ...]]:
-        """The k - 1 words that each row of `counts(k)` stands for.
-
-        >>> ngram.train(["to be"]).contexts(3)
-        [('<s>', 'to'), ('be', '</s>'), ('to', 'be')]
-        """
-        k = whole_number("k", k, 1, self.order)
-        return self.vocabulary.spell_rows(self._contents.tables.trie.ngrams(k - 1))
-
     def smoothed(
-        self, smoothing: str | None = None, *, epsilon: Epsilon = None, threads: int | None = None
+        self,
+        smoothing: str | None = None,
+        *,
+        epsilon: Epsilon = None,
+        weights: Iterable[float] | None = None,
+        threads: int | None = None,
     ) -> "Model":
         """A new model from the same counts. It is plain, even if this one is an ensemble.
 
         >>> model.smoothed("mle").prob("lamp", "The keeper")
         0.0
         """
-        request = choose_smoothing(smoothing, epsilon)
+        request = choose_smoothing(smoothing, epsilon, weights)
         return Model(resmoothed(self._contents, request, thread_count(threads)))
 
     def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> "Model":

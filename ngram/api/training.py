@@ -17,6 +17,7 @@ from ngram.runtime.parallel import thread_count
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tuning.fitting import check_tunable, tune
+from ngram.smoothing.weighted import check_weights
 from ngram.store.contents import Contents
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.census import WordLimits
@@ -30,6 +31,7 @@ def train(
     *,
     smoothing: str | None = None,
     epsilon: Epsilon = None,
+    weights: Iterable[float] | None = None,
     tokenizer: str = "words",
     lowercase: bool = False,
     punctuation: bool = True,
@@ -47,10 +49,13 @@ def train(
 
     Args:
         order: The n of n-gram: order 3 conditions on two words.
-        smoothing: "kneser-ney" (the default), "absolute", "witten-bell", "katz", "stupid-backoff",
-            "add-epsilon" or "mle".
+        smoothing: "kneser-ney" (the default), "absolute", "witten-bell", "katz", "interpolated",
+            "stupid-backoff", "add-epsilon" or "mle".
         epsilon: What add-epsilon adds to each count, or "auto". Giving it selects add-epsilon.
-        tokenizer: "words", "whitespace", "chars", "nltk", or "hf:FILE" for a tokenizer.json.
+        weights: For interpolated, which they select: the unigrams' first, or one more before it
+            for the uniform distribution. By default they are learned.
+        tokenizer: "words", "whitespace", "chars", "nltk", "hf:FILE" for a tokenizer.json, or
+            "sp:FILE" for a SentencePiece model.
         lowercase: Lower the case of all text, now and in every query.
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.
@@ -70,7 +75,8 @@ def train(
     """
     order = whole_number("order", order, 1, MAX_ORDER)
     min_count = whole_number("min_count", min_count, 1)
-    request = choose_smoothing(smoothing, epsilon)
+    request = choose_smoothing(smoothing, epsilon, weights)
+    check_weights(request, order)
     budget = choose_budget(memory, thread_count(threads))
     splitter = choose_tokenizer(corpus, tokenizer, lowercase, punctuation)
     if isinstance(vocabulary, str):

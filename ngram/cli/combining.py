@@ -21,13 +21,6 @@ _output_option = click.option(
 )
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(number) for number in text.replace(",", " ").split()]
-    except ValueError:
-        raise ValueError(f"{text!r} is not numbers with commas between them") from None
-
-
 @click.command()
 @options.model_argument
 @click.argument("target", metavar="[OUTPUT]", required=False)
@@ -103,7 +96,7 @@ def merge(
 @click.command()
 @_models_argument
 @_output_option
-@click.option("--weights", type=_numbers, metavar="W,W,...", help="[default: equal]")
+@click.option("--weights", type=options.numbers, metavar="W,W,...", help="[default: equal]")
 @click.option(
     "--dev", metavar="FILE", multiple=True, help="Held-out text to learn the weights from."
 )
@@ -141,7 +134,7 @@ def mix(
 @click.option("--size", type=int, help="Keep this many n-grams, unigrams included.")
 @click.option(
     "--min-counts",
-    type=_numbers,
+    type=options.numbers,
     metavar="N|1,N,...",
     help="Keep n-grams seen this often: one count, or one for each order from 1.",
 )

@@ -56,6 +56,13 @@ def epsilon(text: str) -> float | str:
         raise ValueError(f"{text!r} is neither a number nor auto") from None
 
 
+def numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"{text!r} is not numbers with commas between them") from None
+
+
 def listed_words(values: tuple[str, ...]) -> list[str] | None:
     """Words from a repeated option, split at commas, but not those in "1,000" or "," itself."""
     parts = (part for value in values for part in _SEPARATOR.split(value))
@@ -97,4 +104,4 @@ def files_or_pipe(files: tuple[str, ...]) -> tuple[str, ...]:
 def tokenizer_files(tokenizer: str | None) -> list[Path]:
     """The file that --tokenizer names, if any. It is an input, which no output may replace."""
     kind, _, name = (tokenizer or "").partition(":")
-    return [Path(name).expanduser()] if kind == "hf" and name else []
+    return [Path(name).expanduser()] if kind in ("hf", "sp") and name else []

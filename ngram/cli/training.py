@@ -30,15 +30,21 @@ _CONNECT_SECONDS = 10
 @click.option("--order", default=3, show_default=True, help="The n of n-gram.")
 @click.option(
     "--smoothing",
-    help="kneser-ney (the default), absolute, witten-bell, katz, stupid-backoff, add-epsilon "
-    "or mle.",
+    help="kneser-ney (the default), absolute, witten-bell, katz, interpolated, stupid-backoff, "
+    "add-epsilon or mle.",
 )
 @click.option("--epsilon", type=options.epsilon, metavar="NUMBER|auto", help="Selects add-epsilon.")
+@click.option(
+    "--weights",
+    type=options.numbers,
+    metavar="W,W",
+    help="Of the orders, the unigrams' first. Selects interpolated.  [default: learned]",
+)
 @click.option(
     "--tokenizer",
     default="words",
     show_default=True,
-    help="words, whitespace, chars, nltk or hf:FILE.",
+    help="words, whitespace, chars, nltk, hf:FILE or sp:FILE.",
 )
 @options.reading_options
 @click.option("--lowercase", is_flag=True, help="Lower the case of all text.")

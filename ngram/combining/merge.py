@@ -11,7 +11,7 @@ from ngram.counting.count import count_ngrams
 from ngram.counting.job import CountedCorpus
 from ngram.errors import NgramError, option
 from ngram.runtime.workspace import Workspace
-from ngram.smoothing.methods import smooth
+from ngram.smoothing.methods import request_of, smooth
 from ngram.smoothing.request import Request
 from ngram.store.building.set_operations import union
 from ngram.store.contents import Contents
@@ -32,7 +32,8 @@ def merge_contents(parts: Sequence[Contents], threads: int) -> Contents:
         listed = " and ".join(map(str, sorted(orders)))
         raise NgramError(f"cannot merge models of orders {listed}; {_INSTEAD}")
     if len(set(requests)) > 1:
-        listed = "; ".join(str(Smoothing(r.name, r.epsilon)) for r in dict.fromkeys(requests))
+        asked = (Smoothing(r.name, r.epsilon, weights=r.weights) for r in dict.fromkeys(requests))
+        listed = "; ".join(map(str, asked))
         raise NgramError(
             f"cannot merge models smoothed differently ({listed}); "
             "make them alike with model.smoothed(...), or use mix"
@@ -80,7 +81,7 @@ def _request(contents: Contents, purpose: str) -> Request:
             f"{purpose} must know whether epsilon was given or estimated, which this older file "
             'does not say; settle it with model.smoothed(epsilon=...), a number or "auto"'
         )
-    return Request(smoothing.name, None if smoothing.auto else smoothing.epsilon)
+    return request_of(smoothing)
 
 
 def _add(parts: Sequence[CountedCorpus], request: Request, threads: int) -> Contents:

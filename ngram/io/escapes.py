@@ -1,9 +1,11 @@
-"""Showing users' text so that a terminal takes none of it for a command."""
+"""Showing users' text so that a terminal or a spreadsheet takes none of it for a command."""
 
 import re
 
 # Control characters other than tab and line feed.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
+# A cell that a spreadsheet would work out: any after "=", and a call, link or sum after + - or @.
+_FORMULA = re.compile(r"\s*(?:=.|[-+@](?:.*?(?:\w\s*\(|\|)|\S*?[^\seE][-+*/^&!]\w))", re.DOTALL)
 # Persian, the Indic scripts and emoji are spelled with these.
 _JOINERS = "\u200c\u200d"
 
@@ -26,6 +28,15 @@ def without_controls(text: str) -> str:
     'a\tb\\u001b[31m'
     """
     return text if text.isprintable() else _CONTROL.sub(_escape, text)
+
+
+def as_cell(text: str) -> str:
+    """Return text for a CSV file, with an apostrophe in front if it would be run as a formula.
+
+    >>> [as_cell(text) for text in ("=1+1", "@SUM(A1)", "-1e-5", "@ann hello", "=")]
+    ["'=1+1", "'@SUM(A1)", '-1e-5', '@ann hello', '=']
+    """
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _escape(found: re.Match[str]) -> str:

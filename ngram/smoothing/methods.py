@@ -1,6 +1,7 @@
 """Choosing a smoother from the user's options, and running it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal
 
@@ -12,9 +13,10 @@ from ngram.smoothing.katz import katz
 from ngram.smoothing.kneser_ney import kneser_ney
 from ngram.smoothing.request import Estimate, Request
 from ngram.smoothing.stupid_backoff import stupid_backoff
+from ngram.smoothing.weighted import check_weights, weighted_sum
 from ngram.store.contents import Contents
 from ngram.store.counts import Counts
-from ngram.store.tables import STUPID_BACKOFF, Smoothing, Tables
+from ngram.store.tables import INTERPOLATED, STUPID_BACKOFF, Smoothing, Tables
 
 Epsilon = float | Literal["auto"] | None
 
@@ -23,22 +25,43 @@ _SMOOTHERS: dict[str, Callable[[Counts, Request, Workspace], Estimate]] = {
     "absolute": absolute,
     "witten-bell": witten_bell,
     "katz": katz,
+    INTERPOLATED: weighted_sum,
     STUPID_BACKOFF: stupid_backoff,
     "add-epsilon": add_epsilon,
     "mle": add_epsilon,
 }
 METHODS = tuple(_SMOOTHERS)
 
+_ADD_ONE = f"{option('smoothing', 'add-epsilon')} with {option('epsilon', 1)}"
+_ADD_SOME = f"{option('smoothing', 'add-epsilon')}, and {option('epsilon')} is the amount to add"
+# What textbooks and other toolkits call these methods.
+_OTHER_NAMES = {
+    "laplace": _ADD_ONE,
+    "add-one": _ADD_ONE,
+    "add-1": _ADD_ONE,
+    "add-k": _ADD_SOME,
+    "lidstone": _ADD_SOME,
+    "jelinek-mercer": f"{option('smoothing', INTERPOLATED)}, with or without {option('weights')}",
+}
 
-def choose_smoothing(name: str | None, epsilon: Epsilon) -> Request:
+
+def choose_smoothing(
+    name: str | None, epsilon: Epsilon, weights: Iterable[float] | None = None
+) -> Request:
     """Check the options before any work is done."""
-    if name is None:
+    if name is None and weights is not None:
+        name = INTERPOLATED
+    elif name is None:
         name = "kneser-ney" if epsilon is None else "add-epsilon"
+    if spelling := _OTHER_NAMES.get(str(name).lower().replace("_", "-").replace(" ", "-")):
+        raise NgramError(f"here {name} smoothing is {spelling}")
     one_of("smoothing", name, METHODS)
     if epsilon is not None and name != "add-epsilon" and (name, epsilon) != ("mle", 0):
         raise NgramError(
             f"{option('epsilon')} belongs to add-epsilon smoothing, not {name}; drop one of them"
         )
+    if weights is not None:
+        return Request(name, weights=_scaled(name, weights))
     if name == "mle":
         return Request(name, 0.0)
     if epsilon is None or epsilon == "auto":
@@ -46,11 +69,33 @@ def choose_smoothing(name: str | None, epsilon: Epsilon) -> Request:
     return Request(name, real_number("epsilon", epsilon, 0, 1e12))
 
 
+def _scaled(name: str, weights: Iterable[float]) -> tuple[float, ...]:
+    if name != INTERPOLATED:
+        raise NgramError(
+            f"{option('weights')} belongs to interpolated smoothing, not {name}; drop one of them"
+        )
+    listed = weights if isinstance(weights, Iterable) else [weights]
+    given = [real_number("a weight", weight, 0, 1e300) for weight in listed]
+    if not any(given):
+        raise NgramError(f"give {option('weights')} for the orders, and not all 0")
+    return tuple(weight / math.fsum(given) for weight in given)
+
+
+def request_of(smoothing: Smoothing) -> Request:
+    """What was asked for: the method, and the values that were given rather than estimated."""
+    if smoothing.auto:
+        return Request(smoothing.name)
+    return Request(smoothing.name, smoothing.epsilon, weights=smoothing.weights)
+
+
 def smooth(counts: Counts, request: Request, space: Workspace) -> tuple[Tables, Smoothing]:
     """Return the tables, and the record of how they were made."""
-    tables, epsilon, discounts = _SMOOTHERS[request.name](counts, request, space)
-    is_auto = epsilon is not None and request.epsilon is None
-    return tables, Smoothing(request.name, epsilon, discounts, tuned=request.tuned, auto=is_auto)
+    check_weights(request, counts.trie.order)
+    tables, epsilon, discounts, weights = _SMOOTHERS[request.name](counts, request, space)
+    is_auto = (epsilon, weights) != (request.epsilon, request.weights)
+    return tables, Smoothing(
+        request.name, epsilon, discounts, tuned=request.tuned, auto=is_auto, weights=weights
+    )
 
 
 def resmoothed(contents: Contents, request: Request, threads: int) -> Contents:
@@ -70,6 +115,6 @@ def shortened(contents: Contents, order: int, resmooth: bool, threads: int) -> C
     short = replace(contents, tables=tables, counts=counts, ensemble=None)
     if not resmooth or counts is None:
         return short
-    smoothing = contents.smoothing
-    request = Request(smoothing.name, None if smoothing.auto else smoothing.epsilon)
-    return resmoothed(short, request, threads)
+    request, dropped = request_of(contents.smoothing), contents.tables.trie.order - order
+    weights = request.weights[: len(request.weights) - dropped]
+    return resmoothed(short, request._replace(weights=weights), threads)

@@ -6,6 +6,7 @@ uniform distribution over every word but <s>.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -34,23 +35,39 @@ class Recursion:
         self._probs[ROOT : ROOT + 1] = [1 / counts.trie.outcomes]
 
     def add_order(
-        self, k: int, rule: Rule, adjusted: Sliceable | None = None, with_words: bool = False
+        self,
+        k: int,
+        rule: Rule,
+        adjusted: Sliceable | None = None,
+        with_words: bool = False,
+        opening_rule: Rule | None = None,
     ) -> None:
-        """Run the rule on the k-grams' counts, or on `adjusted`, which has one for each k-gram."""
+        """Run the rule on the k-grams' counts, or on `adjusted`, which has one for each k-gram.
+
+        Contexts that begin with <s> take `opening_rule`, if there is one.
+        """
         level = self._trie.level(k)
         counts, offset = (self._counts.stored, 0) if adjusted is None else (adjusted, level.start)
         for window in self._space.windows(self._trie.level(k - 1), self._probs.dtype.itemsize):
             self._copy_suffixes(level, window)
 
-        def apply(task: Rows) -> None:
+        def apply(rule: Rule, task: Rows) -> None:
             probs, backoffs = self._probs[task.entries], self._backoffs[task.rows]
             own = frozen(counts[shifted(task.entries, -offset)])
             words = [self._counts.words_of(task.entries)] if with_words else []
             rule(task.starts, own, probs, backoffs, *words)
             self._probs[task.entries] = probs
-            self._backoffs[task.rows] = np.log(backoffs, out=backoffs)
+            with np.errstate(divide="ignore"):
+                self._backoffs[task.rows] = np.log(backoffs, out=backoffs)
 
-        self._space.do(apply, self._counts.row_tasks(self._trie.level(k - 1)))
+        rows = self._trie.level(k - 1)
+        parts = [(rule, rows)]
+        if opening_rule and k > 1:
+            openings = list(self._trie.sentence_openings())[k - 2]
+            before, after = slice(rows.start, openings.start), slice(openings.stop, rows.stop)
+            parts = [(rule, before), (opening_rule, openings), (rule, after)]
+        for chosen, part in parts:
+            self._space.do(partial(apply, chosen), self._counts.row_tasks(part))
 
     def tables(self) -> Tables:
         probs, space = self._probs, self._space

@@ -13,6 +13,7 @@ class Request(NamedTuple):
     discounts: tuple[Discounts, ...] = ()
     tuned: bool = False
     """Whether the values were chosen on held-out text."""
+    weights: tuple[float, ...] = ()
 
 
 class Estimate(NamedTuple):
@@ -21,3 +22,4 @@ class Estimate(NamedTuple):
     tables: Tables
     epsilon: float | None = None
     discounts: tuple[Discounts, ...] = ()
+    weights: tuple[float, ...] = ()

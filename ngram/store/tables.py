@@ -11,6 +11,7 @@ from ngram.store.trie import Trie
 
 # Stands for the smoothing of a model that came from an ARPA file.
 IMPORTED = "imported"
+INTERPOLATED = "interpolated"
 MIXTURE = "mixture"
 STUPID_BACKOFF = "stupid-backoff"
 # The counts at which tuning sets a discount. Those between lie on straight lines.
@@ -77,9 +78,9 @@ class Smoothing:
     tuned: bool = False
     """Whether its values were chosen on held-out text."""
     auto: bool | None = False
-    """Whether epsilon was estimated. None if a file of format 1 does not say."""
+    """Whether epsilon or the weights were estimated. None if a file of format 1 does not say."""
     weights: tuple[float, ...] = ()
-    """Of the models that were mixed."""
+    """Of the models that were mixed, or of the orders that were interpolated."""
 
     @property
     def normalised(self) -> bool:

@@ -91,6 +91,10 @@ class Trie(NamedTuple):
         """The entry of the same n-gram without its last word."""
         return int(self.first.searchsorted(self.first.dtype.type(entry), side="right")) - 1
 
+    def rows_of(self, entries: Integers) -> Int64s:
+        """`row_of` for many entries."""
+        return self.first.searchsorted(entries.astype(self.first.dtype), side="right") - 1
+
     def parents(self, k: int) -> Integers:
         """`row_of` for every k-gram."""
         rows = self.level(k - 1)
@@ -113,6 +117,13 @@ class Trie(NamedTuple):
         for j in range(k):
             prefixes = table.repeat(np.diff(self.row_starts(self.level(j))), axis=0)
             table = np.column_stack([prefixes, self.words[self.level(j + 1)]])
+        return table
+
+    def ngrams_of(self, entries: Integers, k: int) -> Int32s:
+        """The words of some k-grams, one k-gram a row."""
+        table = np.empty((len(entries), k), np.int32)
+        for place in reversed(range(k)):
+            table[:, place], entries = self.words[entries], self.rows_of(entries)
         return table
 
     def up_to(self, k: int) -> "Trie":

@@ -13,9 +13,10 @@ from ngram.smoothing.kneser_ney import adjusted_counts, estimate_discounts
 from ngram.smoothing.request import Request
 from ngram.smoothing.sloped import discounted_shares
 from ngram.smoothing.tuning.screening import screened
-from ngram.smoothing.tuning.visits import Visits, longest_matches, matches, visits
+from ngram.smoothing.tuning.visits import Visits, longest_matches, matches, padded_matches, visits
+from ngram.smoothing.weighted import learn_weights
 from ngram.store.counts import Counts
-from ngram.store.tables import KNOTS, Discounts
+from ngram.store.tables import INTERPOLATED, KNOTS, Discounts
 from ngram.tokens.ids import Stream
 from ngram.tokens.vocabulary import BOS, UNK
 
@@ -37,9 +38,13 @@ def check_tunable(request: Request) -> None:
         raise NgramError(
             f"{dev} would choose {option('epsilon')}, which is given too; drop one of them"
         )
-    if request.name not in ("kneser-ney", "add-epsilon"):
+    if request.weights:
         raise NgramError(
-            f"{dev} tunes kneser-ney and add-epsilon, not {request.name}; "
+            f"{dev} would choose {option('weights')}, which are given too; drop one of them"
+        )
+    if request.name not in ("kneser-ney", "add-epsilon", INTERPOLATED):
+        raise NgramError(
+            f"{dev} tunes kneser-ney, add-epsilon and interpolated, not {request.name}; "
             f"drop {dev}, or use one of them"
         )
 
@@ -57,7 +62,7 @@ def held_out(streams: Iterable[Stream]) -> Stream:
 
 
 def tune(counts: Counts, request: Request, dev: Iterable[Stream], space: Workspace) -> Request:
-    """Return the request with its discounts, or its epsilon, fitted to a user's dev text."""
+    """Return the request with its discounts, epsilon or weights fitted to a user's dev text."""
     return fit(counts, request, screened(counts, held_out(dev)), space)
 
 
@@ -66,6 +71,9 @@ def fit(counts: Counts, request: Request, held: Stream, space: Workspace) -> Req
     ids = np.maximum(held.ids, UNK)
     if request.name == "add-epsilon":
         return Request(request.name, _best_epsilon(counts, ids), tuned=True)
+    if request.name == INTERPOLATED:
+        weights = learn_weights(counts, padded_matches(counts.trie, ids))
+        return Request(request.name, weights=weights, tuned=True)
     return Request(request.name, discounts=_best_discounts(counts, ids, space), tuned=True)
 
 

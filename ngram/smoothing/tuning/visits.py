@@ -74,10 +74,25 @@ def visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int
     )
 
 
+def padded_matches(trie: Trie, ids: Int32s) -> Iterator[tuple[Int64s, Int64s]]:
+    """`matches` without <s> itself. A context that reaches <s> stands for all longer ones."""
+    is_predicted = ids != BOS
+    lengths = _lengths(ids)[is_predicted]
+    found = np.full((2, len(lengths)), ABSENT)
+    for k, level in enumerate(matches(trie, ids), 1):
+        found = np.where(lengths >= k, np.array(level)[:, is_predicted], found)
+        yield found[0], found[1]
+
+
+def _lengths(ids: Int32s) -> Int64s:
+    """How many tokens its sentence has up to each id, with that one and <s>."""
+    places = np.arange(len(ids))
+    return places - np.maximum.accumulate(places * (ids == BOS)) + 1
+
+
 def longest_matches(trie: Trie, ids: Int32s) -> tuple[Int64s, Int64s]:
     """The row and entry of each token after all the context that the order allows."""
-    places = np.arange(len(ids))
-    lengths = np.minimum(places - np.maximum.accumulate(places * (ids == BOS)) + 1, trie.order)
+    lengths = np.minimum(_lengths(ids), trie.order)
     rows, entries = np.full((2, len(ids)), ABSENT)
     for k, (level_rows, level_entries) in enumerate(matches(trie, ids), 1):
         whole = lengths == k

@@ -1,0 +1,241 @@
+"""The interface of KenLM's Python module, version 0.3.0, for programs that were written for it.
+
+As there, text is split at white space and looked up as it stands, logarithms are in base 10, and an
+unknown word gets all of P(<unk>). A model is an ARPA file, or a file that `ngram train` saved.
+
+>>> model.save("story.arpa")
+>>> peer, before, after = Model("story.arpa"), State(), State()
+>>> peer.BeginSentenceWrite(before)
+>>> round(peer.BaseScore(before, "The", after) - peer.score("The", eos=False), 6)
+0.0
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import total_ordering
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
+
+from ngram.errors import NgramError
+from ngram.formats.arpa.conventions import LN_10, escape, needs_escapes
+from ngram.formats.dispatch import load_model
+from ngram.runtime.jit import brief_kernel
+from ngram.runtime.parallel import thread_count
+from ngram.runtime.pinned import DirectCall, Pinned, unpin
+from ngram.scoring.sentence import SentenceScorer
+from ngram.store.access import (
+    backoff_of,
+    has_row,
+    level_start,
+    link_of,
+    prefetch_backoff,
+    prefetch_link,
+    prefetch_row,
+    row_start,
+    row_stop,
+)
+from ngram.store.automaton import follow, state_after
+from ngram.store.contents import Contents
+from ngram.store.tables import Tables
+from ngram.store.trie import ROOT
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
+
+_Path = str | bytes | os.PathLike[str]
+# What ARPA files give in place of the logarithm of 0, as for <s>, which is never predicted.
+_NEVER = -99.0
+_IMPOSSIBLE = -math.inf
+
+
+class LoadMethod:
+    LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
+
+
+class ARPALoadComplain:
+    ALL, EXPENSIVE, NONE = range(3)
+
+
+@dataclass(slots=True)
+class Config:
+    """These say how KenLM loads a file. They change no score, and have no effect here."""
+
+    load_method: int = LoadMethod.POPULATE_OR_READ
+    show_progress: bool = True
+    arpa_complain: int = ARPALoadComplain.ALL
+
+
+class FullScoreReturn(NamedTuple):
+    log_prob: float
+    ngram_length: int
+    oov: bool
+
+
+@total_ordering
+class State:
+    """A context, which a model's methods write. A new one is the empty context."""
+
+    _row = ROOT
+
+    def __eq__(self, other: object) -> bool:
+        return self._row == other._row if isinstance(other, State) else NotImplemented
+
+    def __lt__(self, other: "State") -> bool:
+        return self._row < other._row if isinstance(other, State) else NotImplemented
+
+    def __hash__(self) -> int:
+        return self._row
+
+    def __copy__(self) -> "State":
+        copy = State()
+        copy._row = self._row
+        return copy
+
+
+class Model:
+    def __init__(self, path: _Path, config: Config | None = None) -> None:
+        self.path = os.fsencode(os.path.abspath(path))  # noqa: PTH100 (Path would keep any "..")
+        try:
+            contents = _as_kenlm_reads_it(os.fsdecode(self.path))
+        except NgramError as error:
+            raise OSError(f"Cannot read model {os.fsdecode(path)!r} ({error})") from error
+        self.order, self._watch = contents.tables.trie.order, contents.watch
+        self._tokenizer, self._sentences = contents.tokenizer, SentenceScorer(contents)
+        self._columns = {word: column for column, word in enumerate(contents.vocabulary)}
+        tables = Pinned((contents.tables,))
+        self._score, self._full_score = DirectCall(_score, tables), DirectCall(_full_score, tables)
+        self._opening: int = self._score.call(ROOT, BOS)[1]
+
+    def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
+        """log10 P(sentence </s> | <s>)."""
+        if (watch := self._watch) is not None and perf_counter() >= watch.due:
+            watch.check()
+        if type(sentence) is not str:
+            sentence = _text(sentence)
+        # KenLM scores a marker as any other word, where this package takes it to frame the text.
+        if (
+            "s>" not in sentence
+            and (logprob := self._sentences.score(sentence, bos, eos)[0]) > _IMPOSSIBLE
+        ):
+            return logprob / LN_10
+        return sum(scored[0] for scored in self.full_scores(sentence, bos, eos))
+
+    def perplexity(self, sentence: str | bytes) -> float:
+        """Over the words and </s>."""
+        tokens = len(self._tokenizer.kind.split(_text(sentence))) + 1
+        return math.pow(10, -self.score(sentence) / tokens)
+
+    def full_scores(
+        self, sentence: str | bytes, bos: bool = True, eos: bool = True
+    ) -> Iterator[tuple[float, int, bool]]:
+        """For each token: its log10 probability, the length matched, and whether it is unknown."""
+        words = self._tokenizer.kind.split(_text(sentence))
+        if eos:
+            words.append(MARKERS[EOS])
+        if self._watch is not None:
+            self._watch.check()
+        row, call, column_of, scores = (
+            self._opening if bos else ROOT,
+            self._full_score.call,
+            self._columns.get,
+            [],
+        )
+        for word in words:
+            scored, row = call(row, column_of(word, UNK))
+            scores.append(scored)
+        yield from scores
+
+    def BeginSentenceWrite(self, state: State) -> None:
+        state._row = self._opening
+
+    def NullContextWrite(self, state: State) -> None:
+        state._row = ROOT
+
+    def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
+        """log10 P(word | in_state). The context after the word is written to `out_state`."""
+        if (watch := self._watch) is not None and perf_counter() >= watch.due:
+            watch.check()
+        column = self._columns.get(word) or _unknown(word)
+        logprob, out_state._row = self._score.call(in_state._row, column)
+        return logprob  # type: ignore[no-any-return]
+
+    def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
+        """`BaseScore`, with the length matched and whether the word is unknown."""
+        if (watch := self._watch) is not None and perf_counter() >= watch.due:
+            watch.check()
+        column = self._columns.get(word) or _unknown(word)
+        scored, out_state._row = self._full_score.call(in_state._row, column)
+        # This skips a named tuple's constructor, which would take as long as the scoring.
+        return tuple.__new__(FullScoreReturn, scored)
+
+    def __contains__(self, word: str | bytes) -> bool:
+        return self._columns.get(word if type(word) is str else _text(word), UNK) != UNK
+
+    def __repr__(self) -> str:
+        return f"<Model from {os.fsencode(Path(os.fsdecode(self.path)).name)!r}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self.path,)
+
+
+LanguageModel = Model
+
+
+def _as_kenlm_reads_it(path: str) -> Contents:
+    """The model as its ARPA file spells it, without the settings that only this package reads."""
+    contents, view = load_model(path, None, False, None, thread_count(None))
+    contents.refuse_ensemble("KenLM's interface")
+    if view is not None:
+        raise NgramError("KenLM's interface needs a plain model; save this view's .model")
+    words = contents.vocabulary
+    spelled = map(escape, words) if needs_escapes("".join(words)) else words
+    return replace(contents, tokenizer=Tokenizer("whitespace"), vocabulary=Vocabulary(spelled))
+
+
+def _text(sentence: object) -> str:
+    if isinstance(sentence, bytes):
+        return sentence.decode(errors="surrogateescape")
+    if not isinstance(sentence, str):
+        raise TypeError(f"expected str or bytes, not {type(sentence).__name__}")
+    return str(sentence)
+
+
+def _unknown(word: object) -> int:
+    if not isinstance(word, str):
+        raise TypeError(f"a word is a str, not {type(word).__name__}")
+    return UNK
+
+
+@brief_kernel
+def _score(model: Pinned[tuple[Tables]], state: int, word: int) -> tuple[float, int]:
+    scored, state = _full_score(model, state, word)
+    return scored[0], state
+
+
+@brief_kernel
+def _full_score(
+    model: Pinned[tuple[Tables]], state: int, word: int
+) -> tuple[tuple[float, int, bool], int]:
+    tables = unpin(model)[0]
+    trie = tables.trie
+    # Another model's state means nothing here, but must not lead outside the tables.
+    row = state if has_row(trie, state) else ROOT
+    logprob, entry = follow(tables, row, word)
+    logprob = _NEVER * LN_10 if logprob == _IMPOSSIBLE else logprob
+    while word == BOS and row != ROOT:  # these were lost in the infinity
+        logprob += max(backoff_of(tables, row), _NEVER * LN_10)
+        row = link_of(trie, row)
+    state, length = state_after(trie, entry), 1
+    while entry >= level_start(trie, length + 1):
+        length += 1
+    # KenLM forgets a context that changes nothing, so that more states are equal.
+    while word <= EOS and state != ROOT and row_start(trie, state) == row_stop(trie, state):
+        if backoff_of(tables, state) != 0:
+            break
+        state = link_of(trie, state)
+    prefetch_row(trie, state)
+    prefetch_link(trie, state)
+    prefetch_backoff(tables, state)
+    return (logprob / LN_10, length, word == UNK), state

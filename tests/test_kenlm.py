@@ -1,0 +1,124 @@
+import copy
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import ngram
+from ngram import kenlm
+from tests.oracle import random_corpus
+
+SENTENCES = [" ".join(words) for words in random_corpus(2, "abcdez")]
+ODD = ["", " a\tb\n", "a b", "a </s>", "a </s> b", "<s> a", "a <unk> b", b"a b", b"a \xff"]
+
+
+@pytest.fixture(scope="module", params=["whole", "pruned"])
+def path(request, tmp_path_factory):
+    model = ngram.train([*random_corpus(1, sentences=60), ["x", "y"]], 4, min_count=2)
+    path = tmp_path_factory.mktemp("kenlm") / "m.arpa"
+    (model if request.param == "whole" else model.pruned(min_counts=2)).save(path)
+    return str(path)
+
+
+@pytest.fixture
+def real():
+    return pytest.importorskip("kenlm", reason="KenLM itself comes with the bench extra")
+
+
+def walk(module, model, sentence):
+    state = module.State()
+    model.BeginSentenceWrite(state)
+    for word in [*sentence.split(), "</s>"]:
+        before, state = state, module.State()
+        full = model.BaseFullScore(before, word, module.State())
+        yield (
+            state,
+            (model.BaseScore(before, word, state), full.log_prob, full.ngram_length, full.oov),
+        )
+
+
+def test_scores_are_those_of_the_real_module(path, real):
+    ours, theirs = kenlm.Model(path), real.Model(path)
+    assert (ours.order, ours.path, repr(ours)) == (theirs.order, theirs.path, repr(theirs))
+    for text in *SENTENCES, *ODD:
+        assert ours.perplexity(text) == approx(theirs.perplexity(text), rel=1e-4)
+        for ends in (True, True), (True, False), (False, True), (False, False):
+            assert ours.score(text, *ends) == approx(theirs.score(text, *ends), rel=1e-5)
+            expected = np.array(list(theirs.full_scores(text, *ends)))
+            assert np.array(list(ours.full_scores(text, *ends))) == approx(expected, rel=1e-5)
+    for word in "a", "z", "<s>", "</s>", "<unk>", "", b"a":
+        assert (word in ours) == (word in theirs)
+    for text in SENTENCES:
+        expected = np.array([step for _, step in walk(real, theirs, text)])
+        assert np.array([step for _, step in walk(kenlm, ours, text)]) == approx(expected, rel=1e-5)
+
+
+def test_settings_have_the_real_modules_values(real):
+    for name in "load_method", "show_progress", "arpa_complain":
+        assert getattr(kenlm.Config(), name) == getattr(real.Config(), name)
+    for group in "LoadMethod", "ARPALoadComplain":
+        for name in filter(str.isupper, dir(getattr(real, group))):
+            assert getattr(getattr(kenlm, group), name) == getattr(getattr(real, group), name)
+
+
+def test_steps_add_up_to_the_score_and_survive_pickling(path):
+    model = pickle.loads(pickle.dumps(kenlm.Model(path, kenlm.Config())))
+    for text in SENTENCES:
+        assert sum(step[0] for _, step in walk(kenlm, model, text)) == approx(model.score(text))
+
+
+def test_states_are_values(path):
+    model, empty, state = kenlm.Model(path), kenlm.State(), kenlm.State()
+    model.BeginSentenceWrite(state)
+    kept = copy.copy(state)
+    assert len({state, kept, copy.deepcopy(state), empty}) == 2
+    assert (state < empty) != (state > empty)
+    model.BaseScore(state, "a", state)
+    assert state != kept
+    model.NullContextWrite(state)
+    assert state == empty
+
+
+def test_a_model_file_scores_as_its_arpa_file(harbour, tmp_path):
+    for name in "m.arpa", "m.ngram":
+        harbour.save(tmp_path / name)
+    first, second = (kenlm.Model(tmp_path / name) for name in ("m.arpa", "m.ngram"))
+    assert first.score("The keeper, the sea .") == approx(second.score("The keeper, the sea ."))
+    assert [oov for *_, oov in second.full_scores("The keeper,")] == [False, True, False]
+
+
+def test_mistakes_raise_what_kenlm_does(path, tmp_path):
+    (tmp_path / "text.arpa").write_text("not a model")
+    for name in "absent.arpa", "text.arpa":
+        with pytest.raises(OSError, match=name):
+            kenlm.Model(tmp_path / name)
+    model, state = kenlm.Model(path), kenlm.State()
+    for call in lambda: model.score(["a"]), lambda: model.BaseScore(state, 3, state):
+        with pytest.raises(TypeError):
+            call()
+
+
+def test_pyctcdecode_gives_the_same_transcripts(seen, unseen, real, tmp_path, monkeypatch):
+    pyctcdecode = pytest.importorskip("pyctcdecode", reason="install it with pip's --no-deps")
+    model, rng = ngram.train(seen, lowercase=True, punctuation=False), np.random.default_rng(1)
+    model.save(path := str(tmp_path / "m.arpa"))
+    labels = ["", *" abcdefghijklmnopqrstuvwxyz'"]
+    heard = []
+    for sentence in unseen[:8]:
+        letters = [
+            labels.index(c) for c in " ".join(model.tokenizer.tokens(sentence)) if c in labels
+        ]
+        frames = np.column_stack([letters, np.zeros_like(letters)]).ravel()
+        heard.append(
+            7 * np.eye(len(labels))[frames] + rng.normal(0, 1.7, (len(frames), len(labels)))
+        )
+
+    def transcripts(module, model_path):
+        for name in "pyctcdecode.decoder", "pyctcdecode.language_model":
+            monkeypatch.setattr(sys.modules[name], "kenlm", module)
+        decoder = pyctcdecode.build_ctcdecoder(labels, model_path)
+        return [decoder.decode(logits, beam_width=20) for logits in heard]
+
+    assert transcripts(kenlm, path) == transcripts(real, path) != transcripts(real, None)

@@ -7,6 +7,7 @@ from ngram.errors import NgramError
 from ngram.runtime import source as _source  # noqa: F401  Notes the files before any more are read.
 
 if TYPE_CHECKING:
+    from ngram.api.classifying import classify
     from ngram.api.combine import merge, mix
     from ngram.api.comparison import compare
     from ngram.api.model import AdaptiveModel, Model, load
@@ -25,6 +26,7 @@ __all__ = [
     "Evaluation",
     "Model",
     "NgramError",
+    "classify",
     "compare",
     "example",
     "load",
@@ -42,6 +44,7 @@ _HOMES = {
     "Corpus": "ngram.corpus.reading",
     "Evaluation": "ngram.scoring.evaluation",
     "Model": "ngram.api.model",
+    "classify": "ngram.api.classifying",
     "compare": "ngram.api.comparison",
     "example": "ngram.examples",
     "load": "ngram.api.model",

@@ -10,13 +10,16 @@ import numpy as np
 
 from ngram.adaptive.adapting import Adapting
 from ngram.api.engine import Engine
+from ngram.corpus.reading import Corpus
+from ngram.corpus.sentences import SPLITTERS
 from ngram.corpus.text import Text, is_missing
+from ngram.errors import one_of
 from ngram.generation.predict.typist import Typist, states_along
 from ngram.generation.predictor import checked_state, column_of, scored_batches
 from ngram.runtime.arrays import Float64s
 from ngram.runtime.parallel import thread_count
-from ngram.scoring.documents import DocumentScorer
-from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few
+from ngram.scoring.documents import DocumentScorer, Scores, document_batches
+from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few, unknown_charge
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored, log_of_base
 from ngram.tokens.ids import Encoder, batches
@@ -137,6 +140,36 @@ class ScoringMethods(Engine):
         parts, workers = batches(sentences, self._contents.tokenizer), thread_count(threads)
         return scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
 
+    def score_documents(
+        self,
+        texts: Iterable[Text],
+        *,
+        split: str = "auto",
+        base: float | None = None,
+        bos: bool = True,
+        eos: bool = True,
+        per_token: bool = False,
+        threads: int | None = None,
+    ) -> Scores:
+        """Cut each text into sentences and add up their scores, as `ngram score --column` does.
+
+        The result has the arrays `.logprob`, `.perplexity`, `.tokens` and `.unknown`.
+
+        >>> scores = model.score_documents(["The keeper lit the lamp. He saw a yak.", "The sea."])
+        >>> scores.tokens.tolist(), scores.unknown.tolist()
+        ([13, 4], [1, 0])
+        """
+        if split == "auto" and isinstance(texts, Corpus):
+            split = texts.split
+        one_of("split", split, ["auto", *SPLITTERS])
+        scorer = self._document_scorer(base, per_token, bos, eos, threads)
+        watched, scores = self._contents.checking_file, [scorer.documents([], split)]
+        if isinstance(texts, Corpus):
+            scores += (scorer.records(batch, split) for batch in watched(texts.records()))
+        else:
+            scores += (scorer.documents(part, split) for part in watched(document_batches(texts)))
+        return Scores._make(map(np.concatenate, zip(*scores, strict=True)))
+
     def explain(self, text: Text, *, bos: bool = True, eos: bool = True) -> Explanation:
         """Each token's share of the score, and the length of the n-gram that it matched.
 
@@ -151,19 +184,27 @@ class ScoringMethods(Engine):
         *,
         completion: bool = False,
         adapt: bool = False,
+        vocabulary_size: int | None = None,
         threads: int | None = None,
     ) -> Evaluation:
         """Perplexity on held-out text and, with `completion`, how well `suggest` does on it.
 
         With `adapt`, an `adaptive` view observes each token after scoring it, and is then dropped.
+        To compare models that know different words, give them all one `vocabulary_size`: P(<unk>)
+        is then shared among the words that a model lacks, and not given whole to each.
 
         >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
         6.1
         """
         contents, words = self._checked()[:2]
         normalised = contents.smoothing.normalised
-        if not completion and not adapt and threads is None and self._are_few(corpus):
+        if (
+            not (completion or adapt)
+            and threads is vocabulary_size is None
+            and self._are_few(corpus)
+        ):
             return evaluate_few(words.sentences, corpus, normalised)
+        charge = unknown_charge(contents.vocabulary, vocabulary_size)
         sentences = contents.checking_file(batches(corpus, contents.tokenizer))
         workers = thread_count(threads)
         typist = self._typist(adapt) if completion else None
@@ -174,7 +215,7 @@ class ScoringMethods(Engine):
             scored = map(Adapting.over(self._predictor).learn, sentences)
         else:
             scored = scored_batches(self._predictor, sentences, workers, keep_empty=False)
-        result = evaluate(scored, normalised)
+        result = evaluate(scored, normalised, charge)
         return typist.report(result) if typist else result
 
     def _document_scorer(

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 @options.reading_options
 @click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
 @click.option("--adapt", is_flag=True, help="Learn from each token once it has been scored.")
+@click.option(
+    "--vocabulary-size",
+    type=int,
+    help="Share <unk> among the words that the model lacks of so many, to compare models fairly.",
+)
 @options.threads_option
 @json_option
 def evaluate(
@@ -28,6 +33,7 @@ def evaluate(
     files: tuple[str, ...],
     completion: bool,
     adapt: bool,
+    vocabulary_size: int | None,
     threads: int | None,
     as_json: bool,
     **how: Any,
@@ -35,7 +41,9 @@ def evaluate(
     """Print a model's perplexity on held-out text."""
     model = ngram.load(path)
     corpus = ngram.read(*options.files_or_pipe(files), **how)
-    result = model.evaluate(corpus, completion=completion, adapt=adapt, threads=threads)
+    result = model.evaluate(
+        corpus, completion=completion, adapt=adapt, vocabulary_size=vocabulary_size, threads=threads
+    )
     if result.perplexity is None:
         rows = [
             ("perplexity", f"none: {model.smoothing.name} scores are not probabilities"),

@@ -1,11 +1,13 @@
 """`ngram score`."""
 
+import json
 import math
 import os
 import stat
 import string
 import sys
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import compress
 from pathlib import Path
@@ -16,13 +18,15 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.output import json_option, notice, print_lines, print_numbers, print_unchanged
-from ngram.errors import NgramError, real_number
+from ngram.errors import NgramError, real_number, whole_number
 from ngram.io.files import STANDARD_INPUT, StrPath, display_name
 from ngram.io.json_text import as_json_text
 
 if TYPE_CHECKING:
     from ngram import Model
     from ngram.corpus.fields import Batch, Record
+    from ngram.runtime.arrays import Flags, Float64s
+    from ngram.scoring.documents import Scores
 
 _MOSTLY_UNKNOWN = 0.3
 
@@ -45,7 +49,11 @@ _MOSTLY_UNKNOWN = 0.3
 @click.option("--max-perplexity", type=float, help="Print only the records of at most this.")
 @click.option("--min-unknown", type=float, metavar="SHARE", help="Of the tokens, from 0 to 1.")
 @click.option("--max-unknown", type=float, metavar="SHARE", help="Of the tokens, from 0 to 1.")
-@click.option("--prefix", default="", help="For the names of the fields that --json adds.")
+@click.option("--best", type=int, metavar="N", help="Keep the N records of lowest perplexity.")
+@click.option("--best-share", type=float, metavar="SHARE", help="Keep that share, from 0 to 1.")
+@click.option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv or .parquet with scores.")
+@options.force_option
+@click.option("--prefix", default="", help="For the names of the fields that are added.")
 @options.encoding_option
 @options.threads_option
 @json_option
@@ -58,52 +66,86 @@ def score(
     max_perplexity: float | None,
     min_unknown: float | None,
     max_unknown: float | None,
+    best: int | None,
+    best_share: float | None,
+    output: str | None,
+    force: bool,
     prefix: str,
     encoding: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Print the log-probability of each line or record, or keep those within a range.
+    """Print the log-probability of each line or record, or keep the best, or a range.
 
-    With --json, each record is printed with its logprob, perplexity, tokens and unknown added.
+    With --json or --output, each record has its logprob, perplexity, tokens and unknown added.
     """
-    from ngram.corpus.fields import Lines
+    import numpy as np
+
+    from ngram.scoring.scores import log_of_base
+    from ngram.scoring.selection import best_of
 
     perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
     shares = _range("unknown", min_unknown, max_unknown, 1)
+    if best is not None and best_share is not None:
+        raise NgramError("give --best or --best-share, but not both")
+    if output is not None and as_json:
+        raise NgramError("--output writes a table; for JSON Lines, drop it and redirect --json")
+    wanted = None if best is None else whole_number("best", best, 0)
+    share = None if best_share is None else real_number("best_share", best_share, 0, 1)
+    corpus = ngram.read(
+        *options.files_or_pipe(files), split=split, column=column, encoding=encoding
+    )
+    _refuse_own_output(corpus.files)
+    writer = _Writer(prefix)
+    if output is not None:
+        from ngram.cli.score_tables import check_table, write_table
+
+        check_table(output, [path, *corpus.files], force)
     model = ngram.load(path)
     if perplexities and not model.smoothing.normalised:
         raise NgramError(
             f"{model.smoothing.name} gives no perplexity to filter by; train with another smoothing"
         )
-    corpus = ngram.read(
-        *options.files_or_pipe(files), split=split, column=column, encoding=encoding
-    )
-    _refuse_own_output(corpus.files)
-    is_filter = bool(perplexities or shares)
-    scorer, writer = model._document_scorer(**settings), _Writer(prefix)
-    tokens = unknown = records = kept = 0
-    for batch in corpus.records():
-        way = "lines" if split == "auto" and batch.kind == "text" else split
-        if way == "lines" and isinstance(batch.records, Lines):
-            scores = scorer.lines(batch.records.passage)
-        else:
-            scores = scorer.documents([record.text for record in batch.records], way)
-        tokens, unknown = tokens + int(scores.tokens.sum()), unknown + int(scores.unknown.sum())
-        is_kept = [True] * len(scores.tokens)
-        if is_filter:
-            is_kept = scores.within(perplexities, shares).tolist()
-            records, kept = records + sum(bool(r.raw) for r in batch.records), kept + sum(is_kept)
+    is_ranked = best is not None or best_share is not None
+    is_filter = bool(perplexities or shares or is_ranked)
+    scorer, tally = model._document_scorer(**settings), Counter[str]()
+
+    def scored() -> Iterator[tuple[tuple["Batch", "Scores"], "Flags"]]:
+        for batch in corpus.records():
+            scores = scorer.records(batch, split)
+            tally.update(tokens=int(scores.tokens.sum()), unknown=int(scores.unknown.sum()))
+            if is_filter:
+                tally["records"] += sum(bool(record.raw) for record in batch.records)
+                yield (batch, scores), scores.within(perplexities, shares)
+            else:
+                yield (batch, scores), np.ones(len(scores.tokens), np.bool_)
+
+    def merit(scores: "Scores") -> "Float64s":
+        """The log-score of a token. Perplexity ranks alike, but stupid back-off has none."""
+        mean = scores.logprob / (1 if settings["per_token"] else scores.tokens.clip(1))
+        return mean * log_of_base(settings["base"])
+
+    def kept() -> Iterator[tuple["Batch", "Scores", "Flags"]]:
+        parts = scored()
+        if is_ranked:
+            parts = best_of(((p, flags, merit(p[1])) for p, flags in parts), wanted, share)
+        for (batch, scores), is_kept in parts:
+            tally["kept"] += int(is_kept.sum())
+            yield batch, scores, is_kept
+
+    if output is not None:
+        write_table(output, (writer.columns(*part) for part in kept()), writer.names)
+    for batch, scores, is_kept in kept() if output is None else ():
         if as_json:
             rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
-            print_lines(writer.scored(batch, *row) for row in compress(rows, is_kept))
+            print_lines(writer.scored(batch, *row) for row in compress(rows, is_kept.tolist()))
         elif is_filter:
-            print_unchanged(writer.unchanged(batch, is_kept))
+            print_unchanged(writer.unchanged(batch, is_kept.tolist()))
         else:
             print_numbers(scores.logprob.tolist())
     if is_filter:
-        notice(f"Kept {kept:,} of {records:,}.")
-    warn_if_mostly_unknown(model, unknown, tokens)
+        notice(f"Kept {tally['kept']:,} of {tally['records']:,}.")
+    warn_if_mostly_unknown(model, tally["unknown"], tally["tokens"])
 
 
 def _refuse_own_output(files: Iterable[StrPath]) -> None:
@@ -134,7 +176,7 @@ class _Writer:
     def __init__(self, prefix: str) -> None:
         from ngram.api.results import Score
 
-        self._names = [prefix + name for name in Score.__annotations__]
+        self.names = [prefix + name for name in Score.__annotations__]
         self._format: tuple[str, str | None] | None = None
 
     def unchanged(self, batch: "Batch", is_kept: list[bool]) -> Iterator[str]:
@@ -145,19 +187,36 @@ class _Writer:
             raise NgramError("the files have different columns; add --json, or filter each apart")
         yield from (record.raw for record in compress(batch.records, is_kept))
 
-    def scored(self, batch: "Batch", record: "Record", *values: float) -> str:
-        if taken := record.fields.keys() & self._names:
+    def columns(self, batch: "Batch", scores: "Scores", is_kept: "Flags") -> dict[str, Any]:
+        """The kept records and their scores. A column is a list, or an array that has its type."""
+        if batch.kind == "json":  # a blank line is no record
+            is_kept = is_kept.copy()
+            is_kept[[i for i, record in enumerate(batch.records) if not record.raw]] = False
+        records = list(compress(batch.records, is_kept.tolist()))
+        rows = [self._fields(batch, record) for record in records]
+        if batch.arrow is not None:
+            table = batch.arrow.filter(is_kept)
+            own = dict(zip(table.column_names, table.columns, strict=True))
+        else:
+            if batch.kind == "json":  # reading left its numbers as strings
+                rows = [json.loads(record.raw, strict=False) for record in records]
+            names = dict.fromkeys(name for row in rows for name in row)
+            own = {name: [row.get(name) for row in rows] for name in names}
+        return own | {name: a[is_kept] for name, a in zip(self.names, scores, strict=False)}
+
+    def _fields(self, batch: "Batch", record: "Record") -> Mapping[str, object]:
+        if taken := record.fields.keys() & self.names:
             raise NgramError(
                 f"a record already has a field {min(taken)!r}; "
                 "name the new fields apart, as with --prefix lm_"
             )
-        added = dict(zip(self._names, values, strict=True))
+        return (
+            {"text": record.raw.strip(string.whitespace)} if batch.kind == "text" else record.fields
+        )
+
+    def scored(self, batch: "Batch", record: "Record", *values: float) -> str:
+        fields, added = self._fields(batch, record), dict(zip(self.names, values, strict=True))
         if batch.kind != "json":
-            fields = (
-                {"text": record.raw.strip(string.whitespace)}
-                if batch.kind == "text"
-                else record.fields
-            )
             return as_json_text({**fields, **added})
         if not record.fields:
             return as_json_text(added) if record.raw else ""

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ngram.errors import NgramError, option
 
@@ -36,6 +36,8 @@ class Batch(NamedTuple):
     kind: Literal["text", "json", "delimited"]
     header: str | None = None
     """Of a delimited file, as it stood there."""
+    arrow: Any = None
+    """Of a Parquet file whose rows are the records: those rows, with their own types."""
 
 
 class Field:

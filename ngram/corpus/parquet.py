@@ -25,15 +25,25 @@ def read_parquet(file: IO[bytes], field: Field, whole: bool) -> Iterator[Batch]:
         table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         top = field.top_name(table.schema_arrow.names)
         for batch in table.iter_batches(_ROWS, columns=None if whole else [top]):
-            rows = batch.cast(pyarrow.schema(map(_without_nanoseconds, batch.schema))).to_pylist()
+            rows = python_rows(batch)
             records = [
                 Record(text, as_json_text(fields) if whole else "", fields)
                 for row in rows
                 for fields, text in field.texts_in(row)
             ]
-            yield Batch(records, "json")
+            are_rows = whole and [id(record.fields) for record in records] == list(map(id, rows))
+            yield Batch(records, "json", arrow=batch if are_rows else None)
     except (pyarrow.ArrowException, OSError, OverflowError) as error:
         raise NgramError(f"it cannot be read as Parquet ({error}); get a fresh copy") from None
+
+
+def python_rows(batch: Any) -> list[dict[str, Any]]:
+    """The rows of an Arrow batch."""
+    import pyarrow
+
+    schema = pyarrow.schema(map(_without_nanoseconds, batch.schema))
+    rows: list[dict[str, Any]] = batch.cast(schema).to_pylist()
+    return rows
 
 
 def _without_nanoseconds(column: Any) -> Any:

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngram.corpus.blocks import blocks
+from ngram.corpus.fields import Batch, Lines
+from ngram.corpus.reading import Corpus, sentences_in
 from ngram.corpus.sentences import split_document
 from ngram.corpus.text import MISSING, Text
 from ngram.runtime.arrays import Flags, Float64s, Int64s
@@ -14,6 +17,7 @@ from ngram.runtime.parallel import parallel_map
 from ngram.scoring.scores import Scored, log_of_base, score_batches
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, Stream
+from ngram.tokens.tokenizer import Tokenizer
 
 Range = tuple[float, float] | None
 
@@ -22,11 +26,14 @@ _SHARE = 1 << 18
 
 
 class Scores(NamedTuple):
+    """Arrays, with an item for each document."""
+
     logprob: Float64s
     """NaN where the text is missing."""
     perplexity: Float64s
     """NaN there too, and where the scores are not probabilities."""
     tokens: Int64s
+    """With each sentence's </s>."""
     unknown: Int64s
     has_words: Flags
 
@@ -51,16 +58,19 @@ class DocumentScorer:
     eos: bool
     threads: int
 
-    def documents(self, texts: Sequence[str | None], split: str) -> Scores:
-        """A document with no words is scored as one empty sentence."""
-        way = (self.contents.tokenizer.auto_split or split) if split == "auto" else split
-        documents = [split_document(text or "", way) or [""] for text in texts]
-        sentences = list[Text](chain.from_iterable(documents))
+    def records(self, batch: Batch, split: str) -> Scores:
+        """Unless told otherwise, a line of a text file is one sentence."""
+        way = "lines" if split == "auto" and batch.kind == "text" else split
+        if way == "lines" and isinstance(batch.records, Lines):
+            return self.lines(batch.records.passage)
+        return self.documents([record.text for record in batch.records], way)
+
+    def documents(self, texts: Sequence[Text | None], split: str) -> Scores:
+        sentences, owners = sentences_of(texts, self.contents.tokenizer, split)
         scored = score_batches(
             self.score, self.encoder, [sentences], self.threads, bos=self.bos, eos=self.eos
         )
         figures = _side_by_side(map(_figures, scored))
-        owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, documents), np.int64))
         is_worded = figures[1] > self.eos
         has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
         # Training skips a sentence that has no tokens, such as a row of stars without punctuation.
@@ -92,6 +102,29 @@ class DocumentScorer:
             logprob /= np.maximum(tokens, 1)
         counts = tokens.astype(np.int64), unknown.astype(np.int64)
         return Scores(logprob, perplexity, *counts, has_words)
+
+
+def document_batches(texts: Iterable[Text]) -> Iterable[Sequence[Text | None]]:
+    """Check what the user gave as documents. Those of `ngram.read` are its records or lines."""
+    if isinstance(texts, Corpus):
+        return ([record.text for record in batch.records] for batch in texts.records())
+    return map(sentences_in, blocks(texts))
+
+
+def sentences_of(
+    texts: Sequence[Text | None], tokenizer: Tokenizer, split: str
+) -> tuple[list[Text], Int64s]:
+    """The sentences of some documents, and the document that each belongs to.
+
+    A document with no words is one empty sentence, and a list of tokens is one sentence.
+    """
+    way = (tokenizer.auto_split or split) if split == "auto" else split
+    documents: list[Sequence[Text]] = [
+        split_document(text or "", way) or [""] if isinstance(text, str | None) else [text]
+        for text in texts
+    ]
+    owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, documents), np.int64))
+    return list(chain.from_iterable(documents)), owners
 
 
 def _figures(scored: Scored) -> Float64s:

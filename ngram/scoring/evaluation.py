@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, whole_number
 from ngram.scoring.scores import Scored
 from ngram.scoring.sentence import SentenceScorer
+from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,24 @@ class Evaluation:
     """With `completion`: the share of keystrokes that three suggestions make unnecessary."""
 
 
-def evaluate(corpus: Iterable[Scored], normalised: bool = True) -> Evaluation:
+def unknown_charge(vocabulary: Vocabulary, size: int | None) -> float:
+    """What to add to an unknown word's log-probability if the language has `size` tokens.
+
+    P(<unk>) is then shared by the tokens that the vocabulary lacks and <unk> itself, as in a mix.
+    """
+    if size is None:
+        return 0.0
+    sharers = whole_number("vocabulary_size", size, len(vocabulary)) - len(vocabulary) + 1
+    return min(-math.log(sharers) - vocabulary.unseen_share, 0.0)
+
+
+def evaluate(corpus: Iterable[Scored], normalised: bool = True, charge: float = 0.0) -> Evaluation:
+    """`charge` is added for each word outside the vocabulary."""
     logprob = known_logprob = 0.0
     tokens = unknown = sentences = 0
     for scored in corpus:
         is_unknown = scored.is_unknown
-        logprob += float(scored.logprobs.sum())
+        logprob += float(scored.logprobs.sum()) + charge * int((scored.stream.ids == UNSEEN).sum())
         known_logprob += float(scored.logprobs[~is_unknown].sum())
         tokens += int(scored.tokens.sum())
         unknown += int(is_unknown.sum())

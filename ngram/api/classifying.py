@@ -1,0 +1,138 @@
+"""Choosing, among models, the language, author or topic of a text."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ngram.api.model import Model
+from ngram.api.open_vocabulary import OpenVocabulary
+from ngram.corpus.text import Text
+from ngram.errors import NgramError
+from ngram.runtime.arrays import Float64s
+from ngram.runtime.parallel import thread_count
+from ngram.scoring.documents import document_batches, sentences_of
+from ngram.tokens.ids import Encoder
+from ngram.tokens.vocabulary import BOS, MARKERS, UNK
+
+# These were chosen on the dev text of scripts/measure_classifying.py.
+# A word that is new to one model may well be one that the others know.
+_BORROWED = 0.3
+# The share of a token's probability that ignores its context, so that no zero decides the matter.
+_FLOOR = 0.02
+# How much the tokens' plain frequencies count, beside their probabilities in context.
+_ALONE = 0.3
+# Tokens are not independent evidence: log-odds are scaled by this over the root of the length.
+_SCALE = 1.8
+# A model fits if it beats letters in random order by this ratio, give or take so many nats.
+_RATIO, _SLACK = 0.95, 6.0
+
+_opened: WeakKeyDictionary[Model, OpenVocabulary] = WeakKeyDictionary()
+
+
+class Classification(NamedTuple):
+    label: Any
+    """The key of the likeliest model, or None if the text is unlike them all."""
+    probabilities: dict[Any, float]
+    """For each key, likeliest first, given that the text is one of them."""
+
+
+def classify(
+    models: Mapping[Any, Model], texts: Iterable[Text], *, threads: int | None = None
+) -> list[Classification]:
+    """For each text, the model that it is likeliest under. A text may have many sentences.
+
+    The models must split text alike, but may differ in vocabulary and in the amount of training
+    text. Each spells out the words that it lacks, so all are judged on the same characters.
+
+    >>> import ngram
+    >>> french = ngram.train(["Le gardien allume la lampe.", "La mer est calme ce soir."])
+    >>> found = classify({"en": model, "fr": french}, ["the calm sea", "la mer", "Море спокойно"])
+    >>> [each.label for each in found]
+    ['en', 'fr', None]
+    """
+    labels, workers = _checked_labels(models), thread_count(threads)
+    for model in models.values():
+        if model not in _opened:
+            _opened[model] = OpenVocabulary(model._trained, workers)
+    results = []
+    for batch in document_batches(texts):
+        evidence, margins, lengths = _weigh(list(models.values()), batch, workers)
+        gaps = evidence - evidence.max(axis=1, keepdims=True)
+        odds = np.exp(gaps * _SCALE / np.sqrt(lengths.max(axis=1, keepdims=True).clip(1)))
+        has_words = lengths.any(axis=1)
+        odds[~has_words] = 1
+        fits = has_words & (margins.max(axis=1) > -_SLACK)
+        shares, rankings = odds / odds.sum(axis=1, keepdims=True), np.argsort(-gaps, kind="stable")
+        for fit, row, ranking in zip(fits, shares.tolist(), rankings.tolist(), strict=True):
+            label = labels[ranking[0]] if fit else None
+            results.append(Classification(label, {labels[i]: row[i] for i in ranking}))
+    return results
+
+
+class _Numbering(dict[str, int]):
+    """Numbers each token as it is met."""
+
+    def __missing__(self, token: str) -> int:
+        self[token] = number = len(self)
+        return number
+
+
+def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
+    """Three tables of texts by models: the evidence, the lead over random letters, the length."""
+    sentences, owners = sentences_of(texts, models[0].tokenizer, "auto")
+    numbering = _Numbering(zip(MARKERS, count()))
+    encoded = {
+        way: Encoder(way, numbering).encode(sentences)
+        for way in dict.fromkeys(model.tokenizer for model in models)
+    }
+    tokens, opened = list(numbering), [_opened[model] for model in models]
+    lengths = np.array([0] * len(MARKERS) + list(map(len, tokens[len(MARKERS) :])))
+    spelled = [each.spelled(tokens, threads) for each in opened]
+    alone = [each.alone(tokens, own) for each, own in zip(opened, spelled, strict=True)]
+    pooled = np.logaddexp.reduce(alone) - math.log(len(models))
+
+    sums = []
+    for model, each, own in zip(models, opened, spelled, strict=True):
+        stream, as_new = encoded[model.tokenizer], _mixed(own, pooled, _BORROWED)
+        ids = np.maximum(stream.ids, UNK)
+        plain = each.alone(tokens, as_new)[ids]
+        in_context = each.in_context(model._predictor, tokens, as_new, stream._replace(ids=ids))
+        logprobs = _mixed(in_context, plain, _FLOOR)
+        evidence = (1 - _ALONE) * logprobs + _ALONE * plain
+        margin = logprobs - _RATIO * each.by_letters(tokens)[ids]
+        is_scored, places = ids != BOS, owners.repeat(np.diff(stream.offsets))
+        rows = evidence, margin, lengths[ids]
+        sums.append([np.bincount(places[is_scored], row[is_scored], len(texts)) for row in rows])
+    return np.array(sums).transpose(1, 2, 0)
+
+
+def _mixed(usual: Float64s, other: Float64s, share: float) -> Float64s:
+    """The logarithm of a weighted mean of two probabilities, given as logarithms."""
+    mean: Float64s = np.logaddexp(usual + math.log(1 - share), other + math.log(share))
+    return mean
+
+
+def _checked_labels(models: Mapping[Any, Model]) -> list[Hashable]:
+    is_mapping = isinstance(models, Mapping) and len(models) > 0 and None not in models
+    if not is_mapping or not all(isinstance(model, Model) for model in models.values()):
+        raise NgramError('give a model for each label, as in {"en": english, "fr": french}')
+    ways = {}
+    for label, model in models.items():
+        if not model.smoothing.normalised:
+            raise NgramError(
+                f"the scores of {label!r} are not probabilities, so they cannot be compared; "
+                f"use another smoothing than {model.smoothing.name}"
+            )
+        way = model.tokenizer
+        ways[way.name, way.lowercase, way.punctuation, way.newlines, way.definition] = label
+    if len(ways) > 1:
+        first, second, *_ = ways.values()
+        raise NgramError(
+            f"{first!r} and {second!r} split text differently, so their scores cannot be compared; "
+            "train them with the same tokenizer, lowercase and punctuation"
+        )
+    return list(models)

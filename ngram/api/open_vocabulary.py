@@ -1,0 +1,92 @@
+"""Giving every word a probability of its own, so that models of any vocabulary can be compared.
+
+Smoothing leaves some probability for new words. Here that is shared among all possible words by
+their spelling, under a model of the letters of the words that the model knows.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from ngram.api.training import train
+from ngram.generation.predictor import Predictor
+from ngram.runtime.arrays import Float64s
+from ngram.tokens.ids import Stream
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
+
+# Spelling is learned from so many of the commonest words.
+_SPELLING_ORDER, _MOST_SPELLED = 5, 50_000
+# A letter that a model has never seen is taken to be one of this many.
+_ALL_LETTERS = 10_000
+# Among letters in random order, none is rarer than in an alphabet with this many more.
+_SPARE_LETTERS = 50
+_WORD_END = "\0"
+
+
+class OpenVocabulary:
+    """Its methods take a list of distinct tokens, which begins with the markers."""
+
+    def __init__(self, predictor: Predictor, threads: int) -> None:
+        contents = predictor.contents
+        self._vocabulary, outcomes = contents.vocabulary, contents.tables.trie.outcomes
+        words = contents.vocabulary[len(MARKERS) : _MOST_SPELLED] or [MARKERS[UNK]]
+        spellings = map(list, words)
+        self._speller = train(spellings, _SPELLING_ORDER, tokenizer="whitespace", threads=threads)
+
+        shares = predictor.probs(predictor.start("", False))
+        # Unless <unk> had counts, it has only an even share of what was left for new words.
+        self._unk_scale = outcomes if shares[UNK] * outcomes <= 1.001 else 1
+        shares[UNK] = max(shares[UNK] * self._unk_scale, 1e-6)
+        if contents.counts is not None:
+            shares = contents.counts[contents.tables.trie.level(1)].astype(np.float64)
+            # Witten and Bell's estimate: new words are as common as first occurrences were.
+            shares[UNK] += np.count_nonzero(shares)
+        self._shares = shares / shares.sum()
+
+        self._word_end = _WORD_END if contents.tokenizer.has_word_tokens else ""
+        frequencies: dict[str, float] = defaultdict(float)
+        for word, share in zip(words, self._shares[len(MARKERS) :].tolist(), strict=False):
+            for letter in word + self._word_end:
+                frequencies[letter] += share
+        self._letters = _floored_logs(frequencies)
+
+    def spelled(self, tokens: list[str], threads: int) -> Float64s:
+        """The log-probability of each token's spelling, given that it is a new word."""
+        charge = math.log(min(len(self._speller.vocabulary) / _ALL_LETTERS, 1))
+        batches = self._speller.score_batches(list(map(list, tokens)), threads=threads)
+        logprobs = np.concatenate([batch.totals() + charge * batch.unknown for batch in batches])
+        logprobs[BOS : EOS + 1] = -np.inf
+        return logprobs
+
+    def alone(self, tokens: list[str], as_new: Float64s) -> Float64s:
+        """Each token's log-probability without context. `as_new` is as `spelled` gives it."""
+        columns = self._vocabulary.columns.of_many(tokens)
+        with np.errstate(divide="ignore"):
+            as_known = np.log(np.where(columns > UNK, self._shares[columns], 0))
+        logprobs: Float64s = np.logaddexp(as_known, math.log(self._shares[UNK]) + as_new)
+        return logprobs
+
+    def in_context(
+        self, predictor: Predictor, tokens: list[str], as_new: Float64s, stream: Stream
+    ) -> Float64s:
+        """The log-probability at each place of a stream of indices into `tokens`."""
+        columns = np.array([max(predictor.columns[token], UNK) for token in tokens], np.int32)
+        extra = np.where(columns == UNK, math.log(self._unk_scale) + as_new, 0)
+        scored = predictor.score_stream(stream._replace(ids=columns[stream.ids]))
+        logprobs: Float64s = scored.logprobs + extra[stream.ids]
+        return logprobs
+
+    def by_letters(self, tokens: list[str]) -> Float64s:
+        """Each token's log-probability if the model's letters came in random order."""
+        of_letter, end = self._letters.__getitem__, self._word_end
+        logprobs = np.array([sum(map(of_letter, token + end)) for token in tokens])
+        logprobs[EOS] = math.log(max(self._shares[EOS], 1e-6))
+        return logprobs
+
+
+def _floored_logs(frequencies: Mapping[str, float]) -> Mapping[str, float]:
+    least, total = 1 / (len(frequencies) + _SPARE_LETTERS), sum(frequencies.values()) or 1
+    logs = {letter: math.log(max(share / total, least)) for letter, share in frequencies.items()}
+    return defaultdict(lambda: math.log(least), logs)

@@ -1,0 +1,134 @@
+"""Writing scored records as CSV or Parquet.
+
+Any record may bring a new field, or a value of another type. So the batches wait in a scratch file
+until the columns are known.
+"""
+
+import csv
+import io
+import json
+import operator
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow
+import pyarrow.parquet
+
+from ngram.cli.output import amount, notice
+from ngram.corpus.parquet import python_rows
+from ngram.errors import NgramError, one_of
+from ngram.io.atomic import FileKind, atomic_write, check_output
+from ngram.io.escapes import as_cell
+from ngram.io.files import StrPath
+from ngram.io.spool import Spool
+
+Columns = dict[str, Any]
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_SCORES = FileKind("a table of scores", rb"[^\n]*logprob[,\t][^\n]*perplexity[^\n]*unknown\r?\n")
+_ROW_GROUP_BYTES = 16 << 20
+_MISFITS = pyarrow.ArrowException, OverflowError, UnicodeError
+
+
+def check_table(path: str, inputs: Iterable[StrPath], force: bool) -> None:
+    one_of(f"the extension of {path}", Path(path).suffix.lower(), [*_SEPARATORS, ".parquet"])
+    check_output(path, inputs)
+    with suppress(pyarrow.ArrowException, OSError, IndexError):  # Parquet has its names at the end
+        names = pyarrow.parquet.read_schema(Path(path).absolute()).names
+        force = force or (names[-4].endswith("logprob") and names[-1].endswith("unknown"))
+    check_output(path, kind=None if force else _SCORES)
+
+
+def write_table(path: str, batches: Iterable[Columns], last: list[str]) -> None:
+    """The columns named in `last` come after the rest. All batches have them."""
+    separator = _SEPARATORS.get(Path(path).suffix.lower())
+    types: dict[str, Any] = {}
+    with Spool[Columns]() as spool:
+        for columns in batches:
+            spool.add(columns)
+            for name, values in columns.items():
+                known = types.get(name, pyarrow.null())
+                types[name] = None if separator else _common_type(known, values)
+        types |= {name: types.pop(name, pyarrow.float64()) for name in last}
+        filled = (
+            [columns.get(name, [None] * len(columns[last[0]])) for name in types]
+            for columns in spool
+        )
+        with atomic_write(path) as file:
+            if separator:
+                _write_delimited(file, list(types), filled, separator)
+            else:
+                try:
+                    _write_parquet(file, types, filled)
+                except _MISFITS as error:
+                    raise NgramError(
+                        f"Parquet cannot hold the records ({error}); use CSV"
+                    ) from None
+
+
+def _common_type(known: Any, values: Any) -> Any:
+    """The type that holds these values and the earlier ones, or None if only text does."""
+    if known is None:
+        return None
+    try:
+        schemas = [pyarrow.schema({"": kind}) for kind in (known, pyarrow.array(values).type)]
+        common = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except _MISFITS:
+        return None
+    return None if "struct<>" in str(common) else common  # Parquet has no empty object
+
+
+def _write_parquet(file: BinaryIO, types: dict[str, Any], batches: Iterable[list[Any]]) -> None:
+    schema = pyarrow.schema({name: kind or pyarrow.string() for name, kind in types.items()})
+    group, size = [], 0
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for columns in batches:
+            arrays = [
+                pyarrow.array(
+                    values if kind else _texts(values), kind or pyarrow.string(), from_pandas=True
+                )
+                for values, kind in zip(columns, types.values(), strict=True)
+            ]
+            group.append(pyarrow.record_batch(arrays, schema=schema))
+            if (size := size + group[-1].nbytes) >= _ROW_GROUP_BYTES:
+                writer.write_table(pyarrow.Table.from_batches(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pyarrow.Table.from_batches(group))
+
+
+def _write_delimited(
+    file: BinaryIO, names: list[str], batches: Iterable[list[Any]], separator: str
+) -> None:
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer, guarded = csv.writer(text, delimiter=separator), 0
+    writer.writerow(map(as_cell, names))
+    for columns in batches:
+        given = list(map(_texts, columns))
+        cells = [[cell and as_cell(cell) for cell in column] for column in given]
+        guarded += sum(sum(map(operator.ne, *pair)) for pair in zip(given, cells, strict=True))
+        writer.writerows(zip(*cells, strict=True))
+    text.detach()
+    if guarded:
+        notice(
+            f"Note: put ' before {amount(guarded, 'cell')} that a spreadsheet would run as a "
+            "formula. Parquet and --json keep all text as it is."
+        )
+
+
+def _texts(values: Any) -> list[str | None]:
+    if isinstance(values, pyarrow.Array):
+        values = python_rows(pyarrow.record_batch({"": values}))
+        return [_text(row[""]) for row in values]
+    return list(map(_text, values if isinstance(values, list) else values.tolist()))
+
+
+def _text(value: object) -> str | None:
+    if value is None or value != value:
+        return None
+    is_json = isinstance(value, list | dict | bool)
+    text = json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)
+    # JSON can spell half of a surrogate pair, which UTF-8 cannot.
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

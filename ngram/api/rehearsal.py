@@ -18,6 +18,8 @@ from ngram.chain import Chain
 from ngram.corpus.reading import read
 from ngram.errors import NgramError
 from ngram.examples import example
+from ngram.generation.conditions import choose_conditions, compile_rules
+from ngram.generation.sample.anchored import AnchoredWalker, left_extensions
 
 _SENTENCE, _PROMPT = "The keeper looked at the sea.", "The keeper"
 _SMOOTHERS = "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon", "mle"
@@ -49,6 +51,7 @@ class Rehearsal:
             "Predicting": lambda: self._predict(self._model),
             "Completing": lambda: self._search(self._model),
             "Sampling": lambda: self._sample(self._model),
+            "Sampling rare words": self._sample_as_a_large_model,
             "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
             "ARPA files": self._arpa,
             "Combining models": self._combine,
@@ -130,6 +133,14 @@ class Rehearsal:
             model.sample(1, seed=1, novel=True, max_chars=80)
             model.sample(1, seed=1, contains=["lamp", "baker", "cat"])  # as do rare conditions
             model.is_copy(_SENTENCE)
+
+    def _sample_as_a_large_model(self) -> None:
+        """Only a model far larger than the story grows its samples from a rare word."""
+        contents = self._model._contents
+        conditions = choose_conditions(contents.tokenizer, contains="lamp")
+        rules = compile_rules(conditions, contents.vocabulary, [])
+        lamp = contents.vocabulary.index("lamp")
+        AnchoredWalker(contents, left_extensions(contents), rules, lamp, 0).walks(1)
 
     def _arpa(self) -> None:
         self._use(self._reloaded(self._model, "plain.arpa"))

@@ -89,9 +89,9 @@ class SamplingMethods(Engine):
         if max_chars is not None:
             max_chars = whole_number("max_chars", max_chars, 1)
         decoding = choose_decoding(smoothed, temperature, top_k, top_p)
-        request = SampleRequest(
-            Prompt(words, prompt, bos, raw), decoding, conditions, Randomness(seed)
-        )
+        is_bare = bos and isinstance(prompt, str) and not prompt
+        start = self._sampler.no_prompt if is_bare else Prompt(words, prompt, bos, raw)
+        request = SampleRequest(start, decoding, conditions, Randomness(seed))
         novel = None if novel is None and not raw else bool(novel)
         text_conditions = TextConditions(max_chars, novel, set() if unique else None)
         if size == 1:

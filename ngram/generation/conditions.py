@@ -56,8 +56,9 @@ def progress_after(rules: Rules, progress: int, word: int) -> int:
     return wide(rules.moves[progress, rules.kinds[word]]) if len(rules.kinds) else progress
 
 
-_NO_CONDITIONS = Conditions()
+NO_CONDITIONS = Conditions()
 _ANY_WORDS = np.empty(0, np.int32), np.empty((1, 0), np.int32), np.ones(1, np.bool_)
+_NO_RULES = Rules(*_ANY_WORDS, 0, MAX_TOKENS)
 
 
 def choose_conditions(
@@ -70,7 +71,7 @@ def choose_conditions(
     max_words: int | None = None,
 ) -> Conditions:
     if contains is ends_with is avoid is None and min_words is max_words is None:  # none given
-        return _NO_CONDITIONS
+        return NO_CONDITIONS
 
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
         if tokens := tuple(split(text)):
@@ -145,6 +146,8 @@ class _Matcher:
 
 
 def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]) -> Rules:
+    if conditions is NO_CONDITIONS:
+        return _NO_RULES
     if not (conditions.contains or conditions.ends_with or conditions.avoid):
         return Rules(*_ANY_WORDS, *added_lengths(conditions, prompt))
     matcher = _Matcher(conditions)

@@ -12,6 +12,7 @@ from ngram.generation.steps import StepRule, fill_row, rank_row
 from ngram.runtime.arrays import Float64s, Int64s
 from ngram.runtime.hashing import hash_table, set_default, value_of
 from ngram.runtime.jit import inlined, lean_kernel
+from ngram.runtime.pinned import Pinned, unpin
 from ngram.store.access import link_of, row_start, row_stop
 from ngram.store.trie import ROOT
 
@@ -26,7 +27,7 @@ class RowsFull(Exception):
 
 
 class StepRows(NamedTuple):
-    """For one thread at a time."""
+    """For one thread at a time. Kernels pass it pinned, as its many arrays are slow to compile."""
 
     rule: StepRule
     is_ranked: bool
@@ -57,15 +58,16 @@ class StepRows(NamedTuple):
 
 
 @inlined
-def record_of(rows: StepRows, row: int) -> int:
+def record_of(pinned: Pinned[StepRows], row: int) -> int:
     """Where the row's record starts."""
-    place = value_of(rows.places, row)
-    return place if place else _add(rows, row)
+    place = value_of(unpin(pinned).places, row)
+    return place if place else _add(pinned, row)
 
 
 @lean_kernel
-def _add(rows: StepRows, wanted: int) -> int:
+def _add(pinned: Pinned[StepRows], wanted: int) -> int:
     """A smoothed row is built on the one that it backs off to, so the shortest are added first."""
+    rows = unpin(pinned)
     trie, used = rows.rule.tables.trie, rows.used
     while True:
         row, shorter_log_total = wanted, 0.0
@@ -78,24 +80,18 @@ def _add(rows: StepRows, wanted: int) -> int:
         place, size = used[_FLOATS], row_stop(trie, row) - row_start(trie, row)
         if place + HEADER + 3 * size > len(rows.records) or 2 * used[_ROWS] >= len(rows.places):
             raise RowsFull
-        _fill_record(rows, row, shorter_log_total, rows.records[place:], size)
+        body = rows.records[place + HEADER :]
+        probs = body[2 * size : 3 * size] if rows.is_ranked else body[:size]
+        backoff, log_total = fill_row(rows.rule, row, shorter_log_total, probs, body[size:])
+        rows.records[place + BACKOFF], rows.records[place + _LOG_TOTAL] = backoff, log_total
+        rows.records[place + HEAP_SIZE] = size
+        if rows.is_ranked:
+            rank_row(probs, body)
+        else:
+            for i in range(1, size):
+                probs[i] += probs[i - 1]
         set_default(rows.places, row, place)
         used[_ROWS] += 1
         used[_FLOATS] += HEADER + (2 * size if rows.is_ranked else size)
         if row == wanted:
             return int(place)
-
-
-@inlined
-def _fill_record(
-    rows: StepRows, row: int, shorter_log_total: float, record: Float64s, size: int
-) -> None:
-    body = record[HEADER:]
-    probs = body[2 * size : 3 * size] if rows.is_ranked else body[:size]
-    backoff, log_total = fill_row(rows.rule, row, shorter_log_total, probs, body[size:])
-    record[BACKOFF], record[_LOG_TOTAL], record[HEAP_SIZE] = backoff, log_total, size
-    if rows.is_ranked:
-        rank_row(probs, body)
-    else:
-        for i in range(1, size):
-            probs[i] += probs[i - 1]

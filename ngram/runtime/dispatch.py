@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from numba.core.registry import CPUDispatcher
 
 from ngram.errors import notify
 from ngram.runtime import address_space
+from ngram.runtime.callees import callee_of
 from ngram.runtime.interpreter.call import current
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.interrupts import interrupts_between_passes
@@ -56,6 +57,12 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         super().__init__(function, targetoptions=options)
         self._cache = KernelCache(function, is_lean=not options["_nrt"])
         self._steps: Counter[Any] = Counter()
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """What other kernels see. The type holds its dispatcher weakly, so it is kept here."""
+        self._callee = callee_of(self.py_func, self.targetoptions)
+        return types.Dispatcher(self._callee)
 
     def __reduce__(self) -> str:
         """Pickle by name, as a function is."""

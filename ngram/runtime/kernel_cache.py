@@ -13,12 +13,14 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
@@ -57,7 +59,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                 if checksum == _checksum(folder / name, payload):
                     # Numba would also ready its whole compiler, in a third of a second.
                     rtsys.initialize(context)
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                    return _rebuilt(context, *pickle.loads(payload))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -65,7 +67,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if folder is None or not self._is_kept or compiled.library.has_dynamic_globals:
             return
         path = folder / self._file_name(signature, compiled.target_context)
-        payload = serialize.dumps(compiled._reduce())
+        payload = serialize.dumps(_reduced(compiled))
         partial = folder / f"{os.urandom(8).hex()}.partial"
         try:
             with open(partial, "xb", opener=_opener) as file:
@@ -99,6 +101,24 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         processor = context.codegen().magic_tuple()
         target = repr(([*map(str, signature)], self._is_lean, versions, settings, processor))
         return f"{name}-{xxh3_64_hexdigest(target.encode())}"
+
+
+def _reduced(compiled: Any) -> tuple[Any, ...]:
+    """A kernel's symbols, and what Numba keeps of it, less its bitcode.
+
+    Parsing that would be most of the time that loading takes. It serves only to compile callers,
+    and those use a copy of their own.
+    """
+    module = compiled.library._get_module_for_linking()
+    values = chain(module.functions, module.global_variables)
+    symbols = [value.name for value in values if not value.is_declaration]
+    (name, kind, (machine_code, _)), *rest = compiled._reduce()
+    return symbols, (name, kind, (machine_code, binding.parse_assembly("").as_bitcode())), *rest
+
+
+def _rebuilt(context: Any, symbols: list[str], *reduced: Any) -> Any:
+    context.codegen()._engine._defined_symbols.update(symbols)
+    return compiler.CompileResult._rebuild(context, *reduced)
 
 
 def _opener(path: str, flags: int) -> int:

@@ -1,6 +1,7 @@
 """Seeds and running sums, for the random walks of both language models and chains."""
 
 import os
+import random
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import lean_kernel
 
 Seed = int | np.random.Generator | None
+
+_UNSEEDED = random.Random()
+if hasattr(os, "register_at_fork"):  # or else every forked worker would draw the same
+    os.register_at_fork(after_in_child=_UNSEEDED.seed)
 
 
 def generator(seed: Seed) -> np.random.Generator:
@@ -22,6 +27,7 @@ class Randomness:
     """A call's seed. Without one, a generator is made only if needed, since that is slow."""
 
     def __init__(self, seed: Seed) -> None:
+        self.is_seeded = seed is not None
         self._generator = None if seed is None else generator(seed)
 
     @property
@@ -32,7 +38,7 @@ class Randomness:
     def key(self) -> int:
         """63 random bits."""
         if self._generator is None:
-            return int.from_bytes(os.urandom(8)) >> 1
+            return _UNSEEDED.getrandbits(63)
         return int(self._generator.integers(1 << 63))
 
 

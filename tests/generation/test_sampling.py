@@ -1,3 +1,6 @@
+import multiprocessing
+import os
+import random
 import re
 from collections import defaultdict
 
@@ -159,6 +162,28 @@ def test_seeds_differ_and_more_samples_extend_fewer(harbour):
     assert harbour.sample(3, seed=1) == harbour.sample(40, seed=1)[:3] != harbour.sample(3, seed=2)
     assert harbour.sample(20) != harbour.sample(20)
     assert harbour.sample(0) == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forked_workers_draw_differently(harbour):
+    def draws():
+        return harbour.sample(5), [harbour.sample(raw=True) for _ in range(3)]
+
+    for _ in range(5):
+        draws()
+        context = multiprocessing.get_context("fork")
+        results = context.SimpleQueue()
+        for _ in range(2):
+            context.Process(target=lambda queue: queue.put(draws()), args=[results]).start()
+        first, second = results.get(), results.get()
+        assert first[0] != second[0] and first[1] != second[1]
+
+
+def test_single_draws_without_a_seed_follow_the_distribution(monkeypatch):
+    monkeypatch.setattr("ngram.runtime.seeds._UNSEEDED", random.Random(0))
+    model, oracle = pair(random_corpus(2, sentences=40, longest=3), 2)
+    texts = [model.sample(raw=True)[0] for _ in range(4_000)]
+    assert_drawn_from([tuple(text.split()) for text in texts], oracle.sentences([], 5))
 
 
 def test_temperature_zero_takes_the_best_step(pets):

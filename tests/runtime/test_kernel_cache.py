@@ -114,6 +114,7 @@ def test_a_damaged_or_doubtful_file_is_compiled_again(package):
 call()
 [path] = stored()
 sound = path.read_bytes()
+ngram.callee.scale(1)
 [other] = path.parent.glob('*callee.scale*')
 flipped = sound[:-99] + bytes([sound[-99] ^ 1]) + sound[-98:]
 for damaged in b'', sound[: len(sound) // 2], flipped, other.read_bytes():

@@ -122,7 +122,7 @@ def _walk(
         if not active:
             kept = _gather(logged_walks[:spent], logged_words, offsets[: started + 1], log)
             return started, kept, offsets[kept], spent
-        _draw(rows, lanes, active, points)
+        _draw(pinned, lanes, active, points)
         for lane in range(active - 1, -1, -1):
             entry, walk = lanes[_DRAWN, lane], walks[lane]
             word = EOS if entry == ABSENT else word_of(trie, entry)
@@ -165,9 +165,10 @@ def _gather(walks: Int32s, logged_words: Int32s, offsets: Int64s, words: Int32s)
     return kept
 
 
-@inlined
-def _draw(rows: StepRows, lanes: Int64s, active: int, points: Float64s) -> None:
+@lean_kernel
+def _draw(pinned: Pinned[StepRows], lanes: Int64s, active: int, points: Float64s) -> None:
     """Draw an entry for each lane, or ABSENT. The binary searches take turns, a halving each."""
+    rows = unpin(pinned)
     trie, records, searching = rows.rule.tables.trie, rows.records, 0
     states, streams, drawn = lanes[_STATE], lanes[_STREAM], lanes[_DRAWN]
     lows, sizes, queue = lanes[_LOW], lanes[_SIZE], lanes[_QUEUE]
@@ -176,7 +177,7 @@ def _draw(rows: StepRows, lanes: Int64s, active: int, points: Float64s) -> None:
         sizes[lane] = row_stop(trie, states[lane]) - drawn[lane]
         prefetch_word(trie, drawn[lane])
         if sizes[lane] > 1:
-            record = record_of(rows, states[lane])
+            record = record_of(pinned, states[lane])
             prefetch(records, record)
             prefetch(records, record + HEADER + sizes[lane] - 1)
     for lane in range(active):
@@ -184,7 +185,7 @@ def _draw(rows: StepRows, lanes: Int64s, active: int, points: Float64s) -> None:
         # Most contexts were followed by one word alone, and need no record.
         if sizes[lane] == 1 and not rows.rule.smoothed and word_of(trie, drawn[lane]) > BOS:
             continue
-        drawn[lane], lows[lane], sizes[lane], points[lane], _ = _aim(rows, states[lane], chance)
+        drawn[lane], lows[lane], sizes[lane], points[lane], _ = _aim(pinned, states[lane], chance)
         prefetch(records, lows[lane] + (sizes[lane] >> 1) - 1)
         queue[at(searching)] = lane
         searching += sizes[lane] > 1
@@ -199,44 +200,45 @@ def _draw(rows: StepRows, lanes: Int64s, active: int, points: Float64s) -> None:
             queue[at(searching)] = i
             searching += sizes[i] > 1
     for lane in range(active):
-        if not _is_own(rows, states[lane], drawn[lane]):
-            drawn[lane] = _draw_again(rows, states[lane], streams, lane)
+        if not _is_own(pinned, states[lane], drawn[lane]):
+            drawn[lane] = _draw_again(pinned, states[lane], streams, lane)
         prefetch_word(trie, drawn[lane])
         prefetch_link(trie, drawn[lane])
 
 
 @lean_kernel
-def _draw_again(rows: StepRows, state: int, streams: Int64s, lane: int) -> int:
+def _draw_again(pinned: Pinned[StepRows], state: int, streams: Int64s, lane: int) -> int:
     """One draw in `total` is kept: one in `order` at worst, if the model is interpolated."""
     tries = 0
     while True:
-        entry, low, size, point, total = _aim(rows, state, uniform(streams, lane))
+        entry, low, size, point, total = _aim(pinned, state, uniform(streams, lane))
         while size > 1:
-            passed, size = _halve(rows.records, low, size, point)
+            passed, size = _halve(unpin(pinned).records, low, size, point)
             low, entry = low + passed, entry + passed
-        if _is_own(rows, state, entry):
+        if _is_own(pinned, state, entry):
             return entry
         tries += 1
         if not tries < 1000 * total:
             return ABSENT
 
 
-@inlined
-def _aim(rows: StepRows, state: int, chance: float) -> tuple[int, int, int, float, float]:
+@lean_kernel
+def _aim(pinned: Pinned[StepRows], state: int, chance: float) -> tuple[int, int, int, float, float]:
     """Pick a point in all the rows that `state` backs off to.
 
     Return its row's first entry, where that row's running sum starts, the row's size, the point's
     place in it, and the rows' total weight.
     """
+    rows = unpin(pinned)
     trie, total, scale, row = rows.rule.tables.trie, 0.0, 1.0, state
     while scale > 0:
-        record, _, own = _row_weight(rows, row)
+        record, _, own = _row_weight(pinned, row)
         total += scale * own
         scale *= rows.records[record + BACKOFF]
         row = link_of(trie, row) if scale > 0 else row
     point, row = chance * total, state
     while True:
-        record, size, own = _row_weight(rows, row)
+        record, size, own = _row_weight(pinned, row)
         if point < own:
             return row_start(trie, row), record + HEADER, size, point, total
         backoff = rows.records[record + BACKOFF]
@@ -246,9 +248,10 @@ def _aim(rows: StepRows, state: int, chance: float) -> tuple[int, int, int, floa
 
 
 @inlined
-def _row_weight(rows: StepRows, row: int) -> tuple[int, int, float]:
+def _row_weight(pinned: Pinned[StepRows], row: int) -> tuple[int, int, float]:
     """The row's record, its size, and what its own entries add up to."""
-    trie, record = rows.rule.tables.trie, record_of(rows, row)
+    rows = unpin(pinned)
+    trie, record = rows.rule.tables.trie, record_of(pinned, row)
     size = row_stop(trie, row) - row_start(trie, row)
     return record, size, rows.records[at(record + HEADER + size - 1)] if size else 0.0
 
@@ -261,9 +264,9 @@ def _halve(running: Float64s, low: int, size: int, point: float) -> tuple[int, i
 
 
 @inlined
-def _is_own(rows: StepRows, state: int, entry: int) -> bool:
+def _is_own(pinned: Pinned[StepRows], state: int, entry: int) -> bool:
     """Whether `state` reaches the entry's word there, and not in a longer context."""
-    tables = rows.rule.tables
+    tables = unpin(pinned).rule.tables
     if entry >= row_start(tables.trie, state):  # shorter contexts' rows come earlier
         return True
     return entry != ABSENT and follow(tables, state, word_of(tables.trie, entry))[1] == entry

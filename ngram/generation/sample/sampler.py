@@ -1,20 +1,26 @@
 """From a request to its samples: single sentences, or paragraphs of them."""
 
+import os
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 from ngram.errors import NgramError, notify, option
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import NO_CONDITIONS
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
 from ngram.generation.sample.choosing import Chooser, SampleFilter, TextConditions
 from ngram.generation.sample.copies import CopyFinder
 from ngram.generation.sample.habits import SentenceHabits, habits_of
 from ngram.generation.sample.sources import BackoffSource, EnsembleSource, SampleRequest, WalkSource
+from ngram.generation.steps import Decoding
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import shortened
 
+_USUAL = Decoding(), NO_CONDITIONS
+_MOST_SPARES = 16
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
 # With less text than this, a lower order only makes samples repeat themselves.
@@ -25,6 +31,8 @@ class Sampler:
     def __init__(self, model: BackoffPredictor, ensemble: Predictor | None) -> None:
         self._model, self._ensemble = model, ensemble
         self._order = model.contents.tables.trie.order
+        self.no_prompt = Prompt(model, "")
+        self._spares: tuple[int, int, list[str]] = 0, 1, []
         self._shorter: dict[tuple[int, bool], BackoffPredictor] = {}
 
     def sentences(
@@ -40,6 +48,9 @@ class Sampler:
         max_chars, novel, seen = text_conditions
         has_text_conditions = max_chars is not None or novel is not False or seen is not None
         if raw and not (has_text_conditions or prompt.tokens or conditions.contains):
+            is_usual = prompt is self.no_prompt and request[1:3] == _USUAL and order is None
+            if n == 1 and is_usual and not request.randomness.is_seeded:
+                return [self._next_spare(request)]
             return self._plain(self._source(request, order), n)
         chooser = Chooser(
             self._model, request, text_conditions, None if raw else self._taste(request)
@@ -67,11 +78,10 @@ class Sampler:
     ) -> list[str]:
         """The prompt and `contains` go to the first sentence, and `ends_with` to the last."""
         prompt, decoding, conditions, randomness = request
-        fresh = Prompt(self._model, "")
         within = replace(conditions, contains=(), ends_with=())
         first = request._replace(conditions=replace(conditions, ends_with=()))
-        middle = SampleRequest(fresh, decoding, within, randomness)
-        last = SampleRequest(fresh, decoding, replace(conditions, contains=()), randomness)
+        middle = SampleRequest(self.no_prompt, decoding, within, randomness)
+        last = SampleRequest(self.no_prompt, decoding, replace(conditions, contains=()), randomness)
         own = others = text_conditions
         if text_conditions.max_chars is not None:
             taken = _check_room(prompt, text_conditions.max_chars)
@@ -125,6 +135,17 @@ class Sampler:
         if self._model.contents.tokenizer.newlines:
             return "\n\n"
         return sentence_gap(sentence) if self._habits.closes_sentences else "\n"
+
+    def _next_spare(self, request: SampleRequest) -> str:
+        """Setting out costs more than a walk, so a loop of single draws is served in batches."""
+        process, size, spares = self._spares
+        if process == os.getpid():  # a forked worker must not repeat its parent's
+            with suppress(IndexError):
+                return spares.pop()
+        size = min(2 * size, _MOST_SPARES)
+        text, *spares = self._plain(self._source(request, None), size)
+        self._spares = os.getpid(), size, spares
+        return text
 
     def _plain(self, source: WalkSource, n: int) -> list[str]:
         """Where no walk can be rejected, all are written out in one call."""

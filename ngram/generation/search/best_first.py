@@ -147,7 +147,7 @@ def _search(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sear
         tallies[_LOOKS] += 10
         cursor = search.frontier[tallies[_CURSORS] * _WIDTH :]
         length, parent, row = -int(cursor[_MINUS_LENGTH]), int(cursor[_PARENT]), int(cursor[_ROW])
-        entry, step_cost = _ranked_entry(rows, row, record_of(rows, row), int(cursor[_PLACE]))
+        entry, step_cost = _ranked_entry(pinned, row, record_of(pinned, row), int(cursor[_PLACE]))
         word, cost = word_of(tables.trie, entry), cursor[_COST_BEFORE] + step_cost
         _move_on(pinned, goal, guide, search)
         if row != search.states[parent] and follow(tables, search.states[parent], word)[1] != entry:
@@ -196,7 +196,7 @@ def _expand(
         cursor[_WORD], cursor[_PLACE] = 0, row_stop(trie, row) - row_start(trie, row)
         cursor[_ROW], cursor[_COST_BEFORE] = row, cost
         _move_on(pinned, goal, guide, search)
-        cost -= math.log(rows.records[record_of(rows, row) + BACKOFF])
+        cost -= math.log(rows.records[record_of(pinned, row) + BACKOFF])
         row = link_of(trie, row)
 
 
@@ -206,7 +206,7 @@ def _move_on(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sea
     rows, tallies, is_guided = unpin(pinned), search.tallies, len(guide) > 0
     trie, cursor = rows.rule.tables.trie, search.frontier[tallies[_CURSORS] * _WIDTH :]
     row, length = int(cursor[_ROW]), -int(cursor[_MINUS_LENGTH])
-    record, size = record_of(rows, row), row_stop(trie, row) - row_start(trie, row)
+    record, size = record_of(pinned, row), row_stop(trie, row) - row_start(trie, row)
     last_cost, last_word = cursor[_ROUNDED_COST], cursor[_WORD]
     best_cost, best_word, best_place = np.inf, 0, -1
     # The guide changes the order of a row, so with one the whole row is looked through.
@@ -215,7 +215,7 @@ def _move_on(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sea
         if not is_guided and place < rows.records[record + HEAP_SIZE]:
             pop(rows.records[record + HEADER :], 2, place + 1)
             rows.records[record + HEAP_SIZE] = place
-        entry, step_cost = _ranked_entry(rows, row, record, place)
+        entry, step_cost = _ranked_entry(pinned, row, record, place)
         word, cost = word_of(trie, entry), cursor[_COST_BEFORE] + step_cost
         if (length < goal.least) if word == EOS else (length == goal.most):
             continue
@@ -235,8 +235,8 @@ def _move_on(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sea
 
 
 @inlined
-def _ranked_entry(rows: StepRows, row: int, record: int, place: int) -> tuple[int, float]:
+def _ranked_entry(pinned: Pinned[StepRows], row: int, record: int, place: int) -> tuple[int, float]:
     """The entry at a place of a row's heap, and its cost. Popped ones lie best last."""
-    item = record + HEADER + 2 * place
+    rows, item = unpin(pinned), record + HEADER + 2 * place
     entry = row_start(rows.rule.tables.trie, row) + int(rows.records[item + 1])
     return entry, -math.log(-rows.records[item])

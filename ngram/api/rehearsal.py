@@ -52,6 +52,7 @@ class Rehearsal:
             "Completing": lambda: self._search(self._model),
             "Sampling": lambda: self._sample(self._model),
             "Sampling rare words": self._sample_as_a_large_model,
+            "Sampling without punctuation": self._sample_unpunctuated,
             "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
             "ARPA files": self._arpa,
             "Combining models": self._combine,
@@ -59,6 +60,15 @@ class Rehearsal:
             "Adapting": lambda: self._adapt(self._model),
             "Markov chains": self._chains,
         }
+
+    def answer(self, has_ensemble: bool) -> None:
+        """Only what a server does."""
+        self._use(self._model)
+        self._sample_as_a_large_model()
+        self._sample_unpunctuated()
+        self._adapt(self._model)
+        if has_ensemble:
+            self._ensemble()
 
     @cached_property
     def _story(self) -> list[str]:
@@ -141,6 +151,9 @@ class Rehearsal:
         rules = compile_rules(conditions, contents.vocabulary, [])
         lamp = contents.vocabulary.index("lamp")
         AnchoredWalker(contents, left_extensions(contents), rules, lamp, 0).walks(1)
+
+    def _sample_unpunctuated(self) -> None:
+        train(self._story, punctuation=False).sample(20, seed=1)
 
     def _arpa(self) -> None:
         self._use(self._reloaded(self._model, "plain.arpa"))

@@ -50,7 +50,7 @@ def check_output(
         source = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
         if os.path.samestat(source, target.stat()):
             raise NgramError(f"{output} is also an input and would be lost; choose another output")
-    if kind and not _is_empty_or(kind, target):
+    if kind and not is_empty_or(kind, target):
         raise NgramError(
             f"{output} exists and is not {kind.name}; "
             f"choose another output, or replace it with {option('force', True)}"
@@ -69,7 +69,7 @@ def _is_stream(path: Path) -> bool:
     return False
 
 
-def _is_empty_or(kind: FileKind, path: Path) -> bool:
+def is_empty_or(kind: FileKind, path: Path) -> bool:
     with path.open("rb") as file:
         try:
             head = next(filter(None, decompressed(file, _HEAD)), b"")

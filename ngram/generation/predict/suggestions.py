@@ -4,6 +4,8 @@ import regex
 
 from ngram.generation.predict.whole_words import word_finder
 from ngram.generation.predictor import Predictor, Ranking
+from ngram.tokens.detokenizer import detokenize
+from ngram.tokens.tokenizer import Tokenizer
 
 # The words of French, Italian and Catalan that lose their vowel to the next, as in l'église.
 _ELISION = regex.compile(
@@ -21,6 +23,20 @@ def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
         found = word_finder(predictor.contents).words(predictor, typed, tokens, prefix, k)
         return [with_typed_capitals(word, prefix) for word in found]
     return suggestions(predictor, predictor.ranking(predictor.start(tokens)), k, prefix)
+
+
+def with_suggestion(tokenizer: Tokenizer, text: str, word: str) -> str:
+    """The text once a word that was suggested for it is taken."""
+    tokens, prefix = tokenizer.split_typing(text)
+    if tokenizer.is_characters or not text or text[-1].isspace():
+        return text + word
+    if prefix:
+        return text[: -len(prefix)] + word
+    if not tokens:  # a sentence has just ended
+        return f"{text} {word}"
+    # After punctuation, the word comes with whatever space writing it out would put before it.
+    written = detokenize(tokenizer, [*tokens, word], len(tokens), text)
+    return f"{text} {word}" if written.startswith(f"{text} ") else text + word
 
 
 def suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> list[str]:

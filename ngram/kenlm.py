@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from functools import total_ordering
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ngram.errors import NgramError
 from ngram.formats.arpa.conventions import LN_10, escape, needs_escapes
@@ -26,6 +26,7 @@ from ngram.runtime.jit import brief_kernel
 from ngram.runtime.parallel import thread_count
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
 from ngram.scoring.sentence import SentenceScorer
+from ngram.scoring.word import word_scorer
 from ngram.store.access import (
     backoff_of,
     has_row,
@@ -104,9 +105,9 @@ class Model:
         self.order, self._watch = contents.tables.trie.order, contents.watch
         self._tokenizer, self._sentences = contents.tokenizer, SentenceScorer(contents)
         self._columns = {word: column for column, word in enumerate(contents.vocabulary)}
-        tables = Pinned((contents.tables,))
-        self._score, self._full_score = DirectCall(_score, tables), DirectCall(_full_score, tables)
-        self._opening: int = self._score.call(ROOT, BOS)[1]
+        self._step, self._states = word_scorer(contents), contents.tables.trie.row_count
+        self._full_score = DirectCall(_full_score, Pinned((contents.tables,)))
+        self._opening: int = self._full_score.call(ROOT, BOS)[1]
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """log10 P(sentence </s> | <s>)."""
@@ -131,21 +132,25 @@ class Model:
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         """For each token: its log10 probability, the length matched, and whether it is unknown."""
-        words = self._tokenizer.kind.split(_text(sentence))
-        if eos:
-            words.append(MARKERS[EOS])
         if self._watch is not None:
             self._watch.check()
-        row, call, column_of, scores = (
-            self._opening if bos else ROOT,
-            self._full_score.call,
-            self._columns.get,
-            [],
-        )
-        for word in words:
-            scored, row = call(row, column_of(word, UNK))
-            scores.append(scored)
-        yield from scores
+        text, figures = _text(sentence), []
+
+        def keep(arrays: Any, size: int) -> None:
+            for array in (
+                arrays.logprobs[:size] / LN_10,
+                arrays.orders[:size],
+                arrays.is_unknown[:size],
+            ):
+                figures.append(array.tolist())
+
+        if "s>" not in text and self._sentences.score(text, bos, eos, keep)[0] > _IMPOSSIBLE:
+            return zip(*figures, strict=True)
+        state, words = State(), self._tokenizer.kind.split(text)
+        state._row = self._opening if bos else ROOT
+        if eos:
+            words.append(MARKERS[EOS])
+        return (self.BaseFullScore(state, word, state) for word in words)
 
     def BeginSentenceWrite(self, state: State) -> None:
         state._row = self._opening
@@ -157,9 +162,11 @@ class Model:
         """log10 P(word | in_state). The context after the word is written to `out_state`."""
         if (watch := self._watch) is not None and perf_counter() >= watch.due:
             watch.check()
-        column = self._columns.get(word) or _unknown(word)
-        logprob, out_state._row = self._score.call(in_state._row, column)
-        return logprob  # type: ignore[no-any-return]
+        if (column := self._columns.get(word, UNK)) > EOS and (row := in_state._row) < self._states:
+            logprob, out_state._row = self._step.call(row, column)
+            return logprob / LN_10 if logprob > _IMPOSSIBLE else _NEVER
+        scored, out_state._row = self._full_score.call(in_state._row, column or _unknown(word))
+        return scored[0]  # type: ignore[no-any-return]
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
         """`BaseScore`, with the length matched and whether the word is unknown."""
@@ -206,12 +213,6 @@ def _unknown(word: object) -> int:
     if not isinstance(word, str):
         raise TypeError(f"a word is a str, not {type(word).__name__}")
     return UNK
-
-
-@brief_kernel
-def _score(model: Pinned[tuple[Tables]], state: int, word: int) -> tuple[float, int]:
-    scored, state = _full_score(model, state, word)
-    return scored[0], state
 
 
 @brief_kernel

@@ -37,13 +37,16 @@ def decoding(corpora, scratch):
     import sentencepiece
 
     sentencepiece.SentencePieceTrainer.train(
-        input=corpora / "brown.train.txt",
+        input=corpora / "mix.test.txt",
         model_prefix=scratch / "sp",
         vocab_size=1024,
         minloglevel=2,
     )
     text, test = ngram.read(corpora / "mix.train.txt"), lines(corpora / "mix.test.txt", 5_000)
-    pieces = ngram.train(islice(text, 200_000), 5, tokenizer=f"sp:{scratch / 'sp.model'}")
+    listed = [line.partition("\t")[0] for line in lines(scratch / "sp.vocab")]
+    pieces = ngram.train(
+        islice(text, 200_000), 5, tokenizer=f"sp:{scratch / 'sp.model'}", vocabulary=listed
+    )
     common = ngram.train(text, 1, tokenizer="whitespace").vocabulary[3:50_000]
     for model in pieces, ngram.train(text, 5, tokenizer="whitespace", vocabulary=common):
         # Each call has other states, as the steps of a search do.

@@ -37,7 +37,7 @@ _NO_CLASSES = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.float32))
 
 
 @dataclass
-class Memory:
+class ViewMemory:
     """All that has been learned."""
 
     recent: RecentCounts = field(default_factory=RecentCounts)
@@ -67,7 +67,9 @@ class _Columns(dict[str, int]):
     Given an `unseen` list, any other word is added to it and takes the next free column.
     """
 
-    def __init__(self, vocabulary: Vocabulary, memory: Memory, unseen: list[str] | None) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, memory: ViewMemory, unseen: list[str] | None
+    ) -> None:
         self._known, self._learned, self._unseen = vocabulary.columns, memory.columns, unseen
         self._free = len(vocabulary) + len(memory.words)
 
@@ -82,7 +84,7 @@ class _Columns(dict[str, int]):
 class Adapting:
     """A `Predictor`. Only `learn`, `learning_states`, `read` and `finish` change its memory."""
 
-    def __init__(self, inner: Predictor, memory: Memory) -> None:
+    def __init__(self, inner: Predictor, memory: ViewMemory) -> None:
         self.inner, self.memory, self.contents = inner, memory, inner.contents
         self.state_count = inner.state_count * _RADIX**2
         self._width, self._vocabulary = len(inner.vocabulary), inner.vocabulary
@@ -96,7 +98,7 @@ class Adapting:
         """A new one, which starts from what `predictor` has learned and leaves it as it is."""
         if isinstance(predictor, Adapting):
             return cls(predictor.inner, deepcopy(predictor.memory))
-        return cls(predictor, Memory())
+        return cls(predictor, ViewMemory())
 
     @property
     def vocabulary(self) -> Vocabulary:

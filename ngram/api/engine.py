@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ngram.adaptive.adapting import Adapting, Memory
+from ngram.adaptive.adapting import Adapting, ViewMemory
 from ngram.ensemble.mixture import Mixture
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor, StreamSentenceScorer
@@ -29,7 +29,7 @@ class Engine:
     """
 
     def __init__(
-        self, contents: Contents, memory: Memory | None = None, beneath: "Engine | None" = None
+        self, contents: Contents, memory: ViewMemory | None = None, beneath: "Engine | None" = None
     ) -> None:
         """A view has a `memory`, and shares the predictors of the model `beneath` it."""
         words = beneath._words if beneath else BackoffPredictor(contents)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
-from ngram.adaptive.adapting import Adapting, Memory
+from ngram.adaptive.adapting import Adapting, ViewMemory
 from ngram.adaptive.observing import Observer
 from ngram.api.counting import CountingMethods
 from ngram.api.decoding import DecodingMethods
@@ -133,7 +133,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         >>> view.suggest("He saw a quo")
         ['quokka']
         """
-        return AdaptiveModel(self, Memory())
+        return AdaptiveModel(self, ViewMemory())
 
     def is_copy(self, text: Text) -> bool:
         """Whether the text, quotes and brackets aside, was a sentence of the training corpus.
@@ -164,7 +164,7 @@ class AdaptiveModel(Model):
     and all that reads the corpus's counts are the model's own.
     """
 
-    def __init__(self, model: Model, memory: Memory, unfinished: int | None = None) -> None:
+    def __init__(self, model: Model, memory: ViewMemory, unfinished: int | None = None) -> None:
         super().__init__(model._contents, memory, model)
         self.model, self._memory = model, memory
         self._observer = Observer(Adapting(self._trained, memory), unfinished)

@@ -13,7 +13,7 @@ from ngram.runtime.arrays import Float64s, Int64s, Integers
 from ngram.runtime.spill import finished
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.request import Estimate, Request
-from ngram.store.counts import Counts, Rows
+from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
 from ngram.tokens.vocabulary import BOS
 
@@ -29,7 +29,7 @@ def add_epsilon(counts: Counts, request: Request, space: Workspace) -> Estimate:
         everything = slice(0, len(table))
         space.copy(np.broadcast_to(np.float32(value), len(table)), everything, table, 0)
 
-    def fill(task: Rows) -> None:
+    def fill(task: RowTask) -> None:
         own, sizes = counts.stored[task.entries], np.diff(task.starts)
         spread = epsilon * trie.outcomes
         denominators = _totals(own, task.starts) + spread
@@ -45,7 +45,7 @@ def add_epsilon(counts: Counts, request: Request, space: Workspace) -> Estimate:
 def _best_epsilon(counts: Counts, space: Workspace) -> float:
     """Return the ε under which each token is likeliest, given all the others."""
 
-    def histograms(task: Rows) -> tuple[dict[int, int], dict[int, int]]:
+    def histograms(task: RowTask) -> tuple[dict[int, int], dict[int, int]]:
         own = counts.stored[task.entries]
         return _histogram(own), _histogram(_totals(own, task.starts))
 
@@ -69,7 +69,7 @@ def _best_epsilon(counts: Counts, space: Workspace) -> float:
     return float(f"{grid[best]:.5g}")
 
 
-def _whole_contexts(counts: Counts) -> Iterator[Rows]:
+def _whole_contexts(counts: Counts) -> Iterator[RowTask]:
     trie = counts.trie
     for rows in [*list(trie.sentence_openings())[:-1], trie.level(trie.order - 1)]:
         yield from counts.row_tasks(rows)

@@ -16,7 +16,7 @@ from ngram.runtime.parallel import chunks
 from ngram.runtime.sorting import gather
 from ngram.runtime.spill import Sliceable, finished
 from ngram.runtime.workspace import Workspace, shifted
-from ngram.store.counts import Counts, Rows
+from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS
@@ -51,7 +51,7 @@ class Recursion:
         for window in self._space.windows(self._trie.level(k - 1), self._probs.dtype.itemsize):
             self._copy_suffixes(level, window)
 
-        def apply(rule: Rule, task: Rows) -> None:
+        def apply(rule: Rule, task: RowTask) -> None:
             probs, backoffs = self._probs[task.entries], self._backoffs[task.rows]
             own = frozen(counts[shifted(task.entries, -offset)])
             words = [self._counts.words_of(task.entries)] if with_words else []

@@ -12,7 +12,7 @@ from ngram.runtime.workspace import shifted
 from ngram.store.trie import Trie
 
 
-class Rows(NamedTuple):
+class RowTask(NamedTuple):
     """Some rows of a trie, and their entries."""
 
     rows: slice
@@ -50,15 +50,15 @@ class Counts:
     def links_of(self, entries: slice) -> Integers:
         return frozen(self._links[entries])
 
-    def row_tasks(self, rows: slice) -> Iterator[Rows]:
+    def row_tasks(self, rows: slice) -> Iterator[RowTask]:
         return row_tasks(self._first, rows)
 
 
-def row_tasks(first: Sliceable, rows: slice) -> Iterator[Rows]:
+def row_tasks(first: Sliceable, rows: slice) -> Iterator[RowTask]:
     """Cut a range of rows into tasks, none with much more than a chunk of rows or entries."""
     for block in chunks(rows):
         starts = first[block.start : block.stop + 1]
         for part in row_chunks(starts, slice(0, len(starts) - 1)):
             low, high = int(starts[part.start]), int(starts[part.stop])
             within = np.subtract(starts[part.start : part.stop + 1], low, dtype=np.int64)
-            yield Rows(shifted(part, block.start), slice(low, high), within)
+            yield RowTask(shifted(part, block.start), slice(low, high), within)

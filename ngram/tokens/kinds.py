@@ -31,7 +31,7 @@ _OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 _MOST_FORMS = 500_000
 
 
-class Settings(NamedTuple):
+class KindSettings(NamedTuple):
     """What a kind needs of its `Tokenizer`, whose fields these are."""
 
     lowercase: bool = False
@@ -50,7 +50,7 @@ class Written(NamedTuple):
     """How many strays had no natural place for a partner. Such a sentence may read badly."""
 
 
-class Kind(ABC):
+class TokenizerKind(ABC):
     """The defaults are for tokens that are words."""
 
     is_subword = is_characters = False
@@ -61,7 +61,7 @@ class Kind(ABC):
     style: WritingStyle | None = None
     """How its tokens are written, if that goes token by token."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: KindSettings) -> None:
         self.settings, self.lowercase = settings, settings.lowercase
         self._rows: FormRows | None = None
 
@@ -170,10 +170,10 @@ class Kind(ABC):
         return rows
 
 
-class WhitespaceKind(Kind):
+class WhitespaceKind(TokenizerKind):
     splits_at_spaces = is_verbatim = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: KindSettings) -> None:
         super().__init__(settings)
         self.style = LineStyle() if settings.newlines else WritingStyle()
 
@@ -196,14 +196,14 @@ class WhitespaceKind(Kind):
         return _last_piece(sentence)
 
 
-class TreebankKind(Kind):
+class TreebankKind(TokenizerKind):
     style = TreebankStyle()
 
     def split(self, line: str) -> list[str]:
         return _treebank()(line)
 
 
-class CharacterKind(Kind):
+class CharacterKind(TokenizerKind):
     is_characters = True
 
     def normalise(self, text: str) -> str:

@@ -13,8 +13,8 @@ import regex
 
 from ngram.errors import NgramError, optional_module
 from ngram.io.files import read_text
-from ngram.tokens.kinds import NEWLINE, Kind, Settings, Written, settle_strays
-from ngram.tokens.word_kinds import FirstWordKind
+from ngram.tokens.kinds import NEWLINE, KindSettings, TokenizerKind, Written, settle_strays
+from ngram.tokens.word_kinds import WordKindV1
 from ngram.tokens.words import is_all_punctuation
 from ngram.tokens.writing.writer import DROP
 
@@ -29,7 +29,7 @@ _PARTED = regex.compile(
 )
 
 
-class SubwordKind(Kind):
+class SubwordKind(TokenizerKind):
     is_subword = True
 
     @staticmethod
@@ -42,8 +42,8 @@ class SubwordKind(Kind):
         return _loaded(_HuggingFace, self.settings.definition)
 
     @cached_property
-    def _words(self) -> FirstWordKind:
-        return FirstWordKind(Settings())
+    def _words(self) -> WordKindV1:
+        return WordKindV1(KindSettings())
 
     def normalise(self, text: str) -> str:
         return text  # lowering a subword would change its signs, such as Ġ

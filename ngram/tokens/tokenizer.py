@@ -11,10 +11,10 @@ from ngram.corpus.text import Text, Words
 from ngram.errors import NgramError, one_of
 from ngram.runtime.arrays import Int64s
 from ngram.tokens import kinds
-from ngram.tokens.kinds import Kind, Settings
+from ngram.tokens.kinds import KindSettings, TokenizerKind
 from ngram.tokens.spacing import Keeps, Spacing, Variants
 from ngram.tokens.subwords import SentencePieceKind, SubwordKind, Subwords
-from ngram.tokens.word_kinds import FirstWordKind, WordKind
+from ngram.tokens.word_kinds import WordKind, WordKindV1
 from ngram.tokens.writing.writer import KEEP
 
 NEWLINE = kinds.NEWLINE
@@ -22,7 +22,7 @@ REVISION = 2
 _MOST_SPELLINGS = 256
 
 _FROM_FILES: dict[str, type[SubwordKind]] = {"hf": SubwordKind, "sp": SentencePieceKind}
-_KINDS: dict[str, type[Kind]] = {
+_KINDS: dict[str, type[TokenizerKind]] = {
     "words": WordKind,
     "whitespace": kinds.WhitespaceKind,
     "chars": kinds.CharacterKind,
@@ -71,9 +71,9 @@ class Tokenizer:
         return Tokenizer, astuple(self)
 
     @cached_property
-    def kind(self) -> Kind:
-        kind = FirstWordKind if (self.name, self.revision) == ("words", 1) else _KINDS[self.name]
-        return kind(Settings(*(getattr(self, name) for name in Settings._fields)))
+    def kind(self) -> TokenizerKind:
+        kind = WordKindV1 if (self.name, self.revision) == ("words", 1) else _KINDS[self.name]
+        return kind(KindSettings(*(getattr(self, name) for name in KindSettings._fields)))
 
     @cached_property
     def learner(self) -> "Tokenizer":

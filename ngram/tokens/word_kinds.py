@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ngram.runtime.arrays import Int64s
 from ngram.tokens import spacing, words
-from ngram.tokens.kinds import Kind, Settings
+from ngram.tokens.kinds import KindSettings, TokenizerKind
 from ngram.tokens.spacing import EMPHASES, Keeps, Spacing, SpacingHabits, Variants
 from ngram.tokens.touching import split_exactly
 from ngram.tokens.writing.forms import ProseStyle
@@ -30,12 +30,12 @@ class _RecentPieces(dict[str, list[str]]):
         return tokens
 
 
-class FirstWordKind(Kind):
+class WordKindV1(TokenizerKind):
     """Revision 1, which models saved by version 0.2 keep. Its tokens do not record spacing."""
 
     splits_at_spaces = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: KindSettings) -> None:
         super().__init__(settings)
         self.style = ProseStyle(settings.spacing)
         self._recent = _RecentPieces(self._split_piece)
@@ -58,10 +58,10 @@ class FirstWordKind(Kind):
         return words.split_piece(piece)
 
 
-class WordKind(FirstWordKind):
+class WordKind(WordKindV1):
     """Revision 2: a symbol that is not spaced as the corpus usually spaces it is another token."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: KindSettings) -> None:
         super().__init__(settings)
         self._is_learning = settings.variants is None
         self._habits = SpacingHabits(settings.variants or ())

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ngram.adaptive.adapting import Memory
+from ngram.adaptive.adapting import ViewMemory
 from ngram.adaptive.recent_counts import RecentCounts
 from ngram.errors import whole_number
 from ngram.formats.settings import words_array, words_from
@@ -11,7 +11,7 @@ from ngram.tokens.vocabulary import Vocabulary
 
 
 class View(NamedTuple):
-    memory: Memory
+    memory: ViewMemory
     unfinished: int | None
     """The state inside a sentence that has been left open."""
 
@@ -40,7 +40,7 @@ def view_from(arrays: Arrays, settings: dict[str, Any], known: Vocabulary) -> Vi
     require(counts.min() >= 0 and counts.max() <= time and not counts[:2].any())
     require(times.min() >= 0 and times.max() <= time)
 
-    words, memory = words_from(arrays["view.words"]), Memory()
+    words, memory = words_from(arrays["view.words"]), ViewMemory()
     require(len(set(words)) == len(words) and not any(word in known for word in words))
     memory.add_words(words, len(known))
     require(RecentCounts.are_sound(keys, len(known) + len(words)))

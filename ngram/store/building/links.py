@@ -10,7 +10,7 @@ from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
 from ngram.runtime.spill import Sliceable
 from ngram.runtime.workspace import Workspace
 from ngram.store.access import ABSENT
-from ngram.store.counts import Rows, row_tasks
+from ngram.store.counts import RowTask, row_tasks
 from ngram.store.lookup import find_entries
 from ngram.store.trie import ROOT, Trie
 
@@ -37,7 +37,7 @@ def link_in_memory(draft: Unlinked, threads: int) -> Trie:
     """Where a suffix is missing, as it may be in an ARPA file, link to the longest one there is."""
     trie = Trie._make(frozen(array[:]) for array in draft)
 
-    def link(task: Rows) -> None:
+    def link(task: RowTask) -> None:
         rows, words = _suffix_rows(draft, task), trie.words[task.entries]
         found = find_entries(trie, rows, words)
         pending = np.flatnonzero(found == ABSENT)
@@ -58,7 +58,7 @@ def link_by_windows(draft: Unlinked, room: int, threads: int) -> None:
     space, unigrams = Workspace(threads, room), draft.level(1)
     draft.links[: unigrams.stop] = np.full(unigrams.stop, ROOT)
 
-    def link(window: slice, loaded: Trie, offset: int, task: Rows) -> None:
+    def link(window: slice, loaded: Trie, offset: int, task: RowTask) -> None:
         rows = _suffix_rows(draft, task)
         rows = np.where(
             (rows >= window.start) & (rows < window.stop), rows - window.start + 1, ABSENT
@@ -76,7 +76,7 @@ def link_by_windows(draft: Unlinked, room: int, threads: int) -> None:
             del loaded  # before the next is read
 
 
-def _suffix_rows(draft: Unlinked, task: Rows) -> Integers:
+def _suffix_rows(draft: Unlinked, task: RowTask) -> Integers:
     rows: Integers = draft.links[task.rows].repeat(np.diff(task.starts))
     return rows
 

@@ -122,6 +122,7 @@ class Rehearsal:
         model.predict(_PROMPT)
         model.predict(_PROMPT, prefix="l")
         model.suggest(f"{_PROMPT} l")
+        model.continuation(f"{_PROMPT} l")
         model.evaluate(self._story[:5], completion=True)
 
     def _search(self, model: Model) -> None:
@@ -129,8 +130,9 @@ class Rehearsal:
         model.fill("The ___ looked.", choices=["keeper", "cat"])
         with suppress(NgramError):  # not every kind of model can meet every condition
             model.complete(_PROMPT, smoothed=True, max_words=6)
-            model.complete(_PROMPT)
-            model.complete(_PROMPT, 1, min_words=60)  # a hard search takes another way
+            model.complete(f"{_PROMPT} loo")
+            model.complete(_PROMPT, raw=True)
+            model.complete(_PROMPT, 1, min_words=60, raw=True)  # a hard search takes another way
 
     def _sample(self, model: Model) -> None:
         with suppress(NgramError):

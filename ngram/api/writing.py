@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 
+from ngram.adaptive.adapting import Adapting
 from ngram.api.engine import Engine
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, option, whole_number
+from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.generation.conditions import choose_conditions
 from ngram.generation.predict import suggestions
+from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt
 from ngram.generation.search import blanks
 from ngram.generation.search.completion import Completion
+from ngram.generation.search.continuation import continuation
 from ngram.generation.search.exact import exact_completions, rescored_completions
+from ngram.generation.search.natural import natural_completions
 from ngram.generation.search.rescoring import rescored_fillings
 
 
@@ -44,21 +48,57 @@ class WritingMethods(Engine):
         *,
         min_words: int | None = None,
         max_words: int | None = None,
+        avoid: Text | None = None,
+        partial: bool | None = None,
+        raw: bool = False,
         smoothed: bool = False,
         bos: bool = True,
     ) -> list[Completion]:
-        """Exactly the k likeliest sentences that begin with `prompt`, best first.
+        """k ways to finish the text, which read well and begin differently, best first.
 
-        Each step is one that the corpus took, unless `smoothed`. Lengths count tokens, the
-        prompt's included. An ensemble's smoothed search is not exact: see docs/guide/ensemble.md.
+        The last word is finished too if it seems unfinished, or as `partial` says. After a whole
+        sentence the next is written. Lengths count the sentence's tokens, the prompt's included.
+
+        `raw` gives exactly the k likeliest sentences instead, by the steps that the corpus took,
+        and `smoothed` gives them by the smoothed model.
+
+        >>> best = model.complete("The old captain w", k=1)[0]
+        >>> best.text, best.added
+        ('The old captain was going to the harbour wall.', 'as going to the harbour wall.')
         """
-        lengths = choose_conditions(
-            self._contents.tokenizer, min_words=min_words, max_words=max_words
+        conditions = choose_conditions(
+            self._contents.tokenizer, avoid=avoid, min_words=min_words, max_words=max_words
         )
-        start, k = Prompt(self._words, prompt, bos), whole_number("k", k, 1)
+        k = whole_number("k", k, 1)
+        if not (raw or smoothed):
+            words, predictor = self._words.kneser_ney, self._backing_off()
+            return natural_completions(words, predictor, prompt, k, conditions, partial, bos)
+        if partial:
+            exact = option("raw" if raw else "smoothed", True)
+            raise NgramError(
+                f"{exact} takes the last word as whole; drop it or {option('partial', True)}"
+            )
+        start = Prompt(self._words, prompt, bos)
         if smoothed and self._has_classes:
-            return rescored_completions(self._words, self._trained, start, k, lengths)
-        return exact_completions(self._words, start, k, lengths, bool(smoothed))
+            return rescored_completions(self._words, self._trained, start, k, conditions)
+        return exact_completions(self._words, start, k, conditions, bool(smoothed))
+
+    def continuation(self, text: Text, confidence: float = 0.3) -> str:
+        """What to show in grey after `text`: the longest run of words that has at least this
+        chance of being typed next, or "". An unfinished last word is finished first.
+
+        >>> model.continuation("The keeper walked d"), model.continuation("The")
+        ('own to the', '')
+        """
+        confidence = real_number("confidence", confidence, 0, 1)
+        return continuation(self._words.kneser_ney, self._backing_off(), text, confidence)
+
+    def _backing_off(self) -> Predictor:
+        """The predictor, over Kneser-Ney. Most other smoothers are lost in an unseen context."""
+        words, predictor = self._words.kneser_ney, self._predictor
+        if words is self._words:
+            return predictor
+        return Adapting(words, predictor.memory) if isinstance(predictor, Adapting) else words
 
     def fill(
         self, text: Text, k: int = 3, *, choices: Iterable[str] | None = None

@@ -1,4 +1,4 @@
-"""`ngram predict`, `suggest` and `complete`."""
+"""`ngram predict`, `suggest`, `continuation` and `complete`."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -47,16 +47,40 @@ def suggest(path: str, text: str, k: int, as_json: bool) -> None:
 
 @click.command()
 @options.model_argument
+@click.argument("text", default="")
+@click.option(
+    "--confidence", default=0.3, show_default=True, help="The least chance of being right."
+)
+@json_option
+def continuation(path: str, text: str, confidence: float, as_json: bool) -> None:
+    """Print the next few words, as far as they are likely to be right."""
+    added = ngram.load(path).continuation(text, confidence)
+    if as_json:
+        print_json([{"text": text + added, "added": added}])
+    else:
+        print_lines([added])
+
+
+@click.command()
+@options.model_argument
 @click.argument("prompt", default="")
 @click.option("-k", default=3, show_default=True, help="How many.")
 @options.min_words_option
 @options.max_words_option
-@options.smoothed_option
+@options.avoid_option
+@click.option(
+    "--partial/--no-partial",
+    default=None,
+    help="The last word is unfinished.  [default: as it seems]",
+)
+@click.option("--raw", is_flag=True, help="Exactly the likeliest sentences, however they read.")
+@click.option("--smoothed", is_flag=True, help="As --raw, with steps that the corpus never took.")
 @options.bos_option
 @json_option
-def complete(path: str, as_json: bool, **settings: Any) -> None:
-    """List the likeliest sentences that begin with a prompt."""
-    print_completions(ngram.load(path).complete(**settings), as_json)
+def complete(path: str, avoid: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """List ways to finish a sentence, or to write the next one."""
+    found = ngram.load(path).complete(avoid=options.listed_words(avoid), **settings)
+    print_completions(found, as_json)
 
 
 def print_completions(completions: "list[Completion]", as_json: bool) -> None:

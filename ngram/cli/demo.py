@@ -27,9 +27,10 @@ def demo() -> None:
     for word, prob in model.predict(prompt, k=3):
         click.echo(f"  {prob:6.1%}  {word}")
 
-    _heading(f'The likeliest sentences that begin "{prompt}"')
+    prompt = "The old captain w"
+    _heading(f'Ways to finish "{prompt}"')
     for completion in model.complete(prompt, k=3):
-        click.echo(f"  {completion.logprob:6.1f}  {completion.text}")
+        click.echo(f"  {completion.text}")
 
     _heading("Random sentences that are not in the story")
     for text in model.sample(4, seed=1, novel=True, min_words=7, max_words=14):

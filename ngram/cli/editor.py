@@ -13,11 +13,15 @@ from ngram.tokens.detokenizer import detokenize
 
 
 def accepted(model: Model, text: str) -> str:
-    """The line once its best suggestion is taken, or unchanged if there is none."""
-    words = model.suggest(text, k=1)
+    """The line after Tab, which takes the grey text, or else the best suggestion."""
+    words, (tokens, prefix) = model.suggest(text, k=1), model.tokenizer.split_typing(text)
+    if grey := model.continuation(text):
+        if prefix and words and (prefix + grey).lower().startswith(words[0].lower()):
+            # Unlike grey text, Tab can give what was typed its capital.
+            return text.removesuffix(prefix) + words[0] + (prefix + grey)[len(words[0]) :]
+        return text + grey
     if not words:
         return text
-    tokens, prefix = model.tokenizer.split_typing(text)
     if model.tokenizer.is_characters or not text or text[-1].isspace():
         return text + words[0]
     if prefix:
@@ -63,8 +67,7 @@ def run_editor(model: Model) -> None:
 
     def refresh(buffer: Buffer) -> None:
         # An AutoSuggest would be asked only after an insertion, not after a deletion.
-        line = accepted(writer.view(buffer.text), buffer.text)
-        buffer.suggestion = Suggestion(line[len(buffer.text) :])
+        buffer.suggestion = Suggestion(writer.view(buffer.text).continuation(buffer.text))
 
     def toolbar() -> str:
         text = session.default_buffer.text
@@ -73,10 +76,12 @@ def run_editor(model: Model) -> None:
 
     rehearsal = Writer(model)  # any compiling is done before the first key
     rehearsal.enter("a " * 50)
-    rehearsal.view("a a").suggest("a a")
+    rehearsal.view("a a").continuation("a a")
     session: PromptSession[str] = PromptSession("> ", key_bindings=keys, bottom_toolbar=toolbar)
     session.default_buffer.on_text_changed += refresh
-    click.echo("Tab takes the grey word, Enter scores the line, Ctrl-D leaves.")
+    click.echo(
+        "Tab takes the grey text or the first word below, Enter scores the line, Ctrl-D leaves."
+    )
     while True:
         try:
             line = session.prompt(pre_run=lambda: refresh(session.default_buffer))

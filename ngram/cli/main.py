@@ -91,6 +91,7 @@ class _Commands(click.Group):
         evaluating.explain,
         completing.predict,
         completing.suggest,
+        completing.continuation,
         completing.complete,
         filling.fill,
         sampling.sample,

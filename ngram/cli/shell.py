@@ -11,7 +11,7 @@ from ngram.cli import options
 @click.command()
 @options.model_argument
 def shell(path: str) -> None:
-    """Type with suggestions in grey. Tab takes one, Enter scores the line, Ctrl-D leaves.
+    """Type with the next words in grey. Tab takes them, Enter scores the line, Ctrl-D leaves.
 
     Suggestions adapt to what is typed. The scores, and the model's file, do not.
     """

@@ -173,6 +173,8 @@ def last_sentence(text: str, stanzas: bool) -> str:
     if stanzas:
         return _BLANK_LINE.split(text)[-1]
     line = text[max(text.rfind("\n") + 1, len(text) - _RECENT) :]
+    if not any(map(line.__contains__, ENDS)):
+        return line  # without waiting for the pattern to be compiled
     # With a space added, a sentence ends as soon as its full stop is typed.
     padded = f"{line} " if line.endswith((".", "!", "?")) else line
     start = max((match.end() for match in _typed_break().finditer(padded)), default=0)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ngram.corpus.text import Text
+from ngram.generation.predict.common_steps import CommonSteps
 from ngram.generation.predict.likeliest import RowRanker
 from ngram.generation.predictor import Ranking
 from ngram.generation.step_cache import StepCache
@@ -15,11 +16,15 @@ from ngram.scoring.scores import Scored
 from ngram.scoring.sentence import STATE, SentenceScorer
 from ngram.scoring.stream import score_stream
 from ngram.scoring.word import word_scorer
+from ngram.smoothing.methods import resmoothed
+from ngram.smoothing.request import Request
 from ngram.store.automaton import next_words
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Stream
 from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import Vocabulary
+
+_KNESER_NEY = Request("kneser-ney")
 
 
 class BackoffPredictor:
@@ -48,6 +53,20 @@ class BackoffPredictor:
     @cached_property
     def ranker(self) -> RowRanker:
         return RowRanker(self.contents)
+
+    @cached_property
+    def common_steps(self) -> CommonSteps:
+        return CommonSteps(self.contents)
+
+    @property
+    def kneser_ney(self) -> "BackoffPredictor":
+        """The same counts under Kneser-Ney; or this model, if it is that or has no counts."""
+        is_own = self.contents.counts is None or self.contents.smoothing.name == _KNESER_NEY.name
+        return self if is_own else self._resmoothed
+
+    @cached_property
+    def _resmoothed(self) -> "BackoffPredictor":
+        return BackoffPredictor(resmoothed(self.contents, _KNESER_NEY, threads=1))
 
     def word(self, column: int) -> str:
         return self.contents.vocabulary[column]

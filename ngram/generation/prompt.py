@@ -1,11 +1,15 @@
 """The start of a sentence, as the user gave it."""
 
+from functools import cached_property
+
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.predict.roles import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
 from ngram.tokens.detokenizer import balanced, detokenize
 from ngram.tokens.kinds import Written
 from ngram.tokens.vocabulary import without_markers
+from ngram.tokens.writing.writer import KEEP
 
 # Chinese and Japanese put no space between sentences.
 _WIDE_ENDS = tuple("。！？」』")
@@ -20,7 +24,7 @@ class Prompt:
         self, model: BackoffPredictor, text: Text, bos: bool = True, raw: bool = True
     ) -> None:
         self._tokenizer = tokenizer = model.contents.tokenizer
-        self.before = ""
+        given, self.before = text, ""
         """The finished sentences, and the space after them."""
         if not raw and isinstance(text, str) and text:
             sentence = last_sentence(text, tokenizer.newlines)
@@ -31,10 +35,41 @@ class Prompt:
         self.bos, self.tokens = bos or bool(self.before), without_markers(tokens)
         self.state = model.start(self.tokens or "", self.bos)
         self._typed = text if isinstance(text, str) and tokens == self.tokens else None
+        self._given = given if self._typed is not None and isinstance(given, str) else None
+
+    @cached_property
+    def text(self) -> str:
+        """All of the prompt as it was typed, or as its tokens are written."""
+        return self.write(self.tokens) if self._given is None else self._given
+
+    def next_roles(self, roles: Roles, partial: bool | None) -> frozenset[int]:
+        """Those that the next token may have. Only a character model goes on inside a word."""
+        if not self.tokens:
+            return ANY_ROLE
+        is_in_word = roles[self.tokens[-1]] <= PIECE
+        if self._tokenizer.is_characters:
+            if partial is None or not is_in_word:
+                return ANY_ROLE
+            return frozenset([PIECE]) if partial else ANY_ROLE - {PIECE}
+        if self.text.endswith(" ") and not self._tokenizer.kind.is_verbatim:
+            return frozenset([WORD, SPACE, MARK])  # other punctuation would have come before it
+        return ANY_ROLE - {PIECE} if is_in_word else ANY_ROLE
+
+    def added_in(self, written: str) -> str:
+        """What a text from `write` adds to the prompt. A typed space stays, even before a comma."""
+        start = self.text if written.startswith(self.text) else self.text.rstrip()
+        if start == self.text or not written.startswith(start):
+            return written.removeprefix(start)
+        return written.removeprefix(start).lstrip(" ")
 
     def write(self, tokens: list[str]) -> str:
         """The text of a sentence that begins with the prompt's tokens, less any stray marks."""
         return self.before + detokenize(self._tokenizer, tokens, len(self.tokens), self._typed)
+
+    def write_as_it_is(self, tokens: list[str]) -> str:
+        """The same with no mark left out or added, for a sentence that is not over."""
+        written = self._tokenizer.kind.write(tokens, len(self.tokens), self._typed, KEEP)
+        return self.before + written.text
 
     def write_balanced(self, tokens: list[str]) -> Written:
         """The same with every mark given a partner, also one that an earlier sentence opened."""

@@ -93,6 +93,10 @@ class Pieces:
         """The first byte of each piece."""
         return self.table.spellings[self.table.starts[: self.count]]
 
+    def bytes_at(self, numbers: Int32s, place: int) -> Bytes:
+        """One byte of each of some pieces. Just past its end, a piece has a line break."""
+        return self.table.spellings[place:].take(self.table.starts.take(numbers))
+
     def _scan(self, lines: bytes, adds: bool) -> Int32s:
         text = np.frombuffer(lines + PADDING, np.uint8)
         numbers, pending = np.empty(len(lines) + 1, np.int32), scan_scratch()

@@ -1,3 +1,4 @@
+import json
 import math
 import subprocess
 import sys
@@ -71,7 +72,12 @@ def test_generating_commands():
     predicted = records("predict", "m", "i", "-k", "2", "--prefix", "L")
     assert [tuple(each.values()) for each in predicted] == model.predict("i", 2)
     assert run("suggest", "m", "i like d").stdout == "dogs\n"
-    assert run("complete", "m", "i like", "-k", "1").stdout == "-0.693\ti like cats\n"
+    assert run("complete", "m", "i like", "-k", "1", "--raw").stdout == "-0.693\ti like cats\n"
+    found = json.loads(run("complete", "m", "i li", "-k", "1", "--avoid", "cats", "--json").stdout)
+    assert (found["text"], found["added"]) == ("i like dogs", "ke dogs")
+    assert "i li " in run("complete", "m", "i li", "--no-partial").stdout
+    assert run("continuation", "m", "i love kang", "--confidence", "0.5").stdout == "aroos\n"
+    assert run("continuation", "m", "i ", "--confidence", "0.9").stdout == "\n"
     filled = records("fill", "m", "i ___ dogs", "--choices", "love,hate", "--choices", "1,000")
     assert [each["tokens"][1] for each in filled] == ["love", "hate", "1,000"]
     assert run("sample", "m", "-n", "9", "--seed", "4").stdout.splitlines() == model.sample(
@@ -90,7 +96,9 @@ def test_explain_keeps_markup_and_escapes_as_text():
 
 def test_the_demo_shows_both_smoothers():
     shown = run("demo").stdout
-    assert shown.index("add-epsilon") < shown.index("The grey cat was") < shown.index("Kneser-Ney")
+    assert (
+        shown.index("add-epsilon") < shown.index("The old captain was") < shown.index("Kneser-Ney")
+    )
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,11 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
     terminal = Terminal("shell", model)
     terminal.wait_for("> i")
     terminal.process.send("i lo")
-    row = terminal.wait_for("> i love")
-    assert row[5].fg == "default" != row[6].fg
+    row = terminal.wait_for("> i love kangaroos")
+    assert row[5].fg == "default" != row[6].fg == row[10].fg
     terminal.process.send("\t")
-    terminal.wait_for("> i love kangaroos")
-    terminal.wait_for(f"score so far {ngram.load(model).score('i love', eos=False):.2f}")
-    terminal.process.send("\t\r")
+    terminal.wait_for(f"score so far {ngram.load(model).score('i love kangaroos', eos=False):.2f}")
+    terminal.process.send("\r")
     terminal.wait_for(f"score {ngram.load(model).score('i love kangaroos'):.2f},")
     terminal.wait_for("score so far 0.00")
     terminal.process.send("zebras zigzag\r")
@@ -74,7 +73,7 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
         ("The grey c", "The grey cat"),
         ("Mr. f", "Mr. Finch"),
         ("The grey ", "The grey cat"),
-        ('"Good morning,"', '"Good morning," said'),
+        ('"Good morning,"', '"Good morning," said the'),
         ("He sat.", "He sat. The"),
         ("The zzz", "The zzz"),
     ],

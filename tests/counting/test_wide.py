@@ -33,6 +33,7 @@ QUERIES = {
     "counts": lambda model: (model.contexts(3), model.counts(3).toarray().tolist()),
     "predict": lambda model: model.predict("The", prefix="b"),
     "complete": lambda model: model.complete("The", min_words=6),
+    "complete raw": lambda model: model.complete("The", min_words=6, raw=True),
     "fill": lambda model: model.fill("The ___ looked at the ___."),
     "sample": lambda model: model.sample(20, seed=1, top_k=5),
     "smoothed": lambda model: model.smoothed("katz").score("The cat"),
@@ -54,7 +55,7 @@ def test_a_wide_model_exports_the_same_arpa(models, tmp_path):
 def test_counts_past_32_bits_are_ranked_and_sampled_as_their_ratios(models):
     narrow, wide = models
     scaled = ngram.Model(replace(wide._contents, counts=wide._contents.counts << 32))
-    assert scaled.complete("The", k=5) == narrow.complete("The", k=5)
+    assert scaled.complete("The", k=5, raw=True) == narrow.complete("The", k=5, raw=True)
     # The default also asks how often a sample was seen, which scaling changes.
     options = {"seed": 1, "top_k": 5, "raw": True}
     assert scaled.sample(20, **options) == narrow.sample(20, **options)

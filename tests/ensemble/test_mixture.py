@@ -139,7 +139,7 @@ def test_affinity_aside_a_blank_is_filled_by_the_mixtures_score(mixture, monkeyp
 def test_only_smoothed_writing_uses_the_mixture(mixture):
     plain = mixture.smoothed("kneser-ney")
     assert plain.ensemble is None
-    assert mixture.complete("The") == plain.complete("The")
+    assert mixture.complete("The", raw=True) == plain.complete("The", raw=True)
     assert mixture.sample(5, seed=1) == plain.sample(5, seed=1)
     assert mixture.chain().states == plain.chain().states
     found = mixture.complete("The", 4, smoothed=True)

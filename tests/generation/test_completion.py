@@ -1,113 +1,235 @@
+"""What `complete` does by default. tests/generation/test_exact_completion.py has `raw`."""
+
 import math
+import pickle
+import re
 
 import pytest
 from pytest import approx
 
 import ngram
-from tests.oracle import pair, random_corpus
+from ngram.generation.predict.common_steps import CommonSteps
+from tests.oracle import random_corpus
 
-PUNCTUATION = ",."
-
-
-def wording(tokens):
-    return tuple(token for token in tokens if token not in PUNCTUATION)
-
-
-def best_by_enumeration(oracle, prompt, least, most, smoothed):
-    best = {}
-    for words, prob in oracle.sentences(prompt, most, smoothed=smoothed).items():
-        if len(words) >= least:
-            added = wording(words[len(prompt) :])
-            best[added] = max(best.get(added, 0), prob)
-    if len(best) > 1:
-        best.pop((), None)
-    return sorted((math.log(prob) for prob in best.values()), reverse=True)
-
-
-@pytest.fixture(params=[20_000, 2], ids=["plain", "guided"])
-def search(request, monkeypatch):
-    monkeypatch.setattr("ngram.generation.search.best_first._UNGUIDED_LIMIT", request.param)
+PROMPTS = [
+    "",
+    "The grey",
+    "The grey cat",
+    "The keeper ",
+    "The keeper w",
+    "Zebras juggle",
+    "sea the at",
+    "And so, after all that, the  KEEPER (he) looked at",
+    "It was late.",
+    "It was late.\n",
+    "He said (and",
+]
+VERSE = ["The day is done,\nthe lamp is lit.", "The night is long,\nthe sea is grey."]
 
 
-@pytest.mark.parametrize("smoothed", [False, True])
-@pytest.mark.parametrize("options", [{}, {"epsilon": 0.2}, {"min_count": 8}])
-@pytest.mark.parametrize("order", [1, 2, 3, 4])
-def test_completions_are_the_best_of_an_enumeration(search, smoothed, options, order):
-    model, oracle = pair(random_corpus(order, "a.b,c", sentences=20, longest=5), order, **options)
-    for prompt in [], ["b"], ["z", "a"]:
-        everything = oracle.sentences(prompt, 6, smoothed=smoothed)
-        for least, most in (0, 6), (0, 3), (4, 6), (5, 5):
-            expected = best_by_enumeration(oracle, prompt, least, most, smoothed)[:6]
-            lengths = {"min_words": least, "max_words": most, "smoothed": smoothed}
-            if not expected:
-                with pytest.raises(ngram.NgramError, match="max_words"):
-                    model.complete(prompt, 6, **lengths)
-                continue
-            found = model.complete(prompt, 6, **lengths)
-            assert [each.logprob for each in found] == approx(expected, abs=1e-5)
-            assert len({wording(each.tokens) for each in found}) == len(found)
-            for each in found:
-                assert least <= len(each.tokens) <= most
-                assert each.logprob == approx(math.log(everything[tuple(each.tokens)]), abs=1e-5)
+def words_of(text):
+    return re.findall(r"\w[\w'-]*", text.lower())
 
 
-@pytest.mark.parametrize("smoothed", [False, True])
-@pytest.mark.parametrize("seed", range(6))
-def test_with_no_upper_bound_the_search_is_exact_too(search, smoothed, seed):
-    model, oracle = pair(random_corpus(seed, "ab.", sentences=25, longest=4), 2 + seed % 2)
-    for least in 0, 4:
-        found = model.complete(k=4, min_words=least, smoothed=smoothed)
-        assert max(len(each.tokens) for each in found) <= 8
-        expected = best_by_enumeration(oracle, [], least, 8, smoothed)[:4]
-        assert [each.logprob for each in found] == approx(expected, abs=1e-5)
+@pytest.fixture(
+    scope="module",
+    params=[
+        "kneser-ney",
+        "add-epsilon",
+        "mle",
+        "katz",
+        "stupid-backoff",
+        "unigram",
+        "order 5",
+        "folded",
+        "chat",
+        "chars",
+        "imported",
+        "pruned",
+        "ensemble",
+        "view",
+    ],
+)
+def model(request, story, harbour, tmp_path_factory):
+    match request.param:
+        case "unigram" | "order 5":
+            return ngram.train(story, 1 if request.param == "unigram" else 5)
+        case "folded":
+            return ngram.train(story, min_count=2)
+        case "chat":
+            return ngram.train(story, lowercase=True, punctuation=False)
+        case "chars":
+            return ngram.train(story, 7, tokenizer="chars")
+        case "imported":
+            harbour.save(path := tmp_path_factory.mktemp("arpa") / "harbour.arpa")
+            return ngram.load(path, tokenizer="words")
+        case "pruned":
+            return harbour.pruned(size=2_000)
+        case "ensemble":
+            return request.getfixturevalue("mixture")
+        case "view":
+            view = harbour.adaptive()
+            view.observe("The quokka ate the bread. The grey quokka slept.")
+            return view
+    return ngram.train(story, smoothing=request.param)
 
 
-def test_ties_go_by_column_whatever_k_is(pets):
-    model = ngram.train(pets, 2)
-    expected = ["i like cats", "i like dogs", "i love kangaroos"]
-    for k in 1, 2, 3, 10:
-        assert [each.text for each in model.complete(k=k)] == expected[:k]
-    assert model.complete("i like", 1) == [
-        ngram.Completion("i like cats", ["i", "like", "cats"], approx(math.log(1 / 2)))
-    ]
+def test_every_model_gives_k_results_that_begin_differently(model):
+    for prompt in PROMPTS:
+        found = model.complete(prompt, 4)
+        assert len({tuple(words_of(each.added)[:2]) for each in found}) == 4
+        if not prompt.endswith(" w") and not model.tokenizer.is_characters:
+            assert len({tuple(words_of(each.added)[:1]) for each in found}) == 4
+        for each in found:
+            assert each.text == prompt + each.added
+            assert "<" not in each.text
+            assert each.text.count('"') % 2 == 0
+            assert each.text.count("(") == each.text.count(")") or not model.tokenizer.punctuation
+            assert -1000 < each.logprob < 0
 
 
-def test_a_word_is_added_wherever_one_can_be():
-    model = ngram.train(
-        ["It was."] * 9 + ["It was!", "It was late.", "It was late.", "It was late!"]
+def test_results_do_not_depend_on_earlier_calls(model):
+    fresh = pickle.loads(pickle.dumps(model))
+    model.complete("The", 9, max_words=12)
+    assert model.complete("The keeper") == fresh.complete("The keeper")
+
+
+def test_conditions_are_met(model):
+    size = 5 if model.tokenizer.is_characters else 1
+    for least, most in (0, 4 * size), (12 * size, None), (7 * size, 7 * size):
+        found = model.complete("The keeper", min_words=least, max_words=most)
+        assert len(found) == 3
+        assert all(least <= len(each.tokens) <= (most or 999) for each in found)
+    for each in model.complete("Then the keeper", 5, avoid=["the", "looked at", "was"]):
+        assert not re.search(r"\b(the|looked at|was)\b", each.added)
+
+
+def test_results_are_whole_sentences_with_varied_endings(seen, unseen, monkeypatch):
+    model = ngram.train(seen)
+    prompts = {" ".join(str(sentence).split()[:3]) for sentence in unseen[:80]}
+    found = [each for prompt in prompts for each in model.complete(prompt)]
+    assert all(each.text.rstrip('"')[-1] in ".?!" for each in found)
+    assert sum(len(words_of(each.added)) < 2 for each in found) < 0.1 * len(found)
+    for name in "WORD", "ENDING":
+        monkeypatch.setattr(f"ngram.generation.search.taste._{name}_SCATTER", 0)
+    stock = [each for prompt in prompts for each in model.complete(prompt)]
+    assert len({tuple(each.tokens[-4:]) for each in found}) > 1.2 * len(
+        {tuple(each.tokens[-4:]) for each in stock}
     )
-    assert [each.text for each in model.complete("It was")] == ["It was late."]
-    assert [each.text for each in model.complete("It was late")] == ["It was late."]
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("prompt", ["It was late ", "It was  ", "  ", "It was late.", "“The", "…"])
+def test_text_is_the_prompt_and_what_was_added(harbour, story, prompt, raw):
+    for model in harbour, ngram.train(story, punctuation=False):
+        for each in model.complete(prompt, raw=raw):
+            assert each.text == prompt + each.added
+    each = harbour.complete(["The", "grey"], 1, raw=raw)[0]
+    assert each.text == "The grey" + each.added
+
+
+def test_logprob_is_that_of_what_was_added(harbour, mixture):
+    for model in harbour, mixture:
+        for prompt, whole in ("The keeper", "The keeper"), ("The old capt", "The old"):
+            for each in model.complete(prompt):
+                expected = model.score(each.tokens) - model.score(whole, eos=False)
+                assert each.logprob == approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(
-    "prompt", ["Zebras juggle", "sea the at", "And so, after all that, the  KEEPER (he) looked at"]
+    ("prompt", "partial", "start"),
+    [
+        ("She opened the do", None, "She opened the door"),
+        ("She opened the do", False, "She opened the do "),
+        ("She opened the do ", None, "She opened the do "),
+        ("She opened the DO", None, "She opened the DOOR"),
+        ("We do", None, "We do not"),
+        ("We do", True, "We don't"),
+        ("I don'", None, "I don't know"),
+        ("I don’", None, "I don’t know"),
+        ("I dont", None, "I dont know"),
+        ("It was late. She opened the d", None, "It was late. She opened the door"),
+        (["She", "opened", "the", "do"], None, "She opened the do "),
+        (["She", "opened", "the", "do"], True, "She opened the door"),
+        ("She opened the zz", True, "She opened the zz"),
+        ("she", None, "she opened"),
+    ],
 )
-def test_any_prompt_completes_and_is_kept_as_typed(harbour, prompt):
-    for smoothed in False, True:
-        found = harbour.complete(prompt, smoothed=smoothed)
-        assert len(found) == 3
-        assert all(each.text.startswith(prompt) and each.text != prompt for each in found)
+def test_an_unfinished_last_word_is_finished(prompt, partial, start):
+    lines = ["She opened the door at last.", "We do not mind it.", "I don't know why."] * 20
+    model = ngram.train([*lines, "We don't mind it."])
+    text = model.complete(prompt, 1, partial=partial)[0].text
+    assert text.startswith(start) or text == start.rstrip() + "."
 
 
-def test_a_context_followed_only_by_unknown_words_is_not_known():
-    model = ngram.train(["a x", "a y", "b b"], 2, min_count=2)
-    assert all("<unk>" not in each.tokens for each in model.complete("a", 5))
+def test_a_word_to_avoid_is_not_finished_either(harbour):
+    assert "cat" in harbour.complete("The grey ca")[0].tokens
+    assert all("cat" not in each.tokens for each in harbour.complete("The grey ca", avoid="cat"))
 
 
-def test_a_very_long_sentence_can_be_completed():
-    words = [f"w{i}" for i in range(30_000)]
-    assert ngram.train([words]).complete("w0")[0].tokens == words
+def test_a_character_model_goes_on_with_a_word_or_not():
+    model = ngram.train(["Ann", "Anna", "Annabel", "Ann Lee", "Bella"] * 3, 4, tokenizer="chars")
+    assert {each.text for each in model.complete("Ann", 2, partial=True)} <= {"Anna", "Annabel"}
+    assert all(not each.added[:1].isalpha() for each in model.complete("Ann", partial=False))
 
 
-def test_searches_past_their_limits_are_refused(harbour, monkeypatch):
-    monkeypatch.setattr("ngram.generation.search.best_first.MAX_PATHS", 200_000)
-    with pytest.raises(ngram.NgramError, match="lower k or min_words"):
-        harbour.complete(min_words=900_000)
-    with pytest.raises(ngram.NgramError, match="lower k,"):
-        harbour.complete(k=50_000)
+def test_after_a_finished_sentence_comes_the_next(harbour):
+    text = "It was late."
+    for _ in range(4):
+        each = harbour.complete(text, 1)[0]
+        assert re.fullmatch(r" [A-Z][^.]*\.", each.added.replace("Mr.", "").replace("Mrs.", ""))
+        assert each.added not in text
+        assert each.tokens == harbour.tokenizer.tokens(each.added)
+        text = each.text
 
 
-def test_an_unseen_prompt_has_no_smoothed_completion_under_mle(pets):
-    with pytest.raises(ngram.NgramError, match="smoothed=False"):
-        ngram.train(pets, smoothing="mle").complete("zebras", smoothed=True)
+def test_bos_says_whether_the_prompt_begins_a_sentence():
+    model = ngram.train(["tea is hot today", "we like tea with milk"] * 9)
+    assert model.complete("tea", 1)[0].text == "tea is hot today"
+    assert model.complete("like tea", 1, bos=False)[0].text == "like tea with milk"
+    assert model.complete("we", 1, bos=False)[0].logprob < model.complete("we", 1)[0].logprob
+
+
+def test_an_unknown_word_is_followed_as_one_of_its_kind():
+    lines = ["Then Emma smiled at him.", "Then he ran off.", "So he ran off.", "Oh, no, no."] * 5
+    assert ngram.train(lines).complete("Then Zelda", 1)[0].text == "Then Zelda smiled at him."
+
+
+def test_a_stanza_goes_on_over_its_lines(tmp_path):
+    (path := tmp_path / "verse.txt").write_text("\n\n".join(VERSE * 3))
+    model = ngram.train(ngram.read(path, split="stanzas"), 5)
+    assert model.complete("The day", 1)[0].text == VERSE[0]
+
+
+def test_a_view_completes_with_what_it_has_observed(harbour):
+    view = harbour.adaptive()
+    view.observe("The quokka ate my turnips. " * 4)
+    assert view.complete("The quo")[0].text.startswith("The quokka ate my turnips")
+
+
+def test_what_cannot_be_done_is_refused_with_a_remedy(harbour, pets):
+    assert 3 < len(ngram.train(pets).complete(k=10**30)) <= 500
+    for settings, message in [
+        ({"k": 501}, "k is over 500; lower it, or use raw=True"),
+        ({"min_words": 900}, "min_words adds over 500 tokens"),
+        ({"max_words": 1}, "the prompt has 2 tokens"),
+        ({"min_words": 9, "avoid": list(harbour.vocabulary[3:])}, "within avoid and min_words"),
+    ]:
+        with pytest.raises(ngram.NgramError, match=message):
+            harbour.complete("The keeper", **settings)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 5])
+def test_steps_are_those_of_the_model(order, monkeypatch):
+    for name in "SHORT_OF_A_PHRASE", "SHORT_OF_THE_ORDER", "PHRASE_SEEN_ONCE", "NO_CONTEXT":
+        monkeypatch.setattr(f"ngram.generation.predict.common_steps._{name}", 0)
+    monkeypatch.setattr("ngram.generation.predict.common_steps._RARE_END", math.inf)
+    corpus = random_corpus(order, [f"w{i}" for i in range(200)], sentences=300)
+    model = ngram.train(corpus, order)
+    steps = CommonSteps(model._contents)
+    for context in (words[:4] for words in corpus[:20]):
+        state = model.start(context)
+        found, expected = steps.after(state, 5), model.predict(context, 5)
+        assert [math.exp(-step[0]) for step in found] == approx([p for _, p in expected], rel=1e-5)
+        for cost, token, _, after in found:
+            assert model.step(state, token) == approx((-cost, after), abs=1e-5)

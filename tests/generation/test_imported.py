@@ -53,7 +53,7 @@ def test_completions(models, smoothed, guided, monkeypatch):
         monkeypatch.setattr("ngram.generation.search.best_first._UNGUIDED_LIMIT", 2)
     sentences = oracle.sentences(["b"], 6, smoothed=smoothed)
     best = sorted((math.log(p) for words, p in sentences.items() if len(words) > 3), reverse=True)
-    found = model.complete("b", 5, min_words=4, max_words=6, smoothed=smoothed)
+    found = model.complete("b", 5, min_words=4, max_words=6, raw=True, smoothed=smoothed)
     assert [each.logprob for each in found] == approx(best[:5], abs=1e-4)
 
 
@@ -123,4 +123,4 @@ def test_k_is_not_allocated(tmp_path):
     model, _ = imported(tmp_path, random_arpa(0, 2, keep=1))
     assert len(model.predict("a", 10**30)) == 5
     assert len(model.suggest("a ", 10**30)) == len(model.fill("a ___", 10**30)) == 4
-    assert len(model.complete("a", 10**30, max_words=2)) == 4
+    assert len(model.complete("a", 10**30, max_words=2, raw=True)) == 4

@@ -298,7 +298,8 @@ def test_a_stanza_model_writes_stanzas(tmp_path):
     model = ngram.train(ngram.read(tmp_path / "verse", split="stanzas"))
     assert model.sample(1, contains="tide", ends_with="sit") == ["The tide is in,\nwe sit."]
     assert (
-        model.complete("The day is done,\nthe", 1)[0].text == "The day is done,\nthe lamp is lit."
+        model.complete("The day is done,\nthe", 1, raw=True)[0].text
+        == "The day is done,\nthe lamp is lit."
     )
     assert model.evaluate(ngram.read(tmp_path / "verse")).sentences == 2
 

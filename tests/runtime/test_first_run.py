@@ -40,6 +40,8 @@ explain m.ngram "It was late."
 predict m.ngram "It was"
 suggest m.ngram "It w"
 complete m.ngram "It was"
+complete m.ngram "It was" --raw --avoid late
+continuation m.ngram "It w"
 fill m.ngram "It was ___."
 sample m.ngram -n 20 --temperature 0.7
 sample m.ngram --contains harbour --novel

@@ -85,8 +85,16 @@ def test_a_saved_model_needs_no_file_and_neither_pads_nor_truncates(model, tmp_p
 
 def test_text_comes_back_as_typed(model):
     assert set(model.sample(60, seed=0)) == set(TEXT)
-    assert model.complete("the cats ", k=1)[0].text == TEXT[1]
-    assert model.complete("the dog can", k=1)[0].text == TEXT[2]
+    assert model.complete("the cats ", k=1, raw=True)[0].text == TEXT[1]
+    assert model.complete("the dog can", k=1, raw=True)[0].text == TEXT[2]
+
+
+def test_completions_finish_the_last_word_and_no_other(name):
+    model = ngram.train(TEXT * 9, order=12, tokenizer=name)
+    assert model.complete("the cat li", k=1)[0].text == TEXT[0]
+    assert model.complete("the cats (mos", k=1)[0].text == TEXT[1]
+    assert not any(each.added[:1].isalpha() for each in model.complete("the cat", partial=False))
+    assert model.continuation("the cat li", 0.4).startswith("kes fish")
 
 
 def test_blanks_take_whole_words(model):

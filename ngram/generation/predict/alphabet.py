@@ -6,8 +6,7 @@ letter shorter, the first time that they are asked for.
 """
 
 import unicodedata
-from functools import cached_property
-from itertools import compress
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +19,10 @@ from ngram.tokens.vocabulary import MARKERS, Vocabulary
 _FUSED = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe", "\u0131": "i"}
 _ACCENTS = "".join(map(chr, range(0x300, 0x370)))
 _LOOSENED = str.maketrans(_FUSED | dict.fromkeys(_ACCENTS + "'’", ""))
+# What each byte of a word is in its loose spelling, unless the word ends there or it takes more.
+_ENDED, _UNUSUAL = 0xFE, 0xFF
+_LOOSE_BYTES = np.array([*bytes(range(0x80)).lower(), *[_UNUSUAL] * 0x80], np.uint8)
+_LOOSE_BYTES[[ord("\n"), ord("'")]] = _ENDED, _UNUSUAL
 # Anything can be typed, so the prefixes that are kept start afresh past this many.
 _MOST_PREFIXES = 50_000
 
@@ -58,64 +61,68 @@ def _decomposed(text: str) -> str:
     return unicodedata.normalize("NFD", text.casefold()).replace("’", "'")
 
 
+class _Group(NamedTuple):
+    """The words whose loose spelling starts alike."""
+
+    plain: Int32s
+    """Those whose bytes tell their loose spelling, so far and for one more letter."""
+    following: Bytes
+    """That letter of each."""
+    unusual: list[tuple[int, str]]
+    """The rest, with their loose spellings."""
+
+
 class Alphabet:
     """Threads that race find the same words twice."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._filed: dict[str, tuple[Int32s, list[str]]] = {}
+        self._all = self._group(np.arange(len(MARKERS), len(vocabulary), dtype=np.int32), [], 0)
+        self._groups: dict[str, _Group] = {}
         self._found: dict[tuple[str, bool], Int32s] = {}
 
     def starting_with(self, typed: str, loosely: bool) -> Int32s:
         """The columns, in order, of the words for which `begins_with` holds."""
         if (columns := self._found.get((typed, loosely))) is not None:
             return columns
-        if len(self._found) + len(self._filed) > _MOST_PREFIXES:
-            self._found, self._filed = {}, {}
+        if len(self._found) + len(self._groups) > _MOST_PREFIXES:
+            self._found, self._groups = {}, {}
         key = loose(typed)
-        columns = self._under(key) if key else self._unusual[0]
+        columns, _, unusual = self._under(key)
+        if key != typed.casefold():
+            columns = columns[:0]  # a plain word has no accent or apostrophe so early
         if not loosely or key != typed.casefold():
-            words = self._vocabulary.spell(columns)
-            columns = columns[np.array([begins_with(w, typed, loosely) for w in words], np.bool_)]
+            words = self._vocabulary
+            unusual = [each for each in unusual if begins_with(words[each[0]], typed, loosely)]
+        if unusual:
+            others = np.array([column for column, _ in unusual], np.int32)
+            columns = np.sort(np.append(columns, others), kind="stable")
         self._found[typed, loosely] = columns
         return columns
 
-    def _under(self, key: str) -> Int32s:
-        """The words whose loose spelling starts with `key`."""
-        filed = self._filed
-        columns, spellings = filed.get(key[0]) or filed.setdefault(key[0], self._of_initial(key[0]))
-        for length in range(2, len(key) + 1):
-            if not spellings:
+    def _under(self, key: str) -> _Group:
+        groups, group = self._groups, self._all
+        for length, letter in enumerate(key, 1):
+            if not (len(group.plain) or group.unusual):
                 break
-            start = key[:length]
-            if start not in filed:
-                filed[start] = _narrowed(columns, spellings, start)
-            columns, spellings = filed[start]
-        return columns
+            if (start := key[:length]) not in groups:
+                plain = (
+                    group.plain[group.following == ord(letter)]
+                    if letter.isascii()
+                    else group.plain[:0]
+                )
+                unusual = [each for each in group.unusual if each[1].startswith(start)]
+                groups[start] = self._group(plain, unusual, length)
+            group = groups[start]
+        return group
 
-    def _of_initial(self, initial: str) -> tuple[Int32s, list[str]]:
-        columns = _narrowed(*self._unusual, initial)[0]
-        if initial.isascii():
-            is_usual = (self._initials == ord(initial)) | (self._initials == ord(initial.upper()))
-            columns = np.sort(np.append(np.flatnonzero(is_usual), columns), kind="stable")
-        columns = columns[columns >= len(MARKERS)].astype(np.int32)
-        return columns, list(map(loose, self._vocabulary.spell(columns)))
-
-    @cached_property
-    def _initials(self) -> Bytes:
-        return self._vocabulary.columns.pieces.initials()
-
-    @cached_property
-    def _unusual(self) -> tuple[Int32s, list[str]]:
-        """The words whose first byte does not tell how their loose spelling starts."""
-        is_unusual = (self._initials >= 0x80) | (self._initials == ord("'"))
-        columns = np.flatnonzero(is_unusual).astype(np.int32)
-        return columns, list(map(loose, self._vocabulary.spell(columns)))
-
-
-def _narrowed(columns: Int32s, spellings: list[str], start: str) -> tuple[Int32s, list[str]]:
-    fits = [spelling.startswith(start) for spelling in spellings]
-    return columns[np.frombuffer(bytes(fits), np.bool_)], list(compress(spellings, fits))
+    def _group(self, columns: Int32s, unusual: list[tuple[int, str]], length: int) -> _Group:
+        following = _LOOSE_BYTES.take(self._vocabulary.columns.pieces.bytes_at(columns, length))
+        others = columns[following == _UNUSUAL]
+        if len(others):
+            unusual += zip(others.tolist(), map(loose, self._vocabulary.spell(others)), strict=True)
+            columns, following = columns[following != _UNUSUAL], following[following != _UNUSUAL]
+        return _Group(columns, following, unusual)
 
 
 _ALPHABETS: WeakKeyDictionary[Contents, Alphabet] = WeakKeyDictionary()

@@ -1,6 +1,7 @@
 """Suggesting whole words from a model of subwords."""
 
 import heapq
+import math
 from bisect import bisect_left
 from weakref import WeakKeyDictionary
 
@@ -37,8 +38,11 @@ class WordFinder:
 
     def words(
         self, predictor: Predictor, text: str, tokens: list[str], prefix: str, k: int
-    ) -> list[str]:
-        """The k likeliest words after `tokens` that start with `prefix`, with which `text` ends."""
+    ) -> dict[str, float]:
+        """The k likeliest words after `tokens` that start with `prefix`, with which `text` ends.
+
+        Each comes with the probability of its likeliest spelling.
+        """
         before = text.removesuffix(prefix)[-2:]
         if not tokens or before.endswith("\n"):
             is_first = self._opens
@@ -47,7 +51,7 @@ class WordFinder:
         else:
             is_first = self._begins
         state, prefix = predictor.start(tokens), prefix.casefold()
-        found: dict[str, None] = {}
+        found: dict[str, float] = {}
         # Minus the log-probability, the text, its last token (0: none yet; -1: whole), the state.
         waiting = [(0.0, "", 0, state)]
         for _ in range(_TRIES * k + len(prefix)):
@@ -55,7 +59,7 @@ class WordFinder:
                 break
             cost, word, last, state = heapq.heappop(waiting)
             if last < 0:
-                found[word] = None
+                found.setdefault(word, math.exp(-cost))
                 continue
             probs, rest = predictor.probs(state)[: len(self._texts)], prefix[len(word.casefold()) :]
             if word and not rest and (ends := probs[~self._continues].sum()):
@@ -67,7 +71,7 @@ class WordFinder:
                 if logprob > -np.inf:
                     longer = (word + self._texts[column]).lstrip()
                     heapq.heappush(waiting, (cost - logprob, longer, column, after))
-        return list(found)
+        return found
 
     def _fitting(self, rest: str) -> Int64s:
         """The tokens that begin with `rest`, or that it begins with."""

@@ -17,7 +17,7 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import MAX_TOKENS
+from ngram.generation.conditions import FAILED, MAX_TOKENS, Rules, progress_after
 from ngram.generation.search.guide import NO_GUIDE, cheapest_endings
 from ngram.generation.step_rows import BACKOFF, HEADER, HEAP_SIZE, StepRows, record_of
 from ngram.generation.steps import Decoding
@@ -51,9 +51,7 @@ _PAUSED, _DONE, _OVER_LIMIT = range(3)
 class Goal(NamedTuple):
     start: int
     k: int
-    least: int
-    most: int
-    """The fewest and the most tokens that may be added."""
+    rules: Rules
     is_punctuation: Flags
 
 
@@ -63,11 +61,13 @@ class _Search(NamedTuple):
     parents: Int32s
     words: Int32s
     states: Int64s
+    progress: Int32s
+    """The state of the goal's rules."""
     costs: Float64s
     wordings: Int32s
     """A wording, like a node, goes by the first path that had it."""
     visits: Int32s
-    """How many paths have reached each *node*, which is a state at a length."""
+    """How many paths have reached each *node*, which is a state at a length and a progress."""
     nodes: Int64s
     longer_wordings: Int64s
     reached: Int64s
@@ -81,6 +81,7 @@ class _Search(NamedTuple):
             parents=np.empty(limit, np.int32),
             words=np.empty(limit, np.int32),
             states=np.empty(limit, np.int64),
+            progress=np.zeros(limit, np.int32),
             costs=np.empty(limit),
             wordings=np.empty(limit, np.int32),
             visits=np.zeros(limit, np.int32),
@@ -99,13 +100,15 @@ def best_endings(
     guide, limit = NO_GUIDE, min(_FIRST_LIMIT, _UNGUIDED_LIMIT)
     while not (search := model.steps.with_rows(decoding, True, partial(_run, goal, guide, limit))):
         if limit >= MAX_PATHS:
-            culprits = f"{option('k')} or {option('min_words')}" if goal.least else option("k")
+            culprits = (
+                f"{option('k')} or {option('min_words')}" if goal.rules.least else option("k")
+            )
             raise NgramError(
                 f"the search passed its limit of {MAX_PATHS:,} partial sentences; "
                 f"lower {culprits}, or use sample"
             )
         if limit == _UNGUIDED_LIMIT:
-            guide = cheapest_endings(model, decoding, goal.least, goal.most)
+            guide = cheapest_endings(model, decoding, goal.rules.least, goal.rules.most)
         limit *= 10
     ends = np.flatnonzero(search.words[: search.tallies[_PATHS]] == EOS)
     worded = ends[search.wordings[ends] != _NO_WORDS]
@@ -152,6 +155,10 @@ def _search(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sear
         _move_on(pinned, goal, guide, search)
         if row != search.states[parent] and follow(tables, search.states[parent], word)[1] != entry:
             continue  # a longer context has this word, and its own cursor comes to it
+        progress = progress_after(goal.rules, wide(search.progress[parent]), word)
+        if progress == FAILED:
+            continue
+        search.progress[path] = progress
         search.parents[path], search.words[path], search.costs[path] = parent, word, cost
         search.states[path] = state_after(tables.trie, entry)
         if not _is_worth_keeping(goal, search, path, length + 1):
@@ -169,8 +176,9 @@ def _is_worth_keeping(goal: Goal, search: _Search, path: int, length: int) -> bo
     """Whether a new path is the first of its wording at its node, and among the first k + 1."""
     word, wording = wide(search.words[path]), wide(search.wordings[search.parents[path]])
     # Paths of different lengths have the same future only once length has ceased to matter.
-    horizon = goal.least if goal.most == MAX_TOKENS else goal.most
-    key = search.states[path] * (MAX_TOKENS + 1) + min(length, horizon)
+    horizon = goal.rules.least if goal.rules.most == MAX_TOKENS else goal.rules.most
+    state = search.states[path] * len(goal.rules.accepts) + search.progress[path]
+    key = state * (MAX_TOKENS + 1) + min(length, horizon)
     node = set_default(search.nodes, _FINISHED if word == EOS else key, path)
     if search.visits[node] > goal.k:
         return False
@@ -217,7 +225,7 @@ def _move_on(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sea
             rows.records[record + HEAP_SIZE] = place
         entry, step_cost = _ranked_entry(pinned, row, record, place)
         word, cost = word_of(trie, entry), cursor[_COST_BEFORE] + step_cost
-        if (length < goal.least) if word == EOS else (length == goal.most):
+        if (length < goal.rules.least) if word == EOS else (length == goal.rules.most):
             continue
         if is_guided and word != EOS:
             cost += guide[min(length + 1, len(guide) - 1), state_after(trie, entry)]

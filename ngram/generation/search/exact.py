@@ -8,7 +8,7 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import Conditions, added_lengths
+from ngram.generation.conditions import Conditions, Rules, added_lengths, compile_rules
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt
 from ngram.generation.search import best_first
@@ -22,16 +22,17 @@ _COMPLETIONS = 200
 
 
 def exact_completions(
-    model: BackoffPredictor, prompt: Prompt, k: int, lengths: Conditions, smoothed: bool
+    model: BackoffPredictor, prompt: Prompt, k: int, conditions: Conditions, smoothed: bool
 ) -> list[Completion]:
     vocabulary, k = model.vocabulary, min(k, best_first.MAX_PATHS)
-    goal = Goal(prompt.state, k, *added_lengths(lengths, prompt.tokens), vocabulary.is_punctuation)
+    goal = Goal(prompt.state, k, _rules(model, prompt, conditions), vocabulary.is_punctuation)
     completions = []
     for words, logprob in best_endings(model, Decoding(smoothed), goal):
         tokens = prompt.tokens + vocabulary.spell(words)
-        completions.append(Completion(prompt.write(tokens), tokens, logprob))
+        added = prompt.added_in(prompt.write(tokens))
+        completions.append(Completion(prompt.text + added, tokens, logprob, added))
     if not completions:
-        names = " and ".join(map(option, lengths.given()))
+        names = " and ".join(map(option, conditions.given()))
         within = f" within {names}; loosen that, or" if names else ";"
         raise NgramError(
             f"this prompt cannot be completed{within} try {option('smoothed', not smoothed)}"
@@ -39,10 +40,21 @@ def exact_completions(
     return completions
 
 
+def _rules(model: BackoffPredictor, prompt: Prompt, conditions: Conditions) -> Rules:
+    """What the prompt itself has of `avoid` is the user's own, so the rules begin after it."""
+    tokens, sizes = tuple(prompt.tokens), set(map(len, conditions.avoid))
+    starts = (
+        i + 1 for i in range(len(tokens)) for n in sizes if tokens[i : i + n] in conditions.avoid
+    )
+    rules = compile_rules(conditions, model.vocabulary, tokens[max(starts, default=0) :])
+    least, most = added_lengths(conditions, tokens)
+    return rules._replace(least=least, most=most)
+
+
 def rescored_completions(
-    model: BackoffPredictor, predictor: Predictor, prompt: Prompt, k: int, lengths: Conditions
+    model: BackoffPredictor, predictor: Predictor, prompt: Prompt, k: int, conditions: Conditions
 ) -> list[Completion]:
-    found = exact_completions(model, prompt, k + _COMPLETIONS, lengths, smoothed=True)
+    found = exact_completions(model, prompt, k + _COMPLETIONS, conditions, smoothed=True)
     start = predictor.start(prompt.tokens, prompt.bos)
 
     @cache

@@ -1,0 +1,111 @@
+"""Known words to take the place of a context's unknown ones.
+
+After an unknown word a model has no context at all, and would go on with "the" or a comma. After
+a word of the same kind it goes on much as it should.
+"""
+
+from statistics import fmean
+
+from ngram.generation.predict.alphabet import columns_starting, loose
+from ngram.generation.predictor import Predictor
+from ngram.tokens.vocabulary import EOS
+
+# How many of the likeliest words in its place are compared with an unknown one.
+_CANDIDATES = 300
+# The commonest words are mostly grammar, which an unknown word is not.
+_GRAMMAR_SHARE, _MOST_GRAMMAR = 20, 150
+# Letters at the end of a word that tell its kind, as -ing and -ly do.
+_SUFFIXES = 2, 3
+# A word that was seen before fewer different tokens than this says little about what may follow.
+_FEW_FOLLOWERS = 6
+
+
+def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
+    """The context, with words that the model knows in another case or with accents so spelled."""
+    contents, columns = predictor.contents, predictor.columns
+    if not contents.tokenizer.has_word_tokens:
+        return tokens
+    tokens = tokens.copy()
+    for i in _last_places(predictor, tokens):
+        word = tokens[i]
+        if columns[word] <= EOS and any(map(str.isalpha, word)):
+            alike = map(predictor.word, columns_starting(contents, word, True)[:_CANDIDATES])
+            tokens[i] = next((each for each in alike if loose(each) == loose(word)), word)
+    if bos and 0 in _last_places(predictor, tokens):
+        # People often begin without a capital.
+        start, forms = predictor.start(""), (tokens[0], tokens[0][:1].title() + tokens[0][1:])
+        known = [form for form in dict.fromkeys(forms) if columns[form] > EOS]
+        if len(known) > 1:
+            tokens[0] = max(known, key=lambda form: predictor.advance(start, columns[form])[0])
+    return tokens
+
+
+def with_stand_ins(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
+    """`respelled`, and with a guess for each word that is still unknown."""
+    contents, tokens = predictor.contents, respelled(predictor, tokens, bos)
+    if contents.vocabulary.folded or not contents.tokenizer.has_word_tokens:
+        return tokens  # the model has learned what follows <unk>, or has no words to guess
+    for i in _last_places(predictor, tokens):
+        if predictor.columns[tokens[i]] <= EOS and any(map(str.isalnum, tokens[i])):
+            tokens[i] = _stand_in(predictor, predictor.start(tokens[:i], bos), tokens[i])
+    return tokens
+
+
+def with_commoner_last(predictor: Predictor, tokens: list[str], bos: bool) -> list[str] | None:
+    """For a context that ends in a rare word, the same with a word that is used alike."""
+    contents, trie = predictor.contents, predictor.contents.tables.trie
+    column = predictor.columns[tokens[-1]] if tokens else EOS
+    if column <= EOS or trie.order == 1 or not contents.tokenizer.has_word_tokens:
+        return None
+    row = trie.level(1).start + column
+    followers = trie.words_of(trie.entries(slice(row, row + 1)))[:_FEW_FOLLOWERS].tolist()
+    if len(followers) in (0, _FEW_FOLLOWERS) or not tokens[-1][0].isalpha():
+        return None
+    state, grammar = predictor.start(tokens[:-1], bos), _grammar(predictor)
+
+    def likeness(candidate: int) -> float:
+        logprob, after = predictor.advance(state, candidate)
+        return logprob / 2 + fmean(predictor.advance(after, each)[0] for each in followers)
+
+    candidates = [
+        other
+        for other, _ in predictor.ranking(state)(_CANDIDATES, "", True)
+        if grammar < other < column and _shape(predictor.word(other)) == _shape(tokens[-1])
+    ]
+    return [*tokens[:-1], predictor.word(max(candidates, key=likeness))] if candidates else None
+
+
+def _grammar(predictor: Predictor) -> int:
+    """The last column of a word that is mostly grammar."""
+    return min(len(predictor.contents.vocabulary) // _GRAMMAR_SHARE, _MOST_GRAMMAR)
+
+
+def _last_places(predictor: Predictor, tokens: list[str]) -> range:
+    return range(max(len(tokens) - predictor.contents.tables.trie.order + 1, 0), len(tokens))
+
+
+def _stand_in(predictor: Predictor, state: int, unknown: str) -> str:
+    """The likeliest word of the same shape and the most alike ending, or else the word itself."""
+    grammar = _grammar(predictor)
+    shape, best, most_shared = _shape(unknown), unknown, -1
+    for column, _ in predictor.ranking(state)(_CANDIDATES, "", True):
+        word = predictor.word(column)
+        if _shape(word) != shape:
+            continue
+        if word[0].isupper():
+            # A name is never seen in lower case. "Mr." and "I'm" are not either.
+            if (
+                len(word) > 3
+                and word.replace("'s", "").isalpha()
+                and word.lower() not in predictor.vocabulary
+            ):
+                return word
+        elif column > grammar and word.endswith("s") == unknown.endswith("s"):
+            shared = sum(word.endswith(unknown[-size:]) for size in _SUFFIXES)
+            if shared > most_shared:
+                best, most_shared = word, shared
+    return best
+
+
+def _shape(word: str) -> tuple[bool, bool, bool]:
+    return word[0].isupper(), word[0].isdigit(), word.endswith(("'s", "’s"))

@@ -1,0 +1,218 @@
+"""Measure how well `complete` reads, and how honest and useful `continuation` is.
+
+    NLTK_DATA=... python scripts/judge_completions.py PART ...
+
+NLTK_DATA holds gutenberg, webtext, nps_chat and europarl_raw. The parts "dev" and "report"
+need torch and transformers, and download distilbert/distilgpt2. Choose settings on "dev" alone.
+The judge knows only English, and likes stock phrases too much: read the results as well.
+"""
+
+import argparse
+import html
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+import nltk
+
+import ngram
+
+JUDGE = "distilbert/distilgpt2"
+PROSE = [
+    *("austen-emma", "austen-sense", "bryant-stories", "burgess-busterbrown", "carroll-alice"),
+    *("chesterton-ball", "chesterton-brown", "chesterton-thursday", "edgeworth-parents"),
+    "melville-moby_dick",
+]
+DEV_BOOKS, REPORT_BOOK = ["austen-sense", "chesterton-thursday"], "austen-persuasion"
+PROMPTS, CUTS, TYPED_SENTENCES = 200, 4_000, 100
+CONFIDENCES = 0.1, 0.3, 0.5, 0.7, 0.9
+
+Split = tuple[list[str], list[str]]
+"""Sentences to train on, and sentences held out."""
+
+
+def corpus_folder(name: str) -> Path:
+    return Path(nltk.data.find(f"corpora/{name}"))
+
+
+def books(*names: str) -> list[str]:
+    paths = [corpus_folder("gutenberg") / f"{name}.txt" for name in names]
+    return [str(sentence) for path in paths for sentence in ngram.read(path, encoding="latin-1")]
+
+
+def last_tenth_held_out(lines: list[str]) -> Split:
+    lines = [line.strip() for line in lines if line.strip()]
+    return lines[: len(lines) * 9 // 10], lines[len(lines) * 9 // 10 :]
+
+
+def chat() -> Split:
+    files = sorted(corpus_folder("nps_chat").glob("*.xml"))
+    post = re.compile(r'<Post class="(?!System)[^>]*>(.*?)<terminals', re.DOTALL)
+    posts = (text for path in files for text in post.findall(path.read_text("utf-8")))
+    return last_tenth_held_out(list(map(html.unescape, posts)))
+
+
+def speech() -> Split:
+    lines = (corpus_folder("webtext") / "overheard.txt").read_text("latin-1").splitlines()
+    return last_tenth_held_out([line.partition(": ")[2] for line in lines])
+
+
+def french() -> Split:
+    files = sorted(corpus_folder("europarl_raw/french").iterdir())
+    text = "\n".join(path.read_text("utf-8") for path in files)
+    return last_tenth_held_out(re.sub(r" (?=[,.])|(?<=\w') ", "", text).splitlines())
+
+
+@cache
+def held_out_texts() -> dict[str, Split]:
+    novels = books(*PROSE), books(REPORT_BOOK)
+    return {"Novels": novels, "Chat": chat(), "Speech": speech(), "French": french()}
+
+
+@cache
+def judge() -> Callable[[str, str], float]:
+    """The mean log-probability of the tokens that are added to a prompt."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    torch.set_num_threads(1)
+    encode = AutoTokenizer.from_pretrained(JUDGE).encode
+    network = AutoModelForCausalLM.from_pretrained(JUDGE).eval()
+
+    @cache
+    def score(prompt: str, added: str) -> float:
+        before, after = encode(prompt), encode(added)
+        with torch.inference_mode():
+            ids = torch.tensor([before + after[:-1]])
+            logits = network(ids, logits_to_keep=len(after)).logits[0]
+        return float(logits.log_softmax(-1)[range(len(after)), after].mean())
+
+    return score
+
+
+def prompts_from(sentences: list[str]) -> list[str]:
+    """The first two to five words of sentences that begin with words alone."""
+    rng, split = random.Random(1), map(str.split, sentences)
+    usable = [words for words in split if len(words) > 6 and "".join(words[:5]).isalpha()]
+    chosen = rng.sample(usable, min(PROMPTS, len(usable)))
+    return [" ".join(words[: rng.randint(2, 5)]) for words in chosen]
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"\w[\w'’-]*", text.lower())
+
+
+def heading(*columns: str) -> None:
+    print()
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def judge_completions(texts: dict[str, Split]) -> None:
+    heading("Text", "Call", "Judge", "One word added", "First words, of 3", "Commonest ending")
+    for name, (train, held_out) in texts.items():
+        prompts = prompts_from(held_out)
+        for order, raw in (3, True), (3, False), (5, False):
+            model = ngram.train(train, order)
+            results = {prompt: model.complete(prompt, raw=raw) for prompt in prompts}
+            pairs = [(prompt, each.added) for prompt in results for each in results[prompt]]
+            scores = (judge()(*pair) for pair in pairs if pair[1])
+            firsts = ({tuple(words_of(each.added)[:1]) for each in r} for r in results.values())
+            endings = Counter(" ".join(words_of("".join(pair))[-3:]) for pair in pairs)
+            ending, count = endings.most_common(1)[0]
+            row(
+                name,
+                f"Order {order}, raw" if raw else f"Order {order}",
+                "" if name == "French" else f"{fmean(scores):.2f}",
+                f"{fmean(len(words_of(added)) < 2 for _, added in pairs):.0%}",
+                f"{fmean(map(len, firsts)):.1f}",
+                f'{count / len(pairs):.1%}, "{ending}"',
+            )
+
+
+def is_right(offered: str, rest: str) -> bool:
+    """An offer that stops inside a word is wrong."""
+    ends_inside = offered[-1].isalnum() and re.match(r"['’-]?\w", rest[len(offered) :])
+    return rest.startswith(offered) and not ends_inside
+
+
+def cuts_of(sentences: list[str]) -> Iterator[tuple[str, str]]:
+    """What has been typed and what is to come, at random characters."""
+    rng = random.Random(1)
+    for sentence in rng.choices(sentences, list(map(len, sentences)), k=CUTS):
+        cut = rng.randrange(len(sentence))
+        yield sentence[:cut], sentence[cut:]
+
+
+def honesty() -> None:
+    heading("Right (offered)", *map(str, CONFIDENCES))
+    for name, (train, held_out) in held_out_texts().items():
+        model, cells = ngram.train(train), []
+        for confidence in CONFIDENCES:
+            offers = ((model.continuation(a, confidence), b) for a, b in cuts_of(held_out))
+            outcomes = [is_right(offered, rest) for offered, rest in offers if offered]
+            cells.append(f"{fmean(outcomes):.0%} ({len(outcomes) / CUTS:.0%})")
+        row(name, *cells)
+
+
+def keys_to_type(model: ngram.Model, sentence: str, suggestions: int, has_grey: bool) -> int:
+    """One key takes whichever right offer goes furthest, with the space after it."""
+    keys = done = 0
+    while done < len(sentence):
+        typed, rest = sentence[:done], sentence[done:]
+        offers = [model.continuation(typed)] if has_grey else []
+        if suggestions:
+            prefix = model.tokenizer.split_typing(typed)[1]
+            words = model.suggest(typed, suggestions)
+            offers += [word[len(prefix) :] for word in words if word.startswith(prefix)]
+        taken = max((len(each) for each in offers if each and is_right(each, rest)), default=0)
+        done += taken + (rest[taken : taken + 1] == " ") if taken else 1
+        keys += 1
+    return keys
+
+
+def keystrokes() -> None:
+    ways = {
+        "One suggestion": (1, False),
+        "Grey text": (0, True),
+        "Three suggestions": (3, False),
+        "Three, and grey text": (3, True),
+    }
+    heading("Keystrokes saved", *ways)
+    for name, (train, held_out) in held_out_texts().items():
+        model, sentences = ngram.train(train), random.Random(1).sample(held_out, TYPED_SENTENCES)
+        keys = (sum(keys_to_type(model, each, *way) for each in sentences) for way in ways.values())
+        row(name, *(f"{1 - used / sum(map(len, sentences)):.1%}" for used in keys))
+
+
+def dev() -> None:
+    train = books(*(name for name in PROSE if name not in DEV_BOOKS))
+    judge_completions({"Novels": (train, books(*DEV_BOOKS))})
+
+
+def report() -> None:
+    judge_completions(held_out_texts())
+
+
+PARTS = {part.__name__: part for part in (dev, report, honesty, keystrokes)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    for part in parser.parse_args().parts:
+        PARTS[part]()
+
+
+if __name__ == "__main__":
+    main()

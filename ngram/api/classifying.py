@@ -16,13 +16,15 @@ from ngram.runtime.arrays import Float64s
 from ngram.runtime.parallel import thread_count
 from ngram.scoring.documents import document_batches, sentences_of
 from ngram.tokens.ids import Encoder
-from ngram.tokens.vocabulary import BOS, MARKERS, UNK
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
 
 # These were chosen on the dev text of scripts/measure_classifying.py.
 # A word that is new to one model may well be one that the others know.
-_BORROWED = 0.3
+_BORROWED = 0.2
 # The share of a token's probability that ignores its context, so that no zero decides the matter.
 _FLOOR = 0.02
+# The same at a sentence's first word and its end, since a text may be a fragment.
+_EDGE_FLOOR = 0.5
 # How much the tokens' plain frequencies count, beside their probabilities in context.
 _ALONE = 0.3
 # Tokens are not independent evidence: log-odds are scaled by this over the root of the length.
@@ -50,7 +52,7 @@ def classify(
 
     >>> import ngram
     >>> french = ngram.train(["Le gardien allume la lampe.", "La mer est calme ce soir."])
-    >>> found = classify({"en": model, "fr": french}, ["the calm sea", "la mer", "Море спокойно"])
+    >>> found = classify({"en": model, "fr": french}, ["at the sea", "la mer", "Море спокойно"])
     >>> [each.label for each in found]
     ['en', 'fr', None]
     """
@@ -101,7 +103,8 @@ def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> F
         ids = np.maximum(stream.ids, UNK)
         plain = each.alone(tokens, as_new)[ids]
         in_context = each.in_context(model._predictor, tokens, as_new, stream._replace(ids=ids))
-        logprobs = _mixed(in_context, plain, _FLOOR)
+        at_edge = (ids == EOS) | (np.roll(ids, 1) == BOS)
+        logprobs = _mixed(in_context, plain, np.where(at_edge, _EDGE_FLOOR, _FLOOR))
         evidence = (1 - _ALONE) * logprobs + _ALONE * plain
         margin = logprobs - _RATIO * each.by_letters(tokens)[ids]
         is_scored, places = ids != BOS, owners.repeat(np.diff(stream.offsets))
@@ -110,9 +113,9 @@ def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> F
     return np.array(sums).transpose(1, 2, 0)
 
 
-def _mixed(usual: Float64s, other: Float64s, share: float) -> Float64s:
+def _mixed(usual: Float64s, other: Float64s, share: float | Float64s) -> Float64s:
     """The logarithm of a weighted mean of two probabilities, given as logarithms."""
-    mean: Float64s = np.logaddexp(usual + math.log(1 - share), other + math.log(share))
+    mean: Float64s = np.logaddexp(usual + np.log(1 - share), other + np.log(share))
     return mean
 
 

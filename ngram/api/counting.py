@@ -76,13 +76,21 @@ class CountingMethods(Engine):
         return frozen(counts[self._contents.tables.trie.level(1)].copy())
 
     def counts(self, k: int) -> "csr_array[np.int64]":
-        """The k-gram counts: a row for each of `contexts(k)`, a column for each word."""
+        """The k-gram counts: a row for each of `contexts(k)`, a column for each word.
+
+        >>> int(model.counts(2).max()) == model.most_common(2)[0][1]
+        True
+        """
         trie = self._contents.tables.trie
         k = whole_number("k", k, 1, trie.order)
         return count_matrix(trie, self._contents.counts_for("counts"), k)
 
     def contexts(self, k: int) -> list[tuple[str, ...]]:
-        """The k - 1 words that each row of `counts(k)` stands for."""
+        """The k - 1 words that each row of `counts(k)` stands for.
+
+        >>> model.contexts(2)[:2]
+        [('<unk>',), ('<s>',)]
+        """
         trie = self._contents.tables.trie
         k = whole_number("k", k, 1, trie.order)
         return self._contents.vocabulary.spell_rows(trie.ngrams(k - 1))

@@ -43,7 +43,7 @@ def best_weights(loss):
 
 
 def test_weights_learned_on_dev_are_the_best(seen, unseen):
-    model = ngram.train(seen, smoothing="interpolated", dev=unseen)
+    model = ngram.train(seen, 3, smoothing="interpolated", dev=unseen)
     learned, best = model.smoothing.weights, model.evaluate(unseen).logprob
     assert len(learned) == 4
     assert model.smoothing.tuned
@@ -63,7 +63,7 @@ def test_weights_learned_by_leaving_out_are_the_best(story, small_chunks):
             probs.append([1 / (len(oracle.vocabulary) - 1), *own])
             is_seen.append([True, *map(bool, totals)])
     best = best_weights(lambda w: -np.log(np.dot(probs, w) / np.dot(is_seen, w)).sum())
-    model = ngram.train(corpus, smoothing="interpolated", tokenizer="whitespace")
+    model = ngram.train(corpus, 3, smoothing="interpolated", tokenizer="whitespace")
     assert model.smoothing.weights == approx(best, abs=2e-3)
 
 
@@ -82,7 +82,9 @@ def test_one_sentence_is_enough_to_learn_from():
 def test_given_weights_survive_a_file_and_an_update(pets, tmp_path):
     (tmp_path / "pets.txt").write_text("\n".join(pets))
     path = tmp_path / "m.ngram"
-    (facts,) = records("train", f"{tmp_path}/pets.txt", "--weights", "1,3,6", "-o", str(path))
+    (facts,) = records(
+        "train", f"{tmp_path}/pets.txt", "--order", "3", "--weights", "1,3,6", "-o", str(path)
+    )
     assert (facts["smoothing"], facts["weights"]) == ("interpolated", [0.1, 0.3, 0.6])
     assert ngram.load(path).updated(["i like tea"]).smoothing.weights == (0.1, 0.3, 0.6)
 
@@ -103,4 +105,4 @@ def test_given_weights_survive_a_file_and_an_update(pets, tmp_path):
 )
 def test_mistakes_name_their_remedy(pets, options, message):
     with pytest.raises(ngram.NgramError, match=message):
-        ngram.train(pets, **options)
+        ngram.train(pets, 3, **options)

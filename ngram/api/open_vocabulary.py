@@ -20,8 +20,10 @@ from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
 _SPELLING_ORDER, _MOST_SPELLED = 5, 50_000
 # A letter that a model has never seen is taken to be one of this many.
 _ALL_LETTERS = 10_000
-# Among letters in random order, none is rarer than in an alphabet with this many more.
-_SPARE_LETTERS = 50
+# The probability of each letter of a foreign alphabet, and the share below which a letter is rare.
+_FOREIGN, _RARE = 1 / 150, 1e-4
+# Letters with a higher perplexity than this are of a script such as Chinese.
+_LARGE_SCRIPT = 64
 _WORD_END = "\0"
 
 
@@ -50,7 +52,7 @@ class OpenVocabulary:
         for word, share in zip(words, self._shares[len(MARKERS) :].tolist(), strict=False):
             for letter in word + self._word_end:
                 frequencies[letter] += share
-        self._letters = _floored_logs(frequencies)
+        self._letters = _letter_logprobs(frequencies)
 
     def spelled(self, tokens: list[str], threads: int) -> Float64s:
         """The log-probability of each token's spelling, given that it is a new word."""
@@ -86,7 +88,16 @@ class OpenVocabulary:
         return logprobs
 
 
-def _floored_logs(frequencies: Mapping[str, float]) -> Mapping[str, float]:
-    least, total = 1 / (len(frequencies) + _SPARE_LETTERS), sum(frequencies.values()) or 1
-    logs = {letter: math.log(max(share / total, least)) for letter, share in frequencies.items()}
-    return defaultdict(lambda: math.log(least), logs)
+def _letter_logprobs(frequencies: Mapping[str, float]) -> Mapping[str, float]:
+    """What a text that is none of the model's would pay for each letter. Foreign ones are cheap."""
+    total = sum(frequencies.values()) or 1
+    shares = {letter: frequency / total for letter, frequency in frequencies.items() if frequency}
+    letters = np.array([share for letter, share in shares.items() if letter != _WORD_END])
+    letters /= letters.sum() or 1
+    if -(letters @ np.log(letters)) > math.log(_LARGE_SCRIPT):
+        # Such characters are nearly words, and a small model does little better than their
+        # frequencies. So only a text that lacks the common ones is foreign.
+        shares = {c: s if c == _WORD_END else _RARE**2 for c, s in shares.items() if s > _RARE}
+    else:
+        shares = {letter: max(share, _FOREIGN) for letter, share in shares.items()}
+    return defaultdict(lambda: math.log(_FOREIGN), {c: math.log(s) for c, s in shares.items()})

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ngram import kenlm
 from ngram.api.combine import merge, mix
 from ngram.api.model import Model, load
 from ngram.api.training import train
@@ -22,7 +23,15 @@ from ngram.generation.conditions import choose_conditions, compile_rules
 from ngram.generation.sample.anchored import AnchoredWalker, left_extensions
 
 _SENTENCE, _PROMPT = "The keeper looked at the sea.", "The keeper"
-_SMOOTHERS = "absolute", "witten-bell", "katz", "stupid-backoff", "add-epsilon", "mle"
+_SMOOTHERS = (
+    "absolute",
+    "witten-bell",
+    "katz",
+    "interpolated",
+    "stupid-backoff",
+    "add-epsilon",
+    "mle",
+)
 # The least that can be asked for, so that even the story is counted on disk.
 _TINY_MEMORY = "1k"
 # Enough for iteration to be tried before elimination.
@@ -113,6 +122,7 @@ class Rehearsal:
         model.explain(_SENTENCE)
         model.step(model.start(_PROMPT), "looked")
         model.prob("looked", _PROMPT)
+        model.next_logprobs(model.advance([model.start()], [-1])[1])
         for sentences in self._story[:1], self._story[:10], self._story * 5:
             model.score_many(sentences)
             model.evaluate(sentences)
@@ -161,12 +171,15 @@ class Rehearsal:
         self._use(self._reloaded(self._model, "plain.arpa"))
         (path := self._folder / "gaps.arpa").write_text(_ARPA_WITH_A_GAP, "utf-8")
         load(path)
+        for name in "gaps.arpa", "plain.arpa":
+            list(kenlm.Model(self._folder / name).full_scores(_SENTENCE))
 
     def _combine(self) -> None:
         first, second = train(self._story[:200]), train(self._story[200:])
         merge([first, self._reloaded(second, "second.ngram")])
         first.updated(self._story[200:])
         first.counts(2)
+        first.count(_PROMPT)
         first.chain()
         self._use(mix([first, second], dev=self._story[::9]))
         self._use(self._model.pruned(size=3_000))

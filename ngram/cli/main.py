@@ -10,9 +10,11 @@ from typing import Any
 import click
 
 from ngram.cli import (
+    classifying,
     combining,
     comparing,
     completing,
+    counting,
     evaluating,
     filling,
     info,
@@ -86,7 +88,9 @@ class _Commands(click.Group):
         demo,
         training.train,
         info.info,
+        counting.counts,
         scoring.score,
+        classifying.classify,
         evaluating.evaluate,
         evaluating.explain,
         completing.predict,

@@ -6,6 +6,7 @@ from pytest import approx
 
 import ngram
 from tests.cli.running import records, run
+from tests.oracle import random_corpus
 
 FILES = {
     name: Path(__file__).parent / f"vocabularies/vocab-{name}.txt"
@@ -71,6 +72,17 @@ def test_a_fragment_does_not_go_to_the_model_that_expects_least(harbour):
     texts = ["looked at the", "boats came", "of the sea"]
     found = ngram.classify({"fr": ngram.train(FRENCH[:2]), "en": harbour}, texts)
     assert [each.label for each in found] == ["en"] * 3
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "chars"])
+def test_a_script_of_many_characters_is_told_from_foreign_text(tokenizer):
+    characters = "".join(map(chr, range(0x4E00, 0x4E00 + 2_000)))
+    texts = list(map("".join, random_corpus(1, characters, 1_020, longest=20)))
+    model = ngram.train(texts[20:], tokenizer=tokenizer)
+    found = ngram.classify(
+        {"zh": model}, [*texts[:20], "The keeper lit the lamp.", "Море спокойно"]
+    )
+    assert [each.label for each in found] == ["zh"] * 20 + [None, None]
 
 
 def test_every_kind_of_model_takes_part(mixture, harbour, unseen):

@@ -82,7 +82,8 @@ class BackoffPredictor:
         return result
 
     def probs(self, state: int) -> Float64s:
-        probs: Float64s = np.exp(next_words(self.contents.tables, state))
+        logprobs = next_words(self.contents.tables, state)
+        probs: Float64s = np.exp(logprobs, out=logprobs)
         return probs
 
     def ranking(self, state: int) -> Ranking:

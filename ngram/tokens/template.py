@@ -51,16 +51,18 @@ class Template:
         ]
         """For each blank, the tokens of each way to fill it; None for any one word."""
 
-    def filled(self, chosen: list[int]) -> tuple[str, list[str]]:
-        """The text and tokens, given each blank's option, or its column if it has no options."""
+    def filled(self, chosen: list[int]) -> tuple[str, list[str], str]:
+        """The text, its tokens and the words put in, given each blank's option or column."""
         tokens, spans = list(self.segments[0]), []
         for choice, options, after in zip(chosen, self.options, self.segments[1:], strict=True):
             words = options[choice] if options else [self._vocabulary[choice]]
             spans.append(slice(len(tokens), len(tokens) + len(words)))
             tokens += words + after
+        write_into = self._tokenizer.kind.write_into
+        added = " ".join(write_into(["", ""], tokens, [span]).strip() for span in spans)
         if self._typed:
-            return self._tokenizer.kind.write_into(self._typed, tokens, spans), tokens
-        return detokenize(self._tokenizer, tokens), tokens
+            return write_into(self._typed, tokens, spans), tokens, added
+        return detokenize(self._tokenizer, tokens), tokens, added
 
     def _options(self, choices: list[str] | None, start: str, end: str) -> list[list[str]] | None:
         if choices is not None:

@@ -38,6 +38,14 @@ def test_the_rest_of_the_sentence_stays_as_typed(harbour):
     assert harbour.fill(["The", "grey", "___", "sat", "."], 1)[0].text == "The grey cat sat."
 
 
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace", "chars"])
+def test_added_is_what_was_put_in(tokenizer):
+    model = ngram.train(["I like big dogs a lot"], 3, tokenizer=tokenizer)
+    [best] = model.fill("I ___ ___ a lot", 1, choices=["like", "big dogs"])
+    assert (best.text, best.added) == ("I like big dogs a lot", "like big dogs")
+    assert model.fill(["I", "___"], 1, choices=["yak"])[0].added == "yak"
+
+
 def test_mistakes_are_named(harbour, monkeypatch):
     with pytest.raises(ngram.NgramError, match="___"):
         harbour.fill("no blank")

@@ -49,8 +49,11 @@ class Fillings(NamedTuple):
     """A row for each: the option that it takes in each blank, or the column in an open one."""
 
     def completions(self, template: Template) -> list[Completion]:
-        pairs = zip(self.options.tolist(), self.scores.tolist(), strict=True)
-        return [Completion(*template.filled(chosen), score) for chosen, score in pairs]
+        completions = []
+        for chosen, score in zip(self.options.tolist(), self.scores.tolist(), strict=True):
+            text, tokens, added = template.filled(chosen)
+            completions.append(Completion(text, tokens, score, added))
+        return completions
 
 
 def fill(

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Completion:
-    """A whole sentence, and the natural log-probability of what was added to it."""
+    """A whole sentence, and the natural log-probability of what was added to it.
+
+    From `fill`, `logprob` is the score of the whole sentence: see docs/guide/blanks.md.
+    """
 
     text: str
     tokens: list[str]

@@ -1,6 +1,5 @@
 """`ngram predict`, `suggest`, `continuation` and `complete`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,11 +21,12 @@ if TYPE_CHECKING:
 @json_option
 def predict(path: str, as_json: bool, **settings: Any) -> None:
     """List the likeliest next tokens, with their probabilities."""
+    from ngram.api import results
     from ngram.io.escapes import printable
 
     predicted = ngram.load(path).predict(**settings)
     if as_json:
-        print_json({"word": word, "probability": prob} for word, prob in predicted)
+        print_json(results.predictions(predicted))
     else:
         print_lines(f"{prob:<10.4g}\t{printable(word)}" for word, prob in predicted)
 
@@ -38,9 +38,11 @@ def predict(path: str, as_json: bool, **settings: Any) -> None:
 @json_option
 def suggest(path: str, text: str, k: int, as_json: bool) -> None:
     """Suggest words for text being typed, finishing a half-typed one."""
+    from ngram.api import results
+
     words = ngram.load(path).suggest(text, k)
     if as_json:
-        print_json({"word": word} for word in words)
+        print_json(results.suggestions(words))
     else:
         print_lines(words)
 
@@ -54,9 +56,11 @@ def suggest(path: str, text: str, k: int, as_json: bool) -> None:
 @json_option
 def continuation(path: str, text: str, confidence: float, as_json: bool) -> None:
     """Print the next few words, as far as they are likely to be right."""
+    from ngram.api import results
+
     added = ngram.load(path).continuation(text, confidence)
     if as_json:
-        print_json([{"text": text + added, "added": added}])
+        print_json(results.continuations(text, added))
     else:
         print_lines([added])
 
@@ -84,8 +88,10 @@ def complete(path: str, avoid: tuple[str, ...], as_json: bool, **settings: Any) 
 
 
 def print_completions(completions: "list[Completion]", as_json: bool) -> None:
+    from ngram.api import results
+
     if as_json:
-        print_json(map(asdict, completions))
+        print_json(results.completions(completions))
     else:
         print_lines(
             f"{each.logprob:.3f}\t" + each.text.replace("\n", "\n\t") for each in completions

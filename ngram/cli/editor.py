@@ -8,29 +8,19 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from ngram.api.model import Model
+from ngram.generation.predict.suggestions import with_suggestion
 from ngram.io.escapes import printable
-from ngram.tokens.detokenizer import detokenize
 
 
 def accepted(model: Model, text: str) -> str:
     """The line after Tab, which takes the grey text, or else the best suggestion."""
-    words, (tokens, prefix) = model.suggest(text, k=1), model.tokenizer.split_typing(text)
+    words, prefix = model.suggest(text, k=1), model.tokenizer.split_typing(text)[1]
     if grey := model.continuation(text):
         if prefix and words and (prefix + grey).lower().startswith(words[0].lower()):
             # Unlike grey text, Tab can give what was typed its capital.
             return text.removesuffix(prefix) + words[0] + (prefix + grey)[len(words[0]) :]
         return text + grey
-    if not words:
-        return text
-    if model.tokenizer.is_characters or not text or text[-1].isspace():
-        return text + words[0]
-    if prefix:
-        return text[: -len(prefix)] + words[0]
-    if not tokens:  # a sentence has just ended
-        return f"{text} {words[0]}"
-    # After punctuation, the word comes with whatever space writing it out would put before it.
-    written = detokenize(model.tokenizer, [*tokens, words[0]], len(tokens), text)
-    return text + " " * written.startswith(text + " ") + words[0]
+    return with_suggestion(model.tokenizer, text, words[0]) if words else text
 
 
 class Writer:

@@ -29,6 +29,7 @@ from ngram.cli.flags import flag_spelling
 from ngram.cli.interrupts import aborting_on_ctrl_c
 from ngram.cli.options import refuse_repeats
 from ngram.cli.output import notice
+from ngram.cli.serving import serve
 from ngram.cli.shell import shell
 from ngram.cli.wildcards import expand_wildcards_in_files
 from ngram.errors import NgramError, Spelling, spelled
@@ -100,6 +101,7 @@ class _Commands(click.Group):
         filling.fill,
         sampling.sample,
         shell,
+        serve,
         comparing.compare,
         combining.convert,
         combining.update,

@@ -1,0 +1,140 @@
+"""The web application: reading each request, and choosing who answers it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from ngram.api.model import Model
+from ngram.server import limits
+from ngram.server.arguments import parsed
+from ngram.server.guard import Access, Guard, response
+from ngram.server.limits import Budget, Refusal, Reply
+from ngram.server.openapi import description
+from ngram.server.routes import ROUTES, reply_to
+from ngram.server.workers import Pool
+
+_PAGE = Path(__file__).with_name("page")
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+# On a plain model and a short text, these take less time than handing them to a worker would.
+_LOOK_UPS, _SHORT_BODY = ("suggest", "predict", "score", "explain"), 2_000
+
+
+class Service:
+    """`facts` are those of each model, for /api/models."""
+
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        facts: list[dict[str, Any]],
+        access: Access,
+        budget: Budget,
+    ) -> None:
+        self._models, self._access, self._budget = models, access, budget
+        self._facts = Reply.of(200, {"results": facts})
+        # Searches have workers of their own, so that typing never waits behind one.
+        self.pools = Pool(models, budget, niceness=0), Pool(models, budget, niceness=10)
+
+    def app(self) -> ASGIApp:
+        routes = [
+            Route(
+                "/api/health", _constant(Reply.of(200, {"results": []})), methods=["GET", "POST"]
+            ),
+            *(Route(f"/api/{n}", partial(self._call, n), methods=["POST"]) for n in ROUTES),
+            Route("/api/models", self._list_models),
+            Route("/openapi.json", _constant(Reply.of(200, description(self._access.token)))),
+        ]
+        for file in _PAGE.iterdir():
+            if media_type := _MEDIA_TYPES.get(file.suffix):
+                path = "/" + file.name.removesuffix("index.html")
+                routes.append(Route(path, _constant(Reply(200, file.read_bytes()), media_type)))
+        app: ASGIApp = Starlette(
+            routes=routes, exception_handlers={Refusal: _refuse, HTTPException: _refuse}
+        )
+        if self._access.origins:
+            app = CORSMiddleware(app, self._access.origins, ["GET", "POST"], ["authorization"])
+        return Guard(app, self._access)
+
+    async def _list_models(self, request: Request) -> Response:
+        self._access.check_token(request.scope)
+        return response(self._facts)
+
+    async def _call(self, route: str, request: Request) -> Response:
+        self._access.check_token(request.scope)
+        body = await self._body(request)
+        arguments = parsed(ROUTES[route].arguments, body)
+        name = self._model_name(arguments.pop("model"))
+        model = self._models[name]
+        is_plain = model._is_plain and not model.tokenizer.is_subword and not arguments.get("learn")
+        if route in _LOOK_UPS and is_plain and len(body) <= _SHORT_BODY:
+            # Under load, yielding makes the waiting requests take each stage together, which
+            # keeps its code in the processor's cache.
+            await asyncio.sleep(0)
+            reply = reply_to(route, model, arguments)
+            await asyncio.sleep(0)
+            return response(reply)
+        pool = self.pools[_is_search(route, arguments)]
+        return response(await pool.reply_to((route, name, arguments), request.is_disconnected))
+
+    async def _body(self, request: Request) -> bytes:
+        body: bytes = b""
+        size = int(request.headers.get("content-length", 0))
+        try:
+            async with asyncio.timeout(self._budget.seconds):
+                while max(size, len(body)) <= limits.BODY_BYTES:
+                    message = await request.receive()
+                    if message["type"] != "http.request":
+                        raise Refusal(400, "the body was cut short")
+                    body += bytes(message["body"])
+                    if not message["more_body"] and len(body) <= limits.BODY_BYTES:
+                        return body
+        except TimeoutError:
+            limit = f"the time limit of {self._budget.seconds:g} s"
+            raise Refusal(408, f"the body did not arrive within {limit}") from None
+        raise Refusal(413, f"the body is over the limit of {limits.BODY_BYTES:,} bytes")
+
+    def _model_name(self, name: str | None) -> str:
+        if name is None and len(self._models) == 1:
+            return next(iter(self._models))
+        if name is None or name not in self._models:
+            message = f"model must be one of {', '.join(self._models)}"
+            raise Refusal(400 if name is None else 404, message, ["model"])
+        return name
+
+
+def _is_search(route: str, arguments: dict[str, Any]) -> bool:
+    """Whether it may take long. A plain `complete` is asked for at each keystroke, and does not."""
+    if route == "complete":
+        return arguments["k"] > 10 or any(map(arguments.get, ("raw", "smoothed", "min_words")))
+    return route in ("sample", "fill")
+
+
+def _constant(reply: Reply, *media_type: str) -> Callable[[Request], Awaitable[Response]]:
+    async def answer(request: Request) -> Response:
+        return response(reply, *media_type)
+
+    return answer
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return response(error.reply)
+    assert isinstance(error, HTTPException)
+    message = f"{error.detail.lower()}; /openapi.json lists the routes and their methods"
+    refused = response(Refusal(error.status_code, message).reply)
+    refused.headers.update(error.headers or {})
+    return refused

@@ -1,0 +1,199 @@
+"""Answering in other processes, since only a process can be stopped whatever it is doing."""
+
+import asyncio
+import faulthandler
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import stat
+import struct
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ngram.api.model import Model
+from ngram.server import limits
+from ngram.server.limits import Budget, Refusal, Reply
+from ngram.server.routes import keep_notices_for_callers, reply_to
+from ngram.server.warming import warm_up
+
+# A fork starts in milliseconds, and shares the models and their kernels. It is safe only on Linux.
+FORKS = sys.platform == "linux"
+_SIZE = struct.Struct("<Q")
+_SECONDS_BETWEEN_CHECKS = 0.05
+# A job that nobody wants any more may run this long, which costs less than a new worker does.
+_SECONDS_OF_GRACE = 0.5
+
+Job = tuple[str, str, dict[str, Any]]
+"""A route, a model's name, and the arguments."""
+
+
+class Pool:
+    """Workers start when they are needed. A higher `niceness` leaves the cores to others first."""
+
+    def __init__(self, models: Mapping[str, Model], budget: Budget, niceness: int) -> None:
+        self._models, self._budget, self._niceness = models, budget, niceness
+        self._turns, self._waiting = asyncio.Semaphore(limits.WORKERS), 0
+        self._idle: list[_Worker] = []
+        self._is_closed = False
+
+    async def open(self) -> None:
+        self._idle.append(await self._new_worker())
+
+    def close(self) -> None:
+        """A worker that is busy stops soon after."""
+        self._is_closed = True
+        while self._idle:
+            self._idle.pop().stop()
+
+    async def reply_to(self, job: Job, is_abandoned: Callable[[], Awaitable[bool]]) -> Reply:
+        await self._wait_for_a_turn()
+        worker = None
+        try:
+            await self._check_wanted(is_abandoned)
+            self._idle = [each for each in self._idle if each.process.is_alive()]
+            worker = self._idle.pop() if self._idle else await self._new_worker()
+            reply = await self._supervised(worker, job, is_abandoned)
+            # One whose caches have outgrown the budget is replaced, so memory has a bound.
+            if not self._is_closed and worker.growth() < self._budget.megabytes:
+                self._idle.append(worker)
+                worker = None
+            return reply
+        except (OSError, EOFError, psutil.Error):
+            raise Refusal(503, "the worker for this request has died; try again") from None
+        finally:
+            if worker:
+                worker.stop()
+            self._turns.release()
+
+    async def _wait_for_a_turn(self) -> None:
+        if self._waiting < limits.WAITING:
+            self._waiting += 1
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._budget.seconds):
+                        await self._turns.acquire()
+                        return
+            finally:
+                self._waiting -= 1
+        raise Refusal(
+            503,
+            f"the server is busy, at its limit of {limits.WORKERS} such requests at once; "
+            "try again soon",
+        )
+
+    async def _check_wanted(self, is_abandoned: Callable[[], Awaitable[bool]]) -> None:
+        if self._is_closed or await is_abandoned():
+            raise Refusal(503, "the server is stopping")
+
+    async def _supervised(
+        self, worker: "_Worker", job: Job, is_abandoned: Callable[[], Awaitable[bool]]
+    ) -> Reply:
+        budget, now = self._budget, asyncio.get_running_loop().time
+        started, most_growth = now(), worker.growth() + budget.megabytes
+        worker.writer.write(_framed(job))
+        asking = asyncio.ensure_future(worker.read())
+        try:
+            while not (await asyncio.wait([asking], timeout=_SECONDS_BETWEEN_CHECKS))[0]:
+                if now() - started > budget.seconds:
+                    raise _stopped(f"time limit of {budget.seconds:g} s")
+                if worker.growth() > most_growth:
+                    raise _stopped(f"memory limit of {budget.megabytes:,} MB")
+                if now() - started > _SECONDS_OF_GRACE:
+                    await self._check_wanted(is_abandoned)
+        finally:
+            asking.cancel()
+        reply: Reply = asking.result()
+        return reply
+
+    async def _new_worker(self) -> "_Worker":
+        ours, theirs = socket.socketpair()
+        context = multiprocessing.get_context("fork" if FORKS else "spawn")
+        with theirs:
+            arguments = theirs, self._models, self._budget.seconds, self._niceness, FORKS
+            process = context.Process(target=_work, args=arguments, daemon=True)  # type: ignore[attr-defined]
+            process.start()
+        worker = _Worker(process, *await asyncio.open_connection(sock=ours))
+        await worker.wait_until_ready()
+        return worker
+
+
+def _stopped(limit: str) -> Refusal:
+    return Refusal(503, f"stopped at the {limit}; ask for less, or with fewer conditions")
+
+
+class _Worker:
+    def __init__(
+        self,
+        process: multiprocessing.Process,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self.process, self._reader, self.writer = process, reader, writer
+        self._usage, self._at_first = psutil.Process(process.pid), 0.0
+
+    async def wait_until_ready(self) -> None:
+        await self.read()
+        self._at_first = self.growth()
+
+    async def read(self) -> Any:
+        (size,) = _SIZE.unpack(await self._reader.readexactly(_SIZE.size))
+        return pickle.loads(await self._reader.readexactly(size))
+
+    def growth(self) -> float:
+        """The megabytes that it has taken since it was ready, mapped model files aside."""
+        used = self._usage.memory_info()
+        return int(used.rss - getattr(used, "shared", 0)) / (1 << 20) - self._at_first
+
+    def stop(self) -> None:
+        self.writer.close()
+        self.process.kill()
+        # Each start reaps the dead too, but the next one may be a long way off.
+        asyncio.get_running_loop().call_later(0.5, multiprocessing.active_children)
+
+
+def _framed(message: object) -> bytes:
+    data = pickle.dumps(message)
+    return _SIZE.pack(len(data)) + data
+
+
+def _work(
+    line: socket.socket, models: Mapping[str, Model], seconds: float, niceness: int, is_fork: bool
+) -> None:
+    """A worker's whole life, which ends when the server closes the line."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    keep_notices_for_callers()
+    if is_fork:
+        _drop_inherited_sockets(line.fileno(), nowhere)
+        os.nice(niceness)
+    else:
+        warm_up(models)
+    with suppress(ConnectionError), line.makefile("rb") as jobs:
+        line.sendall(_framed(None))
+        while size := jobs.read(_SIZE.size):
+            name, model, arguments = pickle.loads(jobs.read(*_SIZE.unpack(size)))
+            # Should the server be killed, nobody else would stop this job.
+            faulthandler.dump_traceback_later(seconds + 2, exit=True, file=nowhere)
+            reply = reply_to(name, models[model], arguments)
+            faulthandler.cancel_dump_traceback_later()
+            line.sendall(_framed(reply))
+
+
+def _drop_inherited_sockets(kept: int, nowhere: int) -> None:
+    """They would hold the port and the clients' connections open.
+
+    Each is replaced, not closed, since the objects that own their numbers live on in a fork.
+    """
+    for number in [int(entry.name) for entry in Path("/proc/self/fd").iterdir()]:
+        with suppress(OSError):  # the listing's own descriptor
+            if number > 2 and number != kept and stat.S_ISSOCK(os.fstat(number).st_mode):
+                os.dup2(nowhere, number)

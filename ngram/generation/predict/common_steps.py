@@ -5,12 +5,14 @@ waits for no kernel.
 """
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import repeat
 from operator import itemgetter
 
 import numpy as np
 
-from ngram.generation.predict.roles import END, Roles
+from ngram.generation.predict.roles import Roles
 from ngram.runtime.arrays import Float32s, Int64s, Integers
 from ngram.store.contents import Contents
 from ngram.store.trie import ROOT
@@ -31,7 +33,8 @@ _RARE_END = 3.0
 # In German more than this share of the commonest words have a capital, so one marks no name.
 _COMMONEST, _CAPITALISED = 1_000, 0.3
 _USUAL_WORDS = 20
-_MOST_STATES = 100_000
+_MOST_STATES = 20_000
+_COST = itemgetter(0)
 
 
 class CommonSteps:
@@ -44,15 +47,18 @@ class CommonSteps:
         self.pair_length = 2 if tokenizer.has_word_tokens else 3 if tokenizer.is_subword else 8
         """How many tokens make about two words."""
         self._phrase_length = min(self.pair_length + 1, contents.tables.trie.order)
-        self._known: dict[tuple[int, int], list[Step]] = {}
+        trie = contents.tables.trie
+        self._level_stops = [trie.level(length).stop for length in range(trie.order + 1)]
+        self._extra_costs = [self._extra_cost(n, trie.order) for n in range(trie.order + 1)]
+        self._known: dict[tuple[int, int, float], list[Step]] = {}
 
-    def after(self, state: int, most: int) -> list[Step]:
-        """The cheapest steps, cheapest first."""
-        steps = self._known.get((state, most))
+    def after(self, state: int, most: int, spread: float = np.inf) -> list[Step]:
+        """The cheapest steps, cheapest first. It backs off for none `spread` above the best."""
+        steps = self._known.get((state, most, spread))
         if steps is None:
             if len(self._known) > _MOST_STATES:
                 self._known = {}
-            self._known[state, most] = steps = self._with_backing_off(state, most)
+            self._known[state, most, spread] = steps = self._with_backing_off(state, most, spread)
         return steps
 
     def is_name(self, capitalised: str, before: str) -> bool:
@@ -77,57 +83,55 @@ class CommonSteps:
         words = self._vocabulary[:_COMMONEST]
         return sum(word[:1].isupper() for word in words) < _CAPITALISED * len(words)
 
-    @cached_property
-    def _level_stops(self) -> list[int]:
-        trie = self._tables.trie
-        return [trie.level(length).stop for length in range(trie.order + 1)]
+    def _extra_cost(self, length: int, order: int) -> float:
+        extra = _SHORT_OF_A_PHRASE * max(self._phrase_length - length, 0)
+        extra += _SHORT_OF_THE_ORDER * min(order - max(length, self._phrase_length), 2)
+        return extra + (_NO_CONTEXT if length == 1 < order else 0)
 
-    def _with_backing_off(self, row: int, most: int) -> list[Step]:
-        tables, steps = self._tables, self._own(row, most)
+    def _with_backing_off(self, row: int, most: int, spread: float) -> list[Step]:
+        tables, length = self._tables, bisect_right(self._level_stops, row) + 1
+        steps = self._own(row, length, most)
+        steps.sort(key=_COST)
+        limit = steps[0][0] + spread if steps else np.inf
+        if len(steps) >= most:
+            limit = min(limit, steps[most - 1][0])
         if row != ROOT:
             backoff = -tables.backoffs_of(slice(row, row + 1)).item()
-            link = tables.trie.links_of(slice(row, row + 1)).item()
-            own = {step[1] for step in steps}
-            steps += [
-                (cost + backoff, token, role, state)
-                for cost, token, role, state in self.after(link, most)
-                if token not in own and backoff < np.inf
-            ]
-        steps.sort(key=itemgetter(0))
+            if backoff + self._extra_costs[length - 1] < limit:
+                link = tables.trie.links_of(slice(row, row + 1)).item()
+                own = {step[1] for step in steps}
+                steps += [
+                    (cost + backoff, token, role, state)
+                    for cost, token, role, state in self.after(link, most, spread)
+                    if cost + backoff < limit and token not in own
+                ]
+                steps.sort(key=_COST)
         return steps[:most]
 
-    def _own(self, row: int, most: int) -> list[Step]:
-        """The likeliest steps that a row lists."""
-        trie, length = self._tables.trie, bisect_right(self._level_stops, row) + 1
+    def _own(self, row: int, length: int, most: int) -> list[Step]:
+        """The likeliest steps that a row of n-grams of this length lists."""
+        trie = self._tables.trie
         entries = trie.entries(slice(row, row + 1))
-        costs = -self._tables.logprobs_of(entries)
-        places = _lowest(costs, most + BOS + 1)  # <unk> and <s> are never steps
-        best = places + entries.start
-        words = trie.words_of(best).tolist()
-        states = best if length < trie.order else trie.links_of(best)
-        extra = _SHORT_OF_A_PHRASE * max(self._phrase_length - length, 0)
-        extra += _SHORT_OF_THE_ORDER * min(trie.order - max(length, self._phrase_length), 2)
-        extra += _NO_CONTEXT if length == 1 < trie.order else 0
-        vocabulary, roles = self._vocabulary, self.roles
-        steps = [
-            (
-                cost + extra + _PHRASE_SEEN_ONCE * is_once,
-                token := vocabulary[word],
-                roles[token],
-                state,
-            )
-            for cost, word, state, is_once in zip(
-                costs[places].tolist(),
-                words,
-                states.tolist(),
-                self._seen_once(best, length),
-                strict=True,
-            )
-            if word > BOS and cost < np.inf
-        ]
-        if length > 2 and EOS in words:
-            doubt = max(self._bigram_cost(best.item(words.index(EOS))) - _RARE_END, 0)
-            return [(step[0] + doubt, *step[1:]) if step[2] == END else step for step in steps]
+        best: slice | Int64s = entries
+        if entries.stop - entries.start > most:
+            # <unk> and <s> may be among them, and are never steps.
+            best = _lowest(-self._tables.logprobs_of(entries), most + BOS + 1) + entries.start
+        numbers = range(entries.start, entries.stop) if isinstance(best, slice) else best.tolist()
+        is_top = length == len(self._level_stops) - 1
+        extra, steps = self._extra_costs[length], []
+        for entry, word, logprob, state, count in zip(
+            numbers,
+            trie.words_of(best).tolist(),
+            self._tables.logprobs_of(best).tolist(),
+            trie.links_of(best).tolist() if is_top else numbers,
+            self._phrase_counts(best, length),
+            strict=False,
+        ):
+            if word > BOS and logprob > -np.inf:
+                cost = extra - logprob + (_PHRASE_SEEN_ONCE if count == 1 else 0)
+                if word == EOS and length > 2:
+                    cost += max(self._bigram_cost(entry) - _RARE_END, 0)
+                steps.append((cost, token := self._vocabulary[word], self.roles[token], state))
         return steps
 
     def _bigram_cost(self, entry: int) -> float:
@@ -136,14 +140,14 @@ class CommonSteps:
         cost: float = -self._tables.logprobs_of(slice(entry, entry + 1)).item()
         return cost
 
-    def _seen_once(self, entries: Int64s, length: int) -> list[bool]:
-        """Whether the phrase that each n-gram ends with was. Only counts can tell."""
+    def _phrase_counts(self, entries: slice | Integers, length: int) -> Iterable[int]:
+        """The count of the phrase that each n-gram ends with, or 0 if the model has no counts."""
         if self._counts is None:
-            return [False] * len(entries)
-        phrases: Integers = entries
+            return repeat(0)
         for _ in range(length - self._phrase_length):
-            phrases = self._tables.trie.links_of(phrases)
-        return [count == 1 for count in self._counts[phrases].tolist()]
+            entries = self._tables.trie.links_of(entries)
+        counts: list[int] = self._counts[entries].tolist()
+        return counts
 
 
 def _lowest(costs: Float32s, k: int) -> Int64s:

@@ -17,13 +17,15 @@ from ngram.generation.search.taste import Path, Taste
 from ngram.tokens.vocabulary import EOS, MARKERS
 
 # Steps tried from each path, and paths kept for each first word.
-_BRANCHES, _WIDTH_A_WORD = 8, 7
+_BRANCHES, _WIDTH_A_WORD = 6, 5
+# Unless the search has had to widen, it looks for no step that costs this much more than the best.
+_SPREAD = 2.5
 # First words tried, beyond one for each result.
 _SPARE_WORDS = 1
 # How many more words than the fewest allowed a sentence may be given.
 _LONGEST = 40
 # A path may cost this much more than a finished one, and yet be wanted for being different.
-_SLACK = 8.0
+_SLACK = 4.0
 # For a sentence that has to stop where the corpus would not.
 _CUT_SHORT = 10.0
 
@@ -42,7 +44,7 @@ class Beam:
     def finished(self, starts: list[Path], seeds: list[Path], effort: int) -> list[Path]:
         """Whole sentences, cheapest first. `seeds` are paths that have taken their first steps."""
         steps = self.model.common_steps
-        branches = min(effort, 2) * _BRANCHES
+        branches, spread = (_BRANCHES, _SPREAD) if effort == 1 else (2 * _BRANCHES, math.inf)
         room = _LONGEST * steps.pair_length // 2
         most = min(self.most, max(self.least, *(len(path.tokens) for path in starts)) + room)
         live = [path for path in seeds if len(path.tokens) <= most]
@@ -57,7 +59,7 @@ class Beam:
                     cheapest[path.opening] = min(path.cost, cheapest.get(path.opening, math.inf))
             kept, live = self._worth_keeping(live, cheapest, effort), []
             for path in kept:
-                live += self._extended(path, steps.after(path.state, branches), most)
+                live += self._extended(path, steps.after(path.state, branches, spread), most)
         return sorted(done)
 
     def _first_steps(self, start: Path, most: int, effort: int) -> list[Path]:

@@ -13,7 +13,7 @@ from ngram.generation.conditions import Conditions, Phrase
 from ngram.generation.predict.common_steps import CommonSteps, Step
 from ngram.generation.predict.roles import END, MARK, PAUSE, PIECE, SPACE, STOP, WORD
 
-_WORD_REWARD = 4.5
+_WORD_REWARD = 3.0
 # Words are rewarded up to half the length of the corpus's sentences, within these bounds.
 _FEWEST_REWARDED, _MOST_REWARDED = 3, 6
 # A sentence whose steps cost under this each, and under this many times that in all, is too likely
@@ -34,7 +34,7 @@ _OPEN_CHOICE, _DOUBTFUL_WORD = 1.8, 0.4
 _NATURAL_STOP, _DOUBTFUL_STOP, _DOUBTFUL_END = 1.2, 0.8, 2.5
 # Every search would drift to the same few endings, such as "in the world". So an open choice, and
 # the last few tokens, are each charged up to this much, by a hash of them and the prompt.
-_WORD_SCATTER, _ENDING_SCATTER = 3.0, 11.0
+_WORD_SCATTER, _ENDING_SCATTER = 2.5, 6.0
 # Short words are mostly grammar, which may well come twice.
 _SHORT_WORD, _REPEATED_SHORT_WORD = 3, 0.5
 _REPEATED_PAIR, _REPEATED_WORD, _NAME = 12.0, 4.0, 2.5

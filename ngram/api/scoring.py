@@ -198,11 +198,8 @@ class ScoringMethods(Engine):
         """
         contents, words = self._checked()[:2]
         normalised = contents.smoothing.normalised
-        if (
-            not (completion or adapt)
-            and threads is vocabulary_size is None
-            and self._are_few(corpus)
-        ):
+        has_options = completion or adapt or threads is not None or vocabulary_size is not None
+        if not has_options and self._are_few(corpus):
             return evaluate_few(words.sentences, corpus, normalised)
         charge = unknown_charge(contents.vocabulary, vocabulary_size)
         sentences = contents.checking_file(batches(corpus, contents.tokenizer))

@@ -23,10 +23,13 @@ from ngram.io.files import STANDARD_INPUT, StrPath, display_name
 from ngram.io.json_text import as_json_text
 
 if TYPE_CHECKING:
-    from ngram import Model
+    from ngram import Corpus, Model
     from ngram.corpus.fields import Batch, Record
-    from ngram.runtime.arrays import Flags, Float64s
-    from ngram.scoring.documents import Scores
+    from ngram.runtime.arrays import Flags
+    from ngram.scoring.documents import DocumentScorer, Range, Scores
+
+_Part = tuple["Batch", "Scores", "Flags"]
+"""Some records, their scores, and which of them are kept."""
 
 _MOSTLY_UNKNOWN = 0.3
 
@@ -79,19 +82,16 @@ def score(
 
     With --json or --output, each record has its logprob, perplexity, tokens and unknown added.
     """
-    import numpy as np
-
-    from ngram.scoring.scores import log_of_base
-    from ngram.scoring.selection import best_of
-
     perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
     shares = _range("unknown", min_unknown, max_unknown, 1)
     if best is not None and best_share is not None:
         raise NgramError("give --best or --best-share, but not both")
     if output is not None and as_json:
         raise NgramError("--output writes a table; for JSON Lines, drop it and redirect --json")
-    wanted = None if best is None else whole_number("best", best, 0)
-    share = None if best_share is None else real_number("best_share", best_share, 0, 1)
+    whole_number("best", best or 0, 0)
+    real_number("best_share", best_share or 0, 0, 1)
+    is_ranked = best is not None or best_share is not None
+    limits = (perplexities, shares) if perplexities or shares or is_ranked else None
     corpus = ngram.read(
         *options.files_or_pipe(files), split=split, column=column, encoding=encoding
     )
@@ -106,46 +106,52 @@ def score(
         raise NgramError(
             f"{model.smoothing.name} gives no perplexity to filter by; train with another smoothing"
         )
-    is_ranked = best is not None or best_share is not None
-    is_filter = bool(perplexities or shares or is_ranked)
-    scorer, tally = model._document_scorer(**settings), Counter[str]()
-
-    def scored() -> Iterator[tuple[tuple["Batch", "Scores"], "Flags"]]:
-        for batch in corpus.records():
-            scores = scorer.records(batch, split)
-            tally.update(tokens=int(scores.tokens.sum()), unknown=int(scores.unknown.sum()))
-            if is_filter:
-                tally["records"] += sum(bool(record.raw) for record in batch.records)
-                yield (batch, scores), scores.within(perplexities, shares)
-            else:
-                yield (batch, scores), np.ones(len(scores.tokens), np.bool_)
-
-    def merit(scores: "Scores") -> "Float64s":
-        """The log-score of a token. Perplexity ranks alike, but stupid back-off has none."""
-        mean = scores.logprob / (1 if settings["per_token"] else scores.tokens.clip(1))
-        return mean * log_of_base(settings["base"])
-
-    def kept() -> Iterator[tuple["Batch", "Scores", "Flags"]]:
-        parts = scored()
-        if is_ranked:
-            parts = best_of(((p, flags, merit(p[1])) for p, flags in parts), wanted, share)
-        for (batch, scores), is_kept in parts:
-            tally["kept"] += int(is_kept.sum())
-            yield batch, scores, is_kept
-
+    tally = Counter[str]()
+    parts = _scored(corpus, split, model._document_scorer(**settings), limits, tally)
+    if is_ranked:
+        parts = _best(parts, best, best_share)
+    parts = _counting_kept(parts, tally)
     if output is not None:
-        write_table(output, (writer.columns(*part) for part in kept()), writer.names)
-    for batch, scores, is_kept in kept() if output is None else ():
-        if as_json:
-            rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
-            print_lines(writer.scored(batch, *row) for row in compress(rows, is_kept.tolist()))
-        elif is_filter:
-            print_unchanged(writer.unchanged(batch, is_kept.tolist()))
-        else:
-            print_numbers(scores.logprob.tolist())
-    if is_filter:
+        write_table(output, (writer.columns(*part) for part in parts), writer.names)
+    else:
+        for part in parts:
+            writer.print(*part, as_json=as_json, is_filter=limits is not None)
+    if limits is not None:
         notice(f"Kept {tally['kept']:,} of {tally['records']:,}.")
     warn_if_mostly_unknown(model, tally["unknown"], tally["tokens"])
+
+
+def _scored(
+    corpus: "Corpus",
+    split: str,
+    scorer: "DocumentScorer",
+    limits: tuple["Range", "Range"] | None,
+    tally: Counter[str],
+) -> Iterator[_Part]:
+    """With no `limits`, even records without words are kept."""
+    import numpy as np
+
+    for batch in corpus.records():
+        scores = scorer.records(batch, split)
+        tally.update(tokens=int(scores.tokens.sum()), unknown=int(scores.unknown.sum()))
+        if limits is None:
+            yield batch, scores, np.ones(len(scores.tokens), np.bool_)
+        else:
+            tally["records"] += sum(bool(record.raw) for record in batch.records)
+            yield batch, scores, scores.within(*limits)
+
+
+def _best(parts: Iterable[_Part], wanted: int | None, share: float | None) -> Iterator[_Part]:
+    from ngram.scoring.selection import best_of
+
+    ranked = (((batch, scores), is_kept, scores.mean) for batch, scores, is_kept in parts)
+    return ((*part, is_kept) for part, is_kept in best_of(ranked, wanted, share))
+
+
+def _counting_kept(parts: Iterable[_Part], tally: Counter[str]) -> Iterator[_Part]:
+    for batch, scores, is_kept in parts:
+        tally["kept"] += int(is_kept.sum())
+        yield batch, scores, is_kept
 
 
 def _refuse_own_output(files: Iterable[StrPath]) -> None:
@@ -179,7 +185,18 @@ class _Writer:
         self.names = [prefix + name for name in Score.__annotations__]
         self._format: tuple[str, str | None] | None = None
 
-    def unchanged(self, batch: "Batch", is_kept: list[bool]) -> Iterator[str]:
+    def print(
+        self, batch: "Batch", scores: "Scores", is_kept: "Flags", as_json: bool, is_filter: bool
+    ) -> None:
+        if as_json:
+            rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
+            print_lines(self._as_json(batch, *row) for row in compress(rows, is_kept.tolist()))
+        elif is_filter:
+            print_unchanged(self._unchanged(batch, is_kept.tolist()))
+        else:
+            print_numbers(scores.logprob.tolist())
+
+    def _unchanged(self, batch: "Batch", is_kept: list[bool]) -> Iterator[str]:
         if self._format is None:
             self._format = batch.kind, batch.header
             yield from filter(None, [batch.header])
@@ -214,7 +231,7 @@ class _Writer:
             {"text": record.raw.strip(string.whitespace)} if batch.kind == "text" else record.fields
         )
 
-    def scored(self, batch: "Batch", record: "Record", *values: float) -> str:
+    def _as_json(self, batch: "Batch", record: "Record", *values: float) -> str:
         fields, added = self._fields(batch, record), dict(zip(self.names, values, strict=True))
         if batch.kind != "json":
             return as_json_text({**fields, **added})

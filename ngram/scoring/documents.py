@@ -36,6 +36,8 @@ class Scores(NamedTuple):
     """With each sentence's </s>."""
     unknown: Int64s
     has_words: Flags
+    mean: Float64s
+    """The natural log-score of a token. It ranks as perplexity does, under any smoothing."""
 
     def within(self, perplexities: Range, unknown_shares: Range) -> Flags:
         """Which documents have words, and lie in both ranges, their ends included."""
@@ -101,7 +103,7 @@ class DocumentScorer:
         if self.per_token:
             logprob /= np.maximum(tokens, 1)
         counts = tokens.astype(np.int64), unknown.astype(np.int64)
-        return Scores(logprob, perplexity, *counts, has_words)
+        return Scores(logprob, perplexity, *counts, has_words, natural / np.maximum(tokens, 1))
 
 
 def document_batches(texts: Iterable[Text]) -> Iterable[Sequence[Text | None]]:

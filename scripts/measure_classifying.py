@@ -108,7 +108,7 @@ def main(corpora, part="test"):
     known = {name: first_words(sources[name]["train"], size) for name, size in LANGUAGES.items()}
     truth, texts = labelled(sources, part, five_words)
     others = {name: language(corpora, name)[part] for name in OTHER_LANGUAGES}
-    for title, options in ("words", {}), ("chars", {"tokenizer": "chars", "order": 5}):
+    for title, options in ("words", {"order": 4}), ("chars", {"tokenizer": "chars", "order": 5}):
         models = {name: ngram.train(corpus, **options) for name, corpus in known.items()}
         report(f"Languages, {title}", models, truth, texts)
         print(f"  highest score: {highest_score(models, truth, texts):.1%}")
@@ -122,7 +122,7 @@ def main(corpora, part="test"):
     sources = {name: author(corpora, name) for name in AUTHORS}
     known = {name: source["train"] for name, source in sources.items()}
     truth, texts = labelled(sources, part, some)
-    models = {name: ngram.train(corpus) for name, corpus in known.items()}
+    models = {name: ngram.train(corpus, 4) for name, corpus in known.items()}
     report("Authors", models, truth, texts)
     print(f"  highest score: {highest_score(models, truth, texts):.1%}")
     print(f"  equal sizes, one vocabulary: {equal_sizes(known, truth, texts):.1%}")

@@ -24,7 +24,7 @@ def story():
 
 @pytest.fixture(scope="session")
 def harbour(story):
-    return ngram.train(story)
+    return ngram.train(story, 3)
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from ngram.tokens.tokenizer import Tokenizer
 
 def train(
     corpus: Iterable[Text],
-    order: int = 3,
+    order: int = 4,
     *,
     smoothing: str | None = None,
     epsilon: Epsilon = None,

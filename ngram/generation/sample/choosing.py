@@ -17,7 +17,8 @@ from ngram.generation.sample.sources import SampleRequest, WalkSource
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.tokens.detokenizer import may_drop
 
-# Tries in a row before the first standard is lowered, before a later one is, and before giving up.
+# Tries in a row before the first standard is lowered; before a later one is, or another order is
+# tried; and before giving up.
 _FIRST_TRIES, _LATER_TRIES, MAX_TRIES = 2_000, 400, 10_000
 # Long or costly walks get fewer tries at each standard.
 _STEPS_A_STANDARD = 2_000_000
@@ -98,7 +99,7 @@ class Chooser:
     def choose(self, source: WalkSource, n: int, may_lower: bool) -> bool:
         """Go on until there are n texts. Unless it `may_lower` the standard, it may fail."""
         faults: Counter[str] = Counter()
-        tries, steps, patience = 0, 0, _FIRST_TRIES
+        tries, steps, patience = 0, 0, _FIRST_TRIES if may_lower else _LATER_TRIES
         while len(self.texts) < n:
             spare = _SPARE if self._taste else 0
             words, offsets, spent = source.walks(max(n - len(self.texts) + spare, 3 * tries))

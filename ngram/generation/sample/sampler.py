@@ -23,7 +23,7 @@ _USUAL = Decoding(), NO_CONDITIONS
 _MOST_SPARES = 16
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
-# With less text than this, a lower order only makes samples repeat themselves.
+# With less text than this, a far lower order only makes samples repeat themselves.
 _ENOUGH_BIGRAMS = 1_000
 
 
@@ -55,11 +55,10 @@ class Sampler:
         chooser = Chooser(
             self._model, request, text_conditions, None if raw else self._taste(request)
         )
-        for each in self._orders_to_try(request, order, raw):
-            if chooser.choose(self._source(request, each), n, may_lower=False):
+        orders = self._orders_to_try(request, order, raw) or [order or self._order]
+        for each in orders:
+            if chooser.choose(self._source(request, each), n, may_lower=each == orders[-1]):
                 break
-        else:
-            chooser.choose(self._source(request, order), n, may_lower=True)
         if chooser.copies:
             notify(
                 f"{chooser.copies:,} of {n:,} copy or nearly copy the training text, as the model "
@@ -108,14 +107,14 @@ class Sampler:
         return texts
 
     def _orders_to_try(self, request: SampleRequest, order: int | None, raw: bool) -> list[int]:
-        """Those at which to look for new sentences, before settling for less at the one asked."""
+        """Those at which to look for new sentences, or none if the order is not to be lowered."""
         decoding, lower = request.decoding, [k for k in _LOWER_ORDERS if k < self._order]
         if raw or order or decoding.smoothed or decoding.cuts or decoding.temperature < 1:
             return []
         contents = self._model.contents
-        if not lower or not contents.tokenizer.has_word_tokens:
-            return []
-        return [self._order, *lower] if contents.tables.trie.sizes[1] >= _ENOUGH_BIGRAMS else []
+        bigrams = contents.tables.trie.sizes[1] if lower else 0
+        is_ample = contents.tokenizer.has_word_tokens and bigrams >= _ENOUGH_BIGRAMS
+        return [self._order, *lower] if len(lower) == 1 or is_ample else []
 
     @cached_property
     def _habits(self) -> SentenceHabits:

@@ -24,10 +24,13 @@ from ngram.tokens.census import WordLimits
 from ngram.tokens.ids import Encoder, batches
 from ngram.tokens.tokenizer import Tokenizer
 
+# Order 3 writes markedly worse, and order 5 little better for a third more memory.
+_DEFAULT_ORDER = 4
+
 
 def train(
     corpus: Iterable[Text],
-    order: int = 4,
+    order: int | None = None,
     *,
     smoothing: str | None = None,
     epsilon: Epsilon = None,
@@ -48,7 +51,8 @@ def train(
     """Train a model on `ngram.read(...)`, or on sentences given as strings or token lists.
 
     Args:
-        order: The n of n-gram: order 3 conditions on two words.
+        order: The n of n-gram: order 3 conditions on two words. By default 4, or as many as there
+            are `weights`.
         smoothing: "kneser-ney" (the default), "absolute", "witten-bell", "katz", "interpolated",
             "stupid-backoff", "add-epsilon" or "mle".
         epsilon: What add-epsilon adds to each count, or "auto". Giving it selects add-epsilon.
@@ -73,9 +77,11 @@ def train(
     >>> round(model.prob("like", "i"), 3)
     0.667
     """
-    order = whole_number("order", order, 1, MAX_ORDER)
     min_count = whole_number("min_count", min_count, 1)
     request = choose_smoothing(smoothing, epsilon, weights)
+    if order is None:
+        order = len(request.weights) if request.weights else _DEFAULT_ORDER
+    order = whole_number("order", order, 1, MAX_ORDER)
     check_weights(request, order)
     budget = choose_budget(memory, thread_count(threads))
     splitter = choose_tokenizer(corpus, tokenizer, lowercase, punctuation)

@@ -27,7 +27,7 @@ _CONNECT_SECONDS = 10
 @options.files_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="Where to save the model.")
 @options.force_option
-@click.option("--order", default=4, show_default=True, help="The n of n-gram.")
+@click.option("--order", type=int, help="The n of n-gram.  [default: 4, or one for each weight]")
 @click.option(
     "--smoothing",
     help="kneser-ney (the default), absolute, witten-bell, katz, interpolated, stupid-backoff, "

@@ -21,7 +21,7 @@ def use(model):
 
 
 def test_one_model_serves_several_threads(story, harbour):
-    fresh = ngram.train(story)
+    fresh = ngram.train(story, 3)
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(use, [fresh] * 16)) == [use(harbour)] * 16
 

@@ -42,7 +42,7 @@ def test_spacing_and_case_are_merged_too(saved, story, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"order": 2}, "orders 2 and 3"),
+        ({"order": 2}, "orders 2 and 4"),
         ({"lowercase": True}, "lowercase"),
         ({"tokenizer": "chars"}, "tokenizer"),
         ({"smoothing": "katz"}, "smoothed differently"),

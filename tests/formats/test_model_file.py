@@ -72,7 +72,7 @@ def test_files_of_format_3_answer_as_when_they_were_saved():
 
 
 def test_the_layout_is_safetensors(saved):
-    assert safetensors.numpy.load_file(saved)["levels"].tolist() == [0, 1, 10, 19, 27]
+    assert safetensors.numpy.load_file(saved)["levels"].tolist() == [0, 1, 10, 19, 27, 33]
 
 
 def test_every_truncation_and_every_flipped_byte_is_refused(saved):

@@ -23,7 +23,7 @@ def is_near_copy(text, source):
 def book(story):
     """The story as a printer left it."""
     debris = ["CHAPTER IV", "[Pg 12]", "Chapter 3. The Keeper and the Cat", "17", "and the sea"]
-    return ngram.train(story + debris * 15)
+    return ngram.train(story + debris * 15, 3)
 
 
 def test_samples_of_prose_are_whole_sentences(book):
@@ -101,6 +101,13 @@ def test_a_model_whose_order_only_copies_is_drawn_from_at_a_lower_one(story):
     model = ngram.train(story, 12)
     assert all(map(model.is_copy, model.sample(5, seed=0, order=12)))
     assert not any(map(model.is_copy, model.sample(20, seed=0)))
+
+
+def test_a_condition_that_only_a_lower_order_can_meet_is_met():
+    model = ngram.train(["red fox ran far away", "old dog ran far off"])
+    assert model.sample(contains=["fox", "off"]) == ["red fox ran far off"]
+    with pytest.raises(ngram.NgramError, match="no sentence"):
+        model.sample(contains=["fox", "off"], order=4)
 
 
 def test_a_line_that_cannot_be_made_new_comes_back_unchanged():

@@ -144,7 +144,7 @@ def test_the_order_of_the_lines_changes_nothing(story, tmp_path):
 def test_smoothing_again_equals_training_so(story, harbour):
     before = harbour.score(story[0])
     again = harbour.smoothed("add-epsilon", epsilon=0.01)
-    assert again.score(story[0]) == ngram.train(story, epsilon=0.01).score(story[0]) != before
+    assert again.score(story[0]) == ngram.train(story, 3, epsilon=0.01).score(story[0]) != before
     assert again.smoothed("kneser-ney").score(story[0]) == harbour.score(story[0]) == before
 
 

@@ -23,6 +23,8 @@ _USUAL = Decoding(), NO_CONDITIONS
 _MOST_SPARES = 16
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
+# Steps this narrow go round in loops at a low order.
+_NARROW = 0.5
 # With less text than this, a far lower order only makes samples repeat themselves.
 _ENOUGH_BIGRAMS = 1_000
 
@@ -56,9 +58,12 @@ class Sampler:
             self._model, request, text_conditions, None if raw else self._taste(request)
         )
         orders = self._orders_to_try(request, order, raw) or [order or self._order]
-        for each in orders:
-            if chooser.choose(self._source(request, each), n, may_lower=each == orders[-1]):
-                break
+        for each in orders[:-1]:
+            with suppress(NgramError):  # a lower order may meet conditions that this one cannot
+                if chooser.choose(self._source(request, each), n, may_lower=False):
+                    break
+        else:
+            chooser.choose(self._source(request, orders[-1]), n, may_lower=True)
         if chooser.copies:
             notify(
                 f"{chooser.copies:,} of {n:,} copy or nearly copy the training text, as the model "
@@ -109,7 +114,8 @@ class Sampler:
     def _orders_to_try(self, request: SampleRequest, order: int | None, raw: bool) -> list[int]:
         """Those at which to look for new sentences, or none if the order is not to be lowered."""
         decoding, lower = request.decoding, [k for k in _LOWER_ORDERS if k < self._order]
-        if raw or order or decoding.smoothed or decoding.cuts or decoding.temperature < 1:
+        may_loop = decoding.top_k == 1 or min(decoding.temperature, decoding.top_p) < _NARROW
+        if raw or order or decoding.smoothed or may_loop:
             return []
         contents = self._model.contents
         bigrams = contents.tables.trie.sizes[1] if lower else 0

@@ -78,7 +78,7 @@ def test_a_generator_may_reuse_its_list():
         (["a"], {"epsilon": -0.1}, "epsilon must be a number from 0"),
         (["a"], {"epsilon": float("nan")}, "epsilon"),
         (["a"], {"epsilon": 0.1, "smoothing": "kneser-ney"}, "drop one"),
-        (["a"], {"smoothing": "laplace"}, "one of kneser-ney, .*add-epsilon, mle"),
+        (["a"], {"smoothing": "smoothest"}, "one of kneser-ney, .*add-epsilon, mle"),
         (["a"], {"tokenizer": "bytes"}, "words, whitespace, chars, nltk"),
         (["a"], {"min_count": 0}, "min_count"),
         (["a"], {"vocabulary": "words.txt"}, "list of words"),

@@ -55,7 +55,7 @@ def test_prune():
 
 def test_compare_agrees_with_training_each(story):
     trials = records("compare a.txt b.txt --order 3 --split lines --min-count 2")
-    assert len(trials) == 15
+    assert len(trials) == 18
     for trial in trials:
         model = ngram.train(story[:300], trial["order"], smoothing=trial["smoothing"], min_count=2)
         assert trial["perplexity"] == model.evaluate(story[300:]).perplexity

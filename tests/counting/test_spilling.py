@@ -63,7 +63,7 @@ def test_tuning_works_on_disk(smoothing, story, spills, tmp_path):
 
 
 def test_threads_share_the_scratch_files(story, spills, monkeypatch, tmp_path):
-    monkeypatch.setattr(memory, "_A_THREAD", 1)
+    monkeypatch.setattr(memory, "_BYTES_PER_THREAD", 1)
     model = ngram.train(iter(story[:60]), 4, memory="16k", threads=3)
     assert saved(model, tmp_path) == saved(ngram.train(story[:60], 4), tmp_path)
 

@@ -96,7 +96,7 @@ def test_given_weights_survive_a_file_and_an_update(pets, tmp_path):
         ({"smoothing": "add-k", "epsilon": 0.1}, "smoothing='add-epsilon'"),
         ({"smoothing": "lidstone"}, "smoothing='add-epsilon'"),
         ({"smoothing": "jelinek_mercer"}, "smoothing='interpolated'"),
-        ({"order": 3, "weights": [1, 2]}, "needs 3"),
+        ({"weights": [1, 2]}, "needs 3"),
         ({"weights": [0, 0, 0]}, "not all 0"),
         ({"weights": [1, -1, 1]}, "a weight"),
         ({"weights": [1, 1, 1], "smoothing": "katz"}, "drop one"),

@@ -120,7 +120,7 @@ def judge_completions(texts: dict[str, Split]) -> None:
     heading("Text", "Call", "Judge", "One word added", "First words, of 3", "Commonest ending")
     for name, (train, held_out) in texts.items():
         prompts = prompts_from(held_out)
-        for order, raw in (3, True), (3, False), (5, False):
+        for order, raw in (4, True), (3, False), (4, False):
             model = ngram.train(train, order)
             results = {prompt: model.complete(prompt, raw=raw) for prompt in prompts}
             pairs = [(prompt, each.added) for prompt in results for each in results[prompt]]
@@ -155,7 +155,7 @@ def cuts_of(sentences: list[str]) -> Iterator[tuple[str, str]]:
 def honesty() -> None:
     heading("Right (offered)", *map(str, CONFIDENCES))
     for name, (train, held_out) in held_out_texts().items():
-        model, cells = ngram.train(train), []
+        model, cells = ngram.train(train, 4), []
         for confidence in CONFIDENCES:
             offers = ((model.continuation(a, confidence), b) for a, b in cuts_of(held_out))
             outcomes = [is_right(offered, rest) for offered, rest in offers if offered]
@@ -188,7 +188,7 @@ def keystrokes() -> None:
     }
     heading("Keystrokes saved", *ways)
     for name, (train, held_out) in held_out_texts().items():
-        model, sentences = ngram.train(train), random.Random(1).sample(held_out, TYPED_SENTENCES)
+        model, sentences = ngram.train(train, 4), random.Random(1).sample(held_out, TYPED_SENTENCES)
         keys = (sum(keys_to_type(model, each, *way) for each in sentences) for way in ways.values())
         row(name, *(f"{1 - used / sum(map(len, sentences)):.1%}" for used in keys))
 

@@ -23,7 +23,7 @@ from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.scoring.scores import Scored
 from ngram.scoring.stream import score_stream
 from ngram.store.automaton import follow, next_words
-from ngram.tokens.ids import Stream, encode
+from ngram.tokens.ids import IdStream, encode
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN, Vocabulary
 from ngram.tokens.words import is_punctuation
 
@@ -120,7 +120,7 @@ class Adapting:
         columns = self._width + len(self.memory.words)
         return 0 <= state < self.state_count and max(_unpack(state)[1:]) - SHIFT < columns
 
-    def score_stream(self, stream: Stream) -> Scored:
+    def score_stream(self, stream: IdStream) -> Scored:
         return self._score(stream, stream.ids[:0])
 
     def learn(self, sentences: Sequence[Text]) -> Scored:
@@ -133,12 +133,12 @@ class Adapting:
             fresh = np.flatnonzero(asked >= self._width + len(self.memory.words))
             asked[fresh[np.unique(asked[fresh], return_index=True)[1]]] = UNSEEN
             self.memory.add_words(unseen, self._width)
-        return self._score(Stream(asked, stream.offsets), stream.ids)
+        return self._score(IdStream(asked, stream.offsets), stream.ids)
 
-    def _score(self, stream: Stream, learned: Int32s) -> Scored:
+    def _score(self, stream: IdStream, learned: Int32s) -> Scored:
         """`learned` is the id to count in place of each of the stream's, or empty."""
         ids, recent = stream.ids, self.memory.recent
-        known = Stream(np.where((ids == UNSEEN) | (ids >= self._width), UNK, ids), stream.offsets)
+        known = IdStream(np.where((ids == UNSEEN) | (ids >= self._width), UNK, ids), stream.offsets)
         _, logprobs, entries = self.inner.score_stream(known)
         by_class = logprobs  # not read without a member
         if member := self._member:

@@ -15,7 +15,7 @@ from ngram.scoring.evaluation import evaluate
 from ngram.scoring.scores import Scored
 from ngram.scoring.stream import score_stream
 from ngram.smoothing.methods import METHODS, Epsilon, choose_smoothing, smooth
-from ngram.smoothing.request import Request
+from ngram.smoothing.request import SmoothingRequest
 from ngram.store.tables import STUPID_BACKOFF
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.census import WordLimits
@@ -66,7 +66,7 @@ def compare(
     encoded = list(streams(test, splitter, vocabulary.columns))
     share, space = vocabulary.unseen_share, Workspace(job.budget.threads, room)
 
-    def trial(k: int, name: str, request: Request) -> Trial:
+    def trial(k: int, name: str, request: SmoothingRequest) -> Trial:
         tables, _ = smooth(counts.up_to(k), request, space)
         result = evaluate(
             Scored(stream, *score_stream(tables, stream, share)) for stream in encoded
@@ -79,7 +79,7 @@ def compare(
 
 def _requests(
     smoothing: str | Iterable[str] | None, epsilon: Epsilon | Iterable[Epsilon]
-) -> dict[str, Request]:
+) -> dict[str, SmoothingRequest]:
     if smoothing is None:
         smoothing = [name for name in METHODS if name not in (STUPID_BACKOFF, "mle")]
     is_one = isinstance(smoothing, str) or not isinstance(smoothing, Iterable)

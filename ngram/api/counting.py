@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ngram.api.engine import Engine
+from ngram.api.base import ModelBase
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
 from ngram.generation.backoff import BackoffPredictor
@@ -68,7 +68,7 @@ class BigramTable(dict[str, dict[str, float]]):
         return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
 
 
-class CountingMethods(Engine):
+class CountingMethods(ModelBase):
     @property
     def word_counts(self) -> Integers:
         """How often each word of the vocabulary occurred; </s> counts the sentences."""

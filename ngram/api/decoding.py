@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ngram.api.engine import Engine
+from ngram.api.base import ModelBase
 from ngram.errors import NgramError, option
 from ngram.generation.predictor import checked_state
 from ngram.runtime.arrays import Float32s, Float64s, Int64s
@@ -13,7 +13,7 @@ from ngram.store.batches import Distributions, advance_all
 from ngram.tokens.vocabulary import UNSEEN
 
 
-class DecodingMethods(Engine):
+class DecodingMethods(ModelBase):
     def next_logprobs(self, states: ArrayLike, *, out: Float32s | None = None) -> Float32s:
         """The log-probability of each word of the vocabulary: a float32 row for each state.
 

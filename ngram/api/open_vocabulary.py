@@ -13,7 +13,7 @@ import numpy as np
 from ngram.api.training import train
 from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Float64s
-from ngram.tokens.ids import Stream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
 
 # Spelling is learned from so many of the commonest words.
@@ -71,7 +71,7 @@ class OpenVocabulary:
         return logprobs
 
     def in_context(
-        self, predictor: Predictor, tokens: list[str], as_new: Float64s, stream: Stream
+        self, predictor: Predictor, tokens: list[str], as_new: Float64s, stream: IdStream
     ) -> Float64s:
         """The log-probability at each place of a stream of indices into `tokens`."""
         columns = np.array([max(predictor.columns[token], UNK) for token in tokens], np.int32)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ngram.api.engine import Engine
+from ngram.api.base import ModelBase
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
 from ngram.generation.conditions import choose_conditions
@@ -20,7 +20,7 @@ _BYTES_A_SENTENCE = 64
 _SURELY_FITS = 1_000_000
 
 
-class SamplingMethods(Engine):
+class SamplingMethods(ModelBase):
     def sample(
         self,
         n: int = 1,

@@ -9,7 +9,7 @@ from typing import TypeGuard
 import numpy as np
 
 from ngram.adaptive.adapting import Adapting
-from ngram.api.engine import Engine
+from ngram.api.base import ModelBase
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sentences import SPLITTERS
 from ngram.corpus.text import Text, is_missing
@@ -29,7 +29,7 @@ from ngram.tokens.vocabulary import UNSEEN
 _FEW = 100
 
 
-class ScoringMethods(Engine):
+class ScoringMethods(ModelBase):
     def prob(self, word: str, context: Text = "", *, bos: bool = True) -> float:
         """P(word | context).
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ngram.adaptive.adapting import Adapting
-from ngram.api.engine import Engine
+from ngram.api.base import ModelBase
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.generation.conditions import choose_conditions
@@ -18,7 +18,7 @@ from ngram.generation.search.natural import natural_completions
 from ngram.generation.search.rescoring import rescored_fillings
 
 
-class WritingMethods(Engine):
+class WritingMethods(ModelBase):
     def predict(
         self, context: Text = "", k: int = 5, *, prefix: str = "", bos: bool = True
     ) -> list[tuple[str, float]]:

@@ -23,7 +23,7 @@ def accepted(model: Model, text: str) -> str:
     return with_suggestion(model.tokenizer, text, words[0]) if words else text
 
 
-class Writer:
+class ShellSession:
     """Suggests from the lines entered so far, and from the finished words of this one."""
 
     def __init__(self, model: Model) -> None:
@@ -44,7 +44,7 @@ class Writer:
 
 
 def run_editor(model: Model) -> None:
-    keys, writer = KeyBindings(), Writer(model)
+    keys, writer = KeyBindings(), ShellSession(model)
 
     @keys.add("tab")
     def take(event: KeyPressEvent) -> None:
@@ -64,7 +64,7 @@ def run_editor(model: Model) -> None:
         words = "  ".join(map(printable, writer.view(text).suggest(text)))
         return f" score so far {model.score(text, eos=False):.2f} │ {words}"
 
-    rehearsal = Writer(model)  # any compiling is done before the first key
+    rehearsal = ShellSession(model)  # any compiling is done before the first key
     rehearsal.enter("a " * 50)
     rehearsal.view("a a").continuation("a a")
     session: PromptSession[str] = PromptSession("> ", key_bindings=keys, bottom_toolbar=toolbar)

@@ -12,7 +12,7 @@ from ngram.counting.job import CountedCorpus
 from ngram.errors import NgramError, option
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import request_of, smooth
-from ngram.smoothing.request import Request
+from ngram.smoothing.request import SmoothingRequest
 from ngram.store.building.set_operations import union
 from ngram.store.contents import Contents
 from ngram.store.counts import Counts
@@ -60,7 +60,7 @@ def _counted(part: Contents) -> CountedCorpus:
     )
 
 
-def _request(contents: Contents, purpose: str) -> Request:
+def _request(contents: Contents, purpose: str) -> SmoothingRequest:
     """The smoothing that the model was asked for, if more text can be added to it exactly."""
     contents.refuse_ensemble(purpose)
     vocabulary, smoothing = contents.vocabulary, contents.smoothing
@@ -84,7 +84,7 @@ def _request(contents: Contents, purpose: str) -> Request:
     return request_of(smoothing)
 
 
-def _add(parts: Sequence[CountedCorpus], request: Request, threads: int) -> Contents:
+def _add(parts: Sequence[CountedCorpus], request: SmoothingRequest, threads: int) -> Contents:
     tokenizer, words = join_tokenizers(
         [(part.tokenizer, part.vocabulary) for part in parts], "merge"
     )

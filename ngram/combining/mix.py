@@ -26,7 +26,7 @@ from ngram.store.contents import Contents
 from ngram.store.row_sums import by_rows, fit_backoffs, row_totals
 from ngram.store.tables import IMPORTED, MIXTURE, Smoothing, Tables
 from ngram.store.trie import ROOT, Trie
-from ngram.tokens.ids import Stream, streams
+from ngram.tokens.ids import IdStream, streams
 from ngram.tokens.joining import join_tokenizers
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
@@ -136,7 +136,7 @@ def _held_out(
 ) -> Float64s:
     """What each part gives each token that any of them allows, a part to a row."""
 
-    def probs(part: _Part, stream: Stream) -> Float64s:
+    def probs(part: _Part, stream: IdStream) -> Float64s:
         words = np.maximum(stream.ids, UNK)
         logprobs, entries = score_stream(part.tables, stream._replace(ids=part.columns[words]))
         scales = part.scales[states_after(part.tables.trie, np.roll(entries, 1))]

@@ -40,7 +40,7 @@ from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
-from ngram.tokens.ids import NO_CONTEXT, Stream, encode
+from ngram.tokens.ids import NO_CONTEXT, IdStream, encode
 from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
 
 # Tokens read at once: few enough for their readings to stay in the processor's cache.
@@ -50,23 +50,25 @@ _Walks = list[tuple[Tables, Float64s, Integers]]
 """For the word model and each class model: its tables, and what `score_stream` gave."""
 
 
-def in_classes(classes: Int32s, stream: Stream) -> Stream:
+def in_classes(classes: Int32s, stream: IdStream) -> IdStream:
     """The same sentences, with each word replaced by its class."""
     ids = np.where(stream.ids == NO_CONTEXT, stream.ids, classes[np.maximum(stream.ids, UNK)])
-    return Stream(ids, stream.offsets)
+    return IdStream(ids, stream.offsets)
 
 
-def read_stream(words: Tables, members: Sequence[ClassModel], stream: Stream) -> Iterator[Readings]:
+def read_stream(
+    words: Tables, members: Sequence[ClassModel], stream: IdStream
+) -> Iterator[Readings]:
     """The readings of every id, block by block. Those of a sentence's <s> are to be ignored."""
     return _readings(_score_each(words, members, stream), members, stream)
 
 
-def _score_each(words: Tables, members: Sequence[ClassModel], stream: Stream) -> _Walks:
+def _score_each(words: Tables, members: Sequence[ClassModel], stream: IdStream) -> _Walks:
     streams = [(words, stream), *((m.tables, in_classes(m.classes, stream)) for m in members)]
     return [(tables, *score_stream(tables, ids)) for tables, ids in streams]
 
 
-def _readings(walks: _Walks, members: Sequence[ClassModel], stream: Stream) -> Iterator[Readings]:
+def _readings(walks: _Walks, members: Sequence[ClassModel], stream: IdStream) -> Iterator[Readings]:
     states = [states_after(tables.trie, np.roll(entries, 1)) for tables, _, entries in walks]
     for start in range(0, len(stream.ids), _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -101,7 +103,7 @@ class Mixture:
     def word(self, column: int) -> str:
         return self.contents.vocabulary[column]
 
-    def score_stream(self, stream: Stream) -> Scored:
+    def score_stream(self, stream: IdStream) -> Scored:
         score = self._score_short if len(stream.ids) <= CAPACITY else self._score_long
         logprobs, entries = score(stream)
         logprobs[stream.ids == UNSEEN] += self.vocabulary.unseen_share
@@ -160,7 +162,7 @@ class Mixture:
         except IndexError:
             return ShortReader(self._models, self._gate)
 
-    def _score_short(self, stream: Stream) -> tuple[Float64s, Integers]:
+    def _score_short(self, stream: IdStream) -> tuple[Float64s, Integers]:
         reader, size = self._take_reader(), len(stream.ids)
         reader.ids[:size] = stream.ids
         reader.read([ROOT] * len(self._tables), size)
@@ -168,7 +170,7 @@ class Mixture:
         self._idle.append(reader)
         return found
 
-    def _score_long(self, stream: Stream) -> tuple[Float64s, Integers]:
+    def _score_long(self, stream: IdStream) -> tuple[Float64s, Integers]:
         walks = _score_each(self.contents.tables, self.members, stream)
         logprobs, weights = np.empty(len(stream.ids)), np.empty(self._gate.shape[1])
         for block, readings in enumerate(_readings(walks, self.members, stream)):

@@ -21,7 +21,7 @@ from ngram.runtime.arrays import Int32s, Int64s, frozen
 from ngram.runtime.parallel import parallel_map
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.request import Request
+from ngram.smoothing.request import SmoothingRequest
 from ngram.smoothing.tuning.fitting import MAX_TOKENS, fit, held_out
 from ngram.smoothing.tuning.screening import screened
 from ngram.store.class_models import ClassModel, Ensemble
@@ -29,7 +29,7 @@ from ngram.store.contents import Contents
 from ngram.store.counts import Counts
 from ngram.store.tables import Smoothing, Tables
 from ngram.tokens.fingerprints import sentence_fingerprints, token_hashes
-from ngram.tokens.ids import Stream, streams
+from ngram.tokens.ids import IdStream, streams
 from ngram.tokens.indexing import IndexedCorpus
 from ngram.tokens.vocabulary import BOS, Vocabulary, choose_vocabulary
 
@@ -91,7 +91,7 @@ def _train_mixture(trainer: "_Trainer", dev: Iterable[Text] | None) -> Contents:
     return trainer.train(ids, None, (0.65, 0.95))
 
 
-def check_options(order: int, request: Request) -> None:
+def check_options(order: int, request: SmoothingRequest) -> None:
     """Refuse what cannot be an ensemble, before any text is read."""
     if request.name != "kneser-ney":
         raise NgramError(
@@ -105,7 +105,7 @@ def check_options(order: int, request: Request) -> None:
         )
 
 
-def _split(ids: Int32s, vocabulary: Vocabulary) -> tuple[Int32s, Stream]:
+def _split(ids: Int32s, vocabulary: Vocabulary) -> tuple[Int32s, IdStream]:
     """Hold out sentences by their digests, so that order is irrelevant and copies go together."""
     offsets = np.append(np.flatnonzero(ids == BOS), len(ids))
     lengths = np.diff(offsets)
@@ -118,7 +118,7 @@ def _split(ids: Int32s, vocabulary: Vocabulary) -> tuple[Int32s, Stream]:
     chosen = np.flatnonzero(is_held)
     chosen = chosen[np.argsort(digests[chosen], kind="stable")]
     held = np.concatenate([ids[:0], *(ids[offsets[i] : offsets[i + 1]] for i in chosen)])
-    return ids[~is_held.repeat(lengths)], Stream(held, np.cumsum([0, *lengths[chosen]]))
+    return ids[~is_held.repeat(lengths)], IdStream(held, np.cumsum([0, *lengths[chosen]]))
 
 
 def _bundled(digests: Int64s, lengths: Int64s) -> Int64s:
@@ -143,10 +143,10 @@ class _Trainer:
     def __init__(self, text: IndexedCorpus, order: int, threads: int, progress: Progress) -> None:
         self.text, self.order, self.threads, self._progress = text, order, threads, progress
         self.clusterings: list[Clustering] = []
-        self._tuned: dict[int | None, Request] = {}
+        self._tuned: dict[int | None, SmoothingRequest] = {}
         self._gate = frozen(np.zeros(gate_shape(1), np.float32))
 
-    def train(self, ids: Int32s, held: Stream | None, span: tuple[float, float]) -> Contents:
+    def train(self, ids: Int32s, held: IdStream | None, span: tuple[float, float]) -> Contents:
         """Count `ids`, and tune on `held` if there is any. `span` is this round's progress."""
 
         def report(stage: str, share: float) -> None:
@@ -177,10 +177,10 @@ class _Trainer:
         )
 
     def _smooth(
-        self, counts: Counts, classes: int | None, held: Stream | None
+        self, counts: Counts, classes: int | None, held: IdStream | None
     ) -> tuple[Tables, Smoothing]:
         """Smooth the model of that many classes, or of words, as it was last tuned."""
-        space, request = Workspace(self.threads), Request("kneser-ney")
+        space, request = Workspace(self.threads), SmoothingRequest("kneser-ney")
         if held is not None:
             self._tuned[classes] = fit(counts, request, held, space)
         return smooth(counts, self._tuned.get(classes, request), space)
@@ -193,7 +193,7 @@ class _Trainer:
             running = list(compress(running, list(going_on)))
 
     def _member(
-        self, ids: Int32s, clustering: Clustering, bigrams: Bigrams, held: Stream | None
+        self, ids: Int32s, clustering: Clustering, bigrams: Bigrams, held: IdStream | None
     ) -> ClassModel:
         classes, size = clustering.classes(bigrams), clustering.size
         width, order = int(classes.max()) + 1, min(self.order, _ORDERS[size])

@@ -17,14 +17,14 @@ from ngram.scoring.sentence import STATE, SentenceScorer
 from ngram.scoring.stream import score_stream
 from ngram.scoring.word import word_scorer
 from ngram.smoothing.methods import resmoothed
-from ngram.smoothing.request import Request
+from ngram.smoothing.request import SmoothingRequest
 from ngram.store.automaton import next_words
 from ngram.store.contents import Contents
-from ngram.tokens.ids import Stream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import Vocabulary
 
-_KNESER_NEY = Request("kneser-ney")
+_KNESER_NEY = SmoothingRequest("kneser-ney")
 
 
 class BackoffPredictor:
@@ -89,6 +89,6 @@ class BackoffPredictor:
     def ranking(self, state: int) -> Ranking:
         return partial(self.ranker.likeliest, state)
 
-    def score_stream(self, stream: Stream) -> Scored:
+    def score_stream(self, stream: IdStream) -> Scored:
         share = self.vocabulary.unseen_share
         return Scored(stream, *score_stream(self.contents.tables, stream, share))

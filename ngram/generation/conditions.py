@@ -38,7 +38,7 @@ class Conditions:
         return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
 
 
-class Rules(NamedTuple):
+class ConditionAutomaton(NamedTuple):
     """Conditions as an automaton that starts in state 0, with the prompt already read."""
 
     kinds: Int32s
@@ -51,14 +51,14 @@ class Rules(NamedTuple):
 
 
 @inlined
-def progress_after(rules: Rules, progress: int, word: int) -> int:
+def progress_after(rules: ConditionAutomaton, progress: int, word: int) -> int:
     """The state of the rules after one more word, or FAILED."""
     return wide(rules.moves[progress, rules.kinds[word]]) if len(rules.kinds) else progress
 
 
 NO_CONDITIONS = Conditions()
 _ANY_WORDS = np.empty(0, np.int32), np.empty((1, 0), np.int32), np.ones(1, np.bool_)
-_NO_RULES = Rules(*_ANY_WORDS, 0, MAX_TOKENS)
+_NO_RULES = ConditionAutomaton(*_ANY_WORDS, 0, MAX_TOKENS)
 
 
 def choose_conditions(
@@ -145,11 +145,13 @@ class _Matcher:
         )
 
 
-def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]) -> Rules:
+def compile_rules(
+    conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]
+) -> ConditionAutomaton:
     if conditions is NO_CONDITIONS:
         return _NO_RULES
     if not (conditions.contains or conditions.ends_with or conditions.avoid):
-        return Rules(*_ANY_WORDS, *added_lengths(conditions, prompt))
+        return ConditionAutomaton(*_ANY_WORDS, *added_lengths(conditions, prompt))
     matcher = _Matcher(conditions)
     progress = matcher.start
     for token in prompt:
@@ -183,7 +185,9 @@ def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequen
                 f"{option('avoid')} has too many phrases of several tokens; list fewer of them"
             )
     accepts = np.array([state.may_end and not state.missing for state in states])
-    return Rules(kinds, np.array(moves, np.int32), accepts, *added_lengths(conditions, prompt))
+    return ConditionAutomaton(
+        kinds, np.array(moves, np.int32), accepts, *added_lengths(conditions, prompt)
+    )
 
 
 def _check_known(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from ngram.runtime.arrays import Float64s
 from ngram.scoring.explanation import Explanation, explanation_of
 from ngram.scoring.scores import Scored, score_batches
 from ngram.store.contents import Contents
-from ngram.tokens.ids import Encoder, Stream, encode
+from ngram.tokens.ids import Encoder, IdStream, encode
 from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
 Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
@@ -50,7 +50,7 @@ class Predictor(Protocol):
     def ranking(self, state: int) -> Ranking:
         """The largest of `probs`, which some models find without working out the rest."""
 
-    def score_stream(self, stream: Stream) -> Scored:
+    def score_stream(self, stream: IdStream) -> Scored:
         """What `advance` gives every token of many sentences. Threads may call it at once."""
 
 
@@ -59,7 +59,7 @@ def scored_batches(
 ) -> Iterator[Scored]:
     encoder = Encoder(predictor.contents.tokenizer, predictor.columns)
 
-    def score(stream: Stream) -> Scored:
+    def score(stream: IdStream) -> Scored:
         predictor.contents.check_file()  # the text may come slowly, or be asked for slowly
         return predictor.score_stream(stream)
 

@@ -17,7 +17,7 @@ from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored
 from ngram.scoring.sentence import STATE
 from ngram.smoothing.stupid_backoff import refund
-from ngram.tokens.ids import Stream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, Vocabulary
 
 
@@ -69,7 +69,7 @@ class Refunding:
         rank, factor = self._words.ranking(row), math.exp(self._refunds[context])
         return lambda *asked: [(column, prob * factor) for column, prob in rank(*asked)]
 
-    def score_stream(self, stream: Stream) -> Scored:
+    def score_stream(self, stream: IdStream) -> Scored:
         scored, openings = self._words.score_stream(stream), stream.offsets[:-1]
         has_bos, refunds = stream.ids[openings] == BOS, np.array(self._refunds)
         for before in range(self._order - 1):

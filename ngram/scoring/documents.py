@@ -16,7 +16,7 @@ from ngram.runtime.arrays import Flags, Float64s, Int64s
 from ngram.runtime.parallel import parallel_map
 from ngram.scoring.scores import Scored, log_of_base, score_batches
 from ngram.store.contents import Contents
-from ngram.tokens.ids import Encoder, Stream
+from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.tokenizer import Tokenizer
 
 Range = tuple[float, float] | None
@@ -52,7 +52,7 @@ class Scores(NamedTuple):
 @dataclass(frozen=True)
 class DocumentScorer:
     contents: Contents
-    score: Callable[[Stream], Scored]
+    score: Callable[[IdStream], Scored]
     encoder: Encoder
     base: float | None
     per_token: bool

@@ -13,7 +13,7 @@ from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Flags, Float64s, Int64s, Integers
 from ngram.runtime.jit import lean_kernel
 from ngram.runtime.parallel import parallel_map
-from ngram.tokens.ids import Encoder, Stream
+from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # Sentences in one task. Short tasks stay in the cache, and keep the threads equally busy.
@@ -23,7 +23,7 @@ _WORTH_A_THREAD, _LONGEST_SHARE = 1_000, 4_000
 class Scored(NamedTuple):
     """Some sentences' ids, with the log-probability and the matched entry of each."""
 
-    stream: Stream
+    stream: IdStream
     logprobs: Float64s
     entries: Integers
 
@@ -57,7 +57,7 @@ def log_of_base(base: float | None) -> float:
 
 
 def score_batches(
-    score: Callable[[Stream], Scored],
+    score: Callable[[IdStream], Scored],
     encoder: Encoder,
     batches: Iterable[list[Text]],
     threads: int,

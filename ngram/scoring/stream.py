@@ -23,14 +23,14 @@ from ngram.store.access import (
 from ngram.store.automaton import state_after
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
-from ngram.tokens.ids import NO_CONTEXT, Stream
+from ngram.tokens.ids import NO_CONTEXT, IdStream
 from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
 
 _LANES = 512
 
 
 def score_stream(
-    tables: Tables, stream: Stream, unseen_share: float = 0.0
+    tables: Tables, stream: IdStream, unseen_share: float = 0.0
 ) -> tuple[Float64s, Integers]:
     """Return each id's log-probability, 0 at a sentence's first slot, and its matched entry.
 

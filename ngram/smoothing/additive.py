@@ -12,7 +12,7 @@ import numpy as np
 from ngram.runtime.arrays import Float64s, Int64s, Integers
 from ngram.runtime.spill import finished
 from ngram.runtime.workspace import Workspace
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
 from ngram.tokens.vocabulary import BOS
@@ -20,7 +20,7 @@ from ngram.tokens.vocabulary import BOS
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
 
 
-def add_epsilon(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def add_epsilon(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     trie = counts.trie
     epsilon = _best_epsilon(counts, space) if request.epsilon is None else request.epsilon
     logprobs, backoffs = space.empty(trie.size, np.float32), space.empty(trie.row_count, np.float32)

@@ -11,14 +11,14 @@ from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.runtime.jit import at, lean_kernel
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.recursion import Recursion, Rule, count_of_counts
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.counts import Counts
 from ngram.store.tables import Discounts
 
 _FIXED_DISCOUNT = 0.5
 
 
-def absolute(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def absolute(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     """Take one discount, n1 / (n1 + 2 n2), from every count of an order."""
     recursion, used = Recursion(counts, space), []
     for k in range(1, counts.trie.order + 1):
@@ -29,7 +29,7 @@ def absolute(counts: Counts, request: Request, space: Workspace) -> Estimate:
     return Estimate(recursion.tables(), discounts=tuple(used))
 
 
-def witten_bell(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def witten_bell(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     """Give the order below as many counts as the context has distinct followers."""
     recursion = Recursion(counts, space)
     for k in range(1, counts.trie.order + 1):

@@ -8,7 +8,7 @@ from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.runtime.jit import lean_kernel
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.recursion import Recursion, count_of_counts
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.counts import Counts
 
 # Katz's k: counts above it are taken as they are.
@@ -17,7 +17,7 @@ _RELIABLE = 5
 _NOTHING = 1e-12
 
 
-def katz(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def katz(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     # A back-off divides by 1 less a sum of probabilities, which single precision would lose.
     recursion = Recursion(counts, space, np.float64)
     for k in range(1, counts.trie.order + 1):

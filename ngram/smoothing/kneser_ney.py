@@ -16,7 +16,7 @@ from ngram.runtime.spill import Sliceable
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.interpolated import discounting
 from ngram.smoothing.recursion import Recursion, count_of_counts
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.smoothing.sloped import sloped_rule
 from ngram.store.counts import Counts
 from ngram.store.tables import Discounts
@@ -24,7 +24,7 @@ from ngram.store.tables import Discounts
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
 
 
-def kneser_ney(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def kneser_ney(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     recursion, used, given = Recursion(counts, space), [], request.discounts
     for k in range(1, counts.trie.order + 1):
         adjusted = adjusted_counts(counts, k, space)

@@ -11,7 +11,7 @@ from ngram.smoothing.additive import add_epsilon
 from ngram.smoothing.interpolated import absolute, witten_bell
 from ngram.smoothing.katz import katz
 from ngram.smoothing.kneser_ney import kneser_ney
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.smoothing.stupid_backoff import stupid_backoff
 from ngram.smoothing.weighted import check_weights, weighted_sum
 from ngram.store.contents import Contents
@@ -20,7 +20,7 @@ from ngram.store.tables import INTERPOLATED, STUPID_BACKOFF, Smoothing, Tables
 
 Epsilon = float | Literal["auto"] | None
 
-_SMOOTHERS: dict[str, Callable[[Counts, Request, Workspace], Estimate]] = {
+_SMOOTHERS: dict[str, Callable[[Counts, SmoothingRequest, Workspace], Estimate]] = {
     "kneser-ney": kneser_ney,
     "absolute": absolute,
     "witten-bell": witten_bell,
@@ -47,7 +47,7 @@ _OTHER_NAMES = {
 
 def choose_smoothing(
     name: str | None, epsilon: Epsilon, weights: Iterable[float] | None = None
-) -> Request:
+) -> SmoothingRequest:
     """Check the options before any work is done."""
     if name is None and weights is not None:
         name = INTERPOLATED
@@ -61,12 +61,12 @@ def choose_smoothing(
             f"{option('epsilon')} belongs to add-epsilon smoothing, not {name}; drop one of them"
         )
     if weights is not None:
-        return Request(name, weights=_scaled(name, weights))
+        return SmoothingRequest(name, weights=_scaled(name, weights))
     if name == "mle":
-        return Request(name, 0.0)
+        return SmoothingRequest(name, 0.0)
     if epsilon is None or epsilon == "auto":
-        return Request(name)
-    return Request(name, real_number("epsilon", epsilon, 0, 1e12))
+        return SmoothingRequest(name)
+    return SmoothingRequest(name, real_number("epsilon", epsilon, 0, 1e12))
 
 
 def _scaled(name: str, weights: Iterable[float]) -> tuple[float, ...]:
@@ -81,14 +81,14 @@ def _scaled(name: str, weights: Iterable[float]) -> tuple[float, ...]:
     return tuple(weight / math.fsum(given) for weight in given)
 
 
-def request_of(smoothing: Smoothing) -> Request:
+def request_of(smoothing: Smoothing) -> SmoothingRequest:
     """What was asked for: the method, and the values that were given rather than estimated."""
     if smoothing.auto:
-        return Request(smoothing.name)
-    return Request(smoothing.name, smoothing.epsilon, weights=smoothing.weights)
+        return SmoothingRequest(smoothing.name)
+    return SmoothingRequest(smoothing.name, smoothing.epsilon, weights=smoothing.weights)
 
 
-def smooth(counts: Counts, request: Request, space: Workspace) -> tuple[Tables, Smoothing]:
+def smooth(counts: Counts, request: SmoothingRequest, space: Workspace) -> tuple[Tables, Smoothing]:
     """Return the tables, and the record of how they were made."""
     check_weights(request, counts.trie.order)
     tables, epsilon, discounts, weights = _SMOOTHERS[request.name](counts, request, space)
@@ -98,7 +98,7 @@ def smooth(counts: Counts, request: Request, space: Workspace) -> tuple[Tables, 
     )
 
 
-def resmoothed(contents: Contents, request: Request, threads: int) -> Contents:
+def resmoothed(contents: Contents, request: SmoothingRequest, threads: int) -> Contents:
     """A plain model from the same counts."""
     tables, smoothing = smooth(contents.counted("smoothed"), request, Workspace(threads))
     return replace(contents, tables=tables, smoothing=smoothing, ensemble=None)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ngram.store.tables import Discounts, Tables
 
 
-class Request(NamedTuple):
+class SmoothingRequest(NamedTuple):
     """A method, and those of its values that are settled. The smoother estimates the rest."""
 
     name: str

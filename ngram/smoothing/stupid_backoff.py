@@ -15,14 +15,14 @@ from ngram.runtime.arrays import Float32s, Int64s, Integers, frozen
 from ngram.runtime.jit import lean_kernel
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.recursion import Recursion
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.counts import Counts
 from ngram.store.tables import Tables
 
 _STEP = 0.4
 
 
-def stupid_backoff(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def stupid_backoff(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     recursion, order = Recursion(counts, space), counts.trie.order
     for k in range(1, order + 1):
         recursion.add_order(k, partial(_frequencies, _STEP ** (order - k)))

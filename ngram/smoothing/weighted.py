@@ -16,7 +16,7 @@ from ngram.runtime.jit import lean_kernel
 from ngram.runtime.parallel import chunks
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.recursion import Recursion
-from ngram.smoothing.request import Estimate, Request
+from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.access import ABSENT
 from ngram.store.counts import Counts
 from ngram.store.trie import ROOT
@@ -29,7 +29,7 @@ _PRIOR = 0.01
 _MOST_ROUNDS, _SETTLED, _LEAST_WEIGHT = 500, 1e-6, 1e-12
 
 
-def weighted_sum(counts: Counts, request: Request, space: Workspace) -> Estimate:
+def weighted_sum(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     order = counts.trie.order
     used = request.weights or _weights_by_leaving_out(counts)
     weights = [0.0, *used][-order - 1 :]
@@ -45,7 +45,7 @@ def weighted_sum(counts: Counts, request: Request, space: Workspace) -> Estimate
     return Estimate(recursion.tables(), weights=used)
 
 
-def check_weights(request: Request, order: int) -> None:
+def check_weights(request: SmoothingRequest, order: int) -> None:
     if request.weights and len(request.weights) - order not in (0, 1):
         raise NgramError(
             f"{option('weights')} has {len(request.weights)}, and {option('order', order)} needs "

@@ -24,7 +24,7 @@ _FEW = 8
 _CACHE_BYTES = 96 << 20
 
 
-class Stream(NamedTuple):
+class IdStream(NamedTuple):
     """Sentence i is ids[offsets[i]:offsets[i + 1]]: BOS or NO_CONTEXT, words, and perhaps EOS."""
 
     ids: Int32s
@@ -48,7 +48,7 @@ class Encoder:
         bos: bool = True,
         eos: bool = True,
         keep_empty: bool = True,
-    ) -> Stream:
+    ) -> IdStream:
         return _framed(*self._look_up(block), bos, eos, keep_empty)
 
     def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
@@ -83,7 +83,7 @@ def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]
 
 def streams(
     corpus: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int]
-) -> Iterator[Stream]:
+) -> Iterator[IdStream]:
     """Check a corpus at once, and encode its sentences that have tokens a batch at a time."""
     encoder = Encoder(tokenizer, columns)
     return (encoder.encode(batch, keep_empty=False) for batch in batches(corpus, tokenizer))
@@ -91,7 +91,7 @@ def streams(
 
 def encode(
     sentences: Sequence[Text], tokenizer: Tokenizer, columns: Mapping[str, int], **framing: bool
-) -> Stream:
+) -> IdStream:
     """Encode just one batch."""
     if len(sentences) <= _FEW:  # an encoder would take longer to make than to use
         words, offsets = look_up(sentences, tokenizer, columns)
@@ -101,11 +101,11 @@ def encode(
 
 def _framed(
     words: Int32s, offsets: Int64s, bos: bool = True, eos: bool = True, keep_empty: bool = True
-) -> Stream:
+) -> IdStream:
     ids = np.empty(len(words) + 2 * len(offsets), np.int32)
     framed = np.zeros(len(offsets), np.int64)
     kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
-    return Stream(ids[: framed[kept]], framed[: kept + 1])
+    return IdStream(ids[: framed[kept]], framed[: kept + 1])
 
 
 @lean_kernel

@@ -7,7 +7,7 @@ import pyte
 import pytest
 
 import ngram
-from ngram.cli.editor import Writer, accepted
+from ngram.cli.editor import ShellSession, accepted
 
 pexpect = pytest.importorskip("pexpect")
 
@@ -83,7 +83,7 @@ def test_what_tab_takes(harbour, typed, taken):
 
 
 def test_the_shell_learns_within_a_line_and_forgets_what_is_deleted(harbour):
-    writer = Writer(harbour)
+    writer = ShellSession(harbour)
     line = "The quokka saw a quo"
     assert writer.view(line).suggest(line) == ["quokka"]
     assert writer.view("The quo").suggest("The quo") == []

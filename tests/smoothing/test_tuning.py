@@ -8,7 +8,7 @@ from pytest import approx
 import ngram
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.request import Request
+from ngram.smoothing.request import SmoothingRequest
 from ngram.store.tables import KNOTS
 from tests.oracle import BOS, EOS, Oracle, random_corpus
 
@@ -65,7 +65,7 @@ def test_no_nearby_discounts_do_much_better(story):
             ):
                 discounts = [*model.smoothing.discounts]
                 discounts[k] = moved
-                request = Request("kneser-ney", discounts=tuple(discounts))
+                request = SmoothingRequest("kneser-ney", discounts=tuple(discounts))
                 tables, _ = smooth(contents.counted("a test"), request, Workspace(1))
                 other = ngram.Model(replace(contents, tables=tables))
                 assert other.evaluate(dev).logprob < best + 2  # the prior costs a little

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ngram.counting.suffix_array import counting_sort
-from ngram.generation.conditions import FAILED, Conditions, Rules, progress_after
+from ngram.generation.conditions import FAILED, ConditionAutomaton, Conditions, progress_after
 from ngram.generation.sample.forward import ROUND, Walks
 from ngram.runtime.arrays import Int32s, Int64s, Integers
 from ngram.runtime.jit import inlined, lean_kernel, wide
@@ -59,7 +59,12 @@ def rarest_required_word(contents: Contents, conditions: Conditions) -> int | No
 
 class AnchoredWalker:
     def __init__(
-        self, contents: Contents, left: LeftExtensions, rules: Rules, anchor: int, key: int
+        self,
+        contents: Contents,
+        left: LeftExtensions,
+        rules: ConditionAutomaton,
+        anchor: int,
+        key: int,
     ) -> None:
         counts = contents.counts_for("sample")
         self._model = contents.tables.trie, counts, left
@@ -80,7 +85,7 @@ def _walk(
     trie: Trie,
     counts: Integers,
     left: LeftExtensions,
-    rules: Rules,
+    rules: ConditionAutomaton,
     anchor: int,
     key: int,
     walked: int,
@@ -141,7 +146,7 @@ def _put(words: Int32s, size: int, word: int) -> int:
 
 
 @inlined
-def _uses(rules: Rules, words: Int32s, anchor: int) -> float:
+def _uses(rules: ConditionAutomaton, words: Int32s, anchor: int) -> float:
     """How often the sentence has the anchor; infinitely often if it breaks the rules."""
     progress, uses = 0, 0.0
     for word in words:

@@ -8,7 +8,7 @@ exactly the chain conditioned on success.
 import numpy as np
 
 from ngram.generation import step_table
-from ngram.generation.conditions import FAILED, MAX_TOKENS, Rules, progress_after
+from ngram.generation.conditions import FAILED, MAX_TOKENS, ConditionAutomaton, progress_after
 from ngram.generation.sample.forward import ROUND, Walks
 from ngram.generation.step_table import StepTable, reachable_states, shorter_prob
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
@@ -34,7 +34,7 @@ class Unsettled(Exception):
     """Walks run too long for the chances at unbounded length to be worked out."""
 
 
-def table_shape(trie: Trie, rules: Rules) -> tuple[int, int, int] | None:
+def table_shape(trie: Trie, rules: ConditionAutomaton) -> tuple[int, int, int] | None:
     """(lengths, states, rule states) of the table of chances, or None if it would be too large.
 
     Without an upper bound on length, or if one is too far off to tabulate, the last layer holds
@@ -52,7 +52,7 @@ class GuidedWalker:
         self,
         trie: Trie,
         steps: StepTable,
-        rules: Rules,
+        rules: ConditionAutomaton,
         start: int,
         smoothed: bool,
         rng: np.random.Generator,
@@ -123,7 +123,7 @@ def _extrapolate(history: Float64s, latest: Float64s) -> None:
 
 @inlined
 def _chance_after(
-    trie: Trie, rules: Rules, entry: int, progress: int, may_end: bool, later: Float64s
+    trie: Trie, rules: ConditionAutomaton, entry: int, progress: int, may_end: bool, later: Float64s
 ) -> float:
     word = word_of(trie, entry)
     if word == EOS:
@@ -136,7 +136,7 @@ def _chance_after(
 def _sweep(
     trie: Trie,
     steps: StepTable,
-    rules: Rules,
+    rules: ConditionAutomaton,
     states: Integers,
     may_end: bool,
     later: Float64s,
@@ -172,7 +172,7 @@ def _sweep(
 def _walk(
     trie: Trie,
     steps: StepTable,
-    rules: Rules,
+    rules: ConditionAutomaton,
     chances: Float64s,
     start: int,
     streams: Int64s,

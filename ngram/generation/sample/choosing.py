@@ -75,7 +75,7 @@ class Chooser:
         text_conditions: TextConditions,
         sample_filter: SampleFilter | None,
     ) -> None:
-        self._model, self._prompt, self._wishes, self._taste = (
+        self._model, self._prompt, self._wishes, self._filter = (
             model,
             request.prompt,
             text_conditions,
@@ -101,7 +101,7 @@ class Chooser:
         faults: Counter[str] = Counter()
         tries, steps, patience = 0, 0, _FIRST_TRIES if may_lower else _LATER_TRIES
         while len(self.texts) < n:
-            spare = _SPARE if self._taste else 0
+            spare = _SPARE if self._filter else 0
             words, offsets, spent = source.walks(max(n - len(self.texts) + spare, 3 * tries))
             steps += spent
             for i, verdict in enumerate(self._verdicts(words, offsets)):
@@ -127,18 +127,18 @@ class Chooser:
         return True
 
     def _verdicts(self, words: Int32s, offsets: Int64s) -> list[int]:
-        if self._taste is None or self._wishes.novel is False:
+        if self._filter is None or self._wishes.novel is False:
             return [NEW] * (len(offsets) - 1)
-        longest = self._taste.shape.most_tokens if self._standards[0].is_whole else len(words)
-        return self._taste.copies.verdicts(self._prompt.tokens, words, offsets, longest)
+        longest = self._filter.shape.most_tokens if self._standards[0].is_whole else len(words)
+        return self._filter.copies.verdicts(self._prompt.tokens, words, offsets, longest)
 
     def _try(self, walk: Int32s, verdict: int) -> str:
         """Take the walk and return "", or else say what it fails."""
         (max_chars, _, seen), standard = self._wishes, self._standards[0]
         text, added, guessed = self._write(walk)
         sentence = text[len(self._prompt.before) :]
-        if self._taste and standard.is_whole:
-            if guessed or not self._taste.shape.fits(sentence, walk):
+        if self._filter and standard.is_whole:
+            if guessed or not self._filter.shape.fits(sentence, walk):
                 return "shape"
             if added and self._quotes_narration(sentence, walk):
                 return "shape"
@@ -161,7 +161,7 @@ class Chooser:
     def _write(self, walk: Int32s) -> tuple[str, int, int]:
         """The text, the marks added to it, and how many of those had no natural place."""
         prompt = self._prompt
-        if self._taste is None:
+        if self._filter is None:
             return prompt.write(self._tokens(walk)), 0, 0
         if prompt.tokens or prompt.before:
             return prompt.write_balanced(self._tokens(walk))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import FAILED, Rules, progress_after
+from ngram.generation.conditions import FAILED, ConditionAutomaton, progress_after
 from ngram.generation.step_rows import BACKOFF, HEADER, StepRows, record_of
 from ngram.generation.steps import Decoding
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
@@ -53,7 +53,12 @@ class ForwardWalker:
     """Each walk has its own stream of random numbers, made from `key` and the walk's number."""
 
     def __init__(
-        self, model: BackoffPredictor, decoding: Decoding, rules: Rules, start: int, key: int
+        self,
+        model: BackoffPredictor,
+        decoding: Decoding,
+        rules: ConditionAutomaton,
+        start: int,
+        key: int,
     ) -> None:
         self._steps, self._decoding, self._rules = model.steps, decoding, rules
         self._start, self._key, self._walked, self._room = start, key, 0, 0
@@ -109,7 +114,11 @@ def _walk(
 
     The later thirds of `log` get each step's walk and word, and the first third the result.
     """
-    rows, rules, room = unpin(pinned), Rules(kinds, moves, accepts, least, most), len(log) // 3
+    rows, rules, room = (
+        unpin(pinned),
+        ConditionAutomaton(kinds, moves, accepts, least, most),
+        len(log) // 3,
+    )
     trie, lengths = rows.rule.tables.trie, offsets[1:]
     walks, states, progress = lanes[_WALK], lanes[_STATE], lanes[_PROGRESS]
     logged_walks, logged_words = log[room:], log[2 * room :]

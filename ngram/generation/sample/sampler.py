@@ -55,7 +55,7 @@ class Sampler:
                 return [self._next_spare(request)]
             return self._plain(self._source(request, order), n)
         chooser = Chooser(
-            self._model, request, text_conditions, None if raw else self._taste(request)
+            self._model, request, text_conditions, None if raw else self._filter(request)
         )
         orders = self._orders_to_try(request, order, raw) or [order or self._order]
         for each in orders[:-1]:
@@ -130,7 +130,7 @@ class Sampler:
     def _copies(self) -> CopyFinder:
         return CopyFinder(self._model.contents, self._habits.tokens_a_word)
 
-    def _taste(self, request: SampleRequest) -> SampleFilter:
+    def _filter(self, request: SampleRequest) -> SampleFilter:
         prompt = request.prompt
         opening = prompt.write(prompt.tokens)[len(prompt.before) :] if prompt.tokens else ""
         shape = self._habits.shape(opening, prompt.bos, request.conditions.min_words)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ngram.generation.conditions import FAILED, Rules, progress_after
+from ngram.generation.conditions import FAILED, ConditionAutomaton, progress_after
 from ngram.generation.predictor import Predictor
 from ngram.generation.sample.forward import Walks
 from ngram.generation.steps import TOP_P_SLACK, Decoding
@@ -30,7 +30,7 @@ class StepwiseWalker:
         self,
         predictor: Predictor,
         decoding: Decoding,
-        rules: Rules,
+        rules: ConditionAutomaton,
         start: int,
         rng: np.random.Generator,
     ) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import FAILED, MAX_TOKENS, Rules, progress_after
+from ngram.generation.conditions import FAILED, MAX_TOKENS, ConditionAutomaton, progress_after
 from ngram.generation.search.guide import NO_GUIDE, cheapest_endings
 from ngram.generation.step_rows import BACKOFF, HEADER, HEAP_SIZE, StepRows, record_of
 from ngram.generation.steps import Decoding
@@ -51,7 +51,7 @@ _PAUSED, _DONE, _OVER_LIMIT = range(3)
 class Goal(NamedTuple):
     start: int
     k: int
-    rules: Rules
+    rules: ConditionAutomaton
     is_punctuation: Flags
 
 

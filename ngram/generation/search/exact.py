@@ -8,7 +8,7 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import Conditions, Rules, added_lengths, compile_rules
+from ngram.generation.conditions import ConditionAutomaton, Conditions, added_lengths, compile_rules
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt
 from ngram.generation.search import best_first
@@ -40,7 +40,7 @@ def exact_completions(
     return completions
 
 
-def _rules(model: BackoffPredictor, prompt: Prompt, conditions: Conditions) -> Rules:
+def _rules(model: BackoffPredictor, prompt: Prompt, conditions: Conditions) -> ConditionAutomaton:
     """What the prompt itself has of `avoid` is the user's own, so the rules begin after it."""
     tokens, sizes = tuple(prompt.tokens), set(map(len, conditions.avoid))
     starts = (

@@ -16,7 +16,7 @@ from ngram.generation.search.affinity import weighted_affinities
 from ngram.generation.search.blanks import Fillings, best_fillings, columns_of
 from ngram.generation.search.completion import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
-from ngram.tokens.ids import Stream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS
 
@@ -80,6 +80,6 @@ def _sentence_scores(
     for first in range(0, count, step):
         rows = np.hstack([part[first : first + step] for part in parts])
         is_token = rows != _PADDING
-        stream = Stream(rows[is_token], np.append(0, is_token.sum(axis=1).cumsum()))
+        stream = IdStream(rows[is_token], np.append(0, is_token.sum(axis=1).cumsum()))
         scores[first : first + step] = predictor.score_stream(stream).totals()
     return scores

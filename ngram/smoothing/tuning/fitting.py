@@ -10,14 +10,14 @@ from ngram.runtime.arrays import Float64s, Int32s
 from ngram.runtime.spill import finished
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.kneser_ney import adjusted_counts, estimate_discounts
-from ngram.smoothing.request import Request
+from ngram.smoothing.request import SmoothingRequest
 from ngram.smoothing.sloped import discounted_shares
 from ngram.smoothing.tuning.screening import screened
 from ngram.smoothing.tuning.visits import Visits, longest_matches, matches, padded_matches, visits
 from ngram.smoothing.weighted import learn_weights
 from ngram.store.counts import Counts
 from ngram.store.tables import INTERPOLATED, KNOTS, Discounts
-from ngram.tokens.ids import Stream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, UNK
 
 # More held-out tokens than this add time and no accuracy.
@@ -32,7 +32,7 @@ _BLEND = np.column_stack(
 )
 
 
-def check_tunable(request: Request) -> None:
+def check_tunable(request: SmoothingRequest) -> None:
     dev = option("dev")
     if request.name == "add-epsilon" and request.epsilon is not None:
         raise NgramError(
@@ -49,7 +49,7 @@ def check_tunable(request: Request) -> None:
         )
 
 
-def held_out(streams: Iterable[Stream]) -> Stream:
+def held_out(streams: Iterable[IdStream]) -> IdStream:
     """Join the streams, keeping evenly spaced sentences if there are more than tuning needs."""
     ids = np.concatenate([np.empty(0, np.int32), *(stream.ids for stream in streams)])
     if not len(ids):
@@ -58,23 +58,27 @@ def held_out(streams: Iterable[Stream]) -> Stream:
         )
     sentences, spacing = np.cumsum(ids == BOS) - 1, math.ceil(len(ids) / MAX_TOKENS)
     ids = ids[sentences % spacing == 0]
-    return Stream(ids, np.append(np.flatnonzero(ids == BOS), len(ids)))
+    return IdStream(ids, np.append(np.flatnonzero(ids == BOS), len(ids)))
 
 
-def tune(counts: Counts, request: Request, dev: Iterable[Stream], space: Workspace) -> Request:
+def tune(
+    counts: Counts, request: SmoothingRequest, dev: Iterable[IdStream], space: Workspace
+) -> SmoothingRequest:
     """Return the request with its discounts, epsilon or weights fitted to a user's dev text."""
     return fit(counts, request, screened(counts, held_out(dev)), space)
 
 
-def fit(counts: Counts, request: Request, held: Stream, space: Workspace) -> Request:
+def fit(
+    counts: Counts, request: SmoothingRequest, held: IdStream, space: Workspace
+) -> SmoothingRequest:
     """`tune`, on whole sentences that are known to be held out."""
     ids = np.maximum(held.ids, UNK)
     if request.name == "add-epsilon":
-        return Request(request.name, _best_epsilon(counts, ids), tuned=True)
+        return SmoothingRequest(request.name, _best_epsilon(counts, ids), tuned=True)
     if request.name == INTERPOLATED:
         weights = learn_weights(counts, padded_matches(counts.trie, ids))
-        return Request(request.name, weights=weights, tuned=True)
-    return Request(request.name, discounts=_best_discounts(counts, ids, space), tuned=True)
+        return SmoothingRequest(request.name, weights=weights, tuned=True)
+    return SmoothingRequest(request.name, discounts=_best_discounts(counts, ids, space), tuned=True)
 
 
 def minimise(

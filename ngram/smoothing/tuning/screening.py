@@ -16,7 +16,7 @@ from ngram.smoothing.tuning.visits import longest_matches
 from ngram.store.access import ABSENT
 from ngram.store.counts import Counts
 from ngram.store.trie import Trie
-from ngram.tokens.ids import Stream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
 # Fresh dev text may be this much more familiar than the estimate.
@@ -29,7 +29,7 @@ _LEAST_LEFT = 0.25
 _LEAST_WORDS = 20
 
 
-def screened(counts: Counts, dev: Stream) -> Stream:
+def screened(counts: Counts, dev: IdStream) -> IdStream:
     """A user's dev text, less what was copied from the training text."""
     trie, values = counts.trie, counts.values
     _refuse_foreign(trie, values, dev)
@@ -40,7 +40,7 @@ def screened(counts: Counts, dev: Stream) -> Stream:
     return _without_leaks(trie, values, dev, np.where(is_seen, values[entries], 0))
 
 
-def _refuse_foreign(trie: Trie, counts: Integers, dev: Stream) -> None:
+def _refuse_foreign(trie: Trie, counts: Integers, dev: IdStream) -> None:
     """Refuse text with under half of the known words that fresh text would have."""
     words, seen = dev.ids[(dev.ids != BOS) & (dev.ids != EOS)], counts[trie.level(1)]
     repeated = seen[EOS + 1 :][seen[EOS + 1 :] > 1].sum()
@@ -53,7 +53,7 @@ def _refuse_foreign(trie: Trie, counts: Integers, dev: Stream) -> None:
         )
 
 
-def _without_leaks(trie: Trie, counts: Integers, dev: Stream, met: Int64s) -> Stream:
+def _without_leaks(trie: Trie, counts: Integers, dev: IdStream, met: Int64s) -> IdStream:
     """Drop the most familiar sentences, until the rest is as new as fresh text would be.
 
     `met` has the training count of the longest n-gram that ends at each id.
@@ -77,7 +77,7 @@ def _without_leaks(trie: Trie, counts: Integers, dev: Stream, met: Int64s) -> St
             f"{option('dev')} repeats the training text, and tuning on it would ruin the model; "
             f"take those sentences out of the training text, or drop {option('dev')}"
         )
-    return Stream(dev.ids[is_kept.repeat(lengths)], np.append(0, lengths[is_kept].cumsum()))
+    return IdStream(dev.ids[is_kept.repeat(lengths)], np.append(0, lengths[is_kept].cumsum()))
 
 
 def _expected_odds(trie: Trie, counts: Integers) -> float:

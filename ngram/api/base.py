@@ -22,14 +22,17 @@ class _Parts(NamedTuple):
     scorer: SentenceScorer | Refunding | StreamSentenceScorer
 
 
-class Engine:
+class ModelBase:
     """Its properties first check that a mapped file has not been written over.
 
     Code that reads `_unchecked` does that itself, or touches none of the model's large arrays.
     """
 
     def __init__(
-        self, contents: Contents, memory: ViewMemory | None = None, beneath: "Engine | None" = None
+        self,
+        contents: Contents,
+        memory: ViewMemory | None = None,
+        beneath: "ModelBase | None" = None,
     ) -> None:
         """A view has a `memory`, and shares the predictors of the model `beneath` it."""
         words = beneath._words if beneath else BackoffPredictor(contents)

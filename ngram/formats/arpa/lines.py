@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, MAX_BACKOFF, MAX_TOKEN_BYTES
-from ngram.formats.arpa.sections import Damage, Run
+from ngram.formats.arpa.sections import Damage, LineRange
 from ngram.formats.arpa.spellings import (
     MINUS,
     NEWLINE,
@@ -55,7 +55,7 @@ class Entries(NamedTuple):
     lines: Sequence[int] | Int64s
 
 
-def parse(run: Run, k: int, unigrams: Unigrams) -> Entries:
+def parse(run: LineRange, k: int, unigrams: Unigrams) -> Entries:
     room = min(run.size, (run.stop - run.start) // (2 * k + 2) + 1)
     words, lines = np.empty((max(k, 2), room), np.int32), np.empty(room, np.int64)
     logprobs, backoffs = np.empty(room, np.float32), np.empty(room, np.float32)

@@ -14,7 +14,7 @@ from ngram.formats.arpa.comments import DEFAULT_TOKENIZER, SETTINGS, Comments
 from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF, unescape
 from ngram.formats.arpa.lines import Unigrams, parse
 from ngram.formats.arpa.openings import without_refunds
-from ngram.formats.arpa.sections import Damage, Run, Sections
+from ngram.formats.arpa.sections import Damage, LineRange, Sections
 from ngram.formats.arpa.tables import Placed, TableBuilder
 from ngram.formats.settings import MISFITS
 from ngram.io.escapes import printable
@@ -83,7 +83,7 @@ def read_arpa(
         parts = _section(sections, claims[0], _words, threads)
         vocabulary, unigrams, builder = _unigrams(parts, comments.is_escaped, name, threads)
 
-        def place(k: int, run: Run) -> Placed:
+        def place(k: int, run: LineRange) -> Placed:
             return builder.place(parse(run, k, unigrams))
 
         for claim in claims[1:]:
@@ -169,7 +169,7 @@ def _expect(sections: Sections, heading: str) -> None:
 
 
 def _section(
-    sections: Sections, claim: _Claim, work: Callable[[Run], _Part], threads: int
+    sections: Sections, claim: _Claim, work: Callable[[LineRange], _Part], threads: int
 ) -> Iterator[_Part]:
     heading = f"\\{claim.k}-grams:"
     if not claim.size and sections.heading != heading:
@@ -196,7 +196,7 @@ def _ending(sections: Sections) -> None:
         raise Damage(line or sections.line, "the file goes on after \\end\\")
 
 
-def _words(run: Run) -> _Words:
+def _words(run: LineRange) -> _Words:
     entries = parse(run, 1, Unigrams.of({}))
     spans = zip(*entries.words.tolist(), strict=True)
     spellings = [run.block[start:stop] for start, stop in spans]

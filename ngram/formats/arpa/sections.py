@@ -22,7 +22,7 @@ class Damage(Exception):
         super().__init__(f"line {line}: {fault}")
 
 
-class Run(NamedTuple):
+class LineRange(NamedTuple):
     """block[start:stop] is `size` whole lines, of which the first has the number `line`."""
 
     block: bytes
@@ -47,7 +47,7 @@ class Sections:
         self.line = 0
         """The number of the last line that was handed out, or of that heading."""
 
-    def body(self) -> Iterator[Run]:
+    def body(self) -> Iterator[LineRange]:
         """Yield the lines up to the next heading."""
         for part in self._parts:
             if isinstance(part, str):
@@ -56,7 +56,7 @@ class Sections:
             yield part
         self.heading = None
 
-    def _cut(self) -> Iterator[Run | str]:
+    def _cut(self) -> Iterator[LineRange | str]:
         for block in self._blocks():
             start, stop = 1, len(block) - len(PADDING)
             size, may_have_heading = _survey(np.frombuffer(block, np.uint8, stop))
@@ -68,9 +68,9 @@ class Sections:
                 yield "".join(heading[1][:200].decode(errors="ignore").lower().split())
             yield self._run(block, start, stop, size)
 
-    def _run(self, block: bytes, start: int, stop: int, size: int) -> Run:
+    def _run(self, block: bytes, start: int, stop: int, size: int) -> LineRange:
         self.line += size
-        return Run(block, start, stop, self.line - size + 1, size)
+        return LineRange(block, start, stop, self.line - size + 1, size)
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole lines, after a line end and before the padding."""

@@ -1,4 +1,4 @@
-"""The k likeliest sentences that finish a prompt, with no taste applied."""
+"""The k likeliest sentences that finish a prompt, however they read."""
 
 import math
 from dataclasses import replace

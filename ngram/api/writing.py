@@ -105,8 +105,8 @@ class WritingMethods(ModelBase):
     ) -> list[Completion]:
         """The k best-scoring ways to fill each ___ with a token, or with one of `choices`.
 
-        `.logprob` is the sentence's `score`. An ensemble adds to it how well the new words go with
-        the rest of the sentence, so there it only ranks the results.
+        `.logprob` is the sentence's `score`. An ensemble ranks by that plus `.affinity`: how well
+        the new words go with the rest of the sentence.
 
         >>> model.fill("The grey ___ sat down.", k=1, choices=["cap", "cat", "cot"])[0].text
         'The grey cat sat down.'

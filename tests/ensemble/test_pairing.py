@@ -155,7 +155,7 @@ def test_fillings_are_the_best_of_an_enumeration(mixture, oracle, template, choi
         expected[*tokens,] = model.score(tokens) + oracle.bonus(typed, fillings, bool(choices))
     found = model.fill(template, 8, choices=choices)
     best = sorted(expected.values(), reverse=True)[:8]
-    assert [each.logprob for each in found] == approx(best, abs=1e-4)
+    assert [each.logprob + each.affinity for each in found] == approx(best, abs=1e-4)
     assert [expected[*each.tokens,] for each in found] == approx(best, abs=1e-4)
 
 
@@ -165,7 +165,8 @@ def test_a_long_text_is_scaled_down(mixture, oracle, seen, monkeypatch):
     assert len(set(oracle.terms(typed))) > 2 * affinity.MOST_TERMS
     for each in mixture.fill([*typed, "___"], choices=["lamp", "bread", "sea"]):
         bonus = oracle.bonus(typed, [each.tokens[-1:]], True)
-        assert each.logprob == approx(mixture.score(each.tokens) + bonus, abs=1e-4)
+        assert each.logprob == approx(mixture.score(each.tokens))
+        assert each.affinity == approx(bonus, abs=1e-4)
 
 
 def test_a_word_far_from_the_blank_decides_it():
@@ -202,7 +203,8 @@ def test_a_subword_ensemble_pairs_its_subwords(seen, tmp_path):
     assert {each.text for each in found} == {"He lit the lamp", "He lit the harbour"}
     for each in found:
         bonus = oracle.bonus(typed, [each.tokens[len(typed) :]], True)
-        assert each.logprob == approx(model.score(each.tokens) + bonus, abs=1e-4)
+        assert each.logprob == approx(model.score(each.tokens))
+        assert each.affinity == approx(bonus, abs=1e-4)
 
 
 def test_without_the_matrix_fillings_are_ranked_by_score(seen):
@@ -212,4 +214,4 @@ def test_without_the_matrix_fillings_are_ranked_by_score(seen):
         assert model.ensemble.members
         assert model.ensemble.cooccurrences is None
         for each in model.fill("The ___ came into the harbour.", choices=["ferry", "cat"]):
-            assert each.logprob == approx(model.score(each.tokens))
+            assert (each.logprob, each.affinity) == (approx(model.score(each.tokens)), 0)

@@ -4,6 +4,7 @@ The word model is asked for many more fillings than are wanted, and those are ra
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -48,13 +49,18 @@ def rescored_fillings(
         for offered, chosen in zip(template.options, options.T, strict=True)
     ]
     scores = _sentence_scores(predictor, segments, blanks)
+    affinities = np.zeros(len(scores))
     ensemble = words.contents.ensemble
     if ensemble is not None and ensemble.cooccurrences is not None:
         typed = np.concatenate(segments)
-        scores += weighted_affinities(ensemble.cooccurrences, typed, blanks, choices is not None)
-    best = np.argsort(-scores, kind="stable")[:k]
+        affinities = weighted_affinities(ensemble.cooccurrences, typed, blanks, choices is not None)
+    best = np.argsort(-(scores + affinities), kind="stable")[:k]
     best = best[scores[best] > -np.inf]
-    return Fillings(scores[best], options[best]).completions(template)
+    completions = Fillings(scores[best], options[best]).completions(template)
+    return [
+        replace(completion, affinity=affinity)
+        for completion, affinity in zip(completions, affinities[best].tolist(), strict=True)
+    ]
 
 
 def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:

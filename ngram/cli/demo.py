@@ -32,6 +32,11 @@ def demo() -> None:
     for completion in model.complete(prompt, k=3):
         click.echo(f"  {completion.text}")
 
+    typed = "The keeper walked d"
+    _heading(f'While "{typed}" is being typed')
+    click.echo(f"  suggestions: {', '.join(model.suggest(typed))}")
+    click.echo(f"  grey text:   {typed}" + click.style(model.continuation(typed), dim=True))
+
     _heading("Random sentences that are not in the story")
     for text in model.sample(4, seed=1, novel=True, min_words=7, max_words=14):
         click.echo(f"  {text}")

@@ -55,12 +55,12 @@ def serve(
     from ngram.api.results import model_facts
     from ngram.server import running
     from ngram.server.guard import Access
-    from ngram.server.limits import Budget
+    from ngram.server.limits import RequestBudget
 
     host = host.strip("[]")
     _check_token(token, host)
     access = Access(token, (host, *allow_host), tuple(map(_origin, allow_origin)))
-    budget = Budget(real_number("timeout", timeout, 0.01, 86_400), request_memory)
+    budget = RequestBudget(real_number("timeout", timeout, 0.01, 86_400), request_memory)
     with running.reserved_port(host, port) as listener:
         models: dict[str, Model] = {}
         facts = []

@@ -18,7 +18,7 @@ from ngram.api.model import Model
 from ngram.server import limits
 from ngram.server.arguments import parsed
 from ngram.server.guard import Access, Guard, response
-from ngram.server.limits import Budget, Refusal, Reply
+from ngram.server.limits import Refusal, Reply, RequestBudget
 from ngram.server.openapi import description
 from ngram.server.routes import ROUTES, reply_to
 from ngram.server.workers import Pool
@@ -42,7 +42,7 @@ class Service:
         models: Mapping[str, Model],
         facts: list[dict[str, Any]],
         access: Access,
-        budget: Budget,
+        budget: RequestBudget,
     ) -> None:
         self._models, self._access, self._budget = models, access, budget
         self._facts = Reply.of(200, {"results": facts})

@@ -15,7 +15,7 @@ WORKERS, WAITING = 4, 64
 
 
 @dataclass(frozen=True)
-class Budget:
+class RequestBudget:
     """The time and the memory of one request."""
 
     seconds: float

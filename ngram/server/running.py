@@ -18,7 +18,7 @@ from ngram.runtime.dispatch import compiling_everything
 from ngram.server import limits
 from ngram.server.app import Service
 from ngram.server.guard import Access
-from ngram.server.limits import Budget
+from ngram.server.limits import RequestBudget
 from ngram.server.routes import keep_notices_for_callers
 from ngram.server.warming import warm_up
 
@@ -51,7 +51,7 @@ def serve(
     facts: list[dict[str, Any]],
     listener: socket.socket,
     access: Access,
-    budget: Budget,
+    budget: RequestBudget,
     on_ready: Callable[[], None],
 ) -> None:
     warm_up(models)

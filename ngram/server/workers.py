@@ -19,7 +19,7 @@ import psutil
 
 from ngram.api.model import Model
 from ngram.server import limits
-from ngram.server.limits import Budget, Refusal, Reply
+from ngram.server.limits import Refusal, Reply, RequestBudget
 from ngram.server.routes import keep_notices_for_callers, reply_to
 from ngram.server.warming import warm_up
 
@@ -37,7 +37,7 @@ Job = tuple[str, str, dict[str, Any]]
 class Pool:
     """Workers start when they are needed. A higher `niceness` leaves the cores to others first."""
 
-    def __init__(self, models: Mapping[str, Model], budget: Budget, niceness: int) -> None:
+    def __init__(self, models: Mapping[str, Model], budget: RequestBudget, niceness: int) -> None:
         self._models, self._budget, self._niceness = models, budget, niceness
         self._turns, self._waiting = asyncio.Semaphore(limits.WORKERS), 0
         self._idle: list[_Worker] = []

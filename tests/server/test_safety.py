@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from ngram.server import limits, workers
-from ngram.server.limits import Budget, Refusal
+from ngram.server.limits import Refusal, RequestBudget
 from tests.cli.running import run
 
 TOKEN = {"Authorization": "Bearer sesame"}
@@ -188,7 +188,7 @@ def test_spawned_workers_answer_and_a_full_queue_is_refused(harbour, monkeypatch
         return False
 
     async def ask_thrice():
-        pool = workers.Pool({"story": harbour}, Budget(60, 1_000), 0)
+        pool = workers.Pool({"story": harbour}, RequestBudget(60, 1_000), 0)
         await pool.open()
         asking = [pool.reply_to(("sample", "story", {"seed": 1}), is_abandoned) for _ in range(3)]
         replies = await asyncio.gather(*asking, return_exceptions=True)

@@ -13,7 +13,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Phrase
 from ngram.generation.predict.common_steps import Step
 from ngram.generation.predict.roles import END, STOP, WORD
-from ngram.generation.search.taste import CostModel, Path
+from ngram.generation.search.taste import Path, Taste
 from ngram.tokens.vocabulary import EOS, MARKERS
 
 # Steps tried from each path, and paths kept for each first word.
@@ -33,7 +33,7 @@ _CUT_SHORT = 10.0
 @dataclass(frozen=True)
 class Beam:
     model: BackoffPredictor
-    taste: CostModel
+    taste: Taste
     k: int
     least: int
     most: int
@@ -90,7 +90,7 @@ class Beam:
         room = room_for_stops = share * words
         for path in sorted(paths, key=itemgetter(0)):
             limit = min(bound, cheapest.get(path.opening, bound)) + _SLACK
-            if path.role == END or self.taste.lower_estimate(path) > limit:
+            if path.role == END or self.taste.hope(path) > limit:
                 continue
             reached = states.setdefault(path.opening, set())
             if path.role == STOP and room_for_stops:

@@ -15,7 +15,7 @@ from ngram.generation.prompt import Prompt
 from ngram.generation.search.beam import Beam
 from ngram.generation.search.completion import Completion
 from ngram.generation.search.second_opinion import expected_paths, rescored
-from ngram.generation.search.taste import CostModel, Path
+from ngram.generation.search.taste import Path, Taste
 from ngram.tokens.vocabulary import EOS, MARKERS
 
 MAX_RESULTS = MAX_ADDED = 500
@@ -82,7 +82,7 @@ def _beam(
         )
     steps, recent = model.common_steps, given.before[-_RECENT:]
     earlier = tuple(model.contents.tokenizer.tokens(recent)) if recent else ()
-    taste = CostModel(steps, conditions, earlier, " ".join([*earlier, *given.tokens]))
+    taste = Taste(steps, conditions, earlier, " ".join([*earlier, *given.tokens]))
     lengths = conditions.min_words, conditions.max_words or MAX_TOKENS
     return Beam(model, taste, min(k, MAX_RESULTS), *lengths, given.next_roles(steps.roles, partial))
 

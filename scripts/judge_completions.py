@@ -11,11 +11,12 @@ import argparse
 import html
 import random
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import nltk
 
@@ -28,7 +29,7 @@ PROSE = [
     "melville-moby_dick",
 ]
 DEV_BOOKS, REPORT_BOOK = ["austen-sense", "chesterton-thursday"], "austen-persuasion"
-PROMPTS, CUTS, TYPED_SENTENCES = 200, 4_000, 100
+PROMPTS, CUTS, TYPED_SENTENCES = 120, 4_000, 100
 CONFIDENCES = 0.1, 0.3, 0.5, 0.7, 0.9
 
 Split = tuple[list[str], list[str]]
@@ -74,24 +75,30 @@ def held_out_texts() -> dict[str, Split]:
 
 
 @cache
-def judge() -> Callable[[str, str], float]:
-    """The mean log-probability of the tokens that are added to a prompt."""
-    import torch
+def judge() -> tuple[Any, Any]:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
+    return AutoTokenizer.from_pretrained(JUDGE), AutoModelForCausalLM.from_pretrained(JUDGE).eval()
+
+
+def judged(pairs: list[tuple[str, str]]) -> Iterator[float]:
+    """For each prompt and what was added to it, the mean log-probability of the added tokens."""
+    import torch
+
     torch.set_num_threads(1)
-    encode = AutoTokenizer.from_pretrained(JUDGE).encode
-    network = AutoModelForCausalLM.from_pretrained(JUDGE).eval()
-
-    @cache
-    def score(prompt: str, added: str) -> float:
-        before, after = encode(prompt), encode(added)
+    tokenizer, network = judge()
+    by_length = defaultdict(list)  # so that a batch needs no padding
+    for prompt, added in pairs:
+        before, after = tokenizer.encode(prompt), tokenizer.encode(added)
+        if after:
+            by_length[len(before + after)].append((before + after, len(before)))
+    for batch in by_length.values():
         with torch.inference_mode():
-            ids = torch.tensor([before + after[:-1]])
-            logits = network(ids, logits_to_keep=len(after)).logits[0]
-        return float(logits.log_softmax(-1)[range(len(after)), after].mean())
-
-    return score
+            ids = torch.tensor([tokens for tokens, _ in batch])
+            logits = network(ids[:, :-1], use_cache=False).logits
+            logprobs = logits.gather(-1, ids[:, 1:, None])[..., 0] - logits.logsumexp(-1)
+        for each, (_, given) in zip(logprobs.tolist(), batch, strict=True):
+            yield fmean(each[given - 1 :])
 
 
 def prompts_from(sentences: list[str]) -> list[str]:
@@ -124,14 +131,13 @@ def judge_completions(texts: dict[str, Split]) -> None:
             model = ngram.train(train, order)
             results = {prompt: model.complete(prompt, raw=raw) for prompt in prompts}
             pairs = [(prompt, each.added) for prompt in results for each in results[prompt]]
-            scores = (judge()(*pair) for pair in pairs if pair[1])
             firsts = ({tuple(words_of(each.added)[:1]) for each in r} for r in results.values())
             endings = Counter(" ".join(words_of("".join(pair))[-3:]) for pair in pairs)
             ending, count = endings.most_common(1)[0]
             row(
                 name,
                 f"Order {order}, raw" if raw else f"Order {order}",
-                "" if name == "French" else f"{fmean(scores):.2f}",
+                "" if name == "French" else f"{fmean(judged(pairs)):.2f}",
                 f"{fmean(len(words_of(added)) < 2 for _, added in pairs):.0%}",
                 f"{fmean(map(len, firsts)):.1f}",
                 f'{count / len(pairs):.1%}, "{ending}"',

@@ -46,7 +46,9 @@ def test_the_longest_run_that_is_likely_enough(model, text, confidence, expected
 
 
 def test_one_sighting_is_not_certainty():
-    assert ngram.train([*LINES, "A yak sang."], smoothing="mle").continuation("A yak", 0.8) == ""
+    model = ngram.train([*LINES, "A yak sang."], 3, smoothing="mle")
+    assert model.prob("sang", "A yak") == 1
+    assert model.continuation("A yak", 0.8) == ""
 
 
 def test_tokens_are_whole_words():

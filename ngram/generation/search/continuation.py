@@ -16,6 +16,8 @@ from ngram.generation.prompt import Prompt
 _LONGEST = 30
 # Ways to finish the last word that are followed further.
 _ENDINGS = 4
+# However plain it is how a word goes on, people mistype it or use a form that the model lacks.
+_SPELLED_AS_KNOWN = 0.94
 
 
 class _Offer(NamedTuple):
@@ -43,7 +45,7 @@ def _offers(
     roles, longest = model.common_steps.roles, _LONGEST * model.common_steps.pair_length // 2
     word = last_word(predictor, given.text if is_typed else "")
     for rest, prob in word.longer[:_ENDINGS] if word.is_unfinished else [("", word.whole)]:
-        start = prob / word.total
+        start = prob / word.total * (_SPELLED_AS_KNOWN if rest else 1)
         if not start or start < confidence:
             break
         prompt = Prompt(model, given.text + rest, raw=False) if rest else given

@@ -68,11 +68,8 @@ class Taste:
         self, steps: CommonSteps, conditions: Conditions, earlier: Phrase, prompt: str
     ) -> None:
         """`earlier` is the sentences before this one, which it should not repeat."""
-        self._steps, self._earlier, self._seed = (
-            steps,
-            earlier,
-            crc32(prompt.encode(errors="replace")),
-        )
+        self._steps, self._earlier = steps, earlier
+        self._seed = crc32(prompt.encode(errors="replace"))
         self._least, self._avoid = conditions.min_words, conditions.avoid
         half = round(steps.sentence_length / steps.pair_length)
         self._rewarded, self._letters = min(max(half, _FEWEST_REWARDED), _MOST_REWARDED), 0
@@ -87,10 +84,9 @@ class Taste:
         for cost, token, role, state in steps:
             if role == END:
                 if len(tokens) >= self._least:
-                    cost = cost * (FIRST_WEIGHT if len(opening) == 1 else 1) + self._end_charge(
-                        path, cost
-                    )
-                    yield Path(before + cost, state, tokens, END, words, opening, open_marks)
+                    total = before + cost * (FIRST_WEIGHT if len(opening) == 1 else 1)
+                    total += self._end_charge(path, cost)
+                    yield Path(total, state, tokens, END, words, opening, open_marks)
                 continue
             longer = (*tokens, token)
             if self._avoid and self.is_avoided(longer):

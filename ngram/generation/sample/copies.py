@@ -107,7 +107,9 @@ def _likeliest_run(model: _Model, ids: Int32s, ngrams: Float64s, steps: Float64s
             start += 1
         if held == run:
             likeliest = max(likeliest, _expected(model, ids, start, last + 1, ngrams, steps))
-    if run == units:  # it is known not to occur as a whole sentence
+    # The count of a sentence that fits in one n-gram is exact. Any other is taken to be no exact
+    # copy, which the caller checks, so its chance of being one is left out.
+    if run == units and len(ids) > order:
         likeliest -= _expected(model, ids, wide(0), len(ids), ngrams, steps)
     return likeliest
 

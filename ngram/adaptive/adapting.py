@@ -155,7 +155,7 @@ class Adapting:
 
     def start(self, context: Text, bos: bool = True) -> int:
         tokenizer = self.contents.tokenizer
-        tokens = tokenizer.tokens(context)
+        tokens = tokenizer.prompt_tokens(context)
         ids = encode([tokens], tokenizer, self.columns, bos=bos, eos=False).ids
         far, near = ids.item(max(len(ids) - 2, 0)), ids.item(-1)
         return _pack(self.inner.start(tokens, bos), far + SHIFT, near + SHIFT)

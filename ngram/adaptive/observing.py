@@ -5,7 +5,7 @@ from typing import Any
 
 from ngram.adaptive.adapting import Adapting
 from ngram.corpus.reading import Corpus
-from ngram.corpus.sentences import SPLITTERS
+from ngram.corpus.sentences import SPLITTERS, is_finished
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.tokens.ids import batches
@@ -38,11 +38,21 @@ class Observer:
         if isinstance(text, bytes) or not isinstance(text, Iterable):
             raise NgramError(f"observe takes a string, tokens or sentences, not {text!r:.60}")
         items: list[Any] = list(text)
-        return [items] if all(map(self._is_token, items)) else items
+        are_tokens = all(map(self._is_token, items))
+        # Under `whitespace`, "Hello!" could be a token, but not every token ends a sentence.
+        if are_tokens and len(items) > 1 and all(_has_letters(i) and is_finished(i) for i in items):
+            return items
+        return [items] if are_tokens else items
 
     def _is_token(self, item: object) -> bool:
-        known = self.view.contents.vocabulary
-        return isinstance(item, str) and (len(item.split()) < 2 or item in known)
+        """A token is known, or is one that the tokenizer would not split."""
+        if not isinstance(item, str):
+            return False
+        if item in self.view.contents.vocabulary:
+            return True
+        # Splitting a subword again, or a symbol with its spacing, would not give it back.
+        may_be_split = not self._tokenizer.is_subword and _has_letters(item)
+        return len(self._tokenizer.tokens(item) if may_be_split else item.split()) < 2
 
     def _finish(self, sentences: list[Text]) -> None:
         if sentences and self.unfinished is not None:
@@ -56,3 +66,7 @@ class Observer:
         for word in without_markers(self._tokenizer.tokens(text)):
             state = self.view.start(()) if self.unfinished is None else self.unfinished
             self.unfinished = self.view.read(state, word)
+
+
+def _has_letters(text: str) -> bool:
+    return any(map(str.isalnum, text))

@@ -111,7 +111,9 @@ class Mixture:
         return Scored(stream, logprobs, entries)
 
     def start(self, context: Text, bos: bool = True) -> int:
-        stream = encode([context], self.contents.tokenizer, self.columns, bos=bos, eos=False)
+        tokenizer = self.contents.tokenizer
+        tokens = tokenizer.prompt_tokens(context) if isinstance(context, str) else context
+        stream = encode([tokens], tokenizer, self.columns, bos=bos, eos=False)
         # No model's state depends on more ids than these.
         ids, reader = stream.ids[-self.contents.tables.trie.order :], self._take_reader()
         reader.ids[: len(ids)] = ids

@@ -40,6 +40,8 @@ class Refunding:
         return self._words.word(column)
 
     def start(self, context: Text, bos: bool = True) -> int:
+        if isinstance(context, str):
+            context = self.contents.tokenizer.prompt_tokens(context)
         return self.score(context, bos, eos=False)[2]
 
     def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int, int]:

@@ -14,6 +14,7 @@ from ngram.tokens import kinds
 from ngram.tokens.kinds import KindSettings, TokenizerKind
 from ngram.tokens.spacing import Keeps, Spacing, Variants
 from ngram.tokens.subwords import SentencePieceKind, SubwordKind, Subwords
+from ngram.tokens.vocabulary import BOS, MARKERS
 from ngram.tokens.word_kinds import WordKind, WordKindV1
 from ngram.tokens.writing.writer import KEEP
 
@@ -163,9 +164,17 @@ class Tokenizer:
         return self._filtered(tokens) + (self.tokens(newline + rest) if newline else [])
 
     def prompt_tokens(self, text: Text) -> list[str]:
-        """The tokens of a text that will go on, so that its last symbol may touch what follows."""
+        """The tokens of a text that will go on, so that its last symbol may touch what follows.
+
+        A first word "<s>" is the marker, as it is in a list of tokens.
+        """
         if not isinstance(text, str):
             return self.tokens(text)
+        if text.partition(" ")[0] == MARKERS[BOS]:
+            return [MARKERS[BOS], *self._typed_tokens(text.partition(" ")[2])]
+        return self._typed_tokens(text)
+
+    def _typed_tokens(self, text: str) -> list[str]:
         above, newline, line = text.rpartition(NEWLINE) if self.newlines else ("", "", text)
         tokens = self._filtered(self.kind.split_prompt(self.kind.normalise(line)))
         return self.tokens(above + newline) + tokens if newline else tokens

@@ -138,3 +138,23 @@ def test_views_are_apart_from_each_other(mixture, tmp_path):
     assert ngram.load(tmp_path / "m").score(NOVEL[1]) == before
     with pytest.raises(ngram.NgramError, match="string"):
         view.observe(7)
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace", "chars"])
+@pytest.mark.parametrize("texts", [["Hello!", "Thanks."], ["Hello!", "Thanks", "Bye now"]])
+def test_sentences_of_one_word_are_not_tokens(tokenizer, texts):
+    model = ngram.train(["Hello there!", "Thanks a lot."], tokenizer=tokenizer)
+    together, apart = model.adaptive(), model.adaptive()
+    together.observe(texts)
+    for text in texts:
+        apart.observe(text)
+    assert together.score("Hello!") == pytest.approx(apart.score("Hello!"))
+
+
+def test_tokens_that_the_model_lacks_are_still_one_sentence():
+    model = ngram.train(["Hello there!", "Thanks a lot."])
+    text = "The quokka's well-fed ; see x.org , Dr. Who !"
+    as_tokens, as_sentence = model.adaptive(), model.adaptive()
+    as_tokens.observe(model.tokenizer.tokens(text))
+    as_sentence.observe([text])
+    assert as_tokens.score(text) == pytest.approx(as_sentence.score(text))

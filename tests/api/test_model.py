@@ -103,3 +103,17 @@ def test_bad_queries_are_named(harbour):
 def test_importing_the_command_loads_no_heavy_library():
     code = "import sys, ngram.cli.main; print({'numpy', 'numba', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lowercase": True}, {"punctuation": False}, {"smoothing": "stupid-backoff"}],
+    ids=str,
+)
+def test_a_context_may_begin_with_the_marker(options):
+    plain = ngram.train(["i like dogs", "i like cats", "we like them"], **options)
+    views = [] if "smoothing" in options else [plain.adaptive()]
+    for model in plain, *views:
+        assert model.prob("i", "<s>") == model.prob("i", ["<s>"]) == model.prob("i")
+        assert model.prob("like", "<s> i", bos=False) == model.prob("like", "i")
+        assert model.predict("<s> i", k=1) == model.predict("i", k=1)

@@ -14,9 +14,11 @@ from ngram.chain.formats.sources import TableSource, open_source, source_name
 from ngram.chain.numbering import ranked
 from ngram.chain.reaching import Reaching
 from ngram.chain.solve import Passing
+from ngram.chain.states import State
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, optional_module, whole_number
 from ngram.runtime.arrays import Float64s, Int32s
+from ngram.runtime.seeds import Seed
 
 # Sweeps are given up for exact solves where journeys are so long that this many are not enough.
 _MAX_SWEEPS = 1000
@@ -41,6 +43,15 @@ class Credit(NamedTuple):
     linear_value: float
 
 
+class Bound(NamedTuple):
+    """One end of the intervals for a channel's credit."""
+
+    removal_effect: float
+    share: float
+    conversions: float
+    value: float
+
+
 class Attribution(dict[str, Credit]):
     """Each channel's credit, largest first."""
 
@@ -48,6 +59,35 @@ class Attribution(dict[str, Credit]):
     """The share of journeys that convert."""
     chain: Chain
     """The journeys at order 1, from "(start)" to "(conversion)" or "(null)"."""
+    _journeys: Journeys
+    _order: int
+
+    def uncertainty(
+        self, confidence: float = 0.95, seed: Seed = None, draws: int = 1000
+    ) -> tuple[dict[str, Bound], dict[str, Bound]]:
+        """Return (low, high) for each channel. The totals that the shares divide are held fixed.
+
+        >>> from ngram import example
+        >>> credit = attribute(example("journeys.csv"))
+        >>> low, high = credit.uncertainty(seed=1, draws=100)
+        >>> low["email"].conversions < credit["email"].conversions < high["email"].conversions
+        True
+        """
+        touches, won, _, values = self._journeys
+        counts, channels = _count_steps(self._journeys, self._order)
+
+        def question(chain: Chain) -> Float64s:
+            effects = _removal_effects(chain._transitions.direct, channels)
+            return np.array([effects, effects / effects.sum()])
+
+        def named(bounds: Float64s) -> dict[str, Bound]:
+            rows = np.vstack([bounds, np.outer([won.sum(), values.sum()], bounds[1])]).T.tolist()
+            found = dict(zip(touches.symbols, map(Bound._make, rows), strict=True))
+            return {channel: found[channel] for channel in self}
+
+        chain = _as_chain(counts, list(range(len(channels))))
+        low, high = chain.uncertainty(question, confidence, seed, draws)
+        return named(low), named(high)
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each channel."""
@@ -96,7 +136,8 @@ def attribute(
 
 def _credit(journeys: Journeys, order: int) -> Attribution:
     touches, won, lost, values = journeys
-    effects = _removal_effects(journeys, order)
+    counts, channels = _count_steps(journeys, order)
+    effects = _removal_effects(normalised(counts), channels)
     shares, size = effects / effects.sum(), len(touches.symbols)
     columns = [effects, shares, shares * won.sum(), shares * values.sum()]
     firsts, lengths = touches.starts(), touches.lengths
@@ -109,27 +150,25 @@ def _credit(journeys: Journeys, order: int) -> Attribution:
     )
     result = Attribution(sorted(rows, key=lambda row: (-round(row[1].share, 12), row[0])))
     result.conversion_probability = float(won.sum() / (won.sum() + lost.sum()))
-    result.chain = _first_order_chain(journeys)
+    result.chain = _as_chain(_count_steps(journeys, 1)[0], touches.symbols)
+    result._journeys, result._order = journeys, order
     return result
 
 
-def _first_order_chain(journeys: Journeys) -> Chain:
+def _as_chain(counts: Sparse, names: list[State]) -> Chain:
     added = ["(start)", "(conversion)", "(null)"]
-    if taken := set(added).intersection(journeys.touches.symbols):
+    if taken := set(added).intersection(names):
         raise NgramError(f"{taken.pop()!r} is no channel; take it out of the paths")
-    states = named_states([*journeys.touches.symbols, *added])
+    states = named_states([*names, *added])
     ends = np.arange(len(states)) >= len(states) - 2
-    counts = _count_steps(journeys, 1)[0]
     return Chain._of(
         from_weights(counts, states, "(start)", counts=True, terminal=True, absorbing=ends)
     )
 
 
-def _removal_effects(journeys: Journeys, order: int) -> Float64s:
+def _removal_effects(graph: Sparse, channels: Int32s) -> Float64s:
     """Return, for each channel, the share of the converting walks that touch it."""
-    counts, channels = _count_steps(journeys, order)
-    graph = normalised(counts)
-    size, states = len(journeys.touches.symbols), len(channels)
+    size, states = int(channels.max()) + 1, len(channels)
     moves, start = graph[:states, :states], graph[[states], :states].toarray()[0]
     converting = graph[:states, [states + 1]].toarray()[:, 0]
 

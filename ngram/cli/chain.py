@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ngram.cli.chain_answers import interval_option, print_records, seed_option, show
+from ngram.cli.chain_answers import draws_option, interval_option, print_records, seed_option, show
 from ngram.cli.chain_options import (
     Names,
     Observations,
@@ -129,27 +129,43 @@ def homogeneity(given: Observations, by: str | None, order: int, as_json: bool) 
 @click.option("--nulls", metavar="COLUMN", help="How many did not convert, or none.")
 @click.option("-o", "--output", metavar="FILE", help="Save the journeys' first-order chain too.")
 @force_option
+@interval_option
+@seed_option
+@draws_option
 @json_option
 @log_options
-def attribute(file: str, order: int, as_json: bool, **options: Any) -> None:
+def attribute(
+    file: str, confidence: float | None, seed: int, draws: int, as_json: bool, **options: Any
+) -> None:
     """Credit conversions to channels, from paths or an event log."""
     import ngram.chain
 
     check_chain_output(options, [file])
     output = options.pop("output")
-    credit = ngram.chain.attribute(file, order, **options)
+    credit = ngram.chain.attribute(file, **options)
+    records = [{"channel": name, **each._asdict()} for name, each in credit.items()]
+    tables = [
+        "removal_effect share conversions first_touch last_touch linear",
+        "value first_touch_value last_touch_value linear_value",
+    ]
+    if confidence:
+        lows, highs = credit.uncertainty(confidence, seed, draws)
+        for record, low, high in zip(records, lows.values(), highs.values(), strict=True):
+            for name, least, most in zip(low._fields, low, high, strict=True):
+                record |= {f"{name}_low": least, f"{name}_high": most}
+        tables[1] += " value_low value_high"
+        tables.insert(1, "removal_effect_low removal_effect_high conversions_low conversions_high")
     if output:
         credit.chain.save(output)
-    records = [{"channel": name, **each._asdict()} for name, each in credit.items()]
     if as_json:
         print_json(records)
     else:
-        of_value = ["channel", *(name for name in records[0] if "value" in name)]
-        of_conversions = [name for name in records[0] if "value" not in name]
-        print_records([{name: r[name] for name in of_conversions} for r in records], as_json=False)
-        if any(each.value for each in credit.values()):
-            print_lines([""])
-            print_records([{name: r[name] for name in of_value} for r in records], as_json=False)
+        has_value = any(each.value for each in credit.values())
+        for table in tables if has_value else tables[:-1]:
+            if table != tables[0]:
+                print_lines([""])
+            names = ["channel", *table.split()]
+            print_records([{name: r[name] for name in names} for r in records], as_json=False)
     notice(f"The chance of a conversion is {show(credit.conversion_probability)}.")
 
 

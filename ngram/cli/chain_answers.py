@@ -25,6 +25,7 @@ interval_option = click.option(
     help="Give an interval too: 0.95, or the level that follows.",
 )
 seed_option = click.option("--seed", default=0, help="For the interval's random draws.")
+draws_option = click.option("--draws", default=1000, help="How many the interval takes.")
 
 
 class Answer(NamedTuple):
@@ -72,7 +73,6 @@ def answers(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         command(Answer(chain, as_json, confidence, seed, draws), **rest)
 
-    draws_option = click.option("--draws", default=1000, help="How many the interval takes.")
     return interval_option(seed_option(draws_option(json_option(run))))
 
 

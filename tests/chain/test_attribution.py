@@ -130,3 +130,18 @@ def test_a_channel_may_be_named_like_an_outcome(credit):
 def test_refusals(credit, text, message):
     with raises(NgramError, match=message):
         credit(text)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_interval_of_a_lone_touch_is_that_of_a_proportion(credit, order):
+    result = credit("path,conversions,value,nulls\na,40,100,360\nb,60,900,540\n", order=order)
+    low, high = result.uncertainty(0.9, seed=1)
+    assert list(low) == list(high) == ["b", "a"]
+    # The mid-p interval for 40 of 100 runs from 0.322 to 0.482.
+    for bound, share in (low["a"], 0.322), (high["a"], 0.482):
+        assert bound == approx((share, share, 100 * share, 1000 * share), rel=0.04)
+
+
+def test_a_channel_that_never_converted_may_still_deserve_credit(credit):
+    low, high = credit("path,conversions,nulls\na,5,20\nb,0,10\n").uncertainty(seed=1, draws=200)
+    assert low["b"].share == 0 and 0.2 < high["b"].share < 0.6

@@ -157,6 +157,15 @@ def test_the_level_of_an_interval(run):
     assert "--counts" in run("stay market.csv Bull --interval", fails=True)
 
 
+def test_attribution_takes_an_interval(run):
+    line = "attribute journeys.csv --interval 0.9 --draws 50"
+    found = run(line + " --json")
+    for name in "removal_effect", "share", "conversions", "value":
+        rows = zip(*(column(found, name + end) for end in ("_low", "", "_high")), strict=True)
+        assert all(low < middle < high for low, middle, high in rows)
+    assert "conversions_high" in run(line)
+
+
 def test_states_and_weights(run):
     run("fit journeys.csv --weight nulls --end exit -o paths.json")
     assert Chain.read("paths.json").counts.sum(axis=0)[-1] == 2000 - round(

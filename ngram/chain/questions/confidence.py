@@ -1,7 +1,7 @@
 """How far the answers of a fitted chain can be trusted."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from ngram.chain.states import State, StateValues
 from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Float64s
 from ngram.runtime.seeds import Seed, generator
-
-if TYPE_CHECKING:
-    pass
 
 
 class ConfidenceQuestions(ChainBase):

@@ -175,3 +175,68 @@ def test_a_long_table_keeps_its_line_numbers(saved):
     assert sum(map(len, read_sequences(saved(text)))) == 3001
     with raises(NgramError, match="line 3006 has a blank"):
         read_sequences(saved(text + "\nu1,3001"))
+
+
+@pytest.mark.parametrize("mark", [".", "-", "?", "na", "Null", "#NV", "(blank)"])
+def test_what_people_type_for_a_missing_state(saved, mark):
+    path = saved(f"day,state\n1,dry\n2,wet\n3,{mark}\n4,wet\n5,dry\n")
+    with raises(NgramError, match="missing='cut'"):
+        read_sequences(path)
+    assert read_sequences(path, missing="cut") == [["dry", "wet"], ["wet", "dry"]]
+    assert read_sequences(path, missing="keep") == [["dry", "wet", mark, "wet", "dry"]]
+
+
+def test_a_minus_among_signs_is_a_state(saved):
+    assert read_sequences(saved("day,state\n1,+\n2,-\n3,0\n")) == [["+", "-", "0"]]
+
+
+def test_days_of_the_week_start_again(saved):
+    with raises(NgramError, match="start again"):
+        read_sequences(saved("day,state\n6,a\n7,b\n1,c\n2,d\n"))
+
+
+@pytest.mark.parametrize(("unit", "first"), [("week", 26), ("day", 180), ("quarter", 1)])
+def test_a_hole_between_years(saved, unit, first):
+    rows = [f"{y},{first + i},{s}\n" for y in (2020, 2023) for i, s in enumerate("aab")]
+    path = saved(f"year,{unit},state\n" + "".join(rows))
+    with raises(NgramError, match="gap="):
+        read_sequences(path)
+    assert read_sequences(path, gap="200d") == [["a", "a", "b"]] * 2
+
+
+def test_the_turn_of_the_year_is_no_hole(saved):
+    text = "year,week,state\n2021,0,d\n2020,52,b\n2021,1,e\n2020,53,c\n2020,51,a\n2021,2,f\n"
+    assert read_sequences(saved(text)) == [list("abcdef")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "home --> cart --> buy\nhome --> exit\n",
+        "home => cart => buy\nhome => exit\n",
+        "home >> cart >> buy\nhome >> exit\n",
+        "['home', 'cart', 'buy']\n['home', 'exit']\n",
+        '["home", "cart", "buy"]\n["home", "exit"]\n',
+        "".join(
+            f'{{"user": {user}, "time": {time}, "page": "{page}"}}\n'
+            for user, pages in enumerate(["home cart buy", "home exit"])
+            for time, page in enumerate(pages.split())
+        ),
+    ],
+)
+def test_paths_as_people_and_programs_write_them(saved, text):
+    assert read_sequences(saved(text)) == [["home", "cart", "buy"], ["home", "exit"]]
+
+
+@pytest.mark.parametrize("name", ["#", "No.", "Number"])
+def test_row_numbers_are_no_weights(saved, name):
+    chain = Chain.read(saved(f"{name},from,to\n1,a,b\n2,a,a\n3,a,a\n4,b,a\n"))
+    assert chain.transition("a", "a") == approx(2 / 3)
+
+
+@pytest.mark.parametrize("header", ["from,to,#", "from,to,No.", "0,1,2"])
+def test_headings_that_do_not_say_what_the_numbers_are(saved, header):
+    path = saved(f"{header}\na,b,90\na,a,10\nb,a,2\n")
+    with raises(NgramError, match="columns="):
+        Chain.read(path)
+    assert Chain.read(path, columns=header).transition("a", "b") == approx(0.9)

@@ -41,6 +41,8 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
         return edges.named_edges(Table(sheet, header), reading)
 
     first = next((row for row, cells in enumerate(rows) if is_number(cells[-1])), None)
+    if rows[0] == ["0", "1", "2"] and rows[1:] and not any(map(is_number, rows[1][:2])):
+        first = 1  # as pandas heads columns that have no names
     above = rows[first - 1] if first and all(rows[first - 1]) else []
     if first is not None and not best_columns(above, *TIME_WORDS):
         if parts := matrices.unlabelled_matrix(grid, first, reading):

@@ -26,6 +26,7 @@ _UNITS = (
 _FILLER = {"no", "nr", "num", "number", "event"}
 _PLACES = {"step", "seq", "sequence", "index", "position", "pos", "hit"}
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+_DAYS = {"quarter": 92, "week": 7, "day": 1}
 # The values after which a unit starts again.
 _CYCLES = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -92,9 +93,24 @@ def read_keys(table: Table, columns: dict[int, Column], reading: Reading) -> lis
         scale = 1 if times.kind == "clock" else _SECONDS.get(unit or "")
         if len(keys) == 1 and keys[0].kind == "date" and scale:
             keys[0] = Times(keys[0].values + scale * times.values, "date")
+        elif len(keys) == 1 and parts[0][0] == "year" and (day := _in_year(keys[0], times, unit)):
+            keys[0] = day
         else:
             keys.append(times)
     return keys
+
+
+def _in_year(years: Times, numbers: Times, unit: str | None) -> Times | None:
+    """Make dates of a year and its quarter, week or day, so that a hole in them shows."""
+    length = _DAYS.get(unit or "")
+    if not length or years.kind != "number" or numbers.kind != "number":
+        return None
+    days = (numbers.values - 1) * length
+    if years.values.min() < 1000 or numbers.values.min() < 0 or days.max() > 365:
+        return None
+    starts = (years.values - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(np.int64)
+    # A week 0 comes after the last week of the year before.
+    return Times((starts + np.maximum(days, -0.5)) * DAY, "date")
 
 
 def _calendar_size(parts: Sequence[tuple[str | None, Column]]) -> int:
@@ -145,6 +161,8 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     cycle = DAY if first.kind == "clock" else _CYCLES.get(unit or "", 0)
     if first.kind == "date" or (first.kind == "number" and first.in_seconds() is not None):
         return False
+    if unit == "day" and first.values.max() <= 7:  # of the week
+        cycle = 7
     rows = _sorted_by(owners, np.arange(len(owners)))
     within = np.diff(owners[rows]) == 0
     as_filed = step_signs(keys, rows)[within]

@@ -16,7 +16,11 @@ from ngram.runtime.arrays import Flags, Int32s, Int64s
 
 # How R, pandas, databases and spreadsheets write a missing value.
 _MISSING = {"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NaT", "None", "null", "NULL", "\\N"}
-_MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
+_MISSING |= {"N/a", "n.a.", "N.A.", "NAN", "-nan", "Null", "(null)", "<null>", "(blank)"}
+_MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
+_MISSING |= {"#NA", "#NV", "#N/D", "#N/B", "#Н/Д"}
+# These are states among other symbols, and gaps among words: SAS and Stata write a dot.
+_PLACEHOLDERS = {".", "-", "–", "—", "--", "?", "na"}
 
 
 class Column(NamedTuple):
@@ -83,6 +87,13 @@ def joined(columns: Sequence[Column]) -> Column:
 
 def missing_cells(reading: Reading) -> set[str]:
     return {""} if reading.missing == "keep" else {"", *_MISSING}
+
+
+def placeholders(states: Column, reading: Reading) -> set[str]:
+    """Return what seems to stand for a missing state in a log's column of words."""
+    named = set(states.cells) - _PLACEHOLDERS - {""}
+    are_words = all(any(map(str.isalnum, name)) for name in named)
+    return _PLACEHOLDERS if len(named) > 1 and are_words and reading.missing != "keep" else set()
 
 
 def spelled_one_way(column: Column, reading: Reading, kind: str = "state") -> Column:

@@ -20,7 +20,7 @@ from ngram.chain.formats.columns import (
 )
 from ngram.chain.formats.events import ID_WORDS
 from ngram.chain.formats.exports import INITIAL, unguarded
-from ngram.chain.formats.numbers import is_number, read_numbers
+from ngram.chain.formats.numbers import are_row_numbers, is_number, read_numbers
 from ngram.chain.formats.reading import Reading
 from ngram.chain.formats.sheets import Sheet, Table
 from ngram.errors import NgramError, option
@@ -31,10 +31,11 @@ FROM_WORDS = "from source src origin", "prev previous before start old referrer 
 TO_WORDS = "to target dst dest destination", "next after end new tomorrow"
 TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
 _NOW = "current curr today", "state"  # the end of an edge that the other column leaves
-_PROBABILITY = "probability prob p chance percent share"
-_COUNT = "count counts n freq frequency transitions"
+_PROBABILITY = "probability prob p chance percent percentage pct share"
+_COUNT = "count counts cnt n freq frequency transitions"
 _AMOUNT = "weight value total views visits clicks trips moves users sessions customers flow"
-_NO_WEIGHT = " ".join([ID_WORDS, *TIME_WORDS, "no nr num number"]).split()
+_NO_WEIGHT = " ".join([ID_WORDS, *TIME_WORDS]).split()
+_NUMBER = {"no", "nr", "num", "number"}
 
 
 def find_edge_header(sheet: Sheet, reading: Reading) -> int | None:
@@ -100,18 +101,10 @@ def _weight_column(table: Table, ends: list[int], reading: Reading) -> list[int]
     percent = ["percent" if re.search("%|per cent", name.lower()) else name for name in names]
     if len(found := best_columns(percent, *ranks)) == 1:
         return found
-    numeric = [
-        column
-        for column, name in enumerate(names)
-        if name
-        and any(is_number(row[column]) for row in table.sample[:100])
-        and not (set(words(name)) <= set(_NO_WEIGHT) and set(words(name)) - {"number", "num"})
-        and words(name)[-1:] != ["id"]
-    ]
+    numeric = [column for column, name in enumerate(names) if name and _may_weigh(table, column)]
     # A sum of money or a weight in kilograms is known by the other words in its name.
-    amounts = [
-        i for i in numeric if set(words(names[i])) <= {*_AMOUNT.split(), "num", "number", "of"}
-    ]
+    plain = {*_AMOUNT.split(), "num", "number", "of"}
+    amounts = [i for i in numeric if words(names[i]) and set(words(names[i])) <= plain]
     if not found and len(amounts) == len(numeric) <= 1:
         return amounts
     candidates = found or numeric
@@ -121,6 +114,14 @@ def _weight_column(table: Table, ends: list[int], reading: Reading) -> list[int]
         f"{option('columns', f'{both},{names[candidates[0]]}')} to weigh them, or "
         f"{option('columns', both)} if each row is one step that was seen"
     )
+
+
+def _may_weigh(table: Table, column: int) -> bool:
+    name, cells = words(table.names[column]), [row[column] for row in table.sample[:100]]
+    if set(name) <= _NUMBER:  # "#" and "No." may number the rows or count the steps
+        return any(map(is_number, cells)) and not (column == 0 and are_row_numbers(cells))
+    is_id_or_time = set(name) <= _NUMBER.union(_NO_WEIGHT) or name[-1] == "id"
+    return any(map(is_number, cells)) and not is_id_or_time
 
 
 def read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:

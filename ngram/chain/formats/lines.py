@@ -12,7 +12,7 @@ from ngram.chain.formats.times import looks_like_time
 from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE, first_lines
 
-ARROW = re.compile(r" > |->|→|(?<=\w)>(?=\w)")
+ARROW = re.compile(r" >{1,3} |[-=]{1,3}>|[→⇒⟶➔]|(?<=\w)>{1,3}(?=\w)")
 _FASTA = re.compile(r"\s*(;.*\n)*>.*\n\s*[A-Za-z*-]+ *(\n|\Z)")
 
 

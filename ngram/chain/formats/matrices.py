@@ -14,7 +14,7 @@ from ngram.chain.building import Parts
 from ngram.chain.formats.columns import best_columns, folded
 from ngram.chain.formats.edges import FROM_WORDS, TO_WORDS, TOTALS
 from ngram.chain.formats.exports import INITIAL, unguarded
-from ngram.chain.formats.numbers import is_number, read_numbers
+from ngram.chain.formats.numbers import are_row_numbers, is_number, read_numbers
 from ngram.chain.formats.reading import Reading
 from ngram.chain.formats.sheets import flattened
 from ngram.chain.states import listed
@@ -145,7 +145,7 @@ def unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
     is_settled = len(rows) == width - 1
     if len(rows) == len(headings) == width - 1 and all(map(_R_COLUMN.fullmatch, headings)):
         names = side
-    elif len(rows) == len(headings) == width - 1 and _are_row_numbers(side):
+    elif len(rows) == len(headings) == width - 1 and are_row_numbers(side):
         names = headings
     elif len(rows) == width - 1 and all(worded) and not any(above[1:]):
         names = side
@@ -162,11 +162,6 @@ def unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
     return _chain(values, names, None, "", reading)
 
 
-def _are_row_numbers(cells: list[str]) -> bool:
-    """As R and pandas write them, from 1 or from 0."""
-    return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
-
-
 def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> bool:
     """Tell a 3 x 3 matrix, perhaps under numbers for names, from edges between numbered states."""
     sums = values.sum(axis=1)
@@ -175,7 +170,7 @@ def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> boo
     if np.any(values % 1) and not reading.counts:
         return False
     if len(rows) == 4:
-        as_matrix = bool(reading.counts) and _are_row_numbers(rows[0])
+        as_matrix = bool(reading.counts) and are_row_numbers(rows[0])
         as_edges = True
     else:
         as_matrix, as_edges = bool(reading.counts), len(np.unique(values[:, :2])) <= 3

@@ -91,3 +91,8 @@ def _value(text: str) -> float | None:
         return None
     above, below = (float(part.translate(_GROUPING)) for part in match.groups("1")[:2])
     return above / below / (100 if match[3] else 1) if below else None
+
+
+def are_row_numbers(cells: list[str]) -> bool:
+    """As R and pandas write them, from 1 or from 0."""
+    return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))

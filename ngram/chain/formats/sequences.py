@@ -12,6 +12,7 @@ from ngram.chain.formats.columns import (
     folded,
     missing_cells,
     mostly_single,
+    placeholders,
     spelled_one_way,
 )
 from ngram.chain.formats.events import STATE_WORDS, Events, find_header, read_events
@@ -229,7 +230,10 @@ def known_states(events: Events, reading: Reading) -> tuple[Column, Flags, Int64
     """Settle missing values and spellings. Return the states, the firsts, and the rows kept."""
     states, firsts = events.states, events.firsts
     rows = np.arange(len(firsts))
-    if marks := missing_cells(reading).intersection(states.cells):
+    marks = missing_cells(reading).intersection(states.cells)
+    if events.times is not None:
+        marks |= placeholders(states, reading).intersection(states.cells)
+    if marks:
         is_missing = states.holds(marks)
         if reading.missing not in ("skip", "cut"):
             row = int(np.flatnonzero(is_missing)[states.lines[is_missing].argmin()])

@@ -1,11 +1,13 @@
 """Opening a file or a DataFrame as text or, where it has cells of its own, as a sheet."""
 
+import ast
 import io
 import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +22,7 @@ TableSource: TypeAlias = StrPath | Any
 """A path, or a DataFrame of pandas, Polars or PyArrow."""
 
 _JSON_ROWS = re.compile(r"\s*\[\s*[\[{]")
+_ROW_A_LINE = re.compile(r"\s*+[\[{].*[\]}]\s*\n\s*[\[{]")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -46,7 +49,15 @@ def open_source(source: TableSource, encoding: str | None, sheet: str | None) ->
     except NgramError as error:
         raise NgramError(f"{name}: {error.template}") from None
     text = b"".join(TextReader(io.BytesIO(data), name, encoding)).decode()
+    if _ROW_A_LINE.match(text):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return _sheet_of_records(list(map(_literal, filter(str.strip, text.split("\n")))), name)
     return _json_rows(text, name) if _JSON_ROWS.match(text) else text
+
+
+def _literal(line: str) -> Any:
+    """Read a line of JSON Lines, or a list as Python prints it."""
+    return ast.literal_eval(line.strip()) if line.lstrip().startswith("['") else json.loads(line)
 
 
 def _workbook(data: bytes, wanted: str | None) -> Sheet:
@@ -93,11 +104,15 @@ def _parquet(data: bytes) -> Sheet:
 
 
 def _json_rows(text: str, name: str) -> Sheet:
-    """Read a list of rows, or of records with the same keys."""
     try:
         rows = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise NgramError(f"{name} is not JSON ({error}); export it again") from None
+    return _sheet_of_records(rows, name)
+
+
+def _sheet_of_records(rows: list[Any], name: str) -> Sheet:
+    """Take a list of rows, or of records with the same keys."""
     if all(isinstance(row, dict) for row in rows):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         rows = [keys, *([row.get(key) for key in keys] for row in rows)]

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 
 # WhatsApp writes dates and times as the phone's locale does. These may stand between the numbers:
 # a comma, "à", "klo", "p. m.", "오후" and marks of direction.
-_DATE = r"\d{1,4}[\u200e\u200f]?[./-] ?\d\d?[\u200e\u200f]?[./-] ?\d{1,4}"
+_DATE = r"\d{1,4}[\u200e\u200f]?[./年년-] ?\d\d?[\u200e\u200f]?[./月월-] ?\d{1,4}"
 _WORDS = r"[^\d\[\]:\n-]{0,16}?"
 _CLOCK = r"\d\d?(?:[:.]| h )\d\d"
 _STAMP = re.compile(
     rf"[\ufeff\u200e\u200f]*(?:(?P<ios>\[)\u200f?(?:{_DATE}(?=\D){_WORDS}{_CLOCK}(?:[:.]\d\d)?"
     rf"|{_CLOCK}(?:[:.]\d\d)?(?=\D){_WORDS}{_DATE}){_WORDS}\]\s"
-    rf"|(?:{_DATE}(?=\D){_WORDS}{_CLOCK}|{_CLOCK}(?=\D){_WORDS}{_DATE}){_WORDS}\s[-–]\s)"
+    rf"|(?:{_DATE}(?=\D){_WORDS}{_CLOCK}|{_CLOCK}(?=\D){_WORDS}{_DATE}){_WORDS}\s[-–]\s"
+    rf"|\d\d?[./]\d\d?[./]\d\d(?:\d\d)?, {_CLOCK}:\d\d(?:\s[AP]M)?: )"  # older iOS
 )
 # A quotation mark shows a notice, such as: Ann changed the subject to "Plan: Sunday".
 _SENDER = re.compile(r'((?:[^:"“„«\n]|"[^":]*"){1,60}?)\s?:(?:\s|$)')

@@ -21,7 +21,7 @@ _BOOK = rb"OF (?:THE |THIS )?(?:COPYRIGHTED )?PROJECT GUTENBERG" + _TO_STARS
 _MARKER = re.compile(
     rb"""\n[ \t]*+(?:
       (?P<start> (?-x:\*\*\*+ ?START %b)
-               | (?-x:\*+ ?END[* ]THE SMALL PRINT)[^\n]*
+               | (?-x:\*+ ?END[* ]+THE SMALL PRINT)[^\n]*
                | (?-x:\*+ +SMALL PRINT! FOR __[^\n]*(?:\n\["Small Print[^\n]*)?) )
     | (?P<end> (?-x:\*\*\*+ ?END %b) )
     | (?P<farewell> (?-x:\**(?i:End of (?:(?:the |this )?Project Gutenberg|this Etext of )))[^\n]* )

@@ -1,4 +1,4 @@
-"""The speech in subtitles: SubRip (.srt), WebVTT (.vtt) and SubStation Alpha (.ass, .ssa)."""
+"""The speech in subtitles: SubRip (.srt), WebVTT (.vtt), .sbv and SubStation Alpha (.ass, .ssa)."""
 
 import html
 import re
@@ -10,7 +10,8 @@ import regex
 from ngram.corpus.sentences import SPLITTERS, is_finished
 
 _TIME = r"(?:\d+:)?\d\d?:\d\d?[,.:]\d{1,3}"
-_TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*--?>[ \t]*{_TIME}")
+_SBV_TIME = r"\d:\d\d:\d\d\.\d{3}"
+_TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*--?>[ \t]*{_TIME}|{_SBV_TIME},{_SBV_TIME}$")
 _WEBVTT = re.compile(r"WEBVTT(?:[ \t].*)?\n")
 _SUBSTATION = re.compile(r"\[Script Info\]", re.IGNORECASE)
 
@@ -23,6 +24,7 @@ _SOUND = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）")
 _SPEAKER = regex.compile(
     r"(?:[-–—](?![-\d])|>>+)\s*(?:(?&name))?|(?<name>\p{Lu}[\p{Lu}\d .#']{1,24}:(?:\s|$))|:"
 )
+_NAME = re.compile(r"[^\W\d][^:\n!?]{0,50}: ")
 # A note of music or a WebVTT voice tag begins another's turn, as a dash does.
 _TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
 # Chinese and Japanese have no space where a line was broken.
@@ -45,8 +47,12 @@ def looks_like_subtitles(head: str) -> bool:
 
 def speech(lines: Iterator[str], head: str) -> Iterator[str]:
     """Yield each sentence, joined up if it was spread over lines or cues."""
-    cues = _substation_cues(lines) if _SUBSTATION.match(head) else _timed_cues(lines)
-    spoken = _spoken_lines(cues)
+    if _SUBSTATION.match(head):
+        cues = _substation_cues(lines)
+    else:
+        # WebVTT has notes between its cues. In SubRip a stray blank line ends nothing.
+        cues = _timed_cues(lines if _WEBVTT.match(head) else filter(str.strip, lines))
+    spoken = _spoken_lines(_without_names(cues))
     sample = list(islice(spoken, _SAMPLE))
     # Automatic captions have no full stops. Joined, they would be one endless sentence.
     is_punctuated = 10 * sum(is_finished(text) for text, _, _ in sample) > len(sample)
@@ -61,6 +67,20 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
             said = []
         said.append(text)
     yield from _sentences(said)
+
+
+def _without_names(cues: Iterator[str]) -> Iterator[str]:
+    """A meeting's transcript begins nearly every cue with the speaker's name, in any case."""
+    sample = list(islice(cues, _SAMPLE))
+    if len(sample) < 2 or 4 * sum(bool(_NAME.match(cue)) for cue in sample) < 3 * len(sample):
+        yield from chain(sample, cues)
+        return
+    speaker = None
+    for cue in chain(sample, cues):
+        if name := _NAME.match(cue):
+            turn = "" if name[0] == speaker else ">> "
+            cue, speaker = turn + cue[name.end() :], name[0]
+        yield cue
 
 
 def _sentences(lines: list[str]) -> Iterator[str]:
@@ -93,7 +113,7 @@ def _timed_cues(lines: Iterator[str]) -> Iterator[str]:
     for line in lines:
         if _TIMING.match(line):
             if cue:  # no blank line came before this cue's number
-                yield "\n".join(cue[:-1] if cue[-1].strip().isdecimal() else cue)
+                yield "\n".join(cue[:-1] if cue[-1].strip("\ufeff \t").isdecimal() else cue)
             cue = []
         elif line and cue is not None:
             cue.append(line)

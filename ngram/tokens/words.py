@@ -110,8 +110,8 @@ _MOST_MARKS = 200
 _MANY_MARKS = regex.compile(rf"(\P{{M}}?\p{{M}}{{{_MOST_MARKS}}})")
 _CURLY_APOSTROPHE = regex.compile(rf"(?<=[\p{{L}}\p{{N}}\p{{M}}])’(?=\p{{L}})|’(?={_ELISION})")
 _PUNCTUATION = regex.compile(rf"(?!{_EMOTICON})[\p{{P}}$+<=>^`|~]+", regex.VERBOSE)
-# ECMA-48's control sequences, which set colours and move the cursor.
-_COLOUR_CODE = re.compile(r"\x1b\[[0-?]*+[@-~]|\x1b\(B")
+# ECMA-48's control sequences, which set colours, move the cursor and mark links.
+_COLOUR_CODE = re.compile(r"\x1b\[[0-?]*+[@-~]|\x1b\(B|\x1b\][^\s\a\x1b]*+(?:\a|\x1b\\)")
 
 
 @cache

@@ -297,3 +297,30 @@ def test_everything_can_be_kept_and_every_line_is_a_record(tmp_path, text):
     assert (list(corpus), corpus.left_out) == (list(filter(None, text.split("\n"))), {})
     records = [record for batch in read(tmp_path, text).records() for record in batch.records]
     assert [record.text for record in records] == text.split("\n")[:-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        # SubRip whose line ends were converted twice
+        "1\n00:00:01,000 --> 00:00:02,000\nWe left\nthe van.\n\n"
+        "2\n00:00:03,000 --> 00:00:04,000\nGo home.\n".replace("\n", "\r\r\n"),
+        "0:00:01.000,0:00:02.000\nWe left\nthe van.\n\n0:00:03.000,0:00:04.000\nGo home.\n",
+        "WEBVTT\n\n1\n00:01.000 --> 00:02.000\nSpeaker One: We left\n\n"
+        "2\n00:02.000 --> 00:03.000\nSpeaker One: the van.\n\n"
+        "3\n00:03.000 --> 00:04.000\nSpeaker 2 (she/her): Go home.\n",
+        "02/03/16, 18:10:01: A: We left the van.\n02/03/16, 18:10:09: B: <image omitted>\n"
+        "02/03/16, 18:11:05: B: Go home.\n",
+        "2026년 3월 2일 오후 6:10 - A: We left the van.\n2026년 3월 2일 오후 6:11 - B: Go home.\n",
+        "Project Gutenberg Etext of X\n\n*END* THE SMALL PRINT! FOR ETEXTS*END*\n\n"
+        "We left the van.\n\nGo home.\n",
+    ],
+)
+def test_less_usual_forms(tmp_path, text):
+    (tmp_path / "a.txt").write_bytes(text.encode())
+    assert list(ngram.read(tmp_path / "a.txt")) == ["We left the van.", "Go home."]
+
+
+def test_a_link_in_a_log_is_only_its_text():
+    line = "see \x1b]8;;file:///a/b\x1b\\notes\x1b]8;;\x07 now"
+    assert ngram.train([line]).vocabulary[3:] == ["notes", "now", "see"]

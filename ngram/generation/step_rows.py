@@ -23,7 +23,7 @@ _GROWTH = 4
 
 
 class RowsFull(Exception):
-    """A kernel needs a row for which there is no room. It can be run again on `larger` rows."""
+    """A kernel needs a row for which there is no room. Run it again on `emptied` rows."""
 
 
 class StepRows(NamedTuple):

@@ -37,7 +37,7 @@ _LARGE = 400_000
 
 
 class _Mode:
-    # Once a job has proved large, the rest of it would only waste its budgets.
+    # Turned off by the first large call: interpreting the rest of that job would waste time.
     may_interpret = os.environ.get("NGRAM_INTERPRET") != "0"
 
 

@@ -111,7 +111,7 @@ def test_results_are_whole_sentences_with_varied_endings(seen, unseen, monkeypat
     assert all(each.text.rstrip('"')[-1] in ".?!" for each in found)
     assert sum(len(words_of(each.added)) < 2 for each in found) < 0.1 * len(found)
     for name in "WORD", "ENDING":
-        monkeypatch.setattr(f"ngram.generation.search.taste._{name}_SCATTER", 0)
+        monkeypatch.setattr(f"ngram.generation.search.cost_model._{name}_SCATTER", 0)
     stock = [each for prompt in prompts for each in model.complete(prompt)]
     assert len({tuple(each.tokens[-4:]) for each in found}) > 1.2 * len(
         {tuple(each.tokens[-4:]) for each in stock}

@@ -30,7 +30,7 @@ from ngram.store.automaton import follow, state_after
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS, EOS
 
-# Steps after which a call starts no further walk, so that its caller can look up.
+# Steps after which a call starts no further walk, so that its caller can change course.
 ROUND = 50_000
 _LANES = 256
 # Steps that the first try has room for, for each walk.

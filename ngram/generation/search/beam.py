@@ -1,4 +1,4 @@
-"""A beam search for sentences that cost little by `taste`, and that begin differently.
+"""A beam search for sentences that cost little by `cost_model`, and that begin differently.
 
 All paths grow a token at a time. Only a few are kept for each first word, so that the best first
 word cannot crowd out the others.
@@ -13,7 +13,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Phrase
 from ngram.generation.predict.common_steps import Step
 from ngram.generation.predict.roles import END, STOP, WORD
-from ngram.generation.search.taste import Path, Taste
+from ngram.generation.search.cost_model import CostModel, Path
 from ngram.tokens.vocabulary import EOS, MARKERS
 
 # Steps tried from each path, and paths kept for each first word.
@@ -33,7 +33,7 @@ _CUT_SHORT = 10.0
 @dataclass(frozen=True)
 class Beam:
     model: BackoffPredictor
-    taste: Taste
+    cost_model: CostModel
     k: int
     least: int
     most: int
@@ -76,7 +76,7 @@ class Beam:
             cost = _CUT_SHORT - self.model.advance(path.state, EOS)[0]
             forced = [(cost, MARKERS[EOS], END, path.state)] if cost < math.inf else []
             steps = [step for step in steps if step[2] == END] or forced
-        return list(self.taste.extended(path, steps))
+        return list(self.cost_model.extended(path, steps))
 
     def _worth_keeping(
         self, paths: list[Path], cheapest: dict[Phrase, float], effort: int
@@ -90,7 +90,7 @@ class Beam:
         room = room_for_stops = share * words
         for path in sorted(paths, key=itemgetter(0)):
             limit = min(bound, cheapest.get(path.opening, bound)) + _SLACK
-            if path.role == END or self.taste.hope(path) > limit:
+            if path.role == END or self.cost_model.lower_estimate(path) > limit:
                 continue
             reached = states.setdefault(path.opening, set())
             if path.role == STOP and room_for_stops:

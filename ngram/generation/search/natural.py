@@ -14,8 +14,8 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt
 from ngram.generation.search.beam import Beam
 from ngram.generation.search.completion import Completion
+from ngram.generation.search.cost_model import CostModel, Path
 from ngram.generation.search.second_opinion import expected_paths, rescored
-from ngram.generation.search.taste import Path, Taste
 from ngram.tokens.vocabulary import EOS, MARKERS
 
 MAX_RESULTS = MAX_ADDED = 500
@@ -82,9 +82,11 @@ def _beam(
         )
     steps, recent = model.common_steps, given.before[-_RECENT:]
     earlier = tuple(model.contents.tokenizer.tokens(recent)) if recent else ()
-    taste = Taste(steps, conditions, earlier, " ".join([*earlier, *given.tokens]))
+    cost_model = CostModel(steps, conditions, earlier, " ".join([*earlier, *given.tokens]))
     lengths = conditions.min_words, conditions.max_words or MAX_TOKENS
-    return Beam(model, taste, min(k, MAX_RESULTS), *lengths, given.next_roles(steps.roles, partial))
+    return Beam(
+        model, cost_model, min(k, MAX_RESULTS), *lengths, given.next_roles(steps.roles, partial)
+    )
 
 
 def _endings(predictor: Predictor, given: Prompt, partial: bool | None) -> list[Ending]:
@@ -106,7 +108,9 @@ def _starts(beam: Beam, given: Prompt, endings: list[Ending]) -> tuple[_Prompts,
         prompt = Prompt(model, given.text + rest, given.bos, raw=False)
         tokens = tuple(prompt.tokens)
         ends = range(_shared_length(given.tokens, prompt.tokens) + 1, len(tokens) + 1)
-        if len(tokens) <= beam.most and not any(beam.taste.is_avoided(tokens[:i]) for i in ends):
+        if len(tokens) <= beam.most and not any(
+            beam.cost_model.is_avoided(tokens[:i]) for i in ends
+        ):
             prompts[rest], costs[rest] = prompt, cost
     if not prompts:
         prompts[""], costs[""] = given, 0.0

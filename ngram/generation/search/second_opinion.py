@@ -14,7 +14,7 @@ from ngram.generation.predict.runs import likely_runs
 from ngram.generation.predict.stand_ins import respelled, with_stand_ins
 from ngram.generation.predictor import Predictor, score_batch
 from ngram.generation.search.beam import Beam
-from ngram.generation.search.taste import FIRST_WEIGHT, Path
+from ngram.generation.search.cost_model import FIRST_WEIGHT, Path
 
 # It proposes the runs to which it gives this chance, up to this many tokens.
 _LEAST_CHANCE, _LONGEST = 0.015, 12
@@ -30,7 +30,7 @@ def expected_paths(beam: Beam, predictor: Predictor, start: Path, bos: bool) -> 
             (parent, chance), token = paths[run.tokens[:-1]], run.tokens[-1]
             state = model.start(with_stand_ins(model, [*parent.tokens, token], bos), bos)
             step = math.log(chance / run.chance), token, roles[token], state
-            for path in beam.taste.extended(parent, [step]):
+            for path in beam.cost_model.extended(parent, [step]):
                 paths[run.tokens] = path, run.chance
     return [path for path, _ in paths.values()][1:]
 

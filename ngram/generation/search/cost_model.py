@@ -16,8 +16,8 @@ from ngram.generation.predict.roles import END, MARK, PAUSE, PIECE, SPACE, STOP,
 _WORD_REWARD = 3.0
 # Words are rewarded up to half the length of the corpus's sentences, within these bounds.
 _FEWEST_REWARDED, _MOST_REWARDED = 3, 6
-# A sentence whose steps cost under this each, and under this many times that in all, is too likely
-# to need more words. It has their rewards all the same, and is not scattered.
+# A sentence is likely enough as it is if its steps cost under _SURE each, counting _SURE_STEPS of
+# them at most. It gets the rewards of the words that it lacks, and no scatter.
 _SURE, _SURE_STEPS = 1.6, 4
 # In a list of names or other single words, letters are rewarded instead, up to the usual length.
 _LETTER_REWARD = 2.5
@@ -63,7 +63,7 @@ class Path(NamedTuple):
     """The cost of its steps alone."""
 
 
-class Taste:
+class CostModel:
     def __init__(
         self, steps: CommonSteps, conditions: Conditions, earlier: Phrase, prompt: str
     ) -> None:
@@ -113,7 +113,7 @@ class Taste:
                 surprise + cost,
             )
 
-    def hope(self, path: Path) -> float:
+    def lower_estimate(self, path: Path) -> float:
         """A cost that the path is unlikely to finish below."""
         words, letters = self._rewarded - path.words, self._letters - len(path.tokens)
         rewards = _WORD_REWARD * max(words, 0) + _LETTER_REWARD * max(letters, 0)
@@ -132,7 +132,7 @@ class Taste:
         if len(path.opening) == 1:
             return charge
         if cost > _OPEN_CHOICE:
-            charge += _DOUBTFUL_WORD * (cost - _OPEN_CHOICE) + _WORD_SCATTER * self._lot(token)
+            charge += _DOUBTFUL_WORD * (cost - _OPEN_CHOICE) + _WORD_SCATTER * self._noise(token)
         if token[0].isupper() and path.role == WORD and self._steps.is_name(token, path.tokens[-1]):
             charge += _NAME
         return charge
@@ -162,8 +162,8 @@ class Taste:
         elif path.role == PAUSE:
             charge += _LAST_PAUSE
         ending = path.tokens[-3:-1] if path.role > PIECE else path.tokens[-2:]
-        lot = self._lot(" ".join(ending)) if words > 2 else 0.5
-        return charge + _ENDING_SCATTER * lot + (_ONE_WORD if words < 2 else 0)
+        noise = self._noise(" ".join(ending)) if words > 2 else 0.5
+        return charge + _ENDING_SCATTER * noise + (_ONE_WORD if words < 2 else 0)
 
     def _repeats(self, tokens: Phrase) -> list[str]:
         """The tokens that would repeat a pair of words."""
@@ -174,6 +174,6 @@ class Taste:
         places = range(size, len(text))
         return [text[i] for i in places if text[i - 1] == last and text[i - size : i] == tail]
 
-    def _lot(self, text: str) -> float:
+    def _noise(self, text: str) -> float:
         """A number from 0 to 1 that looks random, and is always the same for this prompt."""
         return crc32(text.encode(errors="replace"), self._seed) / 2**32

@@ -20,9 +20,9 @@ from ngram.store.access import ABSENT
 from ngram.store.contents import Contents
 from ngram.store.lookup import find_entries
 from ngram.store.matrices import count_matrix
-from ngram.store.trie import ROOT
+from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, ROOT
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -196,7 +196,7 @@ def _counts_of(contents: Contents, phrases: Int32s) -> Int64s:
     for words in phrases.T:
         entries = find_entries(contents.tables.trie, entries, np.maximum(words, UNK))
         entries[words == UNSEEN] = ABSENT
-    entries[entries == 1 + BOS] = 1 + EOS  # <s> has no count of its own, and is as common
+    entries[entries == BOS_ENTRY] = EOS_ENTRY  # <s> has no count of its own, and is as common
     return np.where(entries == ABSENT, 0, counts[entries]).astype(np.int64)
 
 

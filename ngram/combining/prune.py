@@ -15,8 +15,7 @@ from ngram.store.building.set_operations import subset
 from ngram.store.contents import Contents
 from ngram.store.row_sums import backed_off, fit_backoffs, row_totals
 from ngram.store.tables import Tables
-from ngram.store.trie import Trie
-from ngram.tokens.vocabulary import BOS, EOS
+from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, Trie
 
 # How much less often an n-gram is expected in new text than it was seen. Chosen on held-out text.
 _DISCOUNT = 0.95
@@ -78,7 +77,7 @@ def _worth(contents: Contents, threads: int) -> Float32s:
         return gain
     # With no counts, the model's own probability of the whole n-gram says how common it is.
     joint = np.minimum(logprobs, 0)
-    joint[1 + BOS] = joint[1 + EOS]  # as many sentences begin as end
+    joint[BOS_ENTRY] = joint[EOS_ENTRY]  # as many sentences begin as end
     for k in range(2, trie.order + 1):
         joint[trie.level(k)] += joint[trie.parents(k)]
     # p log(p / q) - (p - q): the second term is what the row's other words win or lose.

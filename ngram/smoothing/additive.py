@@ -15,6 +15,7 @@ from ngram.runtime.workspace import Workspace
 from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
+from ngram.store.trie import unigram_slice
 from ngram.tokens.vocabulary import BOS
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
@@ -38,7 +39,7 @@ def add_epsilon(counts: Counts, request: SmoothingRequest, space: Workspace) -> 
             backoffs[task.rows] = np.where(sizes, np.log(spread) - np.log(denominators), 0)
 
     space.do(fill, _whole_contexts(counts))
-    logprobs[1 + BOS : 2 + BOS] = [-np.inf]
+    logprobs[unigram_slice(BOS)] = [-np.inf]
     return Estimate(Tables(trie, finished(logprobs), finished(backoffs)), epsilon)
 
 

@@ -18,7 +18,7 @@ from ngram.runtime.spill import Sliceable, finished
 from ngram.runtime.workspace import Workspace, shifted
 from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
-from ngram.store.trie import ROOT
+from ngram.store.trie import ROOT, unigram_slice
 from ngram.tokens.vocabulary import BOS
 
 Rule = Callable[..., None]
@@ -79,7 +79,7 @@ class Recursion:
                 logprobs[part] = np.log(values, out=values)
 
         space.do(take_logs, chunks(slice(0, len(probs))))
-        logprobs[1 + BOS : 2 + BOS] = [-np.inf]
+        logprobs[unigram_slice(BOS)] = [-np.inf]
         return Tables(self._trie, finished(logprobs), finished(self._backoffs))
 
     def _copy_suffixes(self, level: slice, window: slice) -> None:

@@ -19,8 +19,7 @@ from ngram.smoothing.recursion import Recursion
 from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.access import ABSENT
 from ngram.store.counts import Counts
-from ngram.store.trie import ROOT
-from ngram.tokens.vocabulary import BOS, EOS
+from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, ROOT
 
 # Leaving out more tokens than this adds time and no accuracy.
 _MOST_LEFT_OUT = 100_000
@@ -65,7 +64,9 @@ def learn_weights(
     tokens = values[counts.trie.level(1)].sum(dtype=np.int64)
     for rows, entries in matches:
         # A context is followed as often as it occurs, and <s> occurs as often as </s>.
-        totals = np.where(rows == ROOT, tokens, values[np.where(rows == 1 + BOS, 1 + EOS, rows)])
+        totals = np.where(
+            rows == ROOT, tokens, values[np.where(rows == BOS_ENTRY, EOS_ENTRY, rows)]
+        )
         totals = np.where(rows == ABSENT, 0, totals - left_out)
         own = np.where(entries == ABSENT, 0, values[entries] - left_out)
         frequencies.append(own / np.maximum(totals, 1))

@@ -85,6 +85,17 @@ def find(trie: Trie, row: int, word: int) -> int:
     return _settle(trie, low, size, word, _LINE)
 
 
+@inlined
+def find_from(trie: Trie, row: int, word: int) -> int:
+    """The entry in `row` of the lowest word from `word` up, or ABSENT."""
+    low, size = _search_range(trie, row, word)
+    while size > 1:
+        low, size = _narrow(trie, low, size, word, _HALVES)
+    if size and word_of(trie, low) < word:
+        low += 1
+    return low if low < row_stop(trie, row) else wide(ABSENT)
+
+
 @lean_kernel
 def find_many(trie: Trie, words: Int32s, places: Integers, scratch: Integers) -> None:
     """Replace each row in `places` by what `find` gives there for its word. ABSENT stays so.

@@ -11,10 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s, Integers
-from ngram.tokens.vocabulary import BOS
+from ngram.tokens.vocabulary import BOS, EOS
 
 ROOT = 0
+BOS_ENTRY, EOS_ENTRY = ROOT + 1 + BOS, ROOT + 1 + EOS
 MAX_ORDER = 64
+
+
+def unigram_slice(word: int) -> slice:
+    """A word's own entry, as a range of one entry or one row."""
+    return slice(ROOT + 1 + word, ROOT + 2 + word)
 
 
 def index_type(largest: int) -> type[np.signedinteger[Any]]:
@@ -106,7 +112,7 @@ class Trie(NamedTuple):
 
     def sentence_openings(self) -> Iterator[slice]:
         """For k = 1, 2 and so on below the top order, the k-grams that begin with <s>."""
-        rows = slice(1 + BOS, 2 + BOS)
+        rows = unigram_slice(BOS)
         for _ in range(1, self.order):
             yield rows
             rows = self.entries(rows)

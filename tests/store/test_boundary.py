@@ -40,6 +40,9 @@ def breaches(source):
                     is_breach = kind(value) and any(isinstance(t, ast.Tuple) for t in targets)
                 case ast.Call(ast.Name("Trie") | ast.Attribute(ast.Name("Trie"))):
                     is_breach = True
+                # Working out a unigram's entry from its word.
+                case ast.BinOp(ast.Constant() | ast.Name("ROOT"), ast.Add(), ast.Name(word)):
+                    is_breach = word in ("UNK", "BOS", "EOS")
                 case _:
                     is_breach = False
             if is_breach:
@@ -59,6 +62,7 @@ def breaches(source):
         "kernel(*trie)",
         "trie[1:]",
         "tables[1]",
+        "counts[1 + BOS]",
         "Trie(levels, words, links, first)",
     ],
 )

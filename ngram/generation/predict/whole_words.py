@@ -11,6 +11,7 @@ import regex
 from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Int64s
 from ngram.store.contents import Contents
+from ngram.store.trie import unigram_slice
 from ngram.tokens.vocabulary import MARKERS
 
 _WORD_PART = regex.compile(r" |[ '’-]?\w+").fullmatch
@@ -87,7 +88,7 @@ class WordFinder:
         trie = self._trie
         if trie.order == 1:
             return columns[:0]
-        seen = trie.words_of(trie.entries(slice(1 + last, 2 + last)))
+        seen = trie.words_of(trie.entries(unigram_slice(last)))
         return columns[np.isin(columns, seen[self._continues[seen]])]
 
 

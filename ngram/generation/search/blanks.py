@@ -17,7 +17,7 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.search.completion import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel
-from ngram.store.access import link_of, logprob_of, row_start, row_stop, word_of
+from ngram.store.access import ABSENT, find_from, link_of, logprob_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
 from ngram.store.tables import Tables
@@ -212,12 +212,8 @@ def _next_taken(trie: Trie, state: int, row: int, word: int) -> int:
     """The lowest word from `word` up in the rows that `state` passes as it backs off to `row`."""
     lowest = _PAST_ALL_WORDS
     while state != row:
-        low, high = row_start(trie, state), row_stop(trie, state)
-        while low < high:
-            middle = (low + high) // 2
-            if word_of(trie, middle) < word:
-                low = middle + 1
-            else:
-                lowest, high = min(lowest, word_of(trie, middle)), middle
+        entry = find_from(trie, state, word)
+        if entry != ABSENT:
+            lowest = min(lowest, word_of(trie, entry))
         state = link_of(trie, state)
     return lowest

@@ -18,8 +18,7 @@ from ngram.runtime.jit import ahead, at, count_bits, inlined, lean_kernel, prefe
 from ngram.runtime.parallel import parallel_do, parallel_map
 from ngram.runtime.sorting import gather
 from ngram.store.counts import Counts
-from ngram.store.trie import ROOT
-from ngram.tokens.vocabulary import BOS
+from ngram.store.trie import BOS_ENTRY, ROOT
 
 
 class Ranks(NamedTuple):
@@ -54,7 +53,7 @@ def counts_from_ranks(
     words[ROOT], counts[ROOT], links[: unigrams.stop] = 0, 0, ROOT
     words[unigrams], counts[unigrams] = np.arange(width), np.diff(buckets)
     present = np.flatnonzero(counts[: unigrams.stop]).astype(np.int32)
-    counts[1 + BOS] = 0  # never predicted, so that the unigrams' row is a distribution too
+    counts[BOS_ENTRY] = 0  # never predicted, so that the unigrams' row is a distribution too
     first[ROOT], first[-1] = 1, levels[-1]
     if order > 1:
         _number_rows(indexes[1], buckets[:-1], levels[2], first[unigrams])

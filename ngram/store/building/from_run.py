@@ -16,7 +16,7 @@ from ngram.runtime.spill import Sliceable, Spill
 from ngram.runtime.workspace import Workspace, shifted
 from ngram.store.building.links import Unlinked, link_by_windows
 from ngram.store.counts import Counts
-from ngram.store.trie import index_type
+from ngram.store.trie import index_type, unigram_slice
 from ngram.tokens.vocabulary import BOS, EOS
 
 _WORDS, _COUNTS, _SIZES = range(3)
@@ -46,7 +46,7 @@ def counts_from_run(
         for part in parallel.chunks(items) if k < order else []:
             starts = shifted(part, int(levels[k]))
             first[starts] = first[starts.start - 1] + level[_SIZES][part].cumsum(dtype=np.int64)
-    counts[1 + BOS : 2 + BOS] = [0]
+    counts[unigram_slice(BOS)] = [0]
     link_by_windows(Unlinked(levels, words, links, first), room, threads)
     return Counts(levels, words, links, first, counts)
 

@@ -157,6 +157,8 @@ def test_weekends_and_holidays_are_no_holes(saved):
         lambda text: text.replace("\nu1,1499", "\n,,\nid,time,state\nu1,1499"),
         lambda text: text.replace("\nu1,1499", "\n\n# a note\nu1,1499"),
         lambda text: text.replace("1499,b", "1499,b,"),
+        lambda text: text.replace("state", "state,note").replace(",b", ",b,seen"),
+        lambda text: text.replace("state", "state,note").replace(",b", ',b,"x,y"'),
     ],
 )
 def test_a_long_table_is_read_like_a_short_one(saved, change, monkeypatch):
@@ -168,9 +170,11 @@ def test_a_long_table_is_read_like_a_short_one(saved, change, monkeypatch):
         read_sequences(saved("\n".join(["id,time,state", *rows, "u5,2000,NA"])))
 
 
-def test_a_long_table_keeps_its_line_numbers(saved):
+@pytest.mark.parametrize("odd", ['"u0",-1,"two\nlines"', "u0,-1,a\n"])
+def test_a_long_table_keeps_its_line_numbers(saved, odd, monkeypatch):
+    monkeypatch.setattr("ngram.chain.formats.sheets._LONG", 0)
     rows = [f"u{i % 7},{i},{'ab'[i % 2]}" for i in range(3000)]
-    rows[1500:1500] = ["", "id,time,state", '"u0",-1,"two\nlines"']
+    rows[1500:1500] = ["", "id,time,state", odd]
     text = "\n".join(["id,time,state", *rows])
     assert sum(map(len, read_sequences(saved(text)))) == 3001
     with raises(NgramError, match="line 3006 has a blank"):

@@ -162,14 +162,20 @@ class _TextSheet(Sheet):
         return (is_long and self._regular_columns(table, wanted)) or super().columns(table, wanted)
 
     def _regular_columns(self, table: Table, wanted: Sequence[int]) -> list[Column] | None:
-        """Read with Arrow, which is three times quicker, if each line is simply one whole row."""
+        """Read with Arrow, which is three times quicker, if no row spans several lines."""
         import pyarrow
         from pyarrow import csv
 
         *_, text = self._text.split("\n", table.first_line - 1)
         data, mark = text.rstrip("\n").encode(), self.separator.encode()
-        if mark == b" " or not all(table.names[table.first_named :]) or b' "' in data:
+        if (
+            mark == b" "
+            or len(mark) > 1
+            or not all(table.names[table.first_named :])
+            or b' "' in data
+        ):
             return None
+        data, ends = _padded(data + b"\n", ord(mark), len(table.names))
         names = [str(column) for column in range(len(table.names))]
         read = [names[column] for column in dict.fromkeys(wanted)]
         try:
@@ -185,7 +191,7 @@ class _TextSheet(Sheet):
             )
         except (pyarrow.ArrowInvalid, ValueError):
             return None
-        if len(found) != data.count(b"\n") + 1:
+        if len(found) != len(ends):
             return None
         lines = table.first_line + np.arange(len(found))
         columns = [Column.of_arrow(found[names[c]], lines) for c in wanted]
@@ -194,7 +200,23 @@ class _TextSheet(Sheet):
         for index, column in zip(wanted, columns, strict=True):
             if is_no_row.any():
                 is_no_row &= column.holds({"", table.names[index]})
-        return None if is_no_row.any() else columns
+        for row in np.flatnonzero(is_no_row).tolist():
+            line = data[ends[row - 1] + 1 if row else 0 : ends[row]].decode()
+            cells = [cell.strip('"') for cell in line.split(self.separator)]
+            if any(cells) and cells != table.header:
+                return None
+        return [column.take(~is_no_row) for column in columns] if is_no_row.any() else columns
+
+
+def _padded(data: bytes, separator: int, width: int) -> tuple[bytes, Int64s]:
+    """Give short lines the blank cells that Arrow demands. Also return where each line ends."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    marks = np.diff(np.flatnonzero(codes == separator).searchsorted(ends), prepend=0)
+    lacking = np.maximum(width - 1 - marks, 0)
+    if lacking.any():
+        data = np.insert(codes, np.repeat(ends, lacking), separator).tobytes()
+    return data, ends + np.cumsum(lacking)
 
 
 def _pieces(text: str) -> Iterator[str]:

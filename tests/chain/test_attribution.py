@@ -84,6 +84,8 @@ TABLES = {
     "a > b,1,30,1\nb,1,10,0\na,0,NA,1\nTotal,2,40,2\n",
     "semicolons and money": "Report\n\nRevenue;Non-conversions;Journey;Conversions\n"
     "€30,00;1;a->b;1\n€10,00;;b;1\n;1;a;\n",
+    "lists": "path,conversions,value,nulls\n"
+    '"[\'a\', \'b\']",1,30,1\n[\'b\'],1,10,0\n"[""a""]",0,0,1\n',
     "a row a journey": "user,path,converted,value\n1,a>b,yes,30\n2,a>b,no,\n3,b,yes,10\n4,a,no,\n",
     "outcomes spelled out": "path,conv,null,value\nStart > a > b > Conversion,1,0,30\n"
     "Start > a > b > Null,0,1,0\nStart > b > Conversion,1,0,10\nStart > a > Null,0,1,0\n",
@@ -145,3 +147,9 @@ def test_the_interval_of_a_lone_touch_is_that_of_a_proportion(credit, order):
 def test_a_channel_that_never_converted_may_still_deserve_credit(credit):
     low, high = credit("path,conversions,nulls\na,5,20\nb,0,10\n").uncertainty(seed=1, draws=200)
     assert low["b"].share == 0 and 0.2 < high["b"].share < 0.6
+
+
+@pytest.mark.parametrize("path", ["a × 2 > b", '"[""a"" × 2, ""b""]"', "['a' 'a' 'b']"])
+def test_a_repeat_is_so_many_touches(credit, path):
+    result = credit(f"path,conversions,nulls\n{path},3,1\na,1,1\n")
+    assert column(result, "linear") == approx({"a": 3, "b": 1})

@@ -17,6 +17,10 @@ from ngram.io.tables import PREAMBLE
 PATH_WORDS = "path paths", "journey journeys sequence touchpoints channels"
 _TOTALS = {"total", "totals", "grand total", "sum"}
 _BETWEEN = re.compile(r"[-=]?>|→")
+# A list as Python, NumPy, JSON or R writes it, and each name in it.
+_LIST = re.compile(r"""(?:[\[(]|c\()\s*["'].*[\])]|\[\]""", re.DOTALL)
+_LISTED = re.compile(r"""(["'])(.*?)\1( × \d+)?""")
+_REPEATED = re.compile(r"(.*\S) × ([1-9]\d?)\s*")
 
 
 def find_path_header(sheet: Sheet, name: str | None = None) -> int | None:
@@ -28,7 +32,7 @@ def find_path_header(sheet: Sheet, name: str | None = None) -> int | None:
         if name is None and not best_columns(names, TIME_WORDS[0]):
             cells = (c for cells in sheet.head[row + 1 :] for c in cells[: len(names)])
             if best_columns(names, *PATH_WORDS) and not any(map(ARROW.search, names)):
-                found += [row] if any(map(ARROW.search, cells)) else []
+                found += [row] if any(ARROW.search(c) or _LIST.fullmatch(c) for c in cells) else []
     # A title may use such words too, but it fills fewer cells.
     return max(found, key=lambda row: sum(map(bool, sheet.head[row])), default=None)
 
@@ -44,14 +48,7 @@ def path_events(table: Table, reading: Reading, name: str | None, others: Sequen
     if totals and not (is_total := columns[found[0]].holds(totals)).all():
         columns = {index: column.take(~is_total) for index, column in columns.items()}
     paths = columns[found[0]]
-    between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
-    text = "".join(paths.cells)
-    if not (reading.separator or between.search(text)) and (mark := re.search("[,;|]", text)):
-        reading.ask(
-            f"the paths have no arrows. If {mark[0]!r} stands between their steps, pass "
-            f"{option('separator', mark[0])}; if it is part of a name, {option('separator', '>')}"
-        )
-    steps = [between.split(cell) for cell in paths.cells]
+    steps = _split(paths.cells, reading)
     rows = [steps[cell] for cell in paths.ids.tolist()]
     states = flattened(rows, paths.lines)
     owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
@@ -61,3 +58,28 @@ def path_events(table: Table, reading: Reading, name: str | None, others: Sequen
         None,
         [columns[i]._replace(ids=columns[i].ids[owners], lines=states.lines) for i in others],
     )
+
+
+def _split(paths: list[str], reading: Reading) -> list[list[str]]:
+    between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
+    text = "".join(path for path in paths if not _LIST.fullmatch(path))
+    if not (reading.separator or between.search(text)) and (mark := re.search("[,;|]", text)):
+        reading.ask(
+            f"the paths have no arrows. If {mark[0]!r} stands between their steps, pass "
+            f"{option('separator', mark[0])}; if it is part of a name, {option('separator', '>')}"
+        )
+
+    def steps(path: str) -> list[str]:
+        if _LIST.fullmatch(path):
+            found = [name + times for _, name, times in _LISTED.findall(path)] or [""]
+        else:
+            found = between.split(path)
+        return [name for step in found for name in _written_out(step)] if "×" in path else found
+
+    return list(map(steps, paths))
+
+
+def _written_out(step: str) -> list[str]:
+    """Reports of web analytics shorten `Direct > Direct` to `Direct × 2`."""
+    match = _REPEATED.fullmatch(step)
+    return [match[1]] * int(match[2]) if match else [step]

@@ -1,4 +1,5 @@
 import itertools
+import random
 import re
 
 import pytest
@@ -159,3 +160,17 @@ def test_completion_figures_are_those_of_suggest(seen, unseen):
             end = next((i for i in ends if match[0] in model.suggest(sentence[:i])), match.end())
             keys, plain = keys + end - match.start() + 1, plain + len(match[0]) + 1
     assert model.evaluate(sentences, completion=True).keystrokes_saved == approx(1 - keys / plain)
+
+
+def test_predict_passes_over_nothing_in_rows_of_thousands_of_words():
+    rng = random.Random(1)
+    words = ["".join(rng.choices("abcd", k=7)) for _ in range(6_000)]
+    # The words after "x" are rare elsewhere, so the likeliest lie all along its row.
+    corpus = [["x", word] for word in words[:4_000]] + [[word] * 4 for word in words[2_000:]]
+    model = ngram.train(corpus, 2, smoothing="witten-bell")
+    for context in ["x"], ["y"]:
+        probs = [(word, model.prob(word, context)) for word in model.vocabulary[2:]]
+        ranked = sorted(probs, key=lambda each: -each[1])
+        for prefix, k in itertools.product(["", *(words[0][:n] for n in range(1, 8))], [1, 9, 900]):
+            matching = [each for each in ranked if each[0].startswith(prefix)]
+            assert model.predict(context, k, prefix=prefix) == matching[:k]

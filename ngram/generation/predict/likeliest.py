@@ -32,7 +32,8 @@ _NO_FLAGS = frozen(np.empty(0, np.bool_))
 _ALL_WORDS = np.empty(0, np.int32)
 # Looking a word up in a row costs about as much as passing over this many of its entries.
 _LOOKUP_COST = 64
-_BLOCK_BITS = 6
+# Entries are passed over in blocks of 64, and in spans of 16 blocks.
+_BLOCK_BITS, _SPAN_BITS = 6, 10
 
 
 def largest(
@@ -55,7 +56,8 @@ class RowRanker:
         self._contents = contents
         # 0 until a block is first read. Threads that race write the same value.
         peaks = np.zeros((contents.tables.trie.size >> _BLOCK_BITS) + 1, np.float32)
-        self._model = Pinned((contents.tables, peaks))
+        span_peaks = np.zeros((contents.tables.trie.size >> _SPAN_BITS) + 1, np.float32)
+        self._model = Pinned((contents.tables, peaks, span_peaks))
 
     def likeliest(
         self, state: int, k: int, prefix: str = "", suggesting: bool = False
@@ -92,35 +94,61 @@ def _from_distribution(probs: Float64s, columns: Int32s, skipped: Flags, heap: F
 
 @lean_kernel
 def _from_rows(
-    model: Pinned[tuple[Tables, Float32s]],
+    model: Pinned[tuple[Tables, Float32s, Float32s]],
     state: int,
     columns: Int32s,
     skipped: Flags,
     heap: Float64s,
 ) -> int:
-    """Read each row that `state` backs off to. No `columns` means any word."""
-    tables, peaks = unpin(model)
+    """Read each row that `state` backs off to, a span at a time. No `columns` means any word."""
+    tables, peaks, span_peaks = unpin(model)
     trie, row, backoff, size = tables.trie, state, 0.0, 0
     while True:
-        entry, stop = row_start(trie, row), row_stop(trie, row)
-        if 0 < len(columns) * _LOOKUP_COST < stop - entry:
-            for word in columns:
-                entry = find(trie, row, wide(word))
-                if entry != ABSENT:
-                    size = _offer(tables, state, entry, backoff, columns, skipped, heap, size)
-        else:
-            while entry < stop:
+        end, stop = row_start(trie, row), row_stop(trie, row)
+        has_few_columns = 0 < len(columns) << _SPAN_BITS < stop - end
+        while end < stop:
+            entry, span = end, end >> _SPAN_BITS
+            end = stop if has_few_columns else min((span + 1) << _SPAN_BITS, stop)
+            if end - entry == 1 << _SPAN_BITS:
+                peak = backoff + _span_peak(tables, peaks, span_peaks, span)
+                if not _could_place(tables, entry, heap, size, peak):
+                    continue
+            first = _count_below(columns, word_of(trie, entry))
+            wanted = columns[first : _count_below(columns, word_of(trie, end - 1) + 1)]
+            if len(columns) and len(wanted) * _LOOKUP_COST < end - entry:
+                for word in wanted:
+                    entry = find(trie, row, wide(word))
+                    if entry != ABSENT:
+                        size = _offer(tables, state, entry, backoff, wanted, skipped, heap, size)
+                continue
+            while entry < end:
                 block = entry >> _BLOCK_BITS
-                end = min((block + 1) << _BLOCK_BITS, stop)
-                is_whole = end - entry == 1 << _BLOCK_BITS
+                block_end = min((block + 1) << _BLOCK_BITS, end)
+                is_whole = block_end - entry == 1 << _BLOCK_BITS
                 peak = backoff + _peak(tables, peaks, block) if is_whole else np.inf
-                if _would_place(heap, size, peak, word_of(trie, entry) if peak == heap[0] else 0):
-                    for each in range(entry, end):
-                        size = _offer(tables, state, each, backoff, columns, skipped, heap, size)
-                entry = end
+                if _could_place(tables, entry, heap, size, peak):
+                    for each in range(entry, block_end):
+                        size = _offer(tables, state, each, backoff, wanted, skipped, heap, size)
+                entry = block_end
         if row == ROOT:
             return size
         backoff, row = backoff + backoff_of(tables, row), link_of(trie, row)
+
+
+@inlined
+def _could_place(tables: Tables, first: int, heap: Float64s, size: int, peak: float) -> bool:
+    """Whether entries from `first` on, whose highest score is `peak`, are worth reading."""
+    return _would_place(heap, size, peak, word_of(tables.trie, first) if peak == heap[0] else 0)
+
+
+@inlined
+def _span_peak(tables: Tables, peaks: Float32s, span_peaks: Float32s, span: int) -> float:
+    if not span_peaks[span]:
+        peak, blocks = -np.inf, 1 << (_SPAN_BITS - _BLOCK_BITS)
+        for block in range(span * blocks, (span + 1) * blocks):
+            peak = max(peak, _peak(tables, peaks, block))
+        span_peaks[span] = peak
+    return float(span_peaks[span])
 
 
 @inlined
@@ -156,12 +184,18 @@ def _offer(
 
 @inlined
 def _is_among(columns: Int32s, word: int) -> bool:
-    low, size = 0, len(columns)
+    place = _count_below(columns, word)
+    return place < len(columns) and bool(columns[place] == word)
+
+
+@inlined
+def _count_below(columns: Int32s, word: int) -> int:
+    low, size = 0, len(columns) + 1
     while size > 1:
-        if columns[low + (size >> 1)] <= word:
+        if columns[low + (size >> 1) - 1] < word:
             low += size >> 1
         size -= size >> 1
-    return bool(columns[low] == word)
+    return low
 
 
 @inlined

@@ -1,6 +1,7 @@
 """Choosing, among models, the language, author or topic of a text."""
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ _ALONE = 0.3
 _SCALE = 1.8
 # A model fits if it beats letters in random order by this ratio, give or take so many nats.
 _RATIO, _SLACK = 0.95, 6.0
+# Emoji, numbers, addresses and tags are no language's words. One that no model knows is ignored.
+_NO_WORD = re.compile(r"^\W+$|[\d/@#=<>]")
 
 _opened: WeakKeyDictionary[Model, OpenVocabulary] = WeakKeyDictionary()
 
@@ -49,6 +52,7 @@ def classify(
 
     The models must split text alike, but may differ in vocabulary and in the amount of training
     text. Each spells out the words that it lacks, so all are judged on the same characters.
+    The texts of `ngram.read` are its records, or its lines as they stand.
 
     >>> import ngram
     >>> french = ngram.train(["Le gardien allume la lampe.", "La mer est calme ce soir."])
@@ -62,7 +66,7 @@ def classify(
             _opened[model] = OpenVocabulary(model._trained, workers)
     results = []
     for batch in document_batches(texts):
-        evidence, margins, lengths = _weigh(list(models.values()), batch, workers)
+        evidence, margins, lengths = _weigh_any_case(list(models.values()), batch, workers)
         gaps = evidence - evidence.max(axis=1, keepdims=True)
         odds = np.exp(gaps * _SCALE / np.sqrt(lengths.max(axis=1, keepdims=True).clip(1)))
         has_words = lengths.any(axis=1)
@@ -83,6 +87,22 @@ class _Numbering(dict[str, int]):
         return number
 
 
+def _weigh_any_case(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
+    """A text in capitals is read in ordinary case, unless some model expects capitals."""
+    tables = _weigh(models, texts, threads)
+    leads = tables[1].max(axis=1)
+    recased = {
+        place: text.capitalize()
+        for place, text in enumerate(texts)
+        if isinstance(text, str) and text.isupper() and leads[place] < 0
+    }
+    if recased:
+        places, again = np.array(list(recased)), _weigh(models, list(recased.values()), threads)
+        fits_better = again[1].max(axis=1) > leads[places]
+        tables[:, places[fits_better]] = again[:, fits_better]
+    return tables
+
+
 def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
     """Three tables of texts by models: the evidence, the lead over random letters, the length."""
     sentences, owners = sentences_of(texts, models[0].tokenizer, "auto")
@@ -93,6 +113,8 @@ def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> F
     }
     tokens, opened = list(numbering), [_opened[model] for model in models]
     lengths = np.array([0] * len(MARKERS) + list(map(len, tokens[len(MARKERS) :])))
+    is_word = [not _NO_WORD.search(token) for token in tokens]
+    is_evidence = np.any([is_word, *(each.knows(tokens) for each in opened)], axis=0)
     spelled = [each.spelled(tokens, threads) for each in opened]
     alone = [each.alone(tokens, own) for each, own in zip(opened, spelled, strict=True)]
     pooled = np.logaddexp.reduce(alone) - math.log(len(models))
@@ -107,7 +129,7 @@ def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> F
         logprobs = _mixed(in_context, plain, np.where(at_edge, _EDGE_FLOOR, _FLOOR))
         evidence = (1 - _ALONE) * logprobs + _ALONE * plain
         margin = logprobs - _RATIO * each.by_letters(tokens)[ids]
-        is_scored, places = ids != BOS, owners.repeat(np.diff(stream.offsets))
+        is_scored, places = (ids != BOS) & is_evidence[ids], owners.repeat(np.diff(stream.offsets))
         rows = evidence, margin, lengths[ids]
         sums.append([np.bincount(places[is_scored], row[is_scored], len(texts)) for row in rows])
     return np.array(sums).transpose(1, 2, 0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ngram.api.training import train
 from ngram.generation.predictor import Predictor
-from ngram.runtime.arrays import Float64s
+from ngram.runtime.arrays import Flags, Float64s
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
 
@@ -53,6 +53,9 @@ class OpenVocabulary:
             for letter in word + self._word_end:
                 frequencies[letter] += share
         self._letters = _letter_logprobs(frequencies)
+
+    def knows(self, tokens: list[str]) -> Flags:
+        return self._vocabulary.columns.of_many(tokens) > UNK
 
     def spelled(self, tokens: list[str], threads: int) -> Float64s:
         """The log-probability of each token's spelling, given that it is a new word."""

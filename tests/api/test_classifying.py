@@ -68,6 +68,34 @@ def test_languages_from_unequal_amounts_of_text(seen, unseen, options):
     assert ngram.classify(models, texts[20:21])[0].probabilities == approx(found[20].probabilities)
 
 
+@pytest.mark.parametrize("tokenizer", ["words", "chars"])
+def test_capitals_and_emoji_do_not_hide_a_language(seen, tokenizer):
+    corpora = {"en": seen, "fr": FRENCH}
+    models = {name: ngram.train(text, tokenizer=tokenizer) for name, text in corpora.items()}
+    expected = {
+        "THE BOATS CAME HOME BEFORE THE STORM": "en",
+        "LE CHAT REGARDE LES BATEAUX": "fr",
+        "СТОРОЖ ЗАЖИГАЕТ ЛАМПУ": None,
+        "The boats came home 😀😀😀😀😀😀": "en",
+        "😀😀😀": None,
+    }
+    assert [each.label for each in ngram.classify(models, list(expected))] == [*expected.values()]
+
+
+def test_an_address_does_not_hide_a_language(harbour):
+    texts = [f"{text} https://example.com/a?x=1&qz=45 @kq_77" for text in ("See the boats", "Море")]
+    assert [each.label for each in ngram.classify({"en": harbour}, texts)] == ["en", None]
+
+
+def test_models_of_capitals_or_numbers_keep_their_own_texts(seen, unseen):
+    corpora = {"usual": seen, "loud": [s.upper() for s in seen], "digits": ["1 2 3", "3 2 1"] * 9}
+    models = {name: ngram.train(text) for name, text in corpora.items()}
+    found = ngram.classify(models, [unseen[0], "1 2 3"])
+    assert [each.label for each in found] == ["usual", "digits"]
+    found = ngram.classify(models, [text.upper() for text in unseen[:20]])
+    assert [each.label for each in found] == ["loud"] * 20
+
+
 def test_a_fragment_does_not_go_to_the_model_that_expects_least(harbour):
     texts = ["looked at the", "boats came", "of the sea"]
     found = ngram.classify({"fr": ngram.train(FRENCH[:2]), "en": harbour}, texts)

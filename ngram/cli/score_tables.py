@@ -18,7 +18,7 @@ import pyarrow.parquet
 
 from ngram.cli.output import amount, notice
 from ngram.corpus.parquet import python_rows
-from ngram.errors import NgramError, one_of
+from ngram.errors import NgramError
 from ngram.io.atomic import FileKind, atomic_write, check_output
 from ngram.io.escapes import as_cell
 from ngram.io.files import StrPath
@@ -33,7 +33,11 @@ _MISFITS = pyarrow.ArrowException, OverflowError, UnicodeError
 
 
 def check_table(path: str, inputs: Iterable[StrPath], force: bool) -> None:
-    one_of(f"the extension of {path}", Path(path).suffix.lower(), [*_SEPARATORS, ".parquet"])
+    if Path(path).suffix.lower() not in (*_SEPARATORS, ".parquet"):
+        raise NgramError(
+            f"--output writes a .csv, .tsv or .parquet table, and {path} is none; redirect the "
+            "output to keep records as they came, or add --json for JSON Lines with their scores"
+        )
     check_output(path, inputs)
     with suppress(pyarrow.ArrowException, OSError, IndexError):  # Parquet has its names at the end
         names = pyarrow.parquet.read_schema(Path(path).absolute()).names

@@ -124,3 +124,8 @@ def test_only_earlier_scores_are_replaced(name):
     score(f"-o {name} --force --best 0")
     score(f"-o {name}")
     assert "also an input" in score(f"-o {name} --force", name, fails=True).output
+
+
+def test_an_output_that_is_no_table_is_refused_with_the_remedy():
+    assert "add --json for JSON Lines" in score("-o out.jsonl", fails=True).output
+    assert not Path("out.jsonl").exists()

@@ -106,7 +106,8 @@ class Model:
         self._tokenizer, self._sentences = contents.tokenizer, SentenceScorer(contents)
         self._columns = {word: column for column, word in enumerate(contents.vocabulary)}
         self._step, self._states = word_scorer(contents), contents.tables.trie.row_count
-        self._full_score = DirectCall(_full_score, Pinned((contents.tables,)))
+        listed_bos = max(contents.listed_bos, _NEVER * LN_10)
+        self._full_score = DirectCall(_full_score, Pinned((contents.tables, listed_bos)))
         self._opening: int = self._full_score.call(ROOT, BOS)[1]
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
@@ -217,14 +218,15 @@ def _unknown(word: object) -> int:
 
 @brief_kernel
 def _full_score(
-    model: Pinned[tuple[Tables]], state: int, word: int
+    model: Pinned[tuple[Tables, float]], state: int, word: int
 ) -> tuple[tuple[float, int, bool], int]:
-    tables = unpin(model)[0]
+    tables, listed_bos = unpin(model)
     trie = tables.trie
     # Another model's state means nothing here, but must not lead outside the tables.
     row = state if has_row(trie, state) else ROOT
     logprob, entry = follow(tables, row, word)
-    logprob = _NEVER * LN_10 if logprob == _IMPOSSIBLE else logprob
+    if logprob == _IMPOSSIBLE:
+        logprob = listed_bos if word == BOS else _NEVER * LN_10
     while word == BOS and row != ROOT:  # these were lost in the infinity
         logprob += max(backoff_of(tables, row), _NEVER * LN_10)
         row = link_of(trie, row)

@@ -89,6 +89,18 @@ def test_a_model_file_scores_as_its_arpa_file(harbour, tmp_path):
     assert [oov for *_, oov in second.full_scores("The keeper,")] == [False, True, False]
 
 
+@pytest.mark.parametrize("listed", [0, -1.5, -99])
+def test_a_start_marker_in_the_text_scores_what_the_file_lists(listed, tmp_path):
+    (path := tmp_path / "m.arpa").write_text(
+        f"\\data\\\nngram 1=4\nngram 2=1\n\\1-grams:\n"
+        f"-2 <unk>\n{listed} <s> -0.25\n-1 </s>\n-0.5 tea\n"
+        "\\2-grams:\n-0.125 <s> tea\n\\end\\\n"
+    )
+    model = kenlm.Model(path)
+    assert model.score("<s> tea </s>", bos=False, eos=False) == approx(listed - 1.125)
+    assert model.score("<s> tea") == approx(listed - 0.25 - 1.125)
+
+
 def test_mistakes_raise_what_kenlm_does(path, tmp_path):
     (tmp_path / "text.arpa").write_text("not a model")
     for name in "absent.arpa", "text.arpa":

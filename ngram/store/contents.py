@@ -33,6 +33,8 @@ class Contents:
     """The class models that `tables` is mixed with; None in a plain model."""
     watch: FileWatch | None = None
     """Set if any of the arrays are mapped from a user's file. See `check_file`."""
+    listed_bos: float = -np.inf
+    """The log-probability that an ARPA file gave <s>. Only KenLM's interface scores it."""
 
     def __post_init__(self) -> None:
         _freeze((self.tables, self.counts, self.fingerprints, self.ensemble))
@@ -79,7 +81,7 @@ class Contents:
     def __reduce__(self) -> tuple[object, ...]:
         self.check_file()
         # Unpickled arrays come back writable unless they pass through __post_init__.
-        return Contents, tuple(value for name, value in vars(self).items() if name != "watch")
+        return Contents, tuple((vars(self) | {"watch": None}).values())
 
 
 def _freeze(part: object) -> None:

@@ -103,7 +103,9 @@ def read_arpa(
     vocabulary.folded = comments.folded
     smoothing = Smoothing(STUPID_BACKOFF if comments.is_stupid_backoff else IMPORTED)
     tokenizer = _tokenizer(comments, named, lowercase, vocabulary)
-    return Contents(tokenizer, vocabulary, smoothing, tables, None, None)
+    return Contents(
+        tokenizer, vocabulary, smoothing, tables, None, None, listed_bos=builder.listed_bos
+    )
 
 
 def _tokenizer(

@@ -37,6 +37,7 @@ class TableBuilder:
         self._levels = [Level.of_words(len(logprobs))]
         self._logprobs, self._backoffs = [logprobs], [backoffs]
         self._threads, self._has_gaps = threads, False
+        self.listed_bos = float(logprobs[BOS])
 
     def place(self, entries: Entries) -> Placed:
         """Look up the prefixes of the next level's n-grams. Any thread may call this."""

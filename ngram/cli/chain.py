@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ngram.cli.chain_answers import draws_option, interval_option, print_records, seed_option, show
+from ngram.cli.chain_answers import (
+    chance,
+    draws_option,
+    interval_option,
+    print_records,
+    seed_option,
+    show,
+)
 from ngram.cli.chain_options import (
     Names,
     Observations,
@@ -110,12 +117,13 @@ def homogeneity(given: Observations, by: str | None, order: int, as_json: bool) 
         print_json([test._asdict() | {"differences": [d._asdict() for d in test.differences]}])
         return
     print_records([dict(zip(test._fields[:-1], test, strict=False))], as_json=False)
+    shown = [group for group in groups if any(group in step.chances for step in test.differences)]
     rows = [
-        [show(step.source), show(step.target), *(show(step.chances.get(g, "-")) for g in groups)]
+        [show(step.source), show(step.target), *(show(step.chances.get(g, "-")) for g in shown)]
         for step in test.differences
     ]
     if rows:
-        print_lines(["", *aligned([["from", "to", *map(show, groups)], *rows])])
+        print_lines(["", *aligned([["from", "to", *map(show, shown)], *rows])])
     verdict = "differ" if test.p_value < 0.05 else "are not shown to differ"
     notice(f"At the 5% level, the transitions {verdict}.")
 
@@ -259,24 +267,24 @@ def export(chain: "Chain", output: str, tables: bool) -> None:
 @takes_chain
 @picture_options
 @_percent_option
-@click.option("--threshold", metavar="0.05", help="Leave out smaller chances. Default: as needed.")
+@click.option(
+    "--threshold",
+    type=chance,
+    metavar="0.05",
+    help="Leave out smaller chances. Default: as needed.",
+)
 @start_option
 def draw(
     chain: "Chain",
     output: str,
     title: str | None,
     percent: bool,
-    threshold: str | None,
+    threshold: float | None,
     start: Texts,
 ) -> None:
     """Draw the state diagram."""
-    from ngram.chain.formats.numbers import typed_number
-
-    least = None if threshold is None else typed_number(threshold)
-    if threshold is not None and least is None:
-        raise NgramError(f"--threshold must be like 0.05 or 5%, not {threshold!r}")
     amounts = Names(chain).amounts(start)
-    chain.draw(title=title, percent=percent, threshold=least, start=amounts).save(output)
+    chain.draw(title=title, percent=percent, threshold=threshold, start=amounts).save(output)
 
 
 @chain.command()

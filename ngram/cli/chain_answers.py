@@ -15,10 +15,26 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, object]
 
+
+def chance(text: str) -> float:
+    from ngram.chain.formats.numbers import typed_number
+
+    number = typed_number(str(text))
+    if number is None or not 0 <= number <= 1:
+        raise click.BadParameter(f"give a chance, such as 0.9 or 90%, not {text!r}")
+    return number
+
+
+def _level(text: str) -> float:
+    if (level := chance(text)) in (0, 1):
+        raise click.BadParameter("it must lie between 0 and 1, as 0.95 does")
+    return level
+
+
 interval_option = click.option(
     "--interval",
     "confidence",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=_level,
     is_flag=False,
     flag_value=0.95,
     metavar="[LEVEL]",

@@ -100,3 +100,11 @@ def test_refusals():
         proportion(1, 2).uncertainty(lambda c: c.states)
     with raises(NgramError, match="between 0 and 1"):
         proportion(1, 2).uncertainty(lambda c: 1, confidence=1)
+
+
+def test_the_whole_matrix_can_be_asked_for():
+    chain = proportion(30, 100)
+    questions = lambda c: c.matrix, Chain.to_frame, lambda c: c.transition("a", "b")
+    matrices, frames, numbers = (chain.uncertainty(each, seed=1, draws=50) for each in questions)
+    assert [matrix[0, 1] for matrix in matrices] == approx(numbers)
+    assert [frame.loc["a", "b"] for frame in frames] == approx(numbers)

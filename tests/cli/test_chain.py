@@ -158,7 +158,7 @@ def test_the_level_of_an_interval(run):
 
 
 def test_attribution_takes_an_interval(run):
-    line = "attribute journeys.csv --interval 0.9 --draws 50"
+    line = "attribute journeys.csv --interval 90% --draws 50"
     found = run(line + " --json")
     for name in "removal_effect", "share", "conversions", "value":
         rows = zip(*(column(found, name + end) for end in ("_low", "", "_high")), strict=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self, overload
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ngram.chain import uncertainty
 from ngram.chain.arrays import Sparse, entry_rows, row_sums
@@ -109,6 +110,8 @@ def _numbers(answer: Any, like: Any) -> Float64s:
     """Flatten an answer, taking a mapping's values in the order of `like`."""
     if isinstance(answer, Mapping) and not isinstance(answer, StateValues):
         answer = [answer[key] for key in like]
+    if issparse(answer):
+        answer = answer.toarray()
     try:
         if answer is not None:
             return np.asarray(answer, np.float64).ravel()
@@ -122,4 +125,8 @@ def _shaped(numbers: Float64s, like: Any) -> Any:
         return like.with_values(numbers)
     if isinstance(like, Mapping):
         return dict(zip(like, numbers.tolist(), strict=True))
+    if hasattr(like, "iloc"):  # pandas keeps its labels
+        labelled = like.astype(float)
+        labelled.iloc[:] = numbers.reshape(like.shape)
+        return labelled
     return numbers.reshape(np.shape(like)) if np.ndim(like) else float(numbers[0])

@@ -46,10 +46,17 @@ class Edges(NamedTuple):
 
 
 def from_matrix(matrix: Any, states: Iterable[State] | None, initial: Start | None) -> Parts:
-    if hasattr(matrix, "iloc") and set(getattr(matrix, "columns", ())) == set(matrix.index):
-        columns = {name: column for column, name in enumerate(matrix.columns)}  # from pandas
-        matrix = matrix.iloc[:, [columns[name] for name in matrix.index]]
-        states = matrix.index if states is None else states
+    if hasattr(matrix, "iloc") and hasattr(matrix, "columns"):  # from pandas
+        columns = {name: column for column, name in enumerate(matrix.columns)}
+        if set(columns) == set(matrix.index):
+            matrix = matrix.iloc[:, [columns[name] for name in matrix.index]]
+            states = matrix.index if states is None else states
+        elif states is None and any(isinstance(n, str) and n in columns for n in matrix.index):
+            odd = list(matrix.index.symmetric_difference(matrix.columns))
+            raise NgramError(
+                f"only the rows or only the columns have {listed(odd)}; give each state both, "
+                "or use Chain.read, which takes a state with no row for absorbing"
+            )
     weights = _square(matrix)
     names = named_states(states, weights.shape[0])
     return from_weights(weights, names, initial, counts=False, terminal=False)

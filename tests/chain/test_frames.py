@@ -62,6 +62,40 @@ def test_events_from_parquet_and_a_workbook(clicks, tmp_path):
     clicks.to_excel(tmp_path / "log.xlsx", startrow=2, startcol=1, index=False)
     for name in "log.parquet", "log.xlsx":
         assert read_sequences(tmp_path / name, gap="30m") == expected
+    clicks.to_parquet(tmp_path / "parts", partition_cols=["page"])
+    clicks.sort_values("user").set_index(["user", "time"]).to_excel(tmp_path / "merged.xlsx")
+    for name in "parts", "merged.xlsx":
+        assert sorted(read_sequences(tmp_path / name, gap="30m")) == sorted(expected)
+
+
+def test_a_matrix_with_merged_captions(workbook):
+    path = workbook(
+        one=[
+            [None, None, "To"],
+            [None, None, "A", "B"],
+            ["From", "A", 0.75, 0.25],
+            [None, "B", 0, 1],
+        ]
+    )
+    book = openpyxl.load_workbook(path)
+    book["one"].merge_cells("C1:D1")
+    book["one"].merge_cells("A3:A4")
+    book.save(path)
+    assert Chain.read(path).transition("A", "B") == 0.25
+
+
+def test_single_precision_states_keep_their_names():
+    assert read_sequences(pd.DataFrame({"state": np.float32([0.1, 2])})) == [["0.1", "2"]]
+
+
+def test_a_funnel_s_crosstab_is_square_but_its_rows_are_not_its_columns():
+    sources, targets = ["start", "start", "cart"], ["cart", "exit", "exit"]
+    table = pd.crosstab(pd.Series(sources), pd.Series(targets), normalize="index")
+    with raises(NgramError, match=r"'exit', 'start'.*Chain\.read"):
+        Chain(table)
+    assert Chain.read(table).distribution("start") == {"cart": 0.5, "start": 0, "exit": 0.5}
+    with raises(NgramError, match="'home', which has no column"):
+        Chain.read(table.rename({"start": "home"}))
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -70,6 +104,11 @@ def test_nulls_are_missing_and_numbers_are_text(form):
     assert read_sequences(frame, id="who", time="n", missing="skip") == [["1", "2"]]
     with raises(NgramError, match=r"the DataFrame: line 2 has a blank.*missing="):
         read_sequences(frame, id="who", time="n")
+
+
+def test_columns_named_by_numbers():
+    frame = pd.DataFrame([("u", 20, "b"), ("u", 10, "a"), ("v", 10, "c")])
+    assert read_sequences(frame, id=0, time=1, state=2) == [["a", "b"], ["c"]]
 
 
 def test_times_since_a_start():

@@ -25,6 +25,7 @@ from ngram.runtime.arrays import Float64s
 _NOTHING = {"", "-", "–", "—", "."}  # how a matrix may show a zero
 _R_COLUMN = re.compile(r"[VX]\d+")
 _NO_STATES = {*TOTALS, "id", "year", "date", "n", "count"}  # as columns that have no row
+_STARTS = {"start", "(start)", "begin", "entry", "entrance"}  # as rows that have no column
 
 
 class Grid(NamedTuple):
@@ -70,7 +71,8 @@ def labelled_matrix(grid: Grid, labels: Labels, reading: Reading) -> Parts:
     rows = _state_rows(body, labels.column, columns)
     order = [name for name in rows if name != INITIAL]
     rowless = [name for name in columns if name not in rows]
-    cells = [[body.rows[row][columns[name]] for name in order + rowless] for row in rows.values()]
+    places = [columns.get(name) for name in order + rowless]
+    cells = [["" if i is None else body.rows[row][i] for i in places] for row in rows.values()]
     values = _values(Grid(cells, [body.lines[r] for r in rows.values()], grid.separator), reading)
     is_start = np.array([name == INITIAL for name in rows])
     names = [body.rows[rows[name]][labels.column] for name in order] + rowless
@@ -106,6 +108,8 @@ def _state_rows(body: Grid, side: int, columns: dict[str, int]) -> dict[str, int
     for index, (row, line) in enumerate(zip(body.rows, body.lines, strict=True)):
         label = row[side]
         name = label if label in columns else loose.get(folded(label), "")
+        if not name and folded(label) in _STARTS:
+            name = label
         if name in found:
             raise NgramError(f"line {line} is a second row for {label!r}; remove one")
         if name:
@@ -113,7 +117,8 @@ def _state_rows(body: Grid, side: int, columns: dict[str, int]) -> dict[str, int
         elif folded(label) not in TOTALS and any(is_number(row[i]) for i in columns.values()):
             raise NgramError(
                 f"line {line} is a row for {label!r}, which has no column; the columns are "
-                f"{listed(list(columns))}. Make the names match"
+                f"{listed(list(columns))}. Make the names match or, if nothing leads there, add "
+                "a column of zeros"
             )
     return found
 

@@ -47,6 +47,9 @@ class Reading:
         for name, choices in _CHOICES.items():
             if getattr(self, name) is not None:
                 one_of(name, getattr(self, name), choices)
+        for name in "id", "time", "state":  # a DataFrame's columns may be named by numbers
+            if getattr(self, name) is not None:
+                setattr(self, name, str(getattr(self, name)))
         return self
 
     def ask(self, question: str) -> None:

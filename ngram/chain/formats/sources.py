@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +34,8 @@ def source_name(source: TableSource) -> str:
 def open_source(source: TableSource, encoding: str | None, sheet: str | None) -> Sheet | str:
     if not isinstance(source, str | os.PathLike):
         return _FrameSheet(source)
+    if Path(source).is_dir() and any(Path(source).rglob("*.parquet")):
+        return _parquet(source, display_name(source))
     with open_binary(source) as file:
         data = file.read()
     name = display_name(source)
@@ -41,13 +44,13 @@ def open_source(source: TableSource, encoding: str | None, sheet: str | None) ->
     )
     if sheet is not None and not is_workbook:
         raise NgramError(f"{name} is no workbook; leave out {option('sheet')}")
-    try:
-        if is_workbook:
+    if is_workbook:
+        try:
             return _workbook(data, sheet)
-        if data.startswith(b"PAR1\x15"):
-            return _parquet(data)
-    except NgramError as error:
-        raise NgramError(f"{name}: {error.template}") from None
+        except NgramError as error:
+            raise NgramError(f"{name}: {error.template}") from None
+    if data.startswith(b"PAR1\x15"):
+        return _parquet(data, name)
     text = b"".join(TextReader(io.BytesIO(data), name, encoding)).decode()
     if _ROW_A_LINE.match(text):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -70,7 +73,8 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         names = (
             [wanted] if wanted else [s.name for s in book.sheets_metadata if s.visible == visible]
         )
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        has_merges = b"opendocument" not in data[:100]  # calamine cannot read those of .ods
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names]
         filled = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:
         raise NgramError(f"the workbook cannot be read ({error}); save it again") from None
@@ -85,20 +89,29 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         )
     # Without `preserve_errors`, #DIV/0! would come as a blank, and a blank in a matrix is 0.
     rows = filled[0].to_python(skip_empty_area=False, preserve_errors=True) if filled else []
+    # An id that is merged down several rows, as pandas writes an index, belongs to each of them.
+    for (top, left), (bottom, right) in filled[0].merged_cell_ranges if rows and has_merges else ():
+        if left == right < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
     error_type = calamine.CellError
     return _sheet_of([[c.value if type(c) is error_type else c for c in row] for row in rows])
 
 
-def _parquet(data: bytes) -> Sheet:
+def _parquet(source: bytes | StrPath, name: str) -> Sheet:
+    """Read the bytes of a file, or a folder of parts as Spark and pandas write it."""
     import pyarrow
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(pyarrow.BufferReader(data)).read()
+        if isinstance(source, bytes):
+            table = parquet.ParquetFile(pyarrow.BufferReader(source)).read()
+        else:
+            table = parquet.read_table(Path(source).resolve())
     except (pyarrow.ArrowException, OSError) as error:
-        raise NgramError(f"the Parquet file cannot be read ({error}); get a fresh copy") from None
+        raise NgramError(f"{name} cannot be read as Parquet ({error}); get a fresh copy") from None
     # pandas stores an index that has no name under this one.
-    names = ["" if name == "__index_level_0__" else name for name in table.column_names]
+    names = ["" if each == "__index_level_0__" else each for each in table.column_names]
     order = sorted(range(len(names)), key=lambda column: bool(names[column]))
     return _FrameSheet(table.rename_columns(names).select(order))
 
@@ -181,6 +194,8 @@ def _column(series: Any, first_line: int = 2) -> Column:
         distinct, numbers = np.unique(values, return_inverse=True)
         if values.dtype.kind == "M":
             cells = np.datetime_as_string(distinct).tolist()
+        elif values.dtype == np.float32:  # widened directly, 0.1 would be 0.10000000149
+            cells = [_text(float(cell)) for cell in distinct.astype(str).tolist()]
         else:
             cells = list(map(_text, distinct.tolist()))
     else:

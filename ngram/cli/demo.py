@@ -13,7 +13,7 @@ def demo() -> None:
     sentences = list(ngram.read(ngram.example("harbour.txt")))
     held_out = sentences[::_HELD_OUT]
     del sentences[::_HELD_OUT]
-    model = ngram.train(sentences, order=3, smoothing="add-epsilon")
+    model = ngram.train(sentences)
 
     _heading(f"Trained on {len(sentences)} sentences of a model-written story")
     click.echo(f"  order {model.order}, {model.smoothing}, {sum(model.sizes):,} n-grams")
@@ -38,11 +38,11 @@ def demo() -> None:
     click.echo(f"  grey text:   {typed}" + click.style(model.continuation(typed), dim=True))
 
     _heading("Random sentences that are not in the story")
-    for text in model.sample(4, seed=1, novel=True, min_words=7, max_words=14):
+    for text in model.sample(3, seed=5):
         click.echo(f"  {text}")
 
     _heading(f"Perplexity on {len(held_out)} held-out sentences (lower is better)")
-    for each in model, model.smoothed("kneser-ney"):
+    for each in model.smoothed("add-epsilon"), model:
         click.echo(f"  {each.evaluate(held_out).perplexity:6.1f}  {each.smoothing.name}")
     click.echo(
         "  Kneser-Ney is the default: after an unseen context it falls back on a shorter one."

@@ -13,7 +13,7 @@ import ngram
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
 from ngram.cli.output import amount, json_option, notice, print_json, report_left_out
-from ngram.errors import NgramError
+from ngram.errors import NgramError, optional_module
 from ngram.io.atomic import check_output
 from ngram.io.files import read_text
 
@@ -125,14 +125,9 @@ def _connected(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
         yield None
         return
+    distributed = optional_module("distributed", "dask")
     try:
-        from distributed import Client
-    except ImportError:
-        raise NgramError(
-            '--scheduler needs the dask extra: run pip install ".[dask]" in a clone'
-        ) from None
-    try:
-        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise NgramError(
             f"no Dask scheduler answers at {scheduler!r} ({error}); start one with `dask scheduler`"

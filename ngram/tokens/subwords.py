@@ -159,12 +159,7 @@ class _SentencePiece(Subwords):
 
 class _HuggingFace(Subwords):
     def __init__(self, definition: str) -> None:
-        try:
-            import tokenizers
-        except ImportError:
-            raise NgramError(
-                "subword models need an extra: pip install 'ngram-markov[hf]'"
-            ) from None
+        tokenizers = optional_module("tokenizers", "hf")
         try:
             spec = json.loads(definition)
             spec |= {"truncation": None, "padding": None, "decoder": _decoder(spec)}

@@ -110,4 +110,4 @@ def test_without_matplotlib_the_message_names_the_extra():
         "chain = Chain([[1]]); print(chain._repr_svg_()); chain.draw()"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stdout == "None\n" and 'pip install ".[plot]"' in done.stderr
+    assert done.stdout == "None\n" and "pip install 'ngram-markov[plot]'" in done.stderr

@@ -1,16 +1,12 @@
 """A chain in, a `Picture` out: a diagram, a heat map or a timeline. They need the `plot` extra."""
 
-from importlib.util import find_spec
+from ngram.errors import optional_module
 
-from ngram.errors import NgramError
+# Before the imports below, so that a missing extra is named.
+optional_module("matplotlib", "plot")
 
-if find_spec("matplotlib") is None:
-    raise NgramError(
-        'pictures need the plot extra: run pip install ".[plot]" in the project\'s folder'
-    )
-
-from ngram.chain.pictures.diagram import diagram
-from ngram.chain.pictures.heatmap import heatmap
-from ngram.chain.pictures.picture import Picture
+from ngram.chain.pictures.diagram import diagram  # noqa: E402
+from ngram.chain.pictures.heatmap import heatmap  # noqa: E402
+from ngram.chain.pictures.picture import Picture  # noqa: E402
 
 __all__ = ["Picture", "diagram", "heatmap"]

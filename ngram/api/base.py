@@ -13,7 +13,7 @@ from ngram.store.tables import STUPID_BACKOFF
 
 
 class _Parts(NamedTuple):
-    """Each predictor is the one before it, unless the model adds something."""
+    """`trained` wraps `words`, and `predictor` wraps `trained`. A plain model has only one."""
 
     contents: Contents
     words: BackoffPredictor
@@ -23,7 +23,7 @@ class _Parts(NamedTuple):
 
 
 class ModelBase:
-    """Its properties first check that a mapped file has not been written over.
+    """Holds a model's parts. Each property first checks that a mapped file was not written over.
 
     Code that reads `_unchecked` does that itself, or touches none of the model's large arrays.
     """
@@ -63,12 +63,12 @@ class ModelBase:
 
     @property
     def _trained(self) -> Predictor:
-        """With an ensemble's classes, or stupid back-off's refunds."""
+        """The model as trained: `_words`, with any word classes or stupid back-off's refunds."""
         return self._checked().trained
 
     @property
     def _predictor(self) -> Predictor:
-        """With what a view has observed."""
+        """What answers queries: `_trained`, with whatever a view has observed."""
         return self._checked().predictor
 
 

@@ -151,7 +151,7 @@ class CountingMethods(ModelBase):
         labels = list(dict.fromkeys(phrase_tokens(contents.tokenizer, words)))
         cells: Iterable[Iterable[float]]
         if probabilities:
-            # These two know only whole contexts, so one word of context needs the bigram model.
+            # Add-epsilon and mle never back off, so one word of context needs their bigram model.
             is_additive = contents.smoothing.epsilon is not None and contents.tables.trie.order > 2
             model = (
                 BackoffPredictor(shortened(contents, 2, True, 1))
@@ -175,10 +175,10 @@ def phrase_tokens(tokenizer: Tokenizer, phrase: Text) -> list[str]:
     """A marker is one token, whatever the tokenizer would make of it."""
     if not isinstance(phrase, str):
         return tokenizer.phrase_tokens(phrase)
-    parts = filter(None, _MARKER.split(phrase))
-    return [
-        t for part in parts for t in ([part] if part in MARKERS else tokenizer.phrase_tokens(part))
-    ]
+    tokens: list[str] = []
+    for part in filter(None, _MARKER.split(phrase)):
+        tokens += [part] if part in MARKERS else tokenizer.phrase_tokens(part)
+    return tokens
 
 
 def _check_length(contents: Contents, n: int) -> None:
@@ -196,7 +196,7 @@ def _counts_of(contents: Contents, phrases: Int32s) -> Int64s:
     for words in phrases.T:
         entries = find_entries(contents.tables.trie, entries, np.maximum(words, UNK))
         entries[words == UNSEEN] = ABSENT
-    entries[entries == BOS_ENTRY] = EOS_ENTRY  # <s> has no count of its own, and is as common
+    entries[entries == BOS_ENTRY] = EOS_ENTRY  # <s> is not counted, but is as common as </s>
     return np.where(entries == ABSENT, 0, counts[entries]).astype(np.int64)
 
 

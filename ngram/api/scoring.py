@@ -22,6 +22,7 @@ from ngram.scoring.documents import DocumentScorer, Scores, document_batches
 from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few, unknown_charge
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored, log_of_base
+from ngram.scoring.sentence import LOGPROB, TOKENS
 from ngram.tokens.ids import Encoder, batches
 from ngram.tokens.vocabulary import UNSEEN
 
@@ -99,8 +100,8 @@ class ScoringMethods(ModelBase):
         if type(text) is not str and is_missing(text):
             return math.nan
         totals = self._unchecked.scorer.score(text, bos, eos)
-        logprob = totals[0] if base is None else totals[0] / log_of_base(base)
-        return logprob / max(totals[1], 1) if per_token else logprob
+        logprob = totals[LOGPROB] if base is None else totals[LOGPROB] / log_of_base(base)
+        return logprob / max(totals[TOKENS], 1) if per_token else logprob
 
     def score_many(
         self,
@@ -120,7 +121,8 @@ class ScoringMethods(ModelBase):
         if threads is None and self._are_few(sentences):
             score, scale = self._checked().scorer.score, log_of_base(base)
             totals = [score(text, bos, eos) for text in sentences]
-            return np.array([t[0] / scale / (max(t[1], 1) if per_token else 1) for t in totals])
+            logprobs = np.array([each[LOGPROB] / scale for each in totals])
+            return logprobs / [max(each[TOKENS], 1) for each in totals] if per_token else logprobs
         scored = self.score_batches(sentences, bos=bos, eos=eos, threads=threads)
         return np.concatenate([np.empty(0), *(batch.totals(base, per_token) for batch in scored)])
 
@@ -196,11 +198,12 @@ class ScoringMethods(ModelBase):
         >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
         6.1
         """
-        contents, words = self._checked()[:2]
+        parts = self._checked()
+        contents = parts.contents
         normalised = contents.smoothing.normalised
         has_options = completion or adapt or threads is not None or vocabulary_size is not None
         if not has_options and self._are_few(corpus):
-            return evaluate_few(words.sentences, corpus, normalised)
+            return evaluate_few(parts.words.sentences, corpus, normalised)
         charge = unknown_charge(contents.vocabulary, vocabulary_size)
         sentences = contents.checking_file(batches(corpus, contents.tokenizer))
         workers = thread_count(threads)
@@ -219,10 +222,8 @@ class ScoringMethods(ModelBase):
         self, base: float | None, per_token: bool, bos: bool, eos: bool, threads: int | None
     ) -> DocumentScorer:
         contents, score = self._contents, self._predictor.score_stream
-        encoder, workers = (
-            Encoder(contents.tokenizer, self._predictor.columns),
-            thread_count(threads),
-        )
+        encoder = Encoder(contents.tokenizer, self._predictor.columns)
+        workers = thread_count(threads)
         return DocumentScorer(contents, score, encoder, base, per_token, bos, eos, workers)
 
     def _typist(self, adapt: bool) -> Typist:

@@ -53,7 +53,7 @@ def run_editor(model: Model) -> None:
             line = accepted(writer.view(buffer.text), buffer.text)
             # Where words are set apart by spaces, the next suggestion follows at once.
             spaced = model.tokenizer.split_typing(line)[1]
-            buffer.document = Document(line + " " * bool(spaced))
+            buffer.document = Document(f"{line} " if spaced else line)
 
     def refresh(buffer: Buffer) -> None:
         # An AutoSuggest would be asked only after an insertion, not after a deletion.

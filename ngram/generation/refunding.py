@@ -15,7 +15,7 @@ from ngram.generation.predictor import Ranking, StreamSentenceScorer
 from ngram.runtime.arrays import Float64s
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import STATE
+from ngram.scoring.sentence import LOGPROB, STATE, TOKENS
 from ngram.smoothing.stupid_backoff import refund
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, Vocabulary
@@ -51,8 +51,12 @@ class Refunding:
             text, bos, eos, lambda arrays, _: openings.append(arrays.ids.item(0))
         )
         first = int(openings[0] == BOS)  # the text may have its own <s>
-        logprob, stop = totals[0], first + totals[1]
-        return logprob + sum(self._refunds[first:stop]), totals[1], self._state(totals[STATE], stop)
+        logprob, stop = totals[LOGPROB], first + totals[TOKENS]
+        return (
+            logprob + sum(self._refunds[first:stop]),
+            totals[TOKENS],
+            self._state(totals[STATE], stop),
+        )
 
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
         return StreamSentenceScorer(self).explain(text, bos, eos)

@@ -73,10 +73,12 @@ class DocumentScorer:
             self.score, self.encoder, [sentences], self.threads, bos=self.bos, eos=self.eos
         )
         figures = _side_by_side(map(_figures, scored))
-        is_worded = figures[1] > self.eos
+        is_worded = self._have_words(figures)
         has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
         # Training skips a sentence that has no tokens, such as a row of stars without punctuation.
-        counted = is_worded | (~has_words[owners] & (np.diff(owners, prepend=-1) > 0))
+        # A document with nothing else counts as one empty sentence.
+        is_first = np.diff(owners, prepend=-1) > 0
+        counted = is_worded | (is_first & ~has_words[owners])
         sums = np.array([np.bincount(owners[counted], row[counted], len(texts)) for row in figures])
         sums = sums.astype(np.float64)
         sums[0, [text is None or text is MISSING for text in texts]] = np.nan
@@ -91,7 +93,13 @@ class DocumentScorer:
             return _figures(self.score(self.encoder.encode(share, bos=self.bos, eos=self.eos)))
 
         figures = _side_by_side(parallel_map(score, _shares(passage), self.threads))
-        return self._scores(figures, figures[1] > self.eos)
+        return self._scores(figures, self._have_words(figures))
+
+    def _have_words(self, figures: Float64s) -> Flags:
+        """Which sentences have a token besides </s>."""
+        _, tokens, _ = figures
+        have_words: Flags = tokens > (1 if self.eos else 0)
+        return have_words
 
     def _scores(self, figures: Float64s, has_words: Flags) -> Scores:
         natural, tokens, unknown = figures

@@ -59,12 +59,12 @@ def evaluate_few(scorer: SentenceScorer, corpus: list[str], normalised: bool) ->
     logprob = known_logprob = 0.0
     tokens = known = sentences = 0
     for text in corpus:
-        totals = scorer.score(text, True, True)
-        if totals[1] > 1:  # else it has no words
-            logprob += totals[0]
-            tokens += totals[1]
-            known_logprob += totals[2]
-            known += totals[3]
+        own_logprob, own_tokens, own_known_logprob, own_known, _ = scorer.score(text, True, True)
+        if own_tokens > 1:  # else it has only </s>
+            logprob += own_logprob
+            tokens += own_tokens
+            known_logprob += own_known_logprob
+            known += own_known
             sentences += 1
     return _evaluation(logprob, tokens, known_logprob, known, sentences, normalised)
 

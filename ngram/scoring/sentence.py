@@ -39,6 +39,8 @@ _LINE_END = b"\n" + PADDING
 Totals = tuple[float, int, float, int, int]
 """The log-probability and the number of all the tokens, the same for the known ones, and the state
 after the last. It is a plain tuple because a named one takes a tenth of the call to make."""
+LOGPROB: Final = 0
+TOKENS: Final = 1
 STATE: Final = 4
 
 
@@ -103,10 +105,11 @@ class SentenceScorer:
     ) -> Totals:
         """`inspect` is shown the arrays, and how many tokens they hold, before they are reused."""
         try:
-            space = self._idle.pop()
+            kept = self._idle.pop()
         except IndexError:
-            space = _Buffers(self._contents, _USUAL_CAPACITY)
-        used = space
+            kept = _Buffers(self._contents, _USUAL_CAPACITY)
+        used = kept
+        # A token and the space after it take two characters, so such a line fits the buffers.
         if self._reads_bytes and type(text) is str and len(text) < 2 * _USUAL_CAPACITY:
             line = text.replace("\n", " ").encode("utf-8", "surrogatepass") + _LINE_END
             totals: Totals = used.score_line.call(line, bool(bos), bool(eos))
@@ -118,8 +121,8 @@ class SentenceScorer:
             used.arrays.columns[: len(tokens)] = [columns[token] for token in tokens]
             totals = used.score_columns.call(len(tokens), bool(bos), bool(eos))
         if inspect:
-            inspect(used.arrays, totals[1])
-        self._idle.append(space)
+            inspect(used.arrays, totals[TOKENS])
+        self._idle.append(kept)
         return totals
 
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:

@@ -15,7 +15,7 @@ ABSENT = -1
 # A search cuts its range into 2 or 8 parts at a step. Halving reads least. Cutting eight ways reads
 # more, but all at once, and so waits for memory a third as often.
 _HALVES, _EIGHTHS = 1, 3
-# Words in a line of the processor's cache. Within one there is no more waiting.
+# Words in a line of the processor's cache. A range this short is searched without waiting.
 _LINE = 16
 
 
@@ -116,14 +116,17 @@ def find_few(trie: Trie, words: Int32s, places: Integers, scratch: Integers) -> 
 def _find_by_turns(
     trie: Trie, words: Int32s, places: Integers, scratch: Integers, bits: int, short: int
 ) -> None:
+    """Narrow each range, 2 ** `bits` ways a turn, to at most `short` entries; then settle it."""
     sizes, queue, searching = scratch[0], scratch[1], 0
     for i in range(len(places)):
         row = places[i]
         low, size = _search_range(trie, max(row, ROOT), words[i])
+        # The root's row needs no search, and ABSENT gets an empty range.
         low = low if row > ROOT else unigram_of(words[i])
         size = size if row > ROOT else wide(row == ROOT)
         places[i], sizes[i] = low, size
         _prefetch_step(trie, low, size, bits, short)
+        # It stays in the queue only if the count goes up, which spares a branch.
         queue[at(searching)] = i
         searching += size > short
     while searching:

@@ -128,7 +128,8 @@ def _grow_left(
                 point, place = point - counts[left.entries[place]], place + 1
             entry = wide(left.entries[place])
         else:  # it is as long as the order allows, or it starts with <s>
-            last = last or entry
+            if last == ROOT:
+                last = entry
             size = _put(words, size, word_of(trie, entry))
             entry = parent_of(trie, entry)
     written = words[:size]

@@ -26,6 +26,7 @@ _MAX_WORK, _FEW_SWEEPS = 1_000_000_000, 400
 _SETTLED = 1e-8
 # Layers kept to extrapolate from, and the sweeps between them.
 _REMEMBERED, _STRIDE = 10, 6
+# How many entries ahead a sweep prefetches.
 _AHEAD = 24
 _WALKS_A_ROUND = 64
 
@@ -60,7 +61,7 @@ class GuidedWalker:
         shape = table_shape(trie, rules)
         assert shape, "callers check that the table fits"
         self._chain, self._start, self._rng = (trie, steps, rules), start, rng
-        self._smoothed = smoothed
+        self._trie, self._smoothed = trie, smoothed
         self._states = reachable_states(trie, steps, start)
         self._chances = chances = np.zeros(shape)
         if len(chances) <= rules.most + 1:
@@ -94,7 +95,7 @@ class GuidedWalker:
         later = chances.copy() if self._smoothed else chances
         spare = (step_table.MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
         history = np.empty((min(_REMEMBERED, spare), chances.size))
-        affordable = _MAX_WORK // (self._chain[0].size * chances.shape[1])
+        affordable = _MAX_WORK // (self._trie.size * chances.shape[1])
         for sweep in range(min(max(affordable, _FEW_SWEEPS), _MAX_SWEEPS)):
             if self._smoothed:
                 later[:] = chances

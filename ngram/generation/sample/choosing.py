@@ -52,7 +52,9 @@ class SampleFilter(NamedTuple):
 
 class _Standard(NamedTuple):
     most_copied: int
+    """The worst verdict of `CopyFinder` that passes."""
     is_whole: bool
+    """Whether the text must have the shape of a whole sentence."""
 
 
 _STANDARDS = (
@@ -65,6 +67,7 @@ _STANDARDS = (
     _Standard(COPY, False),
 )
 _STANDARDS_IF_NOVEL = tuple(each for each in _STANDARDS if each.most_copied < NEAR_COPY)
+_STANDARDS_IF_COPIES_ALLOWED = tuple(each for each in _STANDARDS if each.most_copied == COPY)
 
 
 class Chooser:
@@ -75,13 +78,10 @@ class Chooser:
         text_conditions: TextConditions,
         sample_filter: SampleFilter | None,
     ) -> None:
-        self._model, self._prompt, self._wishes, self._filter = (
-            model,
-            request.prompt,
-            text_conditions,
-            sample_filter,
-        )
+        self._model, self._prompt = model, request.prompt
+        self._conditions, self._filter = text_conditions, sample_filter
         contents, required = model.contents, request.conditions.contains
+        # Writing may drop a required quote or bracket, so the text is checked for those.
         self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
         # Taking the best at each step gives the same sentence every time.
         self._is_greedy = request.decoding.top_k == 1
@@ -90,7 +90,8 @@ class Chooser:
         )
         standards = _STANDARDS_IF_NOVEL if text_conditions.novel else _STANDARDS
         if text_conditions.novel is False:
-            standards = standards[-2:]
+            standards = _STANDARDS_IF_COPIES_ALLOWED
+        # Raw samples need meet only the lowest standard.
         self._standards = list(standards if sample_filter else standards[-1:])
         self.texts: list[str] = []
         self.copies = 0
@@ -127,14 +128,14 @@ class Chooser:
         return True
 
     def _verdicts(self, words: Int32s, offsets: Int64s) -> list[int]:
-        if self._filter is None or self._wishes.novel is False:
+        if self._filter is None or self._conditions.novel is False:
             return [NEW] * (len(offsets) - 1)
         longest = self._filter.shape.most_tokens if self._standards[0].is_whole else len(words)
         return self._filter.copies.verdicts(self._prompt.tokens, words, offsets, longest)
 
     def _try(self, walk: Int32s, verdict: int) -> str:
         """Take the walk and return "", or else say what it fails."""
-        (max_chars, _, seen), standard = self._wishes, self._standards[0]
+        (max_chars, _, seen), standard = self._conditions, self._standards[0]
         text, added, guessed = self._write(walk)
         sentence = text[len(self._prompt.before) :]
         if self._filter and standard.is_whole:
@@ -178,7 +179,7 @@ class Chooser:
         return self._prompt.tokens + self._model.vocabulary.spell(walk)
 
     def _not_met(self, fault: str) -> NgramError:
-        limit = f" of {self._wishes.max_chars}" if fault == "max_chars" else ""
+        limit = f" of {self._conditions.max_chars}" if fault == "max_chars" else ""
         return NgramError(
             f"{option(fault)}{limit} was not met in {MAX_TRIES:,} tries; {_REMEDIES[fault]}"
         )

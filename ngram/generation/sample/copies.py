@@ -19,9 +19,9 @@ from ngram.tokens.vocabulary import BOS, EOS, UNK
 
 NEW, PROBABLY_NEW, NEAR_COPY, COPY, UNREAD = range(5)
 # How often a sample's likeliest run may be expected, for it to be new or probably new.
-_BOUNDS = 0.01, 0.3
+_NEW_UP_TO, _PROBABLY_NEW_UP_TO = 0.01, 0.3
 _SHARE, _MOST_WORDS = 0.7, 15
-# In a character or subword model, fewer words are a name or the like, which is new unless copied.
+# Under characters or subwords, a shorter sample is like a name: only an exact copy is not new.
 _FEWEST_WORDS = 3
 _NO_FLAGS = frozen(np.empty(0, np.bool_))
 
@@ -77,7 +77,12 @@ def _judge(
             size += 1
         ids[size] = EOS
         expected = _likeliest_run(model, ids[: size + 1], scratch[0], scratch[1])
-        verdicts[walk] = wide(expected > _BOUNDS[0]) + wide(expected > _BOUNDS[1])
+        if expected > _PROBABLY_NEW_UP_TO:
+            verdicts[walk] = NEAR_COPY
+        elif expected > _NEW_UP_TO:
+            verdicts[walk] = PROBABLY_NEW
+        else:
+            verdicts[walk] = NEW
 
 
 @inlined
@@ -91,7 +96,8 @@ def _likeliest_run(model: _Model, ids: Int32s, ngrams: Float64s, steps: Float64s
         return 0.0
     run = min(int(min(_SHARE * units, _MOST_WORDS * tokens_a_word)) + 1, units)
     state = wide(ROOT)
-    for i in range(len(ids)):  # both are filed under the n-gram's last place
+    # ngrams[i] is the count of the full-length n-gram that ends at i, and steps[i] its probability.
+    for i in range(len(ids)):
         entry = follow(tables, state, wide(ids[i]))[1]
         ngrams[i] = counts[entry] if entry >= level_start(tables.trie, order) else 0
         steps[i] = ngrams[i] / counts[state] if ngrams[i] and counts[state] else 0.0

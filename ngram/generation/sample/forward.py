@@ -114,11 +114,8 @@ def _walk(
 
     The later thirds of `log` get each step's walk and word, and the first third the result.
     """
-    rows, rules, room = (
-        unpin(pinned),
-        ConditionAutomaton(kinds, moves, accepts, least, most),
-        len(log) // 3,
-    )
+    rows, room = unpin(pinned), len(log) // 3
+    rules = ConditionAutomaton(kinds, moves, accepts, least, most)
     trie, lengths = rows.rule.tables.trie, offsets[1:]
     walks, states, progress = lanes[_WALK], lanes[_STATE], lanes[_PROGRESS]
     logged_walks, logged_words = log[room:], log[2 * room :]
@@ -149,7 +146,7 @@ def _walk(
             if not (has_ended and lengths[walk] >= least and accepts[progress[lane]]):
                 lengths[walk] = _REJECTED
             active -= 1
-            for field in range(_DRAWN):
+            for field in range(_DRAWN):  # the last active walk moves to this lane
                 lanes[field, lane] = lanes[field, active]
     return started, 0, 0, room
 
@@ -217,7 +214,10 @@ def _draw(pinned: Pinned[StepRows], lanes: Int64s, active: int, points: Float64s
 
 @lean_kernel
 def _draw_again(pinned: Pinned[StepRows], state: int, streams: Int64s, lane: int) -> int:
-    """One draw in `total` is kept: one in `order` at worst, if the model is interpolated."""
+    """Draw until the word is not one that a longer context has, or give up with ABSENT.
+
+    That takes `total` tries on average, which in an interpolated model is at most its order.
+    """
     tries = 0
     while True:
         entry, low, size, point, total = _aim(pinned, state, uniform(streams, lane))

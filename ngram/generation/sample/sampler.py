@@ -19,11 +19,11 @@ from ngram.generation.steps import Decoding
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import shortened
 
-_USUAL = Decoding(), NO_CONDITIONS
+_DEFAULT_DECODING = Decoding()
 _MOST_SPARES = 16
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
-# Steps this narrow go round in loops at a low order.
+# With a temperature or top_p below this, walks at a low order go round in loops.
 _NARROW = 0.5
 # With less text than this, a far lower order only makes samples repeat themselves.
 _ENOUGH_BIGRAMS = 1_000
@@ -35,6 +35,7 @@ class Sampler:
         self._order = model.contents.tables.trie.order
         self.no_prompt = Prompt(model, "")
         self._spares: tuple[int, int, list[str]] = 0, 1, []
+        """The process that drew the last batch, that batch's size, and its unused texts."""
         self._shorter: dict[tuple[int, bool], BackoffPredictor] = {}
 
     def sentences(
@@ -45,13 +46,13 @@ class Sampler:
         order: int | None,
         raw: bool,
     ) -> list[str]:
-        prompt, _, conditions, _ = request
+        prompt, decoding, conditions, randomness = request
         _check_room(prompt, text_conditions.max_chars)
         max_chars, novel, seen = text_conditions
         has_text_conditions = max_chars is not None or novel is not False or seen is not None
         if raw and not (has_text_conditions or prompt.tokens or conditions.contains):
-            is_usual = prompt is self.no_prompt and request[1:3] == _USUAL and order is None
-            if n == 1 and is_usual and not request.randomness.is_seeded:
+            is_bare = prompt is self.no_prompt and order is None and not randomness.is_seeded
+            if n == 1 and is_bare and (decoding, conditions) == (_DEFAULT_DECODING, NO_CONDITIONS):
                 return [self._next_spare(request)]
             return self._plain(self._source(request, order), n)
         chooser = Chooser(
@@ -89,11 +90,10 @@ class Sampler:
         own = others = text_conditions
         if text_conditions.max_chars is not None:
             taken = _check_room(prompt, text_conditions.max_chars)
+            # The sentences share what the prompt and the gaps, of up to 2 characters, leave.
             share = max((text_conditions.max_chars - taken - 2 * (size - 1)) // size, 0)
-            own, others = (
-                text_conditions._replace(max_chars=taken + share),
-                text_conditions._replace(max_chars=share),
-            )
+            own = text_conditions._replace(max_chars=taken + share)
+            others = text_conditions._replace(max_chars=share)
         try:
             texts = self.sentences(n, first, own, order, raw)
             lasts = self.sentences(n, last, others, order, raw)
@@ -119,6 +119,7 @@ class Sampler:
             return []
         contents = self._model.contents
         bigrams = contents.tables.trie.sizes[1] if lower else 0
+        # One order down is always worth a try. Further down needs words, and enough text.
         is_ample = contents.tokenizer.has_word_tokens and bigrams >= _ENOUGH_BIGRAMS
         return [self._order, *lower] if len(lower) == 1 or is_ample else []
 
@@ -142,7 +143,7 @@ class Sampler:
         return sentence_gap(sentence) if self._habits.closes_sentences else "\n"
 
     def _next_spare(self, request: SampleRequest) -> str:
-        """Setting out costs more than a walk, so a loop of single draws is served in batches."""
+        """Starting the kernel costs more than one walk, so single draws come from a batch."""
         process, size, spares = self._spares
         if process == os.getpid():  # a forked worker must not repeat its parent's
             with suppress(IndexError):

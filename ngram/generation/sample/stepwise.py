@@ -21,6 +21,8 @@ from ngram.tokens.vocabulary import BOS, EOS, UNK
 ROUND = 500
 # Ranked words held at once, at 16 bytes each.
 _MAX_REMEMBERED = 20_000_000
+# Remembering a state takes as much memory as this many more words.
+_WORDS_A_STATE = 50
 # Up to here a predictor's own ranking is quicker than sorting its distribution.
 _FEW = 1_000
 
@@ -75,7 +77,7 @@ class StepwiseWalker:
         if self._decoding.top_p < 1 and len(words):
             size = running.searchsorted((self._decoding.top_p - TOP_P_SLACK) * running[-1]) + 1
             words, running = words[:size].copy(), running[:size].copy()
-        self._remembered += len(words) + 50
+        self._remembered += len(words) + _WORDS_A_STATE
         if self._remembered > _MAX_REMEMBERED:
             self._options, self._remembered = {}, 0
         self._options[state] = words.data, running.data, {}

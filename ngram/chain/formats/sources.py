@@ -73,7 +73,7 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         names = (
             [wanted] if wanted else [s.name for s in book.sheets_metadata if s.visible == visible]
         )
-        has_merges = b"opendocument" not in data[:100]  # calamine cannot read those of .ods
+        has_merges = b"META-INF/manifest.xml" not in data  # calamine cannot read those of .ods
         sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names]
         filled = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:

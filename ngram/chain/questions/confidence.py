@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self, overload
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 
 from ngram.chain import uncertainty
-from ngram.chain.arrays import Sparse, entry_rows, row_sums
+from ngram.chain.arrays import MAX_ENTRIES, Sparse, entry_rows, row_sums
 from ngram.chain.questions.base import ChainBase
 from ngram.chain.states import State, StateValues
 from ngram.errors import NgramError, option, whole_number
@@ -110,7 +110,9 @@ def _numbers(answer: Any, like: Any) -> Float64s:
     """Flatten an answer, taking a mapping's values in the order of `like`."""
     if isinstance(answer, Mapping) and not isinstance(answer, StateValues):
         answer = [answer[key] for key in like]
-    if issparse(answer):
+    if isinstance(answer, csr_array):
+        if answer.shape[0] * answer.shape[1] > MAX_ENTRIES:
+            raise NgramError("the matrix is too large for that; ask for `intervals`")
         answer = answer.toarray()
     try:
         if answer is not None:

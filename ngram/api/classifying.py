@@ -113,7 +113,7 @@ def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> F
     }
     tokens, opened = list(numbering), [_opened[model] for model in models]
     lengths = np.array([0] * len(MARKERS) + list(map(len, tokens[len(MARKERS) :])))
-    is_word = [not _NO_WORD.search(token) for token in tokens]
+    is_word = np.array([not _NO_WORD.search(token) for token in tokens])
     is_evidence = np.any([is_word, *(each.knows(tokens) for each in opened)], axis=0)
     spelled = [each.spelled(tokens, threads) for each in opened]
     alone = [each.alone(tokens, own) for each, own in zip(opened, spelled, strict=True)]

@@ -6,7 +6,8 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import json_option, print_json, print_lines
+from ngram.cli.output import json_option, print_lines
+from ngram.cli.scoring import RecordWriter
 from ngram.errors import NgramError
 from ngram.io.escapes import printable
 
@@ -25,6 +26,7 @@ _NONE = "none"
     help="One to choose among; repeat it. The label is otherwise the file's name.",
 )
 @options.column_option
+@options.prefix_option
 @options.encoding_option
 @options.threads_option
 @json_option
@@ -32,13 +34,15 @@ def classify(
     files: tuple[str, ...],
     models: tuple[str, ...],
     column: str | None,
+    prefix: str,
     encoding: str | None,
     threads: int | None,
     as_json: bool,
 ) -> None:
     """Print the language, author or topic of each line or record, and its probability.
 
-    The label is "none" for a text that is unlike all the models.
+    The label is "none" for a text that is unlike all the models. With --json, each record has its
+    label and probabilities added.
     """
     paths = dict(map(_labelled, models))
     if len(paths) < len(models) or _NONE in paths:
@@ -47,12 +51,13 @@ def classify(
         )
     corpus = ngram.read(*options.files_or_pipe(files), column=column, encoding=encoding)
     loaded = {label: ngram.load(path) for label, path in paths.items()}
+    writer = RecordWriter(prefix, ["label", "probabilities"])
     for batch in corpus.records():
         texts = [record.text or "" for record in batch.records]
         found = ngram.classify(loaded, texts, threads=threads)
         if as_json:
-            pairs = zip(texts, found, strict=True)
-            print_json({"text": text, **each._asdict()} for text, each in pairs)
+            pairs = zip(batch.records, found, strict=True)
+            print_lines(writer.as_json(batch, record, *each) for record, each in pairs)
         else:
             print_lines(
                 _NONE if label is None else f"{printable(label)}\t{probabilities[label]:.3f}"

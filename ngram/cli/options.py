@@ -29,6 +29,7 @@ verbatim_option = click.option(
     "--verbatim", is_flag=True, help="Keep licences, subtitles' times and chats' stamps."
 )
 distinct_option = click.option("--distinct", is_flag=True, help="Count a repeated sentence once.")
+prefix_option = click.option("--prefix", default="", help="For the names of the added fields.")
 force_option = click.option("--force", is_flag=True, help="Replace the output, whatever it holds.")
 threads_option = click.option("--threads", type=int, help="[default: one a core]")
 split_option = click.option(

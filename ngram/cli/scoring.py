@@ -56,7 +56,7 @@ _MOSTLY_UNKNOWN = 0.3
 @click.option("--best-share", type=float, metavar="SHARE", help="Keep that share, from 0 to 1.")
 @click.option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv or .parquet with scores.")
 @options.force_option
-@click.option("--prefix", default="", help="For the names of the fields that are added.")
+@options.prefix_option
 @options.encoding_option
 @options.threads_option
 @json_option
@@ -82,6 +82,8 @@ def score(
 
     With --json or --output, each record has its logprob, perplexity, tokens and unknown added.
     """
+    from ngram.api.results import Score
+
     perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
     shares = _range("unknown", min_unknown, max_unknown, 1)
     if best is not None and best_share is not None:
@@ -96,7 +98,7 @@ def score(
         *options.files_or_pipe(files), split=split, column=column, encoding=encoding
     )
     _refuse_own_output(corpus.files)
-    writer = _Writer(prefix)
+    writer = RecordWriter(prefix, Score.__annotations__)
     if output is not None:
         from ngram.cli.score_tables import check_table, write_table
 
@@ -176,13 +178,11 @@ def _range(
     return low, limit if most in (None, limit) else real_number(f"--max-{name}", most, low, limit)
 
 
-class _Writer:
+class RecordWriter:
     """Prints records without spelling any part of them anew, wherever their format allows."""
 
-    def __init__(self, prefix: str) -> None:
-        from ngram.api.results import Score
-
-        self.names = [prefix + name for name in Score.__annotations__]
+    def __init__(self, prefix: str, added: Iterable[str]) -> None:
+        self.names = [prefix + name for name in added]
         self._format: tuple[str, str | None] | None = None
 
     def print(
@@ -190,7 +190,7 @@ class _Writer:
     ) -> None:
         if as_json:
             rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
-            print_lines(self._as_json(batch, *row) for row in compress(rows, is_kept.tolist()))
+            print_lines(self.as_json(batch, *row) for row in compress(rows, is_kept.tolist()))
         elif is_filter:
             print_unchanged(self._unchanged(batch, is_kept.tolist()))
         else:
@@ -231,7 +231,8 @@ class _Writer:
             {"text": record.raw.strip(string.whitespace)} if batch.kind == "text" else record.fields
         )
 
-    def _as_json(self, batch: "Batch", record: "Record", *values: float) -> str:
+    def as_json(self, batch: "Batch", record: "Record", *values: object) -> str:
+        """The record, with a value for each of the added names."""
         fields, added = self._fields(batch, record), dict(zip(self.names, values, strict=True))
         if batch.kind != "json":
             return as_json_text({**fields, **added})

@@ -143,3 +143,21 @@ def test_the_commands(harbour, tmp_path, monkeypatch):
     assert "its own" in run(*command, "-m", "en.ngram", stdin=text, fails=True).output
     (result,) = records("evaluate", "en.ngram", "--vocabulary-size", "9999", stdin="a yak")
     assert result["logprob"] == approx(harbour.evaluate(["a yak"], vocabulary_size=9999).logprob)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "id,label,body\nx7,old,the sea\n"),
+        ("a.jsonl", '{"id": "x7", "label": "old", "body": "the sea"}\n'),
+    ],
+)
+def test_the_command_keeps_a_records_fields(harbour, tmp_path, monkeypatch, name, content):
+    monkeypatch.chdir(tmp_path)
+    harbour.save("en.ngram")
+    Path(name).write_text(content)
+    command = ["classify", "-m", "en.ngram", name, "--column", "body"]
+    assert "--prefix" in run(*command, "--json", fails=True).output
+    added = {"lm_label": "en", "lm_probabilities": {"en": 1}}
+    own = {"id": "x7", "label": "old", "body": "the sea"}
+    assert records(*command, "--prefix", "lm_") == [own | added]

@@ -27,8 +27,8 @@ from ngram.store.row_sums import by_rows, fit_backoffs, row_totals
 from ngram.store.tables import IMPORTED, MIXTURE, Smoothing, Tables
 from ngram.store.trie import ROOT, Trie
 from ngram.tokens.ids import IdStream, streams
-from ngram.tokens.joining import join_tokenizers
-from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.joining import join_tokenizers, newer_token
+from ngram.tokens.tokenizer import REVISION, Tokenizer
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
 _MAX_ROUNDS, _SETTLED = 2_000, 1e-7
@@ -117,7 +117,17 @@ def _shared_tokenizer(sources: Sequence[Contents]) -> tuple[Tokenizer, list[list
         )
         return replace(other, spacing=(), variants=()) if adopts else source.tokenizer
 
-    return join_tokenizers([(tokenizer(source), source.vocabulary) for source in sources], "mix")
+    parts = [(tokenizer(source), source.vocabulary) for source in sources]
+    if newer_token(parts) is not None:
+        # An older model is then read by today's rules. The new tokens are just words that it lacks.
+        parts = [(_by_todays_rules(rules), words) for rules, words in parts]
+    return join_tokenizers(parts, "mix")
+
+
+def _by_todays_rules(tokenizer: Tokenizer) -> Tokenizer:
+    if tokenizer.revision == REVISION:
+        return tokenizer
+    return replace(tokenizer, revision=REVISION, spacing=(), variants=())
 
 
 def _part(source: Contents, moved: Int32s, width: int, threads: int) -> _Part:

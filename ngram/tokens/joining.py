@@ -28,6 +28,12 @@ def join_tokenizers(
                 f"{values[0]!r:.30} in one and {values[1]!r:.30} in another); "
                 "train or load them with the same options"
             )
+    if (token := newer_token(parts)) is not None:
+        raise NgramError(
+            f"cannot {verb} these models, as one was saved by an earlier ngram, whose rules "
+            f"have no such token as {token!r:.40}; train that one again, update it with "
+            "the other's text, or use mix"
+        )
     revision = min(tokenizer.revision for tokenizer in tokenizers)
     oldest = [tokenizer for tokenizer in tokenizers if tokenizer.revision == revision]
     joint = replace(
@@ -39,18 +45,17 @@ def join_tokenizers(
     for tokenizer, words in parts:
         if tokenizer.revision == revision:
             respelled.append(joint.kind.resolved(tokenizer.kind.exact(list(words))))
-            continue
-        if type(tokenizer.kind) is not type(joint.kind):
-            _refuse_newer_tokens(joint, words, verb)
-        respelled.append(list(words))
+        else:
+            respelled.append(list(words))
     return joint, respelled
 
 
-def _refuse_newer_tokens(older: Tokenizer, words: Sequence[str], verb: str) -> None:
-    for word in words[len(MARKERS) :]:
-        if not word.isalnum() and not word.isspace() and older.tokens(word) != [word]:
-            raise NgramError(
-                f"cannot {verb} these models, as one was saved by an earlier ngram, whose rules "
-                f"have no such token as {word!r:.40}; train that one again, or update it with "
-                "the other's text"
-            )
+def newer_token(parts: Sequence[tuple[Tokenizer, Sequence[str]]]) -> str | None:
+    """A token of one of the models that the rules of the oldest could not have made."""
+    oldest = min((tokenizer for tokenizer, _ in parts), key=lambda each: each.revision)
+    for tokenizer, words in parts:
+        if tokenizer.name == oldest.name and type(tokenizer.kind) is not type(oldest.kind):
+            for word in words[len(MARKERS) :]:
+                if not word.isalnum() and not word.isspace() and oldest.tokens(word) != [word]:
+                    return word
+    return None

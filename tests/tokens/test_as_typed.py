@@ -121,9 +121,18 @@ def test_revisions_combine_only_where_they_agree():
     merged = ngram.merge([ngram.train(PROSE, old.order), old])
     assert replace(merged.tokenizer, spacing=()) == replace(old.tokenizer, spacing=())
     assert merged.score(PROSE[0]) == old.updated(PROSE).score(PROSE[0])
-    for combine in ngram.merge, ngram.mix:
-        with pytest.raises(ngram.NgramError, match=r"earlier ngram.*'&amp;'.*train that one again"):
-            combine([old, ngram.train(["tea &amp; jam"], old.order)])
+    with pytest.raises(ngram.NgramError, match=r"earlier ngram.*'&amp;'.*train that one again"):
+        ngram.merge([old, ngram.train(["tea &amp; jam"], old.order)])
+
+
+def test_a_model_saved_earlier_can_be_mixed_with_any_new_one():
+    old, new = ngram.load(OLD), ngram.train(["tea &amp; jam!", "So late!", "So early !"])
+    for mixed in ngram.mix([old, new], [3, 1]), ngram.mix([new, old], [1, 3]):
+        assert mixed.tokenizer.tokens("tea &amp; jam !") == ["tea", "&amp;", "jam", "␣!␣"]
+        assert mixed.prob("So") == pytest.approx(0.75 * old.prob("So") + 0.25 * new.prob("So"))
+        assert sum(mixed.prob(word, "tea &amp;") for word in mixed.vocabulary) == pytest.approx(1)
+        assert mixed.is_copy("So — then it was 5 € or more.")
+    assert ngram.mix([old, ngram.train(PROSE)]).tokenizer.revision == 1
 
 
 @pytest.mark.parametrize("name", ["words", "chars", "nltk"])

@@ -1,6 +1,7 @@
 import itertools
 import random
 import re
+import tracemalloc
 
 import pytest
 from pytest import approx
@@ -174,3 +175,13 @@ def test_predict_passes_over_nothing_in_rows_of_thousands_of_words():
         for prefix, k in itertools.product(["", *(words[0][:n] for n in range(1, 8))], [1, 9, 900]):
             matching = [each for each in ranked if each[0].startswith(prefix)]
             assert model.predict(context, k, prefix=prefix) == matching[:k]
+
+
+def test_typing_that_begins_no_word_is_not_kept(harbour):
+    harbour.suggest("The zq")
+    tracemalloc.start()
+    for number in range(200):
+        assert harbour.suggest(f"The zq{'x' * 5_000}{number}") == []
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 200_000

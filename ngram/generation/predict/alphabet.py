@@ -97,7 +97,8 @@ class Alphabet:
         if unusual:
             others = np.array([column for column, _ in unusual], np.int32)
             columns = np.sort(np.append(columns, others), kind="stable")
-        self._found[typed, loosely] = columns
+        if len(columns):  # what begins no word may be of any length, and seldom comes again
+            self._found[typed, loosely] = columns
         return columns
 
     def _under(self, key: str) -> _Group:

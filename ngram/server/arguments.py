@@ -1,6 +1,7 @@
 """Checking a request's JSON against the arguments of the Python call that it stands for."""
 
 import inspect
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -49,7 +50,7 @@ def arguments_of(name: str, call: Callable[..., object], is_typed: bool) -> type
 
 def parsed(arguments: type[BaseModel], body: bytes) -> dict[str, Any]:
     try:
-        return vars(arguments.model_validate_json(body or b"{}"))
+        return vars(arguments.model_validate_json(body.removeprefix(BOM_UTF8) or b"{}"))
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)
     # Of a string or a list, the fault to tell is the one in the form that was sent.

@@ -217,3 +217,9 @@ def test_the_manuals_example_works_from_another_origin(page, serving, tmp_path):
             page.fill("input", "The keeper w")
             expect(page.locator("output")).to_have_text("was · walked · watched")
         site.shutdown()
+
+
+def test_the_two_example_texts_differ_even_if_short(page):
+    page.route("**/api/complete", lambda call: call.fulfill(json={"results": [{"text": "I see."}]}))
+    page.click("#tab-score")
+    expect(page.locator(".pane textarea").last).to_have_value("see I.")

@@ -128,3 +128,8 @@ def test_a_body_that_is_no_json_object_is_refused(server, body):
     response = server.request("POST", "/api/suggest", body)
     assert response.status == 400
     assert b"JSON object" in response.body
+
+
+def test_a_body_may_be_a_file_saved_with_a_byte_order_mark(server):
+    body = '{"model": "harbour", "text": "The keep", "k": 1}'.encode("utf-8-sig")
+    assert server.request("POST", "/api/suggest", body).body == b'{"results": [{"word": "keeper"}]}'

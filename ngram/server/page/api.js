@@ -69,7 +69,7 @@ export class Latest {
 
 // Some text in the model's own language, to fill a view before anything is typed.
 export async function exampleSentence(model, place) {
-  const asked = { model: model.name, k: 5, max_words: 14 };
+  const asked = { model: model.name, k: 5, max_words: model.tokenizer.name === "chars" ? 60 : 14 };
   const { results } = await call("complete", asked).catch(() => ({ results: [] }));
   const longestFirst = results.sort((a, b) => b.text.length - a.text.length);
   return (longestFirst[place] ?? longestFirst[0])?.text ?? "";

@@ -133,7 +133,8 @@ function refresh() {
 }
 
 function withTwoWordsSwapped(text) {
-  const parts = wordsOf(text), [, a, , b] = parts.filter((each) => each.isWordLike);
+  const parts = wordsOf(text), words = parts.filter((each) => each.isWordLike);
+  const [a, b] = words.length > 3 ? [words[1], words[3]] : words;
   if (b) [a.segment, b.segment] = [b.segment, a.segment];
   return parts.map((each) => each.segment).join("");
 }

@@ -25,6 +25,18 @@ import psutil
 from measuring import NGRAM
 
 CONNECTIONS, SAMPLERS, ROUNDS = 32, 2, 3
+# Of the mixed requests. The last four routes take nearly all of the time.
+PERCENTAGES = {
+    "suggest": 50,
+    "score": 12,
+    "explain": 12,
+    "predict": 6,
+    "continuation": 6,
+    "hints": 4,
+    "complete": 4,
+    "sample": 4,
+    "fill": 2,
+}
 # The empty route is sent the very same bodies as `suggest`.
 WRK_SCRIPT = """
 local requests, at = {}, 0
@@ -105,27 +117,26 @@ def measure_memory(host: str, texts: list[str], server: psutil.Process, requests
         rng, statuses = random.Random(seed), Counter[int]()
         with closing(HTTPConnection(host)) as connection:
             for text in rng.choices(texts, k=requests // 10 // 4):
-                mix = [
-                    *[("suggest", {"text": text})] * 10,
-                    *[("score", {"text": text}), ("explain", {"text": text})] * 2,
-                    ("predict", {"context": text}),
-                    ("continuation", {"text": text}),
-                    ("hints", {"text": text, "learn": True}),
-                    ("complete", {"prompt": text}),
-                    ("fill", {"text": f"{text} ___ ."}),
-                    ("sample", {"temperature": rng.uniform(0.5, 1.5)}),
-                ]
-                route, arguments = rng.choice(mix)
+                (route,) = rng.choices(list(PERCENTAGES), list(PERCENTAGES.values()))
+                arguments = {
+                    "predict": {"context": text},
+                    "hints": {"text": text, "learn": True},
+                    "complete": {"prompt": text},
+                    "fill": {"text": f"{text} ___ ."},
+                    "sample": {"temperature": rng.uniform(0.5, 1.5)},
+                }.get(route, {"text": text})
                 statuses[post(connection, route, **arguments)] += 1
         return statuses
 
-    statuses, megabytes = Counter[int](), []
+    statuses, megabytes, workers = Counter[int](), [], []
     with ThreadPoolExecutor(4) as threads:
         for tenth in range(10):
             statuses = sum(threads.map(client, range(4 * tenth, 4 * tenth + 4)), statuses)
             megabytes.append(sum(map(own_megabytes, [server, *server.children()])))
+            workers.append(len(server.children()))
     print(f"Mixed requests by status: {dict(statuses)}")
     print("MB after each tenth:", *(f"{each:,.0f}" for each in megabytes))
+    print("Workers, each with caches of its own:", *workers)
 
 
 def own_megabytes(process: psutil.Process) -> float:
@@ -138,7 +149,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("corpora", type=Path)
     parser.add_argument("--model", type=Path, help="already trained on mix.train.txt at order 5")
-    parser.add_argument("--seconds", type=int, default=10, help="of each of the 13 loads")
+    parser.add_argument("--seconds", type=int, default=4, help="of each of the 13 loads")
     parser.add_argument("--requests", type=int, default=100_000, help="for the memory figures")
     given = parser.parse_args()
     rng = random.Random(1)

@@ -196,7 +196,7 @@ def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, 
             ngram.train(book, client=client, progress=swap)
     finally:
         client.run(become, releases.RELEASE)
-    assert ngram.train(["a b"], client=client).sizes == [5, 3, 2]
+    assert ngram.train(["a b"], 3, client=client).sizes == [5, 3, 2]
 
 
 def test_a_worker_from_before_the_check_is_refused(monkeypatch):

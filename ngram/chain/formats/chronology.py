@@ -110,7 +110,7 @@ def _in_year(years: Times, numbers: Times, unit: str | None) -> Times | None:
         return None
     starts = (years.values - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(np.int64)
     # A week 0 comes after the last week of the year before.
-    return Times((starts + np.maximum(days, -0.5)) * DAY, "date")
+    return Times((starts.astype(np.float64) + np.maximum(days, -0.5)) * DAY, "date")
 
 
 def _calendar_size(parts: Sequence[tuple[str | None, Column]]) -> int:

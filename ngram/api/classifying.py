@@ -89,8 +89,8 @@ class _Numbering(dict[str, int]):
 
 def _weigh_any_case(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
     """A text in capitals is read in ordinary case, unless some model expects capitals."""
-    tables = _weigh(models, texts, threads)
-    leads = tables[1].max(axis=1)
+    figures = _weigh(models, texts, threads)
+    leads = figures[1].max(axis=1)
     recased = {
         place: text.capitalize()
         for place, text in enumerate(texts)
@@ -99,8 +99,8 @@ def _weigh_any_case(models: list[Model], texts: Sequence[Text | None], threads: 
     if recased:
         places, again = np.array(list(recased)), _weigh(models, list(recased.values()), threads)
         fits_better = again[1].max(axis=1) > leads[places]
-        tables[:, places[fits_better]] = again[:, fits_better]
-    return tables
+        figures[:, places[fits_better]] = again[:, fits_better]
+    return figures
 
 
 def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:

@@ -152,7 +152,7 @@ def attribute(
     output = options.pop("output")
     credit = ngram.chain.attribute(file, **options)
     records = [{"channel": name, **each._asdict()} for name, each in credit.items()]
-    tables = [
+    headers = [
         "removal_effect share conversions first_touch last_touch linear",
         "value first_touch_value last_touch_value linear_value",
     ]
@@ -161,18 +161,18 @@ def attribute(
         for record, low, high in zip(records, lows.values(), highs.values(), strict=True):
             for name, least, most in zip(low._fields, low, high, strict=True):
                 record |= {f"{name}_low": least, f"{name}_high": most}
-        tables[1] += " value_low value_high"
-        tables.insert(1, "removal_effect_low removal_effect_high conversions_low conversions_high")
+        headers[1] += " value_low value_high"
+        headers.insert(1, "removal_effect_low removal_effect_high conversions_low conversions_high")
     if output:
         credit.chain.save(output)
     if as_json:
         print_json(records)
     else:
         has_value = any(each.value for each in credit.values())
-        for table in tables if has_value else tables[:-1]:
-            if table != tables[0]:
+        for header in headers if has_value else headers[:-1]:
+            if header != headers[0]:
                 print_lines([""])
-            names = ["channel", *table.split()]
+            names = ["channel", *header.split()]
             print_records([{name: r[name] for name in names} for r in records], as_json=False)
     notice(f"The chance of a conversion is {show(credit.conversion_probability)}.")
 

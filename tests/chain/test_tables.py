@@ -194,6 +194,11 @@ def test_a_minus_among_signs_is_a_state(saved):
     assert read_sequences(saved("day,state\n1,+\n2,-\n3,0\n")) == [["+", "-", "0"]]
 
 
+def test_a_late_row_on_an_ordinary_night_is_sorted(saved):
+    text = "time,state\n2026-10-24 02:20,b\n2026-10-24 02:50,c\n2026-10-24 02:10,a\n"
+    assert read_sequences(saved(text)) == [["a", "b", "c"]]
+
+
 def test_days_of_the_week_start_again(saved):
     with raises(NgramError, match="start again"):
         read_sequences(saved("day,state\n6,a\n7,b\n1,c\n2,d\n"))

@@ -30,6 +30,8 @@ _DAYS = {"quarter": 92, "week": 7, "day": 1}
 # The values after which a unit starts again.
 _CYCLES = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
 _YEAR = re.compile(r"(19|20)\d\d")
+# When summer time ends, in either hemisphere.
+_CHANGE_MONTHS = 3, 4, 10, 11
 _LONG_HOLE = 4  # regular steps
 
 
@@ -159,7 +161,9 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     """Tell times that wrap, as 23:58 to 00:10 does, from rows that are merely shuffled."""
     first = keys[0]
     cycle = DAY if first.kind == "clock" else _CYCLES.get(unit or "", 0)
-    if first.kind == "date" or (first.kind == "number" and first.in_seconds() is not None):
+    if first.kind == "date":
+        return _clocks_go_back(owners, first.values)
+    if first.kind == "number" and first.in_seconds() is not None:
         return False
     if unit == "day" and first.values.max() <= 7:  # of the week
         cycle = 7
@@ -174,11 +178,26 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     repeats = ties - np.count_nonzero(as_filed == 0)
     is_in_runs = rises > 0 and max(rises, falls) >= 2 * min(rises, falls)
     hole = np.diff(first.values[order])[within].max()
+    has_two_runs = is_in_runs and hole > np.ptp(first.values) / 2
     if not cycle or first.values.max() > cycle:
-        return bool(4 * repeats > len(as_filed) or (is_in_runs and hole > np.ptp(first.values) / 2))
+        return bool(4 * repeats > len(as_filed) or has_two_runs)
     leap = np.abs(np.diff(first.values[rows])[within]).max()
     is_turning = is_in_runs and (first.kind == "clock" or leap > cycle / 2)
-    return bool(repeats or is_turning or hole > cycle / 2)
+    return bool(repeats or is_turning or has_two_runs or hole > cycle / 2)
+
+
+def _clocks_go_back(owners: Int32s, seconds: Float64s) -> bool:
+    """Whether the rows are in order but for the hour that repeats when summer time ends."""
+    rows = _sorted_by(owners, np.arange(len(owners)))
+    within = np.diff(owners[rows]) == 0
+    moments, pauses = seconds[rows][1:][within], np.diff(seconds[rows])[within]
+    is_against = pauses * np.sign(np.sign(pauses).sum() + 0.5) < 0  # the newest may come first
+    moments, pauses = moments[is_against], pauses[is_against]
+    weekdays = (moments / DAY + 3) % 7  # from a Monday
+    months = moments.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12 + 1
+    is_sunday_night = (weekdays >= 6) & (moments % DAY < 4 * 3600)
+    fits = is_sunday_night & np.isin(months, _CHANGE_MONTHS) & (np.abs(pauses) < 3600)
+    return bool(len(fits) and fits.all())
 
 
 def ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> Flags:

@@ -52,6 +52,15 @@ def read_fasta(text: str, reading: Reading) -> Batch | None:
     return [list(map(unknown.get, record, record)) for record in letters], lines
 
 
+def _mark_between(rows: list[list[str]]) -> str | None:
+    """The mark that fills every second place, as the dash does in "home - cart - exit"."""
+    rows = [row for row in rows if row and row[0] != "#"]
+    marks = {cell for row in rows for cell in row[1::2]}
+    if len(marks) != 1 or any(len(row) % 2 == 0 for row in rows):
+        return None
+    return None if re.search(r"\w", mark := marks.pop()) else mark
+
+
 def split_lines(text: str, reading: Reading) -> Batch:
     """Split at the separator that was given, at arrows, or else at spaces."""
     lines = tidy(text, comments=False).split("\n")
@@ -60,6 +69,11 @@ def split_lines(text: str, reading: Reading) -> Batch:
     else:
         split = map(methodcaller("split", (reading.separator or "").strip(" ") or None), lines)
     rows = [list(map(str.strip, cells)) for cells in split]
+    if not reading.separator and (mark := _mark_between(rows[:PREAMBLE])):
+        reading.ask(
+            f"{mark!r} stands between all the other states. Pass {option('separator', mark)} if "
+            f"it only separates them, or {option('separator', ' ')} if it is a state"
+        )
     if hashed := {index for index, line in enumerate(lines) if line.startswith("# ")}:
         # A line after "# " is a comment, unless it is made of the other lines' states.
         states = {cell for i, row in enumerate(rows) if i not in hashed for cell in row if cell}

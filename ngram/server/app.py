@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ _MEDIA_TYPES = {
 }
 # On a plain model and a short text, these take less time than handing them to a worker would.
 _LOOK_UPS, _SHORT_BODY = ("suggest", "predict", "score", "explain"), 2_000
+HAS_ARRIVED = "ngram.has_arrived"
+"""A key of a request's scope, once all of its body has been read from the connection."""
 
 
 class Service:
@@ -93,8 +96,10 @@ class Service:
     async def _body(self, request: Request) -> bytes:
         body: bytes = b""
         size = int(request.headers.get("content-length", 0))
+        # Most bodies come with their headers, and a timer would be a tenth of a look-up's cost.
+        has_arrived = HAS_ARRIVED in request.scope
         try:
-            async with asyncio.timeout(self._budget.seconds):
+            async with nullcontext() if has_arrived else asyncio.timeout(self._budget.seconds):
                 while max(size, len(body)) <= limits.BODY_BYTES:
                     message = await request.receive()
                     if message["type"] != "http.request":

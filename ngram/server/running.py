@@ -16,7 +16,7 @@ from ngram.api.model import Model
 from ngram.errors import NgramError, option
 from ngram.runtime.dispatch import compiling_everything
 from ngram.server import limits
-from ngram.server.app import Service
+from ngram.server.app import HAS_ARRIVED, Service
 from ngram.server.guard import Access
 from ngram.server.limits import RequestBudget
 from ngram.server.routes import keep_notices_for_callers
@@ -86,6 +86,7 @@ class _Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._unparsed = 0
+        self.scope[HAS_ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()
 
 

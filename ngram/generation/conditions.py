@@ -102,6 +102,12 @@ def choose_conditions(
     splits = tokenizer.tokens, tokenizer.tokens_inside
     phrases = (phrase("avoid", text, split) for text in listed(avoid) for split in splits)
     avoided = frozenset(chain.from_iterable(map(tokenizer.spellings, phrases)))
+    for name, wanted in ("contains", required), ("ends_with", [ending]):
+        if both := avoided.intersection(wanted):
+            raise NgramError(
+                f"{' '.join(min(both))!r} is in both {option(name)} and {option('avoid')}; "
+                "take it out of one"
+            )
     return Conditions(required, ending, avoided, least, most)
 
 

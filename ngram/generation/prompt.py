@@ -1,11 +1,15 @@
 """The start of a sentence, as the user gave it."""
 
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import Conditions
 from ngram.generation.predict.roles import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
+from ngram.generation.predict.stand_ins import from_opening_quote, with_stand_ins
 from ngram.tokens.detokenizer import balanced, detokenize
 from ngram.tokens.kinds import Written
 from ngram.tokens.vocabulary import without_markers
@@ -13,6 +17,7 @@ from ngram.tokens.writing.writer import KEEP
 
 # Chinese and Japanese put no space between sentences.
 _WIDE_ENDS = tuple("。！？」』")
+_DOUBLE_QUOTES = frozenset('"“”')
 # Characters before the last sentence in which a quote that is still open is looked for.
 _RECENT = 2_000
 
@@ -33,6 +38,8 @@ class Prompt:
                 self.before += sentence_gap(self.before)
         tokens = [] if isinstance(text, str) and not text else tokenizer.prompt_tokens(text)
         self.bos, self.tokens = bos or bool(self.before), without_markers(tokens)
+        self.context = self.tokens
+        """The tokens that lead to `state`."""
         self.state = model.start(self.tokens or "", self.bos)
         self._typed = text if isinstance(text, str) and tokens == self.tokens else None
         self._given = given if self._typed is not None and isinstance(given, str) else None
@@ -41,6 +48,21 @@ class Prompt:
     def text(self) -> str:
         """All of the prompt as it was typed, or as its tokens are written."""
         return self.write(self.tokens) if self._given is None else self._given
+
+    def with_known_context(self, model: BackoffPredictor) -> "Prompt":
+        """The same text, to be followed as the most alike one that the model knows would be."""
+        tokens, other = from_opening_quote(model, self.tokens, self.text), copy(self)
+        other.context = with_stand_ins(model, tokens, self.bos)
+        other.state = model.start(other.context, self.bos)
+        return other
+
+    def without_other_quotes(self, model: BackoffPredictor, conditions: Conditions) -> Conditions:
+        """Also avoid the model's double quotes, if they cannot pair with those that were typed."""
+        typed = _DOUBLE_QUOTES.intersection(self.tokens)
+        if all(quote in model.vocabulary for quote in typed):
+            return conditions
+        others = (self._tokenizer.spellings((quote,)) for quote in _DOUBLE_QUOTES - typed)
+        return replace(conditions, avoid=conditions.avoid.union(*others))
 
     def next_roles(self, roles: Roles, partial: bool | None) -> frozenset[int]:
         """Those that the next token may have. Only a character model goes on inside a word."""
@@ -51,7 +73,7 @@ class Prompt:
             if partial is None or not is_in_word:
                 return ANY_ROLE
             return frozenset([PIECE]) if partial else ANY_ROLE - {PIECE}
-        if self.text.endswith(" ") and not self._tokenizer.kind.is_verbatim:
+        if self.text.endswith((" ", "\t")) and not self._tokenizer.kind.is_verbatim:
             return frozenset([WORD, SPACE, MARK])  # other punctuation would have come before it
         return ANY_ROLE - {PIECE} if is_in_word else ANY_ROLE
 

@@ -233,3 +233,28 @@ def test_steps_are_those_of_the_model(order, monkeypatch):
         assert [math.exp(-step[0]) for step in found] == approx([p for _, p in expected], rel=1e-5)
         for cost, token, _, after in found:
             assert model.step(state, token) == approx((-cost, after), abs=1e-5)
+
+
+@pytest.mark.parametrize("quote", ['"', "“"])
+def test_a_quote_after_a_comma_and_a_space_opens_a_speech(harbour, quote):
+    text = f"He said, {quote}"
+    assert all(each.added[0].isupper() for each in harbour.complete(text))
+    assert all(word[0].isupper() for word in harbour.suggest(text))
+    assert harbour.suggest('"Sit down,"', k=1) == ["said"]
+
+
+@pytest.mark.parametrize(("typed", "known"), [("Dr.", "Dr"), ("The keeper 😀", "The keeper")])
+def test_an_unknown_symbol_or_full_stop_does_not_hide_the_word_before_it(story, typed, known):
+    model = ngram.train(story + ["Dr Oren came in."] * 3, 3)
+    first, second = (model.complete(text, k=1)[0].added.split()[0] for text in (typed, known))
+    assert first == second
+
+
+@pytest.mark.parametrize("prompt", ["", "good night"])
+def test_every_result_adds_something(prompt):
+    model = ngram.train(["good night", "good night", "see you soon"])
+    assert all(each.added for each in model.complete(prompt))
+
+
+def test_a_curly_closing_quote_is_followed_as_a_straight_one_is(harbour):
+    assert harbour.complete("“Who are you?”", k=1)[0].added.startswith(" said ")

@@ -233,3 +233,41 @@ def test_the_text_does_not_depend_on_which_steps_are_remembered(story, monkeypat
     for n in 1, 20, 300:
         assert model.sample(n, seed=1, raw=True, **options) == expected[:n]
     assert model._words.steps._table is None
+
+
+def test_an_unknown_last_word_is_followed_as_a_similar_one_is():
+    model = ngram.train(["Mara walked down to the sea.", "Oren walked up to the top."], 2)
+    texts = model.sample(20, "Priya", seed=0, novel=False)
+    assert all(text.startswith("Priya walked ") for text in texts)
+    assert model.sample(1, "Priya", contains="sea", max_words=3) == ["Priya sea."]
+
+
+def test_a_prompt_that_opens_a_speech_goes_on_with_one():
+    model = ngram.train(['"Come in," said Mara.', '"Sit down," said Oren.'], 3)
+    for text in model.sample(20, 'He said, "', seed=0):
+        assert text.startswith(('He said, "Come', 'He said, "Sit'))
+
+
+def test_a_tight_length_gives_no_heading_or_row_of_stars(story):
+    model = ngram.train(story + ["* * * * * * *", "Chapter 3"] * 10, 3)
+    for text in model.sample(20, seed=0, max_words=4):
+        assert re.search(r"\w", text) and "Chapter" not in text
+
+
+def test_a_speech_in_quotes_that_the_model_lacks_gets_no_second_pair(harbour):
+    for text in harbour.sample(30, "“I am", seed=0):
+        assert '"' not in text and text.endswith("”")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"unique": True, "temperature": 0}, "raise the temperature"),
+        ({"contains": "c", "temperature": 1e-9}, "meets contains with the temperature so low"),
+        ({"contains": "c", "avoid": "c"}, "'c' is in both contains and avoid"),
+        ({"ends_with": "c", "avoid": "c"}, "'c' is in both ends_with and avoid"),
+    ],
+)
+def test_a_refusal_gives_the_true_reason(options, reason):
+    with pytest.raises(ngram.NgramError, match=reason):
+        ngram.train(["a b", "a b", "a c"]).sample(2, **options)

@@ -4,6 +4,7 @@ After an unknown word a model has no context at all, and would go on with "the" 
 a word of the same kind it goes on much as it should.
 """
 
+import re
 from statistics import fmean
 
 from ngram.generation.predict.alphabet import columns_starting, loose
@@ -18,6 +19,18 @@ _GRAMMAR_SHARE, _MOST_GRAMMAR = 20, 150
 _SUFFIXES = 2, 3
 # A word that was seen before fewer different tokens than this says little about what may follow.
 _FEW_FOLLOWERS = 6
+_OTHER_CLOSING_QUOTE = {'"': "”", "”": '"'}
+_OPENS_SPEECH = re.compile(r"[,:]\s[\"'“‘]").fullmatch
+
+
+def from_opening_quote(predictor: Predictor, tokens: list[str], text: str) -> list[str]:
+    """The context for `text`, which is only its last quote if that opens a speech.
+
+    A model has one token for both ends of a speech, and after a comma expects the closing one.
+    """
+    if not (predictor.contents.tokenizer.has_word_tokens and _OPENS_SPEECH(text[-3:])):
+        return tokens
+    return [quote for quote in tokens[-1:] if quote in predictor.vocabulary]
 
 
 def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
@@ -29,8 +42,9 @@ def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
     for i in _last_places(predictor, tokens):
         word = tokens[i]
         if columns[word] <= EOS and any(map(str.isalpha, word)):
-            alike = map(predictor.word, columns_starting(contents, word, True)[:_CANDIDATES])
-            tokens[i] = next((each for each in alike if loose(each) == loose(word)), word)
+            stem = word.removesuffix(".")  # books differ on "Mr." and "Mr"
+            alike = map(predictor.word, columns_starting(contents, stem, True)[:_CANDIDATES])
+            tokens[i] = next((each for each in alike if loose(each) == loose(stem)), word)
     if bos and 0 in _last_places(predictor, tokens):
         # People often begin without a capital.
         start, forms = predictor.start(""), (tokens[0], tokens[0][:1].title() + tokens[0][1:])
@@ -41,12 +55,15 @@ def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
 
 
 def with_stand_ins(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
-    """`respelled`, and with a guess for each word that is still unknown."""
+    """`respelled`, and with a guess for each word that is still unknown, and no unknown symbols."""
     contents, tokens = predictor.contents, respelled(predictor, tokens, bos)
     if contents.vocabulary.folded or not contents.tokenizer.has_word_tokens:
         return tokens  # the model has learned what follows <unk>, or has no words to guess
+    if len(tokens) > 1 and tokens[-1] not in predictor.vocabulary:
+        tokens[-1] = _OTHER_CLOSING_QUOTE.get(tokens[-1], tokens[-1])
+    tokens = [t for t in tokens if predictor.columns[t] > EOS or any(map(str.isalnum, t))]
     for i in _last_places(predictor, tokens):
-        if predictor.columns[tokens[i]] <= EOS and any(map(str.isalnum, tokens[i])):
+        if predictor.columns[tokens[i]] <= EOS:
             tokens[i] = _stand_in(predictor, predictor.start(tokens[:i], bos), tokens[i])
     return tokens
 

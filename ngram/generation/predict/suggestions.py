@@ -2,6 +2,7 @@
 
 import regex
 
+from ngram.generation.predict.stand_ins import from_opening_quote
 from ngram.generation.predict.whole_words import word_finder
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.tokens.detokenizer import detokenize
@@ -22,6 +23,8 @@ def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
         typed = text if isinstance(text, str) else " "
         found = word_finder(predictor.contents).words(predictor, typed, tokens, prefix, k)
         return [with_typed_capitals(word, prefix) for word in found]
+    if isinstance(text, str):
+        tokens = from_opening_quote(predictor, tokens, text[: len(text) - len(prefix)])
     return suggestions(predictor, predictor.ranking(predictor.start(tokens)), k, prefix)
 
 

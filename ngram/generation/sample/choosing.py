@@ -32,6 +32,9 @@ _REMEDIES = {
     "novel": f"train on more text, lower the {option('order')}, or use {option('smoothed', True)}",
     "unique": f"the model has too few such sentences, so lower {option('n')} or {option('order')}",
 }
+_IF_GREEDY = (
+    f"the best step is always the same, so raise the {option('temperature')} or {option('top_k')}"
+)
 
 
 class TextConditions(NamedTuple):
@@ -143,6 +146,8 @@ class Chooser:
                 return "shape"
             if added and self._quotes_narration(sentence, walk):
                 return "shape"
+        if self._filter and len(self._standards) > 1 and self._filter.shape.is_debris(sentence):
+            return "shape"
         if max_chars is not None and len(text) > max_chars:
             return "max_chars"
         if self._marks and not all(mark in text for mark in self._marks):
@@ -180,6 +185,5 @@ class Chooser:
 
     def _not_met(self, fault: str) -> NgramError:
         limit = f" of {self._conditions.max_chars}" if fault == "max_chars" else ""
-        return NgramError(
-            f"{option(fault)}{limit} was not met in {MAX_TRIES:,} tries; {_REMEDIES[fault]}"
-        )
+        remedy = _IF_GREEDY if self._is_greedy else _REMEDIES[fault]
+        return NgramError(f"{option(fault)}{limit} was not met in {MAX_TRIES:,} tries; {remedy}")

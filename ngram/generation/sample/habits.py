@@ -90,6 +90,11 @@ class SentenceShape(NamedTuple):
             return False
         return len(sentence.split()) <= self.most_words
 
+    def is_debris(self, sentence: str) -> bool:
+        """Whether it is a heading or has no word, where the corpus is running text."""
+        is_wordless = not any(map(str.isalpha, sentence))
+        return _is_running_text in self.tests and (is_wordless or bool(_HEADING.match(sentence)))
+
 
 class SentenceHabits(NamedTuple):
     tests: tuple[_Test, ...]

@@ -59,12 +59,13 @@ class Sampler:
             self._model, request, text_conditions, None if raw else self._filter(request)
         )
         orders = self._orders_to_try(request, order, raw) or [order or self._order]
-        for each in orders[:-1]:
-            with suppress(NgramError):  # a lower order may meet conditions that this one cannot
-                if chooser.choose(self._source(request, each), n, may_lower=False):
+        attempts = [(asked, each) for asked in self._readings(request, raw) for each in orders]
+        for attempt in attempts[:-1]:
+            with suppress(NgramError):  # a later one may meet conditions that this one cannot
+                if chooser.choose(self._source(*attempt), n, may_lower=False):
                     break
         else:
-            chooser.choose(self._source(request, orders[-1]), n, may_lower=True)
+            chooser.choose(self._source(*attempts[-1]), n, may_lower=True)
         if chooser.copies:
             notify(
                 f"{chooser.copies:,} of {n:,} copy or nearly copy the training text, as the model "
@@ -110,6 +111,16 @@ class Sampler:
             gaps = map(self._gap_after, [texts[i], *rest])
             texts[i] += "".join(gap + text for gap, text in zip(gaps, rest, strict=False))
         return texts
+
+    def _readings(self, request: SampleRequest, raw: bool) -> list[SampleRequest]:
+        """The request, preceded by one with stand-ins if its prompt has unknown tokens."""
+        if raw or not request.prompt.tokens:
+            return [request]
+        known = request.prompt.with_known_context(self._model)
+        conditions = known.without_other_quotes(self._model, request.conditions)
+        if (known.state, conditions) == (request.prompt.state, request.conditions):
+            return [request]
+        return [request._replace(prompt=known, conditions=conditions), request]
 
     def _orders_to_try(self, request: SampleRequest, order: int | None, raw: bool) -> list[int]:
         """Those at which to look for new sentences, or none if the order is not to be lowered."""
@@ -171,7 +182,7 @@ class Sampler:
             contents = shortened(self._model.contents, order, smoothed, thread_count(None))
             self._shorter[order, smoothed] = BackoffPredictor(contents)
         model, prompt = self._shorter[order, smoothed], copy(request.prompt)
-        prompt.state = model.start(prompt.tokens, prompt.bos)
+        prompt.state = model.start(prompt.context, prompt.bos)
         return BackoffSource(model, request._replace(prompt=prompt))
 
 

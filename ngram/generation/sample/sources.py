@@ -125,6 +125,7 @@ class BackoffSource:
         where = " after this prompt" if prompt.tokens else ""
         remedy = "loosen it" if len(names) == 1 else "loosen one of them"
         if wider := _ways_to_widen(decoding):
+            where += f" with {wider} so low"
             remedy += f", or raise {wider}"
         elif not decoding.smoothed:
             remedy += f", or use {option('smoothed', True)}"
@@ -176,7 +177,7 @@ class EnsembleSource:
         self._proposer = BackoffSource(model, request)
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
         rules = rules._replace(most=min(rules.most, _ENSEMBLE_PATIENCE))
-        start = ensemble.start(prompt.tokens, prompt.bos)
+        start = ensemble.start(prompt.context, prompt.bos)
         self._walker = StepwiseWalker(ensemble, decoding, rules, start, randomness.generator)
         # Under a cut, the word model's walks may take steps that the ensemble rules out.
         self._may_propose = bool(conditions.given()) and not decoding.cuts

@@ -9,7 +9,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
 from ngram.generation.predict.last_word import Ending, last_word
 from ngram.generation.predict.roles import MARK, SPACE
-from ngram.generation.predict.stand_ins import with_commoner_last, with_stand_ins
+from ngram.generation.predict.stand_ins import with_commoner_last
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt
 from ngram.generation.search.beam import Beam
@@ -50,7 +50,7 @@ def natural_completions(
     given = Prompt(model, text, bos, raw=False)
     if partial is None and not isinstance(text, str):
         partial = False
-    beam = _beam(model, given, k, conditions, partial)
+    beam = _beam(model, given, k, given.without_other_quotes(model, conditions), partial)
     prompts, starts = _starts(beam, given, _endings(predictor, given, partial))
     seeds = [] if predictor is model else expected_paths(beam, predictor, starts[0], given.bos)
 
@@ -62,6 +62,8 @@ def natural_completions(
         names = " and ".join(map(option, conditions.given()))
         within = f" within {names}; loosen that, or" if names else ";"
         raise NgramError(f"this prompt cannot be completed{within} try {option('raw', True)}")
+    # To add nothing is no answer, unless it is the only one.
+    paths = [path for path in paths if list(path.tokens) != given.tokens] or paths
     if predictor is not model:
         paths = rescored(model, predictor, paths, [*starts, *seeds], given.bos)
     return [
@@ -117,14 +119,14 @@ def _starts(beam: Beam, given: Prompt, endings: list[Ending]) -> tuple[_Prompts,
     open_marks = given.write_balanced([*given.tokens, "x"]).added
     starts = []
     for rest, prompt in prompts.items():
-        context = with_stand_ins(model, prompt.tokens, prompt.bos)
+        context = prompt.with_known_context(model).context
         role = model.common_steps.roles[context[-1]] if context else SPACE
         state, tokens = model.start(context, prompt.bos), tuple(prompt.tokens)
         path = Path(
             _ENDING_WEIGHT * costs[rest], state, tokens, role, int(bool(rest)), (rest,), open_marks
         )
         # Nothing that follows a stand-in is sure.
-        is_known = not tokens or tokens[-1].lower() == context[-1].lower()
+        is_known = "".join(tokens[-1:]).lower() == "".join(context[-1:]).lower()
         starts.append(path._replace(surprise=costs[rest] if is_known else math.inf))
         if not rest and (other := with_commoner_last(model, context, prompt.bos)):
             state = model.start(other, prompt.bos)

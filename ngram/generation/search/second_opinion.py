@@ -62,6 +62,6 @@ def _costs(scorer: Predictor, paths: list[Path], origins: list[Path], bos: bool)
     for origin, (start, stop) in zip(
         origins, pairwise(scored.stream.offsets.tolist()), strict=True
     ):
-        first, *rest = logprobs[start + 1 + len(origin.tokens) : stop]
+        first, *rest = logprobs[start + 1 + len(contexts[origin]) : stop]
         costs.append(-first * (FIRST_WEIGHT if len(origin.opening) == 1 else 1) - sum(rest))
     return costs

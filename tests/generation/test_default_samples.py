@@ -271,3 +271,8 @@ def test_a_speech_in_quotes_that_the_model_lacks_gets_no_second_pair(harbour):
 def test_a_refusal_gives_the_true_reason(options, reason):
     with pytest.raises(ngram.NgramError, match=reason):
         ngram.train(["a b", "a b", "a c"]).sample(2, **options)
+
+
+def test_a_sample_adds_to_its_prompt_if_it_can():
+    model = ngram.train(["good night"] * 9 + ["good night all", "hi"])
+    assert set(model.sample(20, "good night", seed=0, novel=False)) == {"good night all"}

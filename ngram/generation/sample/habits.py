@@ -81,12 +81,12 @@ class SentenceShape(NamedTuple):
     may_end_with: Callable[[int], bool]
 
     def fits(self, sentence: str, walk: Int32s) -> bool:
-        if len(walk) > self.most_tokens or len(sentence) not in self.characters:
+        if not 0 < len(walk) <= self.most_tokens or len(sentence) not in self.characters:
             return False
         for test in self.tests:
             if not test(sentence):
                 return False
-        if len(walk) and not self.may_end_with(walk.item(-1)):
+        if not self.may_end_with(walk.item(-1)):
             return False
         return len(sentence.split()) <= self.most_words
 

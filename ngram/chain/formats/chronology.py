@@ -161,14 +161,15 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     """Tell times that wrap, as 23:58 to 00:10 does, from rows that are merely shuffled."""
     first = keys[0]
     cycle = DAY if first.kind == "clock" else _CYCLES.get(unit or "", 0)
-    if first.kind == "date":
-        return _clocks_go_back(owners, first.values)
     if first.kind == "number" and first.in_seconds() is not None:
         return False
     if unit == "day" and first.values.max() <= 7:  # of the week
         cycle = 7
     rows = _sorted_by(owners, np.arange(len(owners)))
     within = np.diff(owners[rows]) == 0
+    pauses = np.diff(first.values[rows])[within]
+    if first.kind == "date":
+        return _clocks_go_back(first.values[rows][1:][within], pauses)
     as_filed = step_signs(keys, rows)[within]
     rises, falls = np.count_nonzero(as_filed > 0), np.count_nonzero(as_filed < 0)
     if not falls:
@@ -181,17 +182,15 @@ def starts_again(owners: Int32s, keys: list[Times], order: Int64s, unit: str | N
     has_two_runs = is_in_runs and hole > np.ptp(first.values) / 2
     if not cycle or first.values.max() > cycle:
         return bool(4 * repeats > len(as_filed) or has_two_runs)
-    leap = np.abs(np.diff(first.values[rows])[within]).max()
+    leap = np.abs(pauses).max()
     is_turning = is_in_runs and (first.kind == "clock" or leap > cycle / 2)
     return bool(repeats or is_turning or has_two_runs or hole > cycle / 2)
 
 
-def _clocks_go_back(owners: Int32s, seconds: Float64s) -> bool:
+def _clocks_go_back(moments: Float64s, pauses: Float64s) -> bool:
     """Whether the rows are in order but for the hour that repeats when summer time ends."""
-    rows = _sorted_by(owners, np.arange(len(owners)))
-    within = np.diff(owners[rows]) == 0
-    moments, pauses = seconds[rows][1:][within], np.diff(seconds[rows])[within]
-    is_against = pauses * np.sign(np.sign(pauses).sum() + 0.5) < 0  # the newest may come first
+    is_newest_first = np.count_nonzero(pauses < 0) > np.count_nonzero(pauses > 0)
+    is_against = pauses > 0 if is_newest_first else pauses < 0
     moments, pauses = moments[is_against], pauses[is_against]
     weekdays = (moments / DAY + 3) % 7  # from a Monday
     months = moments.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12 + 1

@@ -10,7 +10,6 @@ from ngram.counting.local import count_locally
 from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
-from ngram.runtime.workspace import Workspace
 from ngram.scoring.evaluation import evaluate
 from ngram.scoring.scores import Scored
 from ngram.scoring.stream import score_stream
@@ -62,9 +61,9 @@ def compare(
         choose_budget(None, thread_count(threads)),
         distinct=bool(distinct),
     )
-    splitter, vocabulary, counts, _, room = count_locally(train, job)
+    splitter, vocabulary, counts, _, space = count_locally(train, job)
     encoded = list(streams(test, splitter, vocabulary.columns))
-    share, space = vocabulary.unseen_share, Workspace(job.budget.threads, room)
+    share = vocabulary.unseen_share
 
     def trial(k: int, name: str, request: SmoothingRequest) -> Trial:
         tables, _ = smooth(counts.up_to(k), request, space)

@@ -1,6 +1,7 @@
 """From a corpus to a model, stage by stage."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from ngram.errors import NgramError, option, whole_number
 from ngram.io.files import STANDARD_INPUT
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
-from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tuning.fitting import check_tunable, tune
 from ngram.smoothing.weighted import check_weights
@@ -109,15 +109,14 @@ def train(
         text = job.index(corpus, None)
         return Model(train_ensemble(text, order, dev, budget.threads, job.progress))
     held_out = None if dev is None else batches(dev, splitter)
-    splitter, words, counts, fingerprints, room = _count(corpus, job, client)
-    space = Workspace(budget.threads, room)
-    if held_out is not None:
-        job.progress("Tuning", 0.75)
-        encoder = Encoder(splitter, words.columns)
-        streams = (encoder.encode(batch, keep_empty=False) for batch in held_out)
-        request = tune(counts, request, streams, space)
-    job.progress("Smoothing", 0.8)
-    tables, used = smooth(counts, request, space)
+    with _counted(corpus, job, client) as (splitter, words, counts, fingerprints, space):
+        if held_out is not None:
+            job.progress("Tuning", 0.75)
+            encoder = Encoder(splitter, words.columns)
+            streams = (encoder.encode(batch, keep_empty=False) for batch in held_out)
+            request = tune(counts, request, streams, space)
+        job.progress("Smoothing", 0.8)
+        tables, used = smooth(counts, request, space)
     return Model(Contents(splitter, words, used, tables, counts.values, fingerprints))
 
 
@@ -128,9 +127,12 @@ def choose_tokenizer(
     return Tokenizer(name, bool(lowercase), bool(punctuation), newlines=stanzas)
 
 
-def _count(corpus: Iterable[Text], job: Job, client: Any) -> CountedCorpus:
+def _counted(
+    corpus: Iterable[Text], job: Job, client: Any
+) -> AbstractContextManager[CountedCorpus]:
+    """The workspace of a cluster lasts only as long as the context."""
     if client is None:
-        return count_locally(corpus, job)
+        return nullcontext(count_locally(corpus, job))
     if job.distinct:
         raise NgramError(
             "a cluster's workers cannot see each other's sentences; "

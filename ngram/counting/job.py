@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ngram.corpus.text import Text
 from ngram.runtime.memory import Budget
+from ngram.runtime.workspace import Workspace
 from ngram.store.counts import Counts
 from ngram.tokens.census import WordLimits
 from ngram.tokens.fingerprints import Fingerprints
@@ -19,8 +20,8 @@ class CountedCorpus(NamedTuple):
     vocabulary: Vocabulary
     counts: Counts
     fingerprints: Fingerprints | None
-    room: int | None = None
-    """If the counts are in scratch files, the bytes of memory that smoothing them may use."""
+    space: Workspace = Workspace(1)
+    """Where the counts are kept, and so where they are smoothed."""
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
 
     if isinstance(ids, np.ndarray) and len(ids) <= fitting:
         counts = count_ngrams(ids, width, order, threads, report)
-        return CountedCorpus(tokenizer, vocabulary, counts, fingerprints)
-    room = job.budget.room(width)
-    run = count_by_shard(ids, width, order, fitting, Workspace(threads, room), job.report)
-    counts = counts_from_run(run, width, order, len(ids), room, threads)
-    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, room)
+        return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, Workspace(threads))
+    space = Workspace(threads, job.budget.room(width))
+    run = count_by_shard(ids, width, order, fitting, space, job.report)
+    counts = counts_from_run(run, width, order, len(ids), space)
+    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, space)

@@ -9,6 +9,8 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -25,20 +27,25 @@ _REMEDIES: dict[int | None, str] = {
 class _Scratch(mmap.mmap):
     """The mapping of a Spill's file."""
 
+    spill: "Spill"
+
 
 class Spill:
     """An array that is read and written by the slice, and grows when written at its end.
 
-    Its file has no name, so it goes when the process does, however that ends.
+    Its file has no name, so it goes when the process does, however that ends. A `file` that is
+    given instead must be unbuffered, and already as long as the array.
     """
 
-    def __init__(self, dtype: DTypeLike, size: int = 0) -> None:
+    def __init__(self, dtype: DTypeLike, size: int = 0, file: FileIO | None = None) -> None:
         self.dtype, self._size = np.dtype(dtype), size
         self._lock = threading.Lock()
-        with _scratch_errors():
-            self._file = tempfile.TemporaryFile(dir=_scratch_folder(), buffering=0)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            self._file.truncate(size * self.dtype.itemsize)
+        self._folder = scratch_folder() if file is None else str(Path(file.name).parent)
+        with scratch_errors(self._folder):
+            self.file = file or tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self.file.close)
+            if file is None:
+                self.file.truncate(size * self.dtype.itemsize)
 
     def __len__(self) -> int:
         return self._size
@@ -52,13 +59,11 @@ class Spill:
             return self[index : index + 1][0]
         start, stop, _ = index.indices(self._size)
         values = np.empty(max(stop - start, 0), self.dtype)
-        self._move(self._file.readinto, start, values)
+        self._move(self.file.readinto, start, values)
         return values
 
     def __setitem__(self, index: slice, values: ArrayLike) -> None:
-        self._move(
-            self._file.write, index.start or 0, np.ascontiguousarray(values, self.dtype.base)
-        )
+        self._move(self.file.write, index.start or 0, np.ascontiguousarray(values, self.dtype.base))
 
     def append(self, values: NDArray[Any]) -> None:
         self[self._size :] = values
@@ -68,14 +73,15 @@ class Spill:
         """The whole array, read-only. It takes memory only where it is read."""
         if not self._size:
             return frozen(np.empty(0, self.dtype))
-        with _scratch_errors():
-            mapping = _Scratch(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        with scratch_errors(self._folder):
+            mapping = _Scratch(self.file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapping.spill = self
         return np.frombuffer(mapping, self.dtype)
 
     def _move(self, transfer: Any, start: int, values: NDArray[Any]) -> None:
         left = values.reshape(-1).view(np.uint8).data
-        with self._lock, _scratch_errors():
-            self._file.seek(int(start) * self.dtype.itemsize)
+        with self._lock, scratch_errors(self._folder):
+            self.file.seek(int(start) * self.dtype.itemsize)
             while left and (moved := transfer(left)):
                 left = left[moved:]
 
@@ -87,6 +93,21 @@ Sliceable = NDArray[Any] | Spill
 def finished(array: Sliceable) -> NDArray[Any]:
     """The read-only NumPy array that a model holds, whether it was made in memory or on disk."""
     return array.mapped() if isinstance(array, Spill) else frozen(array)
+
+
+def sliceable(array: NDArray[Any]) -> Sliceable:
+    """Undo `finished`: the Spill that the array maps whole, or else the array itself."""
+    spill, _ = place_in_spill(array) or (None, 0)
+    return spill if spill is not None and len(spill) == len(array) else array
+
+
+def place_in_spill(array: NDArray[Any]) -> tuple[Spill, int] | None:
+    """If the array is a slice of a mapped Spill, that Spill and the item at which it starts."""
+    mapping = _mapping_of(array)
+    if mapping is None or array.dtype != mapping.spill.dtype or array.strides != (array.itemsize,):
+        return None
+    offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+    return mapping.spill, offset // array.itemsize
 
 
 class GrowingArray:
@@ -121,14 +142,18 @@ class GrowingArray:
 
 def release_pages(array: NDArray[Any]) -> None:
     """If the array is a mapped Spill, give back the memory that reading it took."""
+    if (mapping := _mapping_of(array)) is not None and hasattr(mapping, "madvise"):
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapping_of(array: NDArray[Any]) -> _Scratch | None:
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, _Scratch) and hasattr(owner, "madvise"):
-        owner.madvise(mmap.MADV_DONTNEED)
+    return owner if isinstance(owner, _Scratch) else None
 
 
-def _scratch_folder() -> str:
+def scratch_folder() -> str:
     # /tmp is often memory, and gettempdir would turn to it in silence were TMPDIR mistyped.
     return os.environ.get("TMPDIR") or (
         "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
@@ -136,9 +161,9 @@ def _scratch_folder() -> str:
 
 
 @contextmanager
-def _scratch_errors() -> Iterator[None]:
+def scratch_errors(folder: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         remedy = _REMEDIES.get(error.errno, "set TMPDIR to a folder with room for scratch files")
-        raise OSError(error.errno, f"{error.strerror}; {remedy}", _scratch_folder()) from error
+        raise OSError(error.errno, f"{error.strerror}; {remedy}", folder) from error

@@ -6,16 +6,18 @@ the formula. They back off with weight εV / (count(h) + εV) to entries that ar
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int64s, Integers
-from ngram.runtime.spill import finished
+from ngram.runtime.parallel import chunks
+from ngram.runtime.spill import Sliceable, finished
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.request import Estimate, SmoothingRequest
 from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
-from ngram.store.trie import unigram_slice
+from ngram.store.trie import Trie, unigram_slice
 from ngram.tokens.vocabulary import BOS
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
@@ -26,20 +28,34 @@ def add_epsilon(counts: Counts, request: SmoothingRequest, space: Workspace) -> 
     epsilon = _best_epsilon(counts, space) if request.epsilon is None else request.epsilon
     logprobs, backoffs = space.empty(trie.size, np.float32), space.empty(trie.row_count, np.float32)
     uniform = -np.log(trie.outcomes) if epsilon else -np.inf
-    for table, value in (logprobs, uniform), (backoffs, 0):
-        everything = slice(0, len(table))
-        space.copy(np.broadcast_to(np.float32(value), len(table)), everything, table, 0)
+    contexts = _whole_contexts(trie)
 
-    def fill(task: RowTask) -> None:
-        own, sizes = counts.stored[task.entries], np.diff(task.starts)
-        spread = epsilon * trie.outcomes
-        denominators = _totals(own, task.starts) + spread
+    def fill_between(table: Sliceable, spans: list[slice], value: float) -> None:
+        def fill(part: slice) -> None:
+            table[part] = np.full(part.stop - part.start, value, np.float32)
+
+        starts = [0, *(span.stop for span in spans)]
+        stops = [*(span.start for span in spans), len(table)]
+        space.do(fill, chain.from_iterable(map(chunks, map(slice, starts, stops))))
+
+    def apply_formula(task: RowTask) -> None:
+        own, starts = counts.stored[task.entries], task.starts
+        sizes, spread = np.diff(starts), epsilon * trie.outcomes
+        denominators = _totals(own, starts) + spread
         with np.errstate(divide="ignore", invalid="ignore"):
-            logprobs[task.entries] = np.log((own + epsilon) / denominators.repeat(sizes))
+            values = np.log((own + epsilon) / denominators.repeat(sizes))
             backoffs[task.rows] = np.where(sizes, np.log(spread) - np.log(denominators), 0)
+        if trie.order == 1:
+            values[BOS] = -np.inf
+        logprobs[task.entries] = values
 
-    space.do(fill, _whole_contexts(counts))
-    logprobs[unigram_slice(BOS)] = [-np.inf]
+    formula = [trie.entries(rows) for rows in contexts]
+    if trie.order > 1:
+        formula.insert(0, unigram_slice(BOS))
+        logprobs[unigram_slice(BOS)] = [-np.inf]
+    fill_between(logprobs, formula, uniform)
+    fill_between(backoffs, contexts, 0)
+    space.do(apply_formula, _formula_tasks(counts))
     return Estimate(Tables(trie, finished(logprobs), finished(backoffs)), epsilon)
 
 
@@ -51,7 +67,7 @@ def _best_epsilon(counts: Counts, space: Workspace) -> float:
         return _histogram(own), _histogram(_totals(own, task.starts))
 
     of_ngrams, of_contexts = Counter[int](), Counter[int]()
-    for ngrams, contexts in space.map(histograms, _whole_contexts(counts)):
+    for ngrams, contexts in space.map(histograms, _formula_tasks(counts)):
         of_ngrams.update(ngrams)
         of_contexts.update(contexts)
 
@@ -70,10 +86,12 @@ def _best_epsilon(counts: Counts, space: Workspace) -> float:
     return float(f"{grid[best]:.5g}")
 
 
-def _whole_contexts(counts: Counts) -> Iterator[RowTask]:
-    trie = counts.trie
-    for rows in [*list(trie.sentence_openings())[:-1], trie.level(trie.order - 1)]:
-        yield from counts.row_tasks(rows)
+def _whole_contexts(trie: Trie) -> list[slice]:
+    return [*list(trie.sentence_openings())[:-1], trie.level(trie.order - 1)]
+
+
+def _formula_tasks(counts: Counts) -> Iterator[RowTask]:
+    return chain.from_iterable(map(counts.row_tasks, _whole_contexts(counts.trie)))
 
 
 def _totals(counts: Integers, starts: Int64s) -> Int64s:

@@ -45,27 +45,26 @@ def adjusted_counts(counts: Counts, k: int, space: Workspace) -> Sliceable:
     if k == trie.order and space.room is None:
         return counts.values[level]
     adjusted = space.empty(level.stop - level.start, counts.values.dtype)
-    raw = level
-    if k < trie.order:
-        raw = list(trie.sentence_openings())[k - 1]
-        for window in space.windows(level, adjusted.dtype.itemsize):
-            _count_predecessors(counts, k, window, adjusted, space)
-    space.copy(counts.stored, raw, adjusted, raw.start - level.start)
+    if k == trie.order:
+        space.copy(counts.stored, level, adjusted, 0)
+        return adjusted
+    openings = list(trie.sentence_openings())[k - 1]
+
+    def count_predecessors(window: slice) -> None:
+        size = window.stop - window.start
+        tallies = adjusted if isinstance(adjusted, np.ndarray) else np.empty(size, adjusted.dtype)
+        space.do(lambda part: tallies[part].fill(0), chunks(slice(0, size)))
+        space.do(
+            lambda part: _tally(counts.links_of(part), window.start, tallies),
+            chunks(trie.level(k + 1)),
+        )
+        raw = slice(max(openings.start, window.start), min(openings.stop, window.stop))
+        space.copy(counts.stored, raw, tallies, raw.start - window.start)
+        if tallies is not adjusted:
+            space.copy(tallies, slice(0, size), adjusted, window.start - level.start)
+
+    space.do_each(count_predecessors, space.windows(level, adjusted.dtype.itemsize))
     return adjusted
-
-
-def _count_predecessors(
-    counts: Counts, k: int, window: slice, adjusted: Sliceable, space: Workspace
-) -> None:
-    size = window.stop - window.start
-    tallies = adjusted if isinstance(adjusted, np.ndarray) else np.empty(size, adjusted.dtype)
-    space.do(lambda part: tallies[part].fill(0), chunks(slice(0, size)))
-    space.do(
-        lambda part: _tally(counts.links_of(part), window.start, tallies),
-        chunks(counts.trie.level(k + 1)),
-    )
-    if tallies is not adjusted:
-        space.copy(tallies, slice(0, size), adjusted, window.start - counts.trie.level(k).start)
 
 
 def estimate_discounts(adjusted: Sliceable, space: Workspace) -> Discounts:

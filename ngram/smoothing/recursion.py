@@ -7,18 +7,19 @@ uniform distribution over every word but <s>.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from ngram.runtime.arrays import Int64s, frozen
 from ngram.runtime.parallel import chunks
 from ngram.runtime.sorting import gather
 from ngram.runtime.spill import Sliceable, finished
-from ngram.runtime.workspace import Workspace, shifted
+from ngram.runtime.workspace import Pass, Workspace, shifted
 from ngram.store.counts import Counts, RowTask
 from ngram.store.tables import Tables
-from ngram.store.trie import ROOT, unigram_slice
+from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS
 
 Rule = Callable[..., None]
@@ -30,9 +31,11 @@ class Recursion:
 
     def __init__(self, counts: Counts, space: Workspace, precision: DTypeLike = np.float32) -> None:
         self._counts, self._trie, self._space = counts, counts.trie, space
-        self._probs = space.empty(counts.trie.size, precision)
+        self._logprobs = space.empty(counts.trie.size, np.float32)
         self._backoffs = space.empty(counts.trie.row_count, np.float32)
-        self._probs[ROOT : ROOT + 1] = [1 / counts.trie.outcomes]
+        # The probabilities of the last order that was added.
+        self._lower: Sliceable = np.full(1, 1 / counts.trie.outcomes, precision)
+        self._logprobs[ROOT : ROOT + 1] = np.log(self._lower[:])
 
     def add_order(
         self,
@@ -46,51 +49,44 @@ class Recursion:
 
         Contexts that begin with <s> take `opening_rule`, if there is one.
         """
-        level = self._trie.level(k)
+        space, dtype = self._space, self._lower.dtype
+        level, rows = self._trie.level(k), self._trie.level(k - 1)
         counts, offset = (self._counts.stored, 0) if adjusted is None else (adjusted, level.start)
-        for window in self._space.windows(self._trie.level(k - 1), self._probs.dtype.itemsize):
-            self._copy_suffixes(level, window)
+        is_needed = k < self._trie.order
+        kept = space.empty(level.stop - level.start if is_needed else 0, dtype)
 
-        def apply(rule: Rule, task: RowTask) -> None:
-            probs, backoffs = self._probs[task.entries], self._backoffs[task.rows]
-            own = frozen(counts[shifted(task.entries, -offset)])
-            words = [self._counts.words_of(task.entries)] if with_words else []
-            rule(task.starts, own, probs, backoffs, *words)
-            self._probs[task.entries] = probs
+        def apply(step: Pass, lower: NDArray[Any], rule: Rule, task: RowTask) -> None:
+            entries, probs = task.entries, step.found(task.entries)
+            gather(lower, rows.start + step.window.start, self._counts.links_of(entries), probs)
+            if not step.is_last:
+                step.keep(entries, probs)
+                return
+            backoffs = np.empty(task.rows.stop - task.rows.start, np.float32)
+            words = [self._counts.words_of(entries)] if with_words else []
+            rule(task.starts, frozen(counts[shifted(entries, -offset)]), probs, backoffs, *words)
+            if is_needed:
+                kept[shifted(entries, -level.start)] = probs
+            if k == 1:
+                probs[BOS] = 0  # <s> is never predicted
             with np.errstate(divide="ignore"):
+                self._logprobs[entries] = np.log(probs, out=probs)
                 self._backoffs[task.rows] = np.log(backoffs, out=backoffs)
 
-        rows = self._trie.level(k - 1)
         parts = [(rule, rows)]
         if opening_rule and k > 1:
             openings = list(self._trie.sentence_openings())[k - 2]
             before, after = slice(rows.start, openings.start), slice(openings.stop, rows.stop)
             parts = [(rule, before), (opening_rule, openings), (rule, after)]
-        for chosen, part in parts:
-            self._space.do(partial(apply, chosen), self._counts.row_tasks(part))
+        windows = space.windows(slice(0, len(self._lower)), dtype.itemsize)
+        for step in space.passes(windows, level, dtype):
+            lower = space.load(self._lower, step.window)
+            for chosen, part in parts:
+                space.do(partial(apply, step, lower, chosen), self._counts.row_tasks(part))
+            del lower  # before the next is read
+        self._lower = kept
 
     def tables(self) -> Tables:
-        probs, space = self._probs, self._space
-        logprobs = probs if probs.dtype == np.float32 else space.empty(len(probs), np.float32)
-
-        def take_logs(part: slice) -> None:
-            values = probs[part]
-            with np.errstate(divide="ignore"):
-                logprobs[part] = np.log(values, out=values)
-
-        space.do(take_logs, chunks(slice(0, len(probs))))
-        logprobs[unigram_slice(BOS)] = [-np.inf]
-        return Tables(self._trie, finished(logprobs), finished(self._backoffs))
-
-    def _copy_suffixes(self, level: slice, window: slice) -> None:
-        table = self._space.load(self._probs, window)
-
-        def copy(part: slice) -> None:
-            probs = self._probs[part]
-            gather(table, window.start, self._counts.links_of(part), probs)
-            self._probs[part] = probs
-
-        self._space.do(copy, chunks(level))
+        return Tables(self._trie, finished(self._logprobs), finished(self._backoffs))
 
 
 def count_of_counts(counts: Sliceable, items: slice, most: int, space: Workspace) -> Int64s:

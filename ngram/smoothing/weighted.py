@@ -7,6 +7,7 @@ is exactly a back-off model, with no approximation.
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _MOST_ROUNDS, _SETTLED, _LEAST_WEIGHT = 500, 1e-6, 1e-12
 
 def weighted_sum(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     order = counts.trie.order
-    used = request.weights or _weights_by_leaving_out(counts)
+    used = request.weights or _weights_by_leaving_out(counts, space)
     weights = [0.0, *used][-order - 1 :]
     recursion = Recursion(counts, space)
     for k in range(1, order + 1):
@@ -91,25 +92,30 @@ def _maximised(probs: Float64s, is_seen: Flags) -> Float64s:
     return weights
 
 
-def _weights_by_leaving_out(counts: Counts) -> tuple[float, ...]:
-    trie, entries, matches = counts.trie, _spaced_tokens(counts), []
+def _weights_by_leaving_out(counts: Counts, space: Workspace) -> tuple[float, ...]:
+    trie, entries, matches = counts.trie, _spaced_tokens(counts, space), []
     for k in range(trie.order, 0, -1):
         entries = np.where(trie.lengths(entries) > k, trie.links_of(entries), entries)
         matches.append((trie.rows_of(entries), entries))
     return learn_weights(counts, reversed(matches), left_out=1)
 
 
-def _spaced_tokens(counts: Counts) -> Int64s:
+def _spaced_tokens(counts: Counts, space: Workspace) -> Int64s:
     """Evenly spaced tokens of the corpus, each as the longest n-gram that ends at it."""
-    trie, passed, found = counts.trie, 0, []
+    trie, stored = counts.trie, counts.stored
     spacing = 1 + int(counts.values[trie.level(1)].sum(dtype=np.int64)) // _MOST_LEFT_OUT
-    for span in *trie.sentence_openings(), trie.level(trie.order):
-        for part in chunks(span):
-            running = passed + np.cumsum(counts.stored[part], dtype=np.int64)
-            picks = np.diff(running // spacing, prepend=passed // spacing)
-            found.append(np.arange(part.start, part.stop).repeat(picks))
-            passed = int(running[-1])
-    return np.concatenate(found)
+    spans = *trie.sentence_openings(), trie.level(trie.order)
+    parts = [part for span in spans for part in chunks(span)]
+    totals = list(space.map(lambda part: int(stored[part].sum(dtype=np.int64)), parts))
+
+    def pick(task: tuple[slice, int]) -> Int64s:
+        part, passed = task
+        running = passed + np.cumsum(stored[part], dtype=np.int64)
+        picks = np.diff(running // spacing, prepend=passed // spacing)
+        return np.arange(part.start, part.stop).repeat(picks)
+
+    tasks = zip(parts, accumulate(totals, initial=0), strict=False)
+    return np.concatenate(list(space.map(pick, tasks)))
 
 
 @lean_kernel

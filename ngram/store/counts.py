@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngram.runtime import parallel
 from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
 from ngram.runtime.parallel import chunks, row_chunks
 from ngram.runtime.spill import Sliceable, finished
@@ -17,8 +18,14 @@ class RowTask(NamedTuple):
 
     rows: slice
     entries: slice
-    starts: Int64s
-    """Where each row starts, and the last one ends, counted from the first of the entries."""
+    first: Sliceable
+
+    @property
+    def starts(self) -> Int64s:
+        """Read where each row starts, and the last ends, counted from the first of the entries."""
+        starts: Int64s = self.first[self.rows.start : self.rows.stop + 1].astype(np.int64)
+        starts -= self.entries.start
+        return starts
 
 
 class Counts:
@@ -55,10 +62,13 @@ class Counts:
 
 
 def row_tasks(first: Sliceable, rows: slice) -> Iterator[RowTask]:
-    """Cut a range of rows into tasks, none with much more than a chunk of rows or entries."""
+    """Cut a range of rows into tasks, of up to a chunk of rows and about two of entries."""
     for block in chunks(rows):
+        entries = slice(int(first[block.start]), int(first[block.stop]))
+        if entries.stop - entries.start <= 2 * parallel.CHUNK:  # most blocks, which are not read
+            yield RowTask(block, entries, first)
+            continue
         starts = first[block.start : block.stop + 1]
         for part in row_chunks(starts, slice(0, len(starts) - 1)):
-            low, high = int(starts[part.start]), int(starts[part.stop])
-            within = np.subtract(starts[part.start : part.stop + 1], low, dtype=np.int64)
-            yield RowTask(shifted(part, block.start), slice(low, high), within)
+            entries = slice(int(starts[part.start]), int(starts[part.stop]))
+            yield RowTask(shifted(part, block.start), entries, first)

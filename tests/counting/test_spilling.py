@@ -130,7 +130,7 @@ def test_counts_past_32_bits(smoothing):
     rows = (
         [[BOS, a, n]] * 3 + [[BOS, b, n]] + [[EOS, EOS, n]] * 4 + [[a, EOS, n]] * 3 + [[b, EOS, n]]
     )
-    counts = counts_from_run([np.array(rows, np.int32)], 5, 2, 12 * n, 1 << 10, 1)
+    counts = counts_from_run([np.array(rows, np.int32)], 5, 2, 12 * n, Workspace(1, 1 << 10))
     trie = counts.trie
     assert counts.values[trie.level(1)].tolist() == [0, 0, 4 * n, 3 * n, n]
     tables, _ = smooth(counts, choose_smoothing(smoothing, None), Workspace(1, 1 << 10))

@@ -6,6 +6,7 @@ from pytest import approx
 from scipy.optimize import minimize
 
 import ngram
+from ngram.runtime.workspace import Workspace
 from ngram.smoothing.weighted import _spaced_tokens
 from tests.cli.running import records
 from tests.oracle import EOS, Oracle, pair, random_corpus
@@ -69,10 +70,10 @@ def test_weights_learned_by_leaving_out_are_the_best(story, small_chunks):
 
 def test_a_long_text_leaves_out_evenly_spaced_tokens(harbour, monkeypatch, small_chunks):
     counts = harbour._contents.counted("a test")
-    every = _spaced_tokens(counts)
+    every = _spaced_tokens(counts, Workspace(1))
     assert len(every) == harbour.word_counts.sum()
     monkeypatch.setattr("ngram.smoothing.weighted._MOST_LEFT_OUT", len(every) // 3 + 1)
-    assert _spaced_tokens(counts).tolist() == every[2::3].tolist()
+    assert _spaced_tokens(counts, Workspace(1)).tolist() == every[2::3].tolist()
 
 
 def test_one_sentence_is_enough_to_learn_from():

@@ -10,6 +10,7 @@ import math
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, pairwise
 from operator import getitem
@@ -27,6 +28,7 @@ from ngram.counting.disk.runs import between, count_run, merge
 from ngram.counting.job import CountedCorpus, Job
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
+from ngram.runtime.workspace import Workspace
 from ngram.store.building.from_run import counts_from_run
 from ngram.tokens.census import (
     Census,
@@ -64,9 +66,10 @@ class _Settled(NamedTuple):
     tokenizer: Tokenizer
 
 
-def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> CountedCorpus:
+@contextmanager
+def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[CountedCorpus]:
     with tasks_on(client) as tasks:
-        return _count_with(tasks, corpus, job)
+        yield _count_with(tasks, corpus, job)
 
 
 def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus:
@@ -105,8 +108,9 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
             report("Gathering from the cluster", 0.5 + done / total / 2)
             yield from _fetch(tasks, *ranges.popleft(), most_rows)
 
-    counts = counts_from_run(run(), width, order, int(word_counts.sum()), room, budget.threads)
-    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, room)
+    space = Workspace(budget.threads, room)
+    counts = counts_from_run(run(), width, order, int(word_counts.sum()), space)
+    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, space)
 
 
 def _shares(

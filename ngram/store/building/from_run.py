@@ -2,9 +2,15 @@
 
 A *run* has a row for each window of the text: its words, padded with </s>, then its count. The
 result is what counting the text in memory would give.
+
+The run may be cut into ranges, anywhere that its first two words change. Each range is split by
+level into a *piece*. Once the pieces' outlines are known, each can be placed in the trie by itself.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,14 +18,32 @@ from numpy.typing import DTypeLike
 from ngram.runtime import parallel
 from ngram.runtime.arrays import Int32s, Int64s, frozen
 from ngram.runtime.jit import lean_kernel
-from ngram.runtime.spill import Sliceable, Spill
+from ngram.runtime.spill import GrowingArray, Sliceable
 from ngram.runtime.workspace import Workspace, shifted
 from ngram.store.building.links import Unlinked, link_by_windows
 from ngram.store.counts import Counts
-from ngram.store.trie import index_type, unigram_slice
+from ngram.store.trie import index_type
 from ngram.tokens.vocabulary import BOS, EOS
 
 _WORDS, _COUNTS, _SIZES = range(3)
+
+Piece = list[Sliceable]
+"""From the bigrams up, each level's words, counts and, below the top, where its rows end."""
+
+
+class Outline(NamedTuple):
+    unigrams: Int64s
+    """Three rows: words, counts and row sizes. Other pieces may add to those of the same word."""
+    sizes: list[int]
+    """How many entries each level of the piece has."""
+
+
+class Place(NamedTuple):
+    """Where one array of a piece belongs, and what is added to its values there."""
+
+    array: Sliceable
+    start: int
+    added: int = 0
 
 
 def rows_a_batch(order: int) -> int:
@@ -27,63 +51,107 @@ def rows_a_batch(order: int) -> int:
 
 
 def counts_from_run(
-    run: Iterable[Int32s], width: int, order: int, tokens: int, room: int, threads: int
+    run: Iterable[Int32s], width: int, order: int, tokens: int, space: Workspace
 ) -> Counts:
-    """The run comes in batches, and counts `tokens` in all. `room` is the memory, in bytes."""
-    space, count_type = Workspace(threads, room), index_type(tokens)
-    found = _split_by_level(run, order, count_type)
-    _fill_in_unigrams(found[0], width)
-    levels = np.cumsum([0, 1, *(len(level[_WORDS]) - 1 for level in found)], dtype=np.int64)
-    entries, rows = int(levels[-1]), int(levels[-2])
-    words, counts = Spill(np.int32, entries), Spill(count_type, entries)
-    links, first = Spill(index_type(entries), entries), Spill(index_type(entries), rows + 1)
-    first[:2] = levels[1:3]
-    for k in range(1, order + 1):
-        level = found.pop(0)  # so that its files go as soon as they are copied
-        items = slice(1, len(level[_WORDS]))
-        space.copy(level[_WORDS], items, words, int(levels[k]))
-        space.copy(level[_COUNTS], items, counts, int(levels[k]))
-        for part in parallel.chunks(items) if k < order else []:
-            starts = shifted(part, int(levels[k]))
-            first[starts] = first[starts.start - 1] + level[_SIZES][part].cumsum(dtype=np.int64)
-    counts[unigram_slice(BOS)] = [0]
-    link_by_windows(Unlinked(levels, words, links, first), room, threads)
-    return Counts(levels, words, links, first, counts)
+    """The run comes in batches, and counts `tokens` in all."""
+    outline, piece = split_by_level(run, order, tokens, capacity=0)
+
+    def place_all(places: list[list[Place]]) -> None:
+        place_piece(piece, places[0], space)
+        piece.clear()  # so that its files go before linking
+
+    return counts_from_pieces([outline], place_all, width, tokens, space)
 
 
-def _split_by_level(
-    run: Iterable[Int32s], order: int, count_type: DTypeLike
-) -> list[list[Sliceable]]:
-    """Each level's words, counts and row sizes, after one slot that stands for nothing."""
-    found = [[Spill(np.int32), Spill(count_type), Spill(np.int32)] for _ in range(order)]
+def split_by_level(
+    run: Iterable[Int32s], order: int, tokens: int, capacity: int | None
+) -> tuple[Outline, Piece]:
+    """An array of more than `capacity` entries goes on disk."""
+    types: list[DTypeLike] = [np.int32, index_type(tokens), index_type(tokens)] * (order - 1)
+    arrays, unigrams = [GrowingArray(dtype, capacity) for dtype in types[:-1]], []
     size = rows_a_batch(order)
     made, previous = np.zeros((order, 3, size + 1), np.int64), np.full(order, -1, np.int32)
-    last = np.zeros(order, np.int64)
+    # Each level starts with one slot that stands for nothing.
+    start, last, ends = (
+        np.ones(order, np.int64),
+        np.zeros(order, np.int64),
+        np.zeros(order, np.int64),
+    )
 
     def write(k: int, stop: int) -> None:
-        has_rows = k < order - 1
-        for field in (_WORDS, _COUNTS, _SIZES) if has_rows else (_WORDS, _COUNTS):
-            found[k][field].append(made[k, field, :stop])
+        if stop <= start[k]:
+            return
+        words, counts, sizes = entries = made[k, :, start[k] : stop]
+        start[k] = 0
+        if k == 0:
+            unigrams.append(entries.copy())
+            return
+        arrays[3 * k - 3].append(words)
+        arrays[3 * k - 2].append(counts)
+        if k < order - 1:
+            sizes[0] += ends[k]
+            arrays[3 * k - 1].append(sizes.cumsum(out=sizes))
+            ends[k] = sizes[-1]
 
     for rows in (batch[i : i + size] for batch in run for i in range(0, len(batch), size)):
         _add_rows(frozen(rows), previous, made, last)
-        for k in range(order):
+        for k in np.flatnonzero(last).tolist():
             # A level's last entry may go on in the next batch, so it moves to the front.
             write(k, last[k])
-            made[k, :, 0], last[k] = made[k, :, last[k]], 0
+            made[k, :, 0], start[k], last[k] = made[k, :, last[k]], 0, 0
     for k in range(order):
         write(k, 1)
-    return [list(level) for level in found]
+    piece = [array.values() for array in arrays]
+    joined = np.hstack([np.empty((3, 0), np.int64), *unigrams])
+    return Outline(joined, [len(words) for words in piece[::3]]), piece
 
 
-def _fill_in_unigrams(level: list[Sliceable], width: int) -> None:
-    """Every word has an entry, also one that the text lacks."""
-    places = 1 + level[_WORDS][1:]
-    for field, sparse in enumerate(level):
-        dense = np.zeros(1 + width, sparse.dtype)
-        dense[places[: len(sparse[1:])]] = sparse[1:]  # at order 1 there are no row sizes
-        level[field] = dense
-    level[_WORDS][1:] = np.arange(width)
+def counts_from_pieces(
+    outlines: Iterable[Outline],
+    place_all: Callable[[list[list[Place]]], None],
+    width: int,
+    tokens: int,
+    space: Workspace,
+) -> Counts:
+    """`place_all` is given the places of each piece, and has `place_piece` put it there."""
+    # Every word has an entry, also one that the text lacks.
+    unigrams, sizes = np.zeros((3, width), np.int64), []
+    for outline in outlines:
+        unigrams[:, outline.unigrams[_WORDS]] += outline.unigrams
+        sizes.append(outline.sizes)
+    unigrams[_WORDS], unigrams[_COUNTS, BOS] = np.arange(width), 0
+    levels = np.cumsum([0, 1, width, *np.sum(sizes, axis=0).tolist()], dtype=np.int64)
+    size, rows = int(levels[-1]), int(levels[-2])
+    words, counts = space.empty(size, np.int32), space.empty(size, index_type(tokens))
+    links, first = space.empty(size, index_type(size)), space.empty(rows + 1, index_type(size))
+    words[: 1 + width], counts[: 1 + width] = (np.append(0, each) for each in unigrams[:_SIZES])
+    first[:2] = levels[1:3]
+    if rows > 1:
+        first[2 : 2 + width] = levels[2] + unigrams[_SIZES].cumsum()
+
+    def places(starts: list[int]) -> list[Place]:
+        found = []
+        for start, above in zip_longest(starts, starts[1:]):
+            found += [Place(words, start), Place(counts, start)]
+            if above is not None:
+                found.append(Place(first, start + 1, above))
+        return found
+
+    starts = levels[2:-1] + np.cumsum(sizes, axis=0, dtype=np.int64) - sizes
+    place_all([places(each) for each in starts.tolist()])
+    link_by_windows(Unlinked(levels, words, links, first), space)
+    return Counts(levels, words, links, first, counts)
+
+
+def place_piece(piece: Piece, places: list[Place], space: Workspace) -> None:
+    def copy(source: Sliceable, place: Place, part: slice) -> None:
+        values = source[part]
+        if place.added:
+            values = np.add(values, place.added, dtype=place.array.dtype)
+        place.array[shifted(part, place.start)] = values
+
+    for source, place in zip(piece, places, strict=True):
+        space.do(partial(copy, source, place), parallel.chunks(slice(0, len(source))))
 
 
 @lean_kernel

@@ -1,5 +1,6 @@
 """Linking each n-gram to its suffix: that of "h w" is w, in the row of h's suffix."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -7,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
-from ngram.runtime.spill import Sliceable
-from ngram.runtime.workspace import Workspace
+from ngram.runtime.spill import Sliceable, finished
+from ngram.runtime.workspace import Pass, Workspace
 from ngram.store.access import ABSENT
 from ngram.store.counts import RowTask, row_tasks
 from ngram.store.lookup import find_entries
@@ -25,6 +26,14 @@ class Unlinked(NamedTuple):
 
     def level(self, k: int) -> slice:
         return slice(int(self.levels[k]), int(self.levels[k + 1]))
+
+
+class _Loaded(NamedTuple):
+    """Some rows to search, and what turns their own numbering into that of the whole trie."""
+
+    trie: Trie
+    row_offset: int
+    entry_offset: int
 
 
 def searchable(starts: Integers, words: Int32s) -> Trie:
@@ -53,27 +62,27 @@ def link_in_memory(draft: Unlinked, threads: int) -> Trie:
     return trie
 
 
-def link_by_windows(draft: Unlinked, room: int, threads: int) -> None:
-    """The same for counted text, which has every suffix, with `room` bytes of rows at a time."""
-    space, unigrams = Workspace(threads, room), draft.level(1)
+def link_by_windows(draft: Unlinked, space: Workspace) -> None:
+    """The same for counted text, which has every suffix, with a window of rows at a time."""
+    unigrams = draft.level(1)
     draft.links[: unigrams.stop] = np.full(unigrams.stop, ROOT)
 
-    def link(window: slice, loaded: Trie, offset: int, task: RowTask) -> None:
-        rows = _suffix_rows(draft, task)
-        rows = np.where(
-            (rows >= window.start) & (rows < window.stop), rows - window.start + 1, ABSENT
-        )
-        found = find_entries(loaded, rows, draft.words[task.entries])
-        earlier = draft.links[task.entries]
-        draft.links[task.entries] = np.where(found == ABSENT, earlier, found + offset)
+    def link(step: Pass, loaded: _Loaded, task: RowTask) -> None:
+        rows, links = _suffix_rows(draft, task), step.found(task.entries)
+        is_here = (rows >= step.window.start) & (rows < step.window.stop)
+        rows = np.where(is_here, rows - loaded.row_offset, ABSENT)
+        found = find_entries(loaded.trie, rows, draft.words[task.entries])
+        np.add(found, loaded.entry_offset, out=links, where=is_here)
+        if step.is_last:
+            draft.links[task.entries] = links
+        else:
+            step.keep(task.entries, links)
 
     for k in range(2, len(draft.levels) - 1):
-        for window in _row_windows(draft.first, draft.level(k - 2), room):
-            loaded, offset = _load(draft, window, space)
-            space.do(
-                partial(link, window, loaded, offset), row_tasks(draft.first, draft.level(k - 1))
-            )
-            del loaded  # before the next is read
+        windows = list(_row_windows(draft.first, draft.level(k - 2), space.room or math.inf))
+        for step in space.passes(windows, draft.level(k), draft.links.dtype):
+            tasks = row_tasks(draft.first, draft.level(k - 1))
+            space.do(partial(link, step, _load(draft, step.window, space)), tasks)
 
 
 def _suffix_rows(draft: Unlinked, task: RowTask) -> Integers:
@@ -81,19 +90,24 @@ def _suffix_rows(draft: Unlinked, task: RowTask) -> Integers:
     return rows
 
 
-def _load(draft: Unlinked, rows: slice, space: Workspace) -> tuple[Trie, int]:
-    """Read some rows into memory. Also return the entry at which they start."""
+def _load(draft: Unlinked, rows: slice, space: Workspace) -> _Loaded:
+    if space.is_shared:
+        words, first = finished(draft.words), finished(draft.first)
+        return _Loaded(Trie(frozen(draft.levels[:]), words, first[:0], first), 0, 0)
     starts = space.load(draft.first, slice(rows.start, rows.stop + 1))
     entries = slice(int(starts[0]), int(starts[-1]))
     starts = starts - starts[0]
-    return searchable(starts, space.load(draft.words, entries)), entries.start
+    return _Loaded(
+        searchable(starts, space.load(draft.words, entries)), rows.start - 1, entries.start
+    )
 
 
-def _row_windows(first: Sliceable, rows: slice, room: int) -> Iterator[slice]:
+def _row_windows(first: Sliceable, rows: slice, room: float) -> Iterator[slice]:
     """Ranges of rows whose starts, twice over, and words fit in memory together."""
     start, size = rows.start, 0
     for task in row_tasks(first, rows):
-        more = 2 * len(task.starts) * first.dtype.itemsize + 4 * int(task.starts[-1])
+        more = 2 * first.dtype.itemsize * (task.rows.stop - task.rows.start)
+        more += 4 * (task.entries.stop - task.entries.start)
         if size and size + more > room:
             yield slice(start, task.rows.start)
             start, size = task.rows.start, 0

@@ -84,7 +84,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     check_output(path)
     target = Path(path).resolve()
     try:
-        _remove_abandoned(target.parent)
+        remove_abandoned(target.parent)
         with _partial_file(target.parent) as (partial, file):
             if target.exists():
                 shutil.copymode(target, partial)
@@ -113,7 +113,7 @@ def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
             partial.unlink(missing_ok=True)
 
 
-def _remove_abandoned(folder: Path) -> None:
+def remove_abandoned(folder: Path) -> None:
     """A writer that is killed leaves its partial file, but not its lock on it."""
     for partial in folder.glob(_PARTIAL):
         with suppress(OSError):

@@ -1,12 +1,16 @@
 """Training on a real Dask scheduler and two worker processes, on loopback."""
 
+import contextlib
 import csv
 import gzip
+import importlib
 import logging
 import os
 import signal
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -16,7 +20,9 @@ import ngram
 from ngram.cli.main import main
 from ngram.corpus.sources import TextFile
 from ngram.counting.cluster import exchange as cluster
-from ngram.counting.cluster import releases
+from ngram.counting.cluster import joining, releases, shared_files, workspace
+from ngram.runtime.spill import Spill
+from ngram.smoothing.methods import METHODS
 from tests.oracle import random_corpus, saved
 
 
@@ -25,6 +31,47 @@ def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **options) as local, Client(local) as connected:
         yield connected
+
+
+@pytest.fixture(autouse=True)
+def scratch(monkeypatch, tmp_path_factory):
+    """The folder that the client shares with the workers, which is empty again after any test."""
+    folder = tmp_path_factory.mktemp("scratch")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    yield folder
+    assert not list(folder.iterdir())
+
+
+@pytest.fixture
+def many_tasks(monkeypatch):
+    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 150)
+
+
+@pytest.fixture
+def in_workers(client):
+    """Replaces a name of a module in the workers, until the test ends."""
+
+    def replace(module, name, value):
+        module = importlib.import_module(module)
+        vars(module).setdefault("replaced", {}).setdefault(name, getattr(module, name))
+        setattr(module, name, value)
+
+    def restore(module):
+        names = vars(importlib.import_module(module))
+        names.update(names.pop("replaced", {}))
+
+    modules = []
+    client.wait_for_workers(2)
+    yield lambda module, *given: (
+        modules.append(module.__name__),
+        client.run(replace, module.__name__, *given),
+    )
+    for module in modules:
+        client.run(restore, module)
+
+
+def unseen_file(path):
+    raise FileNotFoundError(path)
 
 
 @pytest.fixture
@@ -49,6 +96,89 @@ def test_the_model_is_the_single_process_one(client, book, options, tmp_path):
     assert saved(ngram.train(book, client=client, **options), tmp_path) == expected
 
 
+@pytest.mark.parametrize("smoothing", METHODS)
+def test_the_workers_link_and_smooth(client, story, smoothing, many_tasks, monkeypatch, tmp_path):
+    expected = saved(ngram.train(story, 3, smoothing=smoothing), tmp_path)
+    written, write = [], Spill.__setitem__
+
+    def measured(spill, index, values):
+        written.append(len(values))
+        write(spill, index, values)
+
+    monkeypatch.setattr(Spill, "__setitem__", measured)  # in this process only
+    model = ngram.train(story, 3, smoothing=smoothing, client=client)
+    assert saved(model, tmp_path) == expected
+    # The client writes the unigrams and little else, of six arrays.
+    assert sum(written) < sum(model.sizes)
+
+
+def test_the_workers_take_a_window_at_a_time_and_help_to_tune(
+    client, story, many_tasks, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
+    expected = saved(ngram.train(story[:200], 3, dev=story[200:]), tmp_path)
+    model = ngram.train(story[:200], 3, dev=story[200:], client=client, memory="8k")
+    assert saved(model, tmp_path) == expected
+
+
+@pytest.mark.parametrize("when", ["from the start", "Joining"])
+@pytest.mark.parametrize("fault", ["no shared folder", "other rounding"])
+def test_the_client_does_what_the_workers_are_unable_to(
+    client, story, when, fault, in_workers, many_tasks, caplog, tmp_path
+):
+    def disable(doing, share):
+        if doing.startswith(when) and fault == "no shared folder":
+            in_workers(shared_files, "_open", unseen_file)
+        elif doing.startswith(when):
+            in_workers(workspace, "_rounding", int)
+
+    disable("from the start", 0)
+    with caplog.at_level(logging.INFO, "ngram"):
+        model = ngram.train(story, 3, client=client, progress=disable)
+    assert saved(model, tmp_path) == saved(ngram.train(story, 3), tmp_path)
+    assert ("Smoothing on this machine" in caplog.text) == (when == "from the start")
+
+
+def test_shared_files_are_private(client, story, scratch, monkeypatch, caplog):
+    modes = []
+
+    def look(doing, share):
+        modes.extend(path.stat().st_mode & 0o777 for path in scratch.iterdir())
+
+    umask = os.umask(0)
+    try:
+        ngram.train(story, 2, client=client, progress=look)
+    finally:
+        os.umask(umask)
+    assert set(modes) == {0o600}
+
+    def as_if_modes_were_ignored(path, open_file=shared_files._open):
+        Path(path).chmod(0o644)
+        return open_file(path)
+
+    modes.clear()
+    monkeypatch.setattr(shared_files, "_open", as_if_modes_were_ignored)
+    ngram.train(story, 2, client=client, progress=look)
+    assert not modes
+
+
+def test_a_killed_client_leaves_no_files(scratch):
+    script = (
+        "from ngram.counting.cluster.shared_files import SharedFiles\n"
+        "with SharedFiles() as files: kept = files.create(9, 'i4'); print(); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-u", "-c", script], **pipes) as killed:
+        killed.stdout.readline()
+        (abandoned := scratch / ".ngram-0-0.partial").touch()  # as after a power cut
+        with shared_files.SharedFiles():
+            assert not abandoned.exists()
+        assert len(list(scratch.iterdir())) == 1  # a live client's file is left alone
+        os.killpg(killed.pid, signal.SIGKILL)
+        killed.stdout.read()  # the cleaner holds the pipe until it is done
+    assert not list(scratch.iterdir())
+
+
 def test_the_workers_say_what_they_left_out(client, tmp_path):
     (tmp_path / "a").write_text("Pond\n*** END OF THE PROJECT GUTENBERG EBOOK POND ***\nTerms\n")
     corpus = ngram.read(tmp_path, split="lines")
@@ -63,7 +193,7 @@ def test_the_workers_read_the_files(client, book, monkeypatch, tmp_path):
     assert saved(ngram.train(corpus, client=client), tmp_path) == expected
 
 
-@pytest.mark.parametrize("stage", ["Counting", "Gathering"])
+@pytest.mark.parametrize("stage", ["Counting", "Joining"])
 def test_a_killed_worker_changes_nothing(client, book, stage, tmp_path):
     client.wait_for_workers(2)
     pids, killed = client.run(os.getpid), []
@@ -78,6 +208,26 @@ def test_a_killed_worker_changes_nothing(client, book, stage, tmp_path):
     model = ngram.train(book, client=client, progress=kill)
     assert killed
     assert saved(model, tmp_path) == saved(ngram.train(book), tmp_path)
+
+
+def test_a_worker_killed_while_smoothing_changes_nothing(
+    client, story, in_workers, many_tasks, tmp_path
+):
+    def die_once_half_done(work, tasks, marker=tmp_path / "killed"):
+        results = list(map(work, tasks[: len(tasks) // 2]))
+        with contextlib.suppress(FileExistsError):
+            marker.touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return results + list(map(work, tasks[len(results) :]))
+
+    def arm(doing, share):
+        if doing == "Smoothing":
+            in_workers(workspace, "_each", die_once_half_done)
+
+    model = ngram.train(story, 3, smoothing="witten-bell", client=client, progress=arm)
+    assert (tmp_path / "killed").exists()
+    expected = ngram.train(story, 3, smoothing="witten-bell")
+    assert saved(model, tmp_path) == saved(expected, tmp_path)
 
 
 def test_a_column_of_a_table_is_read_by_the_workers(client, story, tmp_path):
@@ -132,24 +282,25 @@ def test_a_file_that_the_workers_lack_or_have_otherwise_is_refused(client, monke
         ngram.train(ngram.read(path), client=client)
 
 
-def test_a_range_comes_back_in_pieces_that_fit(client, story, monkeypatch, tmp_path):
-    sizes, fetch = [], cluster._fetch
+def test_a_range_comes_back_in_parts_that_fit(client, story, in_workers, monkeypatch, tmp_path):
+    sizes, place = [], joining.place_piece
 
-    def measured(*given):
-        for rows in fetch(*given):
-            sizes.append(rows.nbytes)
-            yield rows
+    def measured(part, *given):
+        sizes.append(sum(array.nbytes for array in part))
+        place(part, *given)
 
+    in_workers(shared_files, "_open", unseen_file)
     monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 12_000)
-    monkeypatch.setattr(cluster, "_fetch", measured)
+    monkeypatch.setattr(joining, "place_piece", measured)
     model = ngram.train(story[:100], client=client, memory="8k")
-    assert max(sizes) == 4000
+    assert 3000 < max(sizes) <= 4000
     assert saved(model, tmp_path) == saved(ngram.train(story[:100]), tmp_path)
 
 
-def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, book):
+@pytest.mark.parametrize("stage", ["Merging", "Smoothing"])
+def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, book, stage):
     def interrupt(doing, share):
-        if doing.startswith("Gathering"):
+        if doing.startswith(stage):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt) as kept:
@@ -178,7 +329,7 @@ def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monk
     assert f"no workers. Waiting for one: run `dask worker {address}`" in caplog.text
 
 
-@pytest.mark.parametrize("stage", ["at the start", "Reading", "Counting"])
+@pytest.mark.parametrize("stage", ["at the start", "Reading", "Counting", "Smoothing"])
 def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, stage):
     def become(release):
         from ngram.counting.cluster import releases

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,6 +61,42 @@ def test_tuning_works_on_disk(smoothing, story, spills, tmp_path):
     model = ngram.train(story[:40], memory="16k", **options)
     assert spills
     assert saved(model, tmp_path) == saved(ngram.train(story[:40], **options), tmp_path)
+
+
+class Repeating(Workspace):
+    """After each pass it runs the earlier ones again, as a worker given up for lost may."""
+
+    is_shared = True
+
+    def __init__(self, room):
+        super().__init__(1, room)
+        vars(self).update(passes_done=[], running=[])
+
+    def map(self, work, tasks):
+        if self.running:  # a task's own tasks, which fill arrays that are its own
+            return map(work, tasks)
+        self.running.append(work)
+        self.passes_done.append((work, list(tasks)))
+        results = [list(map(*each)) for each in reversed(self.passes_done)]
+        self.running.clear()
+        return iter(results[0])
+
+    def do_each(self, work, windows):
+        self.do(work, windows)
+
+
+@pytest.mark.parametrize("smoothing", METHODS)
+def test_any_task_may_run_again_later(smoothing, story, monkeypatch, tmp_path):
+    sentences = [text.split() for text in story[:8]]
+    expected = ngram.train(sentences, 3, smoothing=smoothing, tokenizer="whitespace")
+    tokens = [token for words in sentences for token in ("<s>", *words, "</s>")]
+    ids = expected.vocabulary.columns.of_many(tokens)
+    width, space = len(expected.vocabulary), Repeating(room=200)
+    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 40)
+    counts = counts_from_run(runs.count_run(ids, width, 3, 1), width, 3, len(ids), space)
+    tables, _ = smooth(counts, choose_smoothing(smoothing, None), space)
+    model = ngram.Model(replace(expected._contents, tables=tables, counts=counts.values))
+    assert saved(model, tmp_path) == saved(expected, tmp_path)
 
 
 def test_threads_share_the_scratch_files(story, spills, monkeypatch, tmp_path):

@@ -2,8 +2,8 @@
 
 Each worker task reads its own share of the files and numbers its words. The censuses are joined
 into one vocabulary, each share is counted into a run, and the runs are exchanged and merged by
-ranges of first word. Only the vocabulary and the merged ranges come back. Every step is a pure
-function of the files, so Dask can repeat whatever a lost worker held.
+ranges of first word. Every step is a pure function of the files, so Dask can repeat whatever a
+lost worker held.
 """
 
 import math
@@ -23,13 +23,14 @@ from ngram.corpus import sources
 from ngram.corpus.blocks import blocks, lazy_blocks
 from ngram.corpus.reading import Corpus, CorpusPart, sentences_in
 from ngram.corpus.text import Text
+from ngram.counting.cluster.joining import place_ranges, split_range
 from ngram.counting.cluster.tasks import Future, Tasks, tasks_on
+from ngram.counting.cluster.workspace import workspace_on
 from ngram.counting.disk.runs import between, count_run, merge
 from ngram.counting.job import CountedCorpus, Job
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
-from ngram.runtime.workspace import Workspace
-from ngram.store.building.from_run import counts_from_run
+from ngram.store.building.from_run import counts_from_pieces
 from ngram.tokens.census import (
     Census,
     WordLimits,
@@ -69,10 +70,23 @@ class _Settled(NamedTuple):
 @contextmanager
 def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[CountedCorpus]:
     with tasks_on(client) as tasks:
-        yield _count_with(tasks, corpus, job)
+        settled, fingerprints, ranges = _count_ranges(tasks, corpus, job)
+        outlines = deque(tasks.submit(getitem, split, 0) for split in ranges)
+        for done, outline in enumerate(outlines):
+            job.report("Merging on the cluster", 0.4 + 0.4 * done / len(outlines))
+            tasks.wait(outline)
+        width, tokens = len(settled.vocabulary), int(settled.counts.sum())
+        with workspace_on(tasks, job.budget.threads, job.budget.room(width)) as space:
+            job.report("Joining and linking", 0.8)
+            fetched = (tasks.result(outlines.popleft()) for _ in range(len(outlines)))
+            place_all = partial(place_ranges, tasks, ranges, space)
+            counts = counts_from_pieces(fetched, place_all, width, tokens, space)
+            yield CountedCorpus(settled.tokenizer, settled.vocabulary, counts, fingerprints, space)
 
 
-def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus:
+def _count_ranges(
+    tasks: Tasks, corpus: Iterable[Text], job: Job
+) -> tuple[_Settled, Fingerprints, deque[Future]]:
     submit, report = tasks.submit, job.report
     tokenizer, order, budget = job.tokenizer, job.order, job.budget
     report("Reading on the cluster", 0)
@@ -84,7 +98,7 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
     while len(censuses) > _FAN:
         censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
     settled = submit(_settle, censuses, tokenizer, job.limits)
-    vocabulary, word_counts, tokenizer = tasks.result(settled)
+    vocabulary, word_counts, _ = outcome = tasks.result(settled)
     if isinstance(corpus, Corpus):
         reports = [submit(_left_out, share) for share in shares]
         corpus.note_left_out(chain.from_iterable(map(tasks.result, reports)))
@@ -92,25 +106,13 @@ def _count_with(tasks: Tasks, corpus: Iterable[Text], job: Job) -> CountedCorpus
     prints = deque(submit(_fingerprints, share, settled) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
     ranges = deque(
-        (rows, submit(len, rows))
+        submit(split_range, rows, order, int(word_counts.sum()))
         for rows in _exchange(submit, runs, _cuts(word_counts, len(runs), order))
     )
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
     fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
     digests = distinct_of_parts(fetched, budget.tokens(order))
-    fingerprints = Fingerprints.of_training(digests, vocabulary)
-    width, room = len(vocabulary), budget.room(len(vocabulary))
-    # The rows before are still held while more arrive, and those are copied on the way.
-    most_rows = max(room // (3 * 4 * (order + 1)), 1)
-
-    def run(total: int = len(ranges)) -> Iterator[Int32s]:
-        for done in range(total):
-            report("Gathering from the cluster", 0.5 + done / total / 2)
-            yield from _fetch(tasks, *ranges.popleft(), most_rows)
-
-    space = Workspace(budget.threads, room)
-    counts = counts_from_run(run(), width, order, int(word_counts.sum()), space)
-    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, space)
+    return outcome, Fingerprints.of_training(digests, vocabulary), ranges
 
 
 def _shares(
@@ -165,13 +167,6 @@ def _exchange(
             submit(merge, group) for group in _groups(pieces, math.ceil(len(runs) / (stop - start)))
         ]
         yield from _exchange(submit, merged, cuts[start : stop + 1])
-
-
-def _fetch(tasks: Tasks, rows: Future, length: Future, most: int) -> Iterator[Int32s]:
-    size = tasks.result(length)
-    for start in range(0, size, most):
-        piece = rows if size <= most else tasks.submit(getitem, rows, slice(start, start + most))
-        yield tasks.result(piece)
 
 
 def _file_sizes(texts: Sequence[CorpusPart | list[Text]]) -> dict[str, int]:

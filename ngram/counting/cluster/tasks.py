@@ -26,19 +26,31 @@ class Tasks:
         return future
 
     def result(self, future: Future) -> Any:
+        self.wait(future)
+        return future.result()
+
+    def wait(self, future: Future) -> None:
         """Waits while there are no workers, since some clusters start them on demand."""
         while not future.done():
             with suppress(TimeoutError):
                 future.exception(_PATIENCE_SECONDS)
                 break
-            had_no_workers, self._has_no_workers = self._has_no_workers, not self._client.nthreads()
+            had_no_workers, self._has_no_workers = self._has_no_workers, not self.threads()
             if self._has_no_workers and not had_no_workers:
                 notify(
                     "The cluster has no workers. Waiting for one: "
                     f"run `dask worker {self._client.scheduler.address}`.",
                     logging.WARNING,
                 )
-        return future.result()
+
+    def threads(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def on_every_worker(self, work: Callable[..., object]) -> list[Any]:
+        """`work` is given `dask_worker`. A worker that is lost meanwhile gives no result."""
+        checked = guarded(work)
+        results = self._client.run(lambda dask_worker: checked(dask_worker), on_error="ignore")
+        return list(results.values())
 
     def release(self) -> None:
         for future in list(self._futures):

@@ -1,0 +1,149 @@
+"""A workspace whose tasks run on the workers, over scratch files that all of them can open."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from xxhash import xxh3_64_intdigest
+
+from ngram.counting.cluster.shared_files import SharedFiles, Unpickler
+from ngram.counting.cluster.tasks import Future, Tasks
+from ngram.errors import notify
+from ngram.runtime.memory import Budget
+from ngram.runtime.spill import Sliceable, Spill, finished
+from ngram.runtime.workspace import Workspace
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+# The most tasks that are sent as one: about a second's work, which repays what Dask takes.
+_BATCH = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterWorkspace(Workspace):
+    tasks: Tasks
+    files: SharedFiles
+    is_shared = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Inside a task it is a workspace of that one thread."""
+        return Workspace, (1, self.room)
+
+    def empty(self, size: int, dtype: DTypeLike) -> Spill:
+        return self.files.create(size, dtype)
+
+    def load(self, array: Sliceable, window: slice) -> NDArray[Any]:
+        return finished(array)[window]
+
+    def map(self, work: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> Iterator[_Result]:
+        remaining = iter(tasks)
+        head = list(islice(remaining, 2))
+        if len(head) < 2:  # too little to be worth sending
+            return map(work, head)
+        return self._map_batches(work, chain(head, remaining), _BATCH)
+
+    def do_each(self, work: Callable[[slice], object], windows: list[slice]) -> None:
+        deque(self._map_batches(work, iter(windows), 1), maxlen=0)
+
+    def submit(self, work: Callable[..., object], *arguments: Future) -> Future:
+        """The result is a list of what `work` returns, or None if the worker declined it."""
+        sent = partial(_run_if_able, self.files.pickled(work), _rounding())
+        return self.tasks.submit(sent, *arguments)
+
+    def _map_batches(
+        self, work: Callable[[_Task], _Result], tasks: Iterator[_Task], most: int
+    ) -> Iterator[_Result]:
+        # Two batches for each thread, so that one that is slow holds the others up less.
+        slots = 2 * max(self.tasks.threads(), 1)
+        running: deque[tuple[Callable[[], list[_Result]], Future]] = deque()
+
+        def oldest() -> list[_Result]:
+            batch, future = running.popleft()
+            if (done := self.tasks.result(future)) is None:
+                # A worker that joined late is unable. The copy has a workspace of its own.
+                with ExitStack() as opened:
+                    done = [Unpickler(self.files.pickled(batch), opened).load()()]
+            results: list[_Result] = done[0]
+            return results
+
+        self.files.synchronise()
+        while group := list(islice(tasks, slots * most)):
+            size = math.ceil(len(group) / slots)
+            for start in range(0, len(group), size):
+                batch = partial(_each, work, group[start : start + size])
+                running.append((batch, self.submit(batch)))
+            while len(running) > 2 * slots:
+                yield from oldest()
+        while running:
+            yield from oldest()
+        self.files.synchronise()
+
+
+@contextmanager
+def workspace_on(tasks: Tasks, threads: int, room: int) -> Iterator[Workspace]:
+    """The workers' workspace, if every one of them is able to use it; otherwise the client's."""
+    with ExitStack() as stack:
+        rooms: list[int | None] = []
+        if os.name == "posix":
+            files = stack.enter_context(SharedFiles())
+            rooms = _try_sharing(tasks, files, room)
+        if rooms and None not in rooms:
+            yield ClusterWorkspace(threads, min(filter(None, rooms)), tasks=tasks, files=files)
+            return
+    notify(
+        "Smoothing on this machine. The workers would do it if TMPDIR named a folder that they "
+        "share with it, as the same user, and had the same kind of processor."
+    )
+    yield Workspace(threads, room)
+
+
+def _try_sharing(tasks: Tasks, files: SharedFiles, room: int) -> list[int | None]:
+    """The room that each worker has for a window, or None if it is unable."""
+    try:
+        probe = files.create(1, np.uint8)
+    except OSError:  # some file systems have no locks; any other fault will show again
+        return []
+    if os.fstat(probe.file.fileno()).st_mode & 0o077:  # and some let everyone read every file
+        return []
+    sent = files.pickled(partial(len, probe))
+    return tasks.on_every_worker(partial(_room_if_able, sent, _rounding(), room))
+
+
+def _room_if_able(sent: bytes, rounding: int, most: int, dask_worker: Any) -> int | None:
+    if _run_if_able(sent, rounding) is None:
+        return None
+    if not (limit := dask_worker.memory_manager.memory_limit):
+        return most
+    # Dask counts a mapped window as memory in use, and pauses a worker at 80% of its limit.
+    return min(Budget(limit // dask_worker.state.nthreads // 2, 1).room(), most)
+
+
+def _run_if_able(sent: bytes, rounding: int, *arguments: object) -> list[Any] | None:
+    if rounding != _rounding():
+        return None
+    with ExitStack() as opened:
+        try:
+            work = Unpickler(sent, opened).load()
+        except OSError:
+            return None
+        return [work(*arguments)]
+
+
+def _each(work: Callable[[_Task], _Result], tasks: list[_Task]) -> list[_Result]:
+    return list(map(work, tasks))
+
+
+@cache
+def _rounding() -> int:
+    """A digest of NumPy's logarithms and powers, whose last bit can depend on the processor."""
+    samples = (np.linspace(0.001, 4, 1 << 14).astype(dtype) for dtype in (np.float32, np.float64))
+    return xxh3_64_intdigest(b"".join(f(x).tobytes() for x in samples for f in (np.log, np.exp)))

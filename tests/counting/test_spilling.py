@@ -17,7 +17,7 @@ from ngram.cli.main import main
 from ngram.counting.disk import runs
 from ngram.io.atomic import atomic_write
 from ngram.runtime import memory
-from ngram.runtime.spill import Spill
+from ngram.runtime.spill import Spill, finished
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
 from ngram.store.building.from_run import counts_from_run
@@ -80,6 +80,9 @@ class Repeating(Workspace):
         results = [list(map(*each)) for each in reversed(self.passes_done)]
         self.running.clear()
         return iter(results[0])
+
+    def load(self, array, window):
+        return finished(array)[window]
 
     def do_each(self, work, windows):
         self.do(work, windows)

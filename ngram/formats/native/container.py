@@ -8,7 +8,6 @@ import json
 import mmap
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ import numpy as np
 import xxhash
 
 from ngram.io.atomic import atomic_write
+from ngram.io.direct import write_directly
 from ngram.io.files import StrPath
 from ngram.io.watch import FileWatch
 from ngram.runtime.spill import release_pages
@@ -32,20 +32,16 @@ _BLOCK = 1 << 23
 
 
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
+    with atomic_write(path) as file:
+        write_directly(file, _with_checksum(_pieces(metadata, arrays)))
+
+
+def _with_checksum(pieces: Iterator[bytes | memoryview]) -> Iterator[bytes | memoryview]:
     digest = xxhash.xxh3_128()
-
-    def follow(block: bytes | memoryview) -> None:
-        digest.update(block)
-        if hasattr(os, "posix_fadvise"):
-            # Start flushing what was written, so that the file cache keeps no second copy.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-    with atomic_write(path) as file, ThreadPoolExecutor(1) as pool:
-        for block in _blocks(metadata, arrays):
-            following = pool.submit(follow, block)
-            file.write(block)
-            following.result()
-        file.write(digest.digest())
+    for piece in pieces:
+        digest.update(piece)
+        yield piece
+    yield digest.digest()
 
 
 def _digest(data: memoryview) -> bytes:
@@ -55,7 +51,7 @@ def _digest(data: memoryview) -> bytes:
     return digest.digest()
 
 
-def _blocks(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | memoryview]:
+def _pieces(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | memoryview]:
     # The layout allows no padding between arrays, so the widest go first to keep all aligned.
     ordered = dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
     codes = {dtype: code for code, dtype in _DTYPES.items()}

@@ -3,17 +3,19 @@
     KENLM_BIN=kenlm/build/bin python scripts/benchmark_scale.py CORPORA [memory] [cluster]
 
 The first run adds mix.tenfold.txt, 1 GB sampled from the smoothed model of mix, to CORPORA. It
-needs 40 GB free in the temporary folder, and takes about a quarter of an hour.
+needs 40 GB free in the temporary folder, and takes about a quarter of an hour. That is all for
+`memory`: `cluster` alone needs only mix, 4 GB and two minutes.
 """
 
 import filecmp
 import os
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
-from measuring import NGRAM, arguments, lmplz, report, run
+from measuring import NGRAM, Run, arguments, lmplz, report, run
 
 import ngram
 
@@ -44,27 +46,58 @@ def memory(corpora: Path, scratch: Path) -> None:
     report(work, str(ours), f"`lmplz -S 2G` {peer}", peer.seconds / ours.seconds)
 
 
+class ClusterRun(NamedTuple):
+    whole: Run
+    processor: dict[str, float]
+    """The seconds of processor time that the client, the workers and the scheduler took."""
+    busy: list[float]
+    """For how many seconds no task was running, one was, and so on."""
+
+
 def cluster(corpora: Path, scratch: Path) -> None:
-    from distributed import LocalCluster
-
-    def seconds(processes: list[psutil.Process]) -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in processes)
-
     command = [*NGRAM, "train", corpora / "mix.train.txt", *OPTIONS, "-o"]
-    run(*command, scratch / "alone.ngram")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **options) as local:
-        workers = [psutil.Process(nanny.pid) for nanny in local.workers.values()]
-        command += [scratch / "shared.ngram", "--scheduler", local.scheduler_address]
-        run(*command)  # so that no timing includes compiling
-        before = seconds(workers), sum(os.times()[2:4])
-        whole = run(*command)
-        spent = seconds(workers) - before[0], sum(os.times()[2:4]) - before[1]
-    if not filecmp.cmp(scratch / "alone.ngram", scratch / "shared.ngram", shallow=False):
-        raise SystemExit("the cluster's model differs from the single-process one")
-    report("`ngram train --scheduler`, mix, two workers", str(whole))
-    for where, cost in zip(["the workers", "the client"], spent, strict=True):
-        report(f"Processor time on {where}", f"{cost / MIX_WORDS * 1e6:.2f} µs a word")
+    alone, shared = scratch / "alone.ngram", scratch / "shared.ngram"
+    run(*command, alone)
+    for workers in 1, 2:
+        whole, processor, busy = on_cluster([*command, shared], workers)
+        if not filecmp.cmp(alone, shared, shallow=False):
+            raise SystemExit("the cluster's model differs from the single-process one")
+        report(f"`ngram train --scheduler`, mix, workers: {workers}", str(whole))
+        for where, cost in processor.items():
+            each = f"{cost / MIX_WORDS * 1e6:.2f} µs a word"
+            report(f"Processor time on the {where}", f"{cost:.1f} s, {each}")
+        share = processor["client"] / (processor["client"] + processor["workers"])
+        report("The client's share, of its own and the workers'", f"{share:.0%}")
+        for running, seconds in enumerate(busy):
+            report(f"Time with tasks running: {running}", f"{seconds:.1f} s")
+
+
+def on_cluster(command: list[object], workers: int) -> ClusterRun:
+    """The median of three runs. The scheduler is in this process."""
+    from distributed import Client, LocalCluster, get_task_stream
+
+    def processor_times() -> dict[str, float]:
+        pids = (nanny.pid for nanny in local.workers.values())
+        on_workers = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+        times = os.times()
+        return {"client": sum(times[2:4]), "workers": on_workers, "scheduler": sum(times[:2])}
+
+    def measured() -> ClusterRun:
+        before = processor_times()
+        with get_task_stream(client) as stream:
+            whole = run(*command, "--scheduler", local.scheduler_address)
+        spent = {where: now - before[where] for where, now in processor_times().items()}
+        steps = [step for task in stream.data for step in task["startstops"]]
+        spans = np.array([(s["start"], s["stop"]) for s in steps if s["action"] == "compute"])
+        order = spans.ravel().argsort()
+        running = np.where(order % 2, -1, 1).cumsum()[:-1].clip(0, workers)
+        busy = np.bincount(running, np.diff(spans.ravel()[order]), workers + 1)[1:]
+        return ClusterRun(whole, spent, [whole.seconds - busy.sum(), *busy])
+
+    options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", **options) as local, Client(local) as client:
+        measured()  # so that no timing includes compiling
+        return sorted((measured() for _ in range(3)), key=lambda each: each.whole)[1]
 
 
 PARTS = {"memory": memory, "cluster": cluster}

@@ -26,7 +26,7 @@ from ngram.corpus.text import Text
 from ngram.counting.cluster.joining import place_ranges, split_range
 from ngram.counting.cluster.tasks import Future, Tasks, tasks_on
 from ngram.counting.cluster.workspace import workspace_on
-from ngram.counting.disk.runs import between, count_run, merge
+from ngram.counting.disk.runs import between, count_whole_run, merge
 from ngram.counting.job import CountedCorpus, Job
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
@@ -224,8 +224,7 @@ def _settle(censuses: list[Census], tokenizer: Tokenizer, limits: WordLimits) ->
 
 def _columns(share: _Share, settled: _Settled) -> Int32s:
     words = settled.tokenizer.kind.resolved(share.census.words)
-    found = np.fromiter(map(settled.vocabulary.columns.__getitem__, words), np.int32)
-    return np.maximum(found, UNK)
+    return np.maximum(settled.vocabulary.columns.of_many(words), UNK)
 
 
 def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
@@ -237,7 +236,4 @@ def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
 def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
     """Renumber the share's words from 0 in column order first, so that the sort keys are short."""
     columns, numbers = np.unique(_columns(share, settled), return_inverse=True)
-    batches = list(count_run(numbers.astype(np.int32)[share.ids], len(columns), order, 1))
-    for batch in batches:
-        batch[:, :order] = columns[batch[:, :order]]
-    return np.concatenate([np.empty((0, order + 1), np.int32), *batches])
+    return count_whole_run(numbers.astype(np.int32).take(share.ids), columns, order)

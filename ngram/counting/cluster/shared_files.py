@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import tempfile
 import weakref
+from collections.abc import Container
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -64,16 +65,20 @@ class SharedFiles:
     def pickled(self, value: object) -> bytes:
         """Shared arrays, and slices that are mapped from them, go by name. The rest is copied."""
         buffer = io.BytesIO()
-        pickler = cloudpickle.Pickler(buffer)
-        pickler.persistent_id = self._reference
-        pickler.dump(value)
+        _Pickler(buffer, self._spills).dump(value)
         return buffer.getvalue()
 
-    def _reference(self, value: object) -> tuple[object, ...] | None:
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, buffer: io.BytesIO, shared: Container[Spill]) -> None:
+        super().__init__(buffer)
+        self._shared = shared
+
+    def persistent_id(self, value: object) -> tuple[object, ...] | None:
         spill, mapped = value, None
         if isinstance(value, np.ndarray) and (place := place_in_spill(value)):
             spill, mapped = place[0], slice(place[1], place[1] + len(value))
-        if isinstance(spill, Spill) and spill in self._spills:
+        if isinstance(spill, Spill) and spill in self._shared:
             return spill.file.name, spill.dtype.str, len(spill), mapped
         return None
 

@@ -1,7 +1,9 @@
 """A workspace whose tasks run on the workers, over scratch files that all of them can open."""
 
+import ctypes
 import math
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,7 +19,8 @@ from xxhash import xxh3_64_intdigest
 from ngram.counting.cluster.shared_files import SharedFiles, Unpickler
 from ngram.counting.cluster.tasks import Future, Tasks
 from ngram.errors import notify
-from ngram.runtime.memory import Budget
+from ngram.runtime.memory import Budget, available_memory
+from ngram.runtime.parallel import thread_count
 from ngram.runtime.spill import Sliceable, Spill, finished
 from ngram.runtime.workspace import Workspace
 
@@ -26,6 +29,7 @@ _Result = TypeVar("_Result")
 
 # The most tasks that are sent as one: about a second's work, which repays what Dask takes.
 _BATCH = 64
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,14 +104,17 @@ def workspace_on(tasks: Tasks, threads: int, room: int) -> Iterator[Workspace]:
             yield ClusterWorkspace(threads, min(filter(None, rooms)), tasks=tasks, files=files)
             return
     notify(
-        "Smoothing on this machine. The workers would do it if TMPDIR named a folder that they "
-        "share with it, as the same user, and had the same kind of processor."
+        "Smoothing on this machine. To have the workers do it, set TMPDIR to a shared folder, "
+        "and run them as the same user, with the same NumPy and kind of processor."
     )
     yield Workspace(threads, room)
 
 
 def _try_sharing(tasks: Tasks, files: SharedFiles, room: int) -> list[int | None]:
-    """The room that each worker has for a window, or None if it is unable."""
+    """The room that each worker has for a window, or None if it is unable.
+
+    That is no more than the client's `room`, since the client runs what a worker declines.
+    """
     try:
         probe = files.create(1, np.uint8)
     except OSError:  # some file systems have no locks; any other fault will show again
@@ -121,16 +128,18 @@ def _try_sharing(tasks: Tasks, files: SharedFiles, room: int) -> list[int | None
 def _room_if_able(sent: bytes, rounding: int, most: int, dask_worker: Any) -> int | None:
     if _run_if_able(sent, rounding) is None:
         return None
-    if not (limit := dask_worker.memory_manager.memory_limit):
-        return most
+    limit = dask_worker.memory_manager.memory_limit
+    each = (
+        limit // dask_worker.state.nthreads if limit else available_memory() // thread_count(None)
+    )
     # Dask counts a mapped window as memory in use, and pauses a worker at 80% of its limit.
-    return min(Budget(limit // dask_worker.state.nthreads // 2, 1).room(), most)
+    return min(Budget(each // 2, 1).room(), most)
 
 
 def _run_if_able(sent: bytes, rounding: int, *arguments: object) -> list[Any] | None:
     if rounding != _rounding():
         return None
-    with ExitStack() as opened:
+    with _reusing_memory(), ExitStack() as opened:
         try:
             work = Unpickler(sent, opened).load()
         except OSError:
@@ -140,6 +149,23 @@ def _run_if_able(sent: bytes, rounding: int, *arguments: object) -> list[Any] | 
 
 def _each(work: Callable[[_Task], _Result], tasks: list[_Task]) -> list[_Result]:
     return list(map(work, tasks))
+
+
+@contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """Dask has glibc give freed memory back at once, so each chunk would take fresh pages."""
+    setting = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not setting.isdecimal() or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+    mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+    try:
+        yield
+    finally:
+        mallopt(_M_TRIM_THRESHOLD, int(setting))
+        mallopt(_M_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 128 << 10)))
 
 
 @cache

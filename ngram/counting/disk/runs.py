@@ -35,6 +35,14 @@ def count_run(ids: Int32s, width: int, order: int, threads: int) -> Iterator[Int
     return parallel_map(rows_from, range(0, len(ids), rows_a_batch(order)), threads)
 
 
+def count_whole_run(ids: Int32s, columns: Int32s, order: int) -> Int32s:
+    """The run as one array, with `columns[id]` for each id. The columns must be in rising order."""
+    positions, lcp, _ = sort_suffixes(ids, len(columns), order, 1)
+    rows = np.empty((np.count_nonzero(lcp < order), order + 1), np.int32)
+    _spell_windows(frozen(columns.take(ids)), positions, lcp, rows)
+    return rows
+
+
 def between(run: Int32s, low: list[int], high: list[int]) -> Int32s:
     """The rows that begin with `low` or later, and sort before `high`."""
     start, stop = (bisect_left(run, bound, key=np.ndarray.tolist) for bound in (low, high))

@@ -1,8 +1,6 @@
 """Which words a training text has and how often, found while its tokens are given numbers."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ from ngram.runtime.parallel import parallel_map
 from ngram.tokens.ids import Encoder
 from ngram.tokens.repeats import RepeatFilter
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary, choose_vocabulary
+from ngram.tokens.vocabulary import EOS, UNK, Numbering, Vocabulary, choose_vocabulary
 
 
 class Census(NamedTuple):
@@ -39,7 +37,7 @@ def take_census(
     repeats: RepeatFilter | None = None,
 ) -> Census:
     """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
-    numbers, counts = _numbering(), np.zeros(EOS + 1, np.int64)
+    numbers, counts = Numbering(), np.zeros(EOS + 1, np.int64)
     encoder = Encoder(tokenizer.learner, numbers)
     for stream in parallel_map(
         lambda block: encoder.encode(block(), keep_empty=False), blocks, threads
@@ -49,16 +47,16 @@ def take_census(
         ids = repeats.new_sentences(stream.ids) if repeats else stream.ids
         _count_words(ids, counts)
         on_ids(ids, int(counts[EOS]))
-    return Census(list(numbers), counts[: len(numbers)])
+    return Census(numbers.words(), counts[: len(numbers)])
 
 
 def joined(parts: Sequence[Census]) -> Census:
-    numbers = _numbering()
-    places = [np.fromiter(map(numbers.__getitem__, part.words), np.int64) for part in parts]
+    numbers = Numbering()
+    places = [numbers.of_many(part.words) for part in parts]
     counts = np.zeros(len(numbers), np.int64)
     for part, place in zip(parts, places, strict=True):
         counts[place] += part.counts
-    return Census(list(numbers), counts)
+    return Census(numbers.words(), counts)
 
 
 def settle_vocabulary(
@@ -75,10 +73,11 @@ def settle_vocabulary(
     words, places = tokenizer.kind.resolved(census.words), np.arange(len(census.words))
     counts = census.counts
     if words != census.words or listed is not None:
-        numbers = _numbering()
-        places = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
+        numbers = Numbering()
+        places = numbers.of_many(words)
         # A listed word that the text lacks stays, unless the user asked for a minimum.
-        words = list(numbers | (listed or {}))
+        numbers.of_many(list(listed or ()))
+        words = numbers.words()
         counts = np.zeros(len(words), np.int64)
         np.add.at(counts, places, census.counts)
     is_kept = counts >= (min_count if min_count > 1 else 0)
@@ -87,12 +86,6 @@ def settle_vocabulary(
     vocabulary, columns = choose_vocabulary(words, counts, is_kept)
     vocabulary.limited = min_count > 1 or listed is not None
     return tokenizer, vocabulary, columns[places]
-
-
-def _numbering() -> dict[str, int]:
-    """Gives a new word the next number. Threads can share it, as that is one step under the GIL."""
-    next_number = count(len(MARKERS)).__next__
-    return defaultdict(next_number, {marker: i for i, marker in enumerate(MARKERS)})
 
 
 @lean_kernel

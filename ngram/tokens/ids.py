@@ -14,7 +14,7 @@ from ngram.runtime.jit import at, inlined, lean_kernel
 from ngram.tokens.piece_cache import PieceCache, look_up
 from ngram.tokens.pieces import END, as_lines
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, UNSEEN, Columns
+from ngram.tokens.vocabulary import BOS, EOS, UNSEEN, Columns, Numbering
 
 # Stands where <s> would, before words that do not begin a sentence.
 NO_CONTEXT = -2
@@ -37,7 +37,7 @@ class Encoder:
     Threads may share one, and it gets faster as it goes.
     """
 
-    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int]) -> None:
+    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int] | Numbering) -> None:
         self._tokenizer, self._columns = tokenizer, columns
         self._cache = PieceCache(tokenizer, columns)
 
@@ -62,8 +62,8 @@ class Encoder:
         return look_up(block, self._tokenizer, self._columns)
 
     def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
-        if self._tokenizer.keeps_pieces and isinstance(self._columns, Columns):
-            numbers = self._columns.pieces.find(lines)
+        if self._tokenizer.keeps_pieces and isinstance(self._columns, Columns | Numbering):
+            numbers = self._columns.of_pieces(lines)
             offsets = np.zeros(np.count_nonzero(numbers == END) + 1, np.int64)
             _drop_line_ends(numbers, offsets)
             return numbers[: offsets[-1]], offsets
@@ -110,7 +110,7 @@ def _framed(
 
 @lean_kernel
 def _drop_line_ends(numbers: Int32s, offsets: Int64s) -> None:
-    """Turn what `Pieces.find` gave into columns, and note where each line ends."""
+    """Turn what `of_pieces` gave into columns, and note where each line ends."""
     size = lines = 0
     for number in numbers:
         numbers[at(size)] = max(number, UNSEEN)

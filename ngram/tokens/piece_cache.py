@@ -6,9 +6,9 @@ second table, which numbers the tokens of new pieces, saves 13% of training on r
 
 import threading
 from array import array
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.tokens.pieces import END, Pieces, from_lines
 from ngram.tokens.shapes import Shapes
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import UNSEEN, Columns
+from ngram.tokens.vocabulary import UNSEEN, Columns, Numbering
 
 # A piece's code is its column if it is one token. Any other is numbered down from _OTHER.
 _LINE_END, _OTHER = UNSEEN - 1, UNSEEN - 2
@@ -27,9 +27,13 @@ _WORTH_A_TABLE = 1_000
 
 
 def look_up(
-    texts: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int]
+    texts: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int] | Numbering
 ) -> tuple[Int32s, Int64s]:
     """The columns of the texts' tokens, end to end, and where each text starts."""
+    if isinstance(columns, Numbering):
+        distinct: dict[str, int] = defaultdict(count().__next__)
+        places, starts = look_up(texts, tokenizer, distinct)
+        return columns.of_many(list(distinct))[places], starts
     offsets = [0]
 
     def tokens(text: Text) -> list[str]:
@@ -48,7 +52,7 @@ class PieceCache:
     takes the GIL, the next numbers its own, which does not.
     """
 
-    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int]) -> None:
+    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, int] | Numbering) -> None:
         self._tokenizer, self._columns = tokenizer, columns
         self._numbering, self._learning = threading.Lock(), threading.Lock()
         self._pieces, self._shapes, self._tokens = Pieces(), Shapes(tokenizer), Pieces()
@@ -98,6 +102,8 @@ class PieceCache:
         self._words.frombytes(found[is_other.repeat(sizes + 1) & (numbers != END)].tobytes())
 
     def _columns_of(self, tokens: list[str]) -> Int32s:
+        if isinstance(self._columns, Numbering):
+            return self._columns.of_many(tokens)
         if isinstance(self._columns, Columns) and len(tokens) > _WORTH_A_TABLE:
             return self._columns.of_many(tokens)
         return np.fromiter(map(self._columns.__getitem__, tokens), np.int32, len(tokens))

@@ -1,8 +1,10 @@
 """The words a model knows, in column order."""
 
 import math
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import overload
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen
-from ngram.tokens.pieces import ABSENT, END, Pieces, as_lines
+from ngram.tokens.pieces import ABSENT, END, Pieces, as_lines, from_lines
 from ngram.tokens.words import is_punctuation
 
 MARKERS = ("<unk>", "<s>", "</s>")
@@ -18,6 +20,8 @@ UNK, BOS, EOS = range(3)
 # The id of a word outside the vocabulary. It gets a share of P(<unk>); a literal <unk> gets all.
 UNSEEN = -1
 _SPACES = b" \t\r\f\v"
+# Begins the piece of a word that is empty or has white space. No UTF-8 has this byte.
+_ESCAPE = b"\xff"
 
 
 class Columns(dict[str, int]):
@@ -40,10 +44,41 @@ class Columns(dict[str, int]):
         self[word] = column
         return column
 
+    def of_pieces(self, lines: bytes) -> Int32s:
+        """The column of each piece, or ABSENT, with END after each line."""
+        return self.pieces.find(lines)
+
     def of_many(self, words: list[str]) -> Int32s:
-        numbers = self.pieces.find(_as_pieces(words))
+        numbers = self.of_pieces(_as_pieces(words))
         columns: Int32s = np.maximum(numbers[numbers != END], UNSEEN)
         return columns
+
+
+class Numbering:
+    """Stands for `Columns` while a vocabulary is being found: a new word gets the next number.
+
+    Threads may share one.
+    """
+
+    def __init__(self) -> None:
+        self._pieces, self._lock = Pieces(), threading.Lock()
+        self.of_many(MARKERS)
+
+    def __len__(self) -> int:
+        return self._pieces.count
+
+    def of_pieces(self, lines: bytes) -> Int32s:
+        with self._lock:
+            return self._pieces.number(lines)[0]
+
+    def of_many(self, words: Sequence[str]) -> Int32s:
+        return self.of_pieces(_as_pieces(words))[::2].copy()  # every other one is END
+
+    def words(self) -> list[str]:
+        lines = self._pieces.spellings()
+        if _ESCAPE in lines:
+            return [_unescaped(line).decode("utf-8", "surrogatepass") for line in lines.split()]
+        return from_lines(lines)
 
 
 def _as_pieces(words: Sequence[str]) -> bytes:
@@ -59,8 +94,11 @@ def _as_pieces(words: Sequence[str]) -> bytes:
 
 
 def _escaped(word: bytes) -> bytes:
-    # No UTF-8 has the byte 0xFF.
-    return word if word.split() == [word] else b"\xff" + word.hex().encode()
+    return word if word.split() == [word] else _ESCAPE + word.hex().encode()
+
+
+def _unescaped(piece: bytes) -> bytes:
+    return bytes.fromhex(piece[1:].decode()) if piece.startswith(_ESCAPE) else piece
 
 
 class Vocabulary(Sequence[str]):
@@ -151,14 +189,23 @@ def choose_vocabulary(
     words: list[str], counts: Int64s, is_kept: Flags
 ) -> tuple[Vocabulary, Int32s]:
     """Return the vocabulary, and the column of each of `words`, which begin with the markers."""
-    kept = np.flatnonzero(is_kept[len(MARKERS) :]) + len(MARKERS)
-    # Sorting by the first letters, in NumPy, leaves Python's sort little to do.
-    openings = np.array(words, "<U8").view("<u4").clip(max=255).astype(np.uint8).view(">u8")
-    kept = kept[np.argsort(openings[kept].astype(np.uint64))]
-    by_spelling = np.array(sorted(kept.tolist(), key=words.__getitem__), np.int32)
+    by_spelling = _by_spelling(words, np.flatnonzero(is_kept[len(MARKERS) :]) + len(MARKERS))
     by_count = by_spelling[np.argsort(-counts[by_spelling], kind="stable")]
     order = np.append([UNK, BOS, EOS], by_count)
     columns = np.full(len(words), UNK, np.int32)
     columns[order] = np.arange(len(order))
     folded = int(np.count_nonzero(counts[1:][columns[1:] == UNK]))
-    return Vocabulary(np.fromiter(words, object).take(order).tolist(), folded), columns
+    return Vocabulary(map(words.__getitem__, order.tolist()), folded), columns
+
+
+def _by_spelling(words: list[str], places: Int64s) -> Int64s:
+    """Sort the places of some words by code point, which is also the order of their UTF-8."""
+    spelled = map(str.encode, words, repeat("utf-8"), repeat("surrogatepass"))
+    # NumPy sorts by the first eight bytes, and leaves only the ties to Python.
+    openings = np.fromiter(spelled, "S8", len(words)).view(">u8").astype(np.uint64)
+    places = places[np.argsort(openings[places])]
+    repeats = np.flatnonzero(np.diff(openings[places]) == 0)
+    is_tied = np.zeros(len(places), np.bool_)
+    is_tied[repeats] = is_tied[repeats + 1] = True
+    places[is_tied] = sorted(places[is_tied].tolist(), key=words.__getitem__)
+    return places

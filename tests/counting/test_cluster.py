@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -137,6 +138,13 @@ def test_the_client_does_what_the_workers_are_unable_to(
         model = ngram.train(story, 3, client=client, progress=disable)
     assert saved(model, tmp_path) == saved(ngram.train(story, 3), tmp_path)
     assert ("Smoothing on this machine" in caplog.text) == (when == "from the start")
+
+
+def test_workers_with_too_little_memory_leave_it_to_the_client(client, story, in_workers, caplog):
+    in_workers(workspace, "Budget", lambda *given: SimpleNamespace(room=lambda: 100))
+    with caplog.at_level(logging.INFO, "ngram"):
+        ngram.train(story, 2, client=client)
+    assert "give each of their threads more memory" in caplog.text
 
 
 def test_shared_files_are_private(client, story, scratch, monkeypatch, caplog):

@@ -76,7 +76,7 @@ def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[
             job.report("Merging on the cluster", 0.4 + 0.4 * done / len(outlines))
             tasks.wait(outline)
         width, tokens = len(settled.vocabulary), int(settled.counts.sum())
-        with workspace_on(tasks, job.budget.threads, job.budget.room(width)) as space:
+        with workspace_on(tasks, tokens, job.budget.threads, job.budget.room(width)) as space:
             job.report("Joining and linking", 0.8)
             fetched = (tasks.result(outlines.popleft()) for _ in range(len(outlines)))
             place_all = partial(place_ranges, tasks, ranges, space)

@@ -93,21 +93,30 @@ class ClusterWorkspace(Workspace):
 
 
 @contextmanager
-def workspace_on(tasks: Tasks, threads: int, room: int) -> Iterator[Workspace]:
+def workspace_on(tasks: Tasks, tokens: int, threads: int, room: int) -> Iterator[Workspace]:
     """The workers' workspace, if every one of them is able to use it; otherwise the client's."""
+    remedy = (
+        "set TMPDIR to a shared folder, "
+        "and run them as the same user, with the same NumPy and kind of processor"
+    )
     with ExitStack() as stack:
         rooms: list[int | None] = []
         if os.name == "posix":
             files = stack.enter_context(SharedFiles())
             rooms = _try_sharing(tasks, files, room)
         if rooms and None not in rooms:
-            yield ClusterWorkspace(threads, min(filter(None, rooms)), tasks=tasks, files=files)
-            return
-    notify(
-        "Smoothing on this machine. To have the workers do it, set TMPDIR to a shared folder, "
-        "and run them as the same user, with the same NumPy and kind of processor."
-    )
+            least = min(filter(None, rooms))
+            if _work(tokens, least) <= 2 * tasks.threads() * _work(tokens, room):
+                yield ClusterWorkspace(threads, least, tasks=tasks, files=files)
+                return
+            remedy = "give each of their threads more memory"
+    notify(f"Smoothing on this machine. To have the workers do it, {remedy}.")
     yield Workspace(threads, room)
+
+
+def _work(tokens: int, room: int) -> float:
+    """Roughly what passing once for each window multiplies the work by, as measured at order 5."""
+    return 1 + tokens / room
 
 
 def _try_sharing(tasks: Tasks, files: SharedFiles, room: int) -> list[int | None]:

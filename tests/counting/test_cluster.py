@@ -306,13 +306,13 @@ def test_a_range_comes_back_in_parts_that_fit(client, story, in_workers, monkeyp
 
 
 @pytest.mark.parametrize("stage", ["Merging", "Smoothing"])
-def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, book, stage):
+def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, book, story, stage):
     def interrupt(doing, share):
         if doing.startswith(stage):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt) as kept:
-        ngram.train(book, client=client, progress=interrupt)
+        ngram.train(book if stage == "Merging" else story, client=client, progress=interrupt)
     for _ in range(600):
         if not (left := client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))):
             break
@@ -338,7 +338,7 @@ def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monk
 
 
 @pytest.mark.parametrize("stage", ["at the start", "Reading", "Counting", "Smoothing"])
-def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, stage):
+def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, story, stage):
     def become(release):
         from ngram.counting.cluster import releases
 
@@ -352,7 +352,7 @@ def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, 
     try:
         swap("at the start", 0)
         with pytest.raises(ngram.NgramError, match=r"another version of ngram \(0\.1\.0.*install"):
-            ngram.train(book, client=client, progress=swap)
+            ngram.train(story if stage == "Smoothing" else book, client=client, progress=swap)
     finally:
         client.run(become, releases.RELEASE)
     assert ngram.train(["a b"], 3, client=client).sizes == [5, 3, 2]

@@ -87,6 +87,7 @@ def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[
 def _count_ranges(
     tasks: Tasks, corpus: Iterable[Text], job: Job
 ) -> tuple[_Settled, Fingerprints, deque[Future]]:
+    """The futures give each range's outline and piece, in order."""
     submit, report = tasks.submit, job.report
     tokenizer, order, budget = job.tokenizer, job.order, job.budget
     report("Reading on the cluster", 0)
@@ -105,9 +106,9 @@ def _count_ranges(
     report("Counting on the cluster", 0.1)
     prints = deque(submit(_fingerprints, share, settled) for share in shares)
     runs = [submit(_count, share, settled, order) for share in shares]
+    cuts, tokens = _cuts(word_counts, len(runs), order), int(word_counts.sum())
     ranges = deque(
-        submit(split_range, rows, order, int(word_counts.sum()))
-        for rows in _exchange(submit, runs, _cuts(word_counts, len(runs), order))
+        submit(split_range, rows, order, tokens) for rows in _exchange(submit, runs, cuts)
     )
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
     fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))

@@ -40,7 +40,7 @@ from ngram.store.access import (
 )
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
@@ -218,7 +218,7 @@ def _unknown(word: object) -> int:
 
 @brief_kernel
 def _full_score(
-    model: Pinned[tuple[Tables, float]], state: int, word: int
+    model: Pinned[tuple[AnyTables, float]], state: int, word: int
 ) -> tuple[tuple[float, int, bool], int]:
     tables, listed_bos = unpin(model)
     trie = tables.trie

@@ -24,7 +24,7 @@ from ngram.adaptive.recent_counts import (
 )
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
-from ngram.scoring.stream import opens_sentence
+from ngram.scoring.by_length import opens_sentence
 from ngram.tokens.ids import NO_CONTEXT
 from ngram.tokens.vocabulary import UNK, UNSEEN
 

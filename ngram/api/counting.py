@@ -17,6 +17,7 @@ from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
 from ngram.runtime.parallel import chunks
 from ngram.smoothing.methods import shortened
 from ngram.store.access import ABSENT
+from ngram.store.columns import Column
 from ngram.store.contents import Contents
 from ngram.store.lookup import find_entries
 from ngram.store.matrices import count_matrix
@@ -200,7 +201,7 @@ def _counts_of(contents: Contents, phrases: Int32s) -> Int64s:
     return np.where(entries == ABSENT, 0, counts[entries]).astype(np.int64)
 
 
-def _largest(counts: Integers, found: list[Int64s], k: int) -> Int64s:
+def _largest(counts: Column, found: list[Int64s], k: int) -> Int64s:
     """The k entries with the highest counts. Of equal ones, the earlier come first."""
     entries = np.concatenate(found)
     return entries[np.argsort(-counts[entries], kind="stable")[:k]]

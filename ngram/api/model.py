@@ -18,6 +18,7 @@ from ngram.formats.native.model_file import Stored
 from ngram.formats.native.views import View
 from ngram.generation.sample.transitions import sampler_transitions
 from ngram.io.files import StrPath
+from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
 from ngram.store.class_models import Ensemble
@@ -113,6 +114,27 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         from ngram.combining.prune import prune_contents
 
         return Model(prune_contents(self._contents, min_counts, size, thread_count(threads)))
+
+    def compact(
+        self,
+        *,
+        bits: int | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+    ) -> "Model":
+        """The same n-grams and counts in about a ninth of the bytes, with rounded probabilities.
+
+        `bits` is what each probability takes: by default 8, or 6 or 7 for a large model's long
+        n-grams. It works within `memory`, as `train` does.
+
+        >>> small = model.compact()
+        >>> small.sizes == model.sizes, small.sample(3, seed=1) == model.sample(3, seed=1)
+        (True, True)
+        """
+        from ngram.combining.compact import compact_contents
+
+        budget = choose_budget(memory, thread_count(threads))
+        return Model(compact_contents(self._contents, bits, budget))
 
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
         """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.

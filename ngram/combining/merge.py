@@ -38,7 +38,7 @@ def merge_contents(parts: Sequence[Contents], threads: int) -> Contents:
             f"cannot merge models smoothed differently ({listed}); "
             "make them alike with model.smoothed(...), or use mix"
         )
-    return _add(list(map(_counted, parts)), requests[0], threads)
+    return _add([_counted(part, threads) for part in parts], requests[0], threads)
 
 
 def update_contents(old: Contents, corpus: Iterable[Text], threads: int) -> Contents:
@@ -51,12 +51,12 @@ def update_contents(old: Contents, corpus: Iterable[Text], threads: int) -> Cont
     text = index_corpus(corpus, old.tokenizer, WordLimits(), threads)
     counts = count_ngrams(text.ids[:], len(text.vocabulary), old.tables.trie.order, threads)
     new = CountedCorpus(text.tokenizer, text.vocabulary, counts, text.fingerprints)
-    return _add([_counted(old), new], request, threads)
+    return _add([_counted(old, threads), new], request, threads)
 
 
-def _counted(part: Contents) -> CountedCorpus:
+def _counted(part: Contents, threads: int) -> CountedCorpus:
     return CountedCorpus(
-        part.tokenizer, part.vocabulary, part.counted("merging"), part.fingerprints
+        part.tokenizer, part.vocabulary, part.counted("merging", threads), part.fingerprints
     )
 
 

@@ -87,7 +87,10 @@ class Mixture:
     def __init__(self, contents: Contents, ensemble: Ensemble) -> None:
         self.contents, self.members = contents, ensemble.members
         self._gate = frozen(ensemble.gate.astype(np.float64))
-        self._tables = [contents.tables, *(member.tables for member in self.members)]
+        self._tables = [
+            contents.plain_tables(threads=1),
+            *(member.tables for member in self.members),
+        ]
         self._radices = [tables.trie.row_count for tables in self._tables]
         self.state_count = math.prod(self._radices)
         self._idle: list[ShortReader] = []
@@ -156,7 +159,7 @@ class Mixture:
         """The word model comes first, as a class model in which each word is its own class."""
         width = len(self.vocabulary)
         classes, shares = np.arange(width, dtype=np.int32), np.ones(width, np.float32)
-        return [ClassModel(frozen(classes), frozen(shares), self.contents.tables), *self.members]
+        return [ClassModel(frozen(classes), frozen(shares), self._tables[0]), *self.members]
 
     def _take_reader(self) -> ShortReader:
         try:
@@ -173,7 +176,7 @@ class Mixture:
         return found
 
     def _score_long(self, stream: IdStream) -> tuple[Float64s, Integers]:
-        walks = _score_each(self.contents.tables, self.members, stream)
+        walks = _score_each(self._tables[0], self.members, stream)
         logprobs, weights = np.empty(len(stream.ids)), np.empty(self._gate.shape[1])
         for block, readings in enumerate(_readings(walks, self.members, stream)):
             mix(self._gate, readings, weights, logprobs[block * _BLOCK :][:_BLOCK])

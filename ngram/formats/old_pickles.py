@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ngram.errors import NgramError
 from ngram.formats.native.model_file import Stored, stored_from
 from ngram.formats.settings import words_array
-from ngram.store.named_arrays import require
+from ngram.store.damage import require
 from ngram.store.tables import STUPID_BACKOFF
 
 _PERMITTED = {

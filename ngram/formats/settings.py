@@ -9,7 +9,7 @@ import numpy as np
 
 from ngram.errors import whole_number
 from ngram.runtime.arrays import Bytes
-from ngram.store.named_arrays import Damaged, require
+from ngram.store.damage import Damaged, require
 from ngram.tokens.tokenizer import REVISION, Tokenizer
 
 MISFITS = (

@@ -25,6 +25,8 @@ from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import Vocabulary
 
 _KNESER_NEY = SmoothingRequest("kneser-ney")
+# Smoothing this many n-grams again takes about 150 MB.
+_MOST_UNPACKED = 4_000_000
 
 
 class BackoffPredictor:
@@ -60,9 +62,12 @@ class BackoffPredictor:
 
     @property
     def kneser_ney(self) -> "BackoffPredictor":
-        """The same counts under Kneser-Ney; or this model, if it is that or has no counts."""
-        is_own = self.contents.counts is None or self.contents.smoothing.name == _KNESER_NEY.name
-        return self if is_own else self._resmoothed
+        """The same counts under Kneser-Ney. It is this model if that has no counts, or is compact
+        and would take too much memory to unpack."""
+        contents = self.contents
+        is_too_large = contents.is_compact and contents.tables.trie.size > _MOST_UNPACKED
+        is_own = contents.counts is None or contents.smoothing.name == _KNESER_NEY.name
+        return self if is_own or is_too_large else self._resmoothed
 
     @cached_property
     def _resmoothed(self) -> "BackoffPredictor":

@@ -28,8 +28,7 @@ class StepTable(NamedTuple):
     backoffs: Float64s
 
 
-def step_table(rule: StepRule) -> StepTable:
-    trie = rule.tables.trie
+def step_table(trie: Trie, rule: StepRule) -> StepTable:
     table = StepTable(np.zeros(trie.size), np.zeros(trie.row_count))
     log_totals = np.zeros(trie.row_count if rule.smoothed else 0)
 

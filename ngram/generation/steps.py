@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import real_number, whole_number
-from ngram.runtime.arrays import Float64s, Integers, frozen
+from ngram.runtime.arrays import Float64s, frozen
 from ngram.runtime.heap import heapify, pop
 from ngram.runtime.jit import inlined, lean_kernel
 from ngram.store.access import (
@@ -22,9 +22,10 @@ from ngram.store.access import (
     word_of,
 )
 from ngram.store.automaton import shorter_logprob
+from ngram.store.columns import Column, item, length_of
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
-from ngram.store.trie import ROOT
+from ngram.store.tables import AnyTables
+from ngram.store.trie import ROOT, AnyTrie
 from ngram.tokens.vocabulary import BOS, EOS
 
 # So that rounding cannot leave a set of words that holds exactly top_p just short of it.
@@ -67,8 +68,8 @@ def choose_decoding(
 class StepRule(NamedTuple):
     """A model and a `Decoding`, for kernels."""
 
-    tables: Tables
-    counts: Integers
+    tables: AnyTables
+    counts: Column
     """Empty if the model has none."""
     smoothed: bool
     power: float
@@ -109,16 +110,25 @@ def fill_row(
 
 
 @inlined
+def _markers_in(trie: AnyTrie, row: int) -> int:
+    """How many of a row's entries are <unk> or <s>. They come first."""
+    start = entry = row_start(trie, row)
+    while entry < row_stop(trie, row) and word_of(trie, entry) <= BOS:
+        entry += 1
+    return entry - start
+
+
+@inlined
 def _observed_row(rule: StepRule, row: int, probs: Float64s) -> bool:
     """Follow the corpus. Return False if no known word follows this context."""
-    trie, has_counts = rule.tables.trie, len(rule.counts) > 0
-    start, top, total = row_start(trie, row), -np.inf, 0.0
-    for i in range(len(probs)):
-        probs[i] = rule.counts[start + i] if has_counts else logprob_of(rule.tables, start + i)
-        if word_of(trie, start + i) > BOS:
-            top = max(top, probs[i])
+    trie, has_counts = rule.tables.trie, length_of(rule.counts) > 0
+    start, markers, top, total = row_start(trie, row), _markers_in(trie, row), -np.inf, 0.0
+    for i in range(markers, len(probs)):
+        entry = start + i
+        probs[i] = item(rule.counts, entry) if has_counts else logprob_of(rule.tables, entry)
+        top = max(top, probs[i])
     for i in range(len(probs)):  # each is scaled by the top, against underflow
-        if word_of(trie, start + i) <= BOS:
+        if i < markers:
             probs[i] = 0
         elif probs[i] == top:
             probs[i] = 1
@@ -140,11 +150,11 @@ def _smoothed_row(
 ) -> tuple[float, float]:
     """Raise the smoothed model to a power. The row is scaled by its top, against underflow."""
     tables, trie, power = rule.tables, rule.tables.trie, rule.power
-    start, top = row_start(trie, row), -np.inf
+    start, markers, top = row_start(trie, row), _markers_in(trie, row), -np.inf
     lacking = level_start(trie, 2) - level_start(trie, 1) - EOS
     for i in range(len(probs)):
         probs[i] = 0
-        if word_of(trie, start + i) > BOS:
+        if i >= markers:
             top = max(top, power * logprob_of(tables, start + i))
             lacking -= 1
     # The back-off of a row that has every word means nothing: Sphinx writes 10^100 there.
@@ -153,12 +163,11 @@ def _smoothed_row(
     if top == -np.inf:
         return 0.0, top
     own = covered = 0.0
-    for entry in range(start, row_stop(trie, row)):
-        if word_of(trie, entry) > BOS:
-            probs[entry - start] = math.exp(power * logprob_of(tables, entry) - top)
-            own += probs[entry - start]
-            if below > -np.inf:
-                covered += math.exp(power * shorter_logprob(tables, row, entry) - shorter_log_total)
+    for entry in range(start + markers, row_stop(trie, row)):
+        probs[entry - start] = math.exp(power * logprob_of(tables, entry) - top)
+        own += probs[entry - start]
+        if below > -np.inf:
+            covered += math.exp(power * shorter_logprob(tables, row, entry) - shorter_log_total)
     backoff = math.exp(below - top)
     total = own + backoff * max(1 - covered, 1e-300)
     for i in range(len(probs)):

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen
 from numba.core.registry import CPUDispatcher
+
+from ngram.runtime.variants import VariantCompiler
 
 
 def callee_of(function: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -32,7 +34,7 @@ class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
 
-class _Compiler(compiler.Compiler):  # type: ignore[misc]
+class _Compiler(VariantCompiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _Unbuilt(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)

@@ -25,6 +25,7 @@ from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.interrupts import interrupts_between_passes
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
 from ngram.runtime.pinned import Pinned
+from ngram.runtime.variants import VariantCompiler
 
 # Turns of loops and calls that one kernel may take in the interpreter: under a second's work.
 BUDGET = 300_000
@@ -54,7 +55,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     """Numba's dispatcher. A call for which it has machine code never reaches these methods."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        super().__init__(function, targetoptions=options)
+        super().__init__(function, targetoptions=options, pipeline_class=VariantCompiler)
         self._cache = KernelCache(function, is_lean=not options["_nrt"])
         self._steps: Counter[Any] = Counter()
 

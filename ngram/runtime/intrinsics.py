@@ -79,3 +79,37 @@ def _count_bits(typing_context: Any, number: Any) -> Any:
 
 # In a kernel, int.bit_count.
 count_bits: Callable[[Any], int] = numba.extending.intrinsic(_count_bits)
+
+
+def _bit_length(typing_context: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zeros = builder.ctlz(arguments[0], cgutils.false_bit)
+        return builder.sub(context.get_constant(numba.int64, 64), zeros)
+
+    return numba.int64(numba.int64), emit
+
+
+# In a kernel, int.bit_length of a number from 0 up.
+bit_length: Callable[[int], int] = numba.extending.intrinsic(_bit_length)
+
+# One item for each length of n-gram, from 0 to the highest order.
+STACK_ITEMS = 65
+
+
+def _stack_array(typing_context: Any) -> Any:
+    kind = numba.int64[::1]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = cgutils.alloca_once(builder, ir.IntType(64), STACK_ITEMS)
+        size, step = (context.get_constant(numba.intp, each) for each in (STACK_ITEMS, 8))
+        array = context.make_array(kind)(context, builder)
+        context.populate_array(
+            array, data=data, shape=[size], strides=[step], itemsize=step, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(), emit
+
+
+# In a kernel, even a lean one, np.empty(STACK_ITEMS, np.int64). It lasts until the kernel returns.
+stack_array: Callable[[], Any] = numba.extending.intrinsic(_stack_array)

@@ -1,8 +1,4 @@
-"""Scoring one sentence. Nearly all of its time is the cost of the call and waiting for memory.
-
-Following the automaton would wait for each read in turn. But the n-grams that end at different
-tokens are independent, so all the bigrams are looked up together, then all the trigrams, and so on.
-"""
+"""Scoring one sentence. Nearly all of its time is the cost of the call and waiting for memory."""
 
 from collections.abc import Callable
 from typing import Final, NamedTuple
@@ -11,24 +7,15 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, Int64s
-from ngram.runtime.jit import at, brief_kernel, inlined, wide
+from ngram.runtime.jit import brief_kernel, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
+from ngram.scoring.by_length import Matches, find_matches, score_token
 from ngram.scoring.explanation import Explanation, explanation_of
-from ngram.store.access import (
-    ABSENT,
-    backoff_of,
-    find_few,
-    logprob_of,
-    prefetch_backoff,
-    prefetch_logprob,
-    prefetch_row,
-    unigram_of,
-)
 from ngram.store.automaton import state_after
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
-from ngram.tokens.ids import NO_CONTEXT, frame
+from ngram.tokens.ids import frame
 from ngram.tokens.pieces import PADDING, PieceTable, find_pieces, scan_scratch
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
@@ -49,17 +36,14 @@ class _Arrays(NamedTuple):
     """The sentence as it was given."""
     ids: Int32s
     """The same between markers."""
-    found: Int64s
-    """found[k, i] is the entry of the k words that end at token i, or ABSENT."""
-    words: Int32s
-    searching: Int64s
+    matches: Matches
     scanning: Int64s
     logprobs: Float64s
     orders: Int32s
     is_unknown: Flags
 
 
-_Inputs = Pinned[tuple[Tables, bool, float, PieceTable, _Arrays]]
+_Inputs = Pinned[tuple[AnyTables, bool, float, PieceTable, _Arrays]]
 
 
 class _Buffers:
@@ -70,19 +54,15 @@ class _Buffers:
         self.arrays = _Arrays(
             columns=np.empty(size, np.int32),
             ids=np.empty(size, np.int32),
-            words=np.empty(size, np.int32),
-            found=np.empty((contents.tables.trie.order + 1, size), np.int64),
-            searching=np.empty((4, size), np.int64),
+            matches=Matches.empty(contents.tables.trie.order, size),
             scanning=scan_scratch(),
             logprobs=np.empty(size),
             orders=np.empty(size, np.int32),
             is_unknown=np.empty(size, np.bool_),
         )
         words = vocabulary.columns.pieces.table
-        # An imported model may have an n-gram without its suffix. A counted one cannot.
-        has_suffixes = contents.counts is not None
         inputs = Pinned(
-            (contents.tables, has_suffixes, vocabulary.unseen_share, words, self.arrays)
+            (contents.tables, contents.has_suffixes, vocabulary.unseen_share, words, self.arrays)
         )
         self.score_line = DirectCall(_score_line, inputs)
         self.score_columns = DirectCall(_score_columns, inputs)
@@ -148,47 +128,17 @@ def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
 @brief_kernel
 def _score_columns(inputs: _Inputs, given: int, bos: bool, eos: bool) -> Totals:
     tables, has_suffixes, unseen_share, _, arrays = unpin(inputs)
-    ids, found = arrays.ids, arrays.found
+    ids, found = arrays.ids, arrays.matches.found
     size = frame(arrays.columns, wide(0), given, bos, eos, ids, wide(0))
-    _find_ngrams(tables, has_suffixes, arrays, size)
+    find_matches(tables, has_suffixes, ids[:size], arrays.matches)
 
     total, known_total, known, entry = 0.0, 0.0, 0, max(found[1, 0], ROOT)
     for i in range(1, size):
-        logprob, k = 0.0, len(found) - 1
-        while found[k, i] == ABSENT:
-            k -= 1
-            if found[k, i - 1] != ABSENT:
-                logprob += backoff_of(tables, found[k, i - 1])
+        logprob, k = score_token(tables, unseen_share, ids, found, i)
         entry, is_unknown = found[k, i], ids[i] <= UNK
-        logprob += logprob_of(tables, entry) + (unseen_share if ids[i] == UNSEEN else 0.0)
         total += logprob
         known_total += 0.0 if is_unknown else logprob
         known += not is_unknown
         arrays.logprobs[i - 1], arrays.orders[i - 1] = logprob, k
         arrays.is_unknown[i - 1] = is_unknown
     return total, size - 1, known_total, known, state_after(tables.trie, entry)
-
-
-@inlined
-def _find_ngrams(tables: Tables, has_suffixes: bool, arrays: _Arrays, size: int) -> None:
-    trie, ids, found, words = tables.trie, arrays.ids, arrays.found, arrays.words
-    tokens, places = arrays.searching[0], arrays.searching[1]
-    for i in range(size):
-        found[1, i] = ABSENT if ids[i] == NO_CONTEXT else unigram_of(max(ids[i], UNK))
-        prefetch_row(trie, found[1, i])
-    for k in range(2, len(found)):
-        # Each token is looked for in the row of the n-gram that ends just before it.
-        shorter, longer, searches = found[k - 1], found[k], 0
-        longer[0] = ABSENT
-        for i in range(1, size):
-            longer[i] = ABSENT
-            tokens[at(searches)], places[at(searches)] = i, shorter[i - 1]
-            words[at(searches)] = max(ids[i], UNK)
-            may_exist = (shorter[i] != ABSENT) | (not has_suffixes)
-            searches += (shorter[i - 1] != ABSENT) & may_exist
-            prefetch_backoff(tables, shorter[i - 1])
-        find_few(trie, words, places[:searches], arrays.searching[2:])
-        for search in range(searches):
-            longer[at(tokens[search])] = places[search]
-            prefetch_row(trie, places[search])
-            prefetch_logprob(tables, places[search])

@@ -2,12 +2,14 @@
 
 A step is two or three reads from memory, each depending on the last and likely to miss the
 cache. So many *lanes* of sentences advance together, and each asks for its next read a turn ahead.
+That follows suffix links, which are slow in a compact model, so it is scored as a sentence is.
 """
 
 import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import at, inlined, lean_kernel, prefetch
+from ngram.scoring.by_length import Matches, find_matches, opens_sentence, score_token
 from ngram.store.access import (
     ABSENT,
     backoff_of,
@@ -21,16 +23,16 @@ from ngram.store.access import (
     prefetch_row,
 )
 from ngram.store.automaton import state_after
-from ngram.store.tables import Tables
+from ngram.store.tables import AnyTables, Tables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, IdStream
-from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
+from ngram.tokens.vocabulary import UNK, UNSEEN
 
 _LANES = 512
 
 
 def score_stream(
-    tables: Tables, stream: IdStream, unseen_share: float = 0.0
+    tables: AnyTables, stream: IdStream, unseen_share: float = 0.0
 ) -> tuple[Float64s, Integers]:
     """Return each id's log-probability, 0 at a sentence's first slot, and its matched entry.
 
@@ -38,6 +40,10 @@ def score_stream(
     """
     logprobs = np.zeros(len(stream.ids))
     entries = np.empty(len(stream.ids), tables.trie.entry_type)
+    if not isinstance(tables, Tables):
+        matches = Matches.empty(tables.trie.order, _LANES + tables.trie.order + 1)
+        _score_by_length(tables, stream.ids, unseen_share, matches, logprobs, entries)
+        return logprobs, entries
     scratch, words = np.empty((6, _LANES), np.int64), np.empty(_LANES, np.int32)
     _score(tables, *stream, unseen_share, scratch, words, logprobs, entries)
     return logprobs, entries
@@ -103,9 +109,25 @@ def _score(
                 places[lane], stops[lane], states[lane] = places[lanes], stops[lanes], states[lanes]
 
 
-@inlined
-def opens_sentence(token: int) -> bool:
-    return (token == BOS) | (token == NO_CONTEXT)
+@lean_kernel
+def _score_by_length(
+    tables: AnyTables,
+    ids: Int32s,
+    unseen_share: float,
+    matches: Matches,
+    logprobs: Float64s,
+    entries: Integers,
+) -> None:
+    found = matches.found
+    for start in range(0, len(ids), _LANES):
+        first = max(start - len(found), 0)  # the run begins with the first token's context
+        run = ids[first : start + _LANES]
+        find_matches(tables, False, run, matches)
+        for i in range(start - first, len(run)):
+            k = 1
+            if not opens_sentence(run[i]):
+                logprobs[first + i], k = score_token(tables, unseen_share, run, found, i)
+            entries[first + i] = max(found[k, i], ROOT)
 
 
 @inlined

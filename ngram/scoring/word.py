@@ -17,7 +17,7 @@ from ngram.store.access import (
 )
 from ngram.store.automaton import state_after
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
@@ -28,7 +28,7 @@ def word_scorer(contents: Contents) -> DirectCall:
 
 
 @brief_kernel
-def _advance(model: Pinned[tuple[Tables, float]], state: int, column: int) -> tuple[float, int]:
+def _advance(model: Pinned[tuple[AnyTables, float]], state: int, column: int) -> tuple[float, int]:
     """What `follow` gives. It searches all the rows that `state` backs off to, not only until the
     word is found, because then their waits for memory overlap."""
     tables, unseen_share = unpin(model)
@@ -51,7 +51,7 @@ def _advance(model: Pinned[tuple[Tables, float]], state: int, column: int) -> tu
 
 
 @inlined
-def _prefetch_entry(tables: Tables, entry: int) -> None:
+def _prefetch_entry(tables: AnyTables, entry: int) -> None:
     """The next call most likely has it as a context, and this arrives while Python gets there."""
     prefetch_logprob(tables, entry)
     prefetch_row(tables.trie, entry)

@@ -100,8 +100,11 @@ def smooth(counts: Counts, request: SmoothingRequest, space: Workspace) -> tuple
 
 def resmoothed(contents: Contents, request: SmoothingRequest, threads: int) -> Contents:
     """A plain model from the same counts."""
-    tables, smoothing = smooth(contents.counted("smoothed"), request, Workspace(threads))
-    return replace(contents, tables=tables, smoothing=smoothing, ensemble=None)
+    counts = contents.counted("smoothed", threads)
+    tables, smoothing = smooth(counts, request, Workspace(threads))
+    return replace(
+        contents, tables=tables, counts=counts.values, smoothing=smoothing, ensemble=None
+    )
 
 
 def shortened(contents: Contents, order: int, resmooth: bool, threads: int) -> Contents:
@@ -110,10 +113,8 @@ def shortened(contents: Contents, order: int, resmooth: bool, threads: int) -> C
     Its probabilities are those that this one backs off to. With `resmooth`, and counts to do it
     from, they are instead those that training at that order would give.
     """
-    tables, counts = contents.tables.up_to(order), contents.counts
-    counts = None if counts is None else counts[: tables.trie.size]
-    short = replace(contents, tables=tables, counts=counts, ensemble=None)
-    if not resmooth or counts is None:
+    short = contents.up_to(order)
+    if not resmooth or short.counts is None:
         return short
     request, dropped = request_of(contents.smoothing), contents.tables.trie.order - order
     weights = request.weights[: len(request.weights) - dropped]

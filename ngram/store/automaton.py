@@ -5,23 +5,23 @@ import numpy as np
 from ngram.runtime.arrays import Float64s, Integers
 from ngram.runtime.jit import inlined
 from ngram.store.access import ABSENT, backoff_of, find, has_row, link_of, logprob_of, row_start
-from ngram.store.tables import Tables
-from ngram.store.trie import ROOT, Trie
+from ngram.store.tables import AnyTables
+from ngram.store.trie import ROOT, AnyTrie
 
 
 @inlined
-def state_after(trie: Trie, entry: int) -> int:
+def state_after(trie: AnyTrie, entry: int) -> int:
     return entry if has_row(trie, entry) else link_of(trie, entry)
 
 
-def states_after(trie: Trie, entries: Integers) -> Integers:
+def states_after(trie: AnyTrie, entries: Integers) -> Integers:
     """`state_after` for many entries at once."""
-    states = np.where(entries < len(trie.first) - 1, entries, trie.links[entries])
-    return states.astype(trie.links.dtype)
+    states = np.where(entries < trie.row_count, entries, trie.links_of(entries))
+    return states.astype(trie.entry_type)
 
 
 @inlined
-def follow(tables: Tables, state: int, word: int) -> tuple[float, int]:
+def follow(tables: AnyTables, state: int, word: int) -> tuple[float, int]:
     """Return log P(word | state), and the entry of the longest n-gram that matched."""
     logprob, row = 0.0, state
     while True:
@@ -33,7 +33,7 @@ def follow(tables: Tables, state: int, word: int) -> tuple[float, int]:
 
 
 @inlined
-def shorter_logprob(tables: Tables, row: int, entry: int) -> float:
+def shorter_logprob(tables: AnyTables, row: int, entry: int) -> float:
     """log P(the entry's word | the context that its row backs off to)."""
     trie = tables.trie
     link, lower = link_of(trie, entry), link_of(trie, row)
@@ -44,16 +44,17 @@ def shorter_logprob(tables: Tables, row: int, entry: int) -> float:
     return logprob
 
 
-def next_words(tables: Tables, state: int) -> Float64s:
+def next_words(tables: AnyTables, state: int) -> Float64s:
     """The log-probability that `follow` gives, for every word at once."""
     trie, rows, backoff = tables.trie, [], 0.0
     while True:
-        rows.append((trie.entries(slice(state, state + 1)), backoff))
+        row = slice(state, state + 1)
+        rows.append((trie.entries(row), backoff))
         if state == ROOT:
             break
-        backoff += tables.backoffs.item(state)
-        state = trie.links.item(state)
-    logprobs = np.add(tables.logprobs[rows.pop()[0]], backoff, dtype=np.float64)
+        backoff += tables.backoffs[row].item()
+        state = trie.links_of(row).item()
+    logprobs: Float64s = np.add(tables.logprobs[rows.pop()[0]], backoff, dtype=np.float64)
     for entries, backoff in reversed(rows):
-        logprobs[trie.words[entries]] = tables.logprobs[entries] + np.float64(backoff)
+        logprobs[trie.words_of(entries)] = tables.logprobs[entries] + np.float64(backoff)
     return logprobs

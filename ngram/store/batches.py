@@ -3,18 +3,22 @@
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Int64s
-from ngram.runtime.jit import at, inlined, lean_kernel, prefetch
+from ngram.runtime.jit import at, inlined, lean_kernel
 from ngram.store.access import (
     backoff_of,
     link_of,
     prefetch_backoff,
     prefetch_link,
+    prefetch_logprob,
     prefetch_row,
+    prefetch_word,
     row_start,
     row_stop,
+    word_of,
 )
 from ngram.store.automaton import follow, state_after
-from ngram.store.tables import Tables
+from ngram.store.columns import item
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
@@ -31,7 +35,7 @@ class Distributions:
     faster than placing its entries one by one.
     """
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: AnyTables) -> None:
         trie = tables.trie
         self._tables, self._kept = tables, tables.logprobs[trie.level(1)][None].copy()
         states = np.arange(min(trie.row_count, 1 + trie.width, 1 + _MOST_KEPT // trie.width))
@@ -46,7 +50,12 @@ class Distributions:
 
 @lean_kernel
 def _fill(
-    tables: Tables, kept: Float32s, states: Int64s, rows: Int64s, backoffs: Float64s, out: Float32s
+    tables: AnyTables,
+    kept: Float32s,
+    states: Int64s,
+    rows: Int64s,
+    backoffs: Float64s,
+    out: Float32s,
 ) -> None:
     """rows[i] becomes the rows that state i backs off through, ending in a kept one."""
     trie, depths = tables.trie, rows.shape[1]
@@ -72,22 +81,22 @@ def _fill(
         for depth in range(depths - 2, -1, -1):
             row, backoff = rows[i, depth], np.float32(backoffs[i, depth])
             if row >= len(kept):
-                for entry in range(at(row_start(trie, row)), at(row_stop(trie, row))):
-                    target[at(trie.words[entry])] = tables.logprobs[entry] + backoff
+                for entry in range(row_start(trie, row), row_stop(trie, row)):
+                    target[at(word_of(trie, entry))] = item(tables.logprobs, entry) + backoff
 
 
 @inlined
-def _prefetch_entries(tables: Tables, row: int) -> None:
+def _prefetch_entries(tables: AnyTables, row: int) -> None:
     """The start of a row. The processor fetches the rest of a long one by itself."""
     start = row_start(tables.trie, row)
     for entry in range(start, min(row_stop(tables.trie, row), start + 8 * _LINE), _LINE):
-        prefetch(tables.trie.words, entry)
-        prefetch(tables.logprobs, entry)
+        prefetch_word(tables.trie, entry)
+        prefetch_logprob(tables, entry)
 
 
 @lean_kernel
 def advance_all(
-    tables: Tables, unseen_share: float, states: Int64s, columns: Int64s, logprobs: Float64s
+    tables: AnyTables, unseen_share: float, states: Int64s, columns: Int64s, logprobs: Float64s
 ) -> None:
     """Replace each state by the one after its column, whose log-probability is noted."""
     for state in states:

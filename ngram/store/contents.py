@@ -1,7 +1,7 @@
 """Everything a model is made of, and all that its file holds."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,8 +10,11 @@ from ngram.errors import NgramError, option
 from ngram.io.watch import FileWatch
 from ngram.runtime.arrays import Integers, frozen
 from ngram.store.class_models import Ensemble
+from ngram.store.columns import Column
 from ngram.store.counts import Counts
-from ngram.store.tables import Smoothing, Tables
+from ngram.store.packed.tables import PackedTables
+from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables
+from ngram.store.tables import AnyTables, Smoothing, Tables
 from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
@@ -24,8 +27,8 @@ class Contents:
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     smoothing: Smoothing
-    tables: Tables
-    counts: Integers | None
+    tables: AnyTables
+    counts: Column | None
     """None in a model that was imported, mixed or pruned."""
     fingerprints: Fingerprints | None
     """None if the training sentences are not known."""
@@ -50,7 +53,7 @@ class Contents:
             self.check_file()
             yield item
 
-    def counts_for(self, purpose: str) -> Integers:
+    def counts_for(self, purpose: str) -> Column:
         if self.counts is None:
             raise NgramError(
                 f"{purpose} needs counts, which an imported, mixed or pruned model does not have; "
@@ -58,8 +61,45 @@ class Contents:
             )
         return self.counts
 
-    def counted(self, purpose: str) -> Counts:
-        return Counts.of(self.tables.trie, self.counts_for(purpose))
+    @property
+    def is_compact(self) -> bool:
+        return isinstance(self.tables, PackedTables)
+
+    @property
+    def has_suffixes(self) -> bool:
+        """Whether every n-gram's suffix is known to be there. An imported model may lack some."""
+        return self.counts is not None
+
+    def plain_tables(self, threads: int) -> Tables:
+        """For a job that passes over all the n-grams. A compact model's are unpacked each time."""
+        if isinstance(self.tables, Tables):
+            return self.tables
+        assert isinstance(self.tables, PackedTables)
+        return unpacked_tables(self.tables, threads)
+
+    def plain_counts(self, purpose: str, threads: int) -> Integers:
+        counts = self.counts_for(purpose)
+        if isinstance(counts, np.ndarray):
+            return counts
+        return unpacked_counts(counts, self.tables.trie, threads)
+
+    def counted(self, purpose: str, threads: int = 1) -> Counts:
+        counts = self.plain_counts(purpose, threads)
+        return Counts.of(self.plain_tables(threads).trie, counts)
+
+    def up_to(self, order: int) -> "Contents":
+        """The word model's shorter n-grams, in the same memory."""
+        tables, counts = self.tables.up_to(order), self.counts
+        if isinstance(counts, np.ndarray):  # packed counts are never read past the trie's end
+            counts = counts[: tables.trie.size]
+        return replace(self, tables=tables, counts=counts, ensemble=None)
+
+    def unpacked(self, threads: int) -> "Contents":
+        """The same model in the plain layout, with the same states."""
+        if not self.is_compact:
+            return self
+        counts = None if self.counts is None else self.plain_counts("unpacking", threads)
+        return replace(self, tables=self.plain_tables(threads), counts=counts)
 
     def refuse_ensemble(self, purpose: str) -> None:
         if self.ensemble is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.jit import lean_kernel
-from ngram.store.named_arrays import check_array, require
+from ngram.store.damage import check_array, require
 
 # The term of a token that is in no pair. It is the column of <unk>.
 NO_TERM = 0

@@ -1,61 +1,54 @@
-"""Tables as the named arrays that a file holds, and the checks on those read from one.
-
-Kernels check no bounds, and anyone can give an altered file a true checksum. So every index is
-checked before a kernel follows it.
-"""
-
-from collections.abc import Mapping
-from typing import Any
+"""Tables as the named arrays that a file holds, and the checks on those read from one."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ngram.runtime.arrays import frozen
+from ngram.runtime.arrays import Int64s, frozen
 from ngram.runtime.parallel import chunks
-from ngram.store.tables import Tables
+from ngram.store.damage import Arrays, check_array, require
+from ngram.store.packed.tables import PackedTables
+from ngram.store.tables import AnyTables, Tables
 from ngram.store.trie import MAX_ORDER, Trie
-
-Arrays = Mapping[str, NDArray[Any]]
 
 WHOLE_TYPES = "i4", "i8"
 # The exponential of more than this overflows.
 LARGEST_LOG = 700
 
 
-class Damaged(Exception):
-    """Stored data is not as it was written."""
-
-
-def to_arrays(tables: Tables, prefix: str = "") -> Arrays:
+def to_arrays(tables: AnyTables, prefix: str = "") -> Arrays:
+    if isinstance(tables, PackedTables):
+        return tables.to_arrays()
+    assert isinstance(tables, Tables)
     named = {**tables.trie._asdict(), "logprobs": tables.logprobs, "backoffs": tables.backoffs}
     return {prefix + name: array for name, array in named.items()}
 
 
 def from_arrays(arrays: Arrays, prefix: str = "") -> Tables:
     """The tables, once they are known to be sound."""
-    levels, words, links, first = (arrays[prefix + name] for name in Trie._fields)
-    # With its own copy of the levels, a trie can tell its sizes without reading a mapped file.
-    trie = Trie(frozen(levels.copy()), words, links, first)
+    trie = Trie(_levels(arrays, prefix), *(arrays[prefix + name] for name in Trie._fields[1:]))
     tables = Tables(trie, arrays[prefix + "logprobs"], arrays[prefix + "backoffs"])
     _check_tables(tables)
     return tables
 
 
-def require(holds: object) -> None:
-    if not holds:
-        raise Damaged("its parts do not fit together")
+def packed_from_arrays(arrays: Arrays) -> PackedTables:
+    """The same for a compact model."""
+    tables = PackedTables.from_arrays(arrays, _levels(arrays, ""))
+    require(tables.ceiling() <= LARGEST_LOG)
+    return tables
 
 
-def check_array(array: NDArray[Any], size: int, *dtypes: str) -> None:
-    require(array.dtype in dtypes and array.size == size and array.flags.aligned)
+def _levels(arrays: Arrays, prefix: str) -> Int64s:
+    # With its own copy of the levels, a trie can tell its sizes without reading a mapped file.
+    levels = frozen(arrays[prefix + "levels"].copy())
+    check_array(levels, len(levels), "i8")
+    require(3 <= len(levels) <= MAX_ORDER + 2 and levels[:2].tolist() == [0, 1])
+    require((levels[:-1] <= levels[1:]).all())
+    return levels
 
 
 def _check_tables(tables: Tables) -> None:
     trie, logprobs, backoffs = tables
     levels = trie.levels
-    check_array(levels, len(levels), "i8")
-    require(1 <= trie.order <= MAX_ORDER and levels[:2].tolist() == [0, 1])
-    require((levels[:-1] <= levels[1:]).all())
     check_array(trie.words, levels[-1], "i4")
     check_array(trie.links, levels[-1], *WHOLE_TYPES)
     check_array(trie.first, levels[-2] + 1, trie.links.dtype.str)

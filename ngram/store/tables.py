@@ -1,13 +1,16 @@
 """The one form that every smoother produces and every query reads."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Integers
+from ngram.runtime.parallel import chunks
 from ngram.runtime.spill import release_pages
-from ngram.store.trie import Trie
+from ngram.store.columns import Column
+from ngram.store.trie import AnyTrie, Trie
 
 # Stands for the smoothing of a model that came from an ARPA file.
 IMPORTED = "imported"
@@ -18,12 +21,29 @@ STUPID_BACKOFF = "stupid-backoff"
 KNOTS = (1, 2, 3, 4, 8, 16, 32, 64, 128)
 
 
-class Tables(NamedTuple):
-    """log P(w | h) is logprobs[hw] if hw is an entry, else backoffs[h] + log P(w | links[h])."""
+class AnyTables(ABC):
+    """log P(w | h) is logprobs[hw] if hw is an entry, else backoffs[h] + log P(w | links[h]).
 
-    trie: Trie
-    logprobs: Float32s
-    backoffs: Float32s
+    Queries take either layout: `Tables` below, or the `PackedTables` of a compact model.
+    """
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def trie(self) -> AnyTrie: ...
+
+    @property
+    @abstractmethod
+    def logprobs(self) -> Column: ...
+
+    @property
+    @abstractmethod
+    def backoffs(self) -> Column: ...
+
+    @abstractmethod
+    def up_to(self, k: int) -> "AnyTables":
+        """The tables of order k, which share these ones' memory."""
 
     def logprobs_of(self, entries: slice | Integers) -> Float32s:
         return self.logprobs[entries]
@@ -31,15 +51,30 @@ class Tables(NamedTuple):
     def backoffs_of(self, rows: slice | Integers) -> Float32s:
         return self.backoffs[rows]
 
-    def up_to(self, k: int) -> "Tables":
-        trie = self.trie.up_to(k)
-        return Tables(trie, self.logprobs[: trie.size], self.backoffs[: trie.row_count])
-
     def ceiling(self) -> float:
         """No log-probability is higher than this, however far it backs off."""
         levels = map(self.trie.level, range(self.trie.order))
-        peaks = (float(self.backoffs[level].max(initial=0)) for level in levels)
-        return sum(peaks) + float(self.logprobs.max(initial=0))
+        backoffs = sum(_peak(self.backoffs, level) for level in levels)
+        return backoffs + _peak(self.logprobs, slice(0, self.trie.size))
+
+
+def _peak(values: Column, items: slice) -> float:
+    """The highest value, or 0 if that is more. A NaN among them gives NaN."""
+    return float(np.max([values[part].max() for part in chunks(items)], initial=0))
+
+
+class _Arrays(NamedTuple):
+    trie: Trie
+    logprobs: Float32s
+    backoffs: Float32s
+
+
+class Tables(_Arrays, AnyTables):
+    __slots__ = ()
+
+    def up_to(self, k: int) -> "Tables":
+        trie = self.trie.up_to(k)
+        return Tables(trie, self.logprobs[: trie.size], self.backoffs[: trie.row_count])
 
     def release_pages(self) -> None:
         """Give back the memory that reading took, if the arrays are in scratch files."""

@@ -5,12 +5,14 @@ so the entries that continue entry e form one row, first[e]:first[e + 1]. Entry 
 the empty context, and its row holds every word of the vocabulary.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s, Integers
+from ngram.store.columns import Column
 from ngram.tokens.vocabulary import BOS, EOS
 
 ROOT = 0
@@ -27,15 +29,37 @@ def index_type(largest: int) -> type[np.signedinteger[Any]]:
     return np.int32 if largest <= MAX_SIZE else np.int64
 
 
-class Trie(NamedTuple):
-    levels: Int64s
-    """The k-grams are the entries levels[k]:levels[k + 1]."""
-    words: Int32s
-    """Each entry's last word."""
-    links: Integers
-    """The entry of the same n-gram without its first word."""
-    first: Integers
-    """Where each row starts. Entries of the top order have no rows."""
+class AnyTrie(ABC):
+    """What the two layouts share: `Trie` below, and the `PackedTrie` of a compact model."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def levels(self) -> Int64s:
+        """The k-grams are the entries levels[k]:levels[k + 1]."""
+
+    @property
+    @abstractmethod
+    def first(self) -> Column:
+        """Where each row starts. Entries of the top order have no rows."""
+
+    @property
+    @abstractmethod
+    def entry_type(self) -> np.dtype[Any]:
+        """An integer type that holds any entry."""
+
+    @abstractmethod
+    def words_of(self, entries: slice | Integers) -> Int32s:
+        """Each entry's last word."""
+
+    @abstractmethod
+    def links_of(self, entries: slice | Integers) -> Integers:
+        """The entry of the same n-gram without its first word."""
+
+    @abstractmethod
+    def rows_of(self, entries: Integers) -> Int64s:
+        """The entry of the same n-gram without its last word."""
 
     @property
     def order(self) -> int:
@@ -67,23 +91,12 @@ class Trie(NamedTuple):
         sizes: list[int] = np.diff(self.levels[1:]).tolist()
         return sizes
 
-    @property
-    def entry_type(self) -> np.dtype[Any]:
-        """An integer type that holds any entry."""
-        return self.links.dtype
-
     def level(self, k: int) -> slice:
         return slice(int(self.levels[k]), int(self.levels[k + 1]))
 
     def entries(self, rows: slice) -> slice:
         """The entries in a range of rows."""
         return slice(int(self.first[rows.start]), int(self.first[rows.stop]))
-
-    def words_of(self, entries: slice | Integers) -> Int32s:
-        return self.words[entries]
-
-    def links_of(self, entries: slice | Integers) -> Integers:
-        return self.links[entries]
 
     def row_starts(self, rows: slice) -> Integers:
         """The entry at which each row starts, and the last one ends."""
@@ -93,16 +106,8 @@ class Trie(NamedTuple):
         sizes: Integers = self.first[rows + 1] - self.first[rows]
         return sizes
 
-    def row_of(self, entry: int) -> int:
-        """The entry of the same n-gram without its last word."""
-        return int(self.first.searchsorted(self.first.dtype.type(entry), side="right")) - 1
-
-    def rows_of(self, entries: Integers) -> Int64s:
-        """`row_of` for many entries."""
-        return self.first.searchsorted(entries.astype(self.first.dtype), side="right") - 1
-
     def parents(self, k: int) -> Integers:
-        """`row_of` for every k-gram."""
+        """`rows_of` for every k-gram."""
         rows = self.level(k - 1)
         numbers = np.arange(rows.start, rows.stop, dtype=self.entry_type)
         return numbers.repeat(np.diff(self.row_starts(rows)))
@@ -122,15 +127,39 @@ class Trie(NamedTuple):
         table = np.empty((1, 0), np.int32)
         for j in range(k):
             prefixes = table.repeat(np.diff(self.row_starts(self.level(j))), axis=0)
-            table = np.column_stack([prefixes, self.words[self.level(j + 1)]])
+            table = np.column_stack([prefixes, self.words_of(self.level(j + 1))])
         return table
 
     def ngrams_of(self, entries: Integers, k: int) -> Int32s:
         """The words of some k-grams, one k-gram a row."""
         table = np.empty((len(entries), k), np.int32)
         for place in reversed(range(k)):
-            table[:, place], entries = self.words[entries], self.rows_of(entries)
+            table[:, place], entries = self.words_of(entries), self.rows_of(entries)
         return table
+
+
+class _Arrays(NamedTuple):
+    levels: Int64s
+    words: Int32s
+    links: Integers
+    first: Integers
+
+
+class Trie(_Arrays, AnyTrie):
+    __slots__ = ()
+
+    @property
+    def entry_type(self) -> np.dtype[Any]:
+        return self.links.dtype
+
+    def words_of(self, entries: slice | Integers) -> Int32s:
+        return self.words[entries]
+
+    def links_of(self, entries: slice | Integers) -> Integers:
+        return self.links[entries]
+
+    def rows_of(self, entries: Integers) -> Int64s:
+        return self.first.searchsorted(entries.astype(self.first.dtype), side="right") - 1
 
     def up_to(self, k: int) -> "Trie":
         """The trie of order k, which shares this one's memory."""

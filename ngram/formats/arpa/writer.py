@@ -40,7 +40,7 @@ from ngram.runtime.jit import (
 from ngram.runtime.parallel import chunks, parallel_map
 from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
-from ngram.store.tables import STUPID_BACKOFF
+from ngram.store.tables import STUPID_BACKOFF, Tables
 from ngram.store.trie import Trie
 from ngram.tokens.vocabulary import BOS
 
@@ -67,7 +67,8 @@ class _Values(NamedTuple):
 
 def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
     contents.refuse_ensemble("ARPA")
-    tables, trie = contents.tables, contents.tables.trie
+    tables = contents.plain_tables(threads)
+    trie, is_stupid = tables.trie, contents.smoothing.name == STUPID_BACKOFF
     is_escaped = needs_escapes("".join(contents.vocabulary))
     tokens = map(escape, contents.vocabulary) if is_escaped else contents.vocabulary
     spellings = Spellings.of([token.encode() for token in tokens])
@@ -79,7 +80,7 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
     _tell_what_is_lost(contents)
 
     def pages(k: int, entries: slice) -> list[Bytes]:
-        values = _values(contents, k, entries)
+        values = _values(tables, is_stupid, k, entries)
         return list(_pages(trie, values, spellings, k, k * (longest + 1) + _NUMBERS_ROOM))
 
     def written(entries: slice) -> int:
@@ -90,7 +91,6 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
     levels = [trie.level(k) for k in range(1, trie.order + 1)]
     if trie.order == 1:
         levels.append(slice(0, 0))
-    is_stupid = contents.smoothing.name == STUPID_BACKOFF
     comments = Comments(
         is_escaped,
         is_stupid,
@@ -120,14 +120,14 @@ def _tell_what_is_lost(contents: Contents) -> None:
         )
 
 
-def _values(contents: Contents, k: int, entries: slice) -> _Values:
-    tables, trie = contents.tables, contents.tables.trie
+def _values(tables: Tables, is_stupid: bool, k: int, entries: slice) -> _Values:
+    trie = tables.trie
     logprobs, backoffs = tables.logprobs_of(entries).copy(), np.empty(0, np.float32)
     if k < trie.order:
         backoffs = tables.backoffs_of(entries).copy()
     elif k == 1:  # pyctcdecode takes its words from the 1-grams that have a back-off
         backoffs = np.zeros_like(logprobs)
-    if contents.smoothing.name == STUPID_BACKOFF:
+    if is_stupid:
         add_refunds(trie, k, entries, logprobs, backoffs)
     return _Values(entries.start, logprobs, backoffs)
 
@@ -139,7 +139,7 @@ def _pages(
     while start < stop:
         path = np.full(k, start, np.int64)
         for j in reversed(range(k - 1)):
-            path[j] = trie.row_of(path[j + 1])
+            path[j : j + 1] = trie.rows_of(path[j + 1 : j + 2])
         page = np.empty(_PAGE + longest_line, np.uint8)
         start, size = _lines(trie, values, spellings, path, stop, page)
         yield page[:size]

@@ -21,7 +21,7 @@ from ngram.io.direct import write_directly
 from ngram.io.files import StrPath
 from ngram.io.watch import FileWatch
 from ngram.runtime.spill import release_pages
-from ngram.store.named_arrays import Arrays, Damaged
+from ngram.store.damage import Arrays, Damaged
 
 MAX_READ = 256 << 20
 

@@ -26,15 +26,26 @@ from ngram.io.watch import FileWatch
 from ngram.smoothing.methods import METHODS
 from ngram.smoothing.stupid_backoff import charged
 from ngram.store.class_models import ClassModel, Ensemble
+from ngram.store.columns import Column
 from ngram.store.contents import Contents
 from ngram.store.cooccurrences import Cooccurrences
-from ngram.store.named_arrays import Arrays, Damaged, from_arrays, require, to_arrays
-from ngram.store.tables import IMPORTED, KNOTS, MIXTURE, STUPID_BACKOFF, Discounts, Smoothing
+from ngram.store.damage import Arrays, Damaged, require
+from ngram.store.named_arrays import from_arrays, packed_from_arrays, to_arrays
+from ngram.store.packed.integers import PackedIntegers
+from ngram.store.tables import (
+    IMPORTED,
+    KNOTS,
+    MIXTURE,
+    STUPID_BACKOFF,
+    AnyTables,
+    Discounts,
+    Smoothing,
+)
 from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
 FORMAT = "ngram-model"
-VERSION = 3
+VERSION = 4
 
 
 class Stored(NamedTuple):
@@ -55,7 +66,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
     arrays = {
         **to_arrays(contents.tables),
         **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
-        "counts": contents.counts,
+        "counts": _counts_array(contents),
         **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
         "vocabulary": words_array(contents.vocabulary),
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
@@ -92,6 +103,12 @@ def read_model(path: StrPath) -> Stored:
     raise NgramError(f"{path} is damaged: {cause}. Copy or train it again")
 
 
+def _counts_array(contents: Contents) -> NDArray[Any] | None:
+    if isinstance(contents.counts, PackedIntegers):
+        return contents.counts.data
+    return None if contents.counts is None else contents.counts[:]
+
+
 def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
     arrays: dict[str, NDArray[Any]] = {"gate": ensemble.gate.ravel()}
     for i, (classes, shares, tables) in enumerate(ensemble.members):
@@ -125,9 +142,8 @@ def stored_from(
     require(words[:3] == list(MARKERS))
     folded = whole_number("folded", settings["folded"], 0, 1 << 62)
     definition = bytes(arrays.get("tokenizer", b"")).decode()
-    smoothing, tables = _smoothing(settings["smoothing"]), from_arrays(arrays)
-    if version < 3 and smoothing.name == STUPID_BACKOFF:
-        tables = charged(tables)
+    smoothing = _smoothing(settings["smoothing"])
+    tables, counts = _tables_and_counts(arrays, smoothing, version)
     # A mixture does not record whether any of its parts had folded words.
     reveals_folded = version < 3 and (folded > 0 or smoothing.name == MIXTURE)
     contents = Contents(
@@ -135,7 +151,7 @@ def stored_from(
         Vocabulary(words, folded, bool(settings.get("limited"))),
         smoothing,
         tables,
-        arrays.get("counts"),
+        counts,
         _fingerprints(arrays, len(words), reveals_folded),
         _ensemble(arrays) if "gate" in arrays else None,
         watch,
@@ -144,6 +160,18 @@ def stored_from(
     if "view" not in settings:
         return Stored(contents)
     return Stored(contents, view_from(arrays, settings["view"], contents.vocabulary))
+
+
+def _tables_and_counts(
+    arrays: Arrays, smoothing: Smoothing, version: int
+) -> tuple[AnyTables, Column | None]:
+    counts = arrays.get("counts")
+    if "keys" in arrays:
+        require(version >= 4 and "gate" not in arrays)
+        packed = packed_from_arrays(arrays)
+        return packed, None if counts is None else PackedIntegers.of(counts, packed.trie.size)
+    tables = from_arrays(arrays)
+    return charged(tables) if version < 3 and smoothing.name == STUPID_BACKOFF else tables, counts
 
 
 def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerprints | None:

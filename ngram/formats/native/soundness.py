@@ -4,8 +4,9 @@ import numpy as np
 
 from ngram.store.class_models import Ensemble
 from ngram.store.contents import Contents
-from ngram.store.named_arrays import LARGEST_LOG, WHOLE_TYPES, check_array, require
-from ngram.store.tables import Tables
+from ngram.store.damage import check_array, require
+from ngram.store.named_arrays import LARGEST_LOG, WHOLE_TYPES
+from ngram.store.tables import AnyTables
 from ngram.tokens.vocabulary import BOS, EOS
 
 
@@ -13,7 +14,7 @@ def check_contents(contents: Contents) -> None:
     """Each of its tables has been checked by itself, in `from_arrays`."""
     width, trie = len(contents.vocabulary), contents.tables.trie
     require(trie.width == width and len(contents.smoothing.discounts) in (0, trie.order))
-    if contents.counts is not None:
+    if isinstance(contents.counts, np.ndarray):
         check_array(contents.counts, trie.size, *WHOLE_TYPES)
         require(contents.counts.min() >= 0)
     if contents.fingerprints is not None:
@@ -23,7 +24,7 @@ def check_contents(contents: Contents) -> None:
         _check_ensemble(contents.ensemble, contents.tables, width)
 
 
-def _check_ensemble(ensemble: Ensemble, word_tables: Tables, width: int) -> None:
+def _check_ensemble(ensemble: Ensemble, word_tables: AnyTables, width: int) -> None:
     check_array(ensemble.gate, ensemble.gate.size, "f4")
     require(np.isfinite(ensemble.gate).all())
     if ensemble.cooccurrences is not None:

@@ -6,7 +6,7 @@ from ngram.adaptive.adapting import ViewMemory
 from ngram.adaptive.recent_counts import RecentCounts
 from ngram.errors import whole_number
 from ngram.formats.settings import words_array, words_from
-from ngram.store.named_arrays import Arrays, check_array, require
+from ngram.store.damage import Arrays, check_array, require
 from ngram.tokens.vocabulary import Vocabulary
 
 

@@ -24,7 +24,7 @@ from ngram.store.access import (
 )
 from ngram.store.automaton import follow
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS, EOS
 
@@ -94,7 +94,7 @@ def _from_distribution(probs: Float64s, columns: Int32s, skipped: Flags, heap: F
 
 @lean_kernel
 def _from_rows(
-    model: Pinned[tuple[Tables, Float32s, Float32s]],
+    model: Pinned[tuple[AnyTables, Float32s, Float32s]],
     state: int,
     columns: Int32s,
     skipped: Flags,
@@ -136,13 +136,13 @@ def _from_rows(
 
 
 @inlined
-def _could_place(tables: Tables, first: int, heap: Float64s, size: int, peak: float) -> bool:
+def _could_place(tables: AnyTables, first: int, heap: Float64s, size: int, peak: float) -> bool:
     """Whether entries from `first` on, whose highest score is `peak`, are worth reading."""
     return _would_place(heap, size, peak, word_of(tables.trie, first) if peak == heap[0] else 0)
 
 
 @inlined
-def _span_peak(tables: Tables, peaks: Float32s, span_peaks: Float32s, span: int) -> float:
+def _span_peak(tables: AnyTables, peaks: Float32s, span_peaks: Float32s, span: int) -> float:
     if not span_peaks[span]:
         peak, blocks = -np.inf, 1 << (_SPAN_BITS - _BLOCK_BITS)
         for block in range(span * blocks, (span + 1) * blocks):
@@ -152,7 +152,7 @@ def _span_peak(tables: Tables, peaks: Float32s, span_peaks: Float32s, span: int)
 
 
 @inlined
-def _peak(tables: Tables, peaks: Float32s, block: int) -> float:
+def _peak(tables: AnyTables, peaks: Float32s, block: int) -> float:
     if not peaks[block]:
         peak = -np.inf
         for entry in range(block << _BLOCK_BITS, (block + 1) << _BLOCK_BITS):
@@ -163,7 +163,7 @@ def _peak(tables: Tables, peaks: Float32s, block: int) -> float:
 
 @inlined
 def _offer(
-    tables: Tables,
+    tables: AnyTables,
     state: int,
     entry: int,
     backoff: float,
@@ -172,7 +172,10 @@ def _offer(
     heap: Float64s,
     size: int,
 ) -> int:
-    word, logprob = word_of(tables.trie, entry), backoff + logprob_of(tables, entry)
+    logprob = backoff + logprob_of(tables, entry)
+    if not _would_place(heap, size, logprob, 0):  # a compact model's words are slow to read
+        return size
+    word = word_of(tables.trie, entry)
     if not _would_place(heap, size, logprob, word) or not _is_shown(skipped, word):
         return size
     if len(columns) and not _is_among(columns, word):

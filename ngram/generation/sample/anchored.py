@@ -66,8 +66,8 @@ class AnchoredWalker:
         anchor: int,
         key: int,
     ) -> None:
-        counts = contents.counts_for("sample")
-        self._model = contents.tables.trie, counts, left
+        counts = contents.counted("sample")
+        self._model = counts.trie, counts.values, left
         self._rules, self._anchor, self._key, self._walked = rules, anchor, key, 0
 
     def walks(self, wanted: int) -> Walks:

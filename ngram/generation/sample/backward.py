@@ -17,7 +17,7 @@ from ngram.runtime.parallel import chunks
 from ngram.runtime.random_streams import uniform
 from ngram.store.access import link_of, row_start, row_stop, word_of
 from ngram.store.automaton import state_after
-from ngram.store.trie import Trie
+from ngram.store.trie import AnyTrie, Trie
 from ngram.tokens.vocabulary import EOS
 
 _MAX_SWEEPS = 20_000
@@ -35,7 +35,7 @@ class Unsettled(Exception):
     """Walks run too long for the chances at unbounded length to be worked out."""
 
 
-def table_shape(trie: Trie, rules: ConditionAutomaton) -> tuple[int, int, int] | None:
+def table_shape(trie: AnyTrie, rules: ConditionAutomaton) -> tuple[int, int, int] | None:
     """(lengths, states, rule states) of the table of chances, or None if it would be too large.
 
     Without an upper bound on length, or if one is too far off to tabulate, the last layer holds

@@ -7,13 +7,14 @@ far less than once was almost surely put together by the walk.
 
 import numpy as np
 
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s, Integers, frozen
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.store.access import ABSENT, find, level_start
 from ngram.store.automaton import follow, state_after
+from ngram.store.columns import Column, item
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
@@ -25,7 +26,7 @@ _SHARE, _MOST_WORDS = 0.7, 15
 _FEWEST_WORDS = 3
 _NO_FLAGS = frozen(np.empty(0, np.bool_))
 
-_Model = Pinned[tuple[Tables, Integers, int, Flags, float]]
+_Model = Pinned[tuple[AnyTables, Column, int, Flags, float]]
 
 
 class CopyFinder:
@@ -99,8 +100,9 @@ def _likeliest_run(model: _Model, ids: Int32s, ngrams: Float64s, steps: Float64s
     # ngrams[i] is the count of the full-length n-gram that ends at i, and steps[i] its probability.
     for i in range(len(ids)):
         entry = follow(tables, state, wide(ids[i]))[1]
-        ngrams[i] = counts[entry] if entry >= level_start(tables.trie, order) else 0
-        steps[i] = ngrams[i] / counts[state] if ngrams[i] and counts[state] else 0.0
+        ngrams[i] = item(counts, entry) if entry >= level_start(tables.trie, order) else 0
+        context = item(counts, state) if ngrams[i] else 0
+        steps[i] = ngrams[i] / context if context else 0.0
         state = state_after(tables.trie, entry)
 
     likeliest, start, held = 0.0, 1, 0
@@ -141,4 +143,4 @@ def _expected(
         entry = find(tables.trie, entry, wide(ids[i]))
         if entry == ABSENT:
             return 0.0
-    return float(counts[entry])
+    return float(item(counts, entry))

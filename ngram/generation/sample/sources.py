@@ -66,8 +66,8 @@ class BackoffSource:
                 model, decoding, rules, prompt.state, randomness.generator
             )
         elif (anchor := self._anchor()) is not None:
-            left, key = left_extensions(model.contents), randomness.key()
-            self._walker = AnchoredWalker(model.contents, left, rules, anchor, key)
+            left, key = left_extensions(model.steps.plain), randomness.key()
+            self._walker = AnchoredWalker(model.steps.plain, left, rules, anchor, key)
         else:
             self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
 
@@ -133,11 +133,10 @@ class BackoffSource:
 
     def _backward_pass(self, conditions: Conditions) -> GuidedWalker:
         model, (prompt, decoding, _, randomness) = self._model, self._request
-        trie = model.contents.tables.trie
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
-        if not table_shape(trie, rules):
+        if not table_shape(model.contents.tables.trie, rules):
             raise Unsettled
-        table = model.steps.table(decoding)
+        trie, table = model.steps.plain_trie, model.steps.table(decoding)
         return GuidedWalker(
             trie, table, rules, prompt.state, decoding.smoothed, randomness.generator
         )

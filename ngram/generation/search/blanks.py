@@ -20,8 +20,8 @@ from ngram.runtime.jit import inlined, lean_kernel
 from ngram.store.access import ABSENT, find_from, link_of, logprob_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
-from ngram.store.tables import Tables
-from ngram.store.trie import ROOT, Trie
+from ngram.store.tables import AnyTables
+from ngram.store.trie import ROOT, AnyTrie
 from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
 
@@ -126,7 +126,7 @@ def _any_option(predictor: Predictor, beam: _Beam, options: list[list[str]], roo
     return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _any_word(tables: Tables, beam: _Beam, k: int, room: int) -> _Beam:
+def _any_word(tables: AnyTables, beam: _Beam, k: int, room: int) -> _Beam:
     trie = tables.trie
     # Copy each partial sentence to every row that it backs off to, at the cost of backing off.
     _check_room(len(beam.scores) * trie.order, room)
@@ -161,7 +161,7 @@ def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
 
 
 @lean_kernel
-def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s) -> None:
+def _follow_all(tables: AnyTables, words: Int32s, scores: Float64s, states: Int64s) -> None:
     for word in words:
         previous, logprob, entry = -1, 0.0, 0
         for i in range(len(states)):
@@ -174,7 +174,7 @@ def _follow_all(tables: Tables, words: Int32s, scores: Float64s, states: Int64s)
 
 @lean_kernel
 def _extend(
-    tables: Tables,
+    tables: AnyTables,
     groups: Int64s,
     scores: Float64s,
     owners: Int64s,
@@ -208,7 +208,7 @@ def _extend(
 
 
 @inlined
-def _next_taken(trie: Trie, state: int, row: int, word: int) -> int:
+def _next_taken(trie: AnyTrie, state: int, row: int, word: int) -> int:
     """The lowest word from `word` up in the rows that `state` passes as it backs off to `row`."""
     lowest = _PAST_ALL_WORDS
     while state != row:

@@ -159,5 +159,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     intrinsics.eight_bytes: lambda array, index: _bytes_at(array, index)[0],
     intrinsics.put_eight_bytes: _put_eight_bytes,
     intrinsics.count_bits: lambda bits: type(bits)(CASTS[np.uint64](bits).bit_count()),
+    intrinsics.bit_length: int.bit_length,
+    intrinsics.stack_array: lambda: Array(np.zeros(intrinsics.STACK_ITEMS, np.int64)),
     unpin: _unpin,
 }

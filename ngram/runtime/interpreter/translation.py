@@ -21,6 +21,7 @@ from ngram.runtime.interpreter.call import Unsupported, current, take_step, undo
 from ngram.runtime.interpreter.library import FUNCTIONS, power, view
 from ngram.runtime.interpreter.numbers import OPERATORS, merged
 from ngram.runtime.interpreter.values import from_python, to_python
+from ngram.runtime.variants import body_for
 
 
 class KernelRaised(Exception):
@@ -34,7 +35,7 @@ def interpret(function: Callable[..., Any], arguments: Sequence[Any], budget: in
     """
     current.steps_left, current.overwritten = budget, []
     try:
-        return to_python(_translated(function)(*map(from_python, arguments)))
+        return to_python(_call_kernel(function, *map(from_python, arguments)))
     except KernelRaised:
         raise
     except BaseException:
@@ -57,8 +58,9 @@ def _translated(function: FunctionType) -> Callable[..., Any]:
     return translated
 
 
-def _call_kernel(function: FunctionType, /, *arguments: Any, **keywords: Any) -> Any:
-    return _translated(function)(*arguments, **keywords)
+def _call_kernel(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    body = body_for(function, type(arguments[0]) if arguments else None)
+    return _translated(body)(*arguments, **keywords)
 
 
 def _refuse(reason: str, /, *arguments: Any, **keywords: Any) -> NoReturn:

@@ -159,7 +159,7 @@ class Mixture:
         """The word model comes first, as a class model in which each word is its own class."""
         width = len(self.vocabulary)
         classes, shares = np.arange(width, dtype=np.int32), np.ones(width, np.float32)
-        return [ClassModel(frozen(classes), frozen(shares), self._tables[0]), *self.members]
+        return [ClassModel(frozen(classes), frozen(shares), self._word_tables), *self.members]
 
     def _take_reader(self) -> ShortReader:
         try:
@@ -176,7 +176,7 @@ class Mixture:
         return found
 
     def _score_long(self, stream: IdStream) -> tuple[Float64s, Integers]:
-        walks = _score_each(self._tables[0], self.members, stream)
+        walks = _score_each(self._word_tables, self.members, stream)
         logprobs, weights = np.empty(len(stream.ids)), np.empty(self._gate.shape[1])
         for block, readings in enumerate(_readings(walks, self.members, stream)):
             mix(self._gate, readings, weights, logprobs[block * _BLOCK :][:_BLOCK])

@@ -14,6 +14,7 @@ from ngram.store.access import (
     ABSENT,
     backoff_of,
     find_few,
+    find_many,
     key_for,
     logprob_of,
     prefetch_backoff,
@@ -25,6 +26,8 @@ from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT
 from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
+
+_FEW_SEARCHES = 48
 
 
 class Matches(NamedTuple):
@@ -61,15 +64,23 @@ def find_matches(tables: AnyTables, has_suffixes: bool, ids: Int32s, matches: Ma
             tokens[at(searches)], places[at(searches)] = i, shorter[i - 1]
             may_exist = (shorter[i] != ABSENT) | (not has_suffixes)
             searches += (shorter[i - 1] != ABSENT) & may_exist & (not opens_sentence(ids[i]))
-            prefetch_backoff(tables, shorter[i - 1])
         for search in range(searches):
             i = tokens[search]
             keys[search] = key_for(trie, k, max(ids[i], UNK), shorter[i], found[k - 2, i - 1])
-        find_few(trie, keys, places[:searches], matches.searching[2:])
+        if searches > _FEW_SEARCHES:
+            find_many(trie, keys, places[:searches], matches.searching[2:])
+        else:
+            find_few(trie, keys, places[:searches], matches.searching[2:])
         for search in range(searches):
             longer[at(tokens[search])] = places[search]
             prefetch_row(trie, places[search])
-            prefetch_logprob(tables, places[search])
+    # Only a token's longest match is read, and the back-offs of the contexts that are longer.
+    for k in range(1, len(found)):
+        is_top = k == len(found) - 1
+        for i in range(1, len(ids)):
+            is_longest = is_top or found[k + 1, i] == ABSENT
+            prefetch_logprob(tables, found[k, i] if is_longest else ABSENT)
+            prefetch_backoff(tables, found[k, i - 1] if is_longest else ABSENT)
 
 
 @inlined

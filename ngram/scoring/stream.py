@@ -23,7 +23,8 @@ from ngram.store.access import (
     prefetch_row,
 )
 from ngram.store.automaton import state_after
-from ngram.store.tables import AnyTables, Tables
+from ngram.store.packed.tables import PackedTables
+from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, IdStream
 from ngram.tokens.vocabulary import UNK, UNSEEN
@@ -40,9 +41,10 @@ def score_stream(
     """
     logprobs = np.zeros(len(stream.ids))
     entries = np.empty(len(stream.ids), tables.trie.entry_type)
-    if not isinstance(tables, Tables):
+    if isinstance(tables, PackedTables):
         matches = Matches.empty(tables.trie.order, _LANES + tables.trie.order + 1)
-        _score_by_length(tables, stream.ids, unseen_share, matches, logprobs, entries)
+        has_suffixes = tables.trie.has_suffixes
+        _score_by_length(tables, has_suffixes, stream.ids, unseen_share, matches, logprobs, entries)
         return logprobs, entries
     scratch, words = np.empty((6, _LANES), np.int64), np.empty(_LANES, np.int32)
     _score(tables, *stream, unseen_share, scratch, words, logprobs, entries)
@@ -51,7 +53,7 @@ def score_stream(
 
 @lean_kernel
 def _score(
-    tables: Tables,
+    tables: AnyTables,
     ids: Int32s,
     offsets: Int64s,
     unseen_share: float,
@@ -112,6 +114,7 @@ def _score(
 @lean_kernel
 def _score_by_length(
     tables: AnyTables,
+    has_suffixes: bool,
     ids: Int32s,
     unseen_share: float,
     matches: Matches,
@@ -122,7 +125,7 @@ def _score_by_length(
     for start in range(0, len(ids), _LANES):
         first = max(start - len(found), 0)  # the run begins with the first token's context
         run = ids[first : start + _LANES]
-        find_matches(tables, False, run, matches)
+        find_matches(tables, has_suffixes, run, matches)
         for i in range(start - first, len(run)):
             k = 1
             if not opens_sentence(run[i]):

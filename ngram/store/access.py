@@ -161,10 +161,12 @@ def _find_by_turns(
         low = low if row > ROOT else unigram_of(keys[i])
         size = size if row > ROOT else wide(row == ROOT)
         places[i], sizes[i] = low, size
-        _prefetch_step(trie, low, size, bits, short)
         # It stays in the queue only if the count goes up, which spares a branch.
         queue[at(searching)] = i
         searching += size > short
+    # A compact model reads where a block is before it can prefetch it. Short loops overlap that.
+    for i in range(len(places)):
+        _prefetch_step(trie, wide(places[i]), wide(sizes[i]), bits, short)
     while searching:
         waiting, searching = searching, 0
         for turn in range(waiting):
@@ -191,7 +193,7 @@ def _narrow(trie: AnyTrie, low: int, size: int, key: int, bits: int) -> tuple[in
     part, last, passed = size >> bits, (1 << bits) - 1, 0
     for way in range(1, last + 1):
         # The sign of the difference, since the compiler would turn a comparison into a branch.
-        passed -= (key_of(trie, low + way * part) - key - 1) >> 63
+        passed -= (key_of(trie, low + way * part) - key - 1) >> 31
     return low + passed * part, size - last * part
 
 
@@ -203,7 +205,7 @@ def _settle(trie: AnyTrie, low: int, size: int, key: int, most: int) -> int:
         low, size = _narrow(trie, low, size, key, _HALVES)
         most >>= 1
     # All bits set, which is ABSENT, unless the key is there.
-    return low | (-((key_of(trie, low) ^ key) | is_empty) >> 63)
+    return low | (-((key_of(trie, low) ^ key) | is_empty) >> 31)
 
 
 @inlined

@@ -68,6 +68,8 @@ class Contents:
     @property
     def has_suffixes(self) -> bool:
         """Whether every n-gram's suffix is known to be there. An imported model may lack some."""
+        if isinstance(self.tables, PackedTables):
+            return self.tables.trie.has_suffixes
         return self.counts is not None
 
     def plain_tables(self, threads: int) -> Tables:

@@ -16,6 +16,7 @@ A block is these fields, little-endian and end to end:
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.runtime.arrays import Bytes, Int64s, Integers, frozen
 from ngram.runtime.jit import at, count_bits, eight_bytes, inlined, lean_kernel, prefetch, wide
@@ -31,13 +32,12 @@ HEADER_BYTES, FLAG_BYTES = 2, BLOCK // 8
 MAX_WIDTH = 48
 # Reads take eight bytes at a time, and flags are read even where a block has none.
 PADDING = 16
-_CACHE_LINE = 64
 
 
 class _Fields(NamedTuple):
     data: Bytes
     offsets: Integers
-    """Where each block starts. A file leaves them out."""
+    """Where each block starts, and the last one ends. A file leaves them out."""
     size: int
 
 
@@ -50,8 +50,8 @@ class PackedIntegers(_Fields):
         check_array(data, len(data), "u1")
         blocks = -(-size // BLOCK)
         require(0 < HEADER_BYTES * blocks <= len(data) - PADDING)
-        offsets = np.empty(blocks, index_type(len(data)))
-        require(_find_blocks(frozen(data), offsets) == len(data) - PADDING)
+        offsets = np.empty(blocks + 1, index_type(len(data)))
+        require(_find_blocks(frozen(data), offsets))
         return cls(data, frozen(offsets), size)
 
     def __getitem__(self, index: Any) -> Any:
@@ -61,7 +61,7 @@ class PackedIntegers(_Fields):
 def items_of(column: Any, index: int | slice | Integers, dtype: type) -> Any:
     """What `column[index]` would be if the column were an array."""
     indices = as_indices(index, column.size)
-    values = np.empty(len(indices), dtype)
+    values: NDArray[Any] = np.empty(len(indices), dtype)
     _gather(column, indices, values)
     return values if isinstance(index, slice | np.ndarray) else values[0]
 
@@ -135,24 +135,22 @@ def _length_of(column: PackedIntegers) -> int:
 @variant_of(prefetch_item, PackedIntegers)
 @inlined
 def prefetch_integer(column: PackedIntegers, index: int) -> None:
-    block = min(max(wide(index) >> BLOCK_BITS, 0), len(column.offsets) - 1)
-    start = wide(column.offsets[at(block)])
-    prefetch(column.data, start)
-    prefetch(column.data, start + _CACHE_LINE)
+    block = min(max(wide(index) >> BLOCK_BITS, 0), len(column.offsets) - 2)
+    prefetch(column.data, column.offsets[at(block)])
+    prefetch(column.data, column.offsets[at(block + 1)] - 1)
 
 
 @lean_kernel
-def _find_blocks(data: Bytes, offsets: Integers) -> int:
-    """Return where the last block ends, or -1 if one is too wide or does not fit."""
+def _find_blocks(data: Bytes, offsets: Integers) -> bool:
+    """Return whether the blocks fill the data exactly, and none is too wide."""
     end, limit = wide(0), len(data) - PADDING
-    for block in range(len(offsets)):
-        offsets[block] = end
+    offsets[0] = end
+    for block in range(1, len(offsets)):
         low_width, high_width, _, base_bytes = _header_fields(eight_bytes(data, end))
         end += HEADER_BYTES + base_bytes + 8 * low_width
-        if end > limit or max(low_width + high_width, 8 * base_bytes) > MAX_WIDTH:
-            return -1
-        if high_width:
+        if high_width and end <= limit:
             end += FLAG_BYTES + (count_bits(eight_bytes(data, end)) * high_width + 7) // 8
-        if end > limit:
-            return -1
-    return end
+        if end > limit or max(low_width + high_width, 8 * base_bytes) > MAX_WIDTH:
+            return False
+        offsets[block] = end
+    return end == limit

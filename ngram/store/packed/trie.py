@@ -96,13 +96,17 @@ class PackedTrie(_Fields, AnyTrie):
         first = RowStarts(PackedIntegers.of(starts, row_count + 1))
         packed_keys = PackedIntegers.of(keys, size)
         require(np.array_equal(items_of(first, levels[:-1], np.int64), levels[1:]))
-        block_rows = np.full(len(packed_keys.offsets) + 1, row_count - 1, index_type(size))
+        block_rows = np.full(len(packed_keys.offsets), row_count - 1, index_type(size))
         require(_note_block_rows(first, size, int(levels[2]) - 1, block_rows))
         return cls(levels, frozen(is_ranked), packed_keys, first, frozen(block_rows))
 
     @property
     def entry_type(self) -> np.dtype[Any]:
         return self.block_rows.dtype
+
+    @property
+    def has_suffixes(self) -> bool:
+        return bool(self.is_ranked[3:].all())
 
     def words_of(self, entries: slice | Integers) -> Int32s:
         return self._look_up(_words, entries).astype(np.int32)
@@ -171,7 +175,7 @@ def _entry_count(trie: PackedTrie) -> int:
 @variant_of(access.key_of, PackedTrie)
 @inlined
 def _key_of(trie: PackedTrie, entry: int) -> int:
-    return integer_at(trie.keys, entry)
+    return integer_at(trie.keys, entry) & _NO_KEY  # a search relies on keys having 31 bits
 
 
 @variant_of(access.key_for, PackedTrie)
@@ -190,7 +194,8 @@ def _parent_of(trie: PackedTrie, entry: int) -> int:
     size = trie.block_rows[at(block + 1)] - low + 1
     while size > 1:
         half = size >> 1
-        low += half & ((row_start(trie, low + half) - entry - 1) >> 63)
+        # The sign of the difference, since the compiler would turn a comparison into a branch.
+        low += half & ((row_start(trie, low + half) - entry - 1) >> 62)
         size -= half
     return low
 

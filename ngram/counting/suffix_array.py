@@ -2,7 +2,8 @@
 
 Only a position's *window* counts: its next `order` words, or fewer up to </s>. Positions go into a
 bucket for each first word. Then each group that is still tied is sorted by as many further words
-as fit beside the position in a 64-bit key, until the windows are used up.
+as fit in a 64-bit key, until the windows are used up. Jumping about in the text is what costs
+most, so all the keys of a position are made in one visit.
 """
 
 from itertools import accumulate
@@ -12,7 +13,7 @@ import numpy as np
 
 from ngram.runtime import parallel
 from ngram.runtime.arrays import Bytes, Int32s, Int64s, frozen
-from ngram.runtime.jit import AHEAD, ahead, at, lean_kernel, prefetch
+from ngram.runtime.jit import AHEAD, ahead, at, lean_kernel, prefetch, wide
 from ngram.runtime.parallel import parallel_do, row_chunks
 from ngram.runtime.sorting import sort_rows
 from ngram.tokens.vocabulary import EOS
@@ -22,6 +23,9 @@ class SuffixArray(NamedTuple):
     """A position's place in this order is its *rank*."""
 
     positions: Int32s
+    """Or, if `preceding` was asked for, the word before each: the Burrows-Wheeler transform."""
+    lengths: Bytes
+    """How many words each window has."""
     lcp: Bytes
     """The longest common prefix, in words, with the window before; `order` if they are equal."""
     buckets: Int32s
@@ -35,43 +39,48 @@ class SuffixArray(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """A key is words `depth` up to `stop` of a window, above its position."""
+    """A key is `step` words of a window, or the last few, above the window's place in its task."""
 
-    depth: int
-    stop: int
     order: int
+    step: int
     word_bits: int
-    position_bits: int
+    place_bits: int
 
 
-def sort_suffixes(ids: Int32s, width: int, order: int, threads: int) -> SuffixArray:
+def sort_suffixes(
+    ids: Int32s, width: int, order: int, threads: int, preceding: bool = False
+) -> SuffixArray:
     """`ids` are whole sentences, of words below `width`."""
     ids, positions = frozen(ids[:]), np.empty(len(ids), np.int32)
-    result = SuffixArray(
-        positions, np.empty(len(ids), np.uint8), counting_sort(ids, width, positions, threads)
-    )
-    bits = (width - 1).bit_length(), len(ids).bit_length()
-    step = (63 - bits[1]) // bits[0]
+    buckets = counting_sort(ids, width, positions, threads)
+    result = SuffixArray(positions, *(np.empty(len(ids), np.uint8) for _ in range(2)), buckets)
 
     def sort(ranks: slice) -> None:
-        keys, lcp = positions[ranks].astype(np.int64), result.lcp[ranks]
-        low, high = result.buckets.searchsorted(np.array([ranks.start, ranks.stop], np.int32))
-        bounds = result.buckets[low : high + 1] - ranks.start
+        size = ranks.stop - ranks.start
+        word_bits, place_bits = (width - 1).bit_length(), size.bit_length()
+        layout = _Layout(order, (63 - place_bits) // word_bits, word_bits, place_bits)
+        depths = range(1, order, layout.step)
+        low, high = buckets.searchsorted(np.array([ranks.start, ranks.stop], np.int32))
+        bounds = buckets[low : high + 1] - ranks.start
         bounds = bounds[np.diff(bounds, prepend=-1) > 0]  # a word that the text lacks has no bucket
+        starts, sizes, lcp = bounds[:-1], np.diff(bounds), result.lcp[ranks]
+        sizes[ids[positions[ranks][starts]] == EOS] = 0
         lcp[:] = order
-        lcp[bounds[:-1]] = 0
-        starts, sizes = bounds[:-1], np.diff(bounds)
-        sizes[ids[keys[starts]] == EOS] = 0
-        for depth in range(1, order, step):
-            layout = _Layout(depth, min(depth + step, order), order, *bits)
+        lcp[starts] = 0
+
+        rounds, lengths = np.empty((max(len(depths), 1), size), np.int64), np.empty(size, np.uint8)
+        items, keys = positions[ranks].copy(), rounds[0]
+        _pack(ids, layout, preceding, items, lengths, rounds)
+        for depth, next_keys in zip(depths, rounds, strict=False):
             members = np.empty(sizes.sum() + 1, np.int32)
             _list_members(starts, sizes, members)
-            _pack(ids, members[:-1], layout, keys)
+            if depth > 1:
+                _renew(members[:-1], layout, next_keys, keys)
             sort_rows(keys, starts, sizes)
             starts, sizes = np.empty((2, len(members) // 2 + 1), np.int32)
-            tied = _split(keys, members[:-1], layout, lcp, starts, sizes)
+            tied = _split(keys, members[:-1], layout, depth, lcp, starts, sizes)
             starts, sizes = starts[:tied], sizes[:tied]
-        np.bitwise_and(keys, (1 << bits[1]) - 1, out=positions[ranks], casting="unsafe")
+        _put_in_order(keys, layout, items, lengths, positions[ranks], result.lengths[ranks])
 
     parallel_do(sort, result.tasks(), threads)
     return result
@@ -131,38 +140,73 @@ def _list_members(starts: Int32s, sizes: Int32s, members: Int32s) -> None:
 
 
 @lean_kernel
-def _pack(ids: Int32s, members: Int32s, layout: _Layout, keys: Int64s) -> None:
-    """Put the next words of each member's window into its key, padded with </s>."""
-    low, last = (1 << layout.position_bits) - 1, len(ids) - 1
-    for i in range(len(members)):
-        prefetch(ids, (keys[at(ahead(members, i))] & low) + layout.depth)
-        position = keys[at(members[i])] & low
-        key = word = 0
-        for place in range(position + layout.depth, position + layout.stop):
-            following = ids[at(min(place, last))]
-            word = EOS if word == EOS else following
-            key = key << layout.word_bits | word
-        keys[at(members[i])] = key << layout.position_bits | position
+def _pack(
+    ids: Int32s, layout: _Layout, preceding: bool, items: Int32s, lengths: Bytes, rounds: Int64s
+) -> None:
+    """Measure the window at each position in `items`, and make its keys, padded with </s>."""
+    last = len(ids) - 1
+    for i in range(len(items)):
+        prefetch(ids, ahead(items, i) - 1)
+        prefetch(ids, ahead(items, i) + layout.order - 1)
+        position = wide(items[i])
+        word, place, length = ids[at(position)], position + 1, 1
+        for turn in range(len(rounds)):
+            key, stop = 0, min(place + layout.step, position + layout.order)
+            while place < stop:
+                length += word != EOS
+                following = ids[at(min(place, last))]
+                word = EOS if word == EOS else following
+                key, place = key << layout.word_bits | word, place + 1
+            rounds[turn, i] = key << layout.place_bits | i
+        lengths[i] = length
+        if preceding:
+            items[i] = ids[position - 1]
+
+
+@lean_kernel
+def _renew(members: Int32s, layout: _Layout, next_keys: Int64s, keys: Int64s) -> None:
+    low = (1 << layout.place_bits) - 1
+    for rank in members:
+        keys[at(rank)] = next_keys[at(keys[at(rank)] & low)]
+
+
+@lean_kernel
+def _put_in_order(
+    keys: Int64s,
+    layout: _Layout,
+    items: Int32s,
+    lengths: Bytes,
+    sorted_items: Int32s,
+    sorted_lengths: Bytes,
+) -> None:
+    for rank in range(len(keys)):
+        place = at(keys[rank] & ((1 << layout.place_bits) - 1))
+        sorted_items[rank], sorted_lengths[rank] = items[place], lengths[place]
 
 
 @lean_kernel
 def _split(
-    keys: Int64s, members: Int32s, layout: _Layout, lcp: Bytes, starts: Int32s, sizes: Int32s
+    keys: Int64s,
+    members: Int32s,
+    layout: _Layout,
+    depth: int,
+    lcp: Bytes,
+    starts: Int32s,
+    sizes: Int32s,
 ) -> int:
     """Note where the keys differ, and list the groups that are still tied. Return how many.
 
     Comparisons are added and multiplied, since branches on them could not be predicted.
     """
+    stop = min(depth + layout.step, layout.order)
     tied = size = before = 0
     for rank in members:
-        words = keys[at(rank)] >> layout.position_bits
-        common, differences = layout.stop, words ^ before
-        for _ in range(layout.depth, layout.stop):
+        words = keys[at(rank)] >> layout.place_bits
+        common, differences = stop, words ^ before
+        for _ in range(depth, stop):
             common -= differences != 0
             differences >>= layout.word_bits
-        lcp[at(rank)] = common = min(
-            lcp[at(rank)], layout.order if common == layout.stop else common
-        )
+        lcp[at(rank)] = common = min(lcp[at(rank)], layout.order if common == stop else common)
         is_tied = (common == layout.order) & (words & ((1 << layout.word_bits) - 1) != EOS)
         tied += (size > 1) & (not is_tied)
         size = size * is_tied + 1

@@ -25,7 +25,7 @@ _MAX_COUNT = np.iinfo(np.int32).max
 
 def count_run(ids: Int32s, width: int, order: int, threads: int) -> Iterator[Int32s]:
     """Count whole sentences, and yield their run a batch at a time."""
-    positions, lcp, _ = sort_suffixes(ids, width, order, threads)
+    positions, _, lcp, _ = sort_suffixes(ids, width, order, threads)
 
     def rows_from(start: int) -> Int32s:
         ranks = slice(start, start + rows_a_batch(order))
@@ -37,7 +37,7 @@ def count_run(ids: Int32s, width: int, order: int, threads: int) -> Iterator[Int
 
 def count_whole_run(ids: Int32s, columns: Int32s, order: int) -> Int32s:
     """The run as one array, with `columns[id]` for each id. The columns must be in rising order."""
-    positions, lcp, _ = sort_suffixes(ids, len(columns), order, 1)
+    positions, _, lcp, _ = sort_suffixes(ids, len(columns), order, 1)
     rows = np.empty((np.count_nonzero(lcp < order), order + 1), np.int32)
     _spell_windows(frozen(columns.take(ids)), positions, lcp, rows)
     return rows

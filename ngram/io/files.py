@@ -78,8 +78,8 @@ class TextReader:
             self.encoding = next(marked, self.encoding)
         lines, after_return, at_start = 0, False, not self._start
         try:
-            for text in codecs.iterdecode(chain([first], chunks), self.encoding):
-                chunk = (text.removeprefix("\ufeff") if at_start else text).encode()
+            for text in filter(None, _as_utf8(chain([first], chunks), self.encoding)):
+                chunk = text.removeprefix(codecs.BOM_UTF8) if at_start else text
                 chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
                 if (at := chunk.find(b"\0")) >= 0:
                     raise NgramError(
@@ -88,7 +88,7 @@ class TextReader:
                         f"say so with {option('encoding', 'utf-16-le')}"
                     )
                 lines += _count_lines(chunk)
-                after_return, at_start = text.endswith("\r"), False
+                after_return, at_start = text.endswith(b"\r"), False
                 if chunk:
                     yield chunk
         except UnicodeError as error:
@@ -122,6 +122,20 @@ class TextReader:
             f"{self._name} is not in {self.encoding}: {fault}. Name its encoding, as with "
             f"{option('encoding', example)}, or remove a few stray bytes with iconv -c"
         )
+
+
+def _as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """Whole characters. UTF-8 is only checked, which takes a third of the time of converting."""
+    if encoding != "utf-8":
+        yield from map(str.encode, codecs.iterdecode(chunks, encoding))
+        return
+    held = b""
+    for chunk in chunks:
+        held += chunk
+        _, size = codecs.utf_8_decode(held, "strict", False)
+        yield held[:size]
+        held = held[size:]
+    held.decode()  # raises if the text ends inside a character
 
 
 def _count_lines(text: bytes) -> int:

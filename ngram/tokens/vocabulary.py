@@ -195,7 +195,7 @@ def choose_vocabulary(
     columns = np.full(len(words), UNK, np.int32)
     columns[order] = np.arange(len(order))
     folded = int(np.count_nonzero(counts[1:][columns[1:] == UNK]))
-    return Vocabulary(map(words.__getitem__, order.tolist()), folded), columns
+    return Vocabulary(np.fromiter(words, object).take(order).tolist(), folded), columns
 
 
 def _by_spelling(words: list[str], places: Int64s) -> Int64s:

@@ -105,15 +105,19 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         min_counts: int | Sequence[int] | None = None,
         size: int | None = None,
         threads: int | None = None,
+        memory: int | str | None = None,
     ) -> "Model":
         """A smaller model: of the n-grams seen often enough, or of the `size` that matter most.
+
+        With `min_counts` alone it works within `memory`, as `train` does.
 
         >>> sum(model.pruned(size=2000).sizes)
         2000
         """
         from ngram.combining.prune import prune_contents
 
-        return Model(prune_contents(self._contents, min_counts, size, thread_count(threads)))
+        threads = thread_count(threads)
+        return Model(prune_contents(self._contents, min_counts, size, memory, threads))
 
     def compact(
         self,

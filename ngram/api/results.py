@@ -7,7 +7,6 @@ from typing import Any, TypedDict
 from ngram.api.model import Model
 from ngram.generation.search.completion import Completion
 from ngram.scoring.explanation import TokenScore
-from ngram.tokens.vocabulary import EOS
 
 
 class Suggestion(TypedDict):
@@ -62,10 +61,7 @@ def token_scores(scores: Iterable[TokenScore]) -> list[dict[str, Any]]:
 
 
 def model_facts(model: Model, file_bytes: int | None) -> dict[str, Any]:
-    sentences = tokens = None
-    if model._contents.counts is not None:
-        sentences = int(model.word_counts[EOS])
-        tokens = int(model.word_counts.sum(dtype=int)) - sentences
+    sentences, tokens = model._contents.corpus_size() or (None, None)
     ensemble = model.ensemble
     return {
         "order": model.order,

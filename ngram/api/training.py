@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ngram.api.model import Model
+from ngram.combining.prune import MinCounts, least_counts, prune_rare, pruning_space
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
@@ -40,6 +41,7 @@ def train(
     punctuation: bool = True,
     min_count: int = 1,
     vocabulary: Iterable[str] | None = None,
+    prune_below: MinCounts | None = None,
     distinct: bool = False,
     dev: Iterable[Text] | None = None,
     ensemble: bool = False,
@@ -64,6 +66,8 @@ def train(
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.
         vocabulary: Count every word outside this list as <unk>.
+        prune_below: Drop the n-grams seen fewer times than this, as `Model.pruned` does with
+            `min_counts`. A list has a count for each order from 1: [1, 1, 2] keeps every bigram.
         distinct: Count a sentence once, however often its tokens are repeated.
         dev: Held-out text to tune the discounts, and an ensemble's weights, on. Not training text.
         ensemble: Add models over word classes, which predict better.
@@ -83,6 +87,7 @@ def train(
         order = len(request.weights) if request.weights else _DEFAULT_ORDER
     order = whole_number("order", order, 1, MAX_ORDER)
     check_weights(request, order)
+    least = None if prune_below is None else least_counts("prune_below", prune_below, order)
     budget = choose_budget(memory, thread_count(threads))
     splitter = choose_tokenizer(corpus, tokenizer, lowercase, punctuation)
     if isinstance(vocabulary, str):
@@ -101,6 +106,11 @@ def train(
         from ngram.ensemble.training import check_options, train_ensemble
 
         check_options(order, request)
+        if least:
+            raise NgramError(
+                "an ensemble cannot be pruned; "
+                f"drop {option('prune_below')} or {option('ensemble')}"
+            )
         if memory is not None or client is not None:
             raise NgramError(
                 "an ensemble is trained in memory, on one machine; "
@@ -117,7 +127,12 @@ def train(
             request = tune(counts, request, streams, space)
         job.progress("Smoothing", 0.8)
         tables, used = smooth(counts, request, space)
-    return Model(Contents(splitter, words, used, tables, counts.values, fingerprints))
+        contents = Contents(splitter, words, used, tables, counts.values, fingerprints)
+        if least:
+            job.progress("Pruning", 0.9)
+            space = space if space.room else pruning_space(contents, budget)
+            contents = prune_rare(contents, least, space)
+    return Model(contents)
 
 
 def choose_tokenizer(

@@ -134,21 +134,22 @@ def mix(
 @click.option("--size", type=int, help="Keep this many n-grams, unigrams included.")
 @click.option(
     "--min-counts",
-    type=options.numbers,
+    type=options.least_counts,
     metavar="N|1,N,...",
     help="Keep n-grams seen this often: one count, or one for each order from 1.",
 )
+@options.threads_option
+@options.memory_option
 @options.force_option
 @json_option
 def prune(
-    path: str, output: str, size: int | None, min_counts: Any, force: bool, as_json: bool
+    path: str, output: str, threads: int | None, force: bool, as_json: bool, **how: Any
 ) -> None:
     """Make a model smaller, by dropping the n-grams that matter least."""
-    if size is None and min_counts is None:
+    if how["size"] is None and how["min_counts"] is None:
         raise click.UsageError("say how far to prune, with --size or --min-counts")
     _check(output, force, [path])
-    least = min_counts[0] if min_counts and len(min_counts) == 1 else min_counts
-    _save(_load_model(path).pruned(min_counts=least, size=size), output, as_json)
+    _save(_load_model(path, threads).pruned(threads=threads, **how), output, as_json, threads)
 
 
 def _load_model(path: str, threads: int | None = None) -> "Model":

@@ -42,7 +42,7 @@ def info(path: str, as_json: bool) -> None:
             "trained on",
             "{sentences:,} sentences, {tokens:,} tokens".format(**facts) if trained else "",
         ),
-        ("counts", "" if trained else "none"),
+        ("counts", "none" if model._contents.counts is None else ""),
         (
             "vocabulary",
             f"{len(model.vocabulary):,}" + (f" ({folded:,} more as <unk>)" if folded else ""),

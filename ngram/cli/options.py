@@ -31,6 +31,9 @@ verbatim_option = click.option(
 distinct_option = click.option("--distinct", is_flag=True, help="Count a repeated sentence once.")
 prefix_option = click.option("--prefix", default="", help="For the names of the added fields.")
 force_option = click.option("--force", is_flag=True, help="Replace the output, whatever it holds.")
+memory_option = click.option(
+    "--memory", metavar="SIZE", help="Such as 2G. The rest goes through scratch files."
+)
 threads_option = click.option("--threads", type=int, help="[default: one a core]")
 split_option = click.option(
     "--split",
@@ -62,6 +65,12 @@ def numbers(text: str) -> list[float]:
         return [float(number) for number in text.replace(",", " ").split()]
     except ValueError:
         raise ValueError(f"{text!r} is not numbers with commas between them") from None
+
+
+def least_counts(text: str) -> float | list[float]:
+    """One count stands for every order above the unigrams."""
+    counts = numbers(text)
+    return counts[0] if len(counts) == 1 else counts
 
 
 def listed_words(values: tuple[str, ...]) -> list[str] | None:

@@ -51,11 +51,17 @@ _CONNECT_SECONDS = 10
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
 @click.option("--vocabulary", metavar="FILE", help="Count words not listed there as <unk>.")
+@click.option(
+    "--prune-below",
+    type=options.least_counts,
+    metavar="N|1,N,...",
+    help="Drop n-grams seen less often: one count, or one for each order from 1.",
+)
 @options.distinct_option
 @click.option("--dev", metavar="FILE", multiple=True, help="Held-out text to tune on.")
 @click.option("--ensemble", is_flag=True, help="Add word classes: slower, and predicts better.")
 @options.threads_option
-@click.option("--memory", metavar="SIZE", help="Such as 2G. The rest goes through scratch files.")
+@options.memory_option
 @click.option(
     "--scheduler", "client", metavar="ADDRESS", help="Read and count on this Dask cluster."
 )

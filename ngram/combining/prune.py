@@ -5,18 +5,27 @@ An n-gram that stays keeps its prefix, which holds its row, and its suffix, whic
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ngram.errors import NgramError, option, whole_number
-from ngram.runtime.arrays import Flags, Float32s, frozen
+from ngram.runtime.arrays import Flags, Float32s
+from ngram.runtime.memory import Budget, choose_budget
+from ngram.runtime.parallel import chunks
+from ngram.runtime.spill import Sliceable, sliceable
+from ngram.runtime.workspace import Workspace
 from ngram.store.building.levels import check_entries
-from ngram.store.building.set_operations import subset
+from ngram.store.building.subsets import subset
 from ngram.store.contents import Contents
 from ngram.store.row_sums import backed_off, fit_backoffs, row_totals
 from ngram.store.tables import Tables
 from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, Trie
 
+MinCounts = int | Sequence[int]
+
+# The most that pruning by counts takes in memory: the model, its part, and two sums for each row.
+_BYTES_AN_ENTRY = 53
 # How much less often an n-gram is expected in new text than it was seen. Chosen on held-out text.
 _DISCOUNT = 0.95
 # Stands in for log 0, so that n-grams with nothing to back off to can still be ranked.
@@ -24,56 +33,104 @@ _FLOOR = -200.0
 
 
 def prune_contents(
-    contents: Contents, min_counts: int | Sequence[int] | None, size: int | None, threads: int
+    contents: Contents,
+    min_counts: MinCounts | None,
+    size: int | None,
+    memory: int | str | None,
+    threads: int,
 ) -> Contents:
     if min_counts is None and size is None:
         raise NgramError(f"say how far to prune, with {option('min_counts')} or {option('size')}")
     contents.refuse_ensemble("pruning")
-    trie = contents.tables.trie
+    trie, budget = contents.tables.trie, choose_budget(memory, threads)
+    least = None if min_counts is None else least_counts("min_counts", min_counts, trie.order)
+    if memory is not None and size is not None:
+        raise NgramError(
+            f"{option('size')} ranks all the n-grams in memory; drop {option('memory')}, "
+            f"or prune with {option('min_counts')} alone"
+        )
+    if memory is not None and contents.is_compact:
+        raise NgramError(
+            f"a compact model is unpacked in memory to be pruned; drop {option('memory')}, "
+            "or prune the model that it was made from"
+        )
+    contents = contents.unpacked(threads)
+    if least and size is None:
+        return prune_rare(contents, least, pruning_space(contents, budget))
     check_entries(trie.size)
-    if size is not None and (size := whole_number("size", size, 1)) < len(contents.vocabulary):
+    if (size := whole_number("size", size, 1)) < len(contents.vocabulary):
         raise NgramError(
             f"{option('size')} counts the {len(contents.vocabulary):,} unigrams, which all stay; "
             f"give at least that, or train with {option('min_count')} for a smaller vocabulary"
         )
-    kept = np.ones(trie.size, np.bool_)
-    if min_counts is not None:
-        counts = contents.counts_for(option("min_counts"))
-        for k, least in enumerate(_thresholds(min_counts, trie.order)[1:], 2):
-            kept[trie.level(k)] = counts[trie.level(k)] >= least
-    if size is not None and size + 1 < np.count_nonzero(kept):
-        kept = _best(trie, np.where(kept, _worth(contents, threads), -np.inf), size + 1)
-    if kept.all():
-        return contents
-    tables = _keep(contents.tables, kept, contents.smoothing.normalised, threads)
-    smoothing = replace(contents.smoothing, pruned=True)
-    return replace(contents, tables=tables, smoothing=smoothing, counts=None)
+    space = Workspace(threads)
+    kept = _common(contents, least, space)[0][:] if least else np.ones(trie.size, np.bool_)
+    if np.count_nonzero(kept) <= size + 1:
+        return prune_rare(contents, least, space) if least else contents
+    trie = contents.plain_tables(threads).trie
+    kept = _best(trie, np.where(kept, _worth(contents, threads), -np.inf), size + 1)
+    return _pruned(contents, _keep(contents, kept, threads))
 
 
-def _thresholds(min_counts: int | Sequence[int], order: int) -> list[int]:
-    """The least count for each order. The last one given holds for those above it."""
-    given = list(min_counts) if isinstance(min_counts, Iterable) else [1, min_counts]
-    least = [max(whole_number("min_counts", each, 0, 2**31 - 1), 1) for each in given]
+def least_counts(name: str, given: MinCounts, order: int) -> list[int]:
+    """Check the option of this name, and return the least count for each order from 1 up."""
+    listed = list(given) if isinstance(given, Iterable) else [1, given]
+    least = [max(whole_number(name, each, 0, 2**31 - 1), 1) for each in listed]
     if not least or least[0] > 1 or least != sorted(least):
         raise NgramError(
-            f"{option('min_counts')} has a count for each order from the unigrams up, starting at "
+            f"{option(name)} has a count for each order from the unigrams up, starting at "
             f"1 and never falling, as in 1, 2, 2, not {least}; "
             f"to drop rare words, train with {option('min_count')}"
         )
-    if isinstance(min_counts, Iterable) and len(least) > order:
-        raise NgramError(
-            f"{option('min_counts')} has {len(least)} counts; give at most the order, {order}"
-        )
+    if isinstance(given, Iterable) and len(least) > order:
+        raise NgramError(f"{option(name)} has {len(least)} counts; give at most the order, {order}")
     return (least + least[-1:] * order)[:order]
+
+
+def pruning_space(contents: Contents, budget: Budget) -> Workspace:
+    """In memory if the model and the most that could be kept of it fit there together."""
+    trie = contents.tables.trie
+    room = budget.room(trie.width)
+    return Workspace(budget.threads, room if trie.size * _BYTES_AN_ENTRY > room else None)
+
+
+def prune_rare(contents: Contents, least: list[int], space: Workspace) -> Contents:
+    """Drop the n-grams that were seen less often than `least` has for their order."""
+    kept, dropped = _common(contents, least, space)
+    if not dropped:
+        return contents
+    tables = contents.plain_tables(space.threads)
+    return _pruned(contents, subset(tables, kept, space, contents.smoothing.normalised))
+
+
+def _pruned(contents: Contents, tables: Tables) -> Contents:
+    smoothing = replace(contents.smoothing, pruned=True)
+    return contents.without_counts(tables=tables, smoothing=smoothing)
+
+
+def _common(contents: Contents, least: list[int], space: Workspace) -> tuple[Sliceable, int]:
+    """Flag the entries that were seen often enough. Also return how many were not."""
+    trie = contents.tables.trie
+    counts = sliceable(contents.plain_counts(option("min_counts"), space.threads))
+    kept, dropped = space.empty(trie.size, np.bool_), 0
+    # The root and the unigrams stay, even those that were never seen.
+    for k, count in enumerate([0, 0, *least[1:]]):
+        dropped += sum(space.map(partial(_flag, counts, count, kept), chunks(trie.level(k))))
+    return kept, dropped
+
+
+def _flag(counts: Sliceable, least: int, kept: Sliceable, entries: slice) -> int:
+    kept[entries] = flags = counts[entries] >= least
+    return len(flags) - int(np.count_nonzero(flags))
 
 
 def _worth(contents: Contents, threads: int) -> Float32s:
     """Roughly how much of the log-likelihood of new text would be lost with each entry."""
-    trie = contents.tables.trie
-    logprobs = contents.tables.logprobs_of(slice(0, trie.size))
-    gain = np.maximum(logprobs, _FLOOR) - np.maximum(backed_off(contents.tables, threads), _FLOOR)
+    tables = contents.plain_tables(threads)
+    trie, logprobs = tables.trie, tables.logprobs_of(slice(None))
+    gain = np.maximum(logprobs, _FLOOR) - np.maximum(backed_off(tables, threads), _FLOOR)
     if contents.counts is not None:
-        gain *= contents.counts - np.float32(_DISCOUNT)
+        gain *= contents.plain_counts("pruning", threads) - np.float32(_DISCOUNT)
         return gain
     # With no counts, the model's own probability of the whole n-gram says how common it is.
     joint = np.minimum(logprobs, 0)
@@ -99,12 +156,14 @@ def _best(trie: Trie, worth: Float32s, size: int) -> Flags:
     return kept
 
 
-def _keep(old: Tables, kept: Flags, normalised: bool, threads: int) -> Tables:
-    trie, entries = subset(old.trie, kept, threads), np.flatnonzero(kept)
-    logprobs, rows = old.logprobs_of(entries), entries[: trie.row_count]
-    if not normalised:
-        return Tables(trie, frozen(logprobs), frozen(old.backoffs_of(rows)))
-    spare = row_totals(old, threads)[rows]
+def _keep(contents: Contents, kept: Flags, threads: int) -> Tables:
+    """Unlike a counted model, an imported one may lack some suffixes, and need not sum to 1."""
+    whole = contents.plain_tables(threads)
+    part = subset(whole, kept, Workspace(threads), refit=False)
+    if not contents.smoothing.normalised:
+        return part
+    trie, logprobs = part.trie, part.logprobs_of(slice(None)).copy()
+    spare = row_totals(whole, threads)[kept[: whole.trie.row_count]]
     for k in range(1, trie.order + 1):
         own = np.exp(logprobs[trie.level(k)], dtype=np.float64)
         spare -= np.bincount(trie.parents(k), own, len(spare))

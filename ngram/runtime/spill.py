@@ -95,16 +95,32 @@ def finished(array: Sliceable) -> NDArray[Any]:
     return array.mapped() if isinstance(array, Spill) else frozen(array)
 
 
+class _Paged(Spill):
+    """A mapped array, which is read by the slice and so never stays in memory."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.dtype, self._size, self._array = array.dtype, len(array), array
+
+    def __getitem__(self, index: slice | int) -> Any:
+        values = self._array[index].copy()
+        release_pages(self._array)
+        return values
+
+
 def sliceable(array: NDArray[Any]) -> Sliceable:
-    """Undo `finished`: the Spill that the array maps whole, or else the array itself."""
+    """Undo `finished`. An array that is mapped from a model's file is then read as a Spill is."""
     spill, _ = place_in_spill(array) or (None, 0)
-    return spill if spill is not None and len(spill) == len(array) else array
+    if spill is not None and len(spill) == len(array):
+        return spill
+    return array if _mapping_of(array) is None else _Paged(array)
 
 
 def place_in_spill(array: NDArray[Any]) -> tuple[Spill, int] | None:
     """If the array is a slice of a mapped Spill, that Spill and the item at which it starts."""
     mapping = _mapping_of(array)
-    if mapping is None or array.dtype != mapping.spill.dtype or array.strides != (array.itemsize,):
+    if not isinstance(mapping, _Scratch):
+        return None
+    if array.dtype != mapping.spill.dtype or array.strides != (array.itemsize,):
         return None
     offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
     return mapping.spill, offset // array.itemsize
@@ -141,16 +157,17 @@ class GrowingArray:
 
 
 def release_pages(array: NDArray[Any]) -> None:
-    """If the array is a mapped Spill, give back the memory that reading it took."""
+    """If the array is mapped from a file, give back the memory that reading it took."""
     if (mapping := _mapping_of(array)) is not None and hasattr(mapping, "madvise"):
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def _mapping_of(array: NDArray[Any]) -> _Scratch | None:
+def _mapping_of(array: NDArray[Any]) -> mmap.mmap | None:
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    return owner if isinstance(owner, _Scratch) else None
+    # A writable mapping may have no file behind it, and would lose its values if released.
+    return owner if isinstance(owner, mmap.mmap) and memoryview(owner).readonly else None
 
 
 def scratch_folder() -> str:

@@ -17,7 +17,7 @@ from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables
 from ngram.store.tables import AnyTables, Smoothing, Tables
 from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import Vocabulary
+from ngram.tokens.vocabulary import EOS, Vocabulary
 
 _Item = TypeVar("_Item")
 
@@ -38,6 +38,8 @@ class Contents:
     """Set if any of the arrays are mapped from a user's file. See `check_file`."""
     listed_bos: float = -np.inf
     """The log-probability that an ARPA file gave <s>. Only KenLM's interface scores it."""
+    trained_on: tuple[int, int] | None = None
+    """What `corpus_size` was, in a model that has given up its counts."""
 
     def __post_init__(self) -> None:
         _freeze((self.tables, self.counts, self.fingerprints, self.ensemble))
@@ -52,6 +54,17 @@ class Contents:
         for item in items:
             self.check_file()
             yield item
+
+    def corpus_size(self) -> tuple[int, int] | None:
+        """How many sentences and tokens the model was trained on, if that is known."""
+        if self.counts is None:
+            return self.trained_on
+        words = self.counts[self.tables.trie.level(1)]
+        return int(words[EOS]), int(words.sum(dtype=np.int64) - words[EOS])
+
+    def without_counts(self, tables: AnyTables, smoothing: Smoothing) -> "Contents":
+        size = self.corpus_size()
+        return replace(self, tables=tables, smoothing=smoothing, counts=None, trained_on=size)
 
     def counts_for(self, purpose: str) -> Column:
         if self.counts is None:

@@ -13,7 +13,7 @@ from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie
 
 # Less than this share of a total cannot be told from the rounding of its sum.
-_NOTHING = 1e-11
+NOTHING = 1e-11
 
 
 def by_rows(trie: Trie, work: Callable[[slice], object], threads: int) -> None:
@@ -59,7 +59,7 @@ def _sums(tables: Tables, row: int, totals: Float64s) -> tuple[float, float]:
     for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
         own += math.exp(np.float64(tables.logprobs[entry]))
         rest -= 0.0 if row == ROOT else math.exp(shorter_logprob(tables, row, entry))
-    return own, rest if rest > _NOTHING * below else 0.0
+    return own, rest if rest > NOTHING * below else 0.0
 
 
 @lean_kernel

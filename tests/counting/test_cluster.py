@@ -113,6 +113,15 @@ def test_the_workers_link_and_smooth(client, story, smoothing, many_tasks, monke
     assert sum(written) < sum(model.sizes)
 
 
+@pytest.mark.parametrize(("smoothing", "memory"), [("mle", None), ("kneser-ney", "8k")])
+def test_the_workers_prune(client, story, smoothing, memory, many_tasks, monkeypatch, tmp_path):
+    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
+    options = {"smoothing": smoothing, "prune_below": 2}
+    expected = saved(ngram.train(story[:200], 3, **options), tmp_path)
+    model = ngram.train(story[:200], 3, client=client, memory=memory, **options)
+    assert saved(model, tmp_path) == expected
+
+
 def test_the_workers_take_a_window_at_a_time_and_help_to_tune(
     client, story, many_tasks, monkeypatch, tmp_path
 ):

@@ -79,7 +79,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, np.ndarray) and (place := place_in_spill(value)):
             spill, mapped = place[0], slice(place[1], place[1] + len(value))
         if isinstance(spill, Spill) and spill in self._shared:
-            return spill.file.name, spill.dtype.str, len(spill), mapped
+            return spill.file.name, spill.dtype, len(spill), mapped
         return None
 
 

@@ -63,6 +63,8 @@ def write_model(path: StrPath, stored: Stored) -> None:
         "folded": contents.vocabulary.folded,
         "limited": contents.vocabulary.limited,
     }
+    if contents.trained_on:
+        settings["trained_on"] = contents.trained_on
     arrays = {
         **to_arrays(contents.tables),
         **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
@@ -155,6 +157,7 @@ def stored_from(
         _fingerprints(arrays, len(words), reveals_folded),
         _ensemble(arrays) if "gate" in arrays else None,
         watch,
+        trained_on=_corpus_size(settings["trained_on"]) if "trained_on" in settings else None,
     )
     check_contents(contents)
     if "view" not in settings:
@@ -172,6 +175,11 @@ def _tables_and_counts(
         return packed, None if counts is None else PackedIntegers.of(counts, packed.trie.size)
     tables = from_arrays(arrays)
     return charged(tables) if version < 3 and smoothing.name == STUPID_BACKOFF else tables, counts
+
+
+def _corpus_size(numbers: list[object]) -> tuple[int, int]:
+    sentences, tokens = (whole_number("trained_on", number, 0, 1 << 62) for number in numbers)
+    return sentences, tokens
 
 
 def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerprints | None:

@@ -1,10 +1,10 @@
-"""Tries from tries: the union of several, and a part of one."""
+"""The union of several tries."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ngram.runtime.arrays import Flags, Int32s
+from ngram.runtime.arrays import Int32s
 from ngram.store.building.levels import Level, arrange, check_entries, stack
 from ngram.store.trie import Trie
 
@@ -39,13 +39,3 @@ def union(
         for k in range(1, trie.order + 1):
             places[trie.level(k)] += whole.level(k).start
     return whole, moved
-
-
-def subset(trie: Trie, kept: Flags, threads: int) -> Trie:
-    """The trie of the entries that are kept, which must include the prefix of each."""
-    levels = []
-    for k in range(1, trie.order + 1):
-        rows, entries = trie.level(k - 1), trie.level(k)
-        starts = trie.row_starts(rows)[np.append(kept[rows], True)] - entries.start
-        levels.append(Level(starts, trie.words[entries]).select(kept[entries]))
-    return stack(levels, threads)

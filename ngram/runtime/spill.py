@@ -18,6 +18,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ngram.runtime.arrays import frozen
 
+# The bytes of a mapped file that one pass over it keeps in memory.
+_BLOCK = 1 << 23
 _REMEDIES: dict[int | None, str] = {
     errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
     errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
@@ -154,6 +156,14 @@ class GrowingArray:
 
     def values(self) -> Sliceable:
         return self._values if isinstance(self._values, Spill) else self._values[: self._size]
+
+
+def in_blocks(array: NDArray[Any], overlap: int = 0) -> Iterator[NDArray[Any]]:
+    """For one pass over an array that may be mapped, and larger than memory."""
+    size = _BLOCK // array.itemsize
+    for start in range(0, len(array) - overlap, size):
+        yield array[start : start + size + overlap]
+        release_pages(array)
 
 
 def release_pages(array: NDArray[Any]) -> None:

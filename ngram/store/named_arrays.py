@@ -3,7 +3,7 @@
 import numpy as np
 
 from ngram.runtime.arrays import Int64s, frozen
-from ngram.runtime.parallel import chunks
+from ngram.runtime.spill import in_blocks
 from ngram.store.damage import Arrays, check_array, require
 from ngram.store.packed.tables import PackedTables
 from ngram.store.tables import AnyTables, Tables
@@ -64,8 +64,7 @@ def _check_indices(trie: Trie) -> None:
     words, links = trie.words.view(np.uint32), trie.links.view(f"u{trie.links.itemsize}")
     require(np.array_equal(trie.first[trie.levels[:-1]], trie.levels[1:]))
     require(np.array_equal(trie.words[1 : 1 + width], np.arange(width)))
-    require(links[0] == 0 and words.max() < width)
+    require(links[0] == 0 and all(block.max() < width for block in in_blocks(words)))
     for k in range(1, trie.order + 1):
-        require(links[trie.level(k)].max(initial=0) < trie.levels[k])
-    for rows in chunks(slice(0, len(trie.first) - 1)):
-        require((trie.first[rows] <= trie.first[1:][rows]).all())
+        require(all(block.max() < trie.levels[k] for block in in_blocks(links[trie.level(k)])))
+    require(all((block[:-1] <= block[1:]).all() for block in in_blocks(trie.first, overlap=1)))

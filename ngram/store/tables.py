@@ -8,7 +8,7 @@ import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Integers
 from ngram.runtime.parallel import chunks
-from ngram.runtime.spill import release_pages
+from ngram.runtime.spill import in_blocks, release_pages
 from ngram.store.columns import Column
 from ngram.store.trie import AnyTrie, Trie
 
@@ -60,7 +60,8 @@ class AnyTables(ABC):
 
 def _peak(values: Column, items: slice) -> float:
     """The highest value, or 0 if that is more. A NaN among them gives NaN."""
-    return float(np.max([values[part].max() for part in chunks(items)], initial=0))
+    peaks = [block.max() for part in chunks(items) for block in in_blocks(values[part])]
+    return float(np.max(peaks, initial=0))
 
 
 class _Arrays(NamedTuple):

@@ -20,7 +20,7 @@ from ngram.io.atomic import atomic_write
 from ngram.io.direct import write_directly
 from ngram.io.files import StrPath
 from ngram.io.watch import FileWatch
-from ngram.runtime.spill import release_pages
+from ngram.runtime.spill import in_blocks
 from ngram.store.damage import Arrays, Damaged
 
 MAX_READ = 256 << 20
@@ -28,7 +28,6 @@ MAX_READ = 256 << 20
 _DTYPES = {"I64": "<i8", "I32": "<i4", "F64": "<f8", "F32": "<f4", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 26
-_BLOCK = 1 << 23
 
 
 def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
@@ -46,8 +45,8 @@ def _with_checksum(pieces: Iterator[bytes | memoryview]) -> Iterator[bytes | mem
 
 def _digest(data: memoryview) -> bytes:
     digest = xxhash.xxh3_128()
-    for start in range(0, len(data), _BLOCK):
-        digest.update(data[start : start + _BLOCK])
+    for block in in_blocks(np.frombuffer(data, np.uint8)):
+        digest.update(block.data)
     return digest.digest()
 
 
@@ -68,10 +67,8 @@ def _pieces(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | mem
     encoded += b" " * (-len(encoded) % 8)
     yield len(encoded).to_bytes(8, "little") + encoded
     for array in ordered.values():
-        data = array.data.cast("B")
-        for start in range(0, len(data), _BLOCK):
-            yield data[start : start + _BLOCK]
-            release_pages(array)
+        for block in in_blocks(array):
+            yield block.data.cast("B")
 
 
 def _mapped(file: BinaryIO) -> memoryview:

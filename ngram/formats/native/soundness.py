@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ngram.runtime.spill import in_blocks
 from ngram.store.class_models import Ensemble
 from ngram.store.contents import Contents
 from ngram.store.damage import check_array, require
@@ -16,7 +17,7 @@ def check_contents(contents: Contents) -> None:
     require(trie.width == width and len(contents.smoothing.discounts) in (0, trie.order))
     if isinstance(contents.counts, np.ndarray):
         check_array(contents.counts, trie.size, *WHOLE_TYPES)
-        require(contents.counts.min() >= 0)
+        require(all(block.min() >= 0 for block in in_blocks(contents.counts)))
     if contents.fingerprints is not None:
         digests = contents.fingerprints.digests
         check_array(digests, len(digests), "i8")

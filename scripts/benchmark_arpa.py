@@ -14,7 +14,7 @@ from measuring import NGRAM, Run, arguments, kenlm_program, lmplz, median_run, r
 
 import ngram
 
-PARTS = ["speed", "pruning"]
+PARTS = ["speed", "pruning", "pruned_training"]
 
 
 def compare(work: str, ours: Run, peer: str, theirs: Run) -> None:
@@ -48,6 +48,24 @@ def pruning(corpora: Path, scratch: Path) -> None:
     for label, whole in ("", model), (", without counts", ngram.load(scratch / "whole.arpa")):
         perplexity = whole.pruned(size=size).evaluate(test).perplexity
         report(f"Perplexity, Brown, order 5, pruned to {size:,}{label}", f"{perplexity:.2f}", peer)
+
+
+def pruned_training(corpora: Path, scratch: Path) -> None:
+    text, ours, arpa = corpora / "mix.train.txt", scratch / "mix.ngram", scratch / "theirs.arpa"
+    train = [*NGRAM, "train", "--order", 5, "--tokenizer", "whitespace", "--prune-below", "1,2"]
+    for memory in "100M", "4G":  # so that no timing includes compiling
+        run(*train, "--memory", memory, "-o", ours, corpora / "brown.train.txt")
+    for memory in "4G", "600M":
+        counted = lmplz(text, arpa, memory, scratch, "--prune", 0, 1)
+        built = run(kenlm_program("build_binary"), arpa, scratch / "mix.kenlm")
+        theirs = Run(counted.seconds + built.seconds, max(counted.gigabytes, built.gigabytes))
+        bound = ["--memory", memory] if memory == "600M" else []
+        trained = median_run(*train, *bound, "-o", ours, text, repeats=3)
+        work = " ".join(["Training mix, order 5, pruned", *bound])
+        compare(work, trained, f"lmplz -S {memory} --prune 0 1 + build_binary", theirs)
+    models, test = [ngram.load(ours), ngram.load(arpa)], ngram.read(corpora / "mix.test.txt")
+    report("Its n-grams, by order", *(" + ".join(f"{n:,}" for n in m.sizes) for m in models))
+    report("Its perplexity", *(f"{m.evaluate(test).perplexity:.2f}" for m in models))
 
 
 def main() -> None:

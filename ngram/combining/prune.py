@@ -1,6 +1,8 @@
 """Dropping n-grams. Those that stay keep their probabilities, and the back-offs make up the rest.
 
 An n-gram that stays keeps its prefix, which holds its row, and its suffix, which KenLM expects.
+Pruning by counts takes a slice at a time, so training can do it wherever it has smoothed. Pruning
+to a size ranks all the n-grams in memory.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from ngram.errors import NgramError, option, whole_number
+from ngram.errors import NgramError, notify, option, whole_number
 from ngram.runtime.arrays import Flags, Float32s
 from ngram.runtime.memory import Budget, choose_budget
 from ngram.runtime.parallel import chunks
@@ -84,6 +86,11 @@ def least_counts(name: str, given: MinCounts, order: int) -> list[int]:
         )
     if isinstance(given, Iterable) and len(least) > order:
         raise NgramError(f"{option(name)} has {len(least)} counts; give at most the order, {order}")
+    if least[-1] == 1:
+        notify(
+            f"{option(name)} gives the least count that stays, so this drops nothing. "
+            "2 drops what was seen once, where KenLM's number is 1."
+        )
     return (least + least[-1:] * order)[:order]
 
 

@@ -68,9 +68,10 @@ class Contents:
 
     def counts_for(self, purpose: str) -> Column:
         if self.counts is None:
+            unpruned = f" without {option('prune_below')}" if self.smoothing.pruned else ""
             raise NgramError(
                 f"{purpose} needs counts, which an imported, mixed or pruned model does not have; "
-                "use a model trained on the text"
+                f"use a model trained on the text{unpruned}"
             )
         return self.counts
 

@@ -53,6 +53,15 @@ def test_prune():
         assert facts["ngrams"] == ngram.load("both.ngram").pruned(min_counts=least).sizes
 
 
+def test_pruning_while_training_remembers_the_size_of_the_text():
+    run("prune both.ngram --min-counts 1,1,2 --memory 1G -o after.ngram")
+    said = run("train both.txt --split lines --prune-below 1,1,2 -o while.ngram").stderr
+    assert Path("while.ngram").read_bytes() == Path("after.ngram").read_bytes()
+    assert "437 sentences, 5,924 tokens" in said
+    shown = " ".join(run("info while.ngram").stdout.split())
+    assert "trained on 437 sentences, 5,924 tokens counts none" in shown
+
+
 def test_compare_agrees_with_training_each(story):
     trials = records("compare a.txt b.txt --order 3 --split lines --min-count 2")
     assert len(trials) == 18

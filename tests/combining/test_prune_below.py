@@ -99,9 +99,19 @@ def test_a_mapped_file_is_pruned_past_memory(harbour, spilled, monkeypatch, tmp_
     assert model.score("The keeper lit the lamp.") == harbour.score("The keeper lit the lamp.")
 
 
-def test_dropping_nothing_leaves_the_counts(tmp_path):
-    model = ngram.train(CORPUS, prune_below=1)
+def test_kenlms_numbers_drop_nothing_and_it_says_so(tmp_path, caplog):
+    with caplog.at_level("INFO", "ngram"):
+        model = ngram.train(CORPUS, prune_below=[0, 1])
+    assert "prune_below gives the least count that stays" in caplog.text
     assert saved(model, tmp_path) == saved(ngram.train(CORPUS), tmp_path)
+
+
+def test_what_needs_the_counts_names_the_option():
+    model = ngram.train(CORPUS, prune_below=2)
+    assert model.is_copy(CORPUS[0])
+    for call in model.count, model.updated, lambda _: ngram.merge([model, model]):
+        with pytest.raises(ngram.NgramError, match=r"needs counts.* without prune_below"):
+            call(["a"])
 
 
 def test_counts_that_no_text_could_give_are_refused(harbour):

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ngram.runtime.callees import NEVER_INLINED
 from ngram.runtime.dispatch import Kernel
 from ngram.runtime.intrinsics import bit_length as bit_length
 from ngram.runtime.intrinsics import count_bits as count_bits
@@ -47,6 +48,12 @@ def brief_kernel(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """A lean kernel that is small enough to be copied into the loops that call it."""
     return _compiled(function, _nrt=False, forceinline=True)
+
+
+def never_inlined(function: _Function) -> _Function:
+    """A long lean kernel that is called from many places. Copies would triple compiling."""
+    NEVER_INLINED.add(function)
+    return lean_kernel(function)
 
 
 def _compiled(function: _Function, nogil: bool = True, **options: bool) -> _Function:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Bytes, Flags, Int32s, Int64s, Integers, frozen
-from ngram.runtime.jit import at, inlined, lean_kernel, stack_array, wide
+from ngram.runtime.jit import at, inlined, lean_kernel, never_inlined, stack_array, wide
 from ngram.runtime.variants import variant_of
 from ngram.store import access
 from ngram.store.access import ABSENT, find_key, level_start, row_start, unigram_of
@@ -206,7 +206,7 @@ def _word_of(trie: PackedTrie, entry: int) -> int:
     if entry < level_start(trie, 2):
         return max(wide(entry) - unigram_of(0), 0)
     suffixes = stack_array()
-    find_suffixes(trie, wide(entry), False, suffixes)
+    _find_suffixes(trie, wide(entry), False, suffixes)
     return wide(suffixes[1] - unigram_of(0))
 
 
@@ -216,7 +216,7 @@ def _link_of(trie: PackedTrie, entry: int) -> int:
     if entry < level_start(trie, 2):
         return wide(ROOT)
     suffixes = stack_array()
-    length = find_suffixes(trie, wide(entry), True, suffixes) - 1
+    length = _find_suffixes(trie, wide(entry), True, suffixes) - 1
     while suffixes[length] == ABSENT:
         length -= 1
     return wide(suffixes[length])
@@ -226,7 +226,7 @@ def _link_of(trie: PackedTrie, entry: int) -> int:
 @inlined
 def _find(trie: PackedTrie, row: int, word: int) -> int:
     suffixes = stack_array()
-    length = find_suffixes(trie, wide(row), False, suffixes) + 1
+    length = _find_suffixes(trie, wide(row), False, suffixes) + 1
     _extend(trie, suffixes, length, wide(word))
     return wide(suffixes[length])
 
@@ -244,8 +244,8 @@ def _prefetch_link(trie: PackedTrie, entry: int) -> None:
     prefetch_item(trie.block_rows, wide(entry) >> BLOCK_BITS)
 
 
-@lean_kernel
-def find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int64s) -> int:
+@never_inlined
+def _find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int64s) -> int:
     """Set suffixes[k] to the entry of the n-gram's last k words, or ABSENT. Return its length.
 
     They are worked out for its first two words, then for its first three, and so on.
@@ -271,7 +271,7 @@ def find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int64
     return length
 
 
-@lean_kernel
+@never_inlined
 def _extend(trie: PackedTrie, suffixes: Int64s, longest: int, word: int) -> None:
     """Replace a context's suffixes, up to the length `longest`, by those after one more word."""
     suffix_row, row = wide(ROOT), suffixes[1]

@@ -139,6 +139,13 @@ def test_bad_options_are_refused_before_any_text_is_read(options, message):
     assert list(corpus) == CORPUS
 
 
+def test_a_compact_model_is_pruned_in_memory_alone(harbour):
+    compact = harbour.compact()
+    assert compact.pruned(min_counts=2).sizes == harbour.pruned(min_counts=2).sizes
+    with pytest.raises(ngram.NgramError, match="drop memory, or prune the model that it was made"):
+        compact.pruned(min_counts=2, memory="1G")
+
+
 def test_size_is_refused_within_a_bound_on_memory(harbour):
     with pytest.raises(ngram.NgramError, match="drop memory, or prune with min_counts alone"):
         harbour.pruned(size=2_000, memory="1G")

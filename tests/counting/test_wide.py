@@ -37,6 +37,7 @@ QUERIES = {
     "fill": lambda model: model.fill("The ___ looked at the ___."),
     "sample": lambda model: model.sample(20, seed=1, top_k=5),
     "smoothed": lambda model: model.smoothed("katz").score("The cat"),
+    "pruned": lambda model: model.pruned(min_counts=2).distribution("The baker").tolist(),
 }
 
 

@@ -35,19 +35,6 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
 
 
-def _increment(typing_context: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        builder.atomic_rmw("add", address, context.get_constant(array.dtype, 1), "monotonic")
-        return context.get_dummy_value()
-
-    return numba.void(array, index), emit
-
-
-# In a kernel, increment(array, i) adds 1 to array.flat[i], safely beside other threads.
-increment: Callable[[Any, Any], None] = numba.extending.intrinsic(_increment)
-
-
 def _eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)

@@ -10,7 +10,6 @@ from ngram.runtime.dispatch import Kernel
 from ngram.runtime.intrinsics import bit_length as bit_length
 from ngram.runtime.intrinsics import count_bits as count_bits
 from ngram.runtime.intrinsics import eight_bytes as eight_bytes
-from ngram.runtime.intrinsics import increment as increment
 from ngram.runtime.intrinsics import prefetch as prefetch
 from ngram.runtime.intrinsics import put_eight_bytes as put_eight_bytes
 from ngram.runtime.intrinsics import stack_array as stack_array

@@ -21,7 +21,6 @@ _Result = TypeVar("_Result")
 
 # Items in one task: few enough to stay in the processor's cache and to let Ctrl-C through.
 CHUNK = 1 << 18
-POOL_NAME = "ngram"
 
 
 def thread_count(threads: int | None) -> int:
@@ -42,7 +41,7 @@ def parallel_map(
     if threads == 1 or len(head) < 2:
         yield from map(work, chain(head, remaining))
         return
-    pool, is_interrupted = ThreadPoolExecutor(threads, POOL_NAME), False
+    pool, is_interrupted = ThreadPoolExecutor(threads, "ngram"), False
     running: deque[Future[_Result]] = deque()
     try:
         for task in chain(head, remaining):

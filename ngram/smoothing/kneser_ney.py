@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from ngram.runtime.arrays import Integers
-from ngram.runtime.jit import ahead, at, increment, lean_kernel, prefetch
+from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
 from ngram.runtime.parallel import chunks
 from ngram.runtime.spill import Sliceable
 from ngram.runtime.workspace import Workspace
@@ -22,6 +22,7 @@ from ngram.store.counts import Counts
 from ngram.store.tables import Discounts
 
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
+_CHUNKS_A_ROUND = 16
 
 
 def kneser_ney(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
@@ -54,10 +55,14 @@ def adjusted_counts(counts: Counts, k: int, space: Workspace) -> Sliceable:
         size = window.stop - window.start
         tallies = adjusted if isinstance(adjusted, np.ndarray) else np.empty(size, adjusted.dtype)
         space.do(lambda part: tallies[part].fill(0), chunks(slice(0, size)))
-        space.do(
-            lambda part: _tally(counts.links_of(part), window.start, tallies),
-            chunks(trie.level(k + 1)),
-        )
+        # Each thread reads all the links, and tallies its own share: atomic additions cost more.
+        parts = chunks(trie.level(k + 1))
+        step = -(-size // max(min(space.threads, len(parts)), 1))
+        shares = [(window.start + i, tallies[i : i + step]) for i in range(0, size, step)]
+        for i in range(0, len(parts), _CHUNKS_A_ROUND):
+            some = parts[i : i + _CHUNKS_A_ROUND]
+            links = counts.links_of(slice(some[0].start, some[-1].stop))
+            space.do(partial(_tally, links), shares)
         raw = slice(max(openings.start, window.start), min(openings.stop, window.stop))
         space.copy(counts.stored, raw, tallies, raw.start - window.start)
         if tallies is not adjusted:
@@ -79,8 +84,9 @@ def estimate_discounts(adjusted: Sliceable, space: Workspace) -> Discounts:
 
 
 @lean_kernel
-def _tally(links: Integers, offset: int, tallies: Integers) -> None:
+def _tally(links: Integers, share: tuple[int, Integers]) -> None:
+    offset, tallies = share
     for i in range(len(links)):
-        prefetch(tallies, ahead(links, i) - offset)
+        prefetch(tallies, min(at(ahead(links, i) - offset), at(len(tallies))))
         if at(links[i] - offset) < at(len(tallies)):
-            increment(tallies, links[i] - offset)
+            tallies[at(links[i] - offset)] += 1

@@ -53,7 +53,11 @@ class Recursion:
         level, rows = self._trie.level(k), self._trie.level(k - 1)
         counts, offset = (self._counts.stored, 0) if adjusted is None else (adjusted, level.start)
         is_needed = k < self._trie.order
-        kept = space.empty(level.stop - level.start if is_needed else 0, dtype)
+        # To save memory, the probabilities wait for the next order where their logs will go.
+        is_in_place = isinstance(self._logprobs, np.ndarray) and dtype == np.float32
+        waits = is_needed and is_in_place and k > 1
+        size = level.stop - level.start if is_needed else 0
+        kept = self._logprobs[level] if waits else space.empty(size, dtype)
 
         def apply(step: Pass, lower: NDArray[Any], rule: Rule, task: RowTask) -> None:
             entries, probs = task.entries, step.found(task.entries)
@@ -69,7 +73,8 @@ class Recursion:
             if k == 1:
                 probs[BOS] = 0  # <s> is never predicted
             with np.errstate(divide="ignore"):
-                self._logprobs[entries] = np.log(probs, out=probs)
+                if not waits:
+                    self._logprobs[entries] = np.log(probs, out=probs)
                 self._backoffs[task.rows] = np.log(backoffs, out=backoffs)
 
         parts = [(rule, rows)]
@@ -83,10 +88,17 @@ class Recursion:
             for chosen, part in parts:
                 space.do(partial(apply, step, lower, chosen), self._counts.row_tasks(part))
             del lower  # before the next is read
+        if is_in_place and k > 2:
+            space.do(lambda part: _take_logs(self._logprobs[part]), chunks(rows))
         self._lower = kept
 
     def tables(self) -> Tables:
         return Tables(self._trie, finished(self._logprobs), finished(self._backoffs))
+
+
+def _take_logs(values: NDArray[Any]) -> None:
+    with np.errstate(divide="ignore"):
+        np.log(values, out=values)
 
 
 def count_of_counts(counts: Sliceable, items: slice, most: int, space: Workspace) -> Int64s:

@@ -9,7 +9,7 @@ import pytest
 
 from ngram.runtime.interpreter.call import OverBudget, Unsupported
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
-from ngram.runtime.jit import eight_bytes, increment, kernel, lean_kernel, put_eight_bytes
+from ngram.runtime.jit import eight_bytes, kernel, lean_kernel, put_eight_bytes
 
 SAMPLES = {
     "i64": np.array([0, 1, -1, 7, 63, -(2**63), 2**63 - 1, 0x2545F4914F6CDD1D, -(2**53) - 1]),
@@ -86,7 +86,7 @@ def test_arithmetic_is_numbas(tmp_path):
 def _scribble(numbers, grid, text, records, turns):
     for i in range(turns):
         numbers[i % 3] += 2**31 - 5
-        increment(numbers, 3)
+        numbers[3] += 1
         grid[i & 1, 1] = i / 3
         grid[1 - (i & 1)][:1] = 7
         put_eight_bytes(text, i & 3, eight_bytes(text, 1) * 31 + i)

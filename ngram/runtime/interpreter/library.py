@@ -4,7 +4,6 @@ import ast
 import ctypes
 import heapq
 import math
-import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -25,7 +24,6 @@ from ngram.runtime.interpreter.numbers import (
     unified,
 )
 from ngram.runtime.interpreter.values import Array, from_python
-from ngram.runtime.parallel import POOL_NAME
 from ngram.runtime.pinned import Pinned, unpin
 
 
@@ -119,12 +117,6 @@ def _put_eight_bytes(array: Array, index: int, number: int) -> None:
     _bytes_at(array, index)[0] = number
 
 
-def _increment(array: Array, index: int) -> None:
-    if array.ndim > 1 or threading.current_thread().name.startswith(POOL_NAME):
-        raise Unsupported("an addition that must be atomic")
-    array[index] += 1
-
-
 def _unpin(pinned: Pinned[Any]) -> Any:
     return from_python(pinned.value)
 
@@ -155,7 +147,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.searchsorted: _search_sorted,
     np.iinfo: np.iinfo,
     intrinsics.prefetch: lambda array, index: None,
-    intrinsics.increment: _increment,
     intrinsics.eight_bytes: lambda array, index: _bytes_at(array, index)[0],
     intrinsics.put_eight_bytes: _put_eight_bytes,
     intrinsics.count_bits: lambda bits: type(bits)(CASTS[np.uint64](bits).bit_count()),

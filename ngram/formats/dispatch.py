@@ -10,6 +10,7 @@ from ngram.errors import NgramError, option
 from ngram.formats.native.model_file import Stored, read_model, write_model
 from ngram.formats.old_pickles import read_old_pickle
 from ngram.io.atomic import atomic_write
+from ngram.io.direct import write_directly
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
 from ngram.store.contents import Contents
 from ngram.tokens.tokenizer import Tokenizer
@@ -53,14 +54,15 @@ def save_model(path: StrPath, stored: Stored, threads: int) -> None:
         )
     from xopen import xopen
 
-    from ngram.formats.arpa.writer import write_arpa
+    from ngram.formats.arpa.writer import arpa_text
 
     with atomic_write(path) as file:
         if compression is None:
-            write_arpa(file, contents, threads)
+            write_directly(file, arpa_text(contents, threads))
             return
         with xopen(file, "wb", threads=0, format=compression) as compressed:
-            write_arpa(compressed, contents, threads)
+            for piece in arpa_text(contents, threads):
+                compressed.write(piece)
 
 
 def load_model(

@@ -64,3 +64,15 @@ def test_a_code_page_named_for_one_file_does_not_garble_another(tmp_path):
     (tmp_path / "c").write_text("café", "utf-8")
     with pytest.raises(ngram.NgramError, match="c is in UTF-8"):
         ngram.read(tmp_path, encoding="cp1252")
+
+
+@pytest.mark.parametrize("block", [4, 5, 6, 7, 1 << 22])
+def test_utf_8_is_checked_wherever_a_block_ends(tmp_path, monkeypatch, block):
+    monkeypatch.setattr("ngram.io.files.BLOCK", block)
+    data = "\ufeffé€😀\r\n😀€é\r😀".encode()
+    (tmp_path / "a").write_bytes(data)
+    assert read_text(tmp_path / "a") == "é€😀\n😀€é\n😀"
+    for damaged in data[:-1], data[:-1] + b"x", data + b"\xed\xa0\x80":
+        (tmp_path / "a").write_bytes(damaged)
+        with pytest.raises(ngram.NgramError, match="not in utf-8: line 3 "):
+            read_text(tmp_path / "a")

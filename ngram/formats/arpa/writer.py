@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,8 @@ class _Values(NamedTuple):
     """Empty if the lines have none."""
 
 
-def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
+def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
+    """The file, piece by piece."""
     contents.refuse_ensemble("ARPA")
     tables = contents.plain_tables(threads)
     trie, is_stupid = tables.trie, contents.smoothing.name == STUPID_BACKOFF
@@ -101,14 +102,13 @@ def write_arpa(file: BinaryIO, contents: Contents, threads: int) -> None:
     header = [*comments.lines(), "\\data\\"]
     for k, level in enumerate(levels, 1):
         header.append(f"ngram {k}={sum(map(written, chunks(level)))}")
-    file.write("".join(f"{line}\n" for line in header).encode())
+    yield "".join(f"{line}\n" for line in header).encode()
     for k, level in enumerate(levels, 1):
-        file.write(b"\n\\%d-grams:\n" % k)
+        yield b"\n\\%d-grams:\n" % k
         for texts in parallel_map(partial(pages, k), chunks(level), threads):
-            for text in texts:
-                file.write(text.data)
+            yield from (text.data for text in texts)
             tables.release_pages()
-    file.write(b"\n\\end\\\n")
+    yield b"\n\\end\\\n"
 
 
 def _tell_what_is_lost(contents: Contents) -> None:

@@ -118,7 +118,7 @@ def main() -> None:
     address_space.prepare_to_start()
     # Numba is a great many objects that never die. Collecting seldom, and not at exit, takes a
     # fifth off a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows would otherwise take a code page that cannot hold most words.

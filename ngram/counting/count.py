@@ -12,6 +12,7 @@ from collections.abc import Callable
 from ngram.counting.suffix_array import counting_sort, sort_suffixes
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s
+from ngram.runtime.memory import return_freed_pages
 from ngram.store.building.from_ranks import Ranks, counts_from_ranks
 from ngram.store.counts import Counts
 
@@ -34,4 +35,6 @@ def count_ngrams(
     ranks = Ranks(suffixes.lcp, suffixes.lengths, following=ids)
     buckets, tasks = suffixes.buckets, suffixes.tasks()
     del suffixes
+    if len(tasks) > 1:
+        return_freed_pages()
     return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order)

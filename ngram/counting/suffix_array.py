@@ -53,7 +53,9 @@ def sort_suffixes(
     """`ids` are whole sentences, of words below `width`."""
     ids, positions = frozen(ids[:]), np.empty(len(ids), np.int32)
     buckets = counting_sort(ids, width, positions, threads)
-    result = SuffixArray(positions, *(np.empty(len(ids), np.uint8) for _ in range(2)), buckets)
+    result = SuffixArray(
+        positions, np.empty(len(ids), np.uint8), np.empty(len(ids), np.uint8), buckets
+    )
 
     def sort(ranks: slice) -> None:
         size = ranks.stop - ranks.start

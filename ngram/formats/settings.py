@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,13 @@ MISFITS = (
 
 
 def words_array(words: Iterable[str]) -> Bytes:
-    text = json.dumps(list(words), ensure_ascii=False, separators=(",", ":"))
+    # A few thousand at a time, which stay in the processor's cache.
+    remaining, encode = (
+        iter(words),
+        json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode,
+    )
+    batches = iter(lambda: list(islice(remaining, 1 << 11)), [])
+    text = "[" + ",".join(encode(batch)[1:-1] for batch in batches) + "]"
     return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
 
 

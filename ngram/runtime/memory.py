@@ -1,6 +1,8 @@
 """How much memory training may use, and how much text fits in it."""
 
+import ctypes
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,6 +61,16 @@ def choose_budget(memory: int | str | None, threads: int) -> Budget:
 def available_memory() -> int:
     """What is free on the machine, within the limits on this process and its container."""
     return max(min(psutil.virtual_memory().available, *_limits(), 1 << 62), 0)
+
+
+def return_freed_pages() -> None:
+    """Call this between the stages of a large job.
+
+    glibc keeps the memory that small arrays have freed, and never uses it for large ones.
+    """
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _bytes(memory: int | str) -> int:

@@ -70,8 +70,8 @@ def settle_vocabulary(
     tokenizer = tokenizer.having_learned(
         *census, lambda word, count: count >= min_count and (listed is None or word in listed)
     )
-    words, places = tokenizer.kind.resolved(census.words), np.arange(len(census.words))
-    counts = census.counts
+    words, counts = tokenizer.kind.resolved(census.words), census.counts
+    places: Int32s = np.arange(len(words), dtype=np.int32)
     if words != census.words or listed is not None:
         numbers = Numbering()
         places = numbers.of_many(words)

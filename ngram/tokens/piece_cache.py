@@ -30,7 +30,7 @@ def look_up(
     texts: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int] | Numbering
 ) -> tuple[Int32s, Int64s]:
     """The columns of the texts' tokens, end to end, and where each text starts."""
-    if isinstance(columns, Numbering):
+    if isinstance(columns, Numbering):  # it takes words only in bulk
         distinct: dict[str, int] = defaultdict(count().__next__)
         places, starts = look_up(texts, tokenizer, distinct)
         return columns.of_many(list(distinct))[places], starts

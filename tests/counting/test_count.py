@@ -62,7 +62,7 @@ def test_a_vocabulary_so_wide_that_a_key_holds_one_word(order):
     )
     ids[ids > 2] *= 300_000
     ids = np.tile(ids, 1 << 12)
-    counts = count_ngrams(ids, 1 << 22, order, 2)
+    counts = count_ngrams(ids, 1 << 23, order, 2)
     assert counts.trie.sizes[1:] == model.sizes[1:]
     assert (counts.values[counts.trie.level(order)] == model.counts(order).data << 12).all()
 

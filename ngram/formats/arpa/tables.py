@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ngram.formats.arpa.lines import Entries
 from ngram.formats.arpa.sections import Damage
 from ngram.runtime.arrays import Float32s, Int32s, Int64s
+from ngram.runtime.memory import return_freed_pages
 from ngram.runtime.parallel import chunks, parallel_do
 from ngram.store.access import ABSENT
 from ngram.store.building.levels import Level, arrange, stack
@@ -63,6 +64,8 @@ class TableBuilder:
                 backoffs[span] = part.backoffs
             unplaced.append(part.orphans)
             lines.append(part.lines)
+        if len(lines) > 2:  # the blocks of text leave gaps, a fifth of their size
+            return_freed_pages()
         orphans = np.hstack(unplaced)
         if orphans.size:
             is_orphan = parents == ABSENT

@@ -74,7 +74,7 @@ def train(
         threads: By default, one a core. The model does not depend on it.
         memory: A size such as "2G", or bytes. What does not fit goes through scratch files, and
             the model is the same. By default, what the machine or container has free.
-        client: A `dask.distributed.Client`, whose workers then read and count the text.
+        client: A `dask.distributed.Client`, whose workers then do most of the work.
         progress: Called with what is being done and the share of the work finished.
 
     >>> model = train(["i like dogs", "i like cats", "i love kangaroos"], 2, smoothing="mle")

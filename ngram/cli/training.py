@@ -62,9 +62,7 @@ _CONNECT_SECONDS = 10
 @click.option("--ensemble", is_flag=True, help="Add word classes: slower, and predicts better.")
 @options.threads_option
 @options.memory_option
-@click.option(
-    "--scheduler", "client", metavar="ADDRESS", help="Read and count on this Dask cluster."
-)
+@click.option("--scheduler", "client", metavar="ADDRESS", help="Train on this Dask cluster.")
 @json_option
 def train(
     files: tuple[str, ...],

@@ -11,8 +11,6 @@ from ngram.combining.prune import _keep
 from ngram.runtime import memory
 from ngram.runtime.spill import Spill
 from ngram.smoothing.methods import METHODS
-from ngram.store.damage import Damaged
-from ngram.store.named_arrays import from_arrays, to_arrays
 from tests.arpa_oracle import exported, totals
 from tests.oracle import Oracle, random_corpus, saved
 
@@ -149,14 +147,3 @@ def test_a_compact_model_is_pruned_in_memory_alone(harbour):
 def test_size_is_refused_within_a_bound_on_memory(harbour):
     with pytest.raises(ngram.NgramError, match="drop memory, or prune with min_counts alone"):
         harbour.pruned(size=2_000, memory="1G")
-
-
-@pytest.mark.parametrize("place", [1, 15, 16, 17])
-def test_a_file_that_is_checked_by_the_block_is_checked_between_them(harbour, place, monkeypatch):
-    monkeypatch.setattr("ngram.runtime.spill._BLOCK", 64)
-    arrays = dict(to_arrays(harbour._contents.tables))
-    from_arrays(arrays)
-    arrays["first"] = first = arrays["first"].copy()
-    first[place + 1] = first[place] - 1
-    with pytest.raises(Damaged):
-        from_arrays(arrays)

@@ -42,8 +42,9 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
 
     def __repr__(self) -> str:
         mixed = "" if self._unchecked.contents.ensemble is None else ", ensemble"
+        compact = ", compact" if self.is_compact else ""
         return (
-            f"<{type(self).__name__} of order {self.order}, {self.smoothing}{mixed}: "
+            f"<{type(self).__name__} of order {self.order}, {self.smoothing}{mixed}{compact}: "
             f"{len(self.vocabulary):,} words, {sum(self.sizes):,} n-grams>"
         )
 
@@ -67,6 +68,11 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
     def ensemble(self) -> Ensemble | None:
         """The class models that the word model is mixed with; None in a plain model."""
         return self._contents.ensemble
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether `compact` made it, so that its probabilities are rounded."""
+        return self._unchecked.contents.is_compact
 
     @property
     def sizes(self) -> list[int]:
@@ -208,6 +214,23 @@ class AdaptiveModel(Model):
         (False, True)
         """
         return AdaptiveModel(self.model, deepcopy(self._memory), self._observer.unfinished)
+
+    def compact(
+        self,
+        *,
+        bits: int | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+    ) -> "AdaptiveModel":
+        """A view of the compact model, which knows what this one does.
+
+        >>> view = model.adaptive()
+        >>> view.observe("The quokka ate the bread.")
+        >>> view.compact().suggest("He saw a quo")
+        ['quokka']
+        """
+        model = self.model.compact(bits=bits, threads=threads, memory=memory)
+        return AdaptiveModel(model, deepcopy(self._memory), self._observer.unfinished)
 
     def observe(self, text: Text | Iterable[Text], *, eos: bool = True) -> None:
         """Learn from a string of any length, a list of tokens, or a corpus as `train` takes it.

@@ -65,12 +65,13 @@ class Rehearsal:
             "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
             "ARPA files": self._arpa,
             "Combining models": self._combine,
+            "Compact models": self._compact,
             "Ensembles": self._ensemble,
             "Adapting": lambda: self._adapt(self._model),
             "Markov chains": self._chains,
         }
 
-    def answer(self, has_ensemble: bool) -> None:
+    def answer(self, has_ensemble: bool, has_compact: bool) -> None:
         """Only what a server does."""
         self._use(self._model)
         self._sample_as_a_large_model()
@@ -78,6 +79,8 @@ class Rehearsal:
         self._adapt(self._model)
         if has_ensemble:
             self._ensemble()
+        if has_compact:
+            self._compact()
 
     @cached_property
     def _story(self) -> list[str]:
@@ -184,6 +187,13 @@ class Rehearsal:
         self._use(mix([first, second], dev=self._story[::9]))
         self._use(self._model.pruned(size=3_000))
         self._model.pruned(min_counts=2)
+
+    def _compact(self) -> None:
+        model = self._reloaded(self._model.compact(), "compact.ngram")
+        self._use(model)
+        self._adapt(model)
+        model.most_common(2)
+        model.count(_PROMPT)
 
     def _ensemble(self) -> None:
         model = train(self._story, 4, ensemble=True)

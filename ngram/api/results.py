@@ -70,6 +70,7 @@ def model_facts(model: Model, file_bytes: int | None) -> dict[str, Any]:
         "discounts": [order._asdict() for order in model.smoothing.discounts],
         "tuned": model.smoothing.tuned,
         "pruned": model.smoothing.pruned,
+        "compact": model.is_compact,
         "weights": model.smoothing.weights,
         "ensemble": ensemble and {"classes": ensemble.classes, "ngrams": ensemble.ngrams},
         "tokenizer": {

@@ -1,7 +1,7 @@
-"""The commands that make a model from models: convert, update, merge, mix and prune."""
+"""The commands that make a model from models: convert, update, merge, mix, prune and compact."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -15,19 +15,29 @@ from ngram.io.files import StrPath
 if TYPE_CHECKING:
     from ngram import Model
 
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
 _models_argument = click.argument("paths", metavar="MODELS...", nargs=-1, required=True)
 _output_option = click.option(
     "-o", "--output", required=True, metavar="MODEL", help="Where to save the new model."
 )
 
 
+def _arpa_options(command: _Command) -> _Command:
+    tokenizer = click.option(
+        "--tokenizer", help="For an ARPA file.  [default: its own, or whitespace]"
+    )
+    lowercase = click.option(
+        "--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries."
+    )
+    return tokenizer(lowercase(options.encoding_option(command)))
+
+
 @click.command()
 @options.model_argument
 @click.argument("target", metavar="[OUTPUT]", required=False)
 @click.option("-o", "--output", metavar="OUTPUT", help="ARPA if it ends in .arpa, .arpa.gz, etc.")
-@click.option("--tokenizer", help="For an ARPA file.  [default: its own, or whitespace]")
-@click.option("--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries.")
-@options.encoding_option
+@_arpa_options
 @options.force_option
 @json_option
 def convert(
@@ -152,6 +162,35 @@ def prune(
     _save(_load_model(path, threads).pruned(threads=threads, **how), output, as_json, threads)
 
 
+@click.command()
+@options.model_argument
+@_output_option
+@click.option("--bits", type=int, help="Bits for each probability, 2 to 16.  [default: 6 to 8]")
+@_arpa_options
+@options.threads_option
+@options.memory_option
+@options.force_option
+@json_option
+def compact(
+    path: str,
+    output: str,
+    bits: int | None,
+    threads: int | None,
+    memory: str | None,
+    force: bool,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """Make a model about a ninth of the size, by rounding and packing it.
+
+    It keeps every n-gram and count, and every command takes it. An ARPA file is read into memory
+    first, whatever --memory says.
+    """
+    _check(output, force, [path, *options.tokenizer_files(how["tokenizer"])])
+    model = ngram.load(path, threads=threads, **how)
+    _save(model.compact(bits=bits, threads=threads, memory=memory), output, as_json, threads)
+
+
 def _load_model(path: str, threads: int | None = None) -> "Model":
     model = ngram.load(path, threads=threads)
     if isinstance(model, ngram.AdaptiveModel):
@@ -175,7 +214,8 @@ def _save(model: "Model", output: str, as_json: bool, threads: int | None = None
     if as_json:
         print_json([facts])
         return
+    kind = f"{model.smoothing}, compact" if model.is_compact else model.smoothing
     notice(
-        f"Saved {output} ({file_size(facts['bytes'])}): order {model.order}, {model.smoothing}; "
+        f"Saved {output} ({file_size(facts['bytes'])}): order {model.order}, {kind}; "
         f"{len(model.vocabulary):,} in the vocabulary, {sum(model.sizes):,} n-grams."
     )

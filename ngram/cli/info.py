@@ -36,6 +36,7 @@ def info(path: str, as_json: bool) -> None:
     summary = [
         ("order", str(model.order)),
         ("smoothing", str(model.smoothing)),
+        ("layout", "compact, with rounded probabilities" if model.is_compact else ""),
         ("ensemble", _ensemble(**facts["ensemble"]) if facts["ensemble"] else ""),
         ("tokenizer", ", ".join([tokenizer.name, *filter(traits.get, traits)])),
         (

@@ -108,6 +108,7 @@ class _Commands(click.Group):
         combining.merge,
         combining.mix,
         combining.prune,
+        combining.compact,
         chain,
         compile_everything,
     ],

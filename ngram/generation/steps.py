@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import real_number, whole_number
-from ngram.runtime.arrays import Float64s, frozen
+from ngram.runtime.arrays import Float64s
 from ngram.runtime.heap import heapify, pop
 from ngram.runtime.jit import inlined, lean_kernel
 from ngram.store.access import (
@@ -32,7 +32,6 @@ from ngram.tokens.vocabulary import BOS, EOS
 TOP_P_SLACK = 1e-9
 # Below this a temperature counts as 0.
 _COLDEST = 1e-6
-_NO_COUNTS = frozen(np.empty(0, np.int32))
 
 
 class Decoding(NamedTuple):
@@ -79,11 +78,11 @@ class StepRule(NamedTuple):
 
     @classmethod
     def of(cls, contents: Contents, decoding: Decoding) -> "StepRule":
-        width, counts = len(contents.vocabulary), contents.counts
+        width = len(contents.vocabulary)
         top_k = min(decoding.top_k or width, width) if decoding.cuts else 0
         return cls(
             contents.tables,
-            _NO_COUNTS if counts is None else counts,
+            contents.counts_or_empty,
             decoding.smoothed,
             decoding.power,
             top_k,

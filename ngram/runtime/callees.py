@@ -13,8 +13,6 @@ from numba.core.registry import CPUDispatcher
 
 from ngram.runtime.variants import VariantCompiler
 
-NEVER_INLINED: set[Callable[..., Any]] = set()
-
 
 def callee_of(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     without_wrapper = {**options, "no_cpython_wrapper": True}
@@ -36,18 +34,7 @@ class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
 
-class _NeverInlined(_Unbuilt):
-    """Numba has no option for this."""
-
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration:
-                function.attributes.add("noinline")
-        super().add_ir_module(module)
-
-
 class _Compiler(VariantCompiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        library = _NeverInlined if function in NEVER_INLINED else _Unbuilt
-        self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = _Unbuilt(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)

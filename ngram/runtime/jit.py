@@ -5,7 +5,6 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ngram.runtime.callees import NEVER_INLINED
 from ngram.runtime.dispatch import Kernel
 from ngram.runtime.intrinsics import bit_length as bit_length
 from ngram.runtime.intrinsics import count_bits as count_bits
@@ -49,10 +48,9 @@ def inlined(function: _Function) -> _Function:
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def never_inlined(function: _Function) -> _Function:
-    """A long lean kernel that is called from many places. Copies would triple compiling."""
-    NEVER_INLINED.add(function)
-    return lean_kernel(function)
+def not_inlined(function: _Function) -> _Function:
+    """A long lean kernel that inlined ones call. Numba would otherwise copy it with each."""
+    return _compiled(function, _nrt=False, forceinline=False)
 
 
 def _compiled(function: _Function, nogil: bool = True, **options: bool) -> _Function:

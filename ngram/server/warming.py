@@ -21,7 +21,10 @@ def warm_up(models: Mapping[str, Model]) -> None:
     logger = logging.getLogger("ngram")
     logger.addFilter(_explains_the_wait)
     with compiling_everything(), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        Rehearsal(Path(scratch)).answer(any(model.ensemble for model in models.values()))
+        Rehearsal(Path(scratch)).answer(
+            has_ensemble=any(model.ensemble for model in models.values()),
+            has_compact=any(model.is_compact for model in models.values()),
+        )
         for model in models.values():
             _build_indexes(model)
     logger.removeFilter(_explains_the_wait)

@@ -136,6 +136,7 @@ def find_from(trie: AnyTrie, row: int, word: int) -> int:
 def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
     """Replace each row in `places` by the entry of its key there, or ABSENT. ABSENT stays so.
 
+    Only a plain trie's root can be among the rows, as a packed one's unigrams have no keys.
     The searches take turns, a step each, so that their waits for memory overlap. `scratch` has two
     rows as long as `places`. It is quickest with a few hundred searches, after `prefetch_row`.
     """

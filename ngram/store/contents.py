@@ -86,6 +86,15 @@ class Contents:
             return self.tables.trie.has_suffixes
         return self.counts is not None
 
+    @property
+    def counts_or_empty(self) -> Column:
+        """Of one type for each layout, so that a kernel is not compiled again for lack of them."""
+        if self.counts is not None:
+            return self.counts
+        if isinstance(self.tables, PackedTables):
+            return self.tables.trie.keys._replace(size=0)
+        return frozen(np.empty(0, np.int32))
+
     def plain_tables(self, threads: int) -> Tables:
         """For a job that passes over all the n-grams. A compact model's are unpacked each time."""
         if isinstance(self.tables, Tables):

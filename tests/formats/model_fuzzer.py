@@ -51,6 +51,8 @@ def originals(folder):
         ngram.train(story[:6], 3, lowercase=True),
         ngram.train(story[:6], 1, smoothing="mle"),
         ngram.train(story[:9], 2, epsilon=0.1, min_count=2, lowercase=True),
+        ngram.train(story[:12], 4, lowercase=True).compact(bits=3),
+        ngram.load(Path(__file__).with_name("arpa") / "missing_suffix.arpa").compact(),
         ngram.train(story[:60], 3, dev=story[60:120], ensemble=True, lowercase=True),
     ]
     paths = [folder / f"{i}.ngram" for i in range(len(models))]
@@ -76,6 +78,9 @@ def _change_array(rng, array):
         return rng.choice([array[:-1], array[:0], np.tile(array, 2), other.astype("i8")])
     values = {"f": _REAL, "i": _WHOLE, "u": list(b'"\\,[ a\xff')}[array.dtype.kind]
     start = rng.randrange(len(array))
+    if array.dtype.kind == "u" and rng.random() < 0.5:  # one bit seldom changes a packed length
+        array[start] ^= 1 << rng.randrange(8)
+        return array
     place = slice(start, start + rng.choice([1, 1, 1, 3, len(array)]))
     array[place] = rng.choice([rng.choice(values), rng.choice(array), array[start - 1]])
     return array

@@ -15,6 +15,7 @@ import pytest
 from numba.core.registry import CPUDispatcher
 
 import ngram
+from ngram.runtime import variants
 from ngram.runtime.dispatch import Kernel
 from tests.cli.running import run
 from tests.runtime.both_ways import both_ways
@@ -49,6 +50,11 @@ convert m.ngram m.arpa
 score m.arpa book.txt
 merge m.ngram m.ngram -o merged.ngram
 prune m.ngram --size 4000 -o small.ngram
+compact m.ngram -o compact.ngram
+score compact.ngram book.txt
+sample compact.ngram -n 20
+complete compact.ngram "It w"
+convert compact.ngram compact.arpa
 compare book.txt book.txt --order 2
 chain describe market.csv
 chain simulate market.csv 9 --start Bull
@@ -120,6 +126,9 @@ def test_after_compile_there_is_nothing_left_to_compile(calls, tmp_path, monkeyp
         reached.add(kernel := waiting.pop())
         function = kernel.py_func
         waiting |= kernels_in(function.__globals__, function.__code__.co_names) - reached
+        for (generic, _), body in variants._VARIANTS.items():
+            if generic is function:
+                waiting |= {body.__globals__[body.__name__]} - reached
     modules = pkgutil.walk_packages(ngram.__path__, "ngram.")
     namespaces = [vars(importlib.import_module(module.name)) for module in modules]
     kernels = set().union(*(kernels_in(each, each) for each in namespaces))

@@ -8,7 +8,10 @@ import pytest
 import ngram
 
 PACKAGE = Path(ngram.__file__).parent
-FIELDS = {"Trie": {"levels", "words", "links", "first"}, "Tables": {"logprobs", "backoffs"}}
+FIELDS = {
+    "Trie": {"levels", "words", "links", "first", "keys", "is_ranked", "block_rows"},
+    "Tables": {"logprobs", "backoffs"},
+}
 
 
 def breaches(source):
@@ -18,7 +21,7 @@ def breaches(source):
     for scope in tree, *(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
         arguments = ast.walk(scope.args) if scope is not tree else []
         declared = {
-            node.arg: ast.unparse(node.annotation)
+            node.arg: ast.unparse(node.annotation).removeprefix("Any")
             for node in arguments
             if isinstance(node, ast.arg) and node.annotation
         }
@@ -58,6 +61,7 @@ def breaches(source):
         "contents.tables.trie.words.max()",
         "member.tables.logprobs[entry]",
         "def keep(old: Tables): return old.backoffs",
+        "def keep(old: AnyTrie): return old.keys",
         "trie, logprobs, backoffs = contents.tables",
         "kernel(*trie)",
         "trie[1:]",

@@ -1,14 +1,15 @@
 """From a plain model's tables and counts to a compact one's, a slice at a time."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s, Integers, frozen
 from ngram.runtime.jit import AHEAD, at, lean_kernel
 from ngram.runtime.parallel import chunks
-from ngram.runtime.spill import release_pages
+from ngram.runtime.spill import sliceable
 from ngram.runtime.workspace import Workspace
 from ngram.store.columns import item, prefetch_item
 from ngram.store.packed.integers import PackedIntegers
@@ -70,12 +71,8 @@ class _Source:
     def __init__(self, tables: Tables, counts: Integers | None, space: Workspace) -> None:
         self._trie, self._counts, self._space = tables.trie, counts, space
 
-    def read(self, array: np.ndarray, items: slice) -> np.ndarray:
-        if self._space.room is None:
-            return frozen(array[items])
-        values = array[items].copy()
-        release_pages(array)
-        return frozen(values)
+    def read(self, array: NDArray[Any], items: slice) -> NDArray[Any]:
+        return frozen((array if self._space.room is None else sliceable(array))[items])
 
     def packed_trie(self) -> PackedTrie:
         trie, space = self._trie, self._space

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from ngram.runtime.arrays import Bytes, Int64s, Integers, frozen
 from ngram.runtime.jit import at, count_bits, eight_bytes, inlined, lean_kernel, prefetch, wide
+from ngram.runtime.spill import release_pages
 from ngram.runtime.variants import variant_of
 from ngram.store.columns import item, length_of, prefetch_item
 from ngram.store.damage import check_array, require
@@ -52,6 +53,7 @@ class PackedIntegers(_Fields):
         require(0 < HEADER_BYTES * blocks <= len(data) - PADDING)
         offsets = np.empty(blocks + 1, index_type(len(data)))
         require(_find_blocks(frozen(data), offsets))
+        release_pages(data)
         return cls(data, frozen(offsets), size)
 
     def __getitem__(self, index: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Bytes, Flags, Int32s, Int64s, Integers, frozen
-from ngram.runtime.jit import at, inlined, lean_kernel, never_inlined, stack_array, wide
+from ngram.runtime.jit import at, inlined, lean_kernel, not_inlined, stack_array, wide
 from ngram.runtime.variants import variant_of
 from ngram.store import access
 from ngram.store.access import ABSENT, find_key, level_start, row_start, unigram_of
@@ -244,7 +244,7 @@ def _prefetch_link(trie: PackedTrie, entry: int) -> None:
     prefetch_item(trie.block_rows, wide(entry) >> BLOCK_BITS)
 
 
-@never_inlined
+@not_inlined
 def _find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int64s) -> int:
     """Set suffixes[k] to the entry of the n-gram's last k words, or ABSENT. Return its length.
 
@@ -271,7 +271,7 @@ def _find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int6
     return length
 
 
-@never_inlined
+@not_inlined
 def _extend(trie: PackedTrie, suffixes: Int64s, longest: int, word: int) -> None:
     """Replace a context's suffixes, up to the length `longest`, by those after one more word."""
     suffix_row, row = wide(ROOT), suffixes[1]

@@ -8,7 +8,7 @@ from ngram.runtime.workspace import Workspace
 from ngram.store.contents import Contents
 from ngram.store.packed.compacting import FEWEST_BITS, MOST_BITS, compacted
 
-# The plain model, which is read whole, and the compact one with its copies.
+# The full model, which is read whole, and the compact one with its copies.
 _BYTES_AN_ENTRY = 30
 
 
@@ -21,6 +21,6 @@ def compact_contents(contents: Contents, bits: int | None, budget: Budget) -> Co
     trie, threads = contents.tables.trie, budget.threads
     room = budget.room(trie.width)
     space = Workspace(threads, room if trie.size * _BYTES_AN_ENTRY > room else None)
-    plain_counts = None if contents.counts is None else contents.plain_counts("compacting", threads)
-    tables, counts = compacted(contents.plain_tables(threads), plain_counts, bits, space)
+    full_counts = None if contents.counts is None else contents.full_counts("compacting", threads)
+    tables, counts = compacted(contents.full_tables(threads), full_counts, bits, space)
     return replace(contents, tables=tables, counts=counts)

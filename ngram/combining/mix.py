@@ -136,7 +136,7 @@ def _part(source: Contents, moved: Int32s, width: int, threads: int) -> _Part:
     columns, shares = np.full(width, UNK, np.int32), np.full(width, share)
     columns[moved], shares[moved] = np.arange(len(moved)), 1
     shares[UNK] = 1 - lacking * share
-    tables = source.plain_tables(threads)
+    tables = source.full_tables(threads)
     scales = row_totals(tables, threads)
     np.divide(1, scales, out=scales, where=scales > 1e-300)
     return _Part(tables, frozen(columns), shares, scales)

@@ -69,7 +69,7 @@ def prune_contents(
     kept = _common(contents, least, space)[0][:] if least else np.ones(trie.size, np.bool_)
     if np.count_nonzero(kept) <= size + 1:
         return prune_rare(contents, least, space) if least else contents
-    trie = contents.plain_tables(threads).trie
+    trie = contents.full_tables(threads).trie
     kept = _best(trie, np.where(kept, _worth(contents, threads), -np.inf), size + 1)
     return _pruned(contents, _keep(contents, kept, threads))
 
@@ -106,7 +106,7 @@ def prune_rare(contents: Contents, least: list[int], space: Workspace) -> Conten
     kept, dropped = _common(contents, least, space)
     if not dropped:
         return contents
-    tables = contents.plain_tables(space.threads)
+    tables = contents.full_tables(space.threads)
     return _pruned(contents, subset(tables, kept, space, contents.smoothing.normalised))
 
 
@@ -118,7 +118,7 @@ def _pruned(contents: Contents, tables: Tables) -> Contents:
 def _common(contents: Contents, least: list[int], space: Workspace) -> tuple[Sliceable, int]:
     """Flag the entries that were seen often enough. Also return how many were not."""
     trie = contents.tables.trie
-    counts = sliceable(contents.plain_counts(option("min_counts"), space.threads))
+    counts = sliceable(contents.full_counts(option("min_counts"), space.threads))
     kept, dropped = space.empty(trie.size, np.bool_), 0
     # The root and the unigrams stay, even those that were never seen.
     for k, count in enumerate([0, 0, *least[1:]]):
@@ -133,11 +133,11 @@ def _flag(counts: Sliceable, least: int, kept: Sliceable, entries: slice) -> int
 
 def _worth(contents: Contents, threads: int) -> Float32s:
     """Roughly how much of the log-likelihood of new text would be lost with each entry."""
-    tables = contents.plain_tables(threads)
+    tables = contents.full_tables(threads)
     trie, logprobs = tables.trie, tables.logprobs_of(slice(None))
     gain = np.maximum(logprobs, _FLOOR) - np.maximum(backed_off(tables, threads), _FLOOR)
     if contents.counts is not None:
-        gain *= contents.plain_counts("pruning", threads) - np.float32(_DISCOUNT)
+        gain *= contents.full_counts("pruning", threads) - np.float32(_DISCOUNT)
         return gain
     # With no counts, the model's own probability of the whole n-gram says how common it is.
     joint = np.minimum(logprobs, 0)
@@ -165,7 +165,7 @@ def _best(trie: Trie, worth: Float32s, size: int) -> Flags:
 
 def _keep(contents: Contents, kept: Flags, threads: int) -> Tables:
     """Unlike a counted model, an imported one may lack some suffixes, and need not sum to 1."""
-    whole = contents.plain_tables(threads)
+    whole = contents.full_tables(threads)
     part = subset(whole, kept, Workspace(threads), refit=False)
     if not contents.smoothing.normalised:
         return part

@@ -87,7 +87,7 @@ class Mixture:
     def __init__(self, contents: Contents, ensemble: Ensemble) -> None:
         self.contents, self.members = contents, ensemble.members
         self._gate = frozen(ensemble.gate.astype(np.float64))
-        self._word_tables = contents.plain_tables(threads=1)
+        self._word_tables = contents.full_tables(threads=1)
         self._tables = [self._word_tables, *(member.tables for member in self.members)]
         self._radices = [tables.trie.row_count for tables in self._tables]
         self.state_count = math.prod(self._radices)

@@ -49,19 +49,19 @@ class StepCache:
         return result
 
     @cached_property
-    def plain(self) -> Contents:
+    def full(self) -> Contents:
         """The model for passes over all of it, which take more memory than unpacking does."""
         return self._contents.unpacked(thread_count(None))
 
     @property
-    def plain_trie(self) -> Trie:
-        return self.plain.plain_tables(threads=1).trie
+    def full_trie(self) -> Trie:
+        return self.full.full_tables(threads=1).trie
 
     def table(self, decoding: Decoding) -> StepTable:
         """This takes a pass over the whole model. The latest is kept."""
         latest = self._table
         if latest is None or latest[0] != decoding:
-            table = step_table(self.plain_trie, StepRule.of(self.plain, decoding))
+            table = step_table(self.full_trie, StepRule.of(self.full, decoding))
             self._table = latest = decoding, table
         return latest[1]
 
@@ -71,5 +71,5 @@ class StepCache:
         if smoothing.name in _INTERPOLATED and not smoothing.pruned:
             return not self._contents.is_compact or decoding.power <= _MOST_POWER_IF_ROUNDED
         if decoding not in self._is_steady:
-            self._is_steady[decoding] = is_steady(self.plain_trie, self.table(decoding))
+            self._is_steady[decoding] = is_steady(self.full_trie, self.table(decoding))
         return self._is_steady[decoding]

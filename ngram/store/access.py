@@ -1,8 +1,8 @@
 """How kernels read a model. Outside this package, nothing indexes the store's arrays.
 
 A *row* is the entries that continue one context, and is named by that context's entry. Each
-accessor is inlined, so in a plain model it costs what the index would. A row is sorted by word, and
-searched by *key*: the word itself in a plain model, and mostly a rank in a compact one.
+accessor is inlined, so in a full model it costs what the index would. A row is sorted by word, and
+searched by *key*: the word itself in a full model, and mostly a rank in a compact one.
 """
 
 from collections.abc import Callable
@@ -28,10 +28,10 @@ _Result = TypeVar("_Result")
 
 
 def _by_layout(
-    for_plain: Callable[Concatenate[Trie, _Rest], _Result],
+    for_full: Callable[Concatenate[Trie, _Rest], _Result],
 ) -> Callable[Concatenate[AnyTrie, _Rest], _Result]:
     """An accessor that has another body in `packed/trie.py`."""
-    return cast(Any, inlined(for_plain))  # type: ignore[no-any-return]
+    return cast(Any, inlined(for_full))  # type: ignore[no-any-return]
 
 
 @inlined
@@ -136,7 +136,7 @@ def find_from(trie: AnyTrie, row: int, word: int) -> int:
 def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
     """Replace each row in `places` by the entry of its key there, or ABSENT. ABSENT stays so.
 
-    Only a plain trie's root can be among the rows, as a packed one's unigrams have no keys.
+    Only a full trie's root can be among the rows, as a packed one's unigrams have no keys.
     The searches take turns, a step each, so that their waits for memory overlap. `scratch` has two
     rows as long as `places`. It is quickest with a few hundred searches, after `prefetch_row`.
     """

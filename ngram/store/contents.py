@@ -95,22 +95,22 @@ class Contents:
             return self.tables.trie.keys._replace(size=0)
         return frozen(np.empty(0, np.int32))
 
-    def plain_tables(self, threads: int) -> Tables:
+    def full_tables(self, threads: int) -> Tables:
         """For a job that passes over all the n-grams. A compact model's are unpacked each time."""
         if isinstance(self.tables, Tables):
             return self.tables
         assert isinstance(self.tables, PackedTables)
         return unpacked_tables(self.tables, threads)
 
-    def plain_counts(self, purpose: str, threads: int) -> Integers:
+    def full_counts(self, purpose: str, threads: int) -> Integers:
         counts = self.counts_for(purpose)
         if isinstance(counts, np.ndarray):
             return counts
         return unpacked_counts(counts, self.tables.trie, threads)
 
     def counted(self, purpose: str, threads: int = 1) -> Counts:
-        counts = self.plain_counts(purpose, threads)
-        return Counts.of(self.plain_tables(threads).trie, counts)
+        counts = self.full_counts(purpose, threads)
+        return Counts.of(self.full_tables(threads).trie, counts)
 
     def up_to(self, order: int) -> "Contents":
         """The word model's shorter n-grams, in the same memory."""
@@ -120,11 +120,11 @@ class Contents:
         return replace(self, tables=tables, counts=counts, ensemble=None)
 
     def unpacked(self, threads: int) -> "Contents":
-        """The same model in the plain layout, with the same states."""
+        """The same model in the full layout, with the same states."""
         if not self.is_compact:
             return self
-        counts = None if self.counts is None else self.plain_counts("unpacking", threads)
-        return replace(self, tables=self.plain_tables(threads), counts=counts)
+        counts = None if self.counts is None else self.full_counts("unpacking", threads)
+        return replace(self, tables=self.full_tables(threads), counts=counts)
 
     def refuse_ensemble(self, purpose: str) -> None:
         if self.ensemble is not None:

@@ -1,4 +1,4 @@
-"""A compact model answers as its own plain twin does, and that differs only by rounding."""
+"""A compact model answers as its own full twin does, and that differs only by rounding."""
 
 import pickle
 from pathlib import Path

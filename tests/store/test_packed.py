@@ -1,4 +1,4 @@
-"""The compact layout's parts, against the plain arrays that they stand for."""
+"""The compact layout's parts, against the arrays that they stand for."""
 
 import numpy as np
 import pytest
@@ -76,18 +76,18 @@ def test_clusters_keep_signs_zero_and_minus_infinity():
 
 def assert_same_trie(model):
     compact = model.compact()._contents
-    plain, trie = model._contents.tables.trie, compact.tables.trie
-    entries = np.arange(plain.size)
-    assert trie.words_of(entries)[1:].tolist() == plain.words[1:].tolist()
-    assert trie.links_of(entries).tolist() == plain.links.tolist()
-    assert trie.rows_of(entries[1:]).tolist() == plain.rows_of(entries[1:]).tolist()
-    for ours, theirs in zip(compact.plain_tables(1).trie, plain, strict=True):
+    full, trie = model._contents.tables.trie, compact.tables.trie
+    entries = np.arange(full.size)
+    assert trie.words_of(entries)[1:].tolist() == full.words[1:].tolist()
+    assert trie.links_of(entries).tolist() == full.links.tolist()
+    assert trie.rows_of(entries[1:]).tolist() == full.rows_of(entries[1:]).tolist()
+    for ours, theirs in zip(compact.full_tables(1).trie, full, strict=True):
         assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
-    for row in range(0, plain.row_count, 3):
-        own = range(plain.first[row], plain.first[row + 1])
-        for word in range(plain.width):
-            later = [entry for entry in own if plain.words[entry] >= word]
-            same = [entry for entry in later if plain.words[entry] == word]
+    for row in range(0, full.row_count, 3):
+        own = range(full.first[row], full.first[row + 1])
+        for word in range(full.width):
+            later = [entry for entry in own if full.words[entry] >= word]
+            same = [entry for entry in later if full.words[entry] == word]
             assert find(trie, row, word) == min(same, default=ABSENT)
             assert find_from(trie, row, word) == min(later, default=ABSENT)
     return trie

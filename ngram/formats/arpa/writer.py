@@ -68,7 +68,7 @@ class _Values(NamedTuple):
 def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
     """The file, piece by piece."""
     contents.refuse_ensemble("ARPA")
-    tables = contents.plain_tables(threads)
+    tables = contents.full_tables(threads)
     trie, is_stupid = tables.trie, contents.smoothing.name == STUPID_BACKOFF
     is_escaped = needs_escapes("".join(contents.vocabulary))
     tokens = map(escape, contents.vocabulary) if is_escaped else contents.vocabulary

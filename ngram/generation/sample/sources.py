@@ -66,8 +66,8 @@ class BackoffSource:
                 model, decoding, rules, prompt.state, randomness.generator
             )
         elif (anchor := self._anchor()) is not None:
-            left, key = left_extensions(model.steps.plain), randomness.key()
-            self._walker = AnchoredWalker(model.steps.plain, left, rules, anchor, key)
+            left, key = left_extensions(model.steps.full), randomness.key()
+            self._walker = AnchoredWalker(model.steps.full, left, rules, anchor, key)
         else:
             self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
 
@@ -136,7 +136,7 @@ class BackoffSource:
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
         if not table_shape(model.contents.tables.trie, rules):
             raise Unsettled
-        trie, table = model.steps.plain_trie, model.steps.table(decoding)
+        trie, table = model.steps.full_trie, model.steps.table(decoding)
         return GuidedWalker(
             trie, table, rules, prompt.state, decoding.smoothed, randomness.generator
         )

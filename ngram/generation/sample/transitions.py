@@ -22,7 +22,7 @@ def sampler_transitions(
     from scipy.sparse import csr_array
 
     steps = model.steps.table(Decoding())
-    trie, start = model.steps.plain_trie, model.start("")
+    trie, start = model.steps.full_trie, model.start("")
     states = reachable_states(trie, steps, start)
     rows = states.copy()
     while (empty := steps.backoffs[rows] > 0).any():

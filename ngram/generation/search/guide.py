@@ -31,7 +31,7 @@ def cheapest_endings(
         costs = StepTable(-np.log(table.probs), -np.log(table.backoffs))
     for length in reversed(range(layers - 1)):
         ending = 0.0 if length >= least else np.inf
-        _cheapest(model.steps.plain_trie, costs, ending, guide[length + 1], guide[length])
+        _cheapest(model.steps.full_trie, costs, ending, guide[length + 1], guide[length])
     return guide
 
 

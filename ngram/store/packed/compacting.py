@@ -1,4 +1,4 @@
-"""From a plain model's tables and counts to a compact one's, a slice at a time."""
+"""From a full model's tables and counts to a compact one's, a slice at a time."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -66,7 +66,7 @@ def _logprob_bits(trie: Trie, k: int, asked: int | None) -> int:
 
 
 class _Source:
-    """The plain model. Past memory it is mapped, and gives back its pages as they are read."""
+    """The full model. Past memory it is mapped, and gives back its pages as they are read."""
 
     def __init__(self, tables: Tables, counts: Integers | None, space: Workspace) -> None:
         self._trie, self._counts, self._space = tables.trie, counts, space

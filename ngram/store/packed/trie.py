@@ -4,7 +4,7 @@ What can follow "a b c" is among what can follow "b c". So the key of "a b c d" 
 "b c d" in its row. That is mostly near 0, and rises along a row as words do. Bigrams have their
 word as their key, and so do the n-grams of any order in which one lacks its suffix.
 
-Entries are numbered as in the plain trie. Reading an n-gram's word takes about order² / 2 steps.
+Entries are numbered as in the full trie. Reading an n-gram's word takes about order² / 2 steps.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""From a compact model back to plain arrays, for the jobs that pass over all of it.
+"""From a compact model back to a full one, for the jobs that pass over all of it.
 
 A level at a time, each link is one step from a shorter n-gram's, which is far quicker than reading
 every entry by itself. Probabilities stay as they were rounded.
@@ -23,7 +23,7 @@ from ngram.store.tables import Tables
 from ngram.store.trie import AnyTrie, Trie, index_type
 from ngram.tokens.vocabulary import EOS
 
-PLAIN_BYTES_AN_ENTRY = 24
+_FULL_BYTES_AN_ENTRY = 24
 
 
 def unpacked_tables(tables: PackedTables, threads: int) -> Tables:
@@ -44,7 +44,7 @@ def unpacked_counts(counts: Column, trie: AnyTrie, threads: int) -> Integers:
 def _space_for(trie: AnyTrie, threads: int) -> Workspace:
     """Memory if the model would take under half of what is free, and otherwise scratch files."""
     room = available_memory() // 2
-    return Workspace(threads, None if trie.size * PLAIN_BYTES_AN_ENTRY < room else room)
+    return Workspace(threads, None if trie.size * _FULL_BYTES_AN_ENTRY < room else room)
 
 
 def _unpacked(column: Column, size: int, dtype: DTypeLike, space: Workspace) -> NDArray[Any]:

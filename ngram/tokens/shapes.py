@@ -135,4 +135,9 @@ def _is_keyword(text: Bytes, start: int, stop: int, kinds: Bytes, keywords: Int6
     key = 0
     for i in range(start, stop):
         key = key << 8 | wide(text[i]) | 0x20
-    return bool(keywords[min(wide(np.searchsorted(keywords, key)), len(keywords) - 1)] == key)
+    # A kernel that calls np.searchsorted imports SciPy when it is loaded, in 0.15 s.
+    low, size = 0, len(keywords)
+    while size > 1:
+        half = size >> 1
+        low, size = low + half * (keywords[at(low + half)] <= key), size - half
+    return bool(keywords[low] == key)

@@ -16,6 +16,9 @@ from ngram.runtime.memory import return_freed_pages
 from ngram.store.building.from_ranks import Ranks, counts_from_ranks
 from ngram.store.counts import Counts
 
+# Tokens in a text whose reading and sorting leave tens of megabytes unused.
+_WORTH_TRIMMING = 1 << 22
+
 
 def count_ngrams(
     ids: Int32s,
@@ -35,6 +38,6 @@ def count_ngrams(
     ranks = Ranks(suffixes.lcp, suffixes.lengths, following=ids)
     buckets, tasks = suffixes.buckets, suffixes.tasks()
     del suffixes
-    if len(tasks) > 1:
+    if len(ids) > _WORTH_TRIMMING:
         return_freed_pages()
     return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order)

@@ -18,7 +18,7 @@ from ngram.runtime.arrays import Bytes
 # The address, the size and the place in the file of a direct write must be multiples of the
 # file system's block size, which is 64 KB at most.
 _ALIGNMENT = 1 << 16
-_BLOCK = 1 << 23
+_BLOCK = 1 << 22
 
 
 def write_directly(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> None:

@@ -48,6 +48,9 @@ class Benchmark(Fixtures):
             )
             work = f"`ngram train`, mix, order 5, `{tokenizer}`"
             report(work, str(ours), f"KenLM {peer}", peer.seconds / ours.seconds)
+        # A virtual machine returns freed memory to its host, and is slow to get it again.
+        rested = self.training("mix.train", "--order", 5, "--tokenizer", "whitespace", pause=10)
+        report("The same after a pause", str(rested), "", peer.seconds / rested.seconds)
         sizes = ((self.scratch / name).stat().st_size / 1e6 for name in ("mix.ngram", "mix.kenlm"))
         report("The model file", *map("{:.0f} MB".format, sizes))
 

@@ -2,6 +2,7 @@
 
 import random
 import tempfile
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,10 +33,11 @@ class Fixtures:
         cuts = [rng.randrange(len(words)) for words in sentences]
         return [(words[:cut], words[cut:]) for words, cut in zip(sentences, cuts, strict=True)]
 
-    def training(self, name: str, *options: object) -> Run:
+    def training(self, name: str, *options: object, pause: float = 0) -> Run:
         runs, output = [], self.scratch / "mix.ngram"
         for _ in range(5):
             output.unlink(missing_ok=True)
+            time.sleep(pause)
             runs.append(run(*NGRAM, "train", self.corpora / f"{name}.txt", "-o", output, *options))
         return sorted(runs)[2]
 

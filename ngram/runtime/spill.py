@@ -98,7 +98,10 @@ def finished(array: Sliceable) -> NDArray[Any]:
 
 
 class _Paged(Spill):
-    """A mapped array, which is read by the slice and so never stays in memory."""
+    """A mapped array, which is read by the slice and so never stays in memory.
+
+    It does not read the file itself, since forked processes share their position in that.
+    """
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.dtype, self._size, self._array = array.dtype, len(array), array
@@ -108,12 +111,12 @@ class _Paged(Spill):
         release_pages(self._array)
         return values
 
+    def mapped(self) -> NDArray[Any]:
+        return self._array
+
 
 def sliceable(array: NDArray[Any]) -> Sliceable:
-    """Undo `finished`. An array that is mapped from a model's file is then read as a Spill is."""
-    spill, _ = place_in_spill(array) or (None, 0)
-    if spill is not None and len(spill) == len(array):
-        return spill
+    """Undo `finished`: an array that is mapped from any file is then read as a Spill is."""
     return array if _mapping_of(array) is None else _Paged(array)
 
 

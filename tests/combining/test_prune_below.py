@@ -9,7 +9,7 @@ from pytest import approx
 import ngram
 from ngram.combining.prune import _keep
 from ngram.runtime import memory
-from ngram.runtime.spill import Spill
+from ngram.runtime.spill import Spill, place_in_spill
 from ngram.smoothing.methods import METHODS
 from tests.arpa_oracle import exported, totals
 from tests.oracle import Oracle, random_corpus, saved
@@ -95,6 +95,15 @@ def test_a_mapped_file_is_pruned_past_memory(harbour, spilled, monkeypatch, tmp_
     assert np.bool_ in spilled
     assert saved(small, tmp_path) == saved(harbour.pruned(min_counts=2), tmp_path)
     assert model.score("The keeper lit the lamp.") == harbour.score("The keeper lit the lamp.")
+
+
+def test_pruning_leaves_alone_the_file_position_that_forked_processes_share(spilled):
+    model = ngram.train(CORPUS, 3, memory="4k")
+    file = place_in_spill(model._contents.counts)[0].file
+    file.seek(1)
+    model.pruned(min_counts=2)
+    model.compact(memory="4k")
+    assert file.tell() == 1
 
 
 def test_kenlms_numbers_drop_nothing_and_it_says_so(tmp_path, caplog):

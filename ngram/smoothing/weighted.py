@@ -61,15 +61,15 @@ def learn_weights(
     `matches` has, for each order, the row of each token's context and its entry there, or ABSENT.
     `left_out` is 1 if the tokens are among those that were counted.
     """
-    values, frequencies, is_seen = counts.values, [], []
-    tokens = values[counts.trie.level(1)].sum(dtype=np.int64)
+    frequencies, is_seen = [], []
+    tokens = counts.values[counts.trie.level(1)].sum(dtype=np.int64)
     for rows, entries in matches:
         # A context is followed as often as it occurs, and <s> occurs as often as </s>.
         totals = np.where(
-            rows == ROOT, tokens, values[np.where(rows == BOS_ENTRY, EOS_ENTRY, rows)]
+            rows == ROOT, tokens, counts.at(np.where(rows == BOS_ENTRY, EOS_ENTRY, rows))
         )
         totals = np.where(rows == ABSENT, 0, totals - left_out)
-        own = np.where(entries == ABSENT, 0, values[entries] - left_out)
+        own = np.where(entries == ABSENT, 0, counts.at(entries) - left_out)
         frequencies.append(own / np.maximum(totals, 1))
         is_seen.append(totals > 0)
     uniform = np.full(len(frequencies[0]), 1 / counts.trie.outcomes)
@@ -97,6 +97,7 @@ def _weights_by_leaving_out(counts: Counts, space: Workspace) -> tuple[float, ..
     for k in range(trie.order, 0, -1):
         entries = np.where(trie.lengths(entries) > k, trie.links_of(entries), entries)
         matches.append((trie.rows_of(entries), entries))
+        trie.release_pages()
     return learn_weights(counts, reversed(matches), left_out=1)
 
 

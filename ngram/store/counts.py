@@ -8,7 +8,7 @@ import numpy as np
 from ngram.runtime import parallel
 from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
 from ngram.runtime.parallel import chunks, row_chunks
-from ngram.runtime.spill import Sliceable, finished
+from ngram.runtime.spill import Sliceable, finished, release_pages
 from ngram.runtime.workspace import shifted
 from ngram.store.trie import Trie
 
@@ -50,6 +50,12 @@ class Counts:
     def up_to(self, k: int) -> "Counts":
         """What counting at order k would have given."""
         return Counts.of(self.trie.up_to(k), self.values[: self.trie.level(k).stop])
+
+    def at(self, entries: Integers) -> Integers:
+        """The counts of scattered entries. What is read of a file does not stay in memory."""
+        found: Integers = self.values[entries]
+        release_pages(self.values)
+        return found
 
     def words_of(self, entries: slice) -> Int32s:
         return frozen(self._words[entries])

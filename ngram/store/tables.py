@@ -79,8 +79,9 @@ class Tables(_Arrays, AnyTables):
 
     def release_pages(self) -> None:
         """Give back the memory that reading took, if the arrays are in scratch files."""
-        for array in *self.trie, self.logprobs, self.backoffs:
-            release_pages(array)
+        self.trie.release_pages()
+        release_pages(self.logprobs)
+        release_pages(self.backoffs)
 
 
 class Discounts(NamedTuple):

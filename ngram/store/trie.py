@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s, Integers
+from ngram.runtime.spill import release_pages
 from ngram.store.columns import Column
 from ngram.tokens.vocabulary import BOS, EOS
 
@@ -166,3 +167,8 @@ class Trie(_Arrays, AnyTrie):
         top = self.level(k)
         words, links = self.words[: top.stop], self.links[: top.stop]
         return Trie(self.levels[: k + 2], words, links, self.first[: top.start + 1])
+
+    def release_pages(self) -> None:
+        """Give back the memory that reading took, if the arrays are mapped from files."""
+        for array in self:
+            release_pages(array)

@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -62,6 +63,20 @@ def test_tuning_works_on_disk(smoothing, story, spills, tmp_path):
     model = ngram.train(story[:40], memory="16k", **options)
     assert spills
     assert saved(model, tmp_path) == saved(ngram.train(story[:40], **options), tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size of a mapping")
+@pytest.mark.parametrize(
+    ("smoothing", "is_tuned"),
+    [("kneser-ney", True), ("add-epsilon", True), ("interpolated", True), ("interpolated", False)],
+)
+def test_choosing_values_leaves_no_ngrams_in_memory(smoothing, is_tuned, story, spills):
+    dev = story[20:30] if is_tuned else None
+    model = ngram.train(story[:20], smoothing=smoothing, dev=dev, memory="16k")
+    maps = psutil.Process().memory_maps(grouped=False)
+    resident = {int(each.addr.split("-")[0], 16): each.rss for each in maps}
+    trie = model._contents.tables.trie
+    assert resident[trie.words.ctypes.data] == resident[trie.links.ctypes.data] == 0
 
 
 class Repeating(Workspace):

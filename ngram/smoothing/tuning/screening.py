@@ -12,6 +12,7 @@ import numpy as np
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Int64s, Integers
 from ngram.runtime.parallel import chunks
+from ngram.runtime.spill import Sliceable
 from ngram.smoothing.tuning.visits import longest_matches
 from ngram.store.access import ABSENT
 from ngram.store.counts import Counts
@@ -31,13 +32,13 @@ _LEAST_WORDS = 20
 
 def screened(counts: Counts, dev: IdStream) -> IdStream:
     """A user's dev text, less what was copied from the training text."""
-    trie, values = counts.trie, counts.values
-    _refuse_foreign(trie, values, dev)
+    trie = counts.trie
+    _refuse_foreign(trie, counts.values, dev)
     entries = longest_matches(trie, np.maximum(dev.ids, UNK))[1]
     is_seen = entries != ABSENT
     if trie.order == 1:  # new words are all that shows text to be fresh, even if <unk> has a count
         is_seen &= dev.ids >= UNK
-    return _without_leaks(trie, values, dev, np.where(is_seen, values[entries], 0))
+    return _without_leaks(trie, counts.stored, dev, np.where(is_seen, counts.at(entries), 0))
 
 
 def _refuse_foreign(trie: Trie, counts: Integers, dev: IdStream) -> None:
@@ -53,7 +54,7 @@ def _refuse_foreign(trie: Trie, counts: Integers, dev: IdStream) -> None:
         )
 
 
-def _without_leaks(trie: Trie, counts: Integers, dev: IdStream, met: Int64s) -> IdStream:
+def _without_leaks(trie: Trie, counts: Sliceable, dev: IdStream, met: Int64s) -> IdStream:
     """Drop the most familiar sentences, until the rest is as new as fresh text would be.
 
     `met` has the training count of the longest n-gram that ends at each id.
@@ -80,7 +81,7 @@ def _without_leaks(trie: Trie, counts: Integers, dev: IdStream, met: Int64s) -> 
     return IdStream(dev.ids[is_kept.repeat(lengths)], np.append(0, lengths[is_kept].cumsum()))
 
 
-def _expected_odds(trie: Trie, counts: Integers) -> float:
+def _expected_odds(trie: Trie, counts: Sliceable) -> float:
     """2 N2 / N1, of the longest n-grams and the shorter ones that begin a sentence."""
     spans = [trie.level(trie.order), *list(trie.sentence_openings())[1:]]
     ones, twos = (

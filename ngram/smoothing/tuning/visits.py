@@ -43,6 +43,7 @@ def matches(trie: Trie, ids: Int32s) -> Iterator[tuple[Int64s, Int64s]]:
     rows = np.full(len(ids), ROOT, np.int64)
     for _ in range(trie.order):
         entries = find_entries(trie, rows, ids)
+        trie.release_pages()
         yield np.where(ids == BOS, ABSENT, rows), entries
         rows = np.where(ids == BOS, ABSENT, np.roll(entries, 1))
 
@@ -59,6 +60,7 @@ def visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int
     _tally_rows(trie, counts, offset, distinct, totals, starts, cells, tallies, np.full(_CELLS, -1))
     own = np.zeros((2, len(tokens)), np.int64)
     _own_cells(trie, counts, offset, rows[tokens], entries[tokens], own)
+    trie.release_pages()
     used = np.union1d(cells[: starts[-1]], own[1])
     matrix = tallies[: starts[-1]], used.searchsorted(cells[: starts[-1]]), starts
     capped, bins = np.divmod(used, _BINS)

@@ -86,9 +86,10 @@ def least_counts(name: str, given: MinCounts, order: int) -> list[int]:
         )
     if isinstance(given, Iterable) and len(least) > order:
         raise NgramError(f"{option(name)} has {len(least)} counts; give at most the order, {order}")
-    if least[-1] == 1:
+    if least[-1] == 1 or 0 in listed:  # KenLM's lists begin with 0
+        outcome = "this drops nothing" if least[-1] == 1 else "0 is the same as 1"
         notify(
-            f"{option(name)} gives the least count that stays, so this drops nothing. "
+            f"{option(name)} gives the least count that stays, so {outcome}. "
             "2 drops what was seen once, where KenLM's number is 1."
         )
     return (least + least[-1:] * order)[:order]

@@ -113,6 +113,13 @@ def test_kenlms_numbers_drop_nothing_and_it_says_so(tmp_path, caplog):
     assert saved(model, tmp_path) == saved(ngram.train(CORPUS), tmp_path)
 
 
+@pytest.mark.parametrize(("least", "is_noted"), [([0, 1, 2], True), ([1, 1, 2], False)])
+def test_a_list_that_begins_as_kenlms_do_is_noted(least, is_noted, caplog):
+    with caplog.at_level("INFO", "ngram"):
+        ngram.train(CORPUS, prune_below=least)
+    assert ("where KenLM's number is 1" in caplog.text) == is_noted
+
+
 def test_what_needs_the_counts_names_the_option():
     model = ngram.train(CORPUS, prune_below=2)
     assert model.is_copy(CORPUS[0])

@@ -6,6 +6,7 @@ import gzip
 import importlib
 import logging
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from ngram.cli.main import main
 from ngram.corpus.sources import TextFile
 from ngram.counting.cluster import exchange as cluster
 from ngram.counting.cluster import joining, releases, shared_files, workspace
+from ngram.io.atomic import remove_abandoned
 from ngram.runtime.spill import Spill
 from ngram.smoothing.methods import METHODS
 from tests.oracle import random_corpus, saved
@@ -179,7 +181,29 @@ def test_shared_files_are_private(client, story, scratch, monkeypatch, caplog):
     assert not modes
 
 
-def test_a_killed_client_leaves_no_files(scratch):
+def test_a_client_without_a_shell_smooths_by_itself(client, story, monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(shared_files, "_SHELL", tmp_path / "sh")
+    with caplog.at_level(logging.INFO, "ngram"):
+        model = ngram.train(story, 2, client=client)
+    assert "Smoothing on this machine" in caplog.text
+    assert saved(model, tmp_path) == saved(ngram.train(story, 2), tmp_path)
+
+
+@pytest.mark.parametrize("step", ["os.close", "fcntl.flock"])
+def test_a_file_that_another_run_clears_away_before_it_is_locked_is_made_again(step, scratch):
+    def after_clearing(*given):
+        patch.undo()
+        remove_abandoned(scratch)
+        pkgutil.resolve_name(step)(*given)
+
+    with shared_files.SharedFiles() as files, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(step, after_clearing)
+        spill = files.create(9, "i4")
+        assert list(scratch.iterdir()) == [Path(spill.file.name)]
+
+
+def test_a_killed_client_leaves_no_files(scratch, monkeypatch):
+    monkeypatch.setenv("PATH", str(scratch))  # a service's may have no `rm`
     script = (
         "from ngram.counting.cluster.shared_files import SharedFiles\n"
         "with SharedFiles() as files: kept = files.create(9, 'i4'); print(); input()"
@@ -314,6 +338,26 @@ def test_a_range_comes_back_in_parts_that_fit(client, story, in_workers, monkeyp
     assert saved(model, tmp_path) == saved(ngram.train(story[:100]), tmp_path)
 
 
+def tasks_left(client):
+    """How many the scheduler has, once it has had time to hear which were released."""
+    for _ in range(600):
+        if not (left := client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))):
+            break
+        time.sleep(0.05)
+    return left
+
+
+def test_a_worker_lost_while_smoothing_has_nothing_to_count_again(client, story):
+    left = []
+
+    def look(doing, share):
+        if doing == "Smoothing":
+            left.append(tasks_left(client))
+
+    ngram.train(story, 2, client=client, progress=look)
+    assert left == [0]
+
+
 @pytest.mark.parametrize("stage", ["Merging", "Smoothing"])
 def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, book, story, stage):
     def interrupt(doing, share):
@@ -322,12 +366,8 @@ def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, b
 
     with pytest.raises(KeyboardInterrupt) as kept:
         ngram.train(book if stage == "Merging" else story, client=client, progress=interrupt)
-    for _ in range(600):
-        if not (left := client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))):
-            break
-        time.sleep(0.05)
+    assert tasks_left(client) == 0
     assert kept.traceback
-    assert left == 0
 
 
 def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monkeypatch):

@@ -30,7 +30,7 @@ from ngram.counting.disk.runs import between, count_whole_run, merge
 from ngram.counting.job import CountedCorpus, Job
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
-from ngram.store.building.from_run import counts_from_pieces
+from ngram.store.building.from_run import Outline, counts_from_pieces
 from ngram.tokens.census import (
     Census,
     WordLimits,
@@ -71,16 +71,12 @@ class _Settled(NamedTuple):
 def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[CountedCorpus]:
     with tasks_on(client) as tasks:
         settled, fingerprints, ranges = _count_ranges(tasks, corpus, job)
-        outlines = deque(tasks.submit(getitem, split, 0) for split in ranges)
-        for done, outline in enumerate(outlines):
-            job.report("Merging on the cluster", 0.4 + 0.4 * done / len(outlines))
-            tasks.wait(outline)
+        outlines = _outlines(tasks, ranges, job)
         width, tokens = len(settled.vocabulary), int(settled.counts.sum())
         with workspace_on(tasks, tokens, job.budget.threads, job.budget.room(width)) as space:
             job.report("Joining and linking", 0.8)
-            fetched = (tasks.result(outlines.popleft()) for _ in range(len(outlines)))
             place_all = partial(place_ranges, tasks, ranges, space)
-            counts = counts_from_pieces(fetched, place_all, width, tokens, space)
+            counts = counts_from_pieces(outlines, place_all, width, tokens, space)
             yield CountedCorpus(settled.tokenizer, settled.vocabulary, counts, fingerprints, space)
 
 
@@ -114,6 +110,15 @@ def _count_ranges(
     fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
     digests = distinct_of_parts(fetched, budget.tokens(order))
     return outcome, Fingerprints.of_training(digests, vocabulary), ranges
+
+
+def _outlines(tasks: Tasks, ranges: deque[Future], job: Job) -> list[Outline]:
+    """No future is kept: were its worker lost, Dask would count all the text again for it."""
+    futures, outlines = deque(tasks.submit(getitem, split, 0) for split in ranges), list[Outline]()
+    while futures:
+        job.report("Merging on the cluster", 0.4 + 0.4 * len(outlines) / len(ranges))
+        outlines.append(tasks.result(futures.popleft()))
+    return outlines
 
 
 def _shares(

@@ -19,16 +19,14 @@ def place_ranges(
     tasks: Tasks, ranges: deque[Future], space: Workspace, places: list[list[Place]]
 ) -> None:
     """Each worker places the pieces that it holds. Where it cannot, the client fetches them."""
-    placed: list[Future | None] = [None] * len(ranges)
+    placed = deque[Future]()
     if isinstance(space, ClusterWorkspace):
         space.files.synchronise()
-        placed = [
-            space.submit(partial(_place, own, space), split)
-            for own, split in zip(places, ranges, strict=True)
-        ]
-    for own, future in zip(places, placed, strict=True):
+        for own, split in zip(places, ranges, strict=True):
+            placed.append(space.submit(partial(_place, own, space), split))
+    for own in places:
         split = ranges.popleft()  # Dask frees it once it is placed
-        if future is None or tasks.result(future) is None:
+        if not placed or tasks.result(placed.popleft()) is None:
             _place_here(tasks, split, own, Workspace(space.threads, space.room))
     if isinstance(space, ClusterWorkspace):
         space.files.synchronise()
@@ -39,8 +37,9 @@ def _place(places: list[Place], space: Workspace, split: tuple[Outline, Piece]) 
 
 
 def _place_here(tasks: Tasks, split: Future, places: list[Place], space: Workspace) -> None:
+    assert space.room
     # The part before is still held while another arrives, and that is copied on the way.
-    parts = math.ceil(3 * tasks.result(tasks.submit(_bytes, split)) / (space.room or math.inf))
+    parts = math.ceil(3 * tasks.result(tasks.submit(_bytes, split)) / space.room)
     for i in range(parts):
         part = tasks.result(tasks.submit(_part, split, i, parts))
         place_piece(part, places, space)

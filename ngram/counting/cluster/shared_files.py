@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import weakref
 from collections.abc import Container
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from ngram.io.atomic import remove_abandoned
 from ngram.runtime.spill import Spill, place_in_spill, scratch_errors, scratch_folder
 
 # It waits for a line, or for its input to close, as that does even when the client is killed.
-_CLEANER = 'trap "" HUP INT TERM; read line; rm -f -- "$0"*'
+_CLEANER = 'trap "" HUP INT TERM; read line; command -p rm -f -- "$0"*'
+_SHELL = "/bin/sh"
 
 
 class SharedFiles:
@@ -37,7 +38,7 @@ class SharedFiles:
     def __enter__(self) -> "SharedFiles":
         remove_abandoned(self._folder)
         self._cleaner = subprocess.Popen(
-            ["/bin/sh", "-c", _CLEANER, self._folder / self._prefix],
+            [_SHELL, "-c", _CLEANER, self._folder / self._prefix],
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
@@ -48,13 +49,18 @@ class SharedFiles:
 
     def create(self, size: int, dtype: DTypeLike) -> Spill:
         with scratch_errors(str(self._folder)):
-            descriptor, path = tempfile.mkstemp(".partial", self._prefix, self._folder)
-            os.close(descriptor)
-            spill = Spill(dtype, size, _open(path))
-            weakref.finalize(spill, Path(path).unlink, missing_ok=True)
+            spill = Spill(dtype, size, self._new_file())
+            weakref.finalize(spill, Path(spill.file.name).unlink, missing_ok=True)
             spill.file.truncate(size * spill.dtype.itemsize)
         self._spills.add(spill)
         return spill
+
+    def _new_file(self) -> io.FileIO:
+        while True:
+            descriptor, path = tempfile.mkstemp(".partial", self._prefix, self._folder)
+            os.close(descriptor)
+            with suppress(FileNotFoundError):  # another run cleared it away before it was locked
+                return _open(path)
 
     def synchronise(self) -> None:
         """On a network, closing a file sends what was written, and opening it shows what is new."""
@@ -109,6 +115,7 @@ def _open(path: str) -> io.FileIO:
     file = io.FileIO(path, "r+")
     try:
         fcntl.flock(file, fcntl.LOCK_SH)
+        Path(path).stat()  # it may have been removed just before
     except OSError:
         file.close()
         raise

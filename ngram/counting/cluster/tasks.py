@@ -26,10 +26,6 @@ class Tasks:
         return future
 
     def result(self, future: Future) -> Any:
-        self.wait(future)
-        return future.result()
-
-    def wait(self, future: Future) -> None:
         """Waits while there are no workers, since some clusters start them on demand."""
         while not future.done():
             with suppress(TimeoutError):
@@ -42,6 +38,7 @@ class Tasks:
                     f"run `dask worker {self._client.scheduler.address}`.",
                     logging.WARNING,
                 )
+        return future.result()
 
     def threads(self) -> int:
         return sum(self._client.nthreads().values())

@@ -29,6 +29,7 @@ _Result = TypeVar("_Result")
 
 # The most tasks that are sent as one: about a second's work, which repays what Dask takes.
 _BATCH = 64
+# Options of glibc's mallopt.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -73,7 +74,7 @@ class ClusterWorkspace(Workspace):
         def oldest() -> list[_Result]:
             batch, future = running.popleft()
             if (done := self.tasks.result(future)) is None:
-                # A worker that joined late is unable. The copy has a workspace of its own.
+                # A worker that joined late declined it, so it runs here as it would have there.
                 with ExitStack() as opened:
                     done = [Unpickler(self.files.pickled(batch), opened).load()()]
             results: list[_Result] = done[0]
@@ -100,14 +101,11 @@ def workspace_on(tasks: Tasks, tokens: int, threads: int, room: int) -> Iterator
         "and run them as the same user, with the same NumPy and kind of processor"
     )
     with ExitStack() as stack:
-        rooms: list[int | None] = []
-        if os.name == "posix":
-            files = stack.enter_context(SharedFiles())
-            rooms = _try_sharing(tasks, files, room)
-        if rooms and None not in rooms:
-            least = min(filter(None, rooms))
-            if _work(tokens, least) <= 2 * tasks.threads() * _work(tokens, room):
-                yield ClusterWorkspace(threads, least, tasks=tasks, files=files)
+        files = _private_files(stack)
+        if files and (window := _room_on_workers(tasks, files, room)):
+            # Smaller windows mean more passes. The workers may take up to twice the client's time.
+            if _work(tokens, window) / max(tasks.threads(), 1) <= 2 * _work(tokens, room):
+                yield ClusterWorkspace(threads, window, tasks=tasks, files=files)
                 return
             remedy = "give each of their threads more memory"
     notify(f"Smoothing on this machine. To have the workers do it, {remedy}.")
@@ -119,33 +117,42 @@ def _work(tokens: int, room: int) -> float:
     return 1 + tokens / room
 
 
-def _try_sharing(tasks: Tasks, files: SharedFiles, room: int) -> list[int | None]:
-    """The room that each worker has for a window, or None if it is unable.
+def _private_files(stack: ExitStack) -> SharedFiles | None:
+    """None without a shell, or if the file system has no locks or lets others read the files."""
+    if os.name != "posix":
+        return None
+    try:
+        files = stack.enter_context(SharedFiles())
+        probe = files.create(1, np.uint8)
+    except OSError:  # any other fault will show again
+        return None
+    return None if os.fstat(probe.file.fileno()).st_mode & 0o077 else files
+
+
+def _room_on_workers(tasks: Tasks, files: SharedFiles, room: int) -> int:
+    """The room that every worker has for a window, or 0 if one is unable to use the files.
 
     That is no more than the client's `room`, since the client runs what a worker declines.
     """
-    try:
-        probe = files.create(1, np.uint8)
-    except OSError:  # some file systems have no locks; any other fault will show again
-        return []
-    if os.fstat(probe.file.fileno()).st_mode & 0o077:  # and some let everyone read every file
-        return []
+    probe = files.create(1, np.uint8)
     sent = files.pickled(partial(len, probe))
-    return tasks.on_every_worker(partial(_room_if_able, sent, _rounding(), room))
+    rooms: list[int] = tasks.on_every_worker(partial(_room_if_able, sent, _rounding()))
+    return min(room, *rooms) if rooms else 0
 
 
-def _room_if_able(sent: bytes, rounding: int, most: int, dask_worker: Any) -> int | None:
+def _room_if_able(sent: bytes, rounding: int, dask_worker: Any) -> int:
     if _run_if_able(sent, rounding) is None:
-        return None
+        return 0
     limit = dask_worker.memory_manager.memory_limit
     each = (
         limit // dask_worker.state.nthreads if limit else available_memory() // thread_count(None)
     )
     # Dask counts a mapped window as memory in use, and pauses a worker at 80% of its limit.
-    return min(Budget(each // 2, 1).room(), most)
+    return Budget(each // 2, 1).room()
 
 
 def _run_if_able(sent: bytes, rounding: int, *arguments: object) -> list[Any] | None:
+    """A worker declines if it rounds otherwise than the client, or cannot open the files."""
     if rounding != _rounding():
         return None
     with _reusing_memory(), ExitStack() as opened:

@@ -5,9 +5,10 @@ import pytest
 from pytest import approx
 
 import ngram
+from ngram.generation.search import blanks
 from tests.oracle import pair, random_corpus
 
-TEMPLATES = ["_", "a _ b", "_ _", "a _ _ _ z", "_ b _ a a a _", "z _ z _"]
+TEMPLATES = ["_", "a _ b", "_ _", "a _ _ _ z", "_ b _ a a a _", "z _ z _", "_ a b _", "_ a _ b"]
 
 
 @pytest.mark.parametrize("options", [{}, {"epsilon": 0.2}, {"smoothing": "mle"}, {"min_count": 9}])
@@ -28,6 +29,17 @@ def test_fills_are_the_best_of_an_enumeration(options, order, choices):
                 assert each.text in texts
                 assert each.tokens == each.text.split()
                 assert each.logprob == approx(model.score(each.text), abs=1e-9)
+
+
+def test_a_word_that_all_have_taken_is_not_tried_on_each(monkeypatch):
+    """That would be every word before "of the" times every word after it."""
+    model = ngram.train([f"a{i} of the b{i}" for i in range(40)], 4)
+    searches, search = [], blanks._next_taken
+    monkeypatch.setattr(blanks, "_extend", blanks._extend.py_func)
+    monkeypatch.setattr(blanks, "_next_taken", lambda *given: searches.append(1) or search(*given))
+    [best] = model.fill("___ of the ___", 1)
+    assert best.tokens[0][1:] == best.tokens[3][1:]
+    assert len(searches) < 40 * 40 / 4
 
 
 def test_the_rest_of_the_sentence_stays_as_typed(harbour):

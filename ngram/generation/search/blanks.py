@@ -142,7 +142,10 @@ def _any_word(tables: AnyTables, beam: _Beam, k: int, room: int) -> _Beam:
     size = int(np.minimum(sizes, k) @ trie.row_sizes(distinct))
     _check_room(size, room)
     wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
-    groups = np.column_stack([distinct, starts, starts + sizes])
+    # After fixed words, all pass through the same long rows, whose words then need one look each.
+    has_all = sizes == len(beam.scores)
+    passed_by_all = np.where(has_all, distinct[has_all].max(initial=ROOT), distinct)
+    groups = np.column_stack([distinct, starts, starts + sizes, passed_by_all])
     next_taken = np.full(len(order), -1)
     size = _extend(tables, groups, scores[order], owners[order], beam.states, k, next_taken, wider)
     return wider.select(slice(size))
@@ -183,20 +186,24 @@ def _extend(
     next_taken: Int64s,
     wider: _Beam,
 ) -> int:
-    """Each group is a row, and the range of `scores` and `owners` that came to it, best first.
+    """Each group is a row, the range of `scores` and `owners` that came to it, best first, and a
+    row that they all passed through.
 
     A word that a longer context has is taken from that row, and not from this one. `next_taken`
     keeps the next such word for each owner, so that most words need no search.
     """
     trie, size = tables.trie, 0
     for group in groups:
-        for entry in range(row_start(trie, group[0]), row_stop(trie, group[0])):
+        row, passed_by_all, taken_from_all = group[0], group[3], -1
+        for entry in range(row_start(trie, row), row_stop(trie, row)):
             word, stop = word_of(trie, entry), size + k
-            if word <= EOS:
+            if taken_from_all < word:
+                taken_from_all = _next_taken(trie, passed_by_all, row, word)
+            if word <= EOS or word == taken_from_all:
                 continue
             for i in range(group[1], group[2]):
                 if next_taken[i] < word:
-                    next_taken[i] = _next_taken(trie, states[owners[i]], group[0], word)
+                    next_taken[i] = _next_taken(trie, states[owners[i]], row, word)
                 if next_taken[i] != word:
                     wider.scores[size] = scores[i] + logprob_of(tables, entry)
                     wider.states[size] = state_after(trie, entry)

@@ -144,7 +144,7 @@ def mix(
 @click.option("--size", type=int, help="Keep this many n-grams, unigrams included.")
 @click.option(
     "--min-counts",
-    type=options.least_counts,
+    type=options.count_or_counts,
     metavar="N|1,N,...",
     help="Keep n-grams seen this often: one count, or one for each order from 1.",
 )

@@ -67,7 +67,7 @@ def numbers(text: str) -> list[float]:
         raise ValueError(f"{text!r} is not numbers with commas between them") from None
 
 
-def least_counts(text: str) -> float | list[float]:
+def count_or_counts(text: str) -> float | list[float]:
     """One count stands for every order above the unigrams."""
     counts = numbers(text)
     return counts[0] if len(counts) == 1 else counts

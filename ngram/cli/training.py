@@ -53,7 +53,7 @@ _CONNECT_SECONDS = 10
 @click.option("--vocabulary", metavar="FILE", help="Count words not listed there as <unk>.")
 @click.option(
     "--prune-below",
-    type=options.least_counts,
+    type=options.count_or_counts,
     metavar="N|1,N,...",
     help="Drop n-grams seen less often: one count, or one for each order from 1.",
 )

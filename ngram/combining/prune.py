@@ -59,8 +59,15 @@ def prune_contents(
     contents = contents.unpacked(threads)
     if least and size is None:
         return prune_rare(contents, least, pruning_space(contents, budget))
+    return _prune_to_size(contents, whole_number("size", size, 1), least, threads)
+
+
+def _prune_to_size(
+    contents: Contents, size: int, least: list[int] | None, threads: int
+) -> Contents:
+    trie = contents.full_tables(threads).trie
     check_entries(trie.size)
-    if (size := whole_number("size", size, 1)) < len(contents.vocabulary):
+    if size < len(contents.vocabulary):
         raise NgramError(
             f"{option('size')} counts the {len(contents.vocabulary):,} unigrams, which all stay; "
             f"give at least that, or train with {option('min_count')} for a smaller vocabulary"
@@ -69,7 +76,6 @@ def prune_contents(
     kept = _common(contents, least, space)[0][:] if least else np.ones(trie.size, np.bool_)
     if np.count_nonzero(kept) <= size + 1:
         return prune_rare(contents, least, space) if least else contents
-    trie = contents.full_tables(threads).trie
     kept = _best(trie, np.where(kept, _worth(contents, threads), -np.inf), size + 1)
     return _pruned(contents, _keep(contents, kept, threads))
 
@@ -165,7 +171,10 @@ def _best(trie: Trie, worth: Float32s, size: int) -> Flags:
 
 
 def _keep(contents: Contents, kept: Flags, threads: int) -> Tables:
-    """Unlike a counted model, an imported one may lack some suffixes, and need not sum to 1."""
+    """The tables of the kept entries.
+
+    `subset` cannot refit them, since an imported model may lack some suffixes.
+    """
     whole = contents.full_tables(threads)
     part = subset(whole, kept, Workspace(threads), refit=False)
     if not contents.smoothing.normalised:

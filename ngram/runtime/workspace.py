@@ -31,6 +31,7 @@ class Pass(NamedTuple):
     dtype: DTypeLike
     earlier: Sliceable | None
     later: Sliceable | None
+    """Where the pass before left its values, and where this one leaves them for the next."""
 
     @property
     def is_last(self) -> bool:
@@ -69,7 +70,7 @@ class Workspace:
             earlier = later
             if window == windows[-1]:
                 later = None
-            elif later is None or self.is_shared:
+            elif later is None or self.is_shared:  # a repeated task must find its input unchanged
                 later = self.empty(items.stop - items.start, dtype)
             yield Pass(window, items.start, dtype, earlier, later)
 

@@ -72,16 +72,20 @@ def subset(tables: Tables, kept: Sliceable, space: Workspace, refit: bool) -> Ta
         logprobs=space.empty(entries, np.float32),
         backoffs=space.empty(rows, np.float32),
     )
-    new.words[:1], new.logprobs[:1], new.first[rows:] = old.words[:1], old.logprobs[:1], [entries]
+    # No piece holds the root, or the end of the last row.
+    new.words[:1], new.logprobs[:1] = old.words[:1], old.logprobs[:1]
+    new.first[rows:] = [entries]
     move, draft = _Move(old, kept, new), Unlinked(levels, new.words, new.links, new.first)
     space.do(partial(_copy_ngrams, move), chain(*pieces))
     if space.room is None:
         link_in_memory(draft, space.threads)
     else:
         link_by_windows(draft, space)
-    space.do(partial(_copy_values, move), pieces[0] if refit else chain(*pieces))
     if refit:
+        space.do(partial(_copy_values, move), pieces[0])  # the unigrams' do not change
         _refit(trie, draft, move, pieces, space)
+    else:
+        space.do(partial(_copy_values, move), chain(*pieces))
     words, links, first, logprobs, backoffs = map(finished, new)
     return Tables(Trie(frozen(levels), words, links, first), logprobs, backoffs)
 
@@ -92,7 +96,7 @@ def _cut(trie: Trie, first: Sliceable, kept: Sliceable, space: Workspace) -> lis
     row, entry = ROOT, ROOT + 1
     for k in range(1, trie.order + 1):
         spans = [(task.rows, task.entries) for task in row_tasks(first, trie.level(k - 1))]
-        spans = spans or [(trie.level(k - 1), trie.level(k))]
+        spans = spans or [(trie.level(k - 1), trie.level(k))]  # an order with no rows
         sizes = space.map(partial(_count_kept, kept), spans)
         pieces.append([])
         for span, (rows, entries) in zip(spans, sizes, strict=True):

@@ -1,9 +1,8 @@
 """A tokenizer and a list of words as the JSON that files hold."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,9 @@ from ngram.errors import whole_number
 from ngram.runtime.arrays import Bytes
 from ngram.store.damage import Damaged, require
 from ngram.tokens.tokenizer import REVISION, Tokenizer
+
+# Few enough to stay in the processor's cache.
+_WORDS_AT_ONCE = 2_000
 
 MISFITS = (
     Damaged,
@@ -25,14 +27,10 @@ MISFITS = (
 """What reading settings raises when they have another shape than was written."""
 
 
-def words_array(words: Iterable[str]) -> Bytes:
-    # A few thousand at a time, which stay in the processor's cache.
-    remaining, encode = (
-        iter(words),
-        json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode,
-    )
-    batches = iter(lambda: list(islice(remaining, 1 << 11)), [])
-    text = "[" + ",".join(encode(batch)[1:-1] for batch in batches) + "]"
+def words_array(words: Sequence[str]) -> Bytes:
+    encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+    batches = (words[i : i + _WORDS_AT_ONCE] for i in range(0, len(words), _WORDS_AT_ONCE))
+    text = "[" + ",".join(encoder.encode(batch)[1:-1] for batch in batches) + "]"
     return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
 
 

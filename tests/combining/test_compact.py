@@ -1,6 +1,7 @@
 """A compact model answers as its own full twin does, and that differs only by rounding."""
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from ngram.api.model import Model
 from ngram.smoothing.methods import METHODS
 from tests.arpa_oracle import exported, imported, random_arpa
 from tests.cli.running import run
-from tests.oracle import random_corpus, saved
+from tests.oracle import EOS, assert_drawn_from, random_corpus, saved
 
 PROMPT = "The keeper"
 
@@ -123,6 +124,18 @@ def test_a_batch_may_be_cut_anywhere(compact, story, bos):
 def test_a_cold_smoothed_sample_takes_the_likeliest_steps(compact):
     greedy = compact.sample(1, PROMPT, smoothed=True, temperature=0, raw=True)
     assert compact.sample(1, PROMPT, smoothed=True, temperature=1e-4, raw=True, seed=1) == greedy
+
+
+@pytest.mark.parametrize("excess", [6, 25])
+def test_a_word_far_below_what_backing_off_gives_it_does_not_stall_samples(excess):
+    """Nearly every draw from the unigrams is then thrown away. Only a forged file has 25."""
+    contents = ngram.train(["a a b a", "a c a", "a b d", "d a"], 2)._contents
+    logprobs = contents.tables.logprobs.copy()
+    logprobs[1 + contents.vocabulary.index("a")] += excess
+    model = Model(replace(contents, tables=contents.tables._replace(logprobs=logprobs))).compact()
+    probs = {word: model.prob(word) for word in model.vocabulary[2:]}
+    firsts = [text[:1] or EOS for text in model.sample(2_000, seed=0, smoothed=True, raw=True)]
+    assert_drawn_from(firsts, {word: prob / sum(probs.values()) for word, prob in probs.items()})
 
 
 def test_the_bytes_depend_on_neither_threads_nor_memory(full, compact, tmp_path, monkeypatch):

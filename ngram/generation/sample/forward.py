@@ -18,6 +18,7 @@ from ngram.runtime.pinned import Pinned, unpin
 from ngram.runtime.random_streams import stream_of, uniform
 from ngram.store.access import (
     ABSENT,
+    level_start,
     link_of,
     prefetch_link,
     prefetch_row,
@@ -27,7 +28,7 @@ from ngram.store.access import (
     word_of,
 )
 from ngram.store.automaton import follow, state_after
-from ngram.store.trie import ROOT
+from ngram.store.trie import MAX_ORDER, ROOT
 from ngram.tokens.vocabulary import BOS, EOS
 
 # Steps after which a call starts no further walk, so that its caller can change course.
@@ -217,10 +218,13 @@ def _draw_again(pinned: Pinned[StepRows], state: int, streams: Int64s, lane: int
     """Draw until the word is not one that a longer context has, or give up with ABSENT.
 
     That takes `total` tries on average, which in an interpolated model is at most its order.
+    Coarse rounding or a forged file can make it more than reading every word would take.
     """
-    tries = 0
+    tries, width = 0, level_start(unpin(pinned).rule.tables.trie, 2)
     while True:
         entry, low, size, point, total = _aim(pinned, state, uniform(streams, lane))
+        if total > max(width, MAX_ORDER):
+            return _draw_from_all(pinned, state, streams, lane)
         while size > 1:
             passed, size = _halve(unpin(pinned).records, low, size, point)
             low, entry = low + passed, entry + passed
@@ -229,6 +233,23 @@ def _draw_again(pinned: Pinned[StepRows], state: int, streams: Int64s, lane: int
         tries += 1
         if not tries < 1000 * total:
             return ABSENT
+
+
+@lean_kernel
+def _draw_from_all(pinned: Pinned[StepRows], state: int, streams: Int64s, lane: int) -> int:
+    """Read every word, and let each replace the drawn one by its share of the weight so far."""
+    rows = unpin(pinned)
+    trie, drawn, total, scale, row = rows.rule.tables.trie, wide(ABSENT), 0.0, 1.0, state
+    while scale > 0:
+        record, size, _ = _row_weight(pinned, row)
+        running = rows.records[record + HEADER :]
+        for i in range(size):
+            entry, weight = row_start(trie, row) + i, running[i] - (running[i - 1] if i else 0.0)
+            if _is_own(pinned, state, entry):
+                total += scale * weight
+                drawn = entry if uniform(streams, lane) * total < scale * weight else drawn
+        scale, row = scale * rows.records[record + BACKOFF], link_of(trie, row)
+    return drawn
 
 
 @lean_kernel

@@ -18,7 +18,6 @@ from ngram.formats.native.model_file import Stored
 from ngram.formats.native.views import View
 from ngram.generation.sample.transitions import sampler_transitions
 from ngram.io.files import StrPath
-from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
 from ngram.store.class_models import Ensemble
@@ -115,7 +114,8 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
     ) -> "Model":
         """A smaller model: of the n-grams seen often enough, or of the `size` that matter most.
 
-        With `min_counts` alone it works within `memory`, as `train` does.
+        With `min_counts` alone it works within `memory`, as `train` does. A compact model gives a
+        compact one.
 
         >>> sum(model.pruned(size=2000).sizes)
         2000
@@ -123,7 +123,8 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         from ngram.combining.prune import prune_contents
 
         threads = thread_count(threads)
-        return Model(prune_contents(self._contents, min_counts, size, memory, threads))
+        pruned = Model(prune_contents(self._contents, min_counts, size, memory, threads))
+        return pruned.compact(threads=threads) if self.is_compact else pruned
 
     def compact(
         self,
@@ -143,8 +144,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         """
         from ngram.combining.compact import compact_contents
 
-        budget = choose_budget(memory, thread_count(threads))
-        return Model(compact_contents(self._contents, bits, budget))
+        return Model(compact_contents(self._contents, bits, memory, thread_count(threads)))
 
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
         """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.

@@ -175,7 +175,12 @@ class Rehearsal:
         (path := self._folder / "gaps.arpa").write_text(_ARPA_WITH_A_GAP, "utf-8")
         load(path)
         for name in "gaps.arpa", "plain.arpa":
-            list(kenlm.Model(self._folder / name).full_scores(_SENTENCE))
+            self._score_as_kenlm(name)
+
+    def _score_as_kenlm(self, name: str) -> None:
+        model = kenlm.Model(self._folder / name)
+        model.score(_SENTENCE)
+        list(model.full_scores(_SENTENCE))
 
     def _combine(self) -> None:
         first, second = train(self._story[:200]), train(self._story[200:])
@@ -194,6 +199,7 @@ class Rehearsal:
         self._adapt(model)
         model.most_common(2)
         model.count(_PROMPT)
+        self._score_as_kenlm("compact.ngram")
 
     def _ensemble(self) -> None:
         model = train(self._story, 4, ensemble=True)

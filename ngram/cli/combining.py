@@ -186,7 +186,15 @@ def compact(
     It keeps every n-gram and count, and every command takes it. An ARPA file is read into memory
     first, whatever --memory says.
     """
+    from ngram.formats.dispatch import saved_format
+
     _check(output, force, [path, *options.tokenizer_files(how["tokenizer"])])
+    is_arpa, _ = saved_format(output)
+    if is_arpa:
+        raise ngram.NgramError(
+            f"cannot write {output}: ARPA is text, so it would be rounded but no smaller; "
+            "give a name without .arpa"
+        )
     model = ngram.load(path, threads=threads, **how)
     _save(model.compact(bits=bits, threads=threads, memory=memory), output, as_json, threads)
 

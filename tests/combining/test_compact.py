@@ -34,7 +34,7 @@ QUERIES = {
     "contains": lambda m: m.sample(2, seed=1, contains=["lamp", "baker", "cat"]),
     "chain": lambda m: m.chain().states,
     "adapt": lambda m: m.evaluate(["The quokka ate.", "The quokka slept."], adapt=True).logprob,
-    "prune": lambda m: m.pruned(size=3_000).score("The keeper looked at the sea."),
+    "prune": lambda m: m.pruned(size=3_000).compact().score("The keeper looked at the sea."),
     "mix": lambda m: ngram.mix([m, m]).score("The keeper looked at the sea."),
 }
 
@@ -186,6 +186,14 @@ def test_a_view_keeps_what_it_has_learned(full, tmp_path):
     assert again.score(text) == pytest.approx(view.score(text), rel=0.01)
 
 
+def test_pruning_makes_it_smaller_still(full, compact, unseen, tmp_path):
+    for how in {"size": 9_000}, {"min_counts": 2}:
+        pruned = compact.pruned(**how)
+        assert len(saved(pruned, tmp_path)) < len(saved(compact, tmp_path))
+        expected = full.pruned(**how).evaluate(unseen).perplexity
+        assert pruned.evaluate(unseen).perplexity == pytest.approx(expected, rel=0.005)
+
+
 def test_a_large_model_is_not_unpacked_to_complete(seen, monkeypatch):
     model = ngram.train(seen, 4, smoothing="witten-bell").compact()
     monkeypatch.setattr("ngram.generation.backoff._MOST_UNPACKED", 1_000)
@@ -194,7 +202,9 @@ def test_a_large_model_is_not_unpacked_to_complete(seen, monkeypatch):
     assert len(model.sample(3, seed=1) + model.suggest("The k")) > 3
 
 
-def test_refusals_name_the_remedy(full, mixture):
+def test_refusals_name_the_remedy(full, compact, mixture):
+    with pytest.raises(ngram.NgramError, match="drop memory, or compact the model that it was"):
+        compact.compact(bits=4, memory="1G")
     with pytest.raises(ngram.NgramError, match=r"compacting needs a single.*smoothed\(\)"):
         mixture.compact()
     for bits in 1, 17, 2.5:
@@ -210,3 +220,5 @@ def test_the_command(full, compact, tmp_path, monkeypatch):
     assert "rounded" in run("info", "small.ngram").stdout
     run("compact", "full.ngram", "-o", "full.ngram", fails=True)
     assert not ngram.load("full.ngram").is_compact
+    assert "without .arpa" in run("compact", "full.ngram", "-o", "small.arpa", fails=True).stderr
+    assert not Path("small.arpa").exists()

@@ -20,7 +20,7 @@ from ngram.corpus.reading import read
 from ngram.errors import NgramError
 from ngram.examples import example
 from ngram.generation.conditions import choose_conditions, compile_rules
-from ngram.generation.sample.anchored import AnchoredWalker, left_extensions
+from ngram.generation.sample.anchored import AnchoredWalker
 
 _SENTENCE, _PROMPT = "The keeper looked at the sea.", "The keeper"
 _SMOOTHERS = (
@@ -60,7 +60,7 @@ class Rehearsal:
             "Predicting": lambda: self._predict(self._model),
             "Completing": lambda: self._search(self._model),
             "Sampling": lambda: self._sample(self._model),
-            "Sampling rare words": self._sample_as_a_large_model,
+            "Sampling rare words": lambda: self._sample_as_a_large_model(self._model),
             "Sampling without punctuation": self._sample_unpunctuated,
             "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
             "ARPA files": self._arpa,
@@ -74,7 +74,7 @@ class Rehearsal:
     def answer(self, has_ensemble: bool, has_compact: bool) -> None:
         """Only what a server does."""
         self._use(self._model)
-        self._sample_as_a_large_model()
+        self._sample_as_a_large_model(self._model)
         self._sample_unpunctuated()
         self._adapt(self._model)
         if has_ensemble:
@@ -159,13 +159,13 @@ class Rehearsal:
             model.sample(1, seed=1, contains=["lamp", "baker", "cat"])  # as do rare conditions
             model.is_copy(_SENTENCE)
 
-    def _sample_as_a_large_model(self) -> None:
+    def _sample_as_a_large_model(self, model: Model) -> None:
         """Only a model far larger than the story grows its samples from a rare word."""
-        contents = self._model._contents
+        contents = model._contents
         conditions = choose_conditions(contents.tokenizer, contains="lamp")
         rules = compile_rules(conditions, contents.vocabulary, [])
         lamp = contents.vocabulary.index("lamp")
-        AnchoredWalker(contents, left_extensions(contents), rules, lamp, 0).walks(1)
+        AnchoredWalker(model._words, rules, lamp, 0).walks(1)
 
     def _sample_unpunctuated(self) -> None:
         train(self._story, punctuation=False).sample(20, seed=1)
@@ -196,6 +196,7 @@ class Rehearsal:
     def _compact(self) -> None:
         model = self._reloaded(self._model.compact(), "compact.ngram")
         self._use(model)
+        self._sample_as_a_large_model(model)
         self._adapt(model)
         model.most_common(2)
         model.count(_PROMPT)

@@ -194,6 +194,18 @@ def test_pruning_makes_it_smaller_still(full, compact, unseen, tmp_path):
         assert pruned.evaluate(unseen).perplexity == pytest.approx(expected, rel=0.005)
 
 
+@pytest.mark.parametrize("order", [2, 3, 5])
+def test_samples_grow_from_a_rare_word_in_place_unless_they_are_many(seen, monkeypatch, order):
+    monkeypatch.setattr("ngram.generation.sample.sources._MANY_CONTEXTS", 0)
+    monkeypatch.setattr("ngram.generation.sample.sources._COMMON_WORDS", 0)
+    full = ngram.train(seen, order)
+    compact = full.compact()
+    for n, is_unpacked in (3, False), (3_000, order > 2):
+        how = {"seed": 1, "contains": "lamp", "raw": True}
+        assert compact.sample(n, **how) == full.sample(n, **how)
+        assert ("full" in vars(compact._words.steps)) == is_unpacked
+
+
 def test_a_large_model_is_not_unpacked_to_complete(seen, monkeypatch):
     model = ngram.train(seen, 4, smoothing="witten-bell").compact()
     monkeypatch.setattr("ngram.generation.backoff._MOST_UNPACKED", 1_000)

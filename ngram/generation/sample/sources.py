@@ -18,7 +18,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, compile_rules
 from ngram.generation.predictor import Predictor, score_batch
 from ngram.generation.prompt import Prompt
-from ngram.generation.sample.anchored import AnchoredWalker, left_extensions, rarest_required_word
+from ngram.generation.sample.anchored import AnchoredWalker, rarest_required_word
 from ngram.generation.sample.backward import GuidedWalker, Unsettled, table_shape
 from ngram.generation.sample.forward import ForwardWalker, Walks
 from ngram.generation.sample.stepwise import StepwiseWalker
@@ -66,8 +66,7 @@ class BackoffSource:
                 model, decoding, rules, prompt.state, randomness.generator
             )
         elif (anchor := self._anchor()) is not None:
-            left, key = left_extensions(model.steps.full), randomness.key()
-            self._walker = AnchoredWalker(model.steps.full, left, rules, anchor, key)
+            self._walker = AnchoredWalker(model, rules, anchor, randomness.key())
         else:
             self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
 

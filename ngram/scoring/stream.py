@@ -30,6 +30,8 @@ from ngram.tokens.ids import NO_CONTEXT, IdStream
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
 _LANES = 512
+# A compact model's ids are scored this many at a time.
+_RUN = 512
 
 
 def score_stream(
@@ -42,7 +44,7 @@ def score_stream(
     logprobs = np.zeros(len(stream.ids))
     entries = np.empty(len(stream.ids), tables.trie.entry_type)
     if isinstance(tables, PackedTables):
-        matches = Matches.empty(tables.trie.order, _LANES + tables.trie.order + 1)
+        matches = Matches.empty(tables.trie.order, _RUN + tables.trie.order + 1)
         has_suffixes = tables.trie.has_suffixes
         _score_by_length(tables, has_suffixes, stream.ids, unseen_share, matches, logprobs, entries)
         return logprobs, entries
@@ -122,9 +124,9 @@ def _score_by_length(
     entries: Integers,
 ) -> None:
     found = matches.found
-    for start in range(0, len(ids), _LANES):
+    for start in range(0, len(ids), _RUN):
         first = max(start - len(found), 0)  # the run begins with the first token's context
-        run = ids[first : start + _LANES]
+        run = ids[first : start + _RUN]
         find_matches(tables, has_suffixes, run, matches)
         for i in range(start - first, len(run)):
             k = 1

@@ -9,7 +9,7 @@ from ngram.store.access import ABSENT, find, find_from
 from ngram.store.damage import Damaged
 from ngram.store.packed.integers import MAX_WIDTH, PackedIntegers
 from ngram.store.packed.packing import pack
-from ngram.store.packed.quantised import cluster
+from ngram.store.packed.quantised import k_means
 from tests.arpa_oracle import imported, random_arpa
 from tests.oracle import random_corpus
 
@@ -55,7 +55,7 @@ def test_data_of_another_length_is_refused():
 
 def test_clusters_beat_equal_steps_and_equal_shares():
     values = np.sort(-np.random.default_rng(1).gamma(2, 1.5, 5_000))
-    groups, means = cluster(values, np.ones(len(values)), 32)
+    groups, means = k_means(values, np.ones(len(values)), 32)
 
     def error(groups):
         sizes = np.maximum(np.bincount(groups), 1)
@@ -69,7 +69,7 @@ def test_clusters_beat_equal_steps_and_equal_shares():
 
 def test_clusters_keep_signs_zero_and_minus_infinity():
     values = np.array([-np.inf, -230, *np.linspace(-3, -1e-9, 50), 0, 1e-9, 0.5, 230])
-    groups, means = cluster(values, np.ones(len(values)), 8)
+    groups, means = k_means(values, np.ones(len(values)), 8)
     assert np.sign(means[groups]).tolist() == np.sign(values).tolist()
     assert means[groups][[0, 1, -1]].tolist() == [-np.inf, -230, 230]
 

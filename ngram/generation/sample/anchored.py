@@ -52,9 +52,7 @@ _KEPT: WeakKeyDictionary[Contents, LeftExtensions] = WeakKeyDictionary()
 def left_extensions(contents: Contents) -> LeftExtensions:
     """Made once for each model, since that takes a pass over it."""
     if contents not in _KEPT:
-        trie = contents.tables.trie
-        if contents.is_compact:
-            trie = trie.up_to(2)
+        trie = (contents.up_to(2) if contents.is_compact else contents).tables.trie
         entries = np.empty(trie.size, np.int32)
         suffixes = trie.links_of(slice(0, trie.size)).astype(np.int32, copy=False)
         # One thread, as each would need a tally for every context.
@@ -89,8 +87,17 @@ class AnchoredWalker:
         words = np.empty(ROUND + self._rules.most + 1, np.int32)
         offsets, stream = np.zeros(min(wanted, ROUND) + 1, np.int64), np.empty(1, np.int64)
         model = contents.tables.trie, contents.counts_for("sample"), left_extensions(contents)
-        request = self._rules, self._anchor, self._key, self._walked
-        started, kept, spent = _walk(*model, *request, self._searches_left, stream, words, offsets)
+        started, kept, spent = _walk(
+            *model,
+            self._rules,
+            self._anchor,
+            self._key,
+            self._walked,
+            self._searches_left,
+            stream,
+            words,
+            offsets,
+        )
         if self._searches_left[0] < 0:  # the unpacked model makes the same walks
             self._contents, self._searches_left[0] = self._steps.full, 0
             return self.walks(wanted)

@@ -14,18 +14,18 @@ from ngram.runtime.workspace import Workspace
 from ngram.store.columns import item, prefetch_item
 from ngram.store.packed.integers import PackedIntegers
 from ngram.store.packed.packing import pack
-from ngram.store.packed.quantised import Quantised, cluster
+from ngram.store.packed.quantised import Quantised, k_means
 from ngram.store.packed.tables import PackedTables
 from ngram.store.packed.trie import PackedTrie, RowStarts
 from ngram.store.tables import Tables
 from ngram.store.trie import Trie
 
 FEWEST_BITS, MOST_BITS = 2, 16
-# Long n-grams are the most numerous and the least used, so they get fewer bits than these.
+# Long n-grams are the most numerous and the least used, so they get fewer bits.
 _USUAL_BITS, _TRIGRAM_BITS, _LONGER_BITS = 8, 7, 6
 # Fewer bits would save too little on an order with fewer n-grams.
 _MANY_NGRAMS = 1_000_000
-# Values are first rounded to 11 binary digits, by dropping this many bits of their float32.
+# Values are first sorted into *bins*: those whose float32s differ only in this many low bits.
 _DROPPED = 12
 _BINS = 1 << (32 - _DROPPED)
 _ENTRIES, _WEIGHT, _WEIGHTED_SUM = range(3)
@@ -44,8 +44,8 @@ def compacted(
 ) -> tuple[PackedTables, PackedIntegers | None]:
     trie, source = tables.trie, _Source(tables, counts, space)
     lengths = range(trie.order + 1)
-    # Back-offs take few values in most models, so more bits cost little.
     logprob_bits = [_logprob_bits(trie, k, bits) for k in lengths]
+    # Back-offs take few values in most models, so more bits cost little.
     backoff_bits = [max(each, _USUAL_BITS) for each in logprob_bits[:-1]]
     packed = PackedTables(
         source.packed_trie(),
@@ -91,7 +91,8 @@ class _Source:
             self._space.map(lambda k: self._codebook(values, k, bits[k]), range(len(bits)))
         )
         # The longest n-grams get the lowest codes, which take the shortest bases.
-        starts = np.cumsum([0, *(len(book.values) for book in books[:0:-1])])[::-1]
+        sizes = [len(book.values) for book in books]
+        starts = [sum(sizes[k + 1 :]) for k in range(len(books))]
 
         def codes_of(entries: slice) -> Int32s:
             parts = [
@@ -148,7 +149,7 @@ class _Source:
         used = np.flatnonzero(bins[:, _ENTRIES])
         means = bins[used, _WEIGHTED_SUM] / bins[used, _WEIGHT]
         used = used[means.argsort()]
-        groups, centres = cluster(np.sort(means), bins[used, _WEIGHT], 1 << bits)
+        groups, centres = k_means(np.sort(means), bins[used, _WEIGHT], 1 << bits)
         by_use = np.argsort(-np.bincount(groups, bins[used, _ENTRIES]), kind="stable")
         codes = np.zeros(_BINS, np.int32)
         codes[used] = by_use.argsort()[groups]

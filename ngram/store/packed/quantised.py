@@ -52,7 +52,7 @@ def _prefetch_item(column: Quantised, index: int) -> None:
     prefetch_integer(column.codes, index)
 
 
-def cluster(values: Float64s, weights: Float64s, most: int) -> tuple[Int64s, Float64s]:
+def k_means(values: Float64s, weights: Float64s, most: int) -> tuple[Int64s, Float64s]:
     """Group rising values so that the weighted squared error is low: k-means in one dimension.
 
     Return each value's group, and the groups' means. No group has values of different signs, and

@@ -46,7 +46,7 @@ class RowStarts(_Stored):
 
     @staticmethod
     def to_store(starts: Integers, rows: slice) -> Int64s:
-        return starts + (~np.arange(rows.start, rows.stop) & (BLOCK - 1))
+        return starts + (BLOCK - 1 - (np.arange(rows.start, rows.stop) & (BLOCK - 1)))
 
     @property
     def size(self) -> int:
@@ -59,7 +59,8 @@ class RowStarts(_Stored):
 @variant_of(item, RowStarts)
 @inlined
 def _item(column: RowStarts, index: int) -> int:
-    return wide(integer_at(column.stored, index) - (~wide(index) & (BLOCK - 1)))
+    rows_left = BLOCK - 1 - (wide(index) & (BLOCK - 1))
+    return wide(integer_at(column.stored, index) - rows_left)
 
 
 @variant_of(length_of, RowStarts)
@@ -248,7 +249,8 @@ def _prefetch_link(trie: PackedTrie, entry: int) -> None:
 def _find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int64s) -> int:
     """Set suffixes[k] to the entry of the n-gram's last k words, or ABSENT. Return its length.
 
-    They are worked out for its first two words, then for its first three, and so on.
+    They are worked out for its first two words, then for its first three, and so on. With
+    `link_only`, only the longest suffix that the trie has is sure to be set.
     """
     length = 0
     while entry >= level_start(trie, length + 1):

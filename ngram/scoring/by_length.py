@@ -75,12 +75,13 @@ def find_matches(tables: AnyTables, has_suffixes: bool, ids: Int32s, matches: Ma
             longer[at(tokens[search])] = places[search]
             prefetch_row(trie, places[search])
     # Only a token's longest match is read, and the back-offs of the contexts that are longer.
-    for k in range(1, len(found)):
-        is_top = k == len(found) - 1
+    for i in range(1, len(ids)):
+        prefetch_logprob(tables, found[len(found) - 1, i])
+    for k in range(1, len(found) - 1):
         for i in range(1, len(ids)):
-            is_longest = is_top or found[k + 1, i] == ABSENT
-            prefetch_logprob(tables, found[k, i] if is_longest else ABSENT)
-            prefetch_backoff(tables, found[k, i - 1] if is_longest else ABSENT)
+            if_no_longer = found[k + 1, i] >> 62  # all bits or none, which spares a branch
+            prefetch_logprob(tables, found[k, i] & if_no_longer)
+            prefetch_backoff(tables, found[k, i - 1] & if_no_longer)
 
 
 @inlined

@@ -122,9 +122,9 @@ def integer_at(column: PackedIntegers, index: int) -> int:
 
     # The shift drops the later flags, and makes this number's own the sign.
     flags = eight_bytes(data, lows + 8 * low_width) << (BLOCK - 1 - place)
-    highs, earlier = lows + 8 * low_width + FLAG_BYTES, max(count_bits(flags) - 1, 0)
-    high = _bits(data, highs, earlier * high_width, high_width)
-    has_high = wide(flags < 0) | (carries & wide(flags != 0))
+    highs, flagged = lows + 8 * low_width + FLAG_BYTES, count_bits(flags)
+    high = _bits(data, highs, max(flagged - 1, 0) * high_width, high_width)
+    has_high = min(wide(flags < 0) | carries, flagged)
     return base + low + (high * has_high << low_width)
 
 

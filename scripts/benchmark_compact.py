@@ -74,8 +74,9 @@ class Benchmark(Fixtures):
         report("A token's error in nats: mean; 99th percentile", *shown)
 
         prompts = [" ".join(before) for before, _ in self.contexts("mix.test", 500)]
-        sums = np.array([self.compact.distribution(prompt).sum() for prompt in prompts])
-        report("What `distribution` sums to", f"{sums.min():.3f} to {sums.max():.3f}")
+        states = [self.compact.start(prompt) for prompt in prompts]
+        sums = np.array([np.exp(self.compact.next_logprobs([each])).sum() for each in states])
+        report("The sum of a context's probabilities", f"{sums.min():.3f} to {sums.max():.3f}")
         firsts: dict[str, Callable[[ngram.Model, str], object]] = {
             "suggestion": lambda model, prompt: model.suggest(f"{prompt} ", 1),
             "completion": lambda model, prompt: model.complete(prompt, partial=False)[0].text,

@@ -217,12 +217,15 @@ def _check(output: str, force: bool, inputs: Iterable[StrPath]) -> None:
 
 
 def _save(model: "Model", output: str, as_json: bool, threads: int | None = None) -> None:
+    from ngram.formats.dispatch import saved_format
+
     model.save(output, threads=threads)
     facts = model_facts(model, output)
     if as_json:
         print_json([facts])
         return
-    kind = f"{model.smoothing}, compact" if model.is_compact else model.smoothing
+    is_arpa, _ = saved_format(output)
+    kind = f"{model.smoothing}, compact" if model.is_compact and not is_arpa else model.smoothing
     notice(
         f"Saved {output} ({file_size(facts['bytes'])}): order {model.order}, {kind}; "
         f"{len(model.vocabulary):,} in the vocabulary, {sum(model.sizes):,} n-grams."

@@ -25,8 +25,8 @@ _LONGEST_BLOCK = HEADER_BYTES + (1 + BLOCK) * MAX_WIDTH // 8
 def pack(values_of: Callable[[slice], Integers], size: int, space: Workspace) -> PackedIntegers:
     """Pack `size` numbers, which `values_of` gives a range at a time."""
 
-    def pack_blocks(blocks: slice) -> Bytes:
-        values = values_of(slice(blocks.start, min(blocks.stop, size)))
+    def pack_blocks(items: slice) -> Bytes:
+        values = values_of(items)
         # The last block is filled up with its last number, which costs least.
         whole = np.full(len(values) + -len(values) % BLOCK, values[-1], np.int64)
         whole[: len(values)] = values
@@ -42,6 +42,7 @@ def pack(values_of: Callable[[slice], Integers], size: int, space: Workspace) ->
 
 
 def _whole_blocks(size: int) -> list[slice]:
+    """Ranges of about a chunk, each of which begins a block."""
     starts = sorted({part.start - part.start % BLOCK for part in chunks(slice(0, size))})
     return list(map(slice, starts, [*starts[1:], size]))
 

@@ -1,7 +1,7 @@
 """The commands that make a model from models: convert, update, merge, mix, prune and compact."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,29 +15,17 @@ from ngram.io.files import StrPath
 if TYPE_CHECKING:
     from ngram import Model
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
 _models_argument = click.argument("paths", metavar="MODELS...", nargs=-1, required=True)
 _output_option = click.option(
     "-o", "--output", required=True, metavar="MODEL", help="Where to save the new model."
 )
 
 
-def _arpa_options(command: _Command) -> _Command:
-    tokenizer = click.option(
-        "--tokenizer", help="For an ARPA file.  [default: its own, or whitespace]"
-    )
-    lowercase = click.option(
-        "--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries."
-    )
-    return tokenizer(lowercase(options.encoding_option(command)))
-
-
 @click.command()
 @options.model_argument
 @click.argument("target", metavar="[OUTPUT]", required=False)
 @click.option("-o", "--output", metavar="OUTPUT", help="ARPA if it ends in .arpa, .arpa.gz, etc.")
-@_arpa_options
+@options.arpa_options
 @options.force_option
 @json_option
 def convert(
@@ -166,7 +154,7 @@ def prune(
 @options.model_argument
 @_output_option
 @click.option("--bits", type=int, help="Bits for each probability, 2 to 16.  [default: 6 to 8]")
-@_arpa_options
+@options.arpa_options
 @options.threads_option
 @options.memory_option
 @options.force_option

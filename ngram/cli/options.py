@@ -94,6 +94,16 @@ def refuse_repeats(group: click.Group, context: click.Context, arguments: list[s
                 raise click.UsageError(f"{flag} takes one value, so give it once", lenient)
 
 
+def arpa_options(command: _Command) -> _Command:
+    tokenizer = click.option(
+        "--tokenizer", help="For an ARPA file.  [default: its own, or whitespace]"
+    )
+    lowercase = click.option(
+        "--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries."
+    )
+    return tokenizer(lowercase(encoding_option(command)))
+
+
 def reading_options(command: _Command) -> _Command:
     """The arguments of `ngram.read`."""
     return split_option(column_option(encoding_option(verbatim_option(command))))

@@ -27,8 +27,7 @@ def compact_contents(
             "or compact the model that it was made from"
         )
     trie, threads = contents.tables.trie, budget.threads
-    room = budget.room(trie.width)
-    space = Workspace(threads, room if trie.size * _BYTES_AN_ENTRY > room else None)
+    space = Workspace.for_job(trie.size * _BYTES_AN_ENTRY, budget.room(trie.width), threads)
     full_counts = None if contents.counts is None else contents.full_counts("compacting", threads)
     tables, counts = compacted(contents.full_tables(threads), full_counts, bits, space)
     return replace(contents, tables=tables, counts=counts)

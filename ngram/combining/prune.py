@@ -104,8 +104,7 @@ def least_counts(name: str, given: MinCounts, order: int) -> list[int]:
 def pruning_space(contents: Contents, budget: Budget) -> Workspace:
     """In memory if the model and the most that could be kept of it fit there together."""
     trie = contents.tables.trie
-    room = budget.room(trie.width)
-    return Workspace(budget.threads, room if trie.size * _BYTES_AN_ENTRY > room else None)
+    return Workspace.for_job(trie.size * _BYTES_AN_ENTRY, budget.room(trie.width), budget.threads)
 
 
 def prune_rare(contents: Contents, least: list[int], space: Workspace) -> Contents:

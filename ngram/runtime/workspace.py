@@ -57,6 +57,11 @@ class Workspace:
     is_shared: ClassVar[bool] = False
     """Whether other processes run the tasks. They map a window rather than read it."""
 
+    @staticmethod
+    def for_job(needed: int, room: int, threads: int) -> "Workspace":
+        """In memory if the bytes that are needed fit in the room, and otherwise on disk."""
+        return Workspace(threads, room if needed > room else None)
+
     def empty(self, size: int, dtype: DTypeLike) -> Sliceable:
         return np.empty(size, dtype) if self.room is None else Spill(dtype, size)
 

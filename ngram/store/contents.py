@@ -13,7 +13,7 @@ from ngram.store.class_models import Ensemble
 from ngram.store.columns import Column
 from ngram.store.counts import Counts
 from ngram.store.packed.tables import PackedTables
-from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables
+from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables, unpacked_trie
 from ngram.store.tables import AnyTables, Smoothing, Tables
 from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.tokenizer import Tokenizer
@@ -110,6 +110,8 @@ class Contents:
 
     def counted(self, purpose: str, threads: int = 1) -> Counts:
         counts = self.full_counts(purpose, threads)
+        if isinstance(self.tables, PackedTables):  # its probabilities need no unpacking
+            return Counts.of(unpacked_trie(self.tables.trie, threads), counts)
         return Counts.of(self.full_tables(threads).trie, counts)
 
     def up_to(self, order: int) -> "Contents":

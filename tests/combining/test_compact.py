@@ -210,6 +210,7 @@ def test_a_large_model_is_not_unpacked_to_complete(seen, monkeypatch):
     model = ngram.train(seen, 4, smoothing="witten-bell").compact()
     monkeypatch.setattr("ngram.generation.backoff._MOST_UNPACKED", 1_000)
     monkeypatch.delattr("ngram.store.contents.unpacked_tables")
+    monkeypatch.delattr("ngram.store.contents.unpacked_trie")
     assert model.complete(PROMPT)[0].text.endswith(".")
     assert len(model.sample(3, seed=1) + model.suggest("The k")) > 3
 

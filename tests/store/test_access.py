@@ -3,7 +3,7 @@
 import random
 
 import ngram
-from ngram.store.access import ABSENT, find, find_from
+from tests.store.scanning import assert_searches_agree
 
 
 def test_both_searches_agree_with_a_scan():
@@ -11,10 +11,4 @@ def test_both_searches_agree_with_a_scan():
     words = [f"w{i}" for i in range(40)]
     sentences = [rng.choices(words, range(1, 41), k=rng.randint(1, 9)) for _ in range(200)]
     trie = ngram.train(sentences, 2)._contents.tables.trie
-    for row in range(trie.row_count):
-        entries = range(trie.first[row], trie.first[row + 1])
-        for word in range(trie.width):
-            later = [entry for entry in entries if trie.words[entry] >= word]
-            same = [entry for entry in later if trie.words[entry] == word]
-            assert find_from(trie, row, word) == min(later, default=ABSENT)
-            assert find(trie, row, word) == min(same, default=ABSENT)
+    assert_searches_agree(trie, trie, range(trie.row_count))

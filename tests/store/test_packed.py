@@ -5,13 +5,13 @@ import pytest
 
 import ngram
 from ngram.runtime.workspace import Workspace
-from ngram.store.access import ABSENT, find, find_from
 from ngram.store.damage import Damaged
 from ngram.store.packed.integers import MAX_WIDTH, PackedIntegers
 from ngram.store.packed.packing import pack
 from ngram.store.packed.quantised import k_means
 from tests.arpa_oracle import imported, random_arpa
 from tests.oracle import random_corpus
+from tests.store.scanning import assert_searches_agree
 
 SHAPES = {
     "zeros": lambda rng, n: np.zeros(n, np.int64),
@@ -83,13 +83,7 @@ def assert_same_trie(model):
     assert trie.rows_of(entries[1:]).tolist() == full.rows_of(entries[1:]).tolist()
     for ours, theirs in zip(compact.full_tables(1).trie, full, strict=True):
         assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
-    for row in range(0, full.row_count, 3):
-        own = range(full.first[row], full.first[row + 1])
-        for word in range(full.width):
-            later = [entry for entry in own if full.words[entry] >= word]
-            same = [entry for entry in later if full.words[entry] == word]
-            assert find(trie, row, word) == min(same, default=ABSENT)
-            assert find_from(trie, row, word) == min(later, default=ABSENT)
+    assert_searches_agree(trie, full, range(0, full.row_count, 3))
     return trie
 
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ngram.runtime.arrays import Integers
 from ngram.runtime.memory import available_memory
-from ngram.runtime.parallel import chunks, parallel_do
+from ngram.runtime.parallel import chunks
 from ngram.runtime.spill import Sliceable, finished
 from ngram.runtime.workspace import Workspace
 from ngram.store.columns import Column
@@ -29,7 +29,7 @@ _FULL_BYTES_AN_ENTRY = 24
 def unpacked_tables(tables: PackedTables, threads: int) -> Tables:
     trie, space = tables.trie, _space_for(tables.trie, threads)
     return Tables(
-        _unpacked_trie(trie, space),
+        unpacked_trie(trie, threads),
         _unpacked(tables.logprobs, trie.size, np.float32, space),
         _unpacked(tables.backoffs, trie.row_count, np.float32, space),
     )
@@ -43,8 +43,7 @@ def unpacked_counts(counts: Column, trie: AnyTrie, threads: int) -> Integers:
 
 def _space_for(trie: AnyTrie, threads: int) -> Workspace:
     """Memory if the model would take under half of what is free, and otherwise scratch files."""
-    room = available_memory() // 2
-    return Workspace(threads, None if trie.size * _FULL_BYTES_AN_ENTRY < room else room)
+    return Workspace.for_job(trie.size * _FULL_BYTES_AN_ENTRY, available_memory() // 2, threads)
 
 
 def _unpacked(column: Column, size: int, dtype: DTypeLike, space: Workspace) -> NDArray[Any]:
@@ -53,11 +52,12 @@ def _unpacked(column: Column, size: int, dtype: DTypeLike, space: Workspace) -> 
     def copy(part: slice) -> None:
         array[part] = column[part]
 
-    parallel_do(copy, chunks(slice(0, size)), space.threads)
+    space.do(copy, chunks(slice(0, size)))
     return finished(array)
 
 
-def _unpacked_trie(packed: PackedTrie, space: Workspace) -> Trie:
+def unpacked_trie(packed: PackedTrie, threads: int) -> Trie:
+    space = _space_for(packed, threads)
     first = _unpacked(packed.first, packed.row_count + 1, packed.entry_type, space)
     words, links = space.empty(packed.size, np.int32), space.empty(packed.size, packed.entry_type)
     trie = Trie(packed.levels, _as_written(words), _as_written(links), first)
@@ -73,9 +73,9 @@ def _unpacked_trie(packed: PackedTrie, space: Workspace) -> Trie:
     for k in range(trie.order + 1):
         if packed.is_ranked[k]:
             work = partial(follow_ranks, trie.level(k).start - 1)
-            parallel_do(work, row_tasks(first, trie.level(k - 1)), space.threads)
+            space.do(work, row_tasks(first, trie.level(k - 1)))
         else:
-            parallel_do(copy, chunks(trie.level(k)), space.threads)
+            space.do(copy, chunks(trie.level(k)))
     return trie
 
 

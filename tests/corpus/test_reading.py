@@ -85,7 +85,7 @@ TEXT = "The café wasn’t open, said the señora.\n\nIt was a “quiet” day b
         b"\xfe\xff" + TEXT.encode("utf-16-be"),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
-        gzip.compress(TEXT.encode()),
+        gzip.compress(TEXT.encode(), mtime=0),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
@@ -140,7 +140,9 @@ def test_an_encoding_can_be_named(tmp_path):
             list(ngram.read(tmp_path / "a", encoding=wrong))
 
 
-@pytest.mark.parametrize("data", [bytes(range(256)) * 9, b"a\0b\0", gzip.compress(b"a" * 99)[:-9]])
+@pytest.mark.parametrize(
+    "data", [bytes(range(256)) * 9, b"a\0b\0", gzip.compress(b"a" * 99, mtime=0)[:-9]]
+)
 def test_what_is_not_text_is_refused_by_name(tmp_path, data):
     (tmp_path / "odd.bin").write_bytes(data)
     with pytest.raises(ngram.NgramError, match=r"odd\.bin"):

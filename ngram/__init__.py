@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ngram.chain import Chain
     from ngram.corpus.reading import Corpus, read
     from ngram.examples import example
-    from ngram.generation.search.completion import Completion
+    from ngram.generation.prompt import Completion
     from ngram.scoring.evaluation import Evaluation
 
 __all__ = [
@@ -40,7 +40,7 @@ __all__ = [
 _HOMES = {
     "AdaptiveModel": "ngram.api.model",
     "Chain": "ngram.chain",
-    "Completion": "ngram.generation.search.completion",
+    "Completion": "ngram.generation.prompt",
     "Corpus": "ngram.corpus.reading",
     "Evaluation": "ngram.scoring.evaluation",
     "Model": "ngram.api.model",

@@ -21,7 +21,7 @@ from make_corpora import SENTENCE_END, WORD
 from measuring import arguments
 
 import ngram
-from ngram.generation.search import affinity
+from ngram.generation import blanks
 
 ORDER = 4
 DEV = "chesterton-thursday", "austen-persuasion"
@@ -68,7 +68,7 @@ def share_right(model: ngram.Model, questions: list[Question]) -> str:
 
 
 def weighing(weight: float, rare_choice_weight: float) -> AbstractContextManager[object]:
-    return patch.multiple(affinity, WEIGHT=weight, RARE_CHOICE_WEIGHT=rare_choice_weight)
+    return patch.multiple(blanks, WEIGHT=weight, RARE_CHOICE_WEIGHT=rare_choice_weight)
 
 
 def weights(model: ngram.Model, plain: ngram.Model, counts: Counter[str], title: str) -> None:

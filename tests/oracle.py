@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from functools import cache
 
 import ngram
+from ngram.smoothing.methods import METHODS
 
 UNK, BOS, EOS = "<unk>", "<s>", "</s>"
+BACKING_OFF = [name for name in METHODS if name not in ("mle", "add-epsilon")]
 
 
 def random_corpus(seed, words="abcde", sentences=30, longest=6):

@@ -11,15 +11,22 @@ from ngram.runtime.parallel import thread_count
 from ngram.store.contents import Contents
 
 
-def merge(models: Iterable[Model], *, threads: int | None = None) -> Model:
+def merge(
+    models: Iterable[Model], weights: Iterable[int] | None = None, *, threads: int | None = None
+) -> Model:
     """The model that training on all of their text together would give.
+
+    Args:
+        weights: A whole number for each model. Its text counts that many times.
 
     >>> from ngram import train
     >>> both = merge([train(["i like dogs"]), train(["i like cats"])])
     >>> both.score("i like cats") == train(["i like dogs", "i like cats"]).score("i like cats")
     True
+    >>> merge([train(["i like dogs"]), train(["i like cats"])], weights=[2, 1]).count("like dogs")
+    2
     """
-    return Model(merge_contents(_contents(models), thread_count(threads)))
+    return Model(merge_contents(_contents(models), weights, thread_count(threads)))
 
 
 def mix(

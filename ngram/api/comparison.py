@@ -61,7 +61,7 @@ def compare(
         choose_budget(None, thread_count(threads)),
         distinct=bool(distinct),
     )
-    splitter, vocabulary, counts, _, space = count_locally(train, job)
+    splitter, vocabulary, counts, *_, space = count_locally(train, job)
     encoded = list(streams(test, splitter, vocabulary.columns))
     share = vocabulary.unseen_share
 

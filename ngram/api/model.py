@@ -16,7 +16,7 @@ from ngram.errors import NgramError
 from ngram.formats.dispatch import load_model, save_model
 from ngram.formats.native.model_file import Stored
 from ngram.formats.native.views import View
-from ngram.generation.sample.transitions import sampler_transitions
+from ngram.generation.forward import sampler_transitions
 from ngram.io.files import StrPath
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed

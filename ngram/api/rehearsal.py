@@ -19,8 +19,8 @@ from ngram.chain import Chain
 from ngram.corpus.reading import read
 from ngram.errors import NgramError
 from ngram.examples import example
-from ngram.generation.conditions import choose_conditions, compile_rules
-from ngram.generation.sample.anchored import AnchoredWalker
+from ngram.generation.anchored import AnchoredWalker
+from ngram.generation.conditions import NO_RULES
 
 _SENTENCE, _PROMPT = "The keeper looked at the sea.", "The keeper"
 _SMOOTHERS = (
@@ -161,11 +161,8 @@ class Rehearsal:
 
     def _sample_as_a_large_model(self, model: Model) -> None:
         """Only a model far larger than the story grows its samples from a rare word."""
-        contents = model._contents
-        conditions = choose_conditions(contents.tokenizer, contains="lamp")
-        rules = compile_rules(conditions, contents.vocabulary, [])
-        lamp = contents.vocabulary.index("lamp")
-        AnchoredWalker(model._words, rules, lamp, 0).walks(1)
+        lamp = model.vocabulary.index("lamp")
+        AnchoredWalker(model._words, NO_RULES, lamp, np.random.default_rng(0)).walks(1)
 
     def _sample_unpunctuated(self) -> None:
         train(self._story, punctuation=False).sample(20, seed=1)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any, TypedDict
 
 from ngram.api.model import Model
-from ngram.generation.search.completion import Completion
+from ngram.generation.prompt import Completion
 from ngram.scoring.explanation import TokenScore
 
 
@@ -62,7 +62,7 @@ def token_scores(scores: Iterable[TokenScore]) -> list[dict[str, Any]]:
 
 def model_facts(model: Model, file_bytes: int | None) -> dict[str, Any]:
     sentences, tokens = model._contents.corpus_size() or (None, None)
-    ensemble = model.ensemble
+    ensemble, kept = model.ensemble, model._contents.sentences
     return {
         "order": model.order,
         "smoothing": model.smoothing.name,
@@ -80,6 +80,7 @@ def model_facts(model: Model, file_bytes: int | None) -> dict[str, Any]:
         },
         "sentences": sentences,
         "tokens": tokens,
+        "kept_sentences": len(kept.counts) if kept else 0,
         "vocabulary": len(model.vocabulary),
         "folded": model.vocabulary.folded,
         "ngrams": model.sizes,

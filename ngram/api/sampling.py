@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from ngram.api.base import ModelBase
+from ngram.corpus.sentences import split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
+from ngram.generation.choosing import TextConditions
 from ngram.generation.conditions import choose_conditions
+from ngram.generation.copies import SourceFinder
 from ngram.generation.prompt import Prompt
-from ngram.generation.sample.choosing import TextConditions
-from ngram.generation.sample.sampler import Sampler
-from ngram.generation.sample.sources import SampleRequest
+from ngram.generation.sample import Sampler, Style
 from ngram.generation.steps import choose_decoding
+from ngram.generation.walks import SampleRequest
 from ngram.runtime.memory import available_memory
 from ngram.runtime.seeds import Randomness, Seed
 
@@ -38,6 +40,7 @@ class SamplingMethods(ModelBase):
         min_words: int | None = None,
         max_words: int | None = None,
         max_chars: int | None = None,
+        about: Text | None = None,
         sentences: int = 1,
         order: int | None = None,
         unique: bool = False,
@@ -66,7 +69,8 @@ class SamplingMethods(ModelBase):
             min_words: The fewest tokens, the prompt's included.
             max_words: The most. A sentence is never cut short to fit.
             max_chars: The longest text.
-            sentences: How many make up each text.
+            about: A message to reply to. Sentences that have its rarer words are preferred.
+            sentences: How many make up each text. Each is about those before it.
             order: Draw as a model of this lower order would.
             unique: Repeat no sentence.
             novel: If True, raise an error rather than copy. If False, allow copies.
@@ -93,10 +97,34 @@ class SamplingMethods(ModelBase):
         start = self._sampler.no_prompt if is_bare else Prompt(words, prompt, bos, raw)
         request = SampleRequest(start, decoding, conditions, Randomness(seed))
         novel = None if novel is None and not raw else bool(novel)
-        text_conditions = TextConditions(max_chars, novel, set() if unique else None)
+        text_conditions = TextConditions(max_chars, novel, bool(unique), set())
+        style = Style(
+            order, bool(raw), [] if about is None else words.contents.tokenizer.tokens(about)
+        )
+        if raw and style.about:
+            raise NgramError(
+                f"{option('raw', True)} takes the draws as they come, whatever they are "
+                f"{option('about')}; drop one of the two"
+            )
         if size == 1:
-            return self._sampler.sentences(n, request, text_conditions, order, raw)
-        return self._sampler.paragraphs(n, size, request, text_conditions, order, raw)
+            return self._sampler.sentences(n, request, text_conditions, style)
+        return self._sampler.paragraphs(n, size, request, text_conditions, style)
+
+    def sources(self, text: Text) -> list[str]:
+        """The kept sentences that a text is made of, in its own order. A join has two.
+
+        >>> model.sources("The keeper lived in the lighthouse at the bottom of the steps.")
+        ['The keeper lived in the lighthouse at the top of the hill.',
+         'The old captain lived in a blue boat at the bottom of the steps.']
+        """
+        tokenizer, finder = self._contents.tokenizer, self._source_finder
+        parts = split_document(text, tokenizer.typed_split) if isinstance(text, str) else [text]
+        numbers = (number for part in parts for number in finder.numbers(tokenizer.tokens(part)))
+        return list(map(finder.text, dict.fromkeys(numbers)))
+
+    @cached_property
+    def _source_finder(self) -> SourceFinder:
+        return SourceFinder(self._contents)
 
     @cached_property
     def _sampler(self) -> Sampler:

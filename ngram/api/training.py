@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ngram.api.model import Model
-from ngram.combining.prune import MinCounts, least_counts, prune_rare, pruning_space
+from ngram.combining.prune import MinCounts, check_prunable, least_counts, prune_rare, pruning_space
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
@@ -43,6 +43,7 @@ def train(
     vocabulary: Iterable[str] | None = None,
     prune_below: MinCounts | None = None,
     distinct: bool = False,
+    keep_sentences: bool = True,
     dev: Iterable[Text] | None = None,
     ensemble: bool = False,
     threads: int | None = None,
@@ -69,6 +70,8 @@ def train(
         prune_below: Drop the n-grams seen fewer times than this, as `Model.pruned` does with
             `min_counts`. A list has a count for each order from 1: [1, 1, 2] keeps every bigram.
         distinct: Count a sentence once, however often its tokens are repeated.
+        keep_sentences: If False, keep none of the sentences that `sample` and `complete` write
+            from. The model is then smaller, writes worse, and is no safer to share.
         dev: Held-out text to tune the discounts, and an ensemble's weights, on. Not training text.
         ensemble: Add models over word classes, which predict better.
         threads: By default, one a core. The model does not depend on it.
@@ -88,6 +91,8 @@ def train(
     order = whole_number("order", order, 1, MAX_ORDER)
     check_weights(request, order)
     least = None if prune_below is None else least_counts("prune_below", prune_below, order)
+    if least:
+        check_prunable(request.name)
     budget = choose_budget(memory, thread_count(threads))
     splitter = choose_tokenizer(corpus, tokenizer, lowercase, punctuation)
     if isinstance(vocabulary, str):
@@ -98,9 +103,8 @@ def train(
     if dev is not None:
         check_tunable(request)
         _check_held_out(dev, corpus)
-    job = Job(
-        order, splitter, limits, budget, progress or (lambda stage, share: None), bool(distinct)
-    )
+    progress = progress or (lambda stage, share: None)
+    job = Job(order, splitter, limits, budget, progress, bool(distinct), bool(keep_sentences))
 
     if ensemble:
         from ngram.ensemble.training import check_options, train_ensemble
@@ -119,7 +123,7 @@ def train(
         text = job.index(corpus, None)
         return Model(train_ensemble(text, order, dev, budget.threads, job.progress))
     held_out = None if dev is None else batches(dev, splitter)
-    with _counted(corpus, job, client) as (splitter, words, counts, fingerprints, space):
+    with _counted(corpus, job, client) as (splitter, words, counts, fingerprints, kept, space):
         if held_out is not None:
             job.progress("Tuning", 0.75)
             encoder = Encoder(splitter, words.columns)
@@ -127,7 +131,7 @@ def train(
             request = tune(counts, request, streams, space)
         job.progress("Smoothing", 0.8)
         tables, used = smooth(counts, request, space)
-        contents = Contents(splitter, words, used, tables, counts.values, fingerprints)
+        contents = Contents(splitter, words, used, tables, counts.values, fingerprints, kept)
         if least:
             job.progress("Pruning", 0.9)
             space = space if space.room else pruning_space(contents, budget)

@@ -6,16 +6,15 @@ from ngram.adaptive.adapting import Adapting
 from ngram.api.base import ModelBase
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number, whole_number
+from ngram.generation import blanks
+from ngram.generation.blanks import rescored_fillings
+from ngram.generation.complete import completions
 from ngram.generation.conditions import choose_conditions
+from ngram.generation.continuation import continuation
+from ngram.generation.exact import exact_completions, rescored_completions
 from ngram.generation.predict import suggestions
 from ngram.generation.predictor import Predictor
-from ngram.generation.prompt import Prompt
-from ngram.generation.search import blanks
-from ngram.generation.search.completion import Completion
-from ngram.generation.search.continuation import continuation
-from ngram.generation.search.exact import exact_completions, rescored_completions
-from ngram.generation.search.natural import natural_completions
-from ngram.generation.search.rescoring import rescored_fillings
+from ngram.generation.prompt import Completion, Prompt
 
 
 class WritingMethods(ModelBase):
@@ -72,7 +71,7 @@ class WritingMethods(ModelBase):
         k = whole_number("k", k, 1)
         if not (raw or smoothed):
             words, predictor = self._words.kneser_ney, self._backing_off()
-            return natural_completions(words, predictor, prompt, k, conditions, partial, bos)
+            return completions(words, predictor, prompt, k, conditions, partial, bos)
         if partial:
             exact = option("raw" if raw else "smoothed", True)
             raise NgramError(

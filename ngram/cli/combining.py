@@ -65,9 +65,12 @@ def update(
     as_json: bool,
     **how: Any,
 ) -> None:
-    """Add text to a model, as if it had been trained on that too."""
+    """Add text to a model, as if it had been trained on that too.
+
+    The output may be MODEL itself, which is replaced only once the new one is whole.
+    """
     corpus = ngram.read(*options.files_or_pipe(files), **how)
-    _check(output, force, [path, *corpus.files])
+    _check(output, force, corpus.files)
     _save(_load_model(path, threads).updated(corpus, threads=threads), output, as_json, threads)
     report_left_out(corpus)
 
@@ -75,20 +78,27 @@ def update(
 @click.command()
 @_models_argument
 @_output_option
+@click.option(
+    "--weights",
+    type=options.count_or_counts,
+    metavar="N,N,...",
+    help="How many times each model's text counts.  [default: once]",
+)
 @options.threads_option
 @options.force_option
 @json_option
 def merge(
-    paths: tuple[str, ...], output: str, threads: int | None, force: bool, as_json: bool
+    paths: tuple[str, ...],
+    output: str,
+    weights: list[int] | None,
+    threads: int | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Add models' counts, giving the model of all their text."""
     _check(output, force, paths)
-    _save(
-        ngram.merge([ngram.load(path, threads=threads) for path in paths], threads=threads),
-        output,
-        as_json,
-        threads,
-    )
+    models = [ngram.load(path, threads=threads) for path in paths]
+    _save(ngram.merge(models, weights, threads=threads), output, as_json, threads)
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import aligned, json_option, print_json, print_lines
+from ngram.cli.output import aligned, amount, json_option, print_json, print_lines
 from ngram.io.files import STANDARD_INPUT
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def info(path: str, as_json: bool) -> None:
         "no punctuation": not tokenizer.punctuation,
         "line breaks are tokens": tokenizer.newlines,
     }
-    trained = facts["sentences"] is not None
+    trained, kept = facts["sentences"] is not None, facts["kept_sentences"]
     summary = [
         ("order", str(model.order)),
         ("smoothing", str(model.smoothing)),
@@ -43,12 +43,14 @@ def info(path: str, as_json: bool) -> None:
             "trained on",
             "{sentences:,} sentences, {tokens:,} tokens".format(**facts) if trained else "",
         ),
+        ("keeps", amount(kept, "distinct sentence") if kept else "no sentences"),
         ("counts", "none" if model._contents.counts is None else ""),
         (
             "vocabulary",
             f"{len(model.vocabulary):,}" + (f" ({folded:,} more as <unk>)" if folded else ""),
         ),
         ("file", file_size(facts["bytes"]) if facts["bytes"] else ""),
+        ("sharing", "it gives its text away, so share it only as you would the corpus"),
     ]
     discounts = [
         " ".join(f"{amount:.4f}" for amount in (*order[:3], *order.higher))

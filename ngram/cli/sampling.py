@@ -1,4 +1,4 @@
-"""`ngram sample`."""
+"""`ngram sample` and `ngram sources`."""
 
 from typing import Any
 
@@ -28,6 +28,7 @@ _SENTENCES_AT_ONCE = 50_000
 @options.min_words_option
 @options.max_words_option
 @click.option("--max-chars", type=int, help="The longest text.")
+@click.option("--about", metavar="MESSAGE", help="Reply to this, on the same subject.")
 @click.option("--sentences", default=1, help="How many make up each text.")
 @click.option("--order", type=int, help="Draw as a model of this lower order would.")
 @click.option("--unique", is_flag=True, help="Repeat no sentence.")
@@ -62,3 +63,18 @@ def sample(
             print_json(results.samples(texts))
         else:
             print_lines(text + gap for text in texts)
+
+
+@click.command()
+@options.model_argument
+@click.argument("text")
+@json_option
+def sources(path: str, text: str, as_json: bool) -> None:
+    """Show the training sentences that a text is made of."""
+    from ngram.api import results
+
+    found = ngram.load(path).sources(text)
+    if as_json:
+        print_json(results.samples(found))
+    else:
+        print_lines(found)

@@ -58,6 +58,11 @@ _CONNECT_SECONDS = 10
     help="Drop n-grams seen less often: one count, or one for each order from 1.",
 )
 @options.distinct_option
+@click.option(
+    "--keep-sentences/--no-keep-sentences",
+    default=True,
+    help="Keep training sentences in the model, which writes better with them.",
+)
 @click.option("--dev", metavar="FILE", multiple=True, help="Held-out text to tune on.")
 @click.option("--ensemble", is_flag=True, help="Add word classes: slower, and predicts better.")
 @options.threads_option

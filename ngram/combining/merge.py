@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_vocabularies
+from ngram.combining.union import join_fingerprints, join_sentences, join_vocabularies
 from ngram.corpus.reading import Corpus
 from ngram.corpus.text import Text
 from ngram.counting.count import count_ngrams
 from ngram.counting.job import CountedCorpus
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import request_of, smooth
 from ngram.smoothing.request import SmoothingRequest
@@ -20,13 +20,18 @@ from ngram.store.tables import Smoothing
 from ngram.store.trie import index_type
 from ngram.tokens.census import WordLimits
 from ngram.tokens.indexing import index_corpus
-from ngram.tokens.joining import join_tokenizers
+from ngram.tokens.joining import join_tokenizers, repeated
 from ngram.tokens.vocabulary import EOS
 
 _INSTEAD = "train on all the text together, or use mix"
+# Counts are added up as floats in places, which are exact up to here.
+_MOST_TOKENS = 1 << 53
 
 
-def merge_contents(parts: Sequence[Contents], threads: int) -> Contents:
+def merge_contents(
+    parts: Sequence[Contents], weights: Iterable[int] | None, threads: int
+) -> Contents:
+    times = [1] * len(parts) if weights is None else _checked(weights, len(parts))
     requests = [_request(part, "merging") for part in parts]
     if len(orders := {part.tables.trie.order for part in parts}) > 1:
         listed = " and ".join(map(str, sorted(orders)))
@@ -38,7 +43,17 @@ def merge_contents(parts: Sequence[Contents], threads: int) -> Contents:
             f"cannot merge models smoothed differently ({listed}); "
             "make them alike with model.smoothed(...), or use mix"
         )
-    return _add([_counted(part, threads) for part in parts], requests[0], threads)
+    return _add([_counted(part, threads) for part in parts], times, requests[0], threads)
+
+
+def _checked(weights: Iterable[int], models: int) -> list[int]:
+    listed = list(weights) if isinstance(weights, Iterable) else [weights]
+    if len(listed) != models or any(isinstance(each, float) and each % 1 for each in listed):
+        raise NgramError(
+            f"{option('weights')} says how many times each model's text counts, so give "
+            f"{models} whole numbers, as in 2, 1, not {weights!r:.60}; for fractions, use mix"
+        )
+    return [whole_number("a weight", weight, 1, _MOST_TOKENS) for weight in listed]
 
 
 def update_contents(old: Contents, corpus: Iterable[Text], threads: int) -> Contents:
@@ -48,16 +63,16 @@ def update_contents(old: Contents, corpus: Iterable[Text], threads: int) -> Cont
             "this model was not trained on stanzas, so it has no token for a line break; "
             f"choose another {option('split')}, or train on all the text as stanzas"
         )
-    text = index_corpus(corpus, old.tokenizer, WordLimits(), threads)
+    keeps = old.sentences is not None
+    text = index_corpus(corpus, old.tokenizer, WordLimits(), threads, keep_sentences=keeps)
     counts = count_ngrams(text.ids[:], len(text.vocabulary), old.tables.trie.order, threads)
-    new = CountedCorpus(text.tokenizer, text.vocabulary, counts, text.fingerprints)
-    return _add([_counted(old, threads), new], request, threads)
+    new = CountedCorpus(text.tokenizer, text.vocabulary, counts, text.fingerprints, text.sentences)
+    return _add([_counted(old, threads), new], [1, 1], request, threads)
 
 
 def _counted(part: Contents, threads: int) -> CountedCorpus:
-    return CountedCorpus(
-        part.tokenizer, part.vocabulary, part.counted("merging", threads), part.fingerprints
-    )
+    counts = part.counted("merging", threads)
+    return CountedCorpus(part.tokenizer, part.vocabulary, counts, part.fingerprints, part.sentences)
 
 
 def _request(contents: Contents, purpose: str) -> SmoothingRequest:
@@ -84,18 +99,26 @@ def _request(contents: Contents, purpose: str) -> SmoothingRequest:
     return request_of(smoothing)
 
 
-def _add(parts: Sequence[CountedCorpus], request: SmoothingRequest, threads: int) -> Contents:
-    tokenizer, words = join_tokenizers(
-        [(part.tokenizer, part.vocabulary) for part in parts], "merge"
-    )
-    word_counts = [part.counts.values[part.counts.trie.level(1)] for part in parts]
+def _add(
+    parts: Sequence[CountedCorpus], weights: list[int], request: SmoothingRequest, threads: int
+) -> Contents:
+    word_counts, rules, tokens = [], [], 0
+    for part, weight in zip(parts, weights, strict=True):
+        counts = part.counts.values[part.counts.trie.level(1)].astype(np.int64)
+        # As training reckons them: with each sentence's <s>, which has no count.
+        tokens += weight * int(counts.sum() + counts[EOS])
+        word_counts.append(weight * counts)
+        rules.append((repeated(part.tokenizer, weight), part.vocabulary))
+    if tokens > _MOST_TOKENS:
+        raise NgramError(f"that is {tokens:,} tokens, too many to count; use lower weights")
+    tokenizer, words = join_tokenizers(rules, "merge")
     vocabulary, columns = join_vocabularies(words, word_counts)
     trie, moved = union([part.counts.trie for part in parts], columns, len(vocabulary), threads)
-    # As training reckons them: with each sentence's <s>, which has no count.
-    tokens = sum(int(each.sum(dtype=np.int64)) + int(each[EOS]) for each in word_counts)
     sums = np.zeros(trie.size, index_type(tokens))
-    for part in parts:
-        sums[moved.pop(0)] += part.counts.values
+    for part, weight in zip(parts, weights, strict=True):
+        sums[moved.pop(0)] += np.multiply(part.counts.values, weight, dtype=sums.dtype)
     tables, smoothing = smooth(Counts.of(trie, sums), request, Workspace(threads))
     fingerprints = join_fingerprints([part.fingerprints for part in parts], columns, trie.width)
-    return Contents(tokenizer, vocabulary, smoothing, tables, sums, fingerprints)
+    kept = [part.sentences for part in parts]
+    sentences = join_sentences(kept, columns, weights, tokenizer, vocabulary)
+    return Contents(tokenizer, vocabulary, smoothing, tables, sums, fingerprints, sentences)

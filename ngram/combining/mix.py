@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_vocabularies
+from ngram.combining.union import join_fingerprints, join_sentences, join_vocabularies
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Float64s, Int32s, frozen
@@ -32,6 +32,8 @@ from ngram.tokens.tokenizer import REVISION, Tokenizer
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
 _MAX_ROUNDS, _SETTLED = 2_000, 1e-7
+# What the counts of a mixture's sentences add up to. It is large so that rounding them is harmless.
+_SENTENCES_IN_ALL = 1e8
 
 
 class _Part(NamedTuple):
@@ -85,6 +87,9 @@ def mix_contents(
     del probs, parts
     # The words that a part folded, less those that the others may have brought back.
     folded = max(source.vocabulary.folded - (width - len(source.vocabulary)) for source in sources)
+    kept = [source.sentences for source in sources]
+    totals = [max(each.counts.sum(), 1) if each else 1 for each in kept]
+    scales = (_SENTENCES_IN_ALL * chosen / totals).tolist()
     return Contents(
         tokenizer,
         Vocabulary(vocabulary, max(folded, 0)),
@@ -92,6 +97,7 @@ def mix_contents(
         fit_backoffs(trie, logprobs, spare, threads),
         None,
         join_fingerprints([source.fingerprints for source in sources], columns, width),
+        join_sentences(kept, columns, scales, tokenizer, vocabulary),
     )
 
 

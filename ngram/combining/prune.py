@@ -6,7 +6,6 @@ to a size ranks all the n-grams in memory.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,6 +43,7 @@ def prune_contents(
     if min_counts is None and size is None:
         raise NgramError(f"say how far to prune, with {option('min_counts')} or {option('size')}")
     contents.refuse_ensemble("pruning")
+    check_prunable(contents.smoothing.name)
     trie, budget = contents.tables.trie, choose_budget(memory, threads)
     least = None if min_counts is None else least_counts("min_counts", min_counts, trie.order)
     if memory is not None and size is not None:
@@ -62,6 +62,14 @@ def prune_contents(
     return _prune_to_size(contents, whole_number("size", size, 1), least, threads)
 
 
+def check_prunable(smoothing: str) -> None:
+    if smoothing in ("mle", "add-epsilon"):
+        raise NgramError(
+            f"{smoothing} does not back off to shorter contexts, so pruned it would know nothing "
+            f"wherever it had lost one; use another {option('smoothing')}, such as kneser-ney"
+        )
+
+
 def _prune_to_size(
     contents: Contents, size: int, least: list[int] | None, threads: int
 ) -> Contents:
@@ -77,7 +85,7 @@ def _prune_to_size(
     if np.count_nonzero(kept) <= size + 1:
         return prune_rare(contents, least, space) if least else contents
     kept = _best(trie, np.where(kept, _worth(contents, threads), -np.inf), size + 1)
-    return _pruned(contents, _keep(contents, kept, threads))
+    return contents.pruned_to(_keep(contents, kept, threads))
 
 
 def least_counts(name: str, given: MinCounts, order: int) -> list[int]:
@@ -113,12 +121,7 @@ def prune_rare(contents: Contents, least: list[int], space: Workspace) -> Conten
     if not dropped:
         return contents
     tables = contents.full_tables(space.threads)
-    return _pruned(contents, subset(tables, kept, space, contents.smoothing.normalised))
-
-
-def _pruned(contents: Contents, tables: Tables) -> Contents:
-    smoothing = replace(contents.smoothing, pruned=True)
-    return contents.without_counts(tables=tables, smoothing=smoothing)
+    return contents.pruned_to(subset(tables, kept, space, contents.smoothing.normalised))
 
 
 def _common(contents: Contents, least: list[int], space: Workspace) -> tuple[Sliceable, int]:

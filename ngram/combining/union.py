@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int32s, Integers
-from ngram.tokens.fingerprints import Fingerprints, distinct
+from ngram.tokens.fingerprints import Fingerprints, distinct, sentence_fingerprints, token_hashes
+from ngram.tokens.kept import Batch, KeptSentences, keep
+from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary, choose_vocabulary
 
 
@@ -43,3 +45,24 @@ def join_fingerprints(
     return Fingerprints(
         distinct(np.concatenate(digests)), tuple(kept_words.values()), reveals_folded
     )
+
+
+def join_sentences(
+    parts: Sequence[KeptSentences | None],
+    columns: Sequence[Int32s],
+    weights: Sequence[float],
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary,
+) -> KeptSentences | None:
+    """Each part's counts are multiplied by its weight.
+
+    If one part has no sentences then none are kept, or the model would write only like the others.
+    """
+    hashes, batches = token_hashes(tokenizer.kind.plain(list(vocabulary))), []
+    for part, moved, weight in zip(parts, columns, weights, strict=True):
+        if weight:
+            if part is None:
+                return None
+            ids, counts = moved[part.ids], np.ceil(part.counts * weight).astype(np.int64)
+            batches.append(Batch.of(ids, sentence_fingerprints(ids, hashes), counts))
+    return keep(batches, len(vocabulary)).kept

@@ -11,6 +11,7 @@ from ngram.store.counts import Counts
 from ngram.tokens.census import WordLimits
 from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.indexing import IndexedCorpus, index_corpus
+from ngram.tokens.kept import KeptSentences
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
 
@@ -20,6 +21,7 @@ class CountedCorpus(NamedTuple):
     vocabulary: Vocabulary
     counts: Counts
     fingerprints: Fingerprints | None
+    sentences: KeptSentences | None
     space: Workspace = Workspace(1)
     """Where the counts are kept, and so where they are smoothed."""
 
@@ -32,14 +34,21 @@ class Job:
     budget: Budget
     progress: Callable[[str, float], object] = lambda stage, share: None
     distinct: bool = False
+    keep_sentences: bool = False
 
     def index(self, corpus: Iterable[Text], capacity: int | None) -> IndexedCorpus:
         def report(sentences: int) -> None:
             self.progress(f"Read {sentences:,} sentences", 0.1)
 
-        threads = self.budget.threads
         return index_corpus(
-            corpus, self.tokenizer, self.limits, threads, report, capacity, self.distinct
+            corpus,
+            self.tokenizer,
+            self.limits,
+            self.budget.threads,
+            report,
+            capacity,
+            self.distinct,
+            self.keep_sentences,
         )
 
     def report(self, stage: str, share: float) -> None:

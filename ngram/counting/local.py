@@ -14,7 +14,9 @@ from ngram.store.building.from_run import counts_from_run
 
 def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
     order, threads = job.order, job.budget.threads
-    tokenizer, vocabulary, ids, fingerprints = job.index(corpus, job.budget.tokens(order))
+    tokenizer, vocabulary, ids, fingerprints, sentences = job.index(
+        corpus, job.budget.tokens(order)
+    )
     width = len(vocabulary)
     fitting = job.budget.tokens(order, width)
 
@@ -22,9 +24,10 @@ def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
         job.report(f"Counting {k}-grams", (k - 1) / order)
 
     if isinstance(ids, np.ndarray) and len(ids) <= fitting:
+        space = Workspace(threads)
         counts = count_ngrams(ids, width, order, threads, report)
-        return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, Workspace(threads))
-    space = Workspace(threads, job.budget.room(width))
-    run = count_by_shard(ids, width, order, fitting, space, job.report)
-    counts = counts_from_run(run, width, order, len(ids), space)
-    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, space)
+    else:
+        space = Workspace(threads, job.budget.room(width))
+        run = count_by_shard(ids, width, order, fitting, space, job.report)
+        counts = counts_from_run(run, width, order, len(ids), space)
+    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, sentences, space)

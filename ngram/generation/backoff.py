@@ -6,11 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from ngram.corpus.text import Text
-from ngram.generation.predict.common_steps import CommonSteps
+from ngram.generation.endings import SentenceIndex
 from ngram.generation.predict.likeliest import RowRanker
+from ngram.generation.predict.roles import Roles
 from ngram.generation.predictor import Ranking
-from ngram.generation.step_cache import StepCache
-from ngram.runtime.arrays import Float64s
+from ngram.generation.step_rows import StepCache
+from ngram.runtime.arrays import Float64s, Int32s
 from ngram.runtime.pinned import DirectCall
 from ngram.scoring.scores import Scored
 from ngram.scoring.sentence import STATE, SentenceScorer
@@ -57,8 +58,20 @@ class BackoffPredictor:
         return RowRanker(self.contents)
 
     @cached_property
-    def common_steps(self) -> CommonSteps:
-        return CommonSteps(self.contents)
+    def roles(self) -> Roles:
+        return Roles(self.contents.tokenizer)
+
+    @cached_property
+    def bigram_ends(self) -> Int32s:
+        """The last word of each bigram, which a compact model is slow to read."""
+        trie = self.contents.tables.trie
+        return trie.words_of(trie.level(2))
+
+    @cached_property
+    def index(self) -> SentenceIndex | None:
+        """None if no sentences were kept."""
+        kept = self.contents.sentences
+        return SentenceIndex(self.contents, kept) if kept and len(kept.ids) else None
 
     @property
     def kneser_ney(self) -> "BackoffPredictor":

@@ -9,7 +9,7 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
-from ngram.runtime.arrays import Flags, Int32s
+from ngram.runtime.arrays import Flags, Int32s, Int64s
 from ngram.runtime.jit import inlined, wide
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, Vocabulary
@@ -56,9 +56,23 @@ def progress_after(rules: ConditionAutomaton, progress: int, word: int) -> int:
     return wide(rules.moves[progress, rules.kinds[word]]) if len(rules.kinds) else progress
 
 
+def are_met(rules: ConditionAutomaton, parts: Sequence[tuple[Int32s, Int64s, Int64s]]) -> Flags:
+    """Whether each of many texts meets the rules. A text is ids[start:stop] of each part."""
+    lengths = np.sum([stops - starts for _, starts, stops in parts], axis=0)
+    is_met: Flags = (lengths >= rules.least) & (lengths <= rules.most)
+    progress = np.zeros(len(is_met), np.int32)
+    for ids, starts, stops in parts if len(rules.kinds) else ():
+        for step in range((stops - starts).max(initial=0)):
+            going = np.flatnonzero(is_met & (starts + step < stops))
+            progress[going] = rules.moves[progress[going], rules.kinds[ids[starts[going] + step]]]
+            is_met &= progress != FAILED
+    is_met &= rules.accepts[progress]
+    return is_met
+
+
 NO_CONDITIONS = Conditions()
 _ANY_WORDS = np.empty(0, np.int32), np.empty((1, 0), np.int32), np.ones(1, np.bool_)
-_NO_RULES = ConditionAutomaton(*_ANY_WORDS, 0, MAX_TOKENS)
+NO_RULES = ConditionAutomaton(*_ANY_WORDS, 0, MAX_TOKENS)
 
 
 def choose_conditions(
@@ -155,7 +169,7 @@ def compile_rules(
     conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]
 ) -> ConditionAutomaton:
     if conditions is NO_CONDITIONS:
-        return _NO_RULES
+        return NO_RULES
     if not (conditions.contains or conditions.ends_with or conditions.avoid):
         return ConditionAutomaton(*_ANY_WORDS, *added_lengths(conditions, prompt))
     matcher = _Matcher(conditions)

@@ -1,7 +1,7 @@
-"""The start of a sentence, as the user gave it."""
+"""The start of a sentence as the user gave it, and what is returned when it has been finished."""
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ngram.corpus.sentences import last_sentence
@@ -10,6 +10,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions
 from ngram.generation.predict.roles import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
 from ngram.generation.predict.stand_ins import from_opening_quote, with_stand_ins
+from ngram.generation.predictor import Predictor
 from ngram.tokens.detokenizer import balanced, detokenize
 from ngram.tokens.kinds import Written
 from ngram.tokens.vocabulary import without_markers
@@ -20,6 +21,26 @@ _WIDE_ENDS = tuple("。！？」』")
 _DOUBLE_QUOTES = frozenset('"“”')
 # Characters before the last sentence in which a quote that is still open is looked for.
 _RECENT = 2_000
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A whole sentence, and the natural log-probability of what was added to it.
+
+    From `fill`, `logprob` is the score of the whole sentence.
+    """
+
+    text: str
+    tokens: list[str]
+    logprob: float
+    added: str = ""
+    """What follows the prompt in `text`. From `fill`, the words that were put in."""
+    affinity: float = 0.0
+    """From `fill` on an ensemble: how well those words go with the rest of the sentence. Fillings
+    are ranked by `logprob + affinity`."""
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Prompt:
@@ -49,10 +70,20 @@ class Prompt:
         """All of the prompt as it was typed, or as its tokens are written."""
         return self.write(self.tokens) if self._given is None else self._given
 
+    @property
+    def recent(self) -> str:
+        """The end of the paragraph that is before the last sentence."""
+        return self.before[-_RECENT:].rpartition("\n")[2]
+
+    def known_context(self, predictor: Predictor) -> list[str]:
+        """The tokens of the most alike text that the model knows."""
+        tokens = from_opening_quote(predictor, self.tokens, self.text)
+        return with_stand_ins(predictor, tokens, self.bos)
+
     def with_known_context(self, model: BackoffPredictor) -> "Prompt":
-        """The same text, to be followed as the most alike one that the model knows would be."""
-        tokens, other = from_opening_quote(model, self.tokens, self.text), copy(self)
-        other.context = with_stand_ins(model, tokens, self.bos)
+        """The same text, to be followed as its `known_context` would be."""
+        other = copy(self)
+        other.context = self.known_context(model)
         other.state = model.start(other.context, self.bos)
         return other
 
@@ -95,7 +126,7 @@ class Prompt:
 
     def write_balanced(self, tokens: list[str]) -> Written:
         """The same with every mark given a partner, also one that an earlier sentence opened."""
-        tokenizer, recent = self._tokenizer, self.before[-_RECENT:].rpartition("\n")[2]
+        tokenizer, recent = self._tokenizer, self.recent
         earlier = tokenizer.tokens(recent) if recent and self._typed is not None else []
         if earlier and balanced(tokenizer, [*earlier, "x"], len(earlier), recent).added:
             given, typed = len(earlier) + len(self.tokens), f"{recent}{self._typed}"

@@ -24,7 +24,6 @@ from ngram.runtime.interpreter.call import current
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.interrupts import interrupts_between_passes
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
-from ngram.runtime.pinned import Pinned
 from ngram.runtime.variants import VariantCompiler
 
 # Turns of loops and calls that one kernel may take in the interpreter: under a second's work.
@@ -122,8 +121,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 
 
 def _items(value: object) -> int:
-    if isinstance(value, Pinned):
-        return _items(value.value)
+    """What is pinned does not count, since it is a model and says nothing about the job."""
     if isinstance(value, tuple):
         return sum(map(_items, value))
     if isinstance(value, bytes):

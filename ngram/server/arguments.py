@@ -19,7 +19,7 @@ _Length = Annotated[int, Field(ge=0, le=limits.WORDS)]
 # A name means the same in every call. The library checks all that is not a limit of the server's.
 TYPES: dict[str, Any] = {
     **dict.fromkeys(["text", "context", "prompt"], _Text),
-    **dict.fromkeys(["contains", "ends_with", "avoid"], _Text | None),
+    **dict.fromkeys(["contains", "ends_with", "avoid", "about"], _Text | None),
     **dict.fromkeys(["bos", "eos", "per_token", "smoothed", "raw", "unique", "learn"], bool),
     **dict.fromkeys(["partial", "novel"], bool | None),
     **dict.fromkeys(["temperature", "confidence"], float),

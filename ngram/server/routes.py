@@ -13,7 +13,7 @@ from ngram.corpus.sentences import split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.generation.predict.suggestions import with_suggestion
-from ngram.generation.search.completion import Completion
+from ngram.generation.prompt import Completion
 from ngram.scoring.explanation import TokenScore
 from ngram.server import limits
 from ngram.server.arguments import arguments_of
@@ -109,6 +109,7 @@ ROUTES = {
         Route(Model.complete, Completion, _shaped(Model.complete, results.completions)),
         Route(Model.fill, Completion, _shaped(Model.fill, results.completions)),
         Route(Model.sample, results.Sample, _shaped(Model.sample, results.samples)),
+        Route(Model.sources, results.Sample, _shaped(Model.sources, results.samples)),
         Route(Model.score, ScoredText, _score),
         Route(Model.explain, TokenScore, _shaped(Model.explain, results.token_scores)),
         Route(hints, Hints, hints, True),

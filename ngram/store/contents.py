@@ -16,6 +16,7 @@ from ngram.store.packed.tables import PackedTables
 from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables, unpacked_trie
 from ngram.store.tables import AnyTables, Smoothing, Tables
 from ngram.tokens.fingerprints import Fingerprints
+from ngram.tokens.kept import KeptSentences
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, Vocabulary
 
@@ -32,6 +33,8 @@ class Contents:
     """None in a model that was imported, mixed or pruned."""
     fingerprints: Fingerprints | None
     """None if the training sentences are not known."""
+    sentences: KeptSentences | None = None
+    """None in a model that was imported or pruned, or was asked to keep none."""
     ensemble: Ensemble | None = None
     """The class models that `tables` is mixed with; None in a plain model."""
     watch: FileWatch | None = None
@@ -42,7 +45,7 @@ class Contents:
     """What `corpus_size` was, in a model that has given up its counts."""
 
     def __post_init__(self) -> None:
-        _freeze((self.tables, self.counts, self.fingerprints, self.ensemble))
+        _freeze((self.tables, self.counts, self.fingerprints, self.sentences, self.ensemble))
 
     def check_file(self) -> None:
         """Call this before reading the arrays. It raises if their file has been written over."""
@@ -62,9 +65,12 @@ class Contents:
         words = self.counts[self.tables.trie.level(1)]
         return int(words[EOS]), int(words.sum(dtype=np.int64) - words[EOS])
 
-    def without_counts(self, tables: AnyTables, smoothing: Smoothing) -> "Contents":
-        size = self.corpus_size()
-        return replace(self, tables=tables, smoothing=smoothing, counts=None, trained_on=size)
+    def pruned_to(self, tables: AnyTables) -> "Contents":
+        """With these tables, and without the counts and sentences that would undo the saving."""
+        smoothing, size = replace(self.smoothing, pruned=True), self.corpus_size()
+        return replace(
+            self, tables=tables, smoothing=smoothing, counts=None, sentences=None, trained_on=size
+        )
 
     def counts_for(self, purpose: str) -> Column:
         if self.counts is None:

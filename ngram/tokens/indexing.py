@@ -1,6 +1,6 @@
 """A training corpus as a vocabulary and the columns of its tokens."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from ngram.tokens.fingerprints import (
     sentence_fingerprints,
     token_hashes,
 )
+from ngram.tokens.kept import Batch, Keeper, KeptSentences
 from ngram.tokens.repeats import RepeatFilter
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNK, Vocabulary
@@ -29,6 +30,7 @@ class IndexedCorpus(NamedTuple):
     ids: Sliceable
     """All the sentences end to end, each between <s> and </s>."""
     fingerprints: Fingerprints
+    sentences: KeptSentences | None
 
 
 def index_corpus(
@@ -39,6 +41,7 @@ def index_corpus(
     on_sentences: Callable[[int], object] = lambda sentences: None,
     capacity: int | None = None,
     distinct: bool = False,
+    keep_sentences: bool = False,
 ) -> IndexedCorpus:
     """`capacity` is how many tokens, and how many sentences, may be held in memory."""
     numbered = GrowingArray(np.int32, capacity)
@@ -52,17 +55,26 @@ def index_corpus(
     census = take_census(blocks, tokenizer, threads, keep, repeats)
     tokenizer, vocabulary, columns = settle_vocabulary(census, tokenizer, limits)
     hashes = token_hashes(tokenizer.kind.plain(census.words), is_folded=columns == UNK)
-    ids = numbered.values()
+    ids, keeper = numbered.values(), Keeper(len(vocabulary))
 
-    def finish(part: slice) -> Int64s:
+    def finish(part: slice) -> tuple[Int64s, Batch | None]:
         numbers = ids[part]
         fingerprints = sentence_fingerprints(numbers, hashes)
         _translate(numbers, columns)
         ids[part] = numbers
-        return fingerprints
+        if not keep_sentences:
+            return fingerprints, None
+        return fingerprints, keeper.promising(Batch.of(numbers, fingerprints))
 
-    digests = distinct_of_parts(parallel_map(finish, numbered.parts, threads), capacity)
-    return IndexedCorpus(tokenizer, vocabulary, ids, Fingerprints.of_training(digests, vocabulary))
+    def finished() -> Iterator[Int64s]:
+        for fingerprints, batch in parallel_map(finish, numbered.parts, threads):
+            if batch is not None:
+                keeper.add(batch)
+            yield fingerprints
+
+    digests = Fingerprints.of_training(distinct_of_parts(finished(), capacity), vocabulary)
+    sentences = keeper.chosen().kept if keep_sentences else None
+    return IndexedCorpus(tokenizer, vocabulary, ids, digests, sentences)
 
 
 @lean_kernel

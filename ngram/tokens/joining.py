@@ -50,6 +50,13 @@ def join_tokenizers(
     return joint, respelled
 
 
+def repeated(tokenizer: Tokenizer, times: int) -> Tokenizer:
+    """What the tokenizer would have learned from its text, repeated that many times."""
+    spacing = tuple((name, one * times, other * times) for name, one, other in tokenizer.spacing)
+    variants = tuple((variant, count * times) for variant, count in tokenizer.variants or ())
+    return replace(tokenizer, spacing=spacing, variants=variants)
+
+
 def newer_token(parts: Sequence[tuple[Tokenizer, Sequence[str]]]) -> str | None:
     """A token of one of the models that the rules of the oldest could not have made."""
     oldest = min((tokenizer for tokenizer, _ in parts), key=lambda each: each.revision)

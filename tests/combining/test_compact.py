@@ -195,15 +195,14 @@ def test_pruning_makes_it_smaller_still(full, compact, unseen, tmp_path):
 
 
 @pytest.mark.parametrize("order", [2, 3, 5])
-def test_samples_grow_from_a_rare_word_in_place_unless_they_are_many(seen, monkeypatch, order):
-    monkeypatch.setattr("ngram.generation.sample.sources._MANY_CONTEXTS", 0)
-    monkeypatch.setattr("ngram.generation.sample.sources._COMMON_WORDS", 0)
+def test_samples_grow_from_a_rare_word_in_place(seen, monkeypatch, order):
+    monkeypatch.setattr("ngram.generation.anchored._MANY_CONTEXTS", 0)
+    monkeypatch.setattr("ngram.generation.anchored._COMMON_WORDS", 0)
     full = ngram.train(seen, order)
     compact = full.compact()
-    for n, is_unpacked in (3, False), (3_000, order > 2):
-        how = {"seed": 1, "contains": "lamp", "raw": True}
-        assert compact.sample(n, **how) == full.sample(n, **how)
-        assert ("full" in vars(compact._words.steps)) == is_unpacked
+    how = {"seed": 1, "contains": "lamp", "raw": True}
+    assert compact.sample(300, **how) == full.sample(300, **how)
+    assert "full" not in vars(compact._words.steps)
 
 
 def test_a_large_model_is_not_unpacked_to_complete(seen, monkeypatch):

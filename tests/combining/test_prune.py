@@ -4,9 +4,8 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.smoothing.methods import METHODS
 from tests.arpa_oracle import exported, imported, random_arpa, totals
-from tests.oracle import Oracle, random_corpus
+from tests.oracle import BACKING_OFF, Oracle, random_corpus
 
 CORPUS = random_corpus(0, sentences=60)
 COUNTS = Oracle(CORPUS, 4).counts
@@ -16,7 +15,15 @@ def train(**options):
     return ngram.train(CORPUS, 4, tokenizer="whitespace", **options)
 
 
-@pytest.mark.parametrize("smoothing", METHODS)
+@pytest.mark.parametrize("smoothing", ["mle", "add-epsilon"])
+def test_a_model_that_does_not_back_off_is_refused(smoothing):
+    with pytest.raises(ngram.NgramError, match=f"{smoothing} does not back off"):
+        train(smoothing=smoothing).pruned(min_counts=2)
+    with pytest.raises(ngram.NgramError, match=f"{smoothing} does not back off"):
+        train(smoothing=smoothing, prune_below=2)
+
+
+@pytest.mark.parametrize("smoothing", BACKING_OFF)
 @pytest.mark.parametrize("how", [{"size": 8}, {"size": 61}, {"min_counts": 2}], ids=str)
 def test_what_stays_keeps_its_probability_and_contexts_their_total(
     tmp_path, small_chunks, smoothing, how
@@ -28,9 +35,6 @@ def test_what_stays_keeps_its_probability_and_contexts_their_total(
     assert all(
         gram[1:] in after.probs and gram[:-1] in after.probs for gram in after.probs if gram[1:]
     )
-    if smoothing == "mle":  # with nothing to back off to, what stays is scaled up
-        assert {round(total, 5) for total in totals(pruned)} <= {0, 1}
-        return
     assert after.probs == approx({gram: before.probs[gram] for gram in after.probs}, rel=1e-5)
     if model.smoothing.normalised:
         assert {round(total, 5) for total in totals(pruned)} == {1}

@@ -10,9 +10,8 @@ import ngram
 from ngram.combining.prune import _keep
 from ngram.runtime import memory
 from ngram.runtime.spill import Spill, place_in_spill
-from ngram.smoothing.methods import METHODS
 from tests.arpa_oracle import exported, totals
-from tests.oracle import Oracle, random_corpus, saved
+from tests.oracle import BACKING_OFF, Oracle, random_corpus, saved
 
 CORPUS = random_corpus(1, "abcdefgh", sentences=60, longest=8)
 
@@ -29,7 +28,7 @@ def spilled(monkeypatch, small_chunks):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"smoothing": name} for name in METHODS),
+        *({"smoothing": name} for name in BACKING_OFF),
         {"dev": random_corpus(2, "abcdefgh", sentences=20)},
         {"weights": [0, 0, 0.5, 0.5]},
         {"min_count": 25, "distinct": True},
@@ -46,8 +45,7 @@ def test_it_is_the_model_pruned_afterwards_in_memory_or_past_it(options, spilled
     assert np.bool_ in spilled
     assert saved(model, tmp_path) == expected
     if model.smoothing.normalised:
-        allowed = {0, 1} if model.smoothing.name == "mle" else {1}
-        assert {round(total, 5) for total in totals(model)} <= allowed
+        assert {round(total, 5) for total in totals(model)} == {1}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +70,7 @@ def test_it_keeps_what_was_seen_often_enough(order, given, least, spilled, tmp_p
 
 @pytest.mark.parametrize(
     "options",
-    [*({"smoothing": name} for name in METHODS), {"epsilon": 1e-12}, {"weights": [1e-9, 1e-9, 1]}],
+    [*({"smoothing": name} for name in BACKING_OFF), {"weights": [1e-9, 1e-9, 1]}],
     ids=str,
 )
 def test_the_back_offs_are_those_of_the_general_method(options, tmp_path):
@@ -80,7 +78,7 @@ def test_the_back_offs_are_those_of_the_general_method(options, tmp_path):
     contents = ngram.train(CORPUS, 3, **options)._contents
     kept = contents.counts >= 2
     kept[: contents.tables.trie.level(1).stop] = True
-    general = ngram.Model(contents.without_counts(_keep(contents, kept, 1), contents.smoothing))
+    general = ngram.Model(contents.pruned_to(_keep(contents, kept, 1)))
     model = ngram.train(CORPUS, 3, prune_below=2, **options)
     for sentence in random_corpus(3, "abcdefghz", sentences=40):
         assert model.score(sentence) == approx(general.score(sentence), abs=1e-4)

@@ -13,7 +13,7 @@ from pytest import approx
 
 import ngram
 from ngram.cli.main import main
-from ngram.generation.search import affinity
+from ngram.generation import blanks
 
 
 def naive_distribution(model, tokens):
@@ -124,8 +124,8 @@ def test_suggestions_follow_the_distribution(mixture):
 
 
 def test_affinity_aside_a_blank_is_filled_by_the_mixtures_score(mixture, monkeypatch):
-    monkeypatch.setattr(affinity, "WEIGHT", 0)
-    monkeypatch.setattr(affinity, "RARE_CHOICE_WEIGHT", 0)
+    monkeypatch.setattr(blanks, "WEIGHT", 0)
+    monkeypatch.setattr(blanks, "RARE_CHOICE_WEIGHT", 0)
     scores = mixture.score_many([["The", word, "was", "."] for word in mixture.vocabulary[3:]])
     assert [each.logprob for each in mixture.fill("The ___ was .", 5)] == approx(
         np.sort(scores)[::-1][:5]

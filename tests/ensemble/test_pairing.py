@@ -14,7 +14,7 @@ from pytest import approx
 
 import ngram
 from ngram.ensemble import pairing
-from ngram.generation.search import affinity
+from ngram.generation import blanks
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
 from tests.tokens.test_subwords import KINDS
 
@@ -51,15 +51,15 @@ class Oracle:
 
     def bonus(self, typed, fillings, are_choices):
         others = list(set(self.terms(typed)) & self.paired)
-        total, scale = 0, min(1, affinity.MOST_TERMS / max(len(others), 1))
+        total, scale = 0, min(1, blanks.MOST_TERMS / max(len(others), 1))
         for terms in map(self.terms, fillings):
             for a in terms:
                 for b in others:
-                    extra = (affinity.RARE_CHOICE_WEIGHT - affinity.WEIGHT) * are_choices
-                    extra /= 1 + self.share(a) / affinity.COMMON_CHOICE
-                    extra /= 1 + self.share(b) / affinity.COMMON_PARTNER
+                    extra = (blanks.RARE_CHOICE_WEIGHT - blanks.WEIGHT) * are_choices
+                    extra /= 1 + self.share(a) / blanks.COMMON_CHOICE
+                    extra /= 1 + self.share(b) / blanks.COMMON_PARTNER
                     ratio = (self.pairs[a, b] + 1) / (self.expected(a, b) + 1)
-                    total += 0 if a == b else (affinity.WEIGHT + extra) * math.log(ratio)
+                    total += 0 if a == b else (blanks.WEIGHT + extra) * math.log(ratio)
             others += terms
         return total * scale
 
@@ -160,9 +160,9 @@ def test_fillings_are_the_best_of_an_enumeration(mixture, oracle, template, choi
 
 
 def test_a_long_text_is_scaled_down(mixture, oracle, seen, monkeypatch):
-    monkeypatch.setattr("ngram.generation.search.rescoring._BATCH", 10)
+    monkeypatch.setattr("ngram.generation.blanks._BATCH", 10)
     typed = mixture.tokenizer.tokens(" ".join(seen[:40]))
-    assert len(set(oracle.terms(typed))) > 2 * affinity.MOST_TERMS
+    assert len(set(oracle.terms(typed))) > 2 * blanks.MOST_TERMS
     for each in mixture.fill([*typed, "___"], choices=["lamp", "bread", "sea"]):
         bonus = oracle.bonus(typed, [each.tokens[-1:]], True)
         assert each.logprob == approx(mixture.score(each.tokens))

@@ -39,6 +39,8 @@ QUERIES = [
     lambda model: model.complete("the", 1, smoothed=True, max_words=4),
     lambda model: model.sample(2, seed=0, novel=True, max_words=30),
     lambda model: model.sample(2, seed=0, smoothed=True),
+    lambda model: model.sample(2, "the", seed=0, about="sea", sentences=2),
+    lambda model: model.sources("it was the sea ."),
     lambda model: model.sample(seed=0, top_p=0.9, temperature=0.7, contains="the"),
     lambda model: (model.counts(model.order), model.contexts(model.order)),
     lambda model: model.smoothed("kneser-ney").score("the cat"),

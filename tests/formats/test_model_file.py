@@ -71,6 +71,22 @@ def test_files_of_format_3_answer_as_when_they_were_saved():
     assert stupid.prob("here", "zebra zebra is") == pytest.approx(0.4 * 0.4 * 2 / 5)
 
 
+@pytest.mark.parametrize("version", [4, 5])
+def test_files_of_formats_4_and_5_answer_as_when_they_were_saved(version):
+    model = ngram.load(Path(__file__).with_name(f"format-{version}.model"))
+    assert model.score("The ferry came into the harbour.") == pytest.approx(-27.25157)
+    assert model.is_copy("The keeper lived in the lighthouse at the top of the hill.")
+    assert (model._contents.sentences is not None) == (version == 5)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("format-*.model")), ids=lambda path: path.name
+)
+def test_a_file_of_any_format_writes(path):
+    model = ngram.load(path)
+    assert all(model.sample(3, seed=0)) and model.complete("")[0].added
+
+
 def test_the_layout_is_safetensors(saved):
     assert safetensors.numpy.load_file(saved)["levels"].tolist() == [0, 1, 10, 19, 27, 33]
 

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.generation.search import blanks
+from ngram.generation import blanks
 from tests.oracle import pair, random_corpus
 
 TEMPLATES = ["_", "a _ b", "_ _", "a _ _ _ z", "_ b _ a a a _", "z _ z _", "_ a b _", "_ a _ b"]
@@ -63,7 +63,7 @@ def test_mistakes_are_named(harbour, monkeypatch):
         harbour.fill("no blank")
     with pytest.raises(ngram.NgramError, match="list"):
         harbour.fill("a ___", choices="cat")
-    monkeypatch.setattr("ngram.generation.search.blanks.MAX_HYPOTHESES", 1000)
+    monkeypatch.setattr("ngram.generation.blanks.MAX_HYPOTHESES", 1000)
     with pytest.raises(ngram.NgramError, match="choices"):
         harbour.fill("___ ___ ___")
 

@@ -1,6 +1,5 @@
 """What `complete` does by default. tests/generation/test_exact_completion.py has `raw`."""
 
-import math
 import pickle
 import re
 
@@ -8,8 +7,6 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.generation.predict.common_steps import CommonSteps
-from tests.oracle import random_corpus
 
 PROMPTS = [
     "",
@@ -46,6 +43,7 @@ def words_of(text):
         "chars",
         "imported",
         "pruned",
+        "unkept",
         "ensemble",
         "view",
     ],
@@ -65,6 +63,8 @@ def model(request, story, harbour, tmp_path_factory):
             return ngram.load(path, tokenizer="words")
         case "pruned":
             return harbour.pruned(size=2_000)
+        case "unkept":
+            return ngram.train(story, keep_sentences=False)
         case "ensemble":
             return request.getfixturevalue("mixture")
         case "view":
@@ -104,18 +104,16 @@ def test_conditions_are_met(model):
         assert not re.search(r"\b(the|looked at|was)\b", each.added)
 
 
-def test_results_are_whole_sentences_with_varied_endings(seen, unseen, monkeypatch):
+def test_results_are_whole_sentences_with_real_and_varied_endings(seen, unseen):
     model = ngram.train(seen)
     prompts = {" ".join(str(sentence).split()[:3]) for sentence in unseen[:80]}
     found = [each for prompt in prompts for each in model.complete(prompt)]
     assert all(each.text.rstrip('"')[-1] in ".?!" for each in found)
     assert sum(len(words_of(each.added)) < 2 for each in found) < 0.1 * len(found)
-    for name in "WORD", "ENDING":
-        monkeypatch.setattr(f"ngram.generation.search.cost_model._{name}_SCATTER", 0)
-    stock = [each for prompt in prompts for each in model.complete(prompt)]
-    assert len({tuple(each.tokens[-4:]) for each in found}) > 1.2 * len(
-        {tuple(each.tokens[-4:]) for each in stock}
-    )
+    real = ["".join(words_of(sentence)) for sentence in seen]
+    endings = ["".join(words_of(each.added)) for each in found]
+    assert sum(any(text.endswith(end) for text in real) for end in endings) > 0.95 * len(found)
+    assert max(map(endings.count, endings)) < 0.05 * len(found)
 
 
 @pytest.mark.parametrize("raw", [False, True])
@@ -177,7 +175,7 @@ def test_after_a_finished_sentence_comes_the_next(harbour):
     text = "It was late."
     for _ in range(4):
         each = harbour.complete(text, 1)[0]
-        assert re.fullmatch(r" [A-Z][^.]*\.", each.added.replace("Mr.", "").replace("Mrs.", ""))
+        assert re.fullmatch(r' "?[A-Z][^.]*\.', each.added.replace("Mr.", "").replace("Mrs.", ""))
         assert each.added not in text
         assert each.tokens == harbour.tokenizer.tokens(each.added)
         text = each.text
@@ -217,22 +215,6 @@ def test_what_cannot_be_done_is_refused_with_a_remedy(harbour, pets):
     ]:
         with pytest.raises(ngram.NgramError, match=message):
             harbour.complete("The keeper", **settings)
-
-
-@pytest.mark.parametrize("order", [1, 2, 3, 5])
-def test_steps_are_those_of_the_model(order, monkeypatch):
-    for name in "SHORT_OF_A_PHRASE", "SHORT_OF_THE_ORDER", "PHRASE_SEEN_ONCE", "NO_CONTEXT":
-        monkeypatch.setattr(f"ngram.generation.predict.common_steps._{name}", 0)
-    monkeypatch.setattr("ngram.generation.predict.common_steps._RARE_END", math.inf)
-    corpus = random_corpus(order, [f"w{i}" for i in range(200)], sentences=300)
-    model = ngram.train(corpus, order)
-    steps = CommonSteps(model._contents)
-    for context in (words[:4] for words in corpus[:20]):
-        state = model.start(context)
-        found, expected = steps.after(state, 5), model.predict(context, 5)
-        assert [math.exp(-step[0]) for step in found] == approx([p for _, p in expected], rel=1e-5)
-        for cost, token, _, after in found:
-            assert model.step(state, token) == approx((-cost, after), abs=1e-5)
 
 
 @pytest.mark.parametrize("quote", ['"', "“"])

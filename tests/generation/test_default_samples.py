@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.generation.sample.copies import NEAR_COPY, NEW, PROBABLY_NEW, CopyFinder
 from tests.oracle import assert_drawn_from, pair, random_corpus
 
 
@@ -44,39 +43,6 @@ def test_samples_are_no_near_copies_unless_allowed(story, harbour):
     }
     assert shares[None] == shares[True] <= 0.01
     assert shares[False] > 0.2
-
-
-@pytest.mark.parametrize("order", [2, 3, 5])
-def test_verdicts_match_the_expected_count_of_each_run(order):
-    corpus = random_corpus(order, "abcdefg,", 60, 24)
-    model = ngram.train(corpus, order, tokenizer="whitespace")
-    framed = [["<s>", *tokens, "</s>"] for tokens in corpus]
-
-    def count(run):
-        return sum(each[i : i + len(run)] == run for each in framed for i in range(len(each)))
-
-    def expected(run):
-        total = count(run[:order])
-        for i in range(1, len(run) - order + 1):
-            total = total and total * count(run[i : i + order]) / (
-                count(run[i : i + order - 1]) or 1
-            )
-        return total
-
-    finder, seen = CopyFinder(model._contents, 1.0), set()
-    for text in model.sample(60, seed=0, raw=True, max_words=30):
-        tokens = text.split()
-        places = [i for i, token in enumerate(tokens) if token != ","]
-        size = min(int(min(0.7 * len(places), 15)) + 1, len(places))
-        spans = zip(places, places[size - 1 :], strict=False)
-        most = max((expected(tokens[first : last + 1]) for first, last in spans), default=0)
-        if size == len(places):
-            most -= expected(["<s>", *tokens, "</s>"])
-        ids = np.array([model.vocabulary.index(token) for token in tokens[1:]], np.int32)
-        [verdict] = finder.verdicts(tokens[:1], ids, np.array([0, len(ids)]), 99)
-        assert verdict == (NEAR_COPY if most > 0.3 else PROBABLY_NEW if most > 0.01 else NEW)
-        seen.add(verdict)
-    assert len(seen) > 1
 
 
 def test_a_corpus_with_nothing_new_gives_what_it_has_and_says_so(pets, caplog):
@@ -198,8 +164,8 @@ def test_a_lower_order_draws_as_a_model_of_that_order(order, smoothed, options):
 
 @pytest.mark.parametrize("n", [1, 10])
 def test_a_condition_that_can_be_met_is_met_when_plain_walks_give_up(harbour, monkeypatch, n):
-    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", 1e9)
-    monkeypatch.setattr("ngram.generation.sample.sources._PATIENCE", 1_000)
+    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9)
+    monkeypatch.setattr("ngram.generation.walks._PATIENCE", 1_000)
     words = ["umbrella", "oars", "shirts"]
     for text in harbour.sample(n, seed=0, contains=words, max_words=30):
         assert all(word in text for word in words)
@@ -228,7 +194,7 @@ def test_bad_requests_are_refused(harbour, options, message):
 def test_the_text_does_not_depend_on_which_steps_are_remembered(story, monkeypatch, options):
     expected = ngram.train(story).sample(300, seed=1, raw=True, **options)
     monkeypatch.setattr("ngram.generation.step_rows._FIRST_ROWS", 2)
-    monkeypatch.setattr("ngram.generation.step_cache._BYTES_KEPT", 0)
+    monkeypatch.setattr("ngram.generation.step_rows._BYTES_KEPT", 0)
     model = ngram.train(story)
     for n in 1, 20, 300:
         assert model.sample(n, seed=1, raw=True, **options) == expected[:n]

@@ -26,7 +26,7 @@ def best_by_enumeration(oracle, prompt, least, most, smoothed):
 
 @pytest.fixture(params=[20_000, 2], ids=["plain", "guided"])
 def search(request, monkeypatch):
-    monkeypatch.setattr("ngram.generation.search.best_first._UNGUIDED_LIMIT", request.param)
+    monkeypatch.setattr("ngram.generation.exact._UNGUIDED_LIMIT", request.param)
 
 
 @pytest.mark.parametrize("smoothed", [False, True])
@@ -101,7 +101,7 @@ def test_a_very_long_sentence_can_be_completed():
 
 
 def test_searches_past_their_limits_are_refused(harbour, monkeypatch):
-    monkeypatch.setattr("ngram.generation.search.best_first.MAX_PATHS", 200_000)
+    monkeypatch.setattr("ngram.generation.exact.MAX_PATHS", 200_000)
     with pytest.raises(ngram.NgramError, match="lower k or min_words"):
         harbour.complete(min_words=900_000, raw=True)
     with pytest.raises(ngram.NgramError, match="lower k,"):

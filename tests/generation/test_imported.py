@@ -50,7 +50,7 @@ def test_blanks(models):
 def test_completions(models, smoothed, guided, monkeypatch):
     model, oracle = models
     if guided:
-        monkeypatch.setattr("ngram.generation.search.best_first._UNGUIDED_LIMIT", 2)
+        monkeypatch.setattr("ngram.generation.exact._UNGUIDED_LIMIT", 2)
     sentences = oracle.sentences(["b"], 6, smoothed=smoothed)
     best = sorted((math.log(p) for words, p in sentences.items() if len(words) > 3), reverse=True)
     found = model.complete("b", 5, min_words=4, max_words=6, raw=True, smoothed=smoothed)
@@ -71,8 +71,8 @@ def test_completions(models, smoothed, guided, monkeypatch):
 )
 def test_samples(models, style, guided, monkeypatch):
     model, oracle = models
-    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", -1 if guided else 1e9)
-    monkeypatch.setattr("ngram.generation.sample.forward.ROUND", 10 if guided else 50_000)
+    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", -1 if guided else 1e9)
+    monkeypatch.setattr("ngram.generation.forward.ROUND", 10 if guided else 50_000)
     sentences = oracle.sentences([], 5, **style)
     word = max(word for words in sentences for word in words)
     allowed = {words: prob for words, prob in sentences.items() if word in words}

@@ -9,8 +9,8 @@ import pytest
 from pytest import approx
 
 import ngram
+from ngram.generation.backward import GuidedWalker
 from ngram.generation.conditions import Conditions, compile_rules
-from ngram.generation.sample.backward import GuidedWalker
 from ngram.generation.steps import Decoding
 from tests.oracle import EOS, assert_drawn_from, pair, random_corpus
 
@@ -79,8 +79,8 @@ CONDITIONS = [
 @pytest.fixture(params=["rejection", "backward pass"])
 def method(request, monkeypatch):
     rejecting = request.param == "rejection"
-    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", 1e9 if rejecting else -1)
-    monkeypatch.setattr("ngram.generation.sample.forward.ROUND", 50_000 if rejecting else 10)
+    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9 if rejecting else -1)
+    monkeypatch.setattr("ngram.generation.forward.ROUND", 50_000 if rejecting else 10)
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,10 @@ def test_with_no_upper_bound_too(method, smoothed, conditions):
 @pytest.mark.parametrize("order", [2, 3, 5])
 @pytest.mark.parametrize("conditions", CONDITIONS[2:])
 def test_walks_grown_from_a_word_match_the_enumeration(monkeypatch, order, conditions):
-    for name, value in {"_MANY_CONTEXTS": 0, "_COMMON_WORDS": 0, "ForwardWalker": None}.items():
-        monkeypatch.setattr(f"ngram.generation.sample.sources.{name}", value)
-    monkeypatch.setattr("ngram.generation.sample.sources._STEPS_AN_ENTRY", 1e9)
+    for name in "_MANY_CONTEXTS", "_COMMON_WORDS":
+        monkeypatch.setattr(f"ngram.generation.anchored.{name}", 0)
+    monkeypatch.setattr("ngram.generation.walks.ForwardWalker", None)
+    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9)
     model, oracle = pair(random_corpus(1, "ab.c", 300, 5), order)
     allowed = {
         words: p for words, p in oracle.sentences([], 5).items() if meets(words, **conditions)
@@ -241,8 +242,8 @@ def test_what_cannot_be_met_is_named(pets, conditions, message):
 
 
 def test_a_table_past_the_limit_is_never_allocated(harbour, monkeypatch):
-    monkeypatch.setattr("ngram.generation.step_table.MAX_TABLE_BYTES", 1000)
-    monkeypatch.setattr("ngram.generation.sample.sources._PATIENCE", 100_000)
+    monkeypatch.setattr("ngram.generation.backward.MAX_TABLE_BYTES", 1000)
+    monkeypatch.setattr("ngram.generation.walks._PATIENCE", 100_000)
     assert all(len(text.split()) <= 8 for text in harbour.sample(50, max_words=8))
     with pytest.raises(ngram.NgramError, match=r"min_words.*limit"):
         harbour.sample(min_words=900)

@@ -140,6 +140,9 @@ def test_generating(page, harbour):
     page.keyboard.press("Enter")
     expected = harbour.sample(5, seed=3)
     expect(page.locator("#samples li")).to_have_text(expected)
+    for line, text in zip(page.locator("#samples li").all(), expected, strict=True):
+        shown = "\n".join(f"↳ {source}" for source in harbour.sources(text))
+        expect(line).to_have_attribute("data-sources", shown)
     page.click("#copy")
     assert page.evaluate("navigator.clipboard.readText()").splitlines() == expected
 

@@ -17,6 +17,12 @@ CALLS = [
     ("complete", {"prompt": "The grey", "raw": True}, ["The grey", "--raw"]),
     ("fill", {"text": "The ___ sat.", "choices": ["cat"]}, ["The ___ sat.", "--choices", "cat"]),
     ("sample", {"n": 3, "seed": 7, "top_k": 9}, ["-n", "3", "--seed", "7", "--top-k", "9"]),
+    (
+        "sample",
+        {"n": 2, "seed": 7, "about": "A cat!"},
+        ["-n", "2", "--seed", "7", "--about", "A cat!"],
+    ),
+    ("sources", {"text": SENTENCE}, [SENTENCE]),
     ("explain", {"text": SENTENCE, "eos": False}, [SENTENCE, "--no-eos"]),
 ]
 

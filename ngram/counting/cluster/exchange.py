@@ -45,6 +45,7 @@ from ngram.tokens.fingerprints import (
     sentence_fingerprints,
     token_hashes,
 )
+from ngram.tokens.kept import Batch, KeptSentences, keep
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNK, Vocabulary
 
@@ -70,19 +71,20 @@ class _Settled(NamedTuple):
 @contextmanager
 def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[CountedCorpus]:
     with tasks_on(client) as tasks:
-        settled, fingerprints, ranges = _count_ranges(tasks, corpus, job)
+        settled, fingerprints, sentences, ranges = _count_ranges(tasks, corpus, job)
         outlines = _outlines(tasks, ranges, job)
         width, tokens = len(settled.vocabulary), int(settled.counts.sum())
         with workspace_on(tasks, tokens, job.budget.threads, job.budget.room(width)) as space:
             job.report("Joining and linking", 0.8)
             place_all = partial(place_ranges, tasks, ranges, space)
             counts = counts_from_pieces(outlines, place_all, width, tokens, space)
-            yield CountedCorpus(settled.tokenizer, settled.vocabulary, counts, fingerprints, space)
+            tokenizer, vocabulary = settled.tokenizer, settled.vocabulary
+            yield CountedCorpus(tokenizer, vocabulary, counts, fingerprints, sentences, space)
 
 
 def _count_ranges(
     tasks: Tasks, corpus: Iterable[Text], job: Job
-) -> tuple[_Settled, Fingerprints, deque[Future]]:
+) -> tuple[_Settled, Fingerprints, KeptSentences | None, deque[Future]]:
     """The futures give each range's outline and piece, in order."""
     submit, report = tasks.submit, job.report
     tokenizer, order, budget = job.tokenizer, job.order, job.budget
@@ -101,6 +103,9 @@ def _count_ranges(
         corpus.note_left_out(chain.from_iterable(map(tasks.result, reports)))
     report("Counting on the cluster", 0.1)
     prints = deque(submit(_fingerprints, share, settled) for share in shares)
+    kept = [submit(_keep_share, share, settled) for share in shares if job.keep_sentences]
+    while len(kept) > 1:
+        kept = [submit(keep, group, len(vocabulary)) for group in _groups(kept, _FAN)]
     runs = [submit(_count, share, settled, order) for share in shares]
     cuts, tokens = _cuts(word_counts, len(runs), order), int(word_counts.sum())
     ranges = deque(
@@ -109,7 +114,8 @@ def _count_ranges(
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
     fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
     digests = distinct_of_parts(fetched, budget.tokens(order))
-    return outcome, Fingerprints.of_training(digests, vocabulary), ranges
+    sentences = tasks.result(kept.pop()).kept if kept else None
+    return outcome, Fingerprints.of_training(digests, vocabulary), sentences, ranges
 
 
 def _outlines(tasks: Tasks, ranges: deque[Future], job: Job) -> list[Outline]:
@@ -233,10 +239,19 @@ def _columns(share: _Share, settled: _Settled) -> Int32s:
     return np.maximum(settled.vocabulary.columns.of_many(words), UNK)
 
 
-def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
+def _digests(share: _Share, settled: _Settled, columns: Int32s) -> Int64s:
     words = settled.tokenizer.kind.plain(share.census.words)
-    hashes = token_hashes(words, is_folded=_columns(share, settled) == UNK)
-    return distinct(sentence_fingerprints(share.ids, hashes))
+    return sentence_fingerprints(share.ids, token_hashes(words, is_folded=columns == UNK))
+
+
+def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
+    return distinct(_digests(share, settled, _columns(share, settled)))
+
+
+def _keep_share(share: _Share, settled: _Settled) -> Batch:
+    columns = _columns(share, settled)
+    batch = Batch.of(columns.take(share.ids), _digests(share, settled, columns))
+    return keep([batch], len(settled.vocabulary))
 
 
 def _count(share: _Share, settled: _Settled, order: int) -> Int32s:

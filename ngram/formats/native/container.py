@@ -25,7 +25,7 @@ from ngram.store.damage import Arrays, Damaged
 
 MAX_READ = 256 << 20
 
-_DTYPES = {"I64": "<i8", "I32": "<i4", "F64": "<f8", "F32": "<f4", "U8": "|u1"}
+_DTYPES = {"I64": "<i8", "I32": "<i4", "F64": "<f8", "F32": "<f4", "U16": "<u2", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 26
 

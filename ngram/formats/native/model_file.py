@@ -29,7 +29,7 @@ from ngram.store.class_models import ClassModel, Ensemble
 from ngram.store.columns import Column
 from ngram.store.contents import Contents
 from ngram.store.cooccurrences import Cooccurrences
-from ngram.store.damage import Arrays, Damaged, require
+from ngram.store.damage import Arrays, Damaged, check_array, require
 from ngram.store.named_arrays import from_arrays, packed_from_arrays, to_arrays
 from ngram.store.packed.integers import PackedIntegers
 from ngram.store.tables import (
@@ -42,10 +42,13 @@ from ngram.store.tables import (
     Smoothing,
 )
 from ngram.tokens.fingerprints import Fingerprints
+from ngram.tokens.kept import KeptSentences
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
 FORMAT = "ngram-model"
-VERSION = 4
+VERSION = 5
+# Stands in an array of 16-bit numbers for one that needs more bits.
+_ESCAPE = 0xFFFF
 
 
 class Stored(NamedTuple):
@@ -70,6 +73,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
         **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
         "counts": _counts_array(contents),
         **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
+        **(_sentence_arrays(contents.sentences) if contents.sentences else {}),
         "vocabulary": words_array(contents.vocabulary),
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
@@ -136,6 +140,15 @@ def _fingerprint_arrays(fingerprints: Fingerprints) -> Arrays:
     return arrays
 
 
+def _sentence_arrays(sentences: KeptSentences) -> Arrays:
+    """Nearly all columns and counts fit in 16 bits, which keeps a compact model small."""
+    arrays: dict[str, NDArray[Any]] = {}
+    for name, values in sentences._asdict().items():
+        arrays[f"sentences.{name}"] = np.minimum(values, _ESCAPE).astype(np.uint16)
+        arrays[f"sentences.large_{name}"] = values[values >= _ESCAPE]
+    return arrays
+
+
 def stored_from(
     arrays: Arrays, settings: dict[str, Any], version: int, watch: FileWatch | None = None
 ) -> Stored:
@@ -155,6 +168,7 @@ def stored_from(
         tables,
         counts,
         _fingerprints(arrays, len(words), reveals_folded),
+        _sentences(arrays) if "sentences.ids" in arrays else None,
         _ensemble(arrays) if "gate" in arrays else None,
         watch,
         trained_on=_corpus_size(settings["trained_on"]) if "trained_on" in settings else None,
@@ -187,6 +201,18 @@ def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerpri
         return None
     kept_words = arrays.get("kept_words", np.empty(0)).reshape(-1, width) != 0
     return Fingerprints(arrays["fingerprints"], tuple(kept_words), reveals_folded)
+
+
+def _sentences(arrays: Arrays) -> KeptSentences:
+    def widened(name: str, dtype: str) -> NDArray[Any]:
+        small, large = arrays[f"sentences.{name}"], arrays[f"sentences.large_{name}"]
+        check_array(small, len(small), "u2")
+        check_array(large, int(np.count_nonzero(small == _ESCAPE)), dtype)
+        values = small.astype(dtype)
+        values[small == _ESCAPE] = large
+        return values
+
+    return KeptSentences(widened("ids", "i4"), widened("counts", "i8"))
 
 
 def _smoothing(settings: dict[str, Any]) -> Smoothing:

@@ -8,6 +8,7 @@ from ngram.store.contents import Contents
 from ngram.store.damage import check_array, require
 from ngram.store.named_arrays import LARGEST_LOG, WHOLE_TYPES
 from ngram.store.tables import AnyTables
+from ngram.tokens.kept import LONGEST, KeptSentences
 from ngram.tokens.vocabulary import BOS, EOS
 
 
@@ -21,8 +22,18 @@ def check_contents(contents: Contents) -> None:
     if contents.fingerprints is not None:
         digests = contents.fingerprints.digests
         check_array(digests, len(digests), "i8")
+    if contents.sentences is not None:
+        _check_sentences(contents.sentences, width)
     if contents.ensemble is not None:
         _check_ensemble(contents.ensemble, contents.tables, width)
+
+
+def _check_sentences(sentences: KeptSentences, width: int) -> None:
+    (ids, counts), offsets = sentences, sentences.offsets
+    require(ids.min(initial=0) >= 0 and ids.max(initial=0) < width and counts.min(initial=1) > 0)
+    require(len(offsets) == len(counts) + 1 and offsets[-1] == len(ids))
+    require(np.array_equal(np.flatnonzero(ids == BOS), offsets[:-1]))
+    require(np.diff(offsets).max(initial=0) <= LONGEST)
 
 
 def _check_ensemble(ensemble: Ensemble, word_tables: AnyTables, width: int) -> None:

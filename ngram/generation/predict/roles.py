@@ -20,7 +20,9 @@ _MOST_ROLES = 200_000
 
 class Roles(dict[str, int]):
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self.has_word_tokens = tokenizer, tokenizer.has_word_tokens
+        self.tokens_a_word = 1 if self.has_word_tokens else 1.5 if tokenizer.is_subword else 4
+        """Roughly, and spaces aside."""
 
     def __missing__(self, token: str) -> int:
         if len(self) > _MOST_ROLES:

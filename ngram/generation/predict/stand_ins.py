@@ -5,7 +5,6 @@ a word of the same kind it goes on much as it should.
 """
 
 import re
-from statistics import fmean
 
 from ngram.generation.predict.alphabet import columns_starting, loose
 from ngram.generation.predictor import Predictor
@@ -17,8 +16,6 @@ _CANDIDATES = 300
 _GRAMMAR_SHARE, _MOST_GRAMMAR = 20, 150
 # Letters at the end of a word that tell its kind, as -ing and -ly do.
 _SUFFIXES = 2, 3
-# A word that was seen before fewer different tokens than this says little about what may follow.
-_FEW_FOLLOWERS = 6
 _OTHER_CLOSING_QUOTE = {'"': "”", "”": '"'}
 _OPENS_SPEECH = re.compile(r"[,:]\s[\"'“‘]").fullmatch
 
@@ -68,42 +65,13 @@ def with_stand_ins(predictor: Predictor, tokens: list[str], bos: bool) -> list[s
     return tokens
 
 
-def with_commoner_last(predictor: Predictor, tokens: list[str], bos: bool) -> list[str] | None:
-    """For a context that ends in a rare word, the same with a word that is used alike."""
-    contents, trie = predictor.contents, predictor.contents.tables.trie
-    column = predictor.columns[tokens[-1]] if tokens else EOS
-    if column <= EOS or trie.order == 1 or not contents.tokenizer.has_word_tokens:
-        return None
-    row = trie.level(1).start + column
-    followers = trie.words_of(trie.entries(slice(row, row + 1)))[:_FEW_FOLLOWERS].tolist()
-    if len(followers) in (0, _FEW_FOLLOWERS) or not tokens[-1][0].isalpha():
-        return None
-    state, grammar = predictor.start(tokens[:-1], bos), _grammar(predictor)
-
-    def likeness(candidate: int) -> float:
-        logprob, after = predictor.advance(state, candidate)
-        return logprob / 2 + fmean(predictor.advance(after, each)[0] for each in followers)
-
-    candidates = [
-        other
-        for other, _ in predictor.ranking(state)(_CANDIDATES, "", True)
-        if grammar < other < column and _shape(predictor.word(other)) == _shape(tokens[-1])
-    ]
-    return [*tokens[:-1], predictor.word(max(candidates, key=likeness))] if candidates else None
-
-
-def _grammar(predictor: Predictor) -> int:
-    """The last column of a word that is mostly grammar."""
-    return min(len(predictor.contents.vocabulary) // _GRAMMAR_SHARE, _MOST_GRAMMAR)
-
-
 def _last_places(predictor: Predictor, tokens: list[str]) -> range:
     return range(max(len(tokens) - predictor.contents.tables.trie.order + 1, 0), len(tokens))
 
 
 def _stand_in(predictor: Predictor, state: int, unknown: str) -> str:
     """The likeliest word of the same shape and the most alike ending, or else the word itself."""
-    grammar = _grammar(predictor)
+    grammar = min(len(predictor.contents.vocabulary) // _GRAMMAR_SHARE, _MOST_GRAMMAR)
     shape, best, most_shared = _shape(unknown), unknown, -1
     for column, _ in predictor.ranking(state)(_CANDIDATES, "", True):
         word = predictor.word(column)

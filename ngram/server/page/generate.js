@@ -1,6 +1,6 @@
 // Generate: random text, and blanks.
 
-import { Latest, exampleSentence } from "./api.js";
+import { Latest, call, exampleSentence } from "./api.js";
 import { argumentsOf, byId, clearError, element, number, showError, wordsOf } from "./dom.js";
 
 const sampleForm = byId("sample"), fillForm = byId("fill");
@@ -29,8 +29,20 @@ const randomSeed = () => ({ seed: Math.floor(Math.random() * 100000) });
 connect(sampleForm, byId("samples"), randomSeed, (results, { seed }, notices) => {
   byId("sample-notices").textContent = notices.join(" ");
   Object.assign(byId("keep-seed"), { hidden: false, textContent: `Seed ${seed}`, value: seed });
-  return results.map(({ text }) => element("li", { dir: "auto" }, text));
+  const lines = results.map(({ text }) => element("li", { dir: "auto" }, text));
+  if (model.kept_sentences) showSources(lines, model);
+  return lines;
 });
+
+// One at a time, and only while the lines are shown. The style sheet prints them, so they are not
+// copied with the text.
+async function showSources(lines, { name }) {
+  for (const line of lines) {
+    const { results } = await call("sources", { model: name, text: line.textContent }).catch(() => ({}));
+    if (!results || !line.isConnected) return;
+    line.dataset.sources = results.map(({ text }) => `↳ ${text}`).join("\n");
+  }
+}
 
 connect(fillForm, byId("fillings"), () => ({ text: "", k: 5 }), (results, asked) =>
   results.map(({ text, logprob }) => {

@@ -42,7 +42,7 @@ def _offers(
     model: BackoffPredictor, predictor: Predictor, given: Prompt, is_typed: bool, confidence: float
 ) -> Iterator[_Offer]:
     """Every run of whole words that is likely enough."""
-    roles, longest = model.common_steps.roles, _LONGEST * model.common_steps.pair_length // 2
+    roles, longest = model.roles, round(_LONGEST * model.roles.tokens_a_word)
     word = last_word(predictor, given.text if is_typed else "")
     for rest, prob in word.longer[:_ENDINGS] if word.is_unfinished else [("", word.whole)]:
         start = prob / word.total * (_SPELLED_AS_KNOWN if rest else 1)

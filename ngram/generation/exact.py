@@ -1,4 +1,4 @@
-"""The k likeliest ways to finish a sentence, by best-first search.
+"""The k likeliest ways to finish a sentence, however they read, by best-first search.
 
 The frontier holds cursors into ranked rows rather than whole rows, so a step is looked at only once
 every likelier one has been. A path's *wording* is its words without the punctuation. Of the paths
@@ -10,17 +10,27 @@ state at every length. Then it starts again as A*, guided by the cheapest way on
 """
 
 import math
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import FAILED, MAX_TOKENS, ConditionAutomaton, progress_after
-from ngram.generation.search.guide import NO_GUIDE, cheapest_endings
+from ngram.generation.conditions import (
+    FAILED,
+    MAX_TOKENS,
+    ConditionAutomaton,
+    Conditions,
+    added_lengths,
+    compile_rules,
+    progress_after,
+)
+from ngram.generation.predictor import Predictor
+from ngram.generation.prompt import Completion, Prompt
 from ngram.generation.step_rows import BACKOFF, HEADER, HEAP_SIZE, StepRows, record_of
-from ngram.generation.steps import Decoding
+from ngram.generation.steps import MAX_TABLE_BYTES, Decoding, StepTable
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.hashing import hash_table, set_default
 from ngram.runtime.heap import pop, push
@@ -28,8 +38,11 @@ from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.store.access import link_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
-from ngram.store.trie import MAX_ORDER
-from ngram.tokens.vocabulary import EOS
+from ngram.store.trie import MAX_ORDER, ROOT, Trie
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK
+
+# An ensemble is no back-off table, so it ranks again this many more of the word model's best.
+_COMPLETIONS = 200
 
 MAX_PATHS = 2_000_000
 # Most searches are small, and should pay neither for a guide nor for a large one's room.
@@ -46,6 +59,66 @@ _TIE = 1e-10
 _ROUNDED_COST, _MINUS_LENGTH, _PARENT, _WORD, _PLACE, _ROW, _COST_BEFORE, _WIDTH = range(8)
 _PATHS, _CURSORS, _LOOKS, _ENDS = range(4)
 _PAUSED, _DONE, _OVER_LIMIT = range(3)
+
+NO_GUIDE = np.empty((0, 0))
+# Lengths past the least that the guide looks ahead. Beyond them it assumes that ending is free.
+_HORIZON = 24
+
+
+def exact_completions(
+    model: BackoffPredictor, prompt: Prompt, k: int, conditions: Conditions, smoothed: bool
+) -> list[Completion]:
+    vocabulary, k = model.vocabulary, min(k, MAX_PATHS)
+    goal = Goal(prompt.state, k, _rules(model, prompt, conditions), vocabulary.is_punctuation)
+    completions = []
+    for words, logprob in best_endings(model, Decoding(smoothed), goal):
+        tokens = prompt.tokens + vocabulary.spell(words)
+        added = prompt.added_in(prompt.write(tokens))
+        completions.append(Completion(prompt.text + added, tokens, logprob, added))
+    if not completions:
+        names = " and ".join(map(option, conditions.given()))
+        within = f" within {names}; loosen that, or" if names else ";"
+        raise NgramError(
+            f"this prompt cannot be completed{within} try {option('smoothed', not smoothed)}"
+        )
+    return completions
+
+
+def _rules(model: BackoffPredictor, prompt: Prompt, conditions: Conditions) -> ConditionAutomaton:
+    """What the prompt itself has of `avoid` is the user's own, so the rules begin after it."""
+    tokens, sizes = tuple(prompt.tokens), set(map(len, conditions.avoid))
+    starts = (
+        i + 1 for i in range(len(tokens)) for n in sizes if tokens[i : i + n] in conditions.avoid
+    )
+    rules = compile_rules(conditions, model.vocabulary, tokens[max(starts, default=0) :])
+    least, most = added_lengths(conditions, tokens)
+    return rules._replace(least=least, most=most)
+
+
+def rescored_completions(
+    model: BackoffPredictor, predictor: Predictor, prompt: Prompt, k: int, conditions: Conditions
+) -> list[Completion]:
+    found = exact_completions(model, prompt, k + _COMPLETIONS, conditions, smoothed=True)
+    start = predictor.start(prompt.tokens, prompt.bos)
+
+    @cache
+    def step(state: int, word: str) -> tuple[float, int]:
+        """As in all generation, <unk> is dropped and the step renormalised."""
+        logprob, following = predictor.advance(state, predictor.columns[word])
+        unknown = math.exp(predictor.advance(state, UNK)[0])
+        return logprob - np.log1p(-unknown).item(), following
+
+    def score(completion: Completion) -> float:
+        state, total = start, 0.0
+        for word in (*completion.tokens[len(prompt.tokens) :], MARKERS[EOS]):
+            logprob, state = step(state, word)
+            total += logprob
+        return total
+
+    rescored = [replace(each, logprob=score(each)) for each in found]
+    return sorted(
+        (each for each in rescored if each.logprob > -math.inf), key=lambda each: -each.logprob
+    )[:k]
 
 
 class Goal(NamedTuple):
@@ -248,3 +321,31 @@ def _ranked_entry(pinned: Pinned[StepRows], row: int, record: int, place: int) -
     rows, item = unpin(pinned), record + HEADER + 2 * place
     entry = row_start(rows.rule.tables.trie, row) + int(rows.records[item + 1])
     return entry, -math.log(-rows.records[item])
+
+
+def cheapest_endings(
+    model: BackoffPredictor, decoding: Decoding, least: int, most: int
+) -> Float64s:
+    """The bound for each length and state, or NO_GUIDE if it would not help or not fit."""
+    layers = min(least + _HORIZON, most + 1) + 1
+    if least < 2 or 8 * model.state_count * layers > MAX_TABLE_BYTES:
+        return NO_GUIDE
+    guide, table = np.empty((layers, model.state_count)), model.steps.table(decoding)
+    guide[-1] = 0 if layers - 1 <= most else np.inf
+    with np.errstate(divide="ignore"):
+        costs = StepTable(-np.log(table.probs), -np.log(table.backoffs))
+    for length in reversed(range(layers - 1)):
+        ending = 0.0 if length >= least else np.inf
+        _cheapest(model.steps.full_trie, costs, ending, guide[length + 1], guide[length])
+    return guide
+
+
+@lean_kernel
+def _cheapest(trie: Trie, costs: StepTable, ending: float, later: Float64s, best: Float64s) -> None:
+    """Backing off is allowed for every word here, which can only make the guide more hopeful."""
+    for row in range(len(best)):
+        low = np.inf if row == ROOT else costs.backoffs[row] + best[link_of(trie, row)]
+        for entry in range(row_start(trie, row), row_stop(trie, row)):
+            after = ending if word_of(trie, entry) == EOS else later[state_after(trie, entry)]
+            low = min(low, costs.probs[entry] + after)
+        best[row] = low

@@ -7,10 +7,9 @@ exactly the chain conditioned on success.
 
 import numpy as np
 
-from ngram.generation import step_table
 from ngram.generation.conditions import FAILED, MAX_TOKENS, ConditionAutomaton, progress_after
-from ngram.generation.sample.forward import ROUND, Walks
-from ngram.generation.step_table import StepTable, reachable_states, shorter_prob
+from ngram.generation.forward import ROUND, Walks
+from ngram.generation.steps import MAX_TABLE_BYTES, StepTable, reachable_states, shorter_prob
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import inlined, lean_kernel, prefetch
 from ngram.runtime.parallel import chunks
@@ -42,7 +41,7 @@ def table_shape(trie: AnyTrie, rules: ConditionAutomaton) -> tuple[int, int, int
     for every length from `least` on, and walks that run too long are rejected.
     """
     layer = (trie.row_count, len(rules.accepts))
-    room = step_table.MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
+    room = MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
     if rules.most + 2 <= min(room, max(_MAX_SWEEPS, rules.least + 2)) and rules.most < MAX_TOKENS:
         return rules.most + 2, *layer
     return (rules.least + 1, *layer) if rules.least + 3 <= room else None
@@ -93,7 +92,7 @@ class GuidedWalker:
         # Sweeping in place takes half the sweeps, but backing off subtracts, and needs the layer
         # that it reads to hold still.
         later = chances.copy() if self._smoothed else chances
-        spare = (step_table.MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
+        spare = (MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
         history = np.empty((min(_REMEMBERED, spare), chances.size))
         affordable = _MAX_WORK // (self._trie.size * chances.shape[1])
         for sweep in range(min(max(affordable, _FEW_SWEEPS), _MAX_SWEEPS)):

@@ -3,9 +3,14 @@
 This is k-best Viterbi decoding: of the partial sentences that share a state, only the best k can
 matter. To cross a blank without trying every word after every state, the partial sentences are
 handed down to the rows they back off to, and each entry of such a row extends its best k.
+
+An ensemble or a view is no back-off table, so the word model is asked for many more fillings than
+are wanted, and those are ranked again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +19,41 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
-from ngram.generation.search.completion import Completion
+from ngram.generation.prompt import Completion
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel
 from ngram.store.access import ABSENT, find_from, link_of, logprob_of, row_start, row_stop, word_of
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
+from ngram.store.cooccurrences import NO_TERM, Cooccurrences
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT, AnyTrie
+from ngram.tokens.ids import IdStream
 from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
 
 MAX_HYPOTHESES = 20_000_000
 _PAST_ALL_WORDS = 1 << 31
+
+# How many fillings are ranked again, beyond those asked for. Each further open blank multiplies
+# the search by its number.
+_FILLINGS, _FILLINGS_OF_SEVERAL = 2_000, 40
+# Fills out the rows of options that have fewer tokens than the longest. It is no column.
+_PADDING = np.iinfo(np.int32).min
+# Ids scored at once.
+_BATCH = 1 << 18
+
+# What affinities are multiplied by before they are added to a log-probability. A rare choice gets
+# more: the n-grams know little about it, and whoever offered it has seen that it fits the grammar.
+# In an open blank that weight would bring up words that suit only the topic.
+# scripts/benchmark_blanks.py measures both.
+WEIGHT, RARE_CHOICE_WEIGHT = 0.25, 3.0
+# The extra weight is halved when the choice has the first of these shares of all pairs, and again
+# when the other word has the second. So function words are left to the n-grams.
+COMMON_CHOICE, COMMON_PARTNER = 2e-4, 7e-3
+# A text with more terms than this has its affinities scaled down, so that they cannot drown the
+# n-grams' score.
+MOST_TERMS = 40
 
 
 class _Beam(NamedTuple):
@@ -224,3 +251,111 @@ def _next_taken(trie: AnyTrie, state: int, row: int, word: int) -> int:
             lowest = min(lowest, word_of(trie, entry))
         state = link_of(trie, state)
     return lowest
+
+
+def rescored_fillings(
+    words: BackoffPredictor,
+    predictor: Predictor,
+    text: Text,
+    k: int,
+    choices: Iterable[Text] | None,
+) -> list[Completion]:
+    template = Template(words.contents.tokenizer, words.vocabulary, text, choices)
+    more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
+    try:
+        options = best_fillings(words, template, k + more).options
+    except NgramError:  # too wide a search, where one for k alone may still fit
+        options = best_fillings(words, template, k).options
+    segments = [np.array(columns_of(predictor, tokens), np.int32) for tokens in template.segments]
+    blanks = [
+        _blank_columns(predictor, offered, chosen)
+        for offered, chosen in zip(template.options, options.T, strict=True)
+    ]
+    scores = _sentence_scores(predictor, segments, blanks)
+    affinities = np.zeros(len(scores))
+    ensemble = words.contents.ensemble
+    if ensemble is not None and ensemble.cooccurrences is not None:
+        typed = np.concatenate(segments)
+        affinities = weighted_affinities(ensemble.cooccurrences, typed, blanks, choices is not None)
+    best = np.argsort(-(scores + affinities), kind="stable")[:k]
+    best = best[scores[best] > -np.inf]
+    completions = Fillings(scores[best], options[best]).completions(template)
+    return [
+        replace(completion, affinity=affinity)
+        for completion, affinity in zip(completions, affinities[best].tolist(), strict=True)
+    ]
+
+
+def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:
+    """A row for each filling, of the columns that it puts in one blank."""
+    if offered is None:
+        return chosen.astype(np.int32)[:, None]
+    used, places = np.unique(chosen, return_inverse=True)
+    phrases = [columns_of(predictor, offered[option]) for option in used.tolist()]
+    rows = np.full((len(used), max(map(len, phrases), default=0)), _PADDING, np.int32)
+    for row, phrase in zip(rows, phrases, strict=True):
+        row[: len(phrase)] = phrase
+    return rows[places]
+
+
+def _sentence_scores(
+    predictor: Predictor, segments: list[Int32s], blanks: list[Int32s]
+) -> Float64s:
+    count = len(blanks[0])
+    typed = [np.broadcast_to(columns, (count, len(columns))) for columns in segments]
+    start, end = (np.full((count, 1), marker, np.int32) for marker in (BOS, EOS))
+    parts = [start, typed[0], *chain(*zip(blanks, typed[1:], strict=True)), end]
+    scores, step = np.empty(count), 1 + _BATCH // sum(part.shape[1] for part in parts)
+    for first in range(0, count, step):
+        rows = np.hstack([part[first : first + step] for part in parts])
+        is_token = rows != _PADDING
+        stream = IdStream(rows[is_token], np.append(0, is_token.sum(axis=1).cumsum()))
+        scores[first : first + step] = predictor.score_stream(stream).totals()
+    return scores
+
+
+def weighted_affinities(
+    matrix: Cooccurrences, typed: Int32s, blanks: Sequence[Int32s], are_choices: bool
+) -> Float64s:
+    """What to add to the score of each way to fill the blanks, for how well its words go with the
+    rest of the sentence, however far away that is.
+
+    The *affinity* of two terms is log((seen + 1) / (expected + 1)), where *seen* counts the
+    training sentences that had both. This is pointwise mutual information, with the 1s pulling it
+    to 0 where there is little evidence.
+
+    `typed` is the columns of the words around the blanks. Each of `blanks` has a row of columns
+    for each way. A word is weighed against the typed words and those in the blanks before its own.
+    """
+    context = np.unique(matrix.terms_of(typed))
+    context = context[context != NO_TERM]
+    totals, earlier = np.zeros(len(blanks[0])), list[Int32s]()
+    for blank in blanks:
+        places = list(matrix.terms_of(blank).T.copy())
+        for terms in places:
+            totals += _with_context(matrix, terms, context, are_choices)
+            for others in earlier:
+                totals += _of_pairs(matrix, terms, others, are_choices)
+        earlier += places
+    return totals * MOST_TERMS / max(len(context), MOST_TERMS)
+
+
+def _with_context(
+    matrix: Cooccurrences, terms: Int32s, context: Int32s, are_choices: bool
+) -> Float64s:
+    distinct, places = np.unique(terms, return_inverse=True)
+    pairs = distinct.repeat(len(context)), np.tile(context, len(distinct))
+    table = _of_pairs(matrix, *pairs, are_choices).reshape(len(distinct), len(context))
+    sums: Float64s = table.sum(axis=1)
+    return sums[places]
+
+
+def _of_pairs(matrix: Cooccurrences, terms: Int32s, others: Int32s, are_choices: bool) -> Float64s:
+    """NO_TERM is neither seen nor expected, so it gives 0. So does a term with itself."""
+    ratios = (matrix.seen(terms, others) + 1) / (matrix.expected(terms, others) + 1)
+    weights = np.full(len(terms), float(WEIGHT))
+    if are_choices:
+        commonness = 1 + matrix.shares[terms] / COMMON_CHOICE
+        commonness *= 1 + matrix.shares[others] / COMMON_PARTNER
+        weights += (RARE_CHOICE_WEIGHT - WEIGHT) / commonness
+    return np.where(terms == others, 0, weights * np.log(ratios))

@@ -5,36 +5,54 @@ through, a backward pass guides the rest. In a large model, walks grow from a ra
 All three give the exact conditional distribution.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ngram.errors import NgramError, option
+from ngram.generation.anchored import AnchoredWalker, is_anchor
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import MAX_TOKENS, Conditions, compile_rules
+from ngram.generation.backward import GuidedWalker, Unsettled, table_shape
+from ngram.generation.conditions import (
+    FAILED,
+    MAX_TOKENS,
+    ConditionAutomaton,
+    Conditions,
+    compile_rules,
+    progress_after,
+)
+from ngram.generation.forward import ForwardWalker, Walks
 from ngram.generation.predictor import Predictor, score_batch
 from ngram.generation.prompt import Prompt
-from ngram.generation.sample.anchored import AnchoredWalker, rarest_required_word
-from ngram.generation.sample.backward import GuidedWalker, Unsettled, table_shape
-from ngram.generation.sample.forward import ForwardWalker, Walks
-from ngram.generation.sample.stepwise import StepwiseWalker
-from ngram.generation.steps import Decoding
-from ngram.runtime.arrays import Int32s
+from ngram.generation.steps import TOP_P_SLACK, Decoding
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.seeds import Randomness
+from ngram.store.access import unigram_of
+from ngram.tokens.vocabulary import BOS, EOS, UNK
 
 # Steps without a finished walk before plain walks are given up, in a kernel and in Python.
 _PATIENCE, _STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
 # A backward pass costs about as much as this many plain steps an entry and a state of the rules.
 _STEPS_AN_ENTRY = 3
-# From this size a backward pass takes many seconds. Plain walks soon meet the commonest words.
-_MANY_CONTEXTS, _COMMON_WORDS = 1_000_000, 5_000
+# With this many contexts, as a book has, a backward pass is a wait that people notice.
+_SLOW_CONTEXTS = 50_000
 # An ensemble's steps without a finished walk before proposals take over, or before giving up.
 _BEFORE_PROPOSING, _ENSEMBLE_PATIENCE = 2_000, 20_000
 _PROPOSALS, _MOST_AT_ONCE = 64, 256
+
+# Steps after which a call starts no further walk, so that its caller can change course.
+_STEPWISE_ROUND = 500
+# Ranked words held at once, at 16 bytes each.
+_MAX_REMEMBERED = 20_000_000
+# Remembering a state takes as much memory as this many more words.
+_WORDS_A_STATE = 50
+# Up to here a predictor's own ranking is quicker than sorting its distribution.
+_FEW = 1_000
 
 
 class WalkSource(Protocol):
@@ -47,6 +65,10 @@ class SampleRequest(NamedTuple):
     decoding: Decoding
     conditions: Conditions
     randomness: Randomness
+
+
+def is_slow_to_guide(model: BackoffPredictor) -> bool:
+    return model.state_count >= _SLOW_CONTEXTS
 
 
 class BackoffSource:
@@ -66,7 +88,7 @@ class BackoffSource:
                 model, decoding, rules, prompt.state, randomness.generator
             )
         elif (anchor := self._anchor()) is not None:
-            self._walker = AnchoredWalker(model, rules, anchor, randomness.key())
+            self._walker = AnchoredWalker(model, rules, anchor, randomness.generator)
         else:
             self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
 
@@ -90,16 +112,16 @@ class BackoffSource:
         raise self._gave_up(patience)
 
     def _anchor(self) -> int | None:
-        """The word to grow walks from, if the model is large and the word is rare."""
+        """The word to grow walks from, if there is one and that would give exact draws."""
         contents, (prompt, decoding, conditions, _) = self._model.contents, self._request
-        if self._model.state_count < _MANY_CONTEXTS or not (
-            conditions.contains or conditions.ends_with
-        ):
-            return None
         if decoding != Decoding() or prompt.tokens or not prompt.bos:
             return None
-        anchor = rarest_required_word(contents, conditions)
-        return anchor if anchor is not None and anchor >= _COMMON_WORDS else None
+        words = chain(*conditions.contains, conditions.ends_with)
+        # The vocabulary is in order of falling count.
+        rarest = max(map(self._model.columns.__getitem__, words), default=None)
+        if rarest is None or not is_anchor(contents, rarest):
+            return None
+        return None if contents.counts_for("sample")[unigram_of(UNK)] else rarest
 
     def _is_slow(self, lacking: int) -> bool:
         entries = self._model.contents.tables.trie.size
@@ -247,3 +269,80 @@ def _cannot_end(decoding: Decoding) -> NgramError:
     else:
         remedy = f"change the prompt, or try {option('smoothed', not decoding.smoothed)}"
     return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")
+
+
+class StepwiseWalker:
+    """Walks on any predictor, one step at a time. Each state is ranked when a walk comes to it.
+
+    This serves an ensemble, and a smoothed model under top-k or top-p, where the cut falls across
+    all the rows that a state backs off to. It also serves where back-offs are too large for the
+    other walkers' sums to be exact.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        decoding: Decoding,
+        rules: ConditionAutomaton,
+        start: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._predictor, self._decoding, self._rules = predictor, decoding, rules
+        self._start, self._rng = start, rng
+        self._options: dict[int, tuple[Sequence[int], Sequence[float], dict[int, int]]] = {}
+        self._remembered = 0
+
+    def walks(self, wanted: int) -> Walks:
+        words: list[int] = []
+        offsets, spent = [0], 0
+        while len(offsets) <= wanted and spent < _STEPWISE_ROUND:
+            walk, is_kept = self._walk()
+            spent += len(walk) + 1
+            if is_kept:
+                words += walk
+                offsets.append(len(words))
+        return Walks(np.array(words, np.int32), np.array(offsets, np.int64), spent)
+
+    def _walk(self) -> tuple[list[int], bool]:
+        rules, walk, state, progress = self._rules, list[int](), self._start, 0
+        while progress != FAILED and len(walk) <= rules.most:
+            words, running, states = self._options.get(state) or self._remember(state)
+            if not running:
+                break
+            word = words[bisect_right(running, self._rng.random() * running[-1], hi=len(words) - 1)]
+            if word == EOS:
+                return walk, bool(rules.accepts[progress]) and len(walk) >= rules.least
+            walk.append(word)
+            if word not in states:
+                states[word] = self._predictor.advance(state, word)[1]
+            state = states[word]
+            progress = progress_after(rules, progress, word) if len(rules.kinds) else progress
+        return walk, False
+
+    def _remember(self, state: int) -> tuple[Sequence[int], Sequence[float], dict[int, int]]:
+        """The words that may come next, the running sum of their weights, and where they lead."""
+        words, probs = self._candidates(state)
+        if self._decoding.power != 1 and len(probs):
+            probs = (probs / probs.max()) ** self._decoding.power
+        running = probs.cumsum()
+        if self._decoding.top_p < 1 and len(words):
+            size = running.searchsorted((self._decoding.top_p - TOP_P_SLACK) * running[-1]) + 1
+            words, running = words[:size].copy(), running[:size].copy()
+        self._remembered += len(words) + _WORDS_A_STATE
+        if self._remembered > _MAX_REMEMBERED:
+            self._options, self._remembered = {}, 0
+        self._options[state] = words.data, running.data, {}
+        return self._options[state]
+
+    def _candidates(self, state: int) -> tuple[Int64s, Float64s]:
+        """Under a cut they are in order, likeliest first."""
+        top_k = self._decoding.top_k
+        if top_k and top_k <= _FEW:
+            best = np.array(self._predictor.ranking(state)(top_k, "", False)).reshape(-1, 2)
+            return best[:, 0].astype(np.int64), best[:, 1]
+        probs = self._predictor.probs(state)
+        probs[[UNK, BOS]] = 0
+        words = np.flatnonzero(probs)
+        if self._decoding.cuts:
+            words = words[np.argsort(-probs[words], kind="stable")[:top_k]]
+        return words, probs[words]

@@ -1,0 +1,386 @@
+"""Turning joins and walks into text, and choosing which of them become samples.
+
+A candidate with a *fault* breaks a condition, and is always thrown away. The others get a *grade*.
+Only the best grade is taken, until many tries show that the model has nothing so good.
+
+A whole sentence is one with the corpus's *habits*: whatever most of its sentences have. So prose
+needs a capital and a full stop, and chat, verse and names do not.
+"""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.corpus.sentences import ENDS
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import Conditions, compile_rules
+from ngram.generation.copies import COPY, NEAR_COPY, NEW, CopyFinder
+from ngram.generation.endings import MOST
+from ngram.generation.forward import ForwardWalker
+from ngram.generation.steps import Decoding
+from ngram.generation.walks import SampleRequest, is_slow_to_guide
+from ngram.runtime.arrays import Int32s, Int64s
+from ngram.store.access import ABSENT, find, unigram_of
+from ngram.store.contents import Contents
+from ngram.tokens.detokenizer import may_drop
+from ngram.tokens.kinds import Written
+from ngram.tokens.vocabulary import BOS, EOS
+
+# Tries in a row before a source of candidates is left for the next. A tiny model soon has shown
+# all that it can write, so it gets a try for each of its n-grams, within these bounds.
+_FEWEST_TRIES, _MOST_TRIES = 200, 600
+# Tries in all before giving up, and the tokens of a long candidate that count as one more.
+MAX_TRIES, _TOKENS_A_TRY = 10_000, 200
+# Candidates that are passed over in a row for being a sentence that the call already gave, and for
+# beginning or ending as one of the latest did. That is so many samples, and so many tokens.
+_MOST_REPEATS, _MOST_ECHOES, _LATEST, _ECHO = 8, 3, 40, 5
+_QUOTES = frozenset("\"'“”‘’«»„")
+
+# The grades, best first: how much a text copies, and whether it is a whole sentence.
+_GRADES = [(copying, is_whole) for is_whole in (True, False) for copying in range(COPY)]
+_GRADES += [(COPY, True), (COPY, False)]
+_DEBRIS = len(_GRADES)
+
+_REMEDIES = {
+    "max_chars": f"raise it, or set {option('max_words')} too",
+    "max_words": "the quotes that a sentence lacks count towards it, so raise it",
+    "contains": "its mark was always a stray, so ask for a word",
+    "novel": f"train on more text, lower the {option('order')}, or use {option('smoothed', True)}",
+    "unique": f"the model has too few such sentences, so lower {option('n')} or {option('order')}",
+}
+_IF_GREEDY = (
+    f"the best step is always the same, so raise the {option('temperature')} or {option('top_k')}"
+)
+
+_EXAMPLES, _LONGEST_WALK = 100, 400
+# The least share of its uses in which a word must end a sentence, for a sample to end with it.
+_ENDING = 0.03
+# A longer walk has lost its thread. These also keep a sample within a post of 280 characters.
+_POSTABLE_WORDS, _CHARACTERS_A_WORD = 28, 10
+# Room above a length, for punctuation and for chance.
+_LEEWAY = 1.3
+# Words that may follow a prompt, however long it is.
+_AFTER_A_PROMPT = 15
+_OPENERS = "\"'“‘„‚«‹»「『（(`_*¿¡—–- \xa0\u202f"
+_CLOSERS = "\"'”’“‘»›«」』）)]_* \xa0\u202f"
+_ENDS = tuple(ENDS)
+_HEADING = re.compile(r"\W*(?:[A-Z]{4,}\b|(?i:chapter|book|part|volume|section) [0-9IVXLC]+\b)")
+_PRINTERS_MARK = re.compile(r"[\[{](?:(?i:pg|page|p)\W*)?\d+[\]}]|\[(?:Illustration|\w+note)")
+
+_Test = Callable[[str], bool]
+
+
+def _is_closed(text: str) -> bool:
+    return text.rstrip(_CLOSERS).endswith(_ENDS)
+
+
+def _opens_with_word(text: str) -> bool:
+    return text.lstrip(_OPENERS)[:1].isalnum()
+
+
+def _opens_with_capital(text: str) -> bool:
+    first = text.lstrip(_OPENERS)[:1]
+    return first.isalpha() and not first.islower()
+
+
+def _is_running_text(text: str) -> bool:
+    if text.isupper() or text.istitle() or _HEADING.match(text):
+        return False
+    return any(map(str.isalpha, text)) and not _PRINTERS_MARK.search(text)
+
+
+def _is_more_than_a_phrase(text: str) -> bool:
+    return len(text.split(maxsplit=3)) > 3
+
+
+# A prompt settles these, as it is the user's.
+_OF_OPENINGS = _opens_with_word, _opens_with_capital, _is_running_text
+
+
+class SentenceShape(NamedTuple):
+    """What a whole sentence must look like."""
+
+    tests: tuple[_Test, ...]
+    most_words: int
+    most_tokens: int
+    """Of those that the walk adds."""
+    characters: range
+    may_end_with: Callable[[int], bool]
+
+    def fits(self, sentence: str, walk: Int32s) -> bool:
+        if not 0 < len(walk) <= self.most_tokens or len(sentence) not in self.characters:
+            return False
+        for test in self.tests:
+            if not test(sentence):
+                return False
+        if not self.may_end_with(walk.item(-1)):
+            return False
+        return len(sentence.split()) <= self.most_words
+
+    def is_debris(self, sentence: str) -> bool:
+        """Whether it is a heading or has no word, where the corpus is running text."""
+        is_wordless = not any(map(str.isalpha, sentence))
+        return _is_running_text in self.tests and (is_wordless or bool(_HEADING.match(sentence)))
+
+
+class SentenceHabits(NamedTuple):
+    tests: tuple[_Test, ...]
+    most_words: int
+    characters: range | None
+    """In a corpus of single words, such as names, their usual lengths."""
+    tokens_a_word: float
+    """1 where tokens are words, whatever their punctuation."""
+    may_end_with: Callable[[int], bool]
+
+    @property
+    def closes_sentences(self) -> bool:
+        return _is_closed in self.tests
+
+    def shape(self, opening: str, bos: bool, min_words: int) -> SentenceShape:
+        """For sentences that begin with `opening` and have at least `min_words` tokens."""
+        is_own_opening = bos and not opening
+        tests = tuple(test for test in self.tests if is_own_opening or test not in _OF_OPENINGS)
+        asked = round(_LEEWAY * min_words / self.tokens_a_word)
+        words = max(self.most_words, asked, len(opening.split()) + _AFTER_A_PROMPT)
+        characters = range(1, words * _CHARACTERS_A_WORD + 1)
+        if self.characters and not min_words:
+            characters = range(self.characters.start, max(self.characters.stop, len(opening) + 4))
+        tokens = round(_LEEWAY * words * self.tokens_a_word)
+        return SentenceShape(tests, words, tokens, characters, self.may_end_with)
+
+
+def habits_of(model: BackoffPredictor) -> SentenceHabits:
+    words, offsets = _examples(model)
+    texts = list(filter(str.strip, model.typesetter.texts(words, offsets, balance=True)))
+    if not texts:
+        return SentenceHabits((), _LONGEST_WALK, None, 1.0, _any_word)
+    candidates = _is_closed, _is_more_than_a_phrase, *_OF_OPENINGS
+    tests = tuple(test for test in candidates if sum(map(test, texts)) >= MOST * len(texts))
+    sizes = [len(text.split()) for text in texts]
+    most_words = max(_POSTABLE_WORDS, round(1.5 * median(sizes)))  # as in stanzas
+    if model.contents.tokenizer.has_word_tokens:
+        ending = _any_word if _is_closed in tests else _ending_test(model.contents)
+        return SentenceHabits(tests, most_words, None, 1.0, ending)
+    characters = None
+    if median(sizes) == 1:
+        shortest, longest = np.quantile(list(map(len, texts)), [0.2, 0.85]).round().astype(int)
+        characters = range(shortest, longest + 1)
+    return SentenceHabits(tests, most_words, characters, len(words) / sum(sizes), _any_word)
+
+
+def _examples(model: BackoffPredictor) -> tuple[Int32s, Int64s]:
+    """Sentence i is words[offsets[i]:offsets[i + 1]]."""
+    kept = model.contents.sentences
+    if kept is None or not len(kept.ids):
+        rules = compile_rules(Conditions(max_words=_LONGEST_WALK), model.vocabulary, [])
+        return ForwardWalker(model, Decoding(), rules, model.start(""), 0).walks(_EXAMPLES)[:2]
+    offsets = kept.offsets[: _EXAMPLES + 1]
+    ids = kept.ids[: offsets[-1]]
+    return ids[(ids != BOS) & (ids != EOS)], offsets - 2 * np.arange(len(offsets))
+
+
+def _any_word(word: int) -> bool:
+    return True
+
+
+def _ending_test(contents: Contents) -> Callable[[int], bool]:
+    """Where no mark closes a line, one that stops at "the" or "and" was only wrapped there."""
+    trie, counts = contents.tables.trie, contents.counts
+    if counts is None or trie.order == 1:
+        return _any_word
+
+    @cache
+    def may_end_with(word: int) -> bool:
+        ending = find(trie, unigram_of(word), EOS)
+        return ending != ABSENT and bool(counts[ending] >= _ENDING * counts[unigram_of(word)])
+
+    return may_end_with
+
+
+class TextConditions(NamedTuple):
+    """The conditions that are checked on the text."""
+
+    max_chars: int | None
+    novel: bool | None
+    unique: bool
+    seen: set[str]
+    """The sentences so far."""
+
+
+class SampleFilter(NamedTuple):
+    """The tests that a sample must pass unless it is `raw`."""
+
+    shape: SentenceShape
+    copies: CopyFinder
+
+
+class Source(NamedTuple):
+    """Candidates, each as the columns that follow the prompt."""
+
+    candidates: Iterator[Int32s]
+    are_walks: bool
+
+
+class Sample(NamedTuple):
+    text: str
+    ids: Int32s
+    fault: str = ""
+    grade: int = 0
+    is_copied: bool = False
+
+
+class Chooser:
+    def __init__(
+        self,
+        model: BackoffPredictor,
+        request: SampleRequest,
+        text_conditions: TextConditions,
+        sample_filter: SampleFilter | None,
+    ) -> None:
+        self._model, self._prompt, self._lengths = model, request.prompt, request.conditions
+        self._conditions, self._filter = text_conditions, sample_filter
+        contents, required = model.contents, request.conditions.contains
+        # Writing may drop a required quote or bracket, so the text is checked for those.
+        self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
+        self._given = np.array([model.columns[token] for token in request.prompt.tokens], np.int32)
+        self._knows_copies = text_conditions.novel or (
+            text_conditions.novel is None and contents.fingerprints is not None
+        )
+        self._edges = deque[bytes](maxlen=2 * _LATEST)
+        self._is_large = is_slow_to_guide(model)
+        self._is_greedy = request.decoding.top_k == 1
+        tries = min(max(contents.tables.trie.size, _FEWEST_TRIES), _MOST_TRIES)
+        self._patience = 1 if self._is_greedy else tries
+
+    def samples(self, sources: Iterable[Source]) -> Iterator[Sample]:
+        """As many as are asked for, each from the first source that still has good ones.
+
+        `sources` may be read again from its start. An error from one of them is raised only if no
+        other has anything to offer.
+        """
+        accepted, faults, tries = 0, Counter[str](), 0
+        while True:
+            best: Sample | None = None
+            error, tried_before = None, tries
+            has_joined = False
+            for source in sources:
+                if source.are_walks and has_joined and self._is_large:
+                    break  # it could take minutes to find a better one so
+                try:
+                    for sample in self._judged(source, accepted):
+                        tries += 1
+                        if sample.fault:
+                            faults[sample.fault] += 1
+                        elif sample.grade <= accepted:
+                            best, tries, tried_before = None, 0, -1
+                            yield self._taken(sample)
+                        elif best is None or sample.grade < best.grade:
+                            best = sample
+                except NgramError as raised:
+                    error = raised
+                has_joined = best is not None and not source.are_walks
+            if best is not None:
+                accepted, tries = best.grade, 0
+                yield self._taken(best)
+            elif error is not None and not faults:
+                raise error
+            elif tries >= MAX_TRIES or tries == tried_before or (self._is_greedy and tries):
+                raise self._not_met(faults.most_common(1)[0][0])
+
+    def _judged(self, source: Source, accepted: int) -> Iterator[Sample]:
+        """The source's candidates, until too many in a row have not been good enough."""
+        refused: dict[bytes, Sample] = {}
+        failures = repeats = 0
+        for ids in source.candidates:
+            if repeats < _MOST_ECHOES and any(map(self._edges.__contains__, _edges(ids))):
+                repeats += 1
+                continue
+            sample = refused.get(ids.tobytes()) or self._judge(ids, source.are_walks)
+            if sample.fault or sample.grade > accepted:
+                refused[ids.tobytes()] = sample
+                failures += 1 + len(ids) // _TOKENS_A_TRY
+            elif self._filter and repeats < _MOST_REPEATS and self._is_repeat(sample):
+                failures, repeats = 0, repeats + 1
+                continue
+            else:
+                refused, failures, repeats = {}, 0, 0
+            yield sample
+            if failures >= self._patience:
+                return
+
+    def _is_repeat(self, sample: Sample) -> bool:
+        return sample.text[len(self._prompt.before) :] in self._conditions.seen
+
+    def _taken(self, sample: Sample) -> Sample:
+        if self._filter:
+            self._edges += _edges(sample.ids)
+        self._conditions.seen.add(sample.text[len(self._prompt.before) :])
+        return sample
+
+    def _judge(self, ids: Int32s, is_walk: bool) -> Sample:
+        written = self._write(ids)
+        sample = Sample(written.text, ids)
+        if fault := self._fault(sample, written.added):
+            return sample._replace(fault=fault)
+        copying = self._copying(ids, is_walk)
+        if copying >= NEAR_COPY and self._conditions.novel:
+            return sample._replace(fault="novel")
+        if self._filter is None:
+            return sample
+        shape, sentence = self._filter.shape, written.text[len(self._prompt.before) :]
+        is_whole = not written.guessed and shape.fits(sentence, ids)
+        is_whole &= not (written.added and self._quotes_narration(sentence, ids))
+        grade = _DEBRIS if shape.is_debris(sentence) else _GRADES.index((copying, is_whole))
+        return Sample(written.text, ids, "", grade, copying >= NEAR_COPY)
+
+    def _fault(self, sample: Sample, added_marks: int) -> str:
+        max_chars, most = self._conditions.max_chars, self._lengths.max_words
+        if max_chars is not None and len(sample.text) > max_chars:
+            return "max_chars"
+        if most is not None and len(self._given) + len(sample.ids) + added_marks > most:
+            return "max_words"
+        if not all(mark in sample.text for mark in self._marks):
+            return "contains"
+        return "unique" if self._conditions.unique and self._is_repeat(sample) else ""
+
+    def _copying(self, ids: Int32s, is_walk: bool) -> int:
+        if self._conditions.novel is False:
+            return NEW
+        if self._knows_copies and self._model.contents.is_copy(self._tokens(ids)):
+            return COPY
+        if self._filter is None:
+            return NEW
+        return self._filter.copies.verdict(np.concatenate([self._given, ids]), is_walk)
+
+    def _write(self, ids: Int32s) -> Written:
+        prompt = self._prompt
+        if self._filter is None:
+            return Written(prompt.write(self._tokens(ids)), 0, 0)
+        if prompt.tokens or prompt.before:
+            return prompt.write_balanced(self._tokens(ids))
+        texts, added, guessed = self._model.typesetter.balanced(ids, np.array([0, len(ids)]))
+        return Written(texts[0], added.item(), guessed.item())
+
+    def _quotes_narration(self, sentence: str, ids: Int32s) -> bool:
+        """Whether all of it was put in quotes, only because it ended as a speech does."""
+        if self._prompt.tokens or not len(ids) or not {sentence[0], sentence[-1]} <= _QUOTES:
+            return False
+        return sentence[0] not in self._model.word(ids.item(0))
+
+    def _tokens(self, ids: Int32s) -> list[str]:
+        return self._prompt.tokens + self._model.vocabulary.spell(ids)
+
+    def _not_met(self, fault: str) -> NgramError:
+        limit = f" of {self._conditions.max_chars}" if fault == "max_chars" else ""
+        remedy = _IF_GREEDY if self._is_greedy else _REMEDIES[fault]
+        return NgramError(f"{option(fault)}{limit} was not met in {MAX_TRIES:,} tries; {remedy}")
+
+
+def _edges(ids: Int32s) -> tuple[bytes, bytes]:
+    return ids[:_ECHO].tobytes(), ids[-_ECHO:].tobytes()

@@ -1,0 +1,294 @@
+"""Finishing what is in a text box with sentences that read well and begin differently.
+
+In: a text, and conditions. Out: the k best sentences.
+Order: the last word is finished in its likeliest ways. Each way gets real `endings` or, where there
+are too few, those of a beam search. One ranking, `_Search._score`, then puts them all in order.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, takewhile
+from typing import NamedTuple
+
+from ngram.corpus.text import Text
+from ngram.errors import NgramError, option
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
+from ngram.generation.predict.last_word import last_word
+from ngram.generation.predict.roles import END, MARK, PIECE, STOP
+from ngram.generation.predictor import Predictor
+from ngram.generation.prompt import Completion, Prompt
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK
+
+MAX_RESULTS = MAX_ADDED = 500
+
+# The real endings that the model scores, for each result. More seldom change the best one.
+_ENDINGS_A_RESULT = 15
+# In nats, for saying a pair of words again. N-gram models love to, and readers do not.
+_REPEAT_COST = 10.0
+# A half-typed word is not finished in a way that is this many nats less likely than the best.
+_UNLIKELY = 2.5
+# The most likeness that a beam's ending is given: that of a real one which reads about as well.
+_BEAM_LIKENESS = 7.5
+# The paths kept for each first word. A wider beam only finds more stock phrases.
+_WIDTH = 3
+# In words. A beam that has not ended by then is going round, and is made to end.
+_LONGEST = 16
+
+
+class _Start(NamedTuple):
+    """The prompt, with its last word finished in one way."""
+
+    prompt: Prompt
+    logprob: float
+    """Of that way, less that of the likeliest."""
+    context: Phrase
+    """Its tokens, with known words in the place of unknown ones."""
+
+
+class _Candidate(NamedTuple):
+    start: _Start
+    ending: Phrase
+    logprob: float
+    """Of the ending, with its </s> if it is finished, less what its repeats cost."""
+    likeness: float
+
+    @property
+    def tokens(self) -> list[str]:
+        return [*self.start.prompt.tokens, *self.ending]
+
+
+def completions(
+    model: BackoffPredictor,
+    predictor: Predictor,
+    text: Text,
+    k: int,
+    conditions: Conditions,
+    partial: bool | None,
+    bos: bool,
+) -> list[Completion]:
+    """`predictor` is the word `model`, or an ensemble or a view that is built on it."""
+    given, exact = Prompt(model, text, bos, raw=False), option("raw", True)
+    if min(k, len(model.vocabulary)) > MAX_RESULTS:
+        raise NgramError(f"{option('k')} is over {MAX_RESULTS}; lower it, or use {exact}")
+    if added_lengths(conditions, given.tokens)[0] > MAX_ADDED:
+        raise NgramError(
+            f"{option('min_words')} adds over {MAX_ADDED} tokens; lower it, or use {exact}"
+        )
+    if partial is None and not isinstance(text, str):
+        partial = False
+    if found := _Search(model, predictor, given, min(k, MAX_RESULTS), conditions, partial).run():
+        return found
+    names = " and ".join(map(option, conditions.given()))
+    within = f" within {names}; loosen that, or" if names else ";"
+    raise NgramError(f"this prompt cannot be completed{within} try {exact}")
+
+
+class _Search:
+    def __init__(
+        self,
+        model: BackoffPredictor,
+        predictor: Predictor,
+        given: Prompt,
+        k: int,
+        conditions: Conditions,
+        partial: bool | None,
+    ) -> None:
+        self._model, self._predictor, self._given, self._k = model, predictor, given, k
+        self._partial, self._roles = partial, model.roles
+        self._first_roles = given.next_roles(self._roles, partial)
+        self._avoid = given.without_other_quotes(model, conditions).avoid
+        self._avoided_lengths = set(map(len, self._avoid))
+        self._least, self._most = conditions.min_words, conditions.max_words or MAX_TOKENS
+        self._unfinished = given.write_balanced([*given.tokens, "x"])
+        """Shows which of the prompt's marks are still open."""
+        tokenizer = model.contents.tokenizer
+        self._pair, self._tokens_a_word = (
+            round(2 * self._roles.tokens_a_word),
+            self._roles.tokens_a_word,
+        )
+        self._said = self._pairs((*tokenizer.tokens(given.recent), *given.tokens))
+
+    def run(self) -> list[Completion]:
+        starts = self._starts()
+        candidates = [each for start in starts for each in self._real_endings(start)]
+        chosen = self._varied(candidates)
+        # What a view has observed is in no kept sentence, so only a beam can find it.
+        has_observed = self._predictor.columns is not self._model.columns
+        if has_observed or len(set(map(self._opening, chosen))) < self._k:
+            chosen = self._varied(
+                candidates + [each for start in starts for each in self._beam(start)]
+            )
+        return list(map(self._completion, chosen))
+
+    def _score(self, candidate: _Candidate) -> float:
+        """The one ranking. A nat of the model's counts for as much as one whole similarity."""
+        # By the token, or the shortest ending would nearly always win.
+        fluency = candidate.logprob / (len(candidate.ending) + 1)
+        return candidate.start.logprob + candidate.likeness + fluency
+
+    def _starts(self) -> list[_Start]:
+        """The likeliest ways to finish the last word that the conditions allow, or else none."""
+        model, given, starts = self._model, self._given, list[_Start]()
+        word = None if self._partial is False else last_word(self._predictor, given.text, given.bos)
+        ways = word.longer if word and (self._partial or word.is_unfinished) else []
+        for rest, prob in ways:
+            logprob = math.log(prob / ways[0].prob)
+            if len(starts) == self._k or (starts and logprob < starts[0].logprob - _UNLIKELY):
+                break
+            prompt = Prompt(model, given.text + rest, given.bos, raw=False)
+            size = _shared_length(given.tokens, prompt.tokens)
+            if self._is_allowed(tuple(prompt.tokens), size):
+                starts.append(self._start(prompt, logprob))
+        return starts or [self._start(given, 0.0)]
+
+    def _start(self, prompt: Prompt, logprob: float) -> _Start:
+        return _Start(prompt, logprob, tuple(prompt.known_context(self._predictor)))
+
+    def _real_endings(self, start: _Start) -> list[_Candidate]:
+        index = self._model.index
+        if index is None or not (start.context or start.prompt.bos):
+            return []
+        known = start.prompt.known_context(self._model)
+        found = index.endings_for(index.context(known))
+        if known[-1:] != list(start.context[-1:]):
+            # A view knows the last word, so the two similarities of its stand-in do not hold.
+            found = found._replace(likeness=found.likeness - 2)
+        own, likenesses = tuple(start.prompt.tokens), dict[Phrase, float]()
+        for place, stop, likeness in zip(*(column.tolist() for column in found[:3]), strict=True):
+            ending = tuple(self._model.vocabulary.spell(index.ids[place:stop]))
+            is_possible = self._roles[ending[0]] in self._first_roles and MARKERS[UNK] not in ending
+            is_long_enough = len(own) + len(ending) >= self._least
+            if is_possible and is_long_enough and self._is_allowed(own + ending, len(own)):
+                likenesses.setdefault(ending, likeness)
+            if len(likenesses) == _ENDINGS_A_RESULT * max(self._k, 3):
+                break
+        state, candidates = self._predictor.start(list(start.context), start.prompt.bos), []
+        for ending, likeness in likenesses.items():
+            repeats = len(self._said & self._pairs(own[1 - self._pair :] + ending))
+            logprob = self._logprob(state, ending) - _REPEAT_COST * repeats
+            candidates.append(_Candidate(start, ending, logprob, likeness))
+        return candidates
+
+    def _beam(self, start: _Start) -> Iterator[_Candidate]:
+        """Paths grow a token at a time. Each first word has its own few, so none is crowded out."""
+        predictor, size = self._predictor, len(start.prompt.tokens)
+        most = min(self._most, max(self._least, size) + round(_LONGEST * self._tokens_a_word))
+        most -= self._unfinished.added if most == self._most else 0
+        live = [
+            (
+                _Candidate(start, (), 0.0, _BEAM_LIKENESS),
+                predictor.start(list(start.context), start.prompt.bos),
+            )
+        ]
+        finished = Counter[Phrase]()
+        while live:
+            longer: dict[Phrase, list[tuple[_Candidate, int, int]]] = {}
+            steps = [
+                (*step, state) for path, state in live for step in self._steps(path, state, most)
+            ]
+            for path, column, state in sorted(steps, key=lambda step: -step[0].logprob):
+                if column == EOS:
+                    finished[self._opening(path)] += 1
+                    yield path
+                elif finished[opening := self._opening(path)] < _WIDTH:
+                    group = longer.setdefault(opening, [])
+                    # One that has its full stop is all but done, and takes no place from others.
+                    if len(group) < _WIDTH or self._roles[path.ending[-1]] == STOP:
+                        group.append((path, column, state))
+            kept = chain.from_iterable(islice(longer.values(), self._k + 2))
+            live = [(path, predictor.advance(state, column)[1]) for path, column, state in kept]
+
+    def _steps(self, path: _Candidate, state: int, most: int) -> Iterator[tuple[_Candidate, int]]:
+        """The path after each of the likeliest tokens that may come next, and their columns."""
+        predictor, tokens, roles = self._predictor, tuple(path.tokens), self._roles
+        if len(tokens) >= most:
+            if len(tokens) >= self._least and (end := predictor.advance(state, EOS)[0]) > -math.inf:
+                yield path._replace(logprob=path.logprob + end), EOS
+            return
+        wanted = _WIDTH * (2 if path.ending else self._k + 2) + len(self._avoid)
+        said = self._said | self._pairs(tokens[-len(path.ending) - self._pair :])
+        has_open_mark = [roles[token] for token in path.ending].count(MARK) < self._unfinished.added
+        has_stopped = bool(path.ending) and roles[tokens[-1]] == STOP and len(tokens) >= self._least
+        for column, prob in predictor.ranking(state)(wanted, "", False):
+            role, logprob = roles[token := predictor.word(column)], path.logprob + math.log(prob)
+            if (role == MARK and not has_open_mark) or (has_stopped and role <= PIECE):
+                continue
+            if not path.ending and role not in self._first_roles:
+                continue
+            # Only the first step depends on all of the context, so it stands for likeness.
+            likeness = path.likeness + (0 if path.ending else logprob / 2)
+            if role == END:
+                if len(tokens) >= self._least:
+                    yield path._replace(logprob=logprob, likeness=likeness), EOS
+            elif self._is_allowed((*tokens, token), len(tokens)):
+                logprob -= _REPEAT_COST * ((*tokens[1 - self._pair :], token) in said)
+                yield _Candidate(path.start, (*path.ending, token), logprob, likeness), column
+
+    def _varied(self, candidates: list[_Candidate]) -> list[_Candidate]:
+        """The best k. Two begin alike only once no other beginning is left."""
+        ranked = sorted(candidates, key=self._score, reverse=True)
+        # To add no word is no answer, unless it is the only one.
+        ranked = [each for each in ranked if any(self._opening(each))] or ranked
+        chosen: list[_Candidate] = []
+        beginnings: list[Callable[[_Candidate], object]] = [
+            lambda each: next(filter(None, self._opening(each)), ""),
+            self._opening,
+            lambda each: tuple(each.tokens),
+        ]
+        for beginning in beginnings:
+            taken = set(map(beginning, chosen))
+            for each in ranked:
+                if (
+                    len(chosen) < self._k
+                    and beginning(each) not in taken
+                    and self._reads_as_is(each)
+                ):
+                    chosen.append(each)
+                    taken.add(beginning(each))
+        return chosen
+
+    def _opening(self, candidate: _Candidate) -> Phrase:
+        """How the prompt's last word was finished, and the first word after it."""
+        roles, word = self._roles, ""
+        for token in candidate.ending:
+            if word and roles[token] != PIECE:
+                break
+            word += token if roles[token] <= PIECE else ""
+        return candidate.start.prompt.text[len(self._given.text) :], word.casefold()
+
+    def _reads_as_is(self, candidate: _Candidate) -> bool:
+        """Whether it has no stray marks of its own, and room for those that close the prompt's."""
+        _, added, guessed = candidate.start.prompt.write_balanced(candidate.tokens)
+        has_room = len(candidate.tokens) + added <= self._most
+        return has_room and added <= self._unfinished.added and guessed <= self._unfinished.guessed
+
+    def _is_allowed(self, tokens: Phrase, given: int) -> bool:
+        """The first `given` are not checked for what is to be avoided."""
+        stops = range(given + 1, len(tokens) + 1)
+        phrases = (tokens[max(stop - n, 0) : stop] for n in self._avoided_lengths for stop in stops)
+        return len(tokens) <= self._most and self._avoid.isdisjoint(phrases)
+
+    def _pairs(self, tokens: Phrase) -> set[Phrase]:
+        """The runs of tokens that make about two words."""
+        return {tokens[i : i + self._pair] for i in range(len(tokens) - self._pair + 1)}
+
+    def _logprob(self, state: int, tokens: Sequence[str]) -> float:
+        """Of the tokens, and of </s> after them."""
+        total, columns = 0.0, self._predictor.columns
+        for token in *tokens, MARKERS[EOS]:
+            logprob, state = self._predictor.advance(state, columns[token])
+            total += logprob
+        return total
+
+    def _completion(self, candidate: _Candidate) -> Completion:
+        given, tokens = self._given, candidate.tokens
+        size = _shared_length(given.tokens, tokens)
+        logprob = self._logprob(self._predictor.start(tokens[:size], given.bos), tokens[size:])
+        added = given.added_in(candidate.start.prompt.write_balanced(tokens).text)
+        return Completion(given.text + added, tokens, logprob, added)
+
+
+def _shared_length(first: list[str], second: list[str]) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))

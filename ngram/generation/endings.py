@@ -1,0 +1,256 @@
+"""Finding the kept sentences that go on from a context, and how alike their starts are to it.
+
+A *place* is the position of a token among some sentences. Its *start* is its sentence up to there,
+and its *ending* is the rest.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ngram.generation.lexicon import UNIT, Bits, Lexicon
+from ngram.generation.predict.roles import MARK, PIECE, STOP
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
+from ngram.store.contents import Contents
+from ngram.tokens.kept import KeptSentences, offsets_of, spans
+from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
+
+# In tokens. A longer ending has left the prompt behind.
+_LONGEST_ENDING = 20
+# Only so many of a prompt's last tokens are compared with anything.
+_LONGEST_CONTEXT = 24
+# The places on each side of a context that are looked at, and the best of them that are described.
+_NEIGHBOURS, _DESCRIBED = 6_000, 400
+# Past this many tokens, sharing more of the context makes no difference.
+MOST_SHARED = 4
+# What this share of a corpus's sentences have, a new sentence must have too.
+MOST = 2 / 3
+# A place is filed by the three tokens before it, and then by its own number.
+_FILED_BY, _ROW_BITS, _PLACE_BITS = 3, 12, 27
+
+
+class Runs(NamedTuple):
+    """A description of each of some runs of tokens."""
+
+    words: Float32s
+    marks: Float32s
+    """Quotes and brackets."""
+    pauses: Float32s
+    """All other punctuation."""
+    surprisal: Float32s
+    """Of its words, each taken alone."""
+    rarity: Float32s
+    """The same, for only what is out of the ordinary, as a word in capitals always is."""
+    topic: Float32s
+    """The direction of the mean of its words' topic vectors."""
+    focus: Float32s
+    """The length of that mean, which is great where the words go together."""
+    classes: Bits
+    common_words: Bits
+    """The sets of its classes, and of those of the commonest words that it has."""
+
+
+def overlap(first: Bits, second: Bits) -> Float32s:
+    """The Jaccard index of two sets. Two empty ones overlap wholly."""
+    shared, either = np.bitwise_count(first & second), np.bitwise_count(first | second)
+    half = np.float32(0.5)
+    ratios: Float32s = (shared + half) / (either + half)
+    return ratios
+
+
+class Sentences:
+    """Sentences end to end, each between <s> and </s>, and the means to describe their parts."""
+
+    def __init__(self, lexicon: Lexicon, ids: Int32s, rows: Int32s | None = None) -> None:
+        self.lexicon, self.ids, self.offsets = lexicon, ids, offsets_of(ids)
+        self.rows = lexicon.rows_of(ids) if rows is None else rows
+
+    def numbers(self, places: Int64s) -> Int64s:
+        """The sentence that each place is in."""
+        return self.offsets.searchsorted(places, side="right") - 1
+
+    def places_in(self, numbers: Int64s) -> Int64s:
+        return spans(self.offsets[numbers], self.offsets[numbers + 1] - self.offsets[numbers])
+
+    def only(self, numbers: Int64s) -> "Sentences":
+        places = self.places_in(numbers)
+        return Sentences(self.lexicon, self.ids[places], self.rows[places])
+
+    def describe(self, places: Int64s) -> tuple[Runs, Runs, Runs]:
+        """The start of each place, the same from its last punctuation on, and its ending.
+
+        The places must be in order. It takes a pass over all the sentences.
+        """
+        lexicon, numbers = self.lexicon, self.numbers(places)
+        running = lexicon.figures.take(np.append(0, self.rows), axis=0)
+        running.cumsum(axis=0, out=running)
+        breaks = np.flatnonzero((lexicon.roles > PIECE).take(self.rows))
+
+        def runs(starts: Int64s, stops: Int64s) -> Runs:
+            sums = running.take(stops, axis=0) - running.take(starts, axis=0)
+            figures = np.multiply(sums, UNIT, dtype=np.float32)
+            (words, marks, pauses, surprisal, rarity), topic = (
+                figures[:, :5].T.copy(),
+                figures[:, 5:],
+            )
+            norms = np.sqrt(np.einsum("ij,ij->i", topic, topic)) + np.float32(UNIT)
+            topic, focus = topic / norms[:, None], norms / np.maximum(words, 1)
+            sets = (
+                self.sets(bits, starts, stops) for bits in (lexicon.class_bits, lexicon.word_bits)
+            )
+            return Runs(words, marks, pauses, surprisal, rarity, topic, focus, *sets)
+
+        return (
+            runs(self.offsets[numbers], places),
+            runs(breaks[breaks.searchsorted(places) - 1], places),
+            runs(places, self.offsets[numbers + 1] - 1),
+        )
+
+    def sets(self, bits: Bits, starts: Int64s, stops: Int64s) -> Bits:
+        """The union of the rows' bits in each run."""
+        bounds = np.column_stack([starts, stops]).ravel()
+        return np.bitwise_or.reduceat(bits.take(self.rows), bounds)[::2].copy()
+
+    def before(self, places: Int64s) -> Int64s:
+        """For each place, the places of the tokens before it, the nearest first."""
+        earlier: Int64s = np.maximum(places[:, None] - np.arange(1, MOST_SHARED + 1), 0)
+        return earlier
+
+    @cached_property
+    def openings(self) -> Int32s:
+        """The row of each sentence's first token, quotes and brackets aside."""
+        return self._past_marks(self.offsets[:-1] + 1, 1)
+
+    @cached_property
+    def closings(self) -> Int32s:
+        """The same for the punctuation that closes it, or 0 if a word does."""
+        rows = self._past_marks(self.offsets[1:] - 2, -1)
+        closings: Int32s = rows * (self.lexicon.roles[rows] > PIECE)
+        return closings
+
+    def _past_marks(self, places: Int64s, step: int) -> Int32s:
+        while (is_mark := self.lexicon.roles[self.rows[places]] == MARK).any():
+            places = places + step * is_mark
+        return self.rows[places]
+
+
+class Endings(NamedTuple):
+    """Real endings for one context, the most alike first."""
+
+    places: Int64s
+    stops: Int64s
+    """Where each one's </s> is."""
+    likeness: Float64s
+    shared: Int64s
+    """How many of the context's last tokens come just before the place."""
+    words: Int64s
+
+
+class SentenceIndex(Sentences):
+    """A model's kept sentences. Threads that race build the same part of it twice."""
+
+    def __init__(self, contents: Contents, kept: KeptSentences) -> None:
+        lexicon = Lexicon(kept.ids, contents.vocabulary, contents.tokenizer)
+        super().__init__(lexicon, kept.ids, lexicon.rows.take(kept.ids))
+        self.counts, self._columns = kept.counts, contents.vocabulary.columns
+        self._least_count = kept.counts.min()
+        # The rows of one class are numbered side by side.
+        self._codes = lexicon.classes.argsort(kind="stable").argsort()
+
+    def context(self, tokens: list[str]) -> Sentences:
+        """An unfinished sentence, in which a word that the model lacks is <unk>."""
+        tokens = tokens[-_LONGEST_CONTEXT:]
+        ids = np.array([BOS, *map(self._columns.__getitem__, tokens), EOS], np.int32)
+        ids[1:-1][ids[1:-1] <= EOS] = UNSEEN
+        return Sentences(self.lexicon, ids.clip(UNK), self.lexicon.rows_of(ids, ["", *tokens]))
+
+    def continued(self, context: Sentences, places: Int64s, stops: Int64s) -> Sentences:
+        """The sentences that a context makes with the endings at these places."""
+        size, lengths = len(context.ids) - 1, stops + 1 - places
+        is_own = np.zeros(size * len(places) + lengths.sum(), np.bool_)
+        is_own[spans((lengths + size).cumsum() - lengths - size, np.full(len(places), size))] = True
+        ids, rows = np.empty((2, len(is_own)), np.int32)
+        for new, own, kept in (ids, context.ids, self.ids), (rows, context.rows, self.rows):
+            new[is_own], new[~is_own] = np.tile(own[:-1], len(places)), kept[spans(places, lengths)]
+        return Sentences(self.lexicon, ids, rows)
+
+    def endings_for(self, context: Sentences) -> Endings:
+        """Likeness is a plain sum of similarities, each up to 1. Fitted weights read no better."""
+        end = np.array([len(context.ids) - 1])
+        places, start_classes = self._near(context, end)
+        prompt, prompt_clause, _ = context.describe(end)
+        own, others = context.before(end)[0, : end[0]], self.before(places)[:, : end[0]]
+        is_same = (self.ids.take(others) == context.ids[own]) & (context.ids[own] != UNK)
+        shared = is_same.cumprod(axis=1).sum(axis=1)
+        likeness = shared / MOST_SHARED + overlap(start_classes, prompt.classes)
+        for back, resemblance in enumerate(self.lexicon.resemblance(context.rows[own[:2]])):
+            likeness += resemblance.take(self.rows.take(others[:, back]))
+
+        best = np.argsort(-likeness.round(4), kind="stable")[:_DESCRIBED]
+        places, shared, likeness = places[best], shared[best], likeness[best]
+        numbers = self.numbers(places)
+        chosen = self.only(numbers)
+        start, clause, ending = chosen.describe(
+            places - self.offsets[numbers] + chosen.offsets[:-1]
+        )
+        clause_lengths = clause.words + 1, prompt_clause.words + 1
+        likeness += (
+            overlap(start.common_words, prompt.common_words)
+            + overlap(clause.common_words, prompt_clause.common_words)
+            + np.minimum(*clause_lengths) / np.maximum(*clause_lengths)
+            + start.topic @ prompt.topic[0]
+            + (start.marks == prompt.marks)
+            + (1 - ending.words / _LONGEST_ENDING)
+            + self._closing_chances(context.openings[0])[self.closings[numbers]]
+            + (1 - self._least_count / self.counts[numbers])
+        )
+        # An ending may close what the context opened, but not what it did not.
+        fits = (ending.marks == 0) | ((prompt.marks + ending.marks) % 2 == 0)
+        order = np.flatnonzero(fits)[np.argsort(-likeness[fits].round(4), kind="stable")]
+        stops, words = self.offsets[numbers + 1] - 1, ending.words.astype(np.int64)
+        return Endings(places[order], stops[order], likeness[order], shared[order], words[order])
+
+    def _closing_chances(self, opening: int) -> Float64s:
+        """For each row, the chance that it closes a sentence which opens so.
+
+        A question must go on as a question, which its first word often tells.
+        """
+        size, alike = len(self.lexicon.roles), self.closings[self.openings == opening]
+        usual = np.bincount(self.closings, minlength=size) / len(self.closings)
+        return (np.bincount(alike, minlength=size) + usual) / (len(alike) + 1)
+
+    def _near(self, context: Sentences, end: Int64s) -> tuple[Int64s, Bits]:
+        """Places whose last tokens are the context's or of the same classes, and the classes of
+        their starts."""
+        filed, start_classes = self._filed
+        middle = filed.searchsorted(self._keys(context.rows, end)[0])
+        places = filed[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS] & (1 << _PLACE_BITS) - 1
+        last = context.ids[end[0] - 1]
+        if self.lexicon.is_pooled(last):  # its places are scattered among those of its shape
+            after = np.flatnonzero(self.ids == last) + 1
+            places = np.append(
+                places[self.ids[places - 1] != last], after[start_classes[after] > 0]
+            )
+        return places, start_classes.take(places)
+
+    @cached_property
+    def _filed(self) -> tuple[Int64s, Bits]:
+        """The places near the ends of sentences, with their keys and sorted by those. Also the
+        classes in the start of each such place, and 0 for any other."""
+        lengths = np.minimum(np.diff(self.offsets) - 2, _LONGEST_ENDING)
+        is_closed = self.lexicon.roles[self.closings] == STOP
+        if is_closed.mean() > MOST:  # then the others are headings and scraps
+            lengths *= is_closed
+        places = spans(self.offsets[1:] - 1 - lengths, lengths)
+        classes = np.zeros(len(self.ids), np.uint64)
+        classes[places] = self.sets(
+            self.lexicon.class_bits, self.offsets[:-1].repeat(lengths), places
+        )
+        return np.sort(self._keys(self.rows, places) | places), classes
+
+    def _keys(self, rows: Int32s, places: Int64s) -> Int64s:
+        keys = np.zeros(len(places), np.int64)
+        for back in range(1, _FILED_BY + 1):
+            keys = keys << _ROW_BITS | self._codes.take(rows.take(places - back, mode="clip"))
+        return keys << _PLACE_BITS

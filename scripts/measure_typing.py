@@ -1,35 +1,30 @@
-"""Measure how well `complete` reads, and how honest and useful `continuation` is.
+"""Measure how honest `continuation` is, and how many keystrokes it and `suggest` save.
 
-    NLTK_DATA=... python scripts/judge_completions.py PART ...
+    NLTK_DATA=... python scripts/measure_typing.py PART ...
 
-NLTK_DATA holds gutenberg, webtext, nps_chat and europarl_raw. The parts "dev" and "report"
-need torch and transformers, and download distilbert/distilgpt2. Choose settings on "dev" alone.
-The judge knows only English, and likes stock phrases too much: read the results as well.
+NLTK_DATA holds gutenberg, webtext, nps_chat and europarl_raw.
 """
 
 import argparse
 import html
 import random
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import nltk
 
 import ngram
 
-JUDGE = "distilbert/distilgpt2"
 PROSE = [
     *("austen-emma", "austen-sense", "bryant-stories", "burgess-busterbrown", "carroll-alice"),
     *("chesterton-ball", "chesterton-brown", "chesterton-thursday", "edgeworth-parents"),
     "melville-moby_dick",
 ]
-DEV_BOOKS, REPORT_BOOK = ["austen-sense", "chesterton-thursday"], "austen-persuasion"
-PROMPTS, CUTS, TYPED_SENTENCES = 120, 4_000, 100
+REPORT_BOOK = "austen-persuasion"
+CUTS, TYPED_SENTENCES = 4_000, 100
 CONFIDENCES = 0.1, 0.3, 0.5, 0.7, 0.9
 
 Split = tuple[list[str], list[str]]
@@ -74,45 +69,6 @@ def held_out_texts() -> dict[str, Split]:
     return {"Novels": novels, "Chat": chat(), "Speech": speech(), "French": french()}
 
 
-@cache
-def judge() -> tuple[Any, Any]:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    return AutoTokenizer.from_pretrained(JUDGE), AutoModelForCausalLM.from_pretrained(JUDGE).eval()
-
-
-def judged(pairs: list[tuple[str, str]]) -> Iterator[float]:
-    """For each prompt and what was added to it, the mean log-probability of the added tokens."""
-    import torch
-
-    torch.set_num_threads(1)
-    tokenizer, network = judge()
-    by_length = defaultdict(list)  # so that a batch needs no padding
-    for prompt, added in pairs:
-        before, after = tokenizer.encode(prompt), tokenizer.encode(added)
-        if after:
-            by_length[len(before + after)].append((before + after, len(before)))
-    for batch in by_length.values():
-        with torch.inference_mode():
-            ids = torch.tensor([tokens for tokens, _ in batch])
-            logits = network(ids[:, :-1], use_cache=False).logits
-            logprobs = logits.gather(-1, ids[:, 1:, None])[..., 0] - logits.logsumexp(-1)
-        for each, (_, given) in zip(logprobs.tolist(), batch, strict=True):
-            yield fmean(each[given - 1 :])
-
-
-def prompts_from(sentences: list[str]) -> list[str]:
-    """The first two to five words of sentences that begin with words alone."""
-    rng, split = random.Random(1), map(str.split, sentences)
-    usable = [words for words in split if len(words) > 6 and "".join(words[:5]).isalpha()]
-    chosen = rng.sample(usable, min(PROMPTS, len(usable)))
-    return [" ".join(words[: rng.randint(2, 5)]) for words in chosen]
-
-
-def words_of(text: str) -> list[str]:
-    return re.findall(r"\w[\w'’-]*", text.lower())
-
-
 def heading(*columns: str) -> None:
     print()
     row(*columns)
@@ -121,27 +77,6 @@ def heading(*columns: str) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def judge_completions(texts: dict[str, Split]) -> None:
-    heading("Text", "Call", "Judge", "One word added", "First words, of 3", "Commonest ending")
-    for name, (train, held_out) in texts.items():
-        prompts = prompts_from(held_out)
-        for order, raw in (4, True), (3, False), (4, False):
-            model = ngram.train(train, order)
-            results = {prompt: model.complete(prompt, raw=raw) for prompt in prompts}
-            pairs = [(prompt, each.added) for prompt in results for each in results[prompt]]
-            firsts = ({tuple(words_of(each.added)[:1]) for each in r} for r in results.values())
-            endings = Counter(" ".join(words_of("".join(pair))[-3:]) for pair in pairs)
-            ending, count = endings.most_common(1)[0]
-            row(
-                name,
-                f"Order {order}, raw" if raw else f"Order {order}",
-                "" if name == "French" else f"{fmean(judged(pairs)):.2f}",
-                f"{fmean(len(words_of(added)) < 2 for _, added in pairs):.0%}",
-                f"{fmean(map(len, firsts)):.1f}",
-                f'{count / len(pairs):.1%}, "{ending}"',
-            )
 
 
 def is_right(offered: str, rest: str) -> bool:
@@ -199,16 +134,7 @@ def keystrokes() -> None:
         row(name, *(f"{1 - used / sum(map(len, sentences)):.1%}" for used in keys))
 
 
-def dev() -> None:
-    train = books(*(name for name in PROSE if name not in DEV_BOOKS))
-    judge_completions({"Novels": (train, books(*DEV_BOOKS))})
-
-
-def report() -> None:
-    judge_completions(held_out_texts())
-
-
-PARTS = {part.__name__: part for part in (dev, report, honesty, keystrokes)}
+PARTS = {part.__name__: part for part in (honesty, keystrokes)}
 
 
 def main() -> None:

@@ -5,16 +5,15 @@ All text here has "\\n" line ends, as `ngram.io.files` gives it.
 
 import csv
 import io
+import os
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ngram.errors import NgramError
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 SEPARATORS = "\t;|,"  # the comma last, because it may be a decimal mark
 # How many rows may come above the header.
@@ -26,6 +25,11 @@ MAX_CELL = 1 << 27
 
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[;,\t]*\n')
+_PARSING = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock while it is held
+    os.register_at_fork(
+        before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
+    )
 
 
 class Layout(NamedTuple):
@@ -96,7 +100,7 @@ def find_separator(lines: list[str]) -> str:
     """Of the separators in many lines, return the one that gives most rows of one width, or " "."""
 
     def widths(separator: str) -> Counter[int]:
-        split = Counter(len(row) for row in _reader(lines, Layout(separator)) if len(row) > 1)
+        split = Counter(len(row) for row in _parse(lines, Layout(separator))[0] if len(row) > 1)
         # Sentences have a comma here and there, but a line of a single word is no evidence.
         spaced = sum(separator not in line and " " in line.strip() for line in lines)
         return split if 2 * split.total() > spaced else Counter()
@@ -117,28 +121,19 @@ def _find_quoting(text: str, separator: str) -> bool | None:
     tabs = [line.count("\t") for line in lines if line.endswith("\n") and line != "\n"] or [0]
     # If each line below the titles is a whole row, a quote is closed on a later line by chance.
     are_rows = tabs[-1] > 0 and set(tabs[min(tabs.index(tabs[-1]), PREAMBLE) :]) == {tabs[-1]}
-    cells = chain.from_iterable(_reader(lines, Layout(separator)))
+    cells = chain.from_iterable(_parse(lines, Layout(separator))[0])
     if are_rows and any("\n" in cell and "\t" in cell for cell in cells):
         return False
-    is_quoted = None
-    try:
-        for cell in chain.from_iterable(_reader(lines, Layout(separator), strict=True)):
-            if "\n" in cell or "\t" in cell:
-                is_quoted = True
-    except csv.Error as error:
-        if not _is_cut_short(error):
-            return False
-    return is_quoted
+    rows, _, error = _parse(lines, Layout(separator), strict=True)
+    if error and not _is_cut_short(error):
+        return False
+    return any("\n" in cell or "\t" in cell for cell in chain.from_iterable(rows)) or None
 
 
 def first_rows(text: str, layout: Layout) -> TableRows:
     """The first few hundred rows below the header, to judge a table by. Bad quotes are let pass."""
     lines = io.StringIO(text[:SAMPLE]).readlines()[layout.skipped :]
-    reader = _reader(lines, layout)
-    cells, ends = [], [0]
-    for row in islice(reader, _SAMPLE_ROWS):
-        cells.append(row)
-        ends.append(reader.line_num)
+    cells, ends, _ = _parse(lines, layout, most=_SAMPLE_ROWS)
     return _rows(cells, ends, lines, layout.skipped + 1)
 
 
@@ -168,20 +163,14 @@ def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[TableRows]:
         if rows.cells:
             yield rows
     if held:
-        raise _not_csv(number, "a quote is never closed")
+        raise not_csv(number, "a quote is never closed")
 
 
 def _whole_rows(lines: list[str], layout: Layout, number: int) -> tuple[TableRows, int]:
     """Return the rows that end within `lines`, and how many lines they take."""
-    reader = _reader(lines, layout, strict=True)
-    cells, ends = [], [0]
-    try:
-        for row in reader:
-            cells.append(row)
-            ends.append(reader.line_num)
-    except csv.Error as error:
-        if not _is_cut_short(error):
-            raise _not_csv(number + ends[-1], error) from None
+    cells, ends, error = _parse(lines, layout, strict=True)
+    if error and not _is_cut_short(error):
+        raise not_csv(number + ends[-1], error)
     return _rows(cells, ends, lines, number), ends[-1]
 
 
@@ -193,20 +182,35 @@ def _rows(cells: list[list[str]], ends: list[int], lines: list[str], number: int
     return TableRows(cells, [number + start for start in ends[:-1]], raw)
 
 
-def _reader(lines: Iterable[str], layout: Layout, strict: bool = False) -> "Reader":
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    return csv.reader(
+def _parse(
+    lines: list[str], layout: Layout, strict: bool = False, most: int | None = None
+) -> tuple[list[list[str]], list[int], csv.Error | None]:
+    """Return the rows, how many lines come before each and after the last, and any error."""
+    reader = csv.reader(
         lines,
         delimiter=layout.separator,
         quoting=csv.QUOTE_NONE if layout.is_quoted is False else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
         strict=strict,
     )
+    cells, ends = [], [0]
+    # The limit on a cell belongs to the whole process, so it is raised only while parsing.
+    with _PARSING:
+        limit = csv.field_size_limit(MAX_CELL)
+        try:
+            for row in islice(reader, most):
+                cells.append(row)
+                ends.append(reader.line_num)
+        except csv.Error as error:
+            return cells, ends, error
+        finally:
+            csv.field_size_limit(limit)
+    return cells, ends, None
 
 
 def _is_cut_short(error: csv.Error) -> bool:
     return "end of data" in str(error)
 
 
-def _not_csv(line: int, cause: object) -> NgramError:
+def not_csv(line: int, cause: object) -> NgramError:
     return NgramError(f"line {line:,} is not CSV ({cause}); check its quotes")

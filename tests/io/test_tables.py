@@ -57,3 +57,10 @@ def test_escapes():
     assert (
         without_controls("a\n\t\r\x1b]0;\x07\x9b\xa0") == "a\n\t\\u000d\\u001b]0;\\u0007\\u009b\xa0"
     )
+
+
+def test_a_long_cell_is_read_and_the_limit_of_the_process_stays():
+    limit = csv.field_size_limit()
+    text = f'id,text\n1,"{"a" * (limit + 1)}"\n'
+    [[_, cell]] = cells([text], find_layout(text, lambda row: "text" in row))
+    assert len(cell) == limit + 1 and csv.field_size_limit() == limit

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ngram.chain.arrays import (
+from ngram.chain.states import Start, State, States, listed
+from ngram.chain.transitions import (
     Indices,
     Sparse,
+    Transitions,
     entry_rows,
     from_entries,
     normalised,
@@ -17,8 +19,6 @@ from ngram.chain.arrays import (
     with_loops,
     with_values,
 )
-from ngram.chain.states import Start, State, States, listed
-from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
@@ -45,7 +45,9 @@ class Edges(NamedTuple):
     values: Float64s
 
 
-def from_matrix(matrix: Any, states: Iterable[State] | None, initial: Start | None) -> Parts:
+def from_matrix(
+    matrix: Any, states: Iterable[State] | None, initial: Start | None, counts: bool
+) -> Parts:
     if hasattr(matrix, "iloc") and hasattr(matrix, "columns"):  # from pandas
         columns = {name: column for column, name in enumerate(matrix.columns)}
         if set(columns) == set(matrix.index):
@@ -59,7 +61,7 @@ def from_matrix(matrix: Any, states: Iterable[State] | None, initial: Start | No
             )
     weights = _square(matrix)
     names = named_states(states, weights.shape[0])
-    return from_weights(weights, names, initial, counts=False, terminal=False)
+    return from_weights(weights, names, initial, counts=counts, terminal=counts)
 
 
 def from_edges(
@@ -219,14 +221,14 @@ def _check_sums(states: States, weights: Sparse, checked: Flags) -> None:
         row = int(np.argmax(checked & (np.abs(sums / 100 - 1) > _SLACK)))
         raise NgramError(
             f"row {states.names[row]!r} sums to {sums[row]:.6g}, where others sum to 100. "
-            f"Correct it or, if these are no percentages, read them with {_AS_COUNTS}"
+            f"Correct it or, if these are no percentages, pass {_AS_COUNTS}"
         )
     elif sums[wrong[0]] == 0:
         remedy = "For a state that is never left, put 1 in its own column"
     elif np.all(weights.data == np.round(weights.data)):
-        remedy = f"If the numbers are counts, divide by the sum, or read them with {_AS_COUNTS}"
+        remedy = f"If the numbers are counts, divide by the sum, or pass {_AS_COUNTS}"
     else:
-        remedy = f"Correct it to within 0.01 or, if these are weights, read them with {_AS_COUNTS}"
+        remedy = f"Correct it to within 0.01 or, if these are weights, pass {_AS_COUNTS}"
     name = states.names[wrong[0]]
     raise NgramError(f"row {name!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
 

@@ -1,35 +1,51 @@
-"""The public class: making and saving a chain. `questions` has the rest of its methods."""
+"""The public class. Each method checks its arguments, turns names into positions, calls the
+arithmetic in the files beside this one, and puts the names back on the answer.
+"""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ngram.chain import building, evolution, fitting, hypotheses
-from ngram.chain.formats.chains import read_chain, write_chain
-from ngram.chain.formats.reading import Reading
-from ngram.chain.formats.sources import TableSource, open_source, source_name
-from ngram.chain.questions.classes import ClassQuestions
-from ngram.chain.questions.confidence import ConfidenceQuestions
-from ngram.chain.questions.drawing import PictureQuestions
-from ngram.chain.questions.long_run import LongRunQuestions
-from ngram.chain.questions.rewards import RewardQuestions
-from ngram.chain.questions.steps import StepQuestions
-from ngram.chain.questions.targets import TargetQuestions
-from ngram.chain.states import Amounts, Start, State, listed
-from ngram.errors import NgramError, whole_number
+from ngram.chain import (
+    building,
+    editing,
+    evolution,
+    fitting,
+    hypotheses,
+    longrun,
+    results,
+    tables,
+    uncertainty,
+)
+from ngram.chain.formats.chains import read_chain
+from ngram.chain.formats.exports import write_chain
+from ngram.chain.formats.reading import ChainOptions, TableSource
+from ngram.chain.paths import likeliest_paths
+from ngram.chain.results import Description, StateValues, Table
+from ngram.chain.states import Amounts, Start, State, States, Targets, listed
+from ngram.chain.structure import Structure
+from ngram.chain.transitions import MAX_ENTRIES, Sparse, entry_rows, row_sums
+from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.io.files import StrPath
+from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.seeds import Seed, generator
+
+if TYPE_CHECKING:
+    from ngram.chain.pictures.picture import Picture
+
+_FROM_TO = "from \\ to"
+_LOWEST_DISCOUNT = 0.25  # anything lower is likelier to be a rate
+# Transitions times steps, up to which `plot` draws a band without being asked.
+_QUICK_BAND = 100_000
 
 
-class Chain(
-    ClassQuestions,
-    StepQuestions,
-    LongRunQuestions,
-    TargetQuestions,
-    RewardQuestions,
-    PictureQuestions,
-    ConfidenceQuestions,
-):
+class Chain:
     """A Markov chain: `matrix[i][j]` is the chance of a step from state i to state j.
 
     >>> weather = Chain([[0.3, 0.7], [0.4, 0.6]], ["sunny", "cloudy"])
@@ -40,10 +56,19 @@ class Chain(
     `initial`. A `target` is a state or a list of states. A chain never changes once made.
     """
 
+    _last_reaching: longrun.Reaching | None = None
+
+    # Making and saving
+
     def __init__(
-        self, matrix: Any, states: Iterable[State] | None = None, initial: Start | None = None
+        self,
+        matrix: Any,
+        states: Iterable[State] | None = None,
+        initial: Start | None = None,
+        *,
+        counts: bool = False,
     ) -> None:
-        self._adopt(building.from_matrix(matrix, states, initial))
+        self._adopt(building.from_matrix(matrix, states, initial, counts))
 
     @classmethod
     def from_edges(
@@ -75,11 +100,12 @@ class Chain(
         """Count the steps in sequences, adding `epsilon` to every count.
 
         `order` is how many states are remembered. `end` names an absorbing state that closes
-        each sequence; `end=False` says that they were merely cut short. `states` gives their
-        order, and may add some that were not seen. A sequence counts as often as its weight.
+        each sequence; `end=False` says that they were merely cut short. One of the two is needed
+        where it makes a difference. `states` gives their order, and may add some that were not
+        seen. A sequence counts as often as its weight.
 
-        >>> Chain.fit([["a", "b"], ["a", "a"]], states=["b", "a"], weights=[3, 1]).distribution("a")
-        {'b': 0.75, 'a': 0.25}
+        >>> Chain.fit([["home", "buy"], ["home"]], end="exit", weights=[1, 3]).distribution("home")
+        {'buy': 0.25, 'home': 0, 'exit': 0.75}
         """
         return cls._of(fitting.fit(sequences, epsilon, order, end, states, weights))
 
@@ -128,19 +154,7 @@ class Chain(
         return chain
 
     @classmethod
-    def read(
-        cls,
-        path: TableSource,
-        *,
-        counts: bool | None = None,
-        columns: str | None = None,
-        rows: str | None = None,
-        missing: str | None = None,
-        decimal: str | None = None,
-        case: str | None = None,
-        encoding: str | None = None,
-        sheet: str | None = None,
-    ) -> Self:
+    def read(cls, path: TableSource, **options: Unpack[ChainOptions]) -> Self:
         """Read a saved chain, or a matrix or an edge list from a file or a DataFrame.
 
         The options settle what a table leaves ambiguous; an error names those that it needs.
@@ -149,16 +163,7 @@ class Chain(
         >>> Chain.read(example("market.csv"))
         <Chain over 'Bull', 'Bear', 'Stagnant'>
         """
-        reading = Reading(
-            source_name(path),
-            counts=counts,
-            columns=columns,
-            rows=rows,
-            missing=missing,
-            decimal=decimal,
-            case=case,
-        )
-        return cls._of(read_chain(open_source(path, encoding, sheet), reading))
+        return cls._of(read_chain(path, options))
 
     def save(self, path: StrPath, *, tables: bool = False) -> None:
         """Write .json, which loses nothing, or export to .csv, .tsv, .dot or .cypher.
@@ -171,6 +176,8 @@ class Chain(
         """
         write_chain(self._parts, path, tables)
 
+    # Other chains from this one
+
     def power(self, steps: int) -> Self:
         """Return the chain that takes `steps` steps at a time.
 
@@ -180,6 +187,8 @@ class Chain(
         """
         moves = evolution.power(self._transitions, whole_number("steps", steps, 0))
         return self._of(self._parts._replace(transitions=moves, counts=None))
+
+    __pow__ = power
 
     def __matmul__(self, other: "Chain") -> Self:
         """Return the chain that takes one step of this and then one of the other."""
@@ -191,5 +200,745 @@ class Chain(
         moves = evolution.compose(self._transitions, second)
         return self._of(self._parts._replace(transitions=moves, counts=None))
 
+    def changed(self, steps: Mapping[tuple[State, State], float]) -> Self:
+        """Return the chain with new chances for some steps. The rest of each row is rescaled.
+
+        >>> chain = Chain.from_edges([("cart", "buy", 1), ("cart", "home", 1), ("cart", "exit", 3)])
+        >>> chain.changed({("cart", "buy"): 0.6}).distribution("cart")
+        {'cart': 0, 'buy': 0.6, 'home': 0.1, 'exit': 0.3}
+        """
+        return self._of(editing.changed(self._parts, steps))
+
+    def without(self, states: Targets) -> Self:
+        """Return the chain without some states. What is left of each row is rescaled.
+
+        >>> chain = Chain.from_edges([("A", "A", 6), ("A", "B", 2), ("A", "withdrawn", 2)])
+        >>> chain.without("withdrawn").distribution("A")
+        {'A': 0.75, 'B': 0.25}
+        """
+        return self._of(editing.without(self._parts, self._states.mask(states, anywhere=True)))
+
+    def merged(self, names: Mapping[State, State], weights: Amounts | None = None) -> Self:
+        """Return the chain with states renamed. Those that get one name become one state.
+
+        Their rows are averaged by `weights`, or else by their counts or the time spent in each.
+
+        >>> chain = Chain.from_edges([("AA+", "AA", 6), ("AA", "AA", 3), ("AA", "A", 1)])
+        >>> chain.merged({"AA+": "AA"}).distribution("AA")
+        {'AA': 0.9, 'A': 0.1}
+        """
+        parts = self._parts
+        if weights is not None:
+            parts, amounts = parts._replace(counts=None), self._states.amounts("weights", weights)
+        elif parts.counts is not None:
+            amounts = row_sums(parts.counts)
+        elif self._structure.recurrent.all() or parts.initial is None:
+            amounts = (
+                self._shares if len(self._structure.closed) == 1 else np.zeros(len(self._states))
+            )
+        else:
+            amounts = longrun.visits(self._transitions, parts.initial)
+        return self._of(editing.merged(parts, names, amounts))
+
+    # Its parts and its structure
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        return self._states.names
+
+    @property
+    def order(self) -> int:
+        """How many symbols a state remembers."""
+        return self._states.order
+
+    @property
+    def matrix(self) -> Sparse:
+        """A copy of the transition matrix, as a `scipy.sparse.csr_array`."""
+        return self._transitions.matrix.copy()
+
+    @property
+    def counts(self) -> "Sparse | None":
+        """A copy of how often each step was seen, if the chain was made from counts."""
+        return None if self._parts.counts is None else self._parts.counts.copy()
+
+    @property
+    def initial(self) -> StateValues | None:
+        return None if self._parts.initial is None else self._spread(self._parts.initial)
+
+    def to_frame(self) -> Any:
+        """Return the matrix as a pandas DataFrame, with the states as its index and its columns.
+
+        >>> print(Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).to_frame().loc["rain", "sun"])
+        0.25
+        """
+        if len(self._states) ** 2 > MAX_ENTRIES:
+            raise NgramError(
+                f"{len(self._states):,} states are too many for a dense table; "
+                "use `matrix`, which is sparse, or save an edge list as .csv"
+            )
+        return results.frame(_FROM_TO, self.states, self.states, self._transitions.matrix.toarray())
+
+    @property
+    def classes(self) -> list[list[State]]:
+        """The communicating classes: within one, each state can reach each other."""
+        return [self._states.pick(members) for members in self._structure.members()]
+
+    @property
+    def recurrent(self) -> list[State]:
+        """The states that a walk is sure to come back to."""
+        return self._where(self._structure.recurrent)
+
+    @property
+    def transient(self) -> list[State]:
+        return self._where(~self._structure.recurrent)
+
+    @property
+    def absorbing(self) -> list[State]:
+        """The states that lead only to themselves."""
+        classes = self._structure.classes
+        alone = np.bincount(classes[: len(self._states)], minlength=classes.max() + 1) == 1
+        return self._where(self._structure.recurrent & alone[classes])
+
+    @property
+    def terminal(self) -> list[State]:
+        """The states with no step out of them, where a walk ends."""
+        return self._where(self._transitions.terminal)
+
+    def period(self, state: State = None) -> int:
+        """Return the period of a state, or after how many steps all closed classes repeat.
+
+        It is 0 where no walk can return.
+
+        >>> chain = Chain([[0, 1], [1, 0]])
+        >>> chain.period()
+        2
+        """
+        structure = self._structure
+        if state is not None:
+            return int(structure.periods[structure.classes[self._states.index(state)]])
+        return math.lcm(*set(structure.periods[structure.closed].tolist()) or [0])
+
+    def describe(self) -> Description:
+        """Return a summary that prints on one screen, and is a dict of its facts.
+
+        >>> Chain([[0, 1], [1, 0]]).describe()["period"]
+        2
+        """
+        stops, size = self.absorbing + self.terminal, len(self._states)
+        facts = Description(states=size, order=self.order, classes=len(self.classes))
+        facts.update(period=self.period(), recurrent=len(self.recurrent))
+        facts.update(
+            transient=len(self.transient), absorbing=self.absorbing, terminal=self.terminal
+        )
+        columns: dict[str, StateValues] = {}
+        try:
+            if len(self.recurrent) > len(self.absorbing) or not self.transient:
+                columns = {"stationary": self.stationary(), "return time": self.return_times()}
+                facts["entropy rate"] = self.entropy_rate()
+            else:  # every walk comes to a stop, so what matters is where and when
+                columns["steps to stop"] = self.passages(stops)
+                for stop in stops if 1 < len(stops) <= 3 else ():
+                    columns[f"stops in {results.show(stop)}"] = self.hits([stop])
+        except NgramError as error:
+            facts["note"] = str(error)
+        if (initial := self.initial) is not None:
+            columns["initial"] = initial
+        shown = list(self.states[: results.SHOWN])
+        if size > len(shown) and columns:
+            shown = [state for state, _ in next(iter(columns.values())).top(len(shown))]
+        facts["rows"] = [
+            {
+                "state": state,
+                **{name: each[state] for name, each in columns.items()},
+                "stay": self.stay(state),
+            }
+            for state in shown
+        ]
+        facts.matrix = self._table().grids()[0] if size <= 6 else None
+        return facts
+
+    # Steps and paths
+
+    def transition(self, source: State, target: State) -> float:
+        """Return the chance of one step.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.transition("rain", "sun")
+        0.25
+        """
+        step = np.array([self._states.index(source), self._states.index(target)])
+        return float(self._transitions.at(step[:1], step[1:])[0])
+
+    def logprob(self, path: Iterable[State]) -> float:
+        """Return the natural log of a path's probability, with the initial term if there is one.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.logprob(["sun"])
+        0.0
+        """
+        with np.errstate(divide="ignore"):
+            return float(np.log(self._terms(path)).sum())
+
+    def prob(self, path: Iterable[State]) -> float:
+        """Return a path's probability. With no `initial`, its first state is taken as given.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.prob(["sun", "rain", "rain"])
+        0.375
+        """
+        return float(self._terms(path).prod())
+
+    def paths(self, start: Start, target: Targets, k: int = 3) -> list[tuple[list[State], float]]:
+        """Return the k likeliest paths that repeat no state, each with its chance from `start`.
+
+        >>> chain = Chain.from_edges([("home", "cart", 1), ("home", "exit", 3), ("cart", "buy", 1)])
+        >>> chain.paths("home", "buy")
+        [(['home', 'cart', 'buy'], 0.25)]
+        """
+        sources = np.flatnonzero(self._amounts(start))
+        if len(sources) > 1:
+            raise NgramError(f"paths need one start, such as {self.states[sources[0]]!r}")
+        found = likeliest_paths(self._transitions, int(sources[0]), self._goal(start, target))
+        return [
+            (self._states.pick(path), float(self._transitions.at(path[:-1], path[1:]).prod()))
+            for path in map(np.array, islice(found, whole_number("k", k, 1, 100_000)))
+        ]
+
+    def simulate(self, length: int, start: Start = None, seed: Seed = None) -> list[State]:
+        """Return a random walk of `length` states, the start included; fewer if it ends.
+
+        >>> chain = Chain.from_edges([("home", "cart", 1), ("home", "exit", 3), ("cart", "buy", 1)])
+        >>> chain.simulate(5, "cart", seed=1)
+        ['cart', 'buy']
+        """
+        length = whole_number("length", length, 1, 100_000_000)
+        rng = generator(seed)
+        return self._states.pick(self._simulator.walk(self._chances(start), length, rng))
+
+    def distribution(self, start: Start = None, steps: int = 1) -> StateValues:
+        """Return where a walk is after `steps` steps. Counts in give expected counts out.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.distribution({"sun": 80}, steps=2)
+        {'sun': 30, 'rain': 50}
+        """
+        steps = whole_number("steps", steps, 0)
+        return self._spread(evolution.advance(self._transitions, self._amounts(start), steps))
+
+    # The long run
+
+    def stationary(self) -> StateValues:
+        """Return the distribution that a step leaves unchanged, if there is exactly one.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.stationary()
+        {'sun': 0.333333, 'rain': 0.666667}
+        """
+        if (closed := self._closed_classes()) > 1:
+            raise NgramError(
+                f"the chain has {closed:,} closed classes, each with a stationary distribution. "
+                "Ask for `stationaries` to get them all, or `limit` for where one start leads"
+            )
+        return self._spread(self._shares)
+
+    def stationaries(self) -> list[StateValues]:
+        """Return the stationary distribution of each closed class.
+
+        >>> chain = Chain([[1, 0], [0, 1]])
+        >>> chain.stationaries()
+        [{0: 1, 1: 0}, {0: 0, 1: 1}]
+        """
+        if (closed := self._closed_classes()) * len(self._states) > MAX_ENTRIES:
+            raise NgramError(f"{closed:,} distributions are too many; ask for `limit`")
+        classes = self._structure.classes[: len(self._states)]
+        numbers = np.flatnonzero(self._structure.closed)
+        wrap = (
+            results.labelled if closed <= results.SHOWN else StateValues
+        )  # a dict of each is too large
+        return [wrap(self._states, self._shares * (classes == n), "probability") for n in numbers]
+
+    def limit(self, start: Start = None, average: bool = False) -> StateValues:
+        """Return where a walk is in the long run or, with `average`, its share of time there.
+
+        >>> chain = Chain.from_edges([("home", "cart", 1), ("home", "exit", 3), ("cart", "buy", 1)])
+        >>> chain.limit("home")
+        {'home': 0, 'cart': 0, 'exit': 0.75, 'buy': 0.25}
+        """
+        return self._spread(longrun.limit(self._transitions, self._amounts(start), average=average))
+
+    def return_times(self) -> StateValues:
+        """Return the expected steps from each state back to itself; `inf` if it is transient.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.return_times()
+        {'sun': 3, 'rain': 1.5}
+        """
+        with np.errstate(divide="ignore", over="ignore"):
+            return self._values("steps", 1 / self._shares)
+
+    def entropy_rate(self, base: float = math.e) -> float:
+        """Return the uncertainty of a step in the long run; `base=2` gives bits.
+
+        >>> chain = Chain([[0.5, 0.5], [0.5, 0.5]])
+        >>> chain.entropy_rate(base=2)
+        1.0
+        """
+        unit = math.log(real_number("base", base, 1.01))
+        return (
+            float(np.asarray(self.stationary()) @ longrun.row_entropies(self._transitions)) / unit
+        )
+
+    # Targets and rewards
+
+    def hit(self, start: Start, target: Targets, within: int | None = None) -> float:
+        """Return the chance of being in the target at some step from 0 to `within`, or ever.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.hit("sun", "rain", within=2)
+        0.75
+        """
+        chances, targets = self._chances(start), self._goal(start, target)
+        if within is None:
+            return min(1.0, longrun.expectation(chances, self._reaching(targets).chances))
+        steps = whole_number("within", within, 0)
+        return evolution.hit_within(self._transitions, chances, targets, steps)
+
+    def arrivals(self, start: Start, target: Targets, steps: int) -> Float64s:
+        """Return the chance of first being in the target at each step from 0 to `steps`.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.arrivals("sun", "rain", steps=3).tolist()
+        [0.0, 0.5, 0.25, 0.125]
+        """
+        chances, steps = self._chances(start), whole_number("steps", steps, 0)
+        return evolution.arrivals(self._transitions, chances, self._goal(start, target), steps)
+
+    def hits(self, target: Targets) -> StateValues:
+        """Return the chance of ever being in the target, from each state.
+
+        >>> chain = Chain.from_edges([("home", "cart", 1), ("home", "exit", 3), ("cart", "buy", 1)])
+        >>> chain.hits("buy")
+        {'home': 0.25, 'cart': 1, 'exit': 0, 'buy': 1}
+        """
+        return self._values("probability", self._reaching(self._states.mask(target)).chances)
+
+    def avoid(self, start: Start, target: Targets, steps: int) -> float:
+        """Return the chance of being outside the target at every step from 1 to `steps`.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.avoid("sun", "rain", steps=3)
+        0.125
+        """
+        chances, steps = self._chances(start), whole_number("steps", steps, 0)
+        return evolution.avoid(self._transitions, chances, self._states.mask(target), steps)
+
+    def passage(self, start: Start, target: Targets) -> float:
+        """Return the expected steps to the target: 0 if there, `inf` if it may never arrive.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.passage("rain", "sun")
+        4.0
+        """
+        chances = self._chances(start)
+        return longrun.expectation(chances, self._reaching(self._goal(start, target)).times)
+
+    def passages(self, target: Targets) -> StateValues:
+        """Return the expected steps to the target, from each state.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.passages("sun")
+        {'sun': 0, 'rain': 4}
+        """
+        return self._values("steps", self._reaching(self._states.mask(target)).times)
+
+    def stay(self, state: State) -> float:
+        """Return the expected number of consecutive steps in a state, counting the first.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.stay("rain")
+        4.0
+        """
+        index = self._states.index(state)
+        # A sum, as 1 - P[i, i] would lose a small chance of leaving.
+        if leaving := float(np.delete(self._transitions.row(index), index).sum()):
+            return 1 / leaving
+        return 1.0 if self._transitions.terminal[index] else math.inf
+
+    def visits(self, start: Start = None, until: Targets = None) -> StateValues:
+        """Return the expected visits to each state, from step 0 to the arrival in `until`.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> chain.visits("rain", until="sun")
+        {'sun': 1, 'rain': 4}
+        """
+        moves = self._transitions
+        if until is not None:
+            moves = moves.ending_at(self._goal(start, until))
+        return self._values("visits", longrun.visits(moves, self._amounts(start)))
+
+    def removal_effects(self, start: Start, target: Targets, states: Targets = None) -> StateValues:
+        """Return the share of the chance of reaching the target that is lost without each state.
+
+        A walk that would enter the missing state is lost. `states` limits which ones are tried.
+
+        >>> chain = Chain.from_edges([("home", "cart", 1), ("home", "exit", 3), ("cart", "buy", 1)])
+        >>> chain.removal_effects("home", "buy", ["cart", "exit"])
+        {'cart': 1, 'exit': 0}
+        """
+        reach = self._reaching(self._goal(start, target))
+        asked = (
+            np.ones(len(self._states), np.bool_) if states is None else self._states.mask(states)
+        )
+        effects = reach.removal_effects(self._chances(start), asked)
+        return results.labelled(self._some(asked), effects[asked], "effect")
+
+    def reward(
+        self,
+        rewards: Amounts,
+        start: Start = None,
+        steps: int | None = None,
+        discount: float = 1.0,
+        *,
+        rate: float | None = None,
+    ) -> float:
+        """Return the expected sum of what each state pays, at steps 0 to `steps` or for ever.
+
+        The pay at step t is multiplied by `discount ** t`, or divided by `(1 + rate) ** t`.
+
+        >>> chain = Chain([[0.75, 0.25], [0, 1]], ["active", "lapsed"])
+        >>> chain.reward({"active": 10}, "active"), chain.reward({"active": 10}, "active", steps=1)
+        (40.0, 17.5)
+        """
+        pay, amounts, moves = self._states.payoffs(rewards), self._amounts(start), self._transitions
+        discount = real_number("discount", discount, 0, 1)
+        if rate is not None:
+            if discount != 1:
+                raise NgramError(f"give either {option('discount')} or {option('rate')}, not both")
+            discount = 1 / (1 + real_number("rate", rate, 0))
+        elif 0 < discount < _LOWEST_DISCOUNT:
+            raise NgramError(
+                f"{option('discount', discount)} would keep only {100 * discount:g}% of the worth "
+                f"at each step. For a rate of {100 * discount:g}%, pass {option('rate', discount)}; "
+                f"if the factor is meant, pass {option('rate', 1 / discount - 1)}"
+            )
+        if steps is not None:
+            steps = whole_number("steps", steps, 0, 10**300)
+            visits = evolution.visits_within(moves, amounts, steps, discount)
+        elif discount < 1:
+            visits = longrun.discounted_visits(moves, amounts, discount)
+        else:
+            visits = longrun.visits(moves, amounts)
+        return longrun.total_pay(moves, amounts, visits, pay)
+
+    # Whole tables
+
+    def fundamental(self) -> Table:
+        """Return the expected visits to each transient state from each: (I - Q)^-1.
+
+        An irreducible chain has none, and gets Kemeny and Snell's Z = (I - P + W)^-1 instead.
+
+        >>> Chain([[0.5, 0.25, 0.25], [0, 0.5, 0.5], [0, 0, 1]], ["new", "old", "gone"]).fundamental()
+        from \\ to  new  old
+        new        2    1
+        old        0    2
+        """
+        matrix = self._dense("visits")
+        if self._structure.closed.tolist() == [True]:
+            z = np.linalg.inv(np.eye(len(matrix)) - matrix + self._shares)
+            return Table(_FROM_TO, self._states, self._states, z)
+        passing = self._passing()
+        return Table(
+            _FROM_TO,
+            self._some(passing),
+            self._some(passing),
+            tables.passing_through(matrix, passing)[0],
+        )
+
+    def absorption(self) -> Table:
+        """Return the chance, from each transient state, of coming to rest in each other state.
+
+        >>> Chain.from_edges([("cart", "buy", 1), ("cart", "exit", 3)]).absorption()
+        from \\ to  buy   exit
+        cart       0.25  0.75
+        """
+        matrix, passing = self._dense("hits"), self._passing()
+        return Table(
+            _FROM_TO,
+            self._some(passing),
+            self._some(~passing),
+            tables.passing_through(matrix, passing)[1],
+        )
+
+    def passage_times(self) -> Table:
+        """Return the expected steps from each state to each, as `passage` gives them.
+
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).passage_times()
+        from \\ to  sun  rain
+        sun        0    2
+        rain       4    0
+        """
+        times = tables.passage_times(self._dense("passages"), self._transitions, self._structure)
+        return Table(_FROM_TO, self._states, self._states, times)
+
+    def trace(self, start: Start = None, steps: int = 20) -> Table:
+        """Return the distribution at each step from 0 to `steps`. Counts in give counts out.
+
+        >>> Chain([[0.9, 0.1], [0, 1]], ["alive", "dead"]).trace({"alive": 1000}, 2)
+        step  alive  dead
+        0     1000   0
+        1     900    100
+        2     810    190
+        """
+        rows = 1 + whole_number("steps", steps, 0)
+        self._check_cells(rows, "distribution")
+        history = list(islice(evolution.history(self._transitions, self._amounts(start)), rows))
+        return Table("step", States(range(rows)), self._states, np.array(history))
+
+    # How sure the answers are
+
+    def interval(
+        self, source: State, target: State, confidence: float = 0.95
+    ) -> tuple[float, float]:
+        """Return the Wilson interval for a transition, from the counts before any smoothing.
+
+        >>> chain = Chain.fit([["a", "a", "b", "a", "a", "a"]])
+        >>> chain.interval("a", "b")  # doctest: +ELLIPSIS
+        (0.045..., 0.699...)
+        """
+        self._counted()
+        step = np.array([[self._states.index(source)], [self._states.index(target)]])
+        low, high = uncertainty.proportions(self._parts, step[0], step[1], confidence)
+        return float(low[0]), float(high[0])
+
+    def intervals(self, confidence: float = 0.95) -> dict[tuple[State, State], tuple[float, float]]:
+        """Return the Wilson interval of each transition that was seen.
+
+        >>> chain = Chain.fit([["a", "a", "b", "a", "a", "a"]])
+        >>> chain.intervals()["a", "b"]  # doctest: +ELLIPSIS
+        (0.045..., 0.699...)
+        """
+        counts = self._counted()
+        rows = entry_rows(counts)
+        low, high = uncertainty.proportions(self._parts, rows, counts.indices, confidence)
+        steps = zip(self._states.pick(rows), self._states.pick(counts.indices), strict=True)
+        return dict(zip(steps, zip(low.tolist(), high.tolist(), strict=True), strict=True))
+
+    def uncertainty(
+        self,
+        question: Callable[[Self], Any],
+        confidence: float = 0.95,
+        seed: Seed = None,
+        draws: int = 1000,
+    ) -> tuple[Any, Any]:
+        """Return (low, high) for any answer, by asking `draws` chains that also fit the counts.
+
+        The question returns a number, an array, a table or a mapping. So does each bound.
+
+        >>> chain = Chain.from_edges([("up", "up", 90), ("up", "down", 10), ("down", "up", 10)])
+        >>> low, high = chain.uncertainty(lambda c: c.passage("up", "down"), seed=1)
+        >>> 5 < low < 10 < high < 25
+        True
+        """
+        self._counted()
+        if not callable(question):
+            raise NgramError("the question must be a function, such as lambda c: c.stationary()")
+        answer = question(self)
+        low, high = uncertainty.bounds(
+            self._parts,
+            uncertainty.flattened(answer, answer),
+            lambda parts: uncertainty.flattened(question(self._of(parts)), answer),
+            uncertainty.tail(confidence),
+            draws,
+            generator(seed),
+        )
+        return uncertainty.shaped(low, answer), uncertainty.shaped(high, answer)
+
+    # Pictures, which need the `plot` extra, and printing
+
+    def draw(
+        self,
+        *,
+        title: str | None = None,
+        percent: bool = False,
+        threshold: float | None = None,
+        start: Start = None,
+    ) -> "Picture":
+        """Return the state diagram, without the arrows whose chance is below `threshold`.
+
+        The default threshold keeps it legible. `start`, or else `initial`, is marked.
+
+        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
+        >>> "75%" in chain.draw(title="Weather", percent=True)._repr_svg_()
+        True
+        """
+        from ngram.chain.pictures.diagram import diagram
+
+        begins = self._parts.initial if start is None else self._chances(start)
+        return diagram(self._states, self._transitions, begins, title, percent, threshold)
+
+    def heatmap(self, *, title: str | None = None, percent: bool = False) -> "Picture":
+        """Return the matrix as a labelled grid of shades.
+
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]]).heatmap().figure.axes[0].get_ylabel()
+        'From'
+        """
+        from ngram.chain.pictures.charts import heatmap
+
+        return heatmap(self._states, self._transitions, title, percent)
+
+    def plot(
+        self,
+        start: Start = None,
+        steps: int = 20,
+        *,
+        title: str | None = None,
+        interval: bool | None = None,
+        confidence: float = 0.95,
+        seed: Seed = 0,
+    ) -> "Picture":
+        """Return a picture of the distribution at each step from 0 to `steps`.
+
+        `interval` shades each line's uncertainty. A small chain with counts has that by default.
+
+        >>> len(Chain([[0.5, 0.5], [0.25, 0.75]]).plot(0).figure.axes[0].lines)
+        2
+        """
+        from ngram.chain.pictures.charts import Band, Course, timeline
+
+        course = Course(self._transitions, self._amounts(start), steps)
+
+        def lines(chain: Self) -> Float64s:
+            return course.lines(chain._transitions, chain._amounts(start))
+
+        if interval is None:
+            work = max(self._transitions.graph.nnz, 500) * course.steps
+            interval = self._parts.counts is not None and work <= _QUICK_BAND
+        band = Band(confidence, *self.uncertainty(lines, confidence, seed)) if interval else None
+        return timeline(self._states, course, lines(self), band, title)
+
+    def _repr_svg_(self) -> str | None:
+        small = len(self._states) <= results.SHOWN
+        return self.draw()._repr_svg_() if small and find_spec("matplotlib") else None
+
+    def _repr_html_(self) -> str | None:
+        if len(self._states) > results.SHOWN:
+            return None
+        diagram = self._repr_svg_()
+        return self._table()._repr_html_() + (diagram[diagram.index("<svg") :] if diagram else "")
+
+    def __str__(self) -> str:
+        return str(self._table()) if len(self._states) <= results.SHOWN else repr(self)
+
     def __repr__(self) -> str:
         return f"<Chain over {listed(self.states)}>"
+
+    # From names to positions and back, and what is kept between questions
+
+    def _adopt(self, parts: building.Parts) -> Self:
+        self._parts, self._states, self._transitions = parts, parts.states, parts.transitions
+        return self
+
+    @classmethod
+    def _of(cls, parts: building.Parts) -> Self:
+        return cls.__new__(cls)._adopt(parts)
+
+    @cached_property
+    def _structure(self) -> Structure:
+        return Structure(self._transitions)
+
+    @cached_property
+    def _shares(self) -> Float64s:
+        return longrun.shares(self._transitions, self._structure, self._structure.recurrent)
+
+    @cached_property
+    def _simulator(self) -> evolution.Simulator:
+        return evolution.Simulator(self._transitions)
+
+    def _terms(self, path: Iterable[State]) -> Float64s:
+        steps, initial = self._states.path(path), self._parts.initial
+        if steps.min() < 0:
+            return np.zeros(1)
+        first = 1.0 if initial is None else initial[steps[0]]
+        return np.append(first, self._transitions.at(steps[:-1], steps[1:]))
+
+    def _reaching(self, targets: Flags) -> longrun.Reaching:
+        """Keep the last solution, so that asking from one start after another costs one solve."""
+        last = self._last_reaching
+        if last is None or not np.array_equal(last.targets, targets):
+            self._last_reaching = last = longrun.Reaching(self._transitions, targets)
+        return last
+
+    def _goal(self, start: Start, target: Targets) -> Flags:
+        """A walk from `initial` has met every symbol of its first state, not only the last."""
+        return self._states.mask(target, anywhere=start is None)
+
+    def _amounts(self, start: Start) -> Float64s:
+        if start is not None:
+            return self._states.amounts("start", start)
+        if self._parts.initial is None:
+            raise NgramError(
+                "the chain has no initial distribution; give a start, such as "
+                + option("start", self.states[0])
+            )
+        return self._parts.initial
+
+    def _chances(self, start: Start) -> Float64s:
+        amounts = self._amounts(start)
+        return np.asarray(amounts / amounts.sum())
+
+    def _where(self, nodes: Flags) -> list[State]:
+        return self._states.pick(np.flatnonzero(nodes[: len(self._states)]))
+
+    def _some(self, marked: Flags) -> States:
+        return States(self._where(marked), self.order)
+
+    def _values(self, name: str, vector: Float64s) -> StateValues:
+        return results.labelled(self._states, vector, name)
+
+    def _spread(self, vector: Float64s) -> StateValues:
+        return self._values("probability" if math.isclose(vector.sum(), 1) else "count", vector)
+
+    def _table(self) -> Table:
+        return Table(_FROM_TO, self._states, self._states, self._dense("matrix"))
+
+    def _seen_chances(self) -> list[float]:
+        """Return the probability of each transition in `intervals`, all in one look-up."""
+        counts = self._counted()
+        return list(self._transitions.at(entry_rows(counts), counts.indices).tolist())
+
+    def _check_cells(self, rows: int, instead: str) -> None:
+        if rows * len(self._states) > results.MAX_CELLS:
+            raise NgramError(
+                f"a table holds up to {results.MAX_CELLS:,} numbers, not {rows:,} rows of "
+                f"{len(self._states):,}; ask for `{instead}`, which gives a part of it"
+            )
+
+    def _dense(self, instead: str) -> Float64s:
+        self._check_cells(len(self._states), instead)
+        return self._transitions.matrix.toarray()
+
+    def _passing(self) -> Flags:
+        passing = ~self._structure.recurrent[: len(self._states)] & ~self._transitions.terminal
+        if not passing.any():
+            raise NgramError(
+                "walks leave no state for good, so none is absorbed. Make a state absorbing with "
+                "`changed`, or ask for `passage_times` or `stationaries`"
+            )
+        return np.asarray(passing)
+
+    def _closed_classes(self) -> int:
+        if self._transitions.terminal.any():
+            terminal = self._where(self._transitions.terminal)
+            raise NgramError(
+                f"no step out of {listed(terminal)} is known, so walks end there and nothing is "
+                f"stationary. Fit with {option('epsilon', 0.1)}, or ask for `limit` to see "
+                "where they end"
+            )
+        return int(self._structure.closed.sum())
+
+    def _counted(self) -> Sparse:
+        if self._parts.counts is None:
+            raise NgramError(
+                f"intervals need counts; fit the chain, or read a saved fit or {option('counts')}"
+            )
+        return self._parts.counts

@@ -1,4 +1,4 @@
-"""Where a chain is after a given number of steps."""
+"""Where a chain is after a given number of steps, on average or in one random walk."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -6,10 +6,11 @@ from itertools import islice
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from ngram.chain.arrays import normalised
-from ngram.chain.transitions import TINY, Transitions
+from ngram.chain.transitions import TINY, Transitions, normalised, pattern
 from ngram.errors import NgramError, option
-from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel
+from ngram.runtime.seeds import accumulate_rows
 
 _DENSE = 3_000  # the most states for which a matrix is squared
 # Costs, in multiplications of a sparse product: of a call to SciPy, of one multiplication in a
@@ -162,3 +163,43 @@ def _powers(transitions: Transitions, steps: int) -> Iterator[Float64s]:
         if has_settled:  # every further power is the same
             return
         before = square
+
+
+class Simulator:
+    """Random walks. NumPy draws the random numbers, and a kernel follows them."""
+
+    def __init__(self, transitions: Transitions) -> None:
+        self._size, self._draws = transitions.size, 2 if transitions.relays else 1
+        self._starts, self._columns = pattern(transitions.graph)
+        self._running = transitions.graph.data.copy()
+        accumulate_rows(self._starts, self._running)
+
+    def walk(self, start: Float64s, length: int, rng: np.random.Generator) -> Int32s:
+        """Return `length` states, or fewer if the walk comes to a terminal one."""
+        path = np.empty(length, np.int32)
+        path[0] = rng.choice(self._size, p=start)
+        draws = rng.random((length - 1) * self._draws)
+        return path[: _follow(self._starts, self._columns, self._running, self._size, draws, path)]
+
+
+@kernel
+def _follow(
+    starts: Int64s, columns: Int32s, running: Float64s, size: int, draws: Float64s, path: Int32s
+) -> int:
+    node, length = path[0], 1
+    for draw in draws:
+        low, high = starts[node], starts[node + 1] - 1
+        if length == len(path) or high < low:
+            break
+        draw *= running[high]
+        while low < high:
+            middle = (low + high) >> 1
+            if running[middle] > draw:
+                high = middle
+            else:
+                low = middle + 1
+        node = columns[low]
+        if node < size:  # a relay takes a draw but no step
+            path[length] = node
+            length += 1
+    return length

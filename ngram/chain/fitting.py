@@ -8,9 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from ngram.chain.arrays import (
+from ngram.chain.building import Parts, named_states
+from ngram.chain.sequences import Numbered, Rows, Weighted, as_rows, number_symbols, ranked
+from ngram.chain.states import State, States
+from ngram.chain.transitions import (
     Indices,
     Sparse,
+    Transitions,
     entry_rows,
     from_entries,
     normalised,
@@ -18,11 +22,6 @@ from ngram.chain.arrays import (
     with_loops,
     with_values,
 )
-from ngram.chain.building import Parts, named_states
-from ngram.chain.numbering import Numbered, Rows, as_rows, number_symbols, ranked
-from ngram.chain.observations import Observed, check_end
-from ngram.chain.states import State, States
-from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel
@@ -41,10 +40,13 @@ def fit(
 ) -> Parts:
     epsilon = real_number("epsilon", epsilon, 0, 1e100)
     order = whole_number("order", order, 1, MAX_ORDER)
-    rows = as_rows(sequences)
-    check_end(rows, end)
-    rows, amounts = _weighed(rows, weights)
+    if isinstance(sequences, Weighted):
+        if weights is not None:
+            raise NgramError(f"the sequences have weights already; leave out {option('weights')}")
+        sequences, weights = sequences.sequences, sequences.weights
+    rows, amounts = _weighed(as_rows(sequences), weights)
     numbered, has_end = number_symbols(rows), end is not None and end is not False
+    numbered.check_end(end, order, repeated=amounts is not None)
     if states is not None:
         numbered = numbered.listed_as(named_states(states), end)
     if has_end:
@@ -88,9 +90,7 @@ def fit(
 def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | None]:
     """Return the sequences that count, and their weights unless all are 1."""
     if weights is None:
-        if isinstance(rows, np.ndarray):
-            return rows, None
-        weights = [row.weight if isinstance(row, Observed) else 1 for row in rows]
+        return rows, None
     try:
         amounts = np.array(weights, np.float64)
     except (TypeError, ValueError):

@@ -1,9 +1,11 @@
 """Likelihood-ratio tests of a chain's order, and of whether groups share one chain.
 
 Both ask the same thing (Anderson and Goodman, 1957): among the events that follow one context,
-does the next state depend on a further factor? That is an older state, or the group.
+does the next state depend on a further factor? That is an older state, or the group. Where the
+chi-squared distribution does not hold, the factor is shuffled instead: a permutation test.
 """
 
+import logging
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -11,15 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.chain.fitting import MAX_ORDER
-from ngram.chain.numbering import as_rows, number_symbols, ranked
-from ngram.chain.observations import Stretch, check_end
+from ngram.chain.sequences import Groups, Numbered, as_rows, number_symbols, ranked
 from ngram.chain.states import State
-from ngram.errors import NgramError, whole_number
+from ngram.chain.transitions import Indices
+from ngram.errors import NgramError, notify, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel
 
-_LEAST_EXPECTED = 2  # in any cell of a table, for the chi-squared approximation to serve
-_SHUFFLED_EVENTS = 5_000_000
-_SHUFFLES = 20, 400  # the fewest and the most
+_LEAST_EXPECTED = 5  # in any cell of a table, for the chi-squared approximation to serve
+_SHUFFLED_UNITS = 20_000_000  # over all shuffles
+_SHUFFLES = 39, 9999  # the fewest and the most
+_ENOUGH = 400  # shuffles that reach the statistic, which give the p-value to within a twentieth
 
 
 class OrderScore(NamedTuple):
@@ -59,18 +63,15 @@ class Homogeneity(NamedTuple):
 class _Tables:
     """A contingency table of factor against outcome for each context."""
 
-    def __init__(self, contexts: Int32s, factors: Int32s, outcomes: Int32s) -> None:
-        self.contexts = ranked(contexts.astype(np.int64))[1]
+    def __init__(self, contexts: Indices, factors: Indices, outcomes: Indices) -> None:
+        self.contexts, self.factors = ranked(contexts.astype(np.int64))[1], factors
         self.rows, self.columns = _paired(self.contexts, factors), _paired(self.contexts, outcomes)
         self.totals = np.bincount(self.contexts)
         heights, shortest, row_terms = self._margin(self.rows)
         widths, narrowest, column_terms = self._margin(self.columns)
-        self._margin_terms = _n_log_n(self.totals) - row_terms - column_terms
-        cell_terms = self._margin(_paired(self.rows, outcomes))[2]
-        self._degrees = (heights - 1) * (widths - 1)
-        self.statistics = np.where(
-            self._degrees > 0, 2 * np.maximum(cell_terms + self._margin_terms, 0), 0
-        )
+        terms = self._margin(_paired(self.rows, outcomes))[2] + _n_log_n(self.totals)
+        self._widths, self._degrees = widths, (heights - 1) * (widths - 1)
+        self.statistics = 2 * np.maximum(terms - row_terms - column_terms, 0) * (self._degrees > 0)
         self._is_sparse = (self._degrees > 0) & (
             shortest * narrowest < _LEAST_EXPECTED * self.totals
         )
@@ -80,48 +81,136 @@ class _Tables:
     def _margin(self, parts: Int32s) -> tuple[Int64s, Float64s, Float64s]:
         """For each context: how many parts it has, the size of its least, and their n log n."""
         sizes = np.bincount(parts)
-        owners = np.empty(len(sizes), np.int64)
-        owners[parts] = self.contexts
+        owners = self.contexts[_examples(parts)]
         least = np.full(len(self.totals), np.inf)
         np.minimum.at(least, owners, sizes.astype(np.float64))
         return np.bincount(owners), least, np.asarray(np.bincount(owners, _n_log_n(sizes)), float)
 
     def p_value(self) -> float:
-        """Refer the statistic to a chi-squared distribution with its mean and variance.
-
-        Those are the textbook ones for a full table. In a sparse one they would reject far too
-        often or too seldom, so they are measured by shuffling its outcomes.
-        """
+        """Take each step for an independent observation. Only sparse tables need shuffling."""
         from scipy.special import chdtrc
 
-        mean = float(self._degrees[~self._is_sparse].sum())
-        variance = 2 * mean
-        if self._is_sparse.any():
-            shuffled = self._shuffled(self._is_sparse)
-            mean, variance = mean + shuffled.mean(), variance + shuffled.var(ddof=1)
-        if variance < 1e-12:
-            return 1.0
-        scale = variance / (2 * mean)
-        return float(chdtrc(mean / scale, self.statistic / scale))
+        dense = int(self._degrees[~self._is_sparse].sum())
+        if not self._is_sparse.any():
+            return float(chdtrc(dense, self.statistic)) if dense else 1.0
+        events = self._is_sparse[self.contexts]
+        units = np.arange(np.count_nonzero(events))
+        return self._shuffled(events, units, self.contexts[events], np.ones(len(units)), dense)
 
-    def _shuffled(self, contexts: Flags) -> Float64s:
-        """Return the statistic of these tables under random pairings with the same margins."""
-        events = np.flatnonzero(contexts[self.contexts])
-        # Rows and columns are numbered context by context, so sorting keeps the tables apart.
-        rows = np.sort(self.rows[events]).astype(np.int64) << 32
-        columns = np.sort(self.columns[events])
-        owners = np.sort(self.contexts[events])
+    def clustered_p_value(self, units: Indices, blocks: Indices) -> float:
+        """Shuffle the factor among the `units` of each block. Both are given for each event."""
+        # If people differ, a long sequence says less than its steps would. Each gets a design
+        # effect (Kish, 1965), so that a group of long ones is not mistaken for a different one.
+        sizes, rows = np.bincount(units), _paired(self.contexts, units)
+        cells = _paired(rows, self.columns)
+        pooled = np.bincount(self.columns)[self.columns] / self.totals[self.contexts]
+        steps = np.bincount(rows)[rows]
+        free = (self._widths[self.contexts] - 1) / steps
+        excess = np.sum(np.bincount(cells)[cells] / (steps * pooled) - 1 - free)  # of Pearson's X²
+        correlation = max(excess, 0) / max(free @ (sizes[units] - 1), 1)
+        effects = 1 + correlation * (sizes - 1)
+        events = self._widths[self.contexts] > 1
+        return (
+            self._shuffled(events, units[events], blocks[events], effects) if events.any() else 1.0
+        )
+
+    def _shuffled(
+        self, events: Flags, units: Indices, blocks: Indices, effects: Float64s, dense: int = 0
+    ) -> float:
+        """Return the share of shuffles of these events that reach the statistic.
+
+        The other tables add a chi-squared variable with `dense` degrees of freedom.
+        """
+        from scipy.special import gammaln
+
+        # Number the units block by block, and list each unit's steps by context and by outcome.
+        numbers = _paired(blocks, units)
+        examples = _examples(numbers)
+        labels = ranked(self.factors[events][examples].astype(np.int64))[1]
+        blocks, effects = blocks[examples], effects[units[examples]]
+        firsts = np.searchsorted(blocks, blocks)
+        by_cell, by_row = (
+            _tallied(part[events], numbers) for part in (self.columns, self.contexts)
+        )
+        margins = _n_log_n(np.bincount(self.contexts[events])).sum()
+        margins -= _n_log_n(np.bincount(self.columns[events])).sum()
+        sizes = np.bincount(numbers).astype(np.float64)
+
+        def statistic(labels: Int32s) -> float:
+            found = 2 * (_terms(*by_cell, labels, kinds) - _terms(*by_row, labels, kinds) + margins)
+            if np.ptp(effects):
+                steps, inflated = (np.bincount(labels, each) for each in (sizes, sizes * effects))
+                found /= (inflated / steps) @ (1 - steps / steps.sum())
+            return float(found)
+
+        kinds = int(labels.max()) + 1
+        orderings = [
+            gammaln(np.bincount(each) + 1).sum() for each in (blocks, _paired(blocks, labels))
+        ]
+        least = 0.0 if dense else math.exp(orderings[1] - orderings[0])
+        observed = statistic(labels) + self.statistics[~self._is_sparse].sum() * bool(dense)
         rng = np.random.default_rng(0)  # the same data always gets the same p-value
-        terms = []
-        for _ in range(int(np.clip(_SHUFFLED_EVENTS // len(events), *_SHUFFLES))):
-            cells = np.sort(rows | columns[np.argsort(owners + rng.random(len(events)))])
-            ends = np.flatnonzero(np.diff(cells, append=-1))
-            terms.append(_n_log_n(np.diff(ends, prepend=-1)).sum())
-        return np.asarray(2 * (np.array(terms) + self._margin_terms[contexts].sum()))
+        most = np.clip(_SHUFFLED_UNITS // len(by_cell[0]), *_SHUFFLES)
+        found, reached = [], 0
+        while len(found) < most and reached < _ENOUGH:
+            _shuffle(labels, firsts, rng.random(len(labels)))
+            found.append(statistic(labels) + (rng.chisquare(dense) if dense else 0))
+            reached += found[-1] >= observed - 1e-9 * (observed + 1)
+        # A curve fitted to the shuffles places the p-value between two counts, or below the first.
+        fitted = max(_fitted_tail(np.array(found), observed), least)
+        return float(np.clip(fitted, reached / (len(found) + 1), (reached + 1) / (len(found) + 1)))
 
 
-def _paired(first: Int32s, second: Int32s) -> Int32s:
+def _fitted_tail(sample: Float64s, value: float) -> float:
+    """The chance of reaching the value, for a multiple of chi-squared with the sample's moments."""
+    from scipy.special import chdtrc
+
+    if sample.var() < 1e-12:
+        return float(value <= sample.max() + 1e-6)
+    scale = sample.var(ddof=1) / (2 * sample.mean())
+    return float(chdtrc(sample.mean() / scale, max(value, 0) / scale))
+
+
+def _tallied(parts: Int32s, units: Int32s) -> tuple[Int32s, Int32s, Int64s]:
+    """Count the events of each unit in each part, in the order of the parts."""
+    pairs = _paired(parts, units)
+    examples = _examples(pairs)
+    return parts[examples], units[examples], np.bincount(pairs)
+
+
+@kernel
+def _shuffle(labels: Int32s, firsts: Int64s, draws: Float64s) -> None:
+    """Fisher and Yates's shuffle within each block, which begins at `firsts`."""
+    for unit in range(len(labels)):
+        other = firsts[unit] + int(draws[unit] * (unit - firsts[unit] + 1))
+        labels[unit], labels[other] = labels[other], labels[unit]
+
+
+@kernel
+def _terms(parts: Int32s, units: Int32s, counts: Int64s, labels: Int32s, kinds: int) -> float:
+    """Add up n log n, where n counts the events of one part that have one label."""
+    sums, total, first = np.zeros(kinds, np.int64), 0.0, 0
+    for entry in range(len(parts)):
+        sums[labels[units[entry]]] += counts[entry]
+        if entry + 1 == len(parts) or parts[entry + 1] != parts[entry]:
+            for earlier in range(first, entry + 1):
+                label = labels[units[earlier]]
+                if sums[label] > 1:
+                    total += sums[label] * math.log(sums[label])
+                sums[label] = 0
+            first = entry + 1
+    return total
+
+
+def _paired(first: Indices, second: Indices) -> Int32s:
     return ranked(first.astype(np.int64) * (int(second.max()) + 1) + second)[1]
+
+
+def _examples(numbers: Indices) -> Int64s:
+    """Return a place at which each number occurs."""
+    places = np.empty(int(numbers.max()) + 1, np.int64)
+    places[numbers] = np.arange(len(numbers))
+    return places
 
 
 def _n_log_n(counts: Int64s) -> Float64s:
@@ -133,9 +222,8 @@ def score_orders(
 ) -> list[OrderScore]:
     """Each order adds to the score below it what it gains on all the events that it can use."""
     max_order = whole_number("max_order", max_order, 1, MAX_ORDER)
-    rows = as_rows(sequences)
-    check_end(rows, end)
-    numbered = number_symbols(rows)
+    numbered = number_symbols(as_rows(sequences))
+    numbered.check_end(end)
     if end is not None and end is not False:
         numbered = numbered.closed_with(end, 1)
     taken, ids, free = numbered.steps_taken(), numbered.ids, len(numbered.symbols) - 1
@@ -173,23 +261,26 @@ def homogeneity(
     order = whole_number("order", order, 1, MAX_ORDER)
     if not isinstance(groups, Mapping) or len(groups) < 2:
         raise NgramError("the test needs two or more groups, each a name with its sequences")
-    members = [[row for row in as_rows(each) if len(row)] for each in groups.values()]
-    rows = [row for each in members for row in each]
-    check_end(rows, end)
+    names, (numbered, labels, owners) = list(groups), _pooled(groups, end)
     if end is not None and end is not False:
-        rows = [row if isinstance(row, Stretch) or row[-1] == end else [*row, end] for row in rows]
-    numbered = number_symbols(rows)
+        closed = numbered.closed_with(end, 1)
+        last = np.repeat(numbered.lengths - 1, closed.lengths)
+        places = np.repeat(numbered.starts(), closed.lengths) + np.minimum(
+            closed.steps_taken(), last
+        )
+        numbered, labels = closed, labels[places]
     usable = np.flatnonzero(numbered.steps_taken() >= order)
-    of_rows = np.repeat(np.arange(len(members), dtype=np.int32), list(map(len, members)))
-    factors, outcomes = np.repeat(of_rows, numbered.lengths)[usable], numbered.ids[usable]
+    factors, outcomes = labels[usable - 1], numbered.ids[usable]
     if len(np.unique(factors)) < 2:
         raise NgramError("fewer than two groups have any steps; give longer sequences")
     windows = numbered.ids
     for _ in range(order - 1):
         windows = numbered.widened(windows)
     tables = _Tables(windows[usable - 1], factors, outcomes)
+    sequences = np.repeat(np.arange(len(owners)), numbered.lengths)[usable]
+    p_value = _p_value(tables, sequences, owners[sequences])
 
-    names, differences = list(groups), []
+    differences = []
     for context in np.argsort(-tables.statistics, kind="stable")[:10]:
         if not tables.statistics[context]:
             break
@@ -213,4 +304,40 @@ def homogeneity(
                 float(tables.statistics[context]),
             )
         )
-    return Homogeneity(tables.p_value(), tables.statistic, tables.degrees, len(usable), differences)
+    return Homogeneity(p_value, tables.statistic, tables.degrees, len(usable), differences)
+
+
+def _pooled(groups: Mapping[Any, Any], end: State) -> tuple[Numbered, Indices, Indices]:
+    """Return all the sequences, the group of each event, and the owner of each sequence."""
+    if isinstance(groups, Groups):
+        numbered = number_symbols(groups.sequences)
+        numbered.check_end(end)
+        labels, owners = (number_symbols([each]).ids for each in (groups.labels, groups.owners))
+        return numbered, labels, owners
+    members = [[row for row in as_rows(each) if len(row)] for each in groups.values()]
+    numbered = number_symbols([row for each in members for row in each])
+    if max(map(len, members)) > 1 or end is not None:
+        numbered.check_end(end)
+    of_rows = np.repeat(np.arange(len(members)), list(map(len, members)))
+    return numbered, np.repeat(of_rows, numbered.lengths), np.arange(len(of_rows))
+
+
+def _p_value(tables: _Tables, sequences: Indices, owners: Indices) -> float:
+    """Shuffle the largest units that lie within one group: people, sequences or single steps.
+
+    A person who spans several groups is compared only with themselves.
+    """
+
+    def in_one_group(units: Indices) -> Flags:
+        is_odd = tables.factors != tables.factors[_examples(units)[units]]
+        return np.asarray(np.bincount(units, is_odd)[units] == 0)
+
+    people = len(np.unique(owners))
+    if len(np.unique(_paired(sequences, tables.factors))) == len(np.unique(tables.factors)):
+        return tables.p_value()  # no group has a second sequence to show how they vary
+    levels = np.select([in_one_group(owners), in_one_group(sequences)], [0, 1], 2)
+    units = np.choose(levels, [owners, sequences, np.arange(len(owners))])
+    blocks = np.choose(levels, [0, owners, _paired(sequences, tables.contexts)])
+    if not levels.any() and people < 8:
+        notify(f"With only {people} sequences or ids, no p-value can be small.", logging.WARNING)
+    return tables.clustered_p_value(_paired(levels, units), _paired(levels, blocks))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.chain.arrays import Indices, entry_rows
-from ngram.chain.transitions import Transitions
+from ngram.chain.transitions import Indices, Transitions, entry_rows
 from ngram.runtime.arrays import Flags, Float64s
 
 

@@ -1,18 +1,18 @@
-"""State names, and numbers that go with them."""
+"""The names of states, and how what a user passes for them becomes positions and vectors."""
 
 import difflib
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike
 
-from ngram.chain.arrays import Indices
-from ngram.errors import NgramError, whole_number
-from ngram.runtime.arrays import Flags, Float64s, Int64s, frozen
+from ngram.chain.transitions import Indices
+from ngram.errors import NgramError
+from ngram.runtime.arrays import Flags, Float64s, Int64s
 
 State = Hashable
 Amounts = Mapping[Any, float] | ArrayLike
@@ -51,7 +51,7 @@ class States:
 
     def index(self, name: Any) -> int:
         if name not in self:
-            raise self._unknown(name)
+            raise self.unknown(name)
         return self.positions[name]
 
     def pick(self, positions: Indices) -> list[State]:
@@ -68,14 +68,14 @@ class States:
         if self.order > 1 and steps and steps[0] not in self:
             for symbol in steps:
                 if not isinstance(symbol, Hashable) or symbol not in self._symbols:
-                    raise self._unknown(symbol)
+                    raise self.unknown(symbol)
             windows = zip(*(steps[skip:] for skip in range(self.order)), strict=False)
             found = [self.positions.get(window, -1) for window in windows]
         else:
             try:
                 found = list(map(self.positions.__getitem__, steps))
             except (KeyError, TypeError):
-                raise self._unknown(next(step for step in steps if step not in self)) from None
+                raise self.unknown(next(step for step in steps if step not in self)) from None
         if not found:
             raise NgramError(f"the path is too short; give at least {self.order} state(s)")
         return np.array(found, np.int64)
@@ -146,7 +146,7 @@ class States:
                 places[name[-1]].ending.append(position)
         return dict(places)
 
-    def _unknown(self, name: object) -> NgramError:
+    def unknown(self, name: object) -> NgramError:
         names = self.names[:100_000]
         if isinstance(name, str) and name not in self._symbols:
             names += tuple(islice(self._symbols, 100_000))
@@ -169,52 +169,6 @@ def _numbers(what: str, given: object, size: int) -> Float64s:
     raise NgramError(f"{what} must be a mapping from states to numbers, or {size:,} numbers")
 
 
-class StateValues(Mapping[State, float]):
-    """A number for each state. `np.asarray` gives the numbers in the order of the states."""
-
-    def __init__(self, states: States, values: Float64s) -> None:
-        self._states = states
-        self._values = frozen(values)
-
-    def __getitem__(self, state: State) -> float:
-        try:
-            return float(self._values[self._states.index(state)])
-        except NgramError as error:
-            raise UnknownStateError(error.template) from None
-
-    def __contains__(self, state: object) -> bool:
-        return state in self._states
-
-    def __iter__(self) -> Iterator[State]:
-        return iter(self._states.names)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._values, dtype=dtype, copy=copy is not False)
-
-    def with_values(self, values: Float64s) -> "StateValues":
-        """Return other numbers for the same states."""
-        return StateValues(self._states, values)
-
-    def top(self, k: int = 10) -> list[tuple[State, float]]:
-        """Return the k states with the largest values, largest first."""
-        best = np.argsort(-self._values, kind="stable")[: whole_number("k", k, 0)]
-        return list(zip(self._states.pick(best), self._values[best].tolist(), strict=True))
-
-    def __repr__(self) -> str:
-        pairs = islice(zip(self._states.names, self._values, strict=True), _SHOWN)
-        shown = ", ".join(f"{state!r}: {rounded(value)}" for state, value in pairs)
-        return f"{{{shown}{f', ... ({len(self):,} states)' if len(self) > _SHOWN else ''}}}"
-
-
-class UnknownStateError(NgramError, KeyError):
-    """What a mapping must raise, with the message that any other unknown state gets."""
-
-    __str__ = NgramError.__str__
-
-
 def label(state: object) -> str:
     """Return a state as it is written in tables, files and pictures."""
     return " > ".join(map(label, state)) if isinstance(state, tuple) else str(state)
@@ -223,10 +177,3 @@ def label(state: object) -> str:
 def listed(names: Sequence[object]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(map(repr, names[:_SHOWN])) + more
-
-
-def rounded(value: float, digits: int = 6) -> str:
-    """Round for display, but never so far that what is nearly certain looks certain."""
-    while f"{value:.{digits}g}" == "1" and value < 1 - 1e-12:
-        digits += 1
-    return f"{value:,.0f}" if 10**digits <= value < 1e15 else f"{value:.{digits}g}"

@@ -5,8 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.chain.arrays import Indices, Sparse, entry_rows, with_values
-from ngram.chain.transitions import Transitions
+from ngram.chain.transitions import Indices, Sparse, Transitions, entry_rows, with_values
 from ngram.runtime.arrays import Flags, Int64s
 
 

@@ -1,24 +1,25 @@
-"""A transition matrix that stays sparse when smoothing makes every entry positive."""
+"""A transition matrix that stays sparse when smoothing makes every entry positive.
+
+Below it are the few operations on sparse matrices that every stage needs.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse import csr_array
 
-from ngram.chain.arrays import (
-    MAX_ENTRIES,
-    Indices,
-    Sparse,
-    entry_rows,
-    from_entries,
-    row_sums,
-    with_loops,
-    without_rows,
-)
 from ngram.errors import NgramError
-from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Indices = NDArray[np.integer[Any]]
+
+# The most probabilities that an answer may spell out: 400 MB as floats.
+MAX_ENTRIES = 50_000_000
 # Up to this many states, dense arithmetic takes less time than SciPy's checks on a sparse matrix.
 TINY = 64
 
@@ -44,7 +45,7 @@ class Transitions:
     def smoothed(direct: Sparse, share: Float64s) -> "Transitions":
         """Spread `share` of each row evenly over all states."""
         even = np.full((1, len(share)), 1 / len(share))
-        return Transitions(direct, sparse.csr_array(share[:, None]), sparse.csr_array(even))
+        return Transitions(direct, csr_array(share[:, None]), csr_array(even))
 
     @property
     def size(self) -> int:
@@ -68,7 +69,7 @@ class Transitions:
     def matrix(self) -> Sparse:
         if not self.relays:
             return self.direct
-        return sparse.csr_array(self.direct + _product(self.into, self.spread))
+        return csr_array(self.direct + _product(self.into, self.spread))
 
     @cached_property
     def dense(self) -> Float64s:
@@ -93,10 +94,8 @@ class Transitions:
             result += row_sums(self.into[sources].multiply(self.spread.T.tocsr()[targets]).tocsr())
         return result
 
-    def leaving(self, state: int) -> float:
-        """Return the chance of a step to another state: a sum, as 1 - P[i, i] would lose it."""
-        row = (self.direct[[state]] + self.into[[state]] @ self.spread).toarray()[0]
-        return float(np.delete(row, state).sum())
+    def row(self, state: int) -> Float64s:
+        return np.asarray((self.direct[[state]] + self.into[[state]] @ self.spread).toarray()[0])
 
     def over_floor(self) -> tuple[Sparse, Float64s]:
         """Return the listed entries, and each row's *floor*: the value of its unlisted ones."""
@@ -131,8 +130,8 @@ class Transitions:
         # A relay's row must sum to 1, so what it lost to the other's relays moves to `into`.
         kept = row_sums(spread[0])
         used = np.flatnonzero(kept)
-        into[0] = sparse.csr_array(into[0][:, used].multiply(kept[used]))
-        spread[0] = sparse.csr_array(spread[0][used].multiply(1 / kept[used, None]))
+        into[0] = csr_array(into[0][:, used].multiply(kept[used]))
+        spread[0] = csr_array(spread[0][used].multiply(1 / kept[used, None]))
         return Transitions(
             _product(self.direct, second.direct),
             sparse.hstack(into, format="csr"),
@@ -142,7 +141,7 @@ class Transitions:
 
 @lru_cache(maxsize=4)
 def _no_relays(size: int) -> tuple[Sparse, Sparse]:
-    return sparse.csr_array((size, 0)), sparse.csr_array((0, size))
+    return csr_array((size, 0)), csr_array((0, size))
 
 
 def _product(left: Sparse, right: Sparse) -> Sparse:
@@ -153,6 +152,64 @@ def _product(left: Sparse, right: Sparse) -> Sparse:
             f"{MAX_ENTRIES:,}. Ask for `transition` or `distribution`, which need none; "
             "to keep a large smoothed chain, save it as .json"
         )
-    product = sparse.csr_array(left @ right)
+    product = csr_array(left @ right)
     product.sort_indices()
     return product
+
+
+def from_entries(rows: Indices, columns: Indices, values: Float64s, size: int) -> Sparse:
+    """Return a square matrix. Repeated entries are added, and zeros are not stored."""
+    matrix = csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), (size, size))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def entry_rows(matrix: Sparse) -> Int32s:
+    """Return the row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def row_sums(matrix: Sparse) -> Float64s:
+    return np.asarray(matrix.sum(axis=1), dtype=np.float64)
+
+
+def with_values(matrix: Sparse, values: Float64s) -> Sparse:
+    """Return a matrix with other values at the same places, less those that are zero."""
+    result = csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    result.eliminate_zeros()
+    return result
+
+
+def normalised(matrix: Sparse) -> Sparse:
+    """Divide each row by its sum."""
+    return with_values(matrix, matrix.data / np.repeat(row_sums(matrix), np.diff(matrix.indptr)))
+
+
+def without_rows(matrix: Sparse, rows: Flags) -> Sparse:
+    return with_values(matrix, np.where(rows[entry_rows(matrix)], 0.0, matrix.data))
+
+
+def with_loops(matrix: Sparse, states: Flags) -> Sparse:
+    """Add 1 on the diagonal for these states."""
+    if not states.any():
+        return matrix
+    where = np.flatnonzero(states)
+    return csr_array(matrix + from_entries(where, where, np.ones(len(where)), len(states)))
+
+
+def without_diagonal(matrix: Sparse) -> Sparse:
+    return with_values(matrix, np.where(entry_rows(matrix) == matrix.indices, 0.0, matrix.data))
+
+
+def among(matrix: Sparse, kept: Flags) -> Sparse:
+    """Return the rows and columns that are kept."""
+    return matrix if kept.all() else matrix[np.flatnonzero(kept)][:, np.flatnonzero(kept)]
+
+
+def transposed(matrix: Sparse) -> Sparse:
+    return csr_array(matrix.T)
+
+
+def pattern(matrix: Sparse) -> tuple[Int64s, Int32s]:
+    """Return the row offsets and the columns, always of one type so that kernels compile once."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)

@@ -9,7 +9,7 @@ For a single proportion this comes close to the mid-p interval.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain
 from statistics import NormalDist
 from typing import Any
@@ -17,10 +17,19 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ngram.chain.arrays import MAX_ENTRIES, Sparse, entry_rows, from_entries, row_sums
 from ngram.chain.building import Parts
-from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError, option, real_number
+from ngram.chain.results import StateValues, Table
+from ngram.chain.states import State
+from ngram.chain.transitions import (
+    MAX_ENTRIES,
+    Indices,
+    Sparse,
+    Transitions,
+    entry_rows,
+    from_entries,
+    row_sums,
+)
+from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 
 Question = Callable[[Parts], Float64s]
@@ -28,6 +37,7 @@ Question = Callable[[Parts], Float64s]
 _TRIED_SINGLY = 1024  # further steps; more than this are narrowed down in batches first
 _MAX_REDRAWN = 200_000_000  # transitions times draws
 _BATCHES = 128
+_CERTAIN = 1e12  # observations
 _MAX_UNSEEN = 1_000_000  # possible steps, past which only those that were seen are tried
 
 
@@ -38,13 +48,38 @@ def tail(confidence: float) -> float:
     return (1 - confidence) / 2
 
 
-def wilson(seen: Float64s, trials: Float64s, confidence: float) -> tuple[Float64s, Float64s]:
-    """Return Wilson's (1927) score interval for each proportion; (0, 1) with no trials."""
+def never_left(parts: Parts) -> Flags:
+    """Mark the states that were seen to lead nowhere else. No observation is added to those."""
+    assert parts.counts is not None
+    names: Any = parts.states.names
+    symbols = np.arange(len(names))
+    if parts.states.order > 1:  # the dead stay dead, whatever came before
+        numbers: dict[State, int] = {}
+        symbols = np.array([numbers.setdefault(name[-1], len(numbers)) for name in names])
+    sources, targets = symbols[entry_rows(parts.counts)], symbols[parts.counts.indices]
+    return np.asarray(np.bincount(sources[sources != targets], minlength=len(names))[symbols] == 0)
+
+
+def proportions(
+    parts: Parts, sources: Indices, targets: Indices, confidence: float
+) -> tuple[Float64s, Float64s]:
+    """Return Wilson's (1927) score interval for each step; (0, 1) from a state with no counts."""
+    assert parts.counts is not None
+    seen, trials = (
+        Transitions.plain(parts.counts).at(sources, targets),
+        row_sums(parts.counts)[sources],
+    )
     z = -NormalDist().inv_cdf(tail(confidence))
     centre = seen + z * z / 2
     radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
-    low, high = (centre - radius) / (trials + z * z), (centre + radius) / (trials + z * z)
-    return np.where(seen == 0, 0.0, low), np.where(seen == trials, 1.0, high)
+    low = np.where(seen == 0, 0.0, (centre - radius) / (trials + z * z))
+    high = np.where(seen == trials, 1.0, (centre + radius) / (trials + z * z))
+    moves = parts.transitions
+    absorbs = (
+        never_left(parts) & (np.diff(moves.direct.indptr) == 1) & (row_sums(moves.into) == 0)
+    )[sources]
+    chances = moves.at(sources, targets)
+    return np.where(absorbs, chances, low), np.where(absorbs, chances, high)
 
 
 class _Evidence:
@@ -64,8 +99,6 @@ class _Evidence:
             np.maximum.at(totals, seen, ratios)
         self._direct = moves.direct.data * totals[self._rows]
         self._relayed = row_sums(moves.into) * totals
-        left = np.bincount(seen[seen != parts.counts.indices], minlength=self.size) > 0
-        self.never_left = np.append(~left, False)
         self._starts = None
         if parts.initial is not None and parts.sequences and np.count_nonzero(parts.initial) > 1:
             self._starts = parts.initial * parts.sequences
@@ -114,7 +147,7 @@ class _Evidence:
         """List the steps that one more observation could be."""
         size, counts, states = self.size, self._counts, self._parts.states
         rows = entry_rows(counts).astype(np.int64)
-        is_open = np.diff(counts.indptr) > 0  # unlike a terminal state, or the `end`
+        is_open = (np.diff(counts.indptr) > 0) & ~never_left(self._parts)
         if states.order > 1:
             after = defaultdict(list)
             names: Any = states.names
@@ -139,8 +172,13 @@ def bounds(
     tail: float,
     draws: int,
     rng: np.random.Generator,
+    in_draws: Question | None = None,
 ) -> tuple[Float64s, Float64s]:
-    """Return the lower and the upper bound of each number in the answer."""
+    """Return the lower and the upper bound of each number in the answer.
+
+    `in_draws` takes the place of the question in the random draws, if it has more to redraw.
+    """
+    draws = whole_number("draws", draws, 20, 1_000_000)
     if draws * len(answer) > MAX_ENTRIES:
         raise NgramError(
             f"{len(answer):,} numbers are too many for intervals; ask about "
@@ -152,9 +190,9 @@ def bounds(
             f"lower {option('draws')} to {_MAX_REDRAWN // steps:,}, or merge states"
         )
     evidence = _Evidence(parts)
-    lowest, highest = _extremes(evidence, answer, question)
-    values = np.array([question(evidence.redrawn(rng)) for _ in range(draws)])
-    least, most = np.minimum(values.min(axis=0), lowest), np.maximum(values.max(axis=0), highest)
+    lowest, highest, far = _extremes(evidence, answer, question)
+    values = np.array([(in_draws or question)(evidence.redrawn(rng)) for _ in range(draws)])
+    least, most = np.vstack([values, far]).min(axis=0), np.vstack([values, far]).max(axis=0)
     # The further observation has a random weight too, as each of the others has.
     weights = rng.standard_exponential((draws, 1))
     down, up = slice(draws // 2), slice(draws // 2, None)
@@ -167,7 +205,8 @@ def bounds(
         values[down, opened] = lowest[opened] / weights[down]
     values.sort(axis=0)
     outside = int(tail * (draws - 1))
-    return np.minimum(values[outside], answer), np.maximum(values[-1 - outside], answer)
+    # The shifts extrapolate, so hold the bounds within answers that real chains gave.
+    return np.clip(values[outside], least, answer), np.clip(values[-1 - outside], answer, most)
 
 
 def _shift(
@@ -190,8 +229,11 @@ def _shift(
 
 def _extremes(
     evidence: _Evidence, answer: Float64s, question: Question
-) -> tuple[Float64s, Float64s]:
-    """Return the least and the greatest that one more observation makes of each number."""
+) -> tuple[Float64s, Float64s, Float64s]:
+    """Return the least and the greatest that one more observation makes of each number.
+
+    The third result has a row for each of those, and for each such step when it is made certain.
+    """
 
     def asked(steps: Int64s, weight: float = 1.0) -> Float64s:
         try:
@@ -208,13 +250,40 @@ def _extremes(
         kept = np.argsort(changes)[-max(4, _TRIED_SINGLY // len(batches[0])) :]
         steps = np.concatenate([batches[batch] for batch in kept])
     lowest = highest = answer
+    lowering, raising = np.full((2, len(answer)), -1)
     for step in steps[:, None]:
         found = asked(step)
-        if evidence.never_left[step[0] // evidence.size]:
-            # The state may truly absorb. Where any leak at all would overturn a number, as it does
-            # a chance of ever arriving, that number is given on the footing that it does.
-            with np.errstate(invalid="ignore"):
-                overturned = np.abs(asked(step, 1e-6) - answer) > np.abs(found - answer) / 2
-            found = np.where(overturned, answer, found)
+        lowering[found < lowest], raising[found > highest] = step[0], step[0]
         lowest, highest = np.minimum(lowest, found), np.maximum(highest, found)
-    return lowest, highest
+    chosen = np.setdiff1d([lowering, raising], [-1])
+    far = [asked(step, _CERTAIN) for step in chosen[:, None]]
+    return lowest, highest, np.array([lowest, highest, *far])
+
+
+def flattened(answer: Any, like: Any) -> Float64s:
+    """Flatten an answer, taking a mapping's values in the order of `like`."""
+    if isinstance(answer, Mapping) and not isinstance(answer, StateValues | Table):
+        answer = [answer[key] for key in like]
+    if isinstance(answer, csr_array):
+        if answer.shape[0] * answer.shape[1] > MAX_ENTRIES:
+            raise NgramError("the matrix is too large for that; ask for `intervals`")
+        answer = answer.toarray()
+    try:
+        if answer is not None:
+            return np.asarray(answer, np.float64).ravel()
+    except (TypeError, ValueError):
+        pass
+    raise NgramError("the question must return a number, an array or a mapping to numbers")
+
+
+def shaped(numbers: Float64s, like: Any) -> Any:
+    """Undo `flattened`."""
+    if isinstance(like, StateValues | Table):
+        return like.with_values(numbers)
+    if isinstance(like, Mapping):
+        return dict(zip(like, numbers.tolist(), strict=True))
+    if hasattr(like, "iloc"):  # pandas keeps its labels
+        labelled = like.astype(float)
+        labelled.iloc[:] = numbers.reshape(like.shape)
+        return labelled
+    return numbers.reshape(np.shape(like)) if np.ndim(like) else float(numbers[0])

@@ -22,7 +22,7 @@ from ngram.cli import (
     scoring,
     training,
 )
-from ngram.cli.chain import chain
+from ngram.cli.chain.commands import chain
 from ngram.cli.compiling import compile_everything
 from ngram.cli.demo import demo
 from ngram.cli.flags import flag_spelling

@@ -64,10 +64,11 @@ def exact_effects(rows, order):
     return {name: float(1 - chance(name) / chance(None)) for name in "abc"}
 
 
-@pytest.mark.parametrize("sweeps", [1000, 2], ids=["swept", "solved"])
+@pytest.mark.parametrize("dense", [0, 100], ids=["swept", "inverted"])
 @pytest.mark.parametrize("order", [1, 2, 3])
-def test_a_channel_is_removed_as_a_whole(credit, monkeypatch, order, sweeps):
-    monkeypatch.setattr(attribution, "_MAX_SWEEPS", sweeps)
+def test_a_channel_is_removed_as_a_whole(credit, monkeypatch, order, dense):
+    monkeypatch.setattr(attribution, "_SMALL", dense)
+    monkeypatch.setattr(attribution, "_DENSE_TERM", 1e9)
     monkeypatch.setattr(attribution, "_BLOCK", 2)
     rng = random.Random(order)
     rows = [

@@ -25,7 +25,7 @@ def test_the_three_sentences():
 
 
 @pytest.mark.parametrize(
-    ("order", "epsilon", "end"), list(product([1, 2, 3], [0, 0.5], [None, "z"]))
+    ("order", "epsilon", "end"), list(product([1, 2, 3], [0, 0.5], [False, "z"]))
 )
 def test_against_counting_by_hand(order, epsilon, end):
     rng = random.Random(order)
@@ -173,17 +173,17 @@ def test_a_set_is_no_sequence():
 
 def test_the_order_of_the_states():
     walks, grades = [["AA", "A", "D"], ["A", "AAA"]], ["AAA", "AA", "A", "B", "D"]
-    for end in None, "D":
+    for end in False, "D":
         chain = Chain.fit(walks, end=end, states=grades)
         assert chain.states == tuple(grades) and "B" in chain.terminal
         assert chain.transition("A", "AAA") == 0.5
     assert Chain.fit(walks, end="D", states=grades[:-1]).states == tuple(grades)
-    assert Chain.fit(walks, order=2, states=grades).states[0] == ("AA", "A")
+    assert Chain.fit(walks, order=2, end=False, states=grades).states[0] == ("AA", "A")
     with raises(NgramError, match="also hold 'AAA'"):
         Chain.fit(walks, states=grades[1:])
 
 
-@pytest.mark.parametrize(("order", "epsilon", "end"), list(product([1, 2], [0, 0.5], [None, "z"])))
+@pytest.mark.parametrize(("order", "epsilon", "end"), list(product([1, 2], [0, 0.5], [False, "z"])))
 def test_a_weight_is_a_number_of_repeats(order, epsilon, end):
     walks, weights = ["abca", "", "b", "cab", "xy", "aab"], [3, 2, 4, 1, 0, 2]
     weighed = Chain.fit(map(list, walks), epsilon, order, end, weights=weights)

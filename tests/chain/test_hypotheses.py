@@ -29,12 +29,12 @@ def test_an_order_is_tested_against_the_one_below():
 def test_short_sequences_lose_no_events():
     rng = np.random.default_rng(0)
     walks = [STICKY.simulate(length, seed=rng) for length in rng.choice([2, 2, 2, 3, 4], 400)]
-    scores = Chain.orders(walks, max_order=5)
+    scores = Chain.orders(walks, max_order=5, end=False)
     assert [score.events for score in scores[1:]] == [
         sum(max(0, len(walk) - order) for walk in walks) for order in (1, 2, 3)
     ]
     assert min(scores, key=lambda score: score.bic).order == 1
-    fitted = Chain.fit(walks)
+    fitted = Chain.fit(walks, end=False)
     assert scores[1].loglikelihood == approx(fitted.counts.data @ np.log(fitted.matrix.data))
 
 

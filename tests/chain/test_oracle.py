@@ -19,7 +19,7 @@ def smoothed(seed):
     size, epsilon = rng.randint(2, 5), Fraction(1, rng.choice([10, 10**17]))
     walks = [[s, *rng.choices(range(size), k=rng.randint(0, 2))] for s in range(size)]
     end = rng.choice([None, size])
-    chain = Chain.fit(walks, float(epsilon), end=end)
+    chain = Chain.fit(walks, float(epsilon), end=False if end is None else end)
     size += end is not None
     counts = [[epsilon] * size for _ in range(size)]
     for walk in walks:

@@ -22,7 +22,7 @@ WALKS = [[1, "1", (2, "b"), 1], [2.5, 1, 1]]
 
 @pytest.mark.parametrize("options", [{}, {"epsilon": 0.1}, {"order": 2, "end": "x"}])
 def test_json_loses_nothing(tmp_path, options):
-    chain = Chain.fit(WALKS, **options)
+    chain = Chain.fit(WALKS, **{"end": False} | options)
     chain.save(tmp_path / "chain.json")
     again = Chain.read(tmp_path / "chain.json")
     assert (repr(again.states), again.order) == (repr(chain.states), chain.order)
@@ -55,7 +55,7 @@ def test_a_refused_save_leaves_the_old_file(tmp_path):
     path = tmp_path / "chain.csv"
     path.write_text("old")
     with pytest.raises(NgramError, match="would be written '1'"):
-        Chain.fit(WALKS).save(path)
+        Chain.fit(WALKS, end=False).save(path)
     assert path.read_text() == "old"
     with pytest.raises(NgramError, match="cannot be saved"):
         Chain([[1]], [date.min]).save(tmp_path / "chain.json")

@@ -161,8 +161,7 @@ def test_weekends_and_holidays_are_no_holes(saved):
         lambda text: text.replace("state", "state,note").replace(",b", ',b,"x,y"'),
     ],
 )
-def test_a_long_table_is_read_like_a_short_one(saved, change, monkeypatch):
-    monkeypatch.setattr("ngram.chain.formats.sheets._LONG", 0)
+def test_a_long_table_is_read_like_a_short_one(saved, change):
     rows = [f"u{i % 7},{i},{'ab'[i % 2]}" for i in range(2000)]
     expected = [["ab"[i % 2] for i in range(user, 2000, 7)] for user in range(7)]
     assert read_sequences(saved(change("\n".join(["id,time,state", *rows])))) == expected
@@ -171,8 +170,7 @@ def test_a_long_table_is_read_like_a_short_one(saved, change, monkeypatch):
 
 
 @pytest.mark.parametrize("odd", ['"u0",-1,"two\nlines"', "u0,-1,a\n"])
-def test_a_long_table_keeps_its_line_numbers(saved, odd, monkeypatch):
-    monkeypatch.setattr("ngram.chain.formats.sheets._LONG", 0)
+def test_a_long_table_keeps_its_line_numbers(saved, odd):
     rows = [f"u{i % 7},{i},{'ab'[i % 2]}" for i in range(3000)]
     rows[1500:1500] = ["", "id,time,state", odd]
     text = "\n".join(["id,time,state", *rows])

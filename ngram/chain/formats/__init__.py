@@ -1,6 +1,7 @@
-"""Files and DataFrames to chains or sequences, and chains back to files.
+"""Files and DataFrames to chains, sequences or journeys, and chains back to files.
 
-`sources` turns any input into text or a sheet of cells. `matrices` and `edges` make a chain of a
-sheet. `sequences` makes sequences of it, through `events`, `panel`, `paths` or `lines`. A file is
-read by its content, and written by its extension.
+`sources` opens any input as text or as one of the `sheets`, whose tables are read in `columns`.
+`chains` makes a chain of a matrix or of edges. `sequences` and `journeys` take `events` from a
+log, ordered by its `times`, or from `lines` of states. A file is read by its content, and written
+by `exports` by its extension.
 """

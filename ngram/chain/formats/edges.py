@@ -1,26 +1,27 @@
 """Reading a chain from a table with a row for each edge, or for each step that was seen."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
 from ngram.chain import building
 from ngram.chain.building import Parts
-from ngram.chain.formats.chronology import TIME_WORDS
 from ngram.chain.formats.columns import (
     Column,
+    are_row_numbers,
     best_columns,
+    exact_columns,
     folded,
+    is_number,
     missing_cells,
     mostly_single,
+    read_numbers,
     spelled_one_way,
     without,
     words,
 )
-from ngram.chain.formats.events import ID_WORDS
+from ngram.chain.formats.events import ID_WORDS, TIME_WORDS
 from ngram.chain.formats.exports import INITIAL, unguarded
-from ngram.chain.formats.numbers import are_row_numbers, is_number, read_numbers
 from ngram.chain.formats.reading import Reading
 from ngram.chain.formats.sheets import Sheet, Table
 from ngram.errors import NgramError, option
@@ -29,10 +30,9 @@ from ngram.runtime.arrays import Flags
 
 FROM_WORDS = "from source src origin", "prev previous before start old referrer referer"
 TO_WORDS = "to target dst dest destination", "next after end new tomorrow"
-TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
 _NOW = "current curr today", "state"  # the end of an edge that the other column leaves
-_PROBABILITY = "probability prob p chance percent percentage pct share"
-_COUNT = "count counts cnt n freq frequency transitions"
+_PROBABILITY = "probability prob p chance percent percentage pct share transitionprobability"
+_COUNT = "count counts cnt n freq frequency transitions transitioncount"
 _AMOUNT = "weight value total views visits clicks trips moves users sessions customers flow"
 _NO_WEIGHT = " ".join([ID_WORDS, *TIME_WORDS]).split()
 _NUMBER = {"no", "nr", "num", "number"}
@@ -88,18 +88,18 @@ def named_edges(table: Table, reading: Reading) -> Parts:
     if reading.counts is None and columns[2:]:
         name = table.names[columns[2]]
         if "%" in name or best_columns([name], _PROBABILITY):
-            reading = replace(reading, counts=False)
+            reading.options["counts"] = False
         elif best_columns([name], _COUNT):
-            reading = replace(reading, counts=True)
+            reading.options["counts"] = True
     return read_edges(table, columns, reading)
 
 
 def _weight_column(table: Table, ends: list[int], reading: Reading) -> list[int]:
-    """Numbers are weights if their heading says so, and are not if it names an id or a time."""
+    """Numbers are weights only under an exact name, and are not if it names an id or a time."""
     names = without(table.names, ends)
     ranks = (_COUNT, _PROBABILITY) if reading.counts else (_PROBABILITY, _COUNT)
-    percent = ["percent" if re.search("%|per cent", name.lower()) else name for name in names]
-    if len(found := best_columns(percent, *ranks)) == 1:
+    percent = ["pct" if re.fullmatch(r"\W*(%|per cent)\W*", n.lower()) else n for n in names]
+    if len(found := exact_columns(percent, ranks[0]) or exact_columns(percent, ranks[1])) == 1:
         return found
     numeric = [column for column, name in enumerate(names) if name and _may_weigh(table, column)]
     # A sum of money or a weight in kilograms is known by the other words in its name.
@@ -126,14 +126,13 @@ def _may_weigh(table: Table, column: int) -> bool:
 
 def read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
     """`columns` are from, to and any weight. With no weight, each row is one step."""
-    sources, targets, *weights = table.read(columns).values()
-    if not (kept := _edge_rows(sources, targets, weights, reading)).all():
-        sources, targets, *weights = (column.take(kept) for column in (sources, targets, *weights))
+    fields = table.read(columns)
+    sources, targets, weights = fields[0].text(), fields[1].text(), fields[2:]
+    if not (kept := _edge_rows(sources, targets, reading)).all():
+        sources, targets = sources.take(kept), targets.take(kept)
     if not kept.any():
         raise NgramError("there are no edges in it; export it again")
-    values = np.ones(len(sources.ids))
-    if weights:
-        values = read_numbers(weights[0], reading, table.sheet.separator)
+    values = read_numbers(weights[0].take(kept), reading) if weights else np.ones(kept.sum())
 
     is_start = sources.holds({INITIAL})
     both = Column.of(sources.cells + targets.cells, np.repeat(sources.lines, 2))
@@ -169,14 +168,10 @@ def read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
     return building.from_positions(edges, states, initial, reading.counts, percent=True)
 
 
-def _edge_rows(sources: Column, targets: Column, weights: list[Column], reading: Reading) -> Flags:
-    """Mark the rows that are edges: not a line of units or of totals, nor one that is skipped."""
+def _edge_rows(sources: Column, targets: Column, reading: Reading) -> Flags:
+    """Mark the rows that are edges. A first one with neither end is a line of units."""
     kept = np.ones(len(sources.ids), np.bool_)
-    if weights and not (sources.at(0) or targets.at(0) or is_number(weights[0].at(0))):
-        kept[0] = False
-    last = sources.at(-1), targets.at(-1)
-    if folded("".join(last)) in TOTALS and not all(last):
-        kept[-1] = False
+    kept[0] = bool(sources.at(0) or targets.at(0))
     # Among probabilities, which must sum to 1, NA can only be a state.
     marks = {""} if reading.counts is False else missing_cells(reading)
     lacking = kept & (sources.holds(marks) | targets.holds(marks))

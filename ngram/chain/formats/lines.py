@@ -1,19 +1,49 @@
-"""Reading a sequence from each line, or from each record of a FASTA file."""
+"""Layouts with a whole sequence in each row: lines of states, FASTA, a wide table, or paths."""
 
 import logging
 import re
+from collections.abc import Sequence
 from itertools import chain, islice, takewhile
 from operator import methodcaller
 
-from ngram.chain.formats.numbers import is_number
+import numpy as np
+
+from ngram.chain.formats.columns import (
+    Column,
+    Field,
+    best_columns,
+    flattened,
+    folded,
+    is_number,
+    typed_number,
+)
+from ngram.chain.formats.events import TIME_WORDS, Events
 from ngram.chain.formats.reading import Reading
-from ngram.chain.formats.sheets import Batch, Sheet, tidy, unpadded
-from ngram.chain.formats.times import looks_like_time
+from ngram.chain.formats.sheets import Batch, Sheet, Table, ask_about_comment, tidy
+from ngram.chain.formats.times import looks_like_time, read_times
 from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE, first_lines
+from ngram.runtime.arrays import Flags
 
 ARROW = re.compile(r" >{1,3} |[-=]{1,3}>|[→⇒⟶➔]|(?<=\w)>{1,3}(?=\w)")
 _FASTA = re.compile(r"\s*(;.*\n)*>.*\n\s*[A-Za-z*-]+ *(\n|\Z)")
+PATH_WORDS = "path paths", "journey journeys sequence touchpoints channels"
+TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
+_BETWEEN = re.compile(r"[-=]?>|→")
+# A list as Python, NumPy, JSON or R writes it, and each name in it.
+_LIST = re.compile(r"""(?:[\[(]|c\()\s*["'].*[\])]|\[\]""", re.DOTALL)
+_LISTED = re.compile(r"""(["'])(.*?)\1( × \d+)?""")
+_REPEATED = re.compile(r"(.*\S) × ([1-9]\d?)\s*")
+
+
+def as_events(batch: Batch, others: Sequence[Field] = ()) -> Events:
+    rows = np.repeat(np.arange(len(batch[0])), list(map(len, batch[0])))
+    return Events(flattened(*batch), np.diff(rows, prepend=-1) > 0, rows, others)
+
+
+def uncommented(text: str) -> list[str]:
+    """Return the first lines that are surely data."""
+    return [line for line in first_lines(text) if not line.startswith(("# ", "```"))]
 
 
 def has_arrows(lines: list[str]) -> bool:
@@ -63,55 +93,56 @@ def _mark_between(rows: list[list[str]]) -> str | None:
 
 def split_lines(text: str, reading: Reading) -> Batch:
     """Split at the separator that was given, at arrows, or else at spaces."""
-    lines = tidy(text, comments=False).split("\n")
-    if not reading.separator and has_arrows(first_lines(tidy(text))):
-        split = map(ARROW.split, lines)
+    lines = tidy(text, reading).split("\n")
+    if reading.separator == "":
+        rows = [list("".join(line.split())) for line in lines]
+    elif not reading.separator and has_arrows(uncommented(text)):
+        rows = [list(map(str.strip, cells)) for cells in map(ARROW.split, lines)]
     else:
-        split = map(methodcaller("split", (reading.separator or "").strip(" ") or None), lines)
-    rows = [list(map(str.strip, cells)) for cells in split]
-    if not reading.separator and (mark := _mark_between(rows[:PREAMBLE])):
+        split = methodcaller("split", (reading.separator or "").strip(" ") or None)
+        rows = [list(map(str.strip, cells)) for cells in map(split, lines)]
+    if reading.separator is None and (mark := _mark_between(rows[:PREAMBLE])):
         reading.ask(
             f"{mark!r} stands between all the other states. Pass {option('separator', mark)} if "
             f"it only separates them, or {option('separator', ' ')} if it is a state"
         )
-    if hashed := {index for index, line in enumerate(lines) if line.startswith("# ")}:
-        # A line after "# " is a comment, unless it is made of the other lines' states.
+    if reading.comment is None and (
+        hashed := {i for i, line in enumerate(lines) if line.startswith("# ")}
+    ):
+        # Above the data, a line after "# " is a comment if it is not made of the others' states.
         states = {cell for i, row in enumerate(rows) if i not in hashed for cell in row if cell}
         for index in sorted(hashed) if states else ():
-            if rows[index][0] != "#" or not states.issuperset(set(rows[index]) - {"#"}):
+            if not states.issuperset(set(rows[index]) - {"#"}) and not any(map(any, rows[:index])):
                 rows[index] = []
-            elif "#" not in states and not reading.separator:
-                reading.ask(
-                    f"line {index + 1} may be a comment, or begin with the state '#'. Delete such "
-                    f"comments, or pass {option('separator', ' ')} to read them as sequences"
-                )
+            elif not states.issuperset(rows[index]):
+                ask_about_comment(index + 1, reading)
                 break
     return rows, range(1, len(rows) + 1)
 
 
-def sequence_rows(batch: Batch, sheet: Sheet | None, reading: Reading) -> Batch:
-    """Drop any title and ids, and refuse rows that are no sequences. `sheet` is where they were."""
-    numbered = [(line, unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
+def sequence_rows(batch: Batch, delimiter: str | None, reading: Reading) -> Batch:
+    """Drop any title and ids, and refuse rows that are no sequences. `delimiter` split a table."""
+    numbered = [(line, _unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
     if not numbered:
         raise NgramError("there are no states in it; export it again")
     if all(len(cells) == 1 for _, cells in numbered):
         raise NgramError(
             "each line holds a single state, so there are no steps to count. If the column is "
             "one sequence, put the header `state` above it, or name its header with "
-            + f"{option('state')}. If each letter is a state, put a line `>name` above, as in FASTA"
+            + f"{option('state')}. If each letter is a state, pass {option('separator', '')} or use FASTA"
         )
-    if not reading.separator and (title := _title_lines(numbered)):
+    if reading.separator is None and (title := _title_lines(numbered)):
         notify(f"Took line(s) 1-{numbered[title - 1][0]} for a title.", logging.WARNING)
         numbered = numbered[title:]
     lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
-    if reading.separator:
+    if reading.separator is not None:
         return rows, lines
-    if sheet is not None and _looks_like_prose(rows):
+    if delimiter is not None and _looks_like_prose(rows):
         raise NgramError(
-            f"the states may be the words, or the phrases between each {sheet.separator!r}. "
-            f"Pass {option('separator', ' ')} or {option('separator', sheet.separator)}"
+            f"the states may be the words, or the phrases between each {delimiter!r}. "
+            f"Pass {option('separator', ' ')} or {option('separator', delimiter)}"
         )
-    if _looks_like_table(rows, headed=sheet is not None):
+    if _looks_like_table(rows, headed=delimiter is not None):
         raise NgramError(
             "this looks like a table, but not one whose columns are known. For an event log, add "
             f"a header such as id,time,state or name its columns with {option('id')}, "
@@ -122,6 +153,14 @@ def sequence_rows(batch: Batch, sheet: Sheet | None, reading: Reading) -> Batch:
         notify(f"Took {rows[0][0]!r} and those under it for ids.", logging.WARNING)
         rows = [cells[1:] for cells in rows]
     return rows, lines
+
+
+def _unpadded(cells: list[str]) -> list[str]:
+    """Drop the blank cells at both ends."""
+    if cells and cells[0] and cells[-1]:
+        return cells
+    filled = [index for index, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []
 
 
 def _begin_with_ids(rows: list[list[str]]) -> bool:
@@ -166,3 +205,113 @@ def _looks_like_prose(rows: list[list[str]]) -> bool:
     """Real states recur. Cells of several words that never do are pieces of sentences."""
     cells = list(islice(chain.from_iterable(rows), 2000))
     return 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells)
+
+
+def read_panel(sheet: Sheet, reading: Reading) -> Batch | None:
+    """Return each subject's states in order, if a header such as id,2024,2025 is there."""
+    for header, names in enumerate(sheet.head[:PREAMBLE]):
+        columns = [column for column, name in enumerate(names) if re.search(r"\d", name)]
+        times = [names[column] for column in columns]
+        distinct = set(times)
+        if not len(distinct) == len(times) >= max(2, len(_unpadded(names)) - 1):
+            continue
+        body = sheet.head[header + 1 :]
+        if (
+            len(body) >= 2
+            and all(len(row) <= len(names) and distinct.isdisjoint(row) for row in body)
+            and all(map(distinct.isdisjoint, sheet.head[:header]))
+            and not any(len(_unpadded(row)) >= len(_unpadded(names)) for row in sheet.head[:header])
+            and (order := _in_time_order(times, sheet.lines[header], reading))
+        ):
+            notify(f"Took line {sheet.lines[header]} for the times.")
+            rows, lines = sheet.rows()
+            padded = (row + [""] * (len(names) - len(row)) for row in rows[header + 1 :])
+            states = [_unpadded([row[columns[index]] for index in order]) for row in padded]
+            return states, lines[header + 1 :]
+    return None
+
+
+def _in_time_order(names: list[str], line: int, reading: Reading) -> list[int]:
+    """Sort names that are dates or that count, as week 1 and week 2 do. Others give no order."""
+    stems = {re.sub(r"\d+", "0", name) for name in names}
+    if len(stems) == 1 and stems.pop().count("0") == 1:
+        return list(np.argsort([float(re.findall(r"\d+", name)[0]) for name in names]))
+    try:
+        times = read_times(Column.of(names, [line] * len(names)), reading)
+    except NgramError:
+        if all(map(looks_like_time, names)):
+            raise
+        return []
+    return [] if times.kind == "number" else list(np.argsort(times.values))
+
+
+def find_path_header(sheet: Sheet, name: str | None = None) -> int | None:
+    """Return the row that heads a column of paths with arrows in them, or the column `name`."""
+    found = []
+    for row, names in enumerate(sheet.head[:PREAMBLE]):
+        if name is not None and name.casefold() in map(str.casefold, names):
+            return row
+        if name is None and not best_columns(names, TIME_WORDS[0]):
+            cells = (c for cells in sheet.head[row + 1 :] for c in cells[: len(names)])
+            if best_columns(names, *PATH_WORDS) and not any(map(ARROW.search, names)):
+                found += [row] if any(ARROW.search(c) or _LIST.fullmatch(c) for c in cells) else []
+    # A title may use such words too, but it fills fewer cells.
+    return max(found, key=lambda row: sum(map(bool, sheet.head[row])), default=None)
+
+
+def path_events(table: Table, reading: Reading, others: Sequence[int]) -> Events:
+    """Split the paths of a table. `others` are columns to bring along."""
+    found = table.named(reading.path) if reading.path else best_columns(table.names, *PATH_WORDS)
+    arrowed = [i for i in found if any(_BETWEEN.search(row[i]) for row in table.sample)]
+    if len(found := arrowed or found) != 1:
+        raise NgramError(f"cannot tell which column holds the paths; name it with {option('path')}")
+    fields = table.read([*found, *others])
+    paths = fields[0].text()
+    is_total = paths.holds({cell for cell in paths.cells if folded(cell) in TOTALS})
+    if reading.totals == "skip":
+        paths, fields = paths.take(~is_total), [field.take(~is_total) for field in fields]
+    elif reading.totals is None and is_total.any() and _may_be_total(fields[1:], is_total):
+        reading.ask(
+            f"line {paths.lines[is_total][0]} may hold totals, or be a path. Pass "
+            f"{option('totals', 'skip')} to leave it out, or {option('totals', 'keep')}"
+        )
+    steps = split_paths(paths.cells, reading)
+    return as_events(
+        ([steps[cell] for cell in paths.ids.tolist()], paths.lines.tolist()), fields[1:]
+    )
+
+
+def _may_be_total(fields: list[Field], is_total: Flags) -> bool:
+    """Whether some column has a number there that reaches the sum of the other rows."""
+    columns = (field.text() for field in fields)
+    values = (
+        np.array([typed_number(cell) or 0 for cell in each.cells])[each.ids] for each in columns
+    )
+    return any(each[is_total].sum() >= 0.99 * each[~is_total].sum() > 0 for each in values)
+
+
+def split_paths(paths: list[str], reading: Reading) -> list[list[str]]:
+    """Split each at its arrows or at the separator, which is "" between letters."""
+    between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
+    text = "".join(path for path in paths if not _LIST.fullmatch(path))
+    if (
+        reading.separator is None
+        and not between.search(text)
+        and (mark := re.search("[,;|]", text))
+    ):
+        reading.ask(
+            f"the paths have no arrows. If {mark[0]!r} stands between their steps, pass "
+            f"{option('separator', mark[0])}; if it is part of a name, {option('separator', '>')}"
+        )
+
+    def steps(path: str) -> list[str]:
+        if _LIST.fullmatch(path):
+            found = [name + times for _, name, times in _LISTED.findall(path)] or [""]
+        else:
+            found = list(path or " ") if reading.separator == "" else between.split(path)
+        if "×" in path:  # reports of web analytics shorten `Direct > Direct` to `Direct × 2`
+            matches = [(step, _REPEATED.fullmatch(step)) for step in found]
+            found = [name for step, m in matches for name in ([m[1]] * int(m[2]) if m else [step])]
+        return list(map(str.strip, found))
+
+    return list(map(steps, paths))

@@ -1,13 +1,16 @@
 """The options of one reading, and the questions that its file leaves open."""
 
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
 from datetime import timedelta
-from types import TracebackType
-from typing import Self
+from typing import Any, Self, TypeAlias, TypedDict
 
 from ngram.errors import NgramError, one_of
+from ngram.io.files import StrPath, display_name
 
-Gap = str | float | timedelta
+TableSource: TypeAlias = StrPath | Any
+"""A path, or a DataFrame of pandas, Polars or PyArrow."""
+Duration = str | float | timedelta
 NONE = "none"  # as an option's value: there is no such column, or no gap
 
 _CHOICES = {
@@ -16,41 +19,73 @@ _CHOICES = {
     "case": ("keep", "fold"),
     "decimal": (".", ","),
     "rows": ("from", "to"),
+    "totals": ("skip", "keep"),
 }
 
 
-@dataclass
+class _FileOptions(TypedDict, total=False):
+    missing: str | None
+    case: str | None
+    decimal: str | None
+    comment: str | None
+    encoding: str | None
+    sheet: str | None
+
+
+class ChainOptions(_FileOptions, total=False):
+    counts: bool | None
+    columns: str | None
+    rows: str | None
+
+
+class _LogOptions(_FileOptions, total=False):
+    id: str | None
+    time: str | None
+    state: str | None
+    gap: Duration | None
+    dates: str | None
+    time_format: str | None
+    zones: str | None
+    separator: str | None
+    totals: str | None
+
+
+class SequenceOptions(_LogOptions, total=False):
+    weight: str | None
+    every: Duration | None
+
+
+class JourneyOptions(_LogOptions, total=False):
+    path: str | None
+    conversions: str | None
+    value: str | None
+    nulls: str | None
+
+
 class Reading:
-    """Use it in a `with` block, which puts the source's name before any error.
+    """Has each option as an attribute. Its `with` block puts the source's name before any error.
 
     A reader that meets an ambiguity calls `ask` and goes on with a stand-in. The block then ends
     in one error that names every option needed.
     """
 
-    name: str
-    id: str | None = None
-    time: str | None = None
-    state: str | None = None
-    gap: Gap | None = None
-    dates: str | None = None
-    zones: str | None = None
-    separator: str | None = None
-    missing: str | None = None
-    case: str | None = None
-    decimal: str | None = None
-    counts: bool | None = None
-    columns: str | None = None
-    rows: str | None = None
-    questions: list[str] = field(default_factory=list)
-
-    def __enter__(self) -> Self:
+    def __init__(self, source: TableSource, options: Mapping[str, Any], known: Any) -> None:
+        if unknown := sorted(set(options) - known.__optional_keys__):
+            names = ", ".join(sorted(known.__optional_keys__))
+            raise TypeError(f"there is no option {unknown[0]!r}; they are {names}")
+        self.source, self.options = source, dict(options)
+        self.name = (
+            display_name(source) if isinstance(source, str | os.PathLike) else "the DataFrame"
+        )
+        self.questions: list[str] = []
+        self.delimiter = ","
+        """What stands between the table's cells, which hints at its decimal mark."""
         for name, choices in _CHOICES.items():
-            if getattr(self, name) is not None:
-                one_of(name, getattr(self, name), choices)
-        for name in "id", "time", "state":  # a DataFrame's columns may be named by numbers
-            if getattr(self, name) is not None:
-                setattr(self, name, str(getattr(self, name)))
-        return self
+            if options.get(name) is not None:
+                one_of(name, options[name], choices)
+
+    def __getattr__(self, name: str) -> Any:
+        return self.options.get(name)
 
     def ask(self, question: str) -> None:
         if question not in self.questions:
@@ -61,11 +96,15 @@ class Reading:
         if self.questions:
             raise NgramError(self.questions[0])
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not isinstance(error, NgramError):
             return
         # Reading went on with a guessed answer, which may have caused the error. So ask first.
-        if causes := self.questions or ([error.template] if error else []):
-            raise NgramError(f"{self.name}: {'. Also, '.join(causes)}") from None
+        if message := ". Also, ".join(self.questions or ([error.template] if error else [])):
+            is_named = message.startswith(
+                tuple(f"{self.name} {verb} " for verb in ("is", "has", "cannot"))
+            )
+            raise NgramError(message if is_named else f"{self.name}: {message}") from None

@@ -1,28 +1,34 @@
-"""Rows of text, whatever they came from, and the table beneath a header among them."""
+"""The cells of any source, and the table beneath a header among them.
+
+The layout is judged by the first rows, as text. A table's columns are then read whole by Arrow.
+"""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, compress, islice, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, zip_longest
+from statistics import median_high
+from typing import Any
 
 import numpy as np
 
-from ngram.chain.formats.columns import Column, best_columns, cell_numbers, folded
+from ngram.chain.formats.columns import Field, as_text, best_columns, folded
+from ngram.chain.formats.reading import NONE, Reading
 from ngram.chain.states import listed
-from ngram.errors import NgramError
-from ngram.io.tables import SAMPLE, Layout, find_layout, first_lines, first_rows, read_rows
-from ngram.runtime.arrays import Int64s
+from ngram.errors import NgramError, option
+from ngram.io.tables import SAMPLE, Layout, find_layout, first_lines, first_rows, not_csv, read_rows
+from ngram.runtime.arrays import Flags, Int64s
 
 Batch = tuple[list[list[str]], Sequence[int]]
 """Some rows, and the line of each."""
 
 HEAD = 1000  # rows that a layout is judged by
 # Characters parsed at a time. Few rows are then alive together, which spares the garbage collector.
-_PIECE = 8000
-_LONG = 1_000_000  # characters, from which Arrow repays the time that it takes to import
+_PIECE = re.compile(r"(?s:.{1,8000}).*\n?")
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
-_COMMENT = re.compile(r"\n# .*")
-_LAST_OPENING_COMMENT = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
+_OPENING_COMMENTS = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
+_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 class Sheet:
@@ -30,51 +36,21 @@ class Sheet:
 
     begins_with_comment = False
 
-    def __init__(self, batches: Callable[[], Iterable[Batch]], separator: str = ",") -> None:
-        self._batches, self.separator = batches, separator
-        numbered = list(islice(self._numbered(), HEAD))
-        if not numbered:
+    def __init__(self) -> None:
+        self.head, self.lines = self.rows(HEAD)
+        if not self.head:
             raise NgramError("it is empty; export it again")
-        self.head, self.lines = [row for row, _ in numbered], [line for _, line in numbered]
 
-    def _numbered(self) -> Iterator[tuple[list[str], int]]:
-        for rows, lines in self._batches():
-            for row, line in zip(rows, lines, strict=True):
-                if any(cells := list(map(str.strip, row))):
-                    yield cells, line
-
-    def all_rows(self) -> Batch:
-        if len(self.head) < HEAD:
-            return self.head, self.lines
-        numbered = list(self._numbered())
+    def rows(self, most: int | None = None) -> Batch:
+        numbered = list(islice((each for each in self._numbered() if any(each[0])), most))
         return [row for row, _ in numbered], [line for _, line in numbered]
 
-    def columns(self, table: "Table", wanted: Sequence[int]) -> list[Column]:
-        """Read some columns of a table whole, in one pass."""
-        numbers = {column: cell_numbers() for column in wanted}
-        ids: dict[int, list[int]] = {column: [] for column in wanted}
-        all_lines: list[int] = []
-        for rows, lines in self._batches():
-            if lines[0] < table.first_line or table.header in rows or not all(map(any, rows)):
-                kept = [
-                    line >= table.first_line and any(row) and row != table.header
-                    for row, line in zip(rows, lines, strict=True)
-                ]
-                rows, lines = list(compress(rows, kept)), list(compress(lines, kept))
-            cells = list(zip_longest(*rows, fillvalue=""))
-            for column in range(table.first_named, len(cells)):
-                if not any(table.names[column : column + 1]) and "".join(cells[column]).strip():
-                    line = next(compress(lines, map(str.strip, cells[column])))
-                    raise NgramError(
-                        f"line {line} has more cells than the header; quote a cell with a comma"
-                    )
-            for column, number in numbers.items():
-                found = cells[column] if column < len(cells) else [""] * len(rows)
-                ids[column] += map(number.__getitem__, found)
-            all_lines += lines
-        places = np.array(all_lines)
-        read = [Column(list(numbers[c]), np.array(ids[c], np.int32), places) for c in wanted]
-        return [column.renamed(list(map(str.strip, column.cells))) for column in read]
+    def _numbered(self) -> Iterator[tuple[list[str], int]]:
+        raise NotImplementedError
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        """Read some columns of a table whole, without its blank rows or repeats of its header."""
+        raise NotImplementedError
 
 
 class Table:
@@ -94,15 +70,25 @@ class Table:
             labels = {cells[0] for cells in below}
             if len(labels) == len(below) > 1 and all(map(str.isdecimal, labels)):
                 self.names = ["", *self.names]  # R's write.table gives its row numbers no heading
-        self.first_named = next(column for column, name in enumerate(self.names) if name)
         self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in below]
 
-    def read(self, columns: Sequence[int]) -> dict[int, Column]:
-        return dict(zip(columns, self.sheet.columns(self, columns), strict=True))
+    def read(self, columns: Sequence[int]) -> list[Field]:
+        """Cells under no name, right of the first name, show a row that was split too often."""
+        first = next(column for column, name in enumerate(self.names) if name)
+        unnamed = [i for i, name in enumerate(self.names) if i > first and not name]
+        fields = self.sheet.fields(self, [*columns, *unnamed])
+        for column in map(Field.text, fields[len(columns) :]):
+            if (filled := ~column.holds({""})).any():
+                line = column.lines[filled][0]
+                raise NgramError(
+                    f"line {line} has more cells than the header; quote a cell with a comma"
+                )
+        return fields[: len(columns)]
 
-    def named(self, wanted: str) -> list[int]:
+    def named(self, name: object) -> list[int]:
         """Return the column of this name, or those of several names, as in user,session."""
-        known = [folded(name) for name in self.names]
+        wanted = str(name)  # a DataFrame's columns may be named by numbers
+        known = list(map(folded, self.names))
         parts = [wanted] if folded(wanted) in known else map(str.strip, wanted.split(","))
         found = []
         for part in parts:
@@ -117,24 +103,201 @@ class Table:
         return listed([self.names[column] for column in columns])
 
 
-def tidy(text: str, *, comments: bool = True) -> str:
-    """Blank out Markdown's fences and rules, and any `comments`. Every line keeps its number."""
+class RowSheet(Sheet):
+    """Rows of values of any type, as a workbook or JSON has them."""
+
+    def __init__(self, rows: list[list[Any]]) -> None:
+        self._rows = rows
+        super().__init__()
+
+    def _numbered(self) -> Iterator[tuple[list[str], int]]:
+        return ((list(map(as_text, row)), line) for line, row in enumerate(self._rows, 1))
+
+    def fields(self, table: Table, wanted: Sequence[int]) -> list[Field]:
+        rows = enumerate(self._rows[table.first_line - 1 :], table.first_line)
+        kept = {line: row for line, row in rows if row != table.header and any(map(as_text, row))}
+        columns = list(zip_longest(table.names, *kept.values()))
+        wanted = [*wanted, *range(len(table.names), len(columns))]
+        return [Field(_as_array(columns[column][1:]), np.array(list(kept))) for column in wanted]
+
+
+class FrameSheet(Sheet):
+    """A DataFrame's names are line 1 and its rows follow, as in the CSV file that it saves."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        super().__init__()
+
+    def _numbered(self) -> Iterator[tuple[list[str], int]]:
+        yield list(map(as_text, self._frame.columns)), 1
+        for start in range(0, len(self._frame), HEAD):
+            parts = self._frame[start : start + HEAD].iter_columns()
+            columns = [Field(_arrow(series), np.arange(0)).text() for series in parts]
+            cells = [map(column.cells.__getitem__, column.ids.tolist()) for column in columns]
+            yield from (
+                (list(row), line) for line, row in enumerate(zip(*cells, strict=True), start + 2)
+            )
+
+    def fields(self, table: Table, wanted: Sequence[int]) -> list[Field]:
+        first = max(table.first_line, 2)
+        series = list(self._frame[first - 2 :].iter_columns())
+        return [Field(_arrow(series[i]), first + np.arange(len(series[i]))) for i in wanted]
+
+
+def _arrow(series: Any) -> Any:
+    """Return a column of any library's DataFrame as one plain Arrow array."""
+    import pyarrow
+
+    try:
+        array = series.to_arrow()
+    except (pyarrow.ArrowException, OverflowError):  # pandas lets a column mix types
+        return _as_array(
+            [None if lacks else each for each, lacks in zip(series, series.is_null(), strict=True)]
+        )
+    array = array.combine_chunks() if hasattr(array, "chunks") else array
+    array = array.dictionary_decode() if hasattr(array, "dictionary") else array
+    if array.type.num_fields or isinstance(array.type, pyarrow.BaseExtensionType):
+        return _as_array(series.to_list())  # lists, or pandas' periods
+    return array
+
+
+def _as_array(values: Sequence[Any]) -> Any:
+    """Keep the type of numbers or times, if the whole column has it. Anything else is text."""
+    import pyarrow
+
+    kinds = {type(value).__name__ for value in values} - {"NoneType"}
+    if kinds in ({"int"}, {"float"}, {"int", "float"}, {"datetime"}, {"date"}, {"timedelta"}):
+        with suppress(pyarrow.ArrowException, OverflowError):
+            return pyarrow.array(values)
+    return pyarrow.array(list(map(as_text, values)), "large_string")
+
+
+def tidy(text: str, reading: Reading) -> str:
+    """Blank out Markdown's fences and rules, and any `comment` lines. Each line keeps its number."""
     text = _MARKDOWN.sub("\n", "\n" + unicodedata.normalize("NFC", text))
-    return (_COMMENT.sub("\n", text) if comments else text)[1:]
+    if reading.comment and reading.comment != NONE:
+        text = re.sub(rf"\n{re.escape(reading.comment)}.*", "\n", text)
+    return text[1:]
 
 
-def text_sheet(text: str, separator: str | None = None) -> Sheet:
-    """Split CSV or the like. A comment right above the rows may be their header."""
-    body = tidy(text)
-    layout = find_layout(body, separator=separator)
-    comment = _LAST_OPENING_COMMENT.match(text[:SAMPLE])
-    if not comment or not _is_header(comment[1], body, layout):
-        return _TextSheet(body, layout)
-    *above, below = body.split("\n", comment[0].count("\n"))
-    heading = unicodedata.normalize("NFC", comment[1])
-    sheet = _TextSheet("\n".join([*above[:-1], heading, below]), layout)
-    sheet.begins_with_comment = True
-    return sheet
+def ask_about_comment(line: int, reading: Reading) -> None:
+    if reading.comment is None:
+        reading.ask(
+            f"line {line} may be a comment, or data that begins with '#'. Pass "
+            f"{option('comment', '#')} to leave out such lines, or {option('comment', NONE)}"
+        )
+
+
+class TextSheet(Sheet):
+    """CSV or the like. Comments may stand above the rows, and the last may be their header."""
+
+    def __init__(self, text: str, reading: Reading, separator: str | None = None) -> None:
+        text = tidy(text, reading)
+        comments = None if reading.comment else _OPENING_COMMENTS.match(text[:SAMPLE])
+        if comments:
+            text = "\n" * comments[0].count("\n") + text[comments.end() :]
+        self._text, self._layout = text, find_layout(text, separator=separator)
+        if comments and _is_header(comments[1], text, self._layout):
+            above = comments[0].count("\n") - 1
+            self._text, self.begins_with_comment = text[:above] + comments[1] + text[above:], True
+        self.separator = reading.delimiter = self._layout.separator
+        super().__init__()
+        width = median_high(map(len, self.head))
+        for late in re.finditer(r"\n# .*", text):
+            if self.separator == " " or late[0].count(self.separator) < max(width - 1, 1):
+                ask_about_comment(text.count("\n", 0, late.end()) + 1, reading)
+                break
+
+    def _numbered(self) -> Iterator[tuple[list[str], int]]:
+        for rows in read_rows((piece[0] for piece in _PIECE.finditer(self._text)), self._layout):
+            yield from zip(([*map(str.strip, row)] for row in rows.cells), rows.lines, strict=True)
+
+    def fields(self, table: Table, wanted: Sequence[int]) -> list[Field]:
+        import pyarrow
+        from pyarrow import csv
+
+        mark, (*above, body) = self.separator, self._text.split("\n", table.first_line - 1)
+        body = f"\n{body}\n"
+        if above and table.header in self.head:  # the header comes again where files were joined
+            body = re.sub(rf"\n\ufeff?{re.escape(above[-1])}(?=\n)", "\n", body)
+        body = re.sub(rf'\n(?:""|[\t {re.escape(mark)}])++(?=\n)', "\n", body)[1:]
+        data, is_quoted = self._strict(body, table.first_line)
+        data, width, lines = _padded(data, ord(mark), len(table.names), is_quoted, table.first_line)
+        read = [f"f{column}" for column in (*wanted, *range(len(table.names), width))]
+        found = csv.read_csv(
+            pyarrow.BufferReader(data),
+            csv.ReadOptions(
+                autogenerate_column_names=True,
+                use_threads=False,
+                block_size=min(len(data) + 1, 2**31 - 1),
+            ),
+            csv.ParseOptions(
+                delimiter=mark, quote_char=is_quoted and '"', newlines_in_values=is_quoted
+            ),
+            csv.ConvertOptions(
+                include_columns=list(set(read)), column_types=dict.fromkeys(read, "large_string")
+            ),
+        )
+        return [Field(found[name].combine_chunks(), lines) for name in read]
+
+    def _strict(self, body: str, first_line: int) -> tuple[bytes, bool]:
+        """Return CSV in which quotes only enclose whole cells, and whether it has any."""
+        mark = re.escape(self.separator)
+        if self.separator == " ":
+            body = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", body)
+        data, is_quoted = body.encode(), self._layout.is_quoted is not False and '"' in body
+        if not is_quoted or _has_whole_quotes(data, ord(self.separator)):
+            return data, is_quoted
+
+        def mended(cell: re.Match[str]) -> str:
+            if cell[3]:
+                line = first_line + body.count("\n", 0, cell.end())
+                raise not_csv(line, "a quote is not closed at the end of its cell")
+            return cell[1] or '"' + cell[2].replace('"', '""') + '"'
+
+        other = rf"[^{mark}\n]"
+        cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
+        try:
+            return re.sub(cells, mended, body).encode(), True
+        except NgramError:
+            if self._layout.is_quoted:
+                raise
+            return data, False  # TSV that has no quoting
+
+
+def _has_whole_quotes(data: bytes, separator: int) -> bool:
+    """The data ends in a line feed, which serves as the byte before the first too."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, [separator, *b'"\n']).all())
+
+
+def _padded(
+    data: bytes, separator: int, least: int, is_quoted: bool, first_line: int
+) -> tuple[bytes, int, Int64s]:
+    """Give short rows the blank cells that Arrow demands. Also return the width, and their lines."""
+    codes = np.frombuffer(data, np.uint8)
+    breaks, marks = np.flatnonzero(codes == ord("\n")), np.flatnonzero(codes == separator)
+    is_end: Flags = np.ones(len(breaks), np.bool_)
+    if is_quoted:
+        is_inside = np.logical_xor.accumulate(codes == ord('"'))
+        is_end, marks = ~is_inside[breaks], marks[~is_inside[marks]]
+    ends, lines = breaks[is_end], first_line + np.append(0, np.flatnonzero(is_end)[:-1] + 1)
+    is_row = np.diff(ends, prepend=-1) > 1
+    widths = np.diff(marks.searchsorted(ends[is_row]), prepend=0) + 1
+    width = max(least, _widest(widths, lines[is_row]))
+    if np.any(widths < width):
+        data = np.insert(codes, np.repeat(ends[is_row], width - widths), separator).tobytes()
+    return data, width, lines[is_row]
+
+
+def _widest(widths: Int64s, lines: Sequence[int] | Int64s) -> int:
+    if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():
+        raise NgramError(
+            f"line {lines[widths.argmax()]} has {widths.max():,} cells, far more than others; mend it"
+        )
+    return int(widths.max())
 
 
 def _is_header(comment: str, body: str, layout: Layout) -> bool:
@@ -148,104 +311,9 @@ def _is_header(comment: str, body: str, layout: Layout) -> bool:
     return has_words or not is_sentence or bool(best_columns(rows[0], "to target state"))
 
 
-class _TextSheet(Sheet):
-    def __init__(self, text: str, layout: Layout) -> None:
-        self._text, self._is_quoted = text, layout.is_quoted is not False
-
-        def batches() -> Iterator[Batch]:
-            return ((rows.cells, rows.lines) for rows in read_rows(_pieces(text), layout))
-
-        super().__init__(batches, layout.separator)
-
-    def columns(self, table: Table, wanted: Sequence[int]) -> list[Column]:
-        is_long = len(self._text) > _LONG
-        return (is_long and self._regular_columns(table, wanted)) or super().columns(table, wanted)
-
-    def _regular_columns(self, table: Table, wanted: Sequence[int]) -> list[Column] | None:
-        """Read with Arrow, which is three times quicker, if no row spans several lines."""
-        import pyarrow
-        from pyarrow import csv
-
-        *_, text = self._text.split("\n", table.first_line - 1)
-        data, mark = text.rstrip("\n").encode(), self.separator.encode()
-        if (
-            mark == b" "
-            or len(mark) > 1
-            or not all(table.names[table.first_named :])
-            or b' "' in data
-        ):
-            return None
-        data, ends = _padded(data + b"\n", ord(mark), len(table.names))
-        names = [str(column) for column in range(len(table.names))]
-        read = [names[column] for column in dict.fromkeys(wanted)]
-        try:
-            found = csv.read_csv(
-                pyarrow.BufferReader(data),
-                csv.ReadOptions(column_names=names, use_threads=False),
-                csv.ParseOptions(
-                    delimiter=self.separator, quote_char='"' if self._is_quoted else False
-                ),
-                csv.ConvertOptions(
-                    include_columns=read, column_types=dict.fromkeys(read, "large_string")
-                ),
-            )
-        except (pyarrow.ArrowInvalid, ValueError):
-            return None
-        if len(found) != len(ends):
-            return None
-        lines = table.first_line + np.arange(len(found))
-        columns = [Column.of_arrow(found[names[c]], lines) for c in wanted]
-        columns = [column.renamed(list(map(str.strip, column.cells))) for column in columns]
-        is_no_row = np.ones(len(lines), np.bool_)  # blank, or the header again
-        for index, column in zip(wanted, columns, strict=True):
-            if is_no_row.any():
-                is_no_row &= column.holds({"", table.names[index]})
-        for row in np.flatnonzero(is_no_row).tolist():
-            line = data[ends[row - 1] + 1 if row else 0 : ends[row]].decode()
-            cells = [cell.strip('"') for cell in line.split(self.separator)]
-            if any(cells) and cells != table.header:
-                return None
-        return [column.take(~is_no_row) for column in columns] if is_no_row.any() else columns
-
-
-def _padded(data: bytes, separator: int, width: int) -> tuple[bytes, Int64s]:
-    """Give short lines the blank cells that Arrow demands. Also return where each line ends."""
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
-    marks = np.diff(np.flatnonzero(codes == separator).searchsorted(ends), prepend=0)
-    lacking = np.maximum(width - 1 - marks, 0)
-    if lacking.any():
-        data = np.insert(codes, np.repeat(ends, lacking), separator).tobytes()
-    return data, ends + np.cumsum(lacking)
-
-
-def _pieces(text: str) -> Iterator[str]:
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _PIECE) + 1 or len(text)
-        yield text[start:end]
-        start = end
-
-
 def squared(rows: list[list[str]], lines: Sequence[int]) -> tuple[list[list[str]], list[int]]:
     """Pad the rows to one width, and drop the columns that hold nothing. Also list those kept."""
-    widths = list(map(len, rows))
-    if max(widths) * len(rows) > 1_000_000 + 4 * sum(widths):
-        line = lines[widths.index(max(widths))]
-        raise NgramError(f"line {line} has {max(widths):,} cells, far more than others; mend it")
+    _widest(np.array(list(map(len, rows))), lines)
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     return list(map(list, zip(*(columns[index] for index in used), strict=True))), used
-
-
-def unpadded(cells: list[str]) -> list[str]:
-    """Drop the blank cells at both ends."""
-    if cells and cells[0] and cells[-1]:
-        return cells
-    filled = [index for index, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
-
-
-def flattened(rows: list[list[str]], lines: Sequence[int] | Int64s) -> Column:
-    """Return all the cells, row after row, as one column."""
-    return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))

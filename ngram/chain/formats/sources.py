@@ -5,62 +5,71 @@ import io
 import json
 import os
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
+from xml.etree import ElementTree
 
-import numpy as np
-
-from ngram.chain.formats.columns import Column
-from ngram.chain.formats.sheets import HEAD, Batch, Sheet, Table
+from ngram.chain.formats.columns import UNCOMPUTED, as_text
+from ngram.chain.formats.reading import Reading
+from ngram.chain.formats.sheets import FrameSheet, RowSheet, Sheet
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option, optional_module
-from ngram.io.files import StrPath, TextReader, display_name, open_binary
-
-TableSource: TypeAlias = StrPath | Any
-"""A path, or a DataFrame of pandas, Polars or PyArrow."""
+from ngram.io.files import StrPath, TextReader, open_binary
 
 _JSON_ROWS = re.compile(r"\s*\[\s*[\[{]")
 _ROW_A_LINE = re.compile(r"\s*+[\[{].*[\]}]\s*\n\s*[\[{]")
+# A declaration, a tag with an attribute, or one tag inside another. `<s> a b </s>` is none.
+_XML = re.compile(r"""\s*<(\?xml|![-dD]|[\w:]+\s+[\w:.-]+=["']|[\w:]{3,}>\s*<[\w:]+[\s>])""")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def source_name(source: TableSource) -> str:
-    return display_name(source) if isinstance(source, str | os.PathLike) else "the DataFrame"
-
-
-def open_source(source: TableSource, encoding: str | None, sheet: str | None) -> Sheet | str:
+def open_source(reading: Reading) -> Sheet | str:
+    source, name = reading.source, reading.name
     if not isinstance(source, str | os.PathLike):
-        return _FrameSheet(source)
+        return _frame(source)
     if Path(source).is_dir() and any(Path(source).rglob("*.parquet")):
-        return _parquet(source, display_name(source))
+        return _parquet(source)
     with open_binary(source) as file:
         data = file.read()
-    name = display_name(source)
-    is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) and (
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) and (
         name.lower().endswith(_WORKBOOKS) or b"xl/workbook" in data
-    )
-    if sheet is not None and not is_workbook:
-        raise NgramError(f"{name} is no workbook; leave out {option('sheet')}")
-    if is_workbook:
-        try:
-            return _workbook(data, sheet)
-        except NgramError as error:
-            raise NgramError(f"{name}: {error.template}") from None
+    ):
+        return _workbook(data, reading.sheet)
+    if reading.sheet is not None:
+        raise NgramError(f"it is no workbook; leave out {option('sheet')}")
     if data.startswith(b"PAR1\x15"):
-        return _parquet(data, name)
-    text = b"".join(TextReader(io.BytesIO(data), name, encoding)).decode()
+        return _parquet(data)
+    text = b"".join(TextReader(io.BytesIO(data), name, reading.encoding)).decode()
+    if _XML.match(text) and not reading.separator:
+        raise NgramError("it is XML, such as XES, which is not read; export its events as CSV")
     if _ROW_A_LINE.match(text):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return _sheet_of_records(list(map(_literal, filter(str.strip, text.split("\n")))), name)
-    return _json_rows(text, name) if _JSON_ROWS.match(text) else text
+            return _records(list(map(_literal, filter(str.strip, text.split("\n")))))
+    if not _JSON_ROWS.match(text):
+        return text
+    try:
+        rows = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise NgramError(f"it is not JSON ({error}); export it again") from None
+    return _records(rows)
 
 
 def _literal(line: str) -> Any:
     """Read a line of JSON Lines, or a list as Python prints it."""
     return ast.literal_eval(line.strip()) if line.lstrip().startswith("['") else json.loads(line)
+
+
+def _records(rows: list[Any]) -> Sheet:
+    """Take a list of rows, or of records with the same keys."""
+    if all(isinstance(row, dict) for row in rows):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        rows = [keys, *([row.get(key) for key in keys] for row in rows)]
+    if not all(isinstance(row, list) for row in rows):
+        raise NgramError("it must hold a list of rows, as in [[0.7, 0.3], [0.1, 0.9]]")
+    return RowSheet([["null" if cell is None else cell for cell in row] for row in rows])
 
 
 def _workbook(data: bytes, wanted: str | None) -> Sheet:
@@ -89,16 +98,47 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         )
     # Without `preserve_errors`, #DIV/0! would come as a blank, and a blank in a matrix is 0.
     rows = filled[0].to_python(skip_empty_area=False, preserve_errors=True) if filled else []
+    for row, column in _uncomputed(data, filled[0].name) if rows else ():
+        rows += [[] for _ in range(row + 1 - len(rows))]
+        rows[row] += [""] * (column + 1 - len(rows[row]))
+        rows[row][column] = UNCOMPUTED
     # An id that is merged down several rows, as pandas writes an index, belongs to each of them.
     for (top, left), (bottom, right) in filled[0].merged_cell_ranges if rows and has_merges else ():
         if left == right < len(rows[0]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
-    error_type = calamine.CellError
-    return _sheet_of([[c.value if type(c) is error_type else c for c in row] for row in rows])
+    fault = calamine.CellError
+    return RowSheet([[c.value if type(c) is fault else c for c in row] for row in rows])
 
 
-def _parquet(source: bytes | StrPath, name: str) -> Sheet:
+def _uncomputed(data: bytes, name: str) -> Iterator[tuple[int, int]]:
+    """Yield the row and the column of each formula of an .xlsx sheet that has no saved value.
+
+    A program that cannot calculate saves none, or saves 0 and asks for a calculation on opening.
+    """
+    if b"xl/workbook.xml" not in data:
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as book, suppress(KeyError, ElementTree.ParseError):
+        index = ElementTree.fromstring(book.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): link.get("Target", "") for link in links}
+        sheets = {sheet.get("name"): sheet.attrib for sheet in index.iterfind(".//{*}sheet")}
+        part = parts[next(link for key, link in sheets[name].items() if key.endswith("}id"))]
+        cells = book.read(part[1:] if part.startswith("/") else f"xl/{part}")
+        is_stale = index.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+        if not re.search(rb"[<:]f[ >]", cells):
+            return
+        formulas = ElementTree.fromstring(cells).findall(".//{*}c[{*}f]")
+        values = [cell.findtext("{*}v") or "" for cell in formulas]
+        are_zeros_unsaved = is_stale and set(values) <= {"", "0"}
+        for cell, value in zip(formulas, values, strict=True):
+            if are_zeros_unsaved or (not value and cell.get("t") != "str"):
+                letters, row = re.split(r"(?=\d)", cell.attrib["r"], maxsplit=1)
+                column = sum((ord(c) - 64) * 26**k for k, c in enumerate(reversed(letters)))
+                yield int(row) - 1, column - 1
+
+
+def _parquet(source: bytes | StrPath) -> Sheet:
     """Read the bytes of a file, or a folder of parts as Spark and pandas write it."""
     import pyarrow
     from pyarrow import parquet
@@ -109,104 +149,37 @@ def _parquet(source: bytes | StrPath, name: str) -> Sheet:
         else:
             table = parquet.read_table(Path(source).resolve())
     except (pyarrow.ArrowException, OSError) as error:
-        raise NgramError(f"{name} cannot be read as Parquet ({error}); get a fresh copy") from None
+        raise NgramError(f"it cannot be read as Parquet ({error}); get a fresh copy") from None
     # pandas stores an index that has no name under this one.
     names = ["" if each == "__index_level_0__" else each for each in table.column_names]
     order = sorted(range(len(names)), key=lambda column: bool(names[column]))
-    return _FrameSheet(table.rename_columns(names).select(order))
+    return _frame(table.rename_columns(names).select(order))
 
 
-def _json_rows(text: str, name: str) -> Sheet:
+def _frame(frame: Any) -> Sheet:
+    import narwhals
+
+    if narwhals.dependencies.is_pandas_dataframe(frame):
+        if _has_labels(frame):
+            names = [name or "" for name in frame.index.names]
+            frame = frame.reset_index(names=names, allow_duplicates=True)
+        if not frame.columns.is_unique:
+            raise NgramError("it has two columns of one name; rename one")
     try:
-        rows = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise NgramError(f"{name} is not JSON ({error}); export it again") from None
-    return _sheet_of_records(rows, name)
+        whole = narwhals.from_native(frame).lazy().collect()
+    except (TypeError, AttributeError):
+        raise NgramError(f"give a path or a DataFrame, not a {type(frame).__name__}") from None
+    return FrameSheet(whole)
 
 
-def _sheet_of_records(rows: list[Any], name: str) -> Sheet:
-    """Take a list of rows, or of records with the same keys."""
-    if all(isinstance(row, dict) for row in rows):
-        keys = list(dict.fromkeys(key for row in rows for key in row))
-        rows = [keys, *([row.get(key) for key in keys] for row in rows)]
-    if not all(isinstance(row, list) for row in rows):
-        raise NgramError(f"{name} must hold a list of rows, as in [[0.7, 0.3], [0.1, 0.9]]")
-    return _sheet_of([["null" if cell is None else cell for cell in row] for row in rows])
-
-
-def _sheet_of(rows: list[list[Any]]) -> Sheet:
-    batch = [list(map(_text, row)) for row in rows], range(1, len(rows) + 1)
-    return Sheet(lambda: [batch])
-
-
-def _text(value: object) -> str:
-    """Write a cell as a CSV file would. A whole number has no decimal point."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return unicodedata.normalize("NFC", str(value)).strip()
-
-
-class _FrameSheet(Sheet):
-    """A DataFrame's names are line 1 and its rows follow, as in the CSV file that it saves."""
-
-    def __init__(self, frame: Any) -> None:
-        import narwhals
-
-        if narwhals.dependencies.is_pandas_dataframe(frame):
-            if frame.index.dtype.kind not in "iu" or any(frame.index.names):
-                names = [name or "" for name in frame.index.names]
-                frame = frame.reset_index(names=names, allow_duplicates=True)
-            if not frame.columns.is_unique:
-                raise NgramError("the DataFrame has two columns of one name; rename one")
-        try:
-            self._frame = narwhals.from_native(frame).lazy().collect()
-        except (TypeError, AttributeError):
-            raise NgramError(f"give a path or a DataFrame, not a {type(frame).__name__}") from None
-        super().__init__(self._batches_of_text)
-
-    def _batches_of_text(self) -> Iterator[Batch]:
-        yield [list(map(_text, self._frame.columns))], [1]
-        for start in range(0, len(self._frame), HEAD):
-            part = self._frame[start : start + HEAD]
-            columns = [_column(series) for series in part.iter_columns()]
-            cells = [map(column.cells.__getitem__, column.ids.tolist()) for column in columns]
-            yield list(map(list, zip(*cells, strict=True))), range(start + 2, start + 2 + len(part))
-
-    def columns(self, table: Table, wanted: Sequence[int]) -> list[Column]:
-        body = self._frame[max(table.first_line - 2, 0) :]
-        series = list(body.iter_columns())
-        return [_column(series[column], max(table.first_line, 2)) for column in wanted]
-
-
-def _column(series: Any, first_line: int = 2) -> Column:
-    """Turn each distinct value into text once. A null is a blank."""
-    known = ~series.is_null().to_numpy()
-    series = series.drop_nulls()
-    # A pandas column of objects may hold anything, so only true strings are left to Arrow.
-    is_text = (
-        len(series) > HEAD
-        and str(series.dtype) == "String"
-        and str(getattr(series.to_native(), "dtype", "")) != "object"
-    )
-    if not is_text and (values := series.to_numpy()).dtype.kind in "iufmM":
-        if values.dtype.kind == "m":  # the time since some start
-            values = values / np.timedelta64(1, "s")
-        distinct, numbers = np.unique(values, return_inverse=True)
-        if values.dtype.kind == "M":
-            cells = np.datetime_as_string(distinct).tolist()
-        elif values.dtype == np.float32:  # widened directly, 0.1 would be 0.10000000149
-            cells = [_text(float(cell)) for cell in distinct.astype(str).tolist()]
-        else:
-            cells = list(map(_text, distinct.tolist()))
-    else:
-        if is_text:
-            found = Column.of_arrow(series.to_arrow(), np.arange(0))
-        else:
-            found = Column.of(map(str, series.to_list()), [])
-        found = found.renamed(list(map(_text, found.cells)))
-        cells, numbers = found.cells, found.ids.astype(np.intp)
-    ids = np.full(len(known), cells.index("") if "" in cells else len(cells), np.int32)
-    ids[known] = numbers
-    if len(cells) in ids:
-        cells.append("")
-    return Column(cells, ids, np.arange(len(ids)) + first_line)
+def _has_labels(frame: Any) -> bool:
+    """A pandas index of plain numbers only counts the rows, unless it names a matrix's states."""
+    index = frame.index
+    if index.dtype.kind not in "iu" or any(index.names):
+        return True
+    if len(index) > len(frame.columns) + 1:
+        return False
+    rows, columns = list(map(str, index)), list(map(as_text, frame.columns))
+    if list(index) == list(range(len(index))):
+        return set(rows) == set(columns) and rows != columns
+    return not set(rows).isdisjoint(columns)

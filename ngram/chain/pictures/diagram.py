@@ -3,8 +3,8 @@
 All lengths are in inches.
 """
 
-import textwrap
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 
+from ngram.chain.longrun import Reaching
 from ngram.chain.pictures import layout
 from ngram.chain.pictures.layout import Points
 from ngram.chain.pictures.picture import COLOURS, Picture, caption, chance_label, set_title
@@ -59,10 +60,14 @@ def diagram(
     if shown.sum() > MAX_ARROWS:
         raise NgramError(f"{shown.sum()} arrows are too many to read; raise {option('threshold')}")
 
-    names = [textwrap.wrap(caption(state), 12) or [""] for state in states.names]
-    radius = 0.12 + max(
-        0.22, *(np.hypot(max(map(len, n)) * _LETTER, len(n) / 6) / 2 for n in names)
-    )
+    names = [_wrapped(caption(state)) for state in states.names]
+    notes, shares = [], []
+    if start is not None and stops.any():  # a funnel
+        reach = [start @ Reaching(transitions, each).chances for each in np.eye(size, dtype=bool)]
+        shares = [chance_label(min(share, 1), percent=True) for share in reach]
+        notes.append("In each circle: the share of walks that reach it.")
+    sizes = [(max(map(len, name)) * _LETTER, (len(name) + 1.5 * len(notes)) / 6) for name in names]
+    radius = 0.12 + max(0.22, *(np.hypot(*each) / 2 for each in sizes))
     centres = _places(flows, first, shown, stops, radius)
     colours = [COLOURS[state % len(COLOURS)] for state in range(size)]
     arrows = []
@@ -77,55 +82,46 @@ def diagram(
 
     for source, target in np.argwhere(shown & ~np.eye(size, dtype=np.bool_)).tolist():
         others = np.delete(centres, [source, target])
-        add(
-            source,
-            target,
-            _arc(centres[source], centres[target], others, radius, shown[target, source]),
-        )
+        curve = _arc(centres[source], centres[target], others, radius, shown[target, source])
+        add(source, target, curve)
     for state in np.flatnonzero(shown.diagonal()).tolist():
-        add(
-            state,
-            state,
-            _loop(centres[state], clearest(state, centres[state] - centres.mean()), radius),
-        )
+        outward = centres[state] - centres.mean() if np.ptp(centres.imag) > 1e-9 else 1j
+        add(state, state, _loop(centres[state], clearest(state, outward), radius))
     entries = [] if start is None else _entries(start, threshold)
     for state, chance in entries:
         curve = centres[state] + clearest(state, -1) * np.linspace(radius + 0.9, radius, 100)
         text = "start" if chance == 1 else f"start {chance_label(chance, percent)}"
         arrows.append(_Arrow(_START_COLOUR, chance, text, curve))
 
-    axes = _blank_axes(
-        np.concatenate(
-            [centres + radius * 1j**turn for turn in range(4)] + [a.curve for a in arrows]
-        )
-    )
+    rims = [centres + radius * 1j**turn for turn in range(4)]
+    axes = _blank_axes(np.concatenate(rims + [arrow.curve for arrow in arrows]))
     # A large, airy picture is shrunk to fit a page, so its text starts larger.
     width, height, crowd = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()), max(len(arrows), 1)
     scale = float(np.clip(min(width / 12, np.sqrt(width * height / crowd) / 2), 1, 1.7))
+
+    def write(at: complex, text: str, **style: Any) -> None:
+        style = {"va": "center", "size": 10 * min(scale, 1.2)} | style
+        axes.text(at.real, at.imag, text, ha="center", parse_math=False, **style)
+
     for centre, name, colour in zip(centres, names, colours, strict=True):
         middle = centre.real, centre.imag
         axes.add_patch(Circle(middle, radius, fc=to_rgba(colour, 0.12), ec=colour, lw=1.5))
-        axes.text(
-            *middle,
-            "\n".join(name),
-            ha="center",
-            va="center",
-            size=10 * min(scale, 1.2),
-            parse_math=False,
-        )
+        write(centre + 0.1j * len(notes), "\n".join(name))
+    for centre, name, share in zip(centres, names, shares, strict=False):
+        write(centre - 0.095j * len(name), share, weight="bold")
     for arrow, spot in zip(arrows, _label_spots(arrows, scale), strict=True):
-        _draw(axes, arrow, spot, scale)
+        _draw(axes, arrow, scale)
+        box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": arrow.colour, "lw": 0.5}
+        write(spot, arrow.text, size=8.5 * scale, bbox=box)
     total = np.count_nonzero(matrix) + (0 if start is None else np.count_nonzero(start))
     if hidden := total - len(arrows):
-        note = (
-            f"Left out: {hidden} of {total} arrows, each below {chance_label(threshold, percent)}."
-        )
-        axes.text(
+        limit = chance_label(threshold, percent)
+        notes.append(f"Left out: {hidden} of {total} arrows, each below {limit}.")
+    if notes:
+        write(
             0.5,
-            0,
-            note,
+            " ".join(notes),
             transform=axes.transAxes,
-            ha="center",
             va="top",
             color="dimgrey",
             size=10 * scale,
@@ -133,6 +129,16 @@ def diagram(
     set_title(axes, title, scale)
     assert isinstance(axes.figure, Figure)
     return Picture(axes.figure)
+
+
+def _wrapped(name: str) -> list[str]:
+    """Break a name into short lines: at spaces and after _, - or /, but never inside a word."""
+    lines = [""]
+    for word in re.findall(r"[-_/ ]*[^-_/ ]+[-_/ ]*", name) or [name]:
+        if lines[-1] and len(lines[-1] + word.rstrip()) > 12:
+            lines.append("")
+        lines[-1] += word
+    return [line.strip() for line in lines]
 
 
 def _legible(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[float, Flags]:
@@ -173,7 +179,9 @@ def _traffic(matrix: Float64s, stops: Flags, start: Float64s | None) -> tuple[in
 
 
 def _places(flows: Float64s, first: int, shown: Flags, stops: Flags, radius: float) -> Points:
-    """A chain in which walks come to a stop is a funnel."""
+    """A line is drawn as one. Otherwise, a chain in which walks come to a stop is a funnel."""
+    if (along := layout.line(shown, first)) is not None:
+        return np.asarray((2 * radius + 1.1) * along + 0j)
     if not stops.any() or not np.any(flows[shown]):
         crowding = 0.035 * np.count_nonzero(shown) * min(1, 6 / len(flows)) ** 2
         return np.asarray((2 * radius + 1.15 + crowding) * layout.circle(shown))
@@ -243,14 +251,10 @@ def _label_spots(arrows: list[_Arrow], scale: float) -> list[complex]:
     return spots
 
 
-def _draw(axes: Axes, arrow: _Arrow, spot: complex, scale: float) -> None:
+def _draw(axes: Axes, arrow: _Arrow, scale: float) -> None:
     colour, tip = arrow.colour, arrow.curve[-1]
     shaft = arrow.curve[: np.flatnonzero(abs(arrow.curve - tip) > _HEAD)[-1] + 1]
     side = (tip - shaft[-1]) * 0.38j
     head = np.array([tip, shaft[-1] + side, shaft[-1] - side])
     axes.plot(shaft.real, shaft.imag, color=colour, lw=scale * (0.7 + 2 * arrow.chance))
     axes.add_patch(Polygon(np.c_[head.real, head.imag], fc=colour, lw=0))
-    box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.5}
-    axes.text(
-        spot.real, spot.imag, arrow.text, ha="center", va="center", size=8.5 * scale, bbox=box
-    )

@@ -1,4 +1,4 @@
-"""Where the states of a diagram go: round a circle or, for a funnel, from left to right.
+"""Where the states of a diagram go: along a line, round a circle, or in the columns of a funnel.
 
 A place is a complex number, x + iy, so that turning is multiplying.
 """
@@ -15,6 +15,18 @@ Points = NDArray[np.complex128]
 
 _ROW = 0.4  # the height of a row of the grid, in columns. States in a column are two rows apart.
 _MOVES = 400  # tried for each state
+
+
+def line(linked: Flags, start: int) -> Int64s | None:
+    """Return each state's place in a row, if each is linked only to its neighbours there."""
+    both = (linked | linked.T) & ~np.eye(len(linked), dtype=np.bool_)
+    ends = np.flatnonzero(both.sum(axis=1) == 1).tolist()
+    if len(ends) != 2 or both.sum(axis=1).max() > 2:
+        return None
+    row = [start if start in ends and both[start, linked[start]].any() else ends[0]]
+    while onward := set(np.flatnonzero(both[row[-1]]).tolist()) - set(row):
+        row.append(onward.pop())
+    return np.argsort(row) if len(row) == len(linked) else None
 
 
 def circle(linked: Flags) -> Points:

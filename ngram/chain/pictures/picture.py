@@ -8,7 +8,8 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ngram.chain.states import label, rounded
+from ngram.chain.results import rounded
+from ngram.chain.states import label
 from ngram.errors import one_of
 from ngram.io.atomic import atomic_write
 from ngram.io.escapes import printable
@@ -62,7 +63,7 @@ def chance_label(chance: float, percent: bool) -> str:
     return f"{float(text) * 100:.10g}%" if percent else text
 
 
-def set_title(axes: Axes, title: str | None, scale: float = 1) -> None:
+def set_title(axes: Axes, title: str | None, scale: float = 1, across: float = 0.5) -> None:
     if title:
         text = "\n".join(map(printable, title.split("\n")))
-        axes.set_title(text, size=14 * scale, weight="bold", pad=12, parse_math=False)
+        axes.set_title(text, size=14 * scale, weight="bold", pad=12, x=across, parse_math=False)

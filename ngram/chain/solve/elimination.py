@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ngram.chain.arrays import Sparse, pattern, transposed
 from ngram.chain.solve.ordering import Fronts
+from ngram.chain.transitions import Sparse, pattern, transposed
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel
 

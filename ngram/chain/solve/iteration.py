@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ngram.chain.arrays import Sparse, pattern
+from ngram.chain.transitions import Sparse, pattern
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel, prefetch
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.chain.arrays import Sparse, pattern
+from ngram.chain.transitions import Sparse, pattern
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.runtime.jit import kernel
 

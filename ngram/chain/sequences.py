@@ -1,8 +1,10 @@
-"""Sequences of any states as one flat array of symbol ids."""
+"""Sequences of any states: with weights, in groups, and as one flat array of symbol ids."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from itertools import chain, count
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count, groupby
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,13 +12,85 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngram.chain.states import State, States, listed
+from ngram.chain.transitions import MAX_ENTRIES
 from ngram.errors import NgramError, option
-from ngram.runtime.arrays import Int32s, Int64s
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.hashing import hash_table, set_default, value_of
 from ngram.runtime.jit import kernel
 
 Rows = list[Any] | NDArray[Any]
 """A list of sequences, or a matrix of integers with one in each row."""
+
+# Sequences that all have one length, of at least this, show a fixed time of watching.
+_WINDOW = 10
+
+
+@dataclass(eq=False, repr=False)
+class Weighted(Sequence[list[str]]):
+    """Sequences that each count as often as their weight. Iterating repeats them that often."""
+
+    sequences: list[list[str]]
+    weights: Float64s
+
+    @cached_property
+    def _repeated(self) -> list[list[str]]:
+        return [self.sequences[index] for index in repeats(self.weights).tolist()]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._repeated[index]
+
+    def __len__(self) -> int:
+        return len(self._repeated)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.sequences):,} sequences, with weights of {self.weights.sum():g} in all>"
+
+
+def repeats(weights: Float64s) -> Int64s:
+    """List each position as often as its weight."""
+    if np.any(weights % 1) or weights.sum() > MAX_ENTRIES:
+        raise NgramError(
+            f"this needs whole weights of up to {MAX_ENTRIES:,} in all. To fit, pass the sequences "
+            "as they were read, or take their `.sequences` and `.weights` apart"
+        )
+    return np.repeat(np.arange(len(weights)), weights.astype(np.int64))
+
+
+@dataclass(eq=False, repr=False)
+class Groups(Mapping[Any, list[list[str]]]):
+    """Whole `sequences`, the group of each of their events, and whose each sequence is.
+
+    As a mapping it gives each group's stretches. One that goes on in another group includes the
+    state that it steps to.
+    """
+
+    sequences: list[list[str]]
+    labels: list[str]
+    owners: list[str]
+
+    @cached_property
+    def _stretches(self) -> dict[str, list[list[str]]]:
+        found: dict[str, list[list[str]]] = {name: [] for name in sorted(set(self.labels))}
+        labels = iter(self.labels)
+        for sequence in self.sequences:
+            start = 0
+            for name, run in groupby(next(labels) for _ in sequence):
+                stop = start + len(list(run))
+                found[name].append(sequence[start : stop + 1])
+                start = stop
+        return found
+
+    def __getitem__(self, name: Any) -> list[list[str]]:
+        return self._stretches[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stretches)
+
+    def __len__(self) -> int:
+        return len(self._stretches)
+
+    def __repr__(self) -> str:
+        return repr(self._stretches)
 
 
 class Numbered(NamedTuple):
@@ -47,6 +121,26 @@ class Numbered(NamedTuple):
         symbols = [*wanted.names, *(each for each in self.symbols if each not in wanted)]
         places = [wanted.positions.get(each, len(wanted)) for each in self.symbols]
         return Numbered(symbols, np.array(places, np.int32)[self.ids], self.lengths)
+
+    def check_end(self, end: State, order: int = 1, *, repeated: bool = False) -> None:
+        """Ask whether the sequences ended, unless `end` says or it makes no difference.
+
+        It makes none if they stop only in states that no step leaves. One sequence alone, or
+        several long ones of one length, stopped because the watching did.
+        """
+        if end is True or not isinstance(end, State) or end == "":
+            raise NgramError(f"{option('end')} must name a state, such as 'exit', not {end!r}")
+        is_alone = len(self.lengths) == 1 and not repeated
+        if end is not None or is_alone or self.lengths.min() == self.lengths.max() >= _WINDOW:
+            return
+        lasts = self.ids[np.cumsum(self.lengths) - 1]
+        goes_on = np.bincount(self.ids)[lasts] > np.bincount(lasts)[lasts]
+        if len(doubtful := lasts[goes_on | (self.lengths < order)]):
+            raise NgramError(
+                f"a sequence stops at {self.symbols[doubtful[0]]!r}. If each one ended, as a visit "
+                f"does, name a state for that, as in {option('end', 'exit')}. If you merely "
+                f"stopped watching, pass {option('end', False)}. The answers differ greatly"
+            )
 
     def closed_with(self, end: State, times: int) -> "Numbered":
         """Make `end` the last symbol, and end each sequence with it exactly `times` times."""

@@ -1,0 +1,1 @@
+"""`ngram chain`: its `commands` and `questions`, and the `options` that they share."""

@@ -1,9 +1,9 @@
-"""Reading a whole chain: a saved one, a list of `edges`, or a table laid out as a matrix."""
+"""Reading a whole chain: a saved one, a table laid out as a matrix, or a list of edges."""
 
 import logging
 import re
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -11,28 +11,26 @@ from scipy.sparse import csr_array
 
 from ngram.chain import building
 from ngram.chain.building import Parts
-from ngram.chain.formats import edges
-from ngram.chain.formats.columns import (
-    UNCOMPUTED,
-    are_row_numbers,
-    best_columns,
-    flattened,
-    folded,
-    is_number,
-    read_numbers,
-)
-from ngram.chain.formats.edges import FROM_WORDS, TO_WORDS
-from ngram.chain.formats.events import TIME_WORDS
+from ngram.chain.formats import sheets
+from ngram.chain.formats.columns import Column, folded, is_number, words
+from ngram.chain.formats.events import ID_WORDS, STAMP_WORDS, UNITS
 from ngram.chain.formats.exports import INITIAL, loads, unguarded
 from ngram.chain.formats.lines import TOTALS
-from ngram.chain.formats.reading import ChainOptions, Reading, TableSource
-from ngram.chain.formats.sheets import HEAD, Sheet, Table, TextSheet, squared
-from ngram.chain.formats.sources import open_source
+from ngram.chain.formats.reading import UNCOMPUTED, ChainOptions, Reading, TableSource
+from ngram.chain.formats.sheets import HEAD, Sheet, Table, columns_named, without
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE
 from ngram.runtime.arrays import Float64s
 
+_FROM = "from source src origin", "prev previous before start old referrer referer"
+_TO = "to target dst dest destination", "next after end new tomorrow"
+_NOW = "current curr today", "state"  # the end of an edge that the other column leaves
+_PROBABILITY = "probability prob p chance percent percentage pct share transitionprobability"
+_COUNT = "count counts cnt n freq frequency transitions transitioncount"
+_AMOUNT = "weight value total views visits clicks trips moves users sessions customers flow"
+_NO_WEIGHT = f"{ID_WORDS} {STAMP_WORDS} {UNITS}".split()
+_NUMBER = {"no", "nr", "num", "number"}
 _NOTHING = {"", "-", "–", "—", "."}  # how a matrix may show a zero
 _R_COLUMN = re.compile(r"[VX]\d+")
 _NO_STATES = {*TOTALS, "id", "year", "date", "n", "count"}  # as columns that have no row
@@ -41,36 +39,36 @@ _STARTS = {"start", "(start)", "begin", "entry", "entrance"}  # as rows that hav
 
 def read_chain(path: TableSource, options: ChainOptions) -> Parts:
     with Reading(path, options, ChainOptions) as reading:
-        source = open_source(reading)
+        source = sheets.open_source(reading)
         if isinstance(source, Sheet):
             return _read_table(source, reading)
         if source.lstrip().startswith("{"):
             return loads(source)
         if source.lstrip().startswith("[,1]"):  # as R prints it
             source = re.sub(r"\[(\d+),\]", r"\1", re.sub(r"\[,(\d+)\]", r"V\1", source))
-        return _read_table(TextSheet(source, reading), reading)
+        return _read_table(sheets.TextSheet(source, reading), reading)
 
 
 def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     # Only a matrix is held whole, and it is about as wide as it is long.
-    may_be_square = 2 * max(map(len, sheet.head)) > HEAD
-    rows, lines = (
-        sheet.rows() if may_be_square and len(sheet.head) == HEAD else (sheet.head, sheet.lines)
-    )
-    rows, used = squared(rows, lines)
-    grid = Grid(rows, lines)
-    labels = None if reading.columns else find_labels(rows)
-    header = edges.find_edge_header(sheet, reading)
-    if labels and (labels.matched > 1 or header is None):
+    may_be_square = 2 * max(map(len, sheet.head)) > HEAD == len(sheet.head)
+    rows, lines = sheet.rows() if may_be_square else (sheet.head, sheet.lines)
+    sheets.widest(np.array(list(map(len, rows))), lines)
+    columns = list(zip_longest(*rows, fillvalue=""))
+    used = [index for index, cells in enumerate(columns) if any(cells)]
+    rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))
+    grid, labels = Grid(rows, lines), None if reading.columns else find_labels(rows)
+    table = None if labels and labels.matched > 1 else _find_edges(sheet, reading)
+    if table:
+        return _read_edges(table, _edge_columns(table, reading), reading)
+    if labels:
         return labelled_matrix(grid, labels, reading)
-    if header is not None:
-        return edges.named_edges(Table(sheet, header), reading)
 
     first = next((row for row, cells in enumerate(rows) if _is_amount(cells[-1])), None)
     if rows[0] == ["0", "1", "2"] and rows[1:] and not any(map(is_number, rows[1][:2])):
         first = 1  # as pandas heads columns that have no names
     above = rows[first - 1] if first and all(rows[first - 1]) else []
-    if first is not None and not best_columns(above, *TIME_WORDS):
+    if first is not None and not columns_named(above, STAMP_WORDS, UNITS):
         if parts := unlabelled_matrix(grid, first, reading):
             return parts
         is_edge = len(used) == 3 and (is_number(rows[first][0]) or not is_number(rows[first][1]))
@@ -81,7 +79,7 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
             )
         if is_edge:
             names = ["column" if column in used else "" for column in range(used[-1] + 1)]
-            return edges.read_edges(Table(sheet, first, names), used, reading)
+            return _read_edges(Table(sheet, first, names), used, reading)
     raise NgramError(
         "found neither a matrix whose rows and columns have the same names nor an edge list with "
         f"the columns from, to and probability or count; {option('columns')} names other ones. "
@@ -215,7 +213,7 @@ def unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
     is_settled = len(rows) == width - 1
     if len(rows) == len(headings) == width - 1 and all(map(_R_COLUMN.fullmatch, headings)):
         names = side
-    elif len(rows) == len(headings) == width - 1 and are_row_numbers(side):
+    elif len(rows) == len(headings) == width - 1 and _are_row_numbers(side):
         names = headings
     elif len(rows) == width - 1 and all(worded) and not any(above[1:]):
         names = side
@@ -240,7 +238,7 @@ def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> boo
     if np.any(values % 1) and not reading.counts:
         return False
     if len(rows) == 4:
-        as_matrix = bool(reading.counts) and are_row_numbers(rows[0])
+        as_matrix = bool(reading.counts) and _are_row_numbers(rows[0])
         as_edges = True
     else:
         as_matrix, as_edges = bool(reading.counts), len(np.unique(values[:, :2])) <= 3
@@ -254,9 +252,9 @@ def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> boo
 
 
 def _values(grid: Grid, reading: Reading) -> Float64s:
-    cells = flattened(grid.rows, grid.lines)
+    cells = Column.of_rows(grid.rows, grid.lines)
     cells = cells.renamed(["0" if cell in _NOTHING else cell for cell in cells.cells])
-    return read_numbers(cells, reading).reshape(len(grid.rows), -1)
+    return cells.numbers(reading).reshape(len(grid.rows), -1)
 
 
 def _chain(
@@ -287,7 +285,7 @@ def _rows_are_targets(values: Float64s, corner: str, reading: Reading) -> bool:
     if reading.rows:
         return reading.rows == "to"
     side, *top = re.split(r"[\\/]", corner)
-    if not best_columns([side], TO_WORDS[0] + " next") or best_columns([side], *FROM_WORDS):
+    if not columns_named([side], _TO[0] + " next") or columns_named([side], *_FROM):
         return False
     if not reading.counts:
         by_row, by_column = (building.are_whole(values.sum(axis=axis)) for axis in (1, 0))
@@ -300,3 +298,135 @@ def _rows_are_targets(values: Float64s, corner: str, reading: Reading) -> bool:
         f"if it is where they come from, {option('rows', 'from')}"
     )
     return False
+
+
+def _are_row_numbers(cells: list[str]) -> bool:
+    """As R and pandas write them, from 1 or from 0."""
+    return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
+
+
+def _find_edges(sheet: Sheet, reading: Reading) -> Table | None:
+    wanted = {folded(name.strip()) for name in (reading.columns or "").split(",")}
+
+    def is_header(names: list[str], body: list[list[str]]) -> bool:
+        if reading.columns:
+            return wanted <= set(map(folded, names))
+        if len(names) > 100 or not (ends := _ends(names, body)):
+            return False
+        # States may be called start and end too: in an edge, or above a matrix.
+        recurs = any(names[end] in row for end in ends for row in sheet.head if row is not names)
+        square = len(body) == len(names) and all(is_number(c) for row in body for c in row if c)
+        plain = columns_named(names, _TO[0], _PROBABILITY, _COUNT, "weight value")
+        return not (recurs and any(map(is_number, names))) and bool(plain or not square)
+
+    return sheet.table(is_header) or (Table(sheet, 0) if reading.columns else None)
+
+
+def _ends(names: list[str], body: list[list[str]]) -> list[int]:
+    """Return the from and to columns. One known name is enough, as in next_page,page,count."""
+
+    def cells(column: int) -> set[str]:
+        return {row[column] for row in body if column < len(row)} - {""}
+
+    # Columns such as start_time and end_date hold times, not the ends of an edge.
+    names = ["" if columns_named([name], "time timestamp date") else name for name in names]
+    targets = columns_named(names, *_TO)
+    sources = columns_named(without(names, targets), *_FROM)
+    if len(known := sources + targets) == 1:
+        weights = columns_named(without(names, known), f"{_PROBABILITY} {_COUNT} {_AMOUNT}")
+        rest, states = without(names, known + weights), cells(known[0])
+        shared = [column for column, name in enumerate(rest) if name and states & cells(column)]
+        now = [column for column in columns_named(rest, *_NOW) if targets or column in shared]
+        other = now or (shared if states.isdisjoint(names) else [])
+        sources, targets = sources or other, targets or other
+    return sources + targets if len(sources) == len(targets) == 1 else []
+
+
+def _edge_columns(table: Table, reading: Reading) -> list[int]:
+    """Return from, to and any weight. Numbers are weights only under an exact name."""
+    if reading.columns:
+        columns = table.named(reading.columns)
+        if len(set(columns)) != len(columns) or len(columns) not in (2, 3):
+            raise NgramError(f"{option('columns')} must be FROM,TO or FROM,TO,WEIGHT")
+        return columns
+    ends = _ends(table.names, table.sample)
+    names = [re.sub(r"(?i)^\W*(%|per cent)\W*$", "pct", n) for n in without(table.names, ends)]
+    ranks = (_COUNT, _PROBABILITY) if reading.counts else (_PROBABILITY, _COUNT)
+    found = columns_named(names, *ranks, exactly=True)
+    numeric = [column for column, name in enumerate(names) if name and _may_weigh(table, column)]
+    # A sum of money or a weight in kilograms is known by the other words in its name.
+    plain = {*_AMOUNT.split(), "num", "number", "of"}
+    amounts = [i for i in numeric if words(names[i]) and set(words(names[i])) <= plain]
+    if len(found) == 1 or (not found and len(amounts) == len(numeric) <= 1):
+        return ends + (found or amounts)
+    both, first = ",".join(table.names[end] for end in ends), table.names[(found or numeric)[0]]
+    raise NgramError(
+        f"cannot tell whether {table.listed(found or numeric)} weighs the edges. Pass "
+        f"{option('columns', f'{both},{first}')} to weigh them, or "
+        f"{option('columns', both)} if each row is one step that was seen"
+    )
+
+
+def _may_weigh(table: Table, column: int) -> bool:
+    name, cells = words(table.names[column]), [row[column] for row in table.sample[:100]]
+    if set(name) <= _NUMBER:  # "#" and "No." may number the rows or count the steps
+        return any(map(is_number, cells)) and not (column == 0 and _are_row_numbers(cells))
+    is_id_or_time = set(name) <= _NUMBER.union(_NO_WEIGHT) or name[-1] == "id"
+    return any(map(is_number, cells)) and not is_id_or_time
+
+
+def _read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
+    """`columns` are from, to and any weight. With no weight, each row is one step."""
+    counts, fields = reading.counts, table.read(columns)
+    sources, targets, weights = fields[0].text(), fields[1].text(), fields[2:]
+    if counts is None and weights:  # the column's name may say what its numbers are
+        name = [table.names[columns[2]].replace("%", " pct ")]
+        is_chance, is_count = columns_named(name, _PROBABILITY), columns_named(name, _COUNT)
+        counts = False if is_chance else True if is_count else None
+    # Among probabilities, which must sum to 1, NA can only be a state.
+    marks = {""} if counts is False else reading.blanks
+    kept = ~(sources.holds(marks) | targets.holds(marks))
+    # A first row with neither end is a line of units.
+    lacking = [row for row in np.flatnonzero(~kept)[:2] if row or sources.at(0) or targets.at(0)]
+    if lacking and reading.missing not in ("skip", "cut"):
+        mark = next(end.at(lacking[0]) for end in (sources, targets) if end.at(lacking[0]) in marks)
+        raise NgramError(
+            f"line {sources.lines[lacking[0]]} lacks a from or a to state. Pass "
+            f"{option('missing', 'skip')} to leave out such rows"
+            + (f" or, if {mark!r} is a state, {option('missing', 'keep')}" if mark else "")
+        )
+    if not kept.any():
+        raise NgramError("there are no edges in it; export it again")
+    values = weights[0].take(kept).numbers(reading) if weights else np.ones(kept.sum())
+
+    is_start = sources.holds({INITIAL})[kept]
+    both = Column.of(sources.cells + targets.cells, np.repeat(sources.lines[kept], 2))
+    pairs = np.c_[both.ids[sources.ids], both.ids[len(sources.cells) + targets.ids]][kept]
+    pairs[is_start, 0] = pairs[is_start, 1]
+    ends = both._replace(ids=pairs.ravel())
+    ends = ends if kept.all() else ends.take(np.arange(len(ends.ids)))
+    # Two spellings are two states if each has its own probabilities, or its own start.
+    if reading.case or counts is not False or not np.isin(pairs, pairs[:, 0]).all():
+        ends = ends.spelled_one_way(reading)
+    if not (weights or reading.columns) and ends.is_mostly_single():
+        reading.ask(
+            f"nearly every state occurs only once, as {ends.at(0)[:40]!r} does, so the file seems "
+            f"misread. Name the columns with {option('columns', 'FROM,TO')}"
+        )
+    reading.stop_if_asked()
+
+    # The states are listed in the order in which they are first mentioned.
+    mentions = np.full(len(ends.cells), len(ends.ids))
+    np.minimum.at(mentions, ends.ids, np.arange(len(ends.ids)))
+    order = np.argsort(mentions)
+    names = [unguarded(ends.cells[i]) for i in order[mentions[order] < len(ends.ids)].tolist()]
+    pairs = np.argsort(order)[ends.ids].reshape(-1, 2)
+    initial = None
+    if is_start.any():
+        starts, amounts = pairs[is_start, 0], values[is_start]
+        if counts is False and len(set(starts.tolist())) < len(starts):
+            raise NgramError(f"a state has two edges from {INITIAL}; remove one")
+        initial = np.bincount(starts, amounts, len(names))
+    edges = building.Edges(pairs[~is_start, 0], pairs[~is_start, 1], values[~is_start])
+    states = building.named_states(names)
+    return building.from_positions(edges, states, initial, counts, percent=True)

@@ -1,10 +1,10 @@
-"""A column of a table: its name, its states, and its numbers as people write them."""
+"""A column of a table: its states, and its numbers as people write them."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +13,6 @@ from ngram.chain.formats.reading import Reading
 from ngram.chain.sequences import ranked
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
-
-# How R, pandas, databases and spreadsheets write a missing value.
-_MISSING = {"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NaT", "None", "null", "NULL", "\\N"}
-_MISSING |= {"N/a", "n.a.", "N.A.", "NAN", "-nan", "Null", "(null)", "<null>", "(blank)"}
-_MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
-_MISSING |= {"#NA", "#NV", "#N/D", "#N/B", "#Н/Д"}
-# These are states among other symbols, and gaps among words: SAS and Stata write a dot.
-_PLACEHOLDERS = {".", "-", "–", "—", "--", "?", "na"}
-# What a workbook's cell is read as, if its formula was never worked out.
-UNCOMPUTED = "#FORMULA with no saved value"
 
 _SWAP = str.maketrans(".,", ",.")
 _NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -47,6 +37,11 @@ class Column(NamedTuple):
         ids = np.fromiter(map(numbers.__getitem__, cells), np.int32)
         return Column(list(numbers), ids, np.asarray(lines, np.int64))
 
+    @staticmethod
+    def of_rows(rows: list[list[str]], lines: Sequence[int] | Int64s) -> "Column":
+        """Return all the cells, row after row."""
+        return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))
+
     def renamed(self, cells: list[str]) -> "Column":
         """Put a new text in place of each of `self.cells`. Those that become equal are merged."""
         if cells == self.cells:
@@ -69,6 +64,60 @@ class Column(NamedTuple):
         """Return the first line that holds the cell."""
         return int(self.lines[self.ids == self.cells.index(cell)].min())
 
+    def runs(self, firsts: Flags) -> list[list[str]]:
+        """Return the cells as lists, of which each of the `firsts` begins one."""
+        cells = np.array(self.cells, object)[self.ids].tolist()
+        return [cells[i:j] for i, j in pairwise([*np.flatnonzero(firsts).tolist(), len(cells)])]
+
+    def is_mostly_single(self) -> bool:
+        """Whether nearly every cell occurs once, which suggests that these are not the states."""
+        return int(np.sum(np.bincount(self.ids) == 1)) > 0.9 * len(self.ids) >= 18
+
+    def spelled_one_way(self, reading: Reading, kind: str = "state") -> "Column":
+        """Merge or ask about names that differ only in case or in a last dot."""
+        keys = list(map(folded, self.cells))
+        if reading.case == "keep" or len(set(keys)) == len(keys):
+            return self
+        names, uses = list(self.cells), np.bincount(self.ids, minlength=len(keys))
+        usual: dict[str, str] = {}
+        for cell in np.argsort(-uses, kind="stable").tolist():
+            name = self.cells[cell]
+            first = usual.setdefault(keys[cell], name) if keys[cell] else name
+            # Short names are told apart by case on purpose, as the genotypes AA, Aa and aa are.
+            is_meant = len(name) <= 2 and first.casefold() == name.casefold()
+            if reading.case == "fold":
+                names[cell] = first
+            elif first != name and not is_meant:
+                reading.ask(
+                    f"{first!r} and {name!r} may be one {kind} spelled two ways. Pass "
+                    f"{option('case', 'fold')} to merge such names, or {option('case', 'keep')} "
+                    "to tell them apart"
+                )
+                break
+        return self.renamed(names)
+
+    def numbers(self, reading: Reading) -> Float64s:
+        """Return the value in each row: of 0.25, 0,25, 1/4, 25%, 1,200 or 1 200."""
+        if (plain := plain_numbers(self.cells)) is not None:
+            return plain[self.ids]
+        points, commas = np.array(list(map(_readings, self.cells)), np.float64).T  # None is NaN
+        values = np.fmin(points, commas)
+        if np.isnan(values).any():
+            cell = self.cells[np.isnan(values).argmax()]
+            fault = f"line {self.line_of(cell)} holds {cell!r}"
+            raise NgramError(f"{fault}; put a number there, such as 0.25, 1/4 or 25%")
+        marks = "," * bool(np.isnan(points).any()) + "." * bool(np.isnan(commas).any())
+        mark, doubtful = reading.decimal or marks, np.abs(points - commas) > 0
+        if len(mark) != 1 and values.max() <= 1:  # probabilities, so 1.000 is not a thousand
+            return np.asarray(values[self.ids])
+        if len(mark) != 1 and reading.delimiter != "," and doubtful.any():
+            cell, point, comma = (each[doubtful.argmax()] for each in (self.cells, points, commas))
+            reading.ask(
+                f"line {self.line_of(cell)} holds {cell!r}, which may be {point:g} or {comma:g}. "
+                f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
+            )
+        return np.where(doubtful, commas if mark == "," else points, values)[self.ids]
+
 
 class Field(NamedTuple):
     """A column as Arrow holds it: text from a CSV file, and otherwise of its own type."""
@@ -89,7 +138,7 @@ class Field(NamedTuple):
         column = Column(values.to_pylist(), np.from_dlpack(encoded.indices), self.lines)
         return column.renamed(list(map(as_text, column.cells)))
 
-    def numbers(self) -> Float64s | None:
+    def typed(self) -> Float64s | None:
         """Return the values if their type is a number's. A null is NaN."""
         from pyarrow import types
 
@@ -97,6 +146,10 @@ class Field(NamedTuple):
         if not any(test(self.array.type) for test in tests):
             return None
         return np.array(self.array.cast("float64", safe=False).to_numpy(zero_copy_only=False))
+
+    def numbers(self, reading: Reading) -> Float64s:
+        typed = self.typed()
+        return self.text().numbers(reading) if typed is None or np.isnan(typed).any() else typed
 
     def take(self, rows: Flags) -> "Field":
         return self if rows.all() else Field(self.array.filter(rows), self.lines[rows])
@@ -110,11 +163,6 @@ def as_text(value: object) -> str:
     return unicodedata.normalize("NFC", value).strip()
 
 
-def flattened(rows: list[list[str]], lines: Sequence[int] | Int64s) -> Column:
-    """Return all the cells, row after row, as one column."""
-    return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))
-
-
 def joined(columns: Sequence[Column]) -> Column:
     """Make one column of several, with a space between their cells."""
     left, *rest = columns
@@ -126,49 +174,6 @@ def joined(columns: Sequence[Column]) -> Column:
     return left
 
 
-def missing_cells(reading: Reading) -> set[str]:
-    return {"", UNCOMPUTED} if reading.missing == "keep" else {"", UNCOMPUTED, *_MISSING}
-
-
-def placeholders(states: Column, reading: Reading) -> set[str]:
-    """Return what seems to stand for a missing state in a log's column of words."""
-    named = set(states.cells) - _PLACEHOLDERS - {""}
-    are_words = all(any(map(str.isalnum, name)) for name in named)
-    return _PLACEHOLDERS if len(named) > 1 and are_words and reading.missing != "keep" else set()
-
-
-def spelled_one_way(column: Column, reading: Reading, kind: str = "state") -> Column:
-    """Merge or ask about names that differ only in case or in a last dot."""
-    if reading.case == "keep":
-        return column
-    keys = list(map(folded, column.cells))
-    if len(set(keys)) == len(keys):
-        return column
-    names = list(column.cells)
-    usual: dict[str, str] = {}
-    for cell in np.argsort(-np.bincount(column.ids, minlength=len(keys)), kind="stable").tolist():
-        name = column.cells[cell]
-        first = usual.setdefault(keys[cell], name) if keys[cell] else name
-        # Short names are told apart by case on purpose, as the genotypes AA, Aa and aa are.
-        is_meant = len(name) <= 2 and first.casefold() == name.casefold()
-        if reading.case == "fold":
-            names[cell] = first
-        elif first != name and not is_meant:
-            reading.ask(
-                f"{first!r} and {name!r} may be one {kind} spelled two ways. Pass "
-                f"{option('case', 'fold')} to merge such names, or {option('case', 'keep')} "
-                "to tell them apart"
-            )
-            break
-    return column.renamed(names)
-
-
-def mostly_single(column: Column) -> bool:
-    """Whether nearly every state occurs once, which suggests that the wrong column was read."""
-    singles = int(np.count_nonzero(np.bincount(column.ids) == 1))
-    return len(column.ids) >= 20 and singles > 0.9 * len(column.ids)
-
-
 def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
@@ -178,26 +183,6 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def exact_columns(header: Sequence[str], names: str) -> list[int]:
-    """Return the columns that have one of these names, whatever its case and its spaces."""
-    return [column for column, name in enumerate(header) if "".join(words(name)) in names.split()]
-
-
-def best_columns(header: Sequence[str], *ranks: str) -> list[int]:
-    """Return the columns named by the first rank of words to name any, whole names first."""
-    for rank in ranks:
-        partly = [i for i, name in enumerate(header) if set(words(name)) & set(rank.split())]
-        if found := exact_columns(header, rank) or partly:
-            return found
-    return []
-
-
-def without(header: Sequence[str], taken: Iterable[int]) -> list[str]:
-    """Blank out the names of columns that already have a role."""
-    gone = set(taken)
-    return ["" if column in gone else name for column, name in enumerate(header)]
-
-
 def is_number(cell: str) -> bool:
     return _readings(cell) != (None, None)
 
@@ -205,42 +190,6 @@ def is_number(cell: str) -> bool:
 def typed_number(text: str) -> float | None:
     """Return the value of 0.25, 1/4 or 25%. With no file to settle it, a comma is refused."""
     return None if "," in text else _readings(text.strip())[0]
-
-
-def read_numbers(column: Column | Field, reading: Reading) -> Float64s:
-    """Return the value in each row: of 0.25, 0,25, 1/4, 25%, 1,200 or 1 200."""
-    if isinstance(column, Field):
-        if (typed := column.numbers()) is not None and not np.isnan(typed).any():
-            return typed
-        column = column.text()
-    if (plain := plain_numbers(column.cells)) is not None:
-        return plain[column.ids]
-    readings = list(map(_readings, column.cells))
-    marks = set()
-    for cell, (point, comma) in zip(column.cells, readings, strict=True):
-        if point is None and comma is None:
-            raise NgramError(
-                f"line {column.line_of(cell)} holds {cell!r}; "
-                "put a number there, such as 0.25, 1/4 or 25%"
-            )
-        if point is None or comma is None:
-            marks.add("," if point is None else ".")
-    mark = reading.decimal or (marks.pop() if len(marks) == 1 else None)
-    values = [min(value for value in both if value is not None) for both in readings]
-    if mark is None and max(values) <= 1:  # probabilities, so 1.000 is not a thousand
-        return np.array(values)[column.ids]
-    for index, (point, comma) in enumerate(readings):
-        if point is None or comma is None or point == comma:
-            continue
-        if mark is None and reading.delimiter != ",":
-            cell = column.cells[index]
-            reading.ask(
-                f"line {column.line_of(cell)} holds {cell!r}, which may be {point:g} or {comma:g}. "
-                f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
-            )
-            break
-        values[index] = comma if mark == "," else point
-    return np.array(values)[column.ids]
 
 
 def plain_numbers(cells: list[str]) -> Float64s | None:
@@ -270,8 +219,3 @@ def _value(text: str) -> float | None:
         return None
     above, below = (float(part.translate(_GROUPING)) for part in match.groups("1")[:2])
     return above / below / (100 if match[3] else 1) if below else None
-
-
-def are_row_numbers(cells: list[str]) -> bool:
-    """As R and pandas write them, from 1 or from 0."""
-    return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))

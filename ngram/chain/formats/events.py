@@ -8,34 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.columns import (
-    Column,
-    Field,
-    best_columns,
-    exact_columns,
-    folded,
-    is_number,
-    joined,
-    missing_cells,
-    spelled_one_way,
-    without,
-    words,
-)
+from ngram.chain.formats.columns import Column, Field, folded, is_number, joined, words
 from ngram.chain.formats.reading import NONE, Reading
-from ngram.chain.formats.sheets import Sheet, Table
-from ngram.chain.formats.times import (
-    DAY,
-    Times,
-    first_days,
-    is_clock,
-    looks_like_time,
-    read_dates,
-    read_times,
-)
+from ngram.chain.formats.sheets import Sheet, Table, columns_named, without
+from ngram.chain.formats.times import DAY, Times, first_days, is_clock, looks_like_time, read_times
 from ngram.chain.states import listed
 from ngram.chain.transitions import Indices
 from ngram.errors import NgramError, notify, option
-from ngram.io.tables import PREAMBLE
 from ngram.runtime.arrays import Flags, Int32s, Int64s
 
 STATE_NAMES = (
@@ -47,24 +26,23 @@ ID_WORDS = (
     "id session sessionid visit user userid uid visitor customer client account case "
     "subject patient person player machine device unit policy sequence journey cookie"
 )
-TIME_WORDS = (
-    "time timestamp timetimestamp datetime date ts at when",
-    "day week month quarter year period step t seq index order hour",
-)
-_WORDS = {"time": TIME_WORDS, "id": (ID_WORDS,), "state": (STATE_NAMES,)}
+STAMP_WORDS = "time timestamp datetime date ts at when"
+# Columns that together order the events, coarsest first. The steps measure no time.
+_STEPS = "t step seq index position hit order"
+UNITS = f"year quarter month week day period date hour clock time minute second {_STEPS}"
+_TIME_WORDS = f"{STAMP_WORDS} year quarter month week day period hour t step seq index order"
+_WORDS = {"time": _TIME_WORDS, "id": ID_WORDS, "state": STATE_NAMES}
 _DURATION = re.compile(r"duration|time (spent|on|in)\b|(dwell|load|response) time")
-# Columns that together order the events, coarsest first.
-_UNITS = (
-    *("year", "quarter", "month", "week", "day", "date", "period", "hour", "time", "minute"),
-    *("second", "t", "step", "seq", "order", "index"),
-)
-_FILLER = {"no", "nr", "num", "number", "event"}
-_PLACES = {"step", "seq", "sequence", "index", "position", "pos", "hit"}
+_NUMBERING = r"( (concept|name|key|code|no|nr|num|number|hash|uuid))+$"
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # The values after which a unit may start again.
 _CYCLES = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
-_YEAR = re.compile(r"(19|20)\d\d")
 _LONG_HOLE = 4  # regular steps
+# These are states among other symbols, and gaps among words: SAS and Stata write a dot.
+_PLACEHOLDERS = {".", "-", "–", "—", "--", "?", "na"}
+
+_Roles = dict[str, list[int]]
+_Keys = tuple[list[Times], Times | None]
 
 
 class Events(NamedTuple):
@@ -79,43 +57,58 @@ class Events(NamedTuple):
     times: Times | None = None
     owners: Column | None = None
 
-    def take(self, kept: Int64s, firsts: Flags) -> "Events":
+    def take(self, kept: Int64s) -> "Events":
+        firsts = np.diff(np.cumsum(self.firsts)[kept], prepend=-1) != 0
         times, owners = self.times and self.times.take(kept), self.owners and self.owners.take(kept)
         return Events(self.states.take(kept), firsts, self.rows[kept], self.others, times, owners)
 
+    def settled(self, reading: Reading) -> "Events":
+        """Settle missing states, and those that are spelled in several ways."""
+        events, states, marks = self, self.states, reading.blanks
+        named = set(states.cells) - _PLACEHOLDERS - {""}
+        are_words = len(named) > 1 and all(any(map(str.isalnum, name)) for name in named)
+        if self.times and are_words and reading.missing != "keep":
+            marks = marks | _PLACEHOLDERS
+        if (is_missing := states.holds(marks)).all():
+            raise NgramError("there are no states in it; export it again")
+        if is_missing.any():
+            if reading.missing not in ("skip", "cut"):
+                row = int(np.flatnonzero(is_missing)[states.lines[is_missing].argmin()])
+                mark, keep = states.at(row), f"; if it is a state, pass {option('missing', 'keep')}"
+                reading.ask(
+                    f"line {states.lines[row]} has {repr(mark) if mark else 'a blank'} where a "
+                    f"state should be. Pass {option('missing', 'skip')} to join the states around "
+                    f"it, or {option('missing', 'cut')} to part them{keep if mark else ''}"
+                )
+            firsts = self.firsts | (is_missing & (reading.missing == "cut"))
+            events = self._replace(firsts=firsts).take(np.flatnonzero(~is_missing))
+        return events._replace(states=events.states.spelled_one_way(reading))
 
-def find_header(sheet: Sheet, reading: Reading) -> int | None:
-    """Return the row that names an event log's columns, if this is one."""
-    named = [
-        str(name) for name in (reading.time, reading.id, reading.state) if name not in (None, NONE)
-    ]
-    wanted = {folded(part.strip()) for name in named for part in (name, *name.split(","))}
-    best, most = None, (0, 0)
-    for row, names in enumerate(sheet.head[:PREAMBLE]):
-        roles = sum(bool(best_columns(names[:100], *ranks)) for ranks in _WORDS.values())
+
+def find_log(sheet: Sheet, reading: Reading) -> Table | None:
+    """Return the table under a row that names an event log's columns, if there is one."""
+    given = [str(n) for n in (reading.time, reading.id, reading.state) if n not in (None, NONE)]
+    wanted = {folded(part.strip()) for name in given for part in (name, *name.split(","))}
+
+    def score(names: list[str], below: list[list[str]]) -> int:
+        roles = sum(bool(columns_named(names[:100], each)) for each in _WORDS.values())
         roles += 3 * len(wanted & set(map(folded, names)))
-        filled = set(names) - {""}
         # A line of states may use such words too, but its states come again.
-        around = (cells for cells in sheet.head[row if roles > 1 else 0 :] if cells != names)
-        if roles == 1 and len(filled) < sum(map(bool, names)):
-            continue
-        if roles and (roles, len(filled)) > most:
-            recurring = filled.intersection(chain.from_iterable(around))
-            if len(recurring) <= (len(filled) // 3 if roles >= 3 else 0):
-                best, most = row, (roles, len(filled))
-    if best is None and named:
-        raise NgramError(
-            f"no column is named {named[0]!r}; the first row is {listed(sheet.head[0])}"
-        )
-    return best
+        filled = [name for name in names if name]
+        around = (row for row in (below if roles > 1 else sheet.head) if row != names)
+        recurring = len(set(filled).intersection(chain.from_iterable(around))) if roles else 0
+        recurring += roles == 1 and len(set(filled)) < len(filled)
+        return roles if recurring <= (len(filled) // 3 if roles >= 3 else 0) else 0
+
+    if (table := sheet.table(score)) is None and given:
+        raise NgramError(f"no column is named {given[0]!r}; they are {listed(sheet.head[0])}")
+    return table
 
 
-def read_events(
-    table: Table, reading: Reading, others: Sequence[int] = (), *, is_series: bool = True
-) -> Events:
+def read_events(table: Table, reading: Reading, others: Sequence[int], is_series: bool) -> Events:
     """`others` are columns to bring along. A log that `is_series` must have steps, and no holes."""
     roles, spare = _choose(table, reading, others)
-    wanted = [*roles["time"], *roles["id"], *roles["state"], *others, *spare]
+    wanted = [*chain.from_iterable(roles.values()), *others, *spare]
     fields = dict(zip(wanted, table.read(wanted), strict=True))
     states = joined([fields[index].text() for index in roles["state"]])
     owners, ranks = None, np.zeros(len(states.ids), np.int32)
@@ -123,14 +116,21 @@ def read_events(
         owners, ranks = _owners([fields[index].text() for index in roles["id"]], reading)
         if is_series and ranks.max() + 1 == len(ranks) > 1 and reading.separator is None:
             raise NgramError(
-                f"no two rows have the same {table.listed(roles['id'])}, so there are no steps to "
-                f"count. Name another column with {option('id')}, or pass {option('id', NONE)} "
-                f"for one long sequence. If each cell is a whole sequence, pass {option('separator')}"
+                f"no two rows have the same {table.listed(roles['id'])}, so there are no steps. "
+                f"Name another column with {option('id')}, or pass {option('id', NONE)} for one "
+                f"long sequence. If each cell is a whole sequence, pass its {option('separator')}"
             )
-    asked, names = len(reading.questions), [table.names[index] for index in roles["time"]]
-    keys, times = _read_keys(names, [fields[index] for index in roles["time"]], reading)
+    asked, units = len(reading.questions), [_unit(table, index) for index in roles["time"]]
+    keys, times = _read_keys(units, [fields[index] for index in roles["time"]], reading)
     filed = _sorted_by(ranks, np.arange(len(ranks)))
-    order, within = _in_order(ranks, keys, filed), np.diff(ranks[filed]) == 0
+    within = np.diff(ranks[filed]) == 0
+    signs = _step_signs(keys, filed)[within]
+    # Sort by id and time. Ties keep the file's order, read upwards if the newest come first.
+    order = filed[::-1] if np.any(signs < 0) and not np.any(signs > 0) else filed
+    if np.any(signs < 0):
+        for key in reversed(keys):
+            order = _sorted_by(np.unique(key.values, return_inverse=True)[1], order)
+        order = _sorted_by(ranks, order)
     times, lines = times and times.take(order), states.lines[order]
     if any(_may_be_ids(fields[index].text(), times) for index in spare):
         _ask_for("id", table, reading)
@@ -139,113 +139,103 @@ def read_events(
     notify(f"Reading an event log: {', '.join(found)}.")
 
     if keys and len(reading.questions) == asked:
-        if reading.time is None and _starts_again(keys, filed, order, within, unit_of(names[0])):
+        ties = np.count_nonzero(_step_signs(keys, order)[within] == 0)
+        if reading.time is None and _starts_again(keys[0], units[0], filed, within, signs, ties):
+            names = ",".join(table.names[index] for index in roles["time"])
             reading.ask(
-                f"the times in {listed(names)} seem to start again, so sorting by them may "
-                f"shuffle the events. Pass {option('time', NONE)} to keep the order of the file, "
-                f"or {option('time', ','.join(names))} to sort all the same"
+                f"the times in {names!r} may start again, so that sorting by them would shuffle "
+                f"the events. Pass {option('time', NONE)} to keep the order of the file, or "
+                f"{option('time', names)} to sort"
             )
-        elif ties := np.count_nonzero(within & (_step_signs(keys, order) == 0)):
-            notify(
-                f"{ties:,} event(s) have the time of the one before, so the file's order decides.",
-                logging.WARNING,
-            )
-    has_gap = reading.gap not in (None, NONE)
-    if times is None and (has_gap or reading.every is not None):
-        raise NgramError(
-            f"{option('gap' if has_gap else 'every')} needs one column of times, or a date and a "
-            f"clock time; name them with {option('time')}"
-        )
-    if times is not None and has_gap:
+        elif ties:
+            message = f"{ties:,} event(s) have the time of the one before"
+            notify(f"{message}, so the file's order decides.", logging.WARNING)
+    has_gap, has_every = reading.gap not in (None, NONE), reading.every is not None
+    if times is None and (has_gap or has_every):
+        needs = f"{option('gap' if has_gap else 'every')} needs one column of times"
+        raise NgramError(f"{needs}, or a date and a clock time; name them with {option('time')}")
+    if times and has_gap:
         within &= ~times.pauses_over(reading.gap)
-    elif (
-        times is not None
-        and is_series
-        and (reading.gap, reading.every) == (None, None)
-        and len(reading.questions) == asked
-    ):
+    elif times and is_series and not (reading.gap or has_every or reading.questions[asked:]):
         within &= ~_ask_about_holes(times, within, lines, reading)
-    states, owners = (
-        states._replace(ids=states.ids[order], lines=lines),
-        owners and owners._replace(ids=owners.ids[order]),
-    )
-    return Events(
-        states, np.append(True, ~within), order, [fields[i] for i in others], times, owners
-    )
+    states = states._replace(ids=states.ids[order], lines=lines)
+    owners = owners and owners._replace(ids=owners.ids[order])
+    return Events(states, np.r_[True, ~within], order, [fields[i] for i in others], times, owners)
 
 
 def _owners(columns: list[Column], reading: Reading) -> tuple[Column, Int32s]:
     """Return the ids, and their numbers in the order of their names."""
     for column in columns:
-        if missing := missing_cells(reading).intersection(column.cells):
+        if missing := reading.blanks.intersection(column.cells):
             cell = min(missing)
             raise NgramError(
                 f"line {column.line_of(cell)} has no id; fill it in or remove the row"
                 + (f". If {cell!r} is one, pass {option('missing', 'keep')}" if cell else "")
             )
-    names = spelled_one_way(joined(columns), reading, "id")
+    names = joined(columns).spelled_one_way(reading, "id")
     ranks = np.empty(len(names.cells), np.int32)
     ranks[sorted(range(len(ranks)), key=names.cells.__getitem__)] = np.arange(len(ranks))
     return names, ranks[names.ids]
 
 
-def _choose(
-    table: Table, reading: Reading, others: Sequence[int]
-) -> tuple[dict[str, list[int]], list[int]]:
+def _choose(table: Table, reading: Reading, others: Sequence[int]) -> tuple[_Roles, list[int]]:
     """Return the columns of the time, the id and the state, or ask for each that is unclear.
 
     If no column is named like an id, also return those that might be one.
     """
-    chosen: dict[str, list[int]] = {}
-    for role in _WORDS:
-        if (wanted := getattr(reading, role)) is not None:
-            chosen[role] = [] if wanted == NONE and role != "state" else table.named(wanted)
-    # A column such as time_on_page says how long, not when.
-    durations = [i for i, n in enumerate(table.names) if _DURATION.search(" ".join(words(n)))]
-    # A year can both group the events and order them.
-    aside = durations + [column for column in others if not unit_of(table.names[column])]
+    given = {role: name for role in _WORDS if (name := getattr(reading, role)) is not None}
+    chosen = {r: [] if n == NONE and r != "state" else table.named(n) for r, n in given.items()}
+    # A column such as time_on_page says how long, not when. A year can both group and order.
+    aside = [i for i, name in enumerate(table.names) if _DURATION.search(" ".join(words(name)))]
+    aside += [column for column in others if not _unit(table, column)]
 
     def free() -> list[str]:
         return without(table.names, [*aside, *chain.from_iterable(chosen.values())])
 
-    if len(clock := chosen.get("time", [])) == 1:
-        chosen["time"] = _with_date(clock[0], free(), table)
-    for role in [role for role in _WORDS if role not in chosen]:
-        if ways := _candidates(role, free(), table.sample[0]):
-            chosen[role] = [column for way in ways for column in way]
-        if len(ways) > 1:
+    for role in _WORDS:
+        if role == "time":
+            found, is_clear = _time_columns(table, free(), chosen.get(role))
+        elif role in given:
+            continue
+        else:
+            found = _id_columns(free()) if role == "id" else _state_columns(free())
+            is_clear = len(found) < 2
+        chosen |= {role: found} if found else {}
+        if not is_clear:
             reading.ask(
-                f"the {role} could be in {table.listed(dict.fromkeys(chosen[role]))}; name one "
-                f"with {option(role)}, or several that make it up, with commas between"
+                f"the {role} could be in {table.listed(found)}; name one with {option(role)}, or "
+                "several that make it up, with commas between"
             )
-    left = [i for i, name in enumerate(free()) if name and not unit_of(name)]
+    left = [i for i, name in enumerate(free()) if name and not _unit(table, i)]
     if "state" not in chosen and len(left) == 1:
         chosen["state"] = [left.pop()]
-    if reading.time is None and chosen.get("time"):
-        if "id" in chosen:  # a column such as hit_number orders the events of one time
-            steps = [i for i in left if is_step(table.names[i])]
-            chosen["time"] += [i for i in steps if all(row[i].isdecimal() for row in table.sample)]
-        # An `order` beside the time may be a shop's, and so the id.
-        left += [i for i in chosen["time"][1:] if unit_of(table.names[i]) == "order"]
-    spare = [] if "id" in chosen else left
+    # An `order` beside the time may be a shop's, and so the id.
+    if "time" not in given:
+        left += [column for column in chosen.get("time", [])[1:] if _unit(table, column) == "order"]
     for role in [role for role in _WORDS if role not in chosen]:
-        chosen[role] = []
         if role == "state" or (left and (role == "time" or reading.questions)):
             _ask_for(role, table, reading)
     reading.stop_if_asked()
-    return chosen, spare
+    return {role: chosen.get(role, []) for role in _WORDS}, [] if "id" in chosen else left
 
 
 def _ask_for(role: str, table: Table, reading: Reading) -> None:
-    other = (
-        f"{option('separator')} if every line is a sequence"
-        if role == "state"
-        else f"{option(role, NONE)} if there is none"
-    )
+    lines = f"{option('separator')} if every line is a sequence"
     reading.ask(
-        f"cannot tell which of the columns {listed(table.names)} holds the {role}. "
-        f"Name it with {option(role)}, or pass {other}"
+        f"cannot tell which of the columns {listed(table.names)} holds the {role}. Name it with "
+        f"{option(role)}, or pass {lines if role == 'state' else option(role, NONE)}"
     )
+
+
+def _state_columns(names: list[str]) -> list[int]:
+    return columns_named(names, "conceptname", STATE_NAMES, exactly=True)  # process mining's first
+
+
+def _id_columns(names: list[str]) -> list[int]:
+    """`user` and `case:concept:name` are ids, but `user_type` and `case:channel` are not."""
+    stems = [re.sub(_NUMBERING, "", " ".join(words(name))).rpartition(" ")[2] for name in names]
+    found = columns_named(stems, ID_WORDS)
+    return [i for i in found if not columns_named([names[i]], STATE_NAMES)] or found  # event_id
 
 
 def _may_be_ids(column: Column, times: Times | None) -> bool:
@@ -253,175 +243,81 @@ def _may_be_ids(column: Column, times: Times | None) -> bool:
     cells = [cell for cell in column.cells if any(map(str.isdigit, cell)) or len(cell) > 4]
     if len(column.cells) == 1 or not cells or not all(map(is_number, cells)):
         return len(column.cells) > 1
-    is_daily = False
-    if times is not None and times.kind == "date":
-        days = np.diff(times.values) / (DAY * times.per_second)
-        is_daily = days.min() >= 1 and np.mean(days <= 1.15 * days.min()) >= 2 / 3
+    days = np.diff(times.values) / DAY / times.per_second if times and times.kind == "date" else [0]
+    is_daily = min(days) >= 1 and np.median(days) <= 1.15 * min(days)
     return not is_daily and not any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
 
 
-def _with_date(column: int, free: list[str], table: Table) -> list[int]:
-    """A clock time alone would shuffle the days together, and a date alone the hours."""
-    names = ["time" if index == column else name for index, name in enumerate(free)]
-    sample = table.sample[0]
-    if is_clock(sample[column]):
-        ways = time_columns(names, sample)
-        if len(ways) > 1:
-            raise NgramError(
-                f"the date could be in {table.listed(way[0] for way in ways)}; name it and the "
-                f"clock time, as in {option('time', 'DATE,TIME')}"
-            )
-        return ways[0] if column in ways[0] else [column]
-    units = [unit_of(name) for name in free]
-    if ":" not in sample[column] and looks_like_time(sample[column]) and "hour" in units:
-        return [column, *(units.index(u) for u in ("hour", "minute", "second") if u in units)]
-    return [column]
-
-
-def _candidates(role: str, names: list[str], sample: list[str]) -> list[list[int]]:
-    if role == "time":
-        return time_columns(names, sample)
-    if role == "state":  # process mining's own name settles it
-        return [
-            [i] for i in exact_columns(names, "conceptname") or exact_columns(names, STATE_NAMES)
-        ]
-    # `user` and `case:concept:name` are ids, but `user_type` and `case:channel` are not.
-    stems = [
-        re.sub(
-            r"( (concept|name|key|code|no|nr|num|number|hash|uuid))+$", "", " ".join(words(name))
-        )
-        for name in names
-    ]
-    found = [i for i, stem in enumerate(stems) if stem.rpartition(" ")[2] in ID_WORDS.split()]
-    of_states = [i for i in found if best_columns([names[i]], STATE_NAMES)]  # such as event_id
-    return [[i] for i in [i for i in found if i not in of_states] or found]
-
-
-def unit_of(name: str) -> str | None:
-    """Return "step" for a column named step or "Step no.", "date" for order_date, and so on."""
-    unit = "".join(word for word in words(name) if word not in _FILLER)
-    if unit in _UNITS and (unit != "order" or words(name)[-1] == unit):  # order_no is an id
-        return unit
-    *before, last = words(name) or [""]
-    return last if last in ("date", "day") and not {"of", "per"} & set(before) else None
-
-
-def is_step(name: str) -> bool:
-    """Whether a column only numbers the events, and so measures no time."""
-    counted = [word for word in words(name) if word not in _FILLER]
-    return unit_of(name) in _UNITS[_UNITS.index("second") + 1 :] or bool(
-        set(counted[-1:]) & _PLACES
-    )
-
-
-def time_columns(names: list[str], sample: list[str]) -> list[list[int]]:
-    """Return each way to read the time: the columns that make it up, coarsest first."""
-    units = {i: unit for i, name in enumerate(names) if (unit := unit_of(name))}
+def _unit(table: Table, column: int, *, unnamed: bool = False) -> str:
+    """Return which part of a time a column holds, if its name says that it holds one."""
+    name = " ".join(words(table.names[column])).removeprefix("event ")
+    cell = table.sample[0][column]
+    unit = name if name.startswith("order ") else re.sub(_NUMBERING, "", name)  # order_no is an id
     # A `period` may hold a label such as "winter". A `day` of "Mon" is refused when it is read.
-    units = {i: u for i, u in units.items() if re.search(r"\d", sample[i]) or u in ("day", "month")}
-    parts = sorted(units, key=lambda column: _UNITS.index(units[column]))
-    timelike = [i for i, name in enumerate(names) if name and looks_like_time(sample[i])]
-    best = best_columns(names, *TIME_WORDS) or timelike
-    clocks = [column for column in best if is_clock(sample[column])]
-    dates = [i for i in timelike if not is_clock(sample[i])]
-    dates += [
-        i for i in parts if units[i] == "date" and i not in timelike and not is_number(sample[i])
-    ]
-    if len(clocks) == 1 and dates:
-        steps = [column for column in parts if is_step(names[column])]
-        return [[date, *clocks, *steps] for date in dates]
-    if len(best) > len({units[column] for column in best if column in units} or {""}):
-        is_date_and_clock = len(best) == 2 and len(clocks) == 1
-        return [sorted(best, key=clocks.count)] if is_date_and_clock else [[i] for i in best]
-    if best and best[0] not in parts:
-        coarser = [i for i in parts if _UNITS.index(units[i]) < _UNITS.index("hour")]
-        parts.insert(len(coarser), best[0])
-    # A full date or a Unix time needs nothing coarser, and one with a clock time no hour either.
-    for column in reversed(parts):
-        cell = sample[column]
-        if (column in dates and column in best) or re.fullmatch(r"\d{8,}(\.\d+)?", cell):
-            finer = parts[parts.index(column) + 1 :]
-            has_clock = ":" in cell or (column not in dates and len(cell) > 8)
-            return [[column, *(i for i in finer if not has_clock or is_step(names[i]))]]
-    return [parts] if best else []
+    if unit not in UNITS.split() or not (re.search(r"\d", cell) or unit in ("day", "month")):
+        unit = ("date" if "date" in name else "time") if columns_named([name], STAMP_WORDS) else ""
+    if (unit or unnamed) and looks_like_time(cell):
+        return "clock" if is_clock(cell) else "date"
+    return "date" if unit == "time" and re.fullmatch(r"\d{9,}(\.\d+)?", cell) else unit
 
 
-def _read_keys(
-    names: list[str], fields: list[Field], reading: Reading
-) -> tuple[list[Times], Times | None]:
-    """Parse the time's columns into keys to sort by. Also return the times, if they measure any."""
-    units = list(map(unit_of, names))
-    parts: list[Field | Column] = list(fields)
-    keys: list[Times] = []
-    if reading.time_format and (
-        size := len([name for name in names if not is_step(name)]) or len(names)
-    ):
-        whole = joined([field.text() for field in fields[:size]])
-        keys, parts, units = [read_dates(whole, whole.cells, reading)], parts[size:], units[size:]
-    elif len(fields) > 1 and (size := _calendar_size(units, fields)):
-        parts[:size], units[:size] = [joined([field.text() for field in fields[:size]])], ["date"]
-    for unit, part in zip(units, parts, strict=True):
-        times = read_times(part, reading)
-        if (
-            len(keys) == 1
-            and keys[0].kind == "date"
-            and (times.kind == "clock" or unit in _SECONDS)
-        ):
-            day, ticks = keys[0], max(keys[0].per_second, times.per_second, 1000)
-            scale = (
-                ticks // times.per_second if times.kind == "clock" else ticks * _SECONDS[unit or ""]
-            )
-            keys[0] = Times(
-                day.values * (ticks // day.per_second) + (times.values * scale).astype(np.int64),
-                "date",
-                ticks,
-            )
-        else:
-            keys.append(times)
-    if len(keys) == 2 and units[0] == "year" and (dates := _in_year(*keys, units[1])):
-        return keys, dates
-    return keys, keys[0] if keys and all(
-        map(is_step, names[len(names) + 1 - len(keys) :])
-    ) else None
-
-
-def _in_year(years: Times, numbers: Times, unit: str | None) -> Times | None:
-    """Make dates of a year and its quarter, ISO week or day, so that a hole in them shows."""
-    if unit not in ("quarter", "week", "day") or years.kind != "number" or numbers.kind != "number":
-        return None
-    months, counted = (
-        12 * (years.values.astype(np.int64) - 1970),
-        numbers.values.astype(np.int64) - 1,
-    )
-    days = first_days(months + 3 * counted * (unit == "quarter")) + counted * (unit == "day")
-    if unit == "week":  # week 1 is the one with 4 January in it
-        days += 3 - (days + 6) % 7 + 7 * counted
-    return Times(days * DAY, "date", 1) if years.values.min() >= 1000 else None
-
-
-def _calendar_size(units: list[str | None], fields: list[Field]) -> int:
-    """Count the leading columns that hold a year, a month and perhaps a day, in any order."""
-    cells = []
-    for unit, field in zip(units[:3], fields, strict=False):
-        column = field.text().cells if unit in (None, "year", "month", "day") else [""]
-        if not (column[0].isalpha() or is_number(column[0])):
+def _time_columns(table: Table, free: list[str], given: list[int] | None) -> tuple[list[int], bool]:
+    """Return the columns that make up the time, coarsest first, and whether that is clear."""
+    own = [_unit(table, column, unnamed=True) for column in given or ()]
+    if given is not None and own not in (["clock"], ["date"]):
+        return given, True
+    # A clock time alone would shuffle the days together, and a date alone the hours.
+    for unnamed in False, True:  # with no name to go by, a column's first cell may show a date
+        units = {i: _unit(table, i, unnamed=unnamed) for i, name in enumerate(free) if name}
+        units = {i: unit for i, unit in units.items() if unit and unit not in own}
+        units |= zip(given or (), own, strict=True)
+        if set(units.values()) - {"clock"}:
             break
-        cells.append(column)
-    others = [each for each in cells if not _YEAR.fullmatch(each[0])]
-    has_month = any(all(c.isalpha() or re.fullmatch(r"0?\d|1[012]", c) for c in e) for e in others)
-    return len(cells) if has_month and len(others) == len(cells) - 1 else 0
+    found = sorted(units, key=lambda column: UNITS.split().index(units[column]))
+    if dates := [column for column in found if units[column] == "date"]:
+        # A full date needs nothing coarser, and one with a time of day no hour either.
+        has_clock = re.search(r":|\d{9}", table.sample[0][dates[0]])
+        finer = found[found.index(dates[-1]) + 1 :]
+        found = dates + [i for i in finer if not has_clock or units[i] in _STEPS.split()]
+    return found, len({units[column] for column in found}) == len(found)
 
 
-def _in_order(owners: Int32s, keys: list[Times], rows: Int64s) -> Int64s:
-    """Sort by id and time. Ties keep the file's order, read upwards if the newest come first."""
-    steps = _step_signs(keys, rows)[np.diff(owners[rows]) == 0]
-    if not np.any(steps < 0):
-        return rows
-    if not np.any(steps > 0):
-        rows = rows[::-1]
-    for key in reversed(keys):
-        rows = _sorted_by(np.unique(key.values, return_inverse=True)[1], rows)
-    return _sorted_by(owners, rows)
+def _read_keys(units: list[str], fields: list[Field], reading: Reading) -> _Keys:
+    """Parse the time's columns into keys to sort by. Also return the times, if they measure any."""
+    if reading.time_format:
+        size = len([unit for unit in units if unit not in _STEPS.split()]) or len(units)
+    else:
+        size = _calendar_size(units, fields) if len(fields) > 1 else len(fields)
+    first = joined([field.text() for field in fields[:size]]) if size > 1 else None
+    keys = [read_times(first or field, reading, reading.time_format) for field in fields[:1]]
+    rest: list[str] = []
+    for unit, field in zip(units[size:], fields[size:], strict=True):
+        day, times = keys[0], read_times(field, reading)
+        if len(keys) == 1 and day.kind == "date" and (times.kind == "clock" or unit in _SECONDS):
+            ticks = max(day.per_second, times.per_second, 10**6)
+            scale = ticks // times.per_second if times.kind == "clock" else ticks * _SECONDS[unit]
+            past = (times.values * scale).astype(np.int64)
+            keys[0] = Times(day.values * (ticks // day.per_second) + past, "date", ticks)
+        else:
+            keys, rest = [*keys, times], [*rest, unit]
+    if rest in (["quarter"], ["week"], ["day"]) and (units[0], size) == ("year", 1):
+        # Make dates of these, so that a hole in them shows. Week 1 is the one with 4 January.
+        years, counted = (key.values.astype(np.int64) - 1 for key in keys)
+        days = first_days(12 * (years - 1969) + 3 * counted * (rest == ["quarter"]))
+        days += {"week": 3 - (days + 6) % 7 + 7 * counted, "day": counted}.get(rest[0], 0)
+        return keys, Times(days * DAY, "date", 1)
+    return keys, keys[0] if keys and set(rest) <= set(_STEPS.split()) else None
+
+
+def _calendar_size(units: list[str], fields: list[Field]) -> int:
+    """Count the leading columns that hold a year, a month and perhaps a day; or else 1."""
+    kinds = ""
+    for unit, field in zip(units[:3], fields, strict=False):
+        text = " ".join([*field.text().cells, ""]) if unit in ("", "year", "month", "day") else ""
+        patterns = {"y": r"((19|20)\d\d )+", "m": r"((0?\d|1[012]|[^\W\d]+) )+", "d": r"(\d\d? )+"}
+        kinds += next((kind for kind, each in patterns.items() if re.fullmatch(each, text)), "-")
+    kinds = kinds.partition("-")[0]
+    return len(kinds) if kinds.count("y") == 1 and "m" in kinds else 1
 
 
 def _sorted_by(ranks: Indices, rows: Int64s) -> Int64s:
@@ -439,47 +335,33 @@ def _step_signs(keys: list[Times], rows: Int64s) -> Int64s:
 
 
 def _starts_again(
-    keys: list[Times], filed: Int64s, order: Int64s, within: Flags, unit: str | None
+    first: Times, unit: str, filed: Int64s, within: Flags, signs: Int64s, ties: int
 ) -> bool:
-    """Whether the file's order and the times disagree in a way that shuffled rows do not explain."""
-    first, signs = keys[0], _step_signs(keys, filed)[within]
+    """Whether the file's order and the times disagree in a way that shuffling does not explain."""
     rises, falls = np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)
     if not falls or (first.kind == "number" and first.per_second):
         return False
     if first.kind == "date":  # a clock that is put back repeats an hour of a Sunday night
         back = np.flatnonzero(within)[signs == (-1 if rises >= falls else 1)]
         hours = first.values[filed[[back, back + 1]]] / (3600 * first.per_second)
-        return len(back) > 0 and bool(
-            np.all(((hours + 96) % 168 < 4) & (np.ptp(hours, axis=0) < 1))
-        )
-    if first.kind == "clock" or first.values.max() <= _CYCLES.get(unit or "", -np.inf):
+        return len(back) > 0 and bool(np.all(((hours + 96) % 168 < 4) & (np.ptp(hours, 0) < 1)))
+    if first.kind == "clock" or first.values.max() <= _CYCLES.get(unit, -np.inf):
         return True
     # A counter that restarts meets the same values again, or leaves two runs far apart.
-    repeats = np.count_nonzero(_step_signs(keys, order)[within] == 0) - np.count_nonzero(signs == 0)
-    hole = np.diff(first.values[order])[within].max()
-    return bool(
-        4 * repeats > len(signs) or (rises >= 2 * falls and 2 * hole > np.ptp(first.values))
-    )
-
-
-def usual_pause(times: Times, within: Flags) -> tuple[float, float]:
-    """Return the median time between events, and the share of steps that take about that."""
-    pauses = np.diff(times.values)[within].astype(np.float64)
-    usual = float(np.median(pauses)) if len(pauses) else 0.0
-    # Months differ by this much.
-    return usual, float(np.mean(np.abs(pauses - usual) <= 0.15 * usual)) if usual else 0.0
+    has_hole = 2 * np.diff(np.unique(first.values)).max(initial=0) > np.ptp(first.values)
+    return bool(4 * (ties - np.sum(signs == 0)) > len(signs) or (rises >= 2 * falls and has_hole))
 
 
 def _ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> Flags:
     """Mark the long holes in a regular series, and ask about them, as no step crosses one."""
-    (usual, regular), pauses = usual_pause(times, within), np.diff(times.values)
+    (usual, regular), pauses = times.usual_pause(within), np.diff(times.values)
     holes = within & (pauses > _LONG_HOLE * usual) & (regular >= 2 / 3 and within.sum() >= 3)
     if holes.any():
         step = np.where(holes, pauses, 0).argmax()
         reading.ask(
             f"the times are regular, but the step from line {lines[step]} to line "
             f"{lines[step + 1]} spans {pauses[step] / usual:,.0f} of the usual ones. Pass "
-            f"{option('gap', times.written(_LONG_HOLE * usual))} to cut the sequence at such holes, "
+            f"{option('gap', times.written(_LONG_HOLE * usual))} to cut at such holes, "
             f"{option('gap', NONE)} to count each as one step, or {option('every')} to fill them"
         )
     return np.asarray(holes)

@@ -1,36 +1,23 @@
 """Reading journeys and their outcomes from a table of paths, or a log with conversions."""
 
 import logging
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.columns import (
-    Column,
-    Field,
-    best_columns,
-    exact_columns,
-    folded,
-    is_number,
-    missing_cells,
-    read_numbers,
-    without,
-    words,
-)
-from ngram.chain.formats.events import ID_WORDS, Events, find_header, read_events
-from ngram.chain.formats.lines import PATH_WORDS, find_path_header, path_events
+from ngram.chain.formats.columns import Column, Field, folded, is_number, words
+from ngram.chain.formats.events import ID_WORDS, Events, find_log, read_events
+from ngram.chain.formats.lines import PATH_WORDS, find_paths, path_events
 from ngram.chain.formats.reading import NONE, JourneyOptions, Reading, TableSource
-from ngram.chain.formats.sequences import known_states
-from ngram.chain.formats.sheets import Sheet, Table, TextSheet
-from ngram.chain.formats.sources import open_source
+from ngram.chain.formats.sheets import Table, TextSheet, columns_named, open_source, without
 from ngram.chain.sequences import Numbered
 from ngram.errors import NgramError, notify, option
-from ngram.io.tables import PREAMBLE
 from ngram.runtime.arrays import Flags, Float64s
 
-# A column is taken only under one of these names, with or without "total" before it.
+# A column is taken only under one of these names, with or without "total" or "is" before it.
 _NAMES = {
-    "conversions": "conversions conversion converted conv convert isconversion isconverted orders purchases purchased",
+    "conversions": "conversions conversion converted conv convert orders purchases purchased",
     "value": "value revenue amount conversionvalue conversionsvalue",
     "nulls": "null nulls nonconversions nonconverting unconverted notconverted noconversion lost",
 }
@@ -57,100 +44,75 @@ def read_journeys(path: TableSource, options: JourneyOptions) -> Journeys:
         source = open_source(reading)
         sheet = TextSheet(source, reading) if isinstance(source, str) else source
         is_log = not reading.path and (reading.id, reading.time, reading.state) != (None,) * 3
-        header = None if is_log else find_path_header(sheet, reading.path)
-        if header is None and not is_log:
-            header = _single_touch_header(sheet)
-        if header is not None:
-            return _from_paths(Table(sheet, header), reading)
-        if reading.path:
-            raise NgramError(f"no column is named {reading.path!r}")
-        if (header := find_header(sheet, reading)) is None:
+        if not is_log and (table := find_paths(sheet, reading.path) or sheet.table(_heads_touches)):
+            return _from_paths(table, reading)
+        if reading.path or not (table := find_log(sheet, reading)):
             raise NgramError(
                 "found neither the columns path,conversions,nulls nor a log such as "
                 f"user,time,channel,conversion. Name a column of paths with {option('path')}, "
                 f"or a log's with {option('id')}, {option('time')} and {option('state')}"
             )
-        return _from_log(Table(sheet, header), reading)
+        return _from_log(table, reading)
 
 
-def _single_touch_header(sheet: Sheet) -> int | None:
+def _heads_touches(names: list[str], below: object) -> bool:
     """Find paths that have no arrows. In a log, `path` would be a page beside an id."""
-    for row, names in enumerate(sheet.head[:PREAMBLE]):
-        has_paths = best_columns(names, *PATH_WORDS) and best_columns(names, _NAMES["conversions"])
-        if has_paths and len(names) > 1 and not best_columns(names, ID_WORDS):
-            return row
-    return None
+    has_paths = columns_named(names, *PATH_WORDS) and columns_named(names, _NAMES["conversions"])
+    return bool(has_paths) and len(names) > 1 and not columns_named(names, ID_WORDS)
 
 
 def _outcome_columns(table: Table, reading: Reading, roles: list[str]) -> dict[str, int]:
+    """Return the column of each role that has one, the conversions first."""
     given = {role: name for role in roles if (name := getattr(reading, role)) is not None}
     found = {role: table.named(name)[0] for role, name in given.items() if name != NONE}
-    names = [" ".join(words(name)).removeprefix("total ") for name in table.names]
+    names = [re.sub("^(total|is) ", "", " ".join(words(name))) for name in table.names]
     for role in [role for role in roles if role not in given]:
-        if len(columns := exact_columns(without(names, found.values()), _NAMES[role])) == 1:
-            found[role] = columns[0]
-    for role in [role for role in roles if role not in given and role not in found]:
-        if role == "conversions":
-            reading.ask(
-                f"cannot tell which column holds the conversions; name it with {option(role)}. "
-                f"For a log with only sums of money, give that column as {option('value')} too"
-            )
-        elif columns := best_columns(
-            without(names, found.values()), f"{_NAMES[role]} {_HINTS[role]}"
-        ):
+        columns = columns_named(without(names, found.values()), _NAMES[role], exactly=True)
+        found |= {role: columns[0]} if len(columns) == 1 else {}
+    if "conversions" not in found:
+        reading.ask(
+            f"cannot tell which column holds the conversions; name it with {option('conversions')}"
+            f". For a log with only sums of money, give that column as {option('value')} too"
+        )
+    for role in [role for role in roles[1:] if role not in given and role not in found]:
+        rest = without(names, found.values())
+        if columns := columns_named(rest, f"{_NAMES[role]} {_HINTS[role]}"):
             reading.ask(
                 f"cannot tell whether {table.listed(columns)} holds the {role}, as a sum for its "
                 f"row. Name the column with {option(role)}, or pass {option(role, NONE)}"
             )
     reading.stop_if_asked()
-    if "conversions" not in found:
-        raise NgramError(f"attribution needs a column of {option('conversions')}")
-    return found
-
-
-def _all_amounts(
-    roles: list[str], events: Events, reading: Reading, *, is_log: bool
-) -> dict[str, Float64s]:
-    """NA is 0 where a join leaves it: for a log's conversion, and for the value of none."""
-    fields = dict(zip(roles, events.others, strict=True))
-    found = {"conversions": _amounts(fields.pop("conversions"), is_log, reading)}
-    for role, field in fields.items():
-        found[role] = _amounts(
-            field, found["conversions"] == 0 if role == "value" else False, reading
-        )
-    return {role: values[events.rows] for role, values in found.items()}
+    return {role: found[role] for role in roles if role in found}
 
 
 def _amounts(field: Field, may_lack: Flags | bool, reading: Reading) -> Float64s:
-    """A blank is 0, and yes and no are 1 and 0. A sum of money may have its currency's sign."""
-    if (values := field.numbers()) is not None:
+    """A blank is 0, and yes and no are 1 and 0. A sum of money may have its currency's sign.
+
+    NA is 0 too in the rows that `may_lack`, as where a join left it. #REF! never is.
+    """
+    if (values := field.typed()) is not None:
         values, wrong = np.where(np.isnan(values), 0, values), np.zeros(len(values), np.bool_)
     else:
-        # A spreadsheet's error, which begins with #, is no blank that a join left.
-        column, marks = field.text(), missing_cells(reading)
-        blanks = {mark for mark in marks if not mark.startswith("#") or mark == "#N/A"}
-        cells = [
-            "0" if c in blanks else _TRUTHS.get(folded(c), c.strip("$€£¥ ")) for c in column.cells
-        ]
-        values = read_numbers(column.renamed(cells), reading)
+        column, blanks = field.text(), {m for m in reading.blanks if m[:1] != "#" or m == "#N/A"}
+        known = _TRUTHS | dict.fromkeys(map(folded, blanks), "0")
+        cells = [known.get(folded(cell), cell.strip("$€£¥ ")) for cell in column.cells]
+        values = column.renamed(cells).numbers(reading)
         wrong = column.holds(blanks - {""}) & np.logical_not(may_lack)
     if np.any(wrong := wrong | ~np.isfinite(values) | (values < 0)):
-        row = int(wrong.argmax())
-        raise NgramError(
-            f"line {field.lines[row]} holds {field.text().at(row)!r}; put a number of 0 or more there"
-        )
+        fault = f"line {field.lines[wrong][0]} holds {field.text().at(int(wrong.argmax()))!r}"
+        raise NgramError(f"{fault}; put a number of 0 or more there")
     return values
 
 
 def _from_paths(table: Table, reading: Reading) -> Journeys:
     columns = _outcome_columns(table, reading, list(_NAMES))
     rest = without(table.names, columns.values())
-    if "nulls" not in columns and len(totals := exact_columns(rest, _JOURNEYS)) == 1:
+    if "nulls" not in columns and len(totals := columns_named(rest, _JOURNEYS, exactly=True)) == 1:
         columns["journeys"] = totals[0]
     events = path_events(table, reading, list(columns.values()))
-    of_events = _all_amounts(list(columns), events, reading, is_log=False)
-    amounts = {role: values[events.firsts] for role, values in of_events.items()}
-    won = amounts["conversions"]
+    fields = dict(zip(columns, events.others, strict=True))
+    won = _amounts(fields.pop("conversions"), False, reading)
+    amounts = {r: _amounts(f, r == "value" and won == 0, reading) for r, f in fields.items()}
     is_plural = table.names[columns["conversions"]].lower().endswith("s")
     if "nulls" in amounts or reading.nulls == NONE:
         lost = amounts.get("nulls", np.zeros(len(won)))
@@ -180,20 +142,19 @@ def _from_paths(table: Table, reading: Reading) -> Journeys:
         if not np.any(marked & ~lasts) and np.array_equal(marked[lasts], ended):
             is_outcome |= marked
     values = amounts.get("value", np.zeros(len(won)))
-    return _journeys(events, ~is_outcome, won, lost, values, reading)
+    return _journeys(events, ~is_outcome, (won, lost, values), reading)
 
 
 def _from_log(table: Table, reading: Reading) -> Journeys:
     """A conversion ends a journey, and the same id's next event begins another."""
     columns = _outcome_columns(table, reading, ["conversions", "value"])
-    names = without(table.names, columns.values())
-    channels = exact_columns(names, _CHANNELS[0]) or exact_columns(names, _CHANNELS[1])
+    channels = columns_named(without(table.names, columns.values()), *_CHANNELS, exactly=True)
     if reading.state is None and len(channels) == 1:
         reading.options["state"] = table.names[channels[0]]
     events = read_events(table, reading, list(columns.values()), is_series=False)
-    amounts = _all_amounts(list(columns), events, reading, is_log=True)
-    won = amounts["conversions"]
-    values = amounts.get("value", np.zeros(len(won)))
+    won = _amounts(events.others[0], True, reading)
+    values = _amounts(events.others[1], won == 0, reading) if "value" in columns else 0 * won
+    won, values = won[events.rows], values[events.rows]
     if columns["conversions"] == columns.get("value"):  # a sum of money marks one conversion
         won = np.sign(won)
     later = ~events.firsts[1:]
@@ -205,42 +166,32 @@ def _from_log(table: Table, reading: Reading) -> Journeys:
     firsts = events.firsts | np.roll(won > 0, 1)
     # The row of a conversion is a touch too, unless it has no channel or names the outcome.
     named_won = _is_named(events.states, _WON)
-    no_touch = (won > 0) & events.states.holds(missing_cells(reading))
+    no_touch = (won > 0) & events.states.holds(reading.blanks)
     if np.all(won[named_won] > 0):
         no_touch |= named_won
     owners = np.cumsum(firsts) - 1
-    conversions = np.asarray(np.bincount(owners, won), np.float64)
-    values = np.where(conversions > 0, np.bincount(owners, values), 0.0)
-    lost = (conversions == 0).astype(np.float64)
-    return _journeys(events._replace(firsts=firsts), ~no_touch, conversions, lost, values, reading)
+    won = np.asarray(np.bincount(owners, won), np.float64)
+    lost, values = (won == 0) * 1.0, np.where(won > 0, np.bincount(owners, values), 0.0)
+    return _journeys(events._replace(firsts=firsts), ~no_touch, (won, lost, values), reading)
 
 
 def _is_named(states: Column, names: set[str]) -> Flags:
     return states.holds({cell for cell in states.cells if "".join(words(cell)) in names})
 
 
-def _journeys(
-    events: Events,
-    is_touch: Flags,
-    won: Float64s,
-    lost: Float64s,
-    values: Float64s,
-    reading: Reading,
-) -> Journeys:
+def _journeys(events: Events, is_touch: Flags, outcomes: Any, reading: Reading) -> Journeys:
+    won, lost, values = outcomes
     if reading.missing == "cut":
         raise NgramError(f"a journey cannot be cut; pass {option('missing', 'skip')}")
     owners = np.cumsum(events.firsts) - 1
     is_touch = is_touch & (won + lost > 0)[owners]
     if not won[owners[is_touch]].any():
         raise NgramError("no journey with a channel in it converted, so there is nothing to credit")
-    touches = known_states(
-        Events(events.states.take(is_touch), events.firsts[is_touch], owners[is_touch]), reading
-    )
+    touches = Events(events.states, events.firsts, owners).take(np.flatnonzero(is_touch))
+    touches = touches.settled(reading)
     channels, lengths = touches.states, np.bincount(touches.rows, minlength=len(won))
-    if untouched := won[lengths == 0].sum():
-        notify(
-            f"Left out {untouched:g} conversion(s) with no channel before them.", logging.WARNING
-        )
+    if direct := won[lengths == 0].sum():
+        notify(f"Left out {direct:g} conversion(s) with no channel before them.", logging.WARNING)
     kept = lengths > 0
     numbered = Numbered(list(channels.cells), channels.ids, lengths[kept])
     return Journeys(numbered, won[kept], lost[kept], values[kept])

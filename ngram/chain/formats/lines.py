@@ -4,26 +4,16 @@ import logging
 import re
 from collections.abc import Sequence
 from itertools import chain, islice, takewhile
-from operator import methodcaller
 
 import numpy as np
 
-from ngram.chain.formats.columns import (
-    Column,
-    Field,
-    best_columns,
-    flattened,
-    folded,
-    is_number,
-    typed_number,
-)
-from ngram.chain.formats.events import TIME_WORDS, Events
+from ngram.chain.formats.columns import Column, Field, folded, is_number, typed_number
+from ngram.chain.formats.events import STAMP_WORDS, Events
 from ngram.chain.formats.reading import Reading
-from ngram.chain.formats.sheets import Batch, Sheet, Table, ask_about_comment, tidy
+from ngram.chain.formats.sheets import Batch, Sheet, Table, ask_about_comment, columns_named, tidy
 from ngram.chain.formats.times import looks_like_time, read_times
 from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE, first_lines
-from ngram.runtime.arrays import Flags
 
 ARROW = re.compile(r" >{1,3} |[-=]{1,3}>|[→⇒⟶➔]|(?<=\w)>{1,3}(?=\w)")
 _FASTA = re.compile(r"\s*(;.*\n)*>.*\n\s*[A-Za-z*-]+ *(\n|\Z)")
@@ -38,7 +28,7 @@ _REPEATED = re.compile(r"(.*\S) × ([1-9]\d?)\s*")
 
 def as_events(batch: Batch, others: Sequence[Field] = ()) -> Events:
     rows = np.repeat(np.arange(len(batch[0])), list(map(len, batch[0])))
-    return Events(flattened(*batch), np.diff(rows, prepend=-1) > 0, rows, others)
+    return Events(Column.of_rows(*batch), np.diff(rows, prepend=-1) > 0, rows, others)
 
 
 def uncommented(text: str) -> list[str]:
@@ -55,60 +45,46 @@ def read_fasta(text: str, reading: Reading) -> Batch | None:
     """Each letter is a state. Lower case only marks repeats, and N, X and - are unknown."""
     if not _FASTA.match(text):
         return None
-    records: list[list[str]] = []
-    lines = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if line.startswith(">"):
-            records.append([])
-            lines.append(number)
-        elif re.fullmatch(r"[A-Za-z* -]+", line):
-            records[-1].append(line.replace(" ", ""))
-        elif line and not line.startswith(";"):
-            raise NgramError(f"line {number} of this FASTA file holds more than letters; mend it")
-    letters = ["".join(record).removesuffix("*") for record in records]
-    if reading.case != "keep":
-        letters = [record.upper() for record in letters]
+    if odd := re.search(r"(?m)^(?!\s*[>;]).*[^A-Za-z*\s-]", text):
+        line = text.count("\n", 0, odd.end()) + 1
+        raise NgramError(f"line {line} of this FASTA file holds more than letters; mend it")
+    records = re.split(r"(?m)^ *>.*", re.sub(r"(?m)^ *;.*", "", text))[1:]
+    letters = ["".join(record.split()).removesuffix("*") for record in records]
+    letters = letters if reading.case == "keep" else list(map(str.upper, letters))
     is_protein = any(re.search("[EFILPQ]", record, re.IGNORECASE) for record in letters)
-    unknown = dict.fromkeys("Xx-" if is_protein else "Nn-", "")
-    if reading.missing == "keep" or not any(mark in each for each in letters for mark in unknown):
-        return list(map(list, letters)), lines
-    if reading.missing is None:
-        reading.ask(
+    marks = "" if reading.missing == "keep" else "Xx-" if is_protein else "Nn-"
+    unknown = {mark: "" for mark in marks if any(mark in record for record in letters)}
+    if unknown and reading.missing is None:
+        raise NgramError(
             f"it has unknown letters or gaps. Pass {option('missing', 'cut')} to part the letters "
             f"around them, {option('missing', 'skip')} to join those, or "
             f"{option('missing', 'keep')} to make states of them"
         )
-        unknown = {}
-    return [list(map(unknown.get, record, record)) for record in letters], lines
-
-
-def _mark_between(rows: list[list[str]]) -> str | None:
-    """The mark that fills every second place, as the dash does in "home - cart - exit"."""
-    rows = [row for row in rows if row and row[0] != "#"]
-    marks = {cell for row in rows for cell in row[1::2]}
-    if len(marks) != 1 or any(len(row) % 2 == 0 for row in rows):
-        return None
-    return None if re.search(r"\w", mark := marks.pop()) else mark
+    rows = [list(map(unknown.get, each, each)) if unknown else list(each) for each in letters]
+    return rows, range(1, len(rows) + 1)
 
 
 def split_lines(text: str, reading: Reading) -> Batch:
     """Split at the separator that was given, at arrows, or else at spaces."""
-    lines = tidy(text, reading).split("\n")
-    if reading.separator == "":
+    lines, given = tidy(text, reading).split("\n"), reading.separator
+    if given == "":
         rows = [list("".join(line.split())) for line in lines]
-    elif not reading.separator and has_arrows(uncommented(text)):
-        rows = [list(map(str.strip, cells)) for cells in map(ARROW.split, lines)]
+    elif given is None and has_arrows(uncommented(text)):
+        rows = [list(map(str.strip, ARROW.split(line))) for line in lines]
     else:
-        split = methodcaller("split", (reading.separator or "").strip(" ") or None)
-        rows = [list(map(str.strip, cells)) for cells in map(split, lines)]
-    if reading.separator is None and (mark := _mark_between(rows[:PREAMBLE])):
+        mark = (given or "").strip(" ") or None
+        rows = [list(map(str.strip, line.split(mark))) for line in lines]
+    # A mark may fill every second place, as the dash does in "home - cart - exit".
+    sample = [row for row in rows[:PREAMBLE] if row and row[0] != "#"]
+    marks = {cell for row in sample for cell in row[1::2]}
+    is_between = len(marks) == 1 and all(len(row) % 2 for row in sample)
+    if given is None and is_between and not re.search(r"\w", mark := marks.pop()):
         reading.ask(
             f"{mark!r} stands between all the other states. Pass {option('separator', mark)} if "
             f"it only separates them, or {option('separator', ' ')} if it is a state"
         )
-    if reading.comment is None and (
-        hashed := {i for i, line in enumerate(lines) if line.startswith("# ")}
-    ):
+    hashed = {index for index, line in enumerate(lines) if line.startswith("# ")}
+    if hashed and reading.comment is None:
         # Above the data, a line after "# " is a comment if it is not made of the others' states.
         states = {cell for i, row in enumerate(rows) if i not in hashed for cell in row if cell}
         for index in sorted(hashed) if states else ():
@@ -120,11 +96,9 @@ def split_lines(text: str, reading: Reading) -> Batch:
     return rows, range(1, len(rows) + 1)
 
 
-def sequence_rows(batch: Batch, delimiter: str | None, reading: Reading) -> Batch:
+def line_events(batch: Batch, delimiter: str | None, reading: Reading) -> Events:
     """Drop any title and ids, and refuse rows that are no sequences. `delimiter` split a table."""
     numbered = [(line, _unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
-    if not numbered:
-        raise NgramError("there are no states in it; export it again")
     if all(len(cells) == 1 for _, cells in numbered):
         raise NgramError(
             "each line holds a single state, so there are no steps to count. If the column is "
@@ -136,8 +110,10 @@ def sequence_rows(batch: Batch, delimiter: str | None, reading: Reading) -> Batc
         numbered = numbered[title:]
     lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
     if reading.separator is not None:
-        return rows, lines
-    if delimiter is not None and _looks_like_prose(rows):
+        return as_events((rows, lines))
+    # Real states recur. Cells of several words that never do are pieces of sentences.
+    cells = list(islice(chain.from_iterable(rows), 2000))
+    if delimiter and 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells):
         raise NgramError(
             f"the states may be the words, or the phrases between each {delimiter!r}. "
             f"Pass {option('separator', ' ')} or {option('separator', delimiter)}"
@@ -152,7 +128,7 @@ def sequence_rows(batch: Batch, delimiter: str | None, reading: Reading) -> Batc
     if _begin_with_ids(rows):
         notify(f"Took {rows[0][0]!r} and those under it for ids.", logging.WARNING)
         rows = [cells[1:] for cells in rows]
-    return rows, lines
+    return as_events((rows, lines))
 
 
 def _unpadded(cells: list[str]) -> list[str]:
@@ -201,12 +177,6 @@ def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
     return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
 
 
-def _looks_like_prose(rows: list[list[str]]) -> bool:
-    """Real states recur. Cells of several words that never do are pieces of sentences."""
-    cells = list(islice(chain.from_iterable(rows), 2000))
-    return 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells)
-
-
 def read_panel(sheet: Sheet, reading: Reading) -> Batch | None:
     """Return each subject's states in order, if a header such as id,2024,2025 is there."""
     for header, names in enumerate(sheet.head[:PREAMBLE]):
@@ -245,60 +215,48 @@ def _in_time_order(names: list[str], line: int, reading: Reading) -> list[int]:
     return [] if times.kind == "number" else list(np.argsort(times.values))
 
 
-def find_path_header(sheet: Sheet, name: str | None = None) -> int | None:
-    """Return the row that heads a column of paths with arrows in them, or the column `name`."""
-    found = []
-    for row, names in enumerate(sheet.head[:PREAMBLE]):
-        if name is not None and name.casefold() in map(str.casefold, names):
-            return row
-        if name is None and not best_columns(names, TIME_WORDS[0]):
-            cells = (c for cells in sheet.head[row + 1 :] for c in cells[: len(names)])
-            if best_columns(names, *PATH_WORDS) and not any(map(ARROW.search, names)):
-                found += [row] if any(ARROW.search(c) or _LIST.fullmatch(c) for c in cells) else []
-    # A title may use such words too, but it fills fewer cells.
-    return max(found, key=lambda row: sum(map(bool, sheet.head[row])), default=None)
+def find_paths(sheet: Sheet, name: str | None = None) -> Table | None:
+    """Return the table with a column of paths that have arrows in them, or the column `name`."""
+
+    def is_header(names: list[str], below: list[list[str]]) -> bool:
+        if name is not None:
+            return folded(name) in map(folded, names)
+        if columns_named(names, STAMP_WORDS) or any(map(ARROW.search, names)):
+            return False
+        cells = (cell for row in below for cell in row[: len(names)])
+        has_paths = (ARROW.search(cell) or _LIST.fullmatch(cell) for cell in cells)
+        return bool(columns_named(names, *PATH_WORDS)) and any(has_paths)
+
+    return sheet.table(is_header)
 
 
 def path_events(table: Table, reading: Reading, others: Sequence[int]) -> Events:
     """Split the paths of a table. `others` are columns to bring along."""
-    found = table.named(reading.path) if reading.path else best_columns(table.names, *PATH_WORDS)
+    found = table.named(reading.path) if reading.path else columns_named(table.names, *PATH_WORDS)
     arrowed = [i for i in found if any(_BETWEEN.search(row[i]) for row in table.sample)]
     if len(found := arrowed or found) != 1:
         raise NgramError(f"cannot tell which column holds the paths; name it with {option('path')}")
-    fields = table.read([*found, *others])
-    paths = fields[0].text()
+    first, *fields = table.read([*found, *others])
+    paths = first.text()
     is_total = paths.holds({cell for cell in paths.cells if folded(cell) in TOTALS})
     if reading.totals == "skip":
         paths, fields = paths.take(~is_total), [field.take(~is_total) for field in fields]
-    elif reading.totals is None and is_total.any() and _may_be_total(fields[1:], is_total):
-        reading.ask(
-            f"line {paths.lines[is_total][0]} may hold totals, or be a path. Pass "
-            f"{option('totals', 'skip')} to leave it out, or {option('totals', 'keep')}"
-        )
-    steps = split_paths(paths.cells, reading)
-    return as_events(
-        ([steps[cell] for cell in paths.ids.tolist()], paths.lines.tolist()), fields[1:]
-    )
+    for column in map(Field.text, fields) if reading.totals is None and is_total.any() else ():
+        values = np.array([typed_number(cell) or 0 for cell in column.cells])[column.ids]
+        if values[is_total].sum() >= 0.99 * values[~is_total].sum() > 0:
+            reading.ask(
+                f"line {paths.lines[is_total][0]} may hold totals, or be a path. Pass "
+                f"{option('totals', 'skip')} to leave it out, or {option('totals', 'keep')}"
+            )
+    return as_events(split_paths(paths, reading), fields)
 
 
-def _may_be_total(fields: list[Field], is_total: Flags) -> bool:
-    """Whether some column has a number there that reaches the sum of the other rows."""
-    columns = (field.text() for field in fields)
-    values = (
-        np.array([typed_number(cell) or 0 for cell in each.cells])[each.ids] for each in columns
-    )
-    return any(each[is_total].sum() >= 0.99 * each[~is_total].sum() > 0 for each in values)
-
-
-def split_paths(paths: list[str], reading: Reading) -> list[list[str]]:
+def split_paths(paths: Column, reading: Reading) -> Batch:
     """Split each at its arrows or at the separator, which is "" between letters."""
     between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
-    text = "".join(path for path in paths if not _LIST.fullmatch(path))
-    if (
-        reading.separator is None
-        and not between.search(text)
-        and (mark := re.search("[,;|]", text))
-    ):
+    text = "".join(path for path in paths.cells if not _LIST.fullmatch(path))
+    mark = None if between.search(text) else re.search("[,;|]", text)
+    if mark and reading.separator is None:
         reading.ask(
             f"the paths have no arrows. If {mark[0]!r} stands between their steps, pass "
             f"{option('separator', mark[0])}; if it is part of a name, {option('separator', '>')}"
@@ -314,4 +272,5 @@ def split_paths(paths: list[str], reading: Reading) -> list[list[str]]:
             found = [name for step, m in matches for name in ([m[1]] * int(m[2]) if m else [step])]
         return list(map(str.strip, found))
 
-    return list(map(steps, paths))
+    split = list(map(steps, paths.cells))
+    return [split[cell] for cell in paths.ids.tolist()], paths.lines.tolist()

@@ -1,6 +1,7 @@
 """The options of one reading, and the questions that its file leaves open."""
 
 import os
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, Self, TypeAlias, TypedDict
@@ -12,7 +13,13 @@ TableSource: TypeAlias = StrPath | Any
 """A path, or a DataFrame of pandas, Polars or PyArrow."""
 Duration = str | float | timedelta
 NONE = "none"  # as an option's value: there is no such column, or no gap
-
+# What a workbook's cell is read as, if its formula was never worked out.
+UNCOMPUTED = "#FORMULA with no saved value"
+# How R, pandas, databases and spreadsheets write a missing value.
+_MISSING = {"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NaT", "None", "null", "NULL", "\\N"}
+_MISSING |= {"N/a", "n.a.", "N.A.", "NAN", "-nan", "Null", "(null)", "<null>", "(blank)"}
+_MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
+_MISSING |= {"#NA", "#NV", "#N/D", "#N/B", "#Н/Д"}
 _CHOICES = {
     "dates": ("dmy", "mdy", "ymd"),
     "missing": ("skip", "cut", "keep"),
@@ -74,12 +81,11 @@ class Reading:
             names = ", ".join(sorted(known.__optional_keys__))
             raise TypeError(f"there is no option {unknown[0]!r}; they are {names}")
         self.source, self.options = source, dict(options)
-        self.name = (
-            display_name(source) if isinstance(source, str | os.PathLike) else "the DataFrame"
-        )
+        is_file = isinstance(source, str | os.PathLike)
+        self.name = display_name(source) if is_file else "the DataFrame"
         self.questions: list[str] = []
-        self.delimiter = ","
-        """What stands between the table's cells, which hints at its decimal mark."""
+        self.delimiter = ","  # between the table's cells; it hints at the decimal mark
+        self.blanks = {"", UNCOMPUTED, *(() if self.missing == "keep" else _MISSING)}
         for name, choices in _CHOICES.items():
             if options.get(name) is not None:
                 one_of(name, options[name], choices)
@@ -104,7 +110,5 @@ class Reading:
             return
         # Reading went on with a guessed answer, which may have caused the error. So ask first.
         if message := ". Also, ".join(self.questions or ([error.template] if error else [])):
-            is_named = message.startswith(
-                tuple(f"{self.name} {verb} " for verb in ("is", "has", "cannot"))
-            )
+            is_named = re.match(f"{re.escape(self.name)} (is|has|cannot) ", message)
             raise NgramError(message if is_named else f"{self.name}: {message}") from None

@@ -1,24 +1,31 @@
-"""The cells of any source, and the table beneath a header among them.
+"""Opening any source as text or as a sheet of cells, and the table beneath a header in it.
 
 The layout is judged by the first rows, as text. A table's columns are then read whole by Arrow.
 """
 
+import ast
+import io
+import json
+import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
-from statistics import median_high
+from itertools import count, islice, zip_longest
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
-from ngram.chain.formats.columns import Field, as_text, best_columns, folded
-from ngram.chain.formats.reading import NONE, Reading
+from ngram.chain.formats.columns import Field, as_text, folded, words
+from ngram.chain.formats.reading import NONE, UNCOMPUTED, Reading
 from ngram.chain.states import listed
-from ngram.errors import NgramError, option
-from ngram.io.tables import SAMPLE, Layout, find_layout, first_lines, first_rows, not_csv, read_rows
-from ngram.runtime.arrays import Flags, Int64s
+from ngram.errors import NgramError, notify, option, optional_module
+from ngram.io import tables
+from ngram.io.files import StrPath, TextReader, open_binary
+from ngram.runtime.arrays import Int64s
 
 Batch = tuple[list[list[str]], Sequence[int]]
 """Some rows, and the line of each."""
@@ -29,28 +36,138 @@ _PIECE = re.compile(r"(?s:.{1,8000}).*\n?")
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
 _OPENING_COMMENTS = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
 _QUOTED = r'"(?:[^"]++|"")*+"'
+_JSON_ROWS = re.compile(r"\s*\[\s*[\[{]")
+_ROW_A_LINE = re.compile(r"\s*+[\[{].*[\]}]\s*\n\s*[\[{]")
+# A declaration, a tag with an attribute, or one tag inside another. `<s> a b </s>` is none.
+_XML = re.compile(r"""\s*<(\?xml|![-dD]|[\w:]+\s+[\w:.-]+=["']|[\w:]{3,}>\s*<[\w:]+[\s>])""")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class Sheet:
-    """`head` has the first rows that are not empty, trimmed, and `lines` has the line of each."""
+    """Rows of values of any type, as a workbook or JSON has them.
+
+    `head` has the first rows that are not empty, as trimmed text, and `lines` the line of each.
+    """
 
     begins_with_comment = False
 
-    def __init__(self) -> None:
+    def __init__(self, source: Any) -> None:
+        self._source = source
         self.head, self.lines = self.rows(HEAD)
         if not self.head:
             raise NgramError("it is empty; export it again")
 
     def rows(self, most: int | None = None) -> Batch:
-        numbered = list(islice((each for each in self._numbered() if any(each[0])), most))
-        return [row for row, _ in numbered], [line for _, line in numbered]
+        numbered = list(islice((each for each in self._numbered() if any(each[1])), most))
+        return [row for _, row in numbered], [line for line, _ in numbered]
 
-    def _numbered(self) -> Iterator[tuple[list[str], int]]:
-        raise NotImplementedError
+    def table(self, score: Callable[[list[str], list[list[str]]], int]) -> "Table | None":
+        """Return the table under the row that scores best as a header, given the rows below it.
+
+        A title may use a header's words too, but it fills fewer cells.
+        """
+        rows = enumerate(self.head[: tables.PREAMBLE])
+        best = max((score(row, self.head[i + 1 :]), sum(map(bool, row)), -i) for i, row in rows)
+        return Table(self, -best[2]) if best[0] else None
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        return enumerate((list(map(as_text, row)) for row in self._source), 1)
 
     def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
-        """Read some columns of a table whole, without its blank rows or repeats of its header."""
-        raise NotImplementedError
+        """Read some columns of a table whole, and any beyond its header, without blank rows."""
+        rows = enumerate(self._source[table.first_line - 1 :], table.first_line)
+        kept = {line: row for line, row in rows if row != table.header and any(map(as_text, row))}
+        columns = list(zip_longest(table.names, *kept.values()))
+        wanted = [*wanted, *range(len(table.names), len(columns))]
+        return [Field(_as_array(columns[column][1:]), np.array(list(kept))) for column in wanted]
+
+
+class _FrameSheet(Sheet):
+    """A DataFrame's names are line 1 and its rows follow, as in the CSV file that it saves."""
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        yield 1, list(map(as_text, self._source.columns))
+        for start in range(0, len(self._source), HEAD):
+            part = self._source[start : start + HEAD]
+            texts = [_field(series, 0).text() for series in part.iter_columns()]
+            cells = [map(column.cells.__getitem__, column.ids.tolist()) for column in texts]
+            yield from zip(count(start + 2), map(list, zip(*cells, strict=True)))
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        first = max(table.first_line, 2)
+        return [_field(self._source[first - 2 :, column], first) for column in wanted]
+
+
+class TextSheet(Sheet):
+    """CSV or the like. Comments may stand above the rows, and the last may be their header."""
+
+    def __init__(self, text: str, reading: Reading, separator: str | None = None) -> None:
+        text = tidy(text, reading)
+        comments = None if reading.comment else _OPENING_COMMENTS.match(text[: tables.SAMPLE])
+        above = "\n" * (comments[0].count("\n") - 1) if comments else ""
+        body = f"{above}\n{text[comments.end() :]}" if comments else text
+        self._layout = tables.find_layout(body, separator=separator)
+        mark = reading.delimiter = self._layout.separator
+        super().__init__(body)
+        width = int(np.median(list(map(len, self.head))))
+        if comments and _is_header(comments[1].split(mark.strip(" ") or None), self.head[0], mark):
+            super().__init__(above + comments[1] + body[len(above) :])
+            self.begins_with_comment = True
+        for late in re.finditer(r"\n# .*", body):
+            if mark == " " or late[0].count(mark) < max(width - 1, 1):
+                ask_about_comment(body.count("\n", 0, late.end()) + 1, reading)
+                break
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        pieces = (piece[0] for piece in _PIECE.finditer(self._source))
+        for rows in tables.read_rows(pieces, self._layout):
+            yield from zip(rows.lines, ([*map(str.strip, row)] for row in rows.cells), strict=True)
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        from pyarrow import BufferReader, csv
+
+        *above, body = self._source.split("\n", table.first_line - 1)
+        mark = self._layout.separator
+        # Blank out the empty rows, and the header where it comes again because files were joined.
+        header = rf"|\ufeff?{re.escape(above[-1])}" if table.header in self.head else ""
+        body = re.sub(rf'\n(?:(?:""|[\t {re.escape(mark)}])++{header})(?=\n)', "\n", f"\n{body}\n")
+        data, quote = self._strict(body[1:], table.first_line)
+        data, width, lines = _padded(data, ord(mark), quote, table)
+        read = [f"f{column}" for column in (*wanted, *range(len(table.names), width))]
+        types = dict.fromkeys(read, "large_string")
+        found = csv.read_csv(
+            BufferReader(data),
+            csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=1 << 28),
+            csv.ParseOptions(delimiter=mark, quote_char=quote or False, newlines_in_values=True),
+            csv.ConvertOptions(include_columns=list(types), column_types=types),
+        )
+        return [Field(found[name].combine_chunks(), lines) for name in read]
+
+    def _strict(self, body: str, first_line: int) -> tuple[bytes, str]:
+        """Return CSV in which quotes only enclose whole cells, and its quote if it has any."""
+        mark, is_quoted = self._layout.separator, self._layout.is_quoted
+        if mark == " ":
+            body = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", body)
+        if is_quoted is False or '"' not in body:
+            return body.encode(), ""
+        # The line feed at the end also serves as the byte before the first.
+        codes = np.frombuffer(data := body.encode(), np.uint8)
+        quotes = np.flatnonzero(codes == ord('"'))
+        outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
+        if len(quotes) % 2 == 0 and np.isin(outside, [ord(mark), *b'"\n']).all():
+            return data, '"'
+        if not is_quoted:  # TSV that has no quoting
+            return data, ""
+
+        def mended(cell: re.Match[str]) -> str:
+            if cell[3]:
+                line = first_line + body.count("\n", 0, cell.end())
+                raise tables.not_csv(line, "a quote is not closed at the end of its cell")
+            return cell[1] or '"' + cell[2].replace('"', '""') + '"'
+
+        other = rf"[^{re.escape(mark)}\n]"
+        cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
+        return re.sub(cells, mended, body).encode(), '"'
 
 
 class Table:
@@ -79,10 +196,8 @@ class Table:
         fields = self.sheet.fields(self, [*columns, *unnamed])
         for column in map(Field.text, fields[len(columns) :]):
             if (filled := ~column.holds({""})).any():
-                line = column.lines[filled][0]
-                raise NgramError(
-                    f"line {line} has more cells than the header; quote a cell with a comma"
-                )
+                fault = f"line {column.lines[filled][0]} has more cells than the header"
+                raise NgramError(f"{fault}; quote a cell with a comma")
         return fields[: len(columns)]
 
     def named(self, name: object) -> list[int]:
@@ -94,86 +209,33 @@ class Table:
         for part in parts:
             if folded(part) not in known:
                 raise NgramError(f"no column is named {part!r}; they are {listed(self.names)}")
-            found.append(
-                self.names.index(part) if part in self.names else known.index(folded(part))
-            )
+            is_exact = part in self.names
+            found.append(self.names.index(part) if is_exact else known.index(folded(part)))
         return found
 
     def listed(self, columns: Iterable[int]) -> str:
         return listed([self.names[column] for column in columns])
 
 
-class RowSheet(Sheet):
-    """Rows of values of any type, as a workbook or JSON has them."""
-
-    def __init__(self, rows: list[list[Any]]) -> None:
-        self._rows = rows
-        super().__init__()
-
-    def _numbered(self) -> Iterator[tuple[list[str], int]]:
-        return ((list(map(as_text, row)), line) for line, row in enumerate(self._rows, 1))
-
-    def fields(self, table: Table, wanted: Sequence[int]) -> list[Field]:
-        rows = enumerate(self._rows[table.first_line - 1 :], table.first_line)
-        kept = {line: row for line, row in rows if row != table.header and any(map(as_text, row))}
-        columns = list(zip_longest(table.names, *kept.values()))
-        wanted = [*wanted, *range(len(table.names), len(columns))]
-        return [Field(_as_array(columns[column][1:]), np.array(list(kept))) for column in wanted]
+def columns_named(header: Sequence[str], *ranks: str, exactly: bool = False) -> list[int]:
+    """Return the columns named by the first rank of words to name any, whole names first."""
+    named = [words(name) for name in header]
+    for rank in map(str.split, ranks):
+        whole = [column for column, name in enumerate(named) if "".join(name) in rank]
+        partly = [column for column, name in enumerate(named) if set(name) & set(rank)]
+        if whole or (partly and not exactly):
+            return whole or partly
+    return []
 
 
-class FrameSheet(Sheet):
-    """A DataFrame's names are line 1 and its rows follow, as in the CSV file that it saves."""
-
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        super().__init__()
-
-    def _numbered(self) -> Iterator[tuple[list[str], int]]:
-        yield list(map(as_text, self._frame.columns)), 1
-        for start in range(0, len(self._frame), HEAD):
-            parts = self._frame[start : start + HEAD].iter_columns()
-            columns = [Field(_arrow(series), np.arange(0)).text() for series in parts]
-            cells = [map(column.cells.__getitem__, column.ids.tolist()) for column in columns]
-            yield from (
-                (list(row), line) for line, row in enumerate(zip(*cells, strict=True), start + 2)
-            )
-
-    def fields(self, table: Table, wanted: Sequence[int]) -> list[Field]:
-        first = max(table.first_line, 2)
-        series = list(self._frame[first - 2 :].iter_columns())
-        return [Field(_arrow(series[i]), first + np.arange(len(series[i]))) for i in wanted]
-
-
-def _arrow(series: Any) -> Any:
-    """Return a column of any library's DataFrame as one plain Arrow array."""
-    import pyarrow
-
-    try:
-        array = series.to_arrow()
-    except (pyarrow.ArrowException, OverflowError):  # pandas lets a column mix types
-        return _as_array(
-            [None if lacks else each for each, lacks in zip(series, series.is_null(), strict=True)]
-        )
-    array = array.combine_chunks() if hasattr(array, "chunks") else array
-    array = array.dictionary_decode() if hasattr(array, "dictionary") else array
-    if array.type.num_fields or isinstance(array.type, pyarrow.BaseExtensionType):
-        return _as_array(series.to_list())  # lists, or pandas' periods
-    return array
-
-
-def _as_array(values: Sequence[Any]) -> Any:
-    """Keep the type of numbers or times, if the whole column has it. Anything else is text."""
-    import pyarrow
-
-    kinds = {type(value).__name__ for value in values} - {"NoneType"}
-    if kinds in ({"int"}, {"float"}, {"int", "float"}, {"datetime"}, {"date"}, {"timedelta"}):
-        with suppress(pyarrow.ArrowException, OverflowError):
-            return pyarrow.array(values)
-    return pyarrow.array(list(map(as_text, values)), "large_string")
+def without(header: Sequence[str], taken: Iterable[int]) -> list[str]:
+    """Blank out the names of columns that already have a role."""
+    gone = set(taken)
+    return ["" if column in gone else name for column, name in enumerate(header)]
 
 
 def tidy(text: str, reading: Reading) -> str:
-    """Blank out Markdown's fences and rules, and any `comment` lines. Each line keeps its number."""
+    """Blank out Markdown's fences and rules, and any `comment`. Every line keeps its number."""
     text = _MARKDOWN.sub("\n", "\n" + unicodedata.normalize("NFC", text))
     if reading.comment and reading.comment != NONE:
         text = re.sub(rf"\n{re.escape(reading.comment)}.*", "\n", text)
@@ -188,132 +250,203 @@ def ask_about_comment(line: int, reading: Reading) -> None:
         )
 
 
-class TextSheet(Sheet):
-    """CSV or the like. Comments may stand above the rows, and the last may be their header."""
-
-    def __init__(self, text: str, reading: Reading, separator: str | None = None) -> None:
-        text = tidy(text, reading)
-        comments = None if reading.comment else _OPENING_COMMENTS.match(text[:SAMPLE])
-        if comments:
-            text = "\n" * comments[0].count("\n") + text[comments.end() :]
-        self._text, self._layout = text, find_layout(text, separator=separator)
-        if comments and _is_header(comments[1], text, self._layout):
-            above = comments[0].count("\n") - 1
-            self._text, self.begins_with_comment = text[:above] + comments[1] + text[above:], True
-        self.separator = reading.delimiter = self._layout.separator
-        super().__init__()
-        width = median_high(map(len, self.head))
-        for late in re.finditer(r"\n# .*", text):
-            if self.separator == " " or late[0].count(self.separator) < max(width - 1, 1):
-                ask_about_comment(text.count("\n", 0, late.end()) + 1, reading)
-                break
-
-    def _numbered(self) -> Iterator[tuple[list[str], int]]:
-        for rows in read_rows((piece[0] for piece in _PIECE.finditer(self._text)), self._layout):
-            yield from zip(([*map(str.strip, row)] for row in rows.cells), rows.lines, strict=True)
-
-    def fields(self, table: Table, wanted: Sequence[int]) -> list[Field]:
-        import pyarrow
-        from pyarrow import csv
-
-        mark, (*above, body) = self.separator, self._text.split("\n", table.first_line - 1)
-        body = f"\n{body}\n"
-        if above and table.header in self.head:  # the header comes again where files were joined
-            body = re.sub(rf"\n\ufeff?{re.escape(above[-1])}(?=\n)", "\n", body)
-        body = re.sub(rf'\n(?:""|[\t {re.escape(mark)}])++(?=\n)', "\n", body)[1:]
-        data, is_quoted = self._strict(body, table.first_line)
-        data, width, lines = _padded(data, ord(mark), len(table.names), is_quoted, table.first_line)
-        read = [f"f{column}" for column in (*wanted, *range(len(table.names), width))]
-        found = csv.read_csv(
-            pyarrow.BufferReader(data),
-            csv.ReadOptions(
-                autogenerate_column_names=True,
-                use_threads=False,
-                block_size=min(len(data) + 1, 2**31 - 1),
-            ),
-            csv.ParseOptions(
-                delimiter=mark, quote_char=is_quoted and '"', newlines_in_values=is_quoted
-            ),
-            csv.ConvertOptions(
-                include_columns=list(set(read)), column_types=dict.fromkeys(read, "large_string")
-            ),
-        )
-        return [Field(found[name].combine_chunks(), lines) for name in read]
-
-    def _strict(self, body: str, first_line: int) -> tuple[bytes, bool]:
-        """Return CSV in which quotes only enclose whole cells, and whether it has any."""
-        mark = re.escape(self.separator)
-        if self.separator == " ":
-            body = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", body)
-        data, is_quoted = body.encode(), self._layout.is_quoted is not False and '"' in body
-        if not is_quoted or _has_whole_quotes(data, ord(self.separator)):
-            return data, is_quoted
-
-        def mended(cell: re.Match[str]) -> str:
-            if cell[3]:
-                line = first_line + body.count("\n", 0, cell.end())
-                raise not_csv(line, "a quote is not closed at the end of its cell")
-            return cell[1] or '"' + cell[2].replace('"', '""') + '"'
-
-        other = rf"[^{mark}\n]"
-        cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
-        try:
-            return re.sub(cells, mended, body).encode(), True
-        except NgramError:
-            if self._layout.is_quoted:
-                raise
-            return data, False  # TSV that has no quoting
+def _is_header(comment: list[str], below: list[str], mark: str) -> bool:
+    """A header is as wide as the first row. Above bare numbers, it must not read as a sentence."""
+    has_words = any(re.search(r"[^\W\d_eE]", cell) for cell in below)
+    is_sentence = mark == " " or any(" " in cell.strip() for cell in comment)
+    is_plausible = has_words or not is_sentence or columns_named(comment, "to target state")
+    return len(comment) == len(below) > 1 and bool(is_plausible)
 
 
-def _has_whole_quotes(data: bytes, separator: int) -> bool:
-    """The data ends in a line feed, which serves as the byte before the first too."""
+def _padded(data: bytes, mark: int, quote: str, table: Table) -> tuple[bytes, int, Int64s]:
+    """Give short rows the blank cells that Arrow demands. Also return the width, and the lines."""
     codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
-    return len(quotes) % 2 == 0 and bool(np.isin(outside, [separator, *b'"\n']).all())
-
-
-def _padded(
-    data: bytes, separator: int, least: int, is_quoted: bool, first_line: int
-) -> tuple[bytes, int, Int64s]:
-    """Give short rows the blank cells that Arrow demands. Also return the width, and their lines."""
-    codes = np.frombuffer(data, np.uint8)
-    breaks, marks = np.flatnonzero(codes == ord("\n")), np.flatnonzero(codes == separator)
-    is_end: Flags = np.ones(len(breaks), np.bool_)
-    if is_quoted:
-        is_inside = np.logical_xor.accumulate(codes == ord('"'))
-        is_end, marks = ~is_inside[breaks], marks[~is_inside[marks]]
-    ends, lines = breaks[is_end], first_line + np.append(0, np.flatnonzero(is_end)[:-1] + 1)
-    is_row = np.diff(ends, prepend=-1) > 1
-    widths = np.diff(marks.searchsorted(ends[is_row]), prepend=0) + 1
-    width = max(least, _widest(widths, lines[is_row]))
+    breaks = ends = np.flatnonzero(codes == ord("\n"))
+    marks = np.flatnonzero(codes == mark)
+    if quote:
+        is_inside = np.logical_xor.accumulate(codes == ord(quote))
+        ends, marks = ends[~is_inside[ends]], marks[~is_inside[marks]]
+    starts = np.append(0, ends[:-1] + 1)
+    ends, lines = ends[ends > starts], table.first_line + breaks.searchsorted(starts[ends > starts])
+    widths = np.diff(marks.searchsorted(ends), prepend=0) + 1
+    width = max(len(table.names), widest(widths, lines))
     if np.any(widths < width):
-        data = np.insert(codes, np.repeat(ends[is_row], width - widths), separator).tobytes()
-    return data, width, lines[is_row]
+        data = np.insert(codes, np.repeat(ends, width - widths), mark).tobytes()
+    return data, width, lines
 
 
-def _widest(widths: Int64s, lines: Sequence[int] | Int64s) -> int:
+def widest(widths: Int64s, lines: Sequence[int] | Int64s) -> int:
+    """Return the width to pad rows to, unless one row would make the table vast."""
     if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():
-        raise NgramError(
-            f"line {lines[widths.argmax()]} has {widths.max():,} cells, far more than others; mend it"
-        )
+        raise NgramError(f"line {lines[widths.argmax()]} has far more cells than others; mend it")
     return int(widths.max())
 
 
-def _is_header(comment: str, body: str, layout: Layout) -> bool:
-    """A header is as wide as the first row. Above bare numbers, it must not read as a sentence."""
-    sample = "\n".join([comment, *first_lines(body)[:1], ""])
-    rows = first_rows(sample, layout._replace(skipped=0)).cells
-    if len(rows) != 2 or not len(rows[0]) == len(rows[1]) > 1:
-        return False
-    has_words = any(re.search(r"[^\W\d_eE]", cell) for cell in rows[1])
-    is_sentence = layout.separator == " " or any(" " in cell.strip() for cell in rows[0])
-    return has_words or not is_sentence or bool(best_columns(rows[0], "to target state"))
+def _field(series: Any, first_line: int) -> Field:
+    """Take a column of any library's DataFrame as one plain Arrow array."""
+    import pyarrow
+
+    lines = first_line + np.arange(len(series))
+    with suppress(pyarrow.ArrowException, OverflowError):  # pandas lets a column mix types
+        array = pyarrow.table([series.to_arrow()], [""])[0].combine_chunks()
+        array = array.dictionary_decode() if hasattr(array, "dictionary") else array
+        if not array.type.num_fields and not isinstance(array.type, pyarrow.BaseExtensionType):
+            return Field(array, lines)
+    values = zip(series.to_list(), series.is_null(), strict=True)
+    return Field(_as_array([None if is_null else value for value, is_null in values]), lines)
 
 
-def squared(rows: list[list[str]], lines: Sequence[int]) -> tuple[list[list[str]], list[int]]:
-    """Pad the rows to one width, and drop the columns that hold nothing. Also list those kept."""
-    _widest(np.array(list(map(len, rows))), lines)
-    columns = list(zip_longest(*rows, fillvalue=""))
-    used = [index for index, cells in enumerate(columns) if any(cells)]
-    return list(map(list, zip(*(columns[index] for index in used), strict=True))), used
+def _as_array(values: Sequence[Any]) -> Any:
+    """Keep the type of numbers or times, if the whole column has it. Anything else is text."""
+    import pyarrow
+
+    kinds = {type(value).__name__ for value in values} - {"NoneType"}
+    if kinds in ({"int"}, {"float"}, {"int", "float"}, {"datetime"}, {"date"}, {"timedelta"}):
+        with suppress(pyarrow.ArrowException, OverflowError):
+            return pyarrow.array(values)
+    return pyarrow.array(list(map(as_text, values)), "large_string")
+
+
+def open_source(reading: Reading) -> Sheet | str:
+    source, name = reading.source, reading.name
+    if not isinstance(source, str | os.PathLike):
+        return _frame(source)
+    if Path(source).is_dir() and any(Path(source).rglob("*.parquet")):
+        return _parquet(source)
+    with open_binary(source) as file:
+        data = file.read()
+    is_archive = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    if is_archive and (name.lower().endswith(_WORKBOOKS) or b"xl/workbook" in data):
+        return _workbook(data, reading.sheet)
+    if reading.sheet is not None:
+        raise NgramError(f"it is no workbook; leave out {option('sheet')}")
+    if data.startswith(b"PAR1\x15"):
+        return _parquet(data)
+    text = b"".join(TextReader(io.BytesIO(data), name, reading.encoding)).decode()
+    if _XML.match(text) and not reading.separator:
+        raise NgramError("it is XML, such as XES, which is not read; export its events as CSV")
+    if _ROW_A_LINE.match(text):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return _records(list(map(_literal, filter(str.strip, text.split("\n")))))
+    if not _JSON_ROWS.match(text):
+        return text
+    try:
+        rows = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise NgramError(f"it is not JSON ({error}); export it again") from None
+    return _records(rows)
+
+
+def _literal(line: str) -> Any:
+    """Read a line of JSON Lines, or a list as Python prints it."""
+    return ast.literal_eval(line.strip()) if line.lstrip().startswith("['") else json.loads(line)
+
+
+def _records(rows: list[Any]) -> Sheet:
+    """Take a list of rows, or of records with the same keys."""
+    if all(isinstance(row, dict) for row in rows):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        rows = [keys, *([row.get(key) for key in keys] for row in rows)]
+    if not all(isinstance(row, list) for row in rows):
+        raise NgramError("it must hold a list of rows, as in [[0.7, 0.3], [0.1, 0.9]]")
+    return Sheet([["null" if cell is None else cell for cell in row] for row in rows])
+
+
+def _workbook(data: bytes, wanted: str | None) -> Sheet:
+    calamine = optional_module("python_calamine", "excel")
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if wanted is not None and wanted not in book.sheet_names:
+            raise NgramError(f"no sheet is named {wanted!r}; they are {listed(book.sheet_names)}")
+        visible = calamine.SheetVisibleEnum.Visible
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+        names = [wanted] if wanted else shown
+        has_merges = b"META-INF/manifest.xml" not in data  # calamine cannot read those of .ods
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names]
+        filled = [sheet for sheet in sheets if sheet.height]
+    except calamine.CalamineError as error:
+        raise NgramError(f"the workbook cannot be read ({error}); save it again") from None
+    large = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1]  # unlike notes
+    if len(filled) > len(large) == 1:
+        notify(f"Reading the sheet {large[0].name!r}.")
+        filled = large
+    if len(filled) > 1:
+        raise NgramError(
+            f"the workbook has the sheets {listed([sheet.name for sheet in filled])}; "
+            f"name one, as in {option('sheet', filled[0].name)}"
+        )
+    # Without `preserve_errors`, #DIV/0! would come as a blank, and a blank in a matrix is 0.
+    rows = filled[0].to_python(skip_empty_area=False, preserve_errors=True) if filled else []
+    for row, column in _uncomputed(data, filled[0].name) if rows else ():
+        rows += [[] for _ in range(row + 1 - len(rows))]
+        rows[row] += [""] * (column + 1 - len(rows[row]))
+        rows[row][column] = UNCOMPUTED
+    # An id that is merged down several rows, as pandas writes an index, belongs to each of them.
+    for (top, left), (bottom, right) in filled[0].merged_cell_ranges if rows and has_merges else ():
+        if left == right < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    fault = calamine.CellError
+    return Sheet([[c.value if type(c) is fault else c for c in row] for row in rows])
+
+
+def _uncomputed(data: bytes, name: str) -> Iterator[tuple[int, int]]:
+    """Yield the row and the column of each formula of an .xlsx sheet that has no saved value.
+
+    A program that cannot calculate saves none, or saves 0 and asks for a calculation on opening.
+    """
+    with suppress(KeyError, zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as book:
+        index = ElementTree.fromstring(book.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): link.get("Target", "") for link in links}
+        sheets = {sheet.get("name"): sheet.attrib for sheet in index.iterfind(".//{*}sheet")}
+        part = parts[next(link for key, link in sheets[name].items() if key.endswith("}id"))]
+        cells = book.read(part[1:] if part.startswith("/") else f"xl/{part}")
+        has_formulas = re.search(rb"[<:]f[ >]", cells)
+        formulas = ElementTree.fromstring(cells).findall(".//{*}c[{*}f]") if has_formulas else []
+        values = [cell.findtext("{*}v") or "" for cell in formulas]
+        is_stale = set(values) <= {"", "0"} and index.findall("{*}calcPr[@fullCalcOnLoad='1']")
+        for cell, value in zip(formulas, values, strict=True):
+            if is_stale or (not value and cell.get("t") != "str"):
+                letters, row = re.split(r"(?=\d)", cell.attrib["r"], maxsplit=1)
+                column = sum((ord(c) - 64) * 26**k for k, c in enumerate(reversed(letters)))
+                yield int(row) - 1, column - 1
+
+
+def _parquet(source: bytes | StrPath) -> Sheet:
+    """Read the bytes of a file, or a folder of parts as Spark and pandas write it."""
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        if isinstance(source, bytes):
+            table = parquet.ParquetFile(pyarrow.BufferReader(source)).read()
+        else:
+            table = parquet.read_table(Path(source).resolve())
+    except (pyarrow.ArrowException, OSError) as error:
+        raise NgramError(f"it cannot be read as Parquet ({error}); get a fresh copy") from None
+    # pandas stores an index that has no name under this one.
+    names = ["" if each == "__index_level_0__" else each for each in table.column_names]
+    order = sorted(range(len(names)), key=lambda column: bool(names[column]))
+    return _frame(table.rename_columns(names).select(order))
+
+
+def _frame(frame: Any) -> Sheet:
+    import narwhals
+
+    if narwhals.dependencies.is_pandas_dataframe(frame):
+        # An index of plain numbers only counts the rows, unless it names a matrix's states.
+        index, columns = frame.index, list(map(as_text, frame.columns))
+        rows = list(map(str, index)) if len(index) <= len(columns) + 1 else []
+        is_count = rows == list(map(str, range(len(rows)))) and set(rows) != set(columns)
+        are_states = rows != columns and not is_count and set(rows) & set(columns)
+        if are_states or index.dtype.kind not in "iu" or any(index.names):
+            names = [name or "" for name in frame.index.names]
+            frame = frame.reset_index(names=names, allow_duplicates=True)
+        if not frame.columns.is_unique:
+            raise NgramError("it has two columns of one name; rename one")
+    try:
+        whole = narwhals.from_native(frame).lazy().collect()
+    except (TypeError, AttributeError):
+        raise NgramError(f"give a path or a DataFrame, not a {type(frame).__name__}") from None
+    return _FrameSheet(whole)

@@ -1,9 +1,8 @@
 """Dates and times in their usual spellings, as whole ticks, and lengths of time such as 30m."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import date, datetime, timedelta
 from fractions import Fraction
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -11,47 +10,36 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.chain.formats.columns import Column, Field, is_number, plain_numbers, read_numbers
+from ngram.chain.formats.columns import Column, Field, is_number, plain_numbers
 from ngram.chain.formats.reading import NONE, Duration, Reading
 from ngram.chain.transitions import MAX_ENTRIES
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Flags, Int64s
 
 DAY = 86400  # seconds
-_MONTHS = "january february march april may june july august september october november december"
-_SHORT_MONTHS = {name[:3] for name in _MONTHS.split()}
-_FILLER = re.compile(
-    r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of|uhr)\b"
-    r"|[年月日년월일]|\(.*\)"
-)
-_ZONE = r"(?!oct|sept|sat|at\b)(z|utc|msk|[a-z]{1,4}t)\b"
-_CLOCK = re.compile(
-    r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d)([.,]\d+)?)?|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?"
-    rf"\s*(?:{_ZONE})?\s*(?:([-+])(\d\d?):?(\d\d)?(?!\d))?"
-)
-_NANOSECONDS = re.compile(r"(?<=:\d\d[.,]\d{6})\d+")
-_MINUTES = re.compile(r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n")
-# Dates that pass for numbers, and would sort wrongly or have no unit as numbers.
-_YEAR, _MONTH, _DAY_OF_MONTH = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
-_PACKED = (
-    re.compile(_YEAR + _MONTH),
-    re.compile(_YEAR + _MONTH + _DAY_OF_MONTH),
-    re.compile(rf"(0?[1-9]|[12]\d|3[01]){_DAY_OF_MONTH}{_YEAR}"),
-    re.compile(rf"(0?[1-9]|1[0-2])\.{_YEAR}"),
-)
-_YEAR_DOT_MONTH = re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])")
-_NUMBERED = re.compile(r"([^\W\d]+)[ _]?(\d+)")  # week 9, t10
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SECONDS = {
-    7 * DAY: "w week weeks",
-    DAY: "d day days",
-    3600: "h hr hrs hour hours",
-    60: "m min mins minute minutes",
-    1: "s sec secs second seconds",
-    0.001: "ms",
-}
-_CALENDAR = {12: "y yr year years", 3: "q quarter quarters", 1: "mo month months"}
 _EPOCH = datetime(1970, 1, 1)
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MONTHS = "january february march april may june july august september october november december"
+_FILLER = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of|uhr)\b|\(.*\)"
+# The order of a date's fields, by their kinds: a year, a month's name, or another number.
+_SHAPES = {"Ynn": "ymd", "YMn": "ymd", "nMY": "dmy", "nMn": "dmy", "MnY": "mdy", "Mnn": "mdy"}
+_SHAPES |= {"Yn": "ym", "YM": "ym", "nY": "my", "MY": "my"}
+_CLOCK = re.compile(
+    r"(?<!\d)(\d\d?)(?::(\d\d)[:\d.,]*|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?\s*"
+    r"(?:(?!oct|sept|sat|at\b)(z|utc|msk|[a-z]{1,4}t)\b)?\s*(?:([-+]\d\d?):?(\d\d)?(?!\d))?"
+)
+_MINUTES = re.compile(r"(?::([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])([^\0]*))?\0")
+# Times that pass for numbers but would sort wrongly or have no unit as those, and `week 9`.
+_YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_PACKED = (
+    rf"{_YEAR}{_MONTH}{_DAY}?",
+    rf"(0?[1-9]|[12]\d|3[01]){_DAY}{_YEAR}",
+    rf"(0?[1-9]|1[0-2])\.{_YEAR}|{_YEAR}\.(0?[1-9]|1[0-2])",
+    r"(?i:(?:[a-z]|week|day|month|year|step|wave|visit|period)[ _]?)(\d+)",
+)
+# Lengths of time, in seconds or in calendar months.
+_SECONDS = {DAY: "d day", 3600: "h hr hour", 60: "m min minute", 1: "s sec second", 0.001: "ms"}
+_CALENDAR = {12: "y yr year", 3: "q quarter", 1: "mo month"}
 
 
 class Times(NamedTuple):
@@ -65,66 +53,69 @@ class Times(NamedTuple):
     def take(self, rows: Flags | Int64s) -> "Times":
         return self._replace(values=self.values[rows])
 
-    def length(self, name: str, duration: Duration) -> tuple[float, bool]:
+    def length(self, name: str, given: Duration) -> tuple[float, bool]:
         """Return a duration in ticks or in calendar months, and whether it is the latter."""
-        amount, unit = _duration(name, duration)
-        if not unit and self.kind != "number":
-            raise NgramError(
-                f"{option(name)} needs a unit, as in {amount:g}d: s, m, h, d, w, mo or y"
-            )
-        if unit and not self.per_second:
-            raise NgramError(
-                f"the times are plain numbers of no known unit, so give {option(name)} as a plain "
-                "number too, in the unit that they have"
-            )
-        if unit == "seconds":
-            amount *= self.per_second
-        return (
-            round(amount) if abs(amount - round(amount)) <= 1e-12 * amount else amount
-        ), unit == "months"
+        if isinstance(given, timedelta):
+            given = f"{real_number(name, given.total_seconds(), 0):f}s"
+        found = re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", str(given).strip().casefold())
+        if found and found[1] and not found[2] and self.kind == "number":
+            return (float if "." in found[1] else int)(found[1]), False
+        for in_months, units in (
+            (True, _CALENDAR),
+            (False, {0.001: "ms", 7 * DAY: "w week"} | _SECONDS),
+        ):
+            for size, names in units.items():
+                if found and {found[2], found[2].removesuffix("s")} & set(names.split()):
+                    amount = float(found[1] or 1) * size * (1 if in_months else self.per_second)
+                    if not self.per_second:
+                        raise NgramError(f"the times have no known unit; give {option(name)} none")
+                    if not in_months or amount.is_integer():
+                        return (round(amount) if amount > 1e3 or in_months else amount), in_months
+        raise NgramError(f"{option(name)} needs a unit, like 45s, 30m, 1.5h, 7d, 2w, 3mo or 1y")
+
+    def written(self, length: float) -> str:
+        """Write a number of ticks in the largest unit that it fills, as an option takes it."""
+        if not self.per_second:
+            return f"{length:g}"
+        size = next((size for size in _SECONDS if length >= size * self.per_second), 0.001)
+        return f"{length / self.per_second / size:.3g}{_SECONDS[size].split()[0]}"
 
     def pauses_over(self, gap: Duration) -> Flags:
         """Mark each step to the next row that takes longer than a gap such as "30m"."""
-        length, in_months = self.length("gap", gap)
+        (length, in_months), pauses = self.length("gap", gap), np.diff(self.values)
         if in_months:
             return np.asarray(self.values[1:] > self._later(self.values[:-1], int(length)))
-        pauses = np.diff(self.values)
         return np.asarray((pauses.round(6) if pauses.dtype.kind == "f" else pauses) > length, bool)
+
+    def usual_pause(self, within: Flags) -> tuple[float, float]:
+        """Return the median time between events, and the share of steps that take about that."""
+        pauses = np.diff(self.values)[within].astype(np.float64)
+        usual = float(np.median(pauses)) if len(pauses) else 0.0
+        is_usual = np.abs(pauses - usual) <= 0.15 * usual  # months differ by this much
+        return usual, float(is_usual.mean()) if usual else 0.0
 
     def periods(self, every: Duration, firsts: Flags, is_final: Flags) -> tuple[Int64s, "Times"]:
         """Return the row in force at each period from each sequence's first time, and that time.
 
         The periods stop at the last row, unless its state `is_final` and so holds at the next.
         """
-        length, in_months = self.length("every", every)
-        if not length:
-            raise NgramError(f"{option('every')} must be more than 0")
-        if re.search(r"\d ?m$", str(every).lower()) and not np.any(
-            self.values % (DAY * self.per_second)
-        ):
+        (length, in_months), lasts = self.length("every", every), np.roll(firsts, -1)
+        if re.search(r"\d ?[mM]$", str(every)) and not any(self.values % (DAY * self.per_second)):
             raise NgramError(f"m stands for minutes. For months write {option('every', '1mo')}")
         origins = self.values[firsts][np.cumsum(firsts) - 1]
-        elapsed = self.values - origins
+        elapsed, unit = self.values - origins, length
         if in_months:  # a half stands for any part of a month
             months = self.months(self.values) - self.months(origins)
             elapsed = months + np.sign(self.values - self._later(origins, months)) / 2
-        if elapsed.dtype.kind == "f" or length % 1:
-            elapsed, unit = (elapsed.astype(np.float64) / length).round(6), 1.0
-        else:
-            unit = length
-        if (elapsed // unit)[np.roll(firsts, -1)].sum(dtype=np.float64) > MAX_ENTRIES:
+        if elapsed[lasts].sum(dtype=np.float64) >= MAX_ENTRIES * length:
             raise NgramError(f"that makes over {MAX_ENTRIES:,} steps; lengthen {option('every')}")
+        if elapsed.dtype.kind == "f" or length % 1:  # so that 0.3 is three periods of 0.1
+            elapsed, unit = (elapsed.astype(np.float64) / length).round(6), 1
         begins = (-(-elapsed // unit)).astype(np.int64)  # the first period that each row can fill
-        ends = np.where(
-            np.roll(firsts, -1), begins + (is_final | (elapsed % unit == 0)), np.roll(begins, -1)
-        )
+        ends = np.where(lasts, begins + (is_final | (elapsed % unit == 0)), np.roll(begins, -1))
         rows = np.repeat(np.arange(len(begins)), np.maximum(ends - begins, 0))
-        numbers = begins[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
-        ticks = (
-            self._later(origins[rows], numbers * int(length))
-            if in_months
-            else origins[rows] + numbers * length
-        )
+        since = (begins[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)) * length
+        ticks = self._later(origins[rows], since) if in_months else origins[rows] + since
         return rows, self._replace(values=ticks)
 
     def months(self, ticks: NDArray[Any]) -> Int64s:
@@ -132,45 +123,17 @@ class Times(NamedTuple):
         days = (ticks // (DAY * self.per_second)).astype("datetime64[D]")
         return days.astype("datetime64[M]").astype(np.int64)
 
-    def _later(self, ticks: NDArray[Any], months: Int64s | int) -> NDArray[Any]:
+    def _later(self, ticks: NDArray[Any], months: Any) -> NDArray[Any]:
         """Move times on by calendar months. The last day of a month stays the last."""
-        days, clock = ticks // (DAY * self.per_second), ticks % (DAY * self.per_second)
-        old = self.months(ticks)
+        days, old = ticks // (DAY * self.per_second), self.months(ticks)
         last = first_days(old + months + 1) - 1
         same = np.minimum(first_days(old + months) + days - first_days(old), last)
-        return np.asarray(
-            np.where(days == first_days(old + 1) - 1, last, same) * DAY * self.per_second + clock
-        )
-
-    def written(self, length: float) -> str:
-        """Write a number of ticks in the largest unit that it fills, as an option takes it."""
-        for seconds, names in _SECONDS.items() if self.per_second else ():
-            if length >= seconds * self.per_second and seconds <= DAY:
-                return f"{round(length / (seconds * self.per_second), 1):g}{names.split()[0]}"
-        return f"{length / self.per_second:.9f}s" if self.per_second else f"{float(length):g}"
+        moved = np.where(days == first_days(old + 1) - 1, last, same) - days
+        return np.asarray(ticks + moved * DAY * self.per_second)
 
 
 def first_days(months: Int64s) -> Int64s:
     return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-
-
-def _duration(name: str, duration: Duration) -> tuple[float, str]:
-    """Return an amount of "seconds", of "months", or of no unit."""
-    if isinstance(duration, timedelta):
-        return real_number(name, duration.total_seconds(), 0), "seconds"
-    if not isinstance(duration, str):
-        return real_number(name, duration, 0), ""
-    if match := re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", duration.strip().casefold()):
-        amount = float(match[1] or 1)
-        for kind, units in ("seconds", _SECONDS), ("months", _CALENDAR):
-            for size, names in units.items():
-                if match[2] in names.split() and (kind == "seconds" or amount * size % 1 == 0):
-                    return amount * size, kind
-        if match[1] and not match[2]:
-            return amount, ""
-    raise NgramError(
-        f"{option(name)} must be like 45s, 30m, 1.5h, 7d, 2w, 3mo or 1y, not {duration!r}"
-    )
 
 
 def looks_like_time(cell: str) -> bool:
@@ -182,48 +145,47 @@ def is_clock(cell: str) -> bool:
     return bool(_CLOCK.fullmatch(cell.casefold()))
 
 
-def read_times(field: Field | Column, reading: Reading) -> Times:
-    if isinstance(field, Field) and (typed := _typed(field)) is not None:
+def read_times(field: Field | Column, reading: Reading, form: str | None = None) -> Times:
+    """Parse a column, which is in this `form` of `strptime` if it is text and one is given."""
+    if isinstance(field, Field) and (typed := _typed(field, form)) is not None:
         return typed
     column = field.text() if isinstance(field, Field) else field
-    cells = _respelled(column.cells)
-    if is_number(cells[0]) and "/" not in cells[0]:
-        if (plain := plain_numbers(cells)) is not None:
-            # A float has 16 digits. Where that would make two times one, keep them exact.
-            if len(np.unique(plain)) < len(plain) and np.isfinite(plain).all():
-                plain = np.array(list(map(Fraction, cells)))
-            return _numbers(plain[column.ids])
-        if all(map(is_number, cells)):
-            return _numbers(read_numbers(column._replace(cells=cells), reading))
-    return read_dates(column, cells, reading)
+    if form:
+        return _formatted(column, form)
+    cells = column.cells
+    for pattern in map(re.compile, _PACKED):
+        if all(map(pattern.fullmatch, cells)):
+            matches = filter(None, map(pattern.fullmatch, cells))
+            cells = ["/".join(filter(None, match.groups())) for match in matches]
+    if (plain := plain_numbers(cells)) is not None:
+        # A float has 16 digits. Where that would make two times one, keep them exact.
+        is_exact = len(np.unique(plain)) == len(plain) or np.isinf(plain).any()
+        return _numbers((plain if is_exact else np.array(list(map(Fraction, cells))))[column.ids])
+    if "/" not in cells[0] and all(map(is_number, cells)):
+        return _numbers(column.numbers(reading))
+    return _spelled_out(column, cells, reading)
 
 
-def _typed(field: Field) -> Times | None:
+def _typed(field: Field, form: str | None) -> Times | None:
     """Take times that have a type, or that Arrow can give one: ISO 8601 and whole numbers."""
-    import pyarrow
+    from pyarrow import ArrowInvalid, timestamp, types
 
-    array, types = field.array, pyarrow.types
-    first = Field(array[:1], field.lines).text().cells[0]
-    if array.null_count or any(pattern.fullmatch(first) for pattern in (*_PACKED, _YEAR_DOT_MONTH)):
-        return None
-    if types.is_string(array.type) or types.is_large_string(array.type):
-        dates = [pyarrow.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
-        for kind in ["int64", *dates]:
-            with suppress(pyarrow.ArrowInvalid):
-                array[:100].cast(kind)  # a cast that fails is slow, so try a few first
-                array = array.cast(kind)
-                break
+    array, first = field.array, Field(field.array[:1], field.lines).text().cells[0]
+    is_plain = not form and not any(re.fullmatch(pattern, first) for pattern in _PACKED)
+    dates = [timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+    for kind in ["int64", *dates] if is_plain and "string" in str(array.type) else ():
+        with suppress(ArrowInvalid):
+            array[:100].cast(kind)  # a cast that fails is slow, so try a few first
+            array = array.cast(kind)
+            break
     array = array.cast("timestamp[s]") if types.is_date(array.type) else array
-    if types.is_timestamp(array.type) or types.is_duration(array.type):
+    if array.null_count:
+        return None
+    if (is_date := types.is_timestamp(array.type)) or types.is_duration(array.type):
         ticks = np.from_dlpack(array.view("int64"))
-        return Times(
-            ticks, "date" if types.is_timestamp(array.type) else "number", _TICKS[array.type.unit]
-        )
-    if types.is_signed_integer(array.type):
-        return _numbers(np.from_dlpack(array).astype(np.int64))
-    if types.is_float64(array.type) and np.isfinite(values := np.from_dlpack(array)).all():
-        return _numbers(values)
-    return None
+        return Times(ticks, "date" if is_date else "number", _TICKS[array.type.unit])
+    values = np.from_dlpack(array) if is_plain and str(array.type) in ("int64", "double") else None
+    return _numbers(values) if values is not None and np.isfinite(values).all() else None
 
 
 def _numbers(values: NDArray[Any]) -> Times:
@@ -233,179 +195,104 @@ def _numbers(values: NDArray[Any]) -> Times:
     return Times(values, "number", units[0] if units else 0)
 
 
-def read_dates(column: Column, cells: list[str], reading: Reading) -> Times:
+def _formatted(column: Column, form: str) -> Times:
+    ticks = []
+    for cell in column.cells:
+        try:
+            moment = datetime.strptime(cell, form)
+        except (ValueError, re.error) as error:
+            fault = f"on line {column.line_of(cell)}, {error}"
+            raise NgramError(f"{fault}; correct {option('time_format')}") from None
+        since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
+        ticks.append(since // timedelta(microseconds=1))
+    has_date = re.search("%[YyG]", form)
+    return Times(np.array(ticks)[column.ids], "date" if has_date else "clock", _TICKS["us"])
+
+
+def _spelled_out(column: Column, cells: list[str], reading: Reading) -> Times:
     """Parse `cells`, which stand for those of the column."""
-    finer = None
-    if _NANOSECONDS.search("\n".join(cells)):  # Python's times stop at microseconds
-        digits = ("".join(_NANOSECONDS.findall(cell)) for cell in cells)
-        finer = np.array([int(each.ljust(3, "0")[:3]) for each in digits])
-        cells = [_NANOSECONDS.sub("", cell) for cell in cells]
-    hours, past = np.arange(len(cells), dtype=np.int32), np.zeros(len(cells), np.int64)
-    try:
-        moments = _formatted(column, cells, reading.time_format)
-    except NgramError:
-        if reading.time_format:
-            raise
-        whole_hours, past = _without_minutes(cells)
-        hours, moments = whole_hours.ids, _spelled_out(whole_hours, column, reading)
-    zoned = np.array([moment.tzinfo is not None for moment in moments])[hours][column.ids]
-    if zoned.any() and not zoned.all():
-        raise NgramError(
-            f"line {column.lines[zoned][0]} has a time zone and line {column.lines[~zoned][0]} "
-            "has none; give every time a zone, or none"
-        )
-    epoch, tick = _EPOCH.replace(tzinfo=UTC) if zoned.any() else _EPOCH, timedelta(microseconds=1)
-    ticks = np.array([(moment - epoch) // tick for moment in moments])[hours] + past
-    ticks, unit = (ticks, "us") if finer is None else (1000 * ticks + finer, "ns")
-    has_date = (
-        re.search("%[YyG]", reading.time_format) if reading.time_format else not is_clock(cells[0])
-    )
-    return Times(ticks[column.ids], "date" if has_date else "clock", _TICKS[unit])
+    # Take out the minutes and the seconds, since few of the hours that remain are distinct.
+    parts = _MINUTES.split("\0".join([*cells, ""]).replace("\n", " ").casefold())
+    pieces = zip(parts[0::3], parts[2::3], strict=False)
+    hours = Column.of((start if end is None else f"{start}:00{end}" for start, end in pieces), [])
+    minutes, ids = Column.of(parts[1::3], []), hours.ids[column.ids]
+    past = np.array([_nanoseconds(each or "00") for each in minutes.cells])[minutes.ids[column.ids]]
+    clocks = [_CLOCK.search(cell) for cell in hours.cells]
 
-
-def _formatted(column: Column, cells: list[str], form: str | None) -> list[datetime]:
-    """Parse times in this format of `strptime`, or else in ISO 8601."""
-    moments: list[datetime] = []
-    try:
-        for cell in cells:
-            moments.append(datetime.strptime(cell, form) if form else datetime.fromisoformat(cell))
-    except (ValueError, re.error) as error:
-        line = column.line_of(column.cells[len(moments)])
-        raise NgramError(f"on line {line}, {error}; correct {option('time_format')}") from None
-    return moments
-
-
-def _without_minutes(cells: list[str]) -> tuple[Column, Int64s]:
-    """Split times into whole hours and the microseconds past them, since few hours are distinct."""
-    parts = _MINUTES.split("\n".join(cells) + "\n")
-    if len(parts) != 3 * len(cells) + 1:
-        return Column.of(cells, []), np.zeros(len(cells), np.int64)
-    minutes = Column.of(parts[1::3], [])
-    past = [60 * int(cell[:2]) + float(cell[3:].replace(",", ".") or 0) for cell in minutes.cells]
-    hours = map(":00".join, zip(parts[0::3], parts[2::3], strict=False))
-    return Column.of(hours, []), np.rint(np.array(past) * 1e6).astype(np.int64)[minutes.ids]
-
-
-def _respelled(cells: list[str]) -> list[str]:
-    """Part the fields of 20260314 or 03.2026, and take the number from week 9, if all are so."""
-    for pattern in _PACKED:
-        if all(map(pattern.fullmatch, cells)):
-            return ["/".join(match.groups()) for match in map(pattern.fullmatch, cells) if match]
-    # As decimals, 2025.10 would come before 2025.9. Without a tenth month either reading will do.
-    if all(map(_YEAR_DOT_MONTH.fullmatch, cells)) and any(cell[-3:-1] == ".1" for cell in cells):
-        return [cell.replace(".", "/") for cell in cells]
-    if (first := _NUMBERED.fullmatch(cells[0])) and first[1][:3].casefold() not in _SHORT_MONTHS:
-        found = [match for match in map(_NUMBERED.fullmatch, cells) if match]
-        if len(found) == len(cells) and all(match[1] == first[1] for match in found):
-            return [match[2] for match in found]
-    return cells
-
-
-def _spelled_out(hours: Column, column: Column, reading: Reading) -> list[datetime]:
-    """Parse `hours.cells`, which stand for the cells of `column`."""
-
-    def where(cell: int) -> str:
-        row = int(np.argmax(hours.ids[column.ids] == cell))
+    def where(wrong: Any) -> str:
+        row = int(np.asarray(wrong)[ids].argmax())
         return f"line {column.lines[row]} has {column.at(row)!r}"
 
-    cells = [cell.casefold() for cell in hours.cells]
-    readings, zones = cache(_date_readings), _zone_offsets(cells, reading)
-    usual = {"dmy", "mdy", "ymd"} if re.match(r"\d\d-\d\d-\d\d\b", cells[0]) else {"dmy", "mdy"}
-    orders = {reading.dates} if reading.dates else usual
-    dateless = is_clock(cells[0])
-    parsed, doubtful = [], None
-    for index, cell in enumerate(cells):
-        try:
-            rest, clock = _split_clock(cell, zones)
-            only_clock = dateless and cell and not rest.strip()
-            days = dict.fromkeys(orders, _EPOCH.date()) if only_clock else readings(rest)
-        except ValueError:
-            days = {}
-        if not days or (dateless and not only_clock):
-            raise NgramError(
-                f"{where(index)} for a time. Give its form, as in {option('time_format', '%d.%m.%Y %H:%M')}, "
-                f"or pass {option('time', NONE)} to take the rows in the order of the file"
-            )
-        if not (orders := orders & set(days)):
-            raise NgramError(
-                f"{where(index)}, whose day and month are not in the order of the lines before "
-                f"it or of {option('dates')}; write all dates one way"
-            )
-        if doubtful is None and len({days[order] for order in orders}) > 1:
-            doubtful = index
-        parsed.append((days, clock))
-    if doubtful is not None and len(orders) > 1:
-        reading.ask(
-            f"{where(doubtful)}, and nothing shows which number is the day. Pass "
-            + " or ".join(option("dates", order) for order in sorted(orders))
+    zoned = np.array([bool(clock and (clock[4] or clock[5])) for clock in clocks])
+    seconds, days = _seconds(clocks, reading), _days(hours.cells, reading)
+    fitting = {order: each for order, each in days.items() if not np.isnan(each + seconds).any()}
+    if not fitting:
+        best = max((np.isnan(each + seconds) for each in days.values()), key=np.argmax)
+        raise NgramError(
+            f"{where(best)} for a time. Write all times one way, and give any unusual form as in "
+            f"{option('time_format', '%d.%m.%Y %H.%M')}. Or pass {option('time', NONE)} to take "
+            "the rows in the order of the file"
         )
-    return [datetime.combine(days[min(orders)], clock) for days, clock in parsed]
+    if np.any(doubtful := np.ptp(list(fitting.values()), axis=0) > 0):
+        choices = " or ".join(option("dates", order) for order in fitting)
+        reading.ask(f"{where(doubtful)}, and nothing shows which number is the day. Pass {choices}")
+    if zoned.any() and not zoned.all():
+        raise NgramError(f"{where(~zoned)}, with no time zone; give every time a zone, or none")
+    whole = (DAY * fitting[min(fitting)] + seconds).astype(np.int64)[ids]
+    ticks = _TICKS["ns" if np.any(past % 1000) else "us"]
+    return Times(whole * ticks + past // (10**9 // ticks), "clock" if "" in days else "date", ticks)
 
 
-def _zone_offsets(cells: list[str], reading: Reading) -> dict[str, float]:
-    """Hours from UTC. A zone's name can mean several, and matters unless every time has it."""
-    zones: dict[str, float] = {"z": 0, "utc": 0, "gmt": 0}
+def _nanoseconds(minutes: str) -> int:
+    """Read 09, 09:26 or 09:26.535."""
+    return (60 * int(minutes[:2]) + int(minutes[3:5] or 0)) * 10**9 + int(f"{minutes[6:15]:0<9}")
+
+
+def _seconds(clocks: list[re.Match[str] | None], reading: Reading) -> NDArray[Any]:
+    """Return each whole hour in UTC, or NaN. A zone's name matters unless every time has it."""
+    zones = {"": "+0", "z": "+0", "utc": "+0", "gmt": "+0"}
     for part in reading.zones.casefold().split(",") if reading.zones else ():
-        if not (found := re.fullmatch(r" *([a-z]+) *= *([-+]?)(\d\d?)(?::([0-5]\d))? *", part)):
+        if not (found := re.fullmatch(r" *([a-z]+) *= *([-+]?\d\d?(:[0-5]\d)?) *", part)):
             raise NgramError(f"{option('zones')} must be like CST=+8,IST=+5:30, not {part!r}")
-        zones[found[1]] = float(f"{found[2]}1") * (int(found[3]) + int(found[4] or 0) / 60)
-    used = {clock[6] if (clock := _CLOCK.search(cell)) and not clock[7] else None for cell in cells}
-    unknown = sorted(name for name in used if name and name not in zones)
-    if unknown and len(used) > 1:
-        example = ",".join(f"{name.upper()}=HOURS" for name in unknown)
-        reading.ask(
-            f"the times are in several zones. Give each name's hours from UTC, such as -5 or +5:30, with {option('zones', example)}"
-        )
-    return dict.fromkeys(unknown, 0.0) | zones
+        zones[found[1]] = found[2]
+    used = {clock[4] or "" if clock and not clock[5] else "" for clock in clocks}
+    if len(used) > 1 and (unknown := sorted(used - set(zones))):
+        example = option("zones", ",".join(f"{name.upper()}=HOURS" for name in unknown))
+        reading.ask(f"a zone's name can mean several. Give the hours from UTC, as in {example}")
+
+    def seconds(clock: re.Match[str]) -> float:
+        hour, minutes, half, zone, ahead, more = clock.groups("")
+        ahead, _, more = (f"{ahead}:{more}" if ahead else zones.get(zone, "0")).partition(":")
+        offset = 60 * int(ahead) + int(more or 0) * (-1 if ahead[0] == "-" else 1)
+        hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+        return 3600 * hours - 60 * offset if hours < 24 and minutes in ("", "00") else np.nan
+
+    return np.array([seconds(clock) if clock else 0 for clock in clocks])
 
 
-def _split_clock(text: str, zones: dict[str, float]) -> tuple[str, time]:
-    if not (match := _CLOCK.search(text)):
-        return text, time()
-    hours, minutes, seconds, fraction, half, zone, sign, ahead, ahead_minutes = match.groups("")
-    hour = int(hours) % 12 + (12 if half == "p" else 0) if half else int(hours)
-    clock = time.fromisoformat(f"{hour:02}:{minutes or '00'}:{seconds or '00'}{fraction}")
-    if sign:
-        offset = timedelta(hours=int(ahead), minutes=int(ahead_minutes or 0))
-        clock = clock.replace(tzinfo=timezone(offset if sign == "+" else -offset))
-    elif zone:
-        clock = clock.replace(tzinfo=timezone(timedelta(hours=zones[zone])))
-    return f"{text[: match.start()]} {text[match.end() :]}", clock
+def _days(cells: list[str], reading: Reading) -> dict[str, NDArray[Any]]:
+    """Return the days since 1970, or NaN, for each order of day, month and year that may be."""
+    dates = [_CLOCK.sub(" ", cell, count=1) for cell in cells]
+    if is_clock(cells[0]):
+        return {"": np.array([0 if is_clock(cell) else np.nan for cell in cells])}
+    orders = ["dmy"] if "." in dates[0] else ["dmy", "mdy"]  # with dots, the day comes first
+    orders += ["ymd"] if re.match(r"\d\d-\d\d-\d\d\b", dates[0]) else []
+    orders, day = [reading.dates] if reading.dates else orders, cache(_day)
+    return {order: np.array([day(text, order) for text in dates]) for order in orders}
 
 
-def _date_readings(text: str) -> dict[str, date]:
-    """Return the day that the text names under each order of day, month and year that fits."""
-    parts = re.findall(r"\d+|[^\W\d]+", _FILLER.sub(" ", text))
-    numbers = [part for part in parts if part.isdecimal()]
-    names = [part for part in parts if not part.isdecimal()]
-    fields: dict[str, Sequence[str]]
-    if names == ["q"] and len(numbers) == 2:
-        quarter, year = sorted(numbers, key=len)
-        settled = [year, str(3 * int(quarter) - 2), "1"]
-    elif len(names) == 1 and len(names[0]) >= 3 and len(numbers) in (1, 2):
-        [month] = [n for n, name in enumerate(_MONTHS.split(), 1) if name.startswith(names[0])]
-        year, *day = numbers if len(numbers[0]) == 4 else numbers[::-1]
-        settled = [year, str(month), *(day or "1")] if day or len(year) == 4 else []
-    elif names or len(numbers) not in (2, 3):
-        return {}
-    elif len(numbers) == 2:
-        month_text, year = sorted(numbers, key=len)
-        settled = [year, month_text, "1"] if len(year) == 4 else []
-    else:
-        settled = numbers if len(numbers[0]) == 4 else []
-    if settled:
-        fields = dict.fromkeys(("dmy", "mdy", "ymd"), settled)
-    else:
-        first, second, third = numbers
-        fields = {"dmy": (third, second, first), "ymd": (first, second, third)}
-        if "." not in text:  # those who write dots put the day first
-            fields["mdy"] = third, first, second
-    return {order: found for order, field in fields.items() if (found := _date(*field))}
-
-
-def _date(year: str, month: str, day: str) -> date | None:
-    century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
+def _day(text: str, order: str) -> float:
+    months = _MONTHS.split()
+    text = re.sub(r"q([1-4])", lambda quarter: f" {months[3 * int(quarter[1]) - 3]} ", text)
+    parts = re.findall(r"\d+|[^\W\d年月日년월일]+", re.sub(_FILLER, " ", text))
+    shape = "".join("M" if part.isalpha() else "Y" if len(part) == 4 else "n" for part in parts)
+    order = order if shape in ("nnY", "nnn") else _SHAPES.get(shape, "")
+    fields = {"d": "1"} | dict(zip(order, parts, strict=False))
     try:
-        return date(century + int(year), int(month), int(day))
-    except (ValueError, OverflowError):
-        return None
+        year, month = fields["y"], fields["m"]
+        century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
+        named = [n for n, name in enumerate(months, 1) if len(month) > 2 and name.startswith(month)]
+        found = date(century + int(year), named[0] if named else int(month), int(fields["d"]))
+    except (KeyError, ValueError, OverflowError):
+        return np.nan
+    return (found - _EPOCH.date()).days

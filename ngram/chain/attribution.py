@@ -4,31 +4,19 @@ A channel's removal effect is what the walks that touch it bring in, over what a
 chance of first touching it in each of its states, times what a walk is worth from there.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ngram.chain import results, uncertainty
+from ngram.chain import results, transitions, uncertainty
 from ngram.chain.building import Parts, from_weights, named_states
 from ngram.chain.chain import Chain
 from ngram.chain.fitting import MAX_ORDER
 from ngram.chain.formats.journeys import Journeys, read_journeys
 from ngram.chain.formats.reading import JourneyOptions, TableSource
+from ngram.chain.longrun import expected_visits
 from ngram.chain.sequences import ranked
-from ngram.chain.states import State
-from ngram.chain.structure import Structure
-from ngram.chain.tables import expected_visits
-from ngram.chain.transitions import (
-    Sparse,
-    Transitions,
-    entry_rows,
-    from_entries,
-    normalised,
-    row_sums,
-    transposed,
-    without_diagonal,
-)
+from ngram.chain.transitions import Sparse, Structure, Transitions, entry_rows, from_entries
 from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Float64s, Int32s
 from ngram.runtime.seeds import Seed, generator
@@ -42,58 +30,17 @@ _DENSE_TERM = 1 / 15  # what each of the states³ of an inverse costs, in those
 _UNFINISHED = 1e-13  # the walks that the sweeps may leave out, relative to those that convert
 _SMALL = 100  # states, for which sparse arithmetic takes longer and intervals are quick
 _BLOCK = 32  # channels swept together
-# Each table that is printed. The last is left out if no conversion has a value.
-_PRINTED = (
-    "removal_effect share conversions first_touch last_touch linear",
-    "value_removal_effect value first_touch_value last_touch_value linear_value",
-)
+_BOUNDED = ("removal_effect", "share", "conversions", "value_removal_effect", "value")
+_Pair = tuple[Float64s, Float64s]
 
 
 class Credit(dict[str, float]):
     """One channel's part in the conversions. Each field is both a key and an attribute."""
 
-    removal_effect: float
-    """The share of the chance of a conversion that is lost without the channel."""
-    share: float
-    """The removal effect over the sum of all of them. It divides the conversions."""
-    conversions: float
-    value: float
-    first_touch: float
-    last_touch: float
-    linear: float
-    first_touch_value: float
-    last_touch_value: float
-    linear_value: float
-    value_removal_effect: float
-    """The share of a journey's expected value that is lost without it. It divides the value."""
-
     def __getattr__(self, name: str) -> float:
         if name not in self:
             raise AttributeError(f"there is no field {name!r}; they are {', '.join(self)}")
         return self[name]
-
-
-_FIELDS = tuple(Credit.__annotations__)
-
-
-class Bound(NamedTuple):
-    """One end of the intervals for a channel's credit."""
-
-    removal_effect: float
-    share: float
-    conversions: float
-    value: float
-    value_removal_effect: float
-
-
-class _Walks(NamedTuple):
-    """The journeys as a chain. After its states come the start, conversion and null."""
-
-    counts: Sparse
-    channels: Int32s
-    """Each state's latest touch."""
-    lasts: Int32s
-    """The state in which each journey ends."""
 
 
 class Attribution(results.Printable, dict[str, Credit]):
@@ -106,44 +53,42 @@ class Attribution(results.Printable, dict[str, Credit]):
 
     def __init__(self, journeys: Journeys, order: int) -> None:
         touches, won, lost, values = self._journeys = journeys
-        self._walks = _count_steps(journeys, order)
-        self._found = self._asking(np.ones(len(won)))(normalised(self._walks.counts))
-        columns, size = list(self._found[:4]), len(touches.symbols)
-        firsts, lengths = touches.starts(), touches.lengths
-        for amounts in won, values:
-            columns.append(np.bincount(touches.ids[firsts], amounts, size))
-            columns.append(np.bincount(touches.ids[firsts + lengths - 1], amounts, size))
-            columns.append(np.bincount(touches.ids, np.repeat(amounts / lengths, lengths), size))
-        rows = np.array([*columns, self._found[4]]).T.tolist()
-        named = zip(map(str, touches.symbols), rows, strict=True)
-        for name, row in sorted(named, key=lambda each: (-round(each[1][1], 12), each[0])):
-            self[name] = Credit(zip(_FIELDS, row, strict=True))
+        self._parts, self._channels, self._lasts = _as_chain(journeys, order)
+        columns = dict(zip(_BOUNDED, self._credit(self._parts, np.ones(len(won))), strict=True))
+        ids, firsts, lengths, size = touches.ids, touches.starts(), touches.lengths, len(touches[0])
+        for of, amounts in ("", won), ("_value", values):
+            columns[f"first_touch{of}"] = np.bincount(ids[firsts], amounts, size)
+            columns[f"last_touch{of}"] = np.bincount(ids[firsts + lengths - 1], amounts, size)
+            columns[f"linear{of}"] = np.bincount(ids, np.repeat(amounts / lengths, lengths), size)
+        credits = self._named(columns).items()
+        self.update(sorted(credits, key=lambda each: (-round(each[1].share, 12), each[0])))
         self.conversion_probability = float(won.sum() / (won.sum() + lost.sum()))
-        self.chain = Chain._of(_as_chain(_count_steps(journeys, 1).counts, touches.symbols))
+        self.chain = Chain._of(self._parts if order == 1 else _as_chain(journeys, 1)[0])
+        self._fields = [[name for name in columns if ("value" in name) == of] for of in (0, 1)]
+        del self._fields[1 + bool(values.any()) :]  # those to show, a list for each table
 
-    def _asking(self, weights: Float64s) -> Callable[[Sparse], Float64s]:
-        """Return a function from the chain to the fields of `Bound`, a row for each.
+    def _credit(self, parts: Parts, weights: Float64s) -> Float64s:
+        """Return a row for each of `_BOUNDED`.
 
         A conversion is worth the mean of those that came from the same state, by these weights.
         """
-        (_, won, _, values), (_, channels, lasts) = self._journeys, self._walks
-        sums, numbers = (
-            np.bincount(lasts, weights * each * (won > 0), len(channels)) for each in (values, won)
-        )
-        worth = np.full(len(channels), sums.sum() / numbers.sum())
+        (_, won, _, values), size = self._journeys, len(self._channels)
+        sums = np.bincount(self._lasts, weights * values * (won > 0), size)
+        numbers = np.bincount(self._lasts, weights * won, size)
+        worth = np.full(size, sums.sum() / numbers.sum())
         np.divide(sums, numbers, out=worth, where=numbers > 0)
+        effects = _removal_effects(parts.transitions.direct, self._channels, worth)
+        shares = effects / np.maximum(effects.sum(axis=1, keepdims=True), 1e-300)
+        totals = shares * [[won.sum()], [values.sum()]]
+        return np.array([effects[0], shares[0], totals[0], effects[1], totals[1]])
 
-        def question(graph: Sparse) -> Float64s:
-            effects = _removal_effects(graph, channels, worth)
-            shares = effects / np.maximum(effects.sum(axis=1, keepdims=True), 1e-300)
-            totals = shares[0] * won.sum(), shares[1] * values.sum()
-            return np.array([effects[0], shares[0], *totals, effects[1]])
-
-        return question
+    def _named(self, columns: dict[str, Any]) -> dict[str, Credit]:
+        rows = zip(self._journeys.touches.symbols, np.transpose([*columns.values()]), strict=True)
+        return {str(name): Credit(zip(columns, row.tolist(), strict=True)) for name, row in rows}
 
     def uncertainty(
         self, confidence: float = 0.95, seed: Seed = None, draws: int = 1000
-    ) -> tuple[dict[str, Bound], dict[str, Bound]]:
+    ) -> tuple[dict[str, Credit], dict[str, Credit]]:
         """Return (low, high) for each channel. The totals that the shares divide are held fixed.
 
         >>> from ngram import example
@@ -152,72 +97,43 @@ class Attribution(results.Printable, dict[str, Credit]):
         >>> low["email"].conversions < credit["email"].conversions < high["email"].conversions
         True
         """
-        won, rng = self._journeys.conversions, generator(seed)
-        fixed = self._asking(np.ones(len(won)))
+        won, rng = np.maximum(self._journeys.conversions, 1e-9), generator(seed)
 
-        def redrawn(parts: Parts) -> Float64s:  # what a conversion is worth is uncertain too
-            weights = np.maximum(rng.standard_gamma(won), 1e-12) / np.where(won, won, 1)
-            return self._asking(weights)(parts.transitions.direct).ravel()
+        def question(parts: Parts) -> Float64s:  # what a conversion is worth is uncertain too
+            drawn = np.maximum(rng.standard_gamma(won), 1e-12) if parts.is_drawn else won
+            return self._credit(parts, drawn / won)
 
-        def named(bounds: Float64s) -> dict[str, Bound]:
-            rows = map(Bound._make, bounds.reshape(self._found.shape).T.tolist())
-            found = dict(zip(self._journeys.touches.symbols, rows, strict=True))
-            return {channel: found[channel] for channel in self}
-
-        low, high = uncertainty.bounds(
-            _as_chain(self._walks.counts, list(range(len(self._walks.channels)))),
-            self._found.ravel(),
-            lambda parts: fixed(parts.transitions.direct).ravel(),
-            uncertainty.tail(confidence),
-            draws,
-            rng,
-            redrawn,
-        )
-        return named(low), named(high)
+        bounds = uncertainty.bounds(self._parts, question, confidence, rng, draws)
+        low, high = (self._named(dict(zip(_BOUNDED, each, strict=True))) for each in bounds)
+        return {name: low[name] for name in self}, {name: high[name] for name in self}
 
     def plot(
-        self,
-        *,
-        title: str | None = None,
-        interval: bool | None = None,
-        confidence: float = 0.95,
-        seed: Seed = 0,
+        self, title: str | None = None, interval: bool | None = None, confidence: float = 0.95
     ) -> "Picture":
         """Return bars of each channel's conversions and value. A small model has intervals too.
 
         >>> from ngram import example
         >>> attribute(example("journeys.csv")).plot(interval=False).save("credit.png")
         """
-        from ngram.chain.pictures.charts import Band, bars
+        from ngram.chain.pictures.picture import Band, bars
 
-        fields = ["conversions", "value"][: 1 + bool(self._journeys.values.any())]
-
-        def table(rows: Any) -> Float64s:
-            return np.array([[getattr(row, field) for row in rows.values()] for field in fields])
-
-        if interval is None:
-            interval = len(self._walks.channels) <= _SMALL
-        band = (
-            Band(confidence, *map(table, self.uncertainty(confidence, seed))) if interval else None
-        )
-        return bars(list(self), fields, table(self), band, title)
+        fields, band = ["conversions", "value"][: len(self._fields)], None
+        if interval or (interval is None and len(self._channels) <= _SMALL):
+            bounds = self.uncertainty(confidence, seed=0)
+            band = Band(confidence, *(_columns(each, fields).T for each in bounds))
+        return bars(list(self), fields, _columns(self, fields).T, band, title)
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each channel."""
-        return results.frame("channel", list(self), _FIELDS, self._columns(_FIELDS))
-
-    def printed(self) -> list[list[str]]:
-        """Return the fields of each table that is printed."""
-        return [each.split() for each in _PRINTED[: 1 + bool(self._journeys.values.any())]]
+        fields = list(next(iter(self.values())))
+        return results.frame("channel", list(self), fields, _columns(self, fields))
 
     def grids(self) -> list[results.Grid]:
-        return [
-            results.grid("channel", list(self), each, self._columns(each))
-            for each in self.printed()
-        ]
+        return [results.grid("channel", [*self], of, _columns(self, of)) for of in self._fields]
 
-    def _columns(self, fields: Any) -> Float64s:
-        return np.array([[credit[field] for field in fields] for credit in self.values()])
+
+def _columns(credits: dict[str, Credit], fields: list[str]) -> Float64s:
+    return np.array([[credit[field] for field in fields] for credit in credits.values()])
 
 
 def attribute(
@@ -237,34 +153,48 @@ def attribute(
     return Attribution(read_journeys(source, options), order)
 
 
-def _as_chain(counts: Sparse, names: list[State]) -> Parts:
-    added = ["(start)", "(conversion)", "(null)"]
-    if taken := set(added).intersection(names):
-        raise NgramError(f"{taken.pop()!r} is no channel; take it out of the paths")
-    states = named_states([*names, *added])
-    ends = np.arange(len(states)) >= len(states) - 2
-    return from_weights(counts, states, "(start)", counts=True, terminal=True, absorbing=ends)
+def _as_chain(journeys: Journeys, order: int) -> tuple[Parts, Int32s, Int32s]:
+    """Return the chain, each state's latest touch, and the state in which each journey ends.
+
+    A state is the last `order` touches, or all of them early in a journey. After those states
+    come three more: the start, conversion and null.
+    """
+    (touches, won, lost, _), added = journeys, ["(start)", "(conversion)", "(null)"]
+    if clash := set(added).intersection(touches.symbols):
+        raise NgramError(f"{clash.pop()!r} is no channel; take it out of the paths")
+    taken, walk = touches.steps_taken(), touches.ids
+    for _ in range(order - 1):
+        before = np.where(taken > 0, np.roll(walk, 1).astype(np.int64) + 1, 0)
+        walk = ranked(before * len(touches.symbols) + touches.ids)[1]
+    size = int(walk.max()) + 1
+    channels = np.empty(size, np.int32)
+    channels[walk] = touches.ids
+    lasts = walk[touches.starts() + touches.lengths - 1]
+    counts = from_entries(
+        np.concatenate([np.where(taken > 0, np.roll(walk, 1), size), lasts, lasts]),
+        np.concatenate([walk, np.full(len(lasts), size + 1), np.full(len(lasts), size + 2)]),
+        np.concatenate([np.repeat(won + lost, touches.lengths), won, lost]),
+        size + 3,
+    )
+    states = named_states([*(touches.symbols if order == 1 else range(size)), *added])
+    ends = np.arange(size + 3) > size
+    parts = from_weights(counts, states, "(start)", counts=True, terminal=True, absorbing=ends)
+    return parts, channels, lasts
 
 
 def _removal_effects(graph: Sparse, channels: Int32s, worth: Float64s) -> Float64s:
     """Return each channel's effect on the conversions, and in a second row on their value."""
     size = len(channels)
-    if size <= _SMALL:
-        whole = graph.toarray()
-        start, gains = whole[size, :size], whole[:size, size + 1] * [np.ones(size), worth]
-        touched, gains = _inverted(whole[:size], start, gains, channels)
-    else:
-        start, converting = graph[[size], :size].toarray()[0], graph[:size, [size + 1]].toarray()
-        touched, gains = _swept(
-            graph[:size], start, converting.T * [np.ones(size), worth], channels
-        )
+    rows: Any = graph.toarray() if size <= _SMALL else graph
+    nodes = np.arange(size + 3)
+    start, converting = ((nodes == size) @ rows)[:size], (rows @ (nodes == size + 1))[:size]
+    solve = _inverted if size <= _SMALL else _swept
+    touched, gains = solve(rows[:size], start, np.array([converting, converting * worth]), channels)
     lost = np.array([np.bincount(channels, touched * each) for each in gains])
     return np.asarray(np.minimum(lost / np.maximum(gains @ start, 1e-300)[:, None], 1))
 
 
-def _inverted(
-    rows: Float64s, start: Float64s, gains: Float64s, channels: Int32s
-) -> tuple[Float64s, Float64s]:
+def _inverted(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
     """Return the chance that each state is a walk's first of its channel, and the gains to come."""
     visits = expected_visits(rows[:, : len(rows)], rows[:, len(rows) :].sum(axis=1))
     # All visits to a channel's states follow from the first touches, so solve for those.
@@ -276,15 +206,13 @@ def _inverted(
     return touched, gains @ visits.T
 
 
-def _swept(
-    rows: Sparse, start: Float64s, gains: Float64s, channels: Int32s
-) -> tuple[Float64s, Float64s]:
+def _swept(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
     """The same for many states, by following the walks until hardly any are under way."""
     size = len(channels)
-    moves = without_diagonal(rows[:, :size])  # a touch that is repeated at once changes nothing
-    exits = row_sums(moves) + row_sums(rows[:, size:])
-    moves.data /= exits[entry_rows(moves)]
-    gains, forward = gains / exits, transposed(moves)
+    # A touch that is repeated at once changes nothing, and would only make the walks longer.
+    rows = transitions.without_diagonal(rows)
+    rows, gains = transitions.normalised(rows), gains / transitions.row_sums(rows)
+    moves, forward = rows[:, :size], transitions.transposed(rows[:, :size])
     sources, targets = channels[entry_rows(moves)], channels[moves.indices]
     links = from_entries(sources, targets, moves.data, int(channels.max()) + 1)
     classes = Structure(Transitions.plain(links)).classes
@@ -295,7 +223,7 @@ def _swept(
     to_come, visits, under_way, sweeps = gains.T, start, start, 0
     while under_way.sum() > _UNFINISHED * (start @ to_come[:, 0]):
         if (sweeps := sweeps + 1) > most and size <= MAX_CHANNELS:
-            return _inverted(rows.toarray(), start, gains * exits, channels)
+            return _inverted(rows.toarray(), start, gains, channels)
         if sweeps > most or len(recurring) > MAX_CHANNELS:
             raise NgramError(
                 f"{len(recurring):,} channels that walks come back to, in {size:,} states, are too "
@@ -319,23 +247,3 @@ def _swept(
             walks[cells] = 0
             walks = np.asarray(forward @ walks)
     return touched, to_come.T
-
-
-def _count_steps(journeys: Journeys, order: int) -> _Walks:
-    """A state is the last `order` touches, or all of them early in a journey."""
-    touches, won, lost, _ = journeys
-    taken, walk = touches.steps_taken(), touches.ids
-    for _ in range(order - 1):
-        before = np.where(taken > 0, np.roll(walk, 1).astype(np.int64) + 1, 0)
-        walk = ranked(before * len(touches.symbols) + touches.ids)[1]
-    size = int(walk.max()) + 1
-    channels = np.empty(size, np.int32)
-    channels[walk] = touches.ids
-    lasts = walk[touches.starts() + touches.lengths - 1]
-    counts = from_entries(
-        np.concatenate([np.where(taken > 0, np.roll(walk, 1), size), lasts, lasts]),
-        np.concatenate([walk, np.full(len(lasts), size + 1), np.full(len(lasts), size + 2)]),
-        np.concatenate([np.repeat(won + lost, touches.lengths), won, lost]),
-        size + 3,
-    )
-    return _Walks(counts, channels, lasts)

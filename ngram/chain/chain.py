@@ -12,25 +12,13 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ngram.chain import (
-    building,
-    editing,
-    evolution,
-    fitting,
-    hypotheses,
-    longrun,
-    results,
-    tables,
-    uncertainty,
-)
+from ngram.chain import building, evolution, fitting, hypotheses, longrun, results, uncertainty
 from ngram.chain.formats.chains import read_chain
 from ngram.chain.formats.exports import write_chain
 from ngram.chain.formats.reading import ChainOptions, TableSource
-from ngram.chain.paths import likeliest_paths
 from ngram.chain.results import Description, StateValues, Table
 from ngram.chain.states import Amounts, Start, State, States, Targets, listed
-from ngram.chain.structure import Structure
-from ngram.chain.transitions import MAX_ENTRIES, Sparse, entry_rows, row_sums
+from ngram.chain.transitions import MAX_ENTRIES, Sparse, Structure, entry_rows, row_sums
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.io.files import StrPath
 from ngram.runtime.arrays import Flags, Float64s
@@ -181,8 +169,7 @@ class Chain:
     def power(self, steps: int) -> Self:
         """Return the chain that takes `steps` steps at a time.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.power(2).transition("sun", "sun")
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).power(2).transition("sun", "sun")
         0.375
         """
         moves = evolution.power(self._transitions, whole_number("steps", steps, 0))
@@ -207,7 +194,7 @@ class Chain:
         >>> chain.changed({("cart", "buy"): 0.6}).distribution("cart")
         {'cart': 0, 'buy': 0.6, 'home': 0.1, 'exit': 0.3}
         """
-        return self._of(editing.changed(self._parts, steps))
+        return self._of(building.changed(self._parts, steps))
 
     def without(self, states: Targets) -> Self:
         """Return the chain without some states. What is left of each row is rescaled.
@@ -216,7 +203,7 @@ class Chain:
         >>> chain.without("withdrawn").distribution("A")
         {'A': 0.75, 'B': 0.25}
         """
-        return self._of(editing.without(self._parts, self._states.mask(states, anywhere=True)))
+        return self._of(building.without(self._parts, self._states.mask(states, anywhere=True)))
 
     def merged(self, names: Mapping[State, State], weights: Amounts | None = None) -> Self:
         """Return the chain with states renamed. Those that get one name become one state.
@@ -232,13 +219,11 @@ class Chain:
             parts, amounts = parts._replace(counts=None), self._states.amounts("weights", weights)
         elif parts.counts is not None:
             amounts = row_sums(parts.counts)
-        elif self._structure.recurrent.all() or parts.initial is None:
-            amounts = (
-                self._shares if len(self._structure.closed) == 1 else np.zeros(len(self._states))
-            )
-        else:
+        elif parts.initial is not None and not self._structure.recurrent.all():
             amounts = longrun.visits(self._transitions, parts.initial)
-        return self._of(editing.merged(parts, names, amounts))
+        else:  # the long-run shares, if there is only one set of them
+            amounts = self._shares * (len(self._structure.closed) == 1)
+        return self._of(building.merged(parts, names, amounts))
 
     # Its parts and its structure
 
@@ -272,10 +257,7 @@ class Chain:
         0.25
         """
         if len(self._states) ** 2 > MAX_ENTRIES:
-            raise NgramError(
-                f"{len(self._states):,} states are too many for a dense table; "
-                "use `matrix`, which is sparse, or save an edge list as .csv"
-            )
+            raise NgramError("a dense table would be too large; use `matrix`, which is sparse")
         return results.frame(_FROM_TO, self.states, self.states, self._transitions.matrix.toarray())
 
     @property
@@ -309,8 +291,7 @@ class Chain:
 
         It is 0 where no walk can return.
 
-        >>> chain = Chain([[0, 1], [1, 0]])
-        >>> chain.period()
+        >>> Chain([[0, 1], [1, 0]]).period()
         2
         """
         structure = self._structure
@@ -326,10 +307,9 @@ class Chain:
         """
         stops, size = self.absorbing + self.terminal, len(self._states)
         facts = Description(states=size, order=self.order, classes=len(self.classes))
-        facts.update(period=self.period(), recurrent=len(self.recurrent))
-        facts.update(
-            transient=len(self.transient), absorbing=self.absorbing, terminal=self.terminal
-        )
+        facts |= {"period": self.period(), "recurrent": len(self.recurrent)}
+        facts |= {"transient": len(self.transient), "absorbing": self.absorbing}
+        facts["terminal"] = self.terminal
         columns: dict[str, StateValues] = {}
         try:
             if len(self.recurrent) > len(self.absorbing) or not self.transient:
@@ -346,14 +326,8 @@ class Chain:
         shown = list(self.states[: results.SHOWN])
         if size > len(shown) and columns:
             shown = [state for state, _ in next(iter(columns.values())).top(len(shown))]
-        facts["rows"] = [
-            {
-                "state": state,
-                **{name: each[state] for name, each in columns.items()},
-                "stay": self.stay(state),
-            }
-            for state in shown
-        ]
+        rows = ({name: each[state] for name, each in columns.items()} for state in shown)
+        facts["rows"] = [{"state": s, **next(rows), "stay": self.stay(s)} for s in shown]
         facts.matrix = self._table().grids()[0] if size <= 6 else None
         return facts
 
@@ -362,8 +336,7 @@ class Chain:
     def transition(self, source: State, target: State) -> float:
         """Return the chance of one step.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.transition("rain", "sun")
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).transition("rain", "sun")
         0.25
         """
         step = np.array([self._states.index(source), self._states.index(target)])
@@ -372,8 +345,7 @@ class Chain:
     def logprob(self, path: Iterable[State]) -> float:
         """Return the natural log of a path's probability, with the initial term if there is one.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.logprob(["sun"])
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).logprob(["sun"])
         0.0
         """
         with np.errstate(divide="ignore"):
@@ -382,8 +354,7 @@ class Chain:
     def prob(self, path: Iterable[State]) -> float:
         """Return a path's probability. With no `initial`, its first state is taken as given.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.prob(["sun", "rain", "rain"])
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).prob(["sun", "rain", "rain"])
         0.375
         """
         return float(self._terms(path).prod())
@@ -398,7 +369,8 @@ class Chain:
         sources = np.flatnonzero(self._amounts(start))
         if len(sources) > 1:
             raise NgramError(f"paths need one start, such as {self.states[sources[0]]!r}")
-        found = likeliest_paths(self._transitions, int(sources[0]), self._goal(start, target))
+        goal = self._goal(start, target)
+        found = evolution.likeliest_paths(self._transitions, int(sources[0]), goal)
         return [
             (self._states.pick(path), float(self._transitions.at(path[:-1], path[1:]).prod()))
             for path in map(np.array, islice(found, whole_number("k", k, 1, 100_000)))
@@ -411,15 +383,13 @@ class Chain:
         >>> chain.simulate(5, "cart", seed=1)
         ['cart', 'buy']
         """
-        length = whole_number("length", length, 1, 100_000_000)
-        rng = generator(seed)
+        length, rng = whole_number("length", length, 1, 100_000_000), generator(seed)
         return self._states.pick(self._simulator.walk(self._chances(start), length, rng))
 
     def distribution(self, start: Start = None, steps: int = 1) -> StateValues:
         """Return where a walk is after `steps` steps. Counts in give expected counts out.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.distribution({"sun": 80}, steps=2)
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).distribution({"sun": 80}, steps=2)
         {'sun': 30, 'rain': 50}
         """
         steps = whole_number("steps", steps, 0)
@@ -430,8 +400,7 @@ class Chain:
     def stationary(self) -> StateValues:
         """Return the distribution that a step leaves unchanged, if there is exactly one.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.stationary()
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).stationary()
         {'sun': 0.333333, 'rain': 0.666667}
         """
         if (closed := self._closed_classes()) > 1:
@@ -444,17 +413,14 @@ class Chain:
     def stationaries(self) -> list[StateValues]:
         """Return the stationary distribution of each closed class.
 
-        >>> chain = Chain([[1, 0], [0, 1]])
-        >>> chain.stationaries()
+        >>> Chain([[1, 0], [0, 1]]).stationaries()
         [{0: 1, 1: 0}, {0: 0, 1: 1}]
         """
         if (closed := self._closed_classes()) * len(self._states) > MAX_ENTRIES:
             raise NgramError(f"{closed:,} distributions are too many; ask for `limit`")
         classes = self._structure.classes[: len(self._states)]
         numbers = np.flatnonzero(self._structure.closed)
-        wrap = (
-            results.labelled if closed <= results.SHOWN else StateValues
-        )  # a dict of each is too large
+        wrap = results.labelled if closed <= results.SHOWN else StateValues  # which is no dict
         return [wrap(self._states, self._shares * (classes == n), "probability") for n in numbers]
 
     def limit(self, start: Start = None, average: bool = False) -> StateValues:
@@ -469,8 +435,7 @@ class Chain:
     def return_times(self) -> StateValues:
         """Return the expected steps from each state back to itself; `inf` if it is transient.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.return_times()
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).return_times()
         {'sun': 3, 'rain': 1.5}
         """
         with np.errstate(divide="ignore", over="ignore"):
@@ -479,29 +444,25 @@ class Chain:
     def entropy_rate(self, base: float = math.e) -> float:
         """Return the uncertainty of a step in the long run; `base=2` gives bits.
 
-        >>> chain = Chain([[0.5, 0.5], [0.5, 0.5]])
-        >>> chain.entropy_rate(base=2)
+        >>> Chain([[0.5, 0.5], [0.5, 0.5]]).entropy_rate(base=2)
         1.0
         """
-        unit = math.log(real_number("base", base, 1.01))
-        return (
-            float(np.asarray(self.stationary()) @ longrun.row_entropies(self._transitions)) / unit
-        )
+        nats = np.asarray(self.stationary()) @ longrun.row_entropies(self._transitions)
+        return float(nats) / math.log(real_number("base", base, 1.01))
 
     # Targets and rewards
 
     def hit(self, start: Start, target: Targets, within: int | None = None) -> float:
         """Return the chance of being in the target at some step from 0 to `within`, or ever.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.hit("sun", "rain", within=2)
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).hit("sun", "rain", within=2)
         0.75
         """
         chances, targets = self._chances(start), self._goal(start, target)
         if within is None:
             return min(1.0, longrun.expectation(chances, self._reaching(targets).chances))
-        steps = whole_number("within", within, 0)
-        return evolution.hit_within(self._transitions, chances, targets, steps)
+        moves, steps = self._transitions.ending_at(targets), whole_number("within", within, 0)
+        return min(1.0, float(evolution.advance(moves, chances, steps)[targets].sum()))
 
     def arrivals(self, start: Start, target: Targets, steps: int) -> Float64s:
         """Return the chance of first being in the target at each step from 0 to `steps`.
@@ -525,8 +486,7 @@ class Chain:
     def avoid(self, start: Start, target: Targets, steps: int) -> float:
         """Return the chance of being outside the target at every step from 1 to `steps`.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.avoid("sun", "rain", steps=3)
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).avoid("sun", "rain", steps=3)
         0.125
         """
         chances, steps = self._chances(start), whole_number("steps", steps, 0)
@@ -535,8 +495,7 @@ class Chain:
     def passage(self, start: Start, target: Targets) -> float:
         """Return the expected steps to the target: 0 if there, `inf` if it may never arrive.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.passage("rain", "sun")
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).passage("rain", "sun")
         4.0
         """
         chances = self._chances(start)
@@ -545,8 +504,7 @@ class Chain:
     def passages(self, target: Targets) -> StateValues:
         """Return the expected steps to the target, from each state.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.passages("sun")
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).passages("sun")
         {'sun': 0, 'rain': 4}
         """
         return self._values("steps", self._reaching(self._states.mask(target)).times)
@@ -554,8 +512,7 @@ class Chain:
     def stay(self, state: State) -> float:
         """Return the expected number of consecutive steps in a state, counting the first.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.stay("rain")
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).stay("rain")
         4.0
         """
         index = self._states.index(state)
@@ -567,8 +524,7 @@ class Chain:
     def visits(self, start: Start = None, until: Targets = None) -> StateValues:
         """Return the expected visits to each state, from step 0 to the arrival in `until`.
 
-        >>> chain = Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"])
-        >>> chain.visits("rain", until="sun")
+        >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).visits("rain", until="sun")
         {'sun': 1, 'rain': 4}
         """
         moves = self._transitions
@@ -586,9 +542,7 @@ class Chain:
         {'cart': 1, 'exit': 0}
         """
         reach = self._reaching(self._goal(start, target))
-        asked = (
-            np.ones(len(self._states), np.bool_) if states is None else self._states.mask(states)
-        )
+        asked = np.ones(len(self.states), np.bool_) if states is None else self._states.mask(states)
         effects = reach.removal_effects(self._chances(start), asked)
         return results.labelled(self._some(asked), effects[asked], "effect")
 
@@ -617,8 +571,8 @@ class Chain:
             discount = 1 / (1 + real_number("rate", rate, 0))
         elif 0 < discount < _LOWEST_DISCOUNT:
             raise NgramError(
-                f"{option('discount', discount)} would keep only {100 * discount:g}% of the worth "
-                f"at each step. For a rate of {100 * discount:g}%, pass {option('rate', discount)}; "
+                f"{option('discount', discount)} keeps only {100 * discount:g}% of the worth at "
+                f"each step. For a rate of {100 * discount:g}%, pass {option('rate', discount)}; "
                 f"if the factor is meant, pass {option('rate', 1 / discount - 1)}"
             )
         if steps is not None:
@@ -637,22 +591,17 @@ class Chain:
 
         An irreducible chain has none, and gets Kemeny and Snell's Z = (I - P + W)^-1 instead.
 
-        >>> Chain([[0.5, 0.25, 0.25], [0, 0.5, 0.5], [0, 0, 1]], ["new", "old", "gone"]).fundamental()
-        from \\ to  new  old
-        new        2    1
-        old        0    2
+        >>> Chain([[0.5, 0.25, 0.25], [0, 0.5, 0.5], [0, 0, 1]], list("abz")).fundamental()
+        from \\ to  a  b
+        a          2  1
+        b          0  2
         """
         matrix = self._dense("visits")
         if self._structure.closed.tolist() == [True]:
             z = np.linalg.inv(np.eye(len(matrix)) - matrix + self._shares)
-            return Table(_FROM_TO, self._states, self._states, z)
-        passing = self._passing()
-        return Table(
-            _FROM_TO,
-            self._some(passing),
-            self._some(passing),
-            tables.passing_through(matrix, passing)[0],
-        )
+            return Table(_FROM_TO, self._states, self._states, np.asarray(z, np.float64))
+        states = self._some(passing := self._passing())
+        return Table(_FROM_TO, states, states, longrun.passing_through(matrix, passing)[0])
 
     def absorption(self) -> Table:
         """Return the chance, from each transient state, of coming to rest in each other state.
@@ -661,13 +610,8 @@ class Chain:
         from \\ to  buy   exit
         cart       0.25  0.75
         """
-        matrix, passing = self._dense("hits"), self._passing()
-        return Table(
-            _FROM_TO,
-            self._some(passing),
-            self._some(~passing),
-            tables.passing_through(matrix, passing)[1],
-        )
+        chances = longrun.passing_through(self._dense("hits"), passing := self._passing())[1]
+        return Table(_FROM_TO, self._some(passing), self._some(~passing), chances)
 
     def passage_times(self) -> Table:
         """Return the expected steps from each state to each, as `passage` gives them.
@@ -677,7 +621,7 @@ class Chain:
         sun        0    2
         rain       4    0
         """
-        times = tables.passage_times(self._dense("passages"), self._transitions, self._structure)
+        times = longrun.passage_times(self._dense("passages"), self._transitions, self._structure)
         return Table(_FROM_TO, self._states, self._states, times)
 
     def trace(self, start: Start = None, steps: int = 20) -> Table:
@@ -701,8 +645,7 @@ class Chain:
     ) -> tuple[float, float]:
         """Return the Wilson interval for a transition, from the counts before any smoothing.
 
-        >>> chain = Chain.fit([["a", "a", "b", "a", "a", "a"]])
-        >>> chain.interval("a", "b")  # doctest: +ELLIPSIS
+        >>> Chain.fit([["a", "a", "b", "a", "a", "a"]]).interval("a", "b")  # doctest: +ELLIPSIS
         (0.045..., 0.699...)
         """
         self._counted()
@@ -713,8 +656,7 @@ class Chain:
     def intervals(self, confidence: float = 0.95) -> dict[tuple[State, State], tuple[float, float]]:
         """Return the Wilson interval of each transition that was seen.
 
-        >>> chain = Chain.fit([["a", "a", "b", "a", "a", "a"]])
-        >>> chain.intervals()["a", "b"]  # doctest: +ELLIPSIS
+        >>> Chain.fit([["a", "a", "b", "a", "a", "a"]]).intervals()["a", "b"]  # doctest: +ELLIPSIS
         (0.045..., 0.699...)
         """
         counts = self._counted()
@@ -742,16 +684,8 @@ class Chain:
         self._counted()
         if not callable(question):
             raise NgramError("the question must be a function, such as lambda c: c.stationary()")
-        answer = question(self)
-        low, high = uncertainty.bounds(
-            self._parts,
-            uncertainty.flattened(answer, answer),
-            lambda parts: uncertainty.flattened(question(self._of(parts)), answer),
-            uncertainty.tail(confidence),
-            draws,
-            generator(seed),
-        )
-        return uncertainty.shaped(low, answer), uncertainty.shaped(high, answer)
+        sampling = confidence, generator(seed), draws
+        return uncertainty.bounds(self._parts, lambda parts: question(self._of(parts)), *sampling)
 
     # Pictures, which need the `plot` extra, and printing
 
@@ -782,7 +716,7 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]]).heatmap().figure.axes[0].get_ylabel()
         'From'
         """
-        from ngram.chain.pictures.charts import heatmap
+        from ngram.chain.pictures.picture import heatmap
 
         return heatmap(self._states, self._transitions, title, percent)
 
@@ -803,7 +737,7 @@ class Chain:
         >>> len(Chain([[0.5, 0.5], [0.25, 0.75]]).plot(0).figure.axes[0].lines)
         2
         """
-        from ngram.chain.pictures.charts import Band, Course, timeline
+        from ngram.chain.pictures.picture import Band, Course, timeline
 
         course = Course(self._transitions, self._amounts(start), steps)
 
@@ -876,10 +810,8 @@ class Chain:
         if start is not None:
             return self._states.amounts("start", start)
         if self._parts.initial is None:
-            raise NgramError(
-                "the chain has no initial distribution; give a start, such as "
-                + option("start", self.states[0])
-            )
+            example = option("start", self.states[0])
+            raise NgramError(f"there is no initial distribution; give a start, such as {example}")
         return self._parts.initial
 
     def _chances(self, start: Start) -> Float64s:
@@ -899,7 +831,7 @@ class Chain:
         return self._values("probability" if math.isclose(vector.sum(), 1) else "count", vector)
 
     def _table(self) -> Table:
-        return Table(_FROM_TO, self._states, self._states, self._dense("matrix"))
+        return Table(_FROM_TO, self._states, self._states, self._dense("transition"))
 
     def _seen_chances(self) -> list[float]:
         """Return the probability of each transition in `intervals`, all in one look-up."""
@@ -938,7 +870,5 @@ class Chain:
 
     def _counted(self) -> Sparse:
         if self._parts.counts is None:
-            raise NgramError(
-                f"intervals need counts; fit the chain, or read a saved fit or {option('counts')}"
-            )
+            raise NgramError(f"intervals need counts; fit the chain, or pass {option('counts')}")
         return self._parts.counts

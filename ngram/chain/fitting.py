@@ -43,7 +43,7 @@ def fit(
     if isinstance(sequences, Weighted):
         if weights is not None:
             raise NgramError(f"the sequences have weights already; leave out {option('weights')}")
-        sequences, weights = sequences.sequences, sequences.weights
+        weights, sequences = sequences.weights, sequences.sequences
     rows, amounts = _weighed(as_rows(sequences), weights)
     numbered, has_end = number_symbols(rows), end is not None and end is not False
     numbered.check_end(end, order, repeated=amounts is not None)
@@ -131,9 +131,8 @@ def _tally(keys: Int64s, size: int) -> tuple[Float64s, Int32s, Int32s]:
 
 def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
     totals = row_sums(counts) + added
-    return Transitions.smoothed(
-        with_values(counts, counts.data / totals[entry_rows(counts)]), added / totals
-    )
+    direct = with_values(counts, counts.data / totals[entry_rows(counts)])
+    return Transitions.smoothed(direct, added / totals)
 
 
 def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:

@@ -20,7 +20,7 @@ from ngram.errors import NgramError, notify, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel
 
-_LEAST_EXPECTED = 5  # in any cell of a table, for the chi-squared approximation to serve
+_LEAST = 5  # expected in any cell of a table, for the chi-squared approximation to serve
 _SHUFFLED_UNITS = 20_000_000  # over all shuffles
 _SHUFFLES = 39, 9999  # the fewest and the most
 _ENOUGH = 400  # shuffles that reach the statistic, which give the p-value to within a twentieth
@@ -72,9 +72,7 @@ class _Tables:
         terms = self._margin(_paired(self.rows, outcomes))[2] + _n_log_n(self.totals)
         self._widths, self._degrees = widths, (heights - 1) * (widths - 1)
         self.statistics = 2 * np.maximum(terms - row_terms - column_terms, 0) * (self._degrees > 0)
-        self._is_sparse = (self._degrees > 0) & (
-            shortest * narrowest < _LEAST_EXPECTED * self.totals
-        )
+        self._is_sparse = (self._degrees > 0) & (shortest * narrowest < _LEAST * self.totals)
         self.statistic, self.degrees = float(self.statistics.sum()), int(self._degrees.sum())
         self.added_rows = int((heights - 1).sum())
 
@@ -107,12 +105,11 @@ class _Tables:
         steps = np.bincount(rows)[rows]
         free = (self._widths[self.contexts] - 1) / steps
         excess = np.sum(np.bincount(cells)[cells] / (steps * pooled) - 1 - free)  # of Pearson's X²
-        correlation = max(excess, 0) / max(free @ (sizes[units] - 1), 1)
-        effects = 1 + correlation * (sizes - 1)
-        events = self._widths[self.contexts] > 1
-        return (
-            self._shuffled(events, units[events], blocks[events], effects) if events.any() else 1.0
-        )
+        correlation = max(float(excess), 0) / max(float(free @ (sizes[units] - 1)), 1)
+        if not self.degrees:
+            return 1.0
+        events, effects = self._widths[self.contexts] > 1, 1 + correlation * (sizes - 1)
+        return self._shuffled(events, units[events], blocks[events], effects)
 
     def _shuffled(
         self, events: Flags, units: Indices, blocks: Indices, effects: Float64s, dense: int = 0
@@ -129,45 +126,44 @@ class _Tables:
         labels = ranked(self.factors[events][examples].astype(np.int64))[1]
         blocks, effects = blocks[examples], effects[units[examples]]
         firsts = np.searchsorted(blocks, blocks)
-        by_cell, by_row = (
-            _tallied(part[events], numbers) for part in (self.columns, self.contexts)
-        )
+        cells, rows = (_tallied(part[events], numbers) for part in (self.columns, self.contexts))
         margins = _n_log_n(np.bincount(self.contexts[events])).sum()
         margins -= _n_log_n(np.bincount(self.columns[events])).sum()
-        sizes = np.bincount(numbers).astype(np.float64)
+        sizes, kinds, is_uneven = np.bincount(numbers), int(labels.max()) + 1, np.ptp(effects) > 0
 
-        def statistic(labels: Int32s) -> float:
-            found = 2 * (_terms(*by_cell, labels, kinds) - _terms(*by_row, labels, kinds) + margins)
-            if np.ptp(effects):
-                steps, inflated = (np.bincount(labels, each) for each in (sizes, sizes * effects))
+        def statistic() -> float:
+            found = 2 * (_terms(*cells, labels, kinds) - _terms(*rows, labels, kinds) + margins)
+            if is_uneven:
+                steps, inflated = np.bincount(labels, sizes), np.bincount(labels, sizes * effects)
                 found /= (inflated / steps) @ (1 - steps / steps.sum())
             return float(found)
 
-        kinds = int(labels.max()) + 1
-        orderings = [
-            gammaln(np.bincount(each) + 1).sum() for each in (blocks, _paired(blocks, labels))
-        ]
-        least = 0.0 if dense else math.exp(orderings[1] - orderings[0])
-        observed = statistic(labels) + self.statistics[~self._is_sparse].sum() * bool(dense)
+        # No p-value is below the chance of one arrangement of the labels.
+        ways = [gammaln(np.bincount(each) + 1).sum() for each in (blocks, _paired(blocks, labels))]
+        least = 0.0 if dense else math.exp(ways[1] - ways[0])
+        observed = self.statistic if dense else statistic()
         rng = np.random.default_rng(0)  # the same data always gets the same p-value
-        most = np.clip(_SHUFFLED_UNITS // len(by_cell[0]), *_SHUFFLES)
-        found, reached = [], 0
+        most = np.clip(_SHUFFLED_UNITS // len(cells[0]), *_SHUFFLES)
+        found, reached = list[float](), 0
         while len(found) < most and reached < _ENOUGH:
             _shuffle(labels, firsts, rng.random(len(labels)))
-            found.append(statistic(labels) + (rng.chisquare(dense) if dense else 0))
+            found.append(statistic() + (rng.chisquare(dense) if dense else 0))
             reached += found[-1] >= observed - 1e-9 * (observed + 1)
         # A curve fitted to the shuffles places the p-value between two counts, or below the first.
-        fitted = max(_fitted_tail(np.array(found), observed), least)
+        fitted = max(_fitted_tail(np.array(found), observed, sizes.max()), least)
         return float(np.clip(fitted, reached / (len(found) + 1), (reached + 1) / (len(found) + 1)))
 
 
-def _fitted_tail(sample: Float64s, value: float) -> float:
-    """The chance of reaching the value, for a multiple of chi-squared with the sample's moments."""
+def _fitted_tail(sample: Float64s, value: float, most: float) -> float:
+    """The chance of reaching the value, for a multiple of chi-squared with the sample's moments.
+
+    The multiple is at `most` the steps in a unit, as it would be if they were all alike.
+    """
     from scipy.special import chdtrc
 
     if sample.var() < 1e-12:
         return float(value <= sample.max() + 1e-6)
-    scale = sample.var(ddof=1) / (2 * sample.mean())
+    scale = min(float(sample.var(ddof=1) / (2 * sample.mean())), most)
     return float(chdtrc(sample.mean() / scale, max(value, 0) / scale))
 
 
@@ -240,17 +236,10 @@ def score_orders(
         usable, longer = taken >= order, np.roll(windows, 1)
         tables = _Tables(contexts[usable], longer[usable], ids[usable])
         last, events, added = scores[-1], int(np.count_nonzero(usable)), tables.added_rows * free
-        scores.append(
-            OrderScore(
-                order,
-                last.loglikelihood + tables.statistic / 2,
-                last.parameters + added,
-                last.aic + 2 * added - tables.statistic,
-                last.bic + math.log(events) * added - tables.statistic,
-                tables.p_value(),
-                events,
-            )
-        )
+        fit, parameters = last.loglikelihood + tables.statistic / 2, last.parameters + added
+        aic = last.aic + 2 * added - tables.statistic
+        bic = last.bic + math.log(events) * added - tables.statistic
+        scores.append(OrderScore(order, fit, parameters, aic, bic, tables.p_value(), events))
         contexts, windows = longer, numbered.widened(windows)
     return scores
 
@@ -264,11 +253,8 @@ def homogeneity(
     names, (numbered, labels, owners) = list(groups), _pooled(groups, end)
     if end is not None and end is not False:
         closed = numbered.closed_with(end, 1)
-        last = np.repeat(numbered.lengths - 1, closed.lengths)
-        places = np.repeat(numbered.starts(), closed.lengths) + np.minimum(
-            closed.steps_taken(), last
-        )
-        numbered, labels = closed, labels[places]
+        taken = np.minimum(closed.steps_taken(), np.repeat(numbered.lengths - 1, closed.lengths))
+        numbered, labels = closed, labels[np.repeat(numbered.starts(), closed.lengths) + taken]
     usable = np.flatnonzero(numbered.steps_taken() >= order)
     factors, outcomes = labels[usable - 1], numbered.ids[usable]
     if len(np.unique(factors)) < 2:
@@ -294,16 +280,10 @@ def homogeneity(
         at, excess = usable[events[0]], np.abs(table - expected).sum(axis=0).round(6)
         # Two targets always tie, and then staying is the easier one to read.
         most = int(np.lexsort((targets == numbered.ids[at - 1], excess))[-1])
-        source = tuple(numbered.symbols[each] for each in numbered.ids[at - order : at])
-        chances = (table / totals)[:, most].tolist()
-        differences.append(
-            Difference(
-                source if order > 1 else source[0],
-                numbered.symbols[targets[most]],
-                {names[group]: chance for group, chance in zip(present, chances, strict=True)},
-                float(tables.statistics[context]),
-            )
-        )
+        window = tuple(numbered.symbols[each] for each in numbered.ids[at - order : at])
+        step = window if order > 1 else window[0], numbered.symbols[targets[most]]
+        chances = zip([names[i] for i in present], (table / totals)[:, most].tolist(), strict=True)
+        differences.append(Difference(*step, dict(chances), float(tables.statistics[context])))
     return Homogeneity(p_value, tables.statistic, tables.degrees, len(usable), differences)
 
 

@@ -87,7 +87,7 @@ class StateValues(Printable, Mapping[State, float]):
         return f"{{{shown}{f', ... ({len(self):,} states)' if len(self) > SHOWN else ''}}}"
 
 
-class _StateDict(StateValues, dict[State, float]):  # type: ignore[misc]
+class _StateDict(StateValues, dict[State, float]):
     def __init__(self, states: States, values: Float64s, name: str) -> None:
         super().__init__(states, values, name)
         dict.__init__(self, zip(states.names, values.tolist(), strict=True))

@@ -135,7 +135,9 @@ class Numbered(NamedTuple):
             return
         lasts = self.ids[np.cumsum(self.lengths) - 1]
         goes_on = np.bincount(self.ids)[lasts] > np.bincount(lasts)[lasts]
-        if len(doubtful := lasts[goes_on | (self.lengths < order)]):
+        if len(
+            doubtful := lasts[goes_on | ((self.lengths < order) & (self.lengths.max() >= order))]
+        ):
             raise NgramError(
                 f"a sequence stops at {self.symbols[doubtful[0]]!r}. If each one ended, as a visit "
                 f"does, name a state for that, as in {option('end', 'exit')}. If you merely "

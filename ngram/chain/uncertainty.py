@@ -20,19 +20,12 @@ from scipy.sparse import csr_array
 from ngram.chain.building import Parts
 from ngram.chain.results import StateValues, Table
 from ngram.chain.states import State
-from ngram.chain.transitions import (
-    MAX_ENTRIES,
-    Indices,
-    Sparse,
-    Transitions,
-    entry_rows,
-    from_entries,
-    row_sums,
-)
+from ngram.chain.transitions import MAX_ENTRIES, Sparse, Transitions, entry_rows, row_sums
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 
-Question = Callable[[Parts], Float64s]
+_Question = Callable[[Parts], Any]
+_Bounds = tuple[Any, Any]
 
 _TRIED_SINGLY = 1024  # further steps; more than this are narrowed down in batches first
 _MAX_REDRAWN = 200_000_000  # transitions times draws
@@ -60,26 +53,19 @@ def never_left(parts: Parts) -> Flags:
     return np.asarray(np.bincount(sources[sources != targets], minlength=len(names))[symbols] == 0)
 
 
-def proportions(
-    parts: Parts, sources: Indices, targets: Indices, confidence: float
-) -> tuple[Float64s, Float64s]:
+def proportions(parts: Parts, sources: Any, targets: Any, confidence: float) -> _Bounds:
     """Return Wilson's (1927) score interval for each step; (0, 1) from a state with no counts."""
     assert parts.counts is not None
-    seen, trials = (
-        Transitions.plain(parts.counts).at(sources, targets),
-        row_sums(parts.counts)[sources],
-    )
+    moves, seen = parts.transitions, Transitions.plain(parts.counts).at(sources, targets)
+    trials = row_sums(parts.counts)[sources]
     z = -NormalDist().inv_cdf(tail(confidence))
     centre = seen + z * z / 2
     radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
     low = np.where(seen == 0, 0.0, (centre - radius) / (trials + z * z))
     high = np.where(seen == trials, 1.0, (centre + radius) / (trials + z * z))
-    moves = parts.transitions
-    absorbs = (
-        never_left(parts) & (np.diff(moves.direct.indptr) == 1) & (row_sums(moves.into) == 0)
-    )[sources]
-    chances = moves.at(sources, targets)
-    return np.where(absorbs, chances, low), np.where(absorbs, chances, high)
+    absorbs = never_left(parts) & (moves.direct.diagonal() == 1)
+    is_exact, chances = absorbs[sources], moves.at(sources, targets)
+    return np.where(is_exact, chances, low), np.where(is_exact, chances, high)
 
 
 class _Evidence:
@@ -88,7 +74,7 @@ class _Evidence:
     def __init__(self, parts: Parts) -> None:
         assert parts.counts is not None
         self._parts, self._counts = parts, parts.counts
-        moves = parts.transitions
+        moves = self._moves = parts.transitions
         self.size, self._rows = moves.size, entry_rows(moves.direct)
         # With smoothing a row weighs more than its counts, and a seen step shows by how much.
         seen = entry_rows(parts.counts)
@@ -109,9 +95,8 @@ class _Evidence:
             return np.maximum(rng.standard_gamma(weights), 1e-12 * weights)
 
         starts = None if self._starts is None else draw(self._starts)
-        return self._chain(
-            self._parts.transitions.direct, draw(self._direct), draw(self._relayed), starts
-        )
+        drawn = self._chain(self._moves.direct, draw(self._direct), draw(self._relayed), starts)
+        return drawn._replace(is_drawn=True)
 
     def with_steps(self, steps: Int64s, weight: float) -> Parts:
         """Return the chain with one more observation of each step, given as row * size + column."""
@@ -119,29 +104,22 @@ class _Evidence:
         is_start, starts = rows == self.size, self._starts
         if starts is not None:
             starts = starts + weight * np.bincount(columns[is_start], minlength=self.size)
-        direct = from_entries(
-            np.append(self._rows, rows[~is_start]),
-            np.append(self._parts.transitions.direct.indices, columns[~is_start]),
-            np.append(self._direct, np.full(np.count_nonzero(~is_start), weight)),
-            self.size,
-        )
+        rows = np.append(self._rows, rows[~is_start]).astype(np.int32)
+        columns = np.append(self._moves.direct.indices, columns[~is_start]).astype(np.int32)
+        weights = np.append(self._direct, np.full(np.count_nonzero(~is_start), weight))
+        direct = csr_array((weights, (rows, columns)), self._moves.direct.shape)
         return self._chain(direct, direct.data, self._relayed, starts)
 
-    def _chain(
-        self, places: Sparse, weights: Float64s, relayed: Float64s, starts: Float64s | None
-    ) -> Parts:
-        rows, moves = entry_rows(places), self._parts.transitions
+    def _chain(self, places: Sparse, weights: Float64s, relayed: Float64s, starts: Any) -> Parts:
+        rows, into = entry_rows(places), self._moves.into
         totals = np.bincount(rows, weights, self.size) + relayed
         direct = csr_array((weights / totals[rows], places.indices, places.indptr), places.shape)
-        into = moves.into
-        if moves.relays:
-            into = csr_array(
-                ((relayed / totals)[entry_rows(into)], into.indices, into.indptr), into.shape
-            )
+        if self._moves.relays:
+            shares = (relayed / totals)[entry_rows(into)]
+            into = csr_array((shares, into.indices, into.indptr), into.shape)
         initial = self._parts.initial if starts is None else starts / starts.sum()
-        return self._parts._replace(
-            transitions=Transitions(direct, into, moves.spread), initial=initial
-        )
+        moves = Transitions(direct, into, self._moves.spread)
+        return self._parts._replace(transitions=moves, initial=initial)
 
     def possible_steps(self) -> Int64s:
         """List the steps that one more observation could be."""
@@ -166,19 +144,15 @@ class _Evidence:
 
 
 def bounds(
-    parts: Parts,
-    answer: Float64s,
-    question: Question,
-    tail: float,
-    draws: int,
-    rng: np.random.Generator,
-    in_draws: Question | None = None,
-) -> tuple[Float64s, Float64s]:
-    """Return the lower and the upper bound of each number in the answer.
+    parts: Parts, ask: _Question, confidence: float, rng: np.random.Generator, draws: int
+) -> _Bounds:
+    """Return the lower and the upper bounds of the answer, each in the answer's own form."""
+    outside, draws = tail(confidence), whole_number("draws", draws, 20, 1_000_000)
+    answer = _flattened(like := ask(parts), like)
 
-    `in_draws` takes the place of the question in the random draws, if it has more to redraw.
-    """
-    draws = whole_number("draws", draws, 20, 1_000_000)
+    def question(drawn: Parts) -> Float64s:
+        return _flattened(ask(drawn), like)
+
     if draws * len(answer) > MAX_ENTRIES:
         raise NgramError(
             f"{len(answer):,} numbers are too many for intervals; ask about "
@@ -191,7 +165,7 @@ def bounds(
         )
     evidence = _Evidence(parts)
     lowest, highest, far = _extremes(evidence, answer, question)
-    values = np.array([(in_draws or question)(evidence.redrawn(rng)) for _ in range(draws)])
+    values = np.array([question(evidence.redrawn(rng)) for _ in range(draws)])
     least, most = np.vstack([values, far]).min(axis=0), np.vstack([values, far]).max(axis=0)
     # The further observation has a random weight too, as each of the others has.
     weights = rng.standard_exponential((draws, 1))
@@ -204,18 +178,14 @@ def bounds(
         opened = np.isinf(answer) & np.isfinite(lowest)
         values[down, opened] = lowest[opened] / weights[down]
     values.sort(axis=0)
-    outside = int(tail * (draws - 1))
+    left_out = int(outside * (draws - 1))
     # The shifts extrapolate, so hold the bounds within answers that real chains gave.
-    return np.clip(values[outside], least, answer), np.clip(values[-1 - outside], answer, most)
+    low, high = values[left_out].clip(least, answer), values[-1 - left_out].clip(answer, most)
+    return _shaped(low, like), _shaped(high, like)
 
 
 def _shift(
-    values: Float64s,
-    weights: Float64s,
-    answer: Float64s,
-    moved: Float64s,
-    limit: int,
-    bounded: Flags,
+    values: Float64s, weights: Any, answer: Float64s, moved: Float64s, limit: int, bounded: Flags
 ) -> Float64s:
     """Return how far each value moves, if one observation takes the answer to `moved`.
 
@@ -227,9 +197,7 @@ def _shift(
     return np.where(np.isfinite(shift), shift, 0.0)
 
 
-def _extremes(
-    evidence: _Evidence, answer: Float64s, question: Question
-) -> tuple[Float64s, Float64s, Float64s]:
+def _extremes(evidence: _Evidence, answer: Float64s, question: _Question) -> tuple[Float64s, ...]:
     """Return the least and the greatest that one more observation makes of each number.
 
     The third result has a row for each of those, and for each such step when it is made certain.
@@ -260,7 +228,7 @@ def _extremes(
     return lowest, highest, np.array([lowest, highest, *far])
 
 
-def flattened(answer: Any, like: Any) -> Float64s:
+def _flattened(answer: Any, like: Any) -> Float64s:
     """Flatten an answer, taking a mapping's values in the order of `like`."""
     if isinstance(answer, Mapping) and not isinstance(answer, StateValues | Table):
         answer = [answer[key] for key in like]
@@ -276,8 +244,7 @@ def flattened(answer: Any, like: Any) -> Float64s:
     raise NgramError("the question must return a number, an array or a mapping to numbers")
 
 
-def shaped(numbers: Float64s, like: Any) -> Any:
-    """Undo `flattened`."""
+def _shaped(numbers: Float64s, like: Any) -> Any:
     if isinstance(like, StateValues | Table):
         return like.with_values(numbers)
     if isinstance(like, Mapping):

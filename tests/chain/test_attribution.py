@@ -38,30 +38,35 @@ def test_by_hand():
     assert column(result, "removal_effect") == approx({"search": 1, "mail": 3 / 7, "video": 1 / 7})
     assert result.chain.hit(None, "(conversion)") == approx(0.12)
     assert result.chain.removal_effects(None, "(conversion)")["mail"] == approx(3 / 7)
-    assert result["mail"][1:3] == approx((3 / 11, 18 / 11))
+    assert (result["mail"].share, result["mail"]["conversions"]) == approx((3 / 11, 18 / 11))
     assert column(result, "first_touch") == {"search": 2, "mail": 3, "video": 1}
     assert column(result, "last_touch") == {"search": 6, "mail": 0, "video": 0}
     assert result["mail"].linear == approx(3 / 2 + 1 / 3)
 
 
 def exact_effects(rows, order):
-    counts = defaultdict(Counter)
-    for path, won, lost in rows:
+    """Each channel's effect on the conversions, and on their value."""
+    counts, values = defaultdict(Counter), Counter()
+    for path, won, lost, value in rows:
         walk = [tuple(path[max(0, end - order) : end]) for end in range(len(path) + 1)]
         for source, target in pairwise(walk):
             counts[source][target] += won + lost
         counts[walk[-1]].update({"won": won, "lost": lost})
-    states = [*counts, "won", "lost"]
+        values[walk[-1]] += value
+    states = list(counts)
 
-    def chance(removed):
-        kept = {s: counts[s] for s in states[:-2] if removed not in s}
-        matrix = [
-            [Fraction(kept[s][t], kept[s].total()) if s in kept else 0 for t in states]
-            for s in states
-        ]
-        return exact.hits(matrix, [len(states) - 2])[0]
+    def expected(gains, removed):
+        totals = {s: counts[s].total() for s in states}
+        matrix = [[Fraction(counts[s][t], totals[s]) for t in states] for s in states]
+        inside = [i for i, state in enumerate(states) if removed not in state]
+        return exact.totals(
+            matrix, inside, lambda i: Fraction(gains[states[i]], totals[states[i]])
+        )[0]
 
-    return {name: float(1 - chance(name) / chance(None)) for name in "abc"}
+    return [
+        {name: float(1 - expected(gains, name) / expected(gains, None)) for name in "abcxy"}
+        for gains in ({state: counts[state]["won"] for state in states}, values)
+    ]
 
 
 @pytest.mark.parametrize("dense", [0, 100], ids=["swept", "inverted"])
@@ -70,19 +75,52 @@ def test_a_channel_is_removed_as_a_whole(credit, monkeypatch, order, dense):
     monkeypatch.setattr(attribution, "_SMALL", dense)
     monkeypatch.setattr(attribution, "_DENSE_TERM", 1e9)
     monkeypatch.setattr(attribution, "_BLOCK", 2)
-    rng = random.Random(order)
-    rows = [
-        (rng.choices("abc", k=rng.randint(1, 5)), rng.randint(0, 3), rng.randint(1, 9))
-        for _ in range(12)
-    ]
-    text = "".join(f"{' > '.join(path)},{won},{lost}\n" for path, won, lost in rows)
-    result = credit("path,conversions,nulls\n" + text, order=order)
-    assert column(result, "removal_effect") == approx(exact_effects(rows, order), rel=1e-10)
+    rng, rows = random.Random(order), []
+    for index in range(12):  # no walk comes back to x or y once it has left them
+        path = ["x"] * (index % 3) + rng.choices("abc", k=rng.randint(1, 4)) + ["y"] * (index % 2)
+        won = rng.randint(0, 3)
+        rows.append((path, won, rng.randint(1, 9), won * rng.randint(1, 500)))
+    text = "".join(f"{' > '.join(path)},{won},{lost},{value}\n" for path, won, lost, value in rows)
+    result = credit("path,conversions,nulls,value\n" + text, order=order)
+    on_conversions, on_value = exact_effects(rows, order)
+    assert column(result, "removal_effect") == approx(on_conversions, rel=1e-10)
+    assert column(result, "value_removal_effect") == approx(on_value, rel=1e-10)
+    assert sum(column(result, "value").values()) == approx(sum(row[3] for row in rows))
+
+
+def test_a_channel_keeps_the_value_that_it_alone_earned(credit):
+    result = credit("path,conversions,value,nulls\nyachts,800,40000,1200\nflyers,800,40,1200\n")
+    assert column(result, "value") == approx({"yachts": 40000, "flyers": 40})
+    low, high = result.uncertainty(seed=1, draws=200)
+    assert low["flyers"].value < 40 < high["flyers"].value < 200
+
+
+def test_the_interval_of_value_widens_with_the_spread_of_the_orders(credit):
+    def width(orders):
+        rows = "".join(f"{name},1,{value},1\n" for name in "ab" for value in orders)
+        low, high = credit("path,conversions,value,nulls\n" + rows).uncertainty(seed=1, draws=200)
+        return high["a"].value - low["a"].value
+
+    assert width([1] * 19 + [1981]) > 2 * width([100] * 20)
+
+
+def test_many_channels(credit, monkeypatch):
+    monkeypatch.setattr(attribution, "MAX_CHANNELS", 150)
+    header = "path,conversions,nulls\n"
+    once = credit(header + "".join(f"c{i} > shop,1,3\n" for i in range(400)))
+    assert (once["shop"].removal_effect, once["c7"].removal_effect) == approx((1, 1 / 400))
+
+    def ring(size):
+        return credit(header + "".join(f"c{i} > c{(i + 1) % size},1,0\n" for i in range(size)))
+
+    assert ring(150)["c7"].removal_effect == approx(2 / 150)
+    with raises(NgramError, match=r"151 channels.*leave 150"):
+        ring(151)
 
 
 TABLES = {
     "totals": "path,total_conversions,total_conversion_value,total_null\n"
-    "a > b,1,30,1\nb,1,10,0\na,0,NA,1\nTotal,2,40,2\n",
+    "a > b,1,30,1\nb,1,10,0\na,0,NA,1\n",
     "semicolons and money": "Report\n\nRevenue;Non-conversions;Journey;Conversions\n"
     "€30,00;1;a->b;1\n€10,00;;b;1\n;1;a;\n",
     "lists": "path,conversions,value,nulls\n"
@@ -108,7 +146,24 @@ TABLES = {
 def test_the_same_journeys_in_many_forms(credit, text):
     result = credit(text)
     assert list(result) == ["b", "a"] and result.conversion_probability == 0.5
-    assert result["a"] == approx((2 / 3, 0.4, 0.8, 16, 1, 0, 0.5, 30, 0, 15))
+    assert list(result["a"].values()) == approx([2 / 3, 0.4, 0.8, 2 / 3, 16, 1, 0, 0.5, 30, 0, 15])
+
+
+def test_a_row_of_totals_is_asked_about(credit):
+    text = "path,conversions,nulls\na > b,1,3\nb,2,4\n"
+    with raises(NgramError, match=r"line 4 may hold totals.*totals='skip'"):
+        credit(text + "Total,3,7\n")
+    assert credit(text + "Total,3,7\n", totals="skip") == credit(text)
+    assert "Total" in credit(text + "Total,3,7\n", totals="keep")
+    assert credit(text + "sum,1,1\n")["sum"].last_touch == 1
+
+
+def test_sums_of_money_are_no_counts(credit):
+    log = "user,time,channel,sales\n1,1,mail,0\n1,2,web,80\n2,1,mail,0\n3,1,tv,4\n"
+    with raises(NgramError, match="holds the conversions"):
+        credit(log)
+    result = credit(log, conversions="sales", value="sales")
+    assert [sum(column(result, of).values()) for of in ("conversions", "value")] == approx([2, 84])
 
 
 def test_a_channel_may_be_named_like_an_outcome(credit):
@@ -128,6 +183,13 @@ def test_a_channel_may_be_named_like_an_outcome(credit):
         ("path,conversions,nulls\nMail > mail,2,5\n", "case='fold'"),
         ("path;conversions;nulls\na,b;2;5\nb;1;1\n", "separator=','"),
         ("a,b\nc,d\n", "found neither"),
+        ("path,users,conversion_rate\na > b,30,0.5\n", "holds the conversions"),
+        ("path,conversions,null_rate\na > b,30,0.5\n", "'null_rate'.*nulls='none'"),
+        (
+            "path,conversions,nulls,avg_order_value\na > b,3,5,20\n",
+            "'avg_order_value'.*value='none'",
+        ),
+        ("user,time,channel,conversion\n1,1,a,1\n1,2,b,#REF!\n", "line 3 holds '#REF!'"),
     ],
 )
 def test_refusals(credit, text, message):
@@ -137,12 +199,14 @@ def test_refusals(credit, text, message):
 
 @pytest.mark.parametrize("order", [1, 2])
 def test_the_interval_of_a_lone_touch_is_that_of_a_proportion(credit, order):
-    result = credit("path,conversions,value,nulls\na,40,100,360\nb,60,900,540\n", order=order)
+    result = credit("path,conversions,value,nulls\na,40,400,360\nb,60,600,540\n", order=order)
     low, high = result.uncertainty(0.9, seed=1)
     assert list(low) == list(high) == ["b", "a"]
     # The mid-p interval for 40 of 100 runs from 0.322 to 0.482.
     for bound, share in (low["a"], 0.322), (high["a"], 0.482):
-        assert bound == approx((share, share, 100 * share, 1000 * share), rel=0.04)
+        assert [*bound.values()] == approx(
+            [share * total for total in (1, 1, 100, 1, 1000)], rel=0.04
+        )
 
 
 def test_a_channel_that_never_converted_may_still_deserve_credit(credit):

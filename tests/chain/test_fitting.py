@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx, raises
 from scipy.stats import binomtest
@@ -197,3 +198,28 @@ def test_a_weight_is_a_number_of_repeats(order, epsilon, end):
 def test_bad_weights(weights):
     with raises(NgramError, match="3 numbers of 0 or more"):
         Chain.fit(SENTENCES, weights=weights)
+
+
+VISITS = [["home", "cart", "buy"], ["home"], ["home"], ["home", "cart"]]
+
+
+@pytest.mark.parametrize(
+    "ask", [Chain.fit, Chain.orders, lambda s: Chain.homogeneity({0: s, 1: s})]
+)
+def test_how_sequences_ended_is_asked_whatever_their_source(ask):
+    frame = pd.DataFrame([(i, page) for i, visit in enumerate(VISITS) for page in visit])
+    for sequences in VISITS, frame.groupby(0)[1].apply(list), np.array([[0, 1, 2], [0, 1, 1]]):
+        with raises(NgramError, match=r"end='exit'.*end=False"):
+            ask(sequences)
+
+
+def test_the_end_is_not_asked_where_it_makes_no_difference():
+    assert Chain.fit(VISITS, end="exit").hit(None, "buy") == approx(0.25)
+    assert Chain.fit([["home", "buy"], ["home", "leave"]]).hit(None, "buy") == 0.5
+    assert Chain.fit([list("aab" * 4), list("aba" * 4)]).absorbing == []
+    for sequences, options in (
+        ([list("aba")], {"weights": [9]}),
+        ([["a", "b"], ["c"]], {"order": 2}),
+    ):
+        with raises(NgramError, match="end=False"):
+            Chain.fit(sequences, **options)

@@ -166,3 +166,38 @@ def test_refusals(clicks, tmp_path, workbook, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with raises(NgramError, match=r"\[excel\]"):
         Chain.read(workbook(one=[[1]]))
+
+
+@pytest.mark.parametrize(("index", "columns"), [([3, 2, 1], [1, 2, 3]), ([0, 1, 2], [2, 1, 0])])
+def test_numbered_rows_are_matched_by_label(index, columns):
+    frame = pd.DataFrame([[0.5, 0.25, 0.25], [0, 1, 0], [0.125, 0, 0.875]], index, columns)
+    chain = Chain.read(frame)
+    assert all(chain.transition(str(i), str(j)) == frame.loc[i, j] for i in index for j in columns)
+
+
+def test_a_formula_with_no_value_is_no_zero(workbook):
+    matrix = [[None, "A", "B", "Total"], ["A", 30, 70, "=B2+C2"], ["B", 1, 1, "=B3+C3"]]
+    assert Chain.read(workbook(one=matrix), counts=True).transition("A", "B") == 0.7
+    edges = [["from", "to", "n"], ["A", "A", 30], ["A", "B", "=10+60"]]
+    for rows in [*matrix[:2], ["B", "=1+0", "=1+0"]], edges:
+        with raises(NgramError, match="line 3 holds '#FORMULA with no saved value'"):
+            Chain.read(workbook(notes=[["See over"]], one=rows), counts=True)
+
+
+@pytest.mark.parametrize("form", [lambda frame: frame, pl.from_pandas, pa.table])
+def test_typed_columns_stay_typed(form):
+    ticks = 1_700_000_000_000_000_000 + np.array([3, 1, 2])
+    for times in ticks, pd.to_datetime(ticks, utc=True), pd.to_timedelta(ticks):
+        assert read_sequences(form(pd.DataFrame({"time": times, "state": list("cab")}))) == [
+            list("abc")
+        ]
+    edges = pd.DataFrame({"from": ["a", "a"], "to": ["a", "b"], "n": [1.125, 3.375]})
+    assert Chain.read(form(edges), decimal=",").counts.sum() == 4.5
+
+
+def test_columns_that_arrow_has_no_plain_type_for():
+    months = pd.PeriodIndex(["2026-02", "2026-01", "2026-03"], freq="M")
+    frame = pd.DataFrame({"month": months, "state": [2, "one", None]})
+    assert read_sequences(frame, missing="skip") == [["one", "2"]]
+    paths = pd.DataFrame({"path": [["a", "b"], ["b"]], "converted": [True, False]})
+    assert attribute(paths)["a"].first_touch == 1

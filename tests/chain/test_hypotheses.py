@@ -1,6 +1,8 @@
 import math
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx, raises
 from scipy.stats import chi2, chi2_contingency
@@ -78,3 +80,87 @@ def test_a_step_belongs_to_the_group_that_it_leaves(tmp_path):
 def test_two_groups_are_needed(groups):
     with raises(NgramError, match="two"):
         Chain.homogeneity(groups)
+
+
+def as_pairs(table):
+    return {g: [["a", "x"]] * row[0] + [["a", "y"]] * row[1] for g, row in enumerate(table)}
+
+
+def as_walks(table):
+    return {
+        g: [[state for pair in pairs for state in pair]] for g, pairs in as_pairs(table).items()
+    }
+
+
+@pytest.mark.parametrize("groups", [as_pairs, as_walks])
+def test_sparse_tables_get_their_exact_p_value(groups):
+    assert Chain.homogeneity(groups([[3, 0], [0, 3]])).p_value == approx(0.1, abs=0.015)
+    assert Chain.homogeneity(groups([[3, 1], [1, 3]])).p_value == approx(34 / 70, abs=0.05)
+    assert 0 < Chain.homogeneity(groups([[5, 0], [0, 5000]])).p_value < 1e-12
+
+
+def person(rng, length, mean=0.5):
+    switches = rng.random(length) < rng.beta(4 * mean, 4 - 4 * mean)
+    return (np.cumsum(switches) % 2).tolist()
+
+
+def test_the_p_value_is_that_of_all_ways_to_divide_the_sequences():
+    rng = np.random.default_rng(3)
+    people = [person(rng, 30) for _ in range(8)]
+
+    def test(first):
+        groups = {k: [p for i, p in enumerate(people) if (i in first) == k] for k in (True, False)}
+        return Chain.homogeneity(groups)
+
+    found = test(range(4))
+    ways = [test({0, *rest}).statistic for rest in combinations(range(1, 8), 3)]
+    assert found.p_value == approx(np.mean(np.array(ways) >= found.statistic - 1e-9), rel=0.15)
+
+
+@pytest.mark.parametrize("sizes", [((15, 60), (15, 60)), ((6, 400), (60, 12))])
+def test_people_who_differ_do_not_make_groups_differ(sizes, monkeypatch):
+    monkeypatch.setattr("ngram.chain.hypotheses._SHUFFLES", (99, 99))
+    rng = np.random.default_rng(0)
+
+    def p_value(means):
+        groups = [
+            [person(rng, steps, m) for _ in range(n)]
+            for (n, steps), m in zip(sizes, means, strict=True)
+        ]
+        return Chain.homogeneity(dict(enumerate(groups)), end=False).p_value
+
+    assert 0.03 < np.mean([p_value((0.5, 0.5)) < 0.1 for _ in range(100)]) < 0.2
+    assert p_value((0.1, 0.9)) < 0.02
+
+
+def test_a_person_is_one_unit_and_is_compared_with_themselves():
+    rng = np.random.default_rng(0)
+
+    def p_value(rows):
+        frame = pd.DataFrame(rows, columns=["id", "t", "group", "state"])
+        return Chain.homogeneity(read_groups(frame, "group", gap=1), end=False).p_value
+
+    # Two people a group, with many visits each.
+    means = enumerate([0.1, 0.15, 0.85, 0.9])
+    visits = [(i, v, person(rng, 20, mean)) for i, mean in means for v in range(9)]
+    rows = [(i, 99 * v + t, i // 2, s) for i, v, walk in visits for t, s in enumerate(walk)]
+    assert p_value(rows) == approx(1 / 3, abs=0.05)
+    # One switches often and is seen mostly before; the other seldom, and mostly after.
+    walks = [np.cumsum(rng.random(400) < chance) % 2 for chance in (0.8, 0.2)]
+    rows = [(i, t, t > 350 - 300 * i, s) for i in (0, 1) for t, s in enumerate(walks[i])]
+    assert p_value(rows) > 0.05
+    assert (
+        p_value(
+            [(i, t, i == (t < 200), s) for i, t, _, s in rows]
+            + [(0, 400 + t, True, 0) for t in range(200)]
+        )
+        < 0.001
+    )
+
+
+def test_groups_with_weights(tmp_path):
+    path = tmp_path / "paths.csv"
+    path.write_text("path,site,n\na > x,old,3\na > y,new,3\n")
+    groups = read_groups(path, "site", weight="n")
+    assert groups == {"old": [["a", "x"]] * 3, "new": [["a", "y"]] * 3}
+    assert Chain.homogeneity(groups).p_value == approx(0.1, abs=0.015)

@@ -70,9 +70,9 @@ def test_the_timeline_shows_the_distribution_and_lumps_the_rest(tmp_path):
 def test_a_dense_chain_is_thinned_and_says_so():
     chain = attribute(example("journeys.csv")).chain
     axes = chain.draw(percent=True, title="$5 & up").figure.axes[0]
-    *labels, note = (text.get_text() for text in axes.texts[len(chain.states) :])
+    *labels, note = (text.get_text() for text in axes.texts[2 * len(chain.states) :])
     total = chain.matrix.nnz + 1
-    assert len(labels) < 30 and note.startswith(f"Left out: {total - len(labels)} of {total}")
+    assert len(labels) < 30 and f"Left out: {total - len(labels)} of {total}" in note
     below = float(note.split()[-1].strip("%.")) / 100
     drawn = [float(label[:-1]) / 100 for label in labels if label != "start"]
     assert sum(chance >= below for chance in drawn) == np.sum(chain.matrix.data >= below)
@@ -111,3 +111,35 @@ def test_without_matplotlib_the_message_names_the_extra():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "None\n" and "pip install 'ngram-markov[plot]'" in done.stderr
+
+
+def test_a_name_breaks_only_between_words():
+    names = ["add_payment_info", "internationalisation", "Sign-up form, second page"]
+    shown = [text.get_text() for text in Chain(np.eye(3), names).draw().figure.axes[0].texts[:3]]
+    assert shown == ["add_payment_\ninfo", "internationalisation", "Sign-up\nform, second\npage"]
+
+
+@pytest.mark.parametrize("rebounds", [False, True])
+def test_a_line_is_drawn_as_one(rebounds):
+    edges = [(i, i + step, 1) for i in (3, 1, 2) for step in (1, -1)]
+    chain = Chain.from_edges([*edges, (0, int(rebounds), 1), (4, 4 - rebounds, 1)])
+    circles = chain.draw().figure.axes[0].patches[:5]
+    across, up = np.array([circles[chain.states.index(i)].center for i in range(5)]).T
+    assert np.ptp(up) == 0 and np.ptp(np.diff(across)) < 1e-9
+
+
+def test_a_funnel_shows_the_share_that_reaches_each_state():
+    visits = [["home", "cart", "home", "cart", "buy"], ["home"], ["home"], ["home", "cart"]]
+    chain = Chain.fit(visits, end="exit", states=["home", "cart", "buy"])
+    shown = [text.get_text() for text in chain.draw().figure.axes[0].texts]
+    assert shown[4:8] == ["100%", "60%", "25%", "100%"]
+
+
+def test_bars_of_credit_have_their_intervals():
+    credit = attribute(example("journeys.csv"))
+    low, high = credit.uncertainty(0.9, seed=0)
+    panels = credit.plot(confidence=0.9).figure.axes
+    for axes, field in zip(panels, ["conversions", "value"], strict=True):
+        assert [bar.get_width() for bar in axes.patches] == [c[field] for c in credit.values()]
+        whisker = axes.collections[0].get_segments()[0][:, 0]
+        assert whisker == pytest.approx([low["search"][field], high["search"][field]])

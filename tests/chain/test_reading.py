@@ -53,7 +53,7 @@ MATRICES = {
     "previous and current": "current,previous,n\nup,up,3\ndown,up,1\nup,down,8\n",
     "percent in the header": "from,to,probability (%)\nup,up,75\nup,down,25\ndown,up,100\n",
     "fractions under percent": "from,to,percent\nup,up,0.75\nup,down,0.25\ndown,up,1\n",
-    "repeats": 'from,to,count\nup,up,"1,000"\nup,down,400\ndown,up,1\nup,up,200\nSum,,1601\n',
+    "repeats": 'from,to,count\nup,up,"1,000"\nup,down,400\ndown,up,1\nup,up,200\n',
     "grouped counts": "from;to;count\nup;up;3.000.000\nup;down;1 000 000\ndown;up;1.200\n",
     "a row a step": "source,target\nup,up\nup,up\nup,down\ndown,up\nup,up\n",
 }
@@ -141,6 +141,9 @@ def test_options_settle_what_is_ambiguous(read):
     ("text", "message"),
     [
         ("", "empty"),
+        ("from,to,count\na,b,2\nb,a,1\nSum,,3\n", "line 4 lacks.*missing='skip'"),
+        ("from,to,p_value\na,b,1\nb,a,1\n", "columns='from,to,p_value'"),
+        ("from,to,count\na,b,2\n# a note\nb,a,1\n", "line 3 may be a comment.*comment='#'"),
         ("from,to,count\n", "no rows below the header"),
         (",a,b\na,0.5,n/a\nb,1,0\n", "line 2 holds 'n/a'"),
         (",a,b\na,1/0,0\nb,1,0\n", "'1/0'"),

@@ -1,9 +1,12 @@
 """Event logs and lines of states, as people save them."""
 
 import random
+import re
 from datetime import datetime, timedelta
 
+import pandas as pd
 import pytest
+from pytest import raises
 
 from ngram import NgramError, example
 from ngram.chain import Chain, read_sequences
@@ -84,7 +87,6 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "date,weather\n2026-01-03,c\n2026-01-01,a\n2026-01-02,b\n",
         "month,rating\nMar 2026,c\nDec 2025,a\nJan 2026,b\n",
         "quarter,regime\n2026 Q1,c\n2025 Q3,a\n2025 Q4,b\n",
-        "time,state\n10:00,c\n9:15,a\n9:30,b\n",
         "time,state\n2026-01-01T12:00+09:00,a\n2026-01-01T01:00-08:00,c\n2026-01-01T05:00Z,b\n",
         "time,state\n2,c\n1,b\n1,a\n",
         "time;state\n46095,5;c\n46094,25;a\n46095;b\n",
@@ -96,14 +98,11 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "month,year,state\n1,2026,b\n2,2026,c\n12,2025,a\n",
         "time,state\nweek 10,b\nweek 11,c\nweek 9,a\n",
         "time,state\n1 Jan 2026 12 PM,b\n1 Jan 2026 3pm,c\n1 Jan 2026 9 a.m.,a\n",
-        "time,state\n2026-11-01 01:10 EST,b\n2026-11-01 01:50 EDT,a\n2026-11-01 06:30 UTC,c\n",
         "time_spent,step,state\n1,3,c\n2,2,b\n3,1,a\n",
         "time state\n2 b\n1 a\n3 c\n",
-        "day,state\n2,b\n1,a\n3,c\n",
         "id,date,hit_number,state\n1,2026-01-01,3,c\n1,2026-01-01,1,a\n1,2026-01-01,2,b\n",
         "# time state\n2 b\n1 a\n3 c\n",
         "# state,time\nb,2\na,1\nc,3\n",
-        "day,time,state\n2,09:00,c\n1,10:00,a\n1,11:00,b\n",
         "year,week,state\n2026,1,c\n2025,51,a\n2025,52,b\n",
         "year,quarter,state\n2026,Q1,c\n2025,Q3,a\n2025,Q4,b\n",
         "date,time,state\n2026-01-02,800,c\n2026-01-01,1700,b\n2026-01-01,930,a\n",
@@ -112,7 +111,6 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "timestamp,seq,state\n2026-01-01 10:00,2,b\n2026-01-01 10:00,1,a\n2026-01-01 10:05,1,c\n",
         "month,state\n202601,c\n202511,a\n202512,b\n",
         "time,state\n2026-01-01 09:00 CST,b\n2026-01-01 08:00 CST,a\n2026-01-01 10:00 CST,c\n",
-        "time,state\n2026-01-01 09:00 CST,b\n2026-01-01 09:30 EST,a\n2026-01-01 16:00 UTC,c\n",
     ],
 )
 def test_one_long_sequence_needs_no_end(read, text):
@@ -281,3 +279,162 @@ def test_one_visit_in_forty_ends_in_a_purchase(read):
 def test_a_dotted_month_and_an_hour_column_order_the_events(tmp_path, text):
     (tmp_path / "log.csv").write_text(text)
     assert read_sequences(tmp_path / "log.csv") == [["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("time,state\n10:00,c\n9:15,a\n9:30,b\n", {"time": "time"}),
+        ("day,state\n2,b\n1,a\n3,c\n", {"time": "day"}),
+        ("day,time,state\n2,09:00,c\n1,10:00,a\n1,11:00,b\n", {"time": "day,time"}),
+        (
+            "time,state\n2026-11-01 01:10 EST,b\n2026-11-01 01:50 EDT,a\n2026-11-01 06:30 UTC,c\n",
+            {"zones": "EST=-5,EDT=-4"},
+        ),
+        (
+            "time,state\n2026-01-01 09:00 NST,b\n2026-01-01 12:20 UTC,a\n2026-01-01 12:40 UTC,c\n",
+            {"zones": "NST=-3:30"},
+        ),
+        (
+            "time,state\n2.1.26 9h05,c\n1.1.26 9h30,a\n1.1.26 10h00,b\n",
+            {"time_format": "%d.%m.%y %Hh%M"},
+        ),
+        ("page,user,time\na,u,1\n# a note\nb,u,2\nc,u,3\n", {"comment": "#"}),
+        ("user,time,state,page\nu,1,Ohio,a\nu,2,Ohio,b\nu,3,Ohio,c\n", {"state": "page"}),
+        ("user,time,page_type,title\nu,1,x,a\nu,2,y,b\nu,3,x,c\n", {"state": "title"}),
+    ],
+)
+def test_one_option_answers_the_question(read, text, options):
+    with raises(NgramError, match=next(iter(options))):
+        read(text)
+    assert read(text, **options) == [["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "130000000000000000{}",
+        "7000000000000000000000{}",
+        "1700000000.00000000{}",
+        "2026-01-01 10:00:00.00000000{}",
+        "2026-01-01T10:00:00.00000000{}+01:00",
+        "14/01/2026 10:00:00.00000000{}",
+        "0999-01-0{}",
+    ],
+)
+def test_times_keep_their_full_precision(read, time):
+    rows = (f"u,{time.format(digit)},{state}\n" for digit, state in zip("312", "cab", strict=True))
+    assert read("user,time,page\n" + "".join(rows)) == [["a", "b", "c"]]
+
+
+def test_a_gap_between_long_numbers(read):
+    rows = (f"{9 * 10**18 + n},{state}\n" for n, state in zip((1, 2, 4), "abc", strict=True))
+    assert read("seq,state\n" + "".join(rows), gap=1) == [["a", "b"], ["c"]]
+
+
+def test_a_row_that_begins_with_a_hash_is_data(read):
+    assert read("page,user,time\na,u,1\n# of seats,u,2\nb,u,3\n") == [["a", "# of seats", "b"]]
+    assert read("a b\n# a\n", comment="none") == [["a", "b"], ["#", "a"]]
+
+
+def test_the_columns_of_process_mining(read):
+    header = "case:category,case:concept:name,org:resource,concept:name,time:timestamp\n"
+    rows = "x,1,Ann,a,2026-01-01T09:00\ny,2,Bo,a,2026-01-01T09:30\nx,1,Bo,b,2026-01-01T10:00\n"
+    assert read(header + rows) == [["a", "b"], ["a"]]
+    with raises(NgramError, match="XML"):
+        read('<log xes.version="1.0">\n<trace>\n</trace>\n</log>\n')
+    assert read("<s> a </s>\n<s> b </s>\n") == [["<s>", "a", "</s>"], ["<s>", "b", "</s>"]]
+
+
+def test_measurements_are_no_ids(read):
+    days = "2026-03-01,{},a\n2026-03-02,{},b\n2026-03-03,{},c\n"
+    for numbers in (1.5, 0, 1.5), (80, 71, 80), ("Oslo",) * 3:
+        assert read("date,more,weather\n" + days.format(*numbers)) == [["a", "b", "c"]]
+    with raises(NgramError, match="holds the id"):
+        read("date,more,weather\n" + days.format("Oslo", "Rome", "Oslo"))
+
+
+def test_a_cell_that_is_a_whole_sequence(read):
+    games = ["HTTHH", "TTHTH", "HHHTT", "THTHT", "HTHHT"]
+    text = "game,tosses\n" + "".join(f"{n},{game}\n" for n, game in enumerate(games))
+    with raises(NgramError, match="separator=''"):
+        read(text, state="tosses", id="none", time="none")
+    assert read(text, state="tosses", id="game", separator="") == list(map(list, games))
+    assert read(text, state="tosses", id="none", time="none", separator="none") == [games]
+
+
+def in_force(changes, ticks):
+    return [[state for time, state in changes if time <= tick][-1] for tick in ticks]
+
+
+@pytest.mark.parametrize(
+    ("every", "offset"),
+    [
+        ("1y", {"years": 1}),
+        ("2q", {"months": 6}),
+        ("1mo", {"months": 1}),
+        ("45d", {"days": 45}),
+        (timedelta(hours=900), {"hours": 900}),
+    ],
+)
+def test_the_state_in_force_at_each_period(read, every, offset):
+    rng, rows, expected = random.Random(1), [], []
+    for firm in range(9):
+        start = pd.Timestamp(2015, rng.randint(1, 12), rng.randint(1, 27))
+        days = [0, *sorted(rng.sample([*range(1, 2000), 365, 366, 45, 90], 6))]
+        changes = [(start + timedelta(day), rng.choice("ABC")) for day in dict.fromkeys(days)]
+        rows += [f"{firm},{time:%Y-%m-%d},{state}\n" for time, state in changes]
+        ticks = (start + pd.DateOffset(**{u: n * k for u, n in offset.items()}) for k in range(99))
+        expected.append(in_force(changes, [tick for tick in ticks if tick <= changes[-1][0]]))
+    rng.shuffle(rows)
+    assert read("id,date,rating\n" + "".join(rows), every=every) == expected
+
+
+def test_periods_at_the_edges(read):
+    ends = "date,state\n2026-04-30,a\n2026-05-31,b\n2026-07-31,a\n"
+    assert read(ends, every="1mo") == [["a", "b", "b", "a"]]
+    # A default between two year ends is in force at the next. Another rating might not be.
+    log = "id,date,rating\nx,2020-12-31,A\nx,2022-05-02,D\ny,2020-12-31,B\ny,2022-05-02,A\n"
+    assert read(log, every="1y") == [["A", "A", "D"], ["B", "B"]]
+    holes = "t,state\n0,a\n0.2,NA\n0.4,b\n0.6,a\n"
+    assert read(holes, every=0.1, missing="cut") == [list("aa"), list("bba")]
+    assert read(holes, every=0.1, missing="skip") == [list("aaaabba")]
+    for every, message in ("1M", "1mo"), ("0d", "lengthen"), ("1ms", "lengthen"), (3, "a unit"):
+        with raises(NgramError, match=message):
+            read(ends, every=every)
+
+
+def test_reading_says_what_a_step_is(read, caplog):
+    caplog.set_level("INFO")
+    read("date,state\n2026-01-01,a\n2026-01-02,b\n2026-01-03,a\n")
+    read("date,state\n2026-01-01,a\n2026-01-02,b\n2029-01-03,a\n")
+    regular, irregular = (text for text in caplog.messages if text.startswith("A step"))
+    assert regular == "A step is 1d." and "one event" in irregular and "every" in irregular
+
+
+def test_weights_survive_copying(read):
+    text = "path,n\nA > B,3\nA > C,1\n"
+    weighted = read(text, weight="n")
+    assert Chain.fit(weighted).transition("A", "B") == 0.75
+    assert Chain.fit([[x.lower() for x in s] for s in weighted]).transition("a", "b") == 0.75
+    shares = read(text.replace("3", "0.25"), weight="n")
+    assert Chain.fit(shares).transition("A", "B") == 0.2
+    with raises(NgramError, match="whole weights"):
+        list(shares)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_cells_come_back_with_their_lines(read, seed):
+    rng, mark = random.Random(seed), ",;"[seed % 2]
+    states = ["".join(["s", *rng.choices('ab,;" \n', k=rng.randint(0, 4)), "e"]) for _ in range(9)]
+    walk, text = rng.choices(states, k=1200), f"t{mark}state{mark}note\n"
+    for time, state in enumerate(walk):
+        is_bare = not set(state) & set(",;\n") and seed > 3
+        cell = state if is_bare else '"' + state.replace('"', '""') + '"'
+        text += f"{time}{mark}{cell}" + rng.choice(["\n", f"{mark}x\n", f"{mark * 2}\n\n"])
+    tidied = re.compile(rf"\n[ {mark}]+(?=\n)")
+    assert read(text, id="none") == [[tidied.sub("\n", state) for state in walk]]
+    with raises(NgramError, match=f"line {text.count(chr(10)) + 1} has 'NA'"):
+        read(f"{text}1200{mark}NA\n", id="none")
+    with raises(NgramError, match=f"line {text.count(chr(10)) + 1:,} is not CSV"):
+        read(f'{text}1200{mark}"a\n1201{mark}b\n', id="none")

@@ -14,7 +14,7 @@ from ngram.chain import Chain
 
 
 def proportion(seen, trials):
-    edges = [("a", "b", seen), ("a", "a", trials - seen), ("b", "a", 5)]
+    edges = [("a", "b", seen), ("a", "c", trials - seen), ("b", "a", 5), ("c", "a", 1e9)]
     return Chain.from_edges(edges)
 
 
@@ -71,14 +71,14 @@ def test_every_draw_is_a_chain_with_the_same_end(order, epsilon):
 def test_bounds_have_the_shape_of_the_answer():
     chain = proportion(6, 20)
     low, high = chain.uncertainty(lambda c: c.stationary(), seed=1, draws=50)
-    assert low["a"] < chain.stationary()["a"] < high["a"] and list(low) == ["a", "b"]
-    assert chain.uncertainty(lambda c: c.matrix.toarray(), draws=20)[0].shape == (2, 2)
+    assert low["a"] < chain.stationary()["a"] < high["a"] and list(low) == ["a", "b", "c"]
+    assert chain.uncertainty(lambda c: c.matrix.toarray(), draws=20)[0].shape == (3, 3)
     assert list(chain.uncertainty(lambda c: {"x": c.stay("a")}, draws=20)[1]) == ["x"]
 
 
 def test_a_wait_for_what_was_never_seen_has_a_finite_lower_bound():
     low, high = proportion(0, 100).uncertainty(lambda c: c.passage("a", "b"), 0.9, seed=1)
-    assert (low, high) == (approx(43, rel=0.15), math.inf)
+    assert (low, high) == (approx(2 * 43, rel=0.15), math.inf)
 
 
 def test_a_state_that_was_never_left_does_not_leak_in_the_long_run():
@@ -108,3 +108,24 @@ def test_the_whole_matrix_can_be_asked_for():
     matrices, frames, numbers = (chain.uncertainty(each, seed=1, draws=50) for each in questions)
     assert [matrix[0, 1] for matrix in matrices] == approx(numbers)
     assert [frame.loc["a", "b"] for frame in frames] == approx(numbers)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_dead_stay_dead(order):
+    lives = [list("aaaaaaab"), list("aaabbbbz"), list("abzzzzzz"), list("aaaaaaaa")]
+    chain = Chain.fit(lives, order=order, end=False)
+    dead = "z" if order == 1 else ("b", "z")
+    assert chain.uncertainty(lambda c: c.hit(dead, ["a", "b"], 9), seed=1, draws=40) == (0, 0)
+    if order == 1:
+        assert (chain.interval("z", "a"), chain.intervals()["z", "z"]) == ((0, 0), (1, 1))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_bound_passes_what_is_possible(sign):
+    chain = Chain([[2, 1, 0], [1, 30, 1], [0, 0, 1]], list("abz"), counts=True)
+    pay = {"a": sign, "b": sign}
+    bounds = chain.uncertainty(lambda c: c.reward(pay, "b", 4), 0.999, seed=1, draws=400)
+    assert all(1 <= sign * bound <= 5 for bound in bounds)
+    low, high = chain.uncertainty(lambda c: c.trace({"a": 1000}, 9), 0.999, seed=1, draws=400)
+    assert np.min(low) >= 0 and np.max(high) <= 1000 + 1e-9 and low[3, "b"] < high[3, "b"]
+    assert chain.uncertainty(lambda c: c.passage("a", "z"), 0.999, seed=1, draws=400)[0] >= 1

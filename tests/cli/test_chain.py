@@ -88,6 +88,10 @@ def column(output, name):
         ("homogeneity rain.csv --by season", "events", [729]),
         ("homogeneity sentences.csv ./sentences.csv", "p_value", [1]),
         ("describe market.csv", "states", [3]),
+        ("passage-times health.csv", "steps", [0, 20, 5, 0]),
+        ("fundamental health.csv", "visits", [1.6, -0.6, -2.4, 3.4]),
+        ("trace health.csv --start sick=10 --steps 1", "amount", [0, 10, 2, 8]),
+        ("reward health.csv --start sick --reward sick=11 --steps 1 --rate 10%", "reward", [19]),
     ],
 )
 def test_each_question_as_json_and_as_text(run, line, name, expected):
@@ -131,6 +135,8 @@ def test_from_a_log_to_an_answer(run):
         "paths rain.json --start dry --target rain",
         "removal-effects rain.json --start dry --target rain",
         "entropy-rate rain.json",
+        "passage-times rain.json",
+        "trace rain.json --steps 2",
     ],
 )
 def test_every_question_takes_an_interval(run, line):
@@ -234,3 +240,28 @@ def test_a_mistake_is_one_message(run, line, message):
 def test_help_loads_no_numpy():
     code = "import sys, ngram.cli.chain.commands; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_another_chain_is_printed_or_written(run):
+    def rows(line):
+        return [row.split() for row in run(line).splitlines()[1:]]
+
+    assert rows("power health.csv --steps 2")[1] == ["sick", "0.35", "0.65"]
+    assert rows("without market.csv Bull")[1] == ["Stagnant", "0.333333", "0.666667"]
+    assert rows("merged market.csv --merge Bear Down --merge Stagnant Down")[0][1:] == [
+        "0.9",
+        "0.1",
+    ]
+    run("changed market.csv --step Bull Bull 100% --step Stagnant Stagnant 1 -o ends.json")
+    assert rows("absorption ends.json") == [["Bear", "0.75", "0.25"]]
+
+
+def test_a_step_of_fixed_length(run):
+    log = "id,date,rating\nx,2015-12-31,A\nx,2019-06-10,B\nx,2019-12-31,B\n"
+    run("fit - --every 1y -o ratings.json", stdin=log)
+    assert run("transition ratings.json A A") == "0.75\n"
+
+
+def test_credit_as_a_picture(run):
+    run("attribute journeys.csv --plot credit.svg --title Channels")
+    assert all(text in Path("credit.svg").read_text() for text in (">Channels<", "95% intervals"))

@@ -283,7 +283,7 @@ def _chain(
 def _rows_are_targets(values: Float64s, corner: str, reading: Reading) -> bool:
     """The sums of probabilities show which way a matrix runs; for counts, only its corner can."""
     if reading.rows:
-        return reading.rows == "to"
+        return bool(reading.rows == "to")
     side, *top = re.split(r"[\\/]", corner)
     if not columns_named([side], _TO[0] + " next") or columns_named([side], *_FROM):
         return False

@@ -116,7 +116,7 @@ class Column(NamedTuple):
                 f"line {self.line_of(cell)} holds {cell!r}, which may be {point:g} or {comma:g}. "
                 f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
             )
-        return np.where(doubtful, commas if mark == "," else points, values)[self.ids]
+        return np.asarray(np.where(doubtful, commas if mark == "," else points, values)[self.ids])
 
 
 class Field(NamedTuple):
@@ -135,7 +135,8 @@ class Field(NamedTuple):
             values = values.view(pyarrow.timestamp(kind.unit))  # in UTC
         if pyarrow.types.is_timestamp(kind) or kind == pyarrow.float32():
             values = values.cast("string")  # Python would lose nanoseconds, and widen 0.1
-        column = Column(values.to_pylist(), np.from_dlpack(encoded.indices), self.lines)
+        ids = np.asarray(np.from_dlpack(encoded.indices), np.int32)
+        column = Column(values.to_pylist(), ids, self.lines)
         return column.renamed(list(map(as_text, column.cells)))
 
     def typed(self) -> Float64s | None:

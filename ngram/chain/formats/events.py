@@ -139,7 +139,7 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
     notify(f"Reading an event log: {', '.join(found)}.")
 
     if keys and len(reading.questions) == asked:
-        ties = np.count_nonzero(_step_signs(keys, order)[within] == 0)
+        ties = int(np.sum(_step_signs(keys, order)[within] == 0))
         if reading.time is None and _starts_again(keys[0], units[0], filed, within, signs, ties):
             names = ",".join(table.names[index] for index in roles["time"])
             reading.ask(

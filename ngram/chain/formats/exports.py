@@ -56,7 +56,7 @@ def write_chain(parts: Parts, path: StrPath, tables: bool) -> None:
 
 
 def dumps(parts: Parts) -> str:
-    states, transitions, initial, counts, sequences = parts
+    states, transitions, initial, counts, sequences, _ = parts
     record = {
         "format": FORMAT,
         "version": VERSION,

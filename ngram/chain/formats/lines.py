@@ -101,9 +101,9 @@ def line_events(batch: Batch, delimiter: str | None, reading: Reading) -> Events
     numbered = [(line, _unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
     if all(len(cells) == 1 for _, cells in numbered):
         raise NgramError(
-            "each line holds a single state, so there are no steps to count. If the column is "
-            "one sequence, put the header `state` above it, or name its header with "
-            + f"{option('state')}. If each letter is a state, pass {option('separator', '')} or use FASTA"
+            "each line holds a single state, so there are no steps to count. If the column is one "
+            f"sequence, put the header `state` above it, or name its header with {option('state')}"
+            f". If each letter is a state, pass {option('separator', '')} or use FASTA"
         )
     if reading.separator is None and (title := _title_lines(numbered)):
         notify(f"Took line(s) 1-{numbered[title - 1][0]} for a title.", logging.WARNING)

@@ -278,7 +278,9 @@ def _padded(data: bytes, mark: int, quote: str, table: Table) -> tuple[bytes, in
 def widest(widths: Int64s, lines: Sequence[int] | Int64s) -> int:
     """Return the width to pad rows to, unless one row would make the table vast."""
     if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():
-        raise NgramError(f"line {lines[widths.argmax()]} has far more cells than others; mend it")
+        raise NgramError(
+            f"line {lines[int(widths.argmax())]} has more cells than any other; mend it"
+        )
     return int(widths.max())
 
 

@@ -68,7 +68,7 @@ class Times(NamedTuple):
                 if found and {found[2], found[2].removesuffix("s")} & set(names.split()):
                     amount = float(found[1] or 1) * size * (1 if in_months else self.per_second)
                     if not self.per_second:
-                        raise NgramError(f"the times have no known unit; give {option(name)} none")
+                        raise NgramError(f"times of no known unit need {option(name)} as a number")
                     if not in_months or amount.is_integer():
                         return (round(amount) if amount > 1e3 or in_months else amount), in_months
         raise NgramError(f"{option(name)} needs a unit, like 45s, 30m, 1.5h, 7d, 2w, 3mo or 1y")
@@ -121,7 +121,7 @@ class Times(NamedTuple):
     def months(self, ticks: NDArray[Any]) -> Int64s:
         """Return the calendar month of each, counted from January 1970."""
         days = (ticks // (DAY * self.per_second)).astype("datetime64[D]")
-        return days.astype("datetime64[M]").astype(np.int64)
+        return np.asarray(days.astype("datetime64[M]"), np.int64)
 
     def _later(self, ticks: NDArray[Any], months: Any) -> NDArray[Any]:
         """Move times on by calendar months. The last day of a month stays the last."""

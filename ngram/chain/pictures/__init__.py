@@ -1,4 +1,4 @@
-"""A chain in, a `Picture` out: a `diagram`, or one of the `charts`. They need the `plot` extra."""
+"""A chain in, a `Picture` out: a `diagram` or a chart. They need the `plot` extra."""
 
 from ngram.errors import optional_module
 

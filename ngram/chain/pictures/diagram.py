@@ -1,9 +1,12 @@
-"""The state diagram. Two opposite arrows each bend to their own right, so they never meet.
+"""The state diagram: along a line, round a circle, or in the columns of a funnel.
 
-All lengths are in inches.
+All lengths are in inches. A place is a complex number, x + iy, so that turning is multiplying.
+Two opposite arrows each bend to their own right, so they never meet.
 """
 
+import math
 import re
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +14,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
+from numpy.typing import NDArray
 
 from ngram.chain.longrun import Reaching
-from ngram.chain.pictures import layout
-from ngram.chain.pictures.layout import Points
 from ngram.chain.pictures.picture import COLOURS, Picture, caption, chance_label, set_title
 from ngram.chain.states import States
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, option, real_number
-from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.arrays import Flags, Float64s, Int64s
 
 MAX_STATES, MAX_ARROWS = 30, 200
 _LETTER = 0.088  # the width of one, roughly
@@ -28,6 +30,10 @@ _ROOM = 0.3  # between an arrow and a state that it passes, enough for its numbe
 _THRESHOLDS = (0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 _WIDE = 1.5  # a funnel's least width over its height, to suit a slide
 _START_COLOUR = "#444444"
+Points = NDArray[np.complex128]
+
+_ROW = 0.4  # the height of a row of the grid, in columns. States in a column are two rows apart.
+_MOVES = 400  # tried for each state
 
 
 class _Arrow(NamedTuple):
@@ -64,7 +70,7 @@ def diagram(
     notes, shares = [], []
     if start is not None and stops.any():  # a funnel
         reach = [start @ Reaching(transitions, each).chances for each in np.eye(size, dtype=bool)]
-        shares = [chance_label(min(share, 1), percent=True) for share in reach]
+        shares = [chance_label(float(share), percent=True) for share in reach]
         notes.append("In each circle: the share of walks that reach it.")
     sizes = [(max(map(len, name)) * _LETTER, (len(name) + 1.5 * len(notes)) / 6) for name in names]
     radius = 0.12 + max(0.22, *(np.hypot(*each) / 2 for each in sizes))
@@ -100,8 +106,8 @@ def diagram(
     scale = float(np.clip(min(width / 12, np.sqrt(width * height / crowd) / 2), 1, 1.7))
 
     def write(at: complex, text: str, **style: Any) -> None:
-        style = {"va": "center", "size": 10 * min(scale, 1.2)} | style
-        axes.text(at.real, at.imag, text, ha="center", parse_math=False, **style)
+        style = dict[str, Any](ha="center", va="center", size=10 * min(scale, 1.2)) | style
+        axes.text(at.real, at.imag, text, parse_math=False, **style)
 
     for centre, name, colour in zip(centres, names, colours, strict=True):
         middle = centre.real, centre.imag
@@ -118,14 +124,7 @@ def diagram(
         limit = chance_label(threshold, percent)
         notes.append(f"Left out: {hidden} of {total} arrows, each below {limit}.")
     if notes:
-        write(
-            0.5,
-            " ".join(notes),
-            transform=axes.transAxes,
-            va="top",
-            color="dimgrey",
-            size=10 * scale,
-        )
+        write(0.5, " ".join(notes), transform=axes.transAxes, va="top", color="dimgrey")
     set_title(axes, title, scale)
     assert isinstance(axes.figure, Figure)
     return Picture(axes.figure)
@@ -157,9 +156,7 @@ def _legible(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[float, Fl
         if np.count_nonzero(shown & (moves > 0)) <= most:
             break
     largest = np.max(matrix[~shown], initial=0)
-    return min(
-        each for each in (*_THRESHOLDS, threshold) if each > largest or each == threshold
-    ), shown
+    return min(each for each in _THRESHOLDS if each > largest or each == threshold), shown
 
 
 def _entries(start: Float64s, threshold: float) -> list[tuple[int, float]]:
@@ -180,12 +177,12 @@ def _traffic(matrix: Float64s, stops: Flags, start: Float64s | None) -> tuple[in
 
 def _places(flows: Float64s, first: int, shown: Flags, stops: Flags, radius: float) -> Points:
     """A line is drawn as one. Otherwise, a chain in which walks come to a stop is a funnel."""
-    if (along := layout.line(shown, first)) is not None:
+    if (along := _line(shown, first)) is not None:
         return np.asarray((2 * radius + 1.1) * along + 0j)
     if not stops.any() or not np.any(flows[shown]):
         crowding = 0.035 * np.count_nonzero(shown) * min(1, 6 / len(flows)) ** 2
-        return np.asarray((2 * radius + 1.15 + crowding) * layout.circle(shown))
-    places = layout.funnel(flows * shown, first, stops)
+        return np.asarray((2 * radius + 1.15 + crowding) * _circle(shown))
+    places = _funnel(flows * shown, first, stops)
     places *= 2 * radius + 1.25
     stretch = max(1.0, _WIDE * float(np.ptp(places.imag) / max(np.ptp(places.real), 1)))
     return np.asarray(stretch * places.real + 1j * places.imag)
@@ -239,9 +236,7 @@ def _label_spots(arrows: list[_Arrow], scale: float) -> list[complex]:
             continue
         fractions = np.linspace(0.2, 0.72, 27)
         options = arrow.curve[(fractions * len(arrow.curve)).astype(int)]
-        lines = np.concatenate(
-            [[99j], *(other.curve[::4] for other in arrows if other is not arrow)]
-        )
+        lines = np.concatenate([[99j], *(each.curve[::4] for each in arrows if each is not arrow)])
         cost = 0.3 * abs(fractions - 0.5)
         for obstacles, room, price in ((lines, 1.0, 1), (np.array([99j, *spots]), 2.0, 10)):
             apart = (options[:, None] - obstacles) / scale
@@ -258,3 +253,111 @@ def _draw(axes: Axes, arrow: _Arrow, scale: float) -> None:
     head = np.array([tip, shaft[-1] + side, shaft[-1] - side])
     axes.plot(shaft.real, shaft.imag, color=colour, lw=scale * (0.7 + 2 * arrow.chance))
     axes.add_patch(Polygon(np.c_[head.real, head.imag], fc=colour, lw=0))
+
+
+def _line(linked: Flags, start: int) -> Int64s | None:
+    """Return each state's place in a row, if each is linked only to its neighbours there."""
+    both = (linked | linked.T) & ~np.eye(len(linked), dtype=np.bool_)
+    ends = np.flatnonzero(both.sum(axis=1) == 1).tolist()
+    if len(ends) != 2 or both.sum(axis=1).max() > 2:
+        return None
+    row = [start if start in ends and both[start, linked[start]].any() else ends[0]]
+    while onward := set(np.flatnonzero(both[row[-1]]).tolist()) - set(row):
+        row.append(onward.pop())
+    return np.argsort(row) if len(row) == len(linked) else None
+
+
+def _circle(linked: Flags) -> Points:
+    """Seat the states one unit apart, so that the arrows between them are short."""
+    size = len(linked)
+    top = np.pi / 2 if size > 2 else np.pi
+    radius = 1 / (2 * np.sin(np.pi / size)) if size > 1 else 0
+    places = radius * np.exp(1j * (top - 2 * np.pi * np.arange(size) / size))
+    return np.asarray(places[_seats(linked, places)])
+
+
+def _seats(linked: Flags, places: Points) -> Int64s:
+    """Swap two seats, or reverse a run of them, for as long as that shortens the arrows."""
+
+    def length(seats: Int64s) -> float:
+        return float(abs(places[seats, None] - places[seats])[linked].sum())
+
+    seats, before = np.arange(len(places)), np.inf
+    while length(seats) < before:
+        before = length(seats)
+        for one, other in combinations(range(1, len(places)), 2):
+            mirrored = one + other - seats
+            for moved in (seats == one) | (seats == other), (one <= seats) & (seats <= other):
+                if length(np.where(moved, mirrored, seats)) < length(seats) - 1e-9:
+                    seats = np.where(moved, mirrored, seats)
+                    break
+    return seats
+
+
+def _funnel(flows: Float64s, start: int, stops: Flags) -> Points:
+    """Place the states in columns, from `start` on the left to the `stops` on the right.
+
+    `flows` has the traffic on each arrow that is drawn. The rows are found by simulated annealing.
+    """
+    size, untidiness = len(flows), _Untidiness(flows, _columns(flows, start, stops))
+    rng = np.random.default_rng(0)  # the same chain always gets the same picture
+    best = rows = 2 * np.arange(size)
+    least = cost = untidiness(rows)
+    for heat in np.geomspace(3, 0.03, _MOVES * min(size, 16)):
+        moved, (one, other), kind = rows.copy(), rng.integers(size, size=2), rng.random()
+        if kind < 0.2:
+            moved[[one, other]] = rows[[other, one]]
+        elif kind < 0.4:  # a state and all those to its right
+            moved[untidiness.columns >= untidiness.columns[one]] += rng.choice([-1, 1])
+        else:
+            moved[one] = rows[other if kind < 0.6 else one] + rng.integers(-2, 3)
+        new = untidiness(moved)
+        if new < cost - heat * math.log(1 - rng.random()):
+            rows, cost = moved, new
+            if cost < least:
+                best, least = rows, cost
+    return np.asarray(untidiness.columns + 1j * _ROW * best)
+
+
+def _columns(flows: Float64s, start: int, stops: Flags) -> Int64s:
+    """Grow a tree from the start along the busiest arrows. A state's column is its depth."""
+    columns, placed = np.zeros(len(flows), np.int64), np.arange(len(flows)) == start
+    while not np.all(placed | stops):
+        onward = np.where(placed[:, None] & ~placed & ~stops, flows, -1)
+        source, target = np.unravel_index(onward.argmax(), onward.shape)
+        if onward[source, target]:
+            columns[target] = columns[source] + 1
+        else:  # nothing placed leads on, so the state with the least coming in is another start
+            target = np.where(placed | stops, np.inf, flows.sum(axis=0)).argmin()
+        placed[target] = True
+    columns[stops] = columns.max() + 1
+    return columns
+
+
+class _Untidiness:
+    """The cost of a choice of rows, taking linked states to be joined by a straight line."""
+
+    def __init__(self, flows: Float64s, columns: Int64s) -> None:
+        self.columns = columns
+        both = flows + flows.T
+        self._tails, self._heads = np.nonzero(np.triu(both, 1))
+        self._strength = np.sqrt(both[self._tails, self._heads] / both.max())
+        states = np.arange(len(flows))
+        self._is_bystander = (states != self._tails[:, None]) & (states != self._heads[:, None])
+        self._stacked = np.nonzero(np.triu(columns == columns[:, None], 1))
+
+    def __call__(self, rows: Int64s) -> float:
+        if np.any(np.abs(rows[self._stacked[0]] - rows[self._stacked[1]]) < 2):
+            return math.inf
+        places = self.columns + 1j * _ROW * rows
+        lines = places[self._heads] - places[self._tails]
+        lengths = np.abs(lines)
+        # Every state as seen from each line: how far along it, and how far to its left.
+        seen = (places - places[self._tails, None]) * (lines.conj() / lengths)[:, None]
+        is_beside = self._is_bystander & (seen.real > 0) & (seen.real < lengths[:, None])
+        in_the_way = np.any(is_beside & (np.abs(seen.imag) < 0.3), axis=1)
+        splits = seen.imag[:, self._tails] * seen.imag[:, self._heads] < -1e-9
+        crossings = np.count_nonzero(splits & splits.T) / 2
+        slopes = (self._strength + 0.3) @ (lengths + 0.5 * np.abs(lines.imag))
+        blocked = in_the_way @ (1 + 3 * self._strength)
+        return float(blocked + crossings + slopes / 2 + np.ptp(places.imag))

@@ -1,23 +1,36 @@
-"""A finished figure, and how it is saved and shown."""
+"""A finished figure, and those with axes: a heat map, the distribution over time, and bars."""
 
 import io
 import warnings
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from matplotlib import rc_context
+import numpy as np
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from ngram.chain.evolution import history
 from ngram.chain.results import rounded
-from ngram.chain.states import label
-from ngram.errors import one_of
+from ngram.chain.states import States, label
+from ngram.chain.transitions import Transitions
+from ngram.errors import NgramError, one_of, whole_number
 from ngram.io.atomic import atomic_write
 from ngram.io.escapes import printable
 from ngram.io.files import StrPath
+from ngram.runtime.arrays import Float64s
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
 _LONGEST = 40
+MAX_STATES = 2000
+_NUMBERED = 20  # the most states whose cells hold numbers
+_NAMED = 100  # the most names along a side
+_MAX_STEPS = 10_000
+_BARS = 15
 
 
 class Picture:
@@ -39,10 +52,8 @@ class Picture:
     def _render(self, kind: str) -> bytes:
         buffer = io.BytesIO()
         # SVG keeps text as text, so the viewer's fonts draw what Matplotlib's own lack.
-        with (
-            rc_context({"svg.fonttype": "none", "svg.hashsalt": "ngram"}),
-            warnings.catch_warnings(),
-        ):
+        settings = rc_context({"svg.fonttype": "none", "svg.hashsalt": "ngram"})
+        with settings, warnings.catch_warnings():
             if kind == "svg":
                 warnings.filterwarnings("ignore", "Glyph .* missing")
             self.figure.savefig(
@@ -67,3 +78,123 @@ def set_title(axes: Axes, title: str | None, scale: float = 1, across: float = 0
     if title:
         text = "\n".join(map(printable, title.split("\n")))
         axes.set_title(text, size=14 * scale, weight="bold", pad=12, x=across, parse_math=False)
+
+
+def heatmap(states: States, transitions: Transitions, title: str | None, percent: bool) -> Picture:
+    size = len(states)
+    if size > MAX_STATES:
+        raise NgramError(f"a heat map shows up to {MAX_STATES:,} states; plot the distribution")
+    matrix = transitions.matrix.toarray()
+    side = max(3, 0.62 * size) if size <= _NUMBERED else min(14, max(7, 0.17 * size))
+    drawing = Figure((side, side))
+    axes = drawing.add_axes((0, 0, 1, 1))
+    # Shading by the square root lets small chances show beside large ones. Zeros stay white.
+    shade = PowerNorm(0.5, 0, matrix.max() or 1)
+    colours, cells = colormaps["Blues"].with_extremes(bad="white"), np.ma.masked_equal(matrix, 0)
+    image = axes.imshow(cells, cmap=colours, norm=shade, interpolation="nearest")
+    shown = range(0, size, -(-size // _NAMED))
+    names = [caption(states.names[state]) for state in shown]
+    is_level = size <= _NUMBERED and max(map(len, names)) * 0.085 <= side / size
+    font = 10 if size <= _NUMBERED else 8
+    axes.xaxis.tick_top()
+    axes.xaxis.set_label_position("top")
+    axes.set_xticks(shown, names, rotation=0 if is_level else 90, size=font, parse_math=False)
+    axes.set_yticks(shown, names, size=font, parse_math=False)
+    axes.set(xlabel="To", ylabel="From")
+    axes.tick_params(length=0)
+    axes.spines[:].set_color("lightgrey")
+    if size <= _NUMBERED:
+        for source, target in np.argwhere(matrix).tolist():
+            chance = matrix[source, target]
+            colour = "white" if shade(chance) > 0.62 else "black"
+            text = chance_label(chance, percent)
+            axes.text(target, source, text, ha="center", va="center", size=9, color=colour)
+    else:
+        bar = drawing.colorbar(image, cax=axes.inset_axes((1.03, 0.25, 0.025, 0.5)))
+        bar.ax.yaxis.set_major_formatter(lambda chance, _: chance_label(chance, percent))
+    set_title(axes, title)
+    return Picture(drawing)
+
+
+class Course:
+    """The leading states, and how to follow them and the sum of the rest over time."""
+
+    def __init__(self, transitions: Transitions, start: Float64s, steps: int) -> None:
+        self.steps = whole_number("steps", steps, 1, _MAX_STEPS)
+        # A pass of its own, so that only the lines that are drawn are ever held.
+        weight = sum(islice(history(transitions, start), self.steps + 1), np.zeros(len(start)))
+        self.shown = np.zeros(len(start), np.bool_)
+        self.shown[np.argsort(-weight, kind="stable")[: len(COLOURS)]] = True
+
+    def lines(self, transitions: Transitions, start: Float64s) -> Float64s:
+        rows = islice(history(transitions, start), self.steps + 1)
+        if self.shown.all():
+            return np.array(list(rows)).T
+        return np.array([np.append(row[self.shown], row[~self.shown].sum()) for row in rows]).T
+
+
+class Band(NamedTuple):
+    confidence: float
+    lows: Float64s
+    highs: Float64s
+
+
+def timeline(
+    states: States, course: Course, lines: Float64s, band: Band | None, title: str | None
+) -> Picture:
+    drawing, steps = Figure((7, 4)), course.steps
+    axes = drawing.subplots()
+    names = [caption(state) for state in states.pick(np.flatnonzero(course.shown))]
+    colours = list(COLOURS[: len(names)])
+    for line, colour in zip(lines, colours, strict=False):
+        axes.plot(line, color=colour, marker="o" if steps <= 40 else "", markersize=3.5)
+    if not course.shown.all():
+        axes.plot(lines[-1], color="grey", linestyle="--")
+        names, colours = [*names, f"{np.sum(~course.shown):,} more"], [*colours, "grey"]
+    heading = f"At step {steps:,}"
+    labels = [f"{name}: {rounded(line[-1], 4)}" for name, line in zip(names, lines, strict=True)]
+    if band is not None:
+        heading += f", with {100 * band.confidence:g}% intervals"
+        for index, (low, high) in enumerate(zip(band.lows, band.highs, strict=True)):
+            axes.fill_between(range(steps + 1), low, high, color=colours[index], alpha=0.18, lw=0)
+            labels[index] += f" ({rounded(low[-1], 3)} to {rounded(high[-1], 3)})"
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left"}
+    legend = axes.legend(axes.lines, labels, title=heading, frameon=False, **beside)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    set_title(axes, title)
+    axes.set_xlabel("Step")
+    axes.set_ylabel("Probability" if np.isclose(lines[:, 0].sum(), 1) else "Expected count")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.3)
+    return Picture(drawing)
+
+
+def bars(
+    names: list[str], fields: list[str], values: Float64s, band: Band | None, title: str | None
+) -> Picture:
+    """Draw a panel for each field, whose row of `values` has a number for each name."""
+    shown = np.arange(min(len(names), _BARS))
+    drawing = Figure((4.5 * len(fields), 1 + 0.4 * len(shown)))
+    panels = drawing.subplots(1, len(fields), sharey=True, squeeze=False)[0]
+    for index, (axes, field) in enumerate(zip(panels, fields, strict=True)):
+        ends = lengths = values[index, shown]
+        axes.barh(shown, lengths, 0.65, color=COLOURS[index], alpha=0.75)
+        if band is not None:
+            lows, ends = band.lows[index, shown], band.highs[index, shown]
+            errors = lengths - lows, ends - lengths
+            axes.errorbar(lengths, shown, xerr=errors, fmt="none", color="black", capsize=3)
+        for place, end, length in zip(shown, ends, lengths, strict=True):
+            axes.text(end, place, f"  {rounded(length, 3)}", va="center")
+        level = f", with {100 * band.confidence:g}% intervals" if band else ""
+        axes.set_xlabel(field.capitalize() + level)
+        axes.set_xlim(0, 1.2 * ends.max())
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(lambda number, _: rounded(number, 3))
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_yticks(shown, map(caption, names[:_BARS]), parse_math=False)
+    panels[0].set_ylabel(f"The first {_BARS} of {len(names):,}" if len(names) > _BARS else "")
+    panels[0].invert_yaxis()
+    set_title(panels[0], title, across=len(fields) * 0.55)
+    return Picture(drawing)

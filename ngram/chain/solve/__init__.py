@@ -13,8 +13,7 @@ import numpy as np
 from ngram.chain.solve.elimination import Factors, Wide, widen
 from ngram.chain.solve.iteration import TOLERANCE, Iteration, exact_row_sums
 from ngram.chain.solve.ordering import plan_fronts
-from ngram.chain.structure import depth
-from ngram.chain.transitions import Indices, Sparse, among, transposed, without_diagonal
+from ngram.chain.transitions import Indices, Sparse, among, depth, transposed, without_diagonal
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 

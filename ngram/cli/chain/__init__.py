@@ -1,1 +1,1 @@
-"""`ngram chain`: its `commands` and `questions`, and the `options` that they share."""
+"""`ngram chain`: its `commands`, and the `options` that they share."""

@@ -1,25 +1,33 @@
-"""`ngram chain`: the commands that read data, describe a chain or write a file."""
+"""`ngram chain`: the commands that read data, ask a chain for numbers, or write a file."""
 
 import csv
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise, product
 from typing import TYPE_CHECKING, Any
 
 import click
-from click import option
+from click import argument, option
 
 from ngram.cli.chain import options
-from ngram.cli.chain.options import Decorator, chance, output_option, start_option, takes_chain
-from ngram.cli.chain.questions import print_records, questions
-from ngram.cli.output import json_option, notice, print_json, print_lines
+from ngram.cli.chain.options import Decorator, chance, start_option, takes_chain, together
+from ngram.cli.output import aligned, json_option, notice, print_json, print_lines
 
 if TYPE_CHECKING:
     from ngram.chain import Chain
 
 _FORMATS = "A .json (loses nothing), .csv, .tsv, .dot or .cypher file."
 _order_option = option("--order", default=1, show_default=True, help="How many states to remember.")
+if TYPE_CHECKING:
+    from ngram.chain import Chain
+
+Record = Mapping[Any, object]
+Answer = tuple[Sequence[Record], Callable[["Chain"], Any]]
+"""What to print, and a question that gives the number in each record that an interval is for."""
 
 
-@click.group(commands=dict(questions.commands))
+@click.group()
 def chain() -> None:
     """Fit Markov chains, ask them anything, draw them.
 
@@ -29,7 +37,7 @@ def chain() -> None:
 
 @chain.command()
 @options.takes_observations
-@output_option(_FORMATS)
+@options.output_option(_FORMATS)
 @option("--epsilon", default=0.0, help="Add this to every count.")
 @_order_option
 @option("--states", metavar="A,B,C", help="All the states, in the order to list them.")
@@ -46,9 +54,8 @@ def fit(files: Sequence[str], reading: Any, end: Any, output: str, states: str, 
     fitted = Chain.fit(sequences, end=end, states=names or None, **how)
     fitted.save(output)
     rows = getattr(sequences, "sequences", sequences)  # without their weights
-    notice(
-        f"Fitted {sum(map(len, rows)):,} events in {len(rows):,} sequence(s): {listed(fitted.states)}"
-    )
+    size = f"{sum(map(len, rows)):,} events in {len(rows):,} sequence(s)"
+    notice(f"Fitted {size}: {listed(fitted.states)}")
 
 
 @chain.command()
@@ -80,34 +87,30 @@ def homogeneity(
 
     if len(files) < 2 and not by:
         raise click.UsageError("there is only one group; give more files, or --by a column")
-    groups = (
-        group_files(files, by, reading) if by else {f: read_sequences(f, **reading) for f in files}
-    )
-    test = Chain.homogeneity(groups, order, end)
+    apart = {file: read_sequences(file, **reading) for file in files if not by}
+    test = Chain.homogeneity(groups := group_files(files, by, reading) if by else apart, order, end)
     steps = test.differences
     if as_json:
         print_json([test._asdict() | {"differences": [step._asdict() for step in steps]}])
         return
     print_records([dict(zip(test._fields[:-1], test, strict=False))])
-    shown = [group for group in groups if any(group in step.chances for step in steps)]
+    shown = {group: "-" for group in groups if any(group in step.chances for step in steps)}
     print_lines([""] if steps else [])
-    chances = [{group: step.chances.get(group, "-") for group in shown} for step in steps]
-    print_records(
-        [{"from": s.source, "to": s.target} | c for s, c in zip(steps, chances, strict=True)]
-    )
+    print_records([{"from": s.source, "to": s.target} | shown | s.chances for s in steps])
     verdict = "differ" if test.p_value < 0.05 else "are not shown to differ"
     notice(f"At the 5% level, the transitions {verdict}.")
 
 
 @chain.command()
-@click.argument("file")
+@argument("file")
 @_order_option
 @option("--path", metavar="COLUMN", help="The channels, as in mail > search.")
 @option("--conversions", metavar="COLUMN", help="How many converted, or whether one did.")
 @option("--value", metavar="COLUMN", help="What the conversions were worth, or none.")
 @option("--nulls", metavar="COLUMN", help="How many did not convert, or none.")
 @option("--plot", metavar="FILE", help="Draw the credit as bars, in a .svg or .png file.")
-@output_option("Save the journeys' first-order chain too.", required=False)
+@option("--title", help="For the picture.")
+@options.output_option("Save the journeys' first-order chain too.", required=False)
 @options.interval_options
 @options.draws_option
 @json_option
@@ -117,24 +120,21 @@ def attribute(file: str, confidence: float | None, seed: int, draws: int, **give
     import ngram.chain
 
     options.check_outputs(given, [file])
-    output, plot, as_json = given.pop("output"), given.pop("plot"), given.pop("as_json")
+    output, plot, title, as_json = map(given.pop, ["output", "plot", "title", "as_json"])
     credit = ngram.chain.attribute(file, **given)
     records = [{"channel": name, **each} for name, each in credit.items()]
-    headers = credit.printed()
+    headers = [grid[0][1:] for grid in credit.grids()]
     if confidence is not None:
         lows, highs = credit.uncertainty(confidence, seed, draws)
         for record, low, high in zip(records, lows.values(), highs.values(), strict=True):
-            for name, least, most in zip(low._fields, low, high, strict=True):
-                record |= {f"{name}_low": least, f"{name}_high": most}
-        bounded = [
-            [n for n in header if f"{n}_low" in record and n != "share"] for header in headers
-        ]
-        headers += [[n + end for n in names for end in ("_low", "_high")] for names in bounded]
+            for name in low:
+                record |= {f"{name}_low": low[name], f"{name}_high": high[name]}
+        bounded = [[name for name in each if name in low and name != "share"] for each in headers]
+        headers += [[name + end for name in each for end in ("_low", "_high")] for each in bounded]
     if output:
         credit.chain.save(output)
     if plot:
-        wanted = True if confidence else None
-        credit.plot(interval=wanted, confidence=confidence or 0.95, seed=seed).save(plot)
+        credit.plot(title, True if confidence else None, confidence or 0.95).save(plot)
     for header in [list(records[0])[1:]] if as_json else headers:
         print_lines([] if as_json or header == headers[0] else [""])
         print_records([{name: r[name] for name in ["channel", *header]} for r in records], as_json)
@@ -157,11 +157,8 @@ def describe(chain: "Chain", as_json: bool) -> None:
 @json_option
 def classes(chain: "Chain", as_json: bool) -> None:
     """List the communicating classes, with kind and period."""
-    kinds = {
-        state: kind
-        for kind in ("transient", "recurrent", "absorbing", "terminal")
-        for state in getattr(chain, kind)
-    }
+    names = "transient", "recurrent", "absorbing", "terminal"
+    kinds = {state: kind for kind in names for state in getattr(chain, kind)}
     records = [
         {"kind": kinds[states[0]], "period": chain.period(states[0]), "states": states}
         for states in chain.classes
@@ -185,7 +182,7 @@ def intervals(chain: "Chain", confidence: float, as_json: bool) -> None:
 
 @chain.command()
 @takes_chain
-@click.argument("length", type=int)
+@argument("length", type=int)
 @start_option
 @option("--seed", type=int)
 @json_option
@@ -202,7 +199,7 @@ def simulate(chain: "Chain", as_json: bool, **given: Any) -> None:
 
 @chain.command()
 @takes_chain
-@output_option(_FORMATS)
+@options.output_option(_FORMATS)
 @option("--tables", is_flag=True, help="Begin Cypher with the tables that ladybug needs.")
 def export(chain: "Chain", output: str, tables: bool) -> None:
     """Write the chain as JSON, CSV, TSV, DOT or Cypher."""
@@ -221,8 +218,8 @@ def _derived(name: str, help: str, *parameters: Decorator) -> None:
         else:
             print_lines([result._table().whole()])
 
-    output = output_option(f"{_FORMATS} Default: print the matrix.", required=False)
-    chain.command(name, help=help)(options.together(takes_chain, *parameters, output)(run))
+    output = options.output_option(f"{_FORMATS} Default: print the matrix.", required=False)
+    chain.command(name, help=help)(together(takes_chain, *parameters, output)(run))
 
 
 def _picture(name: str, help: str, *parameters: Decorator) -> None:
@@ -232,8 +229,8 @@ def _picture(name: str, help: str, *parameters: Decorator) -> None:
             given["confidence"] = given["confidence"] or 0.95
         getattr(chain, name)(**given).save(output)
 
-    shared = takes_chain, output_option("A .svg or .png file."), option("--title")
-    chain.command(name, help=help)(options.together(*shared, *parameters)(run))
+    shared = takes_chain, options.output_option("A .svg or .png file."), option("--title")
+    chain.command(name, help=help)(together(*shared, *parameters)(run))
 
 
 def _weights(help: str, **more: Any) -> Decorator:
@@ -242,34 +239,151 @@ def _weights(help: str, **more: Any) -> Decorator:
 
 _derived("power", "Take several steps at a time.", option("--steps", type=int, required=True))
 _derived("metropolis", "Make the MCMC chain; FILE proposes.", _weights("Repeat it.", required=True))
-_derived(
-    "changed",
-    "Give steps new chances, and rescale the rest of their rows.",
-    option(
-        "--step",
-        "changes",
-        type=(str, str, chance),
-        multiple=True,
-        required=True,
-        metavar="FROM TO CHANCE",
-    ),
-)
-_derived("without", "Drop STATES, and rescale.", click.argument("states", nargs=-1, required=True))
-_derived(
-    "merged",
-    "Rename states, and merge those that get one name.",
-    option("--merge", "names", nargs=2, multiple=True, required=True, metavar="OLD NEW"),
-    _weights("How common each is, if the chain does not show it."),
-)
+_pairs = functools.partial(option, multiple=True, required=True)
+_changes = _pairs("--step", "changes", type=(str, str, chance), metavar="FROM TO CHANCE")
+_derived("changed", "Give steps new chances, and rescale the rest of their rows.", _changes)
+_derived("without", "Drop STATES, and rescale.", argument("states", nargs=-1, required=True))
+_names = _pairs("--merge", "names", nargs=2, metavar="OLD NEW")
+_derived("merged", "Merge states by renaming them.", _names, _weights("How common each is."))
 _percent = option("--percent", is_flag=True, help="Write 7.5% for 0.075.")
 _threshold = option("--threshold", type=chance, metavar="0.05", help="Leave out smaller chances.")
 _picture("draw", "Draw the state diagram.", _percent, _threshold, start_option)
 _picture("heatmap", "Draw the matrix as a labelled heat map.", _percent)
-_picture(
-    "plot",
-    "Plot the distribution over time.",
+_span = option("--steps", default=20, show_default=True)
+_band = option("--no-interval", is_flag=True, help="Leave out the band of a fitted chain.")
+_picture("plot", "Plot the course over time.", start_option, _span, options.interval_options, _band)
+
+
+def print_records(records: Sequence[Record], as_json: bool = False) -> None:
+    from ngram.chain.results import show
+
+    if as_json:
+        print_json(records)
+    elif records:
+        rows = [records[0], *(record.values() for record in records)]
+        print_lines(aligned([list(map(show, row)) for row in rows]))
+
+
+def _question(name: str, help: str, *parameters: Decorator, answer: Any = "probability") -> None:
+    """Add the command for a method of `Chain`. `answer` heads its numbers, or makes its records."""
+
+    def run(
+        chain: "Chain", as_json: bool, confidence: Any, seed: int, draws: int, **given: Any
+    ) -> None:
+        if isinstance(answer, str):
+            records, ask = _plain(chain, name, answer, not (as_json or confidence), given)
+        else:
+            records, ask = answer(chain, **given)
+        if confidence is not None and records:
+            lows, highs = chain.uncertainty(ask, confidence, seed, draws)
+            rows = zip(records, lows.tolist(), highs.tolist(), strict=True)
+            records = [{**record, "low": low, "high": high} for record, low, high in rows]
+        print_records(records, as_json)
+
+    shared = options.interval_options, options.draws_option, json_option
+    command = together(takes_chain, *parameters, *shared)(run)
+    chain.command(name.replace("_", "-"), help=help)(command)
+
+
+def _plain(chain: "Chain", method: str, heading: str, bare: bool, given: dict[str, Any]) -> Answer:
+    """Make a record of each number. If `bare`, print a lone number or a table as it is."""
+    import numpy as np
+
+    from ngram.chain.results import StateValues, Table, show
+
+    k = given.pop("k", None) or (len(chain.states) if method == "removal_effects" else None)
+    found = getattr(chain, method)(**given)
+    numbers = np.ravel(found)
+    shown = np.argsort(-numbers, kind="stable")[:k] if k else np.arange(len(numbers))
+    labels: list[Record] = [{}]
+    if isinstance(found, StateValues):
+        labels, heading = [{"state": state} for state in found], found.name
+    elif isinstance(found, Table) and not bare:
+        sides = ("step", "state") if found.corner == "step" else ("from", "to")
+        labels = [dict(zip(sides, pair, strict=True)) for pair in product(found.rows, found)]
+    elif bare:
+        print_lines([found.whole() if isinstance(found, Table) else show(found)])
+        shown = shown[:0]
+    records = [{**labels[i], heading: float(numbers[i])} for i in shown.tolist()]
+    return records, lambda drawn: np.ravel(getattr(drawn, method)(**given))[shown]
+
+
+def _prob(chain: "Chain", path: list[Any]) -> Answer:
+    record = {"probability": chain.prob(path), "logprob": chain.logprob(path)}
+    return [record], lambda drawn: [drawn.prob(path)]
+
+
+def _stationaries(chain: "Chain") -> Answer:
+    records = [
+        {"class": number, "state": state, "probability": value}
+        for number, shares in enumerate(chain.stationaries(), 1)
+        for state, value in shares.items()
+        if value
+    ]
+    states = [record["state"] for record in records]
+    return records, lambda drawn: [1 / t for t in map(drawn.return_times().__getitem__, states)]
+
+
+def _arrivals(chain: "Chain", **given: Any) -> Answer:
+    chances = chain.arrivals(**given).tolist()
+    records = [
+        {"step": step, "cumulative": min(total, 1.0), "probability": chance}
+        for step, (chance, total) in enumerate(zip(chances, accumulate(chances), strict=True))
+    ]
+    return records, lambda drawn: drawn.arrivals(**given)
+
+
+def _paths(chain: "Chain", **given: Any) -> Answer:
+    if not (found := chain.paths(**given)):
+        notice("No path leads there.")
+    steps = [list(pairwise(path)) for path, _ in found]
+    records = [{"probability": chance, "path": path} for path, chance in found]
+    return records, lambda drawn: [math.prod(drawn.transition(*s) for s in path) for path in steps]
+
+
+_target = options.states_option("--target", required=True, help="Repeat it for a set.")
+_route = together(start_option, _target)
+_top = option("-k", type=click.IntRange(1), help="Show only the k largest.")
+_ends = together(argument("source"), argument("target"))
+_path = argument("path", nargs=-1, required=True)
+_average = option("--average", is_flag=True, help="Give the long-run share of time.")
+_within = option("--within", type=int, help="Allow only this many steps.")
+_length = option("--steps", type=int, required=True)
+_one_step = option("--steps", default=1, show_default=True)
+_until = options.states_option("--until", help="Stop counting on arriving here.")
+_tried = options.states_option("--state", "states", help="Try only these. Default: all.")
+_number = option("-k", default=3, show_default=True, help="How many paths.")
+_base = option("--base", default=math.e, help="2 gives bits. Default: e, for nats.")
+_pay = together(
+    options.states_option(
+        "--reward", "rewards", required=True, metavar="STATE=AMOUNT", help="Repeat it."
+    ),
     start_option,
-    option("--steps", default=20, show_default=True),
-    options.interval_options,
-    option("--no-interval", is_flag=True, help="Leave out the band of a fitted chain."),
+    option("--steps", type=int, help="Count steps 0 to this one. Default: for ever."),
+    option("--rate", type=chance, metavar="3.5%", help="The discount rate of a step."),
+    option("--discount", default=1.0, help="Or what pay is worth a step later, such as 0.99."),
 )
+
+_question("transition", "The chance of one step from SOURCE to TARGET.", _ends)
+_question("prob", "The probability of a path, and its natural log.", _path, answer=_prob)
+_question("distribution", "Where a walk is after some steps.", start_option, _one_step, _top)
+_question("stationary", "The distribution that a step leaves unchanged.", _top)
+_question("stationaries", "The stationary distribution of each closed class.", answer=_stationaries)
+_question("limit", "Where a walk is in the long run.", start_option, _average, _top)
+_question("hit", "The chance of reaching the target.", _route, _within)
+_question("hits", "The chance of reaching the target, from each state.", _target, _top)
+_question("arrivals", "The chance of arriving at each step.", _route, _span, answer=_arrivals)
+_question("avoid", "The chance of keeping out of the target for some steps.", _route, _length)
+_question("passage", "The expected steps to the target.", _route, answer="steps")
+_question("passages", "The expected steps to the target, from each state.", _target, _top)
+_question("stay", "The expected consecutive steps in STATE.", argument("state"), answer="steps")
+_question("return_times", "The expected steps from each state back to itself.", _top)
+_question("visits", "The expected visits to each state.", start_option, _until, _top)
+_question("reward", "The expected total or discounted payoff.", _pay, answer="reward")
+_question("paths", "The likeliest paths that repeat no state.", _route, _number, answer=_paths)
+_question("removal_effects", "What is lost of `hit` without each state.", _route, _tried, _top)
+_question("entropy_rate", "The long-run uncertainty of a step.", _base, answer="entropy_rate")
+_question("fundamental", "The expected visits between transient states.", answer="visits")
+_question("absorption", "Where a walk from each transient state comes to rest.")
+_question("passage_times", "The expected steps from each state to each.", answer="steps")
+_question("trace", "Where a cohort is at each step.", start_option, _span, answer="amount")

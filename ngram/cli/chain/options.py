@@ -29,7 +29,7 @@ def chance(text: str) -> float:
     from ngram.chain.formats.columns import typed_number
 
     number = typed_number(str(text))
-    if number is None or number < 0 or (number > 1 and "." not in text):
+    if number is None or number < 0:
         raise click.BadParameter(f"give a share, such as 0.9 or 90%, not {text!r}")
     return number
 
@@ -67,16 +67,10 @@ _sequence_options = together(
     option("--weight", metavar="COLUMN", help="How many times each sequence counts."),
     log_options,
 )
+_LEVEL = "Give an interval too: 0.95, or the level that follows."
+_level = functools.partial(option, type=chance, is_flag=False, flag_value=0.95, metavar="[LEVEL]")
 interval_options = together(
-    option(
-        "--interval",
-        "confidence",
-        type=chance,
-        is_flag=False,
-        flag_value=0.95,
-        metavar="[LEVEL]",
-        help="Give an interval too: 0.95, or the level that follows.",
-    ),
+    _level("--interval", "confidence", help=_LEVEL),
     option("--seed", default=0, help="For the interval's random draws."),
 )
 draws_option = option("--draws", default=1000, help="How many the interval takes.")
@@ -91,11 +85,8 @@ def output_option(help: str, *, required: bool = True) -> Decorator:
     return together(output, force_option)
 
 
-start_option = states_option(
-    "--start",
-    metavar="STATE[=AMOUNT]",
-    help="Where walks begin; repeat it for a mix. Default: the initial distribution.",
-)
+_STARTS = "Where walks begin; repeat it for a mix. Default: the initial distribution."
+start_option = states_option("--start", metavar="STATE[=AMOUNT]", help=_STARTS)
 
 # Only what `Chain.save` writes: a user's own table does not quote its states in just this way.
 _TABLE = FileKind("a table that ngram wrote", rb'\xef\xbb\xbffrom[,\t](to[,\t]probability\n)?"')
@@ -118,7 +109,7 @@ def check_outputs(options: dict[str, Any], inputs: Sequence[str]) -> None:
 
 
 def takes_chain(command: Command) -> Command:
-    """Make the first argument a file. Hand the command its chain, and the states that were typed."""
+    """Make the first argument a file. Hand the command its chain, and states as it has them."""
 
     @functools.wraps(command)
     def run(file: str, **rest: Any) -> None:

@@ -1,6 +1,6 @@
 """How often `Chain.uncertainty` covers the truth, and the tests reject a true hypothesis.
 
-    python scripts/interval_coverage.py [--repeats 300]
+    python scripts/interval_coverage.py [--repeats 300] [--nulls 1000]
 
 Each case simulates data from a known chain, fits it, and asks for a 90% interval.
 """
@@ -65,30 +65,59 @@ def simulated(truth: Chain, count: int, length: int) -> list[list[object]]:
     return [truth.simulate(length, seed=RNG) for _ in range(count)]
 
 
+def people(count: int, length: int) -> list[list[int]]:
+    """Walks between two states, each person switching at a rate of their own."""
+    switches = RNG.random((count, length)) < RNG.beta(2, 2, (count, 1))
+    return (np.cumsum(switches, axis=1) % 2).tolist()
+
+
+def order(truth: Chain, count: int, length: int) -> float:
+    return Chain.orders(simulated(truth, count, length), 2, end=False)[2].p_value
+
+
+def groups(*members: list[list[int]]) -> float:
+    return Chain.homogeneity(dict(enumerate(members)), end=False).p_value
+
+
+def alike(truth: Chain, count: int, *lengths: int) -> float:
+    return groups(*(simulated(truth, count, length) for length in lengths))
+
+
+NULLS = {
+    "Order 1: 3 states, 300 steps": lambda: order(MARKET, 1, 300),
+    "Order 1: 3 states, 40 steps": lambda: order(MARKET, 1, 40),
+    "Order 1: 15 states, 300 steps": lambda: order(WIDE, 1, 300),
+    "Order 1: 8 ratings, 200 firms of 6 years": lambda: order(RATINGS, 200, 6),
+    "Two series alike: 3 states, 300 steps each": lambda: alike(MARKET, 1, 300, 300),
+    "Two series alike: 15 states, 300 steps each": lambda: alike(WIDE, 1, 300, 300),
+    "Two series alike: a step of 1%, 20 and 5,000 steps": lambda: alike(RARE, 1, 20, 5000),
+    "Two groups alike: 8 ratings, 60 firms each": lambda: alike(RATINGS, 60, 6, 6),
+    "People who differ: 15 of 60 steps a group": lambda: groups(people(15, 60), people(15, 60)),
+    "The same: 6 of 400 steps, and 60 of 12": lambda: groups(people(6, 400), people(60, 12)),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=300)
     parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--nulls", type=int, default=1000, help="samples for each test")
     options = parser.parse_args()
     print("| Question | Covered | Truth below | Truth above |\n|---|---|---|---|")
-    for name, (truth, count, length, end, question) in CASES.items():
+    for name, (truth, count, length, end, question) in CASES.items() if options.repeats else ():
         right, bounds = question(truth), []
         for _ in range(options.repeats):
-            fitted = Chain.fit(simulated(truth, count, length), end=end, states=truth.states)
+            walks = simulated(truth, count, length)
+            fitted = Chain.fit(walks, end=False if end is None else end, states=truth.states)
             bounds.append(fitted.uncertainty(question, 0.9, RNG, options.draws))
         lows, highs = np.array(bounds).T
         below, above = np.mean(right < lows), np.mean(right > highs)
         print(f"| {name} | {1 - below - above:.0%} | {below:.0%} | {above:.0%} |", flush=True)
 
     print("\n| True hypothesis | Rejected at 5% |\n|---|---|")
-    for truth, length in (MARKET, 300), (WIDE, 3000):
-        size = f"{len(truth.states)} states, {length:,} steps"
-        walks = [simulated(truth, 1, length) for _ in range(options.repeats)]
-        orders = [Chain.orders(walk, 2)[2].p_value for walk in walks]
-        pairs = ({0: simulated(truth, 1, length), 1: walk} for walk in walks)
-        groups = [Chain.homogeneity(pair).p_value for pair in pairs]
-        for name, values in ("Order 1", orders), ("Two groups alike", groups):
-            print(f"| {name}, {size} | {np.mean(np.array(values) < 0.05):.0%} |", flush=True)
+    for name, test in NULLS.items():
+        rejected = np.mean([test() < 0.05 for _ in range(options.nulls)])
+        print(f"| {name} | {rejected:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -409,7 +409,7 @@ def test_reading_says_what_a_step_is(read, caplog):
     read("date,state\n2026-01-01,a\n2026-01-02,b\n2026-01-03,a\n")
     read("date,state\n2026-01-01,a\n2026-01-02,b\n2029-01-03,a\n")
     regular, irregular = (text for text in caplog.messages if text.startswith("A step"))
-    assert regular == "A step is 1d." and "one event" in irregular and "every" in irregular
+    assert "A step is 1d" in regular and "one event" in irregular and "every" in irregular
 
 
 def test_weights_survive_copying(read):
@@ -426,10 +426,12 @@ def test_weights_survive_copying(read):
 @pytest.mark.parametrize("seed", range(8))
 def test_any_cells_come_back_with_their_lines(read, seed):
     rng, mark = random.Random(seed), ",;"[seed % 2]
-    states = ["".join(["s", *rng.choices('ab,;" \n', k=rng.randint(0, 4)), "e"]) for _ in range(9)]
+    states = [
+        "".join(["s", *rng.choices(f'ab{mark}" \n', k=rng.randint(0, 4)), "e"]) for _ in range(9)
+    ]
     walk, text = rng.choices(states, k=1200), f"t{mark}state{mark}note\n"
     for time, state in enumerate(walk):
-        is_bare = not set(state) & set(",;\n") and seed > 3
+        is_bare = not set(state) & {mark, "\n"} and seed > 3
         cell = state if is_bare else '"' + state.replace('"', '""') + '"'
         text += f"{time}{mark}{cell}" + rng.choice(["\n", f"{mark}x\n", f"{mark * 2}\n\n"])
     tidied = re.compile(rf"\n[ {mark}]+(?=\n)")

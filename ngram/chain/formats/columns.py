@@ -137,7 +137,8 @@ class Field(NamedTuple):
             values = values.cast("string")  # Python would lose nanoseconds, and widen 0.1
         ids = np.asarray(np.from_dlpack(encoded.indices), np.int32)
         column = Column(values.to_pylist(), ids, self.lines)
-        return column.renamed(list(map(as_text, column.cells)))
+        is_plain = set(map(type, column.cells)) == {str} and all(map(str.isascii, column.cells))
+        return column.renamed(list(map(str.strip if is_plain else as_text, column.cells)))
 
     def typed(self) -> Float64s | None:
         """Return the values if their type is a number's. A null is NaN."""

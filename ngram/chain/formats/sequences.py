@@ -130,8 +130,9 @@ def _steps(reading: Reading, by: str | None = None) -> Events:
         raise NgramError(f"{option('every')} needs a log with a time for each state")
     if times and not reading.questions:
         usual, regular = times.usual_pause(~firsts[1:])
+        length = f"{times.written(usual)}{'' if times.per_second else ' in the units of the time'}"
         other = f"one event, however long it takes. For equal steps, pass {option('every')}"
-        notify(f"A step is {times.written(usual) if regular == 1 else other}.")
+        notify(f"A step is {length if regular == 1 else other}.")
     return events
 
 

@@ -22,7 +22,8 @@ from ngram.runtime.jit import kernel
 
 _LEAST = 5  # expected in any cell of a table, for the chi-squared approximation to serve
 _SHUFFLED_UNITS = 20_000_000  # over all shuffles
-_SHUFFLES = 39, 9999  # the fewest and the most
+_SHUFFLES = 39, 3999  # the fewest and the most
+_IN_VAIN = 999  # shuffles, after which to stop if none has reached the statistic
 _ENOUGH = 400  # shuffles that reach the statistic, which give the p-value to within a twentieth
 
 
@@ -145,7 +146,7 @@ class _Tables:
         rng = np.random.default_rng(0)  # the same data always gets the same p-value
         most = np.clip(_SHUFFLED_UNITS // len(cells[0]), *_SHUFFLES)
         found, reached = list[float](), 0
-        while len(found) < most and reached < _ENOUGH:
+        while len(found) < most and reached < _ENOUGH and (reached or len(found) < _IN_VAIN):
             _shuffle(labels, firsts, rng.random(len(labels)))
             found.append(statistic() + (rng.chisquare(dense) if dense else 0))
             reached += found[-1] >= observed - 1e-9 * (observed + 1)

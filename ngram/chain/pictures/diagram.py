@@ -17,14 +17,16 @@ from matplotlib.patches import Circle, Polygon
 from numpy.typing import NDArray
 
 from ngram.chain.longrun import Reaching
-from ngram.chain.pictures.picture import COLOURS, Picture, caption, chance_label, set_title
-from ngram.chain.states import States
+from ngram.chain.pictures.picture import COLOURS, Picture, chance_label, set_title
+from ngram.chain.states import States, label
 from ngram.chain.transitions import Transitions
 from ngram.errors import NgramError, option, real_number
+from ngram.io.escapes import printable
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 
 MAX_STATES, MAX_ARROWS = 30, 200
 _LETTER = 0.088  # the width of one, roughly
+_LINES = 5  # of a name
 _HEAD = 0.13
 _ROOM = 0.3  # between an arrow and a state that it passes, enough for its number
 _THRESHOLDS = (0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
@@ -66,7 +68,7 @@ def diagram(
     if shown.sum() > MAX_ARROWS:
         raise NgramError(f"{shown.sum()} arrows are too many to read; raise {option('threshold')}")
 
-    names = [_wrapped(caption(state)) for state in states.names]
+    names = [_wrapped(printable(label(state))) for state in states.names]
     notes, shares = [], []
     if start is not None and stops.any():  # a funnel
         reach = [start @ Reaching(transitions, each).chances for each in np.eye(size, dtype=bool)]
@@ -103,7 +105,7 @@ def diagram(
     axes = _blank_axes(np.concatenate(rims + [arrow.curve for arrow in arrows]))
     # A large, airy picture is shrunk to fit a page, so its text starts larger.
     width, height, crowd = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()), max(len(arrows), 1)
-    scale = float(np.clip(min(width / 12, np.sqrt(width * height / crowd) / 2), 1, 1.7))
+    scale = float(np.clip(min(width / 10, np.sqrt(width * height / crowd) / 1.6), 1, 1.7))
 
     def write(at: complex, text: str, **style: Any) -> None:
         style = dict[str, Any](ha="center", va="center", size=10 * min(scale, 1.2)) | style
@@ -131,13 +133,13 @@ def diagram(
 
 
 def _wrapped(name: str) -> list[str]:
-    """Break a name into short lines: at spaces and after _, - or /, but never inside a word."""
+    """Break a name into short lines at spaces and after _, - or /. A word has up to 30 letters."""
     lines = [""]
-    for word in re.findall(r"[-_/ ]*[^-_/ ]+[-_/ ]*", name) or [name]:
+    for word in re.findall(r"[-_/ ]*[^-_/ ]{1,30}[-_/ ]*", name) or [name]:
         if lines[-1] and len(lines[-1] + word.rstrip()) > 12:
             lines.append("")
         lines[-1] += word
-    return [line.strip() for line in lines]
+    return [line.strip() for line in lines[:_LINES]] + ["…"] * (len(lines) > _LINES)
 
 
 def _legible(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[float, Flags]:

@@ -57,19 +57,19 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))
-    grid, labels = Grid(rows, lines), None if reading.columns else find_labels(rows)
+    grid, labels = Grid(rows, lines), None if reading.columns else _find_labels(rows)
     table = None if labels and labels.matched > 1 else _find_edges(sheet, reading)
     if table:
         return _read_edges(table, _edge_columns(table, reading), reading)
     if labels:
-        return labelled_matrix(grid, labels, reading)
+        return _labelled_matrix(grid, labels, reading)
 
     first = next((row for row, cells in enumerate(rows) if _is_amount(cells[-1])), None)
     if rows[0] == ["0", "1", "2"] and rows[1:] and not any(map(is_number, rows[1][:2])):
         first = 1  # as pandas heads columns that have no names
     above = rows[first - 1] if first and all(rows[first - 1]) else []
     if first is not None and not columns_named(above, STAMP_WORDS, UNITS):
-        if parts := unlabelled_matrix(grid, first, reading):
+        if parts := _unlabelled_matrix(grid, first, reading):
             return parts
         is_edge = len(used) == 3 and (is_number(rows[first][0]) or not is_number(rows[first][1]))
         if is_edge and above:
@@ -108,7 +108,7 @@ def _is_amount(cell: str) -> bool:
     return is_number(cell) or cell == UNCOMPUTED
 
 
-def find_labels(rows: list[list[str]]) -> Labels | None:
+def _find_labels(rows: list[list[str]]) -> Labels | None:
     width, found = len(rows[0]), []
     if width < 2 or len(rows) > width + 2 * PREAMBLE:
         return None
@@ -128,7 +128,7 @@ def find_labels(rows: list[list[str]]) -> Labels | None:
     return max(found, key=lambda labels: labels.matched, default=None)
 
 
-def labelled_matrix(grid: Grid, labels: Labels, reading: Reading) -> Parts:
+def _labelled_matrix(grid: Grid, labels: Labels, reading: Reading) -> Parts:
     body = Grid(grid.rows[labels.header + 1 :], grid.lines[labels.header + 1 :])
     columns = _state_columns(body, labels)
     rows = _state_rows(body, labels.column, columns)
@@ -201,7 +201,7 @@ def _margin(names: list[str], values: Float64s, rows: int, reading: Reading) -> 
     return None
 
 
-def unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
+def _unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
     """Read the numbers from row `first` on, with names on one side or none, if they are square."""
     width, rows, lines = len(grid.rows[0]), grid.rows[first:], grid.lines[first:]
     above = grid.rows[first - 1] if first else []

@@ -250,11 +250,15 @@ def _may_be_ids(column: Column, times: Times | None) -> bool:
 
 def _unit(table: Table, column: int, *, unnamed: bool = False) -> str:
     """Return which part of a time a column holds, if its name says that it holds one."""
-    name = " ".join(words(table.names[column])).removeprefix("event ")
-    cell = table.sample[0][column]
-    unit = name if name.startswith("order ") else re.sub(_NUMBERING, "", name)  # order_no is an id
+    name, cell = " ".join(words(table.names[column])), table.sample[0][column]
+    # A unit may end the name, as in study_week. `order_no` and `sequence` are ids, though.
+    *before, unit = re.sub(_NUMBERING, "", name).split(" ")
+    unit = "seq" if unit in ("sequence", "pos") and unit != name else unit
+    is_other = {"of", "per"} & set(before) or name.startswith("order ")
     # A `period` may hold a label such as "winter". A `day` of "Mon" is refused when it is read.
-    if unit not in UNITS.split() or not (re.search(r"\d", cell) or unit in ("day", "month")):
+    is_counted = re.search(r"\d", cell) or name in ("day", "month")
+    is_counted = cell.isdecimal() if before and unit in _STEPS.split() else is_counted
+    if unit not in UNITS.split() or is_other or not is_counted:
         unit = ("date" if "date" in name else "time") if columns_named([name], STAMP_WORDS) else ""
     if (unit or unnamed) and looks_like_time(cell):
         return "clock" if is_clock(cell) else "date"
@@ -267,9 +271,10 @@ def _time_columns(table: Table, free: list[str], given: list[int] | None) -> tup
     if given is not None and own not in (["clock"], ["date"]):
         return given, True
     # A clock time alone would shuffle the days together, and a date alone the hours.
+    passed = own + _STEPS.split() if own else []
     for unnamed in False, True:  # with no name to go by, a column's first cell may show a date
         units = {i: _unit(table, i, unnamed=unnamed) for i, name in enumerate(free) if name}
-        units = {i: unit for i, unit in units.items() if unit and unit not in own}
+        units = {i: unit for i, unit in units.items() if unit and unit not in passed}
         units |= zip(given or (), own, strict=True)
         if set(units.values()) - {"clock"}:
             break

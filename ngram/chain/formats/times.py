@@ -150,7 +150,7 @@ def read_times(field: Field | Column, reading: Reading, form: str | None = None)
     if isinstance(field, Field) and (typed := _typed(field, form)) is not None:
         return typed
     column = field.text() if isinstance(field, Field) else field
-    if form:
+    if form or re.match(r"\d{4}-?W\d|\d{8}T", column.cells[0]):  # rarer forms of ISO 8601
         return _formatted(column, form)
     cells = column.cells
     for pattern in map(re.compile, _PACKED):
@@ -195,17 +195,21 @@ def _numbers(values: NDArray[Any]) -> Times:
     return Times(values, "number", units[0] if units else 0)
 
 
-def _formatted(column: Column, form: str) -> Times:
-    ticks = []
+def _formatted(column: Column, form: str | None) -> Times:
+    # `strptime` ignores the number of a week unless it is given a day of that week.
+    lacks_day = form and re.search("%[UWV]", form) and not re.search("%[uwaA]", form)
+    ticks, (day, code) = [], (" 1", " %u") if lacks_day else ("", "")
     for cell in column.cells:
         try:
-            moment = datetime.strptime(cell, form)
+            moment = (
+                datetime.strptime(cell + day, form + code) if form else datetime.fromisoformat(cell)
+            )
         except (ValueError, re.error) as error:
             fault = f"on line {column.line_of(cell)}, {error}"
             raise NgramError(f"{fault}; correct {option('time_format')}") from None
         since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
         ticks.append(since // timedelta(microseconds=1))
-    has_date = re.search("%[YyG]", form)
+    has_date = not form or re.search("%[YyG]", form)
     return Times(np.array(ticks)[column.ids], "date" if has_date else "clock", _TICKS["us"])
 
 

@@ -293,7 +293,7 @@ def without(parts: Parts, dropped: Flags) -> Parts:
 
 def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Parts:
     """The row of a merged state is the mean of its members' rows, by their `weights`."""
-    if not isinstance(names, Mapping):
+    if not isinstance(names, Mapping) or not all(isinstance(n, State) for n in names.values()):
         raise NgramError("give each state with its new name, as in {'AA+': 'AA', 'AA-': 'AA'}")
     old: Any = parts.states.names
     parts.states.mask(list(names), anywhere=True)  # refuses a name that is unknown

@@ -445,3 +445,12 @@ def test_any_cells_come_back_with_their_lines(read, seed):
         read(f"{text}1200{mark}NA\n", id="none")
     with raises(NgramError, match=f"line {text.count(chr(10)) + 1:,} is not CSV"):
         read(f'{text}1200{mark}"a\n1201{mark}b\n', id="none")
+
+
+def test_quotes_in_tsv(read):
+    assert read('t\tstate\n1\t"a b"\n2\t5" nail\n') == [["a b", '5" nail']]
+    assert read('t\tstate\n1\t"a\n2\tb" c\n') == [['"a', 'b" c']]
+
+
+def test_a_tiny_gap(read):
+    assert read("t,state\n1,a\n1.000001,b\n2,c\n", gap=1e-5) == [["a", "b"], ["c"]]

@@ -156,8 +156,6 @@ class TextSheet(Sheet):
         outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
         if len(quotes) % 2 == 0 and np.isin(outside, [ord(mark), *b'"\n']).all():
             return data, '"'
-        if not is_quoted:  # TSV that has no quoting
-            return data, ""
 
         def mended(cell: re.Match[str]) -> str:
             if cell[3]:
@@ -167,6 +165,8 @@ class TextSheet(Sheet):
 
         other = rf"[^{re.escape(mark)}\n]"
         cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
+        if not is_quoted and any(cell[3] for cell in re.finditer(cells, body)):
+            return data, ""  # TSV that has no quoting
         return re.sub(cells, mended, body).encode(), '"'
 
 

@@ -55,9 +55,11 @@ class Times(NamedTuple):
 
     def length(self, name: str, given: Duration) -> tuple[float, bool]:
         """Return a duration in ticks or in calendar months, and whether it is the latter."""
+        if not isinstance(given, str | timedelta):
+            given = np.format_float_positional(real_number(name, given, 0), trim="-")
         if isinstance(given, timedelta):
             given = f"{real_number(name, given.total_seconds(), 0):f}s"
-        found = re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", str(given).strip().casefold())
+        found = re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", given.strip().casefold())
         if found and found[1] and not found[2] and self.kind == "number":
             return (float if "." in found[1] else int)(found[1]), False
         for in_months, units in (

@@ -17,7 +17,7 @@ from ngram.chain.formats.chains import read_chain
 from ngram.chain.formats.exports import write_chain
 from ngram.chain.formats.reading import ChainOptions, TableSource
 from ngram.chain.results import Description, StateValues, Table
-from ngram.chain.states import Amounts, Start, State, States, Targets, listed
+from ngram.chain.states import Amounts, Sequences, Start, State, States, Targets, listed
 from ngram.chain.transitions import MAX_ENTRIES, Sparse, Structure, entry_rows, row_sums
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.io.files import StrPath
@@ -77,7 +77,7 @@ class Chain:
     @classmethod
     def fit(
         cls,
-        sequences: Iterable[Iterable[State]],
+        sequences: Sequences,
         epsilon: float = 0.0,
         order: int = 1,
         end: State = None,
@@ -99,7 +99,7 @@ class Chain:
 
     @staticmethod
     def orders(
-        sequences: Iterable[Iterable[State]], max_order: int = 3, end: State = None
+        sequences: Sequences, max_order: int = 3, end: State = None
     ) -> list[hypotheses.OrderScore]:
         """Score each order from 0, which remembers nothing, and test it against the one below.
 
@@ -110,7 +110,7 @@ class Chain:
 
     @staticmethod
     def homogeneity(
-        groups: Mapping[Any, Iterable[Iterable[State]]], order: int = 1, end: State = None
+        groups: Mapping[Any, Sequences], order: int = 1, end: State = None
     ) -> hypotheses.Homogeneity:
         """Test whether the sequences of several groups or periods follow the same transitions.
 

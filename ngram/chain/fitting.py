@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ngram.chain.building import Parts, named_states
 from ngram.chain.sequences import Numbered, Rows, Weighted, as_rows, number_symbols, ranked
-from ngram.chain.states import State, States
+from ngram.chain.states import Sequences, State, States
 from ngram.chain.transitions import (
     Indices,
     Sparse,
@@ -31,7 +31,7 @@ _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher
 
 
 def fit(
-    sequences: Iterable[Iterable[State]],
+    sequences: Sequences,
     epsilon: float,
     order: int,
     end: State,

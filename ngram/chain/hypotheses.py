@@ -7,14 +7,14 @@ chi-squared distribution does not hold, the factor is shuffled instead: a permut
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngram.chain.fitting import MAX_ORDER
 from ngram.chain.sequences import Groups, Numbered, as_rows, number_symbols, ranked
-from ngram.chain.states import State
+from ngram.chain.states import Sequences, State
 from ngram.chain.transitions import Indices
 from ngram.errors import NgramError, notify, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
@@ -214,9 +214,7 @@ def _n_log_n(counts: Int64s) -> Float64s:
     return np.asarray(counts * np.log(np.maximum(counts, 1)))
 
 
-def score_orders(
-    sequences: Iterable[Iterable[State]], max_order: int, end: State
-) -> list[OrderScore]:
+def score_orders(sequences: Sequences, max_order: int, end: State) -> list[OrderScore]:
     """Each order adds to the score below it what it gains on all the events that it can use."""
     max_order = whole_number("max_order", max_order, 1, MAX_ORDER)
     numbered = number_symbols(as_rows(sequences))
@@ -245,9 +243,7 @@ def score_orders(
     return scores
 
 
-def homogeneity(
-    groups: Mapping[Any, Iterable[Iterable[State]]], order: int, end: State
-) -> Homogeneity:
+def homogeneity(groups: Mapping[Any, Sequences], order: int, end: State) -> Homogeneity:
     order = whole_number("order", order, 1, MAX_ORDER)
     if not isinstance(groups, Mapping) or len(groups) < 2:
         raise NgramError("the test needs two or more groups, each a name with its sequences")

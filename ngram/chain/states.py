@@ -18,6 +18,7 @@ State = Hashable
 Amounts = Mapping[Any, float] | ArrayLike
 Start = State | Amounts
 Targets = State | Iterable[State]
+Sequences = Iterable[Iterable[State]]
 
 _SHOWN = 12
 

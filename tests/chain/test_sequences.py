@@ -304,6 +304,8 @@ def test_a_dotted_month_and_an_hour_column_order_the_events(tmp_path, text):
             {"time_format": "%d.%m.%y %Hh%M"},
         ),
         ("time,state\n26 KW 10,c\n26 KW 8,a\n26 KW 9,b\n", {"time_format": "%y KW %W"}),
+        ("id,time,due_month,state\nu,1,9,a\nu,2,3,b\nu,3,5,c\n", {"time": "time"}),
+        ("id,time,checkout_step,app\nu,1,7,a\nu,2,3,b\nu,3,5,c\n", {"state": "app"}),
         ("page,user,time\na,u,1\n# a note\nb,u,2\nc,u,3\n", {"comment": "#"}),
         ("user,time,state,page\nu,1,Ohio,a\nu,2,Ohio,b\nu,3,Ohio,c\n", {"state": "page"}),
         ("user,time,page_type,title\nu,1,x,a\nu,2,y,b\nu,3,x,c\n", {"state": "title"}),

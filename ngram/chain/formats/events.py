@@ -207,11 +207,12 @@ def _choose(table: Table, reading: Reading, others: Sequence[int]) -> tuple[_Rol
                 "several that make it up, with commas between"
             )
     left = [i for i, name in enumerate(free()) if name and not _unit(table, i)]
-    if "state" not in chosen and len(left) == 1:
-        chosen["state"] = [left.pop()]
-    # An `order` beside the time may be a shop's, and so the id.
-    if "time" not in given:
-        left += [column for column in chosen.get("time", [])[1:] if _unit(table, column) == "order"]
+    finer = [] if "time" in given else chosen.get("time", [])[1:]
+    # A checkout_step beside the time may be the state, and an `order` a shop's, and so the id.
+    steps = [i for i in finer if _unit(table, i) in _STEPS.split() and _is_qualified(table, i)]
+    if "state" not in chosen and len(left + steps) == 1:
+        chosen["state"], left = left + steps, []
+    left += [column for column in finer if _unit(table, column) == "order"]
     for role in [role for role in _WORDS if role not in chosen]:
         if role == "state" or (left and (role == "time" or reading.questions)):
             _ask_for(role, table, reading)
@@ -240,6 +241,7 @@ def _id_columns(names: list[str]) -> list[int]:
 
 def _may_be_ids(column: Column, times: Times | None) -> bool:
     """Numbers are measurements if they have fractions, or come with one row for each day."""
+    # A short word among numbers, such as NA or T, marks a measurement that is missing.
     cells = [cell for cell in column.cells if any(map(str.isdigit, cell)) or len(cell) > 4]
     if len(column.cells) == 1 or not cells or not all(map(is_number, cells)):
         return len(column.cells) > 1
@@ -270,7 +272,7 @@ def _time_columns(table: Table, free: list[str], given: list[int] | None) -> tup
     own = [_unit(table, column, unnamed=True) for column in given or ()]
     if given is not None and own not in (["clock"], ["date"]):
         return given, True
-    # A clock time alone would shuffle the days together, and a date alone the hours.
+    # A clock time that was given alone would shuffle the days together, and a date the hours.
     passed = own + _STEPS.split() if own else []
     for unnamed in False, True:  # with no name to go by, a column's first cell may show a date
         units = {i: _unit(table, i, unnamed=unnamed) for i, name in enumerate(free) if name}
@@ -284,7 +286,13 @@ def _time_columns(table: Table, free: list[str], given: list[int] | None) -> tup
         has_clock = re.search(r":|\d{9}", table.sample[0][dates[0]])
         finer = found[found.index(dates[-1]) + 1 :]
         found = dates + [i for i in finer if not has_clock or units[i] in _STEPS.split()]
-    return found, len({units[column] for column in found}) == len(found)
+    # Beside another time, a model_year or a due_month may be no part of it.
+    is_odd = any(_is_qualified(table, i) and units[i] in {"year", *_CYCLES} for i in found)
+    return found, len({units[i] for i in found}) == len(found) and not (is_odd and found[1:])
+
+
+def _is_qualified(table: Table, column: int) -> bool:
+    return " " in re.sub(_NUMBERING, "", " ".join(words(table.names[column])))
 
 
 def _read_keys(units: list[str], fields: list[Field], reading: Reading) -> _Keys:

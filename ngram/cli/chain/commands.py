@@ -241,7 +241,7 @@ _derived("power", "Take several steps at a time.", option("--steps", type=int, r
 _derived("metropolis", "Make the MCMC chain; FILE proposes.", _weights("Repeat it.", required=True))
 _pairs = functools.partial(option, multiple=True, required=True)
 _changes = _pairs("--step", "changes", type=(str, str, chance), metavar="FROM TO CHANCE")
-_derived("changed", "Give steps new chances, and rescale the rest of their rows.", _changes)
+_derived("changed", "Give steps new chances, and rescale the others.", _changes)
 _derived("without", "Drop STATES, and rescale.", argument("states", nargs=-1, required=True))
 _names = _pairs("--merge", "names", nargs=2, metavar="OLD NEW")
 _derived("merged", "Merge states by renaming them.", _names, _weights("How common each is."))

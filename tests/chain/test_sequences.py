@@ -112,6 +112,7 @@ def test_columns_in_any_order_under_the_usual_names(read, header, row, gap):
         "week,state\n2026-W01,c\n2025-W51,a\n2025-W52,b\n",
         "time,state\n20260101T1000,b\n20260101T0900,a\n20260101T1100,c\n",
         "id,date,event_sequence,state\n1,2026-01-01,3,c\n1,2026-01-01,1,a\n1,2026-01-01,2,b\n",
+        "time,state\n14/01/2026 0:20,c\n14/01/2026,a\n14/01/2026 0:10:30,b\n",
         "fiscal_year,state\n2026,c\n2024,a\n2025,b\n",
         "month,state\n202601,c\n202511,a\n202512,b\n",
         "time,state\n2026-01-01 09:00 CST,b\n2026-01-01 08:00 CST,a\n2026-01-01 10:00 CST,c\n",

@@ -28,7 +28,7 @@ _CLOCK = re.compile(
     r"(?<!\d)(\d\d?)(?::(\d\d)[:\d.,]*|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?\s*"
     r"(?:(?!oct|sept|sat|at\b)(z|utc|msk|[a-z]{1,4}t)\b)?\s*(?:([-+]\d\d?):?(\d\d)?(?!\d))?"
 )
-_MINUTES = re.compile(r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n|\n")
+_MINUTES = r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n"
 # Times that pass for numbers but would sort wrongly or have no unit as those, and `week 9`.
 _YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _PACKED = (
@@ -218,9 +218,12 @@ def _formatted(column: Column, form: str | None) -> Times:
 def _spelled_out(column: Column, cells: list[str], reading: Reading) -> Times:
     """Parse `cells`, which stand for those of the column."""
     # Take out the minutes and the seconds, since few of the hours that remain are distinct.
-    parts = _MINUTES.split("\0".join([*cells, ""]).translate({0: "\n", 10: " "}).casefold())
-    pieces = zip(parts[0::3], parts[2::3], strict=False)
-    hours = Column.of([start if end is None else f"{start}:00{end}" for start, end in pieces], [])
+    text = "\0".join([*cells, ""]).translate({0: "\n", 10: " "}).casefold()
+    if len(parts := re.split(_MINUTES, text)) == 3 * len(cells) + 1:
+        hours = Column.of(map(":00".join, zip(parts[0::3], parts[2::3], strict=False)), [])
+    else:  # some have no minutes
+        parts = re.split(_MINUTES + "|\n", text)
+        hours = Column.of(re.sub(_MINUTES, r":00\2\n", text).split("\n")[:-1], [])
     minutes, ids = Column.of(parts[1::3], []), hours.ids[column.ids]
     past = np.array([_nanoseconds(each or "00") for each in minutes.cells])[minutes.ids[column.ids]]
     clocks = [_CLOCK.search(cell) for cell in hours.cells]

@@ -40,6 +40,8 @@ class Parts(NamedTuple):
     counts: "Sparse | None" = None
     sequences: float | None = None
     """How many sequences `initial` was counted from, if that is known."""
+    may_have_ended: bool = False
+    """Whether walks go on where the sequences stopped, though nobody said that they should."""
     is_drawn: bool = False
     """Whether this is one of the random draws for an interval."""
 
@@ -288,7 +290,8 @@ def without(parts: Parts, dropped: Flags) -> Parts:
     share = 0.0 if initial is None else float(initial[kept].sum())
     initial = initial[kept] / share if initial is not None and share else None
     counts = None if parts.counts is None else among(parts.counts, kept)
-    return Parts(states, moves, initial, counts, (parts.sequences or 0) * share or None)
+    sequences = (parts.sequences or 0) * share or None
+    return Parts(states, moves, initial, counts, sequences, parts.may_have_ended)
 
 
 def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Parts:
@@ -321,4 +324,4 @@ def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Par
         )
     initial: Any = None if parts.initial is None else np.bincount(groups, parts.initial)
     counts = None if parts.counts is None else pooled(parts.counts)
-    return Parts(states, Transitions.plain(moves), initial, counts, parts.sequences)
+    return Parts(states, Transitions.plain(moves), initial, counts, *parts[4:])

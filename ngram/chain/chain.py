@@ -17,6 +17,7 @@ from ngram.chain.formats.chains import read_chain
 from ngram.chain.formats.exports import write_chain
 from ngram.chain.formats.reading import ChainOptions, TableSource
 from ngram.chain.results import Description, StateValues, Table
+from ngram.chain.sequences import END_QUESTION
 from ngram.chain.states import Amounts, Sequences, Start, State, States, Targets, listed
 from ngram.chain.transitions import MAX_ENTRIES, Sparse, Structure, entry_rows, row_sums
 from ngram.errors import NgramError, option, real_number, whole_number
@@ -430,6 +431,7 @@ class Chain:
         >>> chain.limit("home")
         {'home': 0, 'cart': 0, 'exit': 0.75, 'buy': 0.25}
         """
+        self._check_end()
         return self._spread(longrun.limit(self._transitions, self._amounts(start), average=average))
 
     def return_times(self) -> StateValues:
@@ -490,6 +492,7 @@ class Chain:
         0.125
         """
         chances, steps = self._chances(start), whole_number("steps", steps, 0)
+        self._check_end()
         return evolution.avoid(self._transitions, chances, self._states.mask(target), steps)
 
     def passage(self, start: Start, target: Targets) -> float:
@@ -527,6 +530,7 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).visits("rain", until="sun")
         {'sun': 1, 'rain': 4}
         """
+        self._check_end()
         moves = self._transitions
         if until is not None:
             moves = moves.ending_at(self._goal(start, until))
@@ -563,6 +567,7 @@ class Chain:
         >>> chain.reward({"active": 10}, "active"), chain.reward({"active": 10}, "active", steps=1)
         (40.0, 17.5)
         """
+        self._check_end()
         pay, amounts, moves = self._states.payoffs(rewards), self._amounts(start), self._transitions
         discount = real_number("discount", discount, 0, 1)
         if rate is not None:
@@ -621,6 +626,7 @@ class Chain:
         sun        0    2
         rain       4    0
         """
+        self._check_end()
         times = longrun.passage_times(self._dense("passages"), self._transitions, self._structure)
         return Table(_FROM_TO, self._states, self._states, times)
 
@@ -797,6 +803,7 @@ class Chain:
 
     def _reaching(self, targets: Flags) -> longrun.Reaching:
         """Keep the last solution, so that asking from one start after another costs one solve."""
+        self._check_end()
         last = self._last_reaching
         if last is None or not np.array_equal(last.targets, targets):
             self._last_reaching = last = longrun.Reaching(self._transitions, targets)
@@ -804,7 +811,12 @@ class Chain:
 
     def _goal(self, start: Start, target: Targets) -> Flags:
         """A walk from `initial` has met every symbol of its first state, not only the last."""
+        self._check_end()
         return self._states.mask(target, anywhere=start is None)
+
+    def _check_end(self) -> None:
+        if self._parts.may_have_ended:
+            raise NgramError(f"with epsilon, walks go on where sequences stopped. {END_QUESTION}")
 
     def _amounts(self, start: Start) -> Float64s:
         if start is not None:

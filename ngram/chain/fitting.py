@@ -46,7 +46,8 @@ def fit(
         weights, sequences = sequences.weights, sequences.sequences
     rows, amounts = _weighed(as_rows(sequences), weights)
     numbered, has_end = number_symbols(rows), end is not None and end is not False
-    numbered.check_end(end, order, repeated=amounts is not None)
+    # Smoothing leads on from the states where sequences stopped, so then it does matter.
+    is_unsure = numbered.check_end(end, order, repeated=amounts is not None) and epsilon > 0
     if states is not None:
         numbered = numbered.listed_as(named_states(states), end)
     if has_end:
@@ -83,8 +84,8 @@ def fit(
     else:
         possible = _successors(len(numbered.symbols), order, has_end)
         transitions = Transitions.plain(normalised(counts + epsilon * possible))
-    total = float(starts.sum())
-    return Parts(States(names, order), transitions, initial / initial.sum(), counts, total)
+    initial, total = initial / initial.sum(), float(starts.sum())
+    return Parts(States(names, order), transitions, initial, counts, total, is_unsure)
 
 
 def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | None]:

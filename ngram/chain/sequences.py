@@ -23,6 +23,10 @@ Rows = list[Any] | NDArray[Any]
 
 # Sequences that all have one length, of at least this, show a fixed time of watching.
 _WINDOW = 10
+END_QUESTION = (
+    f"If each one ended, as a visit does, fit with a state for that, as in {option('end', 'exit')}"
+    f". If you merely stopped watching, fit with {option('end', False)}. The answers differ greatly"
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -122,27 +126,25 @@ class Numbered(NamedTuple):
         places = [wanted.positions.get(each, len(wanted)) for each in self.symbols]
         return Numbered(symbols, np.array(places, np.int32)[self.ids], self.lengths)
 
-    def check_end(self, end: State, order: int = 1, *, repeated: bool = False) -> None:
+    def check_end(self, end: State, order: int = 1, *, repeated: bool = False) -> bool:
         """Ask whether the sequences ended, unless `end` says or it makes no difference.
 
         It makes none if they stop only in states that no step leaves. One sequence alone, or
-        several long ones of one length, stopped because the watching did.
+        several long ones of one length, stopped because the watching did. Returns whether it
+        is still unknown.
         """
         if end is True or not isinstance(end, State) or end == "":
             raise NgramError(f"{option('end')} must name a state, such as 'exit', not {end!r}")
         is_alone = len(self.lengths) == 1 and not repeated
         if end is not None or is_alone or self.lengths.min() == self.lengths.max() >= _WINDOW:
-            return
+            return False
         lasts = self.ids[np.cumsum(self.lengths) - 1]
         goes_on = np.bincount(self.ids)[lasts] > np.bincount(lasts)[lasts]
         if len(
             doubtful := lasts[goes_on | ((self.lengths < order) & (self.lengths.max() >= order))]
         ):
-            raise NgramError(
-                f"a sequence stops at {self.symbols[doubtful[0]]!r}. If each one ended, as a visit "
-                f"does, name a state for that, as in {option('end', 'exit')}. If you merely "
-                f"stopped watching, pass {option('end', False)}. The answers differ greatly"
-            )
+            raise NgramError(f"a sequence stops at {self.symbols[doubtful[0]]!r}. {END_QUESTION}")
+        return True
 
     def closed_with(self, end: State, times: int) -> "Numbered":
         """Make `end` the last symbol, and end each sequence with it exactly `times` times."""

@@ -1,6 +1,7 @@
 import math
 import random
 from collections import Counter
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -223,3 +224,15 @@ def test_the_end_is_not_asked_where_it_makes_no_difference():
     ):
         with raises(NgramError, match="end=False"):
             Chain.fit(sequences, **options)
+
+
+def test_a_smoothed_chain_asks_before_it_sends_everyone_to_buy(tmp_path):
+    visits = [["home", "buy"], ["home", "leave"]]
+    Chain.fit(visits, epsilon=0.01).save(tmp_path / "shop.json")
+    shop = Chain.read(tmp_path / "shop.json")
+    for chain in shop, shop.without("leave"), shop.merged({"leave": "home"}), shop**2:
+        for ask in chain.hits, chain.passages, chain.limit, chain.visits, partial(chain.hit, None):
+            with raises(NgramError, match=r"end='exit'.*end=False"):
+                ask("buy")
+    assert Chain.fit(visits, 0.01, end="exit").hit(None, "buy") == approx(0.5, abs=0.02)
+    assert Chain.fit(visits, 0.01, end=False).hit(None, "buy") == 1

@@ -56,7 +56,7 @@ def write_chain(parts: Parts, path: StrPath, tables: bool) -> None:
 
 
 def dumps(parts: Parts) -> str:
-    states, transitions, initial, counts, sequences, _ = parts
+    states, transitions, initial, counts, sequences, may_have_ended, _ = parts
     record = {
         "format": FORMAT,
         "version": VERSION,
@@ -67,6 +67,7 @@ def dumps(parts: Parts) -> str:
         "transitions": _entries(transitions.graph),
         "counts": None if counts is None else _entries(counts),
         "sequences": sequences,
+        "may_have_ended": may_have_ended,
     }
     fields = (f'"{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in record.items())
     return "{" + ",\n ".join(fields) + "}"
@@ -134,7 +135,9 @@ def _parts(record: dict[str, Any]) -> Parts:
     counts = None if record["counts"] is None else _matrix(record["counts"], size)
     sequences = record.get("sequences")  # absent from the earliest files
     _require(sequences is None or 0 < sequences < math.inf, "its sizes are wrong")
-    return Parts(states, transitions, initial, counts, sequences)
+    return Parts(
+        states, transitions, initial, counts, sequences, bool(record.get("may_have_ended"))
+    )
 
 
 def _require(condition: object, fault: str) -> None:

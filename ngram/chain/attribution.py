@@ -1,70 +1,94 @@
-"""Crediting conversions to the channels that journeys touched, by the removal effect."""
+"""Crediting conversions and their value to the channels that journeys touched.
 
-from typing import Any, NamedTuple
+A channel's removal effect is what the walks that touch it bring in, over what all walks do: the
+chance of first touching it in each of its states, times what a walk is worth from there.
+"""
+
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ngram.chain.arrays import Sparse, from_entries, normalised
-from ngram.chain.building import from_weights, named_states
+from ngram.chain import results, transitions, uncertainty
+from ngram.chain.building import Parts, from_weights, named_states
 from ngram.chain.chain import Chain
 from ngram.chain.fitting import MAX_ORDER
 from ngram.chain.formats.journeys import Journeys, read_journeys
-from ngram.chain.formats.reading import Gap, Reading
-from ngram.chain.formats.sources import TableSource, open_source, source_name
-from ngram.chain.numbering import ranked
-from ngram.chain.reaching import Reaching
-from ngram.chain.solve import Passing
-from ngram.chain.states import State
-from ngram.chain.transitions import Transitions
-from ngram.errors import NgramError, optional_module, whole_number
+from ngram.chain.formats.reading import JourneyOptions, TableSource
+from ngram.chain.longrun import expected_visits
+from ngram.chain.sequences import ranked
+from ngram.chain.transitions import Sparse, Structure, Transitions, entry_rows, from_entries
+from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Float64s, Int32s
-from ngram.runtime.seeds import Seed
+from ngram.runtime.seeds import Seed, generator
 
-# Sweeps are given up for exact solves where journeys are so long that this many are not enough.
-_MAX_SWEEPS = 1000
+if TYPE_CHECKING:
+    from ngram.chain.pictures.picture import Picture
+
+MAX_CHANNELS = 5_000  # that a walk can come back to; also the most states that are inverted
+_MAX_WORK = 20_000_000_000  # multiplications in the sweeps
+_DENSE_TERM = 1 / 15  # what each of the states³ of an inverse costs, in those
 _UNFINISHED = 1e-13  # the walks that the sweeps may leave out, relative to those that convert
+_SMALL = 100  # states, for which sparse arithmetic takes longer and intervals are quick
 _BLOCK = 32  # channels swept together
+_BOUNDED = ("removal_effect", "share", "conversions", "value_removal_effect", "value")
+_Pair = tuple[Float64s, Float64s]
 
 
-class Credit(NamedTuple):
-    """One channel's part in the conversions."""
+class Credit(dict[str, float]):
+    """One channel's part in the conversions. Each field is both a key and an attribute."""
 
-    removal_effect: float
-    """The share of the chance of a conversion that is lost without the channel."""
-    share: float
-    """The removal effect over the sum of all of them. It divides `conversions` and `value`."""
-    conversions: float
-    value: float
-    first_touch: float
-    last_touch: float
-    linear: float
-    first_touch_value: float
-    last_touch_value: float
-    linear_value: float
+    def __getattr__(self, name: str) -> float:
+        if name not in self:
+            raise AttributeError(f"there is no field {name!r}; they are {', '.join(self)}")
+        return self[name]
 
 
-class Bound(NamedTuple):
-    """One end of the intervals for a channel's credit."""
-
-    removal_effect: float
-    share: float
-    conversions: float
-    value: float
-
-
-class Attribution(dict[str, Credit]):
+class Attribution(results.Printable, dict[str, Credit]):
     """Each channel's credit, largest first."""
 
     conversion_probability: float
     """The share of journeys that convert."""
     chain: Chain
     """The journeys at order 1, from "(start)" to "(conversion)" or "(null)"."""
-    _journeys: Journeys
-    _order: int
+
+    def __init__(self, journeys: Journeys, order: int) -> None:
+        touches, won, lost, values = self._journeys = journeys
+        self._parts, self._channels, self._lasts = _as_chain(journeys, order)
+        columns = dict(zip(_BOUNDED, self._credit(self._parts, np.ones(len(won))), strict=True))
+        ids, firsts, lengths, size = touches.ids, touches.starts(), touches.lengths, len(touches[0])
+        for of, amounts in ("", won), ("_value", values):
+            columns[f"first_touch{of}"] = np.bincount(ids[firsts], amounts, size)
+            columns[f"last_touch{of}"] = np.bincount(ids[firsts + lengths - 1], amounts, size)
+            columns[f"linear{of}"] = np.bincount(ids, np.repeat(amounts / lengths, lengths), size)
+        credits = self._named(columns).items()
+        self.update(sorted(credits, key=lambda each: (-round(each[1].share, 12), each[0])))
+        self.conversion_probability = float(won.sum() / (won.sum() + lost.sum()))
+        self.chain = Chain._of(self._parts if order == 1 else _as_chain(journeys, 1)[0])
+        self._fields = [[name for name in columns if ("value" in name) == of] for of in (0, 1)]
+        del self._fields[1 + bool(values.any()) :]  # those to show, a list for each table
+
+    def _credit(self, parts: Parts, weights: Float64s) -> Float64s:
+        """Return a row for each of `_BOUNDED`.
+
+        A conversion is worth the mean of those that came from the same state, by these weights.
+        """
+        (_, won, _, values), size = self._journeys, len(self._channels)
+        sums = np.bincount(self._lasts, weights * values * (won > 0), size)
+        numbers = np.bincount(self._lasts, weights * won, size)
+        worth = np.full(size, sums.sum() / numbers.sum())
+        np.divide(sums, numbers, out=worth, where=numbers > 0)
+        effects = _removal_effects(parts.transitions.direct, self._channels, worth)
+        shares = effects / np.maximum(effects.sum(axis=1, keepdims=True), 1e-300)
+        totals = shares * [[won.sum()], [values.sum()]]
+        return np.array([effects[0], shares[0], totals[0], effects[1], totals[1]])
+
+    def _named(self, columns: dict[str, Any]) -> dict[str, Credit]:
+        rows = zip(self._journeys.touches.symbols, np.transpose([*columns.values()]), strict=True)
+        return {str(name): Credit(zip(columns, row.tolist(), strict=True)) for name, row in rows}
 
     def uncertainty(
         self, confidence: float = 0.95, seed: Seed = None, draws: int = 1000
-    ) -> tuple[dict[str, Bound], dict[str, Bound]]:
+    ) -> tuple[dict[str, Credit], dict[str, Credit]]:
         """Return (low, high) for each channel. The totals that the shares divide are held fixed.
 
         >>> from ngram import example
@@ -73,48 +97,47 @@ class Attribution(dict[str, Credit]):
         >>> low["email"].conversions < credit["email"].conversions < high["email"].conversions
         True
         """
-        touches, won, _, values = self._journeys
-        counts, channels = _count_steps(self._journeys, self._order)
+        won, rng = np.maximum(self._journeys.conversions, 1e-9), generator(seed)
 
-        def question(chain: Chain) -> Float64s:
-            effects = _removal_effects(chain._transitions.direct, channels)
-            return np.array([effects, effects / effects.sum()])
+        def question(parts: Parts) -> Float64s:  # what a conversion is worth is uncertain too
+            drawn = np.maximum(rng.standard_gamma(won), 1e-12) if parts.is_drawn else won
+            return self._credit(parts, drawn / won)
 
-        def named(bounds: Float64s) -> dict[str, Bound]:
-            rows = np.vstack([bounds, np.outer([won.sum(), values.sum()], bounds[1])]).T.tolist()
-            found = dict(zip(touches.symbols, map(Bound._make, rows), strict=True))
-            return {channel: found[channel] for channel in self}
+        bounds = uncertainty.bounds(self._parts, question, confidence, rng, draws)
+        low, high = (self._named(dict(zip(_BOUNDED, each, strict=True))) for each in bounds)
+        return {name: low[name] for name in self}, {name: high[name] for name in self}
 
-        chain = _as_chain(counts, list(range(len(channels))))
-        low, high = chain.uncertainty(question, confidence, seed, draws)
-        return named(low), named(high)
+    def plot(
+        self, title: str | None = None, interval: bool | None = None, confidence: float = 0.95
+    ) -> "Picture":
+        """Return bars of each channel's conversions and value. A small model has intervals too.
+
+        >>> from ngram import example
+        >>> attribute(example("journeys.csv")).plot(interval=False).save("credit.png")
+        """
+        from ngram.chain.pictures.picture import Band, bars
+
+        fields, band = ["conversions", "value"][: len(self._fields)], None
+        if interval or (interval is None and len(self._channels) <= _SMALL):
+            bounds = self.uncertainty(confidence, seed=0)
+            band = Band(confidence, *(_columns(each, fields).T for each in bounds))
+        return bars(list(self), fields, _columns(self, fields).T, band, title)
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each channel."""
-        pandas = optional_module("pandas", "pandas")
-        return pandas.DataFrame(list(self.values()), pandas.Index(list(self), name="channel"))
+        fields = list(next(iter(self.values())))
+        return results.frame("channel", list(self), fields, _columns(self, fields))
+
+    def grids(self) -> list[results.Grid]:
+        return [results.grid("channel", [*self], of, _columns(self, of)) for of in self._fields]
+
+
+def _columns(credits: dict[str, Credit], fields: list[str]) -> Float64s:
+    return np.array([[credit[field] for field in fields] for credit in credits.values()])
 
 
 def attribute(
-    source: TableSource,
-    order: int = 1,
-    *,
-    path: str | None = None,
-    conversions: str | None = None,
-    value: str | None = None,
-    nulls: str | None = None,
-    id: str | None = None,
-    time: str | None = None,
-    state: str | None = None,
-    gap: Gap | None = None,
-    dates: str | None = None,
-    zones: str | None = None,
-    separator: str | None = None,
-    missing: str | None = None,
-    case: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
+    source: TableSource, order: int = 1, **options: Unpack[JourneyOptions]
 ) -> Attribution:
     """Credit conversions to channels, from a table of paths or a log with a conversion column.
 
@@ -127,90 +150,18 @@ def attribute(
     1.0
     """
     order = whole_number("order", order, 1, MAX_ORDER)
-    reading = Reading(
-        source_name(source), id, time, state, gap, dates, zones, separator, missing, case, decimal
-    )
-    named = {"path": path, "conversions": conversions, "value": value, "nulls": nulls}
-    return _credit(read_journeys(open_source(source, encoding, sheet), reading, named), order)
+    return Attribution(read_journeys(source, options), order)
 
 
-def _credit(journeys: Journeys, order: int) -> Attribution:
-    touches, won, lost, values = journeys
-    counts, channels = _count_steps(journeys, order)
-    effects = _removal_effects(normalised(counts), channels)
-    shares, size = effects / effects.sum(), len(touches.symbols)
-    columns = [effects, shares, shares * won.sum(), shares * values.sum()]
-    firsts, lengths = touches.starts(), touches.lengths
-    for amounts in won, values:
-        columns.append(np.bincount(touches.ids[firsts], amounts, size))
-        columns.append(np.bincount(touches.ids[firsts + lengths - 1], amounts, size))
-        columns.append(np.bincount(touches.ids, np.repeat(amounts / lengths, lengths), size))
-    rows = zip(
-        map(str, touches.symbols), map(Credit._make, np.array(columns).T.tolist()), strict=True
-    )
-    result = Attribution(sorted(rows, key=lambda row: (-round(row[1].share, 12), row[0])))
-    result.conversion_probability = float(won.sum() / (won.sum() + lost.sum()))
-    result.chain = _as_chain(_count_steps(journeys, 1)[0], touches.symbols)
-    result._journeys, result._order = journeys, order
-    return result
-
-
-def _as_chain(counts: Sparse, names: list[State]) -> Chain:
-    added = ["(start)", "(conversion)", "(null)"]
-    if taken := set(added).intersection(names):
-        raise NgramError(f"{taken.pop()!r} is no channel; take it out of the paths")
-    states = named_states([*names, *added])
-    ends = np.arange(len(states)) >= len(states) - 2
-    return Chain._of(
-        from_weights(counts, states, "(start)", counts=True, terminal=True, absorbing=ends)
-    )
-
-
-def _removal_effects(graph: Sparse, channels: Int32s) -> Float64s:
-    """Return, for each channel, the share of the converting walks that touch it."""
-    size, states = int(channels.max()) + 1, len(channels)
-    moves, start = graph[:states, :states], graph[[states], :states].toarray()[0]
-    converting = graph[:states, [states + 1]].toarray()[:, 0]
-
-    chances, unfinished = converting, np.ones(states)
-    sweeps = 0
-    while start @ unfinished > _UNFINISHED * (start @ chances):
-        if (sweeps := sweeps + 1) > _MAX_SWEEPS:
-            return _solved_effects(graph, channels, size)
-        chances, unfinished = converting + moves @ chances, np.asarray(moves @ unfinished)
-
-    effects = np.empty(size)
-    for first in range(0, size, _BLOCK):
-        width = min(_BLOCK, size - first)
-        rows = np.flatnonzero((channels >= first) & (channels < first + width))
-        # The chance, from each state, of touching each channel and then converting.
-        touching = np.zeros((states, width))
-        for _ in range(sweeps + 1):
-            touching = np.asarray(moves @ touching)
-            touching[rows, channels[rows] - first] = chances[rows]
-        effects[first : first + width] = start @ touching
-    return np.asarray(np.minimum(effects / (start @ chances), 1))
-
-
-def _solved_effects(graph: Sparse, channels: Int32s, size: int) -> Float64s:
-    nodes = np.arange(graph.shape[0])
-    start = len(channels)
-    chances = Reaching(Transitions.plain(graph), nodes == start + 1).chances
-    effects = np.empty(size)
-    for channel in range(size):
-        removed = np.append(channels == channel, [False] * 3)
-        before = Passing(graph, ~removed & (nodes <= start))
-        effects[channel] = before.totals(np.asarray(graph @ (chances * removed)))[start]
-    return np.asarray(np.minimum(effects / chances[start], 1))
-
-
-def _count_steps(journeys: Journeys, order: int) -> tuple[Sparse, Int32s]:
-    """Return the counts of the steps, and each state's latest channel.
+def _as_chain(journeys: Journeys, order: int) -> tuple[Parts, Int32s, Int32s]:
+    """Return the chain, each state's latest touch, and the state in which each journey ends.
 
     A state is the last `order` touches, or all of them early in a journey. After those states
     come three more: the start, conversion and null.
     """
-    touches, won, lost, _ = journeys
+    (touches, won, lost, _), added = journeys, ["(start)", "(conversion)", "(null)"]
+    if clash := set(added).intersection(touches.symbols):
+        raise NgramError(f"{clash.pop()!r} is no channel; take it out of the paths")
     taken, walk = touches.steps_taken(), touches.ids
     for _ in range(order - 1):
         before = np.where(taken > 0, np.roll(walk, 1).astype(np.int64) + 1, 0)
@@ -225,4 +176,74 @@ def _count_steps(journeys: Journeys, order: int) -> tuple[Sparse, Int32s]:
         np.concatenate([np.repeat(won + lost, touches.lengths), won, lost]),
         size + 3,
     )
-    return counts, channels
+    states = named_states([*(touches.symbols if order == 1 else range(size)), *added])
+    ends = np.arange(size + 3) > size
+    parts = from_weights(counts, states, "(start)", counts=True, terminal=True, absorbing=ends)
+    return parts, channels, lasts
+
+
+def _removal_effects(graph: Sparse, channels: Int32s, worth: Float64s) -> Float64s:
+    """Return each channel's effect on the conversions, and in a second row on their value."""
+    size = len(channels)
+    rows: Any = graph.toarray() if size <= _SMALL else graph
+    nodes = np.arange(size + 3)
+    start, converting = ((nodes == size) @ rows)[:size], (rows @ (nodes == size + 1))[:size]
+    solve = _inverted if size <= _SMALL else _swept
+    touched, gains = solve(rows[:size], start, np.array([converting, converting * worth]), channels)
+    lost = np.array([np.bincount(channels, touched * each) for each in gains])
+    return np.asarray(np.minimum(lost / np.maximum(gains @ start, 1e-300)[:, None], 1))
+
+
+def _inverted(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
+    """Return the chance that each state is a walk's first of its channel, and the gains to come."""
+    visits = expected_visits(rows[:, : len(rows)], rows[:, len(rows) :].sum(axis=1))
+    # All visits to a channel's states follow from the first touches, so solve for those.
+    reached = start @ visits
+    touched = reached / visits.diagonal()
+    for channel in np.flatnonzero(np.bincount(channels) > 1):
+        own = np.flatnonzero(channels == channel)
+        touched[own] = np.linalg.solve(visits[np.ix_(own, own)].T, reached[own])
+    return touched, gains @ visits.T
+
+
+def _swept(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
+    """The same for many states, by following the walks until hardly any are under way."""
+    size = len(channels)
+    # A touch that is repeated at once changes nothing, and would only make the walks longer.
+    rows = transitions.without_diagonal(rows)
+    rows, gains = transitions.normalised(rows), gains / transitions.row_sums(rows)
+    moves, forward = rows[:, :size], transitions.transposed(rows[:, :size])
+    sources, targets = channels[entry_rows(moves)], channels[moves.indices]
+    links = from_entries(sources, targets, moves.data, int(channels.max()) + 1)
+    classes = Structure(Transitions.plain(links)).classes
+    recurring = np.flatnonzero(np.bincount(classes)[classes] > 1)
+
+    inverse = size**3 * _DENSE_TERM if size <= MAX_CHANNELS else np.inf
+    most = min(inverse, _MAX_WORK) / (max(len(recurring), _BLOCK) * (moves.nnz + size))
+    to_come, visits, under_way, sweeps = gains.T, start, start, 0
+    while under_way.sum() > _UNFINISHED * (start @ to_come[:, 0]):
+        if (sweeps := sweeps + 1) > most and size <= MAX_CHANNELS:
+            return _inverted(rows.toarray(), start, gains, channels)
+        if sweeps > most or len(recurring) > MAX_CHANNELS:
+            raise NgramError(
+                f"{len(recurring):,} channels that walks come back to, in {size:,} states, are too "
+                f"many to remove one by one. Group the rare ones, to leave {MAX_CHANNELS:,} at "
+                f"most, or lower {option('order')}"
+            )
+        to_come, under_way = gains.T + moves @ to_come, np.asarray(forward @ under_way)
+        visits = visits + under_way
+
+    # A channel that no walk comes back to is touched first whenever it is entered.
+    entering = visits[entry_rows(moves)] * moves.data * (sources != targets)
+    touched = start + np.bincount(moves.indices, entering, size)
+    for first in range(0, len(recurring), _BLOCK):
+        block = recurring[first : first + _BLOCK]
+        own = np.flatnonzero(np.isin(channels, block))
+        cells = own, np.searchsorted(block, channels[own])
+        # A column for each channel holds the walks that have yet to touch it.
+        walks, touched[own] = np.repeat(start[:, None], len(block), axis=1), 0
+        for _ in range(sweeps + 1):
+            touched[own] += walks[cells]
+            walks[cells] = 0
+            walks = np.asarray(forward @ walks)
+    return touched, to_come.T

@@ -1,16 +1,109 @@
-"""What a chain settles into."""
+"""What happens in the end: whether a walk reaches a target, its visits, and where it settles.
+
+The whole tables of a small chain come last. They eliminate half of the states at a time, in dense
+blocks. As in `solve`, nothing is subtracted, so small entries are right too.
+"""
+
+import math
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from ngram.chain.arrays import MAX_ENTRIES, among, entry_rows, from_entries, without_rows
 from ngram.chain.solve import Passing, balance
-from ngram.chain.structure import Structure, reachable
-from ngram.chain.transitions import Transitions
+from ngram.chain.transitions import (
+    MAX_ENTRIES,
+    Structure,
+    Transitions,
+    among,
+    entry_rows,
+    from_entries,
+    reachable,
+    transposed,
+    without_rows,
+)
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
 _USE_AVERAGE = f"For the long-run share of time pass {option('average', True)}"
+
+
+class Reaching:
+    """The answers about one set of targets, from every state at once."""
+
+    def __init__(self, transitions: Transitions, targets: Flags) -> None:
+        self.targets = targets
+        self._transitions = transitions
+        self._graph = transitions.ending_at(targets).graph
+        self._goal = transitions.nodes(targets)
+        # The graph alone says where the chance is exactly 0 or 1, so rounding cannot blur that.
+        backward = transposed(self._graph)
+        self._possible = reachable(backward, self._goal)
+        self._certain = ~reachable(backward, ~self._possible)
+
+    @cached_property
+    def chances(self) -> Float64s:
+        certain = self._certain.astype(np.float64)
+        doubtful = Passing(self._graph, self._possible & ~self._certain)
+        chances = np.minimum(doubtful.totals(np.asarray(self._graph @ certain)) + certain, 1)
+        return chances[: self._transitions.size]
+
+    @cached_property
+    def times(self) -> Float64s:
+        a_step = self._transitions.on_graph(np.ones(self._transitions.size))
+        times = Passing(self._graph, self._certain & ~self._goal).totals(a_step)
+        return np.where(self._certain, times, np.inf)[: self._transitions.size]
+
+    def removal_effects(self, start: Float64s, asked: Flags) -> Float64s:
+        """Return the share of the chance of arriving that is lost if a walk ends at a state.
+
+        It is P(visit the state) P(arrive from it) / P(arrive), so nothing is subtracted.
+        """
+        arrival = start @ self.chances
+        if not arrival:
+            raise NgramError("the target cannot be reached from the start; choose another")
+        start = self._transitions.on_graph(start)
+        inside = reachable(self._graph, start > 0) & self._possible & ~self._goal
+        passing = Passing(self._graph, inside)
+        visited = passing.visit_chances(start, self._transitions.nodes(asked))
+        visited[self._goal] = (start + passing.visits(start) @ self._graph)[self._goal]
+        effects = visited[: self._transitions.size] * self.chances / arrival
+        return np.asarray(np.minimum(effects, 1))
+
+
+def visits(transitions: Transitions, start: Float64s) -> Float64s:
+    """Return the expected visits to each state, counting step 0; `inf` where they never end."""
+    graph, start = transitions.graph, transitions.on_graph(start)
+    reached, recurrent = reachable(graph, start > 0), Structure(transitions).recurrent
+    ended = transitions.nodes(transitions.terminal)
+    result = Passing(graph, reached & ~recurrent & ~ended).visits(start)
+    result[ended] = (start + result @ graph)[ended]
+    result[reached & recurrent] = np.inf
+    return result[: transitions.size]
+
+
+def discounted_visits(transitions: Transitions, start: Float64s, discount: float) -> Float64s:
+    """Return the expected visits to each state, each times discount ** step.
+
+    They are the plain visits of a walk that is lost at each step with chance 1 - discount.
+    """
+    graph = transitions.graph
+    nodes, rows = graph.shape[0], entry_rows(graph)
+    going_on = np.append(np.where(transitions.terminal, 0, discount), np.ones(transitions.relays))
+    with_loss = from_entries(
+        np.append(rows, np.arange(nodes)),
+        np.append(graph.indices, np.full(nodes, nodes)),
+        np.append(graph.data * going_on[rows], 1 - going_on),
+        nodes + 1,
+    )
+    start = np.append(transitions.on_graph(start), 0)
+    inside = reachable(with_loss, start > 0) & (np.arange(nodes + 1) < nodes)
+    return Passing(with_loss, inside).visits(start)[: transitions.size]
+
+
+def expectation(start: Float64s, values: Float64s) -> float:
+    """Weigh values by a distribution. An infinite value where no walk starts does not count."""
+    return float(start[start > 0] @ values[start > 0])
 
 
 def shares(transitions: Transitions, structure: Structure, recurrent: Flags) -> Float64s:
@@ -81,3 +174,77 @@ def row_entropies(transitions: Transitions) -> Float64s:
     rest = np.bincount(rows[~large], values[~large], size) + others * floor
     terms[large] = -values[large] * np.log1p(-rest[rows[large]])
     return np.asarray(np.bincount(rows, terms, size) + others * entr(floor))
+
+
+def total_pay(transitions: Transitions, start: Float64s, visited: Float64s, pay: Float64s) -> float:
+    """Weigh the visits by their pay. Pay that never stops has the sign of its long-run average."""
+    endless = np.where(np.isinf(visited), pay, 0.0)
+    if not endless.any():
+        return float(visited[pay != 0] @ pay[pay != 0])
+    if endless.min() < 0 < endless.max():
+        endless *= limit(transitions, start, average=True)
+        if abs(endless.sum()) <= 1e-9 * np.abs(endless).sum():
+            raise NgramError(
+                "gains and losses go on for ever and cancel on average, so there is no total; "
+                f"give {option('steps')} or {option('rate')}"
+            )
+    return math.copysign(math.inf, endless.sum())
+
+
+def expected_visits(moves: Float64s, leak: Float64s) -> Float64s:
+    """Return (I - moves)^-1, where `leak` is each row's chance of leaving these states."""
+    if len(leak) <= 1:
+        return np.diag(1 / leak)
+    a, b = slice(len(leak) // 2), slice(len(leak) // 2, None)
+    first = expected_visits(moves[a, a], leak[a] + moves[a, b].sum(axis=1))
+    into, out = moves[b, a] @ first, first @ moves[a, b]
+    visits = np.empty(moves.shape)
+    visits[b, b] = expected_visits(moves[b, b] + into @ moves[a, b], leak[b] + into @ leak[a])
+    visits[a, b], visits[b, a] = out @ visits[b, b], visits[b, b] @ into
+    visits[a, a] = first + out @ visits[b, a]
+    return visits
+
+
+def passing_through(matrix: Float64s, inside: Flags) -> tuple[Float64s, Float64s]:
+    """From each state inside, return the visits to each of them, and where a walk comes out."""
+    exits = matrix[np.ix_(inside, ~inside)]
+    with np.errstate(all="ignore"):
+        visits = expected_visits(matrix[np.ix_(inside, inside)], exits.sum(axis=1))
+    if not np.isfinite(visits).all():
+        raise NgramError("a wait is too long for a table; ask for `hits`, `visits` or `passages`")
+    return visits, np.minimum(visits @ exits, 1)
+
+
+def passage_times(matrix: Float64s, transitions: Transitions, structure: Structure) -> Float64s:
+    recurrent = structure.recurrent[: transitions.size]
+    passing = ~recurrent & ~transitions.terminal
+    visits, entries = passing_through(matrix, passing)
+    times = np.full(matrix.shape, np.inf)
+    for members in structure.members():
+        if not recurrent[members[0]]:
+            for state in members:
+                times[:, state] = Reaching(transitions, np.arange(len(matrix)) == state).times
+            continue
+        within = _times_within(matrix[np.ix_(members, members)], np.ones(len(members)))
+        times[np.ix_(members, members)] = within
+        # From outside, the wait is finite only where no walk can end up elsewhere.
+        ours = np.isin(np.flatnonzero(~passing), members)
+        sure = ~entries[:, ~ours].any(axis=1)
+        waits = visits[sure].sum(axis=1, keepdims=True) + entries[np.ix_(sure, ours)] @ within
+        times[np.ix_(np.flatnonzero(passing)[sure], members)] = waits
+    return times
+
+
+def _times_within(matrix: Float64s, durations: Float64s) -> Float64s:
+    """For one closed class, where a step from each state takes its duration."""
+    times = np.zeros(matrix.shape)
+    half = np.arange(len(matrix)) < len(matrix) // 2
+    for kept in (half, ~half) if half.any() else ():
+        # Watch the walk only while it is in the kept half. Its steps there take longer.
+        visits, entries = passing_through(matrix, ~kept)
+        away, leaving = visits @ durations[~kept], matrix[np.ix_(kept, ~kept)]
+        watched = matrix[np.ix_(kept, kept)] + leaving @ entries
+        within = _times_within(watched, durations[kept] + leaving @ away)
+        times[np.ix_(kept, kept)] = within
+        times[np.ix_(~kept, kept)] = away[:, None] + entries @ within
+    return times

@@ -1,24 +1,26 @@
-"""A transition matrix that stays sparse when smoothing makes every entry positive."""
+"""A transition matrix that stays sparse when smoothing makes every entry positive.
+
+Below it are the operations on sparse matrices that every stage needs, and the matrix's structure:
+what follows from which transitions exist, whatever their probabilities.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse import csr_array
 
-from ngram.chain.arrays import (
-    MAX_ENTRIES,
-    Indices,
-    Sparse,
-    entry_rows,
-    from_entries,
-    row_sums,
-    with_loops,
-    without_rows,
-)
 from ngram.errors import NgramError
-from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Indices = NDArray[np.integer[Any]]
+
+# The most probabilities that an answer may spell out: 400 MB as floats.
+MAX_ENTRIES = 50_000_000
 # Up to this many states, dense arithmetic takes less time than SciPy's checks on a sparse matrix.
 TINY = 64
 
@@ -44,7 +46,7 @@ class Transitions:
     def smoothed(direct: Sparse, share: Float64s) -> "Transitions":
         """Spread `share` of each row evenly over all states."""
         even = np.full((1, len(share)), 1 / len(share))
-        return Transitions(direct, sparse.csr_array(share[:, None]), sparse.csr_array(even))
+        return Transitions(direct, csr_array(share[:, None]), csr_array(even))
 
     @property
     def size(self) -> int:
@@ -68,7 +70,7 @@ class Transitions:
     def matrix(self) -> Sparse:
         if not self.relays:
             return self.direct
-        return sparse.csr_array(self.direct + _product(self.into, self.spread))
+        return csr_array(self.direct + _product(self.into, self.spread))
 
     @cached_property
     def dense(self) -> Float64s:
@@ -93,10 +95,8 @@ class Transitions:
             result += row_sums(self.into[sources].multiply(self.spread.T.tocsr()[targets]).tocsr())
         return result
 
-    def leaving(self, state: int) -> float:
-        """Return the chance of a step to another state: a sum, as 1 - P[i, i] would lose it."""
-        row = (self.direct[[state]] + self.into[[state]] @ self.spread).toarray()[0]
-        return float(np.delete(row, state).sum())
+    def row(self, state: int) -> Float64s:
+        return np.asarray((self.direct[[state]] + self.into[[state]] @ self.spread).toarray()[0])
 
     def over_floor(self) -> tuple[Sparse, Float64s]:
         """Return the listed entries, and each row's *floor*: the value of its unlisted ones."""
@@ -131,8 +131,8 @@ class Transitions:
         # A relay's row must sum to 1, so what it lost to the other's relays moves to `into`.
         kept = row_sums(spread[0])
         used = np.flatnonzero(kept)
-        into[0] = sparse.csr_array(into[0][:, used].multiply(kept[used]))
-        spread[0] = sparse.csr_array(spread[0][used].multiply(1 / kept[used, None]))
+        into[0] = csr_array(into[0][:, used].multiply(kept[used]))
+        spread[0] = csr_array(spread[0][used].multiply(1 / kept[used, None]))
         return Transitions(
             _product(self.direct, second.direct),
             sparse.hstack(into, format="csr"),
@@ -142,7 +142,7 @@ class Transitions:
 
 @lru_cache(maxsize=4)
 def _no_relays(size: int) -> tuple[Sparse, Sparse]:
-    return sparse.csr_array((size, 0)), sparse.csr_array((0, size))
+    return csr_array((size, 0)), csr_array((0, size))
 
 
 def _product(left: Sparse, right: Sparse) -> Sparse:
@@ -153,6 +153,144 @@ def _product(left: Sparse, right: Sparse) -> Sparse:
             f"{MAX_ENTRIES:,}. Ask for `transition` or `distribution`, which need none; "
             "to keep a large smoothed chain, save it as .json"
         )
-    product = sparse.csr_array(left @ right)
+    product = csr_array(left @ right)
     product.sort_indices()
     return product
+
+
+def from_entries(rows: Indices, columns: Indices, values: Float64s, size: int) -> Sparse:
+    """Return a square matrix. Repeated entries are added, and zeros are not stored."""
+    matrix = csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), (size, size))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def entry_rows(matrix: Sparse) -> Int32s:
+    """Return the row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def row_sums(matrix: Sparse) -> Float64s:
+    return np.asarray(matrix.sum(axis=1), dtype=np.float64)
+
+
+def with_values(matrix: Sparse, values: Float64s) -> Sparse:
+    """Return a matrix with other values at the same places, less those that are zero."""
+    result = csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    result.eliminate_zeros()
+    return result
+
+
+def normalised(matrix: Sparse) -> Sparse:
+    """Divide each row by its sum."""
+    return with_values(matrix, matrix.data / np.repeat(row_sums(matrix), np.diff(matrix.indptr)))
+
+
+def without_rows(matrix: Sparse, rows: Flags) -> Sparse:
+    return with_values(matrix, np.where(rows[entry_rows(matrix)], 0.0, matrix.data))
+
+
+def with_loops(matrix: Sparse, states: Flags) -> Sparse:
+    """Add 1 on the diagonal for these states."""
+    if not states.any():
+        return matrix
+    where = np.flatnonzero(states)
+    return csr_array(matrix + from_entries(where, where, np.ones(len(where)), len(states)))
+
+
+def without_diagonal(matrix: Sparse) -> Sparse:
+    return with_values(matrix, np.where(entry_rows(matrix) == matrix.indices, 0.0, matrix.data))
+
+
+def among(matrix: Sparse, kept: Flags) -> Sparse:
+    """Return the rows and columns that are kept."""
+    return matrix if kept.all() else matrix[np.flatnonzero(kept)][:, np.flatnonzero(kept)]
+
+
+def transposed(matrix: Sparse) -> Sparse:
+    return csr_array(matrix.T)
+
+
+def pattern(matrix: Sparse) -> tuple[Int64s, Int32s]:
+    """Return the row offsets and the columns, always of one type so that kernels compile once."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+
+
+class Structure:
+    """The communicating classes of a chain's graph, numbered by their first state."""
+
+    def __init__(self, transitions: Transitions) -> None:
+        from scipy.sparse.csgraph import connected_components
+
+        self._transitions = transitions
+        graph = transitions.graph
+        count, found = connected_components(graph, connection="strong")
+        firsts = np.full(count, len(found))
+        np.minimum.at(firsts, found, np.arange(len(found)))
+        self.firsts: Indices = np.sort(firsts)
+        self.classes: Indices = np.searchsorted(self.firsts, firsts)[found]
+        # A terminal state is not closed: a walk visits it once and is over.
+        self.closed: Flags = np.diff(graph.indptr)[self.firsts] > 0
+        if count > 1:
+            sources = self.classes[entry_rows(graph)]
+            self.closed[sources[sources != self.classes[graph.indices]]] = False
+        self.recurrent: Flags = self.closed[self.classes]
+
+    def members(self) -> list[Indices]:
+        """Return the states of each class."""
+        classes = self.classes[: self._transitions.size]
+        return np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
+
+    @cached_property
+    def levels(self) -> Int64s:
+        """The steps to each node from the first state of its class, without leaving the class."""
+        graph = self._transitions.graph
+        inner = self.classes[entry_rows(graph)] == self.classes[graph.indices]
+        above = _search(with_values(graph, inner.astype(np.float64)), self.firsts)[1][:-1]
+        above[self.firsts] = self.firsts
+        levels = (above != np.arange(len(above))).astype(np.int64)
+        # Pointer jumping: each pass doubles how far up the search tree `above` points.
+        while (further := levels[above]).any():
+            levels, above = levels + further, above[above]
+        return np.asarray(levels)
+
+    @cached_property
+    def periods(self) -> Int64s:
+        """The period of each class; 0 where no walk can return."""
+        graph = self._transitions.graph
+        rows = entry_rows(graph)
+        inner = self.classes[rows] == self.classes[graph.indices]
+        detours = self.levels[rows[inner]] + 1 - self.levels[graph.indices[inner]]
+        periods = np.zeros(len(self.firsts), np.int64)
+        np.gcd.at(periods, self.classes[rows[inner]], detours)
+        # Relays come from smoothing, which lets a state follow itself.
+        periods[self.classes[self._transitions.size :]] = 1
+        return periods
+
+
+def reachable(graph: Sparse, sources: Flags) -> Flags:
+    """Mark the nodes that can be reached from any source, the sources included."""
+    return _search(graph, np.flatnonzero(sources))[1][:-1] >= 0
+
+
+def depth(graph: Sparse, source: int, most: int) -> int:
+    """Return the steps to the farthest node that can be reached, counting no more than `most`."""
+    visited, parents = _search(graph, np.array([source]))
+    node, steps = visited[-1], 0
+    while node != source and steps < most:
+        node, steps = parents[node], steps + 1
+    return steps
+
+
+def _search(graph: Sparse, sources: Indices) -> tuple[Indices, Indices]:
+    """Search breadth first. Return the nodes as visited, and each node's parent or a negative.
+
+    SciPy searches from one node, so a last node is added that leads to all the sources.
+    """
+    from scipy.sparse.csgraph import breadth_first_order
+
+    root = graph.shape[0]
+    columns = np.concatenate([graph.indices, sources], dtype=np.int32)
+    starts = np.concatenate([graph.indptr, [len(columns)]], dtype=np.int32)
+    rooted = csr_array((np.ones(len(columns)), columns, starts), (root + 1, root + 1))
+    return breadth_first_order(rooted, root)

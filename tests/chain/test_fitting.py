@@ -1,9 +1,11 @@
 import math
 import random
 from collections import Counter
+from functools import partial
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx, raises
 from scipy.stats import binomtest
@@ -25,7 +27,7 @@ def test_the_three_sentences():
 
 
 @pytest.mark.parametrize(
-    ("order", "epsilon", "end"), list(product([1, 2, 3], [0, 0.5], [None, "z"]))
+    ("order", "epsilon", "end"), list(product([1, 2, 3], [0, 0.5], [False, "z"]))
 )
 def test_against_counting_by_hand(order, epsilon, end):
     rng = random.Random(order)
@@ -173,17 +175,17 @@ def test_a_set_is_no_sequence():
 
 def test_the_order_of_the_states():
     walks, grades = [["AA", "A", "D"], ["A", "AAA"]], ["AAA", "AA", "A", "B", "D"]
-    for end in None, "D":
+    for end in False, "D":
         chain = Chain.fit(walks, end=end, states=grades)
         assert chain.states == tuple(grades) and "B" in chain.terminal
         assert chain.transition("A", "AAA") == 0.5
     assert Chain.fit(walks, end="D", states=grades[:-1]).states == tuple(grades)
-    assert Chain.fit(walks, order=2, states=grades).states[0] == ("AA", "A")
+    assert Chain.fit(walks, order=2, end=False, states=grades).states[0] == ("AA", "A")
     with raises(NgramError, match="also hold 'AAA'"):
         Chain.fit(walks, states=grades[1:])
 
 
-@pytest.mark.parametrize(("order", "epsilon", "end"), list(product([1, 2], [0, 0.5], [None, "z"])))
+@pytest.mark.parametrize(("order", "epsilon", "end"), list(product([1, 2], [0, 0.5], [False, "z"])))
 def test_a_weight_is_a_number_of_repeats(order, epsilon, end):
     walks, weights = ["abca", "", "b", "cab", "xy", "aab"], [3, 2, 4, 1, 0, 2]
     weighed = Chain.fit(map(list, walks), epsilon, order, end, weights=weights)
@@ -197,3 +199,40 @@ def test_a_weight_is_a_number_of_repeats(order, epsilon, end):
 def test_bad_weights(weights):
     with raises(NgramError, match="3 numbers of 0 or more"):
         Chain.fit(SENTENCES, weights=weights)
+
+
+VISITS = [["home", "cart", "buy"], ["home"], ["home"], ["home", "cart"]]
+
+
+@pytest.mark.parametrize(
+    "ask", [Chain.fit, Chain.orders, lambda s: Chain.homogeneity({0: s, 1: s})]
+)
+def test_how_sequences_ended_is_asked_whatever_their_source(ask):
+    frame = pd.DataFrame([(i, page) for i, visit in enumerate(VISITS) for page in visit])
+    for sequences in VISITS, frame.groupby(0)[1].apply(list), np.array([[0, 1, 2], [0, 1, 1]]):
+        with raises(NgramError, match=r"end='exit'.*end=False"):
+            ask(sequences)
+
+
+def test_the_end_is_not_asked_where_it_makes_no_difference():
+    assert Chain.fit(VISITS, end="exit").hit(None, "buy") == approx(0.25)
+    assert Chain.fit([["home", "buy"], ["home", "leave"]]).hit(None, "buy") == 0.5
+    assert Chain.fit([list("aab" * 4), list("aba" * 4)]).absorbing == []
+    for sequences, options in (
+        ([list("aba")], {"weights": [9]}),
+        ([["a", "b"], ["c"]], {"order": 2}),
+    ):
+        with raises(NgramError, match="end=False"):
+            Chain.fit(sequences, **options)
+
+
+def test_a_smoothed_chain_asks_before_it_sends_everyone_to_buy(tmp_path):
+    visits = [["home", "buy"], ["home", "leave"]]
+    Chain.fit(visits, epsilon=0.01).save(tmp_path / "shop.json")
+    shop = Chain.read(tmp_path / "shop.json")
+    for chain in shop, shop.without("leave"), shop.merged({"leave": "home"}), shop**2:
+        for ask in chain.hits, chain.passages, chain.limit, chain.visits, partial(chain.hit, None):
+            with raises(NgramError, match=r"end='exit'.*end=False"):
+                ask("buy")
+    assert Chain.fit(visits, 0.01, end="exit").hit(None, "buy") == approx(0.5, abs=0.02)
+    assert Chain.fit(visits, 0.01, end=False).hit(None, "buy") == 1

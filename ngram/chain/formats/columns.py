@@ -1,26 +1,26 @@
-"""A column of a table, and how the states in it are spelled."""
+"""A column of a table: its states, and its numbers as people write them."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngram.chain.formats.reading import Reading
-from ngram.chain.numbering import ranked
-from ngram.errors import option
-from ngram.runtime.arrays import Flags, Int32s, Int64s
+from ngram.chain.sequences import ranked
+from ngram.errors import NgramError, option
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
-# How R, pandas, databases and spreadsheets write a missing value.
-_MISSING = {"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NaT", "None", "null", "NULL", "\\N"}
-_MISSING |= {"N/a", "n.a.", "N.A.", "NAN", "-nan", "Null", "(null)", "<null>", "(blank)"}
-_MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
-_MISSING |= {"#NA", "#NV", "#N/D", "#N/B", "#Н/Д"}
-# These are states among other symbols, and gaps among words: SAS and Stata write a dot.
-_PLACEHOLDERS = {".", "-", "–", "—", "--", "?", "na"}
+_SWAP = str.maketrans(".,", ",.")
+_NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_CELL = re.compile(rf"([-+]?{_NUMBER})(?: ?/ ?({_NUMBER}))?( ?%)?")
+_GROUPING = str.maketrans("", "", ", '’")
+_PLAIN = re.compile(r"(?:\d+|0\.\d+|\d+\.\d{4,})(?:e[-+]\d+)?", re.ASCII)
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]")
+_MAY_BE_GROUPED = re.compile(r"\n[-+]?[1-9]\d{0,2}\.\d{3}\n")
 
 
 class Column(NamedTuple):
@@ -33,18 +33,14 @@ class Column(NamedTuple):
 
     @staticmethod
     def of(cells: Iterable[str], lines: Sequence[int] | Int64s) -> "Column":
-        numbers = cell_numbers()
+        numbers: defaultdict[str, int] = defaultdict(count().__next__)
         ids = np.fromiter(map(numbers.__getitem__, cells), np.int32)
         return Column(list(numbers), ids, np.asarray(lines, np.int64))
 
     @staticmethod
-    def of_arrow(array: Any, lines: Int64s) -> "Column":
-        """Take a PyArrow array of text with no nulls."""
-        encoded = array.dictionary_encode()
-        if hasattr(encoded, "chunks"):  # these share one dictionary
-            encoded = encoded.combine_chunks()
-        ids = np.asarray(np.from_dlpack(encoded.indices), np.int32)
-        return Column(encoded.dictionary.to_pylist(), ids, lines)
+    def of_rows(rows: list[list[str]], lines: Sequence[int] | Int64s) -> "Column":
+        """Return all the cells, row after row."""
+        return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))
 
     def renamed(self, cells: list[str]) -> "Column":
         """Put a new text in place of each of `self.cells`. Those that become equal are merged."""
@@ -68,10 +64,105 @@ class Column(NamedTuple):
         """Return the first line that holds the cell."""
         return int(self.lines[self.ids == self.cells.index(cell)].min())
 
+    def runs(self, firsts: Flags) -> list[list[str]]:
+        """Return the cells as lists, of which each of the `firsts` begins one."""
+        cells = np.array(self.cells, object)[self.ids].tolist()
+        return [cells[i:j] for i, j in pairwise([*np.flatnonzero(firsts).tolist(), len(cells)])]
 
-def cell_numbers() -> defaultdict[str, int]:
-    """Return a mapping that gives each new key the next number."""
-    return defaultdict(count().__next__)
+    def is_mostly_single(self) -> bool:
+        """Whether nearly every cell occurs once, which suggests that these are not the states."""
+        return int(np.sum(np.bincount(self.ids) == 1)) > 0.9 * len(self.ids) >= 18
+
+    def spelled_one_way(self, reading: Reading, kind: str = "state") -> "Column":
+        """Merge or ask about names that differ only in case or in a last dot."""
+        keys = list(map(folded, self.cells))
+        if reading.case == "keep" or len(set(keys)) == len(keys):
+            return self
+        names, uses = list(self.cells), np.bincount(self.ids, minlength=len(keys))
+        usual: dict[str, str] = {}
+        for cell in np.argsort(-uses, kind="stable").tolist():
+            name = self.cells[cell]
+            first = usual.setdefault(keys[cell], name) if keys[cell] else name
+            # Short names are told apart by case on purpose, as the genotypes AA, Aa and aa are.
+            is_meant = len(name) <= 2 and first.casefold() == name.casefold()
+            if reading.case == "fold":
+                names[cell] = first
+            elif first != name and not is_meant:
+                reading.ask(
+                    f"{first!r} and {name!r} may be one {kind} spelled two ways. Pass "
+                    f"{option('case', 'fold')} to merge such names, or {option('case', 'keep')} "
+                    "to tell them apart"
+                )
+                break
+        return self.renamed(names)
+
+    def numbers(self, reading: Reading) -> Float64s:
+        """Return the value in each row: of 0.25, 0,25, 1/4, 25%, 1,200 or 1 200."""
+        if (plain := plain_numbers(self.cells)) is not None:
+            return plain[self.ids]
+        points, commas = np.array(list(map(_readings, self.cells)), np.float64).T  # None is NaN
+        values = np.fmin(points, commas)
+        if np.isnan(values).any():
+            cell = self.cells[np.isnan(values).argmax()]
+            fault = f"line {self.line_of(cell)} holds {cell!r}"
+            raise NgramError(f"{fault}; put a number there, such as 0.25, 1/4 or 25%")
+        marks = "," * bool(np.isnan(points).any()) + "." * bool(np.isnan(commas).any())
+        mark, doubtful = reading.decimal or marks, np.abs(points - commas) > 0
+        if len(mark) != 1 and values.max() <= 1:  # probabilities, so 1.000 is not a thousand
+            return np.asarray(values[self.ids])
+        if len(mark) != 1 and reading.delimiter != "," and doubtful.any():
+            cell, point, comma = (each[doubtful.argmax()] for each in (self.cells, points, commas))
+            reading.ask(
+                f"line {self.line_of(cell)} holds {cell!r}, which may be {point:g} or {comma:g}. "
+                f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
+            )
+        return np.asarray(np.where(doubtful, commas if mark == "," else points, values)[self.ids])
+
+
+class Field(NamedTuple):
+    """A column as Arrow holds it: text from a CSV file, and otherwise of its own type."""
+
+    array: Any
+    lines: Int64s
+
+    def text(self) -> Column:
+        """Turn each distinct value into text once. A null is a blank."""
+        import pyarrow
+
+        encoded = self.array.dictionary_encode(null_encoding="encode")
+        values, kind = encoded.dictionary, self.array.type
+        if pyarrow.types.is_timestamp(kind):
+            values = values.view(pyarrow.timestamp(kind.unit))  # in UTC
+        if pyarrow.types.is_timestamp(kind) or kind == pyarrow.float32():
+            values = values.cast("string")  # Python would lose nanoseconds, and widen 0.1
+        ids = np.asarray(np.from_dlpack(encoded.indices), np.int32)
+        column = Column(values.to_pylist(), ids, self.lines)
+        is_plain = set(map(type, column.cells)) == {str} and all(map(str.isascii, column.cells))
+        return column.renamed(list(map(str.strip if is_plain else as_text, column.cells)))
+
+    def typed(self) -> Float64s | None:
+        """Return the values if their type is a number's. A null is NaN."""
+        from pyarrow import types
+
+        tests = types.is_integer, types.is_float64, types.is_decimal, types.is_boolean
+        if not any(test(self.array.type) for test in tests):
+            return None
+        return np.array(self.array.cast("float64", safe=False).to_numpy(zero_copy_only=False))
+
+    def numbers(self, reading: Reading) -> Float64s:
+        typed = self.typed()
+        return self.text().numbers(reading) if typed is None or np.isnan(typed).any() else typed
+
+    def take(self, rows: Flags) -> "Field":
+        return self if rows.all() else Field(self.array.filter(rows), self.lines[rows])
+
+
+def as_text(value: object) -> str:
+    """Write a cell as a CSV file would. A whole number has no decimal point."""
+    if type(value) is not str:
+        is_whole = isinstance(value, float) and value.is_integer()
+        value = "" if value is None else f"{value:.0f}" if is_whole else str(value)
+    return unicodedata.normalize("NFC", value).strip()
 
 
 def joined(columns: Sequence[Column]) -> Column:
@@ -85,49 +176,6 @@ def joined(columns: Sequence[Column]) -> Column:
     return left
 
 
-def missing_cells(reading: Reading) -> set[str]:
-    return {""} if reading.missing == "keep" else {"", *_MISSING}
-
-
-def placeholders(states: Column, reading: Reading) -> set[str]:
-    """Return what seems to stand for a missing state in a log's column of words."""
-    named = set(states.cells) - _PLACEHOLDERS - {""}
-    are_words = all(any(map(str.isalnum, name)) for name in named)
-    return _PLACEHOLDERS if len(named) > 1 and are_words and reading.missing != "keep" else set()
-
-
-def spelled_one_way(column: Column, reading: Reading, kind: str = "state") -> Column:
-    """Merge or ask about names that differ only in case or in a last dot."""
-    if reading.case == "keep":
-        return column
-    keys = list(map(folded, column.cells))
-    if len(set(keys)) == len(keys):
-        return column
-    names = list(column.cells)
-    usual: dict[str, str] = {}
-    for cell in np.argsort(-np.bincount(column.ids, minlength=len(keys)), kind="stable").tolist():
-        name = column.cells[cell]
-        first = usual.setdefault(keys[cell], name) if keys[cell] else name
-        # Short names are told apart by case on purpose, as the genotypes AA, Aa and aa are.
-        is_meant = len(name) <= 2 and first.casefold() == name.casefold()
-        if reading.case == "fold":
-            names[cell] = first
-        elif first != name and not is_meant:
-            reading.ask(
-                f"{first!r} and {name!r} may be one {kind} spelled two ways. Pass "
-                f"{option('case', 'fold')} to merge such names, or {option('case', 'keep')} "
-                "to tell them apart"
-            )
-            break
-    return column.renamed(names)
-
-
-def mostly_single(column: Column) -> bool:
-    """Whether nearly every state occurs once, which suggests that the wrong column was read."""
-    singles = int(np.count_nonzero(np.bincount(column.ids) == 1))
-    return len(column.ids) >= 20 and singles > 0.9 * len(column.ids)
-
-
 def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
@@ -137,18 +185,39 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def best_columns(header: Sequence[str], *ranks: str) -> list[int]:
-    """Return the columns named by the first rank of words to name any, whole names first."""
-    named = [words(name) for name in header]
-    for rank in map(str.split, ranks):
-        whole = [column for column, name in enumerate(named) if "".join(name) in rank]
-        partly = [column for column, name in enumerate(named) if set(name) & set(rank)]
-        if whole or partly:
-            return whole or partly
-    return []
+def is_number(cell: str) -> bool:
+    return _readings(cell) != (None, None)
 
 
-def without(header: Sequence[str], taken: Iterable[int]) -> list[str]:
-    """Blank out the names of columns that already have a role."""
-    gone = set(taken)
-    return ["" if column in gone else name for column, name in enumerate(header)]
+def typed_number(text: str) -> float | None:
+    """Return the value of 0.25, 1/4 or 25%. With no file to settle it, a comma is refused."""
+    return None if "," in text else _readings(text.strip())[0]
+
+
+def plain_numbers(cells: list[str]) -> Float64s | None:
+    """Return the values at once, if all are written as programs write them and none is like 1.200.
+
+    It makes a column of a million distinct numbers about five times quicker to read.
+    """
+    text = "\n".join(["", *cells, ""])
+    if _NOT_PLAIN.search(text) or ("." in text and _MAY_BE_GROUPED.search(text)):
+        return None
+    try:
+        return np.array(cells, np.float64)
+    except ValueError:
+        return None
+
+
+def _readings(cell: str) -> tuple[float | None, float | None]:
+    """Return the value if the decimal mark is a point, and if it is a comma."""
+    if _PLAIN.fullmatch(cell):
+        return float(cell), None if "." in cell else float(cell)
+    text = unicodedata.normalize("NFKC", cell).replace("⁄", "/").replace("−", "-")
+    return _value(text), _value(text.translate(_SWAP))
+
+
+def _value(text: str) -> float | None:
+    if not (match := _CELL.fullmatch(text)):
+        return None
+    above, below = (float(part.translate(_GROUPING)) for part in match.groups("1")[:2])
+    return above / below / (100 if match[3] else 1) if below else None

@@ -1,73 +1,62 @@
 """Reading sequences of states from observations in any layout."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 
-from ngram.chain.formats.columns import (
-    Column,
-    folded,
-    missing_cells,
-    mostly_single,
-    placeholders,
-    spelled_one_way,
-)
-from ngram.chain.formats.events import STATE_WORDS, Events, find_header, read_events
-from ngram.chain.formats.lines import ARROW, has_arrows, read_fasta, sequence_rows, split_lines
-from ngram.chain.formats.numbers import read_numbers
-from ngram.chain.formats.panel import read_panel
-from ngram.chain.formats.paths import find_path_header, path_events
-from ngram.chain.formats.reading import Gap, Reading
-from ngram.chain.formats.sheets import Batch, Sheet, Table, flattened, text_sheet, tidy
-from ngram.chain.formats.sources import TableSource, open_source, source_name
+from ngram.chain.formats import lines
+from ngram.chain.formats.columns import Column, folded
+from ngram.chain.formats.events import STATE_NAMES, Events, find_log, read_events
+from ngram.chain.formats.reading import NONE, Reading, SequenceOptions, TableSource
+from ngram.chain.formats.sheets import Sheet, Table, TextSheet, open_source
 from ngram.chain.formats.times import DAY, looks_like_time
-from ngram.chain.observations import END_QUESTION, Observed, Stretch, Visit
-from ngram.errors import NgramError, option
-from ngram.io.tables import PREAMBLE, SAMPLE, find_separator, first_lines
-from ngram.runtime.arrays import Flags, Int64s
+from ngram.chain.sequences import Groups, Weighted, number_symbols, repeats
+from ngram.errors import NgramError, notify, option
+from ngram.io.tables import PREAMBLE, SAMPLE, find_separator
+from ngram.runtime.arrays import Float64s
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _PERIODS = ("year", "season", "quarter", "month", "weekday")
+_OF_TABLES = ("id", "time", "state", "gap", "every", "time_format", "weight")  # options
 
 
-def read_sequences(
-    path: TableSource,
-    *,
-    id: str | None = None,
-    time: str | None = None,
-    state: str | None = None,
-    weight: str | None = None,
-    gap: Gap | None = None,
-    dates: str | None = None,
-    zones: str | None = None,
-    separator: str | None = None,
-    missing: str | None = None,
-    case: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> list[list[str]]:
+def read_sequences(path: TableSource, **options: Unpack[SequenceOptions]) -> Sequence[list[str]]:
     """Read an event log or one sequence a line, from a file or a DataFrame, for `Chain.fit`.
 
-    `id`, `time` and `state` name a log's columns, and `gap` cuts a sequence at a longer pause.
-    `weight` names a column with each sequence's weight, which `Chain.fit` then uses. The other
-    options settle what a file leaves ambiguous; an error names those that it needs.
+    `id`, `time` and `state` name a log's columns. `gap` cuts a sequence at a longer pause, and
+    `every` takes the state in force at each period, such as "1y". The result is a list, unless
+    `weight` names a column of weights. The other options settle what a file leaves ambiguous; an
+    error names those that it needs.
 
     >>> from ngram import example
     >>> read_sequences(example("sentences.csv"))[0]
     ['i', 'like', 'dogs']
     """
-    reading = Reading(
-        source_name(path), id, time, state, gap, dates, zones, separator, missing, case, decimal
-    )
-    return read_observations(open_source(path, encoding, sheet), reading, weight)
+    return read_files([path], options)
 
 
-def read_groups(path: TableSource, by: str, **options: Any) -> dict[str, list[list[str]]]:
+def read_files(
+    paths: Sequence[TableSource], options: SequenceOptions, *, needs_end: bool = False
+) -> Sequence[list[str]]:
+    """With `needs_end`, an error that asks for other options also asks how the sequences end."""
+    sequences, weights = [], []
+    for path in paths:
+        with Reading(path, options, SequenceOptions) as reading:
+            events = _steps(reading)
+            sequences += events.states.runs(events.firsts)
+            weights += [] if reading.weight is None else [_weights(events, reading)]
+            if needs_end and reading.questions:
+                try:
+                    number_symbols(sequences).check_end(None)
+                except NgramError as error:
+                    reading.ask(error.template)
+    return Weighted(sequences, np.concatenate(weights)) if weights else sequences
+
+
+def read_groups(path: TableSource, by: str, **options: Unpack[SequenceOptions]) -> Groups:
     """Read an event log as the sequences of each group, for `Chain.homogeneity`.
 
     `by` is a column, or the year, season, quarter, month or weekday of the times. A step belongs
@@ -77,189 +66,150 @@ def read_groups(path: TableSource, by: str, **options: Any) -> dict[str, list[li
     >>> list(read_groups(example("clicks.csv"), by="year"))
     ['2026']
     """
-    source = open_source(path, options.pop("encoding", None), options.pop("sheet", None))
-    return group_observations(source, Reading(source_name(path), **options), by)
+    return group_files([path], by, options)
 
 
-def read_observations(
-    source: Sheet | str, reading: Reading, weight: str | None = None, *, needs_end: bool = False
-) -> list[list[str]]:
-    """With `needs_end`, an error that asks for other options also asks how the sequences end."""
-    with reading:
-        events, table = _events(source, reading, weight)
-        is_log = table is not None and find_path_header(table.sheet) is None
-        # One series that is cut at missing values was not seen to end, so it needs no `end`.
-        is_several = np.count_nonzero(events.firsts) > 1
-        states, firsts, rows = known_states(events, reading)
-        if needs_end and is_log and is_several and reading.questions:
-            reading.ask(END_QUESTION)
-        kind: type[list[str]] = Observed if weight else list
-        if is_log and (is_several or firsts.sum() == 1):
-            kind = Visit
-        sequences = list(map(kind, _runs(states, firsts)))
-        if table is not None and weight:
-            amounts = read_numbers(events.others[0], reading, table.sheet.separator)[rows]
-            if len(odd := np.flatnonzero(~firsts[1:] & (np.diff(amounts) != 0))):
-                raise NgramError(
-                    f"line {states.lines[odd[0] + 1]} has another {weight!r} than the event "
-                    "before it; a sequence has one weight"
-                )
-            for sequence, amount in zip(sequences, amounts[firsts].tolist(), strict=True):
-                assert isinstance(sequence, Observed)
-                sequence.weight = amount
-    return sequences
-
-
-def group_observations(
-    source: Sheet | str, reading: Reading, by: str
-) -> dict[str, list[list[str]]]:
-    with reading:
-        sheet = source if isinstance(source, Sheet) else text_sheet(source)
-        if (header := find_header(sheet, reading)) is None:
-            raise NgramError("found no event log; give it a first line such as id,time,state")
-        table = Table(sheet, header)
-        is_period = by in _PERIODS and by not in map(folded, table.names)
-        events = read_events(table, reading, [] if is_period else table.named(by)[:1])
-        labels = _periods(events, by) if is_period else events.others[0]
-        if blank := missing_cells(reading).intersection(labels.cells):
-            raise NgramError(f"line {labels.line_of(min(blank))} has no {by!r}; fill it in")
-        labels = spelled_one_way(labels, reading, "group")
-        kind = Visit if np.count_nonzero(events.firsts) > 1 else list
-        states, firsts, rows = known_states(events, reading)
-    labels = labels.take(rows)
-    starts = firsts | np.append(True, np.diff(labels.ids) != 0)
-    runs, heads = list(_runs(states, starts)), np.flatnonzero(starts).tolist()
-    groups: dict[str, list[list[str]]] = {name: [] for name in sorted(labels.cells)}
-    for index, (run, head) in enumerate(zip(runs, heads, strict=True)):
-        goes_on = index + 1 < len(runs) and not firsts[heads[index + 1]]
-        groups[labels.at(head)].append(
-            Stretch([*run, runs[index + 1][0]]) if goes_on else kind(run)
-        )
+def group_files(paths: Sequence[TableSource], by: str, options: SequenceOptions) -> Groups:
+    groups = Groups([], [], [])
+    for path in paths:
+        with Reading(path, options, SequenceOptions) as reading:
+            events, is_weighted = _steps(reading, by), reading.weight is not None
+            column = events.others[is_weighted:]
+            labels = column[0].text().take(events.rows) if column else _periods(events, by)
+            if blank := reading.blanks.intersection(labels.cells):
+                raise NgramError(f"line {labels.line_of(min(blank))} has no {by!r}; fill it in")
+            sequences = events.states.runs(events.firsts)
+            names = labels.spelled_one_way(reading, "group").runs(events.firsts)
+            owners = events.owners.runs(events.firsts) if events.owners and not is_weighted else []
+            for index in repeats(_weights(events, reading)) if is_weighted else range(len(names)):
+                groups.sequences.append(sequences[index])
+                groups.labels += names[index]
+                groups.owners.append(owners[index][0] if owners else f"#{len(groups.owners)}")
     return groups
+
+
+def _weights(events: Events, reading: Reading) -> Float64s:
+    amounts = events.others[0].numbers(reading)[events.rows]
+    if np.any(odd := (~events.firsts & (amounts != np.roll(amounts, 1))) | (amounts < 0)):
+        fault = f"line {events.states.lines[odd][0]} has another {reading.weight!r}"
+        raise NgramError(f"{fault} than it may; a sequence has one weight, of 0 or more")
+    return amounts[events.firsts]
 
 
 def _periods(events: Events, by: str) -> Column:
     times = events.times
-    if times is None or times.kind == "clock" or (seconds := times.in_seconds()) is None:
+    if times is None or times.kind == "clock" or not times.per_second:
         raise NgramError(f"grouping by {by} needs dates; give {option('by')} a column instead")
-    days, ids = np.unique((seconds // DAY).astype(np.int64), return_inverse=True)
-    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64).tolist()
+    days, ids = np.unique(times.values // (DAY * times.per_second), return_inverse=True)
+    months = times.months(days * DAY * times.per_second).tolist()
     names = {
         "year": [str(1970 + month // 12) for month in months],
         "season": [_SEASONS[(month + 1) % 12 // 3] for month in months],
         "quarter": [f"Q{month % 12 // 3 + 1}" for month in months],
         "month": [f"{month % 12 + 1:02}" for month in months],
-        "weekday": [_WEEKDAYS[(day + 3) % 7] for day in days.tolist()],
+        "weekday": [_WEEKDAYS[int(day + 3) % 7] for day in days.tolist()],
     }
     labels = Column.of(names[by], events.states.lines)
     return labels._replace(ids=labels.ids[ids])
 
 
-def _events(
-    source: Sheet | str, reading: Reading, weight: str | None
-) -> tuple[Events, Table | None]:
-    """Find the layout. Return the events, and the table if they were under a header."""
-    has_options = any((reading.id, reading.time, reading.state, weight)) or reading.gap is not None
+def _steps(reading: Reading, by: str | None = None) -> Events:
+    """Read the events, take one for each period if there is an `every`, and say what a step is."""
+    events = _events(reading, by)
+    _check_states(events.states, reading)
+    # What is cut is unknown until the next row, so there the blanks hold for their periods too.
+    if reading.every is None or reading.missing != "cut":
+        events = events.settled(reading)
+    ids, firsts, times = events.states.ids, events.firsts, events.times
+    if times and reading.every is not None:
+        is_final = ~np.isin(ids, ids[:-1][~firsts[1:] & (ids[:-1] != ids[1:])])
+        rows, times = times.periods(reading.every, firsts, is_final)
+        notify(f"A step is {reading.every}, and takes the state in force at its end.")
+        return events.take(rows)._replace(times=times).settled(reading)
+    if reading.every is not None:
+        raise NgramError(f"{option('every')} needs a log with a time for each state")
+    if times and not reading.questions:
+        usual, regular = times.usual_pause(~firsts[1:])
+        length = f"{times.written(usual)}{'' if times.per_second else ' in the units of the time'}"
+        other = f"one event, however long it takes. For equal steps, pass {option('every')}"
+        notify(f"A step is {length if regular == 1 else other}.")
+    return events
+
+
+def _events(reading: Reading, by: str | None) -> Events:
+    """Find the layout. The weights, and then any column `by`, come along as the `others`."""
+    source, weights = open_source(reading), [] if reading.weight is None else [reading.weight]
+    is_table = by is not None or any(getattr(reading, name) is not None for name in _OF_TABLES)
+    has_header = is_table or reading.separator is None
     if isinstance(source, str):
         if not source.strip():
             raise NgramError("the file is empty; export it again")
-        if not has_options and (records := read_fasta(source, reading)):
-            return _from_rows(records), None
-    sheet = source if isinstance(source, Sheet) else _as_sheet(source, reading, has_options)
-    if sheet is not None and not (reading.separator and not has_options):
-        if (header := find_path_header(sheet)) is not None:
-            if not weight:
-                raise NgramError(
-                    "the paths are one column of a table. To credit conversions, ask for "
-                    f"`attribute`; to fit them, name the column of counts with {option('weight')}, "
-                    "or keep only the paths. If every line is a sequence, pass "
-                    + option("separator")
-                )
-            table = Table(sheet, header)
-            return path_events(table, reading, None, table.named(weight)[:1]), table
-        if not has_options and (panel := read_panel(sheet, reading)):
-            return _from_rows(panel), None
-        if (header := find_header(sheet, reading)) is not None:
-            table = Table(sheet, header)
-            return read_events(table, reading, table.named(weight)[:1] if weight else []), table
-    if has_options:
-        raise NgramError("found no event log; give it a first line such as id,time,state")
-    if sheet is None:
-        return _from_rows(sequence_rows(split_lines(str(source), reading), None, reading)), None
-    (rows, lines), first = sheet.all_rows(), int(sheet.begins_with_comment)
-    return _from_rows(sequence_rows((rows[first:], lines[first:]), sheet, reading)), None
+        if not is_table and (records := lines.read_fasta(source, reading)):
+            return lines.as_events(records)
+        if not (sheet := has_header and _as_sheet(source, reading, is_table)):
+            return lines.line_events(lines.split_lines(source, reading), None, reading)
+    else:
+        sheet = source
 
+    def others(table: Table) -> list[int]:
+        is_column = by is not None and (by not in _PERIODS or by in map(folded, table.names))
+        return [table.named(name)[0] for name in weights + [by] * is_column]
 
-def _as_sheet(text: str, reading: Reading, has_options: bool) -> Sheet | None:
-    """Return None for states between spaces or arrows, where a quote is only a character."""
-    if reading.separator and not has_options:
-        return None
-    sample = first_lines(tidy(text[:SAMPLE]))
-    separator = find_separator(sample)
-    if has_arrows(sample) and not any(map(looks_like_time, sample)):
-        if separator == " " or not all(separator in line for line in sample if ARROW.search(line)):
-            return None
-        if find_path_header(sheet := text_sheet(text)) is None:
+    if has_header and reading.state is None and (table := lines.find_paths(sheet)):
+        if not weights and by is None:
             raise NgramError(
-                f"the lines hold both arrows and {separator!r}, so the paths seem to be one column "
+                "the paths are one column of a table. To credit conversions, ask for `attribute`. "
+                f"To fit them, name the column of counts with {option('weight')} or, if each "
+                f"counts once, theirs with {option('state')}, and pass {option('separator', '>')}"
+            )
+        return lines.path_events(table, reading, others(table))
+    if has_header and not is_table and (panel := lines.read_panel(sheet, reading)):
+        return lines.as_events(panel)
+    if has_header and (table := find_log(sheet, reading)):
+        events = read_events(table, reading, others(table), is_series=True)
+        if reading.separator in (None, NONE):
+            return events
+        split = lines.as_events(lines.split_paths(events.states, reading))  # a sequence a cell
+        return split._replace(rows=events.rows[split.rows], others=events.others)
+    if is_table:
+        raise NgramError("found no event log; give it a first line such as id,time,state")
+    (rows, numbers), first = sheet.rows(), int(sheet.begins_with_comment)
+    return lines.line_events((rows[first:], numbers[first:]), reading.delimiter, reading)
+
+
+def _as_sheet(text: str, reading: Reading, is_table: bool) -> Sheet | None:
+    """Return None for states between spaces or arrows, where a quote is only a character."""
+    sample = lines.uncommented(text[:SAMPLE])
+    mark = find_separator(sample)
+    if lines.has_arrows(sample) and not any(map(looks_like_time, sample)) and not is_table:
+        if mark == " " or not all(mark in line for line in sample if lines.ARROW.search(line)):
+            return None
+        if not lines.find_paths(TextSheet(text, reading)):
+            raise NgramError(
+                f"the lines hold both arrows and {mark!r}, so the paths seem to be one column "
                 f"of a table. Keep only that column or, if it is not so, pass {option('separator')}"
             )
-        return sheet
-    if separator != " ":
-        return text_sheet(text)
-    spaced = [line.split() for line in sample]
-    heading = folded(reading.state or "state")
-    if any(folded(line.strip().strip('"')) == heading for line in sample[:PREAMBLE]) or (
-        set(map(len, spaced)) == {1} and folded(spaced[0][0].strip('"')) in STATE_WORDS[1].split()
-    ):
-        return text_sheet(text, "\t")  # a single column
-    if re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text):  # as NumPy heads a table
-        return text_sheet(text, " ")
-    first = {folded(cell.strip('"')) for row in spaced[:1] for cell in row[:9]}
-    return text_sheet(text, " ") if has_options or {"time", "state"} <= first else None
+    if mark != " ":
+        return TextSheet(text, reading)
+    spaced = [[folded(cell.strip('"')) for cell in line.split()] for line in sample] or [[""]]
+    is_headed = folded(str(reading.state or "state")).split() in spaced[:PREAMBLE]
+    if is_headed or (max(map(len, spaced)) == 1 and spaced[0][0] in STATE_NAMES.split()):
+        return TextSheet(text, reading, "\t")  # a single column
+    is_numpy = re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text)  # as it heads a table
+    is_log = is_table or is_numpy or {"time", "state"} <= set(spaced[0][:9])
+    return TextSheet(text, reading, " ") if is_log else None
 
 
-def _from_rows(batch: Batch) -> Events:
-    states = flattened(*batch)
-    firsts = np.zeros(len(states.ids) + 1, np.bool_)
-    firsts[np.cumsum([0, *map(len, batch[0])])] = True
-    return Events(states, firsts[:-1])
-
-
-def known_states(events: Events, reading: Reading) -> tuple[Column, Flags, Int64s]:
-    """Settle missing values and spellings. Return the states, the firsts, and the rows kept."""
-    states, firsts = events.states, events.firsts
-    rows = np.arange(len(firsts))
-    marks = missing_cells(reading).intersection(states.cells)
-    if events.times is not None:
-        marks |= placeholders(states, reading).intersection(states.cells)
-    if marks:
-        is_missing = states.holds(marks)
-        if reading.missing not in ("skip", "cut"):
-            row = int(np.flatnonzero(is_missing)[states.lines[is_missing].argmin()])
-            mark = states.at(row)
-            reading.ask(
-                f"line {states.lines[row]} has {repr(mark) if mark else 'a blank'} where a state "
-                f"should be. Pass {option('missing', 'skip')} to join the states around it, or "
-                f"{option('missing', 'cut')} to part them"
-                + (f"; if it is a state, pass {option('missing', 'keep')}" if mark else "")
-            )
-        if reading.missing == "cut":
-            firsts = firsts | is_missing
-        rows = np.flatnonzero(~is_missing)
-        states, firsts = states.take(rows), np.diff(np.cumsum(firsts)[rows], prepend=0) > 0
-    if not len(rows):
-        raise NgramError("there are no states in it; export it again")
-    if not (reading.state or reading.separator) and mostly_single(states):
+def _check_states(states: Column, reading: Reading) -> None:
+    """Ask if the states do not recur, or look like sequences: of few letters, or with arrows."""
+    sample = states.cells[:1000]
+    is_long = len(sample) >= 5 and np.median(list(map(len, sample))) >= 5
+    is_spelled = is_long and len(set("".join(sample))) <= 5
+    is_listed = sum(bool(lines.ARROW.search(cell)) for cell in sample) > len(sample) / 2
+    if reading.separator is None and (is_spelled or is_listed or states.is_mostly_single()):
         reading.ask(
-            f"nearly every state occurs only once, as {states.at(0)[:40]!r} does, so the file "
-            f"seems misread. Name the column of states with {option('state')}, or what stands "
-            f"between them with {option('separator')}"
+            f"{states.at(0)[:40]!r} does not look like one state, or occurs only once. Name the "
+            f"column of states with {option('state')}, or what stands between them with "
+            f"{option('separator')}: {option('separator', '')} for letters, or "
+            f"{option('separator', NONE)} if each cell of a log is one state after all"
         )
-    return spelled_one_way(states, reading), firsts, rows
-
-
-def _runs(states: Column, firsts: Flags) -> Iterator[list[str]]:
-    names = np.array(states.cells, object)[states.ids].tolist()
-    bounds = [*np.flatnonzero(firsts).tolist(), len(names)]
-    return (names[start:end] for start, end in pairwise(bounds))

@@ -1,16 +1,30 @@
-"""Rows of text, whatever they came from, and the table beneath a header among them."""
+"""Opening any source as text or as a sheet of cells, and the table beneath a header in it.
 
+The layout is judged by the first rows, as text. A table's columns are then read whole by Arrow.
+"""
+
+import ast
+import io
+import json
+import os
 import re
 import unicodedata
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, compress, islice, zip_longest
+from contextlib import suppress
+from itertools import count, islice, zip_longest
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
-from ngram.chain.formats.columns import Column, best_columns, cell_numbers, folded
+from ngram.chain.formats.columns import Field, as_text, folded, words
+from ngram.chain.formats.reading import NONE, UNCOMPUTED, Reading
 from ngram.chain.states import listed
-from ngram.errors import NgramError
-from ngram.io.tables import SAMPLE, Layout, find_layout, first_lines, first_rows, read_rows
+from ngram.errors import NgramError, notify, option, optional_module
+from ngram.io import tables
+from ngram.io.files import StrPath, TextReader, open_binary
 from ngram.runtime.arrays import Int64s
 
 Batch = tuple[list[list[str]], Sequence[int]]
@@ -18,63 +32,142 @@ Batch = tuple[list[list[str]], Sequence[int]]
 
 HEAD = 1000  # rows that a layout is judged by
 # Characters parsed at a time. Few rows are then alive together, which spares the garbage collector.
-_PIECE = 8000
-_LONG = 1_000_000  # characters, from which Arrow repays the time that it takes to import
+_PIECE = re.compile(r"(?s:.{1,8000}).*\n?")
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
-_COMMENT = re.compile(r"\n# .*")
-_LAST_OPENING_COMMENT = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
+_OPENING_COMMENTS = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
+_QUOTED = r'"(?:[^"]++|"")*+"'
+_JSON_ROWS = re.compile(r"\s*\[\s*[\[{]")
+_ROW_A_LINE = re.compile(r"\s*+[\[{].*[\]}]\s*\n\s*[\[{]")
+# A declaration, a tag with an attribute, or one tag inside another. `<s> a b </s>` is none.
+_XML = re.compile(r"""\s*<(\?xml|![-dD]|[\w:]+\s+[\w:.-]+=["']|[\w:]{3,}>\s*<[\w:]+[\s>])""")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class Sheet:
-    """`head` has the first rows that are not empty, trimmed, and `lines` has the line of each."""
+    """Rows of values of any type, as a workbook or JSON has them.
+
+    `head` has the first rows that are not empty, as trimmed text, and `lines` the line of each.
+    """
 
     begins_with_comment = False
 
-    def __init__(self, batches: Callable[[], Iterable[Batch]], separator: str = ",") -> None:
-        self._batches, self.separator = batches, separator
-        numbered = list(islice(self._numbered(), HEAD))
-        if not numbered:
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self.head, self.lines = self.rows(HEAD)
+        if not self.head:
             raise NgramError("it is empty; export it again")
-        self.head, self.lines = [row for row, _ in numbered], [line for _, line in numbered]
 
-    def _numbered(self) -> Iterator[tuple[list[str], int]]:
-        for rows, lines in self._batches():
-            for row, line in zip(rows, lines, strict=True):
-                if any(cells := list(map(str.strip, row))):
-                    yield cells, line
+    def rows(self, most: int | None = None) -> Batch:
+        numbered = list(islice((each for each in self._numbered() if any(each[1])), most))
+        return [row for _, row in numbered], [line for line, _ in numbered]
 
-    def all_rows(self) -> Batch:
-        if len(self.head) < HEAD:
-            return self.head, self.lines
-        numbered = list(self._numbered())
-        return [row for row, _ in numbered], [line for _, line in numbered]
+    def table(self, score: Callable[[list[str], list[list[str]]], int]) -> "Table | None":
+        """Return the table under the row that scores best as a header, given the rows below it.
 
-    def columns(self, table: "Table", wanted: Sequence[int]) -> list[Column]:
-        """Read some columns of a table whole, in one pass."""
-        numbers = {column: cell_numbers() for column in wanted}
-        ids: dict[int, list[int]] = {column: [] for column in wanted}
-        all_lines: list[int] = []
-        for rows, lines in self._batches():
-            if lines[0] < table.first_line or table.header in rows or not all(map(any, rows)):
-                kept = [
-                    line >= table.first_line and any(row) and row != table.header
-                    for row, line in zip(rows, lines, strict=True)
-                ]
-                rows, lines = list(compress(rows, kept)), list(compress(lines, kept))
-            cells = list(zip_longest(*rows, fillvalue=""))
-            for column in range(table.first_named, len(cells)):
-                if not any(table.names[column : column + 1]) and "".join(cells[column]).strip():
-                    line = next(compress(lines, map(str.strip, cells[column])))
-                    raise NgramError(
-                        f"line {line} has more cells than the header; quote a cell with a comma"
-                    )
-            for column, number in numbers.items():
-                found = cells[column] if column < len(cells) else [""] * len(rows)
-                ids[column] += map(number.__getitem__, found)
-            all_lines += lines
-        places = np.array(all_lines)
-        read = [Column(list(numbers[c]), np.array(ids[c], np.int32), places) for c in wanted]
-        return [column.renamed(list(map(str.strip, column.cells))) for column in read]
+        A title may use a header's words too, but it fills fewer cells.
+        """
+        rows = enumerate(self.head[: tables.PREAMBLE])
+        best = max((score(row, self.head[i + 1 :]), sum(map(bool, row)), -i) for i, row in rows)
+        return Table(self, -best[2]) if best[0] else None
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        return enumerate((list(map(as_text, row)) for row in self._source), 1)
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        """Read some columns of a table whole, and any beyond its header, without blank rows."""
+        rows = enumerate(self._source[table.first_line - 1 :], table.first_line)
+        kept = {line: row for line, row in rows if row != table.header and any(map(as_text, row))}
+        columns = list(zip_longest(table.names, *kept.values()))
+        wanted = [*wanted, *range(len(table.names), len(columns))]
+        return [Field(_as_array(columns[column][1:]), np.array(list(kept))) for column in wanted]
+
+
+class _FrameSheet(Sheet):
+    """A DataFrame's names are line 1 and its rows follow, as in the CSV file that it saves."""
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        yield 1, list(map(as_text, self._source.columns))
+        for start in range(0, len(self._source), HEAD):
+            part = self._source[start : start + HEAD]
+            texts = [_field(series, 0).text() for series in part.iter_columns()]
+            cells = [map(column.cells.__getitem__, column.ids.tolist()) for column in texts]
+            yield from zip(count(start + 2), map(list, zip(*cells, strict=True)))
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        first = max(table.first_line, 2)
+        return [_field(self._source[first - 2 :, column], first) for column in wanted]
+
+
+class TextSheet(Sheet):
+    """CSV or the like. Comments may stand above the rows, and the last may be their header."""
+
+    def __init__(self, text: str, reading: Reading, separator: str | None = None) -> None:
+        text = tidy(text, reading)
+        comments = None if reading.comment else _OPENING_COMMENTS.match(text[: tables.SAMPLE])
+        above = "\n" * (comments[0].count("\n") - 1) if comments else ""
+        body = f"{above}\n{text[comments.end() :]}" if comments else text
+        self._layout = tables.find_layout(body, separator=separator)
+        mark = reading.delimiter = self._layout.separator
+        super().__init__(body)
+        width = int(np.median(list(map(len, self.head))))
+        if comments and _is_header(comments[1].split(mark.strip(" ") or None), self.head[0], mark):
+            super().__init__(above + comments[1] + body[len(above) :])
+            self.begins_with_comment = True
+        for late in re.finditer(r"\n# .*", body):
+            if mark == " " or late[0].count(mark) < max(width - 1, 1):
+                ask_about_comment(body.count("\n", 0, late.end()) + 1, reading)
+                break
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        pieces = (piece[0] for piece in _PIECE.finditer(self._source))
+        for rows in tables.read_rows(pieces, self._layout):
+            yield from zip(rows.lines, ([*map(str.strip, row)] for row in rows.cells), strict=True)
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        from pyarrow import BufferReader, csv
+
+        *above, body = self._source.split("\n", table.first_line - 1)
+        mark = self._layout.separator
+        # Blank out the empty rows, and the header where it comes again because files were joined.
+        header = rf"|\ufeff?{re.escape(above[-1])}" if table.header in self.head else ""
+        body = re.sub(rf'\n(?:(?:""|[\t {re.escape(mark)}])++{header})(?=\n)', "\n", f"\n{body}\n")
+        data, quote = self._strict(body[1:], table.first_line)
+        data, width, lines = _padded(data, ord(mark), quote, table)
+        read = [f"f{column}" for column in (*wanted, *range(len(table.names), width))]
+        types = dict.fromkeys(read, "large_string")
+        found = csv.read_csv(
+            BufferReader(data),
+            csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=1 << 28),
+            csv.ParseOptions(delimiter=mark, quote_char=quote or False, newlines_in_values=True),
+            csv.ConvertOptions(include_columns=list(types), column_types=types),
+        )
+        return [Field(found[name].combine_chunks(), lines) for name in read]
+
+    def _strict(self, body: str, first_line: int) -> tuple[bytes, str]:
+        """Return CSV in which quotes only enclose whole cells, and its quote if it has any."""
+        mark, is_quoted = self._layout.separator, self._layout.is_quoted
+        if mark == " ":
+            body = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", body)
+        if is_quoted is False or '"' not in body:
+            return body.encode(), ""
+        # The line feed at the end also serves as the byte before the first.
+        codes = np.frombuffer(data := body.encode(), np.uint8)
+        quotes = np.flatnonzero(codes == ord('"'))
+        outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
+        if len(quotes) % 2 == 0 and np.isin(outside, [ord(mark), *b'"\n']).all():
+            return data, '"'
+
+        def mended(cell: re.Match[str]) -> str:
+            if cell[3]:
+                line = first_line + body.count("\n", 0, cell.end())
+                raise tables.not_csv(line, "a quote is not closed at the end of its cell")
+            return cell[1] or '"' + cell[2].replace('"', '""') + '"'
+
+        other = rf"[^{re.escape(mark)}\n]"
+        cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
+        if not is_quoted and any(cell[3] for cell in re.finditer(cells, body)):
+            return data, ""  # TSV that has no quoting
+        return re.sub(cells, mended, body).encode(), '"'
 
 
 class Table:
@@ -94,158 +187,268 @@ class Table:
             labels = {cells[0] for cells in below}
             if len(labels) == len(below) > 1 and all(map(str.isdecimal, labels)):
                 self.names = ["", *self.names]  # R's write.table gives its row numbers no heading
-        self.first_named = next(column for column, name in enumerate(self.names) if name)
         self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in below]
 
-    def read(self, columns: Sequence[int]) -> dict[int, Column]:
-        return dict(zip(columns, self.sheet.columns(self, columns), strict=True))
+    def read(self, columns: Sequence[int]) -> list[Field]:
+        """Cells under no name, right of the first name, show a row that was split too often."""
+        first = next(column for column, name in enumerate(self.names) if name)
+        unnamed = [i for i, name in enumerate(self.names) if i > first and not name]
+        fields = self.sheet.fields(self, [*columns, *unnamed])
+        for column in map(Field.text, fields[len(columns) :]):
+            if (filled := ~column.holds({""})).any():
+                fault = f"line {column.lines[filled][0]} has more cells than the header"
+                raise NgramError(f"{fault}; quote a cell with a comma")
+        return fields[: len(columns)]
 
-    def named(self, wanted: str) -> list[int]:
+    def named(self, name: object) -> list[int]:
         """Return the column of this name, or those of several names, as in user,session."""
-        known = [folded(name) for name in self.names]
+        wanted = str(name)  # a DataFrame's columns may be named by numbers
+        known = list(map(folded, self.names))
         parts = [wanted] if folded(wanted) in known else map(str.strip, wanted.split(","))
         found = []
         for part in parts:
             if folded(part) not in known:
                 raise NgramError(f"no column is named {part!r}; they are {listed(self.names)}")
-            found.append(
-                self.names.index(part) if part in self.names else known.index(folded(part))
-            )
+            is_exact = part in self.names
+            found.append(self.names.index(part) if is_exact else known.index(folded(part)))
         return found
 
     def listed(self, columns: Iterable[int]) -> str:
         return listed([self.names[column] for column in columns])
 
 
-def tidy(text: str, *, comments: bool = True) -> str:
-    """Blank out Markdown's fences and rules, and any `comments`. Every line keeps its number."""
+def columns_named(header: Sequence[str], *ranks: str, exactly: bool = False) -> list[int]:
+    """Return the columns named by the first rank of words to name any, whole names first."""
+    named = [words(name) for name in header]
+    for rank in map(str.split, ranks):
+        whole = [column for column, name in enumerate(named) if "".join(name) in rank]
+        partly = [column for column, name in enumerate(named) if set(name) & set(rank)]
+        if whole or (partly and not exactly):
+            return whole or partly
+    return []
+
+
+def without(header: Sequence[str], taken: Iterable[int]) -> list[str]:
+    """Blank out the names of columns that already have a role."""
+    gone = set(taken)
+    return ["" if column in gone else name for column, name in enumerate(header)]
+
+
+def tidy(text: str, reading: Reading) -> str:
+    """Blank out Markdown's fences and rules, and any `comment`. Every line keeps its number."""
     text = _MARKDOWN.sub("\n", "\n" + unicodedata.normalize("NFC", text))
-    return (_COMMENT.sub("\n", text) if comments else text)[1:]
+    if reading.comment and reading.comment != NONE:
+        text = re.sub(rf"\n{re.escape(reading.comment)}.*", "\n", text)
+    return text[1:]
 
 
-def text_sheet(text: str, separator: str | None = None) -> Sheet:
-    """Split CSV or the like. A comment right above the rows may be their header."""
-    body = tidy(text)
-    layout = find_layout(body, separator=separator)
-    comment = _LAST_OPENING_COMMENT.match(text[:SAMPLE])
-    if not comment or not _is_header(comment[1], body, layout):
-        return _TextSheet(body, layout)
-    *above, below = body.split("\n", comment[0].count("\n"))
-    heading = unicodedata.normalize("NFC", comment[1])
-    sheet = _TextSheet("\n".join([*above[:-1], heading, below]), layout)
-    sheet.begins_with_comment = True
-    return sheet
+def ask_about_comment(line: int, reading: Reading) -> None:
+    if reading.comment is None:
+        reading.ask(
+            f"line {line} may be a comment, or data that begins with '#'. Pass "
+            f"{option('comment', '#')} to leave out such lines, or {option('comment', NONE)}"
+        )
 
 
-def _is_header(comment: str, body: str, layout: Layout) -> bool:
+def _is_header(comment: list[str], below: list[str], mark: str) -> bool:
     """A header is as wide as the first row. Above bare numbers, it must not read as a sentence."""
-    sample = "\n".join([comment, *first_lines(body)[:1], ""])
-    rows = first_rows(sample, layout._replace(skipped=0)).cells
-    if len(rows) != 2 or not len(rows[0]) == len(rows[1]) > 1:
-        return False
-    has_words = any(re.search(r"[^\W\d_eE]", cell) for cell in rows[1])
-    is_sentence = layout.separator == " " or any(" " in cell.strip() for cell in rows[0])
-    return has_words or not is_sentence or bool(best_columns(rows[0], "to target state"))
+    has_words = any(re.search(r"[^\W\d_eE]", cell) for cell in below)
+    is_sentence = mark == " " or any(" " in cell.strip() for cell in comment)
+    is_plausible = has_words or not is_sentence or columns_named(comment, "to target state")
+    return len(comment) == len(below) > 1 and bool(is_plausible)
 
 
-class _TextSheet(Sheet):
-    def __init__(self, text: str, layout: Layout) -> None:
-        self._text, self._is_quoted = text, layout.is_quoted is not False
-
-        def batches() -> Iterator[Batch]:
-            return ((rows.cells, rows.lines) for rows in read_rows(_pieces(text), layout))
-
-        super().__init__(batches, layout.separator)
-
-    def columns(self, table: Table, wanted: Sequence[int]) -> list[Column]:
-        is_long = len(self._text) > _LONG
-        return (is_long and self._regular_columns(table, wanted)) or super().columns(table, wanted)
-
-    def _regular_columns(self, table: Table, wanted: Sequence[int]) -> list[Column] | None:
-        """Read with Arrow, which is three times quicker, if no row spans several lines."""
-        import pyarrow
-        from pyarrow import csv
-
-        *_, text = self._text.split("\n", table.first_line - 1)
-        data, mark = text.rstrip("\n").encode(), self.separator.encode()
-        if (
-            mark == b" "
-            or len(mark) > 1
-            or not all(table.names[table.first_named :])
-            or b' "' in data
-        ):
-            return None
-        data, ends = _padded(data + b"\n", ord(mark), len(table.names))
-        names = [str(column) for column in range(len(table.names))]
-        read = [names[column] for column in dict.fromkeys(wanted)]
-        try:
-            found = csv.read_csv(
-                pyarrow.BufferReader(data),
-                csv.ReadOptions(column_names=names, use_threads=False),
-                csv.ParseOptions(
-                    delimiter=self.separator, quote_char='"' if self._is_quoted else False
-                ),
-                csv.ConvertOptions(
-                    include_columns=read, column_types=dict.fromkeys(read, "large_string")
-                ),
-            )
-        except (pyarrow.ArrowInvalid, ValueError):
-            return None
-        if len(found) != len(ends):
-            return None
-        lines = table.first_line + np.arange(len(found))
-        columns = [Column.of_arrow(found[names[c]], lines) for c in wanted]
-        columns = [column.renamed(list(map(str.strip, column.cells))) for column in columns]
-        is_no_row = np.ones(len(lines), np.bool_)  # blank, or the header again
-        for index, column in zip(wanted, columns, strict=True):
-            if is_no_row.any():
-                is_no_row &= column.holds({"", table.names[index]})
-        for row in np.flatnonzero(is_no_row).tolist():
-            line = data[ends[row - 1] + 1 if row else 0 : ends[row]].decode()
-            cells = [cell.strip('"') for cell in line.split(self.separator)]
-            if any(cells) and cells != table.header:
-                return None
-        return [column.take(~is_no_row) for column in columns] if is_no_row.any() else columns
-
-
-def _padded(data: bytes, separator: int, width: int) -> tuple[bytes, Int64s]:
-    """Give short lines the blank cells that Arrow demands. Also return where each line ends."""
+def _padded(data: bytes, mark: int, quote: str, table: Table) -> tuple[bytes, int, Int64s]:
+    """Give short rows the blank cells that Arrow demands. Also return the width, and the lines."""
     codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
-    marks = np.diff(np.flatnonzero(codes == separator).searchsorted(ends), prepend=0)
-    lacking = np.maximum(width - 1 - marks, 0)
-    if lacking.any():
-        data = np.insert(codes, np.repeat(ends, lacking), separator).tobytes()
-    return data, ends + np.cumsum(lacking)
+    breaks = ends = np.flatnonzero(codes == ord("\n"))
+    marks = np.flatnonzero(codes == mark)
+    if quote:
+        is_inside = np.logical_xor.accumulate(codes == ord(quote))
+        ends, marks = ends[~is_inside[ends]], marks[~is_inside[marks]]
+    starts = np.append(0, ends[:-1] + 1)
+    ends, lines = ends[ends > starts], table.first_line + breaks.searchsorted(starts[ends > starts])
+    widths = np.diff(marks.searchsorted(ends), prepend=0) + 1
+    width = max(len(table.names), widest(widths, lines))
+    if np.any(widths < width):
+        data = np.insert(codes, np.repeat(ends, width - widths), mark).tobytes()
+    return data, width, lines
 
 
-def _pieces(text: str) -> Iterator[str]:
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _PIECE) + 1 or len(text)
-        yield text[start:end]
-        start = end
+def widest(widths: Int64s, lines: Sequence[int] | Int64s) -> int:
+    """Return the width to pad rows to, unless one row would make the table vast."""
+    if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():
+        raise NgramError(
+            f"line {lines[int(widths.argmax())]} has more cells than any other; mend it"
+        )
+    return int(widths.max())
 
 
-def squared(rows: list[list[str]], lines: Sequence[int]) -> tuple[list[list[str]], list[int]]:
-    """Pad the rows to one width, and drop the columns that hold nothing. Also list those kept."""
-    widths = list(map(len, rows))
-    if max(widths) * len(rows) > 1_000_000 + 4 * sum(widths):
-        line = lines[widths.index(max(widths))]
-        raise NgramError(f"line {line} has {max(widths):,} cells, far more than others; mend it")
-    columns = list(zip_longest(*rows, fillvalue=""))
-    used = [index for index, cells in enumerate(columns) if any(cells)]
-    return list(map(list, zip(*(columns[index] for index in used), strict=True))), used
+def _field(series: Any, first_line: int) -> Field:
+    """Take a column of any library's DataFrame as one plain Arrow array."""
+    import pyarrow
+
+    lines = first_line + np.arange(len(series))
+    with suppress(pyarrow.ArrowException, OverflowError):  # pandas lets a column mix types
+        array = pyarrow.table([series.to_arrow()], [""])[0].combine_chunks()
+        array = array.dictionary_decode() if hasattr(array, "dictionary") else array
+        if not array.type.num_fields and not isinstance(array.type, pyarrow.BaseExtensionType):
+            return Field(array, lines)
+    values = zip(series.to_list(), series.is_null(), strict=True)
+    return Field(_as_array([None if is_null else value for value, is_null in values]), lines)
 
 
-def unpadded(cells: list[str]) -> list[str]:
-    """Drop the blank cells at both ends."""
-    if cells and cells[0] and cells[-1]:
-        return cells
-    filled = [index for index, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
+def _as_array(values: Sequence[Any]) -> Any:
+    """Keep the type of numbers or times, if the whole column has it. Anything else is text."""
+    import pyarrow
+
+    kinds = {type(value).__name__ for value in values} - {"NoneType"}
+    if kinds in ({"int"}, {"float"}, {"int", "float"}, {"datetime"}, {"date"}, {"timedelta"}):
+        with suppress(pyarrow.ArrowException, OverflowError):
+            return pyarrow.array(values)
+    return pyarrow.array(list(map(as_text, values)), "large_string")
 
 
-def flattened(rows: list[list[str]], lines: Sequence[int] | Int64s) -> Column:
-    """Return all the cells, row after row, as one column."""
-    return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))
+def open_source(reading: Reading) -> Sheet | str:
+    source, name = reading.source, reading.name
+    if not isinstance(source, str | os.PathLike):
+        return _frame(source)
+    if Path(source).is_dir() and any(Path(source).rglob("*.parquet")):
+        return _parquet(source)
+    with open_binary(source) as file:
+        data = file.read()
+    is_archive = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    if is_archive and (name.lower().endswith(_WORKBOOKS) or b"xl/workbook" in data):
+        return _workbook(data, reading.sheet)
+    if reading.sheet is not None:
+        raise NgramError(f"it is no workbook; leave out {option('sheet')}")
+    if data.startswith(b"PAR1\x15"):
+        return _parquet(data)
+    text = b"".join(TextReader(io.BytesIO(data), name, reading.encoding)).decode()
+    if _XML.match(text) and not reading.separator:
+        raise NgramError("it is XML, such as XES, which is not read; export its events as CSV")
+    if _ROW_A_LINE.match(text):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return _records(list(map(_literal, filter(str.strip, text.split("\n")))))
+    if not _JSON_ROWS.match(text):
+        return text
+    try:
+        rows = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise NgramError(f"it is not JSON ({error}); export it again") from None
+    return _records(rows)
+
+
+def _literal(line: str) -> Any:
+    """Read a line of JSON Lines, or a list as Python prints it."""
+    return ast.literal_eval(line.strip()) if line.lstrip().startswith("['") else json.loads(line)
+
+
+def _records(rows: list[Any]) -> Sheet:
+    """Take a list of rows, or of records with the same keys."""
+    if all(isinstance(row, dict) for row in rows):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        rows = [keys, *([row.get(key) for key in keys] for row in rows)]
+    if not all(isinstance(row, list) for row in rows):
+        raise NgramError("it must hold a list of rows, as in [[0.7, 0.3], [0.1, 0.9]]")
+    return Sheet([["null" if cell is None else cell for cell in row] for row in rows])
+
+
+def _workbook(data: bytes, wanted: str | None) -> Sheet:
+    calamine = optional_module("python_calamine", "excel")
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if wanted is not None and wanted not in book.sheet_names:
+            raise NgramError(f"no sheet is named {wanted!r}; they are {listed(book.sheet_names)}")
+        visible = calamine.SheetVisibleEnum.Visible
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+        names = [wanted] if wanted else shown
+        has_merges = b"META-INF/manifest.xml" not in data  # calamine cannot read those of .ods
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names]
+        filled = [sheet for sheet in sheets if sheet.height]
+    except calamine.CalamineError as error:
+        raise NgramError(f"the workbook cannot be read ({error}); save it again") from None
+    large = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1]  # unlike notes
+    if len(filled) > len(large) == 1:
+        notify(f"Reading the sheet {large[0].name!r}.")
+        filled = large
+    if len(filled) > 1:
+        raise NgramError(
+            f"the workbook has the sheets {listed([sheet.name for sheet in filled])}; "
+            f"name one, as in {option('sheet', filled[0].name)}"
+        )
+    # Without `preserve_errors`, #DIV/0! would come as a blank, and a blank in a matrix is 0.
+    rows = filled[0].to_python(skip_empty_area=False, preserve_errors=True) if filled else []
+    for row, column in _uncomputed(data, filled[0].name) if rows else ():
+        rows += [[] for _ in range(row + 1 - len(rows))]
+        rows[row] += [""] * (column + 1 - len(rows[row]))
+        rows[row][column] = UNCOMPUTED
+    # An id that is merged down several rows, as pandas writes an index, belongs to each of them.
+    for (top, left), (bottom, right) in filled[0].merged_cell_ranges if rows and has_merges else ():
+        if left == right < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    fault = calamine.CellError
+    return Sheet([[c.value if type(c) is fault else c for c in row] for row in rows])
+
+
+def _uncomputed(data: bytes, name: str) -> Iterator[tuple[int, int]]:
+    """Yield the row and the column of each formula of an .xlsx sheet that has no saved value.
+
+    A program that cannot calculate saves none, or saves 0 and asks for a calculation on opening.
+    """
+    with suppress(KeyError, zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as book:
+        index = ElementTree.fromstring(book.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): link.get("Target", "") for link in links}
+        sheets = {sheet.get("name"): sheet.attrib for sheet in index.iterfind(".//{*}sheet")}
+        part = parts[next(link for key, link in sheets[name].items() if key.endswith("}id"))]
+        cells = book.read(part[1:] if part.startswith("/") else f"xl/{part}")
+        has_formulas = re.search(rb"[<:]f[ >]", cells)
+        formulas = ElementTree.fromstring(cells).findall(".//{*}c[{*}f]") if has_formulas else []
+        values = [cell.findtext("{*}v") or "" for cell in formulas]
+        is_stale = set(values) <= {"", "0"} and index.findall("{*}calcPr[@fullCalcOnLoad='1']")
+        for cell, value in zip(formulas, values, strict=True):
+            if is_stale or (not value and cell.get("t") != "str"):
+                letters, row = re.split(r"(?=\d)", cell.attrib["r"], maxsplit=1)
+                column = sum((ord(c) - 64) * 26**k for k, c in enumerate(reversed(letters)))
+                yield int(row) - 1, column - 1
+
+
+def _parquet(source: bytes | StrPath) -> Sheet:
+    """Read the bytes of a file, or a folder of parts as Spark and pandas write it."""
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        if isinstance(source, bytes):
+            table = parquet.ParquetFile(pyarrow.BufferReader(source)).read()
+        else:
+            table = parquet.read_table(Path(source).resolve())
+    except (pyarrow.ArrowException, OSError) as error:
+        raise NgramError(f"it cannot be read as Parquet ({error}); get a fresh copy") from None
+    # pandas stores an index that has no name under this one.
+    names = ["" if each == "__index_level_0__" else each for each in table.column_names]
+    order = sorted(range(len(names)), key=lambda column: bool(names[column]))
+    return _frame(table.rename_columns(names).select(order))
+
+
+def _frame(frame: Any) -> Sheet:
+    import narwhals
+
+    if narwhals.dependencies.is_pandas_dataframe(frame):
+        # An index of plain numbers only counts the rows, unless it names a matrix's states.
+        index, columns = frame.index, list(map(as_text, frame.columns))
+        rows = list(map(str, index)) if len(index) <= len(columns) + 1 else []
+        is_count = rows == list(map(str, range(len(rows)))) and set(rows) != set(columns)
+        are_states = rows != columns and not is_count and set(rows) & set(columns)
+        if are_states or index.dtype.kind not in "iu" or any(index.names):
+            names = [name or "" for name in frame.index.names]
+            frame = frame.reset_index(names=names, allow_duplicates=True)
+        if not frame.columns.is_unique:
+            raise NgramError("it has two columns of one name; rename one")
+    try:
+        whole = narwhals.from_native(frame).lazy().collect()
+    except (TypeError, AttributeError):
+        raise NgramError(f"give a path or a DataFrame, not a {type(frame).__name__}") from None
+    return _FrameSheet(whole)

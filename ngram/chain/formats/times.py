@@ -1,95 +1,141 @@
-"""Reading dates and times, in their usual spellings, as seconds."""
+"""Dates and times in their usual spellings, as whole ticks, and lengths of time such as 30m."""
 
 import re
-import warnings
-from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from fractions import Fraction
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ngram.chain.formats.columns import Column
-from ngram.chain.formats.numbers import is_number, plain_numbers, read_numbers
-from ngram.chain.formats.reading import NONE, Gap, Reading
+from ngram.chain.formats.columns import Column, Field, is_number, plain_numbers
+from ngram.chain.formats.reading import NONE, Duration, Reading
+from ngram.chain.transitions import MAX_ENTRIES
 from ngram.errors import NgramError, option, real_number
-from ngram.runtime.arrays import Flags, Float64s
+from ngram.runtime.arrays import Flags, Int64s
 
 DAY = 86400  # seconds
-_MONTHS = "january february march april may june july august september october november december"
-_SHORT_MONTHS = {name[:3] for name in _MONTHS.split()}
-_FILLER = re.compile(
-    r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of|uhr)\b"
-    r"|[年月日년월일]|\(.*\)"
-)
-# Hours from UTC.
-_AMERICAN = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_ZONES: dict[str, float] = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2}
-_ZONES |= {"eet": 2, "eest": 3, "msk": 3, "ist": 5.5, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
-_ZONES |= _AMERICAN
-# Names that the tz database gives to several zones.
-_SHARED = {
-    "cst": "Chicago, China or Cuba",
-    "cdt": "Chicago or Cuba",
-    "pst": "California or the Philippines",
-    "ist": "India, Ireland or Israel",
-}
-_ZONE = re.compile(rf"(?<![a-z])(?:{'|'.join(_ZONES)})\b")
-_CLOCK = re.compile(
-    r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d)([.,]\d+)?)?|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?"
-    rf"\s*(?:({'|'.join(_ZONES)})\b)?\s*(?:([-+])(\d\d?):?(\d\d)?(?!\d))?"
-)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[:.\d]*Z?")
-_MINUTES = re.compile(r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n")
-# Dates that pass for numbers, and would sort wrongly or have no unit as numbers.
-_YEAR, _MONTH, _DAY_OF_MONTH = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
-_PACKED = (
-    re.compile(_YEAR + _MONTH),
-    re.compile(_YEAR + _MONTH + _DAY_OF_MONTH),
-    re.compile(rf"(0?[1-9]|[12]\d|3[01]){_DAY_OF_MONTH}{_YEAR}"),
-    re.compile(rf"(0?[1-9]|1[0-2])\.{_YEAR}"),
-)
-_YEAR_DOT_MONTH = re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])")
-_NUMBERED = re.compile(r"([^\W\d]+)[ _]?(\d+)")  # week 9, t10
-_UNITS = {
-    0.001: "ms",
-    1: "s sec secs second seconds",
-    60: "m min mins minute minutes",
-    3600: "h hr hrs hour hours",
-    DAY: "d day days",
-    7 * DAY: "w week weeks",
-}
 _EPOCH = datetime(1970, 1, 1)
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MONTHS = "january february march april may june july august september october november december"
+_FILLER = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(at|of|uhr)\b|\(.*\)"
+# The order of a date's fields, by their kinds: a year, a month's name, or another number.
+_SHAPES = {"Ynn": "ymd", "YMn": "ymd", "nMY": "dmy", "nMn": "dmy", "MnY": "mdy", "Mnn": "mdy"}
+_SHAPES |= {"Yn": "ym", "YM": "ym", "nY": "my", "MY": "my"}
+_CLOCK = re.compile(
+    r"(?<!\d)(\d\d?)(?::(\d\d)[:\d.,]*|(?=\s*[ap]\.?m\b))\s*(?:([ap])\.?m\.?)?\s*"
+    r"(?:(?!oct|sept|sat|at\b)(z|utc|msk|[a-z]{1,4}t)\b)?\s*(?:([-+]\d\d?):?(\d\d)?(?!\d))?"
+)
+_MINUTES = r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n"
+# Times that pass for numbers but would sort wrongly or have no unit as those, and `week 9`.
+_YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_PACKED = (
+    rf"{_YEAR}{_MONTH}{_DAY}?",
+    rf"(0?[1-9]|[12]\d|3[01]){_DAY}{_YEAR}",
+    rf"(0?[1-9]|1[0-2])\.{_YEAR}|{_YEAR}\.(0?[1-9]|1[0-2])",
+    r"(?i:(?:[a-z]|week|day|month|year|step|wave|visit|period)[ _]?)(\d+)",
+)
+# Lengths of time, in seconds or in calendar months.
+_SECONDS = {DAY: "d day", 3600: "h hr hour", 60: "m min minute", 1: "s sec second", 0.001: "ms"}
+_CALENDAR = {12: "y yr year", 3: "q quarter", 1: "mo month"}
 
 
 class Times(NamedTuple):
-    """A value for each row: seconds for a "date" or a "clock" time, or else a bare "number"."""
+    """A value for each row: ticks for a "date" or a "clock" time, or else a bare "number"."""
 
-    values: Float64s
+    values: NDArray[Any]
     kind: Literal["date", "clock", "number"]
+    per_second: int = 0
+    """How many ticks a second has; 0 for numbers of no known unit."""
 
-    def in_seconds(self) -> Float64s | None:
-        """Bare numbers have a known unit only if they are Unix times, from 1989 to 2099."""
-        if self.kind != "number":
-            return self.values
-        for ticks in (1, 1e3, 1e6, 1e9):
-            if 6e8 * ticks < self.values.min() and self.values.max() < 4.1e9 * ticks:
-                return self.values / ticks
-        return None
+    def take(self, rows: Flags | Int64s) -> "Times":
+        return self._replace(values=self.values[rows])
 
-    def pauses_over(self, gap: Gap) -> Flags:
+    def length(self, name: str, given: Duration) -> tuple[float, bool]:
+        """Return a duration in ticks or in calendar months, and whether it is the latter."""
+        if not isinstance(given, str | timedelta):
+            given = np.format_float_positional(real_number(name, given, 0), trim="-")
+        if isinstance(given, timedelta):
+            given = f"{real_number(name, given.total_seconds(), 0):f}s"
+        found = re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", given.strip().casefold())
+        if found and found[1] and not found[2] and self.kind == "number":
+            return (float if "." in found[1] else int)(found[1]), False
+        for in_months, units in (
+            (True, _CALENDAR),
+            (False, {0.001: "ms", 7 * DAY: "w week"} | _SECONDS),
+        ):
+            for size, names in units.items():
+                if found and {found[2], found[2].removesuffix("s")} & set(names.split()):
+                    amount = float(found[1] or 1) * size * (1 if in_months else self.per_second)
+                    if not self.per_second:
+                        raise NgramError(f"times of no known unit need {option(name)} as a number")
+                    if not in_months or amount.is_integer():
+                        return (round(amount) if amount > 1e3 or in_months else amount), in_months
+        raise NgramError(f"{option(name)} needs a unit, like 45s, 30m, 1.5h, 7d, 2w, 3mo or 1y")
+
+    def written(self, length: float) -> str:
+        """Write a number of ticks in the largest unit that it fills, as an option takes it."""
+        if not self.per_second:
+            return f"{length:g}"
+        size = next((size for size in _SECONDS if length >= size * self.per_second), 0.001)
+        return f"{length / self.per_second / size:.3g}{_SECONDS[size].split()[0]}"
+
+    def pauses_over(self, gap: Duration) -> Flags:
         """Mark each step to the next row that takes longer than a gap such as "30m"."""
-        amount, has_unit = _duration(gap)
-        if not has_unit and self.kind != "number":
-            raise NgramError(f"the gap needs a unit, as in {amount:g}m: s, m, h, d or w")
-        values = self.in_seconds() if has_unit else self.values
-        if values is None:
-            raise NgramError(
-                f"the times are plain numbers of no known unit, so give {option('gap')} as one "
-                f"too: {amount:g} if they are seconds, {amount / DAY:.6g} if they are a "
-                "spreadsheet's days"
-            )
-        return np.diff(values).round(6) > amount
+        (length, in_months), pauses = self.length("gap", gap), np.diff(self.values)
+        if in_months:
+            return np.asarray(self.values[1:] > self._later(self.values[:-1], int(length)))
+        return np.asarray((pauses.round(6) if pauses.dtype.kind == "f" else pauses) > length, bool)
+
+    def usual_pause(self, within: Flags) -> tuple[float, float]:
+        """Return the median time between events, and the share of steps that take about that."""
+        pauses = np.diff(self.values)[within].astype(np.float64)
+        usual = float(np.median(pauses)) if len(pauses) else 0.0
+        is_usual = np.abs(pauses - usual) <= 0.15 * usual  # months differ by this much
+        return usual, float(is_usual.mean()) if usual else 0.0
+
+    def periods(self, every: Duration, firsts: Flags, is_final: Flags) -> tuple[Int64s, "Times"]:
+        """Return the row in force at each period from each sequence's first time, and that time.
+
+        The periods stop at the last row, unless its state `is_final` and so holds at the next.
+        """
+        (length, in_months), lasts = self.length("every", every), np.roll(firsts, -1)
+        if re.search(r"\d ?[mM]$", str(every)) and not any(self.values % (DAY * self.per_second)):
+            raise NgramError(f"m stands for minutes. For months write {option('every', '1mo')}")
+        origins = self.values[firsts][np.cumsum(firsts) - 1]
+        elapsed, unit = self.values - origins, length
+        if in_months:  # a half stands for any part of a month
+            months = self.months(self.values) - self.months(origins)
+            elapsed = months + np.sign(self.values - self._later(origins, months)) / 2
+        if elapsed[lasts].sum(dtype=np.float64) >= MAX_ENTRIES * length:
+            raise NgramError(f"that makes over {MAX_ENTRIES:,} steps; lengthen {option('every')}")
+        if elapsed.dtype.kind == "f" or length % 1:  # so that 0.3 is three periods of 0.1
+            elapsed, unit = (elapsed.astype(np.float64) / length).round(6), 1
+        begins = (-(-elapsed // unit)).astype(np.int64)  # the first period that each row can fill
+        ends = np.where(lasts, begins + (is_final | (elapsed % unit == 0)), np.roll(begins, -1))
+        rows = np.repeat(np.arange(len(begins)), np.maximum(ends - begins, 0))
+        since = (begins[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)) * length
+        ticks = self._later(origins[rows], since) if in_months else origins[rows] + since
+        return rows, self._replace(values=ticks)
+
+    def months(self, ticks: NDArray[Any]) -> Int64s:
+        """Return the calendar month of each, counted from January 1970."""
+        days = (ticks // (DAY * self.per_second)).astype("datetime64[D]")
+        return np.asarray(days.astype("datetime64[M]"), np.int64)
+
+    def _later(self, ticks: NDArray[Any], months: Any) -> NDArray[Any]:
+        """Move times on by calendar months. The last day of a month stays the last."""
+        days, old = ticks // (DAY * self.per_second), self.months(ticks)
+        last = first_days(old + months + 1) - 1
+        same = np.minimum(first_days(old + months) + days - first_days(old), last)
+        moved = np.where(days == first_days(old + 1) - 1, last, same) - days
+        return np.asarray(ticks + moved * DAY * self.per_second)
+
+
+def first_days(months: Int64s) -> Int64s:
+    return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
 
 
 def looks_like_time(cell: str) -> bool:
@@ -101,197 +147,161 @@ def is_clock(cell: str) -> bool:
     return bool(_CLOCK.fullmatch(cell.casefold()))
 
 
-def read_times(column: Column, reading: Reading, separator: str) -> Times:
-    cells = _respelled(column.cells)
-    if is_number(cells[0]) and "/" not in cells[0]:
-        if (plain := plain_numbers(cells)) is not None:
-            return Times(plain[column.ids], "number")
-        if all(map(is_number, cells)):
-            return Times(read_numbers(column._replace(cells=cells), reading, separator), "number")
-    if (seconds := _uniform_iso(cells)) is not None:
-        return Times(seconds[column.ids], "date")
-    try:
-        moments = list(map(datetime.fromisoformat, cells))
-        hours, past = np.arange(len(cells), dtype=np.int32), np.zeros(len(cells))
-    except ValueError:
-        whole_hours, past = _without_minutes(cells)
-        hours = whole_hours.ids
-        moments = _spelled_out(whole_hours, column, reading)
-    epoch = _EPOCH.replace(tzinfo=UTC) if moments[0].tzinfo else _EPOCH
-    try:
-        seconds = np.array([(moment - epoch).total_seconds() for moment in moments])
-    except TypeError:
-        zoned = np.array([moment.tzinfo is not None for moment in moments])[hours][column.ids]
-        raise NgramError(
-            f"line {column.lines[zoned][0]} has a time zone and line {column.lines[~zoned][0]} "
-            "has none; give every time a zone, or none"
-        ) from None
-    return Times((seconds[hours] + past)[column.ids], "clock" if is_clock(cells[0]) else "date")
-
-
-def _uniform_iso(cells: list[str]) -> Float64s | None:
-    """NumPy reads ISO times of one length five times quicker than `datetime`, but has no zones."""
-    if not _ISO.fullmatch(cells[0]) or len(set(map(len, cells))) > 1:
-        return None
-    if cells[0].endswith("Z"):
-        cells = [cell[:-1] if cell[-1] == "Z" else "not in UTC" for cell in cells]
-    try:
-        with warnings.catch_warnings(action="error"):  # it only warns of a zone
-            return np.array(cells, "datetime64[us]").astype(np.int64) / 1e6
-    except (ValueError, Warning):
-        return None
-
-
-def _without_minutes(cells: list[str]) -> tuple[Column, Float64s]:
-    """Split times into whole hours and the seconds past them, since few hours are distinct."""
-    parts = _MINUTES.split("\n".join(cells) + "\n")
-    if len(parts) != 3 * len(cells) + 1:
-        return Column.of(cells, []), np.zeros(len(cells))
-    minutes = Column.of(parts[1::3], [])
-    past = [60 * int(cell[:2]) + float(cell[3:].replace(",", ".") or 0) for cell in minutes.cells]
-    hours = map(":00".join, zip(parts[0::3], parts[2::3], strict=False))
-    return Column.of(hours, []), np.array(past)[minutes.ids]
-
-
-def _respelled(cells: list[str]) -> list[str]:
-    """Part the fields of 20260314 or 03.2026, and take the number from week 9, if all are so."""
-    for pattern in _PACKED:
+def read_times(field: Field | Column, reading: Reading, form: str | None = None) -> Times:
+    """Parse a column, which is in this `form` of `strptime` if it is text and one is given."""
+    if isinstance(field, Field) and (typed := _typed(field, form)) is not None:
+        return typed
+    column = field.text() if isinstance(field, Field) else field
+    if form or re.match(r"\d{4}-?W\d|\d{8}T", column.cells[0]):  # rarer forms of ISO 8601
+        return _formatted(column, form)
+    cells = column.cells
+    for pattern in map(re.compile, _PACKED):
         if all(map(pattern.fullmatch, cells)):
-            return ["/".join(match.groups()) for match in map(pattern.fullmatch, cells) if match]
-    # As decimals, 2025.10 would come before 2025.9. Without a tenth month either reading will do.
-    if all(map(_YEAR_DOT_MONTH.fullmatch, cells)) and any(cell[-3:-1] == ".1" for cell in cells):
-        return [cell.replace(".", "/") for cell in cells]
-    if (first := _NUMBERED.fullmatch(cells[0])) and first[1][:3].casefold() not in _SHORT_MONTHS:
-        found = [match for match in map(_NUMBERED.fullmatch, cells) if match]
-        if len(found) == len(cells) and all(match[1] == first[1] for match in found):
-            return [match[2] for match in found]
-    return cells
+            matches = filter(None, map(pattern.fullmatch, cells))
+            cells = ["/".join(filter(None, match.groups())) for match in matches]
+    if (plain := plain_numbers(cells)) is not None:
+        # A float has 16 digits. Where that would make two times one, keep them exact.
+        is_exact = len(np.unique(plain)) == len(plain) or np.isinf(plain).any()
+        return _numbers((plain if is_exact else np.array(list(map(Fraction, cells))))[column.ids])
+    if "/" not in cells[0] and all(map(is_number, cells)):
+        return _numbers(column.numbers(reading))
+    return _spelled_out(column, cells, reading)
 
 
-def _spelled_out(hours: Column, column: Column, reading: Reading) -> list[datetime]:
-    """Parse `hours.cells`, which stand for the cells of `column`."""
+def _typed(field: Field, form: str | None) -> Times | None:
+    """Take times that have a type, or that Arrow can give one: ISO 8601 and whole numbers."""
+    from pyarrow import ArrowInvalid, timestamp, types
 
-    def where(cell: int) -> str:
-        row = int(np.argmax(hours.ids[column.ids] == cell))
+    array, first = field.array, Field(field.array[:1], field.lines).text().cells[0]
+    is_plain = not form and not any(re.fullmatch(pattern, first) for pattern in _PACKED)
+    dates = [timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+    for kind in ["int64", *dates] if is_plain and "string" in str(array.type) else ():
+        with suppress(ArrowInvalid):
+            array[:100].cast(kind)  # a cast that fails is slow, so try a few first
+            array = array.cast(kind)
+            break
+    array = array.cast("timestamp[s]") if types.is_date(array.type) else array
+    if array.null_count:
+        return None
+    if (is_date := types.is_timestamp(array.type)) or types.is_duration(array.type):
+        ticks = np.from_dlpack(array.view("int64"))
+        return Times(ticks, "date" if is_date else "number", _TICKS[array.type.unit])
+    values = np.from_dlpack(array) if is_plain and str(array.type) in ("int64", "double") else None
+    return _numbers(values) if values is not None and np.isfinite(values).all() else None
+
+
+def _numbers(values: NDArray[Any]) -> Times:
+    """Bare numbers have a known unit only if they are Unix times, from 1989 to 2099."""
+    least, most = values.min(), values.max()
+    units = [ticks for ticks in _TICKS.values() if 6e8 * ticks < least and most < 4.1e9 * ticks]
+    return Times(values, "number", units[0] if units else 0)
+
+
+def _formatted(column: Column, form: str | None) -> Times:
+    # `strptime` ignores the number of a week unless it is given a day of that week.
+    lacks_day = form and re.search("%[UWV]", form) and not re.search("%[uwaA]", form)
+    ticks, (day, code) = [], (" 1", " %u") if lacks_day else ("", "")
+    for cell in column.cells:
+        try:
+            moment = (
+                datetime.strptime(cell + day, form + code) if form else datetime.fromisoformat(cell)
+            )
+        except (ValueError, re.error) as error:
+            fault = f"on line {column.line_of(cell)}, {error}"
+            raise NgramError(f"{fault}; correct {option('time_format')}") from None
+        since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
+        ticks.append(since // timedelta(microseconds=1))
+    has_date = not form or re.search("%[YyG]", form)
+    return Times(np.array(ticks)[column.ids], "date" if has_date else "clock", _TICKS["us"])
+
+
+def _spelled_out(column: Column, cells: list[str], reading: Reading) -> Times:
+    """Parse `cells`, which stand for those of the column."""
+    # Take out the minutes and the seconds, since few of the hours that remain are distinct.
+    text = "\0".join([*cells, ""]).translate({0: "\n", 10: " "}).casefold()
+    if len(parts := re.split(_MINUTES, text)) == 3 * len(cells) + 1:
+        hours = Column.of(map(":00".join, zip(parts[0::3], parts[2::3], strict=False)), [])
+    else:  # some have no minutes
+        parts = re.split(_MINUTES + "|\n", text)
+        hours = Column.of(re.sub(_MINUTES, r":00\2\n", text).split("\n")[:-1], [])
+    minutes, ids = Column.of(parts[1::3], []), hours.ids[column.ids]
+    past = np.array([_nanoseconds(each or "00") for each in minutes.cells])[minutes.ids[column.ids]]
+    clocks = [_CLOCK.search(cell) for cell in hours.cells]
+
+    def where(wrong: Any) -> str:
+        row = int(np.asarray(wrong)[ids].argmax())
         return f"line {column.lines[row]} has {column.at(row)!r}"
 
-    cells = [cell.casefold() for cell in hours.cells]
-    readings, zones = cache(_date_readings), _zone_offsets(cells, reading)
-    usual = {"dmy", "mdy", "ymd"} if re.match(r"\d\d-\d\d-\d\d\b", cells[0]) else {"dmy", "mdy"}
-    orders = {reading.dates} if reading.dates else usual
-    dateless = is_clock(cells[0])
-    parsed, doubtful = [], None
-    for index, cell in enumerate(cells):
-        try:
-            rest, clock = _split_clock(cell, zones)
-            only_clock = dateless and cell and not rest.strip()
-            days = dict.fromkeys(orders, _EPOCH.date()) if only_clock else readings(rest)
-        except ValueError:
-            days = {}
-        if not days or (dateless and not only_clock):
-            raise NgramError(
-                f"{where(index)} for a time. Write it like 2026-03-14 15:09, or pass "
-                f"{option('time', NONE)} to take the rows in the order of the file"
-            )
-        if not (orders := orders & set(days)):
-            raise NgramError(
-                f"{where(index)}, whose day and month are not in the order of the lines before "
-                f"it or of {option('dates')}; write all dates one way"
-            )
-        if doubtful is None and len({days[order] for order in orders}) > 1:
-            doubtful = index
-        parsed.append((days, clock))
-    if doubtful is not None and len(orders) > 1:
-        reading.ask(
-            f"{where(doubtful)}, and nothing shows which number is the day. Pass "
-            + " or ".join(option("dates", order) for order in sorted(orders))
+    zoned = np.array([bool(clock and (clock[4] or clock[5])) for clock in clocks])
+    seconds, days = _seconds(clocks, reading), _days(hours.cells, reading)
+    fitting = {order: each for order, each in days.items() if not np.isnan(each + seconds).any()}
+    if not fitting:
+        best = max((np.isnan(each + seconds) for each in days.values()), key=np.argmax)
+        raise NgramError(
+            f"{where(best)} for a time. Write all times one way, and give any unusual form as in "
+            f"{option('time_format', '%d.%m.%Y %H.%M')}. Or pass {option('time', NONE)} to take "
+            "the rows in the order of the file"
         )
-    return [datetime.combine(days[min(orders)], clock) for days, clock in parsed]
+    if np.any(doubtful := np.ptp(list(fitting.values()), axis=0) > 0):
+        choices = " or ".join(option("dates", order) for order in fitting)
+        reading.ask(f"{where(doubtful)}, and nothing shows which number is the day. Pass {choices}")
+    if zoned.any() and not zoned.all():
+        raise NgramError(f"{where(~zoned)}, with no time zone; give every time a zone, or none")
+    whole = (DAY * fitting[min(fitting)] + seconds).astype(np.int64)[ids]
+    ticks = _TICKS["ns" if np.any(past % 1000) else "us"]
+    return Times(whole * ticks + past // (10**9 // ticks), "clock" if "" in days else "date", ticks)
 
 
-def _zone_offsets(cells: list[str], reading: Reading) -> dict[str, float]:
-    """Hours from UTC. Ask about a shared name, unless it is alone or among American ones."""
-    zones = {}
+def _nanoseconds(minutes: str) -> int:
+    """Read 09, 09:26 or 09:26.535."""
+    return (60 * int(minutes[:2]) + int(minutes[3:5] or 0)) * 10**9 + int(f"{minutes[6:15]:0<9}")
+
+
+def _seconds(clocks: list[re.Match[str] | None], reading: Reading) -> NDArray[Any]:
+    """Return each whole hour in UTC, or NaN. A zone's name matters unless every time has it."""
+    zones = {"": "+0", "z": "+0", "utc": "+0", "gmt": "+0"}
     for part in reading.zones.casefold().split(",") if reading.zones else ():
-        found = re.fullmatch(r" *([a-z]+) *= *([-+]?)(\d\d?)(?::([0-5]\d))? *", part)
-        if not found or found[1] not in _ZONES:
+        if not (found := re.fullmatch(r" *([a-z]+) *= *([-+]?\d\d?(:[0-5]\d)?) *", part)):
             raise NgramError(f"{option('zones')} must be like CST=+8,IST=+5:30, not {part!r}")
-        zones[found[1]] = float(f"{found[2]}1") * (int(found[3]) + int(found[4] or 0) / 60)
-    text = "\n".join(cells)
-    used = set(_ZONE.findall(text))
-    for name in sorted(used & set(_SHARED) - set(zones)):
-        is_alone = text.count(name) == len(cells)
-        if not is_alone and not (name in _AMERICAN and len(used & set(_AMERICAN)) > 1):
-            hours, minutes = divmod(int(_ZONES[name] * 60), 60)
-            reading.ask(
-                f"{name.upper()} may be the time of {_SHARED[name]}. Give its hours from UTC, as "
-                f"in {option('zones', f'{name.upper()}={hours:+}:{minutes:02}')} for the first"
-            )
-    return _ZONES | zones
+        zones[found[1]] = found[2]
+    used = {clock[4] or "" if clock and not clock[5] else "" for clock in clocks}
+    if len(used) > 1 and (unknown := sorted(used - set(zones))):
+        example = option("zones", ",".join(f"{name.upper()}=HOURS" for name in unknown))
+        reading.ask(f"a zone's name can mean several. Give the hours from UTC, as in {example}")
+
+    def seconds(clock: re.Match[str]) -> float:
+        hour, minutes, half, zone, ahead, more = clock.groups("")
+        ahead, _, more = (f"{ahead}:{more}" if ahead else zones.get(zone, "0")).partition(":")
+        offset = 60 * int(ahead) + int(more or 0) * (-1 if ahead[0] == "-" else 1)
+        hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+        return 3600 * hours - 60 * offset if hours < 24 and minutes in ("", "00") else np.nan
+
+    return np.array([seconds(clock) if clock else 0 for clock in clocks])
 
 
-def _split_clock(text: str, zones: dict[str, float]) -> tuple[str, time]:
-    if not (match := _CLOCK.search(text)):
-        return text, time()
-    hours, minutes, seconds, fraction, half, zone, sign, ahead, ahead_minutes = match.groups("")
-    hour = int(hours) % 12 + (12 if half == "p" else 0) if half else int(hours)
-    clock = time.fromisoformat(f"{hour:02}:{minutes or '00'}:{seconds or '00'}{fraction}")
-    if sign:
-        offset = timedelta(hours=int(ahead), minutes=int(ahead_minutes or 0))
-        clock = clock.replace(tzinfo=timezone(offset if sign == "+" else -offset))
-    elif zone:
-        clock = clock.replace(tzinfo=timezone(timedelta(hours=zones[zone])))
-    return f"{text[: match.start()]} {text[match.end() :]}", clock
+def _days(cells: list[str], reading: Reading) -> dict[str, NDArray[Any]]:
+    """Return the days since 1970, or NaN, for each order of day, month and year that may be."""
+    dates = [_CLOCK.sub(" ", cell, count=1) for cell in cells]
+    if is_clock(cells[0]):
+        return {"": np.array([0 if is_clock(cell) else np.nan for cell in cells])}
+    orders = ["dmy"] if "." in dates[0] else ["dmy", "mdy"]  # with dots, the day comes first
+    orders += ["ymd"] if re.match(r"\d\d-\d\d-\d\d\b", dates[0]) else []
+    orders, day = [reading.dates] if reading.dates else orders, cache(_day)
+    return {order: np.array([day(text, order) for text in dates]) for order in orders}
 
 
-def _date_readings(text: str) -> dict[str, date]:
-    """Return the day that the text names under each order of day, month and year that fits."""
-    parts = re.findall(r"\d+|[^\W\d]+", _FILLER.sub(" ", text))
-    numbers = [part for part in parts if part.isdecimal()]
-    names = [part for part in parts if not part.isdecimal()]
-    fields: dict[str, Sequence[str]]
-    if names == ["q"] and len(numbers) == 2:
-        quarter, year = sorted(numbers, key=len)
-        settled = [year, str(3 * int(quarter) - 2), "1"]
-    elif len(names) == 1 and len(names[0]) >= 3 and len(numbers) in (1, 2):
-        [month] = [n for n, name in enumerate(_MONTHS.split(), 1) if name.startswith(names[0])]
-        year, *day = numbers if len(numbers[0]) == 4 else numbers[::-1]
-        settled = [year, str(month), *(day or "1")] if day or len(year) == 4 else []
-    elif names or len(numbers) not in (2, 3):
-        return {}
-    elif len(numbers) == 2:
-        month_text, year = sorted(numbers, key=len)
-        settled = [year, month_text, "1"] if len(year) == 4 else []
-    else:
-        settled = numbers if len(numbers[0]) == 4 else []
-    if settled:
-        fields = dict.fromkeys(("dmy", "mdy", "ymd"), settled)
-    else:
-        first, second, third = numbers
-        fields = {"dmy": (third, second, first), "ymd": (first, second, third)}
-        if "." not in text:  # those who write dots put the day first
-            fields["mdy"] = third, first, second
-    return {order: found for order, field in fields.items() if (found := _date(*field))}
-
-
-def _date(year: str, month: str, day: str) -> date | None:
-    century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
+def _day(text: str, order: str) -> float:
+    months = _MONTHS.split()
+    text = re.sub(r"q([1-4])", lambda quarter: f" {months[3 * int(quarter[1]) - 3]} ", text)
+    parts = re.findall(r"\d+|[^\W\d年月日년월일]+", re.sub(_FILLER, " ", text))
+    shape = "".join("M" if part.isalpha() else "Y" if len(part) == 4 else "n" for part in parts)
+    order = order if shape in ("nnY", "nnn") else _SHAPES.get(shape, "")
+    fields = {"d": "1"} | dict(zip(order, parts, strict=False))
     try:
-        return date(century + int(year), int(month), int(day))
-    except (ValueError, OverflowError):
-        return None
-
-
-def _duration(gap: Gap) -> tuple[float, bool]:
-    """Return the amount, and whether it had a unit and so is in seconds."""
-    if isinstance(gap, timedelta):
-        return real_number("gap", gap.total_seconds(), 0), True
-    if not isinstance(gap, str):
-        return real_number("gap", gap, 0), False
-    if match := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", gap.strip().casefold()):
-        if not match[2]:
-            return float(match[1]), False
-        for seconds, names in _UNITS.items():
-            if match[2] in names.split():
-                return float(match[1]) * seconds, True
-    raise NgramError(f"the gap must be like 45s, 30m, 1.5h, 7d or 2w, not {gap!r}")
+        year, month = fields["y"], fields["m"]
+        century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
+        named = [n for n, name in enumerate(months, 1) if len(month) > 2 and name.startswith(month)]
+        found = date(century + int(year), named[0] if named else int(month), int(fields["d"]))
+    except (KeyError, ValueError, OverflowError):
+        return np.nan
+    return (found - _EPOCH.date()).days

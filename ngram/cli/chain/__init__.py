@@ -1,0 +1,1 @@
+"""`ngram chain`: its `commands`, and the `options` that they share."""

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Collection
 from importlib import import_module
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 # Noncharacters, which no text should hold, set an option apart inside a message.
 _OPTION = re.compile("\ufdd0(\\w+)\ufdd1([^\ufdd0\ufdd2]*)\ufdd2")
@@ -23,7 +23,11 @@ def option(name: str, value: object = None) -> str:
     >>> str(NgramError(f"try {option('smoothed', True)}, or raise {option('max_words')}"))
     'try smoothed=True, or raise max_words'
     """
-    return f"\ufdd0{name}\ufdd1{'' if value is None else repr(_plain(value))}\ufdd2"
+    written = "" if value is None else repr(_plain(value))
+    if isinstance(value, re.Pattern):
+        raw = f"r'{value.pattern}'"  # which is easier to edit than one with doubled backslashes
+        written = repr(value.pattern) if "'" in value.pattern else raw
+    return f"\ufdd0{name}\ufdd1{written}\ufdd2"
 
 
 def _plain(value: object) -> object:
@@ -56,6 +60,12 @@ class NgramError(ValueError):
         super().__init__(spelled(template))
         self.template = template
         """The message before its options are spelled. Build on this to wrap the error."""
+
+    def within(self, before: str, after: str = "") -> Self:
+        """The same error, with more words around its message."""
+        self.template = before + self.template + after
+        self.args = (spelled(self.template),)
+        return self
 
     @property
     def options(self) -> list[str]:

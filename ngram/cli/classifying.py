@@ -1,6 +1,7 @@
 """`ngram classify`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,19 +26,17 @@ _NONE = "none"
     required=True,
     help="One to choose among; repeat it. The label is otherwise the file's name.",
 )
-@options.column_option
+@options.record_options
 @options.prefix_option
-@options.encoding_option
 @options.threads_option
 @json_option
 def classify(
     files: tuple[str, ...],
     models: tuple[str, ...],
-    column: str | None,
     prefix: str,
-    encoding: str | None,
     threads: int | None,
     as_json: bool,
+    **how: Any,
 ) -> None:
     """Print the language, author or topic of each line or record, and its probability.
 
@@ -49,7 +48,7 @@ def classify(
         raise NgramError(
             f"each model needs a label of its own, other than {_NONE}, as in --model en=a/m.ngram"
         )
-    corpus = ngram.read(*options.files_or_pipe(files), column=column, encoding=encoding)
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
     loaded = {label: ngram.load(path) for label, path in paths.items()}
     writer = RecordWriter(prefix, ["label", "probabilities"])
     for batch in corpus.records():

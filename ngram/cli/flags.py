@@ -55,4 +55,6 @@ def _items(value: str) -> list[str]:
         meant = ast.literal_eval(value)
     except (ValueError, SyntaxError):  # such as inf
         return [value]
+    if isinstance(meant, dict):
+        return [f"{name}={each}" for name, each in meant.items()]
     return list(map(str, meant if isinstance(meant, list | tuple) else [meant]))

@@ -24,9 +24,9 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 model_argument = click.argument("path", metavar="MODEL")
 files_argument = click.argument("files", nargs=-1)
 encoding_option = click.option("--encoding", help="Of files not in UTF-8 or UTF-16: cp1252, say.")
-column_option = click.option("--column", help="Where the text is, in CSV, JSON or Parquet.")
+_column_option = click.option("--column", help="Where the text is, in CSV, JSON or other records.")
 verbatim_option = click.option(
-    "--verbatim", is_flag=True, help="Keep licences, subtitles' times and chats' stamps."
+    "--verbatim", is_flag=True, help="Keep markup, licences, and times in subtitles and logs."
 )
 distinct_option = click.option("--distinct", is_flag=True, help="Count a repeated sentence once.")
 prefix_option = click.option("--prefix", default="", help="For the names of the added fields.")
@@ -104,14 +104,42 @@ def arpa_options(command: _Command) -> _Command:
     return tokenizer(lowercase(encoding_option(command)))
 
 
+def _wanted(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> object:
+    where: dict[str, list[str]] = {}
+    for field, equals, value in (each.partition("=") for each in given):
+        if not (field and equals):
+            raise click.BadParameter("give a field and its value, as in --where sender=Ann")
+        where.setdefault(field.strip(), []).append(value)
+    return where or None
+
+
+def record_options(command: _Command) -> _Command:
+    """The arguments of `ngram.read` that find records and their text."""
+    pattern = click.option(
+        "--pattern", metavar="REGEX", help="Read the lines that match; a group is named text."
+    )
+    where = click.option(
+        "--where",
+        metavar="FIELD=VALUE",
+        multiple=True,
+        callback=_wanted,
+        help="Read only such records. Repeat it for other fields, or other values.",
+    )
+    skip_bad = click.option(
+        "--skip-bad", is_flag=True, help="Leave out damaged records and unreadable files."
+    )
+    return _column_option(pattern(where(encoding_option(skip_bad(command)))))
+
+
 def reading_options(command: _Command) -> _Command:
-    """The arguments of `ngram.read`."""
-    return split_option(column_option(encoding_option(verbatim_option(command))))
+    """All the arguments of `ngram.read`."""
+    return split_option(record_options(verbatim_option(command)))
 
 
 def take_reading_options(settings: dict[str, Any]) -> dict[str, Any]:
     """Remove those arguments from a command's settings, and return them."""
-    return {name: settings.pop(name) for name in ("split", "column", "encoding", "verbatim")}
+    names = "split", "column", "pattern", "where", "encoding", "verbatim", "skip_bad"
+    return {name: settings.pop(name) for name in names if name in settings}
 
 
 def files_or_pipe(files: tuple[str, ...]) -> tuple[str, ...]:

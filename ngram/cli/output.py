@@ -27,6 +27,7 @@ def report_left_out(corpus: "Corpus") -> None:
     parts = [
         f"{what} in {names[0] if len(names) == 1 else f'{len(names):,} files'}"
         for what, names in corpus.left_out.items()
+        if not what[0].isdigit()  # the corpus itself has told of what it counted
     ]
     if parts:
         notice(f"Left out {'; '.join(parts)}. --verbatim keeps everything.")

@@ -17,11 +17,11 @@ import pyarrow
 import pyarrow.parquet
 
 from ngram.cli.output import amount, notice
-from ngram.corpus.parquet import python_rows
 from ngram.errors import NgramError
 from ngram.io.atomic import FileKind, atomic_write, check_output
 from ngram.io.escapes import as_cell
 from ngram.io.files import StrPath
+from ngram.io.json_text import python_rows
 from ngram.io.spool import Spool
 
 Columns = dict[str, Any]

@@ -24,7 +24,7 @@ from ngram.io.json_text import as_json_text
 
 if TYPE_CHECKING:
     from ngram import Corpus, Model
-    from ngram.corpus.fields import Batch, Record
+    from ngram.corpus.records import Batch, Record
     from ngram.runtime.arrays import Flags
     from ngram.scoring.documents import DocumentScorer, Range, Scores
 
@@ -41,7 +41,7 @@ _MOSTLY_UNKNOWN = 0.3
 @options.bos_option
 @options.eos_option
 @click.option("--per-token", is_flag=True, help="Divide each score by its number of tokens.")
-@options.column_option
+@options.record_options
 @click.option(
     "--split",
     default="auto",
@@ -57,13 +57,11 @@ _MOSTLY_UNKNOWN = 0.3
 @click.option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv or .parquet with scores.")
 @options.force_option
 @options.prefix_option
-@options.encoding_option
 @options.threads_option
 @json_option
 def score(
     path: str,
     files: tuple[str, ...],
-    column: str | None,
     split: str,
     min_perplexity: float | None,
     max_perplexity: float | None,
@@ -74,7 +72,6 @@ def score(
     output: str | None,
     force: bool,
     prefix: str,
-    encoding: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -94,9 +91,8 @@ def score(
     real_number("best_share", best_share or 0, 0, 1)
     is_ranked = best is not None or best_share is not None
     limits = (perplexities, shares) if perplexities or shares or is_ranked else None
-    corpus = ngram.read(
-        *options.files_or_pipe(files), split=split, column=column, encoding=encoding
-    )
+    how = options.take_reading_options(settings)
+    corpus = ngram.read(*options.files_or_pipe(files), split=split, **how)
     _refuse_own_output(corpus.files)
     writer = RecordWriter(prefix, Score.__annotations__)
     if output is not None:

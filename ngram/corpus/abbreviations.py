@@ -1,4 +1,11 @@
-"""The words after which a full stop does not end a sentence."""
+"""The words after which a full stop does not end a sentence.
+
+English has lists. The text of any other language is its own evidence, as it is to Punkt (Kiss and
+Strunk, 2006): a short word that never comes without its stop is an abbreviation.
+"""
+
+from collections import Counter
+from itertools import pairwise
 
 import regex
 
@@ -21,3 +28,59 @@ ABBREVIATION = rf"""
       | (?:[\p{{Lu}}--I]|\p{{Lu}}\p{{M}}+)\.  # an initial; "I." is mostly the pronoun
     )
 """
+
+_ENGLISH = {"the", "and", "you", "that", "with", "it", "he", "she", "they", "this", "his", "from"}
+# German writes its nouns with a capital, so only an article shows that "18." is an ordinal.
+_ARTICLE = r"\b(?i:d(?:e[mnrs]|ie|as)|(?<!I )am|im|vom|zu[mr]|beim|(?:[ms]?ein|ihr|jed)e?[mnrs]?) "
+_STOP = regex.compile(
+    rf"(?<=(?P<article>{_ARTICLE})?(?<![\w.,:])(?P<number>\d{{1,3}})"
+    r"|(?<![\w'’-])(?P<word>\p{LC}{1,5}))\.(?=(?P<next>,|\s+\w*))"
+)
+_VOWELLESS = regex.compile(r"[^i]|[b-df-hj-np-tv-xzбвгджзк-нп-тф-щ]+")
+
+
+class Usage:
+    """How a text that is not English uses its words."""
+
+    def __init__(self, text: str) -> None:
+        pieces = (text := text[: 1 << 19]).split()
+        self._words = {piece.strip(',;:!?()"«»„“”') for piece in set(pieces)}
+        inner = {b for a, b in pairwise(pieces) if b.istitle() and a.islower() and a.isalpha()}
+        self._nouns = {word.rstrip(".,") for word in inner}
+        # What follows a stop is evidence of whether the sentence went on.
+        votes, self._has_ordinals = Counter[str](), False
+        for article, number, word, following in _STOP.findall(text):
+            first = following.lstrip()
+            self._has_ordinals |= bool(article or (number and first.islower()))
+            votes[word.lower()] += 3 if not first[:1].isupper() else self._is_noun(first) or -1
+        self.abbreviations = {
+            word
+            for word, count in votes.items()
+            if self._words.isdisjoint([word, word.title()]) and word
+            if count > 2 or _VOWELLESS.fullmatch(word)
+        }
+
+    def _is_noun(self, word: str) -> bool:
+        return word in self._nouns and word.lower() not in self._words
+
+    def goes_on(self, text: str, stop: int) -> bool:
+        """Whether a sentence goes on past the mark at `stop`."""
+        if not (found := _STOP.match(text, stop, concurrent=False)):
+            return False
+        word, first = (found["word"] or "").lower(), found["next"].lstrip()
+        if first.istitle() and first.lower() in self._words and first not in self._nouns:
+            return False
+        if found["number"]:
+            return bool(found["article"]) or (self._has_ordinals and self._is_noun(first))
+        is_before_number = first[:1].isdigit() and word not in self._words  # few sentences begin so
+        return word in self.abbreviations or is_before_number
+
+
+def is_english(text: str) -> bool:
+    words = text[:5_000].lower().replace(".", " ").split()
+    return 20 * sum(map(_ENGLISH.__contains__, words)) > len(words)
+
+
+def learn_usage(text: str) -> Usage | None:
+    """None if the lists are enough."""
+    return None if "." not in text or is_english(text) else Usage(text)

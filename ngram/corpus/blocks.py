@@ -1,6 +1,7 @@
 """Whatever a user passes as a corpus, as blocks of sentences."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -15,23 +16,36 @@ from ngram.io import files
 
 # The most sentences in a block that is a list.
 SENTENCES = 1 << 15
+_FILE_NAME = re.compile(r"(?i)\S+\.(?:txt|csv|tsv|jsonl?|md|html|srt|vtt|parquet|gz|bz2|xz|zst)")
 _PLAIN_TYPES = frozenset([str, list, tuple])
 
 
 def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
-    """Check a corpus, and cut it up. Sentences given one by one all stay, the empty ones too.
+    """Check a corpus that is to be scored, and cut it up. Sentences given one by one all stay.
 
     A missing one, such as None or NaN, becomes `MISSING`.
     """
-    return (block() for block in lazy_blocks(corpus, auto))
+    return (block() for block in lazy_blocks(corpus, auto, held_out=True))
 
 
-def lazy_blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[LazyBlock]:
+def lazy_blocks(
+    corpus: Iterable[Text], auto: str | None = None, held_out: bool = False
+) -> Iterator[LazyBlock]:
     if is_reader(corpus):
         corpus = Corpus(reader_files(corpus), "auto")
     if isinstance(corpus, Corpus):
-        return corpus.lazy_blocks(auto)
-    return (partial(list, block) for block in _gathered(_sentences(corpus)))
+        return corpus.lazy_blocks(auto, held_out)
+    gathered = _gathered(_sentences(corpus))
+    return (partial(list, block) for block in (gathered if held_out else map(not_paths, gathered)))
+
+
+def not_paths(texts: list[Text]) -> list[Text]:
+    """Refuse a list of files in place of their text."""
+    for text in texts[:100]:
+        is_named = isinstance(text, str) and (_FILE_NAME.fullmatch(text) or os.path.isfile(text))  # noqa: PTH113
+        if not (is_named or isinstance(text, os.PathLike)):
+            return texts
+    raise NgramError(f"{texts[0]!r:.60} is a file's name, not a sentence; pass ngram.read(*names)")
 
 
 def _sentences(corpus: Any) -> Iterator[Text]:
@@ -47,6 +61,13 @@ def _sentences(corpus: Any) -> Iterator[Text]:
         )
     if type(corpus).__module__.startswith("nltk.") and _are_single_words(corpus):
         raise NgramError("these are words, not sentences; pass the NLTK corpus, or its sents()")
+    if getattr(corpus, "ndim", 1) == 2:  # a table's values, or else rows of tokens
+        if corpus.shape[1] == 1:
+            return iter(corpus[:, 0])
+        if any(" " in str(cell).strip() for cell in corpus[:100].flat):
+            raise NgramError(
+                "this array has several texts in a row; pass one column, as in a[:, 0]"
+            )
     if hasattr(corpus, "to_pylist"):  # an Arrow column
         return (cell.as_py() for cell in corpus)
     if isinstance(corpus, Sequence):

@@ -1,38 +1,46 @@
-"""What people wrote in an exported chat, without what the app put around it."""
+"""The messages of a WhatsApp export, an IRC log, a mailbox, or lines that match a user's pattern."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from itertools import chain, groupby
+from typing import cast
+
+from ngram.corpus.markup import html_prose
+from ngram.corpus.passages import in_batches, lines_of, passages
+from ngram.corpus.records import Fields, Picker, Record
+from ngram.errors import option
 
 # WhatsApp writes dates and times as the phone's locale does. These may stand between the numbers:
-# a comma, "à", "klo", "p. m.", "오후" and marks of direction.
-_DATE = r"\d{1,4}[\u200e\u200f]?[./年년-] ?\d\d?[\u200e\u200f]?[./月월-] ?\d{1,4}"
+# a comma, "à", "klo", "p. m.", "오후" and marks of direction. A line that was copied has no year.
+_DAY = r"\d{1,4}[\u200e\u200f]?[./年년-] ?\d\d?"
+_DATE = rf"{_DAY}[\u200e\u200f]?[./月월-] ?\d{{1,4}}"
 _WORDS = r"[^\d\[\]:\n-]{0,16}?"
 _CLOCK = r"\d\d?(?:[:.]| h )\d\d"
 _STAMP = re.compile(
-    rf"[\ufeff\u200e\u200f]*(?:(?P<ios>\[)\u200f?(?:{_DATE}(?=\D){_WORDS}{_CLOCK}(?:[:.]\d\d)?"
+    rf"[\ufeff\u200e\u200f]*(?:(?P<ios>\[)\u200f?(?:(?:{_DATE}|{_DAY})(?=\D){_WORDS}{_CLOCK}(?:[:.]\d\d)?"
     rf"|{_CLOCK}(?:[:.]\d\d)?(?=\D){_WORDS}{_DATE}){_WORDS}\]\s"
     rf"|(?:{_DATE}(?=\D){_WORDS}{_CLOCK}|{_CLOCK}(?=\D){_WORDS}{_DATE}){_WORDS}\s[-–]\s"
     rf"|\d\d?[./]\d\d?[./]\d\d(?:\d\d)?, {_CLOCK}:\d\d(?:\s[AP]M)?: )"  # older iOS
+    # A quotation mark shows a notice, such as: Ann changed the subject to "Plan: Sunday".
+    r'(?:[\u202a~\s]*(?P<sender>(?:[^:"“„«\n]|"[^":]*"){1,60}?)\u202c?\s?:(?:\s|$))?'
 )
-# A quotation mark shows a notice, such as: Ann changed the subject to "Plan: Sunday".
-_SENDER = re.compile(r'((?:[^:"“„«\n]|"[^":]*"){1,60}?)\s?:(?:\s|$)')
-_LOG_LEVEL = re.compile(
+_LOG = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b|\[\d+\]"
+    r"|\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]"
 )
-_LOG_STAMP = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]")
-
-# How many lines are read to recognise an export.
-_JUDGED = 200
-
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
+_MEDIA = r"<(?:[^<>]*[Mm][eéí]d[iy][^<>]*|[^\0-\u036f][^<>A-Za-z]+)>"  # <Media omitted>
+_BY_THE_APP = re.compile(
+    rf"{_APP_MARK}|: {_MEDIA}$|(?i:end-to-end|Ende-zu-Ende|extremo a extremo|bout en bout|ponta a ponta)"
+)
 _PLACEHOLDER = re.compile(
-    r"<[^\W\d][^<>]*>|null|(?:live )?location(?:: https?:.*| shared)"
-    r"|POLL:|Waiting for this message.*"
+    rf"{_MEDIA}|<(?:attached: .*|.* omitted)>|null|(?:live )?location(?:: https?:.*| shared)"
+    r"|POLL:|Waiting for this message(?:\. This may take a while)?\.?"
     r"|(?:image|video|audio|sticker|GIF|document|Contact card) omitted"
-    r"|Missed (?:group )?(?:voice|video) call"
-    r"|.*\.(?:jpe?g|png|webp|gif|mp[34]|opus|m4a|pdf|vcf|docx?|xlsx?|pptx?|zip) \(\D+\)"
-    r"|[A-Z]{3}-\d{8}-WA\d+\.\w+ \(.*\)"
+    r"|Missed (?:group )?(?:voice|video) call|[A-Z]{3}-\d{8}-WA\d+\.\w+ \(.*\)"
+    r"|.*\.\w+ \((?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado"
+    r"|file allegato|bestand bijgevoegd|файл добавлен)\)"
     r"|(?:This message was deleted|You deleted this message"
     r"|Diese Nachricht wurde gelöscht|Du hast diese Nachricht gelöscht"
     r"|Se eliminó este mensaje|Eliminaste este mensaje|Este mensaje fue eliminado"
@@ -42,61 +50,132 @@ _PLACEHOLDER = re.compile(
     r"|Dit bericht is verwijderd|(?:Je hebt|U hebt) dit bericht verwijderd"
     r"|Данное сообщение удалено|Вы удалили данное сообщение)\.?"
 )
-# "<This message was edited>" in any language, and the marks around a name that is mentioned.
-_ADDED = re.compile(r" \u200e?<[^\W\d]+(?: [^\W\d]+){2,6}\.?>$|[\u200e\u2068\u2069]")
-
-# The types that DiscordChatExporter gives to messages whose text it writes itself.
-_DISCORD_NOTICES = (
-    "RecipientAdd",
-    "RecipientRemove",
-    "Call",
-    "ChannelNameChange",
-    "ChannelIconChange",
-    "ChannelPinnedMessage",
-    "GuildMemberJoin",
-    "ThreadCreated",
+# "<This message was edited>", and the marks around a name that is mentioned.
+_ADDED = re.compile(
+    r" (?:\u200e<|<(?=[^<>]+ (?:edit[eóa]|bearbeitet|modifi|bewerkt|изменено)))[^<>]+>$|[\u200e\u2068\u2069]"
 )
+# A time, and then a nick in angle brackets or else the symbols that begin a notice.
+_IRC = re.compile(
+    r"^\[?(?:[\d/.-]+[ T]|\w{3} \d\d )?\d\d?:\d\d[\d:.Z]*(?: [AP]M)?\]?\s+"
+    r"(?:<[ @+%&~]?(?P<sender>[^\s<>]+)>\s(?P<text>.*)|[-*=<>!]+\s.*)"
+)
+_FROM_LINE = re.compile(r"From \S+ .*\d\d:\d\d.*\d{4}")
+_HEADERS = r"(?:(?:[\w-]+:|[ \t]).*\n)*?"
+MAIL = re.compile(
+    rf"{_FROM_LINE.pattern}.*\n[\w-]+:|(?={_HEADERS}From: ){_HEADERS}(?i:Subject|Date|Message-ID): "
+)
+# What a reply quotes, with the line that says whose it is, and the sender's signature.
+_NOT_WRITTEN = re.compile(r"(?m)^(?:.*[@\d].*(?:\n\w+)?:\n+)?>.*\n?|^-- \n(?:.*\n){0,9}.*\Z")
+# How many lines are read to recognise a chat, and how many of them may be its title.
+_JUDGED, _TITLE = 200, 5
 
 
-def is_app_notice(record: Mapping[str, object]) -> bool:
-    return "author" in record and record.get("type") in _DISCORD_NOTICES
+def is_app_notice(record: Fields) -> bool:
+    """Whether Slack or DiscordChatExporter wrote the text, as when somebody joins."""
+    if "ts" in record:
+        return str(record.get("subtype")).startswith(("channel_", "group_", "pinned_", "bot_add"))
+    notices = "Recipient", "Call", "Channel", "GuildMemberJoin", "ThreadCreated"
+    return "author" in record and str(record.get("type")).startswith(notices)
 
 
-def looks_like_whatsapp(head: str) -> bool:
-    """Whether lines begin with a time stamp and a sender. In a log, a level follows the stamp."""
-    lines = head.split("\n", _JUDGED)[:_JUDGED]
+def is_whatsapp(head: str) -> bool:
+    """Whether each line with a stamp is somebody's message, or is surely a notice of the app's."""
+    lines = list(filter(None, head.split("\n", _JUDGED)[:_JUDGED]))
+    if not any(map(_STAMP.match, lines[:_TITLE])):
+        return False
     stamps = list(filter(None, map(_STAMP.match, lines)))
     # A title may stand above the first stamp, but a story that quotes a chat is no export.
-    if not _STAMP.match(head) and 2 * len(stamps) <= sum(map(bool, lines)):
+    if not _STAMP.match(head) and 2 * len(stamps) <= len(lines):
         return False
-    if _LOG_STAMP.match(stamps[0].string) and _APP_MARK not in head:
-        return False
-    senders = [found[1] for each in stamps if (found := _SENDER.match(each.string, each.end()))]
-    people = [name for name in senders if not _LOG_LEVEL.search(name)]
-    return 2 * len(people) > len(senders) and 4 * len(people) >= len(stamps)
+    senders = {stamp["sender"] for stamp in stamps} - {None}
+    if senders and any(_BY_THE_APP.search(stamp.string) for stamp in stamps):
+        return True
+    notices = [stamp.string for stamp in stamps if not stamp["sender"]]
+    unexplained = sum(not any(name in notice for name in senders) for notice in notices)
+    is_log = 2 * sum(bool(_LOG.search(stamp[0])) for stamp in stamps) >= len(stamps)
+    return not is_log and (not notices or (len(senders) > 1 and 10 * unexplained < len(stamps)))
 
 
-def messages(lines: Iterator[str]) -> Iterator[str]:
-    """Yield each message of a WhatsApp export, which runs on until the next stamp."""
+def _whatsapp_messages(lines: Iterator[str], picker: Picker) -> Iterator[Record]:
+    """A message runs on until the next stamp. One that was pasted in stays its own sender's."""
     message: list[str] = []
-    is_wanted = False  # what stands above the first stamp is a title
-    for line in lines:
-        if stamp := _STAMP.match(line):
-            if message:
-                yield "\n".join(message)
-            sender = _SENDER.match(line, stamp.end())
-            message, text = [], line[sender.end() :] if sender else ""
-            is_wanted = bool(sender) and text.lstrip(_APP_MARK) != "POLL:"
+    sender = None  # what stands above the first stamp is a title
+    for line in chain(lines, ["[1/1 0:00] "]):  # one more stamp ends the last message
+        while stamp := _STAMP.match(line):
+            if text := "\n".join(message):
+                yield from picker.flat_records({"sender": sender, "text": text}, text)
+            message, text = [], line[stamp.end() :]
+            sender = stamp["sender"] if text.lstrip(_APP_MARK) != "POLL:" else None
             if stamp["ios"] and (text.startswith(_APP_MARK) or line.startswith(_APP_MARK)):
-                text = _caption(text)
+                # A caption comes before the mark. A document has its file's name there instead.
+                text, _, rest = map(str.strip, text.partition(_APP_MARK))
+                text = (
+                    ""
+                    if re.search(r"\.\w+ •$", text)
+                    or ("." in text and (text in rest or "ocument" in rest))
+                    else text
+                )
             line = "" if _PLACEHOLDER.fullmatch(text.strip(f"{_APP_MARK} ")) else text
-        if is_wanted and not line.startswith(_APP_MARK) and (line := _ADDED.sub("", line)).strip():
+        if sender and not line.startswith(_APP_MARK) and (line := _ADDED.sub("", line)).strip():
             message.append(line)
-    if message:
-        yield "\n".join(message)
 
 
-def _caption(text: str) -> str:
-    """What a person wrote before an attachment. A document has its file's name there instead."""
-    caption = text.partition(_APP_MARK)[0].strip()
-    return "" if re.search(r"\.\w{2,4}(?: •)?$", caption) else caption
+def is_irc(head: str) -> bool:
+    """Whether all lines are messages or notices, but for those that open and close a session."""
+    lines = head.split("\n", _JUDGED)[:_JUDGED]
+    found = [
+        _IRC.match(line)
+        for line in lines
+        if line and not line.startswith(("--- ", "**** ", "Session "))
+    ]
+    return all(found) and any(each and each["sender"] for each in found)
+
+
+def _matching_lines(chunks: Iterator[bytes], picker: Picker) -> Iterator[list[Record]]:
+    """A record of its groups for each line that matches the user's pattern, or else IRC's."""
+    pattern = picker.options.pattern or _IRC
+    for passage in passages(chunks, "lines", promptly=True):
+        records: list[Record] = []
+        for line in filter(str.strip, passage.decode().split("\n")):
+            if not (match := pattern.search(line)):
+                picker.left_out["line{s} not matching the pattern"] += 1
+            elif pattern is not _IRC or match["sender"]:
+                fields = match.groupdict("") or {"text": " ".join(match.groups("")) or line}
+                records += picker.flat_records(fields, line)
+        yield records
+
+
+def _mail_messages(lines: Iterator[str], picker: Picker) -> Iterator[Record]:
+    """`mailbox` opens only a plain file by its name, so the messages of an mbox are parted here."""
+    for is_between, message in groupby(lines, lambda line: bool(_FROM_LINE.match(line))):
+        if not is_between:
+            raw = re.sub(r"\n>(?=>*From )", "\n", "\n".join(message))
+            try:
+                fields = _mail_fields(raw, picker.options.encoding or "utf-8")
+            except (LookupError, ValueError, AttributeError) as error:  # also from a bad header
+                picker.skip(f"a message cannot be decoded ({error}); name its {option('encoding')}")
+            else:
+                yield from picker.flat_records(fields, str(fields["text"]))
+
+
+def _mail_fields(raw: str, encoding: str) -> Fields:
+    import email.policy
+
+    data, text = raw.encode(errors="surrogateescape"), ""
+    mail = email.message_from_bytes(data, policy=email.policy.default)
+    if (body := mail.get_body(("plain", "html"))) is not None:
+        text = cast(bytes, body.get_payload(decode=True)).decode(body.get_content_charset(encoding))
+        text = html_prose(text, ["blockquote"]) if body.get_content_subtype() == "html" else text
+    fields: dict[str, object] = {name: str(mail[name] or "") for name in ("subject", "date")}
+    for name, header in ("sender", "from"), ("from", "from"), ("to", "to"):
+        people = getattr(mail[header], "addresses", ())
+        fields[name] = [each for it in people for each in (it.addr_spec, it.display_name, str(it))]
+    return fields | {"text": _NOT_WRITTEN.sub("", text.replace("\r\n", "\n")).strip()}
+
+
+READERS: dict[str, Callable[[Iterator[bytes], Picker], Iterator[list[Record]]]] = {
+    "whatsapp": lambda chunks, picker: in_batches(_whatsapp_messages(lines_of(chunks), picker)),
+    "mail": lambda chunks, picker: in_batches(_mail_messages(lines_of(chunks), picker)),
+    "irc": _matching_lines,
+    "pattern": _matching_lines,
+}

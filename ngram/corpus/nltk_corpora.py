@@ -1,10 +1,11 @@
 """NLTK's corpora: plain ones as text, and annotated ones as the tokens that they come in."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from ngram.corpus.cleaning import cleaned
+from ngram.corpus.records import ReadOptions
+from ngram.corpus.sources import HEAD, TextSource
 from ngram.corpus.text import Words
 from ngram.errors import NgramError
 from ngram.io.files import unix_line_ends
@@ -12,18 +13,15 @@ from ngram.io.files import unix_line_ends
 PREFIX = "nltk:"
 
 
-@dataclass(frozen=True)
-class NltkFile:
-    name: str
+@dataclass
+class NltkFile(TextSource):
     reader: Any
     file: str
-    verbatim: bool = False
-    left_out: set[str] = field(default_factory=set, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.name.startswith(PREFIX):  # NLTK's own corpora cannot be pickled
-            return _named_file, (self.name, self.verbatim)
-        return NltkFile, (self.name, self.reader, self.file, self.verbatim)
+            return _named_file, (self.name, self.options)
+        return NltkFile, (self.name, self.options, self.reader, self.file)
 
     @property
     def size(self) -> int:
@@ -33,17 +31,16 @@ class NltkFile:
     def is_tokenised(self) -> bool:
         return not _is_plain(self.reader) and not hasattr(self.reader, "strings")
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self, is_guessing: bool) -> Iterator[bytes]:
+        reader, file = self.reader, self.file
         try:
-            plain = _is_plain(self.reader)
-            text = (
-                self.reader.raw(self.file) if plain else "\n\n".join(self.reader.strings(self.file))
-            )
+            text = reader.raw(file) if _is_plain(reader) else "\n\n".join(reader.strings(file))
         except UnicodeError as error:
             raise NgramError(f"NLTK cannot decode {self.name} ({error}); leave it out") from None
-        whole = unix_line_ends(text.removeprefix("\ufeff").encode(errors="replace"))
-        chunks = filter(None, [whole])
-        return chunks if self.verbatim else cleaned(chunks, self.left_out.add)
+        chunks = filter(
+            None, [unix_line_ends(text.removeprefix("\ufeff").encode(errors="replace"))]
+        )
+        return self._plain_text(chunks, text[:HEAD]) if is_guessing else chunks
 
     def sentences(self) -> Iterator[Words]:
         read = self.reader.sents if hasattr(self.reader, "sents") else self.reader.posts
@@ -52,9 +49,6 @@ class NltkFile:
         except Exception as error:  # each of NLTK's readers fails in its own way
             cause = " ".join(str(error).replace("*", "").split())
             raise NgramError(f"NLTK cannot read {self.name} ({cause:.150}); leave it out") from None
-
-    def divided(self, split: str) -> Sequence[Self]:
-        return [self]
 
 
 def is_reader(corpus: object) -> bool:
@@ -87,7 +81,7 @@ def reader_files(reader: Any, corpus: str | None = None) -> list[NltkFile]:
         _is_plain(reader) or any(hasattr(reader, way) for way in ("sents", "strings", "posts"))
     ):
         raise NgramError(f"{label} has no sentences; pass a list of its texts instead")
-    return [NltkFile(f"{label}/{file}", reader, file) for file in files]
+    return [NltkFile(f"{label}/{file}", ReadOptions(), reader, file) for file in files]
 
 
 def _named_reader(corpus: str) -> Any:
@@ -98,11 +92,11 @@ def _named_reader(corpus: str) -> Any:
     raise NgramError(f"NLTK has no corpus {corpus!r}; try nltk:brown or nltk:gutenberg")
 
 
-def _named_file(name: str, verbatim: bool) -> NltkFile:
+def _named_file(name: str, options: ReadOptions) -> NltkFile:
     corpus, _, file = name.removeprefix(PREFIX).partition("/")
     reader = _named_reader(corpus)
     reader_files(reader, corpus)  # loads it: until then it is not of its real class
-    return NltkFile(name, reader, file, verbatim)
+    return NltkFile(name, options, reader, file)
 
 
 def _is_plain(reader: Any) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from itertools import chain, islice
+from typing import IO, TypeVar
 
 import regex
 
@@ -16,6 +17,7 @@ _LAST_SURE_BREAK = regex.compile(
 _LINE_END, _BLANK_LINE = re.compile(rb"\n"), re.compile(rb"\n[ \t\r]*\n")
 # Bytes in which a cut is looked for.
 _WINDOW = 1 << 16
+_Item = TypeVar("_Item")
 
 
 def _after_line(chunk: bytes) -> int:
@@ -66,6 +68,25 @@ def passages(chunks: Iterable[bytes], split: str, promptly: bool = False) -> Ite
 
 def _ended(pieces: list[bytes | memoryview]) -> bytes:
     return b"".join(pieces if pieces[-1][-1:] == b"\n" else [*pieces, b"\n"])
+
+
+def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
+    for passage in passages(chunks, "lines"):
+        yield from passage.decode(errors="surrogateescape").split("\n")[:-1]
+
+
+def in_batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:
+    return iter(lambda: list(islice(items, 1 << 12)), [])
+
+
+def opening(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
+    """At least `size` bytes from the start, not all blank, and the chunks with none missing."""
+    taken, total = [], 0
+    for chunk in chunks:
+        taken.append(chunk)
+        if (total := total + len(chunk)) >= size and not chunk.isspace():
+            break
+    return b"".join(taken), chain(iter(taken), chunks)
 
 
 def cut_places(file: IO[bytes], split: str, size: int, step: int) -> list[int]:

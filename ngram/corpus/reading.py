@@ -1,21 +1,32 @@
 """Files, folders and standard input as a source of sentences."""
 
+import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ngram.corpus.fields import Batch, Record
+from ngram.corpus.abbreviations import Usage, is_english, learn_usage
 from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
-from ngram.corpus.passages import passages
-from ngram.corpus.sentences import SPLITTERS, guess_split
-from ngram.corpus.sources import Pipe, TextFile, TextSource
+from ngram.corpus.passages import in_batches, opening, passages
+from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed
+from ngram.corpus.sentences import SPLITTERS, guess_split, split_text
+from ngram.corpus.sources import HEAD, LeftOut, TextFile, TextSource
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, one_of, option
-from ngram.io.files import STANDARD_INPUT, StrPath, display_name, refuse_mixed_encodings
+from ngram.errors import NgramError, notify, one_of, option
+from ngram.io.files import (
+    STANDARD_INPUT,
+    NotDecodable,
+    Pipe,
+    StrPath,
+    display_name,
+    refuse_mixed_encodings,
+)
 
 Block = bytes | list[Text]
 """Some sentences. Bytes are UTF-8 with a sentence on each line, every line ended by "\\n"; blank
@@ -28,45 +39,61 @@ LazyBlock = Callable[[], Block]
 _OPENING = 1 << 23
 # Bytes below which splitting is over before a kernel would have loaded.
 _WORTH_A_KERNEL = 1 << 16
-# Sentences in a block of a corpus that comes in tokens.
-_TOKENISED = 1 << 13
 # What Windows and macOS hide, though no dot says so.
 _HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 
-@dataclass(frozen=True)
+@dataclass
 class CorpusPart:
     """A share of a corpus. Another process can read it by itself, unless it comes from a pipe."""
 
     source: TextSource
     split: str
+    """An "auto" is settled once reading begins."""
+    is_guessing: bool
 
     @property
     def size(self) -> int:
-        """About how many bytes it reads."""
         return self.source.size
 
     def blocks(self) -> Iterator[Block]:
         return (block() for block in self.lazy_blocks())
 
     def lazy_blocks(self) -> Iterator[LazyBlock]:
-        if isinstance(self.source, NltkFile) and self.source.is_tokenised:
-            sentences = self.source.sentences()
-            while block := list[Text](islice(sentences, _TOKENISED)):
-                yield block.copy
+        source, usage = self.source, None
+        if isinstance(source, NltkFile) and source.is_tokenised:
+            self.split = "tokens"
+            yield from (list[Text](block).copy for block in in_batches(source.sentences()))
             return
-        for passage in passages(self.source.chunks(), self.split):
-            yield partial(split_passage, passage, self.split)
+        chunks = source.chunks(self.is_guessing)
+        if self.split not in ("lines", "stanzas"):
+            if isinstance(source, TextFile) and source.span:  # it splits as the whole file would
+                usage, _ = self._judge(replace(source, span=None).chunks(self.is_guessing))
+            else:
+                usage, chunks = self._judge(chunks)
+        for passage in passages(chunks, self.split):
+            yield partial(_split_passage, passage, self.split, usage)
+
+    def _judge(self, chunks: Iterator[bytes]) -> tuple[Usage | None, Iterator[bytes]]:
+        """Settle the split and learn the usage from the opening of a text, which is put back."""
+        start, chunks = opening(chunks, HEAD)
+        if self.split != "auto" and is_english(start[:HEAD].decode(errors="ignore")):
+            return None, chunks
+        start, chunks = opening(chunks, _OPENING)
+        text = start[:_OPENING].decode(errors="ignore")
+        if self.split == "auto":
+            self.split = self.source.usual_split or guess_split(text)
+        return None if self.split == "lines" else learn_usage(text), chunks
 
 
-def split_passage(passage: bytes, split: str) -> Block:
+def _split_passage(passage: bytes, split: str, usage: Usage | None) -> Block:
     if split == "lines":
         return passage
     if split != "stanzas" and len(passage) >= _WORTH_A_KERNEL:
         from ngram.corpus.fast_sentences import sentence_lines
 
-        return sentence_lines(passage, unwrap=split == "prose")
-    sentences = SPLITTERS[split](passage.decode())
+        return sentence_lines(passage, split == "prose", usage)
+    sentences = split_text(passage.decode(), split, usage)
     return list(sentences) if split == "stanzas" else "\n".join([*sentences, ""]).encode()
 
 
@@ -88,7 +115,8 @@ class Corpus:
         self.splits: dict[str, str] = {}
         """How each file was split, once it has been read."""
         self._sources = sources
-        self._guesses: dict[str, str] = {}
+        self._options = sources[0].options if sources else ReadOptions()
+        self._told: set[str] = set()
 
     def __iter__(self) -> Iterator[Text]:
         return self.sentences()
@@ -99,17 +127,32 @@ class Corpus:
     @property
     def left_out(self) -> dict[str, list[str]]:
         """Each kind of text that was left out, such as a licence, and the files that had it."""
-        found: dict[str, list[str]] = {}
+        totals, names = Counter[str](), dict[str, list[str]]()
         for source in self._sources:
-            for what in sorted(source.left_out):
-                found.setdefault(what, []).append(source.name)
-        return found
+            for what, number, _ in sorted(source.left_out):
+                totals[what] += number
+                if names.setdefault(what, [])[-1:] != [source.name]:
+                    names[what].append(source.name)
+        return {
+            f"{n:,} {what}".replace("{s}", "s" * (n > 1)) if n else what: names[what]
+            for what, n in totals.items()
+        }
 
-    def note_left_out(self, found: Iterable[tuple[str, str]]) -> None:
-        """Record what other processes left out, as pairs of a file's name and a description."""
+    def note_left_out(self, found: Iterable[tuple[str, LeftOut]]) -> None:
+        """Record what other processes left out of each file, and tell the user what was counted."""
         sources = {source.name: source for source in self._sources}
         for name, what in found:
             sources[name].left_out.add(what)
+        for counted, names in self.left_out.items():
+            if counted[0].isdigit() and counted not in self._told:
+                self._told.add(counted)
+                files = ", ".join(names[:5]) + (
+                    f" and {len(names) - 5:,} more" if names[5:] else ""
+                )
+                level = (
+                    logging.WARNING if re.search("damaged|unreadable", counted) else logging.INFO
+                )
+                notify(f"Left out {counted}: {files}.", level)
 
     def sentences(self, auto: str | None = None) -> Iterator[Text]:
         """Yield the sentences. `auto` is the split to use, in place of a guess, if none was set."""
@@ -118,78 +161,139 @@ class Corpus:
 
     def parts(self, auto: str | None = None) -> list[CorpusPart]:
         """The corpus in order, in shares of about 32 MB where its files can be cut."""
-        return list(self._parts(auto))
+        shares = []
+        for part in self._parts(auto, held_out=False):
+            if part.split == "auto":
+                next(part.lazy_blocks(), None)
+            shares += [replace(part, source=share) for share in part.source.divided(part.split)]
+        return shares
 
-    def lazy_blocks(self, auto: str | None = None) -> Iterator[LazyBlock]:
-        for part in self._parts(auto):
-            yield from part.lazy_blocks()
+    def lazy_blocks(self, auto: str | None = None, held_out: bool = False) -> Iterator[LazyBlock]:
+        """Text that is `held_out`, to be scored, is never cleaned by a guess."""
+        with self._reporting():
+            for part in self._parts(auto, held_out):
+                yield from part.lazy_blocks()
 
     def records(self) -> Iterator[Batch]:
         """Every line, blank ones too, or every record of a table. This uses up a pipe."""
-        for source in self._sources:
-            if isinstance(source, TextFile):
-                yield from source.records()
-            else:
-                sentences = Corpus([source], self.split)
-                lines = (text if isinstance(text, str) else " ".join(text) for text in sentences)
-                yield Batch([Record(line, line) for line in lines], "text")
+        with self._reporting():
+            for source in self._usable(TextFile.records):
+                if isinstance(source, TextFile):
+                    yield from source.records()
+                    continue
+                for block in map(sentences_in, CorpusPart(source, self.split, False).blocks()):
+                    lines = (text if isinstance(text, str) else " ".join(text) for text in block)
+                    yield Batch([Record(line, line) for line in lines], "text")
 
-    def _parts(self, auto: str | None) -> Iterator[CorpusPart]:
-        for source in self._sources:
-            if isinstance(source, NltkFile) and source.is_tokenised:
-                split = "tokens"
-            else:
-                split = (auto or self._guess(source)) if self.split == "auto" else self.split
-            self.splits[source.name] = split
-            yield from (CorpusPart(share, split) for share in source.divided(split))
+    def _parts(self, auto: str | None, held_out: bool) -> Iterator[CorpusPart]:
+        # Only the tokenizer of text that comes tokenised asks for lines.
+        is_guessing = not (held_out or auto == "lines" or self._options.verbatim)
+        split = auto if auto and self.split == "auto" else self.split
+        for source in self._usable(lambda file: file.chunks(is_guessing)):
+            yield (part := CorpusPart(source, split, is_guessing))
+            self.splits[source.name] = part.split
 
-    def _guess(self, source: TextSource) -> str:
-        if source.name not in self._guesses:
-            opening = bytearray()
-            for chunk in source.chunks():
-                opening += chunk
-                if len(opening) >= _OPENING:
-                    break
-            self._guesses[source.name] = guess_split(opening[:_OPENING].decode(errors="ignore"))
-        return self._guesses[source.name]
+    def _usable(self, read: Callable[[TextFile], Iterator[object]]) -> list[TextSource]:
+        """Try the start of each file of records, so that no mistake is found after much work."""
+        options, errors = self._options, dict[str, Exception]()
+        is_lenient = options.skip_bad or options.picks_records
+        for file in self._regular_files() if options.skip_bad or self._sources[1:] else ():
+            try:
+                if options.skip_bad:
+                    file.check_decodes()
+                if is_lenient or file.named_format == "table":
+                    next(read(file), None)
+            except (NgramError, OSError) as error:
+                if not (options.skip_bad or isinstance(error, NothingPicked)):
+                    raise
+                errors[file.name] = error
+                is_other = isinstance(error, NothingPicked) and options.picks_records
+                what = "file{s} with no such records" if is_other else "unreadable file{s}"
+                file.left_out.add(LeftOut(what, 1))
+        usable = [source for source in self._sources if source.name not in errors]
+        if errors and not (usable and is_lenient):
+            raise max(errors.values(), key=lambda error: getattr(error, "rank", -1))
+        return usable
+
+    def _regular_files(self) -> list[TextFile]:
+        files = (source for source in self._sources if isinstance(source, TextFile))
+        return [file for file in files if isinstance(file.place, Path)]
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Name every file that has the wrong encoding, or else tell what was counted."""
+        try:
+            yield
+        except NotDecodable as error:
+            names = []
+            for file in self._regular_files() if self._sources[1:] else ():
+                try:
+                    file.check_decodes()
+                except (NgramError, OSError) as other:
+                    names += [file.name] if isinstance(other, NotDecodable) else []
+            if names:
+                remedy = f"{option('skip_bad', True)} leaves out such files"
+                error.within("", f". {remedy}, which are: {', '.join(names)}")
+            raise
+        self.note_left_out(())
 
 
 def read(
     *paths: StrPath,
     split: str = "auto",
     column: str | None = None,
+    pattern: str | re.Pattern[str] | None = None,
+    where: Mapping[str, object] | None = None,
     encoding: str | None = None,
     verbatim: bool = False,
+    skip_bad: bool = False,
 ) -> Corpus:
     """Open files, folders of them, "-" for standard input, or "nltk:brown", as a corpus.
 
-    `split` says what a sentence is: "lines", "paragraphs", "prose", "stanzas", or "auto" to choose
-    among the first three for each file. `column` names the text in CSV, TSV, JSON or Parquet.
-    `encoding` is that of files that are not UTF-8 and have no byte-order mark. Project Gutenberg's
-    licence, the times in subtitles and the stamps in a chat export are left out, unless `verbatim`.
+    Args:
+        split: What a sentence is: "lines", "paragraphs", "prose", "stanzas", or "auto" to choose
+            among the first three for each file.
+        column: Where the text is, in CSV, TSV, JSON, Parquet or other records.
+        pattern: Each line that matches is a record of the groups, one of which is named "text".
+        where: Read only the records whose fields have these values, or one of a list of them.
+        encoding: That of files that are not UTF-8 and have no byte-order mark.
+        verbatim: Keep markup, licences, and the times in subtitles, chats and logs.
+        skip_bad: Leave out damaged records and unreadable files, and count them in `left_out`.
 
     >>> story = ngram.read(ngram.example("harbour.txt"))
     >>> len(list(story)), list(story.splits.values())
     (437, ['prose'])
+    >>> list(ngram.read(ngram.example("harbour.txt"), pattern=r"The (?P<text>\\w+) cat"))[0]
+    'grey'
     """
     one_of("split", split, ["auto", *SPLITTERS])
     if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):
         raise NgramError('read takes one or more paths, as in read("a.txt", "b/") or read(*paths)')
     if not isinstance(column, str | int | None):
         raise NgramError(f"{option('column')} must be one name, not {column!r:.60}")
+    if not isinstance(where, Mapping | None):
+        raise NgramError(f"give fields and values, as in {option('where', {'sender': 'Ann'})}")
+    try:
+        compiled = None if pattern is None else re.compile(pattern)
+    except (re.error, TypeError) as error:
+        raise NgramError(f"{option('pattern')} is not a regular expression ({error})") from None
+    wanted = {str(name): list(map(str, listed(value))) for name, value in (where or {}).items()}
     field = None if column is None else str(column)
+    options = ReadOptions(encoding, field, compiled, wanted, verbatim, skip_bad, split != "auto")
     sources: list[TextSource] = []
     files: list[StrPath] = []
     for path in paths:
         if isinstance(path, str) and path.startswith(PREFIX):
-            sources += (replace(file, verbatim=verbatim) for file in named_files(path))
+            if pattern or where:
+                raise NgramError(f"{path} has no records; name its files by their paths")
+            sources += (replace(file, options=options) for file in named_files(path))
             continue
         for file in _files(path):
             is_regular = file != STANDARD_INPUT and Path(file).is_file()
-            place = Path(file).absolute() if is_regular else Pipe(file)
-            is_split_given = split != "auto"
             sources.append(
-                TextFile(display_name(file), place, encoding, field, is_split_given, verbatim)
+                TextFile(
+                    display_name(file), options, Path(file).absolute() if is_regular else Pipe(file)
+                )
             )
             files.append(file)
     if encoding and len(files) > 1:
@@ -198,13 +302,14 @@ def read(
 
 
 def read_held_out(*paths: StrPath, **options: Any) -> Corpus:
-    """Read text under the options of the training files, whose `column` is only for a table."""
+    """Read text under the options of the training files, some of which are only for records."""
     corpus = read(*paths, **options)
     sources = [
-        source.as_text_unless_table() if isinstance(source, TextFile) else source
+        source.as_text_unless_records() if isinstance(source, TextFile) else source
         for source in corpus._sources
     ]
-    return Corpus(sources, corpus.split, corpus.files)
+    corpus._sources = sources
+    return corpus
 
 
 def _files(path: StrPath) -> list[StrPath]:

@@ -1,102 +1,245 @@
-"""Tables and other files of records: reading them, and refusing one that is given as text."""
+"""Records, which a table, a chat, a mailbox or a pattern gives, and picking the text out of them."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain
-from pathlib import PurePath
-from typing import IO
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
 
-from ngram.corpus.cleaning import head_text
-from ngram.corpus.delimited import has_column, looks_delimited, read_delimited
-from ngram.corpus.fields import Batch, Field, Lines
-from ngram.corpus.json_records import looks_like_json, read_json
-from ngram.corpus.parquet import read_parquet
-from ngram.corpus.passages import passages
-from ngram.errors import NgramError, notify, option
+from ngram.errors import NgramError, option
+from ngram.io.files import DAMAGED
 
-_TABLE = re.compile(r"\.(csv|tsv|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?\Z", re.IGNORECASE)
-# Text that opens with a comment still counts as JSON, so that the error can name the comment.
-_JSON = re.compile(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\["\]]|\Z))')
-_OTHER = {
-    r"(?s)(?><!--.*?-->\s*)*(<!doctype html|<html[\s>]|<head>\s*<|<\?xml|<svg\s)": (
-        "is HTML or XML; extract its text first"
-    ),
-    r"\\data\\\s+ngram": "is an ARPA model; give it where a model is asked for",
-}
-_CHAT_EXPORT = re.compile(r'"messages"\s*:\s*\[.{0,9999}?"(text|content)"\s*:', re.DOTALL)
-_ALL_CHATS = re.compile(r'"chats"\s*:\s*\{')
+# Records without the field, at the start of a file, after which its name is taken for a mistake.
+_PATIENCE = 10_000
+# How many records, and how many names or values, a hint is made from.
+_HINTED = 50
+_USUAL_NAME = re.compile(r"(?i)(?:^|[._ ])(?:text|content|body|message|post|comment|lyrics)$")
+_WORD_START = re.compile(r" [^\W\dA-Z]|[^\0-\u2fff]")
+_ABSENT = object()
+
+Fields = Mapping[str, object]
 
 
-def plain_text(chunks: Iterator[bytes], name: str, is_split_given: bool) -> Iterator[bytes]:
-    """Pass on a text, unless it is a table or markup. Looks do not count if `is_split_given`."""
-    first = next(chunks, b"")
-    head = head_text(first)
-    otherwise = f" (or, if it is text after all, give {option('split', 'lines')})"
-    if head and _TABLE.search(PurePath(name).name):
-        raise NgramError(_needs_column(name, head))
-    if not is_split_given:
-        if looks_like_json(head) or looks_delimited(head):
-            raise NgramError(_needs_column(name, head) + otherwise)
-        for start, fault in _OTHER.items():
-            if re.match(start, head, re.IGNORECASE):
-                raise NgramError(f"{name} {fault}{otherwise}")
-    return chain([first] if first else [], chunks)
+class ReadOptions(NamedTuple):
+    """Those of `ngram.read` that decide what a file's text is."""
+
+    encoding: str | None = None
+    column: str | None = None
+    pattern: re.Pattern[str] | None = None
+    where: Mapping[str, list[str]] = {}
+    verbatim: bool = False
+    skip_bad: bool = False
+    is_split_given: bool = False
+    """If the user chose a split, a file is read as text even if it looks like a table."""
+
+    @property
+    def picks_records(self) -> bool:
+        return bool(self.column is not None or self.pattern or self.where)
 
 
-def is_table(name: str, head: str, column: str) -> bool:
-    """Whether a file is a table by its name or its looks, or is one that has this column."""
-    return bool(
-        _TABLE.search(PurePath(name).name)
-        or looks_like_json(head)
-        or looks_delimited(head)
-        or has_column(head, Field(column))
-    )
+class Record(NamedTuple):
+    text: str | None
+    """None if the field is missing, null or an empty cell."""
+    raw: str
+    """The record as it stood in the file."""
+    fields: Fields = {}
 
 
-def _needs_column(name: str, head: str) -> str:
-    start = " ".join(head[:70].split())
-    if chat := _CHAT_EXPORT.search(head):
-        chats = "chats.list." if _ALL_CHATS.search(head) else ""
-        advice = option("column", f"{chats}messages.{chat[1]}")
-    elif looks_like_json(head):
-        advice = f"a field's name, as in {option('column', 'text')}"
+class Lines:
+    """The lines of a passage as records, which are made only if they are asked for."""
+
+    def __init__(self, passage: bytes) -> None:
+        self.passage = passage
+
+    def __iter__(self) -> Iterator[Record]:
+        return (Record(line, line) for line in self.passage.decode().split("\n")[:-1])
+
+
+class Batch(NamedTuple):
+    records: list[Record] | Lines
+    kind: Literal["text", "json", "delimited"]
+    header: str | None = None
+    """Of a delimited file, as it stood there."""
+    arrow: Any = None
+    """Of a Parquet file whose rows are the records: those rows, with their own types."""
+
+
+class NothingPicked(NgramError):
+    """A file has no record of the kind that was asked for, though another in its folder may."""
+
+    rank = 0
+    """Of several such errors, the one with the highest gives the best hint."""
+
+
+class Picker:
+    """Picks the wanted records of one file, and their text.
+
+    A field is found by its name: as spelled, else in any letter case, else as a.nested.name. A
+    nested name may lead through lists, as messages.text does. Each of their objects is a record.
+    """
+
+    def __init__(self, options: ReadOptions, column: str | None) -> None:
+        self.options, self.column, self.where = options, column, options.where
+        self.left_out = Counter[str]()
+        """How many things of each kind gave no text. {s} marks the plural."""
+        self._is_found, self._damage = False, ""
+        self._likeness = Counter[str]()  # of each field's values to text
+        self._values: dict[str, dict[str, None]] = {name: {} for name in self.where}
+
+    def places(self, names: Collection[str]) -> list[int]:
+        exact = [i for i, name in enumerate(names) if name == self.column]
+        return exact or [i for i, name in enumerate(names) if _are_alike(name, self.column)]
+
+    def texts_in(self, record: Fields) -> list[tuple[Fields, str | None]]:
+        """The record and its text, or else the records that are listed within it and theirs."""
+        if not self.where and isinstance(text := record.get(self.column or ""), str):
+            self._is_found = True
+            return [(record, text)]
+        picked = [
+            (inner, self._text(value))
+            for inner, scopes, value in _find(self.column, record, record, ())
+            if all(self._has(name, scopes) for name in self.where)
+        ]
+        if not self._is_found and len(self._likeness) < _HINTED:
+            self.survey(record)
+        return picked
+
+    def _has(self, name: str, scopes: tuple[Fields, ...]) -> bool:
+        """The field is looked for beside the text, and then in the objects around that."""
+        path, column = name.split("."), (self.column or "").split(".")
+        while path[1:] and column[1:] and _are_alike(path[0], column[0]):
+            path, column, scopes = path[1:], column[1:], scopes[1:]
+        for scope in reversed(scopes):
+            found = [it for *_, it in _find(".".join(path), scope, scope, ()) if it is not _ABSENT]
+            if values := [str(each) for value in found for each in listed(value)]:
+                if len(self._values[name]) < _HINTED:
+                    self._values[name][values[0]] = None
+                return not {*map(_folded, values)}.isdisjoint(map(_folded, self.where[name]))
+        return False
+
+    def _text(self, value: object) -> str | None:
+        if value is _ABSENT:
+            self.left_out[f"record{{s}} with no {self.column!r}"] += 1
+            return None
+        if isinstance(value, list):
+            value = _styled_text(value)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            value = None if value != value else str(value)  # NaN is how pandas writes a gap
+        if not isinstance(value, str | None):
+            remedy = f"name another {option('column')}"
+            raise NgramError(f"{self.column!r} holds {value!r:.60}, not text; {remedy}")
+        self._is_found = True
+        return value
+
+    def flat_records(self, fields: Fields, raw: str) -> list[Record]:
+        """The record, unless it is damaged or not wanted."""
+        if DAMAGED in raw:
+            self.skip(f"a record has bytes that are not text; name the {option('encoding')}")
+            return []
+        return [Record(text or None, raw, fields) for _, text in self.texts_in(fields)]
+
+    def skip(self, damage: str) -> None:
+        """Count a damaged record, if the user allows that."""
+        if not self.options.skip_bad:
+            raise NgramError(f"{damage}, or leave it out with {option('skip_bad', True)}")
+        self._damage = self._damage or damage
+        self.left_out["damaged record{s}"] += 1
+
+    def checked(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Hold the batches back until one shows that the options fit the file."""
+        held: list[Batch] = []
+        for batch in batches:
+            held.append(batch)
+            if self._is_found:
+                yield from held
+                held.clear()
+            elif self._likeness and not self.where and self.left_out.total() >= _PATIENCE:
+                break
+        if not self._is_found and (self._likeness or self.left_out):
+            raise NgramError(self._damage) if self._damage else self.refusal()
+        yield from held
+
+    def survey(self, record: Fields) -> None:
+        """Note which fields there are, and how much each looks like text, for `refusal`."""
+        for name, value in _leaves(record, depth=5):
+            words = len(_WORD_START.findall(str(value), 0, 999))
+            self._likeness[name] += words + 1_000 * bool(_USUAL_NAME.search(name))
+
+    def refusal(self) -> NothingPicked:
+        """Say why nothing was picked, and what the file does have."""
+        if not self._likeness:
+            return NothingPicked(
+                f"nothing fits {option('pattern' if self.options.pattern else 'column')}"
+            )
+        [(best, rank)] = self._likeness.most_common(1)
+        names = f"name one of {_quoted(self._likeness)}"
+        absent = [name for name, values in self._values.items() if not values]
+        if self.column is None:
+            cause = f"say where its text is, as with {option('column', best)}, or {names}"
+        elif not self.where or any("with no" in what for what in self.left_out):
+            cause = f"there is no column {self.column!r}; {names}, as in {option('column', best)}"
+        elif absent:
+            cause = f"there is no field {absent[0]!r} for {option('where')}; {names}"
+        else:
+            seen = "; ".join(f"{name} is {_quoted(it)}" for name, it in self._values.items())
+            cause = f"no record fits {option('where')}: {seen}"
+        error = NothingPicked(cause)
+        error.rank = rank
+        return error
+
+
+def listed(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"{name!r:.60}" for name in list(names)[:_HINTED])
+
+
+def _find(
+    column: str | None, within: object, record: Fields, scopes: tuple[Fields, ...]
+) -> Iterator[tuple[Fields, tuple[Fields, ...], object]]:
+    """Yield (innermost record, objects on the way, value) for each value under a dotted name."""
+    if isinstance(within, list):
+        for item in within:
+            yield from _find(column, item, item if isinstance(item, dict) else record, scopes)
+    elif not isinstance(within, dict) or column is None:
+        yield record, scopes, _ABSENT
+    elif (value := _get(within, column)) is not _ABSENT or "." not in column:
+        yield record, (*scopes, within), value
     else:
-        advice = f"a name, as in {option('column', 'text')}, or a number if it has no header"
-    return f"{name} is a table, beginning {start!r}. Say where its text is with {advice}"
+        outer, _, inner = column.partition(".")
+        yield from _find(inner, _get(within, outer), record, (*scopes, within))
 
 
-def line_records(chunks: Iterator[bytes]) -> Iterator[Batch]:
-    for passage in passages(chunks, "lines", promptly=True):
-        yield Batch(Lines(passage), "text")
+def _get(record: Fields, name: str) -> object:
+    if name in record:
+        return record[name]
+    return next((record[key] for key in record if _are_alike(key, name)), _ABSENT)
 
 
-def table_records(chunks: Iterator[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:
-    """The records of JSON, JSON Lines, CSV or TSV, in batches of what has arrived."""
-    seen = b""
-    for chunk in chunks:
-        if (seen := seen + chunk).strip():
-            break
-    else:
-        return
-    chunks, field = chain([seen], chunks), Field(column)
-    batches = (
-        read_json(chunks, field) if _JSON.match(seen) else read_delimited(chunks, field, whole)
-    )
-    yield from _checked(batches, name, field)
+def _leaves(record: Fields, depth: int) -> Iterator[tuple[str, object]]:
+    """The names that could be asked for, with their values."""
+    for name, value in record.items():
+        for item in listed(value)[:_HINTED]:
+            if not isinstance(item, dict):
+                yield name, item
+            elif depth:
+                yield from ((f"{name}.{path}", leaf) for path, leaf in _leaves(item, depth - 1))
 
 
-def parquet_records(file: IO[bytes], name: str, column: str, whole: bool) -> Iterator[Batch]:
-    """The rows of a Parquet file; with `whole`, each also as a JSON object."""
-    field = Field(column)
-    return _checked(read_parquet(file, field, whole), name, field)
+def _styled_text(spans: list[object]) -> object:
+    """Telegram writes a message that has bold type or a link as a list of strings and objects."""
+    objects = [span for span in spans if not isinstance(span, str)]
+    if spans and not (objects and all(isinstance(it, dict) and "type" in it for it in objects)):
+        return spans
+    texts = [span.get("text") if isinstance(span, dict) else span for span in spans]
+    return "".join(text for text in texts if isinstance(text, str))
 
 
-def _checked(batches: Iterator[Batch], name: str, field: Field) -> Iterator[Batch]:
-    try:
-        yield from batches
-        field.check_found()
-    except NgramError as error:
-        named = error.template.startswith(name)
-        raise NgramError(error.template if named else f"{name}: {error.template}") from None
-    if field.lacking:
-        notify(f"Note: {field.lacking:,} records of {name} have no {field.column!r}.")
+def _folded(value: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+
+
+def _are_alike(name: str, other: str | None) -> bool:
+    return other is not None and _folded(name.replace("_", " ")) == _folded(other.replace("_", " "))

@@ -8,17 +8,17 @@ from statistics import fmean
 
 import regex
 
-from ngram.corpus.abbreviations import ABBREVIATED, ABBREVIATION
+from ngram.corpus.abbreviations import ABBREVIATED, ABBREVIATION, Usage, learn_usage
 
 ASCII_SPACE = " \t\n\r\f\v"
 
-_BLANK_LINE = re.compile(r"\n\s*\n")
+_BLANK_LINE = re.compile(rf"\n[{ASCII_SPACE}\xa0\u3000]*\n")
 # A line that was broken at a hyphen, or at a dash that touches its word, had no space there.
-_BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\s-][-—]\n)|(?<=[^\s-]--\n))")
+_BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\0- \xa0-][-—]\n)|(?<=[^\0- \xa0-]--\n))")
 _CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
 _MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
 _LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
-_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar"]
+_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar", "ca"]
 # White space within a line.
 _GAP = r"[^\S\n]"
 
@@ -59,11 +59,12 @@ _SAMPLE = 100_000
 _RECENT = 2_000
 
 
-def _sentences(paragraph: str) -> Iterator[str]:
+def _sentences(paragraph: str, usage: Usage | None) -> Iterator[str]:
     start = 0
     for match in sentence_break().finditer(paragraph):
-        yield paragraph[start : match.end()]
-        start = match.end()
+        if not (usage and usage.goes_on(paragraph, match.start())):
+            yield paragraph[start : match.end()]
+            start = match.end()
     yield paragraph[start:]
 
 
@@ -75,32 +76,23 @@ def _lines(text: str) -> Iterator[str]:
     return _trimmed(text.split("\n"))
 
 
-def _paragraphs(text: str) -> Iterator[str]:
-    return _trimmed(chain.from_iterable(map(_sentences, _lines(text))))
-
-
-def _unwrapped(paragraph: str) -> str:
-    return _BROKEN_AT_DASH.sub("", "\n".join(_lines(paragraph))).replace("\n", " ")
-
-
-def _between_blank_lines(text: str) -> list[str]:
-    return _BLANK_LINE.split(f"\n{text}\n")
-
-
-def _prose(text: str) -> Iterator[str]:
-    joined = (_unwrapped(block) for block in _between_blank_lines(text))
-    return _trimmed(chain.from_iterable(map(_sentences, joined)))
-
-
-def _stanzas(text: str) -> Iterator[str]:
-    return _trimmed("\n".join(_lines(block)) for block in _between_blank_lines(text))
+def split_text(text: str, split: str, usage: Usage | None) -> Iterator[str]:
+    if split in ("lines", "paragraphs"):
+        pieces = _lines(text)
+    else:
+        pieces = ("\n".join(_lines(block)) for block in _BLANK_LINE.split(f"\n{text}\n"))
+    if split == "prose":
+        pieces = (_BROKEN_AT_DASH.sub("", piece).replace("\n", " ") for piece in pieces)
+    if split in ("paragraphs", "prose"):
+        pieces = chain.from_iterable(map(_sentences, pieces, repeat(usage)))
+    return pieces if split == "lines" else _trimmed(pieces)
 
 
 SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
     "lines": _lines,
-    "paragraphs": _paragraphs,
-    "prose": _prose,
-    "stanzas": _stanzas,
+    "paragraphs": lambda text: split_text(text, "paragraphs", learn_usage(text)),
+    "prose": lambda text: split_text(text, "prose", learn_usage(text)),
+    "stanzas": lambda text: split_text(text, "stanzas", None),
 }
 
 
@@ -122,9 +114,11 @@ def guess_split(text: str) -> str:
         return "lines"
     if _is_hard_wrapped(lines, width):
         return "prose"
-    breaks = fmean(len(list(_trimmed(_sentences(line)))) - 1 for line in lines if line)
+    lines = list(filter(None, lines))
+    breaks = sum(1 for _ in split_text("\n".join(lines), "paragraphs", None)) / len(lines) - 1
     # Short lines with a second sentence in them are chat or verse, and are better left whole.
-    enough = 0.1 if width > 250 else 1 if width > 100 else 2
+    is_written_out = width > 60 and all(map(is_finished, lines))
+    enough = 0.1 if width > 250 else 0.5 if is_written_out else 1 if width > 100 else 2
     return "paragraphs" if breaks >= enough else "lines"
 
 
@@ -177,5 +171,7 @@ def last_sentence(text: str, stanzas: bool) -> str:
         return line  # without waiting for the pattern to be compiled
     # With a space added, a sentence ends as soon as its full stop is typed.
     padded = f"{line} " if line.endswith((".", "!", "?")) else line
-    start = max((match.end() for match in _typed_break().finditer(padded)), default=0)
-    return line[start:]
+    spans = [match.span() for match in _typed_break().finditer(padded)]
+    usage = learn_usage(padded) if spans else None
+    ends = (end for stop, end in spans if not (usage and usage.goes_on(padded, stop)))
+    return line[max(ends, default=0) :]

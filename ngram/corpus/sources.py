@@ -1,108 +1,106 @@
-"""The places that text comes from, each able to give it again and again."""
+"""The places that text comes from, each able to give it again and again, and their formats."""
 
-import io
 import re
-import shutil
-import threading
-import weakref
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any, Protocol, Self
+from typing import IO, NamedTuple, Self
 
-from ngram.corpus import cleaning, gutenberg
-from ngram.corpus.fields import Batch
-from ngram.corpus.json_records import is_json_lines
-from ngram.corpus.parquet import is_parquet
-from ngram.corpus.passages import cut_places
-from ngram.corpus.records import is_table, line_records, parquet_records, plain_text, table_records
-from ngram.errors import NgramError
-from ngram.io import files
+from ngram.corpus import chats, markup, subtitles, tables
+from ngram.corpus.frames import refuse_frame
+from ngram.corpus.passages import cut_places, in_batches, lines_of, opening, passages
+from ngram.corpus.records import Batch, Lines, NothingPicked, Picker, ReadOptions
+from ngram.errors import NgramError, option
 from ngram.io.compression import is_compressed, peek
-from ngram.io.files import StrPath, TextReader, open_binary
+from ngram.io.files import BadBytes, Pipe, TextReader, open_binary, unix_line_ends
 
 # Bytes of a file that one worker takes.
 PART = 1 << 25
+# Bytes that a file's format is judged by.
+HEAD = 1 << 16
 # In these a line end is the byte it is in ASCII, and nothing depends on what came before.
 _SEEKABLE_ENCODINGS = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+")
+_NAMED = re.compile(
+    r"(?i)\.(?:(?P<table>[ct]sv|jsonl?|ndjson)|(?P<html>x?html?)|(?P<markdown>md|markdown)"
+    r"|(?P<mail>eml|mbox))(?:\.(?:gz|bz2|xz|zst))?\Z"
+)
+_SIGNATURES: dict[str, Callable[[str], object]] = {
+    "whatsapp": chats.is_whatsapp,
+    "irc": chats.is_irc,
+    "mail": chats.MAIL.match,
+    "subtitles": subtitles.are_subtitles,
+    "html": markup.HTML_PAGE.match,
+}
+_NO_TEXT = {
+    r"(?s)(?><!--.*?-->\s*)*(<\?xml|<svg\s)": "is XML; extract its text first",
+    r"\\data\\\s+ngram": "is an ARPA model; give it where a model is asked for",
+}
+_OTHERWISE = f" (or, if it is text after all, give {option('split', 'lines')})"
+# What each format leaves out, in words for the user, and the split that it implies.
+_FORMATS = {
+    "subtitles": ("the subtitles' times, tags and sounds", None),
+    "whatsapp": ("the chat's times, senders and notices", None),
+    "irc": ("the chat's times, senders and notices", None),
+    "mail": ("the mail's headers, quotations and attachments", "prose"),
+    "html": ("the HTML tags", "paragraphs"),
+    "markdown": ("Markdown's marks and code", "paragraphs"),
+}
+_PAGES = {"html": markup.html_prose, "markdown": markup.markdown_prose}
 
 
-class TextSource(Protocol):
-    @property
-    def name(self) -> str: ...
+class LeftOut(NamedTuple):
+    what: str
+    number: int = 0
+    """How many, of what is counted. Then {s} in `what` marks the plural."""
+    start: int = 0
+    """The first byte of the range that they were counted in."""
+
+
+@dataclass
+class TextSource:
+    name: str
+    options: ReadOptions
+    left_out: set[LeftOut] = field(default_factory=set, kw_only=True)
+    usual_split: str | None = field(default=None, kw_only=True)
+    """The split that its format implies, once it has been opened."""
 
     @property
     def size(self) -> int:
         """About how many bytes are read."""
+        return PART
 
-    @property
-    def left_out(self) -> set[str]:
-        """What `chunks` has left out so far, such as a licence, in words for the user."""
+    def chunks(self, is_guessing: bool) -> Iterator[bytes]:
+        """The text as UTF-8 with "\\n" line ends, in chunks of whole characters.
 
-    def chunks(self) -> Iterator[bytes]:
-        """The text as UTF-8 with "\\n" line ends, in chunks of whole characters."""
+        With `is_guessing`, plain text loses its licence and marks, and is refused for a frame.
+        """
+        raise NotImplementedError
 
     def divided(self, split: str) -> Sequence[Self]:
         """Shorter sources that have the same sentences between them."""
+        return [self]
+
+    def note(self, what: str) -> None:
+        self.left_out.add(LeftOut(what))
+
+    def _plain_text(self, chunks: Iterator[bytes], head: str) -> Iterator[bytes]:
+        if kinds := markup.marks_in(head):
+            self.usual_split = markup.MARKS[kinds[0]].split
+            texts = map(bytes.decode, passages(chunks, "lines"))
+            chunks = (markup.without_marks(text, kinds, self.note).encode() for text in texts)
+        else:
+            refuse_frame(self.name, head)
+        return markup.without_licences(filter(None, chunks), self.note)
 
 
-class Pipe:
-    """What can be read only once, set aside on first use: in memory, or in a nameless file."""
-
-    def __init__(self, path: StrPath) -> None:
-        self.path, self._lock = path, threading.Lock()
-        self._copy: IO[bytes] | None = None
-        self._is_whole = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        raise NgramError("other processes cannot read a pipe; save the text to a file first")
-
-    def read(self, start: int, size: int) -> bytes:
-        with self._lock:
-            if self._copy is None:
-                self._copy = SpooledTemporaryFile(2 * files.BLOCK)  # noqa: SIM115
-                weakref.finalize(self, self._copy.close)
-                with open_binary(self.path) as pipe:
-                    shutil.copyfileobj(pipe, self._copy)
-                self._is_whole = True
-            if not self._is_whole:
-                raise NgramError("reading the pipe was cut short earlier; send the text again")
-            self._copy.seek(start)
-            return self._copy.read(size)
-
-
-class _Replay(io.RawIOBase):
-    """One reader's place in a pipe's text."""
-
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe, self._place = pipe, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._pipe.read(self._place, len(buffer))
-        buffer[: len(data)] = data
-        self._place += len(data)
-        return len(data)
-
-
-@dataclass(frozen=True)
-class TextFile:
+@dataclass
+class TextFile(TextSource):
     """A text or a table, or a range of the bytes of an uncompressed one."""
 
-    name: str
     place: Path | Pipe
-    encoding: str | None
-    column: str | None
-    is_split_given: bool
-    """If the user chose a split, the file is read as text even if it looks like a table."""
-    verbatim: bool = False
     span: tuple[int, int] | None = None
-    left_out: set[str] = field(default_factory=set, compare=False)
-    """Shared with the ranges that the file is divided into."""
 
     @property
     def size(self) -> int:
@@ -110,82 +108,150 @@ class TextFile:
             return self.span[1] - self.span[0]
         return PART if isinstance(self.place, Pipe) else self.place.stat().st_size
 
-    def chunks(self) -> Iterator[bytes]:
+    @property
+    def named_format(self) -> str | None:
+        return found.lastgroup if (found := _NAMED.search(self.name)) else None
+
+    def chunks(self, is_guessing: bool) -> Iterator[bytes]:
         with self._open() as file:
-            if self.column is not None:
-                batches = self._table(file, self.column, whole=False)
-                yield from cleaning.column_text(batches, self.verbatim, self.left_out.add)
-            elif self.verbatim:
-                yield from self._text(file)
+            kind, head, chunks = self._sniffed(file)
+            if kind in _FORMATS:
+                self.note(_FORMATS[kind][0])
+                self.usual_split = _FORMATS[kind][1]
+            if kind in _PAGES:
+                chunks, head = iter([_paragraphs([_PAGES[kind](b"".join(chunks).decode())])]), ""
+            if kind in ("text", *_PAGES):
+                yield from self._plain_text(chunks, head) if is_guessing else chunks
+            elif kind == "subtitles":
+                yield from map(_paragraphs, in_batches(subtitles.speech(lines_of(chunks), head)))
             else:
-                clean = gutenberg.without_licences if self.span else cleaning.cleaned
-                yield from clean(self._text(file), self.left_out.add)
+                batches = self._batches(file, kind, head, chunks, whole=False)
+                has_markup = is_guessing and kind not in chats.READERS
+                yield from filter(None, (self._written(batch, has_markup) for batch in batches))
 
     def records(self) -> Iterator[Batch]:
         """Each line or record, as soon as it arrives. A pipe is not set aside, and is used up."""
         pipe = self.place if isinstance(self.place, Pipe) else None
         with open_binary(pipe.path) if pipe else self._open() as file:
-            if self.column is None:
-                yield from line_records(self._text(file, promptly=bool(pipe)))
+            kind, head, chunks = self._sniffed(file, promptly=bool(pipe))
+            if kind == "html":
+                raise NgramError(f"{self.name} is HTML, so its lines are not text; use evaluate")
+            if self.options.picks_records or kind in ("table", "parquet", "mail"):
+                yield from self._batches(file, kind, head, chunks, whole=True)
             else:
-                yield from self._table(file, self.column, whole=True, promptly=bool(pipe))
+                yield from (Batch(Lines(each), "text") for each in passages(chunks, "lines", True))
 
-    def as_text_unless_table(self) -> Self:
-        """The file without its `column`, if it is plain text."""
+    def check_decodes(self) -> None:
         with self._open() as file:
-            if self.column is None or is_parquet(file):
-                return self
-            head = cleaning.head_text(next(iter(self._reader(file)), b""))
-        return self if is_table(self.name, head, self.column) else replace(self, column=None)
+            deque(self._sniffed(file)[2], maxlen=0)
+
+    def as_text_unless_records(self) -> Self:
+        """The file without the options that pick records, if it is plain text."""
+        options, plain = self.options, self.options._replace(column=None, pattern=None, where={})
+        with self._open() as file:
+            kind, head, _ = replace(self, options=ReadOptions(options.encoding))._sniffed(file)
+        has_records = (
+            kind in ("table", "parquet", *chats.READERS)
+            or (options.pattern and any(map(options.pattern.search, head.split("\n"))))
+            or (options.column and tables.has_column(head, Picker(options, options.column)))
+        )
+        return self if has_records else replace(self, options=plain)
 
     def divided(self, split: str) -> Sequence[Self]:
         if isinstance(self.place, Pipe) or self.size <= PART:
             return [self]
         with self._open() as file:
-            if is_parquet(file) or is_compressed(peek(file)):
+            is_packed, (kind, head, _) = is_compressed(peek(file)), self._sniffed(file)
+            # Of other formats, only from the start can one tell where a record ends.
+            if is_packed or not (kind in ("text", "pattern") or tables.JSON_LINES.match(head)):
                 return [self]
-            reader = self._reader(file)
-            head = next(iter(reader), b"")
-            if not _SEEKABLE_ENCODINGS.fullmatch(reader.encoding):
+            file.seek(0)
+            reader = TextReader(file, self.name, self.options.encoding, bad_bytes="keep")
+            if next(iter(reader)) and not _SEEKABLE_ENCODINGS.fullmatch(reader.encoding):
                 return [self]
-            if self.column is not None and not is_json_lines(head):
-                return [self]  # only from the start can one tell which line ends are quoted
-            places = cut_places(file, split if self.column is None else "lines", self.size, PART)
-            if self.column is None and not self.verbatim:
-                if cleaning.is_transcript(cleaning.head_text(head)):
-                    return [self]
-                places[1:-1] = [at for at in places[1:-1] if not _is_near_licence(file, at)]
-        return [replace(self, encoding=reader.encoding, span=span) for span in pairwise(places)]
+            places = cut_places(file, split if kind == "text" else "lines", self.size, PART)
+            places[1:-1] = [at for at in places[1:-1] if not _is_near_licence(file, at)]
+        options = self.options._replace(encoding=reader.encoding)
+        return [replace(self, options=options, span=span) for span in pairwise(places)]
 
     def _open(self) -> IO[bytes]:
-        if isinstance(self.place, Pipe):
-            return io.BufferedReader(_Replay(self.place))
-        file = self.place.open("rb")
-        file.seek(self.span[0] if self.span else 0)
-        return file
+        return self.place.replay() if isinstance(self.place, Pipe) else self.place.open("rb")
 
-    def _reader(self, file: IO[bytes], promptly: bool = False) -> TextReader:
-        return TextReader(
-            file, self.name, self.encoding, self.size if self.span else None, promptly
-        )
+    def _sniffed(self, file: IO[bytes], promptly: bool = False) -> tuple[str, str, Iterator[bytes]]:
+        """The format, the start of the file that it was told by, and the chunks of the range."""
+        options, raw = self.options, peek(file, HEAD // 4)
+        if isinstance(self.place, Path) and raw.startswith(tables.PARQUET):
+            return "parquet", "", iter(())
+        bad: BadBytes = "mark" if options.skip_bad and options.picks_records else "refuse"
+        is_mail = self.named_format == "mail" or chats.MAIL.match(raw.decode("latin-1"))
+        if is_mail and not (options.verbatim or options.pattern):
+            bad = "keep"  # each message names its own encoding
+        chunks = iter(TextReader(file, self.name, options.encoding, None, promptly, bad))
+        start, chunks = opening(chunks, 1 if promptly else HEAD)
+        head = start[:HEAD].decode(errors="ignore").lstrip()
+        if self.span:
+            file.seek(self.span[0])
+            chunks = iter(TextReader(file, self.name, options.encoding, self.size, False, bad))
+        return "mail" if bad == "keep" else self._format(head), head, chunks
 
-    def _text(self, file: IO[bytes], promptly: bool = False) -> Iterator[bytes]:
-        chunks = iter(self._reader(file, promptly))
-        is_start = not self.span or self.span[0] == 0
-        return plain_text(chunks, self.name, self.is_split_given) if is_start else chunks
+    def _format(self, head: str) -> str:
+        options, kind = self.options, self.named_format
+        kind = kind or next((kind for kind, fits in _SIGNATURES.items() if fits(head)), None)
+        if options.pattern:
+            return "pattern"
+        if options.picks_records and (options.column or kind in (*chats.READERS, "table")):
+            return str(kind) if kind in chats.READERS else "table"
+        if options.where and not tables.looks_like_table(head):
+            remedy = f"make records of its lines with {option('pattern')}"
+            raise NothingPicked(f"{self.name} has no fields for {option('where')}; {remedy}")
+        if kind or options.is_split_given:
+            return kind if kind and (kind == "table" or not options.verbatim) else "text"
+        for signature, fault in _NO_TEXT.items():
+            if re.match(signature, head):
+                raise NgramError(f"{self.name} {fault}{_OTHERWISE}")
+        return "table" if tables.looks_like_table(head) else "text"
 
-    def _table(
-        self, file: IO[bytes], column: str, whole: bool, promptly: bool = False
+    def _batches(
+        self, file: IO[bytes], kind: str, head: str, chunks: Iterator[bytes], whole: bool
     ) -> Iterator[Batch]:
-        if isinstance(self.place, Path) and is_parquet(file):
-            return parquet_records(file, self.name, column, whole)
-        later = (
-            f" (counting lines from byte {self.span[0]:,})" if self.span and self.span[0] else ""
+        options, start = self.options, self.span[0] if self.span else 0
+        picker = Picker(options, options.column or ("text" if kind in chats.READERS else None))
+        if kind == "parquet":
+            batches = tables.read_parquet(file, picker, whole)
+        elif kind == "table":
+            batches = tables.read_table(chunks, head, picker, whole)
+        else:
+            batches = (Batch(each, "delimited") for each in chats.READERS[kind](chunks, picker))
+        try:
+            yield from picker.checked(batches)
+        except NgramError as error:
+            later = f" (counting lines from byte {start:,})" if start else ""
+            if not error.template.startswith(self.name):
+                is_by_looks = kind == "table" and not (self.named_format or options.picks_records)
+                error.within(f"{self.name}{later}: ", _OTHERWISE if is_by_looks else "")
+            if not (self.span and isinstance(error, NothingPicked)):  # other ranges may have some
+                raise
+        self.left_out.update(LeftOut(*each, start) for each in picker.left_out.items())
+
+    def _written(self, batch: Batch, has_markup: bool) -> bytes:
+        records = list(batch.records)
+        if batch.kind == "json" and not self.options.verbatim:
+            written = [record for record in records if not chats.is_app_notice(record.fields)]
+            if len(written) < len(records):
+                self.note("the chat's notices")
+            records = written
+        texts = [record.text for record in records if record.text]
+        return _paragraphs(
+            [markup.cell_prose(it, self.note) for it in texts] if has_markup else texts
         )
-        return table_records(iter(self._reader(file, promptly)), self.name + later, column, whole)
+
+
+def _paragraphs(texts: list[str]) -> bytes:
+    """With a blank line after each text, no split lets a sentence span two."""
+    return unix_line_ends("\n\n".join([*texts, ""]).encode(errors="replace"))
 
 
 def _is_near_licence(file: IO[bytes], offset: int) -> bool:
     """A cut there might part a header or a licence from the line that marks it."""
-    file.seek(start := max(0, offset - 2 * gutenberg.REACH))
-    return gutenberg.may_have_marker(file.read(offset + 2 * gutenberg.REACH - start))
+    file.seek(start := max(0, offset - 2 * markup.REACH))
+    return markup.may_have_licence(file.read(offset + 2 * markup.REACH - start))

@@ -1,48 +1,51 @@
 """The speech in subtitles: SubRip (.srt), WebVTT (.vtt), .sbv and SubStation Alpha (.ass, .ssa)."""
 
-import html
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import regex
 
+from ngram.corpus.markup import unescaped, unwrapped
 from ngram.corpus.sentences import SPLITTERS, is_finished
 
 _TIME = r"(?:\d+:)?\d\d?:\d\d?[,.:]\d{1,3}"
 _SBV_TIME = r"\d:\d\d:\d\d\.\d{3}"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*--?>[ \t]*{_TIME}|{_SBV_TIME},{_SBV_TIME}$")
-_WEBVTT = re.compile(r"WEBVTT(?:[ \t].*)?\n")
+_WEBVTT = re.compile(r"WEBVTT(?:[ \t\n]|\Z)")
 _SUBSTATION = re.compile(r"\[Script Info\]", re.IGNORECASE)
 
-# Tags, with the readings that <rt> sets above characters, and the shapes that {\p1} draws.
+# The tags that the formats define, with the reading that <rt> sets above characters, where </rt> is
+# optional, and the shapes that {\p1} draws. Any other "<" or "{" was said.
 _MARKUP = re.compile(
-    r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\\p[1-9][^{}]*\}[^{]*|\{[^{}]*\}"
+    r"(?is)<r[tp](?:\.[^<>]*)?>.*?(?:</r[tp]>|(?=</ruby>)|\Z)|<\d+:[\d:.]+>"
+    r"|</?(?:[bcisuv]|ruby|lang|font|span)(?:\.[^\s<>]*)?>|<(?:lang |(?:font|span) [\w-]+=)[^<>]*>"
+    r"|\{[^{}]*\\p[1-9][^{}]*\}[^{]*|\{(?:[^{}]*\\|\w:)[^{}]*\}"
 )
-# What is there for those who cannot hear: sounds, and who is speaking.
-_SOUND = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）")
+# What is there for those who cannot hear: sounds, and who is speaking. Round brackets within a
+# sentence may be an aside, and capitals are a name only before a sentence in ordinary case.
+_SOUND = regex.compile(
+    r"(?m)\[[^\[\]]*\]|（[^（）]*）|\([\p{Lu} ]+\)|(?<=^[-–— ]*|[.!?:] +)\([^()]*\)"
+)
+_LABEL = r"\p{Lu}[\p{Lu}.]+(?: [\p{Lu}#\d]+)? ?:"
 _SPEAKER = regex.compile(
-    r"(?:[-–—](?![-\d])|>>+)\s*(?:(?&name))?|(?<name>\p{Lu}[\p{Lu}\d .#']{1,24}:(?:\s|$))|:"
+    rf">>+\s*(?:{_LABEL})?|(?:[-–—](?![-\d])\s*)?{_LABEL}(?= \P{{Ll}}.*\p{{Ll}}|$)|[-–—](?![-\d])|:"
 )
 _NAME = re.compile(r"[^\W\d][^:\n!?]{0,50}: ")
 # A note of music or a WebVTT voice tag begins another's turn, as a dash does.
 _TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
-# Chinese and Japanese have no space where a line was broken.
-_UNSPACED_BREAK = regex.compile(
-    r"(?<=[\p{Han}\p{Hira}\p{Kana}，、])\n(?=[\p{Han}\p{Hira}\p{Kana}])"
-)
 _ELLIPSIS = ("...", "…")
 # How many lines are read to recognise subtitles, and to see whether they are punctuated.
 _SAMPLE = 200
 
 
-def looks_like_subtitles(head: str) -> bool:
-    """SubRip has no heading. It is known by a timing near the top, or many further down."""
+def are_subtitles(head: str) -> bool:
+    """SubRip has no heading. It is known by a timing near the top, or many below a title."""
     if _WEBVTT.match(head) or _SUBSTATION.match(head):
         return True
     lines = list(filter(str.strip, head.split("\n", _SAMPLE)[:_SAMPLE]))
     timings = [number for number, line in enumerate(lines) if _TIMING.match(line)]
-    return bool(timings) and (timings[0] < 2 or 5 * len(timings) > len(lines))
+    return bool(timings) and (timings[0] < 2 or (timings[0] < 7 and 5 * len(timings) > len(lines)))
 
 
 def speech(lines: Iterator[str], head: str) -> Iterator[str]:
@@ -84,7 +87,7 @@ def _without_names(cues: Iterator[str]) -> Iterator[str]:
 
 
 def _sentences(lines: list[str]) -> Iterator[str]:
-    return SPLITTERS["paragraphs"](_UNSPACED_BREAK.sub("", "\n".join(lines)).replace("\n", " "))
+    return SPLITTERS["paragraphs"](unwrapped("\n".join(lines)))
 
 
 def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
@@ -92,7 +95,7 @@ def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
     previous: list[str] = []
     starts_turn = False
     for cue in cues:
-        plain = _SOUND.sub("", html.unescape(_MARKUP.sub("", _TURN.sub("\n- ", cue))))
+        plain = _SOUND.sub("", unescaped(_MARKUP.sub("", _TURN.sub("\n- ", cue))))
         lines = [line for line in (" ".join(line.split()) for line in plain.split("\n")) if line]
         # Captions that scroll show the last line again, above the new one.
         is_scrolled = "\n" in cue and lines[:1] == previous[-1:]
@@ -117,7 +120,7 @@ def _timed_cues(lines: Iterator[str]) -> Iterator[str]:
             cue = []
         elif line and cue is not None:
             cue.append(line)
-        elif cue:
+        elif cue is not None:
             yield "\n".join(cue)
             cue = None
     if cue:
@@ -133,4 +136,5 @@ def _substation_cues(lines: Iterator[str]) -> Iterator[str]:
             commas = fields.count(",") if fields.strip().lower().endswith("text") else 9
         elif kind == "Dialogue":
             text = fields.split(",", commas)[-1]
+            text = re.sub(r"\{[^{}\\]*\}", "", text)  # a comment
             yield text.replace("\\N", "\n").replace("\\n", "\n").replace("\\h", " ")

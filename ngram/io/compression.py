@@ -14,11 +14,11 @@ _BZIP2 = re.compile(rb"BZh[1-9]")
 _GZIP_OR_ZSTD = re.compile(rb"\x1f\x8b|\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 
 
-def peek(file: IO[bytes]) -> bytes:
+def peek(file: IO[bytes], size: int = 8) -> bytes:
     """The next few bytes, which are left to be read."""
     if not file.seekable():
-        return cast(io.BufferedReader, file).peek(8)
-    head = file.read(8)
+        return cast(io.BufferedReader, file).peek(size)
+    head = file.read(size)
     file.seek(-len(head), io.SEEK_CUR)
     return head
 

@@ -1,14 +1,19 @@
 """Reading users' text files, a piece at a time."""
 
 import codecs
+import io
 import os
 import re
+import shutil
 import sys
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, BinaryIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, BinaryIO, Literal
 
 from ngram.errors import NgramError, option
 from ngram.io.compression import decompressed
@@ -17,6 +22,11 @@ StrPath = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 # Bytes read, and then worked on, together.
 BLOCK = 1 << 22
+DAMAGED = "\ufdd3"
+"""A noncharacter, which stands for bytes that are not text if a reader is asked to mark them."""
+codecs.register_error("ngram-mark", lambda error: (DAMAGED, getattr(error, "end", 0)))
+
+BadBytes = Literal["refuse", "mark", "keep"]
 
 # UTF-32 comes first, because its mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {
@@ -31,8 +41,12 @@ _NOT_TEXT = {
     rb"|\xd0\xcf\x11\xe0|\{\\rtf": "an office document or e-book; save it as plain text or CSV",
     rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\0|  \0)": "an archive; unpack it first",
     rb"SQLite format 3\0": "a database; export the text as CSV",
-    rb"PAR1\x15": f"a Parquet table; read it uncompressed, as with {option('column', 'text')}",
+    rb"PAR1\x15": f"a Parquet table; read it as an uncompressed file, with {option('column')}",
 }
+
+
+class NotDecodable(NgramError):
+    """A file is not in the encoding that it was read in."""
 
 
 def display_name(path: StrPath) -> str:
@@ -49,11 +63,56 @@ def read_text(path: StrPath, encoding: str | None = None) -> str:
         return b"".join(TextReader(file, display_name(path), encoding)).decode()
 
 
+class Pipe:
+    """What can be read only once, set aside on first use: in memory, or in a nameless file."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path, self._lock = path, threading.Lock()
+        self._copy: IO[bytes] | None = None
+        self._is_whole = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise NgramError("other processes cannot read a pipe; save the text to a file first")
+
+    def replay(self) -> IO[bytes]:
+        return io.BufferedReader(_Replay(self))
+
+    def read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            if self._copy is None:
+                self._copy = SpooledTemporaryFile(2 * BLOCK)  # noqa: SIM115
+                weakref.finalize(self, self._copy.close)
+                with open_binary(self.path) as pipe:
+                    shutil.copyfileobj(pipe, self._copy)
+                self._is_whole = True
+            if not self._is_whole:
+                raise NgramError("reading the pipe was cut short earlier; send the text again")
+            self._copy.seek(start)
+            return self._copy.read(size)
+
+
+class _Replay(io.RawIOBase):
+    """One reader's place in a pipe's text."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._place = pipe, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._pipe.read(self._place, len(buffer))
+        buffer[: len(data)] = data
+        self._place += len(data)
+        return len(data)
+
+
 class TextReader:
     """Yields a file as UTF-8 with "\\n" line ends, in chunks of whole characters.
 
     It reads from where the file stands, and at most `size` bytes: a range of an uncompressed file.
-    With `promptly` it yields what has arrived instead of waiting for a full chunk.
+    With `promptly` it yields what has arrived instead of waiting for a full chunk. Bytes that
+    are not text are refused, marked as `DAMAGED`, or kept for a format that names its own encoding.
     """
 
     def __init__(
@@ -63,7 +122,9 @@ class TextReader:
         encoding: str | None,
         size: int | None = None,
         promptly: bool = False,
+        bad_bytes: BadBytes = "refuse",
     ) -> None:
+        self._bad_bytes = bad_bytes
         self._file, self._name, self._size, self._prompt = file, name, size, promptly
         self._start = 0 if size is None else file.tell()
         self.encoding = _codec(encoding or "utf-8", name)
@@ -78,11 +139,15 @@ class TextReader:
             self.encoding = next(marked, self.encoding)
         lines, after_return, at_start = 0, False, not self._start
         try:
-            for text in filter(None, _as_utf8(chain([first], chunks), self.encoding)):
+            for text in filter(
+                None, _as_utf8(chain([first], chunks), self.encoding, self._bad_bytes)
+            ):
                 chunk = text.removeprefix(codecs.BOM_UTF8) if at_start else text
                 chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
-                if (at := chunk.find(b"\0")) >= 0:
-                    raise NgramError(
+                if self._bad_bytes == "mark":
+                    chunk = chunk.replace(b"\0", DAMAGED.encode())
+                elif self._bad_bytes == "refuse" and (at := chunk.find(b"\0")) >= 0:
+                    raise NotDecodable(
                         f"{self._name} has a NUL character on {self._line(lines, chunk[:at])}, so "
                         "it is not plain text. Remove the character or, if the file is UTF-16, "
                         f"say so with {option('encoding', 'utf-16-le')}"
@@ -118,16 +183,20 @@ class TextReader:
             near = error.object[max(0, error.start - 20) : error.end + 10]
             fault = f"{self._line(lines, unix_line_ends(before))} has {repr(near)[1:]}"
         example = "cp1252" if self.encoding == "utf-8" else "utf-8"
-        return NgramError(
+        return NotDecodable(
             f"{self._name} is not in {self.encoding}: {fault}. Name its encoding, as with "
             f"{option('encoding', example)}, or remove a few stray bytes with iconv -c"
         )
 
 
-def _as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+def _as_utf8(chunks: Iterable[bytes], encoding: str, bad_bytes: BadBytes) -> Iterator[bytes]:
     """Whole characters. UTF-8 is only checked, which takes a third of the time of converting."""
-    if encoding != "utf-8":
-        yield from map(str.encode, codecs.iterdecode(chunks, encoding))
+    if bad_bytes == "keep" and not encoding.startswith(("utf-16", "utf-32")):
+        yield from chunks
+        return
+    if encoding != "utf-8" or bad_bytes == "mark":
+        errors = "ngram-mark" if bad_bytes == "mark" else "strict"
+        yield from map(str.encode, codecs.iterdecode(chunks, encoding, errors))
         return
     held = b""
     for chunk in chunks:

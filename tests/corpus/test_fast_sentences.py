@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from ngram.corpus.abbreviations import learn_usage
 from ngram.corpus.fast_sentences import sentence_lines
 from ngram.corpus.reading import sentences_in
 from ngram.corpus.sentences import ENDS, SPLITTERS
@@ -24,6 +25,6 @@ def test_the_kernels_split_as_the_rules_do(split):
     rng = random.Random(0)
     for _ in range(10_000):
         text = "".join(rng.choices(FRAGMENTS, k=rng.randrange(40))) + "\n"
-        found = sentence_lines(text.encode(), unwrap=split == "prose")
+        found = sentence_lines(text.encode(), split == "prose", learn_usage(text))
         assert found.endswith(b"\n")
         assert sentences_in(found) == list(SPLITTERS[split](text)), repr(text)

@@ -1,0 +1,113 @@
+"""Refusing to train on a frame that most lines share: a time stamp, named values or a count."""
+
+import re
+from collections import Counter
+from statistics import fmean
+
+from ngram.errors import NgramError, option
+
+# How many lines are judged, and the fewest that can show a frame.
+_JUDGED, _FEWEST = 100, 3
+_DAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_TIME = (
+    r"(?:[0-2]?\d:[0-5]\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b|Z| ?[+-]\d\d:?\d\d)?"
+    r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Z][a-z]{2})[-/.](?:\d\d){1,2}"
+    r"|1\d{9}(?:\d{3}|\.\d+)?)(?!\d)"
+)
+# A time within a sentence is no stamp. A stamp begins the line, or is set apart by a mark.
+_STAMP = re.compile(
+    r"(?P<lead>\W*(?:(?:[A-Z]{3,}|[A-Z]?\d+(?:/\d+)?)\W+)??|.{0,280}?(?:[\[(\t|]|[—–|-] ))"
+    rf"(?P<stamp>(?:{_DAY}\W+(?:\d+\W+){{0,2}}?){{0,2}}{_TIME}(?:[ ,T:-]{{1,3}}{_TIME})*[\])]?)"
+)
+# What may stand between a stamp and the text, and in what share of the lines it must.
+_AFTER_STAMP = {
+    r"\W+<(?P<sender>[^>]+)> ": 0.3,  # the rest are notices
+    r"\t(?P<sender>[^\t]*)\t": 0.8,
+    r"\W+(?P<sender>[^:]{1,40}): ": 0.7,
+    r"\W+(?P<level>[A-Z]{4,8})\b\W+": 0.8,
+    r"[-–|:,;\s]*": -1,
+}
+_VERSE_NUMBER = re.compile(r"\W*(?:\w+\W+)?\d+:(?:\d|[6-9]\d|\d{3})\b(?![.:]\d)")
+_MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d +[(\w]")
+_PAIR = re.compile(r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?|[^\W\d][\w.-]*=(?!=))(["']?)([^"=,;]*)""")
+_COUNTS = {
+    r"^(?P<text>.*\S)[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
+    r"^\s*(?P<count>\d+)\s+(?P<text>.*)": "begin with a count",
+}
+
+_Frame = tuple[str, str] | None
+"""What the lines have, and a pattern for their text."""
+
+
+def refuse_frame(name: str, head: str) -> None:
+    lines = [line for line in head.split("\n") if line.strip(" \t{}[],")]
+    lines = [line.strip()[:500] for line in lines[:: len(lines) // _JUDGED + 1]]
+    if len(lines) >= _FEWEST and (
+        frame := _named_values(lines) or _stamps(lines) or _counts(lines)
+    ):
+        what, pattern = frame[0], re.compile(frame[1])
+        example = next(filter(pattern.search, lines), lines[0])
+        raise NgramError(
+            f"most lines of {name} {what}, as {example[:80]!r} does, and the model would learn "
+            f"that too. Say where the text is, as with {option('pattern', pattern)}, or keep it "
+            f"all with {option('verbatim', True)}"
+        )
+
+
+def _stamps(lines: list[str]) -> _Frame:
+    stamps = list(filter(None, map(_STAMP.match, lines)))
+    if 2 * len(stamps) <= len(lines) or any(map(_VERSE_NUMBER.match, lines)):
+        return None
+    if all(_MAY_BE_VERSE.match(stamp.string) for stamp in stamps):
+        return None
+    [(shape, _)] = Counter(_shape(stamp["stamp"]) for stamp in stamps).most_common(1)
+    if 2 * sum(stamp.end() == len(stamp.string) for stamp in stamps) > len(stamps):
+        return "end with a time stamp", rf"(?P<text>.*?)[-–|,;\s(\[]*{shape}$"
+    tails = [stamp.string[stamp.end() :] for stamp in stamps]
+    shares = {it: fmean(bool(re.match(it, tail)) for tail in tails) for it in _AFTER_STAMP}
+    after = next(it for it, least in _AFTER_STAMP.items() if shares[it] > least)
+    return "have a time stamp", f"{shape}{after}(?P<text>.*)"
+
+
+def _shape(stamp: str) -> str:
+    """A pattern for the stamp, whatever its numbers and names are."""
+    shape = re.sub(r"([.+\])])", r"\\\1", re.sub(r"[^\W\d]{2,}", "W", stamp))
+    return re.sub(r"\s+", r"\\s+", re.sub(r"\d+", r"\\d+", shape)).replace("W", r"\w+")
+
+
+def _named_values(lines: list[str]) -> _Frame:
+    """JSON, or key=value. The text is taken to be the value with the most different words."""
+    found = [
+        pairs
+        for line in lines
+        if (pairs := _PAIR.findall(line))
+        and (pairs[1:] or "{" in line or (line.startswith(pairs[0][0]) and pairs[0][0][3:]))
+    ]
+    if 2 * len(found) <= len(lines):
+        return None
+    words = {(*it, word) for pairs in found for *it, value in pairs for word in _words(value)}
+    [((key, quote), _)] = Counter(each[:2] for each in sorted(words)).most_common(1)
+    text = rf"{quote}(?P<text>[^{quote}]*)" if quote else r"(?P<text>.*?)(?:[\s,;]+[\w.]+=|$)"
+    if not key.endswith("="):
+        return "hold JSON", key + text
+    is_shared = 2 * sum(key in line for line in lines) > len(found)
+    return "hold key=value pairs", (rf"\b{key}" if is_shared else "=") + text
+
+
+def _words(value: str) -> list[str]:
+    return re.findall(r"[^\W\d]+|$", value)
+
+
+def _counts(lines: list[str]) -> _Frame:
+    lines = list(dict.fromkeys(lines))
+    for pattern, what in _COUNTS.items():
+        found = filter(None, map(re.compile(pattern).match, lines))
+        worded = (match for match in found if _words(match["text"].split()[-1])[0])
+        counts = [float(match["count"].replace(",", ".")) for match in worded]
+        # Numbers that rise are those of verses, chapters or pages.
+        rises = counts == sorted(counts) and 2 * len(set(counts)) > len(counts)
+        falls = counts == sorted(counts, reverse=True) and len(set(counts)) > _FEWEST
+        is_usual = len(counts) >= max(_FEWEST, min(len(lines), 5), 0.9 * len(lines) - 1)
+        if is_usual and (falls or ("end" in what and not rises)):
+            return what, pattern
+    return None

@@ -19,11 +19,14 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ngram.errors import NgramError
 from ngram.formats.arpa.conventions import LN_10, escape, needs_escapes
+from ngram.formats.arpa.openings import with_refunds
 from ngram.formats.dispatch import load_model
 from ngram.runtime.jit import brief_kernel
-from ngram.runtime.parallel import thread_count
+from ngram.runtime.parallel import chunks, thread_count
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
 from ngram.scoring.sentence import SentenceScorer
 from ngram.scoring.word import word_scorer
@@ -40,8 +43,8 @@ from ngram.store.access import (
 )
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
-from ngram.store.tables import AnyTables
-from ngram.store.trie import ROOT
+from ngram.store.tables import STUPID_BACKOFF, AnyTables, Tables
+from ngram.store.trie import BOS_ENTRY, ROOT
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
 
@@ -193,13 +196,29 @@ LanguageModel = Model
 
 def _as_kenlm_reads_it(path: str) -> Contents:
     """The model as its ARPA file spells it, without the settings that only this package reads."""
-    contents, view = load_model(path, None, False, None, thread_count(None))
+    threads = thread_count(None)
+    contents, view = load_model(path, None, False, None, threads, as_written=True)
     contents.refuse_ensemble("KenLM's interface")
     if view is not None:
         raise NgramError("KenLM's interface needs a plain model; save this view's .model")
+    if contents.smoothing.name == STUPID_BACKOFF:
+        contents = replace(contents, tables=with_refunds(contents.full_tables(threads)))
+    elif contents.smoothing.name != "kneser-ney" and _has_zeros(contents.tables):
+        # Each zero on the way to a word adds its own -99.
+        trie, *values = contents.full_tables(threads)
+        logprobs, backoffs = (np.nan_to_num(each, neginf=_NEVER * LN_10) for each in values)
+        logprobs[BOS_ENTRY] = _IMPOSSIBLE
+        contents = replace(contents, tables=Tables(trie, logprobs, backoffs))
     words = contents.vocabulary
     spelled = map(escape, words) if needs_escapes("".join(words)) else words
     return replace(contents, tokenizer=Tokenizer("whitespace"), vocabulary=Vocabulary(spelled))
+
+
+def _has_zeros(tables: AnyTables) -> bool:
+    """Whether a back-off is 0, or the probability of a word other than <s>."""
+    backoffs = map(tables.backoffs_of, chunks(slice(0, tables.trie.row_count)))
+    words = tables.logprobs_of(tables.trie.level(1))
+    return bool(np.isinf(words).sum() > 1) or any(np.isinf(part).any() for part in backoffs)
 
 
 def _text(sentence: object) -> str:

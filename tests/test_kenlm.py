@@ -14,11 +14,17 @@ SENTENCES = [" ".join(words) for words in random_corpus(2, "abcdez")]
 ODD = ["", " a\tb\n", "a b", "a </s>", "a </s> b", "<s> a", "a <unk> b", b"a b", b"a \xff"]
 
 
-@pytest.fixture(scope="module", params=["whole", "pruned"])
+@pytest.fixture(scope="module", params=["whole", "pruned", "stupid-backoff", "mle"])
 def path(request, tmp_path_factory):
     model = ngram.train([*random_corpus(1, sentences=60), ["x", "y"]], 4, min_count=2)
     path = tmp_path_factory.mktemp("kenlm") / "m.arpa"
-    (model if request.param == "whole" else model.pruned(min_counts=2)).save(path)
+    if request.param != "whole":
+        model = (
+            model.pruned(min_counts=2)
+            if request.param == "pruned"
+            else model.smoothed(request.param)
+        )
+    model.save(path)
     return str(path)
 
 
@@ -134,3 +140,32 @@ def test_pyctcdecode_gives_the_same_transcripts(seen, unseen, real, tmp_path, mo
         return [decoder.decode(logits, beam_width=20) for logits in heard]
 
     assert transcripts(kenlm, path) == transcripts(real, path) != transcripts(real, None)
+
+
+def by_the_arpa_rule(path, words):
+    """The sum of a file's own numbers, which is all that KenLM knows of it."""
+    rows = [line.split("\t") for line in path.read_text().split("\n") if "\t" in line]
+    listed = {tuple(row[1].split()): [*map(float, row[::2]), 0.0] for row in rows}
+
+    def logprob(gram):
+        if gram in listed:
+            return listed[gram][0]
+        return listed.get(gram[:-1], [0, 0])[1] + logprob(gram[1:])
+
+    words = tuple(word if (word,) in listed else "<unk>" for word in words)
+    return [logprob(words[: end + 1]) for end in range(len(words))]
+
+
+@pytest.mark.parametrize("smoothing", ["stupid-backoff", "mle"])
+@pytest.mark.parametrize("name", ["m.arpa", "m.ngram"])
+def test_every_smoother_scores_as_its_arpa_file_says(smoothing, name, tmp_path):
+    trained = ngram.train(random_corpus(1), 4, smoothing=smoothing)
+    for each in "m.arpa", name:
+        trained.save(tmp_path / each)
+    model = kenlm.Model(tmp_path / name)
+    for text in SENTENCES:
+        expected = by_the_arpa_rule(tmp_path / "m.arpa", ["<s>", *text.split(), "</s>"])[1:]
+        assert [each[0] for each in model.full_scores(text)] == approx(expected, abs=1e-4)
+        assert [step[0] for _, step in walk(kenlm, model, text)] == approx(expected, abs=1e-4)
+        alone = sum(by_the_arpa_rule(tmp_path / "m.arpa", text.split()))
+        assert model.score(text, bos=False, eos=False) == approx(alone, abs=1e-3)

@@ -100,6 +100,20 @@ class Adapting:
             return cls(predictor.inner, deepcopy(predictor.memory))
         return cls(predictor, ViewMemory())
 
+    def moved_to(self, inner: Predictor) -> "Adapting":
+        """A new one over another model, whose words may differ, with all that this has learned."""
+        new, memory = inner.vocabulary, ViewMemory(biases=self.memory.biases.copy())
+        columns = new.columns.of_many(words := list(self.vocabulary))
+        lacking = np.flatnonzero(columns == UNSEEN)
+        columns[lacking] = len(new) + np.arange(len(lacking))
+        memory.add_words([words[column] for column in lacking.tolist()], len(new))
+        memory.recent = blending.renumbered(self.memory.recent, columns)
+        return Adapting(inner, memory)
+
+    def last_words(self, state: int) -> list[str]:
+        """The two that end a state's context, once it has a word."""
+        return [self.word(max(shifted - SHIFT, UNK)) for shifted in _unpack(state)[1:]]
+
     @property
     def vocabulary(self) -> Vocabulary:
         known, words = self.contents.vocabulary, self.memory.words

@@ -15,6 +15,7 @@ import numpy as np
 
 from ngram.adaptive.recent_counts import (
     Nodes,
+    RecentCounts,
     add_followers,
     context_key,
     context_node,
@@ -57,6 +58,12 @@ class Blend(NamedTuple):
     classes: Int32s
     shares: Float32s
     """Those of one class model. Both are empty if the model is no ensemble."""
+
+
+def renumbered(recent: RecentCounts, columns: Int32s) -> RecentCounts:
+    """The same counts, with each word moved to its place in `columns`."""
+    shifted = np.concatenate([np.arange(SHIFT), columns + SHIFT])
+    return recent.renumbered(columns, shifted, _BY_CLASS)
 
 
 def blank_terms() -> Float64s:

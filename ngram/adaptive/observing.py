@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ngram.adaptive.adapting import Adapting
+from ngram.adaptive.adapting import Adapting, ViewMemory
+from ngram.corpus.blocks import checked_sentences
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sentences import SPLITTERS, is_finished
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
+from ngram.generation.predictor import Predictor
 from ngram.tokens.ids import batches
 from ngram.tokens.vocabulary import without_markers
 
@@ -30,14 +32,21 @@ class Observer:
         else:
             self._extend(last or [])
 
+    def moved_to(self, model: Predictor) -> tuple[ViewMemory, int | None]:
+        """What has been learned, and the unfinished state, for a view of another model."""
+        moved = self.view.moved_to(model)
+        if self.unfinished is None:
+            return moved.memory, None
+        return moved.memory, moved.start(self.view.last_words(self.unfinished), bos=False)
+
     def _sentences(self, text: Text | Iterable[Text]) -> Iterable[Text]:
-        if isinstance(text, Corpus):
-            return text
+        if isinstance(text, Corpus):  # as `train` reads it
+            return text.sentences(self._tokenizer.auto_split)
         if isinstance(text, str):
             return SPLITTERS[self._tokenizer.typed_split](text)
         if isinstance(text, bytes) or not isinstance(text, Iterable):
             raise NgramError(f"observe takes a string, tokens or sentences, not {text!r:.60}")
-        items: list[Any] = list(text)
+        items: list[Any] = list(text if isinstance(text, list) else checked_sentences(text))
         are_tokens = all(map(self._is_token, items))
         # Under `whitespace`, "Hello!" could be a token, but not every token ends a sentence.
         if are_tokens and len(items) > 1 and all(_has_letters(i) and is_finished(i) for i in items):

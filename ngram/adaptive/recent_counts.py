@@ -79,6 +79,18 @@ class RecentCounts:
         used, nodes = int(self.progress[0]), self.table
         return nodes.keys[:used], nodes.counts[:used], nodes.times[:used]
 
+    def renumbered(self, columns: Int32s, numbers: Int64s, kinds: int) -> "RecentCounts":
+        """A copy with new `columns` for words, and `numbers` in the first `kinds` of context."""
+        keys, counts, times = self.nodes()
+        keys = keys.copy()
+        is_word, is_context = keys < 0, (keys >= 0) & (keys < kinds << 2 * _COLUMN_BITS)
+        context, word = np.divmod(~keys[is_word], 1 << _COLUMN_BITS)
+        keys[is_word] = ~(context << _COLUMN_BITS | columns[word])
+        rest, near = np.divmod(keys[is_context], 1 << _COLUMN_BITS)
+        kind, far = np.divmod(rest, 1 << _COLUMN_BITS)
+        keys[is_context] = (kind << _COLUMN_BITS | numbers[far]) << _COLUMN_BITS | numbers[near]
+        return RecentCounts.of(keys, counts, times, self.time)
+
     @property
     def time(self) -> int:
         return int(self.progress[1])

@@ -34,7 +34,7 @@ class DecodingMethods(ModelBase):
             and out.flags.carray
         ):
             raise NgramError(f"{option('out')} must be a contiguous float32 array of shape {shape}")
-        if self._is_plain:
+        if given.max(initial=0) < self._plain_states:
             self._distributions.fill(given, out)
             return out
         with np.errstate(divide="ignore"):
@@ -57,7 +57,7 @@ class DecodingMethods(ModelBase):
         words = _whole_numbers("columns", columns, range(UNSEEN, len(vocabulary)), remedy)
         if len(words) != len(moved):
             raise NgramError(f"give a column for each state, not {len(words)} for {len(moved)}")
-        if self._is_plain:
+        if moved.max(initial=0) < self._plain_states:
             advance_all(predictor.contents.tables, vocabulary.unseen_share, moved, words, logprobs)
         else:
             for i, pair in enumerate(zip(moved.tolist(), words.tolist(), strict=True)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ngram.adaptive.adapting import Adapting
 from ngram.api.base import ModelBase
+from ngram.corpus.blocks import not_paths
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sentences import SPLITTERS
 from ngram.corpus.text import Text, is_missing
@@ -198,6 +199,8 @@ class ScoringMethods(ModelBase):
         >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
         6.1
         """
+        if isinstance(corpus, list) and corpus:
+            not_paths(corpus)
         parts = self._checked()
         contents = parts.contents
         normalised = contents.smoothing.normalised

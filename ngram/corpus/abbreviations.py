@@ -29,13 +29,15 @@ ABBREVIATION = rf"""
     )
 """
 
+ENGLISH_SAMPLE = 5_000
 _ENGLISH = {"the", "and", "you", "that", "with", "it", "he", "she", "they", "this", "his", "from"}
 # German writes its nouns with a capital, so only an article shows that "18." is an ordinal.
 _ARTICLE = r"\b(?i:d(?:e[mnrs]|ie|as)|(?<!I )am|im|vom|zu[mr]|beim|(?:[ms]?ein|ihr|jed)e?[mnrs]?) "
 _STOP = regex.compile(
     rf"(?<=(?P<article>{_ARTICLE})?(?<![\w.,:])(?P<number>\d{{1,3}})"
-    r"|(?<![\w'’-])(?P<word>\p{LC}{1,5}))\.(?=(?P<next>,|\s+\w*))"
+    r"|(?<![\w'’-])(?P<word>\p{LC}\p{Ll}{0,4}))\.(?=(?P<next>,|\s+\w*))"
 )
+_UNIT = regex.compile(r"\d (\p{Ll}{1,3})\. \p{Lu}")
 _VOWELLESS = regex.compile(r"[^i]|[b-df-hj-np-tv-xzбвгджзк-нп-тф-щ]+")
 
 
@@ -45,6 +47,7 @@ class Usage:
     def __init__(self, text: str) -> None:
         pieces = (text := text[: 1 << 19]).split()
         self._words = {piece.strip(',;:!?()"«»„“”') for piece in set(pieces)}
+        self._words |= {*map(str.lower, pieces[:1]), *_UNIT.findall(text)}
         inner = {b for a, b in pairwise(pieces) if b.istitle() and a.islower() and a.isalpha()}
         self._nouns = {word.rstrip(".,") for word in inner}
         # What follows a stop is evidence of whether the sentence went on.
@@ -52,7 +55,8 @@ class Usage:
         for article, number, word, following in _STOP.findall(text):
             first = following.lstrip()
             self._has_ordinals |= bool(article or (number and first.islower()))
-            votes[word.lower()] += 3 if not first[:1].isupper() else self._is_noun(first) or -1
+            is_likely = first[:1].isdigit() or self._is_noun(first)
+            votes[word.lower()] += 5 if first[:1].islower() or first == "," else is_likely or -1
         self.abbreviations = {
             word
             for word, count in votes.items()
@@ -72,12 +76,13 @@ class Usage:
             return False
         if found["number"]:
             return bool(found["article"]) or (self._has_ordinals and self._is_noun(first))
-        is_before_number = first[:1].isdigit() and word not in self._words  # few sentences begin so
+        # Few sentences begin with a number.
+        is_before_number = first[:1].isdigit() and len(word) < 4 and word not in self._words
         return word in self.abbreviations or is_before_number
 
 
 def is_english(text: str) -> bool:
-    words = text[:5_000].lower().replace(".", " ").split()
+    words = text[:ENGLISH_SAMPLE].lower().replace(".", " ").split()
     return 20 * sum(map(_ENGLISH.__contains__, words)) > len(words)
 
 

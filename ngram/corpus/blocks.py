@@ -35,7 +35,7 @@ def lazy_blocks(
         corpus = Corpus(reader_files(corpus), "auto")
     if isinstance(corpus, Corpus):
         return corpus.lazy_blocks(auto, held_out)
-    gathered = _gathered(_sentences(corpus))
+    gathered = _gathered(checked_sentences(corpus))
     return (partial(list, block) for block in (gathered if held_out else map(not_paths, gathered)))
 
 
@@ -48,7 +48,7 @@ def not_paths(texts: list[Text]) -> list[Text]:
     raise NgramError(f"{texts[0]!r:.60} is a file's name, not a sentence; pass ngram.read(*names)")
 
 
-def _sentences(corpus: Any) -> Iterator[Text]:
+def checked_sentences(corpus: Any) -> Iterator[Text]:
     if isinstance(corpus, Mapping) or hasattr(corpus, "columns") or hasattr(corpus, "column_names"):
         raise NgramError(
             f"a {type(corpus).__name__} is not a corpus: "
@@ -62,12 +62,11 @@ def _sentences(corpus: Any) -> Iterator[Text]:
     if type(corpus).__module__.startswith("nltk.") and _are_single_words(corpus):
         raise NgramError("these are words, not sentences; pass the NLTK corpus, or its sents()")
     if getattr(corpus, "ndim", 1) == 2:  # a table's values, or else rows of tokens
-        if corpus.shape[1] == 1:
-            return iter(corpus[:, 0])
-        if any(" " in str(cell).strip() for cell in corpus[:100].flat):
-            raise NgramError(
-                "this array has several texts in a row; pass one column, as in a[:, 0]"
-            )
+        rows: Any = corpus
+        if rows.shape[1] == 1:
+            corpus = rows[:, 0]
+        elif any(" " in str(cell).strip() for cell in rows[:100].flat):
+            raise NgramError("this array has several texts in a row; pass a column, as in a[:, 0]")
     if hasattr(corpus, "to_pylist"):  # an Arrow column
         return (cell.as_py() for cell in corpus)
     if isinstance(corpus, Sequence):

@@ -1,4 +1,4 @@
-"""The messages of a WhatsApp export, an IRC log, a mailbox, or lines that match a user's pattern."""
+"""The messages of a WhatsApp export, an IRC log, a mailbox, or lines that match a pattern."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,8 +17,8 @@ _DATE = rf"{_DAY}[\u200e\u200f]?[./月월-] ?\d{{1,4}}"
 _WORDS = r"[^\d\[\]:\n-]{0,16}?"
 _CLOCK = r"\d\d?(?:[:.]| h )\d\d"
 _STAMP = re.compile(
-    rf"[\ufeff\u200e\u200f]*(?:(?P<ios>\[)\u200f?(?:(?:{_DATE}|{_DAY})(?=\D){_WORDS}{_CLOCK}(?:[:.]\d\d)?"
-    rf"|{_CLOCK}(?:[:.]\d\d)?(?=\D){_WORDS}{_DATE}){_WORDS}\]\s"
+    rf"[\ufeff\u200e\u200f]*(?:(?P<ios>\[)\u200f?(?:(?:{_DATE}|{_DAY})(?=\D){_WORDS}{_CLOCK}"
+    rf"(?:[:.]\d\d)?|{_CLOCK}(?:[:.]\d\d)?(?=\D){_WORDS}{_DATE}){_WORDS}\]\s"
     rf"|(?:{_DATE}(?=\D){_WORDS}{_CLOCK}|{_CLOCK}(?=\D){_WORDS}{_DATE}){_WORDS}\s[-–]\s"
     rf"|\d\d?[./]\d\d?[./]\d\d(?:\d\d)?, {_CLOCK}:\d\d(?:\s[AP]M)?: )"  # older iOS
     # A quotation mark shows a notice, such as: Ann changed the subject to "Plan: Sunday".
@@ -31,9 +31,8 @@ _LOG = re.compile(
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
 _MEDIA = r"<(?:[^<>]*[Mm][eéí]d[iy][^<>]*|[^\0-\u036f][^<>A-Za-z]+)>"  # <Media omitted>
-_BY_THE_APP = re.compile(
-    rf"{_APP_MARK}|: {_MEDIA}$|(?i:end-to-end|Ende-zu-Ende|extremo a extremo|bout en bout|ponta a ponta)"
-)
+_ENCRYPTED = "end-to-end|Ende-zu-Ende|extremo a extremo|bout en bout|ponta a ponta"
+_BY_THE_APP = re.compile(rf"{_APP_MARK}|: {_MEDIA}$|- [^:]*(?:{_ENCRYPTED})")
 _PLACEHOLDER = re.compile(
     rf"{_MEDIA}|<(?:attached: .*|.* omitted)>|null|(?:live )?location(?:: https?:.*| shared)"
     r"|POLL:|Waiting for this message(?:\. This may take a while)?\.?"
@@ -52,7 +51,8 @@ _PLACEHOLDER = re.compile(
 )
 # "<This message was edited>", and the marks around a name that is mentioned.
 _ADDED = re.compile(
-    r" (?:\u200e<|<(?=[^<>]+ (?:edit[eóa]|bearbeitet|modifi|bewerkt|изменено)))[^<>]+>$|[\u200e\u2068\u2069]"
+    r" (?:\u200e<|<(?=[^<>]+ (?:edit[eóa]|bearbeitet|modifi|bewerkt|изменено)))[^<>]+>$"
+    r"|[\u200e\u2068\u2069]"
 )
 # A time, and then a nick in angle brackets or else the symbols that begin a notice.
 _IRC = re.compile(
@@ -107,27 +107,24 @@ def _whatsapp_messages(lines: Iterator[str], picker: Picker) -> Iterator[Record]
             message, text = [], line[stamp.end() :]
             sender = stamp["sender"] if text.lstrip(_APP_MARK) != "POLL:" else None
             if stamp["ios"] and (text.startswith(_APP_MARK) or line.startswith(_APP_MARK)):
-                # A caption comes before the mark. A document has its file's name there instead.
-                text, _, rest = map(str.strip, text.partition(_APP_MARK))
-                text = (
-                    ""
-                    if re.search(r"\.\w+ •$", text)
-                    or ("." in text and (text in rest or "ocument" in rest))
-                    else text
-                )
+                text = _caption(text)
             line = "" if _PLACEHOLDER.fullmatch(text.strip(f"{_APP_MARK} ")) else text
         if sender and not line.startswith(_APP_MARK) and (line := _ADDED.sub("", line)).strip():
             message.append(line)
 
 
+def _caption(text: str) -> str:
+    """What a person wrote before an attachment. A document has its file's name there instead."""
+    caption, _, rest = map(str.strip, text.partition(_APP_MARK))
+    is_name = "." in caption and (caption.endswith("•") or caption in rest or "ocument" in rest)
+    return "" if is_name else caption
+
+
 def is_irc(head: str) -> bool:
     """Whether all lines are messages or notices, but for those that open and close a session."""
     lines = head.split("\n", _JUDGED)[:_JUDGED]
-    found = [
-        _IRC.match(line)
-        for line in lines
-        if line and not line.startswith(("--- ", "**** ", "Session "))
-    ]
+    sessions = "--- ", "**** ", "Session "
+    found = [_IRC.match(line) for line in lines if line and not line.startswith(sessions)]
     return all(found) and any(each and each["sender"] for each in found)
 
 
@@ -169,7 +166,10 @@ def _mail_fields(raw: str, encoding: str) -> Fields:
     fields: dict[str, object] = {name: str(mail[name] or "") for name in ("subject", "date")}
     for name, header in ("sender", "from"), ("from", "from"), ("to", "to"):
         people = getattr(mail[header], "addresses", ())
-        fields[name] = [each for it in people for each in (it.addr_spec, it.display_name, str(it))]
+        names = (each for it in people for each in (str(it), it.addr_spec, it.display_name))
+        fields[name] = [
+            it.encode(errors="surrogateescape").decode(errors="replace") for it in names
+        ]
     return fields | {"text": _NOT_WRITTEN.sub("", text.replace("\r\n", "\n")).strip()}
 
 

@@ -17,7 +17,8 @@ _TIME = (
 # A time within a sentence is no stamp. A stamp begins the line, or is set apart by a mark.
 _STAMP = re.compile(
     r"(?P<lead>\W*(?:(?:[A-Z]{3,}|[A-Z]?\d+(?:/\d+)?)\W+)??|.{0,280}?(?:[\[(\t|]|[—–|-] ))"
-    rf"(?P<stamp>(?:{_DAY}\W+(?:\d+\W+){{0,2}}?){{0,2}}{_TIME}(?:[ ,T:-]{{1,3}}{_TIME})*[\])]?)"
+    rf"(?P<stamp>(?:{_DAY}\W+(?:\d+\W+){{0,2}}?){{0,2}}{_TIME}(?:[ ,T:-]{{1,3}}{_TIME})*"
+    r"(?: \d{4}(?=\]))?[\])]?)"
 )
 # What may stand between a stamp and the text, and in what share of the lines it must.
 _AFTER_STAMP = {
@@ -31,7 +32,7 @@ _VERSE_NUMBER = re.compile(r"\W*(?:\w+\W+)?\d+:(?:\d|[6-9]\d|\d{3})\b(?![.:]\d)"
 _MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d +[(\w]")
 _PAIR = re.compile(r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?|[^\W\d][\w.-]*=(?!=))(["']?)([^"=,;]*)""")
 _COUNTS = {
-    r"^(?P<text>.*\S)[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
+    r"^(?P<text>.*[^\s,;:|])[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
     r"^\s*(?P<count>\d+)\s+(?P<text>.*)": "begin with a count",
 }
 

@@ -9,29 +9,28 @@ from typing import NamedTuple
 
 import regex
 
+from ngram.io import files
+
 OnLeftOut = Callable[[str], object]
 
 _BLOCKS = (
-    "address article aside blockquote body caption dd details div dl dt figcaption figure footer "
-    "h1 h2 h3 h4 h5 h6 header hr li main ol p pre section summary table td th tr ul"
+    "address|article|aside|blockquote|body|caption|dd|details|div|dl|dt|figcaption|figure|footer"
+    "|h1|h2|h3|h4|h5|h6|header|hr|li|main|ol|p|pre|section|summary|table|td|th|tr|ul"
 )
-_HIDDEN = "button nav noscript rp rt script select style svg template textarea title"
-_ELEMENT = rf"(?i:{_BLOCKS.replace(' ', '|')}|a|b|code|em|font|i|span|strong|su[bp]|u)"
+_HIDDEN = "button|nav|noscript|rp|rt|script|select|style|svg|template|textarea|title"
+HTML_PAGE = re.compile(r"(?is)(?><[!?](?:--.*?--|xml[^>]*)>\s*)*<(?:!doctype html|html[\s>]|head>)")
 # One tag alone may be what somebody typed. A pair, or a break that touches a word, is markup.
-_HTML = re.compile(
-    rf"(?s)<({_ELEMENT})(?:\s+[\w-]+=[^<>]*)?>(?:(?!<\1\b).)*?</\1>|\S<(?i:br ?/?|p)>|<br ?/>\S|\A<p>"
-)
-HTML_PAGE = re.compile(
-    r"(?is)(?>(?:<!--.*?-->|<\?xml[^>]*>)\s*)*(?:<!doctype html|<html[\s>]|<head>\s*<"
-    rf"|(?=<({_BLOCKS.replace(' ', '|')})(?:\s+[\w-]+=[^<>]*)?>).*?</\1>)"
-)
+_PAIR = r"<(%s)(?:\s+[\w-]+=[^<>]*)?>(?:(?!<\1\b).)*?</\1>"
+HTML_FRAGMENT = re.compile(rf"(?is)(?=<(?:{_BLOCKS})[ >]).*?{_PAIR % _BLOCKS}")
+_INLINE = "a|b|code|em|font|i|span|strong|su[bp]|u"
+_HTML = re.compile(rf"(?is){_PAIR % f'{_BLOCKS}|{_INLINE}'}|\S<(?:br ?/?|p)>|<br ?/>\S|\A<p>")
 _ENTITY = re.compile(r"&(?:#\d+|#[xX][\da-fA-F]+|(\w+));")
 _FRONT_MATTER = re.compile(r"(?s)\A\s*(---|\+\+\+)[ \t]*\n[\w-]+ ?[:=].*?\n\1[ \t]*\n")
 
 _SECTION = (
-    r"\[(?i:(?:pre|post)?[- ]?(?:chorus|refrain|hook|coro|refrão)|verse|verso|couplet|strophe|strofa|bridge|puente"
-    r"|pont|estribillo|ritornello|intro|outro|interlude|instrumental|(?:\w+ )?solo|куплет|припев)"
-    r"(?:[ \dx×()]*(?:[:–-][^\[\]\n]*)?)\] *"
+    r"\[(?i:(?:pre|post)?[- ]?(?:chorus|refrain|hook|coro|refrão)|vers[eo]|couplet|stro(?:phe|fa)"
+    r"|bridge|puente|pont|estribillo|ritornello|intro|outro|interlude|instrumental|(?:\w+ )?solo"
+    r"|куплет|припев)[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
 )
 
 
@@ -68,19 +67,15 @@ _BOOK = (
     r"OF (?:THE |THIS )?(?:COPYRIGHTED )?PROJECT GUTENBERG(?:[^\n*]*+(?:\n[^\n*]++){0,2}?\*++)?.*+"
 )
 _START, _END = rf"\*\*\*+ ?START {_BOOK}", rf"\*\*\*+ ?END {_BOOK}"
-_SMALL_PRINT_END = (
-    r'\*+ ?END[* ]+THE SMALL PRINT.*|\*+ +SMALL PRINT! FOR __.*(?:\n\["Small Print.*)?'
-)
+_SMALL_PRINT_END = r'\*+ ?END[* ]+THE SMALL PRINT.*|\*+ +SMALL PRINT! FOR __.*(?:\n\["Small.*)?'
 _FIRST_OF_HEADER = (
-    r"(?:\xef\xbb\xbf)?[* ]*(?i:(?:The )?Project Gutenberg(?:'s .*, by |(?:'s)? E-?(?:book|text),? )"
+    r"[* \xef\xbb\xbf]*(?i:(?:The )?Project Gutenberg(?:'s .*, by |(?:'s)? E-?(?:book|text)\b)"
     r"|This is (?:an|the \w+) Etext .*Project Gutenberg|START\*+THE SMALL PRINT)"
 )
-_LAST_OF_LICENCE = (
-    r"(?:hear\s+about\s+new\s+eBooks\.|\*\*\* ?END: FULL LICENSE ?\*+|/GUTINDEX\.ALL).*"
-)
-# A credit goes on while its lines are full, or the next does not begin as a title or sentence does.
+_LAST_OF_LICENCE = r"(?:hear\s+about\s+new\s+eBooks\.|\*\*\* ?END: FULL LICENSE|/GUTINDEX\.ALL).*"
+# A credit goes on while its lines are full, or the next does not begin as a sentence does.
 _CREDITS = (
-    r"(?:\s*\n[ \t]*(?i:(?:(?:this|the) )?(?:project gutenberg )?(?:(?:e-?text|e-?book|file|text) )?"
+    r"(?:\s*\n[ \t]*(?i:(?:th(?:is|e) )?(?:project gutenberg )?(?:(?:e-?text|e-?book|file|text) )?"
     r"(?:was )?(?:produced|prepared|scanned|transcribed|digitized|proofread|proofed|typed) "
     r"(?:(?:and \w+ )?by|from|for project)\b|note: project gutenberg|credits:)"
     r".{0,300}(?:(?:(?<=.{40}[^.\n])\n[ \t]*\S|\n[ \t]*[a-z(]).{0,99}){0,8}(?=\n|\Z)){0,4}"
@@ -90,7 +85,7 @@ _STEP = rf"(?:(?!\n[ \t]*(?:{_START}|{_END}|%s))[\s\S]){{0,{REACH - 4_000}}}"
 _BOILERPLATE = (
     rf"\n[ \t]*+(?:(?:{_FIRST_OF_HEADER}{_STEP % _FIRST_OF_HEADER}?\n[ \t]*)?{_START}{_CREDITS}"
     rf"|(?:{_FIRST_OF_HEADER}{_STEP % _END}?\n[ \t]*)?(?:{_SMALL_PRINT_END}){_CREDITS}"
-    rf"|{_END}(?:{_STEP % _FIRST_OF_HEADER.replace('(?:The )?', '(?:The )')}{_LAST_OF_LICENCE})?"
+    rf"|{_END}(?:{_STEP % _FIRST_OF_HEADER}{_LAST_OF_LICENCE})?"
     r"|\**(?i:End of (?:(?:the |this )?Project Gutenberg|this Etext of )).*(?:\n.+)??"
     rf"(?=\s*(?:\Z|\n(?:{_END}|{_START}|{_FIRST_OF_HEADER})))"
     r"|<<THIS ELECTRONIC VERSION [^>]{0,999}>>.*)"
@@ -101,7 +96,7 @@ class _Prose(HTMLParser):
     def __init__(self, hidden: Collection[str], keeps_lines: bool) -> None:
         super().__init__()
         self.pieces: list[str] = []
-        self._hidden, self._blocks = {*_HIDDEN.split(), *hidden}, set(_BLOCKS.split())
+        self._hidden, self._blocks = {*_HIDDEN.split("|"), *hidden}, set(_BLOCKS.split("|"))
         self._open_hidden: list[str] = []
         self._keeps_lines, self._is_in_pre = keeps_lines, False
 
@@ -162,6 +157,7 @@ def cell_prose(text: str, on_left_out: OnLeftOut) -> str:
     elif "&" in text:
         text = unescaped(text)
     if "[" in text or "《" in text or "［" in text:
+        text = text.replace("\r\n", "\n")
         text = without_marks(text, marks_in(text), on_left_out)
     return text
 
@@ -187,7 +183,7 @@ def without_licences(chunks: Iterable[bytes], on_left_out: OnLeftOut) -> Iterato
     held, has_book = b"\n", False  # the byte before the text is kept, as a match begins a line
     for chunk in chain(chunks, [b""]):
         held += chunk
-        if chunk and len(held) < 3 * REACH:
+        if chunk and len(held) < REACH + files.BLOCK // 2:
             continue
         # What begins nearer to the end than this may depend on text yet to come.
         stop, done, pieces = len(held) - (REACH if chunk else 0), 0, []

@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ngram.corpus.abbreviations import Usage, is_english, learn_usage
+from ngram.corpus.abbreviations import ENGLISH_SAMPLE, Usage, is_english, learn_usage
 from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
 from ngram.corpus.passages import in_batches, opening, passages
 from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed
 from ngram.corpus.sentences import SPLITTERS, guess_split, split_text
-from ngram.corpus.sources import HEAD, LeftOut, TextFile, TextSource
+from ngram.corpus.sources import LeftOut, TextFile, TextSource
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, notify, one_of, option
 from ngram.io.files import (
@@ -76,8 +76,8 @@ class CorpusPart:
 
     def _judge(self, chunks: Iterator[bytes]) -> tuple[Usage | None, Iterator[bytes]]:
         """Settle the split and learn the usage from the opening of a text, which is put back."""
-        start, chunks = opening(chunks, HEAD)
-        if self.split != "auto" and is_english(start[:HEAD].decode(errors="ignore")):
+        start, chunks = opening(chunks, ENGLISH_SAMPLE)
+        if self.split != "auto" and is_english(start[:ENGLISH_SAMPLE].decode(errors="ignore")):
             return None, chunks
         start, chunks = opening(chunks, _OPENING)
         text = start[:_OPENING].decode(errors="ignore")
@@ -146,13 +146,10 @@ class Corpus:
         for counted, names in self.left_out.items():
             if counted[0].isdigit() and counted not in self._told:
                 self._told.add(counted)
-                files = ", ".join(names[:5]) + (
-                    f" and {len(names) - 5:,} more" if names[5:] else ""
-                )
-                level = (
-                    logging.WARNING if re.search("damaged|unreadable", counted) else logging.INFO
-                )
-                notify(f"Left out {counted}: {files}.", level)
+                more = f" and {len(names) - 5:,} more" if names[5:] else ""
+                is_loss = "damaged" in counted or "unreadable" in counted
+                level = logging.WARNING if is_loss else logging.INFO
+                notify(f"Left out {counted}: {', '.join(names[:5])}{more}.", level)
 
     def sentences(self, auto: str | None = None) -> Iterator[Text]:
         """Yield the sentences. `auto` is the split to use, in place of a guess, if none was set."""
@@ -263,8 +260,6 @@ def read(
     >>> story = ngram.read(ngram.example("harbour.txt"))
     >>> len(list(story)), list(story.splits.values())
     (437, ['prose'])
-    >>> list(ngram.read(ngram.example("harbour.txt"), pattern=r"The (?P<text>\\w+) cat"))[0]
-    'grey'
     """
     one_of("split", split, ["auto", *SPLITTERS])
     if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):
@@ -290,11 +285,8 @@ def read(
             continue
         for file in _files(path):
             is_regular = file != STANDARD_INPUT and Path(file).is_file()
-            sources.append(
-                TextFile(
-                    display_name(file), options, Path(file).absolute() if is_regular else Pipe(file)
-                )
-            )
+            place = Path(file).absolute() if is_regular else Pipe(file)
+            sources.append(TextFile(display_name(file), options, place))
             files.append(file)
     if encoding and len(files) > 1:
         refuse_mixed_encodings(files, encoding)
@@ -304,11 +296,10 @@ def read(
 def read_held_out(*paths: StrPath, **options: Any) -> Corpus:
     """Read text under the options of the training files, some of which are only for records."""
     corpus = read(*paths, **options)
-    sources = [
+    corpus._sources = [
         source.as_text_unless_records() if isinstance(source, TextFile) else source
         for source in corpus._sources
     ]
-    corpus._sources = sources
     return corpus
 
 

@@ -1,9 +1,10 @@
-"""Records, which a table, a chat, a mailbox or a pattern gives, and picking the text out of them."""
+"""The records of a table, a chat, a mailbox or a pattern, and picking the text out of them."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ngram.errors import NgramError, option
@@ -20,13 +21,14 @@ _ABSENT = object()
 Fields = Mapping[str, object]
 
 
-class ReadOptions(NamedTuple):
+@dataclass(frozen=True)
+class ReadOptions:
     """Those of `ngram.read` that decide what a file's text is."""
 
     encoding: str | None = None
     column: str | None = None
     pattern: re.Pattern[str] | None = None
-    where: Mapping[str, list[str]] = {}
+    where: Mapping[str, list[str]] = field(default_factory=dict)
     verbatim: bool = False
     skip_bad: bool = False
     is_split_given: bool = False
@@ -42,7 +44,7 @@ class Record(NamedTuple):
     """None if the field is missing, null or an empty cell."""
     raw: str
     """The record as it stood in the file."""
-    fields: Fields = {}
+    fields: Mapping[str, object] = {}
 
 
 class Lines:

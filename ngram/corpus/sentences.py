@@ -18,7 +18,7 @@ _BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\0- \xa0-][-—]\n)|(?<=[^\0- \xa0-]--
 _CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
 _MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
 _LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
-_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar", "ca"]
+_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar", "ca", "aprox"]
 # White space within a line.
 _GAP = r"[^\S\n]"
 

@@ -47,7 +47,10 @@ _FORMATS = {
     "html": ("the HTML tags", "paragraphs"),
     "markdown": ("Markdown's marks and code", "paragraphs"),
 }
-_PAGES = {"html": markup.html_prose, "markdown": markup.markdown_prose}
+_PAGES: dict[str, Callable[[str], str]] = {
+    "html": markup.html_prose,
+    "markdown": markup.markdown_prose,
+}
 
 
 class LeftOut(NamedTuple):
@@ -69,7 +72,7 @@ class TextSource:
     @property
     def size(self) -> int:
         """About how many bytes are read."""
-        return PART
+        raise NotImplementedError
 
     def chunks(self, is_guessing: bool) -> Iterator[bytes]:
         """The text as UTF-8 with "\\n" line ends, in chunks of whole characters.
@@ -90,8 +93,7 @@ class TextSource:
             self.usual_split = markup.MARKS[kinds[0]].split
             texts = map(bytes.decode, passages(chunks, "lines"))
             chunks = (markup.without_marks(text, kinds, self.note).encode() for text in texts)
-        else:
-            refuse_frame(self.name, head)
+        refuse_frame(self.name, markup.without_marks(head, kinds, self.note))
         return markup.without_licences(filter(None, chunks), self.note)
 
 
@@ -115,6 +117,8 @@ class TextFile(TextSource):
     def chunks(self, is_guessing: bool) -> Iterator[bytes]:
         with self._open() as file:
             kind, head, chunks = self._sniffed(file)
+            if kind == "text" and is_guessing and markup.HTML_FRAGMENT.match(head):
+                kind = "html"
             if kind in _FORMATS:
                 self.note(_FORMATS[kind][0])
                 self.usual_split = _FORMATS[kind][1]
@@ -147,7 +151,7 @@ class TextFile(TextSource):
 
     def as_text_unless_records(self) -> Self:
         """The file without the options that pick records, if it is plain text."""
-        options, plain = self.options, self.options._replace(column=None, pattern=None, where={})
+        options = self.options
         with self._open() as file:
             kind, head, _ = replace(self, options=ReadOptions(options.encoding))._sniffed(file)
         has_records = (
@@ -155,6 +159,7 @@ class TextFile(TextSource):
             or (options.pattern and any(map(options.pattern.search, head.split("\n"))))
             or (options.column and tables.has_column(head, Picker(options, options.column)))
         )
+        plain = replace(options, column=None, pattern=None, where={})
         return self if has_records else replace(self, options=plain)
 
     def divided(self, split: str) -> Sequence[Self]:
@@ -171,7 +176,7 @@ class TextFile(TextSource):
                 return [self]
             places = cut_places(file, split if kind == "text" else "lines", self.size, PART)
             places[1:-1] = [at for at in places[1:-1] if not _is_near_licence(file, at)]
-        options = self.options._replace(encoding=reader.encoding)
+        options = replace(self.options, encoding=reader.encoding)
         return [replace(self, options=options, span=span) for span in pairwise(places)]
 
     def _open(self) -> IO[bytes]:
@@ -241,9 +246,9 @@ class TextFile(TextSource):
                 self.note("the chat's notices")
             records = written
         texts = [record.text for record in records if record.text]
-        return _paragraphs(
-            [markup.cell_prose(it, self.note) for it in texts] if has_markup else texts
-        )
+        if has_markup:
+            texts = [markup.cell_prose(text, self.note) for text in texts]
+        return _paragraphs(texts)
 
 
 def _paragraphs(texts: list[str]) -> bytes:

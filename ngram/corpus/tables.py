@@ -133,9 +133,8 @@ def _delimited(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Ba
             if width == 1 and any(cells[1:]):  # with one column, a comma is only a comma
                 cells = [raw]
             elif any(map(str.strip, cells[width:])):
-                picker.skip(
-                    f"line {line:,} has {len(cells)} cells in a table of {width} columns; check its quotes"
-                )
+                size = f"{len(cells)} cells in a table of {width} columns"
+                picker.skip(f"line {line:,} has {size}; check its quotes")
                 continue
             cells += [""] * (place + 1 - len(cells))
             fields = (

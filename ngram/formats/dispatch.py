@@ -17,6 +17,7 @@ from ngram.tokens.tokenizer import Tokenizer
 
 _Compression = Literal["gz", "bz2", "xz", "zst"]
 _NAME = re.compile(r"(\.arpa)?(?:\.(gz|bz2|xz|zst))?\Z")
+_OTHER_FORMAT = re.compile(r"(?i)\.(?:jsonl?|ya?ml|xml|html?|[ct]sv|txt|parquet|xlsx|npz|zip)\Z")
 _MODEL_FILE = re.compile(rb".{4}\0{4}\{", re.DOTALL)
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|cngram\.")
 _BINARIES = {
@@ -36,6 +37,12 @@ def saved_format(path: StrPath) -> tuple[bool, _Compression | None]:
         raise NgramError(
             f"cannot write {path}: a model file is used as it stands, so it is never compressed; "
             f"drop .{compression}, or end the name in .arpa.{compression}"
+        )
+    # Whether a file that exists may be replaced is for the caller to say.
+    if (other := _OTHER_FORMAT.search(os.fspath(path))) and not Path(path).exists():
+        raise NgramError(
+            f"cannot write {path}: a model is not saved as {other[0]}; end the name in .ngram, "
+            "or in .arpa for text that other programs read"
         )
     return bool(arpa), compression or None
 
@@ -66,8 +73,14 @@ def save_model(path: StrPath, stored: Stored, threads: int) -> None:
 
 
 def load_model(
-    path: StrPath, tokenizer: str | None, lowercase: bool, encoding: str | None, threads: int
+    path: StrPath,
+    tokenizer: str | None,
+    lowercase: bool,
+    encoding: str | None,
+    threads: int,
+    as_written: bool = False,
 ) -> Stored:
+    """With `as_written`, an ARPA file's numbers are taken as other toolkits take them."""
     name = display_name(path)
     with open_binary(path) as file:
         head = cast(io.BufferedReader, file).peek(64)
@@ -81,7 +94,7 @@ def load_model(
                     "0.2.0 made it, turn it into a model file with `ngram convert`"
                 )
             text = TextReader(file, name, encoding)
-            return Stored(_load_arpa(text, name, tokenizer, lowercase, threads))
+            return Stored(_load_arpa(text, name, tokenizer, lowercase, threads, as_written))
         if path == STANDARD_INPUT or not file.seekable():
             raise NgramError(
                 f"{name} is a pipe, and a model file cannot be read from one; name the file"
@@ -108,13 +121,18 @@ def load_old_pickle(path: StrPath) -> Stored | None:
 
 
 def _load_arpa(
-    text: TextReader, name: str, tokenizer: str | None, lowercase: bool, threads: int
+    text: TextReader,
+    name: str,
+    tokenizer: str | None,
+    lowercase: bool,
+    threads: int,
+    as_written: bool,
 ) -> Contents:
     from ngram.formats.arpa.reader import NotArpa, read_arpa
 
     named = Tokenizer(tokenizer) if tokenizer else None
     try:
-        return read_arpa(text, name, named, bool(lowercase), threads)
+        return read_arpa(text, name, named, bool(lowercase), threads, as_written)
     except NotArpa as error:
         raise NgramError(
             f"{name} is not an ngram model or an ARPA file, or is damaged ({error}); "

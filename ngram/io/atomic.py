@@ -93,10 +93,22 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
             if sys.platform == "win32":
                 file.close()  # elsewhere it stays open, and so locked, until it has its name
-            partial.replace(target)
+            _replace(partial, target)
     except OSError as error:
         # The scratch file's name would mean nothing to the user.
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+
+
+def _replace(partial: Path, target: Path) -> None:
+    try:
+        partial.replace(target)
+    except PermissionError:
+        if sys.platform != "win32" or not target.exists():
+            raise
+        raise NgramError(
+            f"cannot replace {target}: it is read-only or in use, as a large model is while it is "
+            "loaded. Save under a new name, or first end the programs that have it open"
+        ) from None
 
 
 @contextmanager

@@ -54,6 +54,7 @@ class FileWatch:
             self._unsound = stamp
             raise NgramError(
                 f"{self._name} was written over while in use; load it again. To replace a large "
-                "model that is in use, rename the new file over it, as save and mv do"
+                "model that is in use, rename the new file over it, as save and mv do, or on "
+                "Windows give it a new name"
             )
         self._sound = stamp

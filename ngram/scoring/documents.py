@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.corpus.blocks import blocks
-from ngram.corpus.records import Batch, Lines
 from ngram.corpus.reading import Corpus, sentences_in
+from ngram.corpus.records import Batch, Lines
 from ngram.corpus.sentences import split_document
 from ngram.corpus.text import MISSING, Text
 from ngram.runtime.arrays import Flags, Float64s, Int64s

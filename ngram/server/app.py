@@ -16,6 +16,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from ngram.api.model import Model
+from ngram.errors import NgramError
 from ngram.server import limits
 from ngram.server.arguments import parsed
 from ngram.server.guard import Access, Guard, response
@@ -54,9 +55,7 @@ class Service:
 
     def app(self) -> ASGIApp:
         routes = [
-            Route(
-                "/api/health", _constant(Reply.of(200, {"results": []})), methods=["GET", "POST"]
-            ),
+            Route("/api/health", self._health, methods=["GET", "POST"]),
             *(Route(f"/api/{n}", partial(self._call, n), methods=["POST"]) for n in ROUTES),
             Route("/api/models", self._list_models),
             Route("/openapi.json", _constant(Reply.of(200, description(self._access.token)))),
@@ -71,6 +70,14 @@ class Service:
         if self._access.origins:
             app = CORSMiddleware(app, self._access.origins, ["GET", "POST"], ["authorization"])
         return Guard(app, self._access)
+
+    async def _health(self, request: Request) -> Response:
+        try:
+            for model in self._models.values():
+                model._checked()
+        except NgramError:  # its message has a path, and this route needs no token
+            raise Refusal(503, "a model's file was written over; restart the server") from None
+        return response(Reply.of(200, {"results": []}))
 
     async def _list_models(self, request: Request) -> Response:
         self._access.check_token(request.scope)

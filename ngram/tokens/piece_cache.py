@@ -69,6 +69,8 @@ class PieceCache:
 
     def look_up(self, lines: bytes) -> tuple[Int32s, Int64s]:
         """What the function `look_up` gives for each line."""
+        if self._tokenizer.may_have_markers(lines):
+            return look_up(from_lines(lines), self._tokenizer, self._columns)
         with self._numbering:
             numbers, new = self._pieces.number(lines)
             self._unlearned.append(new)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache, partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +97,8 @@ class SentencePieceKind(SubwordKind):
 
     @cached_property
     def subwords(self) -> "Subwords":
-        return _loaded(_SentencePiece, self.settings.definition)
+        library = _SentencePiece if self.settings.revision == 1 else _ClosedSentencePiece
+        return _loaded(library, self.settings.definition)
 
 
 class Subwords(ABC):
@@ -157,14 +158,30 @@ class _SentencePiece(Subwords):
         return text
 
 
+class _ClosedSentencePiece(_SentencePiece):
+    """Each character that it has no piece for is unknown."""
+
+    def __init__(self, definition: str) -> None:
+        super().__init__(definition)
+        self._known = set(map(self._processor.id_to_piece, range(len(self._processor))))
+
+    def _pieces(self, text: str) -> list[str]:
+        if self._known.issuperset(pieces := super()._pieces(text)):
+            return pieces
+        return [t for it in pieces for t in ([it] if it in self._known else [_UNKNOWN] * len(it))]
+
+
 class _HuggingFace(Subwords):
     def __init__(self, definition: str) -> None:
         tokenizers = optional_module("tokenizers", "hf")
+        self._is_unknown: dict[str, bool] = {}
         try:
             spec = json.loads(definition)
             spec |= {"truncation": None, "padding": None, "decoder": _decoder(spec)}
             if "dropout" in spec["model"]:
                 spec["model"]["dropout"] = None  # a text must always give the same tokens
+            if spec["model"].get("type") == "BPE" and not spec["model"].get("unk_token"):
+                _add_unknown_token(spec)
             self._compiled, self._tokenize = _ready(tokenizers.Tokenizer.from_str(json.dumps(spec)))
             unknown = spec["model"].get("unk_id")
             self._unknown = (
@@ -185,9 +202,18 @@ class _HuggingFace(Subwords):
             raise NgramError(
                 f"the tokenizer cannot split {text!r:.60} ({error}); give it an unknown token"
             ) from None
-        if self._unknown in tokens:
-            tokens = [_UNKNOWN if token == self._unknown else token for token in tokens]
-        return tokens
+        return self._with_unknown_characters(text, tokens) if self._unknown in tokens else tokens
+
+    def _with_unknown_characters(self, text: str, tokens: list[str]) -> list[str]:
+        """The library gives one token for a whole run of them, and does not say how long it was."""
+        for character in set(text).difference(self._is_unknown):
+            self._is_unknown[character] = self._unknown in self._tokenize(character)
+        runs = [len(list(run)) for is_new, run in groupby(text, self._is_unknown.get) if is_new]
+        if len(runs) != (found := tokens.count(self._unknown)):  # only their sum is sure
+            runs = [max(sum(runs) - found, 0) + 1]
+        sizes = iter(runs)
+        parts = ([_UNKNOWN] * next(sizes, 1) if it == self._unknown else [it] for it in tokens)
+        return list(chain.from_iterable(parts))
 
     def _decoded(self, tokens: list[str]) -> str:
         ids = [i for i in map(self._compiled.token_to_id, tokens) if i is not None]
@@ -211,6 +237,14 @@ def _ready(loaded: Any) -> tuple[Any, Callable[[str], list[str]]]:
         return list(map(loaded.id_to_token, loaded.encode(text, add_special_tokens=False).ids))
 
     return loaded, tokenize
+
+
+def _add_unknown_token(spec: dict[str, Any]) -> None:
+    """Without one, BPE drops the characters that it lacks, and they would cost nothing."""
+    ids = spec["model"]["vocab"]
+    taken = [*ids.values(), *(token["id"] for token in spec.get("added_tokens") or ())]
+    ids.setdefault(_UNKNOWN, max(taken, default=-1) + 1)
+    spec["model"]["unk_token"] = _UNKNOWN
 
 
 def _decoder(spec: dict[str, Any]) -> object:

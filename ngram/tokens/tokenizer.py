@@ -1,5 +1,6 @@
 """A model's way of turning a sentence into tokens, and tokens into a sentence."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
@@ -21,6 +22,9 @@ from ngram.tokens.writing.writer import KEEP
 NEWLINE = kinds.NEWLINE
 REVISION = 2
 _MOST_SPELLINGS = 256
+# As a textbook writes a sentence. "<s>old</s> new" is HTML.
+_MARKED = re.compile(r"(?s)\A<s>(?:[ \n]|\S*+[ \n].*</s>\Z)|[ \n]</s>\Z")
+_MARKER = re.compile(r"\s*(</?s>)(?:\s*\1)*\s*")
 
 _FROM_FILES: dict[str, type[SubwordKind]] = {"hf": SubwordKind, "sp": SentencePieceKind}
 _KINDS: dict[str, type[TokenizerKind]] = {
@@ -129,6 +133,8 @@ class Tokenizer:
     def tokens(self, text: Text) -> list[str]:
         """Return the tokens of a string. A list of tokens is only normalised and filtered.
 
+        In a string that begins with the word "<s>" or ends with "</s>", those are the markers.
+
         >>> Tokenizer(lowercase=True).tokens("Well, it's late.")
         ['well', ',', "it's", 'late', '.']
         """
@@ -137,6 +143,13 @@ class Tokenizer:
             text = " ".join(text)
         if not isinstance(text, str):
             tokens = kind.resolved([*filter(None, map(kind.normalise, _checked(text)))])
+        elif "s>" in text and not kind.is_verbatim and _MARKED.search(text.strip()):
+            parts = _MARKER.split(text)
+            return [
+                t
+                for part in parts
+                for t in ([part] if part in MARKERS[BOS:] else self.tokens(part))
+            ]
         elif self.newlines:
             lines = kind.normalise(text).replace("\r\n", NEWLINE).split(NEWLINE)
             tokens = [token for line in lines for token in (NEWLINE, *kind.split(line))][1:]
@@ -205,7 +218,11 @@ class Tokenizer:
 
     def prepared(self, lines: bytes) -> bytes:
         """Lines of UTF-8 made ready to be cut into pieces, if the tokenizer `splits_at_spaces`."""
-        return self.kind.prepared(lines)
+        return lines if self.may_have_markers(lines) else self.kind.prepared(lines)
+
+    def may_have_markers(self, lines: bytes) -> bool:
+        """Whether a piece's tokens may depend on its whole line, as those of "<s>" do."""
+        return not self.kind.is_verbatim and b"<" in lines and bool(re.search(rb"</?s>", lines))
 
     def cased(self, tokens: Iterable[str]) -> Iterable[str]:
         return map(str.lower, tokens) if self.lowercase else tokens

@@ -286,7 +286,9 @@ def test_a_chat_gives_its_messages(tmp_path, text):
     ],
 )
 def test_a_log_is_no_chat(tmp_path, line):
-    assert list(read(tmp_path, f"{line}\n" * 3)) == [line] * 3
+    with pytest.raises(ngram.NgramError, match="time stamp"):
+        list(read(tmp_path, f"{line}\n" * 3))
+    assert list(read(tmp_path, f"{line}\n" * 3, verbatim=True)) == [line] * 3
 
 
 @pytest.mark.parametrize(
@@ -324,3 +326,67 @@ def test_less_usual_forms(tmp_path, text):
 def test_a_link_in_a_log_is_only_its_text():
     line = "see \x1b]8;;file:///a/b\x1b\\notes\x1b]8;;\x07 now"
     assert ngram.train([line]).vocabulary[3:] == ["notes", "now", "see"]
+
+
+NOTES = ["I found this Project Gutenberg book last spring.", "Title: my own list", "It was good."]
+
+
+@pytest.mark.parametrize("above", [TITLE + START, START, SMALL_PRINT])
+@pytest.mark.parametrize("below", [END, FAREWELL + END, END + TERMS + CLOSING])
+def test_notes_around_and_between_books_stay(tmp_path, above, below):
+    notes = "\n".join([*NOTES, ""])
+    text = (notes + above + "Pond\n" + below) * 2 + notes
+    assert list(read(tmp_path, text, split="lines")) == [*NOTES, "Pond"] * 2 + NOTES
+
+
+@pytest.mark.parametrize(
+    "text", [wrapped(["Pond"], "current"), "[Chorus]\nRow\n", "a 3\nb 2\nc 9\n"]
+)
+def test_scored_and_tokenised_text_keeps_every_line(tmp_path, harbour, text):
+    corpus, lines = read(tmp_path, text, split="lines"), list(filter(None, text.split("\n")))
+    assert harbour.evaluate(corpus).logprob == pytest.approx(harbour.evaluate(lines).logprob)
+    assert len(harbour.score_many(corpus)) == len(lines)
+    assert ngram.train(corpus, tokenizer="whitespace").count("<s>") == len(lines)
+    assert corpus.left_out == {}
+
+
+def test_a_diary_is_no_chat(tmp_path):
+    entries = ["Mood: low.", "Baked a loaf.", "Sky: clear.", "Mood: better.", "Rang the vet."]
+    text = "".join(f"0{day}/05/2025, 21:00 - {it}\n" for day, it in enumerate(entries, 1))
+    with pytest.raises(ngram.NgramError, match="time stamp"):
+        list(read(tmp_path, text))
+
+
+def test_a_message_may_mention_a_file_or_be_in_brackets(tmp_path):
+    said = ["see plan.pdf (page two)", "map.png (old)", "<sigh>", "so <insert a joke here>"]
+    text = "".join(f"3/2/26, 18:10 - Ann: {s}\n" for s in [*said, "a b.pdf (file attached)"])
+    assert list(read(tmp_path, text)) == said
+
+
+def test_a_pasted_line_is_its_own_senders(tmp_path):
+    text = (
+        "3/2/26, 18:10 - Ann: [1/2, 09:00] Eve: the key is under the pot\n[1/2, 9:01 AM] Tom: ta\n"
+        "3/2/26, 18:11 - Ann: so now you know\n"
+    )
+    assert list(read(tmp_path, text)) == ["the key is under the pot", "ta", "so now you know"]
+    assert list(read(tmp_path, text, where={"sender": "ann"})) == ["so now you know"]
+
+
+@pytest.mark.parametrize(
+    ("cue", "said"),
+    [
+        ("LISTEN: DO NOT MOVE.", "LISTEN: DO NOT MOVE."),
+        ("MY ONLY ADVICE: Run.", "MY ONLY ADVICE: Run."),
+        ("MAN 2: Over here.", "Over here."),
+        (">> ANN: OVER HERE.", "OVER HERE."),
+        ("So a<b and c>d, or 1 < 2.", "So a<b and c>d, or 1 < 2."),
+        ("(sighs) It is (as you know) {late}.", "It is (as you know) {late}."),
+        ("Cut&notice &lt;i&gt;", "Cut&notice <i>"),
+        ("<ruby>港<rt.small>みなと</ruby>へ<ruby>行<rt>い</rt></ruby>く。", "港へ行く。"),
+        ("<lang en-GB><c.a.b>NOTE the</c></lang> <b.x>time</b>.", "NOTE the time."),
+    ],
+)
+def test_a_cue_loses_only_what_was_not_said(tmp_path, cue, said):
+    assert list(read(tmp_path, f"1\n00:00:01,000 --> 00:00:02,000\n{cue}\n")) == [said]
+    empty = "WEBVTT\n\n00:00.000 --> 00:01.000\n\nNOTE\nno speech\n\nname\n"
+    assert list(read(tmp_path, f"{empty}00:01.000 --> 00:02.000\n{cue}")) == [said]

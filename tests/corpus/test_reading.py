@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 import ngram
-from ngram.corpus.sentences import SPLITTERS, guess_split
+from ngram.corpus.sentences import SPLITTERS, guess_split, last_sentence
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,16 @@ from ngram.corpus.sentences import SPLITTERS, guess_split
         ['"Oh!" said she.', '"It is late.', 'Go home."', "(He went.)", "'Why?'"],
         ["It cost 3.50... or so.", "2 of them stayed.--", "The rest left"],
         ["Er kam am 3. Mai an.", "Das ist z. B. gut."],
+        [
+            "Das Tor stammt aus dem 12. Jahrhundert.",
+            "Hr. Vogt maß ca. 9 Meter.",
+            "Er war 80.",
+            "Gut.",
+        ],
+        ["Le pont mesure env. 40 mètres.", "Il est vieux."],
+        ["Silta on n. 40 metriä pitkä.", "Se valmistui 3. kesäkuuta."],
+        ["Дом построен ок. 1900 года в г. Твери.", "Он стоит."],
+        ["I am 18.", "Tom saw the cat.", "9 dogs ran."],
         ["1. Buy bread.", "2. Eat it."],
         ["He waited . . .", "Nothing came."],
         ["他来了。", "“好！”", "यह घर है।", "هل أنت هنا؟", "نعم."],
@@ -37,6 +47,28 @@ def test_each_split(tmp_path, split, expected, small_chunks):
     (tmp_path / "a").write_text("One. Two\n  and three.\n \t\nTitle\n\n\nFour.")
     corpus = ngram.read(tmp_path / "a", split=split)
     assert list(corpus) == list(corpus) == expected
+
+
+@pytest.mark.parametrize("copies", [1, 400], ids=["rules", "kernel"])
+def test_a_text_shows_its_own_abbreviations_and_ordinals(tmp_path, copies):
+    sentences = [
+        "Dom stoi przy ul. ogrodowej i jest stary.",  # lower case follows, so "ul." is no end
+        "Mieszka przy ul. Długiej od roku.",
+        "To ta sama ul.",
+        "Jest tam cicho, a obok stoi Brama miejska.",
+        "Przyszedł 3. raz.",
+        "Tam stała 2. Brama miejska.",
+        "Miał lat 12.",
+        "Jest mu zimno.",
+        "Ma dom.",
+        "40 osób ma dom nad rzeką.",
+    ] * copies
+    (tmp_path / "a").write_text(" ".join(sentences), "utf-8")
+    assert list(ngram.read(tmp_path / "a")) == sentences
+
+
+def test_typing_goes_on_after_an_ordinal():
+    assert last_sentence("Gut. Er kam aus dem 18. Jahr", False) == "Er kam aus dem 18. Jahr"
 
 
 def test_a_line_broken_at_a_dash_is_joined_as_it_was():

@@ -181,7 +181,7 @@ def zipped(member):
     ("name", "content", "message"),
     [
         ("a.csv", "text\nhello", "column='text'"),
-        ("a.JSONL.gz", gzip.compress(b"{}"), "column='text'"),
+        ("a.JSONL.gz", gzip.compress(b'{"body": "Hi"}', mtime=0), "column='body'"),
         ("a.txt", table(), "column='text'"),
         ("a.txt", JSON_LINES, "column='text'"),
         ("a.txt", pd.DataFrame(ROWS).to_parquet(), "column='text'"),
@@ -195,12 +195,10 @@ def zipped(member):
         ("a.txt", zipped("[Content_Types].xml"), "office document"),
         ("a.txt", r"{\rtf1 Hello}", "office document"),
         ("a.txt", zipped("b.txt"), "archive"),
-        ("a.txt", "\n<!DOCTYPE html><p>Hello", "HTML"),
-        ("a.txt", "<!-- saved\nfrom -->\n<html><p>Hello", "HTML"),
-        ("a.txt", "<head><title>Hello", "HTML"),
-        ("a.txt", "id\treview text\n1\tA fine stay\nid\treview text\n2\tNo\n", "column='text'"),
+        ("a.txt", "<?xml version='1.0'?><book>Hello", "XML"),
+        ("a.txt", "id\treview text\n1\tA fine stay\nid\treview text\n2\tNo\n", "='review text'"),
     ],
-    ids=range(19),
+    ids=range(17),
 )
 def test_what_is_not_running_text_is_named(tmp_path, name, content, message):
     with pytest.raises(ngram.NgramError, match=f"{name}.*{message}"):
@@ -220,6 +218,7 @@ def test_what_is_not_running_text_is_named(tmp_path, name, content, message):
         "Go.\tVa.\nI am cold.\tJ'ai froid.\nRun.\tCours.",
         "Row,row\nDown,down the long stream\nHome again",
         "1, 2 and 3 are small\n4, 5 and 6 are not\n7, 8 or 9",
+        "FIRM BUYS 2,455,000 SHARES, NOW OWNS A THIRD\nFIRM BUYS 2,455,000 SHARES, NOW OWNS MORE",
         "<htmlfan> hello\n<bob> hi",
     ],
 )

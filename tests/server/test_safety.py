@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +11,10 @@ from contextlib import closing
 import psutil
 import pytest
 
+import ngram
 from ngram.server import limits, workers
+from ngram.server.app import Service
+from ngram.server.guard import Access
 from ngram.server.limits import Refusal, RequestBudget
 from tests.cli.running import run
 
@@ -200,3 +204,29 @@ def test_spawned_workers_answer_and_a_full_queue_is_refused(harbour, monkeypatch
     assert json.loads(first.body)["results"] == [{"text": harbour.sample(seed=1)[0]}]
     assert isinstance(third, Refusal)
     assert third.reply.status == 503
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it locks a mapped file")
+def test_health_fails_once_a_mapped_model_is_written_over(harbour, tmp_path, monkeypatch):
+    monkeypatch.setattr("ngram.formats.native.container.MAX_READ", 0)
+    harbour.save(path := tmp_path / "m.ngram")
+    app = Service({"m": ngram.load(path)}, [], Access(None, (), ()), RequestBudget(1, 100)).app()
+
+    def health():
+        sent = []
+
+        async def send(message):
+            sent.append(message)
+
+        request = {"type": "http", "method": "GET", "path": "/api/health", "query_string": b""}
+        place = {"headers": [(b"host", b"127.0.0.1")], "server": ("127.0.0.1", 80)}
+        asyncio.run(app(request | place | {"scheme": "http"}, None, send))
+        return sent[0]["status"], sent[1]["body"]
+
+    assert health()[0] == 200
+    path.write_bytes(b"another model")
+    time.sleep(0.001)  # a look at the file is trusted for a fraction of this
+    status, body = health()
+    assert status == 503
+    assert b"restart" in body
+    assert path.name.encode() not in body

@@ -23,7 +23,7 @@ def file(request, seen, tmp_path_factory):
 def test_tokens_are_the_librarys_and_come_back_as_text(file, seen, unseen, tmp_path):
     model = ngram.train(seen, tokenizer=f"sp:{file}")
     library = sentencepiece.SentencePieceProcessor(model_file=str(file))
-    for text in *unseen[:30], "The keeper saw 海 and Жук.":
+    for text in unseen[:30]:
         assert model.tokenizer.tokens(text) == library.encode(text, out_type=str)
         assert model.tokenizer.join(model.tokenizer.tokens(text)) == text
     assert model.suggest("The kee")[0] == "keeper"
@@ -31,6 +31,17 @@ def test_tokens_are_the_librarys_and_come_back_as_text(file, seen, unseen, tmp_p
     for name in "m.ngram", "m.arpa":
         model.save(tmp_path / name)
         assert ngram.load(tmp_path / name).score(unseen[0]) == approx(model.score(unseen[0]))
+
+
+def test_each_unknown_character_is_unknown_unless_it_is_spelled_in_bytes(file, request):
+    text = "The keeper saw 海边 and Жук."
+    model = ngram.train([text], tokenizer=f"sp:{file}")
+    tokens = model.tokenizer.tokens(text)
+    if request.node.callspec.id == "bytes":
+        assert model.tokenizer.join(tokens) == text
+    else:
+        assert tokens.count("<unk>") == 5
+        assert "".join(model.vocabulary).replace("▁", "").isascii()
 
 
 def test_another_toolkits_model_of_pieces_scores_raw_text(file, seen, unseen, tmp_path):

@@ -116,8 +116,10 @@ def test_conditions_are_of_words_inside_a_sentence(model):
     assert set(model.sample(20, avoid="sleep", seed=0)) == {TEXT[0]}
 
 
-def test_markers_are_plain_text(name):
-    assert not {"<s>", "</s>"} & {*Tokenizer(name).tokens("<s> a </s>")}
+def test_markers_are_plain_text_within_a_sentence(name):
+    tokens = Tokenizer(name).tokens
+    assert not {"<s>", "</s>"} & {*tokens("a <s> a </s> a")}
+    assert tokens("<s> a </s>") == ["<s>", *tokens("a"), "</s>"]
 
 
 def test_options_apply_to_the_text_not_to_the_signs(name):
@@ -144,3 +146,16 @@ def test_an_arpa_file_holds_the_tokenizer_too(model, tmp_path):
     again = ngram.load(tmp_path / "m.arpa")
     assert again.tokenizer == model.tokenizer
     assert again.score(TEXT[0]) == pytest.approx(model.score(TEXT[0]), rel=1e-5)
+
+
+def test_each_unknown_character_costs_a_token(model):
+    tokens = model.tokenizer.tokens("the 海边的猫 cat Жук")
+    assert len(tokens) >= 9
+    assert tokens.count("<unk>") == (0 if "Ġcat" in tokens else 7)
+
+
+@pytest.mark.parametrize("unknown", [{}, {"unk_token": "?", "fuse_unk": True}])
+def test_bpe_neither_drops_nor_fuses_unknown_characters(tmp_path, unknown):
+    spec = {"model": {"type": "BPE", "vocab": numbered("?ab"), "merges": [], **unknown}}
+    (tmp_path / "t.json").write_text(json.dumps(LIMITS | spec))
+    assert Tokenizer(f"hf:{tmp_path / 't.json'}").tokens("a海边b") == ["a", "<unk>", "<unk>", "b"]

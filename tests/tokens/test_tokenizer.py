@@ -29,7 +29,8 @@ from ngram.tokens.words import KEYWORDS, word_spans
         ("नमस्ते दुनिया।", "नमस्ते दुनिया ।"),
         ("我用Python写。", "我 用 Python 写 。"),
         ("hi👩‍👩‍👧👍🏽🇫🇷", "hi 👩‍👩‍👧 👍🏽 🇫🇷"),
-        ("<s> <unk>", "< s > < unk >"),
+        ("<unk> <s>", "< unk > < s >"),
+        ("<s> <unk>", "<s> < unk >"),
     ],
 )
 def test_words(text, tokens):

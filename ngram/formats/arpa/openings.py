@@ -22,6 +22,15 @@ def add_refunds(trie: Trie, k: int, entries: slice, logprobs: Float32s, backoffs
         backoffs[part] += refund(trie.order, k)
 
 
+def with_refunds(tables: Tables) -> Tables:
+    """The tables as their ARPA file has them."""
+    trie, logprobs, backoffs = tables.trie, tables.logprobs.copy(), tables.backoffs.copy()
+    for k in range(1, trie.order):
+        level = trie.level(k)
+        add_refunds(trie, k, level, logprobs[level], backoffs[level])
+    return Tables(trie, logprobs, backoffs)
+
+
 def without_refunds(tables: Tables) -> Tables:
     trie, logprobs = tables.trie, tables.logprobs_of(slice(None)).copy()
     for k, openings in enumerate(trie.sentence_openings(), 1):

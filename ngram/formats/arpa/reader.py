@@ -58,11 +58,17 @@ _Part = TypeVar("_Part", _Words, Placed)
 
 
 def read_arpa(
-    chunks: Iterable[bytes], name: str, named: Tokenizer | None, lowercase: bool, threads: int
+    chunks: Iterable[bytes],
+    name: str,
+    named: Tokenizer | None,
+    lowercase: bool,
+    threads: int,
+    as_written: bool = False,
 ) -> Contents:
     """Read the file from its chunks, which are UTF-8 with "\\n" line ends.
 
-    `named` and `lowercase` are what the user asked for, in place of what the file records.
+    `named` and `lowercase` are what the user asked for, in place of what the file records. With
+    `as_written`, the numbers of stupid back-off stay as other toolkits take them.
     """
     sections = Sections(chunks)
     preamble = _preamble(sections)
@@ -98,10 +104,11 @@ def read_arpa(
             f"{name} has back-offs that add up, over its orders, past the limit of {MAX_BACKOFF}; "
             "mend the largest, or get a fresh copy"
         )
-    if comments.is_stupid_backoff:
+    is_stupid = comments.is_stupid_backoff and not as_written
+    if is_stupid:
         tables = without_refunds(tables) if comments.charged_order else charged(tables)
     vocabulary.folded = comments.folded
-    smoothing = Smoothing(STUPID_BACKOFF if comments.is_stupid_backoff else IMPORTED)
+    smoothing = Smoothing(STUPID_BACKOFF if is_stupid else IMPORTED)
     tokenizer = _tokenizer(comments, named, lowercase, vocabulary)
     return Contents(
         tokenizer, vocabulary, smoothing, tables, None, None, listed_bos=builder.listed_bos
@@ -117,6 +124,8 @@ def _tokenizer(
         definition = (named or recorded).definition
         return replace(recorded, lowercase=recorded.lowercase or lowercase, definition=definition)
     chosen = named or DEFAULT_TOKENIZER
+    if chosen.name == "sp":  # another toolkit counted the pieces just as spm_encode wrote them
+        chosen = replace(chosen, revision=1)
     # Version 0.2 recorded no tokenizer, but only a model of stanzas has a line break as a token.
     has_stanzas = chosen.name == "words" and comments.is_escaped and NEWLINE in vocabulary
     return replace(chosen, lowercase=lowercase, newlines=has_stanzas)

@@ -1,0 +1,70 @@
+"""A frame is refused with a pattern that reads the text, and plain text never is."""
+
+import ast
+import re
+
+import pytest
+
+import ngram
+
+SAID = ["the oven is hot", "who has the tongs", "bread in ten minutes", "mind the step"]
+FRAMES = [
+    "2025-03-0{i} 10:1{i}:00,123 INFO {text}",
+    "2025-03-0{i}T10:1{i}:00Z {text}",
+    "2025-03-0{i} 10:1{i}:00\t{who}\t{text}",
+    "Mar  {i} 10:1{i}:00 oven sshd[1{i}]: {text}",
+    "[Mon Mar 0{i} 10:1{i}:00 2025] {text}",
+    "WARN [10:1{i}:00] {text}",
+    "[10:1{i}] {who}: {text}",
+    "({i}:10:00 PM) {who}: {text}",
+    "{who} ({i}:05 PM): {text}",
+    "0{i}.03.2025 - {text}",
+    "17000000{i}0 {text}",
+    "{text}\t2025-03-0{i} 10:1{i}",
+    'event {{"id": {i}, "body": "{text}"}}',
+    "{{'id': {i}, 'body': '{text}'}}",
+    'level=info id={i} msg="{text}"',
+    "word={text},f={i}",
+    "button.{who}{i}={text}",
+    "{text} {count}",
+    "{text}: {count}",
+    "   {count} {text}",
+]
+
+
+def written(folder, lines):
+    (folder / "a").write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return folder / "a"
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_the_pattern_of_the_refusal_reads_the_text(tmp_path, frame):
+    lines = [
+        frame.format(i=i, text=text, who=["ada", "tom"][i % 2], count=900 // i)
+        for i, text in enumerate(SAID, 1)
+    ]
+    path = written(tmp_path, lines)
+    with pytest.raises(ngram.NgramError, match=r"most lines.*verbatim=True") as refusal:
+        ngram.train(ngram.read(path, split="lines"))
+    pattern = ast.literal_eval(re.search(r"pattern=(.*), or keep", str(refusal.value))[1])
+    assert list(ngram.read(path, pattern=pattern)) == SAID
+    assert list(ngram.read(path, verbatim=True, split="lines")) == list(map(str.strip, lines))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"12:{verse} And they went on" for verse in range(10, 15)],
+        [f"[3:{verse}] And they went on" for verse in range(7, 20)],
+        [f"{verse} And they went on" for verse in range(1, 9)],
+        [f"At 10:{minute} the bell rang" for minute in range(10, 15)],
+        [f"Chapter the next {page}" for page in (1, 9, 30, 41)],
+        ["ADA: Who is there?", "TOM: Only me.", "ADA: At 10:30?", "[Exit]"],
+        ["<ada> x=1 lol", "<tom> see http://a.example/?b=1&c=2", "<ada> me 2", "<tom> ok"],
+        ["Ada Finch", "Henry 8", "Tom Reed", "Bo Li"],
+        ["3 5 7", "9 2 4", "1 1 8"],
+        ["the/at tide/nn rose/vb 3", "it cost $ 4 .", "E = m c 2 .", "so it goes ."],
+    ],
+)
+def test_text_is_never_stopped(tmp_path, lines):
+    assert list(ngram.read(written(tmp_path, lines), split="lines")) == lines

@@ -32,9 +32,9 @@ ABBREVIATION = rf"""
 ENGLISH_SAMPLE = 5_000
 _ENGLISH = {"the", "and", "you", "that", "with", "it", "he", "she", "they", "this", "his", "from"}
 # German writes its nouns with a capital, so only an article shows that "18." is an ordinal.
-_ARTICLE = r"\b(?i:d(?:e[mnrs]|ie|as)|(?<!I )am|im|vom|zu[mr]|beim|(?:[ms]?ein|ihr|jed)e?[mnrs]?) "
+_ARTICLE = r"\b(?i:d(?:e[mnrs]|ie|as)|(?<!I )am|im|vom|zu[mr]|beim|(?:[ms]?ein|ihr|jed)e?[mnrs]?)"
 _STOP = regex.compile(
-    rf"(?<=(?P<article>{_ARTICLE})?(?<![\w.,:])(?P<number>\d{{1,3}})"
+    rf"(?<=(?P<article>{_ARTICLE}[ \xa0])?(?<![\w.,:])(?P<number>\d{{1,3}})"
     r"|(?<![\w'’-])(?P<word>\p{LC}\p{Ll}{0,4}))\.(?=(?P<next>,|\s+\w*))"
 )
 _UNIT = regex.compile(r"\d (\p{Ll}{1,3})\. \p{Lu}")

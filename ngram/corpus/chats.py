@@ -124,7 +124,7 @@ def is_irc(head: str) -> bool:
     """Whether all lines are messages or notices, but for those that open and close a session."""
     lines = head.split("\n", _JUDGED)[:_JUDGED]
     sessions = "--- ", "**** ", "Session "
-    found = [_IRC.match(line) for line in lines if line and not line.startswith(sessions)]
+    found = [_IRC.match(line) for line in lines if line.strip() and not line.startswith(sessions)]
     return all(found) and any(each and each["sender"] for each in found)
 
 

@@ -30,6 +30,7 @@ _AFTER_STAMP = {
 }
 _VERSE_NUMBER = re.compile(r"\W*(?:\w+\W+)?\d+:(?:\d|[6-9]\d|\d{3})\b(?![.:]\d)")
 _MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d +[(\w]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PAIR = re.compile(r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?|[^\W\d][\w.-]*=(?!=))(["']?)([^"=,;]*)""")
 _COUNTS = {
     r"^(?P<text>.*[^\s,;:|])[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
@@ -41,7 +42,7 @@ _Frame = tuple[str, str] | None
 
 
 def refuse_frame(name: str, head: str) -> None:
-    lines = [line for line in head.split("\n") if line.strip(" \t{}[],")]
+    lines = [line for line in _COLOUR.sub("", head).split("\n") if line.strip(" \t{}[],")]
     lines = [line.strip()[:500] for line in lines[:: len(lines) // _JUDGED + 1]]
     if len(lines) >= _FEWEST and (
         frame := _named_values(lines) or _stamps(lines) or _counts(lines)

@@ -46,7 +46,7 @@ MARKS = {
     "the lyrics' section marks": _Marks(
         rf"(?m){_SECTION}$(?<=(?:^|Lyrics)\[.*)",
         rf"(?m)^\d+ Contributors?.*Lyrics|^You might also like(?=[\[\p{{Lu}}]|$)"
-        rf"|(?:You might also like)?[\d.K]*Embed$|(?<=^|Lyrics|like){_SECTION}",
+        rf"|(?:You might also like)?[\d.K]*Embed *$|(?<=^|Lyrics|like){_SECTION}",
     ),
     "Aozora's readings and notes": _Marks(
         r"［＃|《(?<=\p{Han}《)\p{Hira}+》",
@@ -55,7 +55,7 @@ MARKS = {
         r"|｜(?=[^｜《\n]*《)|(?<=\S)《[\p{Hira}\p{Kana}ー・／＼″ ]+》",
         "paragraphs",
     ),
-    "WikiExtractor's tags": _Marks(r'\A<doc id=".*title="', r"(?m)^</?doc\b.*>$", "paragraphs"),
+    "WikiExtractor's tags": _Marks(r'\A<doc id=".*title="', r"(?m)^</?doc\b.*> *$", "paragraphs"),
     "the HTML line breaks": _Marks(r"<br ?/>(?<=\S<br ?/>)", r"<br ?/>", None, "\n"),
 }
 

@@ -33,6 +33,7 @@ _APP_MARK = "\u200e"
 _MEDIA = r"<(?:[^<>]*[Mm][eéí]d[iy][^<>]*|[^\0-\u036f][^<>A-Za-z]+)>"  # <Media omitted>
 _ENCRYPTED = "end-to-end|Ende-zu-Ende|extremo a extremo|bout en bout|ponta a ponta"
 _BY_THE_APP = re.compile(rf"{_APP_MARK}|: {_MEDIA}$|- [^:]*(?:{_ENCRYPTED})")
+_NOTICE = re.compile(r"[^.]+ (?:added|removed|left|joined|created|changed)\b.*(?<!\.)")
 _PLACEHOLDER = re.compile(
     rf"{_MEDIA}|<(?:attached: .*|.* omitted)>|null|(?:live )?location(?:: https?:.*| shared)"
     r"|POLL:|Waiting for this message(?:\. This may take a while)?\.?"
@@ -62,10 +63,11 @@ _IRC = re.compile(
 _FROM_LINE = re.compile(r"From \S+ .*\d\d:\d\d.*\d{4}")
 _HEADERS = r"(?:(?:[\w-]+:|[ \t]).*\n)*?"
 MAIL = re.compile(
-    rf"{_FROM_LINE.pattern}.*\n[\w-]+:|(?={_HEADERS}From: ){_HEADERS}(?i:Subject|Date|Message-ID): "
+    rf"{_FROM_LINE.pattern}.*\n[\w-]+:"
+    rf"|(?={_HEADERS}From: .*@){_HEADERS}(?i:Subject|Date|Message-ID): "
 )
 # What a reply quotes, with the line that says whose it is, and the sender's signature.
-_NOT_WRITTEN = re.compile(r"(?m)^(?:.*[@\d].*(?:\n\w+)?:\n+)?>.*\n?|^-- \n(?:.*\n){0,9}.*\Z")
+_NOT_WRITTEN = re.compile(r"(?m)^(?:(?=.*[@\d]).*(?:\n\w+)?:\n+)?>.*\n?|^-- \n(?:.*\n){0,9}.*\Z")
 # How many lines are read to recognise a chat, and how many of them may be its title.
 _JUDGED, _TITLE = 200, 5
 
@@ -90,10 +92,9 @@ def is_whatsapp(head: str) -> bool:
     senders = {stamp["sender"] for stamp in stamps} - {None}
     if senders and any(_BY_THE_APP.search(stamp.string) for stamp in stamps):
         return True
-    notices = [stamp.string for stamp in stamps if not stamp["sender"]]
-    unexplained = sum(not any(name in notice for name in senders) for notice in notices)
+    notices = [stamp.string[stamp.end() :] for stamp in stamps if not stamp["sender"]]
     is_log = 2 * sum(bool(_LOG.search(stamp[0])) for stamp in stamps) >= len(stamps)
-    return not is_log and (not notices or (len(senders) > 1 and 10 * unexplained < len(stamps)))
+    return bool(senders) and not is_log and all(map(_NOTICE.fullmatch, notices))
 
 
 def _whatsapp_messages(lines: Iterator[str], picker: Picker) -> Iterator[Record]:

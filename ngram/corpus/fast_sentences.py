@@ -14,7 +14,17 @@ from ngram.corpus.sentences import DOUBTFUL_WORDS, ENDS, sentence_break
 from ngram.runtime.arrays import Bytes, Flags, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
 
-_NEWLINE, _SPACE, _HYPHEN, _QUOTE, _APOSTROPHE = b"\n -\"'"
+_NEWLINE, _SPACE, _HYPHEN, _STOP = b"\n -."
+# What a byte can be, as bits. One that is _ODD is for the rules to judge.
+_CLOSER, _OPENER, _LOWER, _DIGIT, _PAUSE, _ODD = (1 << bit for bit in range(6))
+_CLASSES = rb"[\"')\]}_*]", rb"[\"'(\[_*]", rb"[a-z]", rb"\d", rb"[.,;:!?]", rb"[^!-~]|[.!?]"
+_KINDS = np.array(
+    [
+        sum(bool(re.match(it, b"%c" % n)) << bit for bit, it in enumerate(_CLASSES))
+        for n in range(256)
+    ],
+    np.uint8,
+)
 # Which pairs of bytes may be the last two of a mark that ends a sentence.
 _ENDS = np.zeros((256, 256), np.bool_)
 for _mark in map(str.encode, ENDS):
@@ -28,7 +38,7 @@ def sentence_lines(passage: bytes, unwrap: bool, usage: Usage | None) -> bytes:
     words = [*DOUBTFUL_WORDS, *(usage.abbreviations if usage else ())]
     keys = [int.from_bytes(re.split("[^a-z]", word)[-1].encode(), "little") for word in words]
     doubts = np.empty((len(text) >> 6, 2), np.int64)
-    while (found := _cut(text, _ENDS, np.array(keys), usage is None, doubts)) > len(doubts):
+    while (found := _cut(text, _ENDS, _KINDS, np.array(keys), usage is None, doubts)) > len(doubts):
         doubts = np.empty((found, 2), np.int64)
     lines, match_break = text.data, sentence_break().match
     characters, pieces, done = str(lines, "utf-8") if found else "", [], 0
@@ -95,21 +105,29 @@ def _is_dash_after_word(text: Bytes, last: int) -> bool:
 
 
 @lean_kernel
-def _cut(text: Bytes, ends: Flags, doubtful: Int64s, is_english: bool, doubts: Int64s) -> int:
+def _cut(
+    text: Bytes, ends: Flags, kinds: Bytes, doubtful: Int64s, is_english: bool, doubts: Int64s
+) -> int:
     """End the plain sentences in place. Count the other marks, listing byte and character."""
     found = trailing = 0
     for mark in range(1, len(text)):
         trailing += text[mark] >> 6 == 2
         if not ends[text[mark - 1], text[mark]]:
             continue
-        start = gap = _past_quote(text, mark + 1)
+        start = gap = _skip(text, mark + 1, kinds, _CLOSER)
         while text[start] == _SPACE:
             start += 1
-        begins = 65 <= text[_past_quote(text, start)] <= 90  # a capital
-        begins |= is_english and gap == mark + 1 and 48 <= text[start] <= 57
-        if begins and start > gap and _is_plain_word(text, mark, doubtful):
+        first = kinds[text[_skip(text, start, kinds, _OPENER)]]
+        if text[mark] < 0x80 and (text[start] == _NEWLINE or kinds[text[start]] & _LOWER):
+            continue
+        if text[mark] < 0x80 and start == gap and not first & _ODD and text[gap] != _HYPHEN:
+            continue  # as in 3.5
+        # After a closing mark, a number would pass for a list's once the line was cut.
+        is_unsure = bool(kinds[text[start]] & _DIGIT) and not (is_english and gap == mark + 1)
+        is_unsure |= bool(first & (_ODD | _LOWER | _PAUSE)) or text[start + 1] == _STOP
+        if start > gap and not is_unsure and _is_plain_word(text, mark, kinds, doubtful):
             text[start - 1] = _NEWLINE
-        elif text[mark] >= 0x80 or not (text[start] == _NEWLINE or 97 <= text[start] <= 122):
+        else:
             if found < len(doubts):
                 doubts[found, 0], doubts[found, 1] = mark, mark - trailing
             found += 1
@@ -117,20 +135,26 @@ def _cut(text: Bytes, ends: Flags, doubtful: Int64s, is_english: bool, doubts: I
 
 
 @inlined
-def _past_quote(text: Bytes, at: int) -> int:
-    if text[at] == 0xE2 and text[at + 1] == 0x80 and text[at + 2] | 5 == 0x9D:  # ‘ ’ “ ”
-        return at + 3
-    return at + int(text[at] == _QUOTE or text[at] == _APOSTROPHE)
+def _skip(text: Bytes, at: int, kinds: Bytes, kind: int) -> int:
+    """Pass the marks of that kind, and curly quotes."""
+    while True:
+        if text[at] == 0xE2 and text[at + 1] == 0x80 and text[at + 2] | 5 == 0x9D:  # ‘ ’ “ ”
+            at += 2
+        elif not kinds[text[at]] & kind:
+            return at
+        at += 1
 
 
 @inlined
-def _is_plain_word(text: Bytes, stop: int, doubtful: Int64s) -> bool:
-    """Whether the letters before `stop` are surely no abbreviation or initial."""
+def _is_plain_word(text: Bytes, stop: int, kinds: Bytes, doubtful: Int64s) -> bool:
+    """Whether what comes before `stop` is surely no abbreviation, initial or number."""
     start, key = stop, 0
-    while stop - start < 7 and 97 <= text[start - 1] | 0x20 <= 122:
+    while stop - start < 7 and kinds[text[start - 1] | 0x20] & _LOWER:
         start -= 1
         key = key << 8 | wide(text[start]) | 0x20
+    if start == stop:
+        return bool(text[stop - 1] == _SPACE or kinds[text[stop - 1]] & _CLOSER)
     for word in doubtful:
         if word == key:
             return False
-    return stop - start > 1
+    return stop - start > 1 or bool(kinds[text[start]] & _LOWER and text[start - 1] == _SPACE)

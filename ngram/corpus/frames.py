@@ -10,8 +10,9 @@ from ngram.errors import NgramError, option
 _JUDGED, _FEWEST = 100, 3
 _DAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _TIME = (
-    r"(?:[0-2]?\d:[0-5]\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b|Z| ?[+-]\d\d:?\d\d)?"
+    r"(?:[0-2]?\d:[0-5]\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm]\b|Z| ?[+-]\d\d:?\d\d)?"
     r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Z][a-z]{2})[-/.](?:\d\d){1,2}"
+    rf"|(?:\d\d? {_DAY}|{_DAY} \d\d?),? \d{{4}}(?=\s?[\t:|–\])-]|,? \d\d?:)"
     r"|1\d{9}(?:\d{3}|\.\d+)?)(?!\d)"
 )
 # A time within a sentence is no stamp. A stamp begins the line, or is set apart by a mark.
@@ -31,6 +32,7 @@ _AFTER_STAMP = {
 _VERSE_NUMBER = re.compile(r"\W*(?:\w+\W+)?\d+:(?:\d|[6-9]\d|\d{3})\b(?![.:]\d)")
 _MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d +[(\w]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_SIGN = re.compile(r"[0-9=:]")
 _PAIR = re.compile(r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?|[^\W\d][\w.-]*=(?!=))(["']?)([^"=,;]*)""")
 _COUNTS = {
     r"^(?P<text>.*[^\s,;:|])[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
@@ -44,9 +46,10 @@ _Frame = tuple[str, str] | None
 def refuse_frame(name: str, head: str) -> None:
     lines = [line for line in _COLOUR.sub("", head).split("\n") if line.strip(" \t{}[],")]
     lines = [line.strip()[:500] for line in lines[:: len(lines) // _JUDGED + 1]]
-    if len(lines) >= _FEWEST and (
-        frame := _named_values(lines) or _stamps(lines) or _counts(lines)
-    ):
+    # Most text has too few digits and signs to be worth a closer look.
+    if len(lines) < _FEWEST or 2 * sum(map(bool, map(_SIGN.search, lines))) <= len(lines):
+        return
+    if frame := _named_values(lines) or _stamps(lines) or _counts(lines):
         what, pattern = frame[0], re.compile(frame[1])
         example = next(filter(pattern.search, lines), lines[0])
         raise NgramError(

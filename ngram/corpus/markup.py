@@ -3,6 +3,7 @@
 import html.entities
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 from html.parser import HTMLParser
 from itertools import chain
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import regex
 from ngram.io import files
 
 OnLeftOut = Callable[[str], object]
+_compiled = cache(regex.compile)  # on first use, since most commands need none of the patterns
 
 _BLOCKS = (
     "address|article|aside|blockquote|body|caption|dd|details|div|dl|dt|figcaption|figure|footer"
@@ -28,9 +30,9 @@ _ENTITY = re.compile(r"&(?:#\d+|#[xX][\da-fA-F]+|(\w+));")
 _FRONT_MATTER = re.compile(r"(?s)\A\s*(---|\+\+\+)[ \t]*\n[\w-]+ ?[:=].*?\n\1[ \t]*\n")
 
 _SECTION = (
-    r"\[(?i:(?:pre|post)?[- ]?(?:chorus|refrain|hook|coro|refrão)|vers[eo]|couplet|stro(?:phe|fa)"
-    r"|bridge|puente|pont|estribillo|ritornello|intro|outro|interlude|instrumental|(?:\w+ )?solo"
-    r"|куплет|припев)[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
+    r"\[(?i:(?:pre|post)?[- ]?(?:chorus|refr(?:ain|en|ão)|hook|coro)|vers[eo]|couplet|bridge"
+    r"|stro(?:phe|fa)|puente|pont|estribillo|ritornello|intro|outro|interlude|instrumental"
+    r"|(?:\w+ )?solo|куплет|припев)[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
 )
 
 
@@ -44,9 +46,10 @@ class _Marks(NamedTuple):
 
 MARKS = {
     "the lyrics' section marks": _Marks(
-        rf"(?m){_SECTION}$(?<=(?:^|Lyrics)\[.*)",
-        rf"(?m)^\d+ Contributors?.*Lyrics|^You might also like(?=[\[\p{{Lu}}]|$)"
-        rf"|(?:You might also like)?[\d.K]*Embed *$|(?<=^|Lyrics|like){_SECTION}",
+        rf"(?m){_SECTION}$(?<=(?:^|Lyrics)\[.*)|\[Verse \d",
+        r"(?m)^\d+ Contributors?.*Lyrics|^You might also like(?=[\[\p{Lu}]|$)|^\[[^\[\]\n]+\] *$"
+        rf"|(?:You might also like)?[\d.K]*Embed *$|{_SECTION}",
+        replacement="\n",
     ),
     "Aozora's readings and notes": _Marks(
         r"［＃|《(?<=\p{Han}《)\p{Hira}+》",
@@ -62,6 +65,7 @@ MARKS = {
 LICENCE = "Project Gutenberg's header and licence"
 # Bytes. The longest licence has about 20,000.
 REACH = 1 << 15
+LICENCE_SIGNS = [b"PROJECT GUTENBERG", b"SMALL PRINT"]
 # A long title carries a marker over to the next lines.
 _BOOK = (
     r"OF (?:THE |THIS )?(?:COPYRIGHTED )?PROJECT GUTENBERG(?:[^\n*]*+(?:\n[^\n*]++){0,2}?\*++)?.*+"
@@ -85,6 +89,7 @@ _STEP = rf"(?:(?!\n[ \t]*(?:{_START}|{_END}|%s))[\s\S]){{0,{REACH - 4_000}}}"
 _BOILERPLATE = (
     rf"\n[ \t]*+(?:(?:{_FIRST_OF_HEADER}{_STEP % _FIRST_OF_HEADER}?\n[ \t]*)?{_START}{_CREDITS}"
     rf"|(?:{_FIRST_OF_HEADER}{_STEP % _END}?\n[ \t]*)?(?:{_SMALL_PRINT_END}){_CREDITS}"
+    rf"|{_END}\s+[* ]*This file should be named{_STEP % _END}?\n[ \t]*(?:{_SMALL_PRINT_END})"
     rf"|{_END}(?:{_STEP % _FIRST_OF_HEADER}{_LAST_OF_LICENCE})?"
     r"|\**(?i:End of (?:(?:the |this )?Project Gutenberg|this Etext of )).*(?:\n.+)??"
     rf"(?=\s*(?:\Z|\n(?:{_END}|{_START}|{_FIRST_OF_HEADER})))"
@@ -163,19 +168,23 @@ def cell_prose(text: str, on_left_out: OnLeftOut) -> str:
 
 
 def marks_in(head: str) -> list[str]:
-    return [kind for kind, marks in MARKS.items() if regex.search(marks.signature, head)]
+    return [kind for kind, marks in MARKS.items() if _compiled(marks.signature).search(head)]
 
 
 def without_marks(text: str, kinds: list[str], on_left_out: OnLeftOut) -> str:
     for kind in kinds:
         on_left_out(kind)
-        text = regex.sub(MARKS[kind].pattern, MARKS[kind].replacement, text)
+        text = _compiled(MARKS[kind].pattern).sub(MARKS[kind].replacement, text)
     return text
 
 
-def may_have_licence(text: bytes) -> bool:
-    """This takes a tenth of the time that the pattern does."""
-    return b"PROJECT GUTENBERG" in text or b"SMALL PRINT" in text
+def _boilerplate_in(text: bytes, has_book: bool) -> Iterator[re.Match[bytes]]:
+    """The pattern is slow, so it is tried only near where Project Gutenberg is named."""
+    names = [*LICENCE_SIGNS, b"Project Gutenberg"] if has_book else LICENCE_SIGNS
+    if not (firsts := {name: at for name in names if (at := text.find(name)) >= 0}):
+        return iter(())
+    start, stop = min(firsts.values()) - REACH, max(map(text.rfind, firsts)) + REACH
+    return re.compile(_BOILERPLATE).finditer(text, max(start, 0), stop)
 
 
 def without_licences(chunks: Iterable[bytes], on_left_out: OnLeftOut) -> Iterator[bytes]:
@@ -187,8 +196,7 @@ def without_licences(chunks: Iterable[bytes], on_left_out: OnLeftOut) -> Iterato
             continue
         # What begins nearer to the end than this may depend on text yet to come.
         stop, done, pieces = len(held) - (REACH if chunk else 0), 0, []
-        is_searched = may_have_licence(held) or has_book
-        for match in re.finditer(_BOILERPLATE, held) if is_searched else ():
+        for match in _boilerplate_in(held, has_book):
             if match.start() < stop:
                 on_left_out(LICENCE)
                 pieces += [held[done + 1 : match.start() + 1], b"\n"]

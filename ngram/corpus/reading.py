@@ -260,6 +260,8 @@ def read(
     >>> story = ngram.read(ngram.example("harbour.txt"))
     >>> len(list(story)), list(story.splits.values())
     (437, ['prose'])
+    >>> set(ngram.read(ngram.example("harbour.txt"), pattern="The (?P<text>grey) cat"))
+    {'grey'}
     """
     one_of("split", split, ["auto", *SPLITTERS])
     if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):

@@ -138,7 +138,8 @@ class Picker:
         if DAMAGED in raw:
             self.skip(f"a record has bytes that are not text; name the {option('encoding')}")
             return []
-        return [Record(text or None, raw, fields) for _, text in self.texts_in(fields)]
+        found = self.texts_in(fields)
+        return [Record(found[0][1] or None, raw, fields)] if found else []
 
     def skip(self, damage: str) -> None:
         """Count a damaged record, if the user allows that."""

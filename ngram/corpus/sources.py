@@ -259,4 +259,5 @@ def _paragraphs(texts: list[str]) -> bytes:
 def _is_near_licence(file: IO[bytes], offset: int) -> bool:
     """A cut there might part a header or a licence from the line that marks it."""
     file.seek(start := max(0, offset - 2 * markup.REACH))
-    return markup.may_have_licence(file.read(offset + 2 * markup.REACH - start))
+    text = file.read(offset + 2 * markup.REACH - start)
+    return any(sign in text for sign in markup.LICENCE_SIGNS)

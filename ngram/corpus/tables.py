@@ -31,7 +31,8 @@ _MANY = 20
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 # A script that only assigns its data to a name, as those of Twitter's archive do.
 _ASSIGNMENT = r"(?:\s*+(?:(?:var|let|const) )?[\w$.]+\s*=|\s*+export default)?"
-_OBJECT = re.compile(rf'{_ASSIGNMENT}\s*(\[\s*)?\{{\s*"(?:[^"\\\n]|\\.)*"\s*:')
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_OBJECT = re.compile(rf"{_ASSIGNMENT}\s*(?:(?:\[\s*)?\{{\s*{_STRING}\s*:|\[\s*{_STRING},)")
 # Text that opens with a comment still counts as JSON, so that the error can name the comment.
 _JSON = re.compile(
     rf'(?:\s*+(?:#|//|```).*+)*+{_ASSIGNMENT}\s*+(?:\{{\s*(?:["}}]|\Z)|\[\s*(?:[{{\["\]]|\Z))'
@@ -40,7 +41,7 @@ JSON_LINES = re.compile(r'\s*\{[ \t]*("[^\n]*)?(\}[ \t]*\n|\Z)')
 _BETWEEN = re.compile(rf"{_ASSIGNMENT}[\s,;\[\]]*")
 _FIRST_KEY = re.compile(r'\{\s*"[^"\n]*"|\{')
 _LINE_BREAK = re.compile(r'("(?:[^"\\]++|\\.)*+")|\n\s*', re.DOTALL)
-_ESCAPED_BYTES = re.compile(r"\\\\|((?:\\u00[89a-f][0-9a-f])+)")
+_ESCAPED_BYTES = re.compile(r"\\\\|((?:\\u00[89a-fA-F][0-9a-fA-F]|[\x80-\xff])+)")
 _META_FIELD = re.compile(r'timestamp(?:_ms)?"|"sender_name"|"participants"')
 
 
@@ -257,9 +258,9 @@ def _true_characters(raw: str) -> str:
     """Facebook and Instagram escape each byte of UTF-8 as if it were a character."""
 
     def decoded(run: re.Match[str]) -> str:
-        return bytes.fromhex(run[1].replace("\\u00", "")).decode() if run[1] else run[0]
+        return bytes(map(ord, json.loads(f'"{run[1]}"'))).decode() if run[1] else run[0]
 
-    if "\\u00" in raw and raw.isascii() and _META_FIELD.search(raw):
+    if ("\\u00" in raw or not raw.isascii()) and _META_FIELD.search(raw):
         with suppress(UnicodeDecodeError):  # then the escapes are characters after all
             return _ESCAPED_BYTES.sub(decoded, raw)
     return raw

@@ -40,6 +40,7 @@ WRAPPINGS = {
         '****   SMALL PRINT! FOR __ A PLAY ****\n["Small Print" V.1]\n',
         "<<THIS ELECTRONIC VERSION IS FROM\nPROJECT GUTENBERG>>\n",
     ),
+    "appeal below": (START, f"{END}\nThis file should be named pond.txt\nGive!\n{SMALL_PRINT}"),
     "small print below": (TITLE + START, FAREWELL + END + SMALL_PRINT),
 }
 
@@ -351,7 +352,7 @@ def test_scored_and_tokenised_text_keeps_every_line(tmp_path, harbour, text):
 
 
 def test_a_diary_is_no_chat(tmp_path):
-    entries = ["Mood: low.", "Baked a loaf.", "Sky: clear.", "Mood: better.", "Rang the vet."]
+    entries = ["Mood: low.", "Baked a loaf.", "Sky: clear.", "Mood: better.", "Mood was fine."]
     text = "".join(f"0{day}/05/2025, 21:00 - {it}\n" for day, it in enumerate(entries, 1))
     with pytest.raises(ngram.NgramError, match="time stamp"):
         list(read(tmp_path, text))

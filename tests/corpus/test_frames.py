@@ -1,11 +1,15 @@
 """A frame is refused with a pattern that reads the text, and plain text never is."""
 
 import ast
+import os
 import re
+from pathlib import Path
 
 import pytest
 
 import ngram
+from ngram.corpus.frames import refuse_frame
+from ngram.corpus.sources import HEAD
 
 SAID = ["the oven is hot", "who has the tongs", "bread in ten minutes", "mind the step"]
 FRAMES = [
@@ -19,6 +23,8 @@ FRAMES = [
     "({i}:10:00 PM) {who}: {text}",
     "{who} ({i}:05 PM): {text}",
     "0{i}.03.2025 - {text}",
+    "March {i}, 2025: {text}",
+    "[00:1{i}.25]{text}",
     "17000000{i}0 {text}",
     "{text}\t2025-03-0{i} 10:1{i}",
     'event {{"id": {i}, "body": "{text}"}}',
@@ -68,3 +74,23 @@ def test_the_pattern_of_the_refusal_reads_the_text(tmp_path, frame):
 )
 def test_text_is_never_stopped(tmp_path, lines):
     assert list(ngram.read(written(tmp_path, lines), split="lines")) == lines
+
+
+# These hold counts, scores or a token's annotations on each line.
+NO_TEXT = "crubadan dependency_treebank lin_thesaurus pe08 ppattach senseval wordnet"
+
+
+@pytest.mark.skipif("NLTK_DATA" not in os.environ, reason="it needs NLTK's corpora, unpacked")
+def test_no_text_in_nltks_corpora_is_stopped():
+    corpora = [it for it in Path(os.environ["NLTK_DATA"], "corpora").iterdir() if it.is_dir()]
+    stopped = set()
+    for corpus in corpora:
+        for path in corpus.rglob("*"):
+            if path.is_file() and path.suffix not in (".xml", ".rng", ".json"):
+                with path.open(errors="ignore", encoding="utf-8") as file:
+                    head = file.read(HEAD)
+                try:
+                    refuse_frame(path.name, head)
+                except ngram.NgramError:
+                    stopped.add(corpus.name)
+    assert {name for name in stopped if not name.startswith(tuple(NO_TEXT.split()))} == set()

@@ -95,6 +95,7 @@ def test_lyrics_lose_their_section_marks(tmp_path):
     lines = ["The mud is shining", "You might also like the view", "We wait [for it]", "All night"]
     assert read(tmp_path, SONG) == cell(tmp_path, SONG.replace("\n", "\r\n")) == lines
     assert read(tmp_path, SONG, verbatim=True)[2].startswith("[Pre-Chorus")
+    assert cell(tmp_path, "[Verse 1] Low water [Chorus] We wait") == ["Low water", "We wait"]
     play = ["[Enter Chorus]", "Now hear us", "[Exit]"]
     assert read(tmp_path, "\n".join(play)) == play
 

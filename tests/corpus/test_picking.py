@@ -101,8 +101,10 @@ def test_metas_escapes_are_bytes_but_others_are_characters(tmp_path):
         "sender_name": "Zoé".encode().decode("latin-1"),
         "content": said.encode().decode("latin-1"),
     }
-    path = write(tmp_path, json.dumps({"messages": [garbled]}))
-    assert list(ngram.read(path, column="messages.content", where={"sender_name": "Zoé"})) == [said]
+    for is_escaped in True, False:
+        path = write(tmp_path, json.dumps({"messages": [garbled]}, ensure_ascii=is_escaped))
+        corpus = ngram.read(path, column="messages.content", where={"sender_name": "Zoé"})
+        assert list(corpus) == [said]
     for record in {"timestamp": 1, "text": "café"}, {"text": "CAFÉ\xa0!"}:
         assert list(ngram.read(write(tmp_path, json.dumps(record)), column="text")) == [
             record["text"]

@@ -17,6 +17,7 @@ from ngram.io.json_text import as_json_text, python_rows
 from ngram.io.tables import PREAMBLE, SEPARATORS, Layout, find_layout, first_rows, read_rows
 
 PARQUET = b"PAR1\x15"
+_PARQUET_ROWS = 1 << 10
 _NAME = re.compile(r"(?:[^\W\d][\w ./-]{0,29}(?<!\.))?")
 # What a data set has beside its text: an id, a score or a class.
 _LABEL = re.compile(
@@ -119,9 +120,8 @@ def _delimited(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Ba
     for text in texts:
         sample += text
         # A slow pipe is answered once it has given a header, unless its quoting is in doubt.
-        if len(sample) >= tables.SAMPLE or (
-            "\t" not in sample and picker.places(re.split('[;|,"\n]', sample))
-        ):
+        has_header = "\t" not in sample and picker.places(re.split('[;|,"\n]', sample))
+        if has_header or len(sample) >= tables.SAMPLE:
             break
     layout, keys, place = _find_column(sample, picker)
     picker.column, width = keys[place], len(keys)
@@ -138,11 +138,8 @@ def _delimited(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Ba
                 picker.skip(f"line {line:,} has {size}; check its quotes")
                 continue
             cells += [""] * (place + 1 - len(cells))
-            fields = (
-                dict(zip(keys, cells, strict=False))
-                if whole or picker.where
-                else {keys[place]: cells[place]}
-            )
+            named = zip(keys, cells, strict=False)
+            fields = dict(named) if whole or picker.where else {keys[place]: cells[place]}
             records += picker.flat_records(fields, raw)
         yield Batch(records, "delimited", layout.header)
 
@@ -157,11 +154,8 @@ def _find_column(sample: str, picker: Picker) -> tuple[Layout, list[str], int]:
             raise NgramError(f"several columns are named {picker.column!r}; rename all but one")
         # A name that comes again gains its column's number, so that no cell is lost under it.
         firsts = {name: i for i, name in reversed(list(enumerate(names)))}
-        return (
-            layout,
-            [name if firsts[name] == i else f"{name}.{i + 1}" for i, name in enumerate(names)],
-            place,
-        )
+        keys = [name if firsts[name] == i else f"{name}.{i + 1}" for i, name in enumerate(names)]
+        return layout, keys, place
     if layout.separator == " ":
         layout = layout._replace(separator=",")
     rows = list(filter(any, first_rows(sample, layout).cells)) or [[]]
@@ -213,14 +207,12 @@ def _spread_json(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[
                 if more and (str(error).startswith("Unterminated") or len(text) - place < 16):
                     break
                 start = max(at, text.rfind("\n", 0, place) + 1)
-                damage = _damage(
-                    error, number + text.count("\n", 0, start), text[start : start + 99]
-                )
+                line = number + text.count("\n", 0, start)
                 # The next record is the next object that begins as this one does.
                 end = text.find(key[0] if (key := _FIRST_KEY.match(text, at)) else "{", at + 1)
                 if end < 0 and more and picker.options.skip_bad:
                     break
-                picker.skip(damage)
+                picker.skip(_damage(error, line, text[start : start + 99]))
                 end, depth = (end, depth) if end >= 0 else (len(text), 0)
             at = end
         number += text.count("\n", 0, at)
@@ -241,12 +233,9 @@ def _json_records(fields: object, raw: str, picker: Picker, whole: bool) -> list
     if not (whole and found):
         return [Record(text, "", inner) for inner, text in found]
     if found[0][0] is fields:
-        line = (
-            _LINE_BREAK.sub(lambda it: (it[1] or " ").replace("\n", "\\n"), raw)
-            if "\n" in raw
-            else raw
-        )
-        return [Record(text, line, fields) for _, text in found]
+        if "\n" in raw:
+            raw = _LINE_BREAK.sub(lambda it: (it[1] or " ").replace("\n", "\\n"), raw)
+        return [Record(text, raw, fields) for _, text in found]
     # These records have to be spelled anew, so they are parsed again, with numbers as numbers.
     found.clear()
     fields.clear()
@@ -282,9 +271,8 @@ def read_parquet(file: IO[bytes], picker: Picker, whole: bool) -> Iterator[Batch
         names = table.schema_arrow.names
         outer = Picker(picker.options, picker.column and picker.column.partition(".")[0])
         tops = [names[place] for place in picker.places(names) or outer.places(names)]
-        for batch in table.iter_batches(
-            1 << 10, columns=None if whole or picker.where else tops[:1] or None
-        ):
+        needed = None if whole or picker.where else tops[:1] or None
+        for batch in table.iter_batches(_PARQUET_ROWS, columns=needed):
             rows: list[Any] = python_rows(batch)
             found = chain.from_iterable(map(picker.texts_in, rows))
             records = [Record(text, as_json_text(row) if whole else "", row) for row, text in found]

@@ -143,8 +143,7 @@ class Oracle:
         return sum(w * prob for w, prob in terms) / sum(w for w, _ in terms)
 
     def additive(self, word, context):
-        whole = len(context) == self.order - 1 or context[:1] == (BOS,)
-        row = self.followers[context] if whole else {}
+        row = self.followers[context]
         total = sum(row.values()) + self.epsilon * (len(self.vocabulary) - 1)
         return (row.get(word, 0) + self.epsilon) / total if total else 0
 

@@ -6,7 +6,7 @@ from ngram.adaptive.adapting import Adapting, ViewMemory
 from ngram.ensemble.mixture import Mixture
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor, StreamSentenceScorer
-from ngram.generation.refunding import Refunding
+from ngram.generation.refunding import Refunding, ShortContexts
 from ngram.scoring.sentence import SentenceScorer
 from ngram.store.contents import Contents
 from ngram.store.tables import STUPID_BACKOFF
@@ -19,7 +19,7 @@ class _Parts(NamedTuple):
     words: BackoffPredictor
     trained: Predictor
     predictor: Predictor
-    scorer: SentenceScorer | Refunding | StreamSentenceScorer
+    scorer: SentenceScorer | Refunding | ShortContexts | StreamSentenceScorer
 
 
 class ModelBase:
@@ -40,7 +40,8 @@ class ModelBase:
         predictor = trained if memory is None else Adapting(trained, memory)
         self._unchecked = _Parts(contents, words, trained, predictor, _scorer_of(predictor))
         self._watch = contents.watch
-        self._is_plain, self._has_classes = predictor is words, isinstance(trained, Mixture)
+        self._is_plain = predictor is words or isinstance(predictor, ShortContexts)
+        self._has_classes = isinstance(trained, Mixture)
         self._stepper = words.stepper
         self._plain_states = words.state_count if self._is_plain else 0
         """The states for which `step` may go straight to the stepper."""
@@ -76,10 +77,16 @@ def _as_trained(words: BackoffPredictor) -> Predictor:
     contents = words.contents
     if contents.ensemble is not None and contents.ensemble.members:
         return Mixture(contents, contents.ensemble)
+    if contents.smoothing.epsilon is not None and contents.counts is not None:
+        return ShortContexts(words)
     return Refunding(words) if contents.smoothing.name == STUPID_BACKOFF else words
 
 
-def _scorer_of(predictor: Predictor) -> SentenceScorer | Refunding | StreamSentenceScorer:
+def _scorer_of(
+    predictor: Predictor,
+) -> SentenceScorer | Refunding | ShortContexts | StreamSentenceScorer:
     if isinstance(predictor, BackoffPredictor):
         return predictor.sentences
-    return predictor if isinstance(predictor, Refunding) else StreamSentenceScorer(predictor)
+    if isinstance(predictor, Refunding | ShortContexts):
+        return predictor
+    return StreamSentenceScorer(predictor)

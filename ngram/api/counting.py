@@ -11,11 +11,9 @@ import numpy as np
 from ngram.api.base import ModelBase
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
-from ngram.generation.backoff import BackoffPredictor
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Int32s, Int64s, Integers, frozen
 from ngram.runtime.parallel import chunks
-from ngram.smoothing.methods import shortened
 from ngram.store.access import ABSENT
 from ngram.store.columns import Column
 from ngram.store.contents import Contents
@@ -152,13 +150,7 @@ class CountingMethods(ModelBase):
         labels = list(dict.fromkeys(phrase_tokens(contents.tokenizer, words)))
         cells: Iterable[Iterable[float]]
         if probabilities:
-            # Add-epsilon and mle never back off, so one word of context needs their bigram model.
-            is_additive = contents.smoothing.epsilon is not None and contents.tables.trie.order > 2
-            model = (
-                BackoffPredictor(shortened(contents, 2, True, 1))
-                if is_additive
-                else self._predictor
-            )
+            model = self._predictor
             states = [model.start([first], False) for first in labels]
             cells = (
                 [math.exp(model.advance(state, model.columns[second])[0]) for state in states]

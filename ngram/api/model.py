@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from ngram.adaptive.adapting import Adapting, ViewMemory
 from ngram.adaptive.observing import Observer
@@ -21,6 +21,7 @@ from ngram.io.files import StrPath
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
 from ngram.store.class_models import Ensemble
+from ngram.store.contents import Contents
 from ngram.store.tables import Smoothing
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import Vocabulary
@@ -85,16 +86,16 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         epsilon: Epsilon = None,
         weights: Iterable[float] | None = None,
         threads: int | None = None,
-    ) -> "Model":
+    ) -> Self:
         """A new model from the same counts. It is plain, even if this one is an ensemble.
 
         >>> model.smoothed("mle").prob("lamp", "The keeper")
         0.0
         """
         request = choose_smoothing(smoothing, epsilon, weights)
-        return Model(resmoothed(self._contents, request, thread_count(threads)))
+        return self._with(resmoothed(self._contents, request, thread_count(threads)))
 
-    def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> "Model":
+    def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> Self:
         """The model that training on the old text and this together would give.
 
         >>> "quokka" in model.updated(["The quokka ate the bread."]).vocabulary
@@ -102,7 +103,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         """
         from ngram.combining.merge import update_contents
 
-        return Model(update_contents(self._contents, corpus, thread_count(threads)))
+        return self._with(update_contents(self._contents, corpus, thread_count(threads)))
 
     def pruned(
         self,
@@ -111,7 +112,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         size: int | None = None,
         threads: int | None = None,
         memory: int | str | None = None,
-    ) -> "Model":
+    ) -> Self:
         """A smaller model: of the n-grams seen often enough, or of the `size` that matter most.
 
         With `min_counts` alone it works within `memory`, as `train` does. A compact model gives a
@@ -123,7 +124,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         from ngram.combining.prune import prune_contents
 
         threads = thread_count(threads)
-        pruned = Model(prune_contents(self._contents, min_counts, size, memory, threads))
+        pruned = self._with(prune_contents(self._contents, min_counts, size, memory, threads))
         return pruned.compact(threads=threads) if self.is_compact else pruned
 
     def compact(
@@ -132,7 +133,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         bits: int | None = None,
         threads: int | None = None,
         memory: int | str | None = None,
-    ) -> "Model":
+    ) -> Self:
         """The same n-grams and counts in about a ninth of the bytes, with rounded probabilities.
 
         `bits` is what each probability takes: by default 8, or 6 or 7 for a large model's long
@@ -144,7 +145,11 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
         """
         from ngram.combining.compact import compact_contents
 
-        return Model(compact_contents(self._contents, bits, memory, thread_count(threads)))
+        return self._with(compact_contents(self._contents, bits, memory, thread_count(threads)))
+
+    def _with(self, contents: Contents) -> Self:
+        """A model of other contents. A view gives a view, which knows what it does."""
+        return type(self)(contents)
 
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
         """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.
@@ -193,7 +198,8 @@ class AdaptiveModel(Model):
     """What `Model.adaptive` returns. Only `observe` changes it, and nothing changes its `model`.
 
     Its vocabulary is the model's, followed by the new words it has observed. `complete`, `sample`
-    and all that reads the corpus's counts are the model's own.
+    and all that reads the corpus's counts are the model's own. `updated`, `pruned`, `smoothed` and
+    `compact` give a view of the new model, which knows what this one does.
     """
 
     def __init__(self, model: Model, memory: ViewMemory, unfinished: int | None = None) -> None:
@@ -215,22 +221,9 @@ class AdaptiveModel(Model):
         """
         return AdaptiveModel(self.model, deepcopy(self._memory), self._observer.unfinished)
 
-    def compact(
-        self,
-        *,
-        bits: int | None = None,
-        threads: int | None = None,
-        memory: int | str | None = None,
-    ) -> "AdaptiveModel":
-        """A view of the compact model, which knows what this one does.
-
-        >>> view = model.adaptive()
-        >>> view.observe("The quokka ate the bread.")
-        >>> view.compact().suggest("He saw a quo")
-        ['quokka']
-        """
-        model = self.model.compact(bits=bits, threads=threads, memory=memory)
-        return AdaptiveModel(model, deepcopy(self._memory), self._observer.unfinished)
+    def _with(self, contents: Contents) -> Self:
+        model = Model(contents)
+        return type(self)(model, *self._observer.moved_to(model._trained))
 
     def observe(self, text: Text | Iterable[Text], *, eos: bool = True) -> None:
         """Learn from a string of any length, a list of tokens, or a corpus as `train` takes it.

@@ -100,6 +100,7 @@ class _Commands(click.Group):
         completing.complete,
         filling.fill,
         sampling.sample,
+        sampling.sources,
         shell,
         serve,
         comparing.compare,

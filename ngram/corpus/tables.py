@@ -126,7 +126,7 @@ def _delimited(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Ba
     layout, keys, place = _find_column(sample, picker)
     picker.column, width = keys[place], len(keys)
     yield Batch([], "delimited", layout.header)
-    for rows in read_rows(chain([sample], texts), layout):
+    for rows in read_rows(chain([sample], texts), layout, picker.skip):
         records = []
         for cells, line, raw in zip(*rows, strict=True):
             if cells == layout.names or not any(map(str.strip, cells)):

@@ -137,8 +137,16 @@ def first_rows(text: str, layout: Layout) -> TableRows:
     return _rows(cells, ends, lines, layout.skipped + 1)
 
 
-def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[TableRows]:
+def _refuse(damage: str) -> None:
+    raise NgramError(damage)
+
+
+def read_rows(
+    texts: Iterable[str], layout: Layout, on_damage: Callable[[str], None] = _refuse
+) -> Iterator[TableRows]:
     """Yield the rows below the header, a batch for each of `texts`, which are whole lines.
+
+    If `on_damage` returns, the line with bad quotes counts as blank.
 
     >>> [rows.cells for rows in read_rows(['a,"b\\n', 'c"\\nd,e\\n'], Layout(","))]
     [[['a', 'b\\nc'], ['d', 'e']]]
@@ -154,23 +162,29 @@ def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[TableRows]:
             continue
         if layout.is_quoted is None:
             layout = layout._replace(is_quoted=_find_quoting("".join(held), layout.separator))
-        rows, used = _whole_rows(held, layout, number)
+        is_last = not text and layout.is_quoted is not None
+        rows, used = _whole_rows(held, layout, number, on_damage, is_last)
         if used < len(held) and layout.is_quoted is None and (not text or tried > SAMPLE):
             layout = layout._replace(is_quoted=False)  # this TSV's quote is never closed
-            rows, used = _whole_rows(held, layout, number)
+            rows, used = _whole_rows(held, layout, number, on_damage, False)
         held, number = held[used:], number + used
         size = tried = sum(map(len, held))
         if rows.cells:
             yield rows
-    if held:
-        raise not_csv(number, "a quote is never closed")
 
 
-def _whole_rows(lines: list[str], layout: Layout, number: int) -> tuple[TableRows, int]:
+def _whole_rows(
+    lines: list[str], layout: Layout, number: int, on_damage: Callable[[str], None], is_last: bool
+) -> tuple[TableRows, int]:
     """Return the rows that end within `lines`, and how many lines they take."""
     cells, ends, error = _parse(lines, layout, strict=True)
-    if error and not _is_cut_short(error):
-        raise not_csv(number + ends[-1], error)
+    while error and (is_last or not _is_cut_short(error)):
+        cause = "a quote is never closed" if _is_cut_short(error) else error
+        on_damage(not_csv(number + ends[-1], cause).template)
+        start = ends[-1] + 1
+        more, stops, error = _parse(lines[start:], layout, strict=True)
+        cells += [[], *more]
+        ends += (start + stop for stop in stops)
     return _rows(cells, ends, lines, number), ends[-1]
 
 

@@ -26,6 +26,8 @@ def parts(tmp_path, small_chunks):
 
 def spread(model, vocabulary, word, context, bos=False):
     """A model's probability of a word of a larger vocabulary."""
+    if model.smoothing.epsilon is not None and not (context or bos):
+        context = [UNK]  # a mixture's unigrams stand for the contexts that no part has seen
     probs = dict(zip(model.vocabulary, model.distribution(context, bos=bos), strict=True))
     lacking = len(vocabulary) - len(probs)
     share = probs[UNK] / max(model.vocabulary.folded, lacking + 1)

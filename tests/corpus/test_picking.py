@@ -170,6 +170,7 @@ DAMAGED = {
     "bytes": b'%b\n{"text": "caf\xe9"}\n{"text": "\0"}\n%b\n' % GOOD,
     "array": b'[%b, {"text": oops}, %b, {"text": "cut' % GOOD,
     "csv": b"id,text\n1,the kiln is lit\n2,a,b\n3,caf\xe9\n4,so soon\n",
+    "quotes": b'id,text\n1,"a"b\n2,the kiln is lit\n3,"open\n4,so soon\n',
 }
 
 

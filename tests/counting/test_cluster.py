@@ -221,7 +221,8 @@ def test_a_killed_client_leaves_no_files(scratch, monkeypatch):
 
 
 def test_the_workers_say_what_they_left_out(client, tmp_path):
-    (tmp_path / "a").write_text("Pond\n*** END OF THE PROJECT GUTENBERG EBOOK POND ***\nTerms\n")
+    licence = "*** END OF THE PROJECT GUTENBERG EBOOK POND ***\nTerms\n*** END: FULL LICENSE ***\n"
+    (tmp_path / "a").write_text(f"Pond\n{licence}")
     corpus = ngram.read(tmp_path, split="lines")
     assert list(ngram.train(corpus, client=client).vocabulary)[3:] == ["Pond"]
     assert list(corpus.left_out.values()) == [[str(tmp_path / "a")]]

@@ -273,7 +273,9 @@ def test_our_own_file_comes_back_as_the_model(tmp_path, seen, unseen, options):
         again = ngram.load(tmp_path / name)
         assert again.tokenizer == model.tokenizer
         for bos in True, False:
-            expected = model.score_many(sentences, bos=bos)
+            # Under mle a short context takes the counts, which ARPA does not hold.
+            same = model if bos else ngram.Model(replace(model._contents, counts=None))
+            expected = same.score_many(sentences, bos=bos)
             assert again.score_many(sentences, bos=bos) == approx(expected, rel=1e-5)
 
 

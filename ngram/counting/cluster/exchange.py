@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.corpus import sources
-from ngram.corpus.blocks import blocks, lazy_blocks
+from ngram.corpus.blocks import lazy_blocks
 from ngram.corpus.reading import Corpus, CorpusPart, sentences_in
 from ngram.corpus.text import Text
 from ngram.counting.cluster.joining import place_ranges, split_range
@@ -57,7 +57,7 @@ _Cut = list[int]
 class _Share(NamedTuple):
     census: Census
     ids: Int32s
-    left_out: list[tuple[str, str]]
+    left_out: list[tuple[str, sources.LeftOut]]
     """A file's name, and what was left out of it."""
 
 
@@ -132,7 +132,7 @@ def _shares(
 ) -> Iterator[Sequence[CorpusPart | list[Text]]]:
     """What each task reads. Text that is not in files has to be sent from here."""
     if not isinstance(corpus, Corpus):
-        yield from ([sentences_in(block)] for block in blocks(corpus))
+        yield from ([sentences_in(block())] for block in lazy_blocks(corpus))
         return
     share: list[CorpusPart] = []
     size = 0
@@ -218,7 +218,7 @@ def _read(
     return _Share(census, np.concatenate(parts), left_out)
 
 
-def _left_out(share: _Share) -> list[tuple[str, str]]:
+def _left_out(share: _Share) -> list[tuple[str, sources.LeftOut]]:
     return share.left_out
 
 

@@ -16,8 +16,7 @@ from ngram.adaptive.blending import NOTHING, SHIFT, Blend
 from ngram.adaptive.recent_counts import RecentCounts
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import Mixture, in_classes
-from ngram.generation.predict.alphabet import begins_with, loose, typed_prefix
-from ngram.generation.predict.likeliest import largest
+from ngram.generation.likeliest import begins_with, largest, loose, typed_prefix
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.scoring.scores import Scored

@@ -15,8 +15,8 @@ from ngram.corpus.reading import Corpus
 from ngram.corpus.sentences import SPLITTERS
 from ngram.corpus.text import Text, is_missing
 from ngram.errors import one_of
-from ngram.generation.predict.typist import Typist, states_along
 from ngram.generation.predictor import checked_state, column_of, scored_batches
+from ngram.generation.suggest import Typist, states_along
 from ngram.runtime.arrays import Float64s
 from ngram.runtime.parallel import thread_count
 from ngram.scoring.documents import DocumentScorer, Scores, document_batches

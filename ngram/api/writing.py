@@ -12,9 +12,9 @@ from ngram.generation.complete import completions
 from ngram.generation.conditions import choose_conditions
 from ngram.generation.continuation import continuation
 from ngram.generation.exact import exact_completions, rescored_completions
-from ngram.generation.predict import suggestions
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
+from ngram.generation.suggest import suggest
 
 
 class WritingMethods(ModelBase):
@@ -38,7 +38,7 @@ class WritingMethods(ModelBase):
         >>> model.suggest("It rained. The keeper w")
         ['was', 'walked', 'watched']
         """
-        return suggestions.suggest(self._predictor, text, whole_number("k", k, 1))
+        return suggest(self._predictor, text, whole_number("k", k, 1))
 
     def complete(
         self,

@@ -8,7 +8,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from ngram.api.model import Model
-from ngram.generation.predict.suggestions import with_suggestion
+from ngram.generation.suggest import with_suggestion
 from ngram.io.escapes import printable
 
 

@@ -20,7 +20,7 @@ from ngram.ensemble.gate import (
     single_exp,
 )
 from ngram.ensemble.short_reader import CAPACITY, ShortReader
-from ngram.generation.predict.likeliest import largest
+from ngram.generation.likeliest import largest
 from ngram.generation.predictor import Ranking
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Integers, frozen
 from ngram.runtime.jit import lean_kernel

@@ -7,8 +7,8 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.generation.endings import SentenceIndex
-from ngram.generation.predict.likeliest import RowRanker
-from ngram.generation.predict.roles import Roles
+from ngram.generation.lexicon import Roles
+from ngram.generation.likeliest import RowRanker
 from ngram.generation.predictor import Ranking
 from ngram.generation.step_rows import StepCache
 from ngram.runtime.arrays import Float64s, Int32s

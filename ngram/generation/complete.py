@@ -15,8 +15,8 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
-from ngram.generation.predict.last_word import last_word
-from ngram.generation.predict.roles import END, MARK, PIECE, STOP
+from ngram.generation.continuation import last_word
+from ngram.generation.lexicon import END, MARK, PIECE, STOP
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.generation.lexicon import UNIT, Bits, Lexicon
-from ngram.generation.predict.roles import MARK, PIECE, STOP
+from ngram.generation.lexicon import MARK, PIECE, STOP, UNIT, Bits, Lexicon
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
 from ngram.store.contents import Contents
 from ngram.tokens.kept import KeptSentences, offsets_of, spans

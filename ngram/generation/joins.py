@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ngram.generation.conditions import NO_RULES, ConditionAutomaton, are_met
 from ngram.generation.copies import MOST_COPIED, run_hashes
 from ngram.generation.endings import MOST_SHARED, Runs, SentenceIndex, Sentences, overlap
-from ngram.generation.predict.roles import MARK, PIECE, WORD
+from ngram.generation.lexicon import MARK, PIECE, WORD
 from ngram.runtime.arrays import Bytes, Flags, Float32s, Float64s, Int32s, Int64s
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 

@@ -1,5 +1,6 @@
-"""What a corpus shows about its words, in any language.
+"""What part each token plays in a sentence, whatever its tokenizer or language.
 
+Its *role* tells a word from the kinds of punctuation. The rest is learned from the kept sentences.
 Words that have the same neighbours share a *class*, which is roughly a part of speech. Words that
 come in the same sentences have similar *topic* vectors, which also tell person and tense.
 """
@@ -7,12 +8,24 @@ come in the same sentences have similar *topic* vectors, which also tell person 
 from collections import Counter
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
-from ngram.generation.predict.roles import END, MARK, PAUSE, PIECE, STOP, WORD, Roles
+from ngram.corpus.sentences import ENDS
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s
+from ngram.tokens.spacing import EMPHASES
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary
+from ngram.tokens.words import UNSPACED, bare, is_punctuation
+from ngram.tokens.writing.quotes import MARKS
+
+# A WORD always begins a word. A PIECE, which is a letter or a subword, goes on with any before it.
+# A MARK comes in pairs, a STOP ends a sentence, and a PAUSE is any other punctuation.
+WORD, PIECE, SPACE, MARK, STOP, PAUSE, END = range(7)
+ANY_ROLE = frozenset(range(END + 1))
+_is_unspaced = regex.compile(UNSPACED, regex.VERSION1).match
+# A view can bring any token, so the roles that are kept start afresh past this many.
+_MOST_ROLES = 200_000
 
 Bits = NDArray[np.uint64]
 
@@ -30,6 +43,37 @@ _PRIOR_PAIRS = 3
 _ORDINARY = 8.0
 # Figures that are added up are whole numbers of this unit, so that running sums are exact.
 UNIT = 1 / 256
+
+
+class Roles(dict[str, int]):
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self.has_word_tokens = tokenizer, tokenizer.has_word_tokens
+        self.tokens_a_word = 1 if self.has_word_tokens else 1.5 if tokenizer.is_subword else 4
+        """Roughly, and spaces aside."""
+
+    def __missing__(self, token: str) -> int:
+        if len(self) > _MOST_ROLES:
+            self.clear()
+        self[token] = role = self._role_of(token)
+        return role
+
+    def _role_of(self, token: str) -> int:
+        tokenizer = self._tokenizer
+        if token == MARKERS[EOS]:
+            return END
+        is_coded = tokenizer.is_subword and not token.isspace()
+        surface = tokenizer.subwords.surface(token) if is_coded else token
+        text = bare(surface.strip())
+        if surface.isspace():
+            return SPACE
+        if not is_punctuation(text):
+            is_whole = tokenizer.has_word_tokens or surface[:1] == " " or _is_unspaced(text)
+            return WORD if is_whole else PIECE
+        if text in "'’-" and surface == text and not tokenizer.has_word_tokens:
+            return PIECE  # as in "don't" and "well-fed"
+        if text in EMPHASES or text in MARKS or MARKS.issuperset(text):
+            return MARK
+        return PAUSE if set(text).isdisjoint(ENDS) else STOP
 
 
 class Lexicon:

@@ -12,8 +12,8 @@ from ngram.api.model import Model
 from ngram.corpus.sentences import split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.generation.predict.suggestions import with_suggestion
 from ngram.generation.prompt import Completion
+from ngram.generation.suggest import with_suggestion
 from ngram.scoring.explanation import TokenScore
 from ngram.server import limits
 from ngram.server.arguments import arguments_of

@@ -11,8 +11,7 @@ from pytest import approx
 import ngram
 from ngram.generation.conditions import FAILED, are_met, choose_conditions, compile_rules
 from ngram.generation.copies import NEAR_COPY, CopyFinder
-from ngram.generation.lexicon import UNIT
-from ngram.generation.predict.roles import PIECE
+from ngram.generation.lexicon import PIECE, UNIT
 from tests.oracle import random_corpus
 
 CYRILLIC = str.maketrans(

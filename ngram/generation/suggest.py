@@ -1,0 +1,259 @@
+"""Suggesting words to someone who is typing, and measuring the keys that this saves."""
+
+import heapq
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import regex
+
+from ngram.corpus.text import Text
+from ngram.errors import NgramError, option
+from ngram.generation.predictor import Predictor, Ranking
+from ngram.generation.prompt import from_opening_quote
+from ngram.runtime.arrays import Int64s
+from ngram.scoring.evaluation import Evaluation
+from ngram.store.contents import Contents
+from ngram.store.trie import unigram_slice
+from ngram.tokens.detokenizer import detokenize
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import BOS, MARKERS, UNSEEN, without_markers
+from ngram.tokens.words import is_punctuation
+
+# The words of French, Italian and Catalan that lose their vowel to the next, as in l'église.
+_ELISION = regex.compile(
+    r"((?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|(?:a|da|de|ne|su|que)ll|un|quest)['’])"
+    r"([aehiouyàâäéèêëíìîïóòôöúùûüæœ].*)",
+    regex.IGNORECASE,
+).fullmatch
+
+_WORD_PART = regex.compile(r" |[ '’-]?\w+").fullmatch
+_OPENER = regex.compile(r"""(?:[(\[“‘]|(?<!\S)["'])\Z""").search
+# Beginnings of words that are tried for each suggestion asked for.
+_TRIES = 30
+
+_SHOWN = 3
+
+
+def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
+    tokenizer = predictor.contents.tokenizer
+    tokens, prefix = tokenizer.split_typing(text)
+    if tokenizer.is_subword:
+        typed = text if isinstance(text, str) else " "
+        found = word_finder(predictor.contents).words(predictor, typed, tokens, prefix, k)
+        return [with_typed_capitals(word, prefix) for word in found]
+    if isinstance(text, str):
+        tokens = from_opening_quote(predictor, tokens, text[: len(text) - len(prefix)])
+    return suggestions(predictor, predictor.ranking(predictor.start(tokens)), k, prefix)
+
+
+def with_suggestion(tokenizer: Tokenizer, text: str, word: str) -> str:
+    """The text once a word that was suggested for it is taken."""
+    tokens, prefix = tokenizer.split_typing(text)
+    if tokenizer.is_characters or not text or text[-1].isspace():
+        return text + word
+    if prefix:
+        return text[: -len(prefix)] + word
+    if not tokens:  # a sentence has just ended
+        return f"{text} {word}"
+    # After punctuation, the word comes with whatever space writing it out would put before it.
+    written = detokenize(tokenizer, [*tokens, word], len(tokens), text)
+    return f"{text} {word}" if written.startswith(f"{text} ") else text + word
+
+
+def suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> list[str]:
+    """The k likeliest words that begin with `prefix`, each in its likeliest case."""
+    if predictor.contents.tokenizer.is_characters:
+        return [predictor.word(column) for column, _ in ranking(k, prefix, True)]
+    words = _distinct_words(predictor, ranking, k, prefix)
+    if len(words) < k and (parts := split_elision(prefix)):
+        for key, word in _distinct_words(predictor, ranking, k, parts[1]).items():
+            words.setdefault(word_key(parts[0]) + key, parts[0] + word)
+    return [with_typed_capitals(word, prefix) for word in words.values()][:k]
+
+
+def split_elision(prefix: str) -> tuple[str, str] | None:
+    """An elided word, and the start of the word that it leans on."""
+    match = _ELISION(prefix)
+    return (match[1], match[2]) if match else None
+
+
+def word_key(word: str) -> str:
+    """The same for spellings that a reader takes for one word."""
+    return word.casefold().replace("’", "'")
+
+
+def with_typed_capitals(word: str, typed: str) -> str:
+    if typed == typed.lower() or word.startswith(typed):
+        return word
+    if typed.isupper() and sum(map(str.isalpha, typed)) > 1:
+        return word.upper()
+    capitals = [letter.isupper() for letter in typed if letter.isalnum()][::-1]
+    return "".join(c.title() if c.isalnum() and capitals and capitals.pop() else c for c in word)
+
+
+def _distinct_words(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> dict[str, str]:
+    """At least k words by `word_key`, if there are so many."""
+    asked = k + 2
+    while True:
+        words: dict[str, str] = {}
+        ranked = ranking(asked, prefix, True)
+        for column, _ in ranked:
+            word = predictor.word(column)
+            words.setdefault(word_key(word), word)
+        if len(words) >= k or len(ranked) < asked:
+            return words
+        asked *= 2
+
+
+class WordFinder:
+    """Searches, likeliest first, through the ways to spell one word in tokens."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._trie = contents.tables.trie
+        self._subwords = subwords = contents.tokenizer.subwords
+        surfaces = map(subwords.surface, contents.vocabulary[len(MARKERS) :])
+        self._texts = [""] * len(MARKERS) + [t if _WORD_PART(t) else "" for t in surfaces]
+        self._begins = np.array([text.startswith(" ") for text in self._texts])
+        self._continues = np.array(list(map(bool, self._texts))) & ~self._begins
+        # Some tokenizers mark no space on a sentence's first word.
+        is_marked = subwords.split("a") == subwords.split_inside(" a")
+        self._opens = self._begins if is_marked else self._continues
+        folded = [text.lstrip().casefold() for text in self._texts]
+        self._columns = np.array(sorted(range(len(folded)), key=folded.__getitem__))
+        self._sorted = sorted(folded)
+
+    def words(
+        self, predictor: Predictor, text: str, tokens: list[str], prefix: str, k: int
+    ) -> dict[str, float]:
+        """The k likeliest words after `tokens` that start with `prefix`, with which `text` ends.
+
+        Each comes with the probability of its likeliest spelling.
+        """
+        before = text.removesuffix(prefix)[-2:]
+        if not tokens or before.endswith("\n"):
+            is_first = self._opens
+        elif _OPENER(before) and self._subwords.keeps_spaces:
+            is_first = self._continues
+        else:
+            is_first = self._begins
+        state, prefix = predictor.start(tokens), prefix.casefold()
+        found: dict[str, float] = {}
+        # Minus the log-probability, the text, its last token (0: none yet; -1: whole), the state.
+        waiting = [(0.0, "", 0, state)]
+        for _ in range(_TRIES * k + len(prefix)):
+            if not waiting or len(found) == k:
+                break
+            cost, word, last, state = heapq.heappop(waiting)
+            if last < 0:
+                found.setdefault(word, math.exp(-cost))
+                continue
+            probs, rest = predictor.probs(state)[: len(self._texts)], prefix[len(word.casefold()) :]
+            if word and not rest and (ends := probs[~self._continues].sum()):
+                heapq.heappush(waiting, (cost - np.log(ends), word, -1, state))
+            columns = self._fitting(rest)
+            columns = self._seen_after(last, columns) if last else columns[is_first[columns]]
+            for column in columns[np.argsort(-probs[columns], kind="stable")[: 4 * k]].tolist():
+                logprob, after = predictor.advance(state, column)
+                if logprob > -np.inf:
+                    longer = (word + self._texts[column]).lstrip()
+                    heapq.heappush(waiting, (cost - logprob, longer, column, after))
+        return found
+
+    def _fitting(self, rest: str) -> Int64s:
+        """The tokens that begin with `rest`, or that it begins with."""
+        bounds = [(rest[:i], rest[:i] + "\0") for i in range(min(len(rest), 100))]
+        spans = [
+            self._columns[bisect_left(self._sorted, low) : bisect_left(self._sorted, high)]
+            for low, high in [*bounds, (rest, rest + "\U0010ffff")]
+        ]
+        return np.sort(np.concatenate(spans))
+
+    def _seen_after(self, last: int, columns: Int64s) -> Int64s:
+        """Smoothing lets any piece follow any other, which would make up words."""
+        trie = self._trie
+        if trie.order == 1:
+            return columns[:0]
+        seen = trie.words_of(trie.entries(unigram_slice(last)))
+        return columns[np.isin(columns, seen[self._continues[seen]])]
+
+
+_FINDERS: WeakKeyDictionary[Contents, WordFinder] = WeakKeyDictionary()
+
+
+def word_finder(contents: Contents) -> WordFinder:
+    """One for each model, since making it takes a pass over the vocabulary."""
+    if contents not in _FINDERS:
+        _FINDERS[contents] = WordFinder(contents)
+    return _FINDERS[contents]
+
+
+def states_along(predictor: Predictor, tokens: list[str]) -> Iterator[int]:
+    """The state before each token of a sentence."""
+    state = predictor.start("")
+    for word in tokens:
+        yield state
+        column = UNSEEN if word in MARKERS[BOS:] else predictor.columns[word]
+        state = predictor.advance(state, column)[1]
+
+
+@dataclass
+class Typist:
+    """Types sentences with three suggestions in view, taking a word as soon as it shows.
+
+    Without suggestions a word costs its letters and a space. With them it costs the letters typed
+    and one key, which adds the space too. Punctuation is left out of every figure.
+    """
+
+    predictor: Predictor
+    states: Callable[[list[str]], Iterable[int]]
+    """Gives the state before each token of a sentence. A view learns the tokens as it goes."""
+    words: int = 0
+    top1: int = 0
+    top3: int = 0
+    plain_keys: int = 0
+    keys: int = 0
+
+    def __post_init__(self) -> None:
+        if self.predictor.contents.tokenizer.is_subword:
+            raise NgramError(
+                f"the figures are of words; evaluate a subword model without {option('completion')}"
+            )
+
+    def following(self, batches: Iterable[list[Text]]) -> Iterator[list[Text]]:
+        """Type each batch, and pass it on."""
+        for batch in batches:
+            tokenised = [self.predictor.contents.tokenizer.tokens(sentence) for sentence in batch]
+            for tokens in tokenised:
+                self._type(without_markers(tokens))
+            yield list(tokenised)
+
+    def report(self, result: Evaluation) -> Evaluation:
+        if not self.words:
+            raise NgramError("there is only punctuation to complete; give text with words")
+        return replace(
+            result,
+            top1=self.top1 / self.words,
+            top3=self.top3 / self.words,
+            keystrokes_saved=1 - self.keys / self.plain_keys,
+        )
+
+    def _type(self, tokens: list[str]) -> None:
+        # The states go first, so that a predictor that learns is taken to the sentence's end.
+        for state, word in zip(self.states(tokens), tokens, strict=False):
+            if is_punctuation(word):
+                continue
+            ranking = self.predictor.ranking(state)
+            shown = suggestions(self.predictor, ranking, _SHOWN, "")
+            self.words += 1
+            self.top1 += word in shown[:1]
+            self.top3 += word in shown
+            typed = 0
+            while typed < len(word) and word not in shown:
+                typed += 1
+                shown = suggestions(self.predictor, ranking, _SHOWN, word[:typed])
+            self.plain_keys += len(word) + 1
+            self.keys += typed + 1

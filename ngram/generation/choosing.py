@@ -11,6 +11,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import chain, repeat
 from statistics import median
 from typing import NamedTuple
 
@@ -220,16 +221,10 @@ class SampleFilter(NamedTuple):
     copies: CopyFinder
 
 
-class Source(NamedTuple):
-    """Candidates, each as the columns that follow the prompt."""
-
-    candidates: Iterator[Int32s]
-    are_walks: bool
-
-
 class Sample(NamedTuple):
     text: str
     ids: Int32s
+    is_walk: bool
     fault: str = ""
     grade: int = 0
     is_copied: bool = False
@@ -256,52 +251,56 @@ class Chooser:
         self._is_large = is_slow_to_guide(model)
         self._is_greedy = request.decoding.top_k == 1
         tries = min(max(contents.tables.trie.size, _FEWEST_TRIES), _MOST_TRIES)
-        self._patience = 1 if self._is_greedy else tries
+        self._patience, self._most_tries = (1, 1) if self._is_greedy else (tries, MAX_TRIES)
 
-    def samples(self, sources: Iterable[Source]) -> Iterator[Sample]:
-        """As many as are asked for, each from the first source that still has good ones.
+    def samples(
+        self, joins: Callable[[], Iterable[Iterator[Int32s]]], walks: list[Iterator[Int32s]]
+    ) -> Iterator[Sample]:
+        """As many as are asked for, each from the first source that still has good candidates.
 
-        `sources` may be read again from its start. An error from one of them is raised only if no
-        other has anything to offer.
+        A candidate is the columns that follow the prompt. An error from one source is raised only
+        if no other has anything to offer.
         """
-        accepted, faults, tries = 0, Counter[str](), 0
+        accepted, faults, error = 0, Counter[str](), None
         while True:
-            best: Sample | None = None
-            error, tried_before = None, tries
-            has_joined = False
-            for source in sources:
-                if source.are_walks and has_joined and self._is_large:
-                    break  # it could take minutes to find a better one so
+            best, has_taken, faults_before = None, False, faults.total()
+            sources = chain(zip(joins(), repeat(False)), zip(walks, repeat(True)))
+            for candidates, are_walks in sources:
+                # Where a join will do, it could take minutes to find a better walk.
+                if are_walks and self._is_large and (best and not best.is_walk):
+                    break
                 try:
-                    for sample in self._judged(source, accepted):
-                        tries += 1
+                    for sample in self._judged(candidates, are_walks, accepted):
                         if sample.fault:
                             faults[sample.fault] += 1
                         elif sample.grade <= accepted:
-                            best, tries, tried_before = None, 0, -1
+                            best, has_taken = None, True
+                            faults.clear()
                             yield self._taken(sample)
                         elif best is None or sample.grade < best.grade:
                             best = sample
                 except NgramError as raised:
                     error = raised
-                has_joined = best is not None and not source.are_walks
             if best is not None:
-                accepted, tries = best.grade, 0
+                accepted = best.grade
+                faults.clear()
                 yield self._taken(best)
-            elif error is not None and not faults:
+            elif error is not None and not (faults or has_taken):
                 raise error
-            elif tries >= MAX_TRIES or tries == tried_before or (self._is_greedy and tries):
+            elif not has_taken and not faults_before < faults.total() < self._most_tries:
                 raise self._not_met(faults.most_common(1)[0][0])
 
-    def _judged(self, source: Source, accepted: int) -> Iterator[Sample]:
-        """The source's candidates, until too many in a row have not been good enough."""
+    def _judged(
+        self, candidates: Iterator[Int32s], are_walks: bool, accepted: int
+    ) -> Iterator[Sample]:
+        """The candidates, until too many in a row have not been good enough."""
         refused: dict[bytes, Sample] = {}
         failures = repeats = 0
-        for ids in source.candidates:
+        for ids in candidates:
             if repeats < _MOST_ECHOES and any(map(self._edges.__contains__, _edges(ids))):
                 repeats += 1
                 continue
-            sample = refused.get(ids.tobytes()) or self._judge(ids, source.are_walks)
+            sample = refused.get(ids.tobytes()) or self._judge(ids, are_walks)
             if sample.fault or sample.grade > accepted:
                 refused[ids.tobytes()] = sample
                 failures += 1 + len(ids) // _TOKENS_A_TRY
@@ -325,7 +324,7 @@ class Chooser:
 
     def _judge(self, ids: Int32s, is_walk: bool) -> Sample:
         written = self._write(ids)
-        sample = Sample(written.text, ids)
+        sample = Sample(written.text, ids, is_walk)
         if fault := self._fault(sample, written.added):
             return sample._replace(fault=fault)
         copying = self._copying(ids, is_walk)
@@ -337,7 +336,7 @@ class Chooser:
         is_whole = not written.guessed and shape.fits(sentence, ids)
         is_whole &= not (written.added and self._quotes_narration(sentence, ids))
         grade = _DEBRIS if shape.is_debris(sentence) else _GRADES.index((copying, is_whole))
-        return Sample(written.text, ids, "", grade, copying >= NEAR_COPY)
+        return Sample(written.text, ids, is_walk, "", grade, copying >= NEAR_COPY)
 
     def _fault(self, sample: Sample, added_marks: int) -> str:
         max_chars, most = self._conditions.max_chars, self._lengths.max_words

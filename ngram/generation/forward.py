@@ -55,11 +55,12 @@ class ForwardWalker:
         key: int,
     ) -> None:
         self._steps, self._decoding, self._rules = model.steps, decoding, rules
-        self._start, self._key, self._walked, self._room = start, key, 0, 0
+        self._start, self._key, self._room = start, key, 0
+        self._walked = self._kept = 0
 
     def walks(self, wanted: int) -> Walks:
         # Where walks are being rejected, more are started than are wanted.
-        count = min(max(wanted, self._walked), ROUND)
+        count = min(wanted * (self._walked + 1) // (self._kept + 1), ROUND)
         self._room = max(self._room, min(count * _WORDS_A_WALK, 2 * ROUND))
         return self._steps.with_rows(self._decoding, False, lambda rows: self._round(rows, count))
 
@@ -71,7 +72,7 @@ class ForwardWalker:
                 rows, *self._rules, self._start, self._key, first, ROUND, stream, words, offsets
             )
             if started:
-                self._walked += started
+                self._walked, self._kept = self._walked + started, self._kept + kept
                 return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
             self._room *= 8
 

@@ -66,6 +66,8 @@ class JoinRequest(NamedTuple):
     temperature: float
     copied: float
     """The most of a sentence's words that may be from one real sentence."""
+    room: float
+    """For about so many words."""
 
 
 class _Side(NamedTuple):
@@ -258,7 +260,7 @@ class _Pairing:
         return [(score, self._joined(head, tail)) for score, head, tail in found]
 
     def _scores(self, request: JoinRequest, i: Int64s, j: Int64s, lengths: Float64s) -> Float32s:
-        heads, tails, (rules, temperature, share) = self._heads, self._tails, request
+        heads, tails, (rules, temperature, share, _) = self._heads, self._tails, request
         head, tail = heads.heads, tails.tails
         tail_words = tail.words.take(j)
         words = head.words.take(i) + tail_words
@@ -291,6 +293,12 @@ class _Pairing:
         head, tail = self._heads.heads, self._tails.tails
         first = self._heads.sentences.ids[head.starts[i] : head.stops[i]]
         return np.concatenate([first, self._tails.sentences.ids[tail.starts[j] : tail.stops[j]]])
+
+
+def _repeats_itself(ids: Int32s) -> bool:
+    """Whether three tokens in a row come twice, as when both sentences had the same phrase."""
+    tokens = ids.tolist()
+    return len(set(zip(tokens, tokens[1:], tokens[2:], strict=False))) < len(tokens) - 2
 
 
 class Joiner:
@@ -372,7 +380,7 @@ class Joiner:
         is_good = (words + shared <= request.copied * total) & (total >= self._usual_words / 2)
         is_good &= (likeness > likeness.max(initial=0) - _NEARLY_AS_ALIKE) & (words > 1)
         good = np.flatnonzero(is_good & are_met(request.rules, [(index.ids, places, stops)]))
-        noisy = likeness[good] + request.temperature * rng.choice(_NOISE, len(good))
+        noisy = likeness[good] + min(request.temperature, 100) * rng.choice(_NOISE, len(good))
         endings = (index.ids[places[each] : stops[each]] for each in good[np.argsort(-noisy)])
 
         best = slice(_CHOSEN_SENTENCES)
@@ -394,11 +402,11 @@ class Joiner:
         The heads are from `prompted` if that is given. Otherwise they are from where the tails are,
         which is the `chosen` cuts and the common ones.
         """
-        rules, usual = request.rules, self._usual_words
+        rules, usual = request.rules, min(self._usual_words, request.room)
         words = range(1_000)
         if prompted is None:  # the rules count tokens, of which a good many may be no words
             most = min(rules.most, 2 * MOST_COPIED)
-            words = range(min(int(max(min(usual, most), rules.least) / 2), most), most + 1)
+            words = range(min(int(max(usual, rules.least) / 2), most), most + 1)
         tails = [self._common] if chosen is None else [chosen, self._common]
         heads = tails if prompted is None else [prompted]
         pairings = [
@@ -414,7 +422,7 @@ class Joiner:
             found = [pairing.best(request, rng, draws, lengths, strata) for pairing in pairings]
             for candidates in zip(*found, strict=True):
                 score, ids = max(candidates, key=lambda each: each[0])
-                fruitless = fruitless + draws if score == -np.inf else 0
+                fruitless = fruitless + draws if score == -np.inf or _repeats_itself(ids) else 0
                 if not fruitless:
                     yield ids
             size = min(4 * size, _LARGEST_BATCH)

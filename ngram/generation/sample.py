@@ -2,7 +2,7 @@
 
 In: a prompt, a way to draw, and conditions. Out: texts that meet them.
 Order: candidates come from `joins` of kept sentences or, failing those, from `walks` on the chain.
-`choosing` writes them out, and drops those that break the corpus's `habits` or are `copies` of it.
+`choosing` writes them out, and drops those that are no whole sentences or are `copies`.
 """
 
 import math
@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
-from itertools import chain, islice, pairwise
-from typing import Generic, NamedTuple, TypeVar
+from functools import cache, cached_property, partial
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from ngram.generation.choosing import (
     Sample,
     SampleFilter,
     SentenceHabits,
-    Source,
     TextConditions,
     habits_of,
 )
@@ -54,12 +53,12 @@ from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import shortened
 from ngram.tokens.vocabulary import EOS
 
-_Item = TypeVar("_Item")
-
 _DEFAULT_DECODING = Decoding()
 _MOST_SPARES = 48
 # The share of a join that may be from one sentence, where copies are allowed.
 _NEARLY_ALL = 0.95
+# In characters, with some to spare.
+_ROOM_FOR_A_WORD = 7
 # Walks are asked for in batches that double up to this size, however many samples are wanted.
 _LARGEST_BATCH = 512
 # Of this many walks, so many that are nearest to the subject are tried.
@@ -91,19 +90,6 @@ class Subject(NamedTuple):
     ids: Int32s
     weights: dict[int, float]
     """For each column of its telling words."""
-
-
-class _Replayed(Generic[_Item]):
-    """Makes each of its items when it is first asked for, and may be read again from its start."""
-
-    def __init__(self, items: Iterator[_Item]) -> None:
-        self._items, self._made = items, list[_Item]()
-
-    def __iter__(self) -> Iterator[_Item]:
-        yield from self._made
-        for item in self._items:
-            self._made.append(item)
-            yield item
 
 
 class Sampler:
@@ -180,12 +166,13 @@ class Sampler:
         middle = self._writer(_without_ending(later), others, style)
         last = self._writer(later, others, style) if conditions.ends_with else middle
         message = self._subject(style.about, is_asked=True)
+        tokenizer = self._model.contents.tokenizer
         openings, texts, samples = first(message), [], []
         try:
             for _ in range(n):
                 paragraph = [next(openings)]
                 for write in *[middle] * (size - 2), last:
-                    said = self._model.contents.tokenizer.tokens(paragraph[-1].text)
+                    said = tokenizer.tokens(" ".join(each.text for each in paragraph[-2:]))
                     subject = self._subject([] if style.raw else [*style.about, *said])
                     paragraph.append(next(write(subject)))
                 gaps = ["", *(self._gap_after(sample.text) for sample in paragraph[:-1])]
@@ -208,14 +195,15 @@ class Sampler:
         them up for a rare condition is slow."""
         sample_filter = None if style.raw else self._filter(request)
         chooser = Chooser(self._model, request, text_conditions, sample_filter)
-        batches = _Replayed(self._batches_of_walks(request, style))
+        orders = self._orders_to_try(request, style) or [style.order or self._order]
+        readings = self._readings(request, style.raw)
+        batches = [self._batches(asked, order) for asked in readings for order in orders]
         may_join = not style.raw and style.order is None and self._may_join(request)
 
         def samples(subject: Subject | None) -> Iterator[Sample]:
-            ways = self._joins(request, subject, text_conditions.novel is False) if may_join else ()
-            joins = (Source(each, are_walks=False) for each in ways)
-            walks = (Source(_candidates(each, subject), are_walks=True) for each in batches)
-            return chooser.samples(_Replayed(chain(joins, walks)))
+            walks = [_candidates(batch, subject) for batch in batches]
+            joins = partial(self._joins, request, text_conditions, subject)
+            return chooser.samples(joins if may_join else list, walks)
 
         return samples
 
@@ -226,9 +214,7 @@ class Sampler:
         words = {}
         for token in tokens:
             spelled = {columns[each] for each in (token, token.lower(), token.capitalize())}
-            if known := [
-                column for column in spelled if column > EOS and not is_punctuation[column]
-            ]:
+            if known := [each for each in spelled if each > EOS and not is_punctuation[each]]:
                 words[min(known)] = known
         if not words:
             if is_asked:
@@ -252,14 +238,16 @@ class Sampler:
         return is_prose and not is_stepwise and self._order > 2 and self._model.index is not None
 
     def _joins(
-        self, request: SampleRequest, subject: Subject | None, may_copy: bool
+        self, request: SampleRequest, text_conditions: TextConditions, subject: Subject | None
     ) -> Iterator[Iterator[Int32s]]:
         """The ways to make joins, from the one that reads best."""
         model, joiner = self._model, self._joiner
         prompt, decoding, conditions, randomness = request
         conditions = prompt.without_other_quotes(model, conditions)
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
-        asked = JoinRequest(rules, decoding.temperature, _NEARLY_ALL if may_copy else SHARE_COPIED)
+        copied = _NEARLY_ALL if text_conditions.novel is False else SHARE_COPIED
+        room = min(rules.most, (text_conditions.max_chars or math.inf) / _ROOM_FOR_A_WORD)
+        asked = JoinRequest(rules, decoding.temperature, copied, room)
         rng = np.random.default_rng(randomness.key())
         phrases = conditions.ends_with, *conditions.contains
         lacking = ([word for word in phrase if word not in prompt.tokens] for phrase in phrases)
@@ -290,16 +278,8 @@ class Sampler:
         walker = AnchoredWalker(self._model, NO_RULES, column, rng)
         return [walker.start(2 * MOST_COPIED) for _ in range(FEW_STARTS)]
 
-    def _batches_of_walks(
-        self, request: SampleRequest, style: Style
-    ) -> Iterator[Callable[[int], list[Int32s]]]:
-        """For each way to walk, from the best, a function that gives about so many walks."""
-        orders = self._orders_to_try(request, style) or [style.order or self._order]
-        for asked in self._readings(request, style.raw):
-            for order in orders:
-                yield self._batches(asked, order)
-
     def _batches(self, request: SampleRequest, order: int) -> Callable[[int], list[Int32s]]:
+        """A function that gives about so many walks."""
         walker = cache(lambda: self._walker(request, order))
 
         def batch(size: int) -> list[Int32s]:

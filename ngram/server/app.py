@@ -132,7 +132,7 @@ def _is_search(route: str, arguments: dict[str, Any]) -> bool:
     """Whether it may take long. A plain `complete` is asked for at each keystroke, and does not."""
     if route == "complete":
         return arguments["k"] > 10 or any(map(arguments.get, ("raw", "smoothed", "min_words")))
-    return route in ("sample", "fill")
+    return route in ("sample", "sources", "fill")
 
 
 def _constant(reply: Reply, *media_type: str) -> Callable[[Request], Awaitable[Response]]:

@@ -113,9 +113,10 @@ class SamplingMethods(ModelBase):
     def sources(self, text: Text) -> list[str]:
         """The kept sentences that a text is made of, in its own order. A join has two.
 
-        >>> model.sources("The keeper lived in the lighthouse at the bottom of the steps.")
-        ['The keeper lived in the lighthouse at the top of the hill.',
-         'The old captain lived in a blue boat at the bottom of the steps.']
+        >>> text = "The keeper lived in the lighthouse at the bottom of the steps."
+        >>> print(*model.sources(text), sep="\\n")
+        The keeper lived in the lighthouse at the top of the hill.
+        The old captain lived in a blue boat at the bottom of the steps.
         """
         tokenizer, finder = self._contents.tokenizer, self._source_finder
         parts = split_document(text, tokenizer.typed_split) if isinstance(text, str) else [text]

@@ -61,9 +61,9 @@ class WritingMethods(ModelBase):
         `raw` gives exactly the k likeliest sentences instead, by the steps that the corpus took,
         and `smoothed` gives them by the smoothed model.
 
-        >>> best = model.complete("The old captain w", k=1)[0]
+        >>> best = model.complete("The grey ca", k=1)[0]
         >>> best.text, best.added
-        ('The old captain was going to the harbour wall.', 'as going to the harbour wall.')
+        ('The grey cat lived wherever it was warm.', 't lived wherever it was warm.')
         """
         conditions = choose_conditions(
             self._contents.tokenizer, avoid=avoid, min_words=min_words, max_words=max_words

@@ -212,6 +212,8 @@ class _Search:
         has_open_mark = [roles[token] for token in path.ending].count(MARK) < self._unfinished.added
         has_stopped = bool(path.ending) and roles[tokens[-1]] == STOP and len(tokens) >= self._least
         for column, prob in predictor.ranking(state)(wanted, "", False):
+            if not prob:  # an imported one may be too small for a float
+                break
             role, logprob = roles[token := predictor.word(column)], path.logprob + math.log(prob)
             if (role == MARK and not has_open_mark) or (has_stopped and role <= PIECE):
                 continue

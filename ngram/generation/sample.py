@@ -66,7 +66,7 @@ _WALKS_FOR_A_SUBJECT, _NEAREST_WALKS = 256, 8
 # A subject is its rarest words. The weight of each is the logarithm of its rank to this power.
 _SUBJECT_WORDS, _RARITY_POWER = 6, 3
 # What the rarest adds to a join's score, if the user gave it and if an earlier sentence had it.
-_ASKED, _SAID = 2.5, 1.2
+_ASKED, _SAID = 4.0, 1.2
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
 # With a temperature or top_p below this, walks at a low order go round in loops.

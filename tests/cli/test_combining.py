@@ -59,7 +59,7 @@ def test_pruning_while_training_remembers_the_size_of_the_text():
     assert Path("while.ngram").read_bytes() == Path("after.ngram").read_bytes()
     assert "437 sentences, 5,924 tokens" in said
     shown = " ".join(run("info while.ngram").stdout.split())
-    assert "trained on 437 sentences, 5,924 tokens counts none" in shown
+    assert "trained on 437 sentences, 5,924 tokens keeps no sentences counts none" in shown
 
 
 def test_compare_agrees_with_training_each(story):

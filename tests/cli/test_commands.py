@@ -139,7 +139,8 @@ def test_a_redirected_input_is_not_overwritten_either():
 
 
 def test_a_closed_pipe_ends_quietly():
-    ngram.load("m").sample(10_000)  # so that the child has nothing to compile, or to say about it
+    # So that the child has nothing to compile, or to say about it.
+    ngram.load("m").sample(10_000, novel=False)
     command = [sys.executable, "-m", "ngram", "sample", "m", "-n", "1000000000", "--no-novel"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"i l")

@@ -198,6 +198,7 @@ def test_pruning_makes_it_smaller_still(full, compact, unseen, tmp_path):
 def test_samples_grow_from_a_rare_word_in_place(seen, monkeypatch, order):
     monkeypatch.setattr("ngram.generation.anchored._MANY_CONTEXTS", 0)
     monkeypatch.setattr("ngram.generation.anchored._COMMON_WORDS", 0)
+    monkeypatch.setattr("ngram.generation.anchored._STEP_COST", 1)  # as if a pass were slow
     full = ngram.train(seen, order)
     compact = full.compact()
     how = {"seed": 1, "contains": "lamp", "raw": True}

@@ -115,7 +115,7 @@ def test_the_workers_link_and_smooth(client, story, smoothing, many_tasks, monke
     assert sum(written) < sum(model.sizes)
 
 
-@pytest.mark.parametrize(("smoothing", "memory"), [("mle", None), ("kneser-ney", "8k")])
+@pytest.mark.parametrize(("smoothing", "memory"), [("witten-bell", None), ("kneser-ney", "8k")])
 def test_the_workers_prune(client, story, smoothing, memory, many_tasks, monkeypatch, tmp_path):
     monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
     options = {"smoothing": smoothing, "prune_below": 2}

@@ -116,8 +116,9 @@ def test_any_task_may_run_again_later(smoothing, story, monkeypatch, tmp_path):
     tables, _ = smooth(counts, choose_smoothing(smoothing, None), space)
     model = ngram.Model(replace(expected._contents, tables=tables, counts=counts.values))
     assert saved(model, tmp_path) == saved(expected, tmp_path)
-    pruned = ngram.Model(prune_rare(model._contents, [1, 2, 2], Repeating(room=200)))
-    assert saved(pruned, tmp_path) == saved(expected.pruned(min_counts=2), tmp_path)
+    if smoothing not in ("mle", "add-epsilon"):  # which cannot be pruned
+        pruned = ngram.Model(prune_rare(model._contents, [1, 2, 2], Repeating(room=200)))
+        assert saved(pruned, tmp_path) == saved(expected.pruned(min_counts=2), tmp_path)
 
 
 def test_threads_share_the_scratch_files(story, spills, monkeypatch, tmp_path):

@@ -135,12 +135,13 @@ def test_a_low_temperature_favours_common_words(model):
     assert mean_rank(0.4) < mean_rank(1) < mean_rank(9)
 
 
-@pytest.mark.parametrize("keep_sentences", [True, False])
-def test_a_reply_keeps_to_the_subject(story, keep_sentences, caplog):
+# The story has "umbrella" once, and a walk that reaches it is a near-copy.
+@pytest.mark.parametrize(("keep_sentences", "word"), [(True, "umbrella"), (False, "rope")])
+def test_a_reply_keeps_to_the_subject(story, keep_sentences, word, caplog):
     model = ngram.train(story, keep_sentences=keep_sentences)
-    replies = model.sample(6, seed=0, about="Is the Umbrella in the box?")
-    assert sum("umbrella" in text for text in replies) >= 4
-    assert sum("umbrella" in text for text in model.sample(6, seed=0)) <= 1
+    replies = model.sample(6, seed=0, about=f"Is the {word.title()} by the sea?")
+    assert sum(word in text for text in replies) >= 4
+    assert sum(word in text for text in model.sample(6, seed=0)) <= 1
     with caplog.at_level(logging.INFO, "ngram"):
         assert model.sample(3, seed=0, about="Zzz?") == model.sample(3, seed=0)
     assert "knows no word of about" in caplog.text

@@ -101,6 +101,11 @@ class SamplingMethods(ModelBase):
         style = Style(
             order, bool(raw), [] if about is None else words.contents.tokenizer.tokens(about)
         )
+        if style.about and words.contents.tokenizer.is_characters:
+            raise NgramError(
+                f"{option('about')} looks for words, and this model's tokens are characters; "
+                f"use {option('contains')}, or train a model of words"
+            )
         if raw and style.about:
             raise NgramError(
                 f"{option('raw', True)} takes the draws as they come, whatever they are "

@@ -7,6 +7,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.output import json_option, print_json, print_lines
+from ngram.errors import notify
 
 # Sentences drawn at a time, so that a huge -n needs no more memory and `| head` ends soon.
 _SENTENCES_AT_ONCE = 50_000
@@ -76,5 +77,7 @@ def sources(path: str, text: str, as_json: bool) -> None:
     found = ngram.load(path).sources(text)
     if as_json:
         print_json(results.samples(found))
-    else:
+    elif found:
         print_lines(found)
+    else:
+        notify("No kept sentence has two words in a row of that text.")

@@ -51,7 +51,7 @@ def _checked(weights: Iterable[int], models: int) -> list[int]:
     if len(listed) != models or any(isinstance(each, float) and each % 1 for each in listed):
         raise NgramError(
             f"{option('weights')} says how many times each model's text counts, so give "
-            f"{models} whole numbers, as in 2, 1, not {weights!r:.60}; for fractions, use mix"
+            f"{models} whole numbers, one for each model; for fractions, use mix"
         )
     return [whole_number("a weight", weight, 1, _MOST_TOKENS) for weight in listed]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ngram.errors import notify
 from ngram.runtime.arrays import Float64s, Int32s, Integers
 from ngram.tokens.fingerprints import Fingerprints, distinct, sentence_fingerprints, token_hashes
 from ngram.tokens.kept import Batch, KeptSentences, keep
@@ -62,6 +63,11 @@ def join_sentences(
     for part, moved, weight in zip(parts, columns, weights, strict=True):
         if weight:
             if part is None:
+                if any(each is not None for each in parts):
+                    notify(
+                        "One of the models keeps no sentences, so the result keeps none, and "
+                        "its samples will read worse. Train that model again to mend this."
+                    )
                 return None
             ids, counts = moved[part.ids], np.ceil(part.counts * weight).astype(np.int64)
             batches.append(Batch.of(ids, sentence_fingerprints(ids, hashes), counts))

@@ -22,7 +22,7 @@ from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.copies import COPY, NEAR_COPY, NEW, CopyFinder
-from ngram.generation.endings import MOST
+from ngram.generation.endings import HABITUAL
 from ngram.generation.forward import ForwardWalker
 from ngram.generation.steps import Decoding
 from ngram.generation.walks import SampleRequest, is_slow_to_guide
@@ -36,17 +36,14 @@ from ngram.tokens.vocabulary import BOS, EOS
 # Tries in a row before a source of candidates is left for the next. A tiny model soon has shown
 # all that it can write, so it gets a try for each of its n-grams, within these bounds.
 _FEWEST_TRIES, _MOST_TRIES = 200, 600
-# Tries in all before giving up, and the tokens of a long candidate that count as one more.
-MAX_TRIES, _TOKENS_A_TRY = 10_000, 200
-# Candidates that are passed over in a row for being a sentence that the call already gave, and for
-# beginning or ending as one of the latest did. That is so many samples, and so many tokens.
-_MOST_REPEATS, _MOST_ECHOES, _LATEST, _ECHO = 8, 3, 40, 5
+# Tries in all before giving up.
+MAX_TRIES = 10_000
+# A long candidate counts as several tries, and so does one that the call already gave.
+_TOKENS_A_TRY, _TRIES_A_REPEAT = 200, 10
+# An echo has the same first or last _ECHO tokens as one of the _LATEST samples. Up to _MOST_ECHOES
+# in a row are passed over.
+_MOST_ECHOES, _LATEST, _ECHO = 3, 40, 5
 _QUOTES = frozenset("\"'“”‘’«»„")
-
-# The grades, best first: how much a text copies, and whether it is a whole sentence.
-_GRADES = [(copying, is_whole) for is_whole in (True, False) for copying in range(COPY)]
-_GRADES += [(COPY, True), (COPY, False)]
-_DEBRIS = len(_GRADES)
 
 _REMEDIES = {
     "max_chars": f"raise it, or set {option('max_words')} too",
@@ -162,7 +159,7 @@ def habits_of(model: BackoffPredictor) -> SentenceHabits:
     if not texts:
         return SentenceHabits((), _LONGEST_WALK, None, 1.0, _any_word)
     candidates = _is_closed, _is_more_than_a_phrase, *_OF_OPENINGS
-    tests = tuple(test for test in candidates if sum(map(test, texts)) >= MOST * len(texts))
+    tests = tuple(test for test in candidates if sum(map(test, texts)) >= HABITUAL * len(texts))
     sizes = [len(text.split()) for text in texts]
     most_words = max(_POSTABLE_WORDS, round(1.5 * median(sizes)))  # as in stanzas
     if model.contents.tokenizer.has_word_tokens:
@@ -221,13 +218,26 @@ class SampleFilter(NamedTuple):
     copies: CopyFinder
 
 
+class Grade(NamedTuple):
+    """What is wrong with a text, from what matters most. The least grade is the best."""
+
+    is_debris: bool = False
+    is_copy: bool = False
+    is_fragment: bool = False
+    copying: int = NEW
+    is_repeat: bool = False
+
+
 class Sample(NamedTuple):
     text: str
     ids: Int32s
     is_walk: bool
     fault: str = ""
-    grade: int = 0
-    is_copied: bool = False
+    grade: Grade = Grade()
+
+    @property
+    def is_copied(self) -> bool:
+        return self.grade.copying >= NEAR_COPY
 
 
 class Chooser:
@@ -238,7 +248,8 @@ class Chooser:
         text_conditions: TextConditions,
         sample_filter: SampleFilter | None,
     ) -> None:
-        self._model, self._prompt, self._lengths = model, request.prompt, request.conditions
+        self._model, self._prompt = model, request.prompt
+        self._max_words, self._good_enough = request.conditions.max_words, Grade()
         self._conditions, self._filter = text_conditions, sample_filter
         contents, required = model.contents, request.conditions.contains
         # Writing may drop a required quote or bracket, so the text is checked for those.
@@ -258,57 +269,56 @@ class Chooser:
     ) -> Iterator[Sample]:
         """As many as are asked for, each from the first source that still has good candidates.
 
-        A candidate is the columns that follow the prompt. An error from one source is raised only
-        if no other has anything to offer.
+        A candidate is the columns that follow the prompt. When no source has any that are good
+        enough, the best one seen is taken, and its grade is good enough from then on.
         """
-        accepted, faults, error = 0, Counter[str](), None
+        faults = Counter[str]()
         while True:
-            best, has_taken, faults_before = None, False, faults.total()
+            best, error, has_taken, faults_before = None, None, False, faults.total()
             sources = chain(zip(joins(), repeat(False)), zip(walks, repeat(True)))
             for candidates, are_walks in sources:
                 # Where a join will do, it could take minutes to find a better walk.
                 if are_walks and self._is_large and (best and not best.is_walk):
                     break
                 try:
-                    for sample in self._judged(candidates, are_walks, accepted):
+                    for sample in self._judged(candidates, are_walks):
                         if sample.fault:
                             faults[sample.fault] += 1
-                        elif sample.grade <= accepted:
+                        elif sample.grade <= self._good_enough:
                             best, has_taken = None, True
-                            faults.clear()
                             yield self._taken(sample)
                         elif best is None or sample.grade < best.grade:
                             best = sample
-                except NgramError as raised:
+                except NgramError as raised:  # another source may still have something
                     error = raised
+                # The later sources of walks read worse than a repeat does.
+                if are_walks and best and best.grade._replace(is_repeat=False) <= self._good_enough:
+                    break
             if best is not None:
-                accepted = best.grade
-                faults.clear()
+                self._good_enough = best.grade
                 yield self._taken(best)
-            elif error is not None and not (faults or has_taken):
+            if best is not None or has_taken:
+                faults.clear()
+            elif error is not None and not faults:
                 raise error
-            elif not has_taken and not faults_before < faults.total() < self._most_tries:
+            elif not faults_before < faults.total() < self._most_tries:
                 raise self._not_met(faults.most_common(1)[0][0])
 
-    def _judged(
-        self, candidates: Iterator[Int32s], are_walks: bool, accepted: int
-    ) -> Iterator[Sample]:
+    def _judged(self, candidates: Iterator[Int32s], are_walks: bool) -> Iterator[Sample]:
         """The candidates, until too many in a row have not been good enough."""
         refused: dict[bytes, Sample] = {}
-        failures = repeats = 0
+        failures = echoes = 0
         for ids in candidates:
-            if repeats < _MOST_ECHOES and any(map(self._edges.__contains__, _edges(ids))):
-                repeats += 1
+            if echoes < _MOST_ECHOES and any(map(self._edges.__contains__, _edges(ids))):
+                echoes += 1
                 continue
             sample = refused.get(ids.tobytes()) or self._judge(ids, are_walks)
-            if sample.fault or sample.grade > accepted:
+            if sample.fault or sample.grade > self._good_enough:
                 refused[ids.tobytes()] = sample
-                failures += 1 + len(ids) // _TOKENS_A_TRY
-            elif self._filter and repeats < _MOST_REPEATS and self._is_repeat(sample):
-                failures, repeats = 0, repeats + 1
-                continue
+                failures += _TRIES_A_REPEAT if sample.grade.is_repeat else 1
+                failures += len(ids) // _TOKENS_A_TRY
             else:
-                refused, failures, repeats = {}, 0, 0
+                refused, failures, echoes = {}, 0, 0
             yield sample
             if failures >= self._patience:
                 return
@@ -335,11 +345,12 @@ class Chooser:
         shape, sentence = self._filter.shape, written.text[len(self._prompt.before) :]
         is_whole = not written.guessed and shape.fits(sentence, ids)
         is_whole &= not (written.added and self._quotes_narration(sentence, ids))
-        grade = _DEBRIS if shape.is_debris(sentence) else _GRADES.index((copying, is_whole))
-        return Sample(written.text, ids, is_walk, "", grade, copying >= NEAR_COPY)
+        is_debris, is_repeat = shape.is_debris(sentence), self._is_repeat(sample)
+        grade = Grade(is_debris, copying == COPY, not is_whole, copying, is_repeat)
+        return Sample(written.text, ids, is_walk, grade=grade)
 
     def _fault(self, sample: Sample, added_marks: int) -> str:
-        max_chars, most = self._conditions.max_chars, self._lengths.max_words
+        max_chars, most = self._conditions.max_chars, self._max_words
         if max_chars is not None and len(sample.text) > max_chars:
             return "max_chars"
         if most is not None and len(self._given) + len(sample.ids) + added_marks > most:
@@ -377,8 +388,10 @@ class Chooser:
 
     def _not_met(self, fault: str) -> NgramError:
         limit = f" of {self._conditions.max_chars}" if fault == "max_chars" else ""
-        remedy = _IF_GREEDY if self._is_greedy else _REMEDIES[fault]
-        return NgramError(f"{option(fault)}{limit} was not met in {MAX_TRIES:,} tries; {remedy}")
+        if self._is_greedy:
+            return NgramError(f"{option(fault)}{limit} was not met; {_IF_GREEDY}")
+        tries = f"in {MAX_TRIES:,} tries"
+        return NgramError(f"{option(fault)}{limit} was not met {tries}; {_REMEDIES[fault]}")
 
 
 def _edges(ids: Int32s) -> tuple[bytes, bytes]:

@@ -104,10 +104,7 @@ class _Search:
         self._unfinished = given.write_balanced([*given.tokens, "x"])
         """Shows which of the prompt's marks are still open."""
         tokenizer = model.contents.tokenizer
-        self._pair, self._tokens_a_word = (
-            round(2 * self._roles.tokens_a_word),
-            self._roles.tokens_a_word,
-        )
+        self._pair = round(2 * self._roles.tokens_a_word)
         self._said = self._pairs((*tokenizer.tokens(given.recent), *given.tokens))
 
     def run(self) -> list[Completion]:
@@ -123,7 +120,7 @@ class _Search:
         return list(map(self._completion, chosen))
 
     def _score(self, candidate: _Candidate) -> float:
-        """The one ranking. A nat of the model's counts for as much as one whole similarity."""
+        """The one ranking. Log-probabilities, in nats, and likeness are simply added."""
         # By the token, or the shortest ending would nearly always win.
         fluency = candidate.logprob / (len(candidate.ending) + 1)
         return candidate.start.logprob + candidate.likeness + fluency
@@ -151,10 +148,9 @@ class _Search:
         if index is None or not (start.context or start.prompt.bos):
             return []
         known = start.prompt.known_context(self._model)
-        found = index.endings_for(index.context(known))
         if known[-1:] != list(start.context[-1:]):
-            # A view knows the last word, so the two similarities of its stand-in do not hold.
-            found = found._replace(likeness=found.likeness - 2)
+            return []  # only a view has seen the last word, so it knows best what follows
+        found = index.endings_for(index.context(known))
         own, likenesses = tuple(start.prompt.tokens), dict[Phrase, float]()
         for place, stop, likeness in zip(*(column.tolist() for column in found[:3]), strict=True):
             ending = tuple(self._model.vocabulary.spell(index.ids[place:stop]))
@@ -174,14 +170,11 @@ class _Search:
     def _beam(self, start: _Start) -> Iterator[_Candidate]:
         """Paths grow a token at a time. Each first word has its own few, so none is crowded out."""
         predictor, size = self._predictor, len(start.prompt.tokens)
-        most = min(self._most, max(self._least, size) + round(_LONGEST * self._tokens_a_word))
+        longest = round(_LONGEST * self._roles.tokens_a_word)
+        most = min(self._most, max(self._least, size) + longest)
         most -= self._unfinished.added if most == self._most else 0
-        live = [
-            (
-                _Candidate(start, (), 0.0, _BEAM_LIKENESS),
-                predictor.start(list(start.context), start.prompt.bos),
-            )
-        ]
+        first_state = predictor.start(list(start.context), start.prompt.bos)
+        live = [(_Candidate(start, (), 0.0, _BEAM_LIKENESS), first_state)]
         finished = Counter[Phrase]()
         while live:
             longer: dict[Phrase, list[tuple[_Candidate, int, int]]] = {}
@@ -194,8 +187,9 @@ class _Search:
                     yield path
                 elif finished[opening := self._opening(path)] < _WIDTH:
                     group = longer.setdefault(opening, [])
-                    # One that has its full stop is all but done, and takes no place from others.
-                    if len(group) < _WIDTH or self._roles[path.ending[-1]] == STOP:
+                    # Paths that have their full stop are all but done, so they get extra room.
+                    has_stopped = self._roles[path.ending[-1]] == STOP
+                    if len(group) < (2 * _WIDTH if has_stopped else _WIDTH):
                         group.append((path, column, state))
             kept = chain.from_iterable(islice(longer.values(), self._k + 2))
             live = [(path, predictor.advance(state, column)[1]) for path, column, state in kept]
@@ -222,7 +216,7 @@ class _Search:
             # Only the first step depends on all of the context, so it stands for likeness.
             likeness = path.likeness + (0 if path.ending else logprob / 2)
             if role == END:
-                if len(tokens) >= self._least:
+                if len(tokens) >= self._least and path.ending[-1:] != (",",):
                     yield path._replace(logprob=logprob, likeness=likeness), EOS
             elif self._is_allowed((*tokens, token), len(tokens)):
                 logprob -= _REPEAT_COST * ((*tokens[1 - self._pair :], token) in said)

@@ -4,7 +4,6 @@ A *near-copy* shares a run of more than 70% of its words, or more than 15, with 
 text. Kept sentences tell that exactly. A model that lacks them can only estimate it.
 """
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -13,6 +12,7 @@ import numpy as np
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Int32s, Int64s
 from ngram.scoring.stream import score_stream
+from ngram.store.access import unigram_of
 from ngram.store.automaton import states_after
 from ngram.store.contents import Contents
 from ngram.tokens.ids import IdStream
@@ -45,7 +45,10 @@ class CopyFinder:
         self._contents, self._tokens_a_word = contents, tokens_a_word
         self._kept, self._runs = contents.sentences, dict[int, Int64s]()
         self._has_words = contents.tokenizer.has_word_tokens
-        self._has_all = self._kept is not None and 0 < len(self._kept.ids) < MAX_TOKENS
+        kept, counts = contents.sentences, contents.counts
+        self._has_all = kept is not None and 0 < len(kept.ids) < MAX_TOKENS
+        if kept is not None and counts is not None:  # the very longest sentences are never kept
+            self._has_all = kept.counts.sum() >= counts[unigram_of(EOS)]
 
     def verdict(self, ids: Int32s, is_walk: bool) -> int:
         """NEW, PROBABLY_NEW or NEAR_COPY, for a sentence without its markers."""
@@ -88,20 +91,23 @@ class CopyFinder:
     def _fewest_ways(self, ids: Int32s, is_counted: Flags, run: int) -> float:
         """How many ways the chain could have gone, in the run where it had least choice."""
         tables, framed = self._contents.tables, np.append(np.int32(BOS), ids)
-        trie, fewest = tables.trie, math.inf
+        trie = tables.trie
         entries = score_stream(tables, IdStream(framed, np.array([0, len(framed)])), 0.0)[1]
         ways = np.maximum(trie.row_sizes(states_after(trie, entries[:-1])), 1).astype(float)
-        matched, places = trie.lengths(entries[1:]), np.flatnonzero(is_counted).tolist()
-        for first, last in zip(places, places[run - 1 :], strict=False):
-            before, lengths = np.arange(last - first + 1), matched[first : last + 1]
-            is_unlisted = lengths < np.minimum(before + 1, trie.order)
-            if is_unlisted.any() and self._contents.counts is not None:
-                continue  # the corpus never had that n-gram
-            # Without counts it may have been pruned, so its choice only counts twice. The first
-            # n-gram may have come any number of times, so only later steps count at all.
-            choices = ways[first : last + 1] ** (1 + is_unlisted)
-            fewest = min(fewest, math.prod(choices[lengths <= before].tolist()))
-        return fewest
+        # A row for each run, and a column for each token in it.
+        counted = np.flatnonzero(is_counted)
+        firsts, lasts = counted[: len(counted) - run + 1, None], counted[run - 1 :, None]
+        before = np.arange((lasts - firsts).max() + 1)
+        places, is_in_run = np.minimum(firsts + before, lasts), firsts + before <= lasts
+        lengths = trie.lengths(entries[1:])[places]
+        is_unlisted = is_in_run & (lengths < np.minimum(before + 1, trie.order))
+        # With counts, the corpus never had such an n-gram. Without, it may have been pruned.
+        choices = np.where(is_unlisted, ways[places] ** 2, ways[places])
+        # The first n-gram may have come any number of times, so only later steps count.
+        totals = np.log(choices).sum(axis=1, where=is_in_run & (lengths <= before))
+        if self._contents.counts is not None:
+            totals[is_unlisted.any(axis=1)] = np.inf
+        return float(np.exp(min(totals.min(), np.log(2 * _NEW_WAYS))).round())
 
 
 class SourceFinder:

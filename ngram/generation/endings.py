@@ -24,7 +24,7 @@ _NEIGHBOURS, _DESCRIBED = 6_000, 400
 # Past this many tokens, sharing more of the context makes no difference.
 MOST_SHARED = 4
 # What this share of a corpus's sentences have, a new sentence must have too.
-MOST = 2 / 3
+HABITUAL = 2 / 3
 # A place is filed by the three tokens before it, and then by its own number.
 _FILED_BY, _ROW_BITS, _PLACE_BITS = 3, 12, 27
 
@@ -69,11 +69,8 @@ class Sentences:
         """The sentence that each place is in."""
         return self.offsets.searchsorted(places, side="right") - 1
 
-    def places_in(self, numbers: Int64s) -> Int64s:
-        return spans(self.offsets[numbers], self.offsets[numbers + 1] - self.offsets[numbers])
-
     def only(self, numbers: Int64s) -> "Sentences":
-        places = self.places_in(numbers)
+        places = spans(self.offsets[numbers], self.offsets[numbers + 1] - self.offsets[numbers])
         return Sentences(self.lexicon, self.ids[places], self.rows[places])
 
     def describe(self, places: Int64s) -> tuple[Runs, Runs, Runs]:
@@ -89,10 +86,8 @@ class Sentences:
         def runs(starts: Int64s, stops: Int64s) -> Runs:
             sums = running.take(stops, axis=0) - running.take(starts, axis=0)
             figures = np.multiply(sums, UNIT, dtype=np.float32)
-            (words, marks, pauses, surprisal, rarity), topic = (
-                figures[:, :5].T.copy(),
-                figures[:, 5:],
-            )
+            words, marks, pauses, surprisal, rarity = figures[:, :5].T.copy()
+            topic = figures[:, 5:]
             norms = np.sqrt(np.einsum("ij,ij->i", topic, topic)) + np.float32(UNIT)
             topic, focus = topic / norms[:, None], norms / np.maximum(words, 1)
             sets = (
@@ -239,7 +234,7 @@ class SentenceIndex(Sentences):
         classes in the start of each such place, and 0 for any other."""
         lengths = np.minimum(np.diff(self.offsets) - 2, _LONGEST_ENDING)
         is_closed = self.lexicon.roles[self.closings] == STOP
-        if is_closed.mean() > MOST:  # then the others are headings and scraps
+        if is_closed.mean() > HABITUAL:  # then the others are headings and scraps
             lengths *= is_closed
         places = spans(self.offsets[1:] - 1 - lengths, lengths)
         classes = np.zeros(len(self.ids), np.uint64)

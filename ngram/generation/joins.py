@@ -25,6 +25,7 @@ from ngram.tokens.vocabulary import BOS, EOS, UNK
 # What the two sentences of a join must have in common before it, from the strictest down: two
 # tokens, with the same quotes and closing mark; one token; or only the class of one.
 SAME_PAIR, SAME_TOKEN, SAME_CLASS = range(3)
+_SHARED_TOKENS = {SAME_PAIR: 2, SAME_TOKEN: 1, SAME_CLASS: 0}
 
 # Any sample may use sentences of up to this many tokens, and this many tokens of them in all.
 _LONGEST_SOURCE, _MOST_TOKENS = 48, 600_000
@@ -36,8 +37,10 @@ FEW_STARTS, _FEW_ENDINGS = 6, 8
 _USUAL_WORDS = 13
 # Joins drawn for each sample. A small corpus gets fewer, or its few best would come every time.
 _FEWEST_DRAWS, _MOST_DRAWS, _CUTS_A_DRAW = 80, 320, 1_100
-# The same where words are asked for, which most draws lack.
+# Joins drawn for each sample where words are asked for, which most draws lack.
 _DRAWS_FOR_WORDS = 600
+# The best joins run out after about one sample for so many tokens, so later ones get fewer draws.
+_TOKENS_A_SAMPLE = 30
 # Samples are drawn for in batches that grow up to this size, until so many draws in a row fail.
 _LARGEST_BATCH, _FRUITLESS_DRAWS = 32, 3_000
 # How strongly draws favour the heads and tails that score well by themselves.
@@ -64,10 +67,12 @@ Weights = Mapping[int, float]
 class JoinRequest(NamedTuple):
     rules: ConditionAutomaton
     temperature: float
-    copied: float
+    copied_share: float
     """The most of a sentence's words that may be from one real sentence."""
     room: float
     """For about so many words."""
+    has_asked_words: bool
+    """Whether the user chose the wanted words, which then matter more than variety."""
 
 
 class _Side(NamedTuple):
@@ -140,11 +145,12 @@ class Cuts:
 
     @cached_property
     def strata(self) -> NDArray[np.int16]:
-        """By the sentence's first token, its main topics, and whether it has quotes."""
+        """By the sentence's first token and main topics. The upper half are those with quotes."""
         topics = self.topic[:, -_STRATA_TOPICS:]
         is_high = topics > (np.median(topics, axis=0) if len(topics) else 0)
         strata = self.sentences.openings[self.numbers] % _STRATA_OPENINGS
-        for flags in *is_high.T, self.marks[0] + self.marks[1] > 0:
+        strata += _STRATA_OPENINGS * (self.marks[0] + self.marks[1] > 0)
+        for flags in is_high.T:
             strata = 2 * strata + flags
         return np.asarray(strata, np.int16)
 
@@ -162,7 +168,7 @@ class Cuts:
             keys = np.zeros(len(last), np.int64)
             for part in parts:
                 keys = (keys + part.astype(np.int64)) * 0x2545F4914F6CDD1D
-            self._keys[level] = keys >> _LENGTH_BITS + 1 << _LENGTH_BITS
+            self._keys[level] = (keys >> (_LENGTH_BITS + 1)) << _LENGTH_BITS
         return self._keys[level]
 
     def sorted_tails(self, level: int) -> tuple[Int64s, Int64s]:
@@ -214,7 +220,7 @@ class _Pairing:
         # The lengths of tail with which neither part would make the sentence a near-copy.
         own = heads.heads.words[cuts]
         shortest = np.maximum(np.ceil(heads.copied[cuts] / share), words.start) - own
-        shared = heads.context_words[cuts, 2 - level]
+        shared = heads.context_words[cuts, _SHARED_TOKENS[level]]
         longest = np.minimum((share * own - shared) / (1 - share), words[-1] - own)
         low, high = (
             keys.searchsorted(heads.keys(level)[cuts] + length.clip(0, MOST_COPIED).astype(int))
@@ -233,18 +239,19 @@ class _Pairing:
         rng: np.random.Generator,
         draws: int,
         lengths: Float64s,
-        strata: Int64s | None,
+        strata: Int64s,
+        width: int,
     ) -> list[tuple[float, Int32s]]:
         """For each of some samples, the best of many joins and its score, which may be -inf.
 
-        Each sample should have at least so many words, and perhaps be from one stratum.
+        Each sample has a length to reach, and a stratum. Its joins come from the group of `width`
+        strata that has that one.
         """
         if not len(self._choices):
             return [(-np.inf, np.empty(0, np.int32))] * len(lengths)
-        first, stop = np.zeros(len(lengths), int), np.full(len(lengths), len(self._choices))
-        if strata is not None:
-            has_heads = self._bounds[strata + 1] > self._bounds[strata]
-            first, stop = np.where(has_heads, self._bounds[[strata, strata + 1]], [first, stop])
+        lowest = strata // width * width
+        bounds = self._bounds[[lowest, lowest + width]]
+        first, stop = np.where(bounds[1] > bounds[0], bounds, [[0], [len(self._choices)]])
         chances = rng.random((2, len(lengths), draws))
         picks = first[:, None] + (chances[0] * (stop - first)[:, None]).astype(int)
         i, low, sizes = self._choices.take(picks.ravel(), axis=0).T.astype(np.int64)
@@ -252,7 +259,7 @@ class _Pairing:
         scores = self._scores(request, i, j, lengths.repeat(draws))
         # A context that many sentences share tells less about any of them.
         scores = (scores - 0.1 * np.log(sizes, dtype=np.float32)).reshape(-1, draws)
-        if strata is None:  # a join that is drawn twice gets the same noise
+        if width > 1:  # a join that is drawn twice gets the same noise
             salts = rng.integers(len(_NOISE), size=(len(lengths), 1))
             scores += _NOISE[((i * 7_919 + j).reshape(-1, draws) + salts) % len(_NOISE)]
         best = scores.argmax(axis=1) + np.arange(len(lengths)) * draws
@@ -260,12 +267,12 @@ class _Pairing:
         return [(score, self._joined(head, tail)) for score, head, tail in found]
 
     def _scores(self, request: JoinRequest, i: Int64s, j: Int64s, lengths: Float64s) -> Float32s:
-        heads, tails, (rules, temperature, share, _) = self._heads, self._tails, request
+        heads, tails, (rules, temperature, share, *_) = self._heads, self._tails, request
         head, tail = heads.heads, tails.tails
         tail_words = tail.words.take(j)
         words = head.words.take(i) + tail_words
         differing = heads.context.take(i) ^ tails.context.take(j)
-        shared = np.bitwise_count((differing - 1) & ~differing) // 16
+        shared = np.bitwise_count((differing - 1) & ~differing) // 16  # by its trailing zeros
         scores = head.score.take(i) + tail.score.take(j) + _likeness(heads, i, tails, j, shared)
         scores -= 0.3 * np.maximum(lengths - words, 0)
         if heads.has_wanted or tails.has_wanted:
@@ -325,9 +332,10 @@ class Joiner:
         """The running sum of the chances of the strata, but for the last."""
         cuts = self._common
         weights = cuts.counts[cuts.numbers] / np.bincount(cuts.numbers)[cuts.numbers]
-        sizes = np.bincount(cuts.strata, weights, _STRATA).reshape(-1, 2) + 1e-9
+        sizes = np.bincount(cuts.strata, weights, _STRATA).reshape(2, -1) + 1e-9
         # Speech joins best, so it gets twice the odds that it has in the corpus.
-        chances = sizes / sizes.sum(axis=0) * [1 - self._quoted_share, 2 * self._quoted_share]
+        odds = [[1 - self._quoted_share], [2 * self._quoted_share]]
+        chances = sizes / sizes.sum(axis=1, keepdims=True) * odds
         running: Float64s = chances.cumsum() / chances.sum()
         return running[:-1]
 
@@ -377,7 +385,8 @@ class Joiner:
         index, context = self._index, self._index.context(prompt)
         places, stops, likeness, shared, words = index.endings_for(context)
         total = words + np.count_nonzero(index.lexicon.roles[context.rows] == WORD)
-        is_good = (words + shared <= request.copied * total) & (total >= self._usual_words / 2)
+        is_good = words + shared <= request.copied_share * total
+        is_good &= total >= self._usual_words / 2
         is_good &= (likeness > likeness.max(initial=0) - _NEARLY_AS_ALIKE) & (words > 1)
         good = np.flatnonzero(is_good & are_met(request.rules, [(index.ids, places, stops)]))
         noisy = likeness[good] + min(request.temperature, 100) * rng.choice(_NOISE, len(good))
@@ -410,28 +419,33 @@ class Joiner:
         tails = [self._common] if chosen is None else [chosen, self._common]
         heads = tails if prompted is None else [prompted]
         pairings = [
-            self._pairing(head, tail, level, words, request.copied)
+            self._pairing(head, tail, level, words, request.copied_share)
             for head in heads
             for tail in tails
         ]
         draws = min(max(len(self._common.places) // _CUTS_A_DRAW, _FEWEST_DRAWS), _MOST_DRAWS)
-        draws, size, fruitless = draws if chosen is None else _DRAWS_FOR_WORDS, 1, 0
+        most_draws = draws if chosen is None else _DRAWS_FOR_WORDS
+        size, made, fruitless = 1, 0, 0
+        width = 1 if chosen is None else _STRATA // 2  # there are few joins with wanted words
+        if prompted or request.has_asked_words:
+            width = _STRATA
         while fruitless < _FRUITLESS_DRAWS:
+            draws = max(most_draws // (1 + made * _TOKENS_A_SAMPLE // len(self._index.ids)), 8)
             lengths = usual * rng.uniform(0.6, 1.2, size)
-            strata = self._strata.searchsorted(rng.random(size)) if prompted is chosen else None
-            found = [pairing.best(request, rng, draws, lengths, strata) for pairing in pairings]
+            strata = self._strata.searchsorted(rng.random(size))
+            found = [each.best(request, rng, draws, lengths, strata, width) for each in pairings]
             for candidates in zip(*found, strict=True):
                 score, ids = max(candidates, key=lambda each: each[0])
                 fruitless = fruitless + draws if score == -np.inf or _repeats_itself(ids) else 0
                 if not fruitless:
                     yield ids
-            size = min(4 * size, _LARGEST_BATCH)
+            size, made = min(4 * size, _LARGEST_BATCH), made + size
 
     def _pairing(
         self, heads: Cuts, tails: Cuts, level: int, words: range, share: float
     ) -> _Pairing:
-        """A few of those among the common cuts are kept, since each takes a pass over them."""
-        if not heads is tails is self._common:
+        """Pairing the common cuts with each other is slow, so the last few results are kept."""
+        if heads is not self._common or tails is not self._common:
             return _Pairing(heads, tails, level, words, share)
         if (pairing := self._pairings.get((level, words, share))) is None:
             if len(self._pairings) >= 4:

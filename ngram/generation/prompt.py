@@ -112,7 +112,7 @@ class Prompt:
     def next_roles(self, roles: Roles, partial: bool | None) -> frozenset[int]:
         """Those that the next token may have. Only a character model goes on inside a word."""
         if not self.tokens:
-            return ANY_ROLE
+            return ANY_ROLE if self.bos else frozenset([WORD, PIECE, MARK])
         is_in_word = roles[self.tokens[-1]] <= PIECE
         if self._tokenizer.is_characters:
             if partial is None or not is_in_word:

@@ -66,7 +66,9 @@ _WALKS_FOR_A_SUBJECT, _NEAREST_WALKS = 256, 8
 # A subject is its rarest words. The weight of each is the logarithm of its rank to this power.
 _SUBJECT_WORDS, _RARITY_POWER = 6, 3
 # What the rarest adds to a join's score, if the user gave it and if an earlier sentence had it.
-_ASKED, _SAID = 4.0, 1.2
+_ASKED, _SAID = 5.0, 1.2
+# The same for a word that a sentence must have. That only makes joins with it come up sooner.
+_REQUIRED = 2.5
 # A model whose own order only copies is tried at these, down to where sentences still read well.
 _LOWER_ORDERS = 5, 4, 3
 # With a temperature or top_p below this, walks at a low order go round in loops.
@@ -90,6 +92,8 @@ class Subject(NamedTuple):
     ids: Int32s
     weights: dict[int, float]
     """For each column of its telling words."""
+    is_asked: bool
+    """Whether it is the user's message, and not the sentences before."""
 
 
 class Sampler:
@@ -226,7 +230,7 @@ class Sampler:
             for rank in ranks
             for column in sorted(words[rank])
         }
-        return Subject(np.array([columns[token] for token in tokens], np.int32), weights)
+        return Subject(np.array([columns[token] for token in tokens], np.int32), weights, is_asked)
 
     def _may_join(self, request: SampleRequest) -> bool:
         """A join takes no steps, so it cannot serve an option that is about those."""
@@ -234,7 +238,7 @@ class Sampler:
         contents = self._model.contents
         is_prose = not (contents.tokenizer.is_characters or contents.tokenizer.newlines)
         is_stepwise = decoding.smoothed or decoding.cuts or not (prompt.bos or prompt.tokens)
-        # Its two shared tokens are the context of order 3, and a lower order is chosen to be wild.
+        # Whoever trains at order 1 or 2 wants wilder text than joins give.
         return is_prose and not is_stepwise and self._order > 2 and self._model.index is not None
 
     def _joins(
@@ -247,12 +251,13 @@ class Sampler:
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
         copied = _NEARLY_ALL if text_conditions.novel is False else SHARE_COPIED
         room = min(rules.most, (text_conditions.max_chars or math.inf) / _ROOM_FOR_A_WORD)
-        asked = JoinRequest(rules, decoding.temperature, copied, room)
         rng = np.random.default_rng(randomness.key())
         phrases = conditions.ends_with, *conditions.contains
         lacking = ([word for word in phrase if word not in prompt.tokens] for phrase in phrases)
         required = [max(map(model.columns.__getitem__, words)) for words in lacking if words]
-        wanted = (subject.weights if subject else {}) | dict.fromkeys(required, _ASKED)
+        wanted = (subject.weights if subject else {}) | dict.fromkeys(required, _REQUIRED)
+        has_asked_words = bool(required or (subject and subject.is_asked))
+        asked = JoinRequest(rules, decoding.temperature, copied, room, has_asked_words)
 
         prompted, is_free = None, rules is NO_RULES and not prompt.tokens
         levels = [SAME_PAIR] if is_free else [SAME_PAIR, SAME_TOKEN]

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError, notify, option
 from ngram.generation.anchored import AnchoredWalker, is_anchor
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.backward import GuidedWalker, Unsettled, table_shape
@@ -130,6 +130,8 @@ class BackoffSource:
 
     def _guided(self) -> GuidedWalker:
         prompt, decoding, conflict, _ = self._request
+        if is_slow_to_guide(self._model):
+            notify("Few sentences meet this request. Finding them in so large a model is slow.")
         walker = self._backward_pass(conflict)
         if walker.can_succeed:
             return walker

@@ -10,7 +10,7 @@ from pytest import approx
 
 import ngram
 from ngram.generation.conditions import FAILED, are_met, choose_conditions, compile_rules
-from ngram.generation.copies import NEAR_COPY, CopyFinder
+from ngram.generation.copies import NEAR_COPY, NEW, CopyFinder
 from ngram.generation.lexicon import PIECE, UNIT
 from tests.oracle import random_corpus
 
@@ -139,7 +139,8 @@ def test_a_low_temperature_favours_common_words(model):
 @pytest.mark.parametrize(("keep_sentences", "word"), [(True, "umbrella"), (False, "rope")])
 def test_a_reply_keeps_to_the_subject(story, keep_sentences, word, caplog):
     model = ngram.train(story, keep_sentences=keep_sentences)
-    replies = model.sample(6, seed=0, about=f"Is the {word.title()} by the sea?")
+    message = f"Is the {word.title()} by the sea?"
+    replies = [model.sample(seed=seed, about=message)[0] for seed in range(6)]
     assert sum(word in text for text in replies) >= 4
     assert sum(word in text for text in model.sample(6, seed=0)) <= 1
     with caplog.at_level(logging.INFO, "ngram"):
@@ -270,3 +271,46 @@ def test_many_texts_are_held_to_the_rules_at_once():
         are_met(rules, [(ids, starts[0], stops[0]), (ids, starts[1], stops[1])]).tolist()
         == expected
     )
+
+
+def test_where_joins_run_out_other_sentences_come_before_repeats(harbour):
+    assert len(set(harbour.sample(20, seed=1, contains="the lamp", max_words=9))) == 20
+    assert len(set(harbour.sample(2_000, seed=1))) == 2_000
+
+
+def test_paragraphs_have_no_more_speech_than_single_samples(harbour):
+    single = "".join(harbour.sample(200, seed=1)).count('"')
+    assert "".join(harbour.sample(40, seed=1, sentences=5)).count('"') < 1.3 * single
+
+
+def test_a_character_model_cannot_reply():
+    with pytest.raises(ngram.NgramError, match="tokens are characters"):
+        ngram.train(["anna", "bella"], tokenizer="chars").sample(about="bell")
+
+
+def test_a_sentence_too_long_to_keep_is_still_not_copied(story):
+    long = " ".join(story[:150])
+    model = ngram.train([long, *story[150:]])
+    assert model.sources(long[:200]) != [long]
+    ids = model.vocabulary.columns.of_many(model._contents.tokenizer.tokens(story[1]))
+    assert model._sampler._copies.verdict(ids, is_walk=True) != NEW
+
+
+def test_a_merge_says_when_it_loses_the_sentences(story, harbour, caplog):
+    bare = ngram.train(story[:50], 3, keep_sentences=False)
+    with caplog.at_level(logging.INFO, "ngram"):
+        ngram.merge([bare, bare])
+        assert "keeps no sentences" not in caplog.text
+        ngram.merge([harbour, bare])
+    assert "keeps no sentences" in caplog.text
+
+
+def test_a_beam_stays_narrow_where_stops_follow_stops():
+    model = ngram.train(["Hi!", "What?!", "No...", "Oh!!", "Why??"])
+    assert all(len(each.tokens) >= 60 for each in model.complete("Hi", min_words=60))
+
+
+def test_a_completion_neither_opens_nor_ends_with_a_pause(story):
+    model = ngram.train([*story, *["The baker said,"] * 30], keep_sentences=False)
+    assert not any(each.text.endswith(",") for each in model.complete("The baker", k=10))
+    assert all(each.text[0] not in ",." for each in model.complete("", bos=False))

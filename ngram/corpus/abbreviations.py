@@ -29,6 +29,10 @@ ABBREVIATION = rf"""
     )
 """
 
+# Common ones of other languages, for a text too short to show them. Most need no list.
+_ELSEWHERE = regex.compile(
+    "evtl|inkl|exkl|insb|sog|Mio|Abb|Abs|Kap|eks|resp|[Nn]apř|popř|Ing|doc|ul|[Ee]sim|Dott|Sig|ул"
+)
 ENGLISH_SAMPLE = 5_000
 _ENGLISH = {"the", "and", "you", "that", "with", "it", "he", "she", "they", "this", "his", "from"}
 # German writes its nouns with a capital, so only an article shows that "18." is an ordinal.
@@ -37,6 +41,7 @@ _STOP = regex.compile(
     rf"(?<=(?P<article>{_ARTICLE}[ \xa0])?(?<![\w.,:])(?P<number>\d{{1,3}})"
     r"|(?<![\w'’-])(?P<word>\p{LC}\p{Ll}{0,4}))\.(?=(?P<next>,|\s+\w*))"
 )
+_REST_OF_DATE = regex.compile(r"\. [01]?\d\. ?\d{4}")
 _UNIT = regex.compile(r"\d (\p{Ll}{1,3})\. \p{Lu}")
 _VOWELLESS = regex.compile(r"[^i]|[b-df-hj-np-tv-xzбвгджзк-нп-тф-щ]+")
 
@@ -56,7 +61,8 @@ class Usage:
             first = following.lstrip()
             self._has_ordinals |= bool(article or (number and first.islower()))
             is_likely = first[:1].isdigit() or self._is_noun(first)
-            votes[word.lower()] += 5 if first[:1].islower() or first == "," else is_likely or -1
+            is_sure = first[:1].islower() or first == "," or _ELSEWHERE.fullmatch(word)
+            votes[word.lower()] += 5 if is_sure else is_likely or -1
         self.abbreviations = {
             word
             for word, count in votes.items()
@@ -74,6 +80,8 @@ class Usage:
         word, first = (found["word"] or "").lower(), found["next"].lstrip()
         if first.istitle() and first.lower() in self._words and first not in self._nouns:
             return False
+        if found["number"] and _REST_OF_DATE.match(text, stop):
+            return True
         if found["number"]:
             return bool(found["article"]) or (self._has_ordinals and self._is_noun(first))
         # Few sentences begin with a number.

@@ -30,10 +30,14 @@ _LOG = re.compile(
 )
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
-_MEDIA = r"<(?:[^<>]*[Mm][eéí]d[iy][^<>]*|[^\0-\u036f][^<>A-Za-z]+)>"  # <Media omitted>
+# <Media omitted>, in the phone's language.
+_MEDIA = r"<(?:[^<>]*\b(?i:(?:multi)?m[eéí]d[iy][ae])[^<>]*|[^\0-\u036f][^<>A-Za-z]+)>"
 _ENCRYPTED = "end-to-end|Ende-zu-Ende|extremo a extremo|bout en bout|ponta a ponta"
 _BY_THE_APP = re.compile(rf"{_APP_MARK}|: {_MEDIA}$|- [^:]*(?:{_ENCRYPTED})")
-_NOTICE = re.compile(r"[^.]+ (?:added|removed|left|joined|created|changed)\b.*(?<!\.)")
+_NOTICE = re.compile(
+    r"(?!I )[^.]+ (?:left|(?:added|removed) (?:you|[A-Z+~][^.]*)|joined using .*|created group .*"
+    r"|changed (?:the subject|th(?:e|is) group|their phone number).*)"
+)
 _PLACEHOLDER = re.compile(
     rf"{_MEDIA}|<(?:attached: .*|.* omitted)>|null|(?:live )?location(?:: https?:.*| shared)"
     r"|POLL:|Waiting for this message(?:\. This may take a while)?\.?"
@@ -57,17 +61,23 @@ _ADDED = re.compile(
 )
 # A time, and then a nick in angle brackets or else the symbols that begin a notice.
 _IRC = re.compile(
-    r"^\[?(?:[\d/.-]+[ T]|\w{3} \d\d )?\d\d?:\d\d[\d:.Z]*(?: [AP]M)?\]?\s+"
+    r"^\[?(?:[\d/.-]+[ T]|\w{3} \d\d )?\d\d?:\d\d[\d:.Z+-]*(?: [AP]M)?\]?\s+"
     r"(?:<[ @+%&~]?(?P<sender>[^\s<>]+)>\s(?P<text>.*)|[-*=<>!]+\s.*)"
 )
-_FROM_LINE = re.compile(r"From \S+ .*\d\d:\d\d.*\d{4}")
+_FROM_LINE = re.compile(r"From \S+ +\w{3},? (?:\w{3} +\d+|\d+ \w{3} \d{4}) \d\d:\d\d")
 _HEADERS = r"(?:(?:[\w-]+:|[ \t]).*\n)*?"
 MAIL = re.compile(
     rf"{_FROM_LINE.pattern}.*\n[\w-]+:"
     rf"|(?={_HEADERS}From: .*@){_HEADERS}(?i:Subject|Date|Message-ID): "
 )
-# What a reply quotes, with the line that says whose it is, and the sender's signature.
-_NOT_WRITTEN = re.compile(r"(?m)^(?:(?=.*[@\d]).*(?:\n\w+)?:\n+)?>.*\n?|^-- \n(?:.*\n){0,9}.*\Z")
+# The line that says whose words are quoted. It may be wrapped before or within the address.
+_ATTRIBUTION = r"(?:(?=.*(?:@|\d:\d\d|\d{4})).*(?:\n(?:.*@.*|wrote))?|.* wr(?:ote|ites)): ?\n\s*"
+_NOT_WRITTEN = re.compile(
+    rf"(?m)^(?:{_ATTRIBUTION})?>.*\n?"
+    # Outlook does not mark a quotation, but puts it last, below its headers.
+    r"|^(?:[-_]{5}.*\n\s*)?(?:From|Von|De|Da|Fra|Van|Od) ?: .*\n(?:\w+ ?: .*\n){2}(?s:.*)"
+    r"|^-- \n(?:.*\n){0,9}.*\Z"  # a signature
+)
 # How many lines are read to recognise a chat, and how many of them may be its title.
 _JUDGED, _TITLE = 200, 5
 
@@ -124,7 +134,7 @@ def _caption(text: str) -> str:
 def is_irc(head: str) -> bool:
     """Whether all lines are messages or notices, but for those that open and close a session."""
     lines = head.split("\n", _JUDGED)[:_JUDGED]
-    sessions = "--- ", "**** ", "Session "
+    sessions = "--- ", "=== ", "**** ", "Session "
     found = [_IRC.match(line) for line in lines if line.strip() and not line.startswith(sessions)]
     return all(found) and any(each and each["sender"] for each in found)
 
@@ -162,8 +172,11 @@ def _mail_fields(raw: str, encoding: str) -> Fields:
     data, text = raw.encode(errors="surrogateescape"), ""
     mail = email.message_from_bytes(data, policy=email.policy.default)
     if (body := mail.get_body(("plain", "html"))) is not None:
-        text = cast(bytes, body.get_payload(decode=True)).decode(body.get_content_charset(encoding))
-        text = html_prose(text, ["blockquote"]) if body.get_content_subtype() == "html" else text
+        # Mailers write "us-ascii" when they do not know.
+        charset = body.get_content_charset(encoding).replace("us-ascii", encoding)
+        text = cast(bytes, body.get_payload(decode=True)).decode(charset)
+        if body.get_content_subtype() == "html":
+            text = html_prose(re.sub(r"(?i)(?=<blockquote)", "<p>&gt;</p>", text), ["blockquote"])
     fields: dict[str, object] = {name: str(mail[name] or "") for name in ("subject", "date")}
     for name, header in ("sender", "from"), ("from", "from"), ("to", "to"):
         people = getattr(mail[header], "addresses", ())

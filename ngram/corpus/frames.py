@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 from statistics import fmean
 
 from ngram.errors import NgramError, option
@@ -17,61 +18,83 @@ _TIME = (
 )
 # A time within a sentence is no stamp. A stamp begins the line, or is set apart by a mark.
 _STAMP = re.compile(
-    r"(?P<lead>\W*(?:(?:[A-Z]{3,}|[A-Z]?\d+(?:/\d+)?)\W+)??|.{0,280}?(?:[\[(\t|]|[—–|-] ))"
-    rf"(?P<stamp>(?:{_DAY}\W+(?:\d+\W+){{0,2}}?){{0,2}}{_TIME}(?:[ ,T:-]{{1,3}}{_TIME})*"
+    r"(?P<lead>\W*(?:(?:[A-Z]{3,}|[A-Z]?\d+(?:/\d+)?)\W+)??|.{0,280}?(?:[\[(\t|]|[—–| -] |day at ))"
+    rf"(?P<stamp>(?:{_DAY}\W+(?:\d+\W+){{0,2}}?){{0,2}}{_TIME}(?:[ ,T:>-]{{1,5}}{_TIME})*"
     r"(?: \d{4}(?=\]))?[\])]?)"
 )
 # What may stand between a stamp and the text, and in what share of the lines it must.
 _AFTER_STAMP = {
     r"\W+<(?P<sender>[^>]+)> ": 0.3,  # the rest are notices
     r"\t(?P<sender>[^\t]*)\t": 0.8,
-    r"\W+(?P<sender>[^:]{1,40}): ": 0.7,
+    r"\W+(?P<sender>[^:]{1,40}): ": 0.6,
     r"\W+(?P<level>[A-Z]{4,8})\b\W+": 0.8,
     r"[-–|:,;\s]*": -1,
 }
 _VERSE_NUMBER = re.compile(r"\W*(?:\w+\W+)?\d+:(?:\d|[6-9]\d|\d{3})\b(?![.:]\d)")
 _MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d +[(\w]")
+_CLOCK = re.compile(r"\d:\d\d")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SIGN = re.compile(r"[0-9=:]")
 _PAIR = re.compile(r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?|[^\W\d][\w.-]*=(?!=))(["']?)([^"=,;]*)""")
 _COUNTS = {
     r"^(?P<text>.*[^\s,;:|])[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
-    r"^\s*(?P<count>\d+)\s+(?P<text>.*)": "begin with a count",
+    # A program pads its counts, or counts single words. A recipe's amounts are neither.
+    r"^(?=\s|\d+(?:\t| \S+$))\s*(?P<count>\d+)\s+(?P<text>.*)": "begin with a count",
 }
+# Such as "Apollo 11", or a film and its year.
+_NUMBERED_NAME = re.compile(r" ?\S*[A-Z].*\w \d{1,4}$")
 
-_Frame = tuple[str, str] | None
-"""What the lines have, and a pattern for their text."""
+_Frame = tuple[str, str, str] | None
+"""What the lines have, one such line, and a pattern for their text."""
 
 
 def refuse_frame(name: str, head: str) -> None:
-    lines = [line for line in _COLOUR.sub("", head).split("\n") if line.strip(" \t{}[],")]
-    lines = [line.strip()[:500] for line in lines[:: len(lines) // _JUDGED + 1]]
+    head = f" {_COLOUR.sub('', head)}"  # it came without the padding of its first line
+    lines = [line for line in head.split("\n") if line.strip(" \t{}[],")]
+    # The step is odd, as stamps and text may take turns.
+    lines = [line.rstrip()[:500] for line in lines[:: (len(lines) // _JUDGED + 1) | 1]]
     # Most text has too few digits and signs to be worth a closer look.
-    if len(lines) < _FEWEST or 2 * sum(map(bool, map(_SIGN.search, lines))) <= len(lines):
+    if len(lines) < _FEWEST or 5 * sum(map(bool, map(_SIGN.search, lines))) <= len(lines):
         return
-    if frame := _named_values(lines) or _stamps(lines) or _counts(lines):
-        what, pattern = frame[0], re.compile(frame[1])
-        example = next(filter(pattern.search, lines), lines[0])
+    bare = list(map(str.lstrip, lines))
+    if frame := _named_values(bare) or _stamps(bare) or _counts(lines):
+        what, example, pattern = frame[0], frame[1], re.compile(frame[2])
         raise NgramError(
-            f"most lines of {name} {what}, as {example[:80]!r} does, and the model would learn "
-            f"that too. Say where the text is, as with {option('pattern', pattern)}, or keep it "
-            f"all with {option('verbatim', True)}"
+            f"most lines of {name} {what}, as in {example.strip()[:80]!r}, and the model would "
+            f"learn that too. Say where the text is, as with {option('pattern', pattern)}, or "
+            f"keep it all with {option('verbatim', True)}"
         )
 
 
 def _stamps(lines: list[str]) -> _Frame:
     stamps = list(filter(None, map(_STAMP.match, lines)))
-    if 2 * len(stamps) <= len(lines) or any(map(_VERSE_NUMBER.match, lines)):
+    if len(stamps) < _FEWEST or any(map(_VERSE_NUMBER.match, lines)):
         return None
     if all(_MAY_BE_VERSE.match(stamp.string) for stamp in stamps):
         return None
     [(shape, _)] = Counter(_shape(stamp["stamp"]) for stamp in stamps).most_common(1)
+    example, rest = stamps[0].string, len(lines) - len(stamps)
+    # Transcripts and chats may have the time, and perhaps a name, on a line above what was said.
+    headings = sum(map(_is_heading, stamps))
+    if 5 * headings > len(lines) and headings > 0.9 * len(stamps) and 2 * rest >= headings:
+        lead = ".{0,60}" if any(_words(stamp["lead"])[0] for stamp in stamps) else r"\W*"
+        return "stand below a time stamp", example, f"^(?!{lead}{shape})(?P<text>.*)"
+    if len(stamps) <= rest:
+        return None
     if 2 * sum(stamp.end() == len(stamp.string) for stamp in stamps) > len(stamps):
-        return "end with a time stamp", rf"(?P<text>.*?)[-–|,;\s(\[]*{shape}$"
+        return "end with a time stamp", example, rf"(?P<text>.*?)[-–|,;\s(\[]*{shape}$"
     tails = [stamp.string[stamp.end() :] for stamp in stamps]
     shares = {it: fmean(bool(re.match(it, tail)) for tail in tails) for it in _AFTER_STAMP}
     after = next(it for it, least in _AFTER_STAMP.items() if shares[it] > least)
-    return "have a time stamp", f"{shape}{after}(?P<text>.*)"
+    return "have a time stamp", example, f"{shape}{after}(?P<text>.*)"
+
+
+def _is_heading(stamp: re.Match[str]) -> bool:
+    """Whether it has a time of day, and nothing else but a name or a "From Ann to All:"."""
+    words = f"{stamp['lead']} {stamp.string[stamp.end() :]}"
+    is_name = len(re.findall(r"[^\W\d]\w*", words)) <= 3 and ": " not in words
+    is_lead_in = words.endswith(":") and len(words) < 40
+    return bool(_CLOCK.search(stamp["stamp"])) and (is_name or is_lead_in)
 
 
 def _shape(stamp: str) -> str:
@@ -93,10 +116,11 @@ def _named_values(lines: list[str]) -> _Frame:
     words = {(*it, word) for pairs in found for *it, value in pairs for word in _words(value)}
     [((key, quote), _)] = Counter(each[:2] for each in sorted(words)).most_common(1)
     text = rf"{quote}(?P<text>[^{quote}]*)" if quote else r"(?P<text>.*?)(?:[\s,;]+[\w.]+=|$)"
+    example = next(line for line in lines if key in line)
     if not key.endswith("="):
-        return "hold JSON", key + text
+        return "hold JSON", example, key + text
     is_shared = 2 * sum(key in line for line in lines) > len(found)
-    return "hold key=value pairs", (rf"\b{key}" if is_shared else "=") + text
+    return "hold key=value pairs", example, (rf"\b{key}" if is_shared else "=") + text
 
 
 def _words(value: str) -> list[str]:
@@ -104,15 +128,17 @@ def _words(value: str) -> list[str]:
 
 
 def _counts(lines: list[str]) -> _Frame:
-    lines = list(dict.fromkeys(lines))
+    lines = list({line.strip(): line for line in lines}.values())
     for pattern, what in _COUNTS.items():
         found = filter(None, map(re.compile(pattern).match, lines))
-        worded = (match for match in found if _words(match["text"].split()[-1])[0])
+        worded = [match for match in found if _words(match["text"].split()[-1])[0]]
         counts = [float(match["count"].replace(",", ".")) for match in worded]
-        # Numbers that rise are those of verses, chapters or pages.
+        # Numbers that rise are those of verses, chapters or pages, and a song may count down.
         rises = counts == sorted(counts) and 2 * len(set(counts)) > len(counts)
         falls = counts == sorted(counts, reverse=True) and len(set(counts)) > _FEWEST
+        falls &= "end" in what or {a - b for a, b in pairwise(counts)} != {1}
         is_usual = len(counts) >= max(_FEWEST, min(len(lines), 5), 0.9 * len(lines) - 1)
-        if is_usual and (falls or ("end" in what and not rises)):
-            return what, pattern
+        are_names = all(map(_NUMBERED_NAME.match, lines))
+        if is_usual and (falls or ("end" in what and not rises and not are_names)):
+            return what, worded[0].string, pattern
     return None

@@ -16,8 +16,8 @@ OnLeftOut = Callable[[str], object]
 _compiled = cache(regex.compile)  # on first use, since most commands need none of the patterns
 
 _BLOCKS = (
-    "address|article|aside|blockquote|body|caption|dd|details|div|dl|dt|figcaption|figure|footer"
-    "|h1|h2|h3|h4|h5|h6|header|hr|li|main|ol|p|pre|section|summary|table|td|th|tr|ul"
+    "address|article|aside|blockquote|body|caption|center|dd|details|div|dl|dt|figcaption|figure"
+    "|footer|h1|h2|h3|h4|h5|h6|header|hr|li|main|ol|p|pre|section|summary|table|td|th|tr|ul"
 )
 _HIDDEN = "button|nav|noscript|rp|rt|script|select|style|svg|template|textarea|title"
 HTML_PAGE = re.compile(r"(?is)(?><[!?](?:--.*?--|xml[^>]*)>\s*)*<(?:!doctype html|html[\s>]|head>)")
@@ -25,14 +25,20 @@ HTML_PAGE = re.compile(r"(?is)(?><[!?](?:--.*?--|xml[^>]*)>\s*)*<(?:!doctype htm
 _PAIR = r"<(%s)(?:\s+[\w-]+=[^<>]*)?>(?:(?!<\1\b).)*?</\1>"
 HTML_FRAGMENT = re.compile(rf"(?is)(?=<(?:{_BLOCKS})[ >]).*?{_PAIR % _BLOCKS}")
 _INLINE = "a|b|code|em|font|i|span|strong|su[bp]|u"
-_HTML = re.compile(rf"(?is){_PAIR % f'{_BLOCKS}|{_INLINE}'}|\S<(?:br ?/?|p)>|<br ?/>\S|\A<p>")
+_HTML = re.compile(
+    rf"(?is){_PAIR % f'{_BLOCKS}|{_INLINE}'}|\S<(?:br ?/?|p)>|<br ?/>\S|\A<p>|<img [^<>]*src="
+)
+_NEVER_CLOSED = {"br", "hr", "li", "p", "rp", "rt", "td", "th", "tr", "wbr"}
 _ENTITY = re.compile(r"&(?:#\d+|#[xX][\da-fA-F]+|(\w+));")
 _FRONT_MATTER = re.compile(r"(?s)\A\s*(---|\+\+\+)[ \t]*\n[\w-]+ ?[:=].*?\n\1[ \t]*\n")
+# Marks that CommonMark lacks: of footnotes, of a task's box and of GitHub's alerts.
+_EXTENSIONS = re.compile(r"(?m)(?<!`)\[\^\w+\]:?|(?<=[-*+] )\[[ xX]\] |(?<=^> )\[![A-Za-z]+\]")
 
 _SECTION = (
     r"\[(?i:(?:pre|post)?[- ]?(?:chorus|refr(?:ain|en|ão)|hook|coro)|vers[eo]|couplet|bridge"
     r"|stro(?:phe|fa)|puente|pont|estribillo|ritornello|intro|outro|interlude|instrumental"
-    r"|(?:\w+ )?solo|куплет|припев)[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
+    r"|(?:\w+ )?solo|break(?:down)?|drop|skit|spoken|coda|куплет|припев|produced by [^\[\]\n]+)"
+    r"[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
 )
 
 
@@ -47,15 +53,15 @@ class _Marks(NamedTuple):
 MARKS = {
     "the lyrics' section marks": _Marks(
         rf"(?m){_SECTION}$(?<=(?:^|Lyrics)\[.*)|\[Verse \d",
-        r"(?m)^\d+ Contributors?.*Lyrics|^You might also like(?=[\[\p{Lu}]|$)|^\[[^\[\]\n]+\] *$"
-        rf"|(?:You might also like)?[\d.K]*Embed *$|{_SECTION}",
+        r"(?m)^\d+ Contributors?.*Lyrics|^You might also like(?=[\[\p{Lu}]|$)"
+        rf"|(?:You might also like)?(?:\d+(?:\.\d+K)?K?|(?<! ))Embed *$|{_SECTION}",
         replacement="\n",
     ),
     "Aozora's readings and notes": _Marks(
         r"［＃|《(?<=\p{Han}《)\p{Hira}+》",
         r"(?m)^-{9,}\n【テキスト中に現れる記号について】(?s:.{0,3000}?)\n-{9,}$|^\u3000"
         r"|^底本：(?s:.{0,3000}?)ボランティアの皆さんです。|※?［＃(?:[^［］\n]|［[^［］\n]*］)*］"
-        r"|｜(?=[^｜《\n]*《)|(?<=\S)《[\p{Hira}\p{Kana}ー・／＼″ ]+》",
+        r"|｜(?=[^｜《\n]*《)|(?<=[^\s\p{Hira}、。]|｜[^｜《\n]+)《[\p{Hira}\p{Kana}ー・／＼″ ]+》",
         "paragraphs",
     ),
     "WikiExtractor's tags": _Marks(r'\A<doc id=".*title="', r"(?m)^</?doc\b.*> *$", "paragraphs"),
@@ -73,15 +79,16 @@ _BOOK = (
 _START, _END = rf"\*\*\*+ ?START {_BOOK}", rf"\*\*\*+ ?END {_BOOK}"
 _SMALL_PRINT_END = r'\*+ ?END[* ]+THE SMALL PRINT.*|\*+ +SMALL PRINT! FOR __.*(?:\n\["Small.*)?'
 _FIRST_OF_HEADER = (
-    r"[* \xef\xbb\xbf]*(?i:(?:The )?Project Gutenberg(?:'s .*, by |(?:'s)? E-?(?:book|text)\b)"
-    r"|This is (?:an|the \w+) Etext .*Project Gutenberg|START\*+THE SMALL PRINT)"
+    r"[* \xef\xbb\xbf]*(?i:(?:The )?Project Gutenberg(?:'s .*, by |(?:'s)? E-?text\b"
+    r"|(?:'s)? E-?book(?:[,:]| of| #))|This is (?:an|the \w+) Etext .*Project Gutenberg|START\*+THE SMALL PRINT)"
 )
 _LAST_OF_LICENCE = r"(?:hear\s+about\s+new\s+eBooks\.|\*\*\* ?END: FULL LICENSE|/GUTINDEX\.ALL).*"
 # A credit goes on while its lines are full, or the next does not begin as a sentence does.
 _CREDITS = (
     r"(?:\s*\n[ \t]*(?i:(?:th(?:is|e) )?(?:project gutenberg )?(?:(?:e-?text|e-?book|file|text) )?"
     r"(?:was )?(?:produced|prepared|scanned|transcribed|digitized|proofread|proofed|typed) "
-    r"(?:(?:and \w+ )?by|from|for project)\b|note: project gutenberg|credits:)"
+    r"(?:(?:and \w+ )?by\s+(?:the |an? )?(?:anonym|(?-i:[A-Z\xc3]))|from .*(?:images|scans|edition)"
+    r"|for project)|note: project gutenberg|credits:)"
     r".{0,300}(?:(?:(?<=.{40}[^.\n])\n[ \t]*\S|\n[ \t]*[a-z(]).{0,99}){0,8}(?=\n|\Z)){0,4}"
 )
 _STEP = rf"(?:(?!\n[ \t]*(?:{_START}|{_END}|%s))[\s\S]){{0,{REACH - 4_000}}}"
@@ -134,7 +141,20 @@ def markdown_prose(text: str) -> str:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    return html_prose(parser.render(_FRONT_MATTER.sub("", text)))
+    text = _EXTENSIONS.sub("", _FRONT_MATTER.sub("", text))
+    return html_prose(_with_strays_escaped(parser.render(text)))
+
+
+def _with_strays_escaped(text: str) -> str:
+    """Outside a page, the "<" of List<T> or of "a<b" was typed. A tag is closed or has values."""
+    names = _NEVER_CLOSED.union(re.findall(r"</([\w-]+)", text.lower()))
+
+    def escaped(tag: re.Match[str]) -> str:
+        name, rest = tag[1].lower(), tag[2] or ""
+        is_tag = "=" in rest or (name in names and rest.strip("/ ") in (">", "open>"))
+        return tag[0] if is_tag else f"&lt;{tag[0][1:]}"
+
+    return re.sub(r"<([A-Za-z][\w-]*)([^<>]*>)?", escaped, text)
 
 
 def unwrapped(text: str) -> str:
@@ -156,9 +176,10 @@ def unescaped(text: str) -> str:
 
 def cell_prose(text: str, on_left_out: OnLeftOut) -> str:
     """The text of a table's cell without its markup. Tags in backticks are somebody's example."""
-    if "<" in text and "`" not in text and _HTML.search(text):
+    if "<" in text and _HTML.search(re.sub(r"`+[^`]*`+", "", text)):
         on_left_out("the HTML tags")
-        text = html_prose(text, keeps_lines=not re.search(r"(?i)<(?:p|br|div)\b", text))
+        has_breaks = re.search(r"(?i)<(?:p|br|div)\b", text)
+        text = html_prose(_with_strays_escaped(text), keeps_lines=not has_breaks)
     elif "&" in text:
         text = unescaped(text)
     if "[" in text or "《" in text or "［" in text:

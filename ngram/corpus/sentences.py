@@ -18,12 +18,12 @@ _BROKEN_AT_DASH = re.compile(r"\n(?:(?<=[^\0- \xa0-][-—]\n)|(?<=[^\0- \xa0-]--
 _CLOSERS = r"""(?:["'”’“‘»«)\]}_*]|[ \xa0\u202f]»(?!\w))*+"""
 _MONTHS = "Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember"
 _LOWER_CASE = r"""["'“‘(\[_*]*\p{Ll}"""
-_BEFORE_NUMBERS = ["no", "nos", "p", "pp", "fig", "vol", "ch", "art", "sec", "mar", "ca", "aprox"]
+_BEFORE_NUMBERS = "no|nos|nr|č|p|pp|fig|vol|ch|art|sec|mar|ca|aprox"
 # White space within a line.
 _GAP = r"[^\S\n]"
 
 ENDS = ".!?…।॥؟۔。！？"
-DOUBTFUL_WORDS = (*ABBREVIATED, *_BEFORE_NUMBERS)
+DOUBTFUL_WORDS = (*ABBREVIATED, *_BEFORE_NUMBERS.split("|"))
 """In lower case, the words after which a full stop may not end the sentence."""
 
 
@@ -34,8 +34,10 @@ def _break_unless(continuation: str) -> regex.Pattern[str]:
         rf"""
         (?=[{ENDS}])
         (?: (?<![.!?…।॥؟۔]) [.!?…।॥؟۔]++
-            (?<!{ABBREVIATION} | (?:^|[.!?:]{_GAP}+)\d{{1,2}}\.)           # nor a list's "1."
-            (?! (?<=\b(?i:{"|".join(_BEFORE_NUMBERS)})\.){_GAP}+\d         # No. 5
+            (?<!{ABBREVIATION}
+              | (?:^|(?<!\b(?i:{_BEFORE_NUMBERS}))[.!?:]{_GAP}+)\d{{1,2}}\.  # a list's "1."
+            )
+            (?! (?<=\b(?i:{_BEFORE_NUMBERS})\.){_GAP}+\d                   # No. 5
               | (?<=\d\.){_GAP}(?:{_MONTHS})\b                             # 3. Mai
               | (?<={_GAP}\p{{Ll}}\.){_GAP}\p{{L}}\.                       # z. B.
             )

@@ -27,10 +27,12 @@ _MARKUP = re.compile(
 _SOUND = regex.compile(
     r"(?m)\[[^\[\]]*\]|（[^（）]*）|\([\p{Lu} ]+\)|(?<=^[-–— ]*|[.!?:] +)\([^()]*\)"
 )
-_LABEL = r"\p{Lu}[\p{Lu}.]+(?: [\p{Lu}#\d]+)? ?:"
-_SPEAKER = regex.compile(
-    rf">>+\s*(?:{_LABEL})?|(?:[-–—](?![-\d])\s*)?{_LABEL}(?= \P{{Ll}}.*\p{{Ll}}|$)|[-–—](?![-\d])|:"
+_LABEL = (
+    r"(?!(?:WARNING|CAUTION|DANGER|ATTENTION|NOTE|NOTICE|REMEMBER|LISTEN|LOOK|RULE|STEP|OK)\b)"
+    r"(?:\p{Lu}+\. )?\p{Lu}[\p{Lu}.]+(?: #?\d+)? ?:"
 )
+_NAMED = regex.compile(rf"(?m)^(?:[-–—] *)?{_LABEL}(?=\s\P{{Ll}}.*\p{{Ll}})")
+_SPEAKER = regex.compile(rf">>+\s*(?:{_LABEL})?|[-–—](?![-\d])|:")
 _NAME = re.compile(r"[^\W\d][^:\n!?]{0,50}: ")
 # A note of music or a WebVTT voice tag begins another's turn, as a dash does.
 _TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
@@ -96,7 +98,8 @@ def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
     starts_turn = False
     for cue in cues:
         plain = _SOUND.sub("", unescaped(_MARKUP.sub("", _TURN.sub("\n- ", cue))))
-        lines = [line for line in (" ".join(line.split()) for line in plain.split("\n")) if line]
+        plain = "\n".join(filter(None, (" ".join(line.split()) for line in plain.split("\n"))))
+        lines = _NAMED.sub(">>", plain).splitlines()
         # Captions that scroll show the last line again, above the new one.
         is_scrolled = "\n" in cue and lines[:1] == previous[-1:]
         fresh, previous = lines[1:] if is_scrolled else lines, lines or previous

@@ -378,6 +378,10 @@ def test_a_pasted_line_is_its_own_senders(tmp_path):
     [
         ("LISTEN: DO NOT MOVE.", "LISTEN: DO NOT MOVE."),
         ("MY ONLY ADVICE: Run.", "MY ONLY ADVICE: Run."),
+        ("ONE RULE: Never talk.", "ONE RULE: Never talk."),
+        ("WARNING: Keep out.", "WARNING: Keep out."),
+        ("HEAR ME:\nWE GO NOW.", "HEAR ME: WE GO NOW."),
+        ("DR. LI:\nWe go now.", "We go now."),
         ("MAN 2: Over here.", "Over here."),
         (">> ANN: OVER HERE.", "OVER HERE."),
         ("So a<b and c>d, or 1 < 2.", "So a<b and c>d, or 1 < 2."),
@@ -391,3 +395,54 @@ def test_a_cue_loses_only_what_was_not_said(tmp_path, cue, said):
     assert list(read(tmp_path, f"1\n00:00:01,000 --> 00:00:02,000\n{cue}\n")) == [said]
     empty = "WEBVTT\n\n00:00.000 --> 00:01.000\n\nNOTE\nno speech\n\nname\n"
     assert list(read(tmp_path, f"{empty}00:01.000 --> 00:02.000\n{cue}")) == [said]
+
+
+def test_a_diary_of_comings_and_goings_is_no_chat(tmp_path):
+    entries = ["Mood: low.", "Tom left for Paris", "Sky: clear.", "We changed the tyres"]
+    text = "".join(f"0{day}/05/2025, 21:00 - {it}\n" for day, it in enumerate(entries, 1))
+    with pytest.raises(ngram.NgramError, match="time stamp"):
+        list(read(tmp_path, text))
+    entries = ['Ann created group "Walks"', "Ann added Tom", "Tom: <comedy gold>", "Tom left"]
+    text = "".join(f"01/05/2025, 21:00 - {it}\n" for it in entries)
+    assert list(read(tmp_path, text)) == ["<comedy gold>"]
+
+
+def test_words_like_those_of_a_header_or_a_credit_stay(tmp_path):
+    above, first = "Project Gutenberg eBook notes follow.", "Produced by the sea, salt is good."
+    assert list(read(tmp_path, f"{above}\n\n{START}\n{first}\n\n{END}")) == [above, first]
+
+
+MAIL = "From: Ann <ann@a.example>\nSubject: Gate\nContent-Type: text/{}; charset=us-ascii\n\n{}\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "rest"),
+    [
+        ("plain", "On 3 May 2025 at 9:00 Tom <\ntom@a.example> wrote:\n\n> Is it?"),
+        ("plain", "Tom wrote:\n> Is it?"),
+        ("plain", "-----Original Message-----\nFrom: Tom\nSent: Monday\nTo: Ann\n\nIs it?"),
+        ("plain", "__________\nVon: Tom\nGesendet: Montag\nAn: Ann\n\nIs it?"),
+        ("html", "<div>On 3 May 2025 Tom wrote:<br></div><blockquote>Is it?</blockquote>"),
+    ],
+)
+def test_a_reply_loses_what_it_quotes(tmp_path, kind, rest):
+    text = MAIL.format(kind, f"The café is open.\n\n{rest}")
+    assert list(read(tmp_path, text)) == ["The café is open."]
+
+
+def test_a_mail_keeps_lines_that_look_like_its_frame(tmp_path):
+    said = ["From Monday 10:30 until 2026 we are shut.", "Here are my 2 answers:", "Yes."]
+    body = f"{said[0]}\n\n{said[1]}\n> Is it?\n\n{said[2]}"
+    assert list(read(tmp_path, MAIL.format("plain", body))) == said
+
+
+@pytest.mark.parametrize(
+    ("language", "sentences"),
+    [
+        ("de", ["Es gibt evtl. Kuchen für 3 Mio. Euro.", "Er wohnt in Nr. 7.", "Das ist gut."]),
+        ("da", ["Hun købte f.eks. Pærer.", "Han bor i nr. 4.", "Han vaskede sig.", "Godt."]),
+        ("cs", ["Přišel např. Jan z ul. Dlouhá č. 5.", "Bylo to 1. 5. 2020 ráno.", "Spal."]),
+    ],
+)
+def test_a_short_text_of_another_language_is_split(tmp_path, language, sentences):
+    assert list(read(tmp_path, " ".join(sentences), split="prose")) == sentences, language

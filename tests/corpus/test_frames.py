@@ -25,6 +25,7 @@ FRAMES = [
     "0{i}.03.2025 - {text}",
     "March {i}, 2025: {text}",
     "[00:1{i}.25]{text}",
+    "[00:1{i}.000 --> 00:1{i}.900]  {text}",
     "17000000{i}0 {text}",
     "{text}\t2025-03-0{i} 10:1{i}",
     'event {{"id": {i}, "body": "{text}"}}',
@@ -68,6 +69,11 @@ def test_the_pattern_of_the_refusal_reads_the_text(tmp_path, frame):
         ["ADA: Who is there?", "TOM: Only me.", "ADA: At 10:30?", "[Exit]"],
         ["<ada> x=1 lol", "<tom> see http://a.example/?b=1&c=2", "<ada> me 2", "<tom> ok"],
         ["Ada Finch", "Henry 8", "Tom Reed", "Bo Li"],
+        ["Apollo 11", "Area 51", "Catch 22", "Maroon 5", "Jaws 1975"],
+        ["5 gold rings", "4 calling birds", "3 French hens", "2 turtle doves"],
+        ["500 g flour", "250 g sugar", "3 large eggs", "1 pinch of salt"],
+        ["10:30 works for me", "11:00 is better", "ok"],
+        ["2025-03-01", "It rained.", "2025-03-02", "I slept.", "2025-03-03", "We sailed."],
         ["3 5 7", "9 2 4", "1 1 8"],
         ["the/at tide/nn rose/vb 3", "it cost $ 4 .", "E = m c 2 .", "so it goes ."],
     ],
@@ -94,3 +100,24 @@ def test_no_text_in_nltks_corpora_is_stopped():
                 except ngram.NgramError:
                     stopped.add(corpus.name)
     assert {name for name in stopped if not name.startswith(tuple(NO_TEXT.split()))} == set()
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "0:0{i}",
+        "{who}  0:0{i}",
+        "[3/{i}/2025 9:1{i} AM] {who}",
+        "{who} — Today at 9:1{i} AM",
+        "{who}, [0{i}.03.2025 09:1{i}]",
+        "09:1{i}:00 From {who} to Everyone:",
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 40])
+def test_a_time_stamp_on_a_line_of_its_own_is_a_frame(tmp_path, heading, repeats):
+    pairs = [(heading.format(i=i, who="ada"), text) for i, text in enumerate(SAID, 1)] * repeats
+    path = written(tmp_path, [line for pair in pairs for line in pair])
+    with pytest.raises(ngram.NgramError, match="below a time stamp") as refusal:
+        list(ngram.read(path))
+    pattern = ast.literal_eval(re.search(r"pattern=(.*), or keep", str(refusal.value))[1])
+    assert list(ngram.read(path, pattern=pattern)) == SAID * repeats

@@ -115,3 +115,25 @@ def test_aozora_loses_its_readings_and_notes(tmp_path):
 def test_wikiextractor_gives_its_articles(tmp_path):
     text = '<doc id="7" url="u" title="Weir">\nWeir\n\nA weir is low. It holds water.\n</doc>\n' * 2
     assert read(tmp_path, text, "wiki_03") == ["Weir", "A weir is low.", "It holds water."] * 2
+
+
+def test_what_only_looks_like_a_tag_stays(tmp_path):
+    lines = ["A List<Pond> has a <title> too.", "So a<b and c>d.", "The end."]
+    assert read(tmp_path, "\n\n".join(lines), "a.md") == lines
+    assert cell(tmp_path, "".join(f"<p>{line}</p>" for line in lines)) == lines
+
+
+def test_a_cell_with_backticks_or_only_a_picture_is_html(tmp_path):
+    assert cell(tmp_path, "<p>Run `ls` now</p>") == ["Run `ls` now"]
+    assert cell(tmp_path, 'See <img src="a.png"> here') == ["See here"]
+
+
+def test_markdown_loses_the_marks_of_its_extensions(tmp_path):
+    text = "Newts came[^1].\n\n- [x] Count them\n\n> [!NOTE]\n> Be quiet.\n\n[^1]: Twelve.\n"
+    assert read(tmp_path, text, "a.md") == ["Newts came.", "Count them", "Be quiet.", "Twelve."]
+
+
+def test_only_known_marks_go(tmp_path):
+    lines = ["[Aside]", "[He falls, and the king weeps]", "What shall we Embed"]
+    assert read(tmp_path, "\n".join(["[Chorus]", *lines, "All OK.Embed"])) == [*lines, "All OK."]
+    assert read(tmp_path, "舟《ふね》で彼は《こころ》を読む。") == ["舟で彼は《こころ》を読む。"]

@@ -31,7 +31,7 @@ _LOG = re.compile(
 # On iOS this mark comes before whatever the app wrote, in any language.
 _APP_MARK = "\u200e"
 # <Media omitted>, in the phone's language.
-_MEDIA = r"<(?:[^<>]*\b(?i:(?:multi)?m[eéí]d[iy][ae])[^<>]*|[^\0-\u036f][^<>A-Za-z]+)>"
+_MEDIA = r"<(?:[^<>]*\b(?i:(?:multi)?m[eéí]d[iy][ae])[^<>]*|[^\W\0-\u036f][^<>A-Za-z]+)>"
 _ENCRYPTED = "end-to-end|Ende-zu-Ende|extremo a extremo|bout en bout|ponta a ponta"
 _BY_THE_APP = re.compile(rf"{_APP_MARK}|: {_MEDIA}$|- [^:]*(?:{_ENCRYPTED})")
 _NOTICE = re.compile(
@@ -64,6 +64,7 @@ _IRC = re.compile(
     r"^\[?(?:[\d/.-]+[ T]|\w{3} \d\d )?\d\d?:\d\d[\d:.Z+-]*(?: [AP]M)?\]?\s+"
     r"(?:<[ @+%&~]?(?P<sender>[^\s<>]+)>\s(?P<text>.*)|[-*=<>!]+\s.*)"
 )
+_IRC_STYLE = re.compile(r"\x03(?:\d\d?(?:,\d\d?)?)?|[\x02\x0f\x16\x1d\x1f]")
 _FROM_LINE = re.compile(r"From \S+ +\w{3},? (?:\w{3} +\d+|\d+ \w{3} \d{4}) \d\d:\d\d")
 _HEADERS = r"(?:(?:[\w-]+:|[ \t]).*\n)*?"
 MAIL = re.compile(
@@ -145,7 +146,7 @@ def _matching_lines(chunks: Iterator[bytes], picker: Picker) -> Iterator[list[Re
     for passage in passages(chunks, "lines", promptly=True):
         records: list[Record] = []
         for line in filter(str.strip, passage.decode().split("\n")):
-            if not (match := pattern.search(line)):
+            if not (match := pattern.search(_IRC_STYLE.sub("", line) if pattern is _IRC else line)):
                 picker.left_out["line{s} not matching the pattern"] += 1
             elif pattern is not _IRC or match["sender"]:
                 fields = match.groupdict("") or {"text": " ".join(match.groups("")) or line}

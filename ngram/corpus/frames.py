@@ -24,24 +24,27 @@ _STAMP = re.compile(
 )
 # What may stand between a stamp and the text, and in what share of the lines it must.
 _AFTER_STAMP = {
-    r"\W+<(?P<sender>[^>]+)> ": 0.3,  # the rest are notices
+    r"[^<]*<(?P<sender>[^>]+)> ": 0.3,  # the rest are notices
     r"\t(?P<sender>[^\t]*)\t": 0.8,
     r"\W+(?P<sender>[^:]{1,40}): ": 0.6,
     r"\W+(?P<level>[A-Z]{4,8})\b\W+": 0.8,
     r"[-–|:,;\s]*": -1,
 }
 _VERSE_NUMBER = re.compile(r"\W*(?:\w+\W+)?\d+:(?:\d|[6-9]\d|\d{3})\b(?![.:]\d)")
-_MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d +[(\w]")
-_CLOCK = re.compile(r"\d:\d\d")
+_MAY_BE_VERSE = re.compile(r"[1-9]\d?:[1-5]\d(?: +[(\w]|$)")
+_SPEAKER = re.compile(r"\W*(?:\w+\b[^\w:]*){0,4}|.{0,40}:")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SIGN = re.compile(r"[0-9=:]")
-_PAIR = re.compile(r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?|[^\W\d][\w.-]*=(?!=))(["']?)([^"=,;]*)""")
+_PAIR = re.compile(
+    r"""(?:^|[\s,;{])(["'][\w.-]+["'] ?: ?(?=["'\d\[{-]|true|false|null)|[^\W\d][\w.-]*=(?!=))"""
+    r"""(["']?)([^"=,;]*)"""
+)
 _COUNTS = {
     r"^(?P<text>.*[^\s,;:|])[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
     # A program pads its counts, or counts single words. A recipe's amounts are neither.
     r"^(?=\s|\d+(?:\t| \S+$))\s*(?P<count>\d+)\s+(?P<text>.*)": "begin with a count",
 }
-# Such as "Apollo 11", or a film and its year.
+# A few such as "Apollo 11", or any number of films and their years, are a list of names.
 _NUMBERED_NAME = re.compile(r" ?\S*[A-Z].*\w \d{1,4}$")
 
 _Frame = tuple[str, str, str] | None
@@ -75,8 +78,7 @@ def _stamps(lines: list[str]) -> _Frame:
     [(shape, _)] = Counter(_shape(stamp["stamp"]) for stamp in stamps).most_common(1)
     example, rest = stamps[0].string, len(lines) - len(stamps)
     # Transcripts and chats may have the time, and perhaps a name, on a line above what was said.
-    headings = sum(map(_is_heading, stamps))
-    if 5 * headings > len(lines) and headings > 0.9 * len(stamps) and 2 * rest >= headings:
+    if len(stamps) / 2 <= rest < 4 * len(stamps) and _are_headings(stamps):
         lead = ".{0,60}" if any(_words(stamp["lead"])[0] for stamp in stamps) else r"\W*"
         return "stand below a time stamp", example, f"^(?!{lead}{shape})(?P<text>.*)"
     if len(stamps) <= rest:
@@ -89,12 +91,13 @@ def _stamps(lines: list[str]) -> _Frame:
     return "have a time stamp", example, f"{shape}{after}(?P<text>.*)"
 
 
-def _is_heading(stamp: re.Match[str]) -> bool:
-    """Whether it has a time of day, and nothing else but a name or a "From Ann to All:"."""
-    words = f"{stamp['lead']} {stamp.string[stamp.end() :]}"
-    is_name = len(re.findall(r"[^\W\d]\w*", words)) <= 3 and ": " not in words
-    is_lead_in = words.endswith(":") and len(words) < 40
-    return bool(_CLOCK.search(stamp["stamp"])) and (is_name or is_lead_in)
+def _are_headings(stamps: list[re.Match[str]]) -> bool:
+    """Whether they have a time of day, and else only a speaker or a "From Ann to All:"."""
+    labels = [stamp["lead"] + stamp.string[stamp.end() :] for stamp in stamps]
+    fits = fmean(bool(_SPEAKER.fullmatch(label)) for label in labels) > 0.9
+    # A speaker comes again, unlike the items of a timetable.
+    recurs = len(set(labels)) < len(labels)
+    return fits and recurs and all(":" in stamp["stamp"] for stamp in stamps)
 
 
 def _shape(stamp: str) -> str:
@@ -138,7 +141,9 @@ def _counts(lines: list[str]) -> _Frame:
         falls = counts == sorted(counts, reverse=True) and len(set(counts)) > _FEWEST
         falls &= "end" in what or {a - b for a, b in pairwise(counts)} != {1}
         is_usual = len(counts) >= max(_FEWEST, min(len(lines), 5), 0.9 * len(lines) - 1)
-        are_names = all(map(_NUMBERED_NAME.match, lines))
+        are_names = all(map(_NUMBERED_NAME.match, lines)) and (
+            len(lines) < 20 or min(counts, default=0) > 1500
+        )
         if is_usual and (falls or ("end" in what and not rises and not are_names)):
             return what, worded[0].string, pattern
     return None

@@ -34,11 +34,16 @@ _FRONT_MATTER = re.compile(r"(?s)\A\s*(---|\+\+\+)[ \t]*\n[\w-]+ ?[:=].*?\n\1[ \
 # Marks that CommonMark lacks: of footnotes, of a task's box and of GitHub's alerts.
 _EXTENSIONS = re.compile(r"(?m)(?<!`)\[\^\w+\]:?|(?<=[-*+] )\[[ xX]\] |(?<=^> )\[![A-Za-z]+\]")
 
-_SECTION = (
-    r"\[(?i:(?:pre|post)?[- ]?(?:chorus|refr(?:ain|en|ão)|hook|coro)|vers[eo]|couplet|bridge"
+_PART = (
+    r"(?i:(?:pre|post)?[- ]?(?:chorus|refr(?:ain|en|ão)|hook|coro)|vers[eo]|couplet|bridge"
     r"|stro(?:phe|fa)|puente|pont|estribillo|ritornello|intro|outro|interlude|instrumental"
-    r"|(?:\w+ )?solo|break(?:down)?|drop|skit|spoken|coda|куплет|припев|produced by [^\[\]\n]+)"
-    r"[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
+    r"|(?:\w+ )?solo|куплет|припев)"
+)
+_SECTION = rf"\[{_PART}[ \dx×()]*(?:[:–-][^\[\]\n]*)?\] *"
+# These are marks only on a line of their own, in what is known to be a song.
+_OTHER_SECTION = (
+    rf"^\[(?:\w+ )?(?:{_PART}|(?i:break(?:down)?|build|coda|drop|part|produced|skit|spoken))"
+    r"\b[^\[\]\n]*\] *$"
 )
 
 
@@ -52,9 +57,10 @@ class _Marks(NamedTuple):
 
 MARKS = {
     "the lyrics' section marks": _Marks(
-        rf"(?m){_SECTION}$(?<=(?:^|Lyrics)\[.*)|\[Verse \d",
+        rf"(?m){_SECTION}$(?<=(?:^|Lyrics)\[.*)|\[Verse (?:\d|One|I\b)",
         r"(?m)^\d+ Contributors?.*Lyrics|^You might also like(?=[\[\p{Lu}]|$)"
-        rf"|(?:You might also like)?(?:\d+(?:\.\d+K)?K?|(?<! ))Embed *$|{_SECTION}",
+        rf"|(?:You might also like)?(?:\d+(?:\.\d+K)?K?|(?<! ))Embed *$"
+        rf"|{_SECTION}|{_OTHER_SECTION}",
         replacement="\n",
     ),
     "Aozora's readings and notes": _Marks(
@@ -64,7 +70,7 @@ MARKS = {
         r"|｜(?=[^｜《\n]*《)|(?<=[^\s\p{Hira}、。]|｜[^｜《\n]+)《[\p{Hira}\p{Kana}ー・／＼″ ]+》",
         "paragraphs",
     ),
-    "WikiExtractor's tags": _Marks(r'\A<doc id=".*title="', r"(?m)^</?doc\b.*> *$", "paragraphs"),
+    "WikiExtractor's tags": _Marks(r'\A<doc .*title="', r"(?m)^</?doc\b.*> *$", "paragraphs"),
     "the HTML line breaks": _Marks(r"<br ?/>(?<=\S<br ?/>)", r"<br ?/>", None, "\n"),
 }
 
@@ -80,7 +86,8 @@ _START, _END = rf"\*\*\*+ ?START {_BOOK}", rf"\*\*\*+ ?END {_BOOK}"
 _SMALL_PRINT_END = r'\*+ ?END[* ]+THE SMALL PRINT.*|\*+ +SMALL PRINT! FOR __.*(?:\n\["Small.*)?'
 _FIRST_OF_HEADER = (
     r"[* \xef\xbb\xbf]*(?i:(?:The )?Project Gutenberg(?:'s .*, by |(?:'s)? E-?text\b"
-    r"|(?:'s)? E-?book(?:[,:]| of| #))|This is (?:an|the \w+) Etext .*Project Gutenberg|START\*+THE SMALL PRINT)"
+    r"|(?:'s)? E-?book(?:[,:]| of| #))|This is (?:an|the \w+) Etext .*Project Gutenberg"
+    r"|START\*+THE SMALL PRINT)"
 )
 _LAST_OF_LICENCE = r"(?:hear\s+about\s+new\s+eBooks\.|\*\*\* ?END: FULL LICENSE|/GUTINDEX\.ALL).*"
 # A credit goes on while its lines are full, or the next does not begin as a sentence does.

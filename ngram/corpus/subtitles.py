@@ -32,7 +32,7 @@ _LABEL = (
     r"(?:\p{Lu}+\. )?\p{Lu}[\p{Lu}.]+(?: #?\d+)? ?:"
 )
 _NAMED = regex.compile(rf"(?m)^(?:[-–—] *)?{_LABEL}(?=\s\P{{Ll}}.*\p{{Ll}})")
-_SPEAKER = regex.compile(rf">>+\s*(?:{_LABEL})?|[-–—](?![-\d])|:")
+_SPEAKER = regex.compile(rf">>+\s*(?:{_LABEL})?|[-–—](?![-\d])|:(?!\S)")
 _NAME = re.compile(r"[^\W\d][^:\n!?]{0,50}: ")
 # A note of music or a WebVTT voice tag begins another's turn, as a dash does.
 _TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
@@ -77,7 +77,9 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
 def _without_names(cues: Iterator[str]) -> Iterator[str]:
     """A meeting's transcript begins nearly every cue with the speaker's name, in any case."""
     sample = list(islice(cues, _SAMPLE))
-    if len(sample) < 2 or 4 * sum(bool(_NAME.match(cue)) for cue in sample) < 3 * len(sample):
+    names = [name[0] for name in map(_NAME.match, sample) if name]
+    are_names = len(set(names)) < len(names) or all(map(str.istitle, names))
+    if len(sample) < 2 or 4 * len(names) < 3 * len(sample) or not are_names:
         yield from chain(sample, cues)
         return
     speaker = None

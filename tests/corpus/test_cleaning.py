@@ -446,3 +446,14 @@ def test_a_mail_keeps_lines_that_look_like_its_frame(tmp_path):
 )
 def test_a_short_text_of_another_language_is_split(tmp_path, language, sentences):
     assert list(read(tmp_path, " ".join(sentences), split="prose")) == sentences, language
+
+
+def test_words_before_a_colon_are_not_always_a_name(tmp_path):
+    said = ["There is one rule: never talk.", "Remember this: run."]
+    text = "".join(f"1\n00:00:01,000 --> 00:00:02,000\n{cue}\n\n" for cue in said)
+    assert list(read(tmp_path, text)) == said
+
+
+def test_an_irc_log_loses_its_colours_and_notices(tmp_path):
+    text = "=== ann is now known as an\n[2025-03-01T09:01:00+0100] <an> \x02so\x02 \x0304,01red\n"
+    assert list(read(tmp_path, text)) == ["so red"]

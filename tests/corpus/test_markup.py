@@ -136,4 +136,6 @@ def test_markdown_loses_the_marks_of_its_extensions(tmp_path):
 def test_only_known_marks_go(tmp_path):
     lines = ["[Aside]", "[He falls, and the king weeps]", "What shall we Embed"]
     assert read(tmp_path, "\n".join(["[Chorus]", *lines, "All OK.Embed"])) == [*lines, "All OK."]
+    song = "[Verse One]\nRow\n[Build-Up]\n[Final Chorus]\nRow on"
+    assert read(tmp_path, song) == ["Row", "Row on"]
     assert read(tmp_path, "舟《ふね》で彼は《こころ》を読む。") == ["舟で彼は《こころ》を読む。"]

@@ -52,13 +52,13 @@ _Frame = tuple[str, str, str] | None
 
 
 def refuse_frame(name: str, head: str) -> None:
-    head = f" {_COLOUR.sub('', head)}"  # it came without the padding of its first line
-    lines = [line for line in head.split("\n") if line.strip(" \t{}[],")]
+    lines = [line for line in _COLOUR.sub("", head).split("\n") if line.strip(" \t{}[],")]
     # The step is odd, as stamps and text may take turns.
     lines = [line.rstrip()[:500] for line in lines[:: (len(lines) // _JUDGED + 1) | 1]]
     # Most text has too few digits and signs to be worth a closer look.
     if len(lines) < _FEWEST or 5 * sum(map(bool, map(_SIGN.search, lines))) <= len(lines):
         return
+    lines[0] = f" {lines[0]}"  # the head came without its padding
     bare = list(map(str.lstrip, lines))
     if frame := _named_values(bare) or _stamps(bare) or _counts(lines):
         what, example, pattern = frame[0], frame[1], re.compile(frame[2])

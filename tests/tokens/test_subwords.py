@@ -113,7 +113,7 @@ def test_suggestions_are_whole_words(model):
 
 def test_conditions_are_of_words_inside_a_sentence(model):
     assert set(model.sample(20, contains="dog", seed=0)) == {TEXT[2]}
-    assert set(model.sample(20, avoid="sleep", seed=0)) == {TEXT[0]}
+    assert set(model.sample(20, avoid="sleep", novel=False, seed=0)) == {TEXT[0]}
 
 
 def test_markers_are_plain_text_within_a_sentence(name):

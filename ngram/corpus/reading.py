@@ -15,7 +15,7 @@ from ngram.corpus.abbreviations import ENGLISH_SAMPLE, Usage, is_english, learn_
 from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
 from ngram.corpus.passages import in_batches, opening, passages
 from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed
-from ngram.corpus.sentences import SPLITTERS, guess_split, sentence_lines
+from ngram.corpus.sentences import SPLITTERS, guess_split, split_text
 from ngram.corpus.sources import LeftOut, TextFile, TextSource
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, notify, one_of, option
@@ -37,6 +37,8 @@ LazyBlock = Callable[[], Block]
 
 # The layout is judged within this many bytes of text, however the file is compressed or encoded.
 _OPENING = 1 << 23
+# Bytes below which splitting is over before a kernel would have loaded.
+_WORTH_A_KERNEL = 1 << 16
 # What Windows and macOS hide, though no dot says so.
 _HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
@@ -87,9 +89,12 @@ class CorpusPart:
 def _split_passage(passage: bytes, split: str, usage: Usage | None) -> Block:
     if split == "lines":
         return passage
-    if split == "stanzas":
-        return list(SPLITTERS[split](passage.decode()))
-    return sentence_lines(passage.decode(), split, usage).encode()
+    if split != "stanzas" and len(passage) >= _WORTH_A_KERNEL:
+        from ngram.corpus.fast_sentences import sentence_lines
+
+        return sentence_lines(passage, split == "prose", usage)
+    sentences = split_text(passage.decode(), split, usage)
+    return list(sentences) if split == "stanzas" else "\n".join([*sentences, ""]).encode()
 
 
 def sentences_in(block: Block) -> list[Text]:

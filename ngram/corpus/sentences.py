@@ -1,14 +1,14 @@
 """Cutting a text into sentences, and telling how a text is laid out."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from statistics import fmean
 
 import regex
 
-from ngram.corpus.abbreviations import ABBREVIATION, Usage, learn_usage
+from ngram.corpus.abbreviations import ABBREVIATED, ABBREVIATION, Usage, learn_usage
 
 ASCII_SPACE = " \t\n\r\f\v"
 
@@ -23,6 +23,8 @@ _BEFORE_NUMBERS = "no|nos|nr|č|p|pp|fig|vol|ch|art|sec|mar|ca|aprox"
 _GAP = r"[^\S\n]"
 
 ENDS = ".!?…।॥؟۔。！？"
+DOUBTFUL_WORDS = (*ABBREVIATED, *_BEFORE_NUMBERS.split("|"))
+"""In lower case, the words after which a full stop may not end the sentence."""
 
 
 @cache
@@ -49,7 +51,7 @@ def _break_unless(continuation: str) -> regex.Pattern[str]:
     )
 
 
-_sentence_break = partial(_break_unless, _LOWER_CASE)
+sentence_break = partial(_break_unless, _LOWER_CASE)
 # People type without capitals, so there lower case carries on only after a quote or an ellipsis.
 _typed_break = partial(_break_unless, rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
 _FINISHED = regex.compile(rf"[{ENDS}]{_CLOSERS}$")
@@ -59,31 +61,40 @@ _SAMPLE = 100_000
 _RECENT = 2_000
 
 
+def _sentences(paragraph: str, usage: Usage | None) -> Iterator[str]:
+    start = 0
+    for match in sentence_break().finditer(paragraph):
+        if not (usage and usage.goes_on(paragraph, match.start())):
+            yield paragraph[start : match.end()]
+            start = match.end()
+    yield paragraph[start:]
+
+
+def _trimmed(pieces: Iterable[str]) -> Iterator[str]:
+    return filter(None, map(str.strip, pieces, repeat(ASCII_SPACE)))
+
+
 def _lines(text: str) -> Iterator[str]:
-    return filter(None, map(str.strip, text.split("\n"), repeat(ASCII_SPACE)))
+    return _trimmed(text.split("\n"))
 
 
-def _stanzas(text: str) -> Iterator[str]:
-    return filter(None, ("\n".join(_lines(block)) for block in _BLANK_LINE.split(f"\n{text}\n")))
-
-
-def sentence_lines(text: str, split: str, usage: Usage | None) -> str:
-    """Put each sentence of "prose" or "paragraphs" on a line. Some lines may be blank."""
-    if split == "prose":
-        text = "\n".join(_BROKEN_AT_DASH.sub("", it).replace("\n", " ") for it in _stanzas(text))
+def split_text(text: str, split: str, usage: Usage | None) -> Iterator[str]:
+    if split in ("lines", "paragraphs"):
+        pieces = _lines(text)
     else:
-        text = "\n".join(_lines(text))
-    # Left to itself, regex gives up the GIL at each match, and then waits long to get it back.
-    breaks = _sentence_break().finditer(text, concurrent=False)
-    ends = [it.end() for it in breaks if not (usage and usage.goes_on(text, it.start()))]
-    return "\n".join(text[a:b].rstrip(" ") for a, b in pairwise([0, *ends, len(text)])) + "\n"
+        pieces = ("\n".join(_lines(block)) for block in _BLANK_LINE.split(f"\n{text}\n"))
+    if split == "prose":
+        pieces = (_BROKEN_AT_DASH.sub("", piece).replace("\n", " ") for piece in pieces)
+    if split in ("paragraphs", "prose"):
+        pieces = chain.from_iterable(map(_sentences, pieces, repeat(usage)))
+    return pieces if split == "lines" else _trimmed(pieces)
 
 
 SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
     "lines": _lines,
-    "paragraphs": lambda text: _lines(sentence_lines(text, "paragraphs", learn_usage(text))),
-    "prose": lambda text: _lines(sentence_lines(text, "prose", learn_usage(text))),
-    "stanzas": _stanzas,
+    "paragraphs": lambda text: split_text(text, "paragraphs", learn_usage(text)),
+    "prose": lambda text: split_text(text, "prose", learn_usage(text)),
+    "stanzas": lambda text: split_text(text, "stanzas", None),
 }
 
 
@@ -106,8 +117,7 @@ def guess_split(text: str) -> str:
     if _is_hard_wrapped(lines, width):
         return "prose"
     lines = list(filter(None, lines))
-    sentences = list(_lines(sentence_lines("\n".join(lines), "paragraphs", None)))
-    breaks = len(sentences) / len(lines) - 1
+    breaks = sum(1 for _ in split_text("\n".join(lines), "paragraphs", None)) / len(lines) - 1
     # Short lines with a second sentence in them are chat or verse, and are better left whole.
     is_written_out = width > 60 and all(map(is_finished, lines))
     enough = 0.1 if width > 250 else 0.5 if is_written_out else 1 if width > 100 else 2
@@ -136,7 +146,7 @@ def _is_hard_wrapped(lines: list[str], width: int) -> bool:
     capitalised = fmean(word.lstrip("\"'“‘(")[:1].isupper() for _, word in inner)
     # A list or a transcript has no sentence ends; joined, it would be one endless sentence.
     punctuated = fmean(
-        is_finished(line) or bool(_sentence_break().search(line)) for line in lines if line
+        is_finished(line) or bool(sentence_break().search(line)) for line in lines if line
     )
     if finished >= 0.5 or capitalised >= 0.6 or punctuated <= 0.05:
         return False

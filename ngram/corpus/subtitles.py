@@ -27,10 +27,12 @@ _MARKUP = re.compile(
 _SOUND = regex.compile(
     r"(?m)\[[^\[\]]*\]|（[^（）]*）|\([\p{Lu} ]+\)|(?<=^[-–— ]*|[.!?:] +)\([^()]*\)"
 )
-_LABEL = r"\p{Lu}[\p{Lu}.]+(?: [\p{Lu}#\d]+)? ?:"
-_SPEAKER = regex.compile(
-    rf">>+\s*(?:{_LABEL})?|(?:[-–—](?![-\d])\s*)?{_LABEL}(?= \P{{Ll}}.*\p{{Ll}}|$)|[-–—](?![-\d])|:"
+_LABEL = (
+    r"(?!(?:WARNING|CAUTION|DANGER|ATTENTION|NOTE|NOTICE|REMEMBER|LISTEN|LOOK|RULE|STEP|OK)\b)"
+    r"(?:\p{Lu}+\. )?\p{Lu}[\p{Lu}.]+(?: #?\d+)? ?:"
 )
+_NAMED = regex.compile(rf"(?m)^(?:[-–—] *)?{_LABEL}(?=\s\P{{Ll}}.*\p{{Ll}})")
+_SPEAKER = regex.compile(rf">>+\s*(?:{_LABEL})?|[-–—](?![-\d])|:(?!\S)")
 _NAME = re.compile(r"[^\W\d][^:\n!?]{0,50}: ")
 # A note of music or a WebVTT voice tag begins another's turn, as a dash does.
 _TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
@@ -75,7 +77,9 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
 def _without_names(cues: Iterator[str]) -> Iterator[str]:
     """A meeting's transcript begins nearly every cue with the speaker's name, in any case."""
     sample = list(islice(cues, _SAMPLE))
-    if len(sample) < 2 or 4 * sum(bool(_NAME.match(cue)) for cue in sample) < 3 * len(sample):
+    names = [name[0] for name in map(_NAME.match, sample) if name]
+    are_names = len(set(names)) < len(names) or all(map(str.istitle, names))
+    if len(sample) < 2 or 4 * len(names) < 3 * len(sample) or not are_names:
         yield from chain(sample, cues)
         return
     speaker = None
@@ -96,7 +100,8 @@ def _spoken_lines(cues: Iterable[str]) -> Iterator[tuple[str, bool, bool]]:
     starts_turn = False
     for cue in cues:
         plain = _SOUND.sub("", unescaped(_MARKUP.sub("", _TURN.sub("\n- ", cue))))
-        lines = [line for line in (" ".join(line.split()) for line in plain.split("\n")) if line]
+        plain = "\n".join(filter(None, (" ".join(line.split()) for line in plain.split("\n"))))
+        lines = _NAMED.sub(">>", plain).splitlines()
         # Captions that scroll show the last line again, above the new one.
         is_scrolled = "\n" in cue and lines[:1] == previous[-1:]
         fresh, previous = lines[1:] if is_scrolled else lines, lines or previous

@@ -6,7 +6,6 @@ from itertools import compress, product
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from ngram.chain.building import Parts, named_states
 from ngram.chain.sequences import Numbered, Rows, Weighted, as_rows, number_symbols, ranked
@@ -23,8 +22,7 @@ from ngram.chain.transitions import (
     with_values,
 )
 from ngram.errors import NgramError, notify, option, real_number, whole_number
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
-from ngram.runtime.jit import kernel
+from ngram.runtime.arrays import Flags, Float64s, Int64s
 
 MAX_ORDER = 32
 _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order
@@ -110,24 +108,10 @@ def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
     keys = np.left_shift(walk[:-1], 32, dtype=np.int64)
     keys |= walk[1:]
     keys[firsts[1:] - 1] = -1  # from the last of one sequence to the first of the next
-    keys.sort()
-    return csr_array(_tally(keys[len(firsts) - 1 :], size), (size, size))
-
-
-@kernel
-def _tally(keys: Int64s, size: int) -> tuple[Float64s, Int32s, Int32s]:
-    """Turn sorted `row << 32 | column` into the three arrays of a CSR matrix of counts."""
-    counts, columns = np.zeros(len(keys)), np.empty(len(keys), np.int32)
-    starts, found = np.zeros(size + 1, np.int32), 0
-    for index, key in enumerate(keys):
-        if index == 0 or key != keys[index - 1]:
-            columns[found] = key & 0xFFFFFFFF
-            starts[(key >> 32) + 1] += 1
-            found += 1
-        counts[found - 1] += 1
-    for row in range(size):
-        starts[row + 1] += starts[row]
-    return counts[:found], columns[:found], starts
+    keys, counts = np.unique(keys, return_counts=True)  # quicker than SciPy's adding of repeats
+    is_step = keys >= 0
+    keys = keys[is_step]
+    return from_entries(keys >> 32, keys & 0xFFFFFFFF, counts[is_step].astype(np.float64), size)
 
 
 def _smoothed(counts: Sparse, added: Float64s) -> Transitions:

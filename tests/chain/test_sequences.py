@@ -1,7 +1,6 @@
 """Event logs and lines of states, as people save them."""
 
 import random
-import re
 from datetime import datetime, timedelta
 
 import pandas as pd
@@ -442,8 +441,7 @@ def test_any_cells_come_back_with_their_lines(read, seed):
         is_bare = not set(state) & {mark, "\n"} and seed > 3
         cell = state if is_bare else '"' + state.replace('"', '""') + '"'
         text += f"{time}{mark}{cell}" + rng.choice(["\n", f"{mark}x\n", f"{mark * 2}\n\n"])
-    tidied = re.compile(rf"\n[ {mark}]+(?=\n)")
-    assert read(text, id="none") == [[tidied.sub("\n", state) for state in walk]]
+    assert read(text, id="none") == [walk]
     with raises(NgramError, match=f"line {text.count(chr(10)) + 1} has 'NA'"):
         read(f"{text}1200{mark}NA\n", id="none")
     with raises(NgramError, match=f"line {text.count(chr(10)) + 1:,} is not CSV"):

@@ -53,7 +53,9 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     # Only a matrix is held whole, and it is about as wide as it is long.
     may_be_square = 2 * max(map(len, sheet.head)) > HEAD == len(sheet.head)
     rows, lines = sheet.rows() if may_be_square else (sheet.head, sheet.lines)
-    sheets.widest(np.array(list(map(len, rows))), lines)
+    widths = np.array(list(map(len, rows)))
+    if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():  # too vast to pad
+        raise NgramError(f"line {lines[widths.argmax()]} has more cells than any other; mend it")
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))

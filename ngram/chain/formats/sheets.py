@@ -1,6 +1,6 @@
 """Opening any source as text or as a sheet of cells, and the table beneath a header in it.
 
-The layout is judged by the first rows, as text. A table's columns are then read whole by Arrow.
+The layout is judged by the first rows, as text. A table's columns are then taken whole, in Arrow.
 """
 
 import ast
@@ -31,8 +31,6 @@ Batch = tuple[list[list[str]], Sequence[int]]
 """Some rows, and the line of each."""
 
 HEAD = 1000  # rows that a layout is judged by
-# Characters parsed at a time. Few rows are then alive together, which spares the garbage collector.
-_PIECE = re.compile(r"(?s:.{1,8000}).*\n?")
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
 _OPENING_COMMENTS = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -106,68 +104,98 @@ class TextSheet(Sheet):
         comments = None if reading.comment else _OPENING_COMMENTS.match(text[: tables.SAMPLE])
         above = "\n" * (comments[0].count("\n") - 1) if comments else ""
         body = f"{above}\n{text[comments.end() :]}" if comments else text
-        self._layout = tables.find_layout(body, separator=separator)
-        mark = reading.delimiter = self._layout.separator
-        super().__init__(body)
+        layout = tables.find_layout(body, separator=separator)
+        mark = reading.delimiter = layout.separator
+        self._split(body, layout)
         width = int(np.median(list(map(len, self.head))))
         if comments and _is_header(comments[1].split(mark.strip(" ") or None), self.head[0], mark):
-            super().__init__(above + comments[1] + body[len(above) :])
+            self._split(above + comments[1] + body[len(above) :], layout)
             self.begins_with_comment = True
         for late in re.finditer(r"\n# .*", body):
             if mark == " " or late[0].count(mark) < max(width - 1, 1):
                 ask_about_comment(body.count("\n", 0, late.end()) + 1, reading)
                 break
 
+    def _split(self, text: str, layout: tables.Layout) -> None:
+        """Arrow demands rows of one width, so it is given each cell on a line of its own."""
+        from pyarrow import BufferReader, compute, csv
+
+        text = "\n" * layout.skipped + text.split("\n", layout.skipped)[-1]
+        data, quote = _strict(f"{text}\n\n", layout)  # the last cell is a blank, for short rows
+        codes = np.frombuffer(data, np.uint8).copy()
+        breaks = codes == ord("\n")
+        is_end = breaks | (codes == ord(layout.separator))
+        if quote:
+            is_end &= ~np.logical_xor.accumulate(codes == ord(quote))
+        ends = np.flatnonzero(is_end)
+        codes[ends] = ord("\n")
+        # Row i begins on line `_lines[i]`, and has the cells from `_starts[i]` to the next start.
+        self._starts = np.append(0, np.flatnonzero(breaks[ends]) + 1)
+        self._lines = np.append(1, np.flatnonzero(breaks).searchsorted(ends[breaks[ends]]) + 2)
+        parsing = csv.ParseOptions(delimiter=layout.separator, quote_char=quote or False)
+        parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
+        found = csv.read_csv(
+            BufferReader(codes),
+            csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=1 << 28),
+            parsing,
+            csv.ConvertOptions(column_types={"cell": "large_string"}),
+        )
+        super().__init__(compute.utf8_trim_whitespace(found["cell"].combine_chunks()))
+
     def _numbered(self) -> Iterator[tuple[int, list[str]]]:
-        pieces = (piece[0] for piece in _PIECE.finditer(self._source))
-        for rows in tables.read_rows(pieces, self._layout):
-            yield from zip(rows.lines, ([*map(str.strip, row)] for row in rows.cells), strict=True)
+        for first in range(0, len(self._starts), HEAD):
+            starts, lines = self._starts[first : first + HEAD + 1], self._lines[first:][:HEAD]
+            cells = iter(self._source[starts[0] : starts[-1]].to_pylist())
+            rows = (list(islice(cells, width)) for width in np.diff(starts).tolist())
+            yield from zip(lines.tolist(), rows, strict=False)
 
     def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
-        from pyarrow import BufferReader, csv
+        from pyarrow import Array, compute, int64, py_buffer
 
-        *above, body = self._source.split("\n", table.first_line - 1)
-        mark = self._layout.separator
-        # Blank out the empty rows, and the header where it comes again because files were joined.
-        header = rf"|\ufeff?{re.escape(above[-1])}" if table.header in self.head else ""
-        body = re.sub(rf'\n(?:(?:""|[\t {re.escape(mark)}])++{header})(?=\n)', "\n", f"\n{body}\n")
-        data, quote = self._strict(body[1:], table.first_line)
-        data, width, lines = _padded(data, ord(mark), quote, table)
-        read = [f"f{column}" for column in (*wanted, *range(len(table.names), width))]
-        types = dict.fromkeys(read, "large_string")
-        found = csv.read_csv(
-            BufferReader(data),
-            csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=1 << 28),
-            csv.ParseOptions(delimiter=mark, quote_char=quote or False, newlines_in_values=True),
-            csv.ConvertOptions(include_columns=list(types), column_types=types),
-        )
-        return [Field(found[name].combine_chunks(), lines) for name in read]
+        def cells(places: Int64s) -> Any:  # `pyarrow.array` would take the time to import pandas
+            places = np.where((places >= starts) & (places <= lasts), places, len(sizes) - 1)
+            indices = Array.from_buffers(int64(), len(places), [None, py_buffer(places)])
+            return self._source.take(indices)
 
-    def _strict(self, body: str, first_line: int) -> tuple[bytes, str]:
-        """Return CSV in which quotes only enclose whole cells, and its quote if it has any."""
-        mark, is_quoted = self._layout.separator, self._layout.is_quoted
-        if mark == " ":
-            body = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", body)
-        if is_quoted is False or '"' not in body:
-            return body.encode(), ""
-        # The line feed at the end also serves as the byte before the first.
-        codes = np.frombuffer(data := body.encode(), np.uint8)
-        quotes = np.flatnonzero(codes == ord('"'))
-        outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
-        if len(quotes) % 2 == 0 and np.isin(outside, [ord(mark), *b'"\n']).all():
-            return data, '"'
+        sizes = np.from_dlpack(compute.binary_length(self._source))
+        starts, lines = self._starts[:-1], self._lines[:-1]
+        lasts = np.maximum.reduceat(np.where(sizes, np.arange(len(sizes)), -1), starts)  # filled
+        kept = (lasts >= 0) & (lines >= table.first_line)
+        # The header comes again where files were joined.
+        column, name = next(each for each in enumerate(table.header) if each[1])
+        named = np.from_dlpack(compute.find_substring(cells(starts + column), name)) == 0
+        for row in np.flatnonzero(named & (sizes[starts + column * named] == len(name.encode()))):
+            kept[row] &= self._source[starts[row] :][: len(table.header)].tolist() != table.header
+        starts, lasts, lines = starts[kept], lasts[kept], lines[kept]
+        beyond = np.where(lasts - starts < len(table.names), -1, lasts)
+        return [Field(cells(places), lines) for places in (*(starts + i for i in wanted), beyond)]
 
-        def mended(cell: re.Match[str]) -> str:
-            if cell[3]:
-                line = first_line + body.count("\n", 0, cell.end())
-                raise tables.not_csv(line, "a quote is not closed at the end of its cell")
-            return cell[1] or '"' + cell[2].replace('"', '""') + '"'
 
-        other = rf"[^{re.escape(mark)}\n]"
-        cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
-        if not is_quoted and any(cell[3] for cell in re.finditer(cells, body)):
-            return data, ""  # TSV that has no quoting
-        return re.sub(cells, mended, body).encode(), '"'
+def _strict(text: str, layout: tables.Layout) -> tuple[bytes, str]:
+    """Return CSV in which quotes only enclose whole cells, and its quote if it has any."""
+    mark = layout.separator
+    if mark == " ":
+        text = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", text)
+    if layout.is_quoted is False or '"' not in text:
+        return text.encode(), ""
+    # The line feed at the end also serves as the byte before the first.
+    codes = np.frombuffer(data := text.encode(), np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
+    if len(quotes) % 2 == 0 and np.isin(outside, [ord(mark), *b'"\n']).all():
+        return data, '"'
+
+    def mended(cell: re.Match[str]) -> str:
+        if cell[3]:
+            line = 1 + text.count("\n", 0, cell.end())
+            raise tables.not_csv(line, "a quote is not closed at the end of its cell")
+        return cell[1] or '"' + cell[2].replace('"', '""') + '"'
+
+    other = rf"[^{re.escape(mark)}\n]"
+    cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
+    if not layout.is_quoted and any(cell[3] for cell in re.finditer(cells, text)):
+        return data, ""  # TSV that has no quoting
+    return re.sub(cells, mended, text).encode(), '"'
 
 
 class Table:
@@ -237,6 +265,7 @@ def without(header: Sequence[str], taken: Iterable[int]) -> list[str]:
 def tidy(text: str, reading: Reading) -> str:
     """Blank out Markdown's fences and rules, and any `comment`. Every line keeps its number."""
     text = _MARKDOWN.sub("\n", "\n" + unicodedata.normalize("NFC", text))
+    text = text.replace("\n\ufeff", "\n")  # the byte-order mark of a file that was joined on
     if reading.comment and reading.comment != NONE:
         text = re.sub(rf"\n{re.escape(reading.comment)}.*", "\n", text)
     return text[1:]
@@ -256,32 +285,6 @@ def _is_header(comment: list[str], below: list[str], mark: str) -> bool:
     is_sentence = mark == " " or any(" " in cell.strip() for cell in comment)
     is_plausible = has_words or not is_sentence or columns_named(comment, "to target state")
     return len(comment) == len(below) > 1 and bool(is_plausible)
-
-
-def _padded(data: bytes, mark: int, quote: str, table: Table) -> tuple[bytes, int, Int64s]:
-    """Give short rows the blank cells that Arrow demands. Also return the width, and the lines."""
-    codes = np.frombuffer(data, np.uint8)
-    breaks = ends = np.flatnonzero(codes == ord("\n"))
-    marks = np.flatnonzero(codes == mark)
-    if quote:
-        is_inside = np.logical_xor.accumulate(codes == ord(quote))
-        ends, marks = ends[~is_inside[ends]], marks[~is_inside[marks]]
-    starts = np.append(0, ends[:-1] + 1)
-    ends, lines = ends[ends > starts], table.first_line + breaks.searchsorted(starts[ends > starts])
-    widths = np.diff(marks.searchsorted(ends), prepend=0) + 1
-    width = max(len(table.names), widest(widths, lines))
-    if np.any(widths < width):
-        data = np.insert(codes, np.repeat(ends, width - widths), mark).tobytes()
-    return data, width, lines
-
-
-def widest(widths: Int64s, lines: Sequence[int] | Int64s) -> int:
-    """Return the width to pad rows to, unless one row would make the table vast."""
-    if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():
-        raise NgramError(
-            f"line {lines[int(widths.argmax())]} has more cells than any other; mend it"
-        )
-    return int(widths.max())
 
 
 def _field(series: Any, first_line: int) -> Field:

@@ -15,7 +15,7 @@ from ngram.chain.fitting import MAX_ORDER
 from ngram.chain.formats.journeys import Journeys, read_journeys
 from ngram.chain.formats.reading import JourneyOptions, TableSource
 from ngram.chain.longrun import expected_visits
-from ngram.chain.sequences import ranked
+from ngram.chain.sequences import places_of
 from ngram.chain.transitions import Sparse, Structure, Transitions, entry_rows, from_entries
 from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Float64s, Int32s
@@ -162,13 +162,8 @@ def _as_chain(journeys: Journeys, order: int) -> tuple[Parts, Int32s, Int32s]:
     (touches, won, lost, _), added = journeys, ["(start)", "(conversion)", "(null)"]
     if clash := set(added).intersection(touches.symbols):
         raise NgramError(f"{clash.pop()!r} is no channel; take it out of the paths")
-    taken, walk = touches.steps_taken(), touches.ids
-    for _ in range(order - 1):
-        before = np.where(taken > 0, np.roll(walk, 1).astype(np.int64) + 1, 0)
-        walk = ranked(before * len(touches.symbols) + touches.ids)[1]
-    size = int(walk.max()) + 1
-    channels = np.empty(size, np.int32)
-    channels[walk] = touches.ids
+    taken, walk = touches.steps_taken(), touches.windows(order)
+    channels, size = touches.ids[places_of(walk)], int(walk.max()) + 1
     lasts = walk[touches.starts() + touches.lengths - 1]
     counts = from_entries(
         np.concatenate([np.where(taken > 0, np.roll(walk, 1), size), lasts, lasts]),

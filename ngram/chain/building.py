@@ -58,11 +58,13 @@ def from_matrix(
     matrix: Any, states: Iterable[State] | None, initial: Start | None, counts: bool
 ) -> Parts:
     if hasattr(matrix, "iloc") and hasattr(matrix, "columns"):  # from pandas
-        columns = {name: column for column, name in enumerate(matrix.columns)}
-        if set(columns) == set(matrix.index):
-            matrix = matrix.iloc[:, [columns[name] for name in matrix.index]]
-            states = matrix.index if states is None else states
-        elif states is None and any(isinstance(n, str) and n in columns for n in matrix.index):
+        # `read_csv` makes numbers of the rows' labels, but leaves the columns' as text.
+        matrix = matrix.rename(columns={str(name): name for name in matrix.index})
+        if set(matrix.columns) == set(matrix.index):
+            states = named_states(matrix.index if states is None else states).names
+            order = states if set(states) == set(matrix.index) else matrix.index
+            matrix = matrix.iloc[tuple(named_states(side).path(order) for side in matrix.axes)]
+        elif states is None and any(isinstance(n, str) and n in matrix for n in matrix.index):
             odd = list(matrix.index.symmetric_difference(matrix.columns))
             raise NgramError(
                 f"only the rows or only the columns have {listed(odd)}; give each state both, "

@@ -393,7 +393,8 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).distribution({"sun": 80}, steps=2)
         {'sun': 30, 'rain': 50}
         """
-        steps = whole_number("steps", steps, 0)
+        if (steps := whole_number("steps", steps, 0)) > 1:
+            self._check_end()
         return self._spread(evolution.advance(self._transitions, self._amounts(start), steps))
 
     # The long run
@@ -601,6 +602,7 @@ class Chain:
         a          2  1
         b          0  2
         """
+        self._check_end()
         matrix = self._dense("visits")
         if self._structure.closed.tolist() == [True]:
             z = np.linalg.inv(np.eye(len(matrix)) - matrix + self._shares)
@@ -639,6 +641,7 @@ class Chain:
         1     900    100
         2     810    190
         """
+        self._check_end()
         rows = 1 + whole_number("steps", steps, 0)
         self._check_cells(rows, "distribution")
         history = list(islice(evolution.history(self._transitions, self._amounts(start)), rows))
@@ -745,6 +748,7 @@ class Chain:
         """
         from ngram.chain.pictures.picture import Band, Course, timeline
 
+        self._check_end()
         course = Course(self._transitions, self._amounts(start), steps)
 
         def lines(chain: Self) -> Float64s:
@@ -862,6 +866,7 @@ class Chain:
         return self._transitions.matrix.toarray()
 
     def _passing(self) -> Flags:
+        self._check_end()
         passing = ~self._structure.recurrent[: len(self._states)] & ~self._transitions.terminal
         if not passing.any():
             raise NgramError(

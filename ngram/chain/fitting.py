@@ -6,9 +6,18 @@ from itertools import compress, product
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from ngram.chain.building import Parts, named_states
-from ngram.chain.sequences import Numbered, Rows, Weighted, as_rows, number_symbols, ranked
+from ngram.chain.sequences import (
+    Numbered,
+    Rows,
+    Weighted,
+    as_rows,
+    number_symbols,
+    places_of,
+    ranked,
+)
 from ngram.chain.states import Sequences, State, States
 from ngram.chain.transitions import (
     Indices,
@@ -105,13 +114,16 @@ def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | No
 
 
 def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
+    """Sorting each step as one integer takes half the time that SciPy's own sort does."""
     keys = np.left_shift(walk[:-1], 32, dtype=np.int64)
     keys |= walk[1:]
     keys[firsts[1:] - 1] = -1  # from the last of one sequence to the first of the next
-    keys, counts = np.unique(keys, return_counts=True)  # quicker than SciPy's adding of repeats
-    is_step = keys >= 0
-    keys = keys[is_step]
-    return from_entries(keys >> 32, keys & 0xFFFFFFFF, counts[is_step].astype(np.float64), size)
+    keys.sort()
+    keys = keys[len(firsts) - 1 :]
+    starts = keys.searchsorted(np.arange(size + 1) << 32).astype(np.int32)
+    counts = csr_array((np.ones(len(keys)), keys.astype(np.int32), starts), (size, size))
+    counts.sum_duplicates()
+    return counts
 
 
 def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
@@ -121,13 +133,9 @@ def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
 
 
 def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:
-    windows, ends = numbered.ids, np.flatnonzero(numbered.steps_taken() >= order - 1)
-    for _ in range(order - 1):
-        windows = numbered.widened(windows)
-    distinct, walk = ranked(windows[ends].astype(np.int64))
-    examples = np.empty(len(distinct), np.int64)
-    examples[walk] = ends
-    symbols = np.fromiter(numbered.symbols, object)
+    ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
+    walk = ranked(numbered.windows(order)[ends])[1]
+    symbols, examples = np.fromiter(numbered.symbols, object), ends[places_of(walk)]
     places = [symbols[numbered.ids[examples - back]].tolist() for back in reversed(range(order))]
     return list(zip(*places, strict=True)), walk
 

@@ -13,7 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngram.chain.fitting import MAX_ORDER
-from ngram.chain.sequences import Groups, Numbered, as_rows, number_symbols, ranked
+from ngram.chain.sequences import (
+    Groups,
+    Numbered,
+    as_rows,
+    number_symbols,
+    paired,
+    places_of,
+    ranked,
+)
 from ngram.chain.states import Sequences, State
 from ngram.chain.transitions import Indices
 from ngram.errors import NgramError, notify, whole_number
@@ -65,12 +73,12 @@ class _Tables:
     """A contingency table of factor against outcome for each context."""
 
     def __init__(self, contexts: Indices, factors: Indices, outcomes: Indices) -> None:
-        self.contexts, self.factors = ranked(contexts.astype(np.int64))[1], factors
-        self.rows, self.columns = _paired(self.contexts, factors), _paired(self.contexts, outcomes)
+        self.contexts, self.factors = ranked(contexts)[1], factors
+        self.rows, self.columns = paired(self.contexts, factors), paired(self.contexts, outcomes)
         self.totals = np.bincount(self.contexts)
         heights, shortest, row_terms = self._margin(self.rows)
         widths, narrowest, column_terms = self._margin(self.columns)
-        terms = self._margin(_paired(self.rows, outcomes))[2] + _n_log_n(self.totals)
+        terms = self._margin(paired(self.rows, outcomes))[2] + _n_log_n(self.totals)
         self._widths, self._degrees = widths, (heights - 1) * (widths - 1)
         self.statistics = 2 * np.maximum(terms - row_terms - column_terms, 0) * (self._degrees > 0)
         self._is_sparse = (self._degrees > 0) & (shortest * narrowest < _LEAST * self.totals)
@@ -80,7 +88,7 @@ class _Tables:
     def _margin(self, parts: Int32s) -> tuple[Int64s, Float64s, Float64s]:
         """For each context: how many parts it has, the size of its least, and their n log n."""
         sizes = np.bincount(parts)
-        owners = self.contexts[_examples(parts)]
+        owners = self.contexts[places_of(parts)]
         least = np.full(len(self.totals), np.inf)
         np.minimum.at(least, owners, sizes.astype(np.float64))
         return np.bincount(owners), least, np.asarray(np.bincount(owners, _n_log_n(sizes)), float)
@@ -100,8 +108,8 @@ class _Tables:
         """Shuffle the factor among the `units` of each block. Both are given for each event."""
         # If people differ, a long sequence says less than its steps would. Each gets a design
         # effect (Kish, 1965), so that a group of long ones is not mistaken for a different one.
-        sizes, rows = np.bincount(units), _paired(self.contexts, units)
-        cells = _paired(rows, self.columns)
+        sizes, rows = np.bincount(units), paired(self.contexts, units)
+        cells = paired(rows, self.columns)
         pooled = np.bincount(self.columns)[self.columns] / self.totals[self.contexts]
         steps = np.bincount(rows)[rows]
         free = (self._widths[self.contexts] - 1) / steps
@@ -122,9 +130,9 @@ class _Tables:
         from scipy.special import gammaln
 
         # Number the units block by block, and list each unit's steps by context and by outcome.
-        numbers = _paired(blocks, units)
-        examples = _examples(numbers)
-        labels = ranked(self.factors[events][examples].astype(np.int64))[1]
+        numbers = paired(blocks, units)
+        examples = places_of(numbers)
+        labels = ranked(self.factors[events][examples])[1]
         blocks, effects = blocks[examples], effects[units[examples]]
         firsts = np.searchsorted(blocks, blocks)
         cells, rows = (_tallied(part[events], numbers) for part in (self.columns, self.contexts))
@@ -140,7 +148,7 @@ class _Tables:
             return float(found)
 
         # No p-value is below the chance of one arrangement of the labels.
-        ways = [gammaln(np.bincount(each) + 1).sum() for each in (blocks, _paired(blocks, labels))]
+        ways = [gammaln(np.bincount(each) + 1).sum() for each in (blocks, paired(blocks, labels))]
         least = 0.0 if dense else math.exp(ways[1] - ways[0])
         observed = self.statistic if dense else statistic()
         rng = np.random.default_rng(0)  # the same data always gets the same p-value
@@ -170,8 +178,8 @@ def _fitted_tail(sample: Float64s, value: float, most: float) -> float:
 
 def _tallied(parts: Int32s, units: Int32s) -> tuple[Int32s, Int32s, Int64s]:
     """Count the events of each unit in each part, in the order of the parts."""
-    pairs = _paired(parts, units)
-    examples = _examples(pairs)
+    pairs = paired(parts, units)
+    examples = places_of(pairs)
     return parts[examples], units[examples], np.bincount(pairs)
 
 
@@ -197,17 +205,6 @@ def _terms(parts: Int32s, units: Int32s, counts: Int64s, labels: Int32s, kinds: 
                 sums[label] = 0
             first = entry + 1
     return total
-
-
-def _paired(first: Indices, second: Indices) -> Int32s:
-    return ranked(first.astype(np.int64) * (int(second.max()) + 1) + second)[1]
-
-
-def _examples(numbers: Indices) -> Int64s:
-    """Return a place at which each number occurs."""
-    places = np.empty(int(numbers.max()) + 1, np.int64)
-    places[numbers] = np.arange(len(numbers))
-    return places
 
 
 def _n_log_n(counts: Int64s) -> Float64s:
@@ -239,7 +236,7 @@ def score_orders(sequences: Sequences, max_order: int, end: State) -> list[Order
         aic = last.aic + 2 * added - tables.statistic
         bic = last.bic + math.log(events) * added - tables.statistic
         scores.append(OrderScore(order, fit, parameters, aic, bic, tables.p_value(), events))
-        contexts, windows = longer, numbered.widened(windows)
+        contexts, windows = longer, paired(longer, ids)
     return scores
 
 
@@ -256,10 +253,7 @@ def homogeneity(groups: Mapping[Any, Sequences], order: int, end: State) -> Homo
     factors, outcomes = labels[usable - 1], numbered.ids[usable]
     if len(np.unique(factors)) < 2:
         raise NgramError("fewer than two groups have any steps; give longer sequences")
-    windows = numbered.ids
-    for _ in range(order - 1):
-        windows = numbered.widened(windows)
-    tables = _Tables(windows[usable - 1], factors, outcomes)
+    tables = _Tables(numbered.windows(order)[usable - 1], factors, outcomes)
     sequences = np.repeat(np.arange(len(owners)), numbered.lengths)[usable]
     p_value = _p_value(tables, sequences, owners[sequences])
 
@@ -306,15 +300,15 @@ def _p_value(tables: _Tables, sequences: Indices, owners: Indices) -> float:
     """
 
     def in_one_group(units: Indices) -> Flags:
-        is_odd = tables.factors != tables.factors[_examples(units)[units]]
+        is_odd = tables.factors != tables.factors[places_of(units)[units]]
         return np.asarray(np.bincount(units, is_odd)[units] == 0)
 
     people = len(np.unique(owners))
-    if len(np.unique(_paired(sequences, tables.factors))) == len(np.unique(tables.factors)):
+    if len(np.unique(paired(sequences, tables.factors))) == len(np.unique(tables.factors)):
         return tables.p_value()  # no group has a second sequence to show how they vary
     levels = np.select([in_one_group(owners), in_one_group(sequences)], [0, 1], 2)
     units = np.choose(levels, [owners, sequences, np.arange(len(owners))])
-    blocks = np.choose(levels, [0, owners, _paired(sequences, tables.contexts)])
+    blocks = np.choose(levels, [0, owners, paired(sequences, tables.contexts)])
     if not levels.any() and people < 8:
         notify(f"With only {people} sequences or ids, no p-value can be small.", logging.WARNING)
-    return tables.clustered_p_value(_paired(levels, units), _paired(levels, blocks))
+    return tables.clustered_p_value(paired(levels, units), paired(levels, blocks))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngram.chain.states import State, States, listed
-from ngram.chain.transitions import MAX_ENTRIES
+from ngram.chain.transitions import MAX_ENTRIES, Indices
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.hashing import hash_table, set_default, value_of
@@ -111,9 +111,14 @@ class Numbered(NamedTuple):
     def starts(self) -> Int64s:
         return np.cumsum(self.lengths) - self.lengths
 
-    def widened(self, windows: Int32s) -> Int32s:
-        """From ids for the k symbols up to each event, make those for k + 1."""
-        return ranked(np.roll(windows, 1).astype(np.int64) * len(self.symbols) + self.ids)[1]
+    def windows(self, order: int) -> Int32s:
+        """Number the last `order` symbols at each event, or all of them early in a sequence."""
+        windows = self.ids
+        for _ in range(order - 1):
+            before = np.roll(windows, 1) + 1
+            before[self.starts()] = 0
+            windows = paired(before, self.ids)
+        return windows
 
     def listed_as(self, wanted: States, end: State) -> "Numbered":
         """Take the symbols, and their order, from `wanted`. It need not have the `end`."""
@@ -140,9 +145,8 @@ class Numbered(NamedTuple):
             return False
         lasts = self.ids[np.cumsum(self.lengths) - 1]
         goes_on = np.bincount(self.ids)[lasts] > np.bincount(lasts)[lasts]
-        if len(
-            doubtful := lasts[goes_on | ((self.lengths < order) & (self.lengths.max() >= order))]
-        ):
+        is_left_out = (self.lengths < order) & (self.lengths.max() >= order)
+        if len(doubtful := lasts[goes_on | is_left_out]):
             raise NgramError(f"a sequence stops at {self.symbols[doubtful[0]]!r}. {END_QUESTION}")
         return True
 
@@ -212,7 +216,7 @@ def _joined_integers(rows: list[Any]) -> Any:
 
 
 def _number_integers(events: Any) -> tuple[list[State], Int32s]:
-    distinct, ids = ranked(events.astype(np.int64, copy=False))
+    distinct, ids = ranked(events)
     return distinct.astype(events.dtype).tolist(), ids
 
 
@@ -234,19 +238,31 @@ def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
     return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[ids]
 
 
-def ranked(keys: Int64s) -> tuple[Int64s, Int32s]:
+def ranked(keys: Indices) -> tuple[Int64s, Int32s]:
     """Return the distinct keys in order, and each key's place among them.
 
     `np.unique` does the same by sorting all the keys' positions, which is several times slower.
     """
+    keys = np.require(keys, np.int64, ["C", "W"])
     if len(keys) and keys.min() >= 0 and keys.max() < len(keys):
         present = np.zeros(keys.max() + 1, np.bool_)
         present[keys] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[keys]
     in_order = np.sort(keys)
     distinct = np.append(in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]])
-    keys = np.require(keys, requirements=["C", "W"])
     return distinct, _look_up(keys, distinct, hash_table(len(distinct)))
+
+
+def paired(first: Indices, second: Indices) -> Int32s:
+    """Number the distinct pairs, in their order."""
+    return ranked(first.astype(np.int64) * (int(second.max()) + 1) + second)[1]
+
+
+def places_of(numbers: Indices) -> Int64s:
+    """Return a place at which each number occurs."""
+    places = np.empty(int(numbers.max()) + 1, np.int64)
+    places[numbers] = np.arange(len(numbers))
+    return places
 
 
 @kernel

@@ -50,7 +50,7 @@ class Column(NamedTuple):
         return merged._replace(ids=merged.ids[self.ids])
 
     def take(self, rows: Flags | Int64s) -> "Column":
-        kept, ids = ranked(self.ids[rows].astype(np.int64))
+        kept, ids = ranked(self.ids[rows])
         return Column([self.cells[cell] for cell in kept.tolist()], ids, self.lines[rows])
 
     def holds(self, cells: set[str]) -> Flags:

@@ -135,6 +135,10 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
     if any(_may_be_ids(fields[index].text(), times) for index in spare):
         _ask_for("id", table, reading)
         reading.stop_if_asked()
+    # A column such as `state` or `category` that never changes may only describe each id.
+    is_fixed = within.any() and not np.diff(states.ids[order])[within].any()
+    if is_fixed and reading.state is None and any(without(table.names, wanted)):
+        _ask_for("state", table, reading)
     found = (f"{role} in {table.listed(roles[role])}" for role in _WORDS if roles[role])
     notify(f"Reading an event log: {', '.join(found)}.")
 

@@ -66,6 +66,7 @@ def _outcome_columns(table: Table, reading: Reading, roles: list[str]) -> dict[s
     given = {role: name for role in roles if (name := getattr(reading, role)) is not None}
     found = {role: table.named(name)[0] for role, name in given.items() if name != NONE}
     names = [re.sub("^(total|is) ", "", " ".join(words(name))) for name in table.names]
+    names = without(names, [i for i, name in enumerate(table.names) if "%" in name])  # rates
     for role in [role for role in roles if role not in given]:
         columns = columns_named(without(names, found.values()), _NAMES[role], exactly=True)
         found |= {role: columns[0]} if len(columns) == 1 else {}
@@ -104,6 +105,16 @@ def _amounts(field: Field, may_lack: Flags | bool, reading: Reading) -> Float64s
     return values
 
 
+def _check_counts(won: Float64s, name: str, may_be_money: bool, reading: Reading) -> None:
+    """A column that was taken by its name alone may hold rates or sums of money after all."""
+    is_rate = np.any(won % 1) and won.max() <= 1
+    if reading.conversions is None and (is_rate or may_be_money):
+        raise NgramError(
+            f"{name!r} may hold rates or sums of money. If it counts conversions, pass "
+            f"{option('conversions', name)}; if it is a log's money, {option('value', name)} too"
+        )
+
+
 def _from_paths(table: Table, reading: Reading) -> Journeys:
     columns = _outcome_columns(table, reading, list(_NAMES))
     rest = without(table.names, columns.values())
@@ -113,7 +124,9 @@ def _from_paths(table: Table, reading: Reading) -> Journeys:
     fields = dict(zip(columns, events.others, strict=True))
     won = _amounts(fields.pop("conversions"), False, reading)
     amounts = {r: _amounts(f, r == "value" and won == 0, reading) for r, f in fields.items()}
-    is_plural = table.names[columns["conversions"]].lower().endswith("s")
+    name = table.names[columns["conversions"]]
+    _check_counts(won, name, "value" not in columns and bool(np.any(won % 1)), reading)
+    is_plural = name.lower().endswith("s")
     if "nulls" in amounts or reading.nulls == NONE:
         lost = amounts.get("nulls", np.zeros(len(won)))
     elif "journeys" in amounts and won.max() <= 1 and not is_plural:  # whether, and how many
@@ -154,7 +167,8 @@ def _from_log(table: Table, reading: Reading) -> Journeys:
     events = read_events(table, reading, list(columns.values()), is_series=False)
     won = _amounts(events.others[0], True, reading)
     values = _amounts(events.others[1], won == 0, reading) if "value" in columns else 0 * won
-    won, values = won[events.rows], values[events.rows]
+    won, values, name = won[events.rows], values[events.rows], table.names[columns["conversions"]]
+    _check_counts(won, name, "value" not in columns and won.max() > 1, reading)
     if columns["conversions"] == columns.get("value"):  # a sum of money marks one conversion
         won = np.sign(won)
     later = ~events.firsts[1:]
@@ -171,7 +185,7 @@ def _from_log(table: Table, reading: Reading) -> Journeys:
         no_touch |= named_won
     owners = np.cumsum(firsts) - 1
     won = np.asarray(np.bincount(owners, won), np.float64)
-    lost, values = (won == 0) * 1.0, np.where(won > 0, np.bincount(owners, values), 0.0)
+    lost, values = (won == 0) * 1.0, np.bincount(owners, values)
     return _journeys(events._replace(firsts=firsts), ~no_touch, (won, lost, values), reading)
 
 
@@ -192,6 +206,8 @@ def _journeys(events: Events, is_touch: Flags, outcomes: Any, reading: Reading) 
     channels, lengths = touches.states, np.bincount(touches.rows, minlength=len(won))
     if direct := won[lengths == 0].sum():
         notify(f"Left out {direct:g} conversion(s) with no channel before them.", logging.WARNING)
-    kept = lengths > 0
+    if unearned := values[won == 0].sum():
+        notify(f"Left out a value of {unearned:g} that no conversion earned.", logging.WARNING)
+    kept, values = lengths > 0, np.where(won > 0, values, 0.0)
     numbered = Numbered(list(channels.cells), channels.ids, lengths[kept])
     return Journeys(numbered, won[kept], lost[kept], values[kept])

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 _FORMATS = "A .json (loses nothing), .csv, .tsv, .dot or .cypher file."
 _order_option = option("--order", default=1, show_default=True, help="How many states to remember.")
-if TYPE_CHECKING:
-    from ngram.chain import Chain
 
 Record = Mapping[Any, object]
 Answer = tuple[Sequence[Record], Callable[["Chain"], Any]]

@@ -184,6 +184,10 @@ def test_a_channel_may_be_named_like_an_outcome(credit):
         ("path;conversions;nulls\na,b;2;5\nb;1;1\n", "separator=','"),
         ("a,b\nc,d\n", "found neither"),
         ("path,users,conversion_rate\na > b,30,0.5\n", "holds the conversions"),
+        ("path,users,conversion %\na > b,300,50\n", "holds the conversions"),
+        ("path,users,conversion\na > b,300,50%\nb,20,10%\n", "rates or sums of money"),
+        ("path,purchases,nulls\na > b,19.99,5\n", "rates or sums of money"),
+        ("user,time,channel,purchases\n1,1,a,0\n1,2,b,250\n", "rates or sums of money"),
         ("path,conversions,null_rate\na > b,30,0.5\n", "'null_rate'.*nulls='none'"),
         (
             "path,conversions,nulls,avg_order_value\na > b,3,5,20\n",
@@ -218,3 +222,15 @@ def test_a_channel_that_never_converted_may_still_deserve_credit(credit):
 def test_a_repeat_is_so_many_touches(credit, path):
     result = credit(f"path,conversions,nulls\n{path},3,1\na,1,1\n")
     assert column(result, "linear") == approx({"a": 3, "b": 1})
+
+
+def test_naming_the_column_says_that_it_counts(credit):
+    log = "user,time,channel,orders\n1,1,a,0\n1,2,b,3\n2,1,a,0\n"
+    assert sum(column(credit(log, conversions="orders"), "conversions").values()) == approx(3)
+    assert credit("path,conv,nulls\na > b,0.5,1\n", conversions="conv")["b"].last_touch == 0.5
+
+
+def test_value_that_no_conversion_earned_is_credited_to_nobody(credit, caplog):
+    result = credit("path,conversions,value,nulls\nmail,0,50,4\nsearch,2,10,1\n")
+    assert column(result, "value") == column(result, "linear_value") == {"mail": 0, "search": 10}
+    assert "a value of 50" in caplog.text

@@ -234,5 +234,9 @@ def test_a_smoothed_chain_asks_before_it_sends_everyone_to_buy(tmp_path):
         for ask in chain.hits, chain.passages, chain.limit, chain.visits, partial(chain.hit, None):
             with raises(NgramError, match=r"end='exit'.*end=False"):
                 ask("buy")
+    for ask in shop.trace, shop.plot, shop.fundamental, partial(shop.distribution, steps=2):
+        with raises(NgramError, match=r"end='exit'.*end=False"):
+            ask()
+    assert shop.distribution("home")["buy"] == approx(1.01 / 2.03)
     assert Chain.fit(visits, 0.01, end="exit").hit(None, "buy") == approx(0.5, abs=0.02)
     assert Chain.fit(visits, 0.01, end=False).hit(None, "buy") == 1

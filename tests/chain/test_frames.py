@@ -201,3 +201,12 @@ def test_columns_that_arrow_has_no_plain_type_for():
     assert read_sequences(frame, missing="skip") == [["one", "2"]]
     paths = pd.DataFrame({"path": [["a", "b"], ["b"]], "converted": [True, False]})
     assert attribute(paths)["a"].first_touch == 1
+
+
+def test_the_constructor_matches_rows_and_columns_by_label():
+    # As `read_csv` gives it: numbers at the side, and text above.
+    frame = pd.DataFrame([[0.1, 0.9], [0.6, 0.4]], index=[2, 1], columns=["1", "2"])
+    assert Chain(frame).states == (2, 1) and Chain(frame).transition(2, 1) == 0.1
+    reordered = Chain(frame, states=[1, 2])
+    assert reordered.states == (1, 2) and reordered.transition(2, 1) == 0.1
+    assert Chain(frame, states=["two", "one"]).transition("two", "one") == 0.1

@@ -128,6 +128,12 @@ def test_a_line_is_drawn_as_one(rebounds):
     assert np.ptp(up) == 0 and np.ptp(np.diff(across)) < 1e-9
 
 
+def test_two_branches_from_a_start_both_run_to_the_right():
+    chain = Chain.fit([["apply", "check", "grant"], ["apply", "withdraw"]])
+    across = [circle.center[0] for circle in chain.draw().figure.axes[0].patches[:4]]
+    assert across[0] < across[1] < across[2] == across[3]
+
+
 def test_a_funnel_shows_the_share_that_reaches_each_state():
     visits = [["home", "cart", "home", "cart", "buy"], ["home"], ["home"], ["home", "cart"]]
     chain = Chain.fit(visits, end="exit", states=["home", "cart", "buy"])

@@ -141,6 +141,7 @@ def test_options_settle_what_is_ambiguous(read):
     ("text", "message"),
     [
         ("", "empty"),
+        ("sep=§\n§a§b\na§0§1\nb§1§0\n", "separated by '§'"),
         ("from,to,count\na,b,2\nb,a,1\nSum,,3\n", "line 4 lacks.*missing='skip'"),
         ("from,to,p_value\na,b,1\nb,a,1\n", "columns='from,to,p_value'"),
         ("from,to,count\na,b,2\n# a note\nb,a,1\n", "line 3 may be a comment.*comment='#'"),

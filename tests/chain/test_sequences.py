@@ -8,7 +8,7 @@ import pytest
 from pytest import raises
 
 from ngram import NgramError, example
-from ngram.chain import Chain, read_sequences
+from ngram.chain import Chain, read_groups, read_sequences
 
 EVENTS = [
     ("u2", datetime(2026, 3, 2, 13, 5), "cart"),
@@ -455,3 +455,47 @@ def test_quotes_in_tsv(read):
 
 def test_a_tiny_gap(read):
     assert read("t,state\n1,a\n1.000001,b\n2,c\n", gap=1e-5) == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Australia/Sydney"])
+@pytest.mark.parametrize(("every", "frequency"), [("1d", "D"), ("1mo", "MS"), ("1h", "h")])
+def test_periods_keep_time_when_the_clocks_change(read, zone, every, frequency):
+    times = pd.date_range("2024-01-01", "2024-12-31", freq=frequency, tz=zone)
+    states = random.Random(0).choices("abc", k=len(times))
+    frame = pd.DataFrame({"time": times, "state": states})
+    assert read_sequences(frame, every=every) == [states]
+    for spelling in "%Y-%m-%dT%H:%M:%S%z", "%d %b %Y %I:%M %p %z":
+        assert read(frame.to_csv(index=False, date_format=spelling), every=every) == [states]
+
+
+def test_groups_follow_the_local_calendar():
+    times = pd.date_range("2024-01-01", periods=3, freq="MS", tz="Asia/Tokyo")
+    groups = read_groups(pd.DataFrame({"time": times, "state": list("abc")}), by="month")
+    assert dict(groups) == {"01": [["a", "b"]], "02": [["b", "c"]], "03": [["c"]]}
+
+
+def test_mixed_zones_keep_their_true_order(read):
+    rows = "2026-01-01T00:00Z,a\n2026-01-01T20:00+09:00,c\n2026-01-01T12:00Z,b\n2026-01-03T00:00Z,c"
+    assert read("time,state\n" + rows, every="1d") == [["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(("name", "every"), [("year", "2y"), ("day", "2d"), ("study_week", "2w")])
+def test_a_period_in_the_unit_that_the_column_is_named_for(read, name, every):
+    text = f"id,{name},state\nx,1,a\nx,4,b\nx,7,a\n"
+    assert read(text, every=every) == [["a", "a", "b", "a"]]
+    with raises(NgramError, match="no known unit"):
+        read(text, every="1h")
+
+
+def test_a_usual_name_on_a_column_that_never_changes(read):
+    text = "user,time,state,funnel\nu,1,Ohio,a\nu,2,Ohio,b\nv,1,Iowa,a\nv,2,Iowa,c\n"
+    with raises(NgramError, match="'state' never changes"):
+        read(text)
+    assert read(text, state="funnel") == [["a", "b"], ["a", "c"]]
+    assert read(text, state="state") == [["Ohio", "Ohio"], ["Iowa", "Iowa"]]
+
+
+def test_the_header_of_a_joined_file_is_no_event(read):
+    header = "user_id,time,page\n"
+    text = f'{header}u,1,a\n\ufeff{header}u,2,b\n"user_id","time", page\nu,3,c\nuser_id,4,d\n'
+    assert read(text) == [["a", "b", "c"], ["d"]]

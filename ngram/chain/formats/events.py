@@ -11,7 +11,15 @@ import numpy as np
 from ngram.chain.formats.columns import Column, Field, folded, is_number, joined, words
 from ngram.chain.formats.reading import NONE, Reading
 from ngram.chain.formats.sheets import Sheet, Table, columns_named, without
-from ngram.chain.formats.times import DAY, Times, first_days, is_clock, looks_like_time, read_times
+from ngram.chain.formats.times import (
+    DAY,
+    Times,
+    first_days,
+    is_clock,
+    looks_like_time,
+    read_times,
+    without_zone,
+)
 from ngram.chain.states import listed
 from ngram.chain.transitions import Indices
 from ngram.errors import NgramError, notify, option
@@ -121,7 +129,8 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
                 f"long sequence. If each cell is a whole sequence, pass its {option('separator')}"
             )
     asked, units = len(reading.questions), [_unit(table, index) for index in roles["time"]]
-    keys, times = _read_keys(units, [fields[index] for index in roles["time"]], reading)
+    stamps = [fields[index] for index in roles["time"]]
+    keys, times = _read_keys(units, stamps, reading)
     filed = _sorted_by(ranks, np.arange(len(ranks)))
     within = np.diff(ranks[filed]) == 0
     signs = _step_signs(keys, filed)[within]
@@ -135,10 +144,12 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
     if any(_may_be_ids(fields[index].text(), times) for index in spare):
         _ask_for("id", table, reading)
         reading.stop_if_asked()
-    # A column such as `state` or `category` that never changes may only describe each id.
     is_fixed = within.any() and not np.diff(states.ids[order])[within].any()
     if is_fixed and reading.state is None and any(without(table.names, wanted)):
-        _ask_for("state", table, reading)
+        reading.ask(
+            f"{table.listed(roles['state'])} never changes, so it may only describe each id. "
+            f"Name the column of states with {option('state')}"
+        )
     found = (f"{role} in {table.listed(roles[role])}" for role in _WORDS if roles[role])
     notify(f"Reading an event log: {', '.join(found)}.")
 
@@ -162,9 +173,20 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
         within &= ~times.pauses_over(reading.gap)
     elif times and is_series and not (reading.gap or has_every or reading.questions[asked:]):
         within &= ~_ask_about_holes(times, within, lines, reading)
+    if times and times.kind == "date" and _follows_calendar(times, reading):
+        local = _read_keys(units, list(map(without_zone, stamps)), reading)[1]
+        if local and np.all(np.diff(local.values[order])[within] >= 0):  # or the zones are mixed
+            times = local.take(order)
     states = states._replace(ids=states.ids[order], lines=lines)
     owners = owners and owners._replace(ids=owners.ids[order])
     return Events(states, np.r_[True, ~within], order, [fields[i] for i in others], times, owners)
+
+
+def _follows_calendar(times: Times, reading: Reading) -> bool:
+    """Days and months begin by the local clock, which summer time moves against UTC."""
+    length, in_months = times.length("every", reading.every or "1d")
+    is_asked = (reading.every or reading.by) and "%z" not in (reading.time_format or "").lower()
+    return bool(is_asked and (in_months or length >= DAY * times.per_second))
 
 
 def _owners(columns: list[Column], reading: Reading) -> tuple[Column, Int32s]:
@@ -323,7 +345,8 @@ def _read_keys(units: list[str], fields: list[Field], reading: Reading) -> _Keys
         days = first_days(12 * (years - 1969) + 3 * counted * (rest == ["quarter"]))
         days += {"week": 3 - (days + 6) % 7 + 7 * counted, "day": counted}.get(rest[0], 0)
         return keys, Times(days * DAY, "date", 1)
-    return keys, keys[0] if keys and set(rest) <= set(_STEPS.split()) else None
+    is_measured = keys and set(rest) <= set(_STEPS.split())
+    return keys, keys[0]._replace(unit=units[0]) if is_measured else None
 
 
 def _calendar_size(units: list[str], fields: list[Field]) -> int:

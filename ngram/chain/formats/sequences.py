@@ -20,7 +20,7 @@ from ngram.runtime.arrays import Float64s
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _PERIODS = ("year", "season", "quarter", "month", "weekday")
-_OF_TABLES = ("id", "time", "state", "gap", "every", "time_format", "weight")  # options
+_OF_TABLES = ("id", "time", "state", "gap", "every", "time_format", "weight", "by")  # options
 
 
 def read_sequences(path: TableSource, **options: Unpack[SequenceOptions]) -> Sequence[list[str]]:
@@ -73,7 +73,8 @@ def group_files(paths: Sequence[TableSource], by: str, options: SequenceOptions)
     groups = Groups([], [], [])
     for path in paths:
         with Reading(path, options, SequenceOptions) as reading:
-            events, is_weighted = _steps(reading, by), reading.weight is not None
+            reading.options["by"] = by
+            events, is_weighted = _steps(reading), reading.weight is not None
             column = events.others[is_weighted:]
             labels = column[0].text().take(events.rows) if column else _periods(events, by)
             if blank := reading.blanks.intersection(labels.cells):
@@ -113,9 +114,9 @@ def _periods(events: Events, by: str) -> Column:
     return labels._replace(ids=labels.ids[ids])
 
 
-def _steps(reading: Reading, by: str | None = None) -> Events:
+def _steps(reading: Reading) -> Events:
     """Read the events, take one for each period if there is an `every`, and say what a step is."""
-    events = _events(reading, by)
+    events = _events(reading)
     _check_states(events.states, reading)
     # What is cut is unknown until the next row, so there the blanks hold for their periods too.
     if reading.every is None or reading.missing != "cut":
@@ -136,11 +137,11 @@ def _steps(reading: Reading, by: str | None = None) -> Events:
     return events
 
 
-def _events(reading: Reading, by: str | None) -> Events:
+def _events(reading: Reading) -> Events:
     """Find the layout. The weights, and then any column `by`, come along as the `others`."""
     source, weights = open_source(reading), [] if reading.weight is None else [reading.weight]
-    is_table = by is not None or any(getattr(reading, name) is not None for name in _OF_TABLES)
-    has_header = is_table or reading.separator is None
+    is_table = any(getattr(reading, name) is not None for name in _OF_TABLES)
+    has_header, by = is_table or reading.separator is None, reading.by
     if isinstance(source, str):
         if not source.strip():
             raise NgramError("the file is empty; export it again")

@@ -106,6 +106,8 @@ class TextSheet(Sheet):
         body = f"{above}\n{text[comments.end() :]}" if comments else text
         layout = tables.find_layout(body, separator=separator)
         mark = reading.delimiter = layout.separator
+        if not mark.isascii():
+            raise NgramError(f"its cells are separated by {mark!r}; save it with commas or tabs")
         self._split(body, layout)
         width = int(np.median(list(map(len, self.head))))
         if comments and _is_header(comments[1].split(mark.strip(" ") or None), self.head[0], mark):
@@ -161,10 +163,10 @@ class TextSheet(Sheet):
         starts, lines = self._starts[:-1], self._lines[:-1]
         lasts = np.maximum.reduceat(np.where(sizes, np.arange(len(sizes)), -1), starts)  # filled
         kept = (lasts >= 0) & (lines >= table.first_line)
-        # The header comes again where files were joined.
+        # The header comes again where files were joined. Its first name shows where to look.
         column, name = next(each for each in enumerate(table.header) if each[1])
-        named = np.from_dlpack(compute.find_substring(cells(starts + column), name)) == 0
-        for row in np.flatnonzero(named & (sizes[starts + column * named] == len(name.encode()))):
+        is_named = compute.match_like(cells(starts + column), re.sub(r"[%_\\]", r"\\\g<0>", name))
+        for row in compute.indices_nonzero(is_named).to_pylist():
             kept[row] &= self._source[starts[row] :][: len(table.header)].tolist() != table.header
         starts, lasts, lines = starts[kept], lasts[kept], lines[kept]
         beyond = np.where(lasts - starts < len(table.names), -1, lasts)

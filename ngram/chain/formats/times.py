@@ -29,6 +29,7 @@ _CLOCK = re.compile(
     r"(?:(?!oct|sept|sat|at\b)(z|utc|msk|[a-z]{1,4}t)\b)?\s*(?:([-+]\d\d?):?(\d\d)?(?!\d))?"
 )
 _MINUTES = r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n"
+_ZONED = r"(?i)(:\d\d[.,\d]* ?(?:[ap]m)?) ?(?:(?:utc|gmt)?[-+]\d\d?:?\d*|z|utc|[a-z]{1,4}t)\b"
 # Times that pass for numbers but would sort wrongly or have no unit as those, and `week 9`.
 _YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _PACKED = (
@@ -49,6 +50,8 @@ class Times(NamedTuple):
     kind: Literal["date", "clock", "number"]
     per_second: int = 0
     """How many ticks a second has; 0 for numbers of no known unit."""
+    unit: str = ""
+    """What such numbers count, if their column's name says: "year" or "day", say."""
 
     def take(self, rows: Flags | Int64s) -> "Times":
         return self._replace(values=self.values[rows])
@@ -62,15 +65,15 @@ class Times(NamedTuple):
         found = re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", given.strip().casefold())
         if found and found[1] and not found[2] and self.kind == "number":
             return (float if "." in found[1] else int)(found[1]), False
-        for in_months, units in (
-            (True, _CALENDAR),
-            (False, {0.001: "ms", 7 * DAY: "w week"} | _SECONDS),
-        ):
+        fixed = {0.001: "ms", 7 * DAY: "w week"} | _SECONDS  # ms first, as it is no plural of m
+        for in_months, units in (True, _CALENDAR), (False, fixed):
             for size, names in units.items():
                 if found and {found[2], found[2].removesuffix("s")} & set(names.split()):
-                    amount = float(found[1] or 1) * size * (1 if in_months else self.per_second)
+                    if not self.per_second and self.unit in names.split():
+                        return float(found[1] or 1), False
                     if not self.per_second:
                         raise NgramError(f"times of no known unit need {option(name)} as a number")
+                    amount = float(found[1] or 1) * size * (1 if in_months else self.per_second)
                     if not in_months or amount.is_integer():
                         return (round(amount) if amount > 1e3 or in_months else amount), in_months
         raise NgramError(f"{option(name)} needs a unit, like 45s, 30m, 1.5h, 7d, 2w, 3mo or 1y")
@@ -145,6 +148,18 @@ def looks_like_time(cell: str) -> bool:
 def is_clock(cell: str) -> bool:
     """Whether the cell is a time of day with no date."""
     return bool(_CLOCK.fullmatch(cell.casefold()))
+
+
+def without_zone(field: Field) -> Field:
+    """Return times as their own clocks showed them."""
+    from pyarrow import ArrowInvalid, compute
+
+    if "string" in str(field.array.type):
+        return field._replace(array=compute.replace_substring_regex(field.array, _ZONED, r"\1"))
+    if getattr(field.array.type, "tz", None):
+        with suppress(ArrowInvalid):  # Arrow may have no table of zones, as on Windows
+            return field._replace(array=compute.local_timestamp(field.array))
+    return field
 
 
 def read_times(field: Field | Column, reading: Reading, form: str | None = None) -> Times:

@@ -29,6 +29,7 @@ from ngram.runtime.arrays import Flags, Float64s
 _SLACK = 0.01 + 1e-12  # three times 0.33 is 0.99 only to within rounding
 _AS_COUNTS = option("counts", True)
 _ROUNDING = 1e-9
+Edges = tuple[Indices, Indices, Float64s]  # each one's source, target, and probability or count
 
 
 class Parts(NamedTuple):
@@ -44,14 +45,6 @@ class Parts(NamedTuple):
     """Whether walks go on where the sequences stopped, though nobody said that they should."""
     is_drawn: bool = False
     """Whether this is one of the random draws for an interval."""
-
-
-class Edges(NamedTuple):
-    """Each edge's two states, as positions, and its probability or count."""
-
-    sources: Indices
-    targets: Indices
-    values: Float64s
 
 
 def from_matrix(
@@ -91,18 +84,19 @@ def from_edges(
     names = named_states(mentioned if states is None else states)
     sources, targets = (np.array([names.index(edge[end]) for edge in triples]) for end in (0, 1))
     values = np.array([edge[2] for edge in triples])
-    return from_positions(Edges(sources, targets, values), names, initial, counts)
+    return from_positions((sources, targets, values), names, initial, counts)
 
 
 def from_positions(
     edges: Edges, states: States, initial: Any, counts: bool | None, *, percent: bool = False
 ) -> Parts:
     """With `percent`, probabilities may also sum to 100."""
+    sources, targets, values = edges
     _check_values(states, *edges)  # before a repeat can hide a negative
     if counts is None:
-        counts = bool(np.all(edges.values == np.round(edges.values)))
+        counts = bool(np.all(values == np.round(values)))
     if not counts:
-        pairs = np.sort(edges.sources.astype(np.int64) * len(states) + edges.targets)
+        pairs = np.sort(sources.astype(np.int64) * len(states) + targets)
         if len(repeated := pairs[1:][pairs[1:] == pairs[:-1]]):
             source, target = states.pick(np.array(divmod(repeated[0], len(states))))
             raise NgramError(
@@ -148,24 +142,17 @@ def from_weights(
     if not counts:
         _check_sums(states, weights, checked if absorbing is None else checked & ~absorbing)
     moves = weights if absorbing is None else with_loops(weights, absorbing)
-    parts = Parts(states, Transitions.plain(normalised(moves)), checked_initial(states, initial))
-    if not counts:
-        return parts
-    starts = 0.0 if initial is None else float(states.amounts("initial", initial).sum())
-    return parts._replace(counts=weights, sequences=starts if starts >= 2 else None)
-
-
-def checked_initial(states: States, initial: Start | None) -> Float64s | None:
+    parts = Parts(states, Transitions.plain(normalised(moves)), counts=weights if counts else None)
     if initial is None:
-        return None
-    amounts = states.amounts("initial", initial)
-    total = amounts.sum()
+        return parts
+    total = float((amounts := states.amounts("initial", initial)).sum())
     if abs(total - 1) > _SLACK and np.any(amounts != np.round(amounts)):
         raise NgramError(
             f"the initial distribution sums to {total:g}; give probabilities that sum to 1, "
             "or whole counts"
         )
-    return np.asarray(amounts / total)
+    sequences = total if counts and total >= 2 else None
+    return parts._replace(initial=amounts / total, sequences=sequences)
 
 
 def named_states(states: Iterable[State] | None, size: int | None = None) -> States:

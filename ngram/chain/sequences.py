@@ -238,12 +238,12 @@ def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
     return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[ids]
 
 
-def ranked(keys: Indices) -> tuple[Int64s, Int32s]:
-    """Return the distinct keys in order, and each key's place among them.
+def ranked(numbers: Indices) -> tuple[Int64s, Int32s]:
+    """Return the distinct numbers in order, and each number's place among them.
 
-    `np.unique` does the same by sorting all the keys' positions, which is several times slower.
+    `np.unique` does the same by sorting all their positions, which is several times slower.
     """
-    keys = np.require(keys, np.int64, ["C", "W"])
+    keys: Int64s = np.require(numbers, np.int64, ["C", "W"])
     if len(keys) and keys.min() >= 0 and keys.max() < len(keys):
         present = np.zeros(keys.max() + 1, np.bool_)
         present[keys] = True

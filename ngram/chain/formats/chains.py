@@ -55,7 +55,7 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     rows, lines = sheet.rows() if may_be_square else (sheet.head, sheet.lines)
     widths = np.array(list(map(len, rows)))
     if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():  # too vast to pad
-        raise NgramError(f"line {lines[widths.argmax()]} has more cells than any other; mend it")
+        raise NgramError(f"line {lines[int(widths.argmax())]} has far too many cells; mend it")
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))
@@ -429,6 +429,6 @@ def _read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
         if counts is False and len(set(starts.tolist())) < len(starts):
             raise NgramError(f"a state has two edges from {INITIAL}; remove one")
         initial = np.bincount(starts, amounts, len(names))
-    edges = building.Edges(pairs[~is_start, 0], pairs[~is_start, 1], values[~is_start])
+    edges = pairs[~is_start, 0], pairs[~is_start, 1], values[~is_start]
     states = building.named_states(names)
     return building.from_positions(edges, states, initial, counts, percent=True)

@@ -185,7 +185,7 @@ def _from_log(table: Table, reading: Reading) -> Journeys:
         no_touch |= named_won
     owners = np.cumsum(firsts) - 1
     won = np.asarray(np.bincount(owners, won), np.float64)
-    lost, values = (won == 0) * 1.0, np.bincount(owners, values)
+    lost, values = (won == 0) * 1.0, np.asarray(np.bincount(owners, values), np.float64)
     return _journeys(events._replace(firsts=firsts), ~no_touch, (won, lost, values), reading)
 
 

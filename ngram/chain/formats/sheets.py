@@ -134,6 +134,7 @@ class TextSheet(Sheet):
         # Row i begins on line `_lines[i]`, and has the cells from `_starts[i]` to the next start.
         self._starts = np.append(0, np.flatnonzero(breaks[ends]) + 1)
         self._lines = np.append(1, np.flatnonzero(breaks).searchsorted(ends[breaks[ends]]) + 2)
+        del text, data, breaks, is_end, ends  # each is as large as the file
         parsing = csv.ParseOptions(delimiter=layout.separator, quote_char=quote or False)
         parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
         found = csv.read_csv(
@@ -142,7 +143,8 @@ class TextSheet(Sheet):
             parsing,
             csv.ConvertOptions(column_types={"cell": "large_string"}),
         )
-        super().__init__(compute.utf8_trim_whitespace(found["cell"].combine_chunks()))
+        cells = compute.utf8_trim_whitespace(found["cell"])
+        super().__init__(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
 
     def _numbered(self) -> Iterator[tuple[int, list[str]]]:
         for first in range(0, len(self._starts), HEAD):

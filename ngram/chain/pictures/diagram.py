@@ -261,7 +261,8 @@ def _line(linked: Flags, start: int) -> Int64s | None:
     """Return each state's place in a row, if each is linked only to its neighbours there."""
     both = (linked | linked.T) & ~np.eye(len(linked), dtype=np.bool_)
     ends = np.flatnonzero(both.sum(axis=1) == 1).tolist()
-    is_fork = start not in ends and not np.any(both & linked & linked.T)  # a funnel shows it better
+    # Longer branches that only lead away from the start read better as a funnel.
+    is_fork = len(both) > 3 and start not in ends and not np.any(both & linked & linked.T)
     if len(ends) != 2 or both.sum(axis=1).max() > 2 or is_fork:
         return None
     row = [start if start in ends and both[start, linked[start]].any() else ends[0]]

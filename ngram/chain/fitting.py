@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from ngram.chain.building import Parts, named_states
-from ngram.chain.sequences import Numbered, Rows, Weighted, as_rows, number_symbols, ranked
+from ngram.chain.sequences import (
+    Numbered,
+    Rows,
+    Weighted,
+    as_rows,
+    number_symbols,
+    places_of,
+    ranked,
+)
 from ngram.chain.states import Sequences, State, States
 from ngram.chain.transitions import (
     Indices,
@@ -23,8 +31,7 @@ from ngram.chain.transitions import (
     with_values,
 )
 from ngram.errors import NgramError, notify, option, real_number, whole_number
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
-from ngram.runtime.jit import kernel
+from ngram.runtime.arrays import Flags, Float64s, Int64s
 
 MAX_ORDER = 32
 _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order
@@ -107,27 +114,16 @@ def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | No
 
 
 def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
+    """Sorting each step as one integer takes half the time that SciPy's own sort does."""
     keys = np.left_shift(walk[:-1], 32, dtype=np.int64)
     keys |= walk[1:]
     keys[firsts[1:] - 1] = -1  # from the last of one sequence to the first of the next
     keys.sort()
-    return csr_array(_tally(keys[len(firsts) - 1 :], size), (size, size))
-
-
-@kernel
-def _tally(keys: Int64s, size: int) -> tuple[Float64s, Int32s, Int32s]:
-    """Turn sorted `row << 32 | column` into the three arrays of a CSR matrix of counts."""
-    counts, columns = np.zeros(len(keys)), np.empty(len(keys), np.int32)
-    starts, found = np.zeros(size + 1, np.int32), 0
-    for index, key in enumerate(keys):
-        if index == 0 or key != keys[index - 1]:
-            columns[found] = key & 0xFFFFFFFF
-            starts[(key >> 32) + 1] += 1
-            found += 1
-        counts[found - 1] += 1
-    for row in range(size):
-        starts[row + 1] += starts[row]
-    return counts[:found], columns[:found], starts
+    keys = keys[len(firsts) - 1 :]
+    starts = keys.searchsorted(np.arange(size + 1) << 32).astype(np.int32)
+    counts = csr_array((np.ones(len(keys)), keys.astype(np.int32), starts), (size, size))
+    counts.sum_duplicates()
+    return counts
 
 
 def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
@@ -137,13 +133,9 @@ def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
 
 
 def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:
-    windows, ends = numbered.ids, np.flatnonzero(numbered.steps_taken() >= order - 1)
-    for _ in range(order - 1):
-        windows = numbered.widened(windows)
-    distinct, walk = ranked(windows[ends].astype(np.int64))
-    examples = np.empty(len(distinct), np.int64)
-    examples[walk] = ends
-    symbols = np.fromiter(numbered.symbols, object)
+    ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
+    walk = ranked(numbered.windows(order)[ends])[1]
+    symbols, examples = np.fromiter(numbered.symbols, object), ends[places_of(walk)]
     places = [symbols[numbered.ids[examples - back]].tolist() for back in reversed(range(order))]
     return list(zip(*places, strict=True)), walk
 

@@ -53,7 +53,9 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     # Only a matrix is held whole, and it is about as wide as it is long.
     may_be_square = 2 * max(map(len, sheet.head)) > HEAD == len(sheet.head)
     rows, lines = sheet.rows() if may_be_square else (sheet.head, sheet.lines)
-    sheets.widest(np.array(list(map(len, rows))), lines)
+    widths = np.array(list(map(len, rows)))
+    if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():  # too vast to pad
+        raise NgramError(f"line {lines[int(widths.argmax())]} has far too many cells; mend it")
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))
@@ -427,6 +429,6 @@ def _read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
         if counts is False and len(set(starts.tolist())) < len(starts):
             raise NgramError(f"a state has two edges from {INITIAL}; remove one")
         initial = np.bincount(starts, amounts, len(names))
-    edges = building.Edges(pairs[~is_start, 0], pairs[~is_start, 1], values[~is_start])
+    edges = pairs[~is_start, 0], pairs[~is_start, 1], values[~is_start]
     states = building.named_states(names)
     return building.from_positions(edges, states, initial, counts, percent=True)

@@ -14,6 +14,7 @@ from ngram.counting.job import CountedCorpus, Job
 from ngram.counting.local import count_locally
 from ngram.errors import NgramError, option, whole_number
 from ngram.io.files import STANDARD_INPUT
+from ngram.runtime.dispatch import end_job
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
@@ -136,6 +137,7 @@ def train(
             job.progress("Pruning", 0.9)
             space = space if space.room else pruning_space(contents, budget)
             contents = prune_rare(contents, least, space)
+    end_job()
     return Model(contents)
 
 

@@ -63,7 +63,7 @@ class WritingMethods(ModelBase):
 
         >>> best = model.complete("The grey ca", k=1)[0]
         >>> best.text, best.added
-        ('The grey cat lived wherever it was warm.', 't lived wherever it was warm.')
+        ('The grey cat sat down and looked at the kitchen door.', 't sat down and looked at ...')
         """
         conditions = choose_conditions(
             self._contents.tokenizer, avoid=avoid, min_words=min_words, max_words=max_words

@@ -27,7 +27,7 @@ def demo() -> None:
     for word, prob in model.predict(prompt, k=3):
         click.echo(f"  {prob:6.1%}  {word}")
 
-    prompt = "The old captain w"
+    prompt = "The old captain"
     _heading(f'Ways to finish "{prompt}"')
     for completion in model.complete(prompt, k=3):
         click.echo(f"  {completion.text}")
@@ -38,7 +38,7 @@ def demo() -> None:
     click.echo(f"  grey text:   {typed}" + click.style(model.continuation(typed), dim=True))
 
     _heading("Random sentences that are not in the story")
-    for text in model.sample(3, seed=5):
+    for text in model.sample(3, seed=3):
         click.echo(f"  {text}")
 
     _heading(f"Perplexity on {len(held_out)} held-out sentences (lower is better)")

@@ -8,6 +8,7 @@ are too few, those of a beam search. One ranking, `_Search._score`, then puts th
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
@@ -97,6 +98,7 @@ class _Search:
     ) -> None:
         self._model, self._predictor, self._given, self._k = model, predictor, given, k
         self._partial, self._roles = partial, model.roles
+        self._advance = cache(predictor.advance)  # many endings take the same steps
         self._first_roles = given.next_roles(self._roles, partial)
         self._avoid = given.without_other_quotes(model, conditions).avoid
         self._avoided_lengths = set(map(len, self._avoid))
@@ -274,7 +276,7 @@ class _Search:
         """Of the tokens, and of </s> after them."""
         total, columns = 0.0, self._predictor.columns
         for token in *tokens, MARKERS[EOS]:
-            logprob, state = self._predictor.advance(state, columns[token])
+            logprob, state = self._advance(state, columns[token])
             total += logprob
         return total
 

@@ -37,8 +37,14 @@ _LARGE = 400_000
 
 
 class _Mode:
-    # Turned off by the first large call: interpreting the rest of that job would waste time.
     may_interpret = os.environ.get("NGRAM_INTERPRET") != "0"
+    # Set by the first large call: interpreting the rest of that job would waste time.
+    is_large_job = False
+
+
+def end_job() -> None:
+    """The calls that come next may be small, however large the last ones were."""
+    _Mode.is_large_job = False
 
 
 @contextmanager
@@ -77,11 +83,11 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         if loaded := self._load(signature):
             return loaded
         if _items(arguments) > _LARGE:
-            _Mode.may_interpret = False
+            _Mode.is_large_job = True
         if signature not in self._steps:
             earlier = self._cache.steps_interpreted(signature, self.targetctx)
             self._steps[signature] = BUDGET if earlier >= _BUDGETS_IN_ALL * BUDGET else 0
-        if _Mode.may_interpret and self._steps[signature] < BUDGET:
+        if _Mode.may_interpret and not _Mode.is_large_job and self._steps[signature] < BUDGET:
             return partial(self._interpret, signature)
         return self._compile(arguments)
 

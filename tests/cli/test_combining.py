@@ -35,6 +35,25 @@ def test_convert_there_and_back():
     assert "counts none" in " ".join(run("info a.arpa.gz").stdout.split())
 
 
+def test_a_weight_counts_a_text_so_many_times():
+    run("merge a.ngram b.ngram --weights 2,1 -o weighted.ngram")
+    run("merge a.ngram a.ngram b.ngram -o twice.ngram")
+    assert Path("weighted.ngram").read_bytes() == Path("twice.ngram").read_bytes()
+
+
+def test_update_may_replace_its_own_model():
+    run("update a.ngram b.txt --split lines -o a.ngram")
+    assert Path("a.ngram").read_bytes() == Path("both.ngram").read_bytes()
+
+
+def test_info_says_how_a_model_may_be_shared():
+    assert "only as you would the corpus" in " ".join(run("info a.ngram").stdout.split())
+
+
+def test_sources_says_when_there_are_none():
+    assert "No kept sentence" in run("sources a.ngram zorp").stderr
+
+
 def test_merge_and_update():
     run("merge a.ngram b.ngram -o merged.ngram")
     run("update a.ngram b.txt --split lines -o updated.ngram")

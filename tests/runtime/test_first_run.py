@@ -29,6 +29,10 @@ print([list(map(float.hex, answer.values())) for answer in answers])
 print(chain.hit("a", "c"), chain.paths("a", "c"), chain.period(), chain.entropy_rate())
 print(ngram.Chain.fit([chain.simulate(50, "a", seed=1)], order=2).matrix.data.tolist())
 """
+THREE_SENTENCES = """
+import ngram
+print(ngram.train(["I like cats.", "I like dogs a lot.", "We like cats a lot."]).sample(3, seed=1))
+"""
 TYPICAL_COMMANDS = """
 demo
 train book.txt -o m.ngram --order 5
@@ -46,6 +50,8 @@ continuation m.ngram "It w"
 fill m.ngram "It was ___."
 sample m.ngram -n 20 --temperature 0.7
 sample m.ngram --contains harbour --novel
+sample m.ngram --about "the bell" --sentences 2
+sources m.ngram "It was late."
 convert m.ngram m.arpa
 score m.arpa book.txt
 merge m.ngram m.ngram -o merged.ngram
@@ -67,8 +73,9 @@ chain simulate market.csv 9 --start Bull
         ["-m", "ngram", "demo"],
         ["-m", "ngram", "chain", "describe", str(ngram.example("market.csv"))],
         ["-c", SMALL_CHAIN],
+        ["-c", THREE_SENTENCES],
     ],
-    ids=["demo", "chain command", "chain in Python"],
+    ids=["demo", "chain command", "chain in Python", "three sentences"],
 )
 def test_a_first_run_compiles_nothing_and_prints_the_same(tmp_path, arguments):
     cold, warm = (

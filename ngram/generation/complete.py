@@ -28,7 +28,7 @@ MAX_RESULTS = MAX_ADDED = 500
 _ENDINGS_A_RESULT = 15
 # In nats, for saying a pair of words again. N-gram models love to, and readers do not.
 _REPEAT_COST = 10.0
-# A half-typed word is not finished in a way that is this many nats less likely than the best.
+# In nats. A half-typed word, or a sentence, is not finished in a way this much worse than the best.
 _UNLIKELY = 2.5
 # The most likeness that a beam's ending is given: that of a real one which reads about as well.
 _BEAM_LIKENESS = 7.5
@@ -227,8 +227,10 @@ class _Search:
     def _varied(self, candidates: list[_Candidate]) -> list[_Candidate]:
         """The best k. Two begin alike only once no other beginning is left."""
         ranked = sorted(candidates, key=self._score, reverse=True)
-        # To add no word is no answer, unless it is the only one.
-        ranked = [each for each in ranked if any(self._opening(each))] or ranked
+        # To add no word is no answer, unless every other is far worse.
+        with_words = [each for each in ranked if any(self._opening(each))]
+        if with_words and self._score(with_words[0]) > self._score(ranked[0]) - _UNLIKELY:
+            ranked = with_words
         chosen: list[_Candidate] = []
         beginnings: list[Callable[[_Candidate], object]] = [
             lambda each: next(filter(None, self._opening(each)), ""),

@@ -97,7 +97,7 @@ def test_explain_keeps_markup_and_escapes_as_text():
 def test_the_demo_shows_both_smoothers():
     shown = run("demo").stdout
     assert (
-        shown.index("The old captain was") < shown.index("add-epsilon") < shown.index("Kneser-Ney")
+        shown.index("  The old captain ") < shown.index("add-epsilon") < shown.index("Kneser-Ney")
     )
 
 

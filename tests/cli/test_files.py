@@ -35,7 +35,9 @@ def test_a_command_replaces_only_a_model(command):
         run(*arguments, text)
     Path("empty").touch()
     run(*arguments, "empty")
-    assert "also an input" in run(*arguments, arguments[1], "--force", fails=True).stderr
+    # `update` may replace its model, but not its text.
+    source = arguments[2 if command.startswith("update") else 1]
+    assert "also an input" in run(*arguments, source, "--force", fails=True).stderr
 
 
 @pytest.mark.parametrize("name", ["a.svg", "a.png"])

@@ -24,7 +24,8 @@ def add_refunds(trie: Trie, k: int, entries: slice, logprobs: Float32s, backoffs
 
 def with_refunds(tables: Tables) -> Tables:
     """The tables as their ARPA file has them."""
-    trie, logprobs, backoffs = tables.trie, tables.logprobs.copy(), tables.backoffs.copy()
+    trie, every = tables.trie, slice(None)
+    logprobs, backoffs = tables.logprobs_of(every).copy(), tables.backoffs_of(every).copy()
     for k in range(1, trie.order):
         level = trie.level(k)
         add_refunds(trie, k, level, logprobs[level], backoffs[level])

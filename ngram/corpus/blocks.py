@@ -41,11 +41,17 @@ def lazy_blocks(
 
 def not_paths(texts: list[Text]) -> list[Text]:
     """Refuse a list of files in place of their text."""
-    for text in texts[:100]:
-        is_named = isinstance(text, str) and (_FILE_NAME.fullmatch(text) or os.path.isfile(text))  # noqa: PTH113
-        if not (is_named or isinstance(text, os.PathLike)):
-            return texts
+    if not all(map(_is_path, texts[:100])):
+        return texts
     raise NgramError(f"{texts[0]!r:.60} is a file's name, not a sentence; pass ngram.read(*names)")
+
+
+def _is_path(text: Text) -> bool:
+    if not isinstance(text, str):
+        return isinstance(text, os.PathLike)
+    # A bare word is a sentence, even if some folder has that name.
+    is_folder = not {"/", os.sep}.isdisjoint(text[1:]) and os.path.isdir(text)  # noqa: PTH112
+    return bool(_FILE_NAME.fullmatch(text) or os.path.isfile(text) or is_folder)  # noqa: PTH113
 
 
 def checked_sentences(corpus: Any) -> Iterator[Text]:

@@ -196,3 +196,13 @@ def test_missing_input_is_reported_at_once(tmp_path):
         ngram.read(tmp_path)
     with pytest.raises(ngram.NgramError, match=r"read\(\*paths\)"):
         ngram.read(["a.txt"])
+
+
+def test_a_folder_is_no_sentence_but_its_bare_name_is(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "books").mkdir()
+    for name in "books/", "./books":
+        with pytest.raises(ngram.NgramError, match="not a sentence"):
+            ngram.train([name])
+    assert "books" in ngram.train(["books"]).vocabulary
+    assert "/" in ngram.train(["/"]).vocabulary

@@ -1,7 +1,8 @@
 """The interface of KenLM's Python module, version 0.3.0, for programs that were written for it.
 
 As there, text is split at white space and looked up as it stands, logarithms are in base 10, and an
-unknown word gets all of P(<unk>). A model is an ARPA file, or a file that `ngram train` saved.
+unknown word gets all of P(<unk>). A model is one of KenLM's binary files, an ARPA file, or a file
+that `ngram train` saved.
 
 >>> model.save("story.arpa")
 >>> peer, before, after = Model("story.arpa"), State(), State()
@@ -25,6 +26,7 @@ from ngram.errors import NgramError
 from ngram.formats.arpa.conventions import LN_10, escape, needs_escapes
 from ngram.formats.arpa.openings import with_refunds
 from ngram.formats.dispatch import load_model
+from ngram.generation.kenlm import KenlmPredictor
 from ngram.runtime.jit import brief_kernel
 from ngram.runtime.parallel import chunks, thread_count
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
@@ -43,6 +45,7 @@ from ngram.store.access import (
 )
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
+from ngram.store.kenlm import KenlmTables
 from ngram.store.tables import STUPID_BACKOFF, AnyTables, Tables
 from ngram.store.trie import BOS_ENTRY, ROOT
 from ngram.tokens.tokenizer import Tokenizer
@@ -105,12 +108,18 @@ class Model:
             contents = _as_kenlm_reads_it(os.fsdecode(self.path))
         except NgramError as error:
             raise OSError(f"Cannot read model {os.fsdecode(path)!r} ({error})") from error
-        self.order, self._watch = contents.tables.trie.order, contents.watch
-        self._tokenizer, self._sentences = contents.tokenizer, SentenceScorer(contents)
+        self._tokenizer, self._watch = contents.tokenizer, contents.watch
         self._columns = {word: column for column, word in enumerate(contents.vocabulary)}
-        self._step, self._states = word_scorer(contents), contents.tables.trie.row_count
-        listed_bos = max(contents.listed_bos, _NEVER * LN_10)
-        self._full_score = DirectCall(_full_score, Pinned((contents.tables, listed_bos)))
+        self._sentences: SentenceScorer | KenlmPredictor
+        self._full_score: DirectCall | _BinaryScore
+        if isinstance(contents.tables, KenlmTables):
+            self._sentences = binary = KenlmPredictor(contents, contents.tables)
+            self.order, self._full_score, self._states = binary.order, _BinaryScore(binary), 0
+        else:
+            self._sentences, self.order = SentenceScorer(contents), contents.tables.trie.order
+            self._step, self._states = word_scorer(contents), contents.tables.trie.row_count
+            listed_bos = max(contents.listed_bos, _NEVER * LN_10)
+            self._full_score = DirectCall(_full_score, Pinned((contents.tables, listed_bos)))
         self._opening: int = self._full_score.call(ROOT, BOS)[1]
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
@@ -170,7 +179,7 @@ class Model:
             logprob, out_state._row = self._step.call(row, column)
             return logprob / LN_10 if logprob > _IMPOSSIBLE else _NEVER
         scored, out_state._row = self._full_score.call(in_state._row, column or _unknown(word))
-        return scored[0]  # type: ignore[no-any-return]
+        return scored[0]
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
         """`BaseScore`, with the length matched and whether the word is unknown."""
@@ -194,10 +203,23 @@ class Model:
 LanguageModel = Model
 
 
+class _BinaryScore:
+    """What `_full_score` does, for one of KenLM's own files."""
+
+    def __init__(self, binary: KenlmPredictor) -> None:
+        self._follow, self._states = binary.follow, binary.state_count
+
+    def call(self, state: int, column: int) -> tuple[tuple[float, int, bool], int]:
+        logprob, length, state = self._follow(state if state < self._states else ROOT, column)
+        return (logprob / LN_10, length, column == UNK), state
+
+
 def _as_kenlm_reads_it(path: str) -> Contents:
     """The model as its ARPA file spells it, without the settings that only this package reads."""
     threads = thread_count(None)
     contents, view = load_model(path, None, False, None, threads, as_written=True)
+    if isinstance(contents.tables, KenlmTables):
+        return contents
     contents.refuse_ensemble("KenLM's interface")
     if view is not None:
         raise NgramError("KenLM's interface needs a plain model; save this view's .model")

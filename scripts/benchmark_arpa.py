@@ -1,4 +1,4 @@
-"""Time writing and reading ARPA beside KenLM, and measure pruning.
+"""Time writing and reading ARPA, and scoring with KenLM's binaries, beside KenLM; measure pruning.
 
     KENLM_BIN=kenlm/build/bin python scripts/benchmark_arpa.py CORPORA [PART ...]
 
@@ -10,11 +10,22 @@ import os
 import tempfile
 from pathlib import Path
 
-from measuring import NGRAM, Run, arguments, kenlm_program, lmplz, median_run, report, run
+from measuring import (
+    NGRAM,
+    Run,
+    arguments,
+    kenlm_program,
+    lmplz,
+    median_run,
+    report,
+    run,
+    side_by_side,
+)
 
 import ngram
+import ngram.kenlm
 
-PARTS = ["speed", "pruning", "pruned_training"]
+PARTS = ["speed", "binaries", "pruning", "pruned_training"]
 
 
 def compare(work: str, ours: Run, peer: str, theirs: Run) -> None:
@@ -36,6 +47,38 @@ def speed(corpora: Path, scratch: Path) -> None:
     reading = median_run(*convert, theirs, repeats=3)
     built = run(kenlm_program("build_binary"), theirs, scratch / "mix.kenlm")
     compare("ARPA to a model file, mix, order 5", reading, "build_binary", built)
+
+
+def binaries(corpora: Path, scratch: Path) -> None:
+    arpa, lines = scratch / "mix.arpa", (corpora / "mix.test.txt").read_text("utf-8").splitlines()
+    lmplz(corpora / "mix.train.txt", arpa, "4G", scratch)
+    for kind, *options in ["probing"], ["trie", "-q", 8, "-b", 8, "-a", 22]:
+        run(kenlm_program("build_binary"), *options, kind, arpa, scratch / kind)
+        os.sync()
+        score_binary(scratch / kind, lines)
+    convert = [*NGRAM, "convert", "-o", scratch / "mix.ngram"]
+    run(*convert, ngram.example("harbour.klm"), NGRAM_INTERPRET="0")
+    report("KenLM's trie to a model file, mix, order 5", str(run(*convert, scratch / "trie")))
+
+
+def score_binary(path: Path, lines: list[str]) -> None:
+    import kenlm
+
+    model, ours, peer = ngram.load(path), ngram.kenlm.Model(path), kenlm.Model(str(path))
+    tokens = model.evaluate(lines).tokens
+    many, loop, theirs, opening = side_by_side(
+        lambda: model.score_many(lines, threads=1),
+        lambda: list(map(ours.score, lines)),
+        lambda: list(map(peer.score, lines)),
+        lambda: ngram.load(path),
+    )
+    for call, seconds in (
+        ("`score_many`, one thread", many),
+        ("A loop over `kenlm.Model.score`", loop),
+    ):
+        rates = (f"{tokens / each / 1e6:.1f}M tokens/s" for each in (seconds, theirs))
+        report(f"{call}, KenLM's {path.name} file of mix", *rates, ratio=theirs / seconds)
+    report(f"Opening it, with {len(model.vocabulary):,} words", f"{opening:.2f} s")
 
 
 def pruning(corpora: Path, scratch: Path) -> None:

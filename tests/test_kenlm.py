@@ -1,6 +1,7 @@
 import copy
 import pickle
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -140,12 +141,20 @@ def test_pyctcdecode_gives_the_same_transcripts(seen, unseen, real, tmp_path, mo
         return [decoder.decode(logits, beam_width=20) for logits in heard]
 
     assert transcripts(kenlm, path) == transcripts(real, path) != transcripts(real, None)
+    binary = str(ngram.example("harbour.klm"))
+    assert transcripts(kenlm, binary) == transcripts(real, binary) != transcripts(real, None)
+
+
+@cache
+def _listed(text):
+    rows = [line.split("\t") for line in text.split("\n") if "\t" in line]
+    listed = {tuple(row[1].split()): [*map(float, row[::2]), 0.0] for row in rows}
+    return {("<unk>",): [-100.0, 0.0]} | listed
 
 
 def by_the_arpa_rule(path, words):
     """The sum of a file's own numbers, which is all that KenLM knows of it."""
-    rows = [line.split("\t") for line in path.read_text().split("\n") if "\t" in line]
-    listed = {tuple(row[1].split()): [*map(float, row[::2]), 0.0] for row in rows}
+    listed = _listed(path.read_text("utf-8"))
 
     def logprob(gram):
         if gram in listed:

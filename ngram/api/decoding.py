@@ -1,7 +1,5 @@
 """A model's methods for decoders that extend many hypotheses at once."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,7 +7,6 @@ from ngram.api.base import ModelBase
 from ngram.errors import NgramError, option
 from ngram.generation.predictor import checked_state
 from ngram.runtime.arrays import Float32s, Float64s, Int64s
-from ngram.store.batches import Distributions, advance_all
 from ngram.tokens.vocabulary import UNSEEN
 
 
@@ -34,12 +31,7 @@ class DecodingMethods(ModelBase):
             and out.flags.carray
         ):
             raise NgramError(f"{option('out')} must be a contiguous float32 array of shape {shape}")
-        if given.max(initial=0) < self._plain_states:
-            self._distributions.fill(given, out)
-            return out
-        with np.errstate(divide="ignore"):
-            for row, state in zip(out, given.tolist(), strict=True):
-                row[:] = np.log(predictor.probs(state))
+        predictor.fill_logprobs(given, out)
         return out
 
     def advance(self, states: ArrayLike, columns: ArrayLike) -> tuple[Float64s, Int64s]:
@@ -57,21 +49,13 @@ class DecodingMethods(ModelBase):
         words = _whole_numbers("columns", columns, range(UNSEEN, len(vocabulary)), remedy)
         if len(words) != len(moved):
             raise NgramError(f"give a column for each state, not {len(words)} for {len(moved)}")
-        if moved.max(initial=0) < self._plain_states:
-            advance_all(predictor.contents.tables, vocabulary.unseen_share, moved, words, logprobs)
-        else:
-            for i, pair in enumerate(zip(moved.tolist(), words.tolist(), strict=True)):
-                logprobs[i], moved[i] = predictor.advance(*pair)
+        predictor.advance_all(moved, words, logprobs)
         return logprobs, moved
 
-    @cached_property
-    def _distributions(self) -> Distributions:
-        return Distributions(self._contents.tables)
-
     def _checked_states(self, states: ArrayLike) -> Int64s:
-        predictor = self._unchecked.predictor
+        predictor = self._unchecked
         allowed = range(predictor.state_count)
-        if allowed.stop > 2**63:  # a view's or an ensemble's states can need Python's integers
+        if allowed.stop > 2**63:  # some models' states need Python's integers
             listed = np.array(states, object, ndmin=1)
             return np.array([checked_state(predictor, state) for state in listed], object)
         return _whole_numbers("states", states, allowed, "get them from start() and advance()")

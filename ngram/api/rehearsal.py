@@ -64,6 +64,7 @@ class Rehearsal:
             "Sampling without punctuation": self._sample_unpunctuated,
             "Model files": lambda: self._use(self._reloaded(self._model, "plain.ngram")),
             "ARPA files": self._arpa,
+            "KenLM's files": self._kenlm,
             "Combining models": self._combine,
             "Compact models": self._compact,
             "Ensembles": self._ensemble,
@@ -125,13 +126,14 @@ class Rehearsal:
         model.explain(_SENTENCE)
         model.step(model.start(_PROMPT), "looked")
         model.prob("looked", _PROMPT)
-        model.next_logprobs(model.advance([model.start()], [-1])[1])
+        model.advance([model.start()], [-1])
         for sentences in self._story[:1], self._story[:10], self._story * 5:
             model.score_many(sentences)
             model.evaluate(sentences)
 
     def _predict(self, model: Model) -> None:
         model.distribution(_PROMPT)
+        model.next_logprobs([model.start()])
         model.predict(_PROMPT)
         model.predict(_PROMPT, prefix="l")
         model.suggest(f"{_PROMPT} l")
@@ -172,12 +174,19 @@ class Rehearsal:
         (path := self._folder / "gaps.arpa").write_text(_ARPA_WITH_A_GAP, "utf-8")
         load(path)
         for name in "gaps.arpa", "plain.arpa":
-            self._score_as_kenlm(name)
+            self._score_as_kenlm(self._folder / name)
 
-    def _score_as_kenlm(self, name: str) -> None:
-        model = kenlm.Model(self._folder / name)
+    def _score_as_kenlm(self, path: Path) -> None:
+        model = kenlm.Model(path)
         model.score(_SENTENCE)
         list(model.full_scores(_SENTENCE))
+
+    def _kenlm(self) -> None:
+        """The same kernels read a trie and a probing file."""
+        model = load(example("harbour.klm"))
+        self._score(model)
+        self._score_as_kenlm(example("harbour.klm"))
+        self._reloaded(model, "converted.ngram")
 
     def _combine(self) -> None:
         first, second = train(self._story[:200]), train(self._story[200:])
@@ -197,7 +206,7 @@ class Rehearsal:
         self._adapt(model)
         model.most_common(2)
         model.count(_PROMPT)
-        self._score_as_kenlm("compact.ngram")
+        self._score_as_kenlm(self._folder / "compact.ngram")
 
     def _ensemble(self) -> None:
         model = train(self._story, 4, ensemble=True)

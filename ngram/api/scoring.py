@@ -70,9 +70,9 @@ class ScoringMethods(ModelBase):
         # A decoder calls this millions of times, so the usual case passes through no other method.
         if (watch := self._watch) is not None and perf_counter() >= watch.due:
             watch.check()
-        if type(state) is int and 0 <= state < self._plain_states:
+        if type(state) is int and 0 <= state < self._word_states:
             try:
-                return self._stepper.call(state, self._stepped[word])  # type: ignore[no-any-return]
+                return self._stepper.call(state, self._stepped[word])  # type: ignore[no-any-return,union-attr]
             except (KeyError, TypeError):
                 pass
         state, column = checked_state(self._predictor, state), column_of(self._predictor, word)
@@ -100,7 +100,7 @@ class ScoringMethods(ModelBase):
             watch.check()
         if type(text) is not str and is_missing(text):
             return math.nan
-        totals = self._unchecked.scorer.score(text, bos, eos)
+        totals = self._unchecked.score(text, bos, eos)
         logprob = totals[LOGPROB] if base is None else totals[LOGPROB] / log_of_base(base)
         return logprob / max(totals[TOKENS], 1) if per_token else logprob
 
@@ -120,7 +120,7 @@ class ScoringMethods(ModelBase):
         1
         """
         if threads is None and self._are_few(sentences):
-            score, scale = self._checked().scorer.score, log_of_base(base)
+            score, scale = self._predictor.score, log_of_base(base)
             totals = [score(text, bos, eos) for text in sentences]
             logprobs = np.array([each[LOGPROB] / scale for each in totals])
             return logprobs / [max(each[TOKENS], 1) for each in totals] if per_token else logprobs
@@ -179,7 +179,7 @@ class ScoringMethods(ModelBase):
         >>> [(each.token, each.order) for each in model.explain("The keeper yodelled", eos=False)]
         [('The', 2), ('keeper', 3), ('yodelled', 1)]
         """
-        return self._checked().scorer.explain(text, bos, eos)
+        return self._predictor.explain(text, bos, eos)
 
     def evaluate(
         self,
@@ -201,12 +201,11 @@ class ScoringMethods(ModelBase):
         """
         if isinstance(corpus, list) and corpus:
             not_paths(corpus)
-        parts = self._checked()
-        contents = parts.contents
+        contents = self._contents
         normalised = contents.smoothing.normalised
         has_options = completion or adapt or threads is not None or vocabulary_size is not None
         if not has_options and self._are_few(corpus):
-            return evaluate_few(parts.words.sentences, corpus, normalised)
+            return evaluate_few(self._unchecked.score, corpus, normalised)
         charge = unknown_charge(contents.vocabulary, vocabulary_size)
         sentences = contents.checking_file(batches(corpus, contents.tokenizer))
         workers = thread_count(threads)
@@ -236,7 +235,7 @@ class ScoringMethods(ModelBase):
         return Typist(self._predictor, partial(states_along, self._predictor))
 
     def _are_few(self, sentences: Iterable[Text]) -> TypeGuard[list[str]]:
-        if not self._is_plain or type(sentences) is not list or len(sentences) > _FEW:
+        if not self._unchecked.is_quick or type(sentences) is not list or len(sentences) > _FEW:
             return False
         for text in sentences:  # noqa: SIM110 (all() is three times as slow on one sentence)
             if type(text) is not str:

@@ -36,7 +36,7 @@ def info(path: str, as_json: bool) -> None:
     summary = [
         ("order", str(model.order)),
         ("smoothing", str(model.smoothing)),
-        ("layout", "compact, with rounded probabilities" if model.is_compact else ""),
+        ("layout", model._predictor.layout),
         ("ensemble", _ensemble(**facts["ensemble"]) if facts["ensemble"] else ""),
         ("tokenizer", ", ".join([tokenizer.name, *filter(traits.get, traits)])),
         (

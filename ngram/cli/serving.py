@@ -11,13 +11,14 @@ import ngram
 from ngram.cli import options
 from ngram.cli.output import notice, report_left_out
 from ngram.errors import NgramError, optional_module, real_number
-from ngram.io.atomic import is_empty_or
+from ngram.io.atomic import FileKind, is_empty_or
 
 if TYPE_CHECKING:
     from ngram import Model
 
 # A file so named is never trained on, so that a damaged one gets the loader's message.
 _MODEL_SUFFIXES = {".ngram", ".model", ".arpa", ".bin", ".binary", ".klm", ".pickle", ".pkl"}
+_KENLM = FileKind("a KenLM binary", rb"mmap lm http")
 _ORIGIN = re.compile(r"https?://[\w.:\[\]-]+")
 
 
@@ -33,7 +34,7 @@ _ORIGIN = re.compile(r"https?://[\w.:\[\]-]+")
     "--request-memory", default=1024, type=click.IntRange(1), help="MB for one.  [default: 1024]"
 )
 @click.option("--order", type=int, help="For text, as in `ngram train`.")
-@click.option("--tokenizer", help="For text and ARPA files, as in `ngram train`.")
+@click.option("--tokenizer", help="For text, ARPA and KenLM files, as in `ngram train`.")
 @options.reading_options
 def serve(
     paths: tuple[str, ...],
@@ -113,7 +114,8 @@ def _model(
     """The model in a file and the file's size, or else one trained on the text there."""
     file = Path(path)
     size = file.stat().st_size if file.is_file() else 0
-    if size and (file.suffix in _MODEL_SUFFIXES or is_empty_or(options.MODEL, file)):
+    is_model = size and any(is_empty_or(kind, file) for kind in (options.MODEL, _KENLM))
+    if is_model or (size and file.suffix in _MODEL_SUFFIXES):
         return ngram.load(path, tokenizer=tokenizer, encoding=how["encoding"]), size
     corpus = ngram.read(path, **how)
     notice(f"Training on {file.name or path}.")

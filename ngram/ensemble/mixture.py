@@ -4,8 +4,8 @@ Its state is the states of all its models, packed into one whole number.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from ngram.ensemble.gate import (
     single_exp,
 )
 from ngram.ensemble.short_reader import CAPACITY, ShortReader
-from ngram.generation.likeliest import largest
-from ngram.generation.predictor import Ranking
+from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Integers, frozen
 from ngram.runtime.jit import lean_kernel
 from ngram.scoring.scores import Scored
@@ -41,7 +40,7 @@ from ngram.store.contents import Contents
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, IdStream, encode
-from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
+from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # Tokens read at once: few enough for their readings to stay in the processor's cache.
 _BLOCK = 2048
@@ -81,8 +80,8 @@ def _readings(walks: _Walks, members: Sequence[ClassModel], stream: IdStream) ->
         yield readings
 
 
-class Mixture:
-    """A `Predictor`. Threads may share one: each call takes a reader that no other is using."""
+class Mixture(Predictor):
+    """Threads may share one: each call takes a reader that no other is using."""
 
     def __init__(self, contents: Contents, ensemble: Ensemble) -> None:
         self.contents, self.members = contents, ensemble.members
@@ -94,15 +93,8 @@ class Mixture:
         self._idle: list[ShortReader] = []
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        return self.contents.vocabulary
-
-    @property
-    def columns(self) -> Mapping[str, int]:
-        return self.contents.vocabulary.columns
-
-    def word(self, column: int) -> str:
-        return self.contents.vocabulary[column]
+    def reranker(self) -> Predictor:
+        return self
 
     def score_stream(self, stream: IdStream) -> Scored:
         score = self._score_short if len(stream.ids) <= CAPACITY else self._score_long
@@ -131,9 +123,6 @@ class Mixture:
         if column == UNSEEN:
             logprob += self.vocabulary.unseen_share
         return logprob, self._pack(states)
-
-    def ranking(self, state: int) -> Ranking:
-        return partial(largest, self.contents, self.probs(state))
 
     def probs(self, state: int) -> Float64s:
         states = self.unpack(state)

@@ -1,4 +1,4 @@
-"""Choosing between the model file and ARPA: by name when saving, and by content when loading."""
+"""Choosing a model's format: by name when saving, and by content when loading."""
 
 import io
 import os
@@ -13,6 +13,7 @@ from ngram.io.atomic import atomic_write
 from ngram.io.direct import write_directly
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
 from ngram.store.contents import Contents
+from ngram.store.kenlm import KenlmTables
 from ngram.tokens.tokenizer import Tokenizer
 
 _Compression = Literal["gz", "bz2", "xz", "zst"]
@@ -20,10 +21,8 @@ _NAME = re.compile(r"(\.arpa)?(?:\.(gz|bz2|xz|zst))?\Z")
 _OTHER_FORMAT = re.compile(r"(?i)\.(?:jsonl?|ya?ml|xml|html?|[ct]sv|txt|parquet|xlsx|npz|zip)\Z")
 _MODEL_FILE = re.compile(rb".{4}\0{4}\{", re.DOTALL)
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|cngram\.")
+_KENLM = b"mmap lm http://kheafield.com/code"
 _BINARIES = {
-    b"mmap lm http://kheafield.com/code": (
-        "a KenLM binary file, which only KenLM reads; load the ARPA file that it was built from"
-    ),
     b"blmt": "an IRSTLM binary file; make ARPA of it with `compile-lm --text=yes`",
     b"Qblmt": "an IRSTLM binary file; make ARPA of it with `compile-lm --text=yes`",
     b"Trie Language Model": "a Sphinx binary file; make ARPA of it with `sphinx_lm_convert`",
@@ -51,8 +50,10 @@ def save_model(path: StrPath, stored: Stored, threads: int) -> None:
     contents = stored.contents
     contents.check_file()
     is_arpa, compression = saved_format(path)
+    if isinstance(contents.tables, KenlmTables):
+        contents = contents.unpacked(threads)
     if not is_arpa:
-        write_model(path, stored)
+        write_model(path, stored._replace(contents=contents))
         return
     if stored.view is not None:
         raise NgramError(
@@ -87,7 +88,8 @@ def load_model(
         for signature, what in _BINARIES.items():
             if head.startswith(signature):
                 raise NgramError(f"{name} is {what}")
-        if not _MODEL_FILE.match(head):
+        is_kenlm = head.startswith(_KENLM)
+        if not (is_kenlm or _MODEL_FILE.match(head)):
             if _PICKLE.match(head):
                 raise NgramError(
                     f"{name} is a pickle, which is never loaded, as one can run any code; if ngram "
@@ -99,12 +101,19 @@ def load_model(
             raise NgramError(
                 f"{name} is a pipe, and a model file cannot be read from one; name the file"
             )
+    if is_kenlm:
+        from ngram.formats.arpa.reader import foreign_tokenizer
+        from ngram.formats.kenlm import read_kenlm
+
+        chosen = foreign_tokenizer(Tokenizer(tokenizer) if tokenizer else None, bool(lowercase))
+        return Stored(read_kenlm(path, encoding, chosen))
     stored = read_model(path)
     own = stored.contents.tokenizer
     if tokenizer not in (None, own.name) or (lowercase and not own.lowercase):
         raise NgramError(
             f"{name} holds its own tokenizer, {own.name}, and lowercase setting; "
-            f"leave out {option('tokenizer')} and {option('lowercase')}, which are for ARPA files"
+            f"leave out {option('tokenizer')} and {option('lowercase')}, which are for ARPA files "
+            "and KenLM's"
         )
     return stored
 

@@ -1,6 +1,5 @@
 """A plain back-off model as a `Predictor`, with what it remembers between queries."""
 
-from collections.abc import Mapping
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,9 +8,9 @@ from ngram.corpus.text import Text
 from ngram.generation.endings import SentenceIndex
 from ngram.generation.lexicon import Roles
 from ngram.generation.likeliest import RowRanker
-from ngram.generation.predictor import Ranking
+from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.step_rows import StepCache
-from ngram.runtime.arrays import Float64s, Int32s
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.pinned import DirectCall
 from ngram.scoring.scores import Scored
 from ngram.scoring.sentence import STATE, SentenceScorer
@@ -20,30 +19,25 @@ from ngram.scoring.word import word_scorer
 from ngram.smoothing.methods import resmoothed
 from ngram.smoothing.request import SmoothingRequest
 from ngram.store.automaton import next_words
+from ngram.store.batches import Distributions, advance_all
 from ngram.store.contents import Contents
 from ngram.tokens.ids import IdStream
 from ngram.tokens.typesetter import Typesetter
-from ngram.tokens.vocabulary import Vocabulary
 
 _KNESER_NEY = SmoothingRequest("kneser-ney")
 # Smoothing this many n-grams again takes about 150 MB.
 _MOST_UNPACKED = 4_000_000
 
 
-class BackoffPredictor:
+class BackoffPredictor(SentenceScorer, Predictor):
     """Holds no lock, so a fork cannot hang. Threads that race build the same thing twice."""
 
+    is_quick = True
+
     def __init__(self, contents: Contents) -> None:
-        self.contents, self.state_count = contents, contents.tables.trie.row_count
-        self.sentences, self.steps = SentenceScorer(contents), StepCache(contents)
-
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return self.contents.vocabulary
-
-    @property
-    def columns(self) -> Mapping[str, int]:
-        return self.contents.vocabulary.columns
+        super().__init__(contents)
+        self.state_count = self.word_states = contents.tables.trie.row_count
+        self.contents, self.steps = contents, StepCache(contents)
 
     @cached_property
     def stepper(self) -> DirectCall:
@@ -86,18 +80,25 @@ class BackoffPredictor:
     def _resmoothed(self) -> "BackoffPredictor":
         return BackoffPredictor(resmoothed(self.contents, _KNESER_NEY, threads=1))
 
-    def word(self, column: int) -> str:
-        return self.contents.vocabulary[column]
+    @cached_property
+    def _distributions(self) -> Distributions:
+        return Distributions(self.contents.tables)
 
     def start(self, context: Text, bos: bool = True) -> int:
         tokenizer = self.contents.tokenizer
         if isinstance(context, str) and context and not tokenizer.keeps_pieces:
             context = tokenizer.prompt_tokens(context)
-        return self.sentences.score(context, bos, False)[STATE]
+        return self.score(context, bos, False)[STATE]
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
         result: tuple[float, int] = self.stepper.call(state, column)
         return result
+
+    def advance_all(self, states: Int64s, columns: Int64s, logprobs: Float64s) -> None:
+        advance_all(self.contents.tables, self.vocabulary.unseen_share, states, columns, logprobs)
+
+    def fill_logprobs(self, states: Int64s, out: Float32s) -> None:
+        self._distributions.fill(states, out)
 
     def probs(self, state: int) -> Float64s:
         logprobs = next_words(self.contents.tables, state)

@@ -1,15 +1,18 @@
-"""What generation asks of a model, whether it is plain, an ensemble or an adaptive view."""
+"""What scoring and generation ask of any model: plain, an ensemble, a view or a KenLM file."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
+from functools import partial
 
 import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.runtime.arrays import Float64s
+from ngram.generation.likeliest import largest
+from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.scoring.explanation import Explanation, explanation_of
 from ngram.scoring.scores import Scored, score_batches
+from ngram.scoring.sentence import Totals
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, IdStream, encode
 from ngram.tokens.vocabulary import UNSEEN, Vocabulary
@@ -19,39 +22,105 @@ Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
 their probabilities. Suggestions are never punctuation, and match the prefix loosely."""
 
 
-class Predictor(Protocol):
-    """A state is a whole number below `state_count`. Equal states have equal futures."""
+class Predictor(ABC):
+    """A state is a whole number below `state_count`. Equal states have equal futures.
+
+    Each kind of model has the four abstract methods. It overrides the others to be faster.
+    """
+
+    contents: Contents
+    """The word model, on which any other is built."""
+    state_count: int
+    word_states = 0
+    """The states below this are those of the word model, whose own kernels may answer for them."""
+    is_quick = False
+    """Whether a query on one sentence takes so little that batches and workers are not worth it."""
 
     @property
-    def contents(self) -> Contents:
-        """The word model, on which any other is built."""
-
-    @property
-    def state_count(self) -> int: ...
-
-    @property
-    def vocabulary(self) -> Vocabulary: ...
+    def vocabulary(self) -> Vocabulary:
+        return self.contents.vocabulary
 
     @property
     def columns(self) -> Mapping[str, int]:
         """The vocabulary's columns. A view has them without building its vocabulary."""
+        return self.contents.vocabulary.columns
 
     def word(self, column: int) -> str:
         """The reverse of `columns`."""
+        return self.contents.vocabulary[column]
 
+    @property
+    def sizes(self) -> list[int]:
+        return self.contents.tables.trie.sizes
+
+    @property
+    def order(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def layout(self) -> str:
+        """How the n-grams are stored, if that is not the usual way."""
+        return "compact, with rounded probabilities" if self.contents.is_compact else ""
+
+    @property
+    def trained(self) -> "Predictor":
+        """The model as it was trained, without what it has observed since."""
+        return self
+
+    def over_words(self, words: "Predictor") -> "Predictor":
+        """Another word model of the same vocabulary, with whatever this one has observed."""
+        return words
+
+    @property
+    def reranker(self) -> "Predictor | None":
+        """What chooses among the sentences that the word model writes, if anything does."""
+        return None
+
+    @abstractmethod
     def start(self, context: Text, bos: bool = True) -> int: ...
 
+    @abstractmethod
     def advance(self, state: int, column: int) -> tuple[float, int]:
         """The log-probability of a column, or of UNSEEN, and the state after it."""
 
+    def advance_all(self, states: Int64s, columns: Int64s, logprobs: Float64s) -> None:
+        """Replace each state by the one after its column, whose log-probability is noted."""
+        for i, pair in enumerate(zip(states.tolist(), columns.tolist(), strict=True)):
+            logprobs[i], states[i] = self.advance(*pair)
+
+    @abstractmethod
     def probs(self, state: int) -> Float64s:
         """What `advance` gives each column, as probabilities, in a new array."""
 
+    def fill_logprobs(self, states: Int64s, out: Float32s) -> None:
+        """Write the logarithms of each state's `probs` to a row."""
+        with np.errstate(divide="ignore"):
+            for row, state in zip(out, states.tolist(), strict=True):
+                row[:] = np.log(self.probs(state))
+
     def ranking(self, state: int) -> Ranking:
         """The largest of `probs`, which some models find without working out the rest."""
+        return partial(largest, self.contents, self.probs(state))
 
+    @abstractmethod
     def score_stream(self, stream: IdStream) -> Scored:
         """What `advance` gives every token of many sentences. Threads may call it at once."""
+
+    def lengths(self, entries: Integers) -> Integers:
+        """How long the n-grams are that `score_stream` matched."""
+        return self.contents.tables.trie.lengths(entries)
+
+    def score(self, text: Text, bos: bool, eos: bool) -> Totals:
+        """One sentence's totals. A model whose `start` needs no state from here may give 0."""
+        scored = score_batch(self, [text], bos=bos, eos=eos)
+        known = scored.logprobs[1:][~scored.is_unknown[1:]]
+        return scored.totals().item(), len(scored.logprobs) - 1, known.sum().item(), len(known), 0
+
+    def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
+        tokens = self.contents.tokenizer.tokens(text)
+        scored = score_batch(self, [tokens], bos=bos, eos=eos)
+        figures = scored.logprobs, self.lengths(scored.entries), scored.is_unknown
+        return explanation_of(tokens, *(values[1:].tolist() for values in figures))
 
 
 def scored_batches(
@@ -69,24 +138,6 @@ def scored_batches(
 def score_batch(predictor: Predictor, sentences: Sequence[Text], **framing: bool) -> Scored:
     stream = encode(sentences, predictor.contents.tokenizer, predictor.columns, **framing)
     return predictor.score_stream(stream)
-
-
-class StreamSentenceScorer:
-    """What `SentenceScorer` does for a plain model, done for any by a batch of one."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-
-    def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int]:
-        scored = score_batch(self._predictor, [text], bos=bos, eos=eos)
-        return scored.totals().item(), scored.tokens.item()
-
-    def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        contents = self._predictor.contents
-        tokens = contents.tokenizer.tokens(text)
-        scored = score_batch(self._predictor, [tokens], bos=bos, eos=eos)
-        figures = scored.logprobs, contents.tables.trie.lengths(scored.entries), scored.is_unknown
-        return explanation_of(tokens, *(values[1:].tolist() for values in figures))
 
 
 def checked_state(predictor: Predictor, state: object) -> int:

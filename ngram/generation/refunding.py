@@ -5,41 +5,28 @@ that from one that was never seen, so the states here count their context too.
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.predictor import Ranking, StreamSentenceScorer
-from ngram.runtime.arrays import Float64s
-from ngram.scoring.explanation import Explanation
+from ngram.generation.predictor import Predictor, Ranking
+from ngram.runtime.arrays import Float32s, Float64s, Int64s
 from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import LOGPROB, STATE, TOKENS, Totals
+from ngram.scoring.sentence import STATE, Totals
 from ngram.smoothing.methods import resmoothed
 from ngram.smoothing.request import SmoothingRequest
 from ngram.smoothing.stupid_backoff import refund
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import IdStream
-from ngram.tokens.vocabulary import BOS, MARKERS, Vocabulary
+from ngram.tokens.vocabulary import BOS, MARKERS
 
 
-class _CountingContext:
+class _CountingContext(Predictor):
     def __init__(self, words: BackoffPredictor) -> None:
         self._words, self.contents = words, words.contents
         self._order = words.contents.tables.trie.order
         self.state_count = words.state_count * self._order
-
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return self._words.vocabulary
-
-    @property
-    def columns(self) -> Mapping[str, int]:
-        return self._words.columns
-
-    def word(self, column: int) -> str:
-        return self._words.word(column)
 
 
 class Refunding(_CountingContext):
@@ -53,24 +40,17 @@ class Refunding(_CountingContext):
     def start(self, context: Text, bos: bool = True) -> int:
         if isinstance(context, str):
             context = self.contents.tokenizer.prompt_tokens(context)
-        return self.score(context, bos, eos=False)[2]
+        return self.score(context, bos, eos=False)[STATE]
 
-    def score(self, text: Text, bos: bool, eos: bool) -> tuple[float, int, int]:
-        """One sentence's log-score, how many tokens it covers, and the state after it."""
+    def score(self, text: Text, bos: bool, eos: bool) -> Totals:
+        """The known tokens' total has no refunds, since these scores give no perplexity."""
         openings: list[int] = []
-        totals = self._words.sentences.score(
+        logprob, tokens, known_logprob, known, row = self._words.score(
             text, bos, eos, lambda arrays, _: openings.append(arrays.ids.item(0))
         )
         first = int(openings[0] == BOS)  # the text may have its own <s>
-        logprob, stop = totals[LOGPROB], first + totals[TOKENS]
-        return (
-            logprob + sum(self._refunds[first:stop]),
-            totals[TOKENS],
-            self._state(totals[STATE], stop),
-        )
-
-    def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        return StreamSentenceScorer(self).explain(text, bos, eos)
+        logprob += sum(self._refunds[first : first + tokens])
+        return logprob, tokens, known_logprob, known, self._state(row, first + tokens)
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
         row, context = divmod(state, self._order)
@@ -105,8 +85,11 @@ class ShortContexts(_CountingContext):
     The state after a whole context is the word model's own, and those of short ones come later.
     """
 
+    is_quick = True
+
     def __init__(self, words: BackoffPredictor) -> None:
         super().__init__(words)
+        self.word_states = words.state_count
         self._lower: dict[int, BackoffPredictor] = {}
 
     def start(self, context: Text, bos: bool = True) -> int:
@@ -116,11 +99,16 @@ class ShortContexts(_CountingContext):
         length = self._order if tokens[:1] == [MARKERS[BOS]] else len(tokens)
         return self._state(self._words.start(tokens, bos), length)
 
-    def score(self, text: Text, bos: bool, eos: bool) -> Totals | tuple[float, int]:
-        return (self._words.sentences if bos else StreamSentenceScorer(self)).score(text, bos, eos)
+    def score(self, text: Text, bos: bool, eos: bool) -> Totals:
+        return self._words.score(text, bos, eos) if bos else super().score(text, bos, eos)
 
-    def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        return StreamSentenceScorer(self).explain(text, bos, eos)
+    def advance_all(self, states: Int64s, columns: Int64s, logprobs: Float64s) -> None:
+        are_whole = states.max(initial=0) < self.word_states
+        (self._words.advance_all if are_whole else super().advance_all)(states, columns, logprobs)
+
+    def fill_logprobs(self, states: Int64s, out: Float32s) -> None:
+        are_whole = states.max(initial=0) < self.word_states
+        (self._words.fill_logprobs if are_whole else super().fill_logprobs)(states, out)
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
         length, row = self._unpack(state)

@@ -1,12 +1,12 @@
 """How well a model predicts a corpus."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ngram.errors import NgramError, whole_number
 from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import SentenceScorer
+from ngram.scoring.sentence import Totals
 from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
 
@@ -54,12 +54,14 @@ def evaluate(corpus: Iterable[Scored], normalised: bool = True, charge: float = 
     return _evaluation(logprob, tokens, known_logprob, tokens - unknown, sentences, normalised)
 
 
-def evaluate_few(scorer: SentenceScorer, corpus: list[str], normalised: bool) -> Evaluation:
+def evaluate_few(
+    score: Callable[[str, bool, bool], Totals], corpus: list[str], normalised: bool
+) -> Evaluation:
     """`evaluate`, a sentence at a time."""
     logprob = known_logprob = 0.0
     tokens = known = sentences = 0
     for text in corpus:
-        own_logprob, own_tokens, own_known_logprob, own_known, _ = scorer.score(text, True, True)
+        own_logprob, own_tokens, own_known_logprob, own_known, _ = score(text, True, True)
         if own_tokens > 1:  # else it has only </s>
             logprob += own_logprob
             tokens += own_tokens

@@ -36,16 +36,16 @@ def _explains_the_wait(notice: logging.LogRecord) -> bool:
 
 def _build_indexes(model: Model) -> None:
     # The longest rows follow the commonest words, and a row is indexed when it is first read.
-    for common in model.vocabulary[:_COMMON_WORDS] if model._is_plain else ():
+    for common in model.vocabulary[:_COMMON_WORDS] if model._word_states else ():
         model.predict([common], bos=False)
-    word = (model.suggest("", 1) or ["a"])[0]
-    text, view = f"{word} {word[0]}", model.adaptive()
-    view.observe(text)
+    word = next(filter(str.isalpha, model.vocabulary), "a")
+    text = f"{word} {word[0]}"
     calls: list[tuple[Any, ...]] = [
         (hints, model, text),
-        (hints, view, text),
+        (_hint_after_reading, model, text),
         (explain_sentences, model, f"{text}. " * 3_000),  # a kernel splits a long text
         (model.score, text),
+        (model.score, text.split()),
         (model.complete, text),
         (model.fill, f"{word} ___"),
         (model.sample, 1),
@@ -53,3 +53,9 @@ def _build_indexes(model: Model) -> None:
     for call, *arguments in calls:
         with suppress(NgramError):  # not every kind of model can do everything
             call(*arguments)
+
+
+def _hint_after_reading(model: Model, text: str) -> None:
+    view = model.adaptive()
+    view.observe(text)
+    hints(view, text)

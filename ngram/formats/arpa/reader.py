@@ -123,12 +123,18 @@ def _tokenizer(
     if recorded is not None and (named is None or named.name == recorded.name):
         definition = (named or recorded).definition
         return replace(recorded, lowercase=recorded.lowercase or lowercase, definition=definition)
+    chosen = foreign_tokenizer(named, lowercase)
+    # Version 0.2 recorded no tokenizer, but only a model of stanzas has a line break as a token.
+    has_stanzas = chosen.name == "words" and comments.is_escaped and NEWLINE in vocabulary
+    return replace(chosen, newlines=has_stanzas)
+
+
+def foreign_tokenizer(named: Tokenizer | None, lowercase: bool) -> Tokenizer:
+    """For a file that records none."""
     chosen = named or DEFAULT_TOKENIZER
     if chosen.name == "sp":  # another toolkit counted the pieces just as spm_encode wrote them
         chosen = replace(chosen, revision=1)
-    # Version 0.2 recorded no tokenizer, but only a model of stanzas has a line break as a token.
-    has_stanzas = chosen.name == "words" and comments.is_escaped and NEWLINE in vocabulary
-    return replace(chosen, lowercase=lowercase, newlines=has_stanzas)
+    return replace(chosen, lowercase=lowercase)
 
 
 def _preamble(sections: Sections) -> list[str]:

@@ -278,7 +278,7 @@ def mutated(rng, data):
 
 @pytest.mark.parametrize("name", PROBING + TRIES)
 def test_no_damage_crashes_or_hangs(name, tmp_path):
-    """Set NGRAM_FUZZ for more rounds, and NUMBA_BOUNDSCHECK=1 with an empty cache to check reads."""
+    """NGRAM_FUZZ sets the number of damaged copies."""
     rng, data, texts = random.Random(name), (FOLDER / name).read_bytes(), sentences_for(name)
     outcomes = set()
     for turn in range(int(os.environ.get("NGRAM_FUZZ", 60))):

@@ -1,6 +1,8 @@
 """A model's methods that write text."""
 
+import math
 from collections.abc import Iterable
+from functools import cached_property
 
 from ngram.adaptive.adapting import Adapting
 from ngram.api.base import ModelBase
@@ -15,6 +17,7 @@ from ngram.generation.exact import exact_completions, rescored_completions
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
 from ngram.generation.suggest import suggest
+from ngram.generation.typos import Correction, Corrector
 
 
 class WritingMethods(ModelBase):
@@ -39,6 +42,36 @@ class WritingMethods(ModelBase):
         ['was', 'walked', 'watched']
         """
         return suggest(self._predictor, text, whole_number("k", k, 1))
+
+    def correct(self, text: str) -> str:
+        """The text with its typos mended. Names, numbers, spacing and capitals stay as they are.
+
+        >>> model.correct("Teh keeper looked at the see for a lnog time.")
+        'The keeper looked at the sea for a long time.'
+        """
+        parts, done = [], 0
+        for start, end, _, word in self.corrections(text):
+            parts += text[done:start], word
+            done = end
+        return "".join(parts) + text[done:]
+
+    def corrections(self, text: str) -> list[Correction]:
+        """The changes that `correct` makes, in order, for showing them.
+
+        >>> model.corrections("The keeper lit the lmap.")
+        [Correction(start=19, end=23, typed='lmap', word='lamp')]
+        """
+        return self._corrector.corrections(self._backing_off(), text)
+
+    @cached_property
+    def _corrector(self) -> Corrector:
+        from ngram.api.open_vocabulary import OpenVocabulary
+
+        spelling = OpenVocabulary(self._words.kneser_ney, 1)
+        return Corrector(
+            self._words.kneser_ney,
+            lambda word: -math.log(spelling._unk_scale) - spelling._speller.score(list(word)),
+        )
 
     def complete(
         self,

@@ -14,6 +14,7 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.prompt import from_opening_quote
+from ngram.generation.typos import is_plain_word, near_words
 from ngram.runtime.arrays import Int64s
 from ngram.scoring.evaluation import Evaluation
 from ngram.store.contents import Contents
@@ -35,6 +36,11 @@ _OPENER = regex.compile(r"""(?:[(\[“‘]|(?<!\S)["'])\Z""").search
 # Beginnings of words that are tried for each suggestion asked for.
 _TRIES = 30
 
+# A slip is looked for from this many letters on, unless a word that begins so is this likely.
+_FEWEST_LETTERS, _GOOD_MATCH = 3, 1e-4
+# So many near words are scored, and those that are far less likely than the best are dropped.
+_NEAR, _FAR_LESS_LIKELY = 150, 100
+
 _SHOWN = 3
 
 
@@ -47,7 +53,31 @@ def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
         return [with_typed_capitals(word, prefix) for word in found]
     if isinstance(text, str):
         tokens = from_opening_quote(predictor, tokens, text[: len(text) - len(prefix)])
-    return suggestions(predictor, predictor.ranking(predictor.start(tokens)), k, prefix)
+    state = predictor.start(tokens)
+    return suggestions(predictor, _with_near_words(predictor, state), k, prefix)
+
+
+def _with_near_words(predictor: Predictor, state: int) -> Ranking:
+    """A ranking that allows for a slip in the prefix, if no word that begins so is likely."""
+    ranking = predictor.ranking(state)
+
+    def rank(k: int, prefix: str, suggesting: bool) -> list[tuple[int, float]]:
+        exact = ranking(k, prefix, suggesting)
+        best = exact[0][1] if exact else 0.0
+        if best >= _GOOD_MATCH or len(prefix) < _FEWEST_LETTERS or not is_plain_word(prefix):
+            return exact
+        slips = near_words(predictor.contents, prefix, _NEAR, is_known=False, is_unfinished=True)
+        near = [
+            (column, math.exp(predictor.advance(state, column)[0] - cost))
+            for column, cost in slips
+            if cost
+        ]
+        least = max([best, *(prob for _, prob in near)]) / _FAR_LESS_LIKELY
+        ranked = sorted(exact + [each for each in near if each[1] > least], key=lambda e: -e[1])
+        # What was typed may be meant after all, so its best match comes second at worst.
+        return list(dict.fromkeys([*ranked[:1], *exact[:1], *ranked]))[:k]
+
+    return rank
 
 
 def with_suggestion(tokenizer: Tokenizer, text: str, word: str) -> str:

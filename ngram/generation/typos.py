@@ -1,0 +1,386 @@
+"""Mending typos by the noisy channel: a word's probability, times that of the slips made in it.
+
+`NearWords` finds the words that someone may have meant, and what their slips cost. `suggest` ranks
+those after the words so far, and `Corrector` ranks them between the words on both sides.
+"""
+
+import math
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import regex
+
+from ngram.corpus.sentences import split_document
+from ngram.errors import NgramError
+from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.endings import SentenceIndex
+from ngram.generation.likeliest import loose
+from ngram.generation.predictor import Predictor
+from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, frozen
+from ngram.runtime.jit import inlined, lean_kernel, wide
+from ngram.store.contents import Contents
+from ngram.tokens.ids import NO_CONTEXT, IdStream
+from ngram.tokens.vocabulary import BOS, EOS, UNK
+from ngram.tokens.words import UNSPACED
+
+# What each slip costs, in nats. A letter can be left out, doubled or swapped with the next in only
+# one way, but there are some 25 letters to add or to type instead.
+_SIMPLE_SLIP, _ALIKE_LETTER, _ANY_LETTER = 4.5, 6.5, 7.5
+# The same for other accents or apostrophes, and for a capital that was not typed.
+_OTHER_MARKS, _OTHER_CASE = 3.5, 2.0
+# An unknown word of this many letters may have two slips, which then cost this much more.
+_LONG_WORD, _SECOND_SLIP = 6, 3.0
+# Only so many of the commonest words, of up to so many letters, are ever proposed.
+_MOST_WORDS, _MOST_LETTERS = 200_000, 24
+# How many near words are scored in the place of a known word, and of an unknown one.
+_FOR_KNOWN, _FOR_UNKNOWN = 10, 40
+# In nats: the odds that an unknown word that opens a sentence with a capital is a name.
+_MAY_BE_A_NAME = 6.0
+# Anything can be typed, so the words that are remembered start afresh past this many.
+_MOST_REMEMBERED = 100_000
+_SENTENCES_AT_ONCE = 500
+# The weight of the word classes' log-probability, and the count that smooths their trigrams.
+_CLASS_WEIGHT, _PRIOR = 0.35, 20
+# Stands for a log-probability of minus infinity, so that readings can still be compared.
+_IMPOSSIBLE = -100.0
+
+_LETTER = rf"[\p{{L}}--{UNSPACED}]\p{{M}}*"
+_WORD = regex.compile(rf"(?:{_LETTER})+(?:['’](?:{_LETTER})+)*", regex.VERSION1)
+# Matches just outside a word that is part of a compound, an address, a path or a code.
+_JOINED_BEFORE = regex.compile(r"(?<=[\w@#/\\=&]|\w['’.:-])").match
+_JOINED_AFTER = regex.compile(r"[\w@/\\=]|['’.:-]\w|-\r?\n").match
+
+
+def _alike_letters() -> Flags:
+    """Which ASCII letters are often typed for each other: vowels, and neighbouring QWERTY keys."""
+    alike = np.zeros((128, 128), np.bool_)
+    rows = "qwertyuiop", "asdfghjkl", "zxcvbnm"
+    keys = [(key, x + y / 2, y) for y, row in enumerate(rows) for x, key in enumerate(row)]
+    for key, x, y in keys:
+        for other, other_x, other_y in keys:
+            are_neighbours = abs(x - other_x) <= 1 and abs(y - other_y) <= 1
+            alike[ord(key), ord(other)] = are_neighbours or {key, other} <= set("aeiouy")
+    return frozen(alike)
+
+
+_ALIKE = _alike_letters()
+
+
+class NearWords:
+    """Some words' `loose` spellings in sorted order, which are searched as a trie of letters."""
+
+    def __init__(self, words: Sequence[str], first_column: int = 0) -> None:
+        places = [i for i, word in enumerate(words) if word.isalpha() or _WORD.fullmatch(word)]
+        spellings = np.array([loose(words[i]) for i in places], f"U{_MOST_LETTERS + 1}")
+        order = np.argsort(spellings, kind="stable")
+        order = order[np.char.str_len(spellings)[order] <= _MOST_LETTERS]
+        self._columns = np.array(places, np.int32)[order] + first_column
+        self._letters = spellings[order].view(np.int32).reshape(len(order), _MOST_LETTERS + 1)
+        self._initials = self._letters[:, 0].astype(np.int64)
+        differs = np.diff(self._letters, axis=0, prepend=np.int32(0)) != 0
+        self._shared = (differs | (self._letters == 0)).argmax(axis=1).astype(np.uint8)
+        """How many first letters each word shares with the one before it."""
+
+    def of(self, typed: str, slips: int, is_unfinished: bool) -> tuple[Int32s, Float64s]:
+        """The columns of the words within so many slips, or that begin so, and their costs.
+
+        With more than one slip the first letter must be right, which makes the search far quicker.
+        """
+        letters = np.array(list(map(ord, loose(typed)[: _MOST_LETTERS + 3])), np.int32)
+        span = slice(None)
+        if slips > 1:
+            span = slice(*self._initials.searchsorted([letters[0], letters[0] + 1]))
+        words, shared = self._letters[span], self._shared[span]
+        table, budget = np.empty((_MOST_LETTERS + 1, len(letters) + 2)), slips * _ANY_LETTER
+        places, costs = np.empty(len(words), np.int32), np.empty(len(words))
+        found = _search(words, shared, _ALIKE, letters, budget, is_unfinished, table, places, costs)
+        return self._columns[span][places[:found]], costs[:found].copy()
+
+
+@lean_kernel
+def _search(
+    words: Int32s,
+    shared: Bytes,
+    alike: Flags,
+    typed: Int32s,
+    budget: float,
+    is_unfinished: bool,
+    table: Float64s,
+    places: Int32s,
+    costs: Float64s,
+) -> int:
+    """Weighted Damerau-Levenshtein distance. A word reuses the rows of the letters that it shares.
+
+    table[i, j] is the cost of typing j letters for the word's first i. One more column has the
+    least cost of all the typed letters for any of the word's beginnings so far.
+    """
+    size = len(typed)
+    table[0, 0] = 0.0
+    for j in range(size):
+        table[0, j + 1] = table[0, j] + _extra_cost(typed, j)
+    table[0, size + 1] = table[0, size]
+    found, hopeless, cost = 0, words.shape[1], np.inf
+    for place in range(len(words)):
+        depth = wide(shared[place])
+        # Every word that shares a hopeless beginning has the same cost.
+        if depth < hopeless:
+            hopeless = words.shape[1]
+            while words[place, depth] and depth < hopeless:
+                least = _fill_row(words[place], depth, alike, typed, table)
+                depth += 1
+                if least > budget:
+                    hopeless = depth
+            cost = table[depth, size + 1] if is_unfinished else table[depth, size]
+        if cost <= budget:
+            places[found], costs[found] = place, cost
+            found += 1
+    return found
+
+
+@inlined
+def _fill_row(word: Int32s, i: int, alike: Flags, typed: Int32s, table: Float64s) -> float:
+    """Fill the row after the word's letter i, and return its least cost."""
+    size, letter = len(typed), word[i]
+    least = table[i, 0] + _SIMPLE_SLIP
+    table[i + 1, 0] = least
+    for j in range(size):
+        is_alike = max(letter, typed[j]) < len(alike) and alike[letter, typed[j]]
+        replaced = 0.0 if letter == typed[j] else _ALIKE_LETTER if is_alike else _ANY_LETTER
+        cost = min(table[i, j] + replaced, table[i, j + 1] + _SIMPLE_SLIP)
+        cost = min(cost, table[i + 1, j] + _extra_cost(typed, j))
+        if i > 0 and j > 0 and letter == typed[j - 1] and word[i - 1] == typed[j]:
+            cost = min(cost, table[i - 1, j - 1] + _SIMPLE_SLIP)
+        table[i + 1, j + 1] = cost
+        least = min(least, cost)
+    table[i + 1, size + 1] = min(table[i, size + 1], table[i + 1, size])
+    return float(least)
+
+
+@inlined
+def _extra_cost(typed: Int32s, j: int) -> float:
+    return _SIMPLE_SLIP if j > 0 and typed[j] == typed[j - 1] else _ANY_LETTER
+
+
+_NEAR_WORDS: WeakKeyDictionary[Contents, NearWords] = WeakKeyDictionary()
+
+
+def near_words(
+    contents: Contents, typed: str, most: int, *, is_known: bool, is_unfinished: bool
+) -> list[tuple[int, float]]:
+    """The columns of the words most likely meant, whatever the context, and their slips' costs."""
+    if contents not in _NEAR_WORDS:
+        _NEAR_WORDS[contents] = NearWords(contents.vocabulary[:_MOST_WORDS])
+    columns, costs = _NEAR_WORDS[contents].of(typed, 1, is_unfinished)
+    if not (len(columns) or is_known) and len(typed) >= _LONG_WORD:
+        columns, costs = _NEAR_WORDS[contents].of(typed, 2, is_unfinished)
+        costs += _SECOND_SLIP
+    if len(columns) > most:
+        # By Zipf's law, the logarithm of a word's rank tells its log-probability.
+        best = np.argpartition(costs + np.log(columns), most)[:most]
+        columns, costs = columns[best], costs[best]
+    return list(zip(columns.tolist(), costs.tolist(), strict=True))
+
+
+def is_plain_word(text: str) -> bool:
+    """Whether it has only letters and inner apostrophes, and no capital after the first letter."""
+    return bool(_WORD.fullmatch(text)) and text[1:] == text[1:].lower()
+
+
+class Correction(NamedTuple):
+    """`text[start:end]`, which is `typed`, should be `word`."""
+
+    start: int
+    end: int
+    typed: str
+    word: str
+
+
+class _Readings(NamedTuple):
+    """What a typed word may stand for. The first is the word itself."""
+
+    token: str
+    columns: list[int]
+    costs: list[float]
+    words: list[str]
+    """As they would be written in its place."""
+
+
+class _Doubt(NamedTuple):
+    """A word of the text that may be a typo."""
+
+    place: int
+    first: int
+    stop: int
+    """Where it is among the ids, and where its sentence's <s> and end are."""
+    match: regex.Match[str]
+    readings: _Readings
+
+
+class _ClassTrigrams:
+    """A model of word classes. It knows where a verb fits, even one that never stood there."""
+
+    def __init__(self, index: SentenceIndex, width: int) -> None:
+        lexicon, counts = index.lexicon, np.bincount(index.ids, minlength=width)
+        size = lexicon.classes.max() + 2
+        # Words that came once stand for the unknown ones, in a class of their own.
+        self._classes = np.where(counts > 1, lexicon.classes[lexicon.rows], size - 1)
+        text = self._classes[index.ids]
+        trigrams = (text[:-2] * size + text[1:-1]) * size + text[2:]
+        seen = np.bincount(trigrams, minlength=size**3).reshape(size, size, size)
+        totals = seen.sum(axis=(0, 1)) + 0.5
+        probs = totals / totals.sum()
+        for level in seen.sum(axis=0), seen:
+            probs = (level + _PRIOR * probs) / (level.sum(axis=-1, keepdims=True) + _PRIOR)
+        self._logprobs = np.log(probs)
+        self._shares = np.log(np.maximum(counts, 0.5) / totals[self._classes])
+        self._shares[UNK] = -math.log(width)  # as Kneser-Ney shares out what it leaves
+
+    def logprobs(self, ids: Int32s) -> Float64s:
+        """Of each row's words from the third on."""
+        ids = np.where((ids < UNK) | (ids >= len(self._classes)), UNK, ids)
+        classes = self._classes[ids]
+        in_context = self._logprobs[classes[:, :-2], classes[:, 1:-1], classes[:, 2:]]
+        logprobs: Float64s = in_context + self._shares[ids[:, 2:]]
+        return logprobs
+
+
+class Corrector:
+    """`unknown_cost` gives what an unknown word's spelling costs on top of <unk>, in nats."""
+
+    def __init__(self, model: BackoffPredictor, unknown_cost: Callable[[str], float]) -> None:
+        self._model, self._tokenizer = model, model.contents.tokenizer
+        if not self._tokenizer.has_word_tokens:
+            raise NgramError(
+                "correct needs a model of words, and this one's tokens are characters or "
+                "subwords; train one with the default tokenizer"
+            )
+        self._unknown_cost, self._reach = unknown_cost, max(model.contents.tables.trie.order, 3)
+        self._classes = model.index and _ClassTrigrams(model.index, len(model.vocabulary))
+        self._readings_of = lru_cache(_MOST_REMEMBERED)(self._readings)
+
+    def corrections(self, predictor: Predictor, text: str) -> list[Correction]:
+        """`predictor` is the word model, or an ensemble or a view that is built on it."""
+        if not isinstance(text, str):
+            raise NgramError(f"correct takes one string, not {text!r:.60}")
+        matches, columns = _WORD.finditer(text), predictor.columns
+        sentences = [
+            (self._tokenizer.tokens(sentence), list(islice(matches, len(_WORD.findall(sentence)))))
+            for sentence in split_document(text, "auto")
+        ]
+        # A word that has a capital inside any sentence is a name wherever it stands.
+        names = {match[0] for _, words in sentences for match in words[1:] if match[0].istitle()}
+        found: list[Correction] = []
+        for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
+            ids: list[int] = []
+            doubts: list[_Doubt] = []
+            for tokens, words in sentences[start : start + _SENTENCES_AT_ONCE]:
+                doubts += self._doubts(tokens, words, names, len(ids))
+                ids += BOS, *(c if c > EOS else UNK for c in map(columns.__getitem__, tokens))
+            # A word that only a view knows is one that its user taught it.
+            doubts = [each for each in doubts if ids[each.place] == each.readings.columns[0]]
+            found += self._mended(predictor, np.array(ids, np.int32), doubts)
+        return sorted(found)
+
+    def _doubts(
+        self, tokens: list[str], words: list[regex.Match[str]], names: set[str], first: int
+    ) -> Iterator[_Doubt]:
+        """The words that are tokens of their own, with their places."""
+        place = 0
+        for match in words:
+            readings = self._readings_of(typed := match[0])
+            text, (start, end) = match.string, match.span()
+            is_joined = _JOINED_BEFORE(text, start) or _JOINED_AFTER(text, end)
+            if is_joined or readings.token not in tokens[place:]:
+                continue
+            place = tokens.index(readings.token, place) + 1
+            may_be_wrong = typed.islower() or (match is words[0] and typed not in names)
+            if may_be_wrong and len(readings.columns) > 1:
+                yield _Doubt(first + place, first, first + 1 + len(tokens), match, readings)
+
+    def _readings(self, typed: str) -> _Readings:
+        model, token, has_capital = self._model, self._tokenizer.normalise(typed), typed.istitle()
+        column = max(model.columns[token], UNK)
+        own = 0.0 if column != UNK else self._unknown_cost(typed.lower())
+        readings = _Readings(token, [column], [own], [typed])
+        if not is_plain_word(typed):
+            return readings
+        is_known = column != UNK or token.lower() in model.vocabulary
+        most = _FOR_KNOWN if is_known else _FOR_UNKNOWN
+        near = near_words(model.contents, typed, most, is_known=is_known, is_unfinished=False)
+        if not is_known:  # "dont" and "cafe" are far more often short cuts than slips
+            near = [each for each in near if not each[1]] or near
+        for other, cost in near:
+            word = model.word(other)
+            written = word.capitalize() if has_capital else word.lower()
+            written = written.replace("'", "’") if "’" in typed else written
+            is_name = not (word.islower() or word.lower() in model.vocabulary)
+            if other == column or (is_name and written != typed):
+                continue
+            if written != typed:
+                cost += _OTHER_MARKS * (not cost or _marks(word) != _marks(typed))
+                cost += _MAY_BE_A_NAME * has_capital
+            readings.columns.append(other)
+            readings.costs.append(cost + _OTHER_CASE * (word[0].isupper() != has_capital))
+            readings.words.append(written)
+        return readings
+
+    def _mended(
+        self, predictor: Predictor, ids: Int32s, doubts: list[_Doubt]
+    ) -> Iterator[Correction]:
+        """Of words that are in each other's context, the one that gains most is mended first."""
+        while doubts:
+            is_changed, waiting = np.zeros(len(ids), np.bool_), []
+            for doubt, choice in self._better_readings(predictor, ids, doubts):
+                place, first, stop, match, readings = doubt
+                context = slice(max(place - self._reach + 1, first), min(place + self._reach, stop))
+                if is_changed[context].any():
+                    waiting.append(doubt)
+                    continue
+                ids[place], is_changed[place] = readings.columns[choice], True
+                if readings.words[choice] != match[0]:
+                    yield Correction(*match.span(), match[0], readings.words[choice])
+            doubts = waiting
+
+    def _better_readings(
+        self, predictor: Predictor, ids: Int32s, doubts: list[_Doubt]
+    ) -> list[tuple[_Doubt, int]]:
+        """The doubts that have one, with its number. Those that gain most come first."""
+        scores = self._scores(predictor, ids, doubts)
+        starts = np.cumsum([0, *(len(doubt.readings.columns) for doubt in doubts)])
+        gains = np.maximum.reduceat(scores, starts[:-1]) - scores[starts[:-1]]
+        best = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)].tolist()
+        return [(doubts[i], int(scores[starts[i] : starts[i + 1]].argmax())) for i in best]
+
+    def _scores(self, predictor: Predictor, ids: Int32s, doubts: list[_Doubt]) -> Float64s:
+        """The log-probability of each reading and of the words that it is context for."""
+        reach, bounds = self._reach, np.array([doubt[:3] for doubt in doubts])
+        sizes = [len(doubt.readings.columns) for doubt in doubts]
+        places = bounds[:, :1] + np.arange(-reach, reach)
+        is_inside = ((places >= bounds[:, 1:2]) & (places < bounds[:, 2:])).repeat(sizes, axis=0)
+        windows = ids.take(places, mode="clip")
+        windows[windows[:, 0] != BOS, 0] = NO_CONTEXT
+        windows = windows.repeat(sizes, axis=0)
+        windows[:, reach] = [column for doubt in doubts for column in doubt.readings.columns]
+
+        stream = IdStream(windows[is_inside], np.append(0, is_inside.sum(axis=1).cumsum()))
+        logprobs = np.zeros(windows.shape)
+        logprobs[is_inside] = np.maximum(predictor.score_stream(stream).logprobs, _IMPOSSIBLE)
+        scores: Float64s = logprobs[:, reach:].sum(axis=1)
+        if self._classes:
+            by_class = self._classes.logprobs(windows[:, reach - 2 : reach + 3])
+            scores *= 1 - _CLASS_WEIGHT
+            scores += _CLASS_WEIGHT * (by_class * is_inside[:, reach : reach + 3]).sum(axis=1)
+        return scores - [cost for doubt in doubts for cost in doubt.readings.costs]
+
+
+def _marks(word: str) -> list[str]:
+    """The accents and apostrophes, which a `loose` spelling lacks."""
+    if word.isascii():
+        return ["'"] * word.count("'")
+    decomposed = unicodedata.normalize("NFD", word.replace("’", "'"))
+    return [character for character in decomposed if not character.isalpha()]

@@ -1,5 +1,6 @@
 """The public face of a language model."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Self
@@ -10,12 +11,12 @@ from ngram.api.counting import CountingMethods
 from ngram.api.decoding import DecodingMethods
 from ngram.api.sampling import SamplingMethods
 from ngram.api.scoring import ScoringMethods
-from ngram.api.writing import WritingMethods
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.formats.dispatch import load_model, save_model
 from ngram.formats.native.model_file import Stored
 from ngram.formats.native.views import View
+from ngram.generation.blocklist import entries_of
 from ngram.generation.forward import sampler_transitions
 from ngram.io.files import StrPath
 from ngram.runtime.parallel import thread_count
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from ngram.chain import Chain
 
 
-class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, SamplingMethods):
+class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
     """An n-gram language model, from `ngram.train` or `ngram.load`. It never changes.
 
     Wherever it takes text it takes a list of tokens too. Text begins a sentence unless `bos` is
@@ -147,8 +148,29 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, WritingMethods, Sa
 
         return self._with(compact_contents(self._contents, bits, memory, thread_count(threads)))
 
+    @property
+    def blocklist(self) -> list[str]:
+        """The words and phrases that it never writes."""
+        return list(self._contents.blocklist)
+
+    def blocking(self, words: str | Iterable[str], *, replace: bool = False) -> Self:
+        """The same model, which never writes these words or phrases. Its scores do not change.
+
+        Letter case and possessives are ignored, and "darn*" is any word that begins so. The words
+        are added to those that are blocked already, unless they `replace` them.
+
+        >>> model.blocking(["walk*"]).suggest("The keeper w")
+        ['was', 'watched', 'went']
+        """
+        entries = dict.fromkeys([*([] if replace else self.blocklist), *entries_of(words)])
+        return self._of(dataclasses.replace(self._contents, blocklist=tuple(entries)))
+
     def _with(self, contents: Contents) -> Self:
-        """A model of other contents. A view gives a view, which knows what it does."""
+        """A model of other contents, with this one's blocklist."""
+        return self._of(dataclasses.replace(contents, blocklist=self._contents.blocklist))
+
+    def _of(self, contents: Contents) -> Self:
+        """A view gives a view, which knows what it does."""
         return type(self)(contents)
 
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
@@ -221,7 +243,7 @@ class AdaptiveModel(Model):
         """
         return AdaptiveModel(self.model, deepcopy(self._memory), self._observer.unfinished)
 
-    def _with(self, contents: Contents) -> Self:
+    def _of(self, contents: Contents) -> Self:
         model = Model(contents)
         return type(self)(model, *self._observer.moved_to(model._trained))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ngram.api.base import ModelBase
+from ngram.api.writing import WritingMethods
 from ngram.corpus.sentences import split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
@@ -22,7 +22,7 @@ _BYTES_A_SENTENCE = 64
 _SURELY_FITS = 1_000_000
 
 
-class SamplingMethods(ModelBase):
+class SamplingMethods(WritingMethods):
     def sample(
         self,
         n: int = 1,
@@ -65,7 +65,8 @@ class SamplingMethods(ModelBase):
             smoothed: Draw from the smoothed model, not just the steps that the corpus took.
             contains: A word, or up to four, that must all appear.
             ends_with: The last words, closing punctuation aside.
-            avoid: Words that must not appear.
+            avoid: Words or phrases that must not appear, in any letter case; "darn*" is any
+                word that begins so.
             min_words: The fewest tokens, the prompt's included.
             max_words: The most. A sentence is never cut short to fit.
             max_chars: The longest text.
@@ -79,6 +80,7 @@ class SamplingMethods(ModelBase):
         words = self._words
         conditions = choose_conditions(
             words.contents.tokenizer,
+            self._blocklists,
             contains=contains,
             ends_with=ends_with,
             avoid=avoid,
@@ -126,7 +128,8 @@ class SamplingMethods(ModelBase):
         tokenizer, finder = self._contents.tokenizer, self._source_finder
         parts = split_document(text, tokenizer.typed_split) if isinstance(text, str) else [text]
         numbers = (number for part in parts for number in finder.numbers(tokenizer.tokens(part)))
-        return list(map(finder.text, dict.fromkeys(numbers)))
+        found, blocklist = map(finder.text, dict.fromkeys(numbers)), self._blocklists.avoiding()
+        return [sentence for sentence in found if not blocklist or blocklist.allows(sentence)]
 
     @cached_property
     def _source_finder(self) -> SourceFinder:

@@ -10,6 +10,7 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.generation import blanks
 from ngram.generation.blanks import rescored_fillings
+from ngram.generation.blocklist import Blocklists, best_allowed
 from ngram.generation.complete import completions
 from ngram.generation.conditions import choose_conditions
 from ngram.generation.continuation import continuation
@@ -18,6 +19,7 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
 from ngram.generation.suggest import suggest
 from ngram.generation.typos import Correction, Corrector
+from ngram.tokens.vocabulary import MARKERS
 
 
 class WritingMethods(ModelBase):
@@ -32,16 +34,35 @@ class WritingMethods(ModelBase):
         if not isinstance(prefix, str | None):
             raise NgramError(f"{option('prefix')} must be a string, not {prefix!r:.60}")
         k, predictor = whole_number("k", k, 1), self._predictor
-        best = predictor.ranking(predictor.start(context, bos))(k, prefix, False)
-        return [(predictor.word(column), prob) for column, prob in best]
+        ranking = predictor.ranking(predictor.start(context, bos))
 
-    def suggest(self, text: str, k: int = 3) -> list[str]:
-        """The k likeliest words for raw text as it is being typed, half a word included.
+        def best(n: int) -> list[tuple[str, float]]:
+            return [(predictor.word(column), prob) for column, prob in ranking(n, prefix, False)]
+
+        if (blocklist := self._blocklists.avoiding()) is None:
+            return best(k)
+        given = Prompt(self._words, context, bos)
+
+        def written(prediction: tuple[str, float]) -> str:
+            is_marker = prediction[0] in MARKERS
+            return (
+                ""
+                if is_marker
+                else given.added_in(given.write_as_it_is([*given.tokens, prediction[0]]))
+            )
+
+        return best_allowed(blocklist, best, k, written, given.text)
+
+    def suggest(self, text: str, k: int = 3, *, avoid: Text | None = None) -> list[str]:
+        """The k likeliest words for raw text as it is being typed, half a word or a typo included.
 
         >>> model.suggest("It rained. The keeper w")
         ['was', 'walked', 'watched']
+        >>> model.suggest("The keeper was very hapy")
+        ['happy']
         """
-        return suggest(self._predictor, text, whole_number("k", k, 1))
+        blocklist = self._blocklists.avoiding(avoid)
+        return suggest(self._predictor, text, whole_number("k", k, 1), blocklist)
 
     def correct(self, text: str) -> str:
         """The text with its typos mended. Names, numbers, spacing and capitals stay as they are.
@@ -49,7 +70,7 @@ class WritingMethods(ModelBase):
         >>> model.correct("Teh keeper looked at the see for a lnog time.")
         'The keeper looked at the sea for a long time.'
         """
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for start, end, _, word in self.corrections(text):
             parts += text[done:start], word
             done = end
@@ -61,7 +82,7 @@ class WritingMethods(ModelBase):
         >>> model.corrections("The keeper lit the lmap.")
         [Correction(start=19, end=23, typed='lmap', word='lamp')]
         """
-        return self._corrector.corrections(self._backing_off(), text)
+        return self._corrector.corrections(self._backing_off(), text, self._blocklists.avoiding())
 
     @cached_property
     def _corrector(self) -> Corrector:
@@ -72,6 +93,10 @@ class WritingMethods(ModelBase):
             self._words.kneser_ney,
             lambda word: -math.log(spelling._unk_scale) - spelling._speller.score(list(word)),
         )
+
+    @cached_property
+    def _blocklists(self) -> Blocklists:
+        return Blocklists(self._contents)
 
     def complete(
         self,
@@ -99,7 +124,11 @@ class WritingMethods(ModelBase):
         ('The grey cat sat down and looked at the kitchen door.', 't sat down and looked at ...')
         """
         conditions = choose_conditions(
-            self._contents.tokenizer, avoid=avoid, min_words=min_words, max_words=max_words
+            self._contents.tokenizer,
+            self._blocklists,
+            avoid=avoid,
+            min_words=min_words,
+            max_words=max_words,
         )
         k = whole_number("k", k, 1)
         if not (raw or smoothed):
@@ -111,11 +140,17 @@ class WritingMethods(ModelBase):
                 f"{exact} takes the last word as whole; drop it or {option('partial', True)}"
             )
         start = Prompt(self._words, prompt, bos)
-        if smoothed and self._has_classes:
-            return rescored_completions(self._words, self._trained, start, k, conditions)
-        return exact_completions(self._words, start, k, conditions, bool(smoothed))
 
-    def continuation(self, text: Text, confidence: float = 0.3) -> str:
+        def best(n: int) -> list[Completion]:
+            if smoothed and self._has_classes:
+                return rescored_completions(self._words, self._trained, start, n, conditions)
+            return exact_completions(self._words, start, n, conditions, bool(smoothed))
+
+        return best_allowed(conditions.blocklist, best, k, lambda each: each.added, start.text)
+
+    def continuation(
+        self, text: Text, confidence: float = 0.3, *, avoid: Text | None = None
+    ) -> str:
         """What to show in grey after `text`: the longest run of words that has at least this
         chance of being typed next, or "". An unfinished last word is finished first.
 
@@ -123,7 +158,8 @@ class WritingMethods(ModelBase):
         ('own to the', '')
         """
         confidence = real_number("confidence", confidence, 0, 1)
-        return continuation(self._words.kneser_ney, self._backing_off(), text, confidence)
+        words, blocklist = self._words.kneser_ney, self._blocklists.avoiding(avoid)
+        return continuation(words, self._backing_off(), text, confidence, blocklist)
 
     def _backing_off(self) -> Predictor:
         """The predictor, over Kneser-Ney. Most other smoothers are lost in an unseen context."""

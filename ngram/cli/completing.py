@@ -1,12 +1,13 @@
-"""`ngram predict`, `suggest`, `continuation` and `complete`."""
+"""`ngram predict`, `suggest`, `correct`, `continuation` and `complete`."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import json_option, print_json, print_lines
+from ngram.cli.output import json_option, print_json, print_lines, print_unchanged
 
 if TYPE_CHECKING:
     from ngram import Completion
@@ -35,12 +36,13 @@ def predict(path: str, as_json: bool, **settings: Any) -> None:
 @options.model_argument
 @click.argument("text", default="")
 @click.option("-k", default=3, show_default=True, help="How many.")
+@options.avoid_option
 @json_option
-def suggest(path: str, text: str, k: int, as_json: bool) -> None:
-    """Suggest words for text being typed, finishing a half-typed one."""
+def suggest(path: str, text: str, k: int, avoid: tuple[str, ...], as_json: bool) -> None:
+    """Suggest words for text being typed, finishing a half-typed one or mending a typo."""
     from ngram.api import results
 
-    words = ngram.load(path).suggest(text, k)
+    words = ngram.load(path).suggest(text, k, avoid=options.listed_words(avoid))
     if as_json:
         print_json(results.suggestions(words))
     else:
@@ -49,16 +51,39 @@ def suggest(path: str, text: str, k: int, as_json: bool) -> None:
 
 @click.command()
 @options.model_argument
+@click.argument("text", default="-")
+@options.encoding_option
+@json_option
+def correct(path: str, text: str, encoding: str | None, as_json: bool) -> None:
+    """Mend the typos in a text, or in what is piped in. --json lists the changes instead."""
+    from ngram.io.files import read_text
+
+    if text == "-":
+        text = read_text(options.files_or_pipe(())[0], encoding)
+    elif os.path.isfile(text):  # noqa: PTH113  Unlike Path's, it takes a text of any length.
+        raise click.UsageError(f"correct takes the text itself; for a file, end with < {text}")
+    model = ngram.load(path)
+    if as_json:
+        print_json(each._asdict() for each in model.corrections(text))
+    else:
+        print_unchanged([model.correct(text).removesuffix("\n")])
+
+
+@click.command()
+@options.model_argument
 @click.argument("text", default="")
 @click.option(
     "--confidence", default=0.3, show_default=True, help="The least chance of being right."
 )
+@options.avoid_option
 @json_option
-def continuation(path: str, text: str, confidence: float, as_json: bool) -> None:
+def continuation(
+    path: str, text: str, confidence: float, avoid: tuple[str, ...], as_json: bool
+) -> None:
     """Print the next few words, as far as they are likely to be right."""
     from ngram.api import results
 
-    added = ngram.load(path).continuation(text, confidence)
+    added = ngram.load(path).continuation(text, confidence, avoid=options.listed_words(avoid))
     if as_json:
         print_json(results.continuations(text, added))
     else:

@@ -49,6 +49,8 @@ _REMEDIES = {
     "max_chars": f"raise it, or set {option('max_words')} too",
     "max_words": "the quotes that a sentence lacks count towards it, so raise it",
     "contains": "its mark was always a stray, so ask for a word",
+    "avoid": "nearly every sentence has one of its words, so list fewer",
+    "blocklist": "nearly every sentence has a word that is blocked or avoided, so list fewer",
     "novel": f"train on more text, lower the {option('order')}, or use {option('smoothed', True)}",
     "unique": f"the model has too few such sentences, so lower {option('n')} or {option('order')}",
 }
@@ -251,6 +253,7 @@ class Chooser:
         self._model, self._prompt = model, request.prompt
         self._max_words, self._good_enough = request.conditions.max_words, Grade()
         self._conditions, self._filter = text_conditions, sample_filter
+        self._blocklist = request.conditions.blocklist
         contents, required = model.contents, request.conditions.contains
         # Writing may drop a required quote or bracket, so the text is checked for those.
         self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
@@ -357,6 +360,10 @@ class Chooser:
             return "max_words"
         if not all(mark in sample.text for mark in self._marks):
             return "contains"
+        if blocklist := self._blocklist:
+            prompt = self._prompt
+            if not blocklist.allows(sample.text.removeprefix(start := prompt.text.rstrip()), start):
+                return "blocklist" if blocklist.is_stored else "avoid"
         return "unique" if self._conditions.unique and self._is_repeat(sample) else ""
 
     def _copying(self, ids: Int32s, is_walk: bool) -> int:

@@ -1,7 +1,7 @@
 """What a generated sentence must satisfy, and the small automaton that checks it word by word."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, whole_number
+from ngram.generation.blocklist import Blocklist, Blocklists, avoided_texts
 from ngram.runtime.arrays import Flags, Int32s, Int64s
 from ngram.runtime.jit import inlined, wide
 from ngram.tokens.tokenizer import Tokenizer
@@ -33,9 +34,17 @@ class Conditions:
     avoid: frozenset[Phrase] = frozenset()
     min_words: int = 0
     max_words: int | None = None
+    blocklist: Blocklist | None = None
+    """The model's own, with the words of `avoid` in their other forms."""
 
     def given(self) -> list[str]:
-        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        names = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        is_stored = self.blocklist is not None and self.blocklist.is_stored
+        return [name for name in names if name != "blocklist" or is_stored]
+
+    def without(self, name: str) -> "Conditions":
+        rest = replace(self, **{name: getattr(NO_CONDITIONS, name)})
+        return rest if {"avoid", "blocklist"} & {*rest.given()} else replace(rest, blocklist=None)
 
 
 class ConditionAutomaton(NamedTuple):
@@ -77,6 +86,7 @@ NO_RULES = ConditionAutomaton(*_ANY_WORDS, 0, MAX_TOKENS)
 
 def choose_conditions(
     tokenizer: Tokenizer,
+    blocklists: Blocklists,
     *,
     contains: Text | None = None,
     ends_with: Text | None = None,
@@ -85,7 +95,8 @@ def choose_conditions(
     max_words: int | None = None,
 ) -> Conditions:
     if contains is ends_with is avoid is None and min_words is max_words is None:  # none given
-        return NO_CONDITIONS
+        blocklist = blocklists.avoiding()
+        return NO_CONDITIONS if blocklist is None else Conditions(blocklist=blocklist)
 
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
         if tokens := tuple(split(text)):
@@ -116,13 +127,19 @@ def choose_conditions(
     splits = tokenizer.tokens, tokenizer.tokens_inside
     phrases = (phrase("avoid", text, split) for text in listed(avoid) for split in splits)
     avoided = frozenset(chain.from_iterable(map(tokenizer.spellings, phrases)))
-    for name, wanted in ("contains", required), ("ends_with", [ending]):
-        if both := avoided.intersection(wanted):
+    # Punctuation is avoided only as a token, or "." would rule out "Mr." too.
+    words = [text for text in avoided_texts(listed(avoid)) if not is_punctuation(text)]
+    blocklist, stored = blocklists.avoiding(words), blocklists.avoiding()
+    for name, wanted in *(("contains", each) for each in required), ("ends_with", ending):
+        text = tokenizer.join(wanted)
+        if stored and not stored.allows(text):
+            raise NgramError(f"{option(name)} asks for {text!r}, which is blocked; choose another")
+        if wanted in avoided or (blocklist and not blocklist.allows(text)):
             raise NgramError(
-                f"{' '.join(min(both))!r} is in both {option(name)} and {option('avoid')}; "
+                f"{' '.join(wanted)!r} is in both {option(name)} and {option('avoid')}; "
                 "take it out of one"
             )
-    return Conditions(required, ending, avoided, least, most)
+    return Conditions(required, ending, avoided, least, most, blocklist)
 
 
 def added_lengths(conditions: Conditions, prompt: Sequence[str]) -> tuple[int, int]:
@@ -170,7 +187,9 @@ def compile_rules(
 ) -> ConditionAutomaton:
     if conditions is NO_CONDITIONS:
         return NO_RULES
-    if not (conditions.contains or conditions.ends_with or conditions.avoid):
+    if not (
+        conditions.contains or conditions.ends_with or conditions.avoid or conditions.blocklist
+    ):
         return ConditionAutomaton(*_ANY_WORDS, *added_lengths(conditions, prompt))
     matcher = _Matcher(conditions)
     progress = matcher.start
@@ -192,6 +211,8 @@ def compile_rules(
     for word, kind in [*special, *((word, 3 + i) for i, word in enumerate(matcher.words))]:
         if vocabulary.columns[word] > EOS:
             kinds[vocabulary.columns[word]] = kind
+    if conditions.blocklist:
+        kinds[conditions.blocklist.banned] = 0
 
     states, numbers, moves = [progress], {progress: 0}, []
     for state in states:  # grows as new states turn up

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.blocklist import Blocklist
 from ngram.generation.lexicon import END, MARK, PIECE, SPACE, Roles
 from ngram.generation.likeliest import rest_of
 from ngram.generation.predictor import Predictor
@@ -49,13 +50,20 @@ class _Offer(NamedTuple):
 
 
 def continuation(
-    model: BackoffPredictor, predictor: Predictor, text: Text, confidence: float
+    model: BackoffPredictor,
+    predictor: Predictor,
+    text: Text,
+    confidence: float,
+    blocklist: Blocklist | None,
 ) -> str:
     """`predictor` is the word `model`, or an ensemble or a view that is built on it."""
     given = Prompt(model, text, raw=False)
     offers = _offers(model, predictor, given, isinstance(text, str), confidence)
-    best = max(offers, key=lambda offer: (offer.length, offer.chance), default=None)
-    return given.added_in(best.prompt.write_as_it_is(best.tokens)) if best else ""
+    for offer in sorted(offers, key=lambda offer: (-offer.length, -offer.chance)):
+        added = given.added_in(offer.prompt.write_as_it_is(offer.tokens))
+        if blocklist is None or blocklist.allows(added, given.text):
+            return added
+    return ""
 
 
 def _offers(

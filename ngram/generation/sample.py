@@ -28,7 +28,7 @@ from ngram.generation.choosing import (
     TextConditions,
     habits_of,
 )
-from ngram.generation.conditions import NO_CONDITIONS, NO_RULES, compile_rules
+from ngram.generation.conditions import NO_RULES, compile_rules
 from ngram.generation.copies import MOST_COPIED, SHARE_COPIED, CopyFinder
 from ngram.generation.joins import (
     FEW_STARTS,
@@ -113,11 +113,13 @@ class Sampler:
         max_chars, novel, unique, _ = text_conditions
         _check_room(prompt, max_chars)
         is_plain = max_chars is None and not (novel or unique or style.about or prompt.tokens)
-        is_bare = is_plain and prompt is self.no_prompt and conditions is NO_CONDITIONS
+        is_bare = (
+            is_plain and prompt is self.no_prompt and conditions.given() in ([], ["blocklist"])
+        )
         is_bare = is_bare and decoding == _DEFAULT_DECODING and style.order is None
         if n == 1 and is_bare and not randomness.is_seeded and (style.raw or novel is None):
             return [self._spare(request, text_conditions, style)]
-        if style.raw and is_plain and not conditions.contains:
+        if style.raw and is_plain and not (conditions.contains or conditions.blocklist):
             return self._plain(self._walker(request, style.order), n)
         samples = self._samples(n, request, text_conditions, style)
         _report_copies(samples)
@@ -130,7 +132,7 @@ class Sampler:
             with suppress(IndexError):
                 return spares.pop()
         size = min(4 * size + 1, _MOST_SPARES)
-        if style.raw:
+        if style.raw and not request.conditions.blocklist:
             text, *spares = self._plain(self._walker(request, None), size)
         else:
             first, *rest = self._samples(size, request, text_conditions, style)

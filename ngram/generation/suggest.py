@@ -12,6 +12,7 @@ import regex
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
+from ngram.generation.blocklist import Blocklist, best_allowed
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.prompt import from_opening_quote
 from ngram.generation.typos import is_plain_word, near_words
@@ -44,17 +45,21 @@ _NEAR, _FAR_LESS_LIKELY = 150, 100
 _SHOWN = 3
 
 
-def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
+def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | None) -> list[str]:
     tokenizer = predictor.contents.tokenizer
     tokens, prefix = tokenizer.split_typing(text)
-    if tokenizer.is_subword:
-        typed = text if isinstance(text, str) else " "
-        found = word_finder(predictor.contents).words(predictor, typed, tokens, prefix, k)
-        return [with_typed_capitals(word, prefix) for word in found]
-    if isinstance(text, str):
-        tokens = from_opening_quote(predictor, tokens, text[: len(text) - len(prefix)])
-    state = predictor.start(tokens)
-    return suggestions(predictor, _with_near_words(predictor, state), k, prefix)
+    if not isinstance(text, str):
+        text = tokenizer.join(tokens) + " " * (not tokenizer.is_characters)
+    before = text[: len(text) - len(prefix)]
+
+    def best(n: int) -> list[str]:
+        if tokenizer.is_subword:
+            found = word_finder(predictor.contents).words(predictor, text, tokens, prefix, n)
+            return [with_typed_capitals(word, prefix) for word in found]
+        state = predictor.start(from_opening_quote(predictor, tokens, before))
+        return suggestions(predictor, _with_near_words(predictor, state), n, prefix)
+
+    return best_allowed(blocklist, best, k, str, before)
 
 
 def _with_near_words(predictor: Predictor, state: int) -> Ranking:

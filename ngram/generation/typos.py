@@ -18,6 +18,7 @@ import regex
 from ngram.corpus.sentences import split_document
 from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.blocklist import Blocklist
 from ngram.generation.endings import SentenceIndex
 from ngram.generation.likeliest import loose
 from ngram.generation.predictor import Predictor
@@ -44,6 +45,8 @@ _MAY_BE_A_NAME = 6.0
 # Anything can be typed, so the words that are remembered start afresh past this many.
 _MOST_REMEMBERED = 100_000
 _SENTENCES_AT_ONCE = 500
+# Characters on each side of a word within which it could complete a blocked phrase.
+_PHRASE = 60
 # The weight of the word classes' log-probability, and the count that smooths their trigrams.
 _CLASS_WEIGHT, _PRIOR = 0.35, 20
 # Stands for a log-probability of minus infinity, so that readings can still be compared.
@@ -263,7 +266,9 @@ class Corrector:
         self._classes = model.index and _ClassTrigrams(model.index, len(model.vocabulary))
         self._readings_of = lru_cache(_MOST_REMEMBERED)(self._readings)
 
-    def corrections(self, predictor: Predictor, text: str) -> list[Correction]:
+    def corrections(
+        self, predictor: Predictor, text: str, blocklist: Blocklist | None
+    ) -> list[Correction]:
         """`predictor` is the word model, or an ensemble or a view that is built on it."""
         if not isinstance(text, str):
             raise NgramError(f"correct takes one string, not {text!r:.60}")
@@ -284,7 +289,8 @@ class Corrector:
             # A word that only a view knows is one that its user taught it.
             doubts = [each for each in doubts if ids[each.place] == each.readings.columns[0]]
             found += self._mended(predictor, np.array(ids, np.int32), doubts)
-        return sorted(found)
+        # A slip in a blocked word is left as it is, and not made into some other word.
+        return [c for c in sorted(found) if not blocklist or _may_write(blocklist, text, c)]
 
     def _doubts(
         self, tokens: list[str], words: list[regex.Match[str]], names: set[str], first: int
@@ -319,7 +325,9 @@ class Corrector:
             written = word.capitalize() if has_capital else word.lower()
             written = written.replace("'", "’") if "’" in typed else written
             is_name = not (word.islower() or word.lower() in model.vocabulary)
-            if other == column or (is_name and written != typed):
+            # A model lacks the plural or the possessive of many words that it has.
+            is_inflected = not is_known and _is_inflection(typed.replace("’", "'"), written)
+            if other == column or ((is_name or is_inflected) and written != typed):
                 continue
             if written != typed:
                 cost += _OTHER_MARKS * (not cost or _marks(word) != _marks(typed))
@@ -376,6 +384,17 @@ class Corrector:
             scores *= 1 - _CLASS_WEIGHT
             scores += _CLASS_WEIGHT * (by_class * is_inside[:, reach : reach + 3]).sum(axis=1)
         return scores - [cost for doubt in doubts for cost in doubt.readings.costs]
+
+
+def _may_write(blocklist: Blocklist, text: str, correction: Correction) -> bool:
+    start, end, _, word = correction
+    before, after = text[max(start - _PHRASE, 0) : start], text[end : end + _PHRASE]
+    # The rest of a blocked phrase may follow the word, unless what follows is blocked already.
+    return blocklist.allows(word + after if blocklist.allows(after) else word, before)
+
+
+def _is_inflection(typed: str, word: str) -> bool:
+    return typed == f"{word}s" or (typed.endswith("'s") and not word.endswith(("'s", "’s")))
 
 
 def _marks(word: str) -> list[str]:

@@ -8,7 +8,6 @@ All three give the exact conditional distribution.
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
@@ -138,7 +137,7 @@ class BackoffSource:
         del walker
         # Let go of each condition that the conflict does not need, to name only those at fault.
         for name in conflict.given():
-            without = replace(conflict, **{name: getattr(Conditions(), name)})
+            without = conflict.without(name)
             with suppress(Unsettled):
                 if not self._backward_pass(without).can_succeed:
                     conflict = without

@@ -43,6 +43,8 @@ class Contents:
     """The log-probability that an ARPA file gave <s>. Only KenLM's interface scores it."""
     trained_on: tuple[int, int] | None = None
     """What `corpus_size` was, in a model that has given up its counts."""
+    blocklist: tuple[str, ...] = ()
+    """The words and phrases that are never written."""
 
     def __post_init__(self) -> None:
         _freeze((self.tables, self.counts, self.fingerprints, self.sentences, self.ensemble))

@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 import ngram
+from ngram.generation.blocklist import Blocklists
 from ngram.generation.conditions import FAILED, are_met, choose_conditions, compile_rules
 from ngram.generation.copies import NEAR_COPY, NEW, CopyFinder
 from ngram.generation.lexicon import PIECE, UNIT
@@ -254,7 +255,11 @@ def test_many_texts_are_held_to_the_rules_at_once():
         "min_words": 3,
         "max_words": 7,
     }
-    rules = compile_rules(choose_conditions(model.tokenizer, **conditions), model.vocabulary, [])
+    rules = compile_rules(
+        choose_conditions(model.tokenizer, Blocklists(model._contents), **conditions),
+        model.vocabulary,
+        [],
+    )
     ids, starts = rng.integers(3, 7, 300).astype(np.int32), rng.integers(290, size=(2, 2_000))
     stops = starts + rng.integers(6, size=starts.shape)
 

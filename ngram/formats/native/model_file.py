@@ -75,6 +75,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
         **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
         **(_sentence_arrays(contents.sentences) if contents.sentences else {}),
         "vocabulary": words_array(contents.vocabulary),
+        "blocklist": words_array(contents.blocklist) if contents.blocklist else None,
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
     if view is not None:
@@ -172,6 +173,7 @@ def stored_from(
         _ensemble(arrays) if "gate" in arrays else None,
         watch,
         trained_on=_corpus_size(settings["trained_on"]) if "trained_on" in settings else None,
+        blocklist=tuple(words_from(arrays["blocklist"])) if "blocklist" in arrays else (),
     )
     check_contents(contents)
     if "view" not in settings:

@@ -1,4 +1,4 @@
-"""Measure how honest `continuation` is, and how many keystrokes it and `suggest` save.
+"""Measure how honest `continuation` is, the keystrokes saved, and how well typos are mended.
 
     NLTK_DATA=... python scripts/measure_typing.py PART ...
 
@@ -9,10 +9,12 @@ import argparse
 import html
 import random
 import re
+import string
+import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, quantiles
 
 import nltk
 
@@ -24,7 +26,7 @@ PROSE = [
     "melville-moby_dick",
 ]
 REPORT_BOOK = "austen-persuasion"
-CUTS, TYPED_SENTENCES = 4_000, 100
+CUTS, TYPED_SENTENCES, MISTYPED_SENTENCES = 4_000, 100, 3_000
 CONFIDENCES = 0.1, 0.3, 0.5, 0.7, 0.9
 
 Split = tuple[list[str], list[str]]
@@ -134,7 +136,62 @@ def keystrokes() -> None:
         row(name, *(f"{1 - used / sum(map(len, sentences)):.1%}" for used in keys))
 
 
-PARTS = {part.__name__: part for part in (honesty, keystrokes)}
+def mistyped(word: str, rng: random.Random) -> str:
+    """The word with one letter left out, added, replaced, or swapped with the next."""
+    typed = word
+    while typed == word:
+        i, letter = rng.randrange(len(word)), rng.choice(string.ascii_lowercase)
+        head, here, rest = word[:i], word[i], word[i + 1 :]
+        tails = rest, letter + here + rest, letter + rest, rest[:1] + here + rest[1:]
+        typed = head + rng.choice(tails)
+    return typed
+
+
+def slips(sentences: list[str]) -> Iterator[tuple[str, str, str, str]]:
+    """For each sentence: what is before one lower-case word, the word, its typo, and the rest."""
+    rng = random.Random(1)
+    for sentence in rng.sample(sentences, min(len(sentences), MISTYPED_SENTENCES)):
+        if words := list(re.finditer(r"(?<![\w'’-])[a-z]{3,}(?![\w'’-])", sentence)):
+            word = rng.choice(words)
+            yield sentence[: word.start()], word[0], mistyped(word[0], rng), sentence[word.end() :]
+
+
+def typos() -> None:
+    from symspellpy import SymSpell, Verbosity
+
+    heading(
+        *("Text", "Errors", "SymSpell's", "Ratio", "Other words harmed", "Sentences a second"),
+        *("Suggested", "`suggest`, median and 99th percentile"),
+    )
+    for name, (train, held_out) in held_out_texts().items():
+        model, peer, cases = ngram.train(train, 4), SymSpell(), list(slips(held_out))
+        for word in filter(str.isalpha, model.vocabulary):
+            peer.create_dictionary_entry(word.lower(), model.count([word]))
+        for sentence in train[:: len(train) // 50]:  # so that kernels are compiled
+            model.correct(sentence.replace("e", "ee"))
+        start = time.perf_counter()
+        found = [model.corrections(before + typo + rest) for before, _, typo, rest in cases]
+        rate = len(cases) / (time.perf_counter() - start)
+
+        errors = peer_errors = harmed = others = suggested = 0
+        times = []
+        for (before, word, typo, rest), corrections in zip(cases, found, strict=True):
+            mended = {each.start: each.word for each in corrections}
+            errors += mended.pop(len(before), typo) != word
+            harmed, others = harmed + len(mended), others + len((before + rest).split())
+            peer_errors += peer.lookup(typo, Verbosity.TOP, include_unknown=True)[0].term != word
+            start = time.perf_counter()
+            suggested += word in model.suggest(before + typo)
+            times.append(1000 * (time.perf_counter() - start))
+        shares = f"{errors / len(cases):.1%}", f"{peer_errors / len(cases):.1%}"
+        median, slowest = quantiles(times, n=100)[49::49]
+        row(
+            *(name, *shares, f"{errors / peer_errors:.2f}", f"{harmed / others:.2%}"),
+            *(f"{rate:,.0f}", f"{suggested / len(cases):.0%}", f"{median:.2f}, {slowest:.2f} ms"),
+        )
+
+
+PARTS = {part.__name__: part for part in (honesty, keystrokes, typos)}
 
 
 def main() -> None:

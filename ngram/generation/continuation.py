@@ -8,10 +8,10 @@ from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.blocklist import Blocklist
 from ngram.generation.lexicon import END, MARK, PIECE, SPACE, Roles
-from ngram.generation.likeliest import rest_of
+from ngram.generation.likeliest import rest_of, word_key
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, respelled
-from ngram.generation.suggest import split_elision, with_typed_capitals, word_finder, word_key
+from ngram.generation.suggest import split_elision, with_typed_capitals, word_finder
 from ngram.tokens.vocabulary import EOS, UNSEEN
 
 # A model can be sure of a loop, so a run stops at about this many words.

@@ -245,6 +245,11 @@ def loose(text: str) -> str:
     return _decomposed(text).translate(_LOOSENED)
 
 
+def word_key(word: str) -> str:
+    """The same for spellings that a reader takes for one word."""
+    return word.casefold().replace("’", "'")
+
+
 def begins_with(word: str, typed: str, loosely: bool) -> bool:
     """Case never matters. `loosely`, the word may have accents and apostrophes not typed."""
     if word.casefold().startswith(typed.casefold()):

@@ -13,6 +13,7 @@ import regex
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.blocklist import Blocklist, best_allowed
+from ngram.generation.likeliest import word_key
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.prompt import from_opening_quote
 from ngram.generation.typos import is_plain_word, near_words
@@ -114,11 +115,6 @@ def split_elision(prefix: str) -> tuple[str, str] | None:
     """An elided word, and the start of the word that it leans on."""
     match = _ELISION(prefix)
     return (match[1], match[2]) if match else None
-
-
-def word_key(word: str) -> str:
-    """The same for spellings that a reader takes for one word."""
-    return word.casefold().replace("’", "'")
 
 
 def with_typed_capitals(word: str, typed: str) -> str:

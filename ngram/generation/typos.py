@@ -6,6 +6,7 @@ those after the words so far, and `Corrector` ranks them between the words on bo
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -20,7 +21,7 @@ from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.blocklist import Blocklist
 from ngram.generation.endings import SentenceIndex
-from ngram.generation.likeliest import loose
+from ngram.generation.likeliest import loose, word_key
 from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
@@ -41,7 +42,9 @@ _MOST_WORDS, _MOST_LETTERS = 200_000, 24
 # How many near words are scored in the place of a known word, and of an unknown one.
 _FOR_KNOWN, _FOR_UNKNOWN = 10, 40
 # In nats: the odds that an unknown word that opens a sentence with a capital is a name.
-_MAY_BE_A_NAME = 6.0
+_MAY_BE_A_NAME = 8.0
+# In nats, for each factor of e in how often a text has an unknown word.
+_REPEATED = 4.0
 # Anything can be typed, so the words that are remembered start afresh past this many.
 _MOST_REMEMBERED = 100_000
 _SENTENCES_AT_ONCE = 500
@@ -222,6 +225,8 @@ class _Doubt(NamedTuple):
     """Where it is among the ids, and where its sentence's <s> and end are."""
     match: regex.Match[str]
     readings: _Readings
+    repeats: int
+    """How often the text has it, if it is unknown. A typo seldom comes again."""
 
 
 class _ClassTrigrams:
@@ -279,12 +284,13 @@ class Corrector:
         ]
         # A word that has a capital inside any sentence is a name wherever it stands.
         names = {match[0] for _, words in sentences for match in words[1:] if match[0].istitle()}
+        counts = Counter(match[0] for _, words in sentences for match in words)
         found: list[Correction] = []
         for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
             ids: list[int] = []
             doubts: list[_Doubt] = []
             for tokens, words in sentences[start : start + _SENTENCES_AT_ONCE]:
-                doubts += self._doubts(tokens, words, names, len(ids))
+                doubts += self._doubts(tokens, words, names, counts, len(ids))
                 ids += BOS, *(c if c > EOS else UNK for c in map(columns.__getitem__, tokens))
             # A word that only a view knows is one that its user taught it.
             doubts = [each for each in doubts if ids[each.place] == each.readings.columns[0]]
@@ -293,7 +299,12 @@ class Corrector:
         return [c for c in sorted(found) if not blocklist or _may_write(blocklist, text, c)]
 
     def _doubts(
-        self, tokens: list[str], words: list[regex.Match[str]], names: set[str], first: int
+        self,
+        tokens: list[str],
+        words: list[regex.Match[str]],
+        names: set[str],
+        counts: Counter[str],
+        first: int,
     ) -> Iterator[_Doubt]:
         """The words that are tokens of their own, with their places."""
         place = 0
@@ -306,7 +317,10 @@ class Corrector:
             place = tokens.index(readings.token, place) + 1
             may_be_wrong = typed.islower() or (match is words[0] and typed not in names)
             if may_be_wrong and len(readings.columns) > 1:
-                yield _Doubt(first + place, first, first + 1 + len(tokens), match, readings)
+                repeats = counts[typed] if readings.columns[0] == UNK else 1
+                yield _Doubt(
+                    first + place, first, first + 1 + len(tokens), match, readings, repeats
+                )
 
     def _readings(self, typed: str) -> _Readings:
         model, token, has_capital = self._model, self._tokenizer.normalise(typed), typed.istitle()
@@ -325,8 +339,8 @@ class Corrector:
             written = word.capitalize() if has_capital else word.lower()
             written = written.replace("'", "’") if "’" in typed else written
             is_name = not (word.islower() or word.lower() in model.vocabulary)
-            # A model lacks the plural or the possessive of many words that it has.
-            is_inflected = not is_known and _is_inflection(typed.replace("’", "'"), written)
+            # A model lacks the plural, possessive or contraction of many words that it has.
+            is_inflected = not is_known and _is_inflection(*map(word_key, (typed, word)))
             if other == column or ((is_name or is_inflected) and written != typed):
                 continue
             if written != typed:
@@ -344,7 +358,7 @@ class Corrector:
         while doubts:
             is_changed, waiting = np.zeros(len(ids), np.bool_), []
             for doubt, choice in self._better_readings(predictor, ids, doubts):
-                place, first, stop, match, readings = doubt
+                place, first, stop, match, readings, _ = doubt
                 context = slice(max(place - self._reach + 1, first), min(place + self._reach, stop))
                 if is_changed[context].any():
                     waiting.append(doubt)
@@ -360,6 +374,7 @@ class Corrector:
         """The doubts that have one, with its number. Those that gain most come first."""
         scores = self._scores(predictor, ids, doubts)
         starts = np.cumsum([0, *(len(doubt.readings.columns) for doubt in doubts)])
+        scores[starts[:-1]] += _REPEATED * np.log([doubt.repeats for doubt in doubts])
         gains = np.maximum.reduceat(scores, starts[:-1]) - scores[starts[:-1]]
         best = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)].tolist()
         return [(doubts[i], int(scores[starts[i] : starts[i + 1]].argmax())) for i in best]
@@ -394,7 +409,7 @@ def _may_write(blocklist: Blocklist, text: str, correction: Correction) -> bool:
 
 
 def _is_inflection(typed: str, word: str) -> bool:
-    return typed == f"{word}s" or (typed.endswith("'s") and not word.endswith(("'s", "’s")))
+    return typed == f"{word}s" or typed.count("'") > word.count("'")
 
 
 def _marks(word: str) -> list[str]:

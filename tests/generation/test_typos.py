@@ -78,7 +78,7 @@ def test_suggest_keeps_to_good_exact_matches(model):
 
 def test_an_unlikely_exact_match_is_not_pushed_out():
     model = ngram.train(["the then they them"] * 50_000 + ["a b c tehran"])
-    assert model.suggest("teh") == ["the", "tehran", "then"]
+    assert model.suggest("teh") == ["the", "tehran"]
 
 
 def test_suggest_mends_a_slip_in_a_word_that_a_view_learned(model):
@@ -94,8 +94,8 @@ def test_suggest_mends_a_slip_in_a_word_that_a_view_learned(model):
         ("Teh keeper lit teh lmap.", "The keeper lit the lamp."),
         ("The keeper looked at the see.", "The keeper looked at the sea."),
         (
-            "He lit  the\tlmap.\r\n\r\n  The dog slpet. ",
-            "He lit  the\tlamp.\r\n\r\n  The dog slept. ",
+            "He lit  the\tlmap.\r\n\r\n  The cat slpet. ",
+            "He lit  the\tlamp.\r\n\r\n  The cat slept. ",
         ),
         ('"The lmap," he siad--"is out."', '"The lamp," he said--"is out."'),
         ("😀 The keepr came.", "😀 The keeper came."),

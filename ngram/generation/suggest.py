@@ -12,8 +12,11 @@ import regex
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
+from ngram.generation.blocklist import Blocklist, best_allowed
+from ngram.generation.likeliest import word_key
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.prompt import from_opening_quote
+from ngram.generation.typos import is_plain_word, near_words
 from ngram.runtime.arrays import Int64s
 from ngram.scoring.evaluation import Evaluation
 from ngram.store.contents import Contents
@@ -35,19 +38,52 @@ _OPENER = regex.compile(r"""(?:[(\[“‘]|(?<!\S)["'])\Z""").search
 # Beginnings of words that are tried for each suggestion asked for.
 _TRIES = 30
 
+# A slip is looked for from this many letters on, unless a word that begins so is this likely.
+_FEWEST_LETTERS, _GOOD_MATCH = 3, 1e-4
+# So many near words are scored, and those that are far less likely than the best are dropped.
+_NEAR, _FAR_LESS_LIKELY = 150, 100
+
 _SHOWN = 3
 
 
-def suggest(predictor: Predictor, text: str, k: int) -> list[str]:
+def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | None) -> list[str]:
     tokenizer = predictor.contents.tokenizer
     tokens, prefix = tokenizer.split_typing(text)
-    if tokenizer.is_subword:
-        typed = text if isinstance(text, str) else " "
-        found = word_finder(predictor.contents).words(predictor, typed, tokens, prefix, k)
-        return [with_typed_capitals(word, prefix) for word in found]
-    if isinstance(text, str):
-        tokens = from_opening_quote(predictor, tokens, text[: len(text) - len(prefix)])
-    return suggestions(predictor, predictor.ranking(predictor.start(tokens)), k, prefix)
+    if not isinstance(text, str):
+        text = tokenizer.join(tokens) + " " * (not tokenizer.is_characters)
+    before = text[: len(text) - len(prefix)]
+
+    def best(n: int) -> list[str]:
+        if tokenizer.is_subword:
+            found = word_finder(predictor.contents).words(predictor, text, tokens, prefix, n)
+            return [with_typed_capitals(word, prefix) for word in found]
+        state = predictor.start(from_opening_quote(predictor, tokens, before))
+        return suggestions(predictor, _with_near_words(predictor, state), n, prefix)
+
+    return best_allowed(blocklist, best, k, str, before)
+
+
+def _with_near_words(predictor: Predictor, state: int) -> Ranking:
+    """A ranking that allows for a slip in the prefix, if no word that begins so is likely."""
+    ranking = predictor.ranking(state)
+
+    def rank(k: int, prefix: str, suggesting: bool) -> list[tuple[int, float]]:
+        exact = ranking(k, prefix, suggesting)
+        best = exact[0][1] if exact else 0.0
+        if best >= _GOOD_MATCH or len(prefix) < _FEWEST_LETTERS or not is_plain_word(prefix):
+            return exact
+        slips = near_words(predictor.contents, prefix, _NEAR, is_known=False, is_unfinished=True)
+        near = [
+            (column, math.exp(predictor.advance(state, column)[0] - cost))
+            for column, cost in slips
+            if cost
+        ]
+        least = max([best, *(prob for _, prob in near)]) / _FAR_LESS_LIKELY
+        ranked = sorted(exact + [each for each in near if each[1] > least], key=lambda e: -e[1])
+        # What was typed may be meant after all, so its best match comes second at worst.
+        return list(dict.fromkeys([*ranked[:1], *exact[:1], *ranked]))[:k]
+
+    return rank
 
 
 def with_suggestion(tokenizer: Tokenizer, text: str, word: str) -> str:
@@ -79,11 +115,6 @@ def split_elision(prefix: str) -> tuple[str, str] | None:
     """An elided word, and the start of the word that it leans on."""
     match = _ELISION(prefix)
     return (match[1], match[2]) if match else None
-
-
-def word_key(word: str) -> str:
-    """The same for spellings that a reader takes for one word."""
-    return word.casefold().replace("’", "'")
 
 
 def with_typed_capitals(word: str, typed: str) -> str:

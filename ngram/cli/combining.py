@@ -31,7 +31,7 @@ _output_option = click.option(
 def convert(
     path: str, target: str | None, output: str | None, force: bool, as_json: bool, **how: Any
 ) -> None:
-    """Turn an ARPA file into a model file, or a model into ARPA.
+    """Turn an ARPA file or a KenLM trie into a model file, or a model into ARPA.
 
     It also takes a model or an adaptive view that ngram 0.2.0 pickled, and runs no code from it.
     """

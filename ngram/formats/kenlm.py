@@ -64,7 +64,7 @@ class KenlmContents(Contents):
     def __reduce__(self) -> tuple[object, ...]:
         """Another process maps the same file, and so shares it."""
         self.check_file()
-        return read_kenlm, (*self.source, self.tokenizer)
+        return read_kenlm, (*self.source, self.tokenizer), {"blocklist": self.blocklist}
 
     def full_tables(self, threads: int) -> Tables:
         if not self.tables.layout.is_trie:
@@ -72,8 +72,8 @@ class KenlmContents(Contents):
         return _full_tables(self.tables, threads)
 
     def unpacked(self, threads: int) -> Contents:
-        tables = self.full_tables(threads)
-        return Contents(self.tokenizer, self.vocabulary, self.smoothing, tables, None, None)
+        parts = self.tokenizer, self.vocabulary, self.smoothing, self.full_tables(threads)
+        return Contents(*parts, None, None, blocklist=self.blocklist)
 
 
 def read_kenlm(path: StrPath, encoding: str | None, tokenizer: Tokenizer) -> KenlmContents:

@@ -158,6 +158,11 @@ def test_a_trie_converts_to_a_model_that_writes(name, output, tmp_path, small_ch
     assert full.sample(3, seed=1, raw=True) and full.predict("a")
 
 
+def test_a_blocklist_survives_pickling_and_converting(tmp_path):
+    pickle.loads(pickle.dumps(ngram.load(FOLDER / "gaps.trie").blocking("a"))).save(tmp_path / "m")
+    assert ngram.load(tmp_path / "m").blocklist == ["a"]
+
+
 @pytest.mark.parametrize(
     ("name", "remedy"), [("gaps.probing", "load the ARPA file"), ("gaps.trie", "ngram convert")]
 )

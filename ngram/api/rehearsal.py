@@ -137,6 +137,7 @@ class Rehearsal:
         model.predict(_PROMPT)
         model.predict(_PROMPT, prefix="l")
         model.suggest(f"{_PROMPT} l")
+        model.correct("Teh keeper lit the lmap.")
         model.continuation(f"{_PROMPT} l")
         model.evaluate(self._story[:5], completion=True)
 

@@ -29,8 +29,7 @@ DAMAGED = -1
 _LN_10 = math.log(10)
 # Only damage gives a log-probability so high that its probability would overflow.
 _HIGHEST = 700.0
-# The bits of -0.0, the back-off of an n-gram that nothing follows.
-_MINUS_ZERO = -(2**63)
+_MINUS_ZERO = -(2**63)  # its bits
 # Ids are scored this many at a time, so that their waits for memory overlap.
 _RUN = 1024
 # How many searches of a hash table it takes for a prefetch to arrive.
@@ -104,7 +103,7 @@ def score_ids(
     """
     order, kept = len(layout.fields), given
     room = min(len(ids), _RUN + order) + 1
-    scratch, weights = np.empty((10, room), np.int64), np.zeros((room, order, 2))
+    scratch, weights = np.empty((10, room), np.int64), np.empty((room, order, 2))
     longest = scratch[0]
     for start in range(given, len(ids), _RUN):
         first = max(start - order + 1, 0)  # the run begins with the first id's context
@@ -113,14 +112,18 @@ def score_ids(
             return DAMAGED
         if start:
             kept = min(kept, longest[start - first - 1])
+        # This is KenLM's own rule: a match uses only the words that the last one kept, and keeps
+        # those of its longest suffix that is marked as a context.
         for i in range(start - first, len(run)):
-            length, before = min(longest[i], kept + 1), at(max(i - 1, 0))
-            logprob, context, kept = weights[at(i), at(max(length - 1, 0)), 0], kept, 0
-            for k in range(1, order):
-                logprob += weights[before, k - 1, 1] if (length <= k) & (k <= context) else 0.0
-                is_context = np.float64(weights[at(i), k - 1, 1]).view(np.int64) != _MINUS_ZERO
-                kept = k if (k <= length) & is_context else kept
-            logprob = 0.0 if (run[i] == opener) | (run[i] == NO_CONTEXT) else logprob * _LN_10
+            length, logprob = min(longest[at(i)], kept + 1), 0.0
+            if run[at(i)] != opener and run[at(i)] != NO_CONTEXT:
+                logprob = weights[at(i), at(length - 1), 0]
+                for k in range(length - 1, kept):
+                    logprob += weights[at(i - 1), at(k), 1]
+                logprob *= _LN_10
+            kept = min(length, order - 1)
+            while kept and _is_minus_zero(weights[at(i), at(kept - 1), 1]):
+                kept -= 1
             if not logprob < _HIGHEST:
                 return DAMAGED
             logprobs[first + i], lengths[first + i] = logprob, length
@@ -149,8 +152,8 @@ def _find_matches(
         logprobs, backoffs = _field(layout, k, LOGPROB), _field(layout, k, BACKOFF)
         for j in range(count):
             i = at(found[j])
-            weights[i, k - 1, 0] = -abs(_weight(data, logprobs, entries[i]))
-            weights[i, k - 1, 1], longest[i] = _weight(data, backoffs, entries[i]), k
+            weights[i, at(k - 1), 0] = -abs(_weight(data, logprobs, entries[i]))
+            weights[i, at(k - 1), 1], longest[i] = _weight(data, backoffs, entries[i]), k
         if k == order or not count:
             break
         # An n-gram can be there only if both its prefix and its suffix are.
@@ -289,6 +292,12 @@ def _weight(data: Bytes, field: Field, entry: int) -> float:
     if field.table:
         bits = eight_bytes(data, field.table + 4 * bits)
     return double(np.int32(bits).view(np.float32))
+
+
+@inlined
+def _is_minus_zero(backoff: float) -> bool:
+    """That back-off marks an n-gram that nothing follows."""
+    return wide(np.float64(backoff).view(np.int64)) == _MINUS_ZERO
 
 
 @lean_kernel

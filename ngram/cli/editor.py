@@ -8,19 +8,16 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from ngram.api.model import Model
-from ngram.generation.suggest import with_suggestion
+from ngram.generation.insertion import Edit, continuation_edit, word_edit
 from ngram.io.escapes import printable
 
 
-def accepted(model: Model, text: str) -> str:
-    """The line after Tab, which takes the grey text, or else the best suggestion."""
-    words, prefix = model.suggest(text, k=1), model.tokenizer.split_typing(text)[1]
-    if grey := model.continuation(text):
-        if prefix and words and (prefix + grey).lower().startswith(words[0].lower()):
-            # Unlike grey text, Tab can give what was typed its capital.
-            return text.removesuffix(prefix) + words[0] + (prefix + grey)[len(words[0]) :]
-        return text + grey
-    return with_suggestion(model.tokenizer, text, words[0]) if words else text
+def accepted(model: Model, before: str, after: str = "") -> Edit | None:
+    """What Tab does: it takes the grey text, or else the best suggestion."""
+    words = model.suggest(before)
+    if not after and (grey := model.continuation(before)):
+        return continuation_edit(model.tokenizer, before, grey, words=words)
+    return word_edit(model.tokenizer, before, words[0], after) if words else None
 
 
 class ShellSession:
@@ -45,22 +42,29 @@ class ShellSession:
 
 def run_editor(model: Model) -> None:
     keys, writer = KeyBindings(), ShellSession(model)
+    closed: set[str] = set()  # the line as it would be with a closer typed after Tab's space
 
     @keys.add("tab")
     def take(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
-        if buffer.document.is_cursor_at_the_end:
-            line = accepted(writer.view(buffer.text), buffer.text)
-            # Where words are set apart by spaces, the next suggestion follows at once.
-            spaced = model.tokenizer.split_typing(line)[1]
-            buffer.document = Document(f"{line} " if spaced else line)
+        before, after = buffer.document.text_before_cursor, buffer.document.text_after_cursor
+        if edit := accepted(writer.view(before), before, after):
+            before = before.removesuffix(edit.typed) + edit.text
+            line = before + edit.space + after.removeprefix(edit.rest)
+            buffer.document = Document(line, len(line if edit.closers else before))
+            closed.update(line + closer for closer in edit.closers)
 
     def refresh(buffer: Buffer) -> None:
         # An AutoSuggest would be asked only after an insertion, not after a deletion.
-        buffer.suggestion = Suggestion(writer.view(buffer.text).continuation(buffer.text))
+        line, is_closed = buffer.text, buffer.text in closed
+        closed.clear()
+        if is_closed:
+            buffer.document = Document(line[:-2] + line[-1])
+        else:
+            buffer.suggestion = Suggestion(writer.view(line).continuation(line))
 
     def toolbar() -> str:
-        text = session.default_buffer.text
+        text = session.default_buffer.document.text_before_cursor
         words = "  ".join(map(printable, writer.view(text).suggest(text)))
         return f" score so far {model.score(text, eos=False):.2f} │ {words}"
 

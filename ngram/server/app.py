@@ -130,7 +130,7 @@ class Service:
 
 def _is_search(route: str, arguments: dict[str, Any]) -> bool:
     """Whether it may take long. A plain `complete` is asked for at each keystroke, and does not."""
-    if route == "complete":
+    if route in ("complete", "endings"):
         return arguments["k"] > 10 or any(map(arguments.get, ("raw", "smoothed", "min_words")))
     return route in ("sample", "sources", "fill")
 

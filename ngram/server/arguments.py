@@ -30,7 +30,7 @@ TYPES: dict[str, Any] = {
     "n": Annotated[int, Field(ge=0, le=limits.N)],
     "sentences": Annotated[int, Field(ge=1, le=limits.SENTENCES)],
     "seed": Annotated[int, Field(ge=0)] | None,
-    "prefix": _String,
+    **dict.fromkeys(["prefix", "after"], _String),
     "choices": _Tokens | None,
 }
 _CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)

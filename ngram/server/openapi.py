@@ -40,9 +40,10 @@ def _operation(name: str, summary: str, fields: dict[str, Any]) -> dict[str, Any
         for field, kind in fields.items()
     }
     result = {"type": "object", "properties": properties, "required": list(fields)}
+    results = {"type": "array", "items": result}
     answer = {
         "type": "object",
-        "properties": {"results": {"type": "array", "items": result}, "notices": _STRINGS},
+        "properties": {"results": results, "notices": _STRINGS, "options": _STRINGS},
         "required": ["results"],
     }
     return {

@@ -9,11 +9,11 @@ from typing import Any, TypedDict
 
 from ngram.api import results
 from ngram.api.model import Model
-from ngram.corpus.sentences import split_document
+from ngram.corpus.sentences import ENDS, is_finished, last_sentence, split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
+from ngram.generation.insertion import continuation_edit, word_edit
 from ngram.generation.prompt import Completion
-from ngram.generation.suggest import with_suggestion
 from ngram.scoring.explanation import TokenScore
 from ngram.server import limits
 from ngram.server.arguments import arguments_of
@@ -45,6 +45,21 @@ class Hints(TypedDict):
     added: str
     words: list[str]
     texts: list[str]
+    edit: dict[str, str] | None
+    edits: list[dict[str, str]]
+
+
+class Ending(TypedDict):
+    added: str
+    edit: dict[str, str]
+
+
+class Context(TypedDict):
+    earlier: str
+    text: str
+    tokens: list[str]
+    unknown: list[str]
+    next: list[dict[str, Any]]
 
 
 class Sentence(TypedDict):
@@ -68,26 +83,60 @@ def _score(model: Model, text: Text, **settings: Any) -> list[ScoredText]:
     ]
 
 
-def hints(model: Model, text: str, k: int = 3, confidence: float = 0.3) -> list[Hints]:
-    """For a text box: the continuation, the suggested words, and the text once each is taken."""
-    offers = _offers(model, text, k + 1)
-    if offers.pop(text, None):  # the last word may be whole already, so next words make up the k
-        offers |= _offers(model, f"{text} ", k)
-    added = model.continuation(text, confidence)
-    return [{"added": added, "words": list(offers.values())[:k], "texts": list(offers)[:k]}]
+def hints(
+    model: Model, text: str, k: int = 3, confidence: float = 0.3, after: str = ""
+) -> list[Hints]:
+    """For a text box: the continuation and the suggested words, and how to put each into it."""
+    tokenizer, words = model.tokenizer, model.suggest(text, k + 1)
+    added, typed = model.continuation(text, confidence), tokenizer.split_typing(text)[1]
+    edit = continuation_edit(tokenizer, text, added, after, words)._asdict() if added else None
+    # If the last word may be whole already, longer words and then next words make up the k.
+    is_whole = typed in words and not after[:1].isalnum()
+    if is_whole:
+        words = [word for word in words if word != typed and word.startswith(typed)]
+    offers = {word: word_edit(tokenizer, text, word, after) for word in words[:k]}
+    if is_whole and len(offers) < k:
+        for word in model.suggest(f"{text} ", k - len(offers)):
+            offers.setdefault(word, continuation_edit(tokenizer, text, f" {word}", after))
+    texts = [text.removesuffix(each.typed) + each.text for each in offers.values()]
+    edits = [each._asdict() for each in offers.values()]
+    return [{"added": added, "words": list(offers), "texts": texts, "edit": edit, "edits": edits}]
 
 
-def _offers(model: Model, text: str, k: int) -> dict[str, str]:
-    return {with_suggestion(model.tokenizer, text, word): word for word in model.suggest(text, k)}
+def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Ending]:
+    """For a text box: ways to finish the sentence, and how to put each into it."""
+    tokenizer, words = model.tokenizer, model.suggest(text, k)
+    return [
+        {"added": added, "edit": continuation_edit(tokenizer, text, added, after, words)._asdict()}
+        for completion in model.complete(text, k)
+        if (added := completion.added)
+    ]
+
+
+def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = True) -> _Results:
+    """`predict` after the last sentence of a text, with the tokens that it goes by."""
+    tokenizer, earlier = model.tokenizer, ""
+    if isinstance(context, str):
+        unstopped = context.rstrip(ENDS)  # the sentence goes on until a space follows its stop
+        earlier = unstopped.removesuffix(last_sentence(unstopped, tokenizer.newlines))
+    tokens = tokenizer.prompt_tokens(context[len(earlier) :])
+    predicted = results.predictions(model.predict(tokens, k, bos=bos or bool(earlier)))
+    unknown = [token for token in tokens if token not in model.vocabulary]
+    text = tokenizer.join(tokens)
+    return [Context(earlier=earlier, text=text, tokens=tokens, unknown=unknown, next=predicted)]
 
 
 def explain_sentences(model: Model, text: Text) -> list[Sentence]:
     """`explain` for each sentence of a longer text."""
     if not isinstance(text, str):
         text = model.tokenizer.join(text)
+    # A few lines are too few to judge a layout by. A list has no punctuation, or has it on each.
+    lines = filter(None, map(str.strip, text.splitlines()))
+    is_wrapped = any(mark in text for mark in f"{ENDS},") and not all(map(is_finished, lines))
+    split = model.tokenizer.auto_split or ("prose" if is_wrapped else "auto")
     return [
         {"text": sentence, "tokens": results.token_scores(model.explain(sentence))}
-        for sentence in split_document(text, model.tokenizer.auto_split or "auto")
+        for sentence in split_document(text, split)
         if sentence.strip()
     ]
 
@@ -113,6 +162,8 @@ ROUTES = {
         Route(Model.score, ScoredText, _score),
         Route(Model.explain, TokenScore, _shaped(Model.explain, results.token_scores)),
         Route(hints, Hints, hints, True),
+        Route(endings, Ending, endings, True),
+        Route(explain_context, Context, explain_context),
         Route(explain_sentences, Sentence, explain_sentences),
     )
 }
@@ -123,10 +174,10 @@ class _Notices(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.messages: list[str] = []
+        self.notices: list[NgramError] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
+        self.notices.append(NgramError(getattr(record, "template", record.getMessage())))
 
 
 _NOTICES = _Notices()
@@ -139,7 +190,7 @@ def keep_notices_for_callers() -> None:
 
 
 def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
-    _NOTICES.messages.clear()
+    _NOTICES.notices.clear()
     try:
         if arguments.pop("learn", False):
             model = _having_read(model, arguments["text"])
@@ -153,8 +204,9 @@ def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
         frames = "".join(traceback.format_tb(error.__traceback__))
         print(f"{type(error).__name__} in {name}:\n{frames}", file=sys.stderr, flush=True)
         return Refusal(500, "the server failed; its output says where").reply
-    if _NOTICES.messages:
-        content["notices"] = _NOTICES.messages
+    if notices := _NOTICES.notices:
+        content["notices"] = list(map(str, notices))
+        content["options"] = [name for notice in notices for name in notice.options]
     reply = Reply.of(200, content)
     if len(reply.body) > limits.ANSWER_BYTES:
         limit = f"the limit of {limits.ANSWER_BYTES >> 20} MB"

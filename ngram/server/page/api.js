@@ -1,21 +1,27 @@
-// Calling the server.
+// Calling the server, and knowing which answers are still current.
+
+const SLOW_MS = 2000, MOST_IN_FLIGHT = 2;
 
 export class Refusal extends Error {
   constructor(message, status = 0, options = []) {
     super(message);
     this.status = status;
     this.options = options;
+    // No answer, an unknown token and an unknown model all mean that the server may have changed.
+    this.isAboutServer = [0, 401, 404].includes(status);
   }
 }
 
-export async function call(route, body) {
+const doubtServer = () => dispatchEvent(new Event("serverdoubt"));
+
+export async function call(route, body, signal) {
   const token = sessionStorage.getItem("token");
   const headers = token ? { authorization: `Bearer ${token}` } : {};
   const request = body && { method: "POST", body: JSON.stringify(body, wellFormed) };
   if (body) headers["content-type"] = "application/json";
   let response, content;
   try {
-    response = await fetch(`api/${route}`, { headers, ...request });
+    response = await fetch(`api/${route}`, { headers, signal, ...request });
     content = await response.json();
   } catch {
     throw new Refusal("The server does not answer. Is it still running?");
@@ -29,41 +35,57 @@ function wellFormed(key, value) {
   return typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\ufffd") : value;
 }
 
-const MOST_IN_FLIGHT = 2;
-
-// A stream of questions of which only the newest matters. An older one's answer is dropped.
+// A part of the page that shows the answer to the newest of its questions. One rule holds for all:
+// an answer is stale once the question differs. A stale answer is dimmed while the next is awaited.
+// It is cleared if the model has changed, if the question is withdrawn, or if that is refused.
 export class Latest {
-  #newest = null;
+  static #all = [];
+  static #connection = new AbortController();
+  #question = null;
   #inFlight = 0;
 
-  constructor(route, show, fail) {
-    Object.assign(this, { route, show, fail });
+  // `show(results, question, answer)` clears the part when given no results.
+  constructor(route, part, show, fail = () => {}) {
+    Object.assign(this, { route, part, show, fail });
+    Latest.#all.push(this);
   }
 
-  get isWaiting() {
-    return this.#newest !== null;
+  static withdrawAll() {
+    Latest.#connection.abort();
+    Latest.#connection = new AbortController();
+    for (const each of Latest.#all) each.ask(null);
   }
 
+  get isStale() {
+    return this.part.ariaBusy === "true";
+  }
+
+  // A question that is asked already is not sent again. Null withdraws the last one.
   ask(body) {
-    this.#newest = { body, isSent: false };
+    const key = JSON.stringify(body), last = this.#question;
+    if (key === (last?.key ?? "null") && !last?.mayPass) return;
+    if (last && last.body.model !== body?.model) this.show([], last.body, {});
+    this.#question = body && { body, key };
+    this.part.ariaBusy = Boolean(body);
     this.#send();
   }
 
-  cancel() {
-    this.#newest = null;
-  }
-
   async #send() {
-    const question = this.#newest;
+    const question = this.#question;
     if (!question || question.isSent || this.#inFlight >= MOST_IN_FLIGHT) return;
     question.isSent = true;
     this.#inFlight++;
-    const answer = await call(this.route, question.body).catch((error) => error);
+    const watch = setInterval(doubtServer, SLOW_MS);
+    const answer = await call(this.route, question.body, Latest.#connection.signal).catch((error) => error);
+    clearInterval(watch);
     this.#inFlight--;
-    if (question !== this.#newest) return this.#send();
-    this.#newest = null;
-    if (answer instanceof Error) this.fail(answer, question.body);
-    else this.show(answer.results, question.body, answer.notices ?? []);
+    if (question !== this.#question) return this.#send();
+    this.part.ariaBusy = false;
+    this.show(answer.results ?? [], question.body, answer);
+    if (!(answer instanceof Error)) return;
+    question.mayPass = answer.status !== 400;
+    if (answer.isAboutServer) doubtServer();
+    this.fail(answer);
   }
 }
 

@@ -18,11 +18,39 @@ export function percent(probability) {
 }
 const ROUGHLY = { notation: "compact", maximumSignificantDigits: 2 };
 
-const NAMES = new Map([["</s>", "(end)"], ["<unk>", "(unknown)"], [" ", "␣"], ["\n", "↵"], ["\t", "⇥"]]);
-export const label = (token) => NAMES.get(token) ?? token;
+const NAMES = new Map([
+  ["<s>", "(start)"], ["</s>", "(end)"], ["<unk>", "(unknown)"], [" ", "␣"], ["\n", "↵"], ["\t", "⇥"],
+]);
+// A symbol that is not spaced in the corpus's usual way has a sign on each side: see tokens/words.py.
+const VARIANT = /^([␣‿⁓])(.+)([␣‿⁓])$/su;
+const SPACINGS = { "␣␣": "spaced", "‿‿": "unspaced", "␣‿": "space before", "‿␣": "space after" };
+export const spelling = (token) => token.replace(VARIANT, "$2");
+export const label = (token) => NAMES.get(token) ?? spelling(token);
+const spacing = (token) => (VARIANT.test(token) ? SPACINGS[token[0] + token.at(-1)] ?? "" : "");
 
 export const wordsOf = (text) =>
   [...new Intl.Segmenter(undefined, { granularity: "word" }).segment(text)];
+
+// The parts of an example that may be swapped or blanked: its words, or a lone word's letters.
+export function piecesOf(text) {
+  const words = wordsOf(text);
+  if (words.filter((each) => each.isWordLike).length > 1) return words;
+  return [...new Intl.Segmenter().segment(text)].map(({ segment }) => ({ segment, isWordLike: true }));
+}
+
+// The text cut at each span's ends, so that the odd parts are the spans. The server counts code
+// points, where a string's own methods count UTF-16 units.
+export function slices(text, spans) {
+  const characters = [...text], cuts = [0, ...spans.flat()];
+  return cuts.map((cut, i) => characters.slice(cut, cuts[i + 1]).join(""));
+}
+
+// The field's value outlasts a reload, in this tab alone.
+export function keep(field) {
+  const property = field.type === "checkbox" ? "checked" : "value";
+  field[property] = JSON.parse(sessionStorage.getItem(field.id)) ?? field[property];
+  field.addEventListener("input", () => sessionStorage.setItem(field.id, JSON.stringify(field[property])));
+}
 
 export function bar(tag, name, share, figure) {
   const fill = element("i");
@@ -33,8 +61,11 @@ export function bar(tag, name, share, figure) {
 
 export function probabilityBars(tag, predicted) {
   const most = predicted[0]?.probability || 1;
-  return predicted.map(({ word, probability }) =>
-    bar(tag, label(word), probability / most, percent(probability)));
+  return predicted.map(({ word, probability }) => {
+    const row = bar(tag, label(word), probability / most, percent(probability));
+    row.firstChild.dataset.spacing = spacing(word);
+    return row;
+  });
 }
 
 export const definitions = (pairs) =>
@@ -78,16 +109,31 @@ export function clearError(form) {
   }
 }
 
-// The message goes under the field that it is about, and calls each argument by its label.
+// A message in the page's terms: an argument goes by its field's label, and advice to set one
+// that has no field is left out.
+export function worded(message, options, form) {
+  for (const name of options) {
+    const field = form?.elements[name], argument = `\\b${name}\\b(=\\w+)?`;
+    const title = field && [...field.labels[0].childNodes].find((node) => node.nodeValue?.trim()).nodeValue;
+    message = field
+      ? message.replace(new RegExp(`(.*)${argument}`), (all, start) => `${start}“${title.trim()}”`)
+      : message.replace(new RegExp(`(;|, or|, without) [^;,]*${argument}[^;,]*$`), "");
+  }
+  return message;
+}
+
+// With no error, or one that the top of the page reports, the note is emptied.
+export function tell(note, error) {
+  note.textContent = error && !error.isAboutServer ? worded(error.message, error.options) : "";
+}
+
+// The message goes under the field that it is about.
 export function showError(form, error) {
   clearError(form);
+  if (error.isAboutServer) return;
   const fields = error.options.map((name) => form.elements[name]).filter(Boolean);
-  let message = error.message;
-  for (const field of fields) {
-    const title = [...field.labels[0].childNodes].find((node) => node.nodeValue?.trim()).nodeValue;
-    message = message.replace(new RegExp(`\\b${field.name}\\b(=True)?`), `“${title.trim()}”`);
-  }
-  const note = element("p", { className: "error", role: "alert", id: `${form.id}-error` }, message);
+  const note = element("p", { className: "error", role: "alert", id: `${form.id}-error` });
+  note.textContent = worded(error.message, error.options, form);
   const isChanged = (each) =>
     each.type === "checkbox" ? each.checked !== each.defaultChecked : each.value !== (each.defaultValue ?? "");
   const cause = fields.find(isChanged) ?? fields[0];

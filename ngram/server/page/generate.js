@@ -1,34 +1,36 @@
 // Generate: random text, and blanks.
 
 import { Latest, call, exampleSentence } from "./api.js";
-import { argumentsOf, byId, clearError, element, number, showError, wordsOf } from "./dom.js";
+import {
+  argumentsOf, byId, clearError, element, number, piecesOf, showError, slices, worded,
+} from "./dom.js";
 
 const sampleForm = byId("sample"), fillForm = byId("fill");
 let model, example = "";
 
 // Sends the form's arguments when it is submitted, and lists what `draw` makes of the answer.
 function connect(form, list, moreArguments, draw) {
-  const latest = new Latest(form.id, (...answer) => {
+  const latest = new Latest(form.id, list, (...answer) => {
     clearError(form);
-    list.ariaBusy = false;
     list.replaceChildren(...draw(...answer));
   }, (error) => {
     showError(form, error);
-    list.ariaBusy = false;
+    if (form.contains(document.activeElement)) form.querySelector(".error")?.scrollIntoView({ block: "nearest" });
   });
   form.onsubmit = (event) => {
     event.preventDefault();
-    list.ariaBusy = true;
     latest.ask({ model: model.name, ...moreArguments(), ...argumentsOf(form) });
   };
+  return latest;
 }
 
 // The page picks the seed, so that a lucky result can be had again.
 const randomSeed = () => ({ seed: Math.floor(Math.random() * 100000) });
 
-connect(sampleForm, byId("samples"), randomSeed, (results, { seed }, notices) => {
-  byId("sample-notices").textContent = notices.join(" ");
-  Object.assign(byId("keep-seed"), { hidden: false, textContent: `Seed ${seed}`, value: seed });
+connect(sampleForm, byId("samples"), randomSeed, (results, { seed }, { notices = [], options = [] }) => {
+  byId("sample-notices").textContent = notices.map((each) => worded(each, options, sampleForm)).join(" ");
+  Object.assign(byId("keep-seed"), { hidden: !results.length, textContent: `Seed ${seed}`, value: seed });
+  byId("copy").hidden = !results.length;
   const lines = results.map(({ text }) => element("li", { dir: "auto" }, text));
   if (model.kept_sentences) showSources(lines, model);
   return lines;
@@ -44,29 +46,15 @@ async function showSources(lines, { name }) {
   }
 }
 
-connect(fillForm, byId("fillings"), () => ({ text: "", k: 5 }), (results, asked) =>
-  results.map(({ text, logprob }) => {
+const fillings = connect(fillForm, byId("fillings"), () => ({ text: "", k: 5 }), (results, asked, answer) => {
+  byId("no-fillings").hidden = answer.results?.length !== 0;
+  return results.map(({ text, spans, logprob }) => {
     const figure = element("small", { title: "log-probability", dir: "ltr" });
     figure.textContent = number(logprob ?? -Infinity, 1).replace("-", "−");
-    return element("li", { dir: "auto" }, element("span", {}, ...marked(text, asked.text)), figure);
-  }));
-
-// The text, with what stands in place of the template's blanks marked.
-function marked(text, template) {
-  const [opening, ...rest] = template.trim().split(/_{3,}/).map((part) => part.trim());
-  if (!text.startsWith(opening)) return [text];
-  const parts = [opening];
-  let at = opening.length;
-  for (const [i, fixed] of rest.entries()) {
-    if (!fixed && i < rest.length - 1) continue;
-    const end = i < rest.length - 1 ? text.indexOf(fixed, at + 2) : text.lastIndexOf(fixed);
-    if (end < at) return [text];
-    const [, before, word, after] = text.slice(at, end).match(/^(\s*)(.*?)(\s*)$/s);
-    parts.push(before, element("mark", {}, word), after, fixed);
-    at = end + fixed.length;
-  }
-  return [...parts, text.slice(at)];
-}
+    const parts = slices(text, spans).map((part, i) => (i % 2 ? element("mark", {}, part) : part));
+    return element("li", { dir: "auto" }, element("span", {}, ...parts), figure);
+  });
+});
 
 byId("keep-seed").onclick = ({ target }) => (sampleForm.elements.seed.value = target.value);
 byId("copy").onclick = ({ target }) => {
@@ -86,9 +74,12 @@ export async function show(chosen) {
   if (chosen === model) return;
   model = chosen;
   sampleForm.requestSubmit();
-  const parts = wordsOf(await exampleSentence(model, 1));
-  const words = parts.filter((each) => each.isWordLike), field = fillForm.elements.text;
-  if (chosen !== model || field.value !== example || !words.length) return;
+  const field = fillForm.elements.text;
+  if (field.value && field.value !== example) return fillForm.requestSubmit();
+  fillings.ask(null);
+  field.value = "";
+  const parts = piecesOf(await exampleSentence(model, 1)), words = parts.filter((each) => each.isWordLike);
+  if (chosen !== model || field.value || !words.length) return;
   words[words.length >> 1].segment = "___";
   field.value = example = parts.map((each) => each.segment).join("");
   fillForm.requestSubmit();

@@ -2,7 +2,8 @@
 
 import { Latest, exampleSentence } from "./api.js";
 import {
-  byId, definitions, element, label, moveFocus, number, percent, probabilityBars, wordsOf,
+  byId, definitions, element, label, moveFocus, number, percent, piecesOf, probabilityBars, spelling,
+  tell,
 } from "./dom.js";
 
 // As in `ngram explain`: a shade for each three bits.
@@ -18,13 +19,11 @@ const bitsOf = (score) => Math.max(-logprobOf(score) / Math.LN2, 0);
 class Pane {
   constructor() {
     this.card = byId("pane").content.firstElementChild.cloneNode(true);
-    const parts = ["textarea", "select", ".error", ".tokens", ".figures"];
-    [this.text, this.select, this.error, this.tokens, this.figures] =
+    const parts = ["textarea", "select", ".error", ".scores", "h2", ".tokens", ".figures"];
+    [this.text, this.select, this.error, this.part, this.name, this.tokens, this.figures] =
       parts.map((selector) => this.card.querySelector(selector));
-    this.scores = new Latest("explain_sentences", this.draw.bind(this), (error, body) => {
-      this.draw([], body);
-      this.error.textContent = error.message;
-    });
+    const fail = (error) => tell(this.error, error);
+    this.scores = new Latest("explain_sentences", this.part, this.draw.bind(this), fail);
     this.text.oninput = this.select.onchange = refresh;
     this.tokens.onmouseover = (event) => inspect(event.target);
     this.tokens.onmouseleave = () => inspect(document.activeElement);
@@ -39,14 +38,13 @@ class Pane {
   }
 
   ask(name, text) {
-    const body = { model: name, text }, key = JSON.stringify(body);
-    if (key !== this.asked || this.error.textContent) this.scores.ask(body);
-    this.asked = key;
+    this.name.textContent = comparing() === "models" ? name : "";
+    this.scores.ask({ model: name, text });
   }
 
   draw(sentences, body) {
     inspect(null);
-    this.error.textContent = "";
+    tell(this.error);
     this.tokens.replaceChildren(...sentences.map((each) => drawSentence(each, body.model)));
     this.tokens.querySelector(".token")?.setAttribute("tabindex", "0");
     const scores = sentences.flatMap((each) => each.tokens);
@@ -69,7 +67,7 @@ function drawSentence({ text, tokens }, modelName) {
   let at = 0;
   tokens.forEach((score, place) => {
     // A token touches the one before it only if it did so in the text.
-    const spelled = score.token.toLowerCase(), found = written.indexOf(spelled, at);
+    const spelled = spelling(score.token).toLowerCase(), found = written.indexOf(spelled, at);
     line.append(found === at && spelled !== "</s>" ? element("wbr") : " ");
     if (found >= 0 && !/[\p{L}\p{N}]/u.test(written.slice(at, found))) at = found + spelled.length;
     const shade = Math.min(Math.floor(bitsOf(score) / BITS_A_SHADE), SHADES - 1);
@@ -83,18 +81,19 @@ function drawSentence({ text, tokens }, modelName) {
   return line;
 }
 
-const likeliest = new Latest("predict", (predicted) => {
+const likeliest = new Latest("predict", detail, (predicted) => {
+  detail.hidden = true;
+  if (!predicted.length) return;
   const { score } = scoreOf.get(inspected), rows = probabilityBars("div", predicted);
   rows.forEach((row, i) => row.classList.toggle("own", predicted[i].word === score.token));
   drawDetail(element("h2", {}, "Likeliest here"), element("div", { className: "bars" }, ...rows));
-}, (error) => drawDetail(element("p", { className: "error" }, error.message)));
+}, () => drawDetail()); // a model that can only score still has the token's own figures
 
 function inspect(token) {
   if (token === inspected) return;
   inspected?.classList.remove("inspected");
   inspected = scoreOf.has(token) ? token : null;
-  likeliest.cancel();
-  detail.hidden = true;
+  likeliest.ask(null);
   if (!inspected) return;
   inspected.classList.add("inspected");
   const { tokens, place, modelName } = scoreOf.get(token);
@@ -132,9 +131,10 @@ function refresh() {
   else if (!second.card.hidden) second.ask(model.name, second.text.value);
 }
 
-function withTwoWordsSwapped(text) {
-  const parts = wordsOf(text), words = parts.filter((each) => each.isWordLike);
-  const [a, b] = words.length > 3 ? [words[1], words[3]] : words;
+function withTwoSwapped(text) {
+  const parts = piecesOf(text), words = parts.filter((each) => each.isWordLike);
+  const a = words[words.length > 3 ? 1 : 0];
+  const b = words.slice(words.length > 3 ? 3 : 1).find((each) => each.segment !== a.segment);
   if (b) [a.segment, b.segment] = [b.segment, a.segment];
   return parts.map((each) => each.segment).join("");
 }
@@ -152,6 +152,6 @@ export async function show(chosen, all) {
   refresh();
   const sentence = await exampleSentence(model, 0);
   if (chosen !== model || first.text.value !== example[0] || second.text.value !== example[1]) return;
-  [first.text.value, second.text.value] = example = [sentence, withTwoWordsSwapped(sentence)];
+  [first.text.value, second.text.value] = example = [sentence, withTwoSwapped(sentence)];
   refresh();
 }

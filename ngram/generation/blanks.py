@@ -31,6 +31,7 @@ from ngram.store.trie import ROOT, AnyTrie
 from ngram.tokens.ids import IdStream
 from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
+from ngram.tokens.writing.writer import KEEP
 
 MAX_HYPOTHESES = 20_000_000
 _PAST_ALL_WORDS = 1 << 31
@@ -79,8 +80,31 @@ class Fillings(NamedTuple):
         completions = []
         for chosen, score in zip(self.options.tolist(), self.scores.tolist(), strict=True):
             text, tokens, added = template.filled(chosen)
-            completions.append(Completion(text, tokens, score, added))
+            spans = _spans(template, chosen, text, tokens)
+            completions.append(Completion(text, tokens, score, added, spans=spans))
         return completions
+
+
+def _spans(
+    template: Template, chosen: list[int], text: str, tokens: list[str]
+) -> tuple[tuple[int, int], ...]:
+    """Where the fillings are. Writing changes spaces, so the other characters are counted."""
+    kind, typed = template._tokenizer.kind, template._typed
+    places = [i for i, character in enumerate(text) if not character.isspace()]
+    slices, spans, stop = [], [], 0
+    for choice, options, before in zip(chosen, template.options, template.segments, strict=False):
+        start = stop + len(before)
+        stop = start + (len(options[choice]) if options else 1)
+        slices.append(slice(start, stop))
+        if typed:
+            so_far = kind.write_into([*typed[: len(slices)], ""], tokens, slices)
+        else:
+            so_far = kind.write(tokens[:stop], 0, None, KEEP).text
+        filling = kind.write_into(["", ""], tokens, slices[-1:])
+        count, size = (len("".join(each.split())) for each in (so_far, filling))
+        own = places[count - size : count]
+        spans.append((own[0], own[-1] + 1) if own else (len(so_far), len(so_far)))
+    return tuple(spans)
 
 
 def fill(

@@ -6,7 +6,7 @@ a known word of the same kind, its *stand-in*, it goes on much as it should.
 
 import re
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ngram.corpus.sentences import last_sentence
@@ -52,6 +52,8 @@ class Completion:
     affinity: float = 0.0
     """From `fill` on an ensemble: how well those words go with the rest of the sentence. Fillings
     are ranked by `logprob + affinity`."""
+    spans: tuple[tuple[int, int], ...] = field(default=(), repr=False, compare=False)
+    """From `fill`: for each blank, the start and end of its filling in `text`."""
 
     def __str__(self) -> str:
         return self.text

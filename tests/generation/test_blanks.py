@@ -58,6 +58,37 @@ def test_added_is_what_was_put_in(tokenizer):
     assert model.fill(["I", "___"], 1, choices=["yak"])[0].added == "yak"
 
 
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace", "nltk", "chars"])
+@pytest.mark.parametrize(
+    ("template", "choices", "marked"),
+    [
+        ("She ___ a ___ woman", ["was", "tall old"], "She [was] a [tall old] woman"),
+        ("  😀 a  ___\ta ___", ["a"], "  😀 a  [a]\ta [a]"),
+    ],
+)
+def test_spans_tell_where_the_fillings_are(tokenizer, template, choices, marked):
+    model = ngram.train(["She was a tall old woman"], 4, tokenizer=tokenizer)
+    [best] = model.fill(template, 1, choices=choices)
+    assert with_brackets(best) == marked
+    assert " ".join(best.text[start:end] for start, end in best.spans) == best.added
+
+
+def test_spans_follow_the_spacing_and_take_in_the_whole_word():
+    model = ngram.train(["Yes, he is unwell."])
+    assert with_brackets(model.fill("Yes ___ he is", 1, choices=[","])[0]) == "Yes[,] he is"
+    assert with_brackets(model.fill("he is un___.", 1)[0]) == "he is [unwell]."
+    tokens = ["Yes", ",", "___", "is", "___", "."]
+    assert with_brackets(model.fill(tokens, 1)[0]) == "Yes, [he] is [unwell]."
+    assert model.complete("Yes", 1)[0].spans == ()
+
+
+def with_brackets(completion):
+    text = completion.text
+    for start, end in reversed(completion.spans):
+        text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+    return text
+
+
 def test_mistakes_are_named(harbour, monkeypatch):
     with pytest.raises(ngram.NgramError, match="___"):
         harbour.fill("no blank")

@@ -14,9 +14,9 @@ from ngram.io.escapes import printable
 
 def accepted(model: Model, before: str, after: str = "") -> Edit | None:
     """What Tab does: it takes the grey text, or else the best suggestion."""
-    words = model.suggest(before)
     if not after and (grey := model.continuation(before)):
-        return continuation_edit(model.tokenizer, before, grey, words=words)
+        return continuation_edit(model._predictor, before, grey)
+    words = model.suggest(before, k=1)
     return word_edit(model.tokenizer, before, words[0], after) if words else None
 
 

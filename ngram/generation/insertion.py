@@ -1,18 +1,19 @@
 """Putting a suggestion into text at the caret. The page and `ngram shell` both go by this."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import regex
 
 from ngram.corpus.sentences import ENDS, last_sentence
-from ngram.generation.prompt import sentence_gap
+from ngram.generation.predictor import Predictor
+from ngram.generation.prompt import respelled, sentence_gap
 from ngram.tokens.detokenizer import detokenize
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.words import LETTER
 
 _NOT_IN_WORD = regex.compile(rf"(?!['’]?[{LETTER}\p{{M}}])", regex.VERSION1)
-_CLOSERS = f" \n,;:)]}}'’”-–—/、，；：）」』،{ENDS}"
+_STOPS = f",;:、，；：،{ENDS}"
+_CLOSERS = f" \n{_STOPS})]}}）」』'’”-–—/"
 _PROSE = Tokenizer()
 
 
@@ -37,32 +38,44 @@ def word_edit(tokenizer: Tokenizer, before: str, word: str, after: str = "") -> 
     return _edit(tokenizer, before, word if typed else _gap(tokenizer, before, word) + word, after)
 
 
-def continuation_edit(
-    tokenizer: Tokenizer, before: str, added: str, after: str = "", words: Iterable[str] = ()
-) -> Edit:
-    """`added` follows what was typed, which takes its capitals from the suggested `words`."""
+def continuation_edit(predictor: Predictor, before: str, added: str, after: str = "") -> Edit:
+    """`added` follows what was typed, which changes only to give a name its capital."""
+    tokenizer = predictor.contents.tokenizer
     text = tokenizer.split_typing(before)[1] + added
     first = _leading_letters(text)
-    spelled = next((word for word in words if word.lower() == first.lower()), first)
-    return _edit(tokenizer, before, spelled + text.removeprefix(first), after)
+    if (known := respelled(predictor, [first], bos=False)[0]).lower() == first:
+        text = known + text.removeprefix(first)
+    return _edit(tokenizer, before, text, after)
 
 
 def _edit(tokenizer: Tokenizer, before: str, text: str, after: str) -> Edit:
     typed = tokenizer.split_typing(before)[1]
-    # A word that is there already is kept whole, as "keeper" is in "keeper's".
-    shared = len(text) - len(typed) if (typed + after).startswith(text) else 0
-    is_there = shared > 0 and not after[shared : shared + 1].isalnum()
-    end = shared if is_there else len(_leading_letters(after)) if typed else 0
-    if text.endswith(tuple(ENDS)) and after.startswith(tuple(ENDS), end):
-        text = text.rstrip(ENDS)  # the sentence has its full stop
+    rest = _replaced_rest(tokenizer, before, typed, text, after)
+    following = after.removeprefix(rest).partition("\n")[0]
+    # Punctuation that is there already is not written twice.
+    if following.startswith(tuple(_STOPS)):
+        text = text.rstrip(_STOPS)
+    elif following.startswith(tuple('"”)]')):
+        text = text.removesuffix(following[0])
     written = before.removesuffix(typed) + text
     line = written.rpartition("\n")[2]
     closers = _CLOSERS + '"' * (line.count('"') % 2)
     # Whether a space comes next depends on the script, so the last letter stands for the next word.
     space = _gap(tokenizer, written, next(filter(str.isalnum, reversed(text)), "a"))
-    if following := after[end:].partition("\n")[0]:
-        return Edit(typed, after[:end], text, "" if following[0] in closers else space, "")
-    return Edit(typed, after[:end], text, space, closers if space else "")
+    if following:
+        return Edit(typed, rest, text, "" if following[0] in closers else space, "")
+    return Edit(typed, rest, text, space, closers if space else "")
+
+
+def _replaced_rest(tokenizer: Tokenizer, before: str, typed: str, text: str, after: str) -> str:
+    """The part of the caret's word that lies after it."""
+    is_in_word = before[-1:].isalnum() if tokenizer.is_characters else bool(typed)
+    # What is there already is only stepped over, so taking "keeper" leaves "keeper's" whole.
+    if len(text) > len(typed) and (typed + after).startswith(text):
+        shared = text.removeprefix(typed)
+        if is_in_word and (tokenizer.is_characters or not after[len(shared) :][:1].isalnum()):
+            return shared
+    return _leading_letters(after) if is_in_word else ""
 
 
 def _leading_letters(text: str) -> str:

@@ -1,12 +1,14 @@
-"""The web application: reading each request, and choosing who answers it."""
+"""The web application: reading each request, choosing who answers it, and describing the routes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
+from pydantic import TypeAdapter
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -18,10 +20,8 @@ from starlette.types import ASGIApp
 from ngram.api.model import Model
 from ngram.errors import NgramError
 from ngram.server import limits
-from ngram.server.arguments import parsed
 from ngram.server.guard import Access, Guard, response
-from ngram.server.limits import Refusal, Reply, RequestBudget
-from ngram.server.openapi import description
+from ngram.server.limits import Refusal, Reply, RequestBudget, parsed
 from ngram.server.routes import ROUTES, reply_to
 from ngram.server.workers import Pool
 
@@ -36,6 +36,12 @@ _MEDIA_TYPES = {
 _LOOK_UPS, _SHORT_BODY = ("suggest", "predict", "score", "explain"), 2_000
 HAS_ARRIVED = "ngram.has_arrived"
 """A key of a request's scope, once all of its body has been read from the connection."""
+_STRINGS = {"type": "array", "items": {"type": "string"}}
+_ERROR = {
+    "type": "object",
+    "properties": {"error": {"type": "string"}, "options": _STRINGS},
+    "required": ["error", "options"],
+}
 
 
 class Service:
@@ -58,7 +64,7 @@ class Service:
             Route("/api/health", self._health, methods=["GET", "POST"]),
             *(Route(f"/api/{n}", partial(self._call, n), methods=["POST"]) for n in ROUTES),
             Route("/api/models", self._list_models),
-            Route("/openapi.json", _constant(Reply.of(200, description(self._access.token)))),
+            Route("/openapi.json", _constant(Reply.of(200, _openapi(self._access.token)))),
         ]
         for file in _PAGE.iterdir():
             if media_type := _MEDIA_TYPES.get(file.suffix):
@@ -150,3 +156,48 @@ async def _refuse(request: Request, error: Exception) -> Response:
     refused = response(Refusal(error.status_code, message).reply)
     refused.headers.update(error.headers or {})
     return refused
+
+
+def _openapi(token: str | None) -> dict[str, object]:
+    paths: dict[str, Any] = {
+        "/api/models": {"get": _operation("models", "Each model's name and facts.", {})},
+        "/api/health": {"get": _operation("health", "No results.", {}) | {"security": []}},
+    }
+    for name, route in ROUTES.items():
+        operation = _operation(name, route.summary, get_type_hints(route.shape))
+        operation["requestBody"] = {"required": True} | _json(route.arguments.model_json_schema())
+        paths[f"/api/{name}"] = {"post": operation}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "ngram", "version": version("ngram-markov")},
+        "paths": paths,
+        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": [{"token": []}] if token else [],
+    }
+
+
+def _operation(name: str, summary: str, fields: dict[str, Any]) -> dict[str, Any]:
+    # A log-probability of minus infinity is sent as null.
+    properties = {
+        field: TypeAdapter(kind | None if field == "logprob" else kind).json_schema()
+        for field, kind in fields.items()
+    }
+    result = {"type": "object", "properties": properties, "required": list(fields)}
+    results = {"type": "array", "items": result}
+    answer = {
+        "type": "object",
+        "properties": {"results": results, "notices": _STRINGS, "options": _STRINGS},
+        "required": ["results"],
+    }
+    return {
+        "operationId": name,
+        "summary": summary,
+        "responses": {
+            "200": {"description": "The results."} | _json(answer),
+            "default": {"description": "Why not, and the arguments at fault."} | _json(_ERROR),
+        },
+    }
+
+
+def _json(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}

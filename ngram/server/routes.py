@@ -16,8 +16,7 @@ from ngram.generation.insertion import continuation_edit, word_edit
 from ngram.generation.prompt import Completion
 from ngram.scoring.explanation import TokenScore
 from ngram.server import limits
-from ngram.server.arguments import arguments_of
-from ngram.server.limits import Refusal, Reply
+from ngram.server.limits import Refusal, Reply, arguments_of
 
 _Results = Sequence[Mapping[str, Any]]
 
@@ -89,7 +88,7 @@ def hints(
     """For a text box: the continuation and the suggested words, and how to put each into it."""
     tokenizer, words = model.tokenizer, model.suggest(text, k + 1)
     added, typed = model.continuation(text, confidence), tokenizer.split_typing(text)[1]
-    edit = continuation_edit(tokenizer, text, added, after, words)._asdict() if added else None
+    edit = continuation_edit(model._predictor, text, added, after)._asdict() if added else None
     # If the last word may be whole already, longer words and then next words make up the k.
     is_whole = typed in words and not after[:1].isalnum()
     if is_whole:
@@ -97,7 +96,7 @@ def hints(
     offers = {word: word_edit(tokenizer, text, word, after) for word in words[:k]}
     if is_whole and len(offers) < k:
         for word in model.suggest(f"{text} ", k - len(offers)):
-            offers.setdefault(word, continuation_edit(tokenizer, text, f" {word}", after))
+            offers.setdefault(word, continuation_edit(model._predictor, text, f" {word}", after))
     texts = [text.removesuffix(each.typed) + each.text for each in offers.values()]
     edits = [each._asdict() for each in offers.values()]
     return [{"added": added, "words": list(offers), "texts": texts, "edit": edit, "edits": edits}]
@@ -105,9 +104,8 @@ def hints(
 
 def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Ending]:
     """For a text box: ways to finish the sentence, and how to put each into it."""
-    tokenizer, words = model.tokenizer, model.suggest(text, k)
     return [
-        {"added": added, "edit": continuation_edit(tokenizer, text, added, after, words)._asdict()}
+        {"added": added, "edit": continuation_edit(model._predictor, text, added, after)._asdict()}
         for completion in model.complete(text, k)
         if (added := completion.added)
     ]

@@ -79,7 +79,18 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
     ],
 )
 def test_what_tab_takes(harbour, typed, taken):
-    assert accepted(harbour, typed) == taken
+    edit = accepted(harbour, typed)
+    assert (typed.removesuffix(edit.typed) + edit.text if edit else typed) == taken
+
+
+def test_the_shell_spaces_what_it_takes_as_the_page_does(model):
+    terminal = Terminal("shell", model)
+    terminal.wait_for("> i")
+    terminal.process.send("i love kang\t, i love kang\t too")
+    terminal.wait_for("> i love kangaroos, i love kangaroos too")
+    terminal.process.send("\x15i lobe them" + "\x1b[D" * 7 + "\t!")
+    terminal.wait_for("> i love! them")
+    terminal.process.close()
 
 
 def test_the_shell_learns_within_a_line_and_forgets_what_is_deleted(harbour):

@@ -90,6 +90,40 @@ def test_hints_say_what_the_text_becomes(server):
     assert (len(hints["words"]), hints["texts"][0]) == (3, "The keeper climbed the")
 
 
+def test_hints_and_endings_say_how_to_edit_the_text(server):
+    [hints] = server.results("hints", text="The kee", after="per sat", k=1)
+    edit = {"typed": "kee", "rest": "per", "text": "keeper", "space": "", "closers": ""}
+    assert hints["edits"] == [edit]
+    [ending] = server.results("endings", text="It rained. ", after="She sat", k=1)
+    assert (ending["edit"]["text"], ending["edit"]["space"]) == (ending["added"], " ")
+
+
+def test_grey_text_after_an_opening_quote_begins_a_speech(server):
+    [hints] = server.results("hints", text='She said, "', confidence=0.1)
+    assert hints["added"].split()[0] == hints["words"][0] == "I"
+
+
+def test_a_context_is_the_last_sentence_or_the_tokens_given(server, harbour):
+    [typed] = server.results("explain_context", context="It was late. The zorp")
+    assert (typed["earlier"], typed["unknown"]) == ("It was late. ", ["zorp"])
+    assert typed["next"] == server.results("predict", context="The zorp")
+    [given] = server.results("explain_context", context=["late", ".", "The"])
+    assert (given["tokens"], given["text"]) == (["late", ".", "The"], "late. The")
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences"),
+    [
+        ("The keeper walked down\nto the harbour.", 1),
+        ("He looked at the boat, and\nMara looked at him. They sat", 2),
+        ("it rained.\nthe cat sat.", 2),
+        ("grey cat\nold keeper", 2),
+    ],
+)
+def test_a_line_break_ends_a_sentence_only_in_a_list(server, text, sentences):
+    assert len(server.results("explain_sentences", text=text)) == sentences
+
+
 def test_a_long_text_is_explained_by_the_sentence(server):
     first, second = server.results("explain_sentences", text=f"It rained.\n\n{SENTENCE}")
     assert first["text"] == "It rained."

@@ -10,15 +10,17 @@ let model, example = "";
 
 // Sends the form's arguments when it is submitted, and lists what `draw` makes of the answer.
 function connect(form, list, moreArguments, draw) {
+  let isByUser;
   const latest = new Latest(form.id, list, (...answer) => {
     clearError(form);
     list.replaceChildren(...draw(...answer));
   }, (error) => {
     showError(form, error);
-    if (form.contains(document.activeElement)) form.querySelector(".error")?.scrollIntoView({ block: "nearest" });
+    if (isByUser) form.querySelector(".error")?.scrollIntoView({ block: "nearest" });
   });
   form.onsubmit = (event) => {
     event.preventDefault();
+    isByUser = Boolean(event.submitter);
     latest.ask({ model: model.name, ...moreArguments(), ...argumentsOf(form) });
   };
   return latest;

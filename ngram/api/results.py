@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from ngram.api.model import Model
 from ngram.generation.prompt import Completion
+from ngram.generation.typos import Correction
 from ngram.scoring.explanation import TokenScore
 
 
@@ -54,6 +55,10 @@ def completions(found: Iterable[Completion]) -> list[dict[str, Any]]:
 
 def samples(texts: Iterable[str]) -> list[Sample]:
     return [{"text": text} for text in texts]
+
+
+def corrections(found: Iterable[Correction]) -> list[dict[str, Any]]:
+    return [correction._asdict() for correction in found]
 
 
 def token_scores(scores: Iterable[TokenScore]) -> list[dict[str, Any]]:

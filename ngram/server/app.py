@@ -138,7 +138,7 @@ def _is_search(route: str, arguments: dict[str, Any]) -> bool:
     """Whether it may take long. A plain `complete` is asked for at each keystroke, and does not."""
     if route in ("complete", "endings"):
         return arguments["k"] > 10 or any(map(arguments.get, ("raw", "smoothed", "min_words")))
-    return route in ("sample", "sources", "fill")
+    return route in ("sample", "sources", "fill", "correct", "corrections")
 
 
 def _constant(reply: Reply, *media_type: str) -> Callable[[Request], Awaitable[Response]]:

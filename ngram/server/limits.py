@@ -37,7 +37,6 @@ TYPES: dict[str, Any] = {
     "n": Annotated[int, Field(ge=0, le=N)],
     "sentences": Annotated[int, Field(ge=1, le=SENTENCES)],
     "seed": Annotated[int, Field(ge=0)] | None,
-    **dict.fromkeys(["prefix", "after"], _String),
     "choices": _Tokens | None,
 }
 _CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
@@ -71,7 +70,11 @@ def arguments_of(name: str, call: Callable[..., object], is_typed: bool) -> type
     """The call's own names and defaults. Text that `is_typed` is a string, and can be learned."""
     fields: dict[str, Any] = {"model": (_String | None, None)}
     for each in list(inspect.signature(call).parameters.values())[1:]:
-        kind = _String if is_typed and each.name == "text" else TYPES.get(each.name)
+        kind = (
+            _String
+            if each.annotation is str or (is_typed and each.name == "text")
+            else TYPES.get(each.name)
+        )
         if kind is not None:
             fields[each.name] = kind, ... if each.default is each.empty else each.default
     if is_typed:

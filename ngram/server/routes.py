@@ -14,6 +14,7 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.generation.insertion import continuation_edit, word_edit
 from ngram.generation.prompt import Completion
+from ngram.generation.typos import Correction
 from ngram.scoring.explanation import TokenScore
 from ngram.server import limits
 from ngram.server.limits import Refusal, Reply, arguments_of
@@ -157,6 +158,8 @@ ROUTES = {
         Route(Model.fill, Completion, _shaped(Model.fill, results.completions)),
         Route(Model.sample, results.Sample, _shaped(Model.sample, results.samples)),
         Route(Model.sources, results.Sample, _shaped(Model.sources, results.samples)),
+        Route(Model.correct, results.Sample, _shaped(Model.correct, lambda text: [{"text": text}])),
+        Route(Model.corrections, Correction, _shaped(Model.corrections, results.corrections)),
         Route(Model.score, ScoredText, _score),
         Route(Model.explain, TokenScore, _shaped(Model.explain, results.token_scores)),
         Route(hints, Hints, hints, True),

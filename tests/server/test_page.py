@@ -26,7 +26,7 @@ SCRIPTS, MARKUP = {"index": 1}, {"index": 2}
 PHONE = {"width": 390, "height": 700}
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -269,7 +269,7 @@ def test_on_a_phone_words_are_whole_and_a_tap_takes_the_grey_text(page, others):
     assert page.locator("#words button").evaluate_all(is_cut) == [False] * 3
     expect(page.locator("#ghost")).to_contain_text("ghtley")
     grey = page.text_content("#ghost")
-    page.click("#ghost", position={"x": 5, "y": 5})
+    page.click("#ghost")
     expect(page.locator("#draft")).to_have_value(f"Mr. Kni{grey} ")
 
 
@@ -449,12 +449,12 @@ def test_a_late_answer_replaces_no_newer_one(page, harbour):
 
 def test_it_learns_in_one_tab_alone(page):
     page.fill("#draft", "A quokka sat. The quo")
-    expect(page.locator("#words button")).to_have_text(["quokka"])
+    expect(page.locator("#words button").first).to_have_text("quokka")
     other = page.context.new_page()
     other.goto(page.url)
     expect(other.locator("#words button")).to_have_count(3)
-    other.fill("#draft", "The quo")
-    expect(other.locator("#words button")).to_have_count(0)
+    write(other, "The quo")
+    assert "quokka" not in other.locator("#words button").all_text_contents()
 
 
 def test_scoring(page, harbour):

@@ -98,6 +98,14 @@ def test_hints_and_endings_say_how_to_edit_the_text(server):
     assert (ending["edit"]["text"], ending["edit"]["space"]) == (ending["added"], " ")
 
 
+def test_typos_are_mended_and_listed(server):
+    text = "🙂 The keeper lit the lmap."
+    assert server.results("correct", text=text) == [{"text": "🙂 The keeper lit the lamp."}]
+    [found] = server.results("corrections", text=text)
+    assert found == {"start": 21, "end": 25, "typed": "lmap", "word": "lamp"}
+    assert server.post("correct", model="harbour", text=["lmap"])[1]["options"] == ["text"]
+
+
 def test_grey_text_after_an_opening_quote_begins_a_speech(server):
     [hints] = server.results("hints", text='She said, "', confidence=0.1)
     assert hints["added"].split()[0] == hints["words"][0] == "I"

@@ -11,7 +11,7 @@ const HUNG_MS = 3000, RETRY_MS = 1000;
 
 const views = { write, score, generate, inside };
 const tabs = [...document.querySelectorAll("[role=tab]")], signIn = byId("sign-in"), menu = byId("model");
-let models = [], isConnected = false, isConnecting = false, retry;
+let models = [], isConnected = false, attempt = null, retry;
 
 function show() {
   const asked = location.hash.slice(1);
@@ -26,11 +26,11 @@ function show() {
 
 // Asks for the models at the start, and again whenever the server may have stopped or changed.
 async function connect() {
-  if (isConnecting) return;
-  isConnecting = true;
+  if (attempt) return;
   clearTimeout(retry);
-  const answer = await call("models", undefined, AbortSignal.timeout(HUNG_MS)).catch((error) => error);
-  isConnecting = false;
+  attempt = call("models", undefined, AbortSignal.timeout(HUNG_MS)).catch((error) => error);
+  const answer = await attempt;
+  attempt = null;
   if (answer instanceof Error) return disconnect(answer);
   if (isConnected && JSON.stringify(answer.results) === JSON.stringify(models)) return;
   const isOpening = !models.length || !signIn.hidden;
@@ -53,9 +53,9 @@ function disconnect(error) {
     return;
   }
   byId("start-error").textContent = sessionStorage.getItem("token") ? "That is not this server’s token." : "";
+  if (signIn.hidden) signIn.reset();
   signIn.hidden = false;
   show();
-  signIn.elements.token.select();
   signIn.elements.token.focus();
 }
 
@@ -67,8 +67,9 @@ for (const tab of tabs) {
   };
   tab.onkeydown = (event) => moveFocus(event, tabs);
 }
-signIn.onsubmit = (event) => {
+signIn.onsubmit = async (event) => {
   event.preventDefault();
+  await attempt; // which has the old token
   // A header cannot hold other characters, and no token has them.
   sessionStorage.setItem("token", signIn.elements.token.value.trim().replace(/[^!-~]/g, "?"));
   connect();

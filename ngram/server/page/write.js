@@ -14,7 +14,8 @@ let asked; // the text before the caret, at the newest question
 let grey = null; // the grey text, its edit, and the text that it follows
 let spaced = null; // the text just after a suggestion added a space, and what would remove the space
 let wanted = null; // a choice that was made while its answer was stale
-let typos = [], checkedFrom = 0;
+let checked; // the text that corrections were last asked for, and where the part sent begins
+let foundTypos = [], typos = []; // those of the last answer, and those that still apply
 
 const before = () => draft.value.slice(0, draft.selectionStart);
 const after = () => draft.value.slice(draft.selectionEnd);
@@ -100,14 +101,14 @@ const endings = new Latest("endings", byId("endings"), (found, { text }) => {
 
 const corrections = new Latest("corrections", byId("corrections"), (found, { text }) => {
   const parts = slices(text, found.map(({ start, end }) => [start, end]));
-  let end = checkedFrom;
-  typos = found.map(({ typed, word }, i) => {
+  let end = checked.from;
+  foundTypos = found.map(({ typed, word }, i) => {
     end += parts[2 * i].length + typed.length;
-    return { start: end - typed.length, end, typed, word, checked: draft.value.slice(0, end + 1) };
+    return { start: end - typed.length, end, typed, word, upTo: checked.text.slice(0, end + 1) };
   });
   drawMirror();
   offerCorrections();
-});
+}, (error) => (byId("check").parentElement.hidden = error.status === 400)); // not a model of words
 
 function lastWords(text) {
   const line = text.slice(Math.max(text.lastIndexOf("\n") + 1, text.length - CONTEXT));
@@ -158,7 +159,7 @@ function drawMirror() {
   ghost.textContent = agrees ? expected.slice(text.length) : "";
   byId("take").disabled = !ghost.textContent;
   // A word at the very end may be only half typed.
-  typos = typos.filter(({ checked, end }) => end < checked.length && text.startsWith(checked));
+  typos = foundTypos.filter(({ upTo, end }) => end < upTo.length && text.startsWith(upTo));
   const marked = typos.flatMap(({ start, end }, i) =>
     [text.slice(typos[i - 1]?.end, start), element("u", {}, text.slice(start, end))]);
   byId("typed").replaceChildren(...marked, text.slice(typos.at(-1)?.end));
@@ -190,13 +191,13 @@ function refresh() {
 // Corrections are for the whole text, so they are asked for in a pause.
 function check() {
   clearTimeout(pause);
-  if (corrections.isStale || !byId("check").checked) corrections.ask(null);
-  if (!byId("check").checked) return;
+  if (!byId("check").checked) return corrections.ask(null);
   pause = setTimeout(() => {
-    const first = Math.max(Math.min(draft.value.length, draft.selectionEnd + CONTEXT) - LONGEST, 0);
-    checkedFrom = first && draft.value.indexOf(" ", first) + 1;
-    corrections.ask({ model: model.name, text: draft.value.slice(checkedFrom, checkedFrom + LONGEST) });
-    offerCorrections();
+    const text = draft.value, first = Math.min(text.length, draft.selectionEnd + CONTEXT) - LONGEST;
+    const from = first > 0 ? text.indexOf(" ", first) + 1 : 0;
+    checked = { text, from };
+    corrections.ask({ model: model.name, text: text.slice(from, from + LONGEST) });
+    offerCorrections(); // the caret may be nearer to others now
   }, PAUSE_MS);
 }
 
@@ -246,7 +247,10 @@ for (const id of ["learn", "check", "confidence"]) byId(id).oninput = refresh;
 for (const id of ["draft", "learn", "check", "confidence"]) keep(byId(id));
 
 export function show(chosen) {
-  if (chosen !== model) corrections.ask(null);
+  if (chosen !== model) {
+    corrections.ask(null);
+    byId("check").parentElement.hidden = false;
+  }
   model = chosen;
   refresh();
 }

@@ -59,7 +59,7 @@ class Context(TypedDict):
     text: str
     tokens: list[str]
     unknown: list[str]
-    next: list[dict[str, Any]]
+    next: Sequence[Mapping[str, Any]]
 
 
 class Sentence(TypedDict):
@@ -118,7 +118,8 @@ def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = Tr
     if isinstance(context, str):
         unstopped = context.rstrip(ENDS)  # the sentence goes on until a space follows its stop
         earlier = unstopped.removesuffix(last_sentence(unstopped, tokenizer.newlines))
-    tokens = tokenizer.prompt_tokens(context[len(earlier) :])
+        context = context.removeprefix(earlier)
+    tokens = tokenizer.prompt_tokens(context)
     predicted = results.predictions(model.predict(tokens, k, bos=bos or bool(earlier)))
     unknown = [token for token in tokens if token not in model.vocabulary]
     text = tokenizer.join(tokens)
@@ -144,8 +145,8 @@ def _shaped(call: Callable[..., Any], shape: Callable[[Any], _Results]) -> Calla
     return lambda model, **arguments: shape(call(model, **arguments))
 
 
-def _continuation(model: Model, text: str, confidence: float) -> _Results:
-    return results.continuations(text, model.continuation(text, confidence))
+def _continuation(model: Model, text: str, **settings: Any) -> _Results:
+    return results.continuations(text, model.continuation(text, **settings))
 
 
 ROUTES = {

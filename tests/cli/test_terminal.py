@@ -95,9 +95,9 @@ def test_the_shell_spaces_what_it_takes_as_the_page_does(model):
 
 def test_the_shell_learns_within_a_line_and_forgets_what_is_deleted(harbour):
     writer = ShellSession(harbour)
-    line = "The quokka saw a quo"
+    line = "The quokka saw a quokk"
     assert writer.view(line).suggest(line) == ["quokka"]
-    assert writer.view("The quo").suggest("The quo") == []
+    assert writer.view("The quokk").suggest("The quokk") == []
 
 
 def test_sample_says_how_many_were_copies(model):

@@ -12,6 +12,7 @@ SENTENCE = "The keeper yodelled at the sea."
 CALLS = [
     ("suggest", {"text": "The keeper w", "k": 4}, ["The keeper w", "-k", "4"]),
     ("continuation", {"text": "The keeper climbed"}, ["The keeper climbed"]),
+    ("continuation", {"text": "The kee", "avoid": ["keeper"]}, ["The kee", "--avoid", "keeper"]),
     ("predict", {"context": "The", "prefix": "k"}, ["The", "--prefix", "k"]),
     ("complete", {"prompt": "The grey c", "avoid": ["sea"]}, ["The grey c", "--avoid", "sea"]),
     ("complete", {"prompt": "The grey", "raw": True}, ["The grey", "--raw"]),
@@ -76,11 +77,11 @@ def test_a_long_text_gets_from_a_worker_what_python_gives(server, harbour):
 
 
 def test_what_is_learned_lasts_for_one_request(server):
-    assert server.results("suggest", text="A quokka sat. The quo", learn=True) == [
+    assert server.results("suggest", text="A quokka sat. The quokk", learn=True) == [
         {"word": "quokka"}
     ]
-    assert server.results("suggest", text="The quo", learn=True) == []
-    assert server.results("suggest", text="A quokka sat. The quo") == []
+    assert server.results("suggest", text="The quokk", learn=True) == []
+    assert server.results("suggest", text="A quokka sat. The quokk") == []
 
 
 def test_hints_say_what_the_text_becomes(server):

@@ -10,7 +10,7 @@ from ngram.generation.blocklist import Blocklist
 from ngram.generation.lexicon import END, MARK, PIECE, SPACE, Roles
 from ngram.generation.likeliest import rest_of, word_key
 from ngram.generation.predictor import Predictor
-from ngram.generation.prompt import Prompt, respelled
+from ngram.generation.prompt import Prompt, from_opening_quote, respelled
 from ngram.generation.suggest import split_elision, with_typed_capitals, word_finder
 from ngram.tokens.vocabulary import EOS, UNSEEN
 
@@ -77,7 +77,8 @@ def _offers(
         if not start or start < confidence:
             break
         prompt = Prompt(model, given.text + rest, raw=False) if rest else given
-        state = predictor.start(respelled(predictor, prompt.tokens, True))
+        context = from_opening_quote(predictor, prompt.tokens, prompt.text)
+        state = predictor.start(respelled(predictor, context, True))
         first_roles = prompt.next_roles(roles, None)
         for run in likely_runs(predictor, roles, state, first_roles, confidence / start, longest):
             chance, played = start * run.chance * run.ends_word, [roles[t] for t in run.tokens]
@@ -116,7 +117,8 @@ def last_word(predictor: Predictor, text: str, bos: bool = True) -> LastWord:
         finder = word_finder(predictor.contents)
         found = finder.words(predictor, text, tokens, typed, _SUBWORD_WORDS)
         return _sorted_out(typed, list(found.items()), 0.0, sum(found.values()) * _UNLISTED)
-    state = predictor.start(respelled(predictor, tokens, bos), bos)
+    context = from_opening_quote(predictor, tokens, text.removesuffix(typed))
+    state = predictor.start(respelled(predictor, context, bos), bos)
     ranking = predictor.ranking(state)
     elided, ranked = "", ranking(_SUMMED, typed, True)
     if not ranked and (parts := split_elision(typed)):

@@ -21,8 +21,6 @@ from ngram.runtime.arrays import Int64s
 from ngram.scoring.evaluation import Evaluation
 from ngram.store.contents import Contents
 from ngram.store.trie import unigram_slice
-from ngram.tokens.detokenizer import detokenize
-from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, MARKERS, UNSEEN, without_markers
 from ngram.tokens.words import is_punctuation
 
@@ -84,20 +82,6 @@ def _with_near_words(predictor: Predictor, state: int) -> Ranking:
         return list(dict.fromkeys([*ranked[:1], *exact[:1], *ranked]))[:k]
 
     return rank
-
-
-def with_suggestion(tokenizer: Tokenizer, text: str, word: str) -> str:
-    """The text once a word that was suggested for it is taken."""
-    tokens, prefix = tokenizer.split_typing(text)
-    if tokenizer.is_characters or not text or text[-1].isspace():
-        return text + word
-    if prefix:
-        return text[: -len(prefix)] + word
-    if not tokens:  # a sentence has just ended
-        return f"{text} {word}"
-    # After punctuation, the word comes with whatever space writing it out would put before it.
-    written = detokenize(tokenizer, [*tokens, word], len(tokens), text)
-    return f"{text} {word}" if written.startswith(f"{text} ") else text + word
 
 
 def suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> list[str]:

@@ -2,6 +2,6 @@
 
 In: named models, and HTTP requests. Out: the JSON of `api/results.py`, and the files in `page/`.
 Order: `running` opens the port, `guard` turns strangers away, and `app` reads a request, which
-`arguments` checks against `limits`. `routes` answers it: at once if that is sure to be quick, and
+is checked against `limits`. `routes` answers it: at once if that is sure to be quick, and
 otherwise in one of the `workers`, which can be stopped.
 """

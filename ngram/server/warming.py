@@ -47,6 +47,7 @@ def _build_indexes(model: Model) -> None:
         (explain_sentences, model, f"{text}. " * 3_000),  # a kernel splits a long text
         (model.score, text),
         (model.complete, text),
+        (model.corrections, f"{word} teh {word}"),
         (model.fill, f"{word} ___"),
         (model.sample, 1),
     ]

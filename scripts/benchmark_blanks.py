@@ -4,15 +4,17 @@
 
 CORPORA is the folder that make_corpora.py wrote, and NLTK_DATA holds gutenberg. `weights` tries
 settings on two books, and `accuracy` reports the defaults on two others. No model is trained on
-any of the four. cloze.py makes the questions.
+any of the four. cloze.py makes the questions. `compact` times an open blank on a compact model.
 """
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 from benchmark_prediction import heading, lines, row
@@ -89,7 +91,19 @@ def accuracy(model: ngram.Model, plain: ngram.Model, counts: Counter[str], title
     row("Ensemble", *(share_right(model, each) for each in questions.values()))
 
 
-PARTS = {part.__name__: part for part in (weights, accuracy)}
+def compact(model: ngram.Model, plain: ngram.Model, counts: Counter[str], title: str) -> None:
+    questions = list(islice(QuestionSetter(plain, counts, books(*TEST)).open(), 200))
+    heading(f"{title}: an open blank", "Model", "Median", "Slowest")
+    for name, each in ("Full", plain), ("Compact", plain.compact()):
+        seconds = []
+        for tokens, _, _ in questions[0], *questions:  # the first call warms up
+            start = time.process_time()
+            each.fill(tokens)
+            seconds.append(time.process_time() - start)
+        row(name, *(f"{1000 * of(seconds[1:]):.0f} ms" for of in (median, max)))
+
+
+PARTS = {part.__name__: part for part in (weights, accuracy, compact)}
 
 
 def main() -> None:

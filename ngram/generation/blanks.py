@@ -8,10 +8,10 @@ An ensemble or a view is no back-off table, so the word model is asked for many 
 are wanted, and those are ranked again.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,21 +20,24 @@ from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
-from ngram.runtime.arrays import Float64s, Int32s, Int64s
-from ngram.runtime.jit import inlined, lean_kernel
-from ngram.store.access import ABSENT, find_from, link_of, logprob_of, row_start, row_stop, word_of
+from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s, Integers, frozen
+from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
 from ngram.store.cooccurrences import NO_TERM, Cooccurrences
 from ngram.store.tables import AnyTables
-from ngram.store.trie import ROOT, AnyTrie
+from ngram.store.trie import ROOT
 from ngram.tokens.ids import IdStream
 from ngram.tokens.template import Template
-from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
+from ngram.tokens.words import is_punctuation
 from ngram.tokens.writing.writer import KEEP
 
 MAX_HYPOTHESES = 20_000_000
 _PAST_ALL_WORDS = 1 << 31
+_NONE_BANNED = frozen(np.empty(0, np.int32))
+# How many partial sentences, beyond those asked for, are finished first to find a score to beat.
+_TRIED_FIRST = 200
 
 # How many fillings are ranked again, beyond those asked for. Each further open blank multiplies
 # the search by its number.
@@ -69,20 +72,61 @@ class _Beam(NamedTuple):
         return _Beam._make(array[chosen] for array in self)
 
 
-class Fillings(NamedTuple):
+class _Rows(NamedTuple):
+    """Some of a model's rows, read out once, since a compact model is slow to search by word."""
+
+    starts: Int64s
+    links: Int64s
+    """The one of these rows that each backs off to."""
+    words: Int32s
+    logprobs: Float32s
+    states: Int64s
+
+
+class _Fillings(NamedTuple):
     """Ways to fill a template, best first."""
 
     scores: Float64s
     options: Int64s
     """A row for each: the option that it takes in each blank, or the column in an open one."""
+    affinities: Float64s
 
-    def completions(self, template: Template) -> list[Completion]:
-        completions = []
-        for chosen, score in zip(self.options.tolist(), self.scores.tolist(), strict=True):
+
+def fill(
+    predictor: BackoffPredictor,
+    text: Text,
+    k: int,
+    choices: Iterable[Text] | None,
+    banned: Integers = _NONE_BANNED,
+) -> list[Completion]:
+    """No blank is filled with a column in `banned`, or with a choice that has one."""
+    template = _template(predictor, text, choices, banned)
+    return _distinct(template, k, lambda n: _best_fillings(predictor, template, n, banned))
+
+
+def _template(
+    predictor: Predictor, text: Text, choices: Iterable[Text] | None, banned: Integers
+) -> Template:
+    template = Template(predictor.contents.tokenizer, predictor.contents.vocabulary, text, choices)
+    for options in filter(None, template.options):
+        is_allowed = set(banned.tolist()).isdisjoint
+        options[:] = [tokens for tokens in options if is_allowed(columns_of(predictor, tokens))]
+    return template
+
+
+def _distinct(template: Template, k: int, search: Callable[[int], _Fillings]) -> list[Completion]:
+    """The k best texts. Different fillings can read the same, as "a" + "b c" and "a b" + "c" do."""
+    found, asked = dict[str, Completion](), k
+    while [] not in template.options:  # else every choice was banned
+        fillings = search(asked)
+        for score, chosen, affinity in zip(*(part.tolist() for part in fillings), strict=True):
             text, tokens, added = template.filled(chosen)
             spans = _spans(template, chosen, text, tokens)
-            completions.append(Completion(text, tokens, score, added, spans=spans))
-        return completions
+            found.setdefault(text, Completion(text, tokens, score, added, affinity, spans))
+        if len(found) >= k or len(fillings.scores) < asked:
+            break
+        found, asked = {}, 2 * asked
+    return list(found.values())[:k]
 
 
 def _spans(
@@ -107,15 +151,13 @@ def _spans(
     return tuple(spans)
 
 
-def fill(
-    predictor: BackoffPredictor, text: Text, k: int, choices: Iterable[Text] | None
-) -> list[Completion]:
-    template = Template(predictor.contents.tokenizer, predictor.vocabulary, text, choices)
-    return best_fillings(predictor, template, k).completions(template)
-
-
-def best_fillings(predictor: BackoffPredictor, template: Template, k: int) -> Fillings:
+def _best_fillings(
+    predictor: BackoffPredictor, template: Template, k: int, banned: Integers
+) -> _Fillings:
     contents = predictor.contents
+    is_word, ceiling = _words_and_ceiling(contents)
+    is_allowed = is_word.copy()
+    is_allowed[banned[banned < len(is_word)]] = False
     k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
     beam = _Beam(np.zeros(1), start + predictor.start(""), start, start)
     _read(contents, beam, columns_of(predictor, template.segments[0]))
@@ -123,14 +165,17 @@ def best_fillings(predictor: BackoffPredictor, template: Template, k: int) -> Fi
     for options, segment in zip(template.options, template.segments[1:], strict=True):
         room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
         if options is None:
-            beam = _any_word(contents.tables, beam, k, room)
+            beam = _any_word(contents.tables, beam, is_allowed, k, room)
         else:
             beam = _any_option(predictor, beam, options, room)
         is_last = len(history) + 1 == len(template.options)
         words = columns_of(predictor, segment) + ([EOS] if is_last else [])
         # Only the first few words can tell the fillings apart, so the rest are read by the best.
         reach = contents.tables.trie.order - 1
-        _read(contents, beam, words[:reach])
+        if is_last or len(words) >= reach:  # then all that follows is the same for all of them
+            beam = _read_best(contents, beam, words[:reach], k, ceiling)
+        else:
+            _read(contents, beam, words)
         if is_last and len(words) <= reach:
             beam.states[:] = ROOT
         beam = _best_of_each_state(beam, k)
@@ -142,7 +187,25 @@ def best_fillings(predictor: BackoffPredictor, template: Template, k: int) -> Fi
     for layer in reversed(history):
         chosen.append(layer.options[places])
         places = layer.parents[places]
-    return Fillings(beam.scores, np.column_stack(chosen[::-1]))
+    return _Fillings(beam.scores, np.column_stack(chosen[::-1]), np.zeros(len(beam.scores)))
+
+
+_FACTS: WeakKeyDictionary[Contents, tuple[Flags, float]] = WeakKeyDictionary()
+
+
+def _words_and_ceiling(contents: Contents) -> tuple[Flags, float]:
+    """Which columns may fill an open blank, and the most that a token can add to a score."""
+    if contents not in _FACTS:
+        tokenizer, texts = contents.tokenizer, contents.vocabulary[len(MARKERS) :]
+        if tokenizer.is_subword:
+            texts = list(map(tokenizer.subwords.surface, texts))
+        is_word = [text.isalnum() or _is_word(text.strip()) for text in texts]
+        _FACTS[contents] = np.array([False] * len(MARKERS) + is_word), contents.tables.ceiling()
+    return _FACTS[contents]
+
+
+def _is_word(text: str) -> bool:
+    return any(map(str.isprintable, text)) and not is_punctuation(text)
 
 
 def columns_of(predictor: Predictor, tokens: list[str]) -> list[int]:
@@ -156,6 +219,19 @@ def _read(contents: Contents, beam: _Beam, words: list[int]) -> None:
     beam.scores[:] += words.count(UNSEEN) * contents.vocabulary.unseen_share
     known = np.maximum(np.array(words, np.int32), UNK)
     _follow_all(contents.tables, known, beam.scores, beam.states)
+
+
+def _read_best(contents: Contents, beam: _Beam, words: list[int], k: int, ceiling: float) -> _Beam:
+    """`_read`, dropping on the way those that cannot end among the k best (branch and bound)."""
+    least = -np.inf
+    if len(beam.scores) > (size := k + _TRIED_FIRST):
+        tried = beam.select(np.argpartition(beam.scores, -size)[-size:])
+        _read(contents, tried, words)
+        least = np.sort(tried.scores)[-k] - 1e-6  # which allows for rounding
+    for done, word in enumerate(words):
+        beam = beam.select(np.flatnonzero(beam.scores >= least - ceiling * (len(words) - done)))
+        _read(contents, beam, [word])
+    return beam
 
 
 def _check_room(size: int, room: int) -> None:
@@ -177,7 +253,7 @@ def _any_option(predictor: Predictor, beam: _Beam, options: list[list[str]], roo
     return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _any_word(tables: AnyTables, beam: _Beam, k: int, room: int) -> _Beam:
+def _any_word(tables: AnyTables, beam: _Beam, is_allowed: Flags, k: int, room: int) -> _Beam:
     trie = tables.trie
     # Copy each partial sentence to every row that it backs off to, at the cost of backing off.
     _check_room(len(beam.scores) * trie.order, room)
@@ -195,11 +271,23 @@ def _any_word(tables: AnyTables, beam: _Beam, k: int, room: int) -> _Beam:
     wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
     # After fixed words, all pass through the same long rows, whose words then need one look each.
     has_all = sizes == len(beam.scores)
-    passed_by_all = np.where(has_all, distinct[has_all].max(initial=ROOT), distinct)
-    groups = np.column_stack([distinct, starts, starts + sizes, passed_by_all])
-    next_taken = np.full(len(order), -1)
-    size = _extend(tables, groups, scores[order], owners[order], beam.states, k, next_taken, wider)
-    return wider.select(slice(size))
+    numbers = np.arange(len(distinct))
+    passed_by_all = np.where(has_all, numbers[has_all].max(initial=ROOT), numbers)
+    groups = np.column_stack([starts, starts + sizes, passed_by_all])
+    table, states = _read_rows(tables, distinct), distinct.searchsorted(beam.states)
+    handed_down = scores[order], owners[order], np.full(len(order), -1)
+    return wider.select(slice(_extend(table, is_allowed, groups, *handed_down, states, k, wider)))
+
+
+def _read_rows(tables: AnyTables, rows: Int64s) -> _Rows:
+    """`rows` are in order, and include all that they back off to."""
+    trie, sizes = tables.trie, tables.trie.row_sizes(rows)
+    starts = np.append(0, sizes.cumsum(dtype=np.int64))
+    entries = np.arange(starts[-1]) + (trie.first[rows] - starts[:-1]).repeat(sizes)
+    words, logprobs = trie.words_of(entries), tables.logprobs_of(entries)
+    top = entries.searchsorted(trie.row_count)  # the state after any shorter n-gram is its entry
+    entries[top:] = trie.links_of(entries[top:])
+    return _Rows(starts, rows.searchsorted(trie.links_of(rows)), words, logprobs, entries)
 
 
 def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
@@ -228,36 +316,37 @@ def _follow_all(tables: AnyTables, words: Int32s, scores: Float64s, states: Int6
 
 @lean_kernel
 def _extend(
-    tables: AnyTables,
+    rows: _Rows,
+    is_allowed: Flags,
     groups: Int64s,
     scores: Float64s,
     owners: Int64s,
+    next_taken: Int64s,
     states: Int64s,
     k: int,
-    next_taken: Int64s,
     wider: _Beam,
 ) -> int:
-    """Each group is a row, the range of `scores` and `owners` that came to it, best first, and a
-    row that they all passed through.
+    """Each row has a group: the range of `scores` and `owners` that came to it, best first, and a
+    row that they all passed through. `states` has the row that each owner started from.
 
     A word that a longer context has is taken from that row, and not from this one. `next_taken`
     keeps the next such word for each owner, so that most words need no search.
     """
-    trie, size = tables.trie, 0
-    for group in groups:
-        row, passed_by_all, taken_from_all = group[0], group[3], -1
-        for entry in range(row_start(trie, row), row_stop(trie, row)):
-            word, stop = word_of(trie, entry), size + k
+    size = 0
+    for row in range(len(groups)):
+        passed_by_all, taken_from_all = groups[row, 2], -1
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            word, stop = wide(rows.words[entry]), size + k
             if taken_from_all < word:
-                taken_from_all = _next_taken(trie, passed_by_all, row, word)
-            if word <= EOS or word == taken_from_all:
+                taken_from_all = _next_taken(rows, passed_by_all, row, word)
+            if not is_allowed[word] or word == taken_from_all:
                 continue
-            for i in range(group[1], group[2]):
+            for i in range(groups[row, 0], groups[row, 1]):
                 if next_taken[i] < word:
-                    next_taken[i] = _next_taken(trie, states[owners[i]], row, word)
+                    next_taken[i] = _next_taken(rows, states[owners[i]], row, word)
                 if next_taken[i] != word:
-                    wider.scores[size] = scores[i] + logprob_of(tables, entry)
-                    wider.states[size] = state_after(trie, entry)
+                    wider.scores[size] = scores[i] + rows.logprobs[entry]
+                    wider.states[size] = rows.states[entry]
                     wider.parents[size], wider.options[size] = owners[i], word
                     size += 1
                     if size == stop:
@@ -266,14 +355,15 @@ def _extend(
 
 
 @inlined
-def _next_taken(trie: AnyTrie, state: int, row: int, word: int) -> int:
+def _next_taken(rows: _Rows, state: int, row: int, word: int) -> int:
     """The lowest word from `word` up in the rows that `state` passes as it backs off to `row`."""
     lowest = _PAST_ALL_WORDS
     while state != row:
-        entry = find_from(trie, state, word)
-        if entry != ABSENT:
-            lowest = min(lowest, word_of(trie, entry))
-        state = link_of(trie, state)
+        words = rows.words[rows.starts[state] : rows.starts[state + 1]]
+        place = np.searchsorted(words, word)
+        if place < len(words):
+            lowest = min(lowest, wide(words[place]))
+        state = rows.links[state]
     return lowest
 
 
@@ -283,31 +373,32 @@ def rescored_fillings(
     text: Text,
     k: int,
     choices: Iterable[Text] | None,
+    banned: Integers = _NONE_BANNED,
 ) -> list[Completion]:
-    template = Template(words.contents.tokenizer, words.vocabulary, text, choices)
+    """`fill` for a `predictor` that is built on `words`. `banned` are the predictor's columns."""
+    template, ensemble = _template(predictor, text, choices, banned), words.contents.ensemble
     more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
-    try:
-        options = best_fillings(words, template, k + more).options
-    except NgramError:  # too wide a search, where one for k alone may still fit
-        options = best_fillings(words, template, k).options
     segments = [np.array(columns_of(predictor, tokens), np.int32) for tokens in template.segments]
-    blanks = [
-        _blank_columns(predictor, offered, chosen)
-        for offered, chosen in zip(template.options, options.T, strict=True)
-    ]
-    scores = _sentence_scores(predictor, segments, blanks)
-    affinities = np.zeros(len(scores))
-    ensemble = words.contents.ensemble
-    if ensemble is not None and ensemble.cooccurrences is not None:
-        typed = np.concatenate(segments)
-        affinities = weighted_affinities(ensemble.cooccurrences, typed, blanks, choices is not None)
-    best = np.argsort(-(scores + affinities), kind="stable")[:k]
-    best = best[scores[best] > -np.inf]
-    completions = Fillings(scores[best], options[best]).completions(template)
-    return [
-        replace(completion, affinity=affinity)
-        for completion, affinity in zip(completions, affinities[best].tolist(), strict=True)
-    ]
+
+    def search(wanted: int) -> _Fillings:
+        try:
+            options = _best_fillings(words, template, wanted + more, banned).options
+        except NgramError:  # too wide a search, where one for those wanted may still fit
+            options = _best_fillings(words, template, wanted, banned).options
+        blanks = [
+            _blank_columns(predictor, offered, chosen)
+            for offered, chosen in zip(template.options, options.T, strict=True)
+        ]
+        scores = _sentence_scores(predictor, segments, blanks)
+        affinities = np.zeros(len(scores))
+        if ensemble is not None and ensemble.cooccurrences is not None:
+            pairs, typed = ensemble.cooccurrences, np.concatenate(segments)
+            affinities = weighted_affinities(pairs, typed, blanks, choices is not None)
+        best = np.argsort(-(scores + affinities), kind="stable")[:wanted]
+        best = best[scores[best] > -np.inf]
+        return _Fillings(scores[best], options[best], affinities[best])
+
+    return _distinct(template, k, search)
 
 
 def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:

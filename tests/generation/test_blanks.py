@@ -1,6 +1,8 @@
 import itertools
 import math
+from functools import partial
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -46,7 +48,8 @@ def test_the_rest_of_the_sentence_stays_as_typed(harbour):
     assert harbour.fill("The keeper  looked ____ the sea!", 1)[0].text == (
         "The keeper  looked at the sea!"
     )
-    assert harbour.fill("The keeper looked at the sea ___", 1)[0].text.endswith("the sea.")
+    best = harbour.fill("The keeper looked at the sea ___", 1, choices=[".", "and"])[0]
+    assert best.text.endswith("the sea.")
     assert harbour.fill(["The", "grey", "___", "sat", "."], 1)[0].text == "The grey cat sat."
 
 
@@ -89,6 +92,48 @@ def with_brackets(completion):
     return text
 
 
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace", "chars"])
+@pytest.mark.parametrize("text", ["___ walked down to the harbour.", "The keeper lit the ___"])
+def test_an_open_blank_gets_every_word_and_nothing_else(story, tokenizer, text):
+    model = ngram.train([*story[:20], "a \u200b b , c"], 3, tokenizer=tokenizer)
+    words = [token for token in model.vocabulary[3:] if any(map(str.isalnum, token))]
+    for each in model, model.adaptive():
+        assert sorted(found.added for found in each.fill(text, 999)) == sorted(words)
+
+
+def test_fillings_that_read_the_same_are_given_once():
+    model, choices = ngram.train(["a b c"] * 3 + ["c a"]), ["a", "a b", "b c", "c"]
+    texts = {" ".join(both) for both in itertools.product(choices, repeat=2)}
+    for each, k in itertools.product([model, model.adaptive()], [2, 99]):
+        scores = [found.logprob for found in each.fill("___ ___", k, choices=choices)]
+        assert scores == approx(sorted(map(model.score, texts), reverse=True)[:k])
+
+
+@pytest.mark.parametrize("kind", ["full", "compact", "katz", "view"])
+@pytest.mark.parametrize("choices", [None, ["a", "b", "c a", "d", "yak"]])
+def test_the_best_of_what_is_not_banned(kind, choices, monkeypatch):
+    monkeypatch.setattr(blanks, "_TRIED_FIRST", 1)  # so that the bound is used on so few words
+    model = ngram.train(random_corpus(3), 3, smoothing="katz" if kind == "katz" else None)
+    model = model.compact() if kind == "compact" else model
+    search = partial(blanks.fill, model._words)
+    if kind == "view":
+        model = model.adaptive()
+        model.observe("a yak b")
+        search = partial(blanks.rescored_fillings, model._words, model._predictor)
+    words = [word for word in ("a", "yak") if word in model.vocabulary]
+    banned = np.array(sorted(map(model.vocabulary.index, words)))
+    allowed = [each for each in choices or model.vocabulary[3:] if not {*each.split()} & {*words}]
+    for template in TEMPLATES:
+        fillings = itertools.product(allowed, repeat=template.count("_"))
+        texts = {template.replace("_", "{}").format(*each) for each in fillings}
+        found = search(template.replace("_", "___"), 3, choices, banned)
+        assert {each.text for each in found} <= texts
+        best = sorted(model.score_many(texts), reverse=True)[:3]
+        assert [each.logprob for each in found] == approx(best, abs=1e-4)
+    assert search("b ___", 3, ["a"], banned) == []
+    assert search("___ b ___", 3, None, np.arange(len(model.vocabulary))) == []
+
+
 def test_mistakes_are_named(harbour, monkeypatch):
     with pytest.raises(ngram.NgramError, match="___"):
         harbour.fill("no blank")
@@ -105,9 +150,9 @@ def test_mistakes_are_named(harbour, monkeypatch):
         ("It was ___’s fault.", None, "It was Ann's fault."),
         ("It was ___'s fault.", ["Bob"], "It was Bob's fault."),
         ("He is un___, I am sure.", None, "He is unwell, I am sure."),
-        ("He is my friend ___ I am sure.", None, "He is my friend--I am sure."),
-        ('___ Yes," said she.', None, '"Yes," said she.'),
-        ("___ Yes, said she.", ['"'], "Yes, said she."),
+        ("He is my friend ___ I am sure.", ["--", ","], "He is my friend--I am sure."),
+        ('___ Yes," said she.', ['"'], '"Yes," said she.'),
+        ("___ Yes, said she.", ['"'], '"Yes, said she.'),
     ],
 )
 def test_a_filling_is_joined_to_its_neighbours(template, choices, text):
@@ -116,4 +161,4 @@ def test_a_filling_is_joined_to_its_neighbours(template, choices, text):
     [best] = model.fill(template, 1, choices=choices)
     assert best.text == text
     assert best.logprob == approx(model.score(best.tokens))
-    assert choices == ['"'] or best.tokens == model.tokenizer.tokens(text)
+    assert best.tokens == model.tokenizer.tokens(text)

@@ -45,6 +45,8 @@ class ViewMemory:
     """Those that the model lacks, in column order."""
     columns: dict[str, int] = field(default_factory=dict)
     alphabet: list[tuple[str, int]] = field(default_factory=list)
+    sighted: set[int] = field(default_factory=set)
+    """Digests of the secrets that have been seen. No file has them: a PIN's is easily reversed."""
 
     def add_words(self, words: list[str], width: int) -> None:
         """`width` is how many words the model has."""

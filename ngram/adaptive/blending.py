@@ -23,14 +23,14 @@ from ngram.adaptive.recent_counts import (
     counts_of,
     word_node,
 )
-from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, frozen
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.scoring.by_length import opens_sentence
 from ngram.tokens.ids import NO_CONTEXT
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # The kinds of context are the last 0, 1 and 2 words, and then the word's own class.
-KINDS, _BY_CLASS = 4, 3
+KINDS, BY_CLASS = 4, 3
 # Throughout, `near` is the last word of the context, and `far` the one before it.
 # g = exp(bias) / (1 + count(c)) ** power. A row for each kind of context, and a column for recent
 # and for total counts. Fitted on the Brown corpus's dev text.
@@ -60,10 +60,13 @@ class Blend(NamedTuple):
     """Those of one class model. Both are empty if the model is no ensemble."""
 
 
-def renumbered(recent: RecentCounts, columns: Int32s) -> RecentCounts:
+def renumbered(recent: RecentCounts, columns: Integers) -> RecentCounts:
     """The same counts, with each word moved to its place in `columns`."""
     shifted = np.concatenate([np.arange(SHIFT), columns + SHIFT])
-    return recent.renumbered(columns, shifted, _BY_CLASS)
+    table, counts = recent.as_table()
+    after_words = table[:, 0] != BY_CLASS
+    table[after_words, 1:3], table[:, 3] = shifted[table[after_words, 1:3]], columns[table[:, 3]]
+    return RecentCounts.from_table(table, counts)
 
 
 def blank_terms() -> Float64s:
@@ -88,7 +91,7 @@ def blend_token(
     """
     word = max(column, UNK)
     is_known = word < blend.width
-    kinds, word_class = _BY_CLASS, 0
+    kinds, word_class = BY_CLASS, 0
     if len(blend.classes):
         kinds, word_class = KINDS, wide(blend.classes[word if is_known else UNK])
     nodes, time = blend.nodes, blend.progress[1]
@@ -99,7 +102,7 @@ def blend_token(
         totals = counts_of(nodes, context, time)
         for age in range(2):
             count, total = counts[age], totals[age]
-            if kind == _BY_CLASS:
+            if kind == BY_CLASS:
                 count += blend.shares[word] if is_known else 0.0
                 count *= math.exp(class_logprob) / (1 + total)
                 total = 1.0
@@ -148,7 +151,7 @@ def blend_distribution(
 ) -> None:
     """Replace the model's `probs`, which are 0 for new words. `class_probs` is overwritten."""
     nodes, time, mass = blend.nodes, blend.progress[1], 1.0
-    for kind in range(_BY_CLASS):
+    for kind in range(BY_CLASS):
         context = context_node(nodes, _key(kind, far, near, wide(0)))
         recent, ever = counts_of(nodes, context, time)
         of_recent, of_ever = (
@@ -159,12 +162,12 @@ def blend_distribution(
         mass += of_recent * recent + of_ever * ever
     if len(blend.classes) and time:
         of_recent, of_ever = (
-            math.exp(blend.biases[_BY_CLASS, 0]),
-            math.exp(blend.biases[_BY_CLASS, 1]),
+            math.exp(blend.biases[BY_CLASS, 0]),
+            math.exp(blend.biases[BY_CLASS, 1]),
         )
         mass += of_recent + of_ever
         for word_class in range(len(class_probs)):
-            context = context_node(nodes, _key(wide(_BY_CLASS), far, near, word_class))
+            context = context_node(nodes, _key(wide(BY_CLASS), far, near, word_class))
             recent, ever = counts_of(nodes, context, time)
             per_recent = class_probs[word_class] * of_recent / (1 + recent)
             per_ever = class_probs[word_class] * of_ever / (1 + ever)
@@ -179,7 +182,7 @@ def blend_distribution(
 
 @inlined
 def _key(kind: int, far: int, near: int, word_class: int) -> int:
-    if kind == _BY_CLASS:
+    if kind == BY_CLASS:
         return context_key(kind, wide(0), word_class)
     return context_key(kind, far if kind == 2 else 0, near if kind > 0 else 0)
 

@@ -1,9 +1,11 @@
 """Showing text to a view, in whatever form and in however many parts it comes."""
 
 from collections.abc import Iterable
+from itertools import chain, repeat
 from typing import Any
 
 from ngram.adaptive.adapting import Adapting, ViewMemory
+from ngram.adaptive.privacy import without_secrets, without_word
 from ngram.corpus.blocks import checked_sentences
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sentences import SPLITTERS, is_finished
@@ -11,7 +13,7 @@ from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.generation.predictor import Predictor
 from ngram.tokens.ids import batches
-from ngram.tokens.vocabulary import without_markers
+from ngram.tokens.vocabulary import MARKERS, UNK, without_markers
 
 
 class Observer:
@@ -22,9 +24,12 @@ class Observer:
 
     def observe(self, text: Text | Iterable[Text], eos: bool) -> None:
         last: Text | None = None
+        begun = [] if self.unfinished is None else self.view.last_words(self.unfinished)
+        befores = chain([" ".join([*begun, ""])], repeat(""))
         parts = batches(self._sentences(text), self._tokenizer)
         for batch in self.view.contents.checking_file(parts):
-            *whole, last = batch if last is None else [last, *batch]
+            safe = [without_secrets(self.view, sentence, next(befores)) for sentence in batch]
+            *whole, last = safe if last is None else [last, *safe]
             self._finish(whole)
         self.view.contents.check_file()
         if eos:
@@ -34,10 +39,19 @@ class Observer:
 
     def moved_to(self, model: Predictor) -> tuple[ViewMemory, int | None]:
         """What has been learned, and the unfinished state, for a view of another model."""
-        moved = self.view.moved_to(model)
+        return self._carried_to(self.view.moved_to(model), set())
+
+    def forgetting(self, word: str) -> tuple[ViewMemory, int | None]:
+        """The same, for a view of this model that has not seen the word."""
+        memory, tokens = without_word(self.view, word)
+        return self._carried_to(Adapting(self.view.inner, memory), tokens)
+
+    def _carried_to(self, view: Adapting, forgotten: set[str]) -> tuple[ViewMemory, int | None]:
         if self.unfinished is None:
-            return moved.memory, None
-        return moved.memory, moved.start(self.view.last_words(self.unfinished), bos=False)
+            return view.memory, None
+        last = self.view.last_words(self.unfinished)
+        context = [MARKERS[UNK] if token in forgotten else token for token in last]
+        return view.memory, view.start(context, bos=False)
 
     def _sentences(self, text: Text | Iterable[Text]) -> Iterable[Text]:
         if isinstance(text, Corpus):  # as `train` reads it

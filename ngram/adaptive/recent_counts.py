@@ -19,6 +19,7 @@ LIFE = 400
 _NONE = 0
 _COLUMN_BITS = 30
 _COLUMN_MASK = (1 << _COLUMN_BITS) - 1
+_KEY_SHIFTS = 2 * _COLUMN_BITS, _COLUMN_BITS, 0
 
 
 class Nodes(NamedTuple):
@@ -79,17 +80,26 @@ class RecentCounts:
         used, nodes = int(self.progress[0]), self.table
         return nodes.keys[:used], nodes.counts[:used], nodes.times[:used]
 
-    def renumbered(self, columns: Int32s, numbers: Int64s, kinds: int) -> "RecentCounts":
-        """A copy with new `columns` for words, and `numbers` in the first `kinds` of context."""
+    def as_table(self) -> tuple[Int64s, Float64s]:
+        """A row for each word after each context: the three numbers of `context_key` and the
+        word's column. Also its two counts, as they are now."""
         keys, counts, times = self.nodes()
-        keys = keys.copy()
-        is_word, is_context = keys < 0, (keys >= 0) & (keys < kinds << 2 * _COLUMN_BITS)
-        context, word = np.divmod(~keys[is_word], 1 << _COLUMN_BITS)
-        keys[is_word] = ~(context << _COLUMN_BITS | columns[word])
-        rest, near = np.divmod(keys[is_context], 1 << _COLUMN_BITS)
-        kind, far = np.divmod(rest, 1 << _COLUMN_BITS)
-        keys[is_context] = (kind << _COLUMN_BITS | numbers[far]) << _COLUMN_BITS | numbers[near]
-        return RecentCounts.of(keys, counts, times, self.time)
+        is_word = keys < 0
+        contexts, words = np.divmod(~keys[is_word], 1 << _COLUMN_BITS)
+        numbers = (keys[contexts, None] >> _KEY_SHIFTS) & _COLUMN_MASK
+        counts = counts[is_word]
+        counts[:, 0] *= np.exp((times[is_word] - self.time) / LIFE)
+        return np.column_stack([numbers, words]), counts
+
+    @classmethod
+    def from_table(cls, table: Int64s, counts: Float64s) -> "RecentCounts":
+        """The reverse of `as_table`."""
+        contexts, places = np.unique((table[:, :3] << _KEY_SHIFTS).sum(1), return_inverse=True)
+        totals = np.zeros((1 + len(contexts), 2))
+        np.add.at(totals, 1 + places, counts)
+        keys = np.concatenate([[_NONE], contexts, ~((1 + places) << _COLUMN_BITS | table[:, 3])])
+        time = math.ceil(totals.max())  # every token is counted after the empty context
+        return cls.of(keys, np.vstack([totals, counts]), np.full(len(keys), time), time)
 
     @property
     def time(self) -> int:

@@ -2,8 +2,7 @@
 
 import click
 
-import ngram
-from ngram.cli import options
+from ngram.cli import learning, options
 from ngram.cli.completing import print_completions
 from ngram.cli.output import json_option
 
@@ -13,9 +12,11 @@ from ngram.cli.output import json_option
 @click.argument("text")
 @click.option("-k", default=3, show_default=True, help="How many.")
 @click.option("--choices", multiple=True, metavar="WORD,WORD", help="Fill only with these.")
+@learning.learned_option
 @json_option
-def fill(path: str, text: str, k: int, choices: tuple[str, ...], as_json: bool) -> None:
+def fill(
+    path: str, text: str, k: int, choices: tuple[str, ...], learned: str | None, as_json: bool
+) -> None:
     """Fill each ___ in a sentence with the words that score best."""
-    print_completions(
-        ngram.load(path).fill(text, k, choices=options.listed_words(choices)), as_json
-    )
+    model = learning.load(path, learned)
+    print_completions(model.fill(text, k, choices=options.listed_words(choices)), as_json)

@@ -30,8 +30,12 @@ _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 26
 
 
-def write_container(path: StrPath, metadata: Mapping[str, str], arrays: Arrays) -> None:
+def write_container(
+    path: StrPath, metadata: Mapping[str, str], arrays: Arrays, private: bool = False
+) -> None:
     with atomic_write(path) as file:
+        if private:
+            Path(file.name).chmod(0o600)
         write_directly(file, _with_checksum(_pieces(metadata, arrays)))
 
 

@@ -22,6 +22,7 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s, Integers, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
+from ngram.store.access import ABSENT, backoff_of, find_key, level_start, logprob_of, unigram_of
 from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
 from ngram.store.cooccurrences import NO_TERM, Cooccurrences
@@ -229,7 +230,9 @@ def _read_best(contents: Contents, beam: _Beam, words: list[int], k: int, ceilin
         _read(contents, tried, words)
         least = np.sort(tried.scores)[-k] - 1e-6  # which allows for rounding
     for done, word in enumerate(words):
-        beam = beam.select(np.flatnonzero(beam.scores >= least - ceiling * (len(words) - done)))
+        may_win = beam.scores >= least - ceiling * (len(words) - done)
+        if np.count_nonzero(may_win) < len(may_win) / 2:  # else copying costs more than it saves
+            beam = beam.select(np.flatnonzero(may_win))
         _read(contents, beam, [word])
     return beam
 
@@ -304,14 +307,23 @@ def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
 
 @lean_kernel
 def _follow_all(tables: AnyTables, words: Int32s, scores: Float64s, states: Int64s) -> None:
+    trie = tables.trie
     for word in words:
         previous, logprob, entry = -1, 0.0, 0
+        alone = logprob_of(tables, unigram_of(word))
         for i in range(len(states)):
-            if states[i] != previous:  # neighbours often share a state
-                previous = states[i]
-                logprob, entry = follow(tables, previous, word)
+            state = states[i]
+            # Most words of a blank leave a state of one word, whose row is quicker to search.
+            if state != previous and ROOT < state < level_start(trie, 2):
+                entry = find_key(trie, state, wide(word))
+                if entry == ABSENT:
+                    logprob, entry = backoff_of(tables, state) + alone, unigram_of(wide(word))
+                else:
+                    logprob = logprob_of(tables, entry)
+            elif state != previous:  # neighbours often share a state
+                logprob, entry = follow(tables, state, word)
             scores[i] += logprob
-            states[i] = state_after(tables.trie, entry)
+            previous, states[i] = state, state_after(trie, entry)
 
 
 @lean_kernel

@@ -13,9 +13,9 @@ from ngram.api.sampling import SamplingMethods
 from ngram.api.scoring import ScoringMethods
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.formats.dispatch import load_model, save_model
+from ngram.formats.dispatch import load_model, save_model, saved_format
 from ngram.formats.native.model_file import Stored
-from ngram.formats.native.views import View
+from ngram.formats.native.views import View, read_learned, write_learned
 from ngram.generation.blocklist import entries_of
 from ngram.generation.forward import sampler_transitions
 from ngram.io.files import StrPath
@@ -184,15 +184,19 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
         """
         save_model(path, Stored(self._contents), thread_count(threads))
 
-    def adaptive(self) -> "AdaptiveModel":
+    def adaptive(self, path: StrPath | None = None) -> "AdaptiveModel":
         """A view of this model that also learns from the text given to its `observe`.
+
+        It starts from what is in `path`, which a view of this model saved with `model=False`.
 
         >>> view = model.adaptive()
         >>> view.observe("The quokka ate the bread.")
         >>> view.suggest("He saw a quo")
         ['quokka']
         """
-        return AdaptiveModel(self, ViewMemory())
+        if path is None:
+            return AdaptiveModel(self, ViewMemory())
+        return AdaptiveModel(self, *read_learned(path, self._trained))
 
     def is_copy(self, text: Text) -> bool:
         """Whether the text, quotes and brackets aside, was a sentence of the training corpus.
@@ -217,7 +221,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
 
 
 class AdaptiveModel(Model):
-    """What `Model.adaptive` returns. Only `observe` changes it, and nothing changes its `model`.
+    """What `Model.adaptive` returns. `observe` and `forget` change it, but never its `model`.
 
     Its vocabulary is the model's, followed by the new words it has observed. `complete`, `sample`
     and all that reads the corpus's counts are the model's own. `updated`, `pruned`, `smoothed` and
@@ -232,8 +236,10 @@ class AdaptiveModel(Model):
     def __reduce__(self) -> tuple[object, ...]:
         return AdaptiveModel, (self.model, self._memory, self._observer.unfinished)
 
-    def adaptive(self) -> "AdaptiveModel":
+    def adaptive(self, path: StrPath | None = None) -> "AdaptiveModel":
         """A second view, which knows what this one does and from now on learns apart from it.
+
+        With a `path`, it knows what is in that file instead.
 
         >>> first = model.adaptive()
         >>> second = first.adaptive()
@@ -241,6 +247,8 @@ class AdaptiveModel(Model):
         >>> "quokka" in first.vocabulary, "quokka" in second.vocabulary
         (False, True)
         """
+        if path is not None:
+            return self.model.adaptive(path)
         return AdaptiveModel(self.model, deepcopy(self._memory), self._observer.unfinished)
 
     def _of(self, contents: Contents) -> Self:
@@ -251,6 +259,7 @@ class AdaptiveModel(Model):
         """Learn from a string of any length, a list of tokens, or a corpus as `train` takes it.
 
         With `eos=False` the last sentence is unfinished, and the next text goes on with it.
+        What looks like a secret is learned only from its second sighting.
 
         >>> view, text = model.adaptive(), "The baker lit the oven."
         >>> view.observe(text)
@@ -259,8 +268,22 @@ class AdaptiveModel(Model):
         """
         self._observer.observe(text, eos)
 
-    def save(self, path: StrPath, *, threads: int | None = None) -> None:
+    def forget(self, word: str) -> None:
+        """Remove all that was learned of a word, in any letter case and as a possessive.
+
+        >>> view = model.adaptive()
+        >>> view.observe("The Quokka's bread is stale.")
+        >>> view.forget("quokka")
+        >>> view.suggest("He saw a quo")
+        []
+        """
+        AdaptiveModel.__init__(self, self.model, *self._observer.forgetting(word))
+
+    def save(self, path: StrPath, *, model: bool = True, threads: int | None = None) -> None:
         """Write the model and all that the view has learned to one file, for `ngram.load`.
+
+        With `model=False` the file has only what was learned, for `Model.adaptive`, and only its
+        owner may read it.
 
         >>> view = model.adaptive()
         >>> view.observe("The quokka ate the bread.")
@@ -269,7 +292,11 @@ class AdaptiveModel(Model):
         ['quokka']
         """
         view = View(self._memory, self._observer.unfinished)
-        save_model(path, Stored(self._contents, view), thread_count(threads))
+        is_arpa = saved_format(path)[0]  # which save_model refuses
+        if model or is_arpa:
+            save_model(path, Stored(self._contents, view), thread_count(threads))
+        else:
+            write_learned(path, view, self._contents)
 
 
 def load(

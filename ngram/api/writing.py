@@ -169,7 +169,12 @@ class WritingMethods(ModelBase):
         return Adapting(words, predictor.memory) if isinstance(predictor, Adapting) else words
 
     def fill(
-        self, text: Text, k: int = 3, *, choices: Iterable[str] | None = None
+        self,
+        text: Text,
+        k: int = 3,
+        *,
+        choices: Iterable[str] | None = None,
+        avoid: Text | None = None,
     ) -> list[Completion]:
         """The k best-scoring ways to fill each ___ with a token, or with one of `choices`.
 
@@ -179,7 +184,7 @@ class WritingMethods(ModelBase):
         >>> model.fill("The grey ___ sat down.", k=1, choices=["cap", "cat", "cot"])[0].text
         'The grey cat sat down.'
         """
-        k = whole_number("k", k, 1)
+        k, blocklist = whole_number("k", k, 1), self._blocklists.avoiding(avoid)
         if self._is_plain:
-            return blanks.fill(self._words, text, k, choices)
-        return rescored_fillings(self._words, self._predictor, text, k, choices)
+            return blanks.fill(self._words, text, k, choices, blocklist)
+        return rescored_fillings(self._words, self._predictor, text, k, choices, blocklist)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import ngram
-from ngram.cli import options
+from ngram.cli import learning, options
 from ngram.cli.output import json_option, print_json, print_lines, print_unchanged
 
 if TYPE_CHECKING:
@@ -19,13 +18,14 @@ if TYPE_CHECKING:
 @click.option("-k", default=5, show_default=True, help="How many.")
 @click.option("--prefix", default="", help="Only tokens that start so, in any letter case.")
 @options.bos_option
+@learning.learned_option
 @json_option
-def predict(path: str, as_json: bool, **settings: Any) -> None:
+def predict(path: str, learned: str | None, as_json: bool, **settings: Any) -> None:
     """List the likeliest next tokens, with their probabilities."""
     from ngram.api import results
     from ngram.io.escapes import printable
 
-    predicted = ngram.load(path).predict(**settings)
+    predicted = learning.load(path, learned).predict(**settings)
     if as_json:
         print_json(results.predictions(predicted))
     else:
@@ -37,12 +37,15 @@ def predict(path: str, as_json: bool, **settings: Any) -> None:
 @click.argument("text", default="")
 @click.option("-k", default=3, show_default=True, help="How many.")
 @options.avoid_option
+@learning.learned_option
 @json_option
-def suggest(path: str, text: str, k: int, avoid: tuple[str, ...], as_json: bool) -> None:
+def suggest(
+    path: str, text: str, k: int, avoid: tuple[str, ...], learned: str | None, as_json: bool
+) -> None:
     """Suggest words for text being typed, finishing a half-typed one or mending a typo."""
     from ngram.api import results
 
-    words = ngram.load(path).suggest(text, k, avoid=options.listed_words(avoid))
+    words = learning.load(path, learned).suggest(text, k, avoid=options.listed_words(avoid))
     if as_json:
         print_json(results.suggestions(words))
     else:
@@ -53,8 +56,9 @@ def suggest(path: str, text: str, k: int, avoid: tuple[str, ...], as_json: bool)
 @options.model_argument
 @click.argument("text", default="-")
 @options.encoding_option
+@learning.learned_option
 @json_option
-def correct(path: str, text: str, encoding: str | None, as_json: bool) -> None:
+def correct(path: str, text: str, encoding: str | None, learned: str | None, as_json: bool) -> None:
     """Mend the typos in a text, or in what is piped in. --json lists the changes instead."""
     from ngram.io.files import read_text
 
@@ -62,7 +66,7 @@ def correct(path: str, text: str, encoding: str | None, as_json: bool) -> None:
         text = read_text(options.files_or_pipe(())[0], encoding)
     elif os.path.isfile(text):  # noqa: PTH113  Unlike Path's, it takes a text of any length.
         raise click.UsageError(f"correct takes the text itself; for a file, end with < {text}")
-    model = ngram.load(path)
+    model = learning.load(path, learned)
     if as_json:
         print_json(each._asdict() for each in model.corrections(text))
     else:
@@ -76,14 +80,22 @@ def correct(path: str, text: str, encoding: str | None, as_json: bool) -> None:
     "--confidence", default=0.3, show_default=True, help="The least chance of being right."
 )
 @options.avoid_option
+@learning.learned_option
 @json_option
 def continuation(
-    path: str, text: str, confidence: float, avoid: tuple[str, ...], as_json: bool
+    path: str,
+    text: str,
+    confidence: float,
+    avoid: tuple[str, ...],
+    learned: str | None,
+    as_json: bool,
 ) -> None:
     """Print the next few words, as far as they are likely to be right."""
     from ngram.api import results
 
-    added = ngram.load(path).continuation(text, confidence, avoid=options.listed_words(avoid))
+    added = learning.load(path, learned).continuation(
+        text, confidence, avoid=options.listed_words(avoid)
+    )
     if as_json:
         print_json(results.continuations(text, added))
     else:
@@ -105,10 +117,13 @@ def continuation(
 @click.option("--raw", is_flag=True, help="Exactly the likeliest sentences, however they read.")
 @click.option("--smoothed", is_flag=True, help="As --raw, with steps that the corpus never took.")
 @options.bos_option
+@learning.learned_option
 @json_option
-def complete(path: str, avoid: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+def complete(
+    path: str, avoid: tuple[str, ...], learned: str | None, as_json: bool, **settings: Any
+) -> None:
     """List ways to finish a sentence, or to write the next one."""
-    found = ngram.load(path).complete(avoid=options.listed_words(avoid), **settings)
+    found = learning.load(path, learned).complete(avoid=options.listed_words(avoid), **settings)
     print_completions(found, as_json)
 
 

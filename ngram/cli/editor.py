@@ -1,5 +1,7 @@
 """The line editor behind `ngram shell`."""
 
+from pathlib import Path
+
 import click
 from prompt_toolkit import PromptSession
 from prompt_toolkit.auto_suggest import Suggestion
@@ -23,12 +25,15 @@ def accepted(model: Model, before: str, after: str = "") -> Edit | None:
 class ShellSession:
     """Suggests from the lines entered so far, and from the finished words of this one."""
 
-    def __init__(self, model: Model) -> None:
-        self._entered = model.adaptive()
+    def __init__(self, model: Model, learned: str | None = None) -> None:
+        self._learned = learned
+        self._entered = model.adaptive(learned if learned and Path(learned).exists() else None)
         self._draft = "", self._entered
 
     def enter(self, line: str) -> None:
         self._entered.observe(line)
+        if self._learned:
+            self._entered.save(self._learned, model=False)
         self._draft = "", self._entered
 
     def view(self, line: str) -> Model:
@@ -40,8 +45,8 @@ class ShellSession:
         return self._draft[1]
 
 
-def run_editor(model: Model) -> None:
-    keys, writer = KeyBindings(), ShellSession(model)
+def run_editor(model: Model, learned: str | None = None) -> None:
+    keys, writer = KeyBindings(), ShellSession(model, learned)
     closed: set[str] = set()  # the line as it would be with a closer typed after Tab's space
 
     @keys.add("tab")

@@ -18,9 +18,10 @@ import numpy as np
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
+from ngram.generation.blocklist import Blocklist
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
-from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s, Integers, frozen
+from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.store.access import ABSENT, backoff_of, find_key, level_start, logprob_of, unigram_of
 from ngram.store.automaton import follow, state_after
@@ -32,11 +33,9 @@ from ngram.tokens.ids import IdStream
 from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
 from ngram.tokens.words import is_punctuation
-from ngram.tokens.writing.writer import KEEP
 
 MAX_HYPOTHESES = 20_000_000
 _PAST_ALL_WORDS = 1 << 31
-_NONE_BANNED = frozen(np.empty(0, np.int32))
 # How many partial sentences, beyond those asked for, are finished first to find a score to beat.
 _TRIED_FIRST = 200
 
@@ -98,67 +97,39 @@ def fill(
     text: Text,
     k: int,
     choices: Iterable[Text] | None,
-    banned: Integers = _NONE_BANNED,
+    blocklist: Blocklist | None,
 ) -> list[Completion]:
-    """No blank is filled with a column in `banned`, or with a choice that has one."""
-    template = _template(predictor, text, choices, banned)
-    return _distinct(template, k, lambda n: _best_fillings(predictor, template, n, banned))
+    template = Template(predictor.contents.tokenizer, predictor.vocabulary, text, choices)
+    return _distinct(
+        template, k, lambda n: _best_fillings(predictor, template, n, blocklist), blocklist
+    )
 
 
-def _template(
-    predictor: Predictor, text: Text, choices: Iterable[Text] | None, banned: Integers
-) -> Template:
-    template = Template(predictor.contents.tokenizer, predictor.contents.vocabulary, text, choices)
-    for options in filter(None, template.options):
-        is_allowed = set(banned.tolist()).isdisjoint
-        options[:] = [tokens for tokens in options if is_allowed(columns_of(predictor, tokens))]
-    return template
-
-
-def _distinct(template: Template, k: int, search: Callable[[int], _Fillings]) -> list[Completion]:
+def _distinct(
+    template: Template, k: int, search: Callable[[int], _Fillings], blocklist: Blocklist | None
+) -> list[Completion]:
     """The k best texts. Different fillings can read the same, as "a" + "b c" and "a b" + "c" do."""
     found, asked = dict[str, Completion](), k
-    while [] not in template.options:  # else every choice was banned
+    while True:
         fillings = search(asked)
         for score, chosen, affinity in zip(*(part.tolist() for part in fillings), strict=True):
-            text, tokens, added = template.filled(chosen)
-            spans = _spans(template, chosen, text, tokens)
-            found.setdefault(text, Completion(text, tokens, score, added, affinity, spans))
+            text, tokens, added, spans = template.filled(chosen)
+            if not blocklist or all(blocklist.allows_in(text, *span) for span in spans):
+                found.setdefault(text, Completion(text, tokens, score, added, affinity, spans))
         if len(found) >= k or len(fillings.scores) < asked:
             break
         found, asked = {}, 2 * asked
     return list(found.values())[:k]
 
 
-def _spans(
-    template: Template, chosen: list[int], text: str, tokens: list[str]
-) -> tuple[tuple[int, int], ...]:
-    """Where the fillings are. Writing changes spaces, so the other characters are counted."""
-    kind, typed = template._tokenizer.kind, template._typed
-    places = [i for i, character in enumerate(text) if not character.isspace()]
-    slices, spans, stop = [], [], 0
-    for choice, options, before in zip(chosen, template.options, template.segments, strict=False):
-        start = stop + len(before)
-        stop = start + (len(options[choice]) if options else 1)
-        slices.append(slice(start, stop))
-        if typed:
-            so_far = kind.write_into([*typed[: len(slices)], ""], tokens, slices)
-        else:
-            so_far = kind.write(tokens[:stop], 0, None, KEEP).text
-        filling = kind.write_into(["", ""], tokens, slices[-1:])
-        count, size = (len("".join(each.split())) for each in (so_far, filling))
-        own = places[count - size : count]
-        spans.append((own[0], own[-1] + 1) if own else (len(so_far), len(so_far)))
-    return tuple(spans)
-
-
 def _best_fillings(
-    predictor: BackoffPredictor, template: Template, k: int, banned: Integers
+    predictor: BackoffPredictor, template: Template, k: int, blocklist: Blocklist | None
 ) -> _Fillings:
     contents = predictor.contents
     is_word, ceiling = _words_and_ceiling(contents)
     is_allowed = is_word.copy()
-    is_allowed[banned[banned < len(is_word)]] = False
+    if blocklist:
+        is_allowed[blocklist.banned] = False
     k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
     beam = _Beam(np.zeros(1), start + predictor.start(""), start, start)
     _read(contents, beam, columns_of(predictor, template.segments[0]))
@@ -286,7 +257,7 @@ def _read_rows(tables: AnyTables, rows: Int64s) -> _Rows:
     """`rows` are in order, and include all that they back off to."""
     trie, sizes = tables.trie, tables.trie.row_sizes(rows)
     starts = np.append(0, sizes.cumsum(dtype=np.int64))
-    entries = np.arange(starts[-1]) + (trie.first[rows] - starts[:-1]).repeat(sizes)
+    entries = np.arange(starts[-1]) + (trie.first_entries(rows) - starts[:-1]).repeat(sizes)
     words, logprobs = trie.words_of(entries), tables.logprobs_of(entries)
     top = entries.searchsorted(trie.row_count)  # the state after any shorter n-gram is its entry
     entries[top:] = trie.links_of(entries[top:])
@@ -385,18 +356,19 @@ def rescored_fillings(
     text: Text,
     k: int,
     choices: Iterable[Text] | None,
-    banned: Integers = _NONE_BANNED,
+    blocklist: Blocklist | None,
 ) -> list[Completion]:
-    """`fill` for a `predictor` that is built on `words`. `banned` are the predictor's columns."""
-    template, ensemble = _template(predictor, text, choices, banned), words.contents.ensemble
+    """`fill` for a `predictor` that is built on `words`."""
+    template = Template(words.contents.tokenizer, words.vocabulary, text, choices)
+    ensemble = words.contents.ensemble
     more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
     segments = [np.array(columns_of(predictor, tokens), np.int32) for tokens in template.segments]
 
     def search(wanted: int) -> _Fillings:
         try:
-            options = _best_fillings(words, template, wanted + more, banned).options
+            options = _best_fillings(words, template, wanted + more, blocklist).options
         except NgramError:  # too wide a search, where one for those wanted may still fit
-            options = _best_fillings(words, template, wanted, banned).options
+            options = _best_fillings(words, template, wanted, blocklist).options
         blanks = [
             _blank_columns(predictor, offered, chosen)
             for offered, chosen in zip(template.options, options.T, strict=True)
@@ -410,7 +382,7 @@ def rescored_fillings(
         best = best[scores[best] > -np.inf]
         return _Fillings(scores[best], options[best], affinities[best])
 
-    return _distinct(template, k, search)
+    return _distinct(template, k, search, blocklist)
 
 
 def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:

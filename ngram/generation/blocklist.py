@@ -26,7 +26,7 @@ _WORDS = regex.compile(
     rf"[{LETTER}][{LETTER}\p{{M}}]*(?:'t\b)?|[^\s\p{{Pd}}\p{{Cf}}\p{{M}}]", regex.VERSION1
 ).findall
 _SEPARATORS = regex.compile(r"[\r\n\t;]|,(?!\d)")
-# Characters before a result that a phrase may begin in.
+# Characters on each side of a result that a phrase may reach into.
 _CONTEXT = 200
 # A search is asked for more results, up to this many, until enough are allowed.
 _MOST_TRIED = 4_096
@@ -73,17 +73,26 @@ class Blocklist:
         self._stems = tuple({phrase[-1] for phrase in self._open})
         self._last_words = {phrase[-1] for phrase in self._whole}
 
-    def allows(self, added: str, before: str = "") -> bool:
-        """Whether `added` brings no entry into the text. What is there `before` is the user's."""
-        given = _words_of(before[-_CONTEXT:])
-        words = _words_of(before[-_CONTEXT:] + added)
+    def allows(self, added: str, before: str = "", after: str = "") -> bool:
+        """Whether `added` is no part of an entry. What is around it is the user's own."""
+        before = before[-_CONTEXT:]
+        given, words = _words_of(before), _words_of(before + added)
         first = len(given) if words[: len(given)] == given else len(given) - 1
+        last = len(words)
+        if after:
+            words = _words_of(before + added + after[:_CONTEXT])
         return not any(
-            self._has(words[max(stop - size, 0) : stop])
+            self._has(words[stop - size : stop])
             for stop in range(first + 1, len(words) + 1)
             if self._may_end_entry(words[stop - 1])
             for size in self._sizes
+            if 0 <= stop - size < last
         )
+
+    def allows_in(self, text: str, start: int, end: int, word: str | None = None) -> bool:
+        """The same for text[start:end], or for a `word` in its place."""
+        before, after = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
+        return self.allows(text[start:end] if word is None else word, before, after)
 
     def _may_end_entry(self, word: str) -> bool:
         return word in self._last_words or word.startswith(self._stems)

@@ -48,8 +48,6 @@ _REPEATED = 4.0
 # Anything can be typed, so the words that are remembered start afresh past this many.
 _MOST_REMEMBERED = 100_000
 _SENTENCES_AT_ONCE = 500
-# Characters on each side of a word within which it could complete a blocked phrase.
-_PHRASE = 60
 # The weight of the word classes' log-probability, and the count that smooths their trigrams.
 _CLASS_WEIGHT, _PRIOR = 0.35, 20
 # Stands for a log-probability of minus infinity, so that readings can still be compared.
@@ -296,7 +294,11 @@ class Corrector:
             doubts = [each for each in doubts if ids[each.place] == each.readings.columns[0]]
             found += self._mended(predictor, np.array(ids, np.int32), doubts)
         # A slip in a blocked word is left as it is, and not made into some other word.
-        return [c for c in sorted(found) if not blocklist or _may_write(blocklist, text, c)]
+        return [
+            c
+            for c in sorted(found)
+            if not blocklist or blocklist.allows_in(text, c.start, c.end, c.word)
+        ]
 
     def _doubts(
         self,
@@ -399,13 +401,6 @@ class Corrector:
             scores *= 1 - _CLASS_WEIGHT
             scores += _CLASS_WEIGHT * (by_class * is_inside[:, reach : reach + 3]).sum(axis=1)
         return scores - [cost for doubt in doubts for cost in doubt.readings.costs]
-
-
-def _may_write(blocklist: Blocklist, text: str, correction: Correction) -> bool:
-    start, end, _, word = correction
-    before, after = text[max(start - _PHRASE, 0) : start], text[end : end + _PHRASE]
-    # The rest of a blocked phrase may follow the word, unless what follows is blocked already.
-    return blocklist.allows(word + after if blocklist.allows(after) else word, before)
 
 
 def _is_inflection(typed: str, word: str) -> bool:

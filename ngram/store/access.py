@@ -120,18 +120,6 @@ def find_key(trie: AnyTrie, row: int, key: int) -> int:
     return _settle(trie, low, size, key, _LINE)
 
 
-@inlined
-def find_from(trie: AnyTrie, row: int, word: int) -> int:
-    """The entry in `row` of the lowest word from `word` up, or ABSENT."""
-    low, size = _search_range(trie, row, word)
-    while size > 1:
-        half = size >> 1
-        low, size = low + (half if word_of(trie, low + half) <= word else 0), size - half
-    if size and word_of(trie, low) < word:
-        low += 1
-    return low if low < row_stop(trie, row) else wide(ABSENT)
-
-
 @lean_kernel
 def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
     """Replace each row in `places` by the entry of its key there, or ABSENT. ABSENT stays so.

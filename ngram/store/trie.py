@@ -103,6 +103,9 @@ class AnyTrie(ABC):
         """The entry at which each row starts, and the last one ends."""
         return self.first[rows.start : rows.stop + 1]
 
+    def first_entries(self, rows: Integers) -> Integers:
+        return self.first[rows]
+
     def row_sizes(self, rows: Integers) -> Integers:
         sizes: Integers = self.first[rows + 1] - self.first[rows]
         return sizes

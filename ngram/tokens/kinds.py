@@ -20,7 +20,7 @@ from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing import writer
 from ngram.tokens.writing.forms import LineStyle, ProseStyle, TreebankStyle, WritingStyle
 from ngram.tokens.writing.quotes import DASHES, MARKS, PAIRED, UNCLOSED, UNOPENED
-from ngram.tokens.writing.writer import COMPLETE, DROP, KEEP, FormRows, Prompted
+from ngram.tokens.writing.writer import COMPLETE, KEEP, FormRows, Prompted
 
 NEWLINE = "\n"
 
@@ -147,7 +147,7 @@ class TokenizerKind(ABC):
         """Write each span of the sentence's `tokens` between two neighbouring `typed` parts."""
         assert self.style
         rows = self.rows()
-        spelled, work, _ = rows.writer.analyse(rows.of(tokens), DROP)
+        spelled, work, _ = rows.writer.analyse(rows.of(tokens), KEEP)
         traits, begins, ends = work[writer.TRAITS], work[writer.BEGINS], work[writer.ENDS]
         text = typed[0]
         for span, after in zip(spans, typed[1:], strict=True):

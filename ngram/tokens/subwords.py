@@ -16,7 +16,7 @@ from ngram.io.files import read_text
 from ngram.tokens.kinds import NEWLINE, KindSettings, TokenizerKind, Written, settle_strays
 from ngram.tokens.word_kinds import WordKindV1
 from ngram.tokens.words import is_all_punctuation
-from ngram.tokens.writing.writer import DROP
+from ngram.tokens.writing.writer import KEEP
 
 _UNKNOWN = "<unk>"
 # A subword that is spelled like a sentence marker is plain text, and is given letter by letter.
@@ -77,7 +77,7 @@ class SubwordKind(TokenizerKind):
     def write_into(
         self, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
     ) -> str:
-        fillings = (self.write(tokens[span], 0, None, DROP).text for span in spans)
+        fillings = (self.write(tokens[span], 0, None, KEEP).text for span in spans)
         return typed[0] + "".join(map(str.__add__, fillings, typed[1:]))
 
     def _decoded(self, tokens: Sequence[str]) -> str:

@@ -6,7 +6,6 @@ import regex
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.tokens.detokenizer import detokenize
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary, without_markers
 from ngram.tokens.words import LETTER
@@ -51,18 +50,29 @@ class Template:
         ]
         """For each blank, the tokens of each way to fill it; None for any one word."""
 
-    def filled(self, chosen: list[int]) -> tuple[str, list[str], str]:
-        """The text, its tokens and the words put in, given each blank's option or column."""
-        tokens, spans = list(self.segments[0]), []
+    def filled(self, chosen: list[int]) -> tuple[str, list[str], str, tuple[tuple[int, int], ...]]:
+        """Given each blank's option or column: the text, its tokens, the words put in, and where
+        in the text each filling starts and ends."""
+        tokens, slices = list(self.segments[0]), []
         for choice, options, after in zip(chosen, self.options, self.segments[1:], strict=True):
             words = options[choice] if options else [self._vocabulary[choice]]
-            spans.append(slice(len(tokens), len(tokens) + len(words)))
+            slices.append(slice(len(tokens), len(tokens) + len(words)))
             tokens += words + after
-        write_into = self._tokenizer.kind.write_into
-        added = " ".join(write_into(["", ""], tokens, [span]).strip() for span in spans)
-        if self._typed:
-            return write_into(self._typed, tokens, spans), tokens, added
-        return detokenize(self._tokenizer, tokens), tokens, added
+        write_into, join, typed = self._tokenizer.kind.write_into, self._tokenizer.join, self._typed
+        text = write_into(typed, tokens, slices) if typed else join(tokens)
+        # Spaces change with what follows them, so fillings are found by the other characters.
+        places = [i for i, character in enumerate(text) if not character.isspace()]
+        fillings, spans = [], []
+        for count, own in enumerate(slices, 1):
+            if typed:
+                so_far = write_into([*typed[:count], ""], tokens, slices[:count])
+            else:
+                so_far = join(tokens[: own.stop])
+            fillings.append(write_into(["", ""], tokens, [own]).strip())
+            stop, size = (len("".join(each.split())) for each in (so_far, fillings[-1]))
+            found = places[stop - size : stop]
+            spans.append((found[0], found[-1] + 1) if found else (len(so_far), len(so_far)))
+        return text, tokens, " ".join(fillings), tuple(spans)
 
     def _options(self, choices: list[str] | None, start: str, end: str) -> list[list[str]] | None:
         if choices is not None:

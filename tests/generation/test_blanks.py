@@ -1,8 +1,6 @@
 import itertools
 import math
-from functools import partial
 
-import numpy as np
 import pytest
 from pytest import approx
 
@@ -111,27 +109,24 @@ def test_fillings_that_read_the_same_are_given_once():
 
 @pytest.mark.parametrize("kind", ["full", "compact", "katz", "view"])
 @pytest.mark.parametrize("choices", [None, ["a", "b", "c a", "d", "yak"]])
-def test_the_best_of_what_is_not_banned(kind, choices, monkeypatch):
+def test_the_best_of_what_is_not_avoided(kind, choices, monkeypatch):
     monkeypatch.setattr(blanks, "_TRIED_FIRST", 1)  # so that the bound is used on so few words
     model = ngram.train(random_corpus(3), 3, smoothing="katz" if kind == "katz" else None)
     model = model.compact() if kind == "compact" else model
-    search = partial(blanks.fill, model._words)
     if kind == "view":
         model = model.adaptive()
         model.observe("a yak b")
-        search = partial(blanks.rescored_fillings, model._words, model._predictor)
     words = [word for word in ("a", "yak") if word in model.vocabulary]
-    banned = np.array(sorted(map(model.vocabulary.index, words)))
     allowed = [each for each in choices or model.vocabulary[3:] if not {*each.split()} & {*words}]
     for template in TEMPLATES:
         fillings = itertools.product(allowed, repeat=template.count("_"))
         texts = {template.replace("_", "{}").format(*each) for each in fillings}
-        found = search(template.replace("_", "___"), 3, choices, banned)
+        found = model.fill(template.replace("_", "___"), choices=choices, avoid=words)
         assert {each.text for each in found} <= texts
         best = sorted(model.score_many(texts), reverse=True)[:3]
         assert [each.logprob for each in found] == approx(best, abs=1e-4)
-    assert search("b ___", 3, ["a"], banned) == []
-    assert search("___ b ___", 3, None, np.arange(len(model.vocabulary))) == []
+    assert model.fill("b ___", choices=["a"], avoid=words) == []
+    assert model.fill("___ b ___", avoid=model.vocabulary[3:]) == []
 
 
 def test_mistakes_are_named(harbour, monkeypatch):

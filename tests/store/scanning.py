@@ -1,6 +1,6 @@
 """The searches of a row, against reading all of it."""
 
-from ngram.store.access import ABSENT, find, find_from
+from ngram.store.access import ABSENT, find
 
 
 def assert_searches_agree(searched, scanned, rows):
@@ -8,7 +8,5 @@ def assert_searches_agree(searched, scanned, rows):
     for row in rows:
         entries = range(scanned.first[row], scanned.first[row + 1])
         for word in range(scanned.width):
-            later = [entry for entry in entries if scanned.words[entry] >= word]
-            same = [entry for entry in later if scanned.words[entry] == word]
-            assert find_from(searched, row, word) == min(later, default=ABSENT)
+            same = [entry for entry in entries if scanned.words[entry] == word]
             assert find(searched, row, word) == min(same, default=ABSENT)

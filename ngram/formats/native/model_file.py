@@ -13,7 +13,7 @@ from ngram.ensemble.gate import gate_shape
 from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.formats.native.container import Container, write_container
 from ngram.formats.native.soundness import check_contents
-from ngram.formats.native.views import View, view_from, view_parts
+from ngram.formats.native.views import LEARNED, View, view_from, view_parts
 from ngram.formats.settings import (
     MISFITS,
     tokenizer_from,
@@ -88,6 +88,11 @@ def write_model(path: StrPath, stored: Stored) -> None:
 def read_model(path: StrPath) -> Stored:
     try:
         container = Container(path)
+        if container.metadata.get("format") == LEARNED:
+            raise NgramError(
+                f"{path} holds only what a view learned; load its model and give this file to "
+                "model.adaptive(), or to a command's --learned"
+            )
         if container.metadata.get("format") != FORMAT:
             raise Damaged("its header names another format")
     except Damaged as error:

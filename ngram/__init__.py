@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ngram.api.combine import merge, mix
     from ngram.api.comparison import compare
     from ngram.api.model import AdaptiveModel, Model, load
-    from ngram.api.training import train
+    from ngram.api.training import from_counts, train
     from ngram.chain import Chain
     from ngram.corpus.reading import Corpus, read
     from ngram.examples import example
@@ -29,6 +29,7 @@ __all__ = [
     "classify",
     "compare",
     "example",
+    "from_counts",
     "load",
     "merge",
     "mix",
@@ -47,6 +48,7 @@ _HOMES = {
     "classify": "ngram.api.classifying",
     "compare": "ngram.api.comparison",
     "example": "ngram.examples",
+    "from_counts": "ngram.api.training",
     "load": "ngram.api.model",
     "merge": "ngram.api.combine",
     "mix": "ngram.api.combine",

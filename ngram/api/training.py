@@ -1,29 +1,39 @@
-"""From a corpus to a model, stage by stage."""
+"""From a corpus, or a list of counts, to a model, stage by stage."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ngram.api.model import Model
 from ngram.combining.prune import MinCounts, check_prunable, least_counts, prune_rare, pruning_space
+from ngram.corpus.blocks import with_counts
+from ngram.corpus.lists import read_counts
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
 from ngram.counting.job import CountedCorpus, Job
+from ngram.counting.listed import count_listed
 from ngram.counting.local import count_locally
 from ngram.errors import NgramError, option, whole_number
-from ngram.io.files import STANDARD_INPUT
+from ngram.io.files import STANDARD_INPUT, StrPath
 from ngram.runtime.dispatch import end_job
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.parallel import thread_count
+from ngram.runtime.workspace import Workspace
+from ngram.smoothing.cut_off import cut_off, is_whole
 from ngram.smoothing.methods import Epsilon, choose_smoothing, smooth
 from ngram.smoothing.tuning.fitting import check_tunable, tune
 from ngram.smoothing.weighted import check_weights
 from ngram.store.contents import Contents
+from ngram.store.tables import CUT_OFF, Smoothing
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.census import WordLimits
 from ngram.tokens.ids import Encoder, batches
+from ngram.tokens.indexing import IndexedCorpus
+from ngram.tokens.kept import offsets_of, spans
 from ngram.tokens.tokenizer import Tokenizer
 
 # Order 3 writes markedly worse, and order 5 little better for a third more memory.
@@ -34,6 +44,7 @@ def train(
     corpus: Iterable[Text],
     order: int | None = None,
     *,
+    counts: Iterable[int] | str | None = None,
     smoothing: str | None = None,
     epsilon: Epsilon = None,
     weights: Iterable[float] | None = None,
@@ -57,6 +68,8 @@ def train(
     Args:
         order: The n of n-gram: order 3 conditions on two words. By default 4, or as many as there
             are `weights`.
+        counts: How many times each sentence counts, as if it came that often. For files, the name
+            of the column that has those numbers.
         smoothing: "kneser-ney" (the default), "absolute", "witten-bell", "katz", "interpolated",
             "stupid-backoff", "add-epsilon" or "mle".
         epsilon: What add-epsilon adds to each count, or "auto". Giving it selects add-epsilon.
@@ -84,6 +97,8 @@ def train(
     >>> model = train(["i like dogs", "i like cats", "i love kangaroos"], 2, smoothing="mle")
     >>> round(model.prob("like", "i"), 3)
     0.667
+    >>> train(["red shoes", "red socks"], counts=[3, 12000]).complete("re")[0].text
+    'red socks'
     """
     min_count = whole_number("min_count", min_count, 1)
     request = choose_smoothing(smoothing, epsilon, weights)
@@ -104,6 +119,7 @@ def train(
     if dev is not None:
         check_tunable(request)
         _check_held_out(dev, corpus)
+    corpus = with_counts(corpus, counts)
     progress = progress or (lambda stage, share: None)
     job = Job(order, splitter, limits, budget, progress, bool(distinct), bool(keep_sentences))
 
@@ -121,24 +137,63 @@ def train(
                 "an ensemble is trained in memory, on one machine; "
                 f"drop {option('memory')} and {option('client')}"
             )
-        text = job.index(corpus, None)
+        text = _written_out(job.index(corpus, None), budget.tokens(order))
         return Model(train_ensemble(text, order, dev, budget.threads, job.progress))
     held_out = None if dev is None else batches(dev, splitter)
-    with _counted(corpus, job, client) as (splitter, words, counts, fingerprints, kept, space):
+    with _counted(corpus, job, client) as (splitter, words, ngrams, fingerprints, kept, space):
         if held_out is not None:
             job.progress("Tuning", 0.75)
             encoder = Encoder(splitter, words.columns)
             streams = (encoder.encode(batch, keep_empty=False) for batch in held_out)
-            request = tune(counts, request, streams, space)
+            request = tune(ngrams, request, streams, space)
         job.progress("Smoothing", 0.8)
-        tables, used = smooth(counts, request, space)
-        contents = Contents(splitter, words, used, tables, counts.values, fingerprints, kept)
+        tables, used = smooth(ngrams, request, space)
+        contents = Contents(splitter, words, used, tables, ngrams.values, fingerprints, kept)
         if least:
             job.progress("Pruning", 0.9)
             space = space if space.room else pruning_space(contents, budget)
             contents = prune_rare(contents, least, space)
     end_job()
     return Model(contents)
+
+
+def from_counts(
+    source: Mapping[Any, int] | StrPath | Iterable[StrPath],
+    *,
+    tokenizer: str = "words",
+    lowercase: bool = False,
+    column: str | None = None,
+    count_column: str | None = None,
+    encoding: str | None = None,
+) -> Model:
+    """A model of phrases of any lengths and their counts, whose order is that of the longest.
+
+    Args:
+        source: A mapping of phrases, or of tuples of tokens, to counts. Or files and folders of
+            them: word lists, tables, Google Books n-grams, or AOSP keyboard dictionaries.
+        tokenizer: How queries are split. A listed phrase is split at its spaces alone.
+        lowercase: Lower the case of the phrases, adding up their counts, and of every query.
+        column: Where the phrases are, in a table that has more than phrases and counts.
+        count_column: Where the counts are, in such a table.
+        encoding: That of files that are not UTF-8 and have no byte-order mark.
+
+    >>> model = from_counts({"the": 900, "this": 140, "thaw": 3, "spring": 8, "spring thaw": 2})
+    >>> model.suggest("th"), model.suggest("spring th")
+    (['the', 'this', 'thaw'], ['thaw', 'the', 'this'])
+    """
+    splitter, threads = Tokenizer(tokenizer, bool(lowercase)), thread_count(None)
+    if not splitter.has_word_tokens:
+        raise NgramError(
+            f"a list's counts are of words; for this {option('tokenizer')}, "
+            f"train on the phrases with {option('counts')}"
+        )
+    listed = read_counts(source, column, count_column, encoding)
+    vocabulary, counts, phrases = count_listed(listed, splitter, threads)
+    if is_whole(counts):
+        tables, used = smooth(counts, choose_smoothing(None, None), Workspace(threads))
+    else:
+        tables, used = cut_off(counts), Smoothing(CUT_OFF)
+    return Model(Contents(splitter, vocabulary, used, tables, counts.values, None, phrases))
 
 
 def choose_tokenizer(
@@ -162,6 +217,21 @@ def _counted(
     from ngram.counting.cluster.exchange import count_on_cluster
 
     return count_on_cluster(client, corpus, job)
+
+
+def _written_out(text: IndexedCorpus, room: int) -> IndexedCorpus:
+    """With each sentence really repeated, since an ensemble holds some of the copies out."""
+    if text.weights is None:
+        return text
+    if (tokens := int(text.weights[:].sum())) > room:
+        raise NgramError(
+            f"an ensemble needs every repeat in memory, and {tokens:,} tokens do not fit; "
+            f"drop {option('ensemble')}, or divide the {option('counts')} by a common number"
+        )
+    offsets = offsets_of(text.ids[:])
+    starts, times = offsets[:-1], text.weights[:][offsets[:-1]]
+    places = spans(starts.repeat(times), np.diff(offsets).repeat(times))
+    return text._replace(ids=text.ids[:][places], weights=None)
 
 
 def _check_held_out(dev: Iterable[Text], corpus: Iterable[Text]) -> None:

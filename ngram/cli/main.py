@@ -88,6 +88,7 @@ class _Commands(click.Group):
     commands=[
         demo,
         training.train,
+        training.from_counts,
         info.info,
         counting.counts,
         scoring.score,

@@ -1,4 +1,4 @@
-"""`ngram train`."""
+"""`ngram train` and `ngram from-counts`."""
 
 import sys
 import time
@@ -18,7 +18,7 @@ from ngram.io.atomic import check_output
 from ngram.io.files import read_text
 
 if TYPE_CHECKING:
-    from ngram import Corpus
+    from ngram import Corpus, Model
 
 _CONNECT_SECONDS = 10
 
@@ -47,6 +47,7 @@ _CONNECT_SECONDS = 10
     help="words, whitespace, chars, nltk, hf:FILE or sp:FILE.",
 )
 @options.reading_options
+@options.count_column_option
 @click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
 @click.option("--punctuation/--no-punctuation", default=True, help="Keep punctuation tokens.")
 @click.option("--min-count", default=1, help="Count rarer words as <unk>.")
@@ -107,13 +108,40 @@ def train(
     sentences, tokens = amount(facts["sentences"], "sentence"), amount(facts["tokens"], "token")
     notice(f"Read {_files_read(corpus)}: {sentences}, {tokens}.")
     report_left_out(corpus)
+    _report(model, facts["bytes"], output, started)
+
+
+@click.command("from-counts")
+@options.files_argument
+@click.option("-o", "--output", required=True, metavar="MODEL", help="Where to save the model.")
+@options.force_option
+@click.option("--tokenizer", default="words", help="For queries: words, whitespace or nltk.")
+@click.option("--lowercase", is_flag=True, help="Lower the case of all text.")
+@click.option("--column", help="Where the phrases are, in a wider table.")
+@click.option("--count-column", metavar="COLUMN", help="Where the counts are, in a wider table.")
+@options.encoding_option
+@json_option
+def from_counts(
+    files: tuple[str, ...], output: str, force: bool, as_json: bool, **settings: Any
+) -> None:
+    """Make a model from lists of words or phrases with their counts."""
+    started, files = time.perf_counter(), options.files_or_pipe(files)
+    check_output(output, ngram.read(*files).files, None if force else options.MODEL)
+    model = ngram.from_counts(files, **settings)
+    model.save(output)
+    facts = model_facts(model, output)
+    if as_json:
+        print_json([facts])
+    else:
+        _report(model, facts["bytes"], output, started)
+
+
+def _report(model: "Model", size: int, output: str, started: float) -> None:
     notice(
         f"Order {model.order}, {model.smoothing}: {len(model.vocabulary):,} in the vocabulary, "
         f"{sum(model.sizes):,} n-grams."
     )
-    notice(
-        f"Saved {output} ({file_size(facts['bytes'])}) in {time.perf_counter() - started:.1f} s."
-    )
+    notice(f"Saved {output} ({file_size(size)}) in {time.perf_counter() - started:.1f} s.")
 
 
 def _listed_words(path: str, encoding: str | None) -> list[str]:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ngram.combining.union import join_fingerprints, join_sentences, join_vocabularies
+from ngram.corpus.blocks import with_counts
 from ngram.corpus.reading import Corpus
-from ngram.corpus.text import Text
-from ngram.counting.count import count_ngrams
-from ngram.counting.job import CountedCorpus
+from ngram.corpus.text import MAX_COUNT, Text, check_total
+from ngram.counting.job import CountedCorpus, Job
+from ngram.counting.local import count_locally
 from ngram.errors import NgramError, option, whole_number
+from ngram.runtime.memory import choose_budget
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import request_of, smooth
 from ngram.smoothing.request import SmoothingRequest
@@ -19,13 +21,10 @@ from ngram.store.counts import Counts
 from ngram.store.tables import Smoothing
 from ngram.store.trie import index_type
 from ngram.tokens.census import WordLimits
-from ngram.tokens.indexing import index_corpus
 from ngram.tokens.joining import join_tokenizers, repeated
 from ngram.tokens.vocabulary import EOS
 
 _INSTEAD = "train on all the text together, or use mix"
-# Counts are added up as floats in places, which are exact up to here.
-_MOST_TOKENS = 1 << 53
 
 
 def merge_contents(
@@ -53,20 +52,21 @@ def _checked(weights: Iterable[int], models: int) -> list[int]:
             f"{option('weights')} says how many times each model's text counts, so give "
             f"{models} whole numbers, one for each model; for fractions, use mix"
         )
-    return [whole_number("a weight", weight, 1, _MOST_TOKENS) for weight in listed]
+    return [whole_number("a weight", weight, 1, MAX_COUNT) for weight in listed]
 
 
-def update_contents(old: Contents, corpus: Iterable[Text], threads: int) -> Contents:
+def update_contents(
+    old: Contents, corpus: Iterable[Text], counts: Iterable[int] | str | None, threads: int
+) -> Contents:
     request = _request(old, "updating")
     if isinstance(corpus, Corpus) and corpus.split == "stanzas" and not old.tokenizer.newlines:
         raise NgramError(
             "this model was not trained on stanzas, so it has no token for a line break; "
             f"choose another {option('split')}, or train on all the text as stanzas"
         )
-    keeps = old.sentences is not None
-    text = index_corpus(corpus, old.tokenizer, WordLimits(), threads, keep_sentences=keeps)
-    counts = count_ngrams(text.ids[:], len(text.vocabulary), old.tables.trie.order, threads)
-    new = CountedCorpus(text.tokenizer, text.vocabulary, counts, text.fingerprints, text.sentences)
+    order, budget, keeps = old.tables.trie.order, choose_budget(None, threads), bool(old.sentences)
+    job = Job(order, old.tokenizer, WordLimits(), budget, keep_sentences=keeps)
+    new = count_locally(with_counts(corpus, counts), job)
     return _add([_counted(old, threads), new], [1, 1], request, threads)
 
 
@@ -78,6 +78,7 @@ def _counted(part: Contents, threads: int) -> CountedCorpus:
 def _request(contents: Contents, purpose: str) -> SmoothingRequest:
     """The smoothing that the model was asked for, if more text can be added to it exactly."""
     contents.refuse_ensemble(purpose)
+    contents.refuse_list(purpose)
     vocabulary, smoothing = contents.vocabulary, contents.smoothing
     word_counts = contents.counts_for(purpose)[contents.tables.trie.level(1)]
     # The first file format did not record a limit, but its effects show.
@@ -109,8 +110,7 @@ def _add(
         tokens += weight * int(counts.sum() + counts[EOS])
         word_counts.append(weight * counts)
         rules.append((repeated(part.tokenizer, weight), part.vocabulary))
-    if tokens > _MOST_TOKENS:
-        raise NgramError(f"that is {tokens:,} tokens, too many to count; use lower weights")
+    check_total(tokens)
     tokenizer, words = join_tokenizers(rules, "merge")
     vocabulary, columns = join_vocabularies(words, word_counts)
     trie, moved = union([part.counts.trie for part in parts], columns, len(vocabulary), threads)

@@ -2,22 +2,66 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from operator import length_hint
 from typing import Any
 
 from ngram.corpus.nltk_corpora import is_reader, reader_files
-from ngram.corpus.reading import Block, Corpus, LazyBlock
-from ngram.corpus.text import MISSING, Text, is_missing
-from ngram.errors import NgramError
+from ngram.corpus.reading import Block, Corpus, LazyBlock, sentences_in
+from ngram.corpus.text import MAX_COUNT, MISSING, CountedBlock, Text, is_missing
+from ngram.errors import NgramError, option, whole_number
 from ngram.io import files
 
 # The most sentences in a block that is a list.
 SENTENCES = 1 << 15
 _FILE_NAME = re.compile(r"(?i)\S+\.(?:txt|csv|tsv|jsonl?|md|html|srt|vtt|parquet|gz|bz2|xz|zst)")
 _PLAIN_TYPES = frozenset([str, list, tuple])
+
+
+@dataclass
+class _CountedSentences:
+    sentences: Iterable[Text]
+    counts: list[int]
+
+    def __iter__(self) -> Iterator[Text]:
+        return iter(self.sentences)
+
+    def lazy_blocks(self, auto: str | None) -> Iterator[LazyBlock]:
+        total = 0
+        for block in (sentences_in(lazy()) for lazy in lazy_blocks(self.sentences, auto)):
+            counts, total = self.counts[total : total + len(block)], total + len(block)
+            yield partial(CountedBlock, compress(block, counts), filter(None, counts))
+        if total != len(self.counts):
+            raise NgramError(
+                f"{option('counts')} has {len(self.counts):,} numbers for {total:,} sentences; "
+                "give one for each"
+            )
+
+
+def with_counts(corpus: Iterable[Text], counts: Iterable[int] | str | None) -> Iterable[Text]:
+    """A corpus whose blocks have counts: those listed, or those in the column of that name."""
+    if counts is None:
+        return corpus
+    if isinstance(counts, str) and isinstance(corpus, Corpus):
+        return corpus.counted_by(counts)
+    if isinstance(counts, str | bytes | Mapping | Set) or not isinstance(counts, Iterable):
+        raise NgramError(
+            f"{option('counts')} must be a list with a number for each sentence, or the name of "
+            f"a column of ngram.read(...), not {counts!r:.60}"
+        )
+    return _CountedSentences(corpus, checked_counts(counts))
+
+
+def checked_counts(counts: Any) -> list[int]:
+    # NumPy and pandas have the first method, and Arrow the second.
+    as_list = getattr(counts, "tolist", None) or getattr(counts, "to_pylist", None)
+    return [
+        n if type(n) is int and 0 <= n <= MAX_COUNT else whole_number("a count", n, 0, MAX_COUNT)
+        for n in (as_list() if as_list else counts)
+    ]
 
 
 def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
@@ -31,6 +75,8 @@ def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
 def lazy_blocks(
     corpus: Iterable[Text], auto: str | None = None, held_out: bool = False
 ) -> Iterator[LazyBlock]:
+    if isinstance(corpus, _CountedSentences):
+        return corpus.lazy_blocks(auto)
     if is_reader(corpus):
         corpus = Corpus(reader_files(corpus), "auto")
     if isinstance(corpus, Corpus):
@@ -58,7 +104,8 @@ def checked_sentences(corpus: Any) -> Iterator[Text]:
     if isinstance(corpus, Mapping) or hasattr(corpus, "columns") or hasattr(corpus, "column_names"):
         raise NgramError(
             f"a {type(corpus).__name__} is not a corpus: "
-            'pass the column that holds the text, as in table["text"]'
+            'pass the column that holds the text, as in table["text"], with any counts as '
+            f"{option('counts')}; ngram.from_counts takes a mapping of phrases to counts"
         )
     if isinstance(corpus, str | bytes | os.PathLike) or not isinstance(corpus, Iterable):
         raise NgramError(

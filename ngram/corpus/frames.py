@@ -62,10 +62,13 @@ def refuse_frame(name: str, head: str) -> None:
     bare = list(map(str.lstrip, lines))
     if frame := _named_values(bare) or _stamps(bare) or _counts(lines):
         what, example, pattern = frame[0], frame[1], re.compile(frame[2])
+        is_list = what in _COUNTS.values() or example.startswith("word=")
         raise NgramError(
             f"most lines of {name} {what}, as in {example.strip()[:80]!r}, and the model would "
             f"learn that too. Say where the text is, as with {option('pattern', pattern)}, or "
             f"keep it all with {option('verbatim', True)}"
+            + is_list
+            * ". To use the counts, run `ngram from-counts`, or call ngram.from_counts"
         )
 
 

@@ -6,8 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, repeat, tee
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,8 @@ from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
 from ngram.corpus.passages import in_batches, opening, passages
 from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed
 from ngram.corpus.sentences import SPLITTERS, guess_split, split_text
-from ngram.corpus.sources import LeftOut, TextFile, TextSource
-from ngram.corpus.text import Text
+from ngram.corpus.sources import LeftOut, TextFile, TextSource, paragraphs
+from ngram.corpus.text import CountedBlock, Text
 from ngram.errors import NgramError, notify, one_of, option
 from ngram.io.files import (
     STANDARD_INPUT,
@@ -61,6 +63,9 @@ class CorpusPart:
 
     def lazy_blocks(self) -> Iterator[LazyBlock]:
         source, usage = self.source, None
+        if isinstance(source, TextFile) and source.options.count_column is not None:
+            yield from self._counted_blocks(source)
+            return
         if isinstance(source, NltkFile) and source.is_tokenised:
             self.split = "tokens"
             yield from (list[Text](block).copy for block in in_batches(source.sentences()))
@@ -73,6 +78,17 @@ class CorpusPart:
                 usage, chunks = self._judge(chunks)
         for passage in passages(chunks, self.split):
             yield partial(_split_passage, passage, self.split, usage)
+
+    def _counted_blocks(self, source: TextFile) -> Iterator[LazyBlock]:
+        batches, usage = source.counted_texts(self.is_guessing), None
+        if self.split not in ("lines", "stanzas"):
+            batches, first = tee(batches)
+            if source.span:
+                first = replace(source, span=None).counted_texts(self.is_guessing)
+            usage = self._judge(paragraphs(texts) for texts, _ in first)[0]
+            del first  # or every batch would be held for it
+        for texts, counts in batches:
+            yield partial(_split_counted, texts, counts, self.split, usage)
 
     def _judge(self, chunks: Iterator[bytes]) -> tuple[Usage | None, Iterator[bytes]]:
         """Settle the split and learn the usage from the opening of a text, which is put back."""
@@ -95,6 +111,15 @@ def _split_passage(passage: bytes, split: str, usage: Usage | None) -> Block:
         return sentence_lines(passage, split == "prose", usage)
     sentences = split_text(passage.decode(), split, usage)
     return list(sentences) if split == "stanzas" else "\n".join([*sentences, ""]).encode()
+
+
+def _split_counted(texts: list[str], counts: list[int], split: str, usage: Usage | None) -> Block:
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") for text in texts)
+    if split == "lines" and not re.search("[\r\n]", "".join(texts)):
+        return CountedBlock(texts, counts)
+    parts = [list(split_text(text, split, usage)) for text in lines]
+    each = map(repeat, counts, map(len, parts))
+    return CountedBlock(chain.from_iterable(parts), chain.from_iterable(each))
 
 
 def sentences_in(block: Block) -> list[Text]:
@@ -137,6 +162,17 @@ class Corpus:
             f"{n:,} {what}".replace("{s}", "s" * (n > 1)) if n else what: names[what]
             for what, n in totals.items()
         }
+
+    def counted_by(self, column: str) -> "Corpus":
+        """The same files for training, with each record counted as often as its column says."""
+        if any(isinstance(source, NltkFile) for source in self._sources):
+            raise NgramError(f"an NLTK corpus has no columns; drop {option('counts')}")
+        other = copy(self)
+        other._sources = [
+            replace(source, options=replace(source.options, count_column=column))
+            for source in self._sources
+        ]
+        return other
 
     def note_left_out(self, found: Iterable[tuple[str, LeftOut]]) -> None:
         """Record what other processes left out of each file, and tell the user what was counted."""

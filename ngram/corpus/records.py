@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ngram.corpus.text import MAX_COUNT
 from ngram.errors import NgramError, option
 from ngram.io.files import DAMAGED
 
@@ -17,6 +18,8 @@ _HINTED = 50
 _USUAL_NAME = re.compile(r"(?i)(?:^|[._ ])(?:text|content|body|message|post|comment|lyrics)$")
 _WORD_START = re.compile(r" [^\W\dA-Z]|[^\0-\u2fff]")
 _ABSENT = object()
+# As spreadsheets write a whole number. 1.000 is refused, since it may be a thousand or one.
+_COUNT = re.compile(r"\d{1,3}(?:[,'’ \xa0\u202f]\d{3})+|\d+(?:\.00?)?|\d(?:\.\d+)?[eE]\+?\d\d?")
 
 Fields = Mapping[str, object]
 
@@ -33,6 +36,8 @@ class ReadOptions:
     skip_bad: bool = False
     is_split_given: bool = False
     """If the user chose a split, a file is read as text even if it looks like a table."""
+    count_column: str | None = None
+    """The field that says how many times a record counts."""
 
     @property
     def picks_records(self) -> bool:
@@ -45,6 +50,7 @@ class Record(NamedTuple):
     raw: str
     """The record as it stood in the file."""
     fields: Mapping[str, object] = {}
+    times: int = 1
 
 
 class Lines:
@@ -133,6 +139,20 @@ class Picker:
         self._is_found = True
         return value
 
+    def counted(self, records: Iterable[Record]) -> Iterator[Record]:
+        """The records that have text and a count above 0, with that count."""
+        name = self.options.count_column or ""
+        for text, raw, fields, _ in filter(lambda record: record.text, records):
+            if (value := _get(fields, name)) is _ABSENT:
+                raise NgramError(
+                    f"there is no column {name!r} for {option('counts')}; "
+                    f"name one of {_quoted(fields)}"
+                )
+            if (count := parse_count(str(value))) is None:
+                self.skip(f"the count of {text!r:.60} is {value!r:.30}; make it a whole number")
+            elif count:
+                yield Record(text, raw, fields, count)
+
     def flat_records(self, fields: Fields, raw: str) -> list[Record]:
         """The record, unless it is damaged or not wanted."""
         if DAMAGED in raw:
@@ -189,6 +209,14 @@ class Picker:
         error = NothingPicked(cause)
         error.rank = rank
         return error
+
+
+def parse_count(cell: str) -> int | None:
+    """None unless it is a whole number from 0 to MAX_COUNT."""
+    if not (cell.isdecimal() or _COUNT.fullmatch(cell := cell.strip())):
+        return None
+    count = float(cell if cell.isdecimal() else re.sub(r"[,'’\s]", "", cell))
+    return int(count) if count <= MAX_COUNT and count.is_integer() else None
 
 
 def listed(value: object) -> list[object]:

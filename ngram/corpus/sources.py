@@ -123,15 +123,28 @@ class TextFile(TextSource):
                 self.note(_FORMATS[kind][0])
                 self.usual_split = _FORMATS[kind][1]
             if kind in _PAGES:
-                chunks, head = iter([_paragraphs([_PAGES[kind](b"".join(chunks).decode())])]), ""
+                chunks, head = iter([paragraphs([_PAGES[kind](b"".join(chunks).decode())])]), ""
             if kind in ("text", *_PAGES):
                 yield from self._plain_text(chunks, head) if is_guessing else chunks
             elif kind == "subtitles":
-                yield from map(_paragraphs, in_batches(subtitles.speech(lines_of(chunks), head)))
+                yield from map(paragraphs, in_batches(subtitles.speech(lines_of(chunks), head)))
             else:
                 batches = self._batches(file, kind, head, chunks, whole=False)
                 has_markup = is_guessing and kind not in chats.READERS
-                yield from filter(None, (self._written(batch, has_markup) for batch in batches))
+                texts = (self._texts(batch, has_markup)[0] for batch in batches)
+                yield from filter(None, map(paragraphs, texts))
+
+    def counted_texts(self, is_guessing: bool) -> Iterator[tuple[list[str], list[int]]]:
+        """The texts of the records, in batches, and what the `count_column` has for each."""
+        with self._open() as file:
+            kind, head, chunks = self._sniffed(file)
+            if kind not in ("table", "parquet", "pattern"):
+                raise NgramError(
+                    f"{self.name} has no columns for {option('counts')}; say where its text is "
+                    f"with {option('column')}, or name groups in a {option('pattern')}"
+                )
+            for batch in self._batches(file, kind, head, chunks, whole=True):
+                yield self._texts(batch, is_guessing and kind != "pattern")
 
     def records(self) -> Iterator[Batch]:
         """Each line or record, as soon as it arrives. A pipe is not set aside, and is used up."""
@@ -144,6 +157,11 @@ class TextFile(TextSource):
                 yield from self._batches(file, kind, head, chunks, whole=True)
             else:
                 yield from (Batch(Lines(each), "text") for each in passages(chunks, "lines", True))
+
+    def lines(self) -> Iterator[str]:
+        """As they stand, whatever the format. Parquet has none."""
+        with self._open() as file:
+            yield from lines_of(self._sniffed(file)[2])
 
     def check_decodes(self) -> None:
         with self._open() as file:
@@ -221,6 +239,7 @@ class TextFile(TextSource):
     ) -> Iterator[Batch]:
         options, start = self.options, self.span[0] if self.span else 0
         picker = Picker(options, options.column or ("text" if kind in chats.READERS else None))
+        whole = whole or options.count_column is not None
         if kind == "parquet":
             batches = tables.read_parquet(file, picker, whole)
         elif kind == "table":
@@ -228,7 +247,10 @@ class TextFile(TextSource):
         else:
             batches = (Batch(each, "delimited") for each in chats.READERS[kind](chunks, picker))
         try:
-            yield from picker.checked(batches)
+            for batch in picker.checked(batches):
+                if options.count_column is not None:
+                    batch = batch._replace(records=list(picker.counted(batch.records)))
+                yield batch
         except NgramError as error:
             later = f" (counting lines from byte {start:,})" if start else ""
             if not error.template.startswith(self.name):
@@ -238,7 +260,7 @@ class TextFile(TextSource):
                 raise
         self.left_out.update(LeftOut(*each, start) for each in picker.left_out.items())
 
-    def _written(self, batch: Batch, has_markup: bool) -> bytes:
+    def _texts(self, batch: Batch, has_markup: bool) -> tuple[list[str], list[int]]:
         records = list(batch.records)
         if batch.kind == "json" and not self.options.verbatim:
             written = [record for record in records if not chats.is_app_notice(record.fields)]
@@ -248,10 +270,10 @@ class TextFile(TextSource):
         texts = [record.text for record in records if record.text]
         if has_markup:
             texts = [markup.cell_prose(text, self.note) for text in texts]
-        return _paragraphs(texts)
+        return texts, [record.times for record in records if record.text]
 
 
-def _paragraphs(texts: list[str]) -> bytes:
+def paragraphs(texts: list[str]) -> bytes:
     """With a blank line after each text, no split lets a sentence span two."""
     return unix_line_ends("\n\n".join([*texts, ""]).encode(errors="replace"))
 

@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from numbers import Real
 
+from ngram.errors import NgramError
+
+# A compact model holds a count in 48 bits. Sums of floats are exact further than that.
+MAX_COUNT = (1 << 48) - 1
+
 # The missing values of pandas and NumPy, by name, so that neither has to be imported.
 _NULL_TYPES = ("NAType", "NaTType", "MaskedConstant")
 
@@ -12,6 +17,22 @@ Text = str | Iterable[str]
 
 class Words(list[str]):
     """A sentence of a corpus that comes in words. Tokenizers of smaller units cut them further."""
+
+
+class CountedBlock(list[Text]):
+    """Sentences, each of which counts as often as `counts` says."""
+
+    def __init__(self, sentences: Iterable[Text], counts: Iterable[int]) -> None:
+        super().__init__(sentences)
+        self.counts = list(counts)
+
+
+def check_total(tokens: float) -> None:
+    if tokens > MAX_COUNT:
+        raise NgramError(
+            f"that is too many to count: {tokens:.3g} tokens, where a model holds "
+            f"{MAX_COUNT:.3g}; divide the counts or weights by a common number"
+        )
 
 
 class _Missing(str):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from ngram.counting.suffix_array import counting_sort, sort_suffixes
 from ngram.errors import NgramError
-from ngram.runtime.arrays import MAX_SIZE, Int32s
+from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
 from ngram.runtime.memory import return_freed_pages
 from ngram.store.building.from_ranks import Ranks, counts_from_ranks
 from ngram.store.counts import Counts
@@ -26,18 +26,25 @@ def count_ngrams(
     order: int,
     threads: int,
     on_order: Callable[[int], object] = lambda k: None,
+    weights: Int64s | None = None,
 ) -> Counts:
-    """Count the n-grams of `ids`, which are below `width`. The array is overwritten."""
+    """Count the n-grams of `ids`, which are below `width`. The array is overwritten.
+
+    An n-gram counts as many times as the weight of its first id.
+    """
     if len(ids) > MAX_SIZE:
         raise NgramError(
             f"this takes {MAX_SIZE:,} tokens at most; use less text, or plain training"
         )
     on_order(1)
-    suffixes = sort_suffixes(ids, width, order, threads, preceding=True)
+    suffixes = sort_suffixes(ids, width, order, threads, preceding=weights is None)
+    running = None if weights is None else suffixes.running_weights(weights)
+    if weights is not None:  # they needed the positions themselves
+        suffixes = suffixes._replace(positions=ids.take(suffixes.positions - 1))
     counting_sort(suffixes.positions, width, ids, threads)
     ranks = Ranks(suffixes.lcp, suffixes.lengths, following=ids)
     buckets, tasks = suffixes.buckets, suffixes.tasks()
     del suffixes
     if len(ids) > _WORTH_TRIMMING:
         return_freed_pages()
-    return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order)
+    return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order, running)

@@ -31,6 +31,12 @@ class SuffixArray(NamedTuple):
     buckets: Int32s
     """The rank at which each first word starts, and the last one ends."""
 
+    def running_weights(self, weights: Int64s) -> Int64s:
+        """The sum of the positions' weights before each rank, and of them all."""
+        running = np.zeros(len(weights) + 1, np.int64)
+        weights.take(self.positions, out=running[1:], mode="clip")
+        return running.cumsum(out=running)
+
     def tasks(self) -> list[slice]:
         """Ranges of ranks that cut no bucket."""
         words = row_chunks(self.buckets, slice(0, len(self.buckets) - 1))

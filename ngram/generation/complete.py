@@ -3,11 +3,15 @@
 In: a text, and conditions. Out: the k best sentences.
 Order: the last word is finished in its likeliest ways. Each way gets real `endings` or, where there
 are too few, those of a beam search. One ranking, `_Search._score`, then puts them all in order.
+In a model of a log, such as one of search queries, its own sentences come before all those.
 """
 
+import heapq
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
@@ -17,9 +21,14 @@ from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
 from ngram.generation.continuation import last_word
+from ngram.generation.exact import exact_completions
 from ngram.generation.lexicon import END, MARK, PIECE, STOP
+from ngram.generation.likeliest import begins_with, rest_of
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
+from ngram.scoring.stream import score_stream
+from ngram.store.tables import CUT_OFF
+from ngram.tokens.ids import encode
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
 MAX_RESULTS = MAX_ADDED = 500
@@ -110,6 +119,65 @@ class _Search:
         self._said = self._pairs((*tokenizer.tokens(given.recent), *given.tokens))
 
     def run(self) -> list[Completion]:
+        found: dict[str, Completion] = {}
+        for search in self._logged, self._written:
+            for each in search():
+                found.setdefault(each.text.casefold(), each)
+                if len(found) == self._k:
+                    return list(found.values())
+        return list(found.values())
+
+    def _logged(self) -> Iterator[Completion]:
+        given, tokenizer = self._given, self._model.contents.tokenizer
+        is_after_word = given.text[-1:].isalnum()
+        for added in self._popular_rests():
+            if is_after_word and self._partial not in (None, added[:1].isalnum()):
+                continue
+            tokens = tokenizer.tokens(given.text.removeprefix(given.before) + added)
+            size = _shared_length(given.tokens, tokens)
+            if len(tokens) >= self._least and self._is_allowed(tuple(tokens), size):
+                state = self._predictor.start(tokens[:size], given.bos)
+                logprob = self._logprob(state, tokens[size:])
+                yield Completion(given.text + added, tokens, logprob, added)
+
+    def _popular_rests(self) -> Iterator[str]:
+        """The rest of each sentence of a log that begins with the text, the commonest first.
+
+        The phrases of a list may begin at any word, so shorter ends of the text are tried next.
+        """
+        contents, index = self._model.contents, self._model.index
+        is_list = contents.smoothing.name == CUT_OFF
+        if index is None or not (is_list or (self._given.bos and index.is_log)):
+            return
+        words = re.split(r"\s+", self._given.text.lstrip())
+        for first in range(len(words))[-contents.tables.trie.order :] if is_list else [0]:
+            typed = " ".join(words[first:])
+            kept = index.beginning_with(typed)
+            for _, tokens in heapq.merge(kept, self._unkept(), key=lambda each: -each[0]):
+                text = contents.tokenizer.join(tokens)
+                if MARKERS[UNK] not in tokens and begins_with(text, typed, loosely=True):
+                    yield rest_of(text, typed)
+
+    def _unkept(self) -> list[tuple[int, list[str]]]:
+        """A large log keeps only some of its sentences, but the counts lead to the popular ones.
+
+        Each comes with the count of its rarest n-gram, which is the most that its own can be.
+        """
+        model, contents = self._model, self._model.contents
+        kept, counts = contents.sentences, contents.counts
+        if not kept or counts is None or not contents.fingerprints or not kept.is_sample:
+            return []
+        likely, found = list[Completion](), []
+        for way in self._given, *(start.prompt for start in self._starts(math.inf)):
+            with suppress(NgramError):
+                likely += exact_completions(model, way, 2 * self._k, Conditions(), False)
+        for tokens in filter(contents.is_copy, (each.tokens for each in likely)):
+            stream = encode([tokens], contents.tokenizer, model.columns)
+            entries = score_stream(contents.tables, stream, 0.0)[1]
+            found.append((int(counts[entries[1:]].min()), tokens))
+        return sorted(found, reverse=True)
+
+    def _written(self) -> list[Completion]:
         starts = self._starts()
         candidates = [each for start in starts for each in self._real_endings(start)]
         chosen = self._varied(candidates)
@@ -127,14 +195,14 @@ class _Search:
         fluency = candidate.logprob / (len(candidate.ending) + 1)
         return candidate.start.logprob + candidate.likeness + fluency
 
-    def _starts(self) -> list[_Start]:
+    def _starts(self, margin: float = _UNLIKELY) -> list[_Start]:
         """The likeliest ways to finish the last word that the conditions allow, or else none."""
         model, given, starts = self._model, self._given, list[_Start]()
         word = None if self._partial is False else last_word(self._predictor, given.text, given.bos)
         ways = word.longer if word and (self._partial or word.is_unfinished) else []
         for rest, prob in ways:
             logprob = math.log(prob / ways[0].prob)
-            if len(starts) == self._k or (starts and logprob < starts[0].logprob - _UNLIKELY):
+            if len(starts) == self._k or (starts and logprob < starts[0].logprob - margin):
                 break
             prompt = Prompt(model, given.text + rest, given.bos, raw=False)
             size = _shared_length(given.tokens, prompt.tokens)

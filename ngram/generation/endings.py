@@ -4,15 +4,19 @@ A *place* is the position of a token among some sentences. Its *start* is its se
 and its *ending* is the rest.
 """
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.generation.lexicon import MARK, PIECE, STOP, UNIT, Bits, Lexicon
+from ngram.generation.likeliest import loose
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
 from ngram.store.contents import Contents
 from ngram.tokens.kept import KeptSentences, offsets_of, spans
+from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
 
 # In tokens. A longer ending has left the prompt behind.
@@ -25,6 +29,11 @@ _NEIGHBOURS, _DESCRIBED = 6_000, 400
 MOST_SHARED = 4
 # What this share of a corpus's sentences have, a new sentence must have too.
 HABITUAL = 2 / 3
+# A log's sentences come at least this often on average. Those of books come about 1.02 times.
+_REPEATED = 1.2
+# Books that were merged with weights repeat too, but have few different counts. In a log, the
+# different counts add up to at least this share of them all.
+_VARIED = 0.1
 # A place is filed by the three tokens before it, and then by its own number.
 _FILED_BY, _ROW_BITS, _PLACE_BITS = 3, 12, 27
 
@@ -148,9 +157,34 @@ class SentenceIndex(Sentences):
         lexicon = Lexicon(kept.ids, contents.vocabulary, contents.tokenizer)
         super().__init__(lexicon, kept.ids, lexicon.rows.take(kept.ids))
         self.counts, self._columns = kept.counts, contents.vocabulary.columns
-        self._least_count = kept.counts.min()
+        self._least_count, self._contents = kept.counts.min(), contents
         # The rows of one class are numbered side by side.
         self._codes = lexicon.classes.argsort(kind="stable").argsort()
+
+    @cached_property
+    def is_log(self) -> bool:
+        """Whether the counts tell what is popular, as those of search queries do."""
+        total = self.counts.sum(dtype=float)
+        is_prose = (self.lexicon.roles[self.closings] == STOP).mean() > HABITUAL
+        is_varied = np.unique(self.counts)[1:].sum(dtype=float) >= _VARIED * total
+        return bool(total >= _REPEATED * len(self.counts) and (is_varied or not is_prose))
+
+    def beginning_with(self, text: str) -> Iterator[tuple[int, list[str]]]:
+        """The count and the tokens of each sentence that `loose`ly begins so, commonest first."""
+        (texts, numbers), key = self._alphabetical, loose(text)
+        numbers = numbers[bisect_left(texts, key) : bisect_left(texts, key + "\U0010ffff")]
+        for number in numbers[np.argsort(-self.counts[numbers], kind="stable")]:
+            ids = self.ids[self.offsets[number] + 1 : self.offsets[number + 1] - 1]
+            yield int(self.counts[number]), self._contents.vocabulary.spell(ids)
+
+    @cached_property
+    def _alphabetical(self) -> tuple[list[str], Int64s]:
+        typesetter = Typesetter(self._contents.tokenizer, self._contents.vocabulary)
+        words = self.ids[(self.ids != BOS) & (self.ids != EOS)]
+        offsets = self.offsets - 2 * np.arange(len(self.offsets))
+        texts = list(map(loose, typesetter.texts(words, offsets)))
+        numbers = sorted(range(len(texts)), key=texts.__getitem__)
+        return [texts[number] for number in numbers], np.array(numbers)
 
     def context(self, tokens: list[str]) -> Sentences:
         """An unfinished sentence, in which a word that the model lacks is <unk>."""

@@ -114,7 +114,7 @@ def shortened(contents: Contents, order: int, resmooth: bool, threads: int) -> C
     from, they are instead those that training at that order would give.
     """
     short = contents.up_to(order)
-    if not resmooth or short.counts is None:
+    if not resmooth or not short.has_text_counts:
         return short
     request, dropped = request_of(contents.smoothing), contents.tables.trie.order - order
     weights = request.weights[: len(request.weights) - dropped]

@@ -15,6 +15,8 @@ from ngram.store.trie import AnyTrie, Trie
 # Stands for the smoothing of a model that came from an ARPA file.
 IMPORTED = "imported"
 INTERPOLATED = "interpolated"
+# That of a model whose counts came from a list, and so need not add up as a text's do.
+CUT_OFF = "cut-off"
 MIXTURE = "mixture"
 STUPID_BACKOFF = "stupid-backoff"
 # The counts at which tuning sets a discount. Those between lie on straight lines.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.corpus.reading import LazyBlock
+from ngram.corpus.reading import Block, LazyBlock
+from ngram.corpus.text import CountedBlock, check_total
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
@@ -33,21 +34,37 @@ def take_census(
     blocks: Iterable[LazyBlock],
     tokenizer: Tokenizer,
     threads: int,
-    on_ids: Callable[[Int32s, int], object],
+    on_ids: Callable[[Int32s, Int64s | None, int], object],
     repeats: RepeatFilter | None = None,
 ) -> Census:
-    """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far."""
+    """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far.
+
+    Between those it gets the tokens' *weights*, if there are any: how many times each counts.
+    """
     numbers, counts = Numbering(), np.zeros(EOS + 1, np.int64)
     encoder = Encoder(tokenizer.learner, numbers)
-    for stream in parallel_map(
-        lambda block: encoder.encode(block(), keep_empty=False), blocks, threads
-    ):
+    for ids, weights in parallel_map(lambda block: _encoded(encoder, block()), blocks, threads):
         if len(counts) < len(numbers):
             counts = np.append(counts, np.zeros(len(numbers), np.int64))
-        ids = repeats.new_sentences(stream.ids) if repeats else stream.ids
-        _count_words(ids, counts)
-        on_ids(ids, int(counts[EOS]))
+        if repeats:
+            ids, weights = repeats.new_sentences(ids), None
+        if weights is None:
+            _count_words(ids, counts)
+        else:
+            check_total(counts.sum() + weights.sum(dtype=float))
+            np.add.at(counts, ids, weights)
+        on_ids(ids, weights, int(counts[EOS]))
     return Census(numbers.words(), counts[: len(numbers)])
+
+
+def _encoded(encoder: Encoder, block: Block) -> tuple[Int32s, Int64s | None]:
+    if not isinstance(block, CountedBlock):
+        return encoder.encode(block, keep_empty=False).ids, None
+    ids, offsets = encoder.encode(block)
+    lengths = np.diff(offsets)
+    has_words = lengths > 2
+    weights = np.array(block.counts, np.int64).repeat(lengths * has_words)
+    return np.maximum(ids[has_words.repeat(lengths)], UNK), weights
 
 
 def joined(parts: Sequence[Census]) -> Census:
@@ -56,6 +73,7 @@ def joined(parts: Sequence[Census]) -> Census:
     counts = np.zeros(len(numbers), np.int64)
     for part, place in zip(parts, places, strict=True):
         counts[place] += part.counts
+    check_total(counts.sum())
     return Census(numbers.words(), counts)
 
 

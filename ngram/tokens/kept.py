@@ -26,6 +26,11 @@ class KeptSentences(NamedTuple):
     """How often each came."""
 
     @property
+    def is_sample(self) -> bool:
+        """Whether the corpus may have had more."""
+        return len(self.ids) >= MAX_TOKENS
+
+    @property
     def offsets(self) -> Int64s:
         """Sentence i is ids[offsets[i]:offsets[i + 1]]."""
         return offsets_of(self.ids)

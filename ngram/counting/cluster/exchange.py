@@ -11,6 +11,7 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from itertools import chain, pairwise
 from operator import getitem
@@ -47,7 +48,7 @@ from ngram.tokens.fingerprints import (
 )
 from ngram.tokens.kept import Batch, KeptSentences, keep
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import UNK, Vocabulary
+from ngram.tokens.vocabulary import EOS, UNK, Vocabulary
 
 # The most inputs to one task, and the most pieces that one run is cut into at a time.
 _FAN = 16
@@ -57,6 +58,7 @@ _Cut = list[int]
 class _Share(NamedTuple):
     census: Census
     ids: Int32s
+    weights: Int64s | None
     left_out: list[tuple[str, sources.LeftOut]]
     """A file's name, and what was left out of it."""
 
@@ -132,7 +134,7 @@ def _shares(
 ) -> Iterator[Sequence[CorpusPart | list[Text]]]:
     """What each task reads. Text that is not in files has to be sent from here."""
     if not isinstance(corpus, Corpus):
-        yield from ([sentences_in(block())] for block in lazy_blocks(corpus))
+        yield from ([sentences_in(block())] for block in lazy_blocks(corpus, tokenizer.auto_split))
         return
     share: list[CorpusPart] = []
     size = 0
@@ -205,17 +207,19 @@ def _read(
     texts: Sequence[CorpusPart | list[Text]], sizes: dict[str, int], tokenizer: Tokenizer
 ) -> _Share:
     _check_files(sizes)
-    lazy = (t.lazy_blocks() if isinstance(t, CorpusPart) else lazy_blocks(t) for t in texts)
-    parts = [np.empty(0, np.int32)]
-    census = take_census(chain.from_iterable(lazy), tokenizer, 1, lambda ids, _: parts.append(ids))
-    if census.counts.sum() > MAX_SIZE:
+    lazy = (t.lazy_blocks() if isinstance(t, CorpusPart) else [partial(copy, t)] for t in texts)
+    parts: list[tuple[Int32s, Int64s | None, int]] = [(np.empty(0, np.int32), None, 0)]
+    census = take_census(chain.from_iterable(lazy), tokenizer, 1, lambda *part: parts.append(part))
+    ids = np.concatenate([part for part, _, _ in parts])
+    weights = [part for _, part, _ in parts if part is not None]
+    if len(ids) > MAX_SIZE:
         raise NgramError(
             f"one task takes {MAX_SIZE:,} tokens at most; "
             "cut compressed files and tables into smaller ones"
         )
     read = (text.source for text in texts if isinstance(text, CorpusPart))
     left_out = [(source.name, what) for source in read for what in source.left_out]
-    return _Share(census, np.concatenate(parts), left_out)
+    return _Share(census, ids, np.concatenate(weights) if weights else None, left_out)
 
 
 def _left_out(share: _Share) -> list[tuple[str, sources.LeftOut]]:
@@ -250,11 +254,12 @@ def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
 
 def _keep_share(share: _Share, settled: _Settled) -> Batch:
     columns = _columns(share, settled)
-    batch = Batch.of(columns.take(share.ids), _digests(share, settled, columns))
+    counts = None if share.weights is None else share.weights[share.ids == EOS]
+    batch = Batch.of(columns.take(share.ids), _digests(share, settled, columns), counts)
     return keep([batch], len(settled.vocabulary))
 
 
 def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
     """Renumber the share's words from 0 in column order first, so that the sort keys are short."""
     columns, numbers = np.unique(_columns(share, settled), return_inverse=True)
-    return count_whole_run(numbers.astype(np.int32).take(share.ids), columns, order)
+    return count_whole_run(numbers.astype(np.int32).take(share.ids), columns, order, share.weights)

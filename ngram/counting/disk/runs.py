@@ -12,7 +12,7 @@ from itertools import zip_longest
 import numpy as np
 
 from ngram.counting.suffix_array import sort_suffixes
-from ngram.runtime.arrays import Bytes, Int32s, frozen
+from ngram.runtime.arrays import Bytes, Int32s, Int64s, frozen
 from ngram.runtime.jit import ahead, lean_kernel, prefetch
 from ngram.runtime.parallel import parallel_map
 from ngram.runtime.spill import Spill
@@ -23,23 +23,38 @@ from ngram.tokens.vocabulary import EOS
 _MAX_COUNT = np.iinfo(np.int32).max
 
 
-def count_run(ids: Int32s, width: int, order: int, threads: int) -> Iterator[Int32s]:
+def count_run(
+    ids: Int32s, width: int, order: int, threads: int, weights: Int64s | None = None
+) -> Iterator[Int32s]:
     """Count whole sentences, and yield their run a batch at a time."""
     positions, _, lcp, _ = sort_suffixes(ids, width, order, threads)
 
     def rows_from(start: int) -> Int32s:
         ranks = slice(start, start + rows_a_batch(order))
         rows = np.empty((len(lcp[ranks]), order + 1), np.int32)
-        return rows[: _spell_windows(frozen(ids[:]), positions[ranks], lcp[ranks], rows)]
+        size = _spell_windows(frozen(ids[:]), positions[ranks], lcp[ranks], rows)
+        return _weighted(rows[:size], positions[ranks], weights)
 
     return parallel_map(rows_from, range(0, len(ids), rows_a_batch(order)), threads)
 
 
-def count_whole_run(ids: Int32s, columns: Int32s, order: int) -> Int32s:
+def count_whole_run(ids: Int32s, columns: Int32s, order: int, weights: Int64s | None) -> Int32s:
     """The run as one array, with `columns[id]` for each id. The columns must be in rising order."""
     positions, _, lcp, _ = sort_suffixes(ids, len(columns), order, 1)
     rows = np.empty((np.count_nonzero(lcp < order), order + 1), np.int32)
     _spell_windows(frozen(columns.take(ids)), positions, lcp, rows)
+    return _weighted(rows, positions, weights)
+
+
+def _weighted(rows: Int32s, positions: Int32s, weights: Int64s | None) -> Int32s:
+    """The rows, with the sums of their positions' weights in place of their counts."""
+    if weights is None:
+        return rows
+    counts = np.add.reduceat(weights.take(positions), rows[:, -1].cumsum() - rows[:, -1])
+    full_rows, rest = np.divmod(counts - 1, _MAX_COUNT)
+    rows = rows.repeat(full_rows + 1, axis=0)
+    rows[:, -1] = _MAX_COUNT
+    rows[(full_rows + 1).cumsum() - 1, -1] = rest + 1
     return rows
 
 

@@ -13,6 +13,7 @@ from ngram.tokens.vocabulary import EOS
 
 def count_by_shard(
     ids: Sliceable,
+    weights: Sliceable | None,
     width: int,
     order: int,
     size: int,
@@ -26,11 +27,12 @@ def count_by_shard(
         stop, before = _sentence_end(ids, min(start + size, len(ids))), len(rows)
         shard = np.empty(stop - start, np.int32)
         space.copy(ids, slice(start, stop), shard, 0)
-        for batch in count_run(shard, width, order, space.threads):
+        own = None if weights is None else space.load(weights, slice(start, stop))
+        for batch in count_run(shard, width, order, space.threads, own):
             rows.append(batch)
         runs.append(slice(before, len(rows)))
         start = stop
-    del shard
+    del shard, own
     done = 0
     for batch in space.map(merge, in_step(rows, runs)):
         report("Merging", (1 + done / len(rows)) / 2)

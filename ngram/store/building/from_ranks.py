@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import NgramError
-from ngram.runtime.arrays import MAX_SIZE, Bytes, Int32s, Int64s, frozen
+from ngram.runtime.arrays import MAX_SIZE, Bytes, Int32s, Int64s, Integers, frozen
 from ngram.runtime.jit import ahead, at, count_bits, inlined, lean_kernel, prefetch
 from ngram.runtime.parallel import parallel_do, parallel_map
 from ngram.runtime.sorting import gather
 from ngram.store.counts import Counts
-from ngram.store.trie import BOS_ENTRY, ROOT
+from ngram.store.trie import BOS_ENTRY, ROOT, index_type
 
 
 class Ranks(NamedTuple):
@@ -37,8 +37,12 @@ def counts_from_ranks(
     order: int,
     threads: int,
     on_order: Callable[[int], object],
+    running: Int64s | None = None,
 ) -> Counts:
-    """`buckets` has the rank at which each word starts. `tasks` are ranks that cut no bucket."""
+    """`buckets` has the rank at which each word starts. `tasks` are ranks that cut no bucket.
+
+    If the ranks have weights, `running` is the sum of those before each.
+    """
     width = len(buckets) - 1
     indexes = list(parallel_map(partial(_index_starts, ranks), range(1, order + 1), threads))
     levels = np.cumsum([0, 1, width, *(index[-1] >> 32 for index in indexes[1:])], dtype=np.int64)
@@ -46,12 +50,14 @@ def counts_from_ranks(
         raise NgramError(
             f"this takes {MAX_SIZE:,} n-grams at most; use a lower order, or plain training"
         )
-    words, links, counts = (np.empty(levels[-1], np.int32) for _ in range(3))
+    words, links = np.empty(levels[-1], np.int32), np.empty(levels[-1], np.int32)
+    counts = np.empty(levels[-1], np.int32 if running is None else index_type(int(running[-1])))
     first = np.empty(levels[-2] + 1, np.int32)
 
     unigrams = slice(1, 1 + width)
     words[ROOT], counts[ROOT], links[: unigrams.stop] = 0, 0, ROOT
-    words[unigrams], counts[unigrams] = np.arange(width), np.diff(buckets)
+    words[unigrams] = np.arange(width)
+    counts[unigrams] = np.diff(buckets if running is None else running[buckets])
     present = np.flatnonzero(counts[: unigrams.stop]).astype(np.int32)
     counts[BOS_ENTRY] = 0  # never predicted, so that the unigrams' row is a distribution too
     first[ROOT], first[-1] = 1, levels[-1]
@@ -63,6 +69,8 @@ def counts_from_ranks(
         start = levels[k] + _starts_before(indexes[k - 1], task.start)
         size = _find_intervals(ranks, k, task.start, task.stop, starts, counts[start:])
         made, starts = slice(start, start + size), starts[:size]
+        if running is not None:
+            counts[made] = running.take(starts + counts[made]) - running.take(starts)
         if k == 2:  # a word that the text lacks has an entry, but no interval
             _link(indexes[0], ranks.following, starts, 0, links[made])
             links[made] = present[links[made]]
@@ -101,7 +109,7 @@ def _starts_before(index: Int64s, rank: int) -> int:
 
 @lean_kernel
 def _find_intervals(
-    ranks: Ranks, k: int, low: int, high: int, starts: Int32s, counts: Int32s
+    ranks: Ranks, k: int, low: int, high: int, starts: Int32s, counts: Integers
 ) -> int:
     """Fill in where each k-gram's interval starts and how long it is, and return how many."""
     found = 0

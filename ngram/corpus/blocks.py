@@ -58,10 +58,10 @@ def with_counts(corpus: Iterable[Text], counts: Iterable[int] | str | None) -> I
 def checked_counts(counts: Any) -> list[int]:
     # NumPy and pandas have the first method, and Arrow the second.
     as_list = getattr(counts, "tolist", None) or getattr(counts, "to_pylist", None)
-    return [
-        n if type(n) is int and 0 <= n <= MAX_COUNT else whole_number("a count", n, 0, MAX_COUNT)
-        for n in (as_list() if as_list else counts)
-    ]
+    listed = list(as_list() if as_list else counts)
+    if {*map(type, listed)} == {int} and min(listed) >= 0 and max(listed) <= MAX_COUNT:
+        return listed  # the usual case, kept quick
+    return [whole_number("a count", count, 0, MAX_COUNT) for count in listed]
 
 
 def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:

@@ -14,9 +14,9 @@ from typing import Any
 
 from ngram.corpus.blocks import checked_counts
 from ngram.corpus.reading import read
-from ngram.corpus.records import parse_count
+from ngram.corpus.records import is_total, parse_count
 from ngram.corpus.sources import TextFile
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE
 
 Listed = Iterator[tuple[str, int]]
@@ -30,6 +30,7 @@ _is_quoted = re.compile(r'"(?! )(?:[^"]|"")+"').fullmatch
 _MAPPING = re.compile(r'\s*\{(?:\s*"(?:[^"\\]|\\.)*"\s*:\s*[\d.]+\s*(?:,|\}\s*$)){2}')
 _PHRASE_NAME = re.compile(r"(?i)\b(?:n-?gram|word|phrase|query|term|token|text)\b")
 _COUNT_NAME = re.compile(r"(?i)\b(?:count|freq|frequency)\b")
+_HEADER = re.compile(r"(?i)\W*(?:\w+\W+(?:count|freq\w*)|(?:count|freq\w*)\W+\w+)\W*")
 
 # Google Books has a line for each year in versions 1 and 2, and a cell for each in version 3.
 _BOOKS = re.compile(r"([^\t]+)\t(?:[12]\d{3}\t(\d+)(?:\t\d+){1,2}|((?:\d{1,4},\d+,\d+\t?)+))\s*")
@@ -118,14 +119,22 @@ def _line_pattern(file: TextFile, head: list[str]) -> re.Pattern[str] | None:
 
 
 def _lines(file: TextFile, pattern: re.Pattern[str]) -> Listed:
-    has_begun = False
+    """Only titles, which come before any header or count, may be anything else."""
+    has_begun, total = False, 0
     for number, line in enumerate(file.lines(), 1):
         match = pattern.fullmatch(line)
         if match and (count := parse_count(match["count"].strip('"'))) is not None:
-            has_begun, phrase = True, match["phrase"]
-            yield phrase[1:-1].replace('""', '"') if _is_quoted(phrase) else phrase, count
-        elif match or (has_begun and re.search(r"\w", line)):  # titles and a header come first
-            raise _bad_line(file, number, line, "a phrase and a whole number")
+            phrase = match["phrase"]
+            phrase = phrase[1:-1].replace('""', '"') if _is_quoted(phrase) else phrase
+            if not is_total(phrase, count, total):
+                yield phrase, count
+            has_begun, total = True, total + count
+        elif _HEADER.fullmatch(line):
+            has_begun = True
+        elif re.search(r"\w", line):
+            if match or has_begun:
+                raise _bad_line(file, number, line, "a phrase and a whole number")
+            notify(f"Left out line {number:,} of {file.name}, {line!r:.60}, as a title.")
 
 
 def _table(file: TextFile, head: str, column: str | None, count_column: str | None) -> Listed:

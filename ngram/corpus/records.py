@@ -90,7 +90,7 @@ class Picker:
         self.options, self.column, self.where = options, column, options.where
         self.left_out = Counter[str]()
         """How many things of each kind gave no text. {s} marks the plural."""
-        self._is_found, self._damage = False, ""
+        self._is_found, self._damage, self._total = False, "", 0
         self._likeness = Counter[str]()  # of each field's values to text
         self._values: dict[str, dict[str, None]] = {name: {} for name in self.where}
 
@@ -150,7 +150,8 @@ class Picker:
                 )
             if (count := parse_count(str(value))) is None:
                 self.skip(f"the count of {text!r:.60} is {value!r:.30}; make it a whole number")
-            elif count:
+            elif count and not is_total(text, count, self._total):
+                self._total += count
                 yield Record(text, raw, fields, count)
 
     def flat_records(self, fields: Fields, raw: str) -> list[Record]:
@@ -217,6 +218,11 @@ def parse_count(cell: str) -> int | None:
         return None
     count = float(cell if cell.isdecimal() else re.sub(r"[,'’\s]", "", cell))
     return int(count) if count <= MAX_COUNT and count.is_integer() else None
+
+
+def is_total(text: str | None, count: int, above: int) -> bool:
+    """Whether a row is a spreadsheet's sum of the counts above it."""
+    return count == above and _folded(text or "").rstrip(":") in ("total", "grand total", "sum")
 
 
 def listed(value: object) -> list[object]:

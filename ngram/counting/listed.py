@@ -50,7 +50,10 @@ def _numbered(
     pieces, numbers, rows = Numbering(), Numbering(), (row for row in listed if row[1])
     parts, tallies = [np.empty(0, np.int32)], list[int]()
     while batch := list(islice(rows, _BATCH)):
-        parts.append(pieces.of_pieces(as_lines(text.replace("\n", " ") for text, _ in batch)))
+        lines = as_lines(text.replace("\n", " ") for text, _ in batch)
+        if not tokenizer.kind.is_verbatim:
+            lines = lines.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        parts.append(pieces.of_pieces(lines))
         tallies += (count for _, count in batch)
     found, kind = np.concatenate(parts), tokenizer.kind
     # Google's web n-grams, and so Norvig's, have the markers in capitals.

@@ -11,30 +11,30 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
-from ngram.corpus.text import Text
+import numpy as np
+
+from ngram.corpus.text import MAX_COUNT, Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
 from ngram.generation.continuation import last_word
-from ngram.generation.exact import exact_completions
 from ngram.generation.lexicon import END, MARK, PIECE, STOP
-from ngram.generation.likeliest import begins_with, rest_of
+from ngram.generation.likeliest import begins_with, columns_starting, rest_of
 from ngram.generation.predictor import Predictor
-from ngram.generation.prompt import Completion, Prompt
-from ngram.scoring.stream import score_stream
+from ngram.generation.prompt import Completion, Prompt, respelled
 from ngram.store.tables import CUT_OFF
-from ngram.tokens.ids import encode
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
 MAX_RESULTS = MAX_ADDED = 500
 
 # The real endings that the model scores, for each result. More seldom change the best one.
 _ENDINGS_A_RESULT = 15
+# The steps that are taken in looking for the popular sentences that a large log did not keep.
+_PATHS_A_RESULT = 60
 # In nats, for saying a pair of words again. N-gram models love to, and readers do not.
 _REPEAT_COST = 10.0
 # In nats. A half-typed word, or a sentence, is not finished in a way this much worse than the best.
@@ -159,22 +159,37 @@ class _Search:
                     yield rest_of(text, typed)
 
     def _unkept(self) -> list[tuple[int, list[str]]]:
-        """A large log keeps only some of its sentences, but the counts lead to the popular ones.
+        """A large log keeps only some of its sentences, so the likeliest paths are tried too.
 
-        Each comes with the count of its rarest n-gram, which is the most that its own can be.
+        Each that was a sentence comes with its rarest n-gram's count, which is at least its own.
         """
         model, contents = self._model, self._model.contents
-        kept, counts = contents.sentences, contents.counts
-        if not kept or counts is None or not contents.fingerprints or not kept.is_sample:
+        kept, counts, trie = contents.sentences, contents.counts, contents.tables.trie
+        if not (kept and kept.is_sample and contents.fingerprints) or counts is None:
             return []
-        likely, found = list[Completion](), []
-        for way in self._given, *(start.prompt for start in self._starts(math.inf)):
-            with suppress(NgramError):
-                likely += exact_completions(model, way, 2 * self._k, Conditions(), False)
-        for tokens in filter(contents.is_copy, (each.tokens for each in likely)):
-            stream = encode([tokens], contents.tokenizer, model.columns)
-            entries = score_stream(contents.tables, stream, 0.0)[1]
-            found.append((int(counts[entries[1:]].min()), tokens))
+        tokens, typed = self._given.tokens, ""
+        if contents.tokenizer.has_word_tokens:
+            tokens, typed = contents.tokenizer.split_typing(self._given.text)
+        tokens, found = respelled(model, tokens, True), []
+        paths = [(-1.0, tokens, MAX_COUNT, model.start(tokens))]
+        for _ in range(_PATHS_A_RESULT * self._k):
+            if not paths or len(found) == _ENDINGS_A_RESULT * self._k:
+                break
+            chance, path, least, state = heapq.heappop(paths)
+            if path[-1:] == [MARKERS[EOS]]:
+                found += [(least, path[:-1])] * contents.is_copy(path[:-1])
+                continue
+            row = trie.entries(slice(state, state + 1))
+            columns, seen = trie.words_of(row), counts[row]
+            shares = seen / max(seen.sum(), 1)
+            if typed and path is tokens:
+                shares *= np.isin(columns, columns_starting(contents, typed, True))
+            for i in filter(shares.item, np.argsort(-shares)[: _ENDINGS_A_RESULT * self._k]):
+                longer, after = (
+                    [*path, model.word(columns.item(i))],
+                    model.advance(state, columns.item(i))[1],
+                )
+                heapq.heappush(paths, (chance * shares[i], longer, min(least, seen.item(i)), after))
         return sorted(found, reverse=True)
 
     def _written(self) -> list[Completion]:
@@ -195,14 +210,14 @@ class _Search:
         fluency = candidate.logprob / (len(candidate.ending) + 1)
         return candidate.start.logprob + candidate.likeness + fluency
 
-    def _starts(self, margin: float = _UNLIKELY) -> list[_Start]:
+    def _starts(self) -> list[_Start]:
         """The likeliest ways to finish the last word that the conditions allow, or else none."""
         model, given, starts = self._model, self._given, list[_Start]()
         word = None if self._partial is False else last_word(self._predictor, given.text, given.bos)
         ways = word.longer if word and (self._partial or word.is_unfinished) else []
         for rest, prob in ways:
             logprob = math.log(prob / ways[0].prob)
-            if len(starts) == self._k or (starts and logprob < starts[0].logprob - margin):
+            if len(starts) == self._k or (starts and logprob < starts[0].logprob - _UNLIKELY):
                 break
             prompt = Prompt(model, given.text + rest, given.bos, raw=False)
             size = _shared_length(given.tokens, prompt.tokens)

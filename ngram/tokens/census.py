@@ -64,7 +64,7 @@ def _encoded(encoder: Encoder, block: Block) -> tuple[Int32s, Int64s | None]:
     lengths = np.diff(offsets)
     has_words = lengths > 2
     weights = np.array(block.counts, np.int64).repeat(lengths * has_words)
-    return np.maximum(ids[has_words.repeat(lengths)], UNK), weights
+    return np.maximum(ids if has_words.all() else ids[has_words.repeat(lengths)], UNK), weights
 
 
 def joined(parts: Sequence[Census]) -> Census:

@@ -413,3 +413,13 @@ def test_a_worker_from_before_the_check_is_refused(monkeypatch):
     assert check() is None
     monkeypatch.setitem(sys.modules, releases.__name__, None)
     assert "older version" in check()
+
+
+def test_sentences_with_counts(client, tmp_path):
+    texts = [" ".join(sentence) for sentence in random_corpus(4, sentences=60)]
+    counts = [(i % 5) ** 18 for i in range(len(texts))]
+    expected = saved(ngram.train(texts, counts=counts), tmp_path)
+    assert saved(ngram.train(texts, counts=counts, client=client), tmp_path) == expected
+    (tmp_path / "log.csv").write_text("q,n\n" + "".join(map("{},{}\n".format, texts, counts)))
+    log = ngram.read(tmp_path / "log.csv", column="q")
+    assert saved(ngram.train(log, counts="n", client=client), tmp_path) == expected

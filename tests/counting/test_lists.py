@@ -110,6 +110,13 @@ def test_layouts(tmp_path, top, row):
     assert listed_in(from_file(tmp_path, text)) == LIST
 
 
+def test_a_total_is_no_phrase(tmp_path):
+    text = "query,count\nlow\N{NO-BREAK SPACE}tide,5\ntotal,2\nTotal,7\n"
+    assert listed_in(from_file(tmp_path, text)) == {"low tide": 5, "low": 5, "tide": 5, "total": 2}
+    model = ngram.train(ngram.read(tmp_path / "list.txt", column="query"), counts="count")
+    assert model.count("</s>") == 7
+
+
 def test_tokens_stay_as_listed_and_repeats_add_up(tmp_path):
     text = (
         '<S> The\t9\n"\t8\n" the "\t2\n1999\t7\n,\t6\nthe\t5\nThe\t4\nand/or\t3\n<s> <s> the\t1\n'
@@ -168,6 +175,7 @@ dictionary=main:en,locale=en,description=Harbour,date=1,version=1
     ("text", "message"),
     [
         ("the 9\nof 8\ntide\nlow 3\n", "line 3, 'tide'"),
+        ("word,count\nthe,n/a\nof,8\ntin,3\n", "line 2, 'the,n/a'"),
         ("the 0.5\nof 0.25\n", "line 1.*whole number"),
         ("the;1.200\nof;900\n", "line 1.*whole number"),
         ("the,-3\nof,9\ntin,2\n", "line 1.*whole number"),

@@ -95,7 +95,7 @@ def _trie_of_parts(
         rows = (keys // width).searchsorted(np.arange(len(levels[-1]) + 1))
         levels.append(Level(rows, (keys % width).astype(np.int32)))
     trie = stack(levels, threads)
-    return trie, trie.levels[lengths] + places[firsts]
+    return trie, np.cumsum([0, 1, *map(len, levels)])[lengths] + places[firsts]
 
 
 def _with_unlisted(trie: Trie, counts: Float64s) -> Float64s:

@@ -26,6 +26,7 @@ from ngram.generation.lexicon import END, MARK, PIECE, STOP
 from ngram.generation.likeliest import begins_with, columns_starting, rest_of
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt, respelled
+from ngram.generation.suggest import with_typed_capitals
 from ngram.store.tables import CUT_OFF
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
@@ -156,7 +157,8 @@ class _Search:
             for _, tokens in heapq.merge(kept, self._unkept(), key=lambda each: -each[0]):
                 text = contents.tokenizer.join(tokens)
                 if MARKERS[UNK] not in tokens and begins_with(text, typed, loosely=True):
-                    yield rest_of(text, typed)
+                    word, space, later = text.split(" ", typed.count(" "))[-1].partition(" ")
+                    yield rest_of(with_typed_capitals(word, words[-1]), words[-1]) + space + later
 
     def _unkept(self) -> list[tuple[int, list[str]]]:
         """A large log keeps only some of its sentences, so the likeliest paths are tried too.
@@ -170,7 +172,7 @@ class _Search:
         tokens, typed = self._given.tokens, ""
         if contents.tokenizer.has_word_tokens:
             tokens, typed = contents.tokenizer.split_typing(self._given.text)
-        tokens, found = respelled(model, tokens, True), []
+        tokens, found = respelled(model, tokens, True), list[tuple[int, list[str]]]()
         paths = [(-1.0, tokens, MAX_COUNT, model.start(tokens))]
         for _ in range(_PATHS_A_RESULT * self._k):
             if not paths or len(found) == _ENDINGS_A_RESULT * self._k:

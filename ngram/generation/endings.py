@@ -29,7 +29,7 @@ _NEIGHBOURS, _DESCRIBED = 6_000, 400
 MOST_SHARED = 4
 # What this share of a corpus's sentences have, a new sentence must have too.
 HABITUAL = 2 / 3
-# A log's sentences come at least this often on average. Those of books come about 1.02 times.
+# A log's sentences come at least this often on average, and some more than twice.
 _REPEATED = 1.2
 # Books that were merged with weights repeat too, but have few different counts. In a log, the
 # different counts add up to at least this share of them all.
@@ -167,7 +167,8 @@ class SentenceIndex(Sentences):
         total = self.counts.sum(dtype=float)
         is_prose = (self.lexicon.roles[self.closings] == STOP).mean() > HABITUAL
         is_varied = np.unique(self.counts)[1:].sum(dtype=float) >= _VARIED * total
-        return bool(total >= _REPEATED * len(self.counts) and (is_varied or not is_prose))
+        is_repeated = total >= _REPEATED * len(self.counts) and self.counts.max() > 2
+        return bool(is_repeated and (is_varied or not is_prose))
 
     def beginning_with(self, text: str) -> Iterator[tuple[int, list[str]]]:
         """The count and the tokens of each sentence that `loose`ly begins so, commonest first."""

@@ -78,7 +78,8 @@ def _least(counts: Float64s) -> float:
 
 def _best_unlisted(trie: Trie, probs: Float64s, k: int) -> Float64s:
     """For each row of k-grams, at least what the shorter context gives any word that it lacks."""
-    rows, level, first = trie.level(k - 1), trie.level(k), trie.first
+    rows, level = trie.level(k - 1), trie.level(k)
+    first = trie.row_starts(slice(0, rows.stop))
     # The shorter rows' entries from the likeliest down, and each entry's rank in its row.
     owners = trie.parents(k - 1)
     ranked: Int64s = rows.start + np.lexsort((-probs[rows], owners))

@@ -7,7 +7,7 @@ import numpy as np
 from ngram.combining.union import join_fingerprints, join_sentences, join_vocabularies
 from ngram.corpus.blocks import with_counts
 from ngram.corpus.reading import Corpus
-from ngram.corpus.text import MAX_COUNT, Text, check_total
+from ngram.corpus.text import Text, check_total
 from ngram.counting.job import CountedCorpus, Job
 from ngram.counting.local import count_locally
 from ngram.errors import NgramError, option, whole_number
@@ -52,7 +52,7 @@ def _checked(weights: Iterable[int], models: int) -> list[int]:
             f"{option('weights')} says how many times each model's text counts, so give "
             f"{models} whole numbers, one for each model; for fractions, use mix"
         )
-    return [whole_number("a weight", weight, 1, MAX_COUNT) for weight in listed]
+    return [whole_number("a weight", weight, 1, 1 << 62) for weight in listed]
 
 
 def update_contents(

@@ -96,15 +96,21 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
         request = choose_smoothing(smoothing, epsilon, weights)
         return self._with(resmoothed(self._contents, request, thread_count(threads)))
 
-    def updated(self, corpus: Iterable[Text], *, threads: int | None = None) -> Self:
-        """The model that training on the old text and this together would give.
+    def updated(
+        self,
+        corpus: Iterable[Text],
+        *,
+        counts: Iterable[int] | str | None = None,
+        threads: int | None = None,
+    ) -> Self:
+        """The model that training on the old text and this together would give; `counts` as there.
 
         >>> "quokka" in model.updated(["The quokka ate the bread."]).vocabulary
         True
         """
         from ngram.combining.merge import update_contents
 
-        return self._with(update_contents(self._contents, corpus, thread_count(threads)))
+        return self._with(update_contents(self._contents, corpus, counts, thread_count(threads)))
 
     def pruned(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 from ngram import kenlm
 from ngram.api.combine import merge, mix
 from ngram.api.model import Model, load
-from ngram.api.training import train
+from ngram.api.training import from_counts, train
 from ngram.chain import Chain
 from ngram.corpus.reading import read
 from ngram.errors import NgramError
@@ -56,6 +56,7 @@ class Rehearsal:
             "Training": self._train,
             "Smoothing": self._smooth,
             "Training on disk": self._train_on_disk,
+            "Training from counts": self._train_from_counts,
             "Scoring": lambda: self._score(self._model),
             "Predicting": lambda: self._predict(self._model),
             "Completing": lambda: self._search(self._model),
@@ -114,6 +115,12 @@ class Rehearsal:
         for name in "kneser-ney", *_SMOOTHERS:
             model = train(self._story * 4, smoothing=name, memory=_TINY_MEMORY)
         self._score(model)
+
+    def _train_from_counts(self) -> None:
+        # Counts past 32 bits take kernels of their own.
+        model = train(self._story, counts=[10**10] * len(self._story))
+        self._use(model)
+        self._use(from_counts(dict(model.most_common(2, 500))))
 
     def _use(self, model: Model) -> None:
         for use in self._score, self._predict, self._search, self._sample:

@@ -53,6 +53,7 @@ def convert(
 @options.files_argument
 @_output_option
 @options.reading_options
+@options.count_column_option
 @options.threads_option
 @options.force_option
 @json_option
@@ -60,6 +61,7 @@ def update(
     path: str,
     files: tuple[str, ...],
     output: str,
+    counts: str | None,
     threads: int | None,
     force: bool,
     as_json: bool,
@@ -71,7 +73,8 @@ def update(
     """
     corpus = ngram.read(*options.files_or_pipe(files), **how)
     _check(output, force, corpus.files)
-    _save(_load_model(path, threads).updated(corpus, threads=threads), output, as_json, threads)
+    model = _load_model(path, threads).updated(corpus, counts=counts, threads=threads)
+    _save(model, output, as_json, threads)
     report_left_out(corpus)
 
 

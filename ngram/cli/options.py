@@ -25,6 +25,9 @@ model_argument = click.argument("path", metavar="MODEL")
 files_argument = click.argument("files", nargs=-1)
 encoding_option = click.option("--encoding", help="Of files not in UTF-8 or UTF-16: cp1252, say.")
 _column_option = click.option("--column", help="Where the text is, in CSV, JSON or other records.")
+count_column_option = click.option(
+    "--count-column", "counts", metavar="COLUMN", help="How many times each record counts."
+)
 verbatim_option = click.option(
     "--verbatim", is_flag=True, help="Keep markup, licences, and times in subtitles and logs."
 )

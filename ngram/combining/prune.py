@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from ngram.corpus.text import MAX_COUNT
 from ngram.errors import NgramError, notify, option, whole_number
 from ngram.runtime.arrays import Flags, Float32s
 from ngram.runtime.memory import Budget, choose_budget
@@ -22,6 +23,7 @@ from ngram.store.contents import Contents
 from ngram.store.row_sums import backed_off, fit_backoffs, row_totals
 from ngram.store.tables import Tables
 from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, Trie
+from ngram.tokens.vocabulary import EOS
 
 MinCounts = int | Sequence[int]
 
@@ -91,7 +93,7 @@ def _prune_to_size(
 def least_counts(name: str, given: MinCounts, order: int) -> list[int]:
     """Check the option of this name, and return the least count for each order from 1 up."""
     listed = list(given) if isinstance(given, Iterable) else [1, given]
-    least = [max(whole_number(name, each, 0, 2**31 - 1), 1) for each in listed]
+    least = [max(whole_number(name, each, 0, MAX_COUNT), 1) for each in listed]
     if not least or least[0] > 1 or least != sorted(least):
         raise NgramError(
             f"{option(name)} has a count for each order from the unigrams up, starting at "
@@ -132,6 +134,15 @@ def _common(contents: Contents, least: list[int], space: Workspace) -> tuple[Sli
     # The root and the unigrams stay, even those that were never seen.
     for k, count in enumerate([0, 0, *least[1:]]):
         dropped += sum(space.map(partial(_flag, counts, count, kept), chunks(trie.level(k))))
+    if not contents.has_text_counts:
+        # In a list, a phrase may be commoner than its parts, and the sentence ends have no counts.
+        flags = kept[:]
+        for k in range(trie.order, 1, -1):
+            level, parents = trie.level(k), trie.parents(k)
+            is_end = (trie.words_of(level) == EOS) & (counts[level] == 0)
+            flags[level] |= is_end & np.isin(parents, parents[flags[level]])
+            flags[parents[flags[level]]] = flags[trie.links_of(level)[flags[level]]] = True
+        kept[:], dropped = flags, int(np.count_nonzero(~flags))
     return kept, dropped
 
 

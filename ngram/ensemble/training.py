@@ -152,7 +152,7 @@ class _Trainer:
         def report(stage: str, share: float) -> None:
             self._progress(stage, span[0] + share * (span[1] - span[0]))
 
-        tokenizer, vocabulary, _, fingerprints, sentences = self.text
+        tokenizer, vocabulary, _, fingerprints, sentences, _ = self.text
         report("Counting words" if held is None else "Counting words, and tuning discounts", 0)
         counts = count_ngrams(ids.copy(), len(vocabulary), self.order, self.threads)
         tables, smoothing = self._smooth(counts, None, held)

@@ -31,7 +31,7 @@ def is_anchor(contents: Contents, column: int) -> bool:
     trie, counts = contents.tables.trie, contents.counts
     if trie.row_count < _MANY_CONTEXTS or column < _COMMON_WORDS or counts is None:
         return False
-    return trie.order > 1 and bool(counts[unigram_of(column)])
+    return trie.order > 1 and contents.has_text_counts and bool(counts[unigram_of(column)])
 
 
 class AnchoredWalker:

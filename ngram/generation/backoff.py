@@ -79,7 +79,7 @@ class BackoffPredictor:
         and would take too much memory to unpack."""
         contents = self.contents
         is_too_large = contents.is_compact and contents.tables.trie.size > _MOST_UNPACKED
-        is_own = contents.counts is None or contents.smoothing.name == _KNESER_NEY.name
+        is_own = not contents.has_text_counts or contents.smoothing.name == _KNESER_NEY.name
         return self if is_own or is_too_large else self._resmoothed
 
     @cached_property

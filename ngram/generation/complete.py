@@ -111,6 +111,7 @@ class _Search:
         self._advance = cache(predictor.advance)  # many endings take the same steps
         self._first_roles = given.next_roles(self._roles, partial)
         self._avoid = given.without_other_quotes(model, conditions).avoid
+        self._blocklist = conditions.blocklist
         self._avoided_lengths = set(map(len, self._avoid))
         self._least, self._most = conditions.min_words, conditions.max_words or MAX_TOKENS
         self._unfinished = given.write_balanced([*given.tokens, "x"])
@@ -123,7 +124,8 @@ class _Search:
         found: dict[str, Completion] = {}
         for search in self._logged, self._written:
             for each in search():
-                found.setdefault(each.text.casefold(), each)
+                if not self._blocklist or self._blocklist.allows(each.added, self._given.text):
+                    found.setdefault(each.text.casefold(), each)
                 if len(found) == self._k:
                     return list(found.values())
         return list(found.values())
@@ -289,6 +291,7 @@ class _Search:
                 yield path._replace(logprob=path.logprob + end), EOS
             return
         wanted = _WIDTH * (2 if path.ending else self._k + 2) + len(self._avoid)
+        wanted *= 2 if self._blocklist else 1
         said = self._said | self._pairs(tokens[-len(path.ending) - self._pair :])
         has_open_mark = [roles[token] for token in path.ending].count(MARK) < self._unfinished.added
         has_stopped = bool(path.ending) and roles[tokens[-1]] == STOP and len(tokens) >= self._least
@@ -353,7 +356,14 @@ class _Search:
         """The first `given` are not checked for what is to be avoided."""
         stops = range(given + 1, len(tokens) + 1)
         phrases = (tokens[max(stop - n, 0) : stop] for n in self._avoided_lengths for stop in stops)
-        return len(tokens) <= self._most and self._avoid.isdisjoint(phrases)
+        if len(tokens) > self._most or not self._avoid.isdisjoint(phrases):
+            return False
+        if self._blocklist is None:
+            return True
+        tokenizer = self._model.contents.tokenizer
+        join = " ".join if tokenizer.has_word_tokens else tokenizer.join
+        before = join(tokens[:given])
+        return self._blocklist.allows(join(tokens).removeprefix(before), before)
 
     def _pairs(self, tokens: Phrase) -> set[Phrase]:
         """The runs of tokens that make about two words."""

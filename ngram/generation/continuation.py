@@ -71,6 +71,8 @@ def _offers(
 ) -> Iterator[_Offer]:
     """Every run of whole words that is likely enough."""
     roles, longest = model.roles, round(_LONGEST * model.roles.tokens_a_word)
+    if model.contents.tables.trie.order == 1:  # it would say its commonest word over and over
+        longest = 0
     word = last_word(predictor, given.text if is_typed else "")
     for rest, prob in word.longer[:_ENDINGS] if word.is_unfinished else [("", word.whole)]:
         start = prob / word.total * (_SPELLED_AS_KNOWN if rest else 1)

@@ -14,7 +14,7 @@ from ngram.store.columns import Column
 from ngram.store.counts import Counts
 from ngram.store.packed.tables import PackedTables
 from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables, unpacked_trie
-from ngram.store.tables import AnyTables, Smoothing, Tables
+from ngram.store.tables import CUT_OFF, AnyTables, Smoothing, Tables
 from ngram.tokens.fingerprints import Fingerprints
 from ngram.tokens.kept import KeptSentences
 from ngram.tokens.tokenizer import Tokenizer
@@ -84,6 +84,11 @@ class Contents:
         return self.counts
 
     @property
+    def has_text_counts(self) -> bool:
+        """Whether it has counts that add up as a text's do, unlike those of most lists."""
+        return self.counts is not None and self.smoothing.name != CUT_OFF
+
+    @property
     def is_compact(self) -> bool:
         return isinstance(self.tables, PackedTables)
 
@@ -97,7 +102,7 @@ class Contents:
     @property
     def counts_or_empty(self) -> Column:
         """Of one type for each layout, so that a kernel is not compiled again for lack of them."""
-        if self.counts is not None:
+        if self.counts is not None and self.has_text_counts:
             return self.counts
         if isinstance(self.tables, PackedTables):
             return self.tables.trie.keys._replace(size=0)
@@ -117,6 +122,7 @@ class Contents:
         return unpacked_counts(counts, self.tables.trie, threads)
 
     def counted(self, purpose: str, threads: int = 1) -> Counts:
+        self.refuse_list(purpose)
         counts = self.full_counts(purpose, threads)
         if isinstance(self.tables, PackedTables):  # its probabilities need no unpacking
             return Counts.of(unpacked_trie(self.tables.trie, threads), counts)
@@ -141,6 +147,13 @@ class Contents:
             raise NgramError(
                 f"{purpose} needs a single back-off model, and an ensemble mixes several; "
                 f"train without {option('ensemble')}, or take its word model with model.smoothed()"
+            )
+
+    def refuse_list(self, purpose: str) -> None:
+        if self.smoothing.name == CUT_OFF:
+            raise NgramError(
+                f"{purpose} needs all the counts of a text, and this model is of a list that lacks "
+                "some; give from_counts all the lists at once, or use mix"
             )
 
     def is_copy(self, tokens: list[str]) -> bool:

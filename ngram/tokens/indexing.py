@@ -21,7 +21,7 @@ from ngram.tokens.fingerprints import (
 from ngram.tokens.kept import Batch, Keeper, KeptSentences
 from ngram.tokens.repeats import RepeatFilter
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import UNK, Vocabulary
+from ngram.tokens.vocabulary import EOS, UNK, Vocabulary
 
 
 class IndexedCorpus(NamedTuple):
@@ -31,6 +31,8 @@ class IndexedCorpus(NamedTuple):
     """All the sentences end to end, each between <s> and </s>."""
     fingerprints: Fingerprints
     sentences: KeptSentences | None
+    weights: Sliceable | None = None
+    """How many times each of the ids counts, if the sentences came with counts."""
 
 
 def index_corpus(
@@ -44,10 +46,12 @@ def index_corpus(
     keep_sentences: bool = False,
 ) -> IndexedCorpus:
     """`capacity` is how many tokens, and how many sentences, may be held in memory."""
-    numbered = GrowingArray(np.int32, capacity)
+    numbered, weighted = GrowingArray(np.int32, capacity), GrowingArray(np.int64, capacity)
 
-    def keep(ids: Int32s, sentences: int) -> None:
+    def keep(ids: Int32s, weights: Int64s | None, sentences: int) -> None:
         numbered.append(ids)
+        if weights is not None:
+            weighted.append(weights)
         on_sentences(sentences)
 
     repeats = RepeatFilter(capacity) if distinct else None
@@ -56,6 +60,7 @@ def index_corpus(
     tokenizer, vocabulary, columns = settle_vocabulary(census, tokenizer, limits)
     hashes = token_hashes(tokenizer.kind.plain(census.words), is_folded=columns == UNK)
     ids, keeper = numbered.values(), Keeper(len(vocabulary))
+    weights = weighted.values() if weighted.parts else None
 
     def finish(part: slice) -> tuple[Int64s, Batch | None]:
         numbers = ids[part]
@@ -64,7 +69,8 @@ def index_corpus(
         ids[part] = numbers
         if not keep_sentences:
             return fingerprints, None
-        return fingerprints, keeper.promising(Batch.of(numbers, fingerprints))
+        counts = None if weights is None else weights[part][numbers == EOS]
+        return fingerprints, keeper.promising(Batch.of(numbers, fingerprints, counts))
 
     def finished() -> Iterator[Int64s]:
         for fingerprints, batch in parallel_map(finish, numbered.parts, threads):
@@ -74,7 +80,7 @@ def index_corpus(
 
     digests = Fingerprints.of_training(distinct_of_parts(finished(), capacity), vocabulary)
     sentences = keeper.chosen().kept if keep_sentences else None
-    return IndexedCorpus(tokenizer, vocabulary, ids, digests, sentences)
+    return IndexedCorpus(tokenizer, vocabulary, ids, digests, sentences, weights)
 
 
 @lean_kernel

@@ -33,6 +33,7 @@ from ngram.store.damage import Arrays, Damaged, check_array, require
 from ngram.store.named_arrays import from_arrays, packed_from_arrays, to_arrays
 from ngram.store.packed.integers import PackedIntegers
 from ngram.store.tables import (
+    CUT_OFF,
     IMPORTED,
     KNOTS,
     MIXTURE,
@@ -235,7 +236,7 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
         return Discounts(one, two, more, bool(given.estimated), tuple(higher), slopes)
 
     name, epsilon = settings["name"], settings["epsilon"]
-    require(name in (*METHODS, IMPORTED, MIXTURE))
+    require(name in (*METHODS, CUT_OFF, IMPORTED, MIXTURE))
     auto = settings.get("auto", None if name == "add-epsilon" else False)
     return Smoothing(
         name,

@@ -21,6 +21,7 @@ from measuring import (
     kenlm_program,
     median_run,
     report,
+    run,
     side_by_side,
     timings,
 )
@@ -53,6 +54,16 @@ class Benchmark(Fixtures):
         report("The same after a pause", str(rested), "", peer.seconds / rested.seconds)
         sizes = ((self.scratch / name).stat().st_size / 1e6 for name in ("mix.ngram", "mix.kenlm"))
         report("The model file", *map("{:.0f} MB".format, sizes))
+
+    def pruning(self) -> None:
+        """By turns, since a run is slowed by the memory that the machine has lately given back."""
+        output = self.scratch / "pruning.ngram"
+        train = [*NGRAM, "train", self.corpora / "mix.train.txt", "-o", output]
+        train += ["--order", 5, "--tokenizer", "whitespace"]
+        rounds = [(run(*train), run(*train, "--prune-below", "1,2")) for _ in range(7)]
+        whole, pruned = (sorted(runs)[3] for runs in zip(*rounds, strict=True))
+        work = "`ngram train --prune-below 1,2`, mix, order 5"
+        report(work, str(pruned), f"unpruned {whole}", whole.seconds / pruned.seconds)
 
     def prose(self) -> None:
         for order in 3, 5:
@@ -144,6 +155,7 @@ class Benchmark(Fixtures):
 
 PARTS = [
     "train",
+    "pruning",
     "prose",
     "lookups",
     "score",

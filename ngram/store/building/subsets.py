@@ -13,7 +13,7 @@ import numpy as np
 
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int64s, Integers, frozen
-from ngram.runtime.jit import at, double, lean_kernel, prefetch
+from ngram.runtime.jit import at, double, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.sorting import gather
 from ngram.runtime.spill import Sliceable, finished, sliceable
 from ngram.runtime.workspace import Pass, Workspace
@@ -23,7 +23,8 @@ from ngram.store.row_sums import NOTHING
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie, index_type
 
-_ROWS_AHEAD = 16
+# How many rows, or entries of a row, it takes for a prefetch to arrive.
+_AHEAD = 16
 # What refitting finds for a row: its total probability, its back-off, and what scales its own
 # words up where backing off reaches no other. The last two are logarithms.
 _TOTAL, _BACKOFF, _GAIN = range(3)
@@ -45,6 +46,15 @@ class _Piece(NamedTuple):
     entries: slice
     new_rows: slice
     new_entries: slice
+
+
+class _Rows(NamedTuple):
+    """A piece's rows in memory. `kept` and `is_kept` count from the piece's start."""
+
+    kept: Int64s
+    first: Integers
+    is_kept: Flags
+    """For each entry."""
 
 
 class _Move(NamedTuple):
@@ -109,21 +119,38 @@ def _count_kept(kept: Sliceable, spans: tuple[slice, slice]) -> list[int]:
     return [int(np.count_nonzero(kept[span])) for span in spans]
 
 
-def _kept_rows(move: _Move, piece: _Piece) -> tuple[Int64s, Int64s, Int64s]:
-    """Each kept row, and where its entries start and stop, all counted from the piece's start."""
-    rows, offset = np.flatnonzero(move.kept[piece.rows]), piece.entries.start
+def _read(move: _Move, piece: _Piece) -> _Rows:
     first = move.old.first[piece.rows.start : piece.rows.stop + 1]
-    return rows, first[rows].astype(np.int64) - offset, first[rows + 1].astype(np.int64) - offset
+    kept = np.flatnonzero(move.kept[piece.rows])
+    return _Rows(kept, frozen(first), frozen(move.kept[piece.entries]))
 
 
 def _copy_ngrams(move: _Move, piece: _Piece) -> None:
-    entries = np.flatnonzero(move.kept[piece.entries])
-    _, starts, stops = _kept_rows(move, piece)
-    new_starts = entries.searchsorted(starts)
-    if (entries.searchsorted(stops) - new_starts).sum() != len(entries):
+    rows = _read(move, piece)
+    entries, starts = np.flatnonzero(rows.is_kept), np.empty_like(rows.kept)
+    if _new_starts(rows, entries, starts) != len(entries):
         raise NgramError("this model counts an n-gram more often than its prefix; train it again")
-    move.new.words[piece.new_entries] = move.old.words[piece.entries][entries]
-    move.new.first[piece.new_rows] = piece.new_entries.start + new_starts
+    move.new.words[piece.new_entries] = move.old.words[piece.entries].take(entries)
+    move.new.first[piece.new_rows] = piece.new_entries.start + starts
+
+
+@lean_kernel
+def _new_starts(rows: _Rows, entries: Int64s, starts: Int64s) -> int:
+    """Count the kept entries before each kept row. The count stops at one that has no such row."""
+    passed = 0
+    for i in range(len(starts)):
+        starts[i] = passed
+        start, stop = _span(rows, i)
+        while passed < len(entries) and start <= entries[at(passed)] < stop:
+            passed += 1
+    return passed
+
+
+@inlined
+def _span(rows: _Rows, i: int) -> tuple[int, int]:
+    """Where the entries of the i-th kept row start and stop."""
+    row, offset = at(rows.kept[i]), rows.first[0]
+    return wide(rows.first[row] - offset), wide(rows.first[1:][row] - offset)
 
 
 def _copy_values(move: _Move, piece: _Piece) -> None:
@@ -163,58 +190,66 @@ def _refit_piece(
     move: _Move, inherited: Sliceable, totals: Sliceable, step: Pass, lower: Float32s, piece: _Piece
 ) -> None:
     """Fit the rows whose first suffix is in the window. `lower` starts where the window does."""
-    old, new = move.old, move.new
-    kept, logprobs, links = (frozen(a[piece.entries]) for a in (move.kept, old.logprobs, old.links))
-    old_rows, starts, stops = _kept_rows(move, piece)
+    old, new, rows = move.old, move.new, _read(move, piece)
+    logprobs, links = (frozen(array[piece.entries]) for array in (old.logprobs, old.links))
+    backoffs = old.backoffs[piece.rows].take(rows.kept)
     sizes = np.diff(new.first[piece.new_rows.start : piece.new_rows.stop + 1])
-    rows = np.flatnonzero(sizes)
-    suffixes = links[starts[rows]]
-    rows = rows[(step.window.start <= suffixes) & (suffixes < step.window.stop)]
     fits = step.found(piece.new_rows)
     if step.earlier is None:
         # A row that is left empty stays so: it passes everything on to the shorter context.
-        fits[:, _TOTAL], fits[:, _BACKOFF:] = inherited[piece.new_rows], 0
-    fits[rows, _BACKOFF] = old.backoffs[piece.rows][old_rows[rows]]
-    _fit(rows, starts, stops, kept, logprobs, links, lower, step.window.start, fits)
+        fits[:, _TOTAL], fits[:, _BACKOFF], fits[:, _GAIN] = inherited[piece.new_rows], 0, 0
+    window = step.window.start, step.window.stop
+    _fit(np.flatnonzero(sizes > 0), rows, backoffs, logprobs, links, lower, window, fits)
     step.keep(piece.new_rows, fits)
     if step.is_last:
         totals[piece.new_rows], new.backoffs[piece.new_rows] = fits[:, _TOTAL], fits[:, _BACKOFF]
-        new.logprobs[piece.new_entries] = logprobs.compress(kept) + fits[:, _GAIN].repeat(sizes)
+        values, gains = logprobs.compress(rows.is_kept), fits[:, _GAIN]
+        new.logprobs[piece.new_entries] = values + gains.repeat(sizes) if gains.any() else values
 
 
 @lean_kernel
 def _fit(
-    rows: Int64s,
-    starts: Int64s,
-    stops: Int64s,
-    kept: Flags,
+    chosen: Int64s,
+    rows: _Rows,
+    backoffs: Float32s,
     logprobs: Float32s,
     links: Integers,
     lower: Float32s,
-    offset: int,
+    window: tuple[int, int],
     fits: Float64s,
 ) -> None:
-    """Each row comes with its old back-off, and the total of the row that it backs off to."""
-    for i in range(len(rows)):
-        prefetch(lower, links[starts[rows[min(i + _ROWS_AHEAD, len(rows) - 1)]]] - offset)
-        row = rows[i]
+    """Each chosen row comes with the total of the row that it backs off to."""
+    offset, last = window[0], len(chosen) - 1
+    for i in range(len(chosen)):
+        # A later row's links are prefetched first, and then the suffixes that they lead to.
+        start, stop = _span(rows, chosen[min(i + 2 * _AHEAD, last)])
+        prefetch(links, start)
+        prefetch(logprobs, start)
+        start, stop = _span(rows, chosen[min(i + _AHEAD, last)])
+        prefetch(lower, links[at(start)] - offset)
+        prefetch(lower, links[at(stop - 1)] - offset)
+        row = at(chosen[i])
+        start, stop = _span(rows, chosen[i])
+        if not offset <= links[at(start)] < window[1]:
+            continue
         own = dropped = dropped_below = 0.0
         rest = fits[row, _TOTAL]
-        for entry in range(at(starts[row]), at(stops[row])):
-            prob = math.exp(double(logprobs[entry]))
+        for entry in range(start, stop):
+            prefetch(lower, links[at(min(entry + _AHEAD, stop - 1))] - offset)
+            prob = math.exp(double(logprobs[at(entry)]))
             # Only a damaged file could reach past the end.
-            below = math.exp(double(lower[min(at(links[entry] - offset), at(len(lower) - 1))]))
+            below = math.exp(double(lower[min(at(links[at(entry)] - offset), at(len(lower) - 1))]))
             rest -= below
-            if kept[entry]:
-                own += prob
-            else:
-                dropped += prob
-                dropped_below += below
+            is_kept = double(rows.is_kept[at(entry)])  # a branch on it could not be predicted
+            own += prob * is_kept
+            dropped += prob * (1 - is_kept)
+            dropped_below += below * (1 - is_kept)
         rest = rest if rest > NOTHING * fits[row, _TOTAL] else 0.0
         # A sum of what is not kept stays exact where 1 - own would be mostly rounding.
-        spare = dropped + math.exp(fits[row, _BACKOFF]) * rest
+        spare = dropped + math.exp(double(backoffs[row])) * rest
         fits[row, _TOTAL] = own + spare
         if rest + dropped_below:
             fits[row, _BACKOFF] = math.log(spare / (rest + dropped_below))
-        elif own:
-            fits[row, _GAIN] = math.log1p(spare / own)
+        else:
+            fits[row, _BACKOFF] = backoffs[row]
+            fits[row, _GAIN] = math.log1p(spare / own) if own else 0.0

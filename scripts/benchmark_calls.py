@@ -81,12 +81,6 @@ class Calls(Fixtures):
             ("`score`", "`score`", loop(model.score, lines), peer.score),
             ("`score_many` of ten", "`score`", loop(model.score_many, tens), peer.score),
             (
-                "`explain`",
-                "`full_scores`",
-                loop(lambda line: model.explain(line), lines),
-                lambda line: list(peer.full_scores(line)),
-            ),
-            (
                 "`evaluate([s])`",
                 "`perplexity`",
                 loop(lambda line: model.evaluate([line]).perplexity, lines),
@@ -94,6 +88,21 @@ class Calls(Fixtures):
             ),
         ]:
             beside(work, name, len(lines), ours, loop(theirs, lines))
+        # Results that are kept cost the garbage collector time, and ours are made when first read.
+        beside(
+            "`explain`, kept in a list",
+            "`list(full_scores(s))`",
+            len(lines),
+            lambda: [model.explain(line) for line in lines],
+            lambda: [list(peer.full_scores(line)) for line in lines],
+        )
+        beside(
+            "`explain`, every token read",
+            "`full_scores`",
+            len(lines),
+            lambda: [[each.logprob for each in model.explain(line)] for line in lines],
+            lambda: [[each[0] for each in peer.full_scores(line)] for line in lines],
+        )
 
     def sample(self) -> None:
         import markovify

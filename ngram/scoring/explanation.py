@@ -1,15 +1,23 @@
 """How a sentence's score comes about, token by token."""
 
 import math
+from collections import UserList
+from collections.abc import Iterator
+from functools import cached_property
 from html import escape
 from itertools import repeat
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ngram.io.escapes import printable
+from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, without_markers
 
 # Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
 _SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
+_WHITESPACE = Tokenizer("whitespace")
 
 
 class TokenScore(NamedTuple):
@@ -34,8 +42,30 @@ class TokenScore(NamedTuple):
         return "␣" if self.token == " " else printable(self.token)
 
 
-class Explanation(list[TokenScore]):
-    """A list of token scores that a notebook shows in colour."""
+class Explanation(UserList[TokenScore]):
+    """A list of token scores that a notebook shows in colour.
+
+    They are made when first read. Python's garbage collector never stops visiting a named tuple,
+    so a program that kept many explanations would spend most of its time there.
+    """
+
+    _tokens: list[str] | str
+    _figures: tuple[ArrayLike, ...]
+
+    @cached_property
+    def data(self) -> list[TokenScore]:  # type: ignore[override]
+        tokens = _WHITESPACE.tokens(self._tokens) if isinstance(self._tokens, str) else self._tokens
+        figures = (np.asarray(each).tolist() for each in self._figures)
+        # The end marker is left over if it was not scored.
+        rows = zip([*without_markers(tokens), MARKERS[EOS]], *figures, strict=False)
+        # This skips a named tuple's constructor, which would take longer than the scoring.
+        return list(map(tuple.__new__, repeat(TokenScore), rows))
+
+    def __iter__(self) -> Iterator[TokenScore]:
+        return iter(self.data)
+
+    def __copy__(self) -> "Explanation":
+        return self.copy()
 
     def _repr_html_(self) -> str:
         cells = "".join(
@@ -49,10 +79,9 @@ class Explanation(list[TokenScore]):
         return f'<div class="tex2jax_ignore mathjax_ignore">{cells}</div>'
 
 
-def explanation_of(
-    tokens: list[str], logprobs: list[float], orders: list[int], unknown: list[bool]
-) -> Explanation:
-    # The end marker is left over if it was not scored.
-    rows = zip([*without_markers(tokens), MARKERS[EOS]], logprobs, orders, unknown, strict=False)
-    # This skips a named tuple's constructor, which would take longer than the scoring.
-    return Explanation(map(tuple.__new__, repeat(TokenScore), rows))
+def explanation_of(tokens: list[str] | str, *figures: ArrayLike) -> Explanation:
+    """`figures` are the log-probabilities, the orders and the flags of the unknown tokens, which
+    the explanation keeps. A string is tokens with white space between them."""
+    explanation = Explanation.__new__(Explanation)
+    explanation._tokens, explanation._figures = tokens, figures
+    return explanation

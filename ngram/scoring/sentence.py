@@ -106,13 +106,18 @@ class SentenceScorer:
         return totals
 
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        tokens, figures = self._contents.tokenizer.tokens(text), []
+        tokens = (
+            text
+            if self._reads_bytes and type(text) is str
+            else self._contents.tokenizer.tokens(text)
+        )
+        figures = []
 
         def keep(arrays: _Arrays, size: int) -> None:
             for array in arrays.logprobs, arrays.orders, arrays.is_unknown:
-                figures.append(array[:size].tolist())
+                figures.append(array[:size].copy())
 
-        self.score(text if type(text) is str and self._reads_bytes else tokens, bos, eos, keep)
+        self.score(tokens, bos, eos, keep)
         return explanation_of(tokens, *figures)
 
 

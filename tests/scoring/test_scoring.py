@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 import random
 
 import numpy as np
@@ -54,6 +56,20 @@ def test_explain_names_each_token_and_adds_up(pets):
     ]
     assert sum(t.logprob for t in tokens) == approx(model.score("i love cats zebras"))
     assert [t.token for t in model.explain("i love", eos=False)] == ["i", "love"]
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace"])
+def test_an_explanation_acts_as_a_list_however_late_it_is_read(pets, tokenizer):
+    model, words = ngram.train(pets, tokenizer=tokenizer), ["i", "love", "zebras"]
+    expected = list(model.explain(words))
+    kept = [model.explain(text) for text in [words, *["<s> i love zebras </s>"] * 6]]
+    words.clear()
+    model.explain("i like dogs and many other things")
+    assert kept[0] == expected == kept[1]
+    assert (repr(kept[2]), kept[3][1:], len(kept[4])) == (repr(expected), expected[1:], 4)
+    assert pickle.loads(pickle.dumps(kept[5])) == copy.copy(kept[6]) == expected
+    kept[0].sort(key=lambda each: each.logprob)
+    assert kept[0] + expected == sorted(expected, key=lambda each: each.logprob) + expected
 
 
 def test_a_notebook_shows_users_text_as_text(pets):

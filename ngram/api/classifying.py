@@ -14,7 +14,7 @@ from ngram.api.open_vocabulary import OpenVocabulary
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Float64s
-from ngram.runtime.parallel import thread_count
+from ngram.runtime.parallel import parallel_map, thread_count
 from ngram.scoring.documents import document_batches, sentences_of
 from ngram.tokens.ids import Encoder
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
@@ -63,7 +63,7 @@ def classify(
     labels, workers = _checked_labels(models), thread_count(threads)
     for model in models.values():
         if model not in _opened:
-            _opened[model] = OpenVocabulary(model._trained, workers)
+            _opened[model] = OpenVocabulary(model._trained, model._speller)
     results = []
     for batch in document_batches(texts):
         evidence, margins, lengths = _weigh_any_case(list(models.values()), batch, workers)
@@ -115,7 +115,7 @@ def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> F
     lengths = np.array([0] * len(MARKERS) + list(map(len, tokens[len(MARKERS) :])))
     is_word = np.array([not _NO_WORD.search(token) for token in tokens])
     is_evidence = np.any([is_word, *(each.knows(tokens) for each in opened)], axis=0)
-    spelled = [each.spelled(tokens, threads) for each in opened]
+    spelled = list(parallel_map(lambda each: each.spelled(tokens), opened, threads))
     alone = [each.alone(tokens, own) for each, own in zip(opened, spelled, strict=True)]
     pooled = np.logaddexp.reduce(alone) - math.log(len(models))
 

@@ -1,7 +1,6 @@
 """Giving every word a probability of its own, so that models of any vocabulary can be compared.
 
-Smoothing leaves some probability for new words. Here that is shared among all possible words by
-their spelling, under a model of the letters of the words that the model knows.
+A word that a model lacks is spelled out, as `scoring.spelling` does it.
 """
 
 import math
@@ -10,16 +9,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ngram.api.training import train
 from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Flags, Float64s
+from ngram.scoring.spelling import Speller
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
 
-# Spelling is learned from so many of the commonest words.
-_SPELLING_ORDER, _MOST_SPELLED = 5, 50_000
-# A letter that a model has never seen is taken to be one of this many.
-_ALL_LETTERS = 10_000
 # The probability of each letter of a foreign alphabet, and the share below which a letter is rare.
 _FOREIGN, _RARE = 1 / 150, 1e-4
 # Letters with a higher perplexity than this are of a script such as Chinese.
@@ -30,17 +25,11 @@ _WORD_END = "\0"
 class OpenVocabulary:
     """Its methods take a list of distinct tokens, which begins with the markers."""
 
-    def __init__(self, predictor: Predictor, threads: int) -> None:
+    def __init__(self, predictor: Predictor, speller: Speller) -> None:
         contents = predictor.contents
-        self._vocabulary, outcomes = contents.vocabulary, contents.tables.trie.outcomes
-        words = contents.vocabulary[len(MARKERS) : _MOST_SPELLED] or [MARKERS[UNK]]
-        spellings = map(list, words)
-        self._speller = train(spellings, _SPELLING_ORDER, tokenizer="whitespace", threads=threads)
-
+        self._vocabulary, self._speller = contents.vocabulary, speller
         shares = predictor.probs(predictor.start("", False))
-        # Unless <unk> had counts, it has only an even share of what was left for new words.
-        self._unk_scale = outcomes if shares[UNK] * outcomes <= 1.001 else 1
-        shares[UNK] = max(shares[UNK] * self._unk_scale, 1e-6)
+        shares[UNK] = max(shares[UNK] * speller.unk_scale, 1e-6)
         if contents.counts is not None:
             shares = contents.counts[contents.tables.trie.level(1)].astype(np.float64)
             # Witten and Bell's estimate: new words are as common as first occurrences were.
@@ -49,7 +38,7 @@ class OpenVocabulary:
 
         self._word_end = _WORD_END if contents.tokenizer.has_word_tokens else ""
         frequencies: dict[str, float] = defaultdict(float)
-        for word, share in zip(words, self._shares[len(MARKERS) :].tolist(), strict=False):
+        for word, share in zip(speller.words, self._shares[len(MARKERS) :].tolist(), strict=False):
             for letter in word + self._word_end:
                 frequencies[letter] += share
         self._letters = _letter_logprobs(frequencies)
@@ -57,11 +46,9 @@ class OpenVocabulary:
     def knows(self, tokens: list[str]) -> Flags:
         return self._vocabulary.columns.of_many(tokens) > UNK
 
-    def spelled(self, tokens: list[str], threads: int) -> Float64s:
+    def spelled(self, tokens: list[str]) -> Float64s:
         """The log-probability of each token's spelling, given that it is a new word."""
-        charge = math.log(min(len(self._speller.vocabulary) / _ALL_LETTERS, 1))
-        batches = self._speller.score_batches(list(map(list, tokens)), threads=threads)
-        logprobs = np.concatenate([batch.totals() + charge * batch.unknown for batch in batches])
+        logprobs = self._speller.logprobs(tokens)
         logprobs[BOS : EOS + 1] = -np.inf
         return logprobs
 
@@ -78,7 +65,7 @@ class OpenVocabulary:
     ) -> Float64s:
         """The log-probability at each place of a stream of indices into `tokens`."""
         columns = np.array([max(predictor.columns[token], UNK) for token in tokens], np.int32)
-        extra = np.where(columns == UNK, math.log(self._unk_scale) + as_new, 0)
+        extra = np.where(columns == UNK, math.log(self._speller.unk_scale) + as_new, 0)
         scored = predictor.score_stream(stream._replace(ids=columns[stream.ids]))
         logprobs: Float64s = scored.logprobs + extra[stream.ids]
         return logprobs

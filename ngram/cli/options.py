@@ -43,6 +43,9 @@ split_option = click.option(
 )
 bos_option = click.option("--bos/--no-bos", default=True, help="The text begins a sentence.")
 eos_option = click.option("--eos/--no-eos", default=True, help="The text ends a sentence.")
+spell_unknown_option = click.option(
+    "--spell-unknown", is_flag=True, help="Charge for the letters of each unknown word."
+)
 smoothed_option = click.option(
     "--smoothed", is_flag=True, help="Also take steps that the corpus never took."
 )
@@ -94,14 +97,21 @@ def refuse_repeats(group: click.Group, context: click.Context, arguments: list[s
                 raise click.UsageError(f"{flag} takes one value, so give it once", lenient)
 
 
-def arpa_options(command: _Command) -> _Command:
+def import_options(command: _Command) -> _Command:
+    """The arguments of `ngram.load` that say how another toolkit's model wants its text."""
     tokenizer = click.option(
-        "--tokenizer", help="For an ARPA file.  [default: its own, or whitespace]"
+        "--tokenizer",
+        help="For an ARPA or KenLM file: sp:FILE, say, or ccnet:FILE to normalise text as CCNet "
+        "does first.  [default: its own, or whitespace]",
     )
     lowercase = click.option(
-        "--lowercase", is_flag=True, help="For an ARPA file: lower the case of queries."
+        "--lowercase", is_flag=True, help="For an ARPA or KenLM file: lower the case of queries."
     )
-    return tokenizer(lowercase(encoding_option(command)))
+    return tokenizer(lowercase(command))
+
+
+def arpa_options(command: _Command) -> _Command:
+    return import_options(encoding_option(command))
 
 
 def _wanted(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> object:
@@ -152,4 +162,4 @@ def files_or_pipe(files: tuple[str, ...]) -> tuple[str, ...]:
 def tokenizer_files(tokenizer: str | None) -> list[Path]:
     """The file that --tokenizer names, if any. It is an input, which no output may replace."""
     kind, _, name = (tokenizer or "").partition(":")
-    return [Path(name).expanduser()] if kind in ("hf", "sp") and name else []
+    return [Path(name).expanduser()] if kind in ("hf", "sp", "ccnet") and name else []

@@ -1,20 +1,22 @@
-"""Writing scored records as CSV or Parquet.
+"""Writing scored records as JSON Lines, CSV or Parquet.
 
-Any record may bring a new field, or a value of another type. So the batches wait in a scratch file
-until the columns are known.
+Any record may bring a new field, or a value of another type. So a table's batches wait in a scratch
+file until the columns are known.
 """
 
 import csv
 import io
 import json
 import operator
-from collections.abc import Iterable
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow
 import pyarrow.parquet
+from xopen import xopen
 
 from ngram.cli.output import amount, notice
 from ngram.errors import NgramError
@@ -26,50 +28,78 @@ from ngram.io.spool import Spool
 
 Columns = dict[str, Any]
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_SCORES = FileKind("a table of scores", rb"[^\n]*logprob[,\t][^\n]*perplexity[^\n]*unknown\r?\n")
+_NAME = re.compile(r"\.(jsonl|ndjson|csv|tsv|parquet\Z)(?:\.(gz|bz2|xz|zst))?\Z")
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_SCORES = FileKind(
+    "a file of scores", rb'[^\n]*logprob[,\t"][^\n]*perplexity[^\n]*unknown(?:": \d+\})?\r?\n'
+)
 _ROW_GROUP_BYTES = 16 << 20
 _MISFITS = pyarrow.ArrowException, OverflowError, UnicodeError
 
 
-def check_table(path: str, inputs: Iterable[StrPath], force: bool) -> None:
-    if Path(path).suffix.lower() not in (*_SEPARATORS, ".parquet"):
-        raise NgramError(
-            f"--output writes a .csv, .tsv or .parquet table, and {path} is none; redirect the "
-            "output to keep records as they came, or add --json for JSON Lines with their scores"
-        )
-    check_output(path, inputs)
-    with suppress(pyarrow.ArrowException, OSError, IndexError):  # Parquet has its names at the end
-        names = pyarrow.parquet.read_schema(Path(path).absolute()).names
-        force = force or (names[-4].endswith("logprob") and names[-1].endswith("unknown"))
-    check_output(path, kind=None if force else _SCORES)
+class ScoreFile:
+    """Its name gives its format and its compression."""
 
+    def __init__(self, path: str) -> None:
+        if not (found := _NAME.findall(path.lower())):
+            raise NgramError(
+                f"--output cannot tell the format of {path}; end the name in .jsonl, .csv or .tsv, "
+                "perhaps with .gz, .bz2, .xz or .zst after it, or in .parquet. To keep records as "
+                "they came, without scores, redirect the output"
+            )
+        self._path, [(self._format, self._compression)] = path, found
+        self.is_json = self._format in ("jsonl", "ndjson")
 
-def write_table(path: str, batches: Iterable[Columns], last: list[str]) -> None:
-    """The columns named in `last` come after the rest. All batches have them."""
-    separator = _SEPARATORS.get(Path(path).suffix.lower())
-    types: dict[str, Any] = {}
-    with Spool[Columns]() as spool:
-        for columns in batches:
-            spool.add(columns)
-            for name, values in columns.items():
-                known = types.get(name, pyarrow.null())
-                types[name] = None if separator else _common_type(known, values)
-        types |= {name: types.pop(name, pyarrow.float64()) for name in last}
-        filled = (
-            [columns.get(name, [None] * len(columns[last[0]])) for name in types]
-            for columns in spool
-        )
-        with atomic_write(path) as file:
-            if separator:
-                _write_delimited(file, list(types), filled, separator)
-            else:
+    def check(self, inputs: Iterable[StrPath], force: bool) -> None:
+        check_output(self._path, inputs)
+        with suppress(
+            pyarrow.ArrowException, OSError, IndexError
+        ):  # Parquet's names are at its end
+            names = pyarrow.parquet.read_schema(Path(self._path).absolute()).names
+            force = force or (names[-4].endswith("logprob") and names[-1].endswith("unknown"))
+        check_output(self._path, kind=None if force else _SCORES)
+
+    def write_lines(self, batches: Iterable[Iterable[str]]) -> None:
+        with self._opened() as file:
+            for lines in batches:
+                # Half of a surrogate pair, which UTF-8 cannot hold, is spelled as JSON spells it.
+                text = "".join(f"{line}\n" for line in lines if line)
+                file.write(text.encode(errors="backslashreplace"))
+
+    def write_table(self, batches: Iterable[Columns], last: list[str]) -> None:
+        """The columns named in `last` come after the rest. All batches have them."""
+        separator = _SEPARATORS.get(self._format)
+        types: dict[str, Any] = {}
+        with Spool[Columns]() as spool:
+            for columns in batches:
+                spool.add(columns)
+                for name, values in columns.items():
+                    known = types.get(name, pyarrow.null())
+                    types[name] = None if separator else _common_type(known, values)
+            types |= {name: types.pop(name, pyarrow.float64()) for name in last}
+            filled = (
+                [columns.get(name, [None] * len(columns[last[0]])) for name in types]
+                for columns in spool
+            )
+            with self._opened() as file:
+                if separator:
+                    _write_delimited(file, list(types), filled, separator)
+                    return
                 try:
                     _write_parquet(file, types, filled)
                 except _MISFITS as error:
                     raise NgramError(
                         f"Parquet cannot hold the records ({error}); use CSV"
                     ) from None
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        with atomic_write(self._path) as file:
+            if self._compression:
+                with xopen(file, "wb", threads=0, format=self._compression) as compressed:
+                    yield compressed
+            else:
+                yield file
 
 
 def _common_type(known: Any, values: Any) -> Any:

@@ -41,6 +41,8 @@ _MOSTLY_UNKNOWN = 0.3
 @options.bos_option
 @options.eos_option
 @click.option("--per-token", is_flag=True, help="Divide each score by its number of tokens.")
+@options.spell_unknown_option
+@options.import_options
 @options.record_options
 @click.option(
     "--split",
@@ -54,7 +56,12 @@ _MOSTLY_UNKNOWN = 0.3
 @click.option("--max-unknown", type=float, metavar="SHARE", help="Of the tokens, from 0 to 1.")
 @click.option("--best", type=int, metavar="N", help="Keep the N records of lowest perplexity.")
 @click.option("--best-share", type=float, metavar="SHARE", help="Keep that share, from 0 to 1.")
-@click.option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv or .parquet with scores.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Write the records with scores: .jsonl, .csv, .tsv (also .gz and so on), .parquet.",
+)
 @options.force_option
 @options.prefix_option
 @options.threads_option
@@ -62,6 +69,8 @@ _MOSTLY_UNKNOWN = 0.3
 def score(
     path: str,
     files: tuple[str, ...],
+    tokenizer: str | None,
+    lowercase: bool,
     split: str,
     min_perplexity: float | None,
     max_perplexity: float | None,
@@ -85,8 +94,6 @@ def score(
     shares = _range("unknown", min_unknown, max_unknown, 1)
     if best is not None and best_share is not None:
         raise NgramError("give --best or --best-share, but not both")
-    if output is not None and as_json:
-        raise NgramError("--output writes a table; for JSON Lines, drop it and redirect --json")
     whole_number("best", best or 0, 0)
     real_number("best_share", best_share or 0, 0, 1)
     is_ranked = best is not None or best_share is not None
@@ -96,10 +103,13 @@ def score(
     _refuse_own_output(corpus.files)
     writer = RecordWriter(prefix, Score.__annotations__)
     if output is not None:
-        from ngram.cli.score_tables import check_table, write_table
+        from ngram.cli.score_tables import ScoreFile
 
-        check_table(output, [path, *corpus.files], force)
-    model = ngram.load(path)
+        file = ScoreFile(output)
+        if as_json and not file.is_json:
+            raise NgramError(f"{output} is a table; drop --json, or end the name in .jsonl")
+        file.check([path, *options.tokenizer_files(tokenizer), *corpus.files], force)
+    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
     if perplexities and not model.smoothing.normalised:
         raise NgramError(
             f"{model.smoothing.name} gives no perplexity to filter by; train with another smoothing"
@@ -109,11 +119,13 @@ def score(
     if is_ranked:
         parts = _best(parts, best, best_share)
     parts = _counting_kept(parts, tally)
-    if output is not None:
-        write_table(output, (writer.columns(*part) for part in parts), writer.names)
-    else:
+    if output is None:
         for part in parts:
             writer.print(*part, as_json=as_json, is_filter=limits is not None)
+    elif file.is_json:
+        file.write_lines(writer.json_lines(*part) for part in parts)
+    else:
+        file.write_table((writer.columns(*part) for part in parts), writer.names)
     if limits is not None:
         notice(f"Kept {tally['kept']:,} of {tally['records']:,}.")
     warn_if_mostly_unknown(model, tally["unknown"], tally["tokens"])
@@ -185,12 +197,15 @@ class RecordWriter:
         self, batch: "Batch", scores: "Scores", is_kept: "Flags", as_json: bool, is_filter: bool
     ) -> None:
         if as_json:
-            rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
-            print_lines(self.as_json(batch, *row) for row in compress(rows, is_kept.tolist()))
+            print_lines(self.json_lines(batch, scores, is_kept))
         elif is_filter:
             print_unchanged(self._unchanged(batch, is_kept.tolist()))
         else:
             print_numbers(scores.logprob.tolist())
+
+    def json_lines(self, batch: "Batch", scores: "Scores", is_kept: "Flags") -> Iterator[str]:
+        rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
+        return (self.as_json(batch, *row) for row in compress(rows, is_kept.tolist()))
 
     def _unchanged(self, batch: "Batch", is_kept: list[bool]) -> Iterator[str]:
         if self._format is None:

@@ -15,6 +15,7 @@ from ngram.corpus.text import MISSING, Text
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 from ngram.runtime.parallel import parallel_map
 from ngram.scoring.scores import Scored, log_of_base, score_batches
+from ngram.scoring.spelling import Speller
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.tokenizer import Tokenizer
@@ -59,6 +60,8 @@ class DocumentScorer:
     bos: bool
     eos: bool
     threads: int
+    speller: Speller | None = None
+    """Given if unknown words are to be spelled out."""
 
     def records(self, batch: Batch, split: str) -> Scores:
         """Unless told otherwise, a line of a text file is one sentence."""
@@ -72,6 +75,8 @@ class DocumentScorer:
         scored = score_batches(
             self.score, self.encoder, [sentences], self.threads, bos=self.bos, eos=self.eos
         )
+        if self.speller:
+            scored = self.speller.charged(scored, sentences)
         figures = _side_by_side(map(_figures, scored))
         is_worded = self._have_words(figures)
         has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
@@ -86,7 +91,7 @@ class DocumentScorer:
 
     def lines(self, passage: bytes) -> Scores:
         """Score each line of some UTF-8 as a sentence, without making a string of it."""
-        if not self.contents.tokenizer.splits_at_spaces:
+        if self.speller or not self.contents.tokenizer.splits_at_spaces:
             return self.documents(passage.decode().split("\n")[:-1], "lines")
 
         def score(share: bytes) -> Float64s:
@@ -128,6 +133,8 @@ def sentences_of(
 
     A document with no words is one empty sentence, and a list of tokens is one sentence.
     """
+    if split == "auto" and tokenizer.kind.takes_documents_whole:
+        return [text or "" for text in texts], np.arange(len(texts))
     way = (tokenizer.auto_split or split) if split == "auto" else split
     documents: list[Sequence[Text]] = [
         split_document(text or "", way) or [""] if isinstance(text, str | None) else [text]

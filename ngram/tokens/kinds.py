@@ -58,6 +58,10 @@ class TokenizerKind(ABC):
     """Whether a line's tokens are just those of its space-separated pieces."""
     is_verbatim = False
     """Whether those pieces are the tokens, as in text that was tokenised beforehand."""
+    reads_markers = True
+    """Whether "<s>" and "</s>" around a string are found before it is split."""
+    takes_documents_whole = False
+    """Whether a document is scored as one sentence, unless the user chooses a split."""
     style: WritingStyle | None = None
     """How its tokens are written, if that goes token by token."""
 
@@ -172,6 +176,7 @@ class TokenizerKind(ABC):
 
 class WhitespaceKind(TokenizerKind):
     splits_at_spaces = is_verbatim = True
+    reads_markers = False  # they are pieces like any other
 
     def __init__(self, settings: KindSettings) -> None:
         super().__init__(settings)

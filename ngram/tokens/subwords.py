@@ -1,6 +1,7 @@
 """Subword tokenizers: the one that a tokenizer.json defines, and SentencePiece's."""
 
 import json
+import unicodedata
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,10 @@ _ANCHORS = "a0q"
 _PARTED = regex.compile(
     r"(?<=\w) ?(['’]) ?(?=(?:s|t|d|m|ll|re|ve|clock)\b)|(?<=[\w-]) (-) ?|(?<=\d) ?([.,:]) (?=\d)"
 )
+# The marks that CCNet respells in ASCII, and what each becomes.
+_CCNET_MARKS = str.maketrans(
+    "„“”«»「」《》´’–━►。，、∶：；？！～％（）【】〈〉", '"' * 9 + "''---.,,::;?!~%()[]<>"
+) | str.maketrans({"—": " - ", "…": "...", "．": ". "})
 
 
 class SubwordKind(TokenizerKind):
@@ -49,10 +54,13 @@ class SubwordKind(TokenizerKind):
         return text  # lowering a subword would change its signs, such as Ġ
 
     def split(self, line: str) -> list[str]:
-        return self.subwords.split(line.lower() if self.lowercase else line)
+        return self.subwords.split(self._before_splitting(line))
 
     def split_inside(self, line: str, space: str) -> list[str]:
-        return self.subwords.split_inside(space + (line.lower() if self.lowercase else line))
+        return self.subwords.split_inside(space + self._before_splitting(line))
+
+    def _before_splitting(self, line: str) -> str:
+        return line.lower() if self.lowercase else line
 
     def is_punctuation(self, token: str) -> bool:
         return is_all_punctuation(self.subwords.join([token]).strip())
@@ -99,6 +107,34 @@ class SentencePieceKind(SubwordKind):
     def subwords(self) -> "Subwords":
         library = _SentencePiece if self.settings.revision == 1 else _ClosedSentencePiece
         return _loaded(library, self.settings.definition)
+
+
+class CCNetKind(SentencePieceKind):
+    """SentencePiece as in CCNet's pipeline (Wenzek and others, 2020).
+
+    That normalises a whole document, which deletes its line breaks, and scores it as one sentence.
+    """
+
+    takes_documents_whole, reads_markers = True, False
+
+    @cached_property
+    def subwords(self) -> "Subwords":
+        return _loaded(_SentencePiece, self.settings.definition)
+
+    def _before_splitting(self, line: str) -> str:
+        return "".join(map(_as_in_ccnet, line.strip().lower()))
+
+
+@lru_cache(1 << 16)
+def _as_in_ccnet(character: str) -> str:
+    """Accents and control characters go, a digit becomes 0, and some marks become ASCII."""
+    spelled = ""
+    for part in unicodedata.normalize("NFD", character):
+        if part.isdecimal():
+            spelled += "0"
+        elif unicodedata.category(part) not in ("Mn", "Cc"):
+            spelled += part.translate(_CCNET_MARKS)
+    return spelled
 
 
 class Subwords(ABC):

@@ -14,7 +14,7 @@ from ngram.runtime.arrays import Int64s
 from ngram.tokens import kinds
 from ngram.tokens.kinds import KindSettings, TokenizerKind
 from ngram.tokens.spacing import Keeps, Spacing, Variants
-from ngram.tokens.subwords import SentencePieceKind, SubwordKind, Subwords
+from ngram.tokens.subwords import CCNetKind, SentencePieceKind, SubwordKind, Subwords
 from ngram.tokens.vocabulary import BOS, MARKERS
 from ngram.tokens.word_kinds import WordKind, WordKindV1
 from ngram.tokens.writing.writer import KEEP
@@ -26,7 +26,11 @@ _MOST_SPELLINGS = 256
 _MARKED = re.compile(r"(?s)\A<s>(?:[ \n]|\S*+[ \n].*</s>\Z)|[ \n]</s>\Z")
 _MARKER = re.compile(r"\s*(</?s>)(?:\s*\1)*\s*")
 
-_FROM_FILES: dict[str, type[SubwordKind]] = {"hf": SubwordKind, "sp": SentencePieceKind}
+_FROM_FILES: dict[str, type[SubwordKind]] = {
+    "hf": SubwordKind,
+    "sp": SentencePieceKind,
+    "ccnet": CCNetKind,
+}
 _KINDS: dict[str, type[TokenizerKind]] = {
     "words": WordKind,
     "whitespace": kinds.WhitespaceKind,
@@ -143,7 +147,7 @@ class Tokenizer:
             text = " ".join(text)
         if not isinstance(text, str):
             tokens = kind.resolved([*filter(None, map(kind.normalise, _checked(text)))])
-        elif "s>" in text and not kind.is_verbatim and _MARKED.search(text.strip()):
+        elif "s>" in text and kind.reads_markers and _MARKED.search(text.strip()):
             parts = _MARKER.split(text)
             return [
                 t
@@ -222,7 +226,7 @@ class Tokenizer:
 
     def may_have_markers(self, lines: bytes) -> bool:
         """Whether a piece's tokens may depend on its whole line, as those of "<s>" do."""
-        return not self.kind.is_verbatim and b"<" in lines and bool(re.search(rb"</?s>", lines))
+        return self.kind.reads_markers and b"<" in lines and bool(re.search(rb"</?s>", lines))
 
     def cased(self, tokens: Iterable[str]) -> Iterable[str]:
         return map(str.lower, tokens) if self.lowercase else tokens

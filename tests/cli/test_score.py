@@ -102,7 +102,7 @@ def test_tables_are_filtered_too():
 
 
 def test_mistakes(harbour):
-    assert "--column" in score(stdin=as_lines(GOOD), fails=True)
+    assert "--column" in score(stdin='{"body": "The sea."}\n', fails=True)
     assert "from 0 to 1" in score("--max-unknown", "30", stdin=GOOD, fails=True)
     assert "at least 9" in score("--min-perplexity=9", "--max-perplexity=2", stdin=GOOD, fails=True)
     harbour.smoothed("stupid-backoff").save("m")

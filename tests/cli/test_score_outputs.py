@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 from decimal import Decimal
 from pathlib import Path
@@ -9,6 +10,8 @@ import pyarrow.parquet
 import pytest
 
 import ngram
+from ngram.io.compression import is_compressed
+from ngram.io.files import read_text
 from ngram.scoring.selection import best_of
 from tests.cli.running import records, run
 
@@ -126,6 +129,50 @@ def test_only_earlier_scores_are_replaced(name):
     assert "also an input" in score(f"-o {name} --force", name, fails=True).output
 
 
-def test_an_output_that_is_no_table_is_refused_with_the_remedy():
-    assert "add --json for JSON Lines" in score("-o out.jsonl", fails=True).output
-    assert not Path("out.jsonl").exists()
+@pytest.mark.parametrize("name", ["out.json", "out.parquet.gz", "out.gz", "out.txt"])
+def test_an_output_of_no_known_format_is_refused_with_the_remedy(name):
+    assert "end the name in .jsonl" in score(f"-o {name}", fails=True).output
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize("end", ["", ".gz", ".bz2", ".XZ", ".zst"])
+def test_json_lines_keep_each_field_as_it_was_spelled(end):
+    lines = [
+        r'{"id": 12345678901234567890.10, "text": "The sea.",  "at": {"é": [1e400, "\ud83d"]}}',
+        r'{"text": "Buy\u0020now", "id": null, "note": "=1+1 \u001b"}',
+    ]
+    Path("in.jsonl").write_text("\n\n".join(lines), "utf-8")
+    score(f"-o out.jsonl{end}")
+    written = read_text(f"out.jsonl{end}").splitlines()
+    assert [line.partition(', "logprob"')[0] + "}" for line in written] == lines
+    assert written == list(filter(None, score("--json").stdout.splitlines()))
+    assert is_compressed(Path(f"out.jsonl{end}").read_bytes()) == bool(end)
+    score(f"--json --best 1 -o out.jsonl{end}")
+    assert read_text(f"out.jsonl{end}").splitlines() == written[:1]
+
+
+def test_a_table_can_be_compressed_but_is_not_json():
+    score("-o out.csv")
+    score("-o out.csv.gz")
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()) == Path("out.csv").read_bytes()
+    assert "drop --json" in score("--json -o out.csv", fails=True).output
+
+
+def test_a_damaged_record_leaves_the_earlier_output_whole():
+    score("-o out.jsonl.gz")
+    earlier = Path("out.jsonl.gz").read_bytes()
+    Path("in.jsonl").write_text('{"text": "The sea."}\n{"text": \n')
+    score("-o out.jsonl.gz", fails=True)
+    assert Path("out.jsonl.gz").read_bytes() == earlier
+
+
+def test_other_json_lines_are_not_replaced():
+    Path("out.jsonl").write_text('{"text": "precious", "perplexity": 3}\n')
+    assert "--force" in score("-o out.jsonl", fails=True).output
+
+
+@pytest.mark.parametrize("field", ["text", "raw_content"])
+def test_a_crawl_needs_no_column(field):
+    write({"title": "A title of many more words", field: text} for text in TEXTS)
+    arguments = "score", "m.ngram", "in.jsonl"
+    assert run(*arguments).stdout == run(*arguments, "--column", field).stdout

@@ -7,7 +7,7 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, Int64s
-from ngram.runtime.jit import brief_kernel, wide
+from ngram.runtime.jit import at, brief_kernel, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
 from ngram.scoring.by_length import Matches, find_matches, score_token
 from ngram.scoring.explanation import Explanation, explanation_of
@@ -21,7 +21,10 @@ from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # Tokens that the arrays kept between calls have room for. A longer sentence gets its own.
 _USUAL_CAPACITY = 1024
-_LINE_END = b"\n" + PADDING
+# A token and the space after it take two bytes, so a line of up to this many fits those arrays.
+_USUAL_BYTES = 2 * _USUAL_CAPACITY
+_SPACE, _LINE_END = b" \n"
+_AFTER_LINE = 1 + len(PADDING)
 
 Totals = tuple[float, int, float, int, int]
 """The log-probability and the number of all the tokens, the same for the known ones, and the state
@@ -32,6 +35,7 @@ STATE: Final = 4
 
 
 class _Arrays(NamedTuple):
+    line: Bytes
     columns: Int32s
     """The sentence as it was given."""
     ids: Int32s
@@ -52,6 +56,7 @@ class _Buffers:
     def __init__(self, contents: Contents, capacity: int) -> None:
         size, vocabulary = capacity + 2, contents.vocabulary
         self.arrays = _Arrays(
+            line=np.zeros(_USUAL_BYTES + _AFTER_LINE, np.uint8),
             columns=np.empty(size, np.int32),
             ids=np.empty(size, np.int32),
             matches=Matches.empty(contents.tables.trie.order, size),
@@ -89,9 +94,11 @@ class SentenceScorer:
         except IndexError:
             kept = _Buffers(self._contents, _USUAL_CAPACITY)
         used = kept
-        # A token and the space after it take two characters, so such a line fits the buffers.
-        if self._reads_bytes and type(text) is str and len(text) < 2 * _USUAL_CAPACITY:
-            line = text.replace("\n", " ").encode("utf-8", "surrogatepass") + _LINE_END
+        try:
+            line = text.encode() if self._reads_bytes and type(text) is str else None
+        except UnicodeEncodeError:  # it has half of a surrogate pair
+            line = None
+        if line is not None and len(line) < _USUAL_BYTES:
             totals: Totals = used.score_line.call(line, bool(bos), bool(eos))
         else:
             tokens = self._contents.tokenizer.tokens(text)
@@ -124,7 +131,11 @@ class SentenceScorer:
 @brief_kernel
 def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
     _, _, _, words, arrays = unpin(inputs)
-    size = find_pieces(words, line, arrays.scanning, arrays.columns) - 1
+    padded = arrays.line[: len(line) + _AFTER_LINE]
+    for i in range(len(line)):
+        padded[i] = _SPACE if line[at(i)] == _LINE_END else line[at(i)]
+    padded[len(line)] = _LINE_END
+    size = find_pieces(words, padded, arrays.scanning, arrays.columns) - 1
     for i in range(size):
         arrays.columns[i] = max(arrays.columns[i], UNSEEN)
     return _score_columns(inputs, size, bos, eos)

@@ -72,6 +72,13 @@ def test_an_explanation_acts_as_a_list_however_late_it_is_read(pets, tokenizer):
     assert kept[0] + expected == sorted(expected, key=lambda each: each.logprob) + expected
 
 
+def test_a_string_scores_as_its_pieces_whatever_came_before_it(pets):
+    model = ngram.train(pets, tokenizer="whitespace")
+    long = [" ".join(letter * size) for letter in "ié" for size in (682, 683, 1024, 1025)]
+    for text in [*long, "i like\ndogs\n", "i \ud800 cats", "kangaroos", "i", ""]:
+        assert model.score(text) == model.score(text.split())
+
+
 def test_a_notebook_shows_users_text_as_text(pets):
     page = ngram.train(pets, tokenizer="whitespace").explain("i <script>&")._repr_html_()
     assert "&lt;script&gt;&amp;" in page

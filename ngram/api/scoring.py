@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain, tee
 from time import perf_counter
 from typing import TypeGuard
 
@@ -24,8 +25,9 @@ from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few, unknown
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored, log_of_base
 from ngram.scoring.sentence import LOGPROB, TOKENS
+from ngram.scoring.spelling import Speller
 from ngram.tokens.ids import Encoder, batches
-from ngram.tokens.vocabulary import UNSEEN
+from ngram.tokens.vocabulary import UNK, UNSEEN
 
 # Up to this many sentences, scoring them one by one is over before a batch is set up.
 _FEW = 100
@@ -88,10 +90,12 @@ class ScoringMethods(ModelBase):
         bos: bool = True,
         eos: bool = True,
         per_token: bool = False,
+        spell_unknown: bool = False,
     ) -> float:
         """The log-probability of one sentence; with `per_token`, its mean over the tokens.
 
-        Missing text, such as None or NaN, scores NaN.
+        Missing text, such as None or NaN, scores NaN. All unknown words cost the same, unless
+        `spell_unknown` also charges for their letters.
 
         >>> model.score("The keeper lit the lamp.") > model.score("The lamp lit the keeper.")
         True
@@ -100,6 +104,10 @@ class ScoringMethods(ModelBase):
             watch.check()
         if type(text) is not str and is_missing(text):
             return math.nan
+        if spell_unknown:
+            scores = self.explain(text, bos=bos, eos=eos, spell_unknown=True)
+            logprob = sum(each.logprob for each in scores) / log_of_base(base)
+            return logprob / max(len(scores), 1) if per_token else logprob
         totals = self._unchecked.scorer.score(text, bos, eos)
         logprob = totals[LOGPROB] if base is None else totals[LOGPROB] / log_of_base(base)
         return logprob / max(totals[TOKENS], 1) if per_token else logprob
@@ -112,6 +120,7 @@ class ScoringMethods(ModelBase):
         bos: bool = True,
         eos: bool = True,
         per_token: bool = False,
+        spell_unknown: bool = False,
         threads: int | None = None,
     ) -> Float64s:
         """The `score` of each sentence. On many it is several times faster than a loop.
@@ -119,12 +128,14 @@ class ScoringMethods(ModelBase):
         >>> int(model.score_many(["The lamp lit the keeper.", "The keeper lit the lamp."]).argmax())
         1
         """
-        if threads is None and self._are_few(sentences):
+        if threads is None and not spell_unknown and self._are_few(sentences):
             score, scale = self._checked().scorer.score, log_of_base(base)
             totals = [score(text, bos, eos) for text in sentences]
             logprobs = np.array([each[LOGPROB] / scale for each in totals])
             return logprobs / [max(each[TOKENS], 1) for each in totals] if per_token else logprobs
-        scored = self.score_batches(sentences, bos=bos, eos=eos, threads=threads)
+        scored = self.score_batches(
+            sentences, bos=bos, eos=eos, spell_unknown=spell_unknown, threads=threads
+        )
         return np.concatenate([np.empty(0), *(batch.totals(base, per_token) for batch in scored)])
 
     def score_batches(
@@ -133,6 +144,7 @@ class ScoringMethods(ModelBase):
         *,
         bos: bool = True,
         eos: bool = True,
+        spell_unknown: bool = False,
         threads: int | None = None,
     ) -> Iterator[Scored]:
         """Score lazily. A batch has `.totals()`, `.tokens` and `.unknown` for each sentence.
@@ -141,7 +153,11 @@ class ScoringMethods(ModelBase):
         [[0, 1]]
         """
         parts, workers = batches(sentences, self._contents.tokenizer), thread_count(threads)
-        return scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
+        if not spell_unknown:
+            return scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
+        parts, again = tee(parts)
+        scored = scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
+        return self._speller.charged(scored, chain.from_iterable(again))
 
     def score_documents(
         self,
@@ -152,6 +168,7 @@ class ScoringMethods(ModelBase):
         bos: bool = True,
         eos: bool = True,
         per_token: bool = False,
+        spell_unknown: bool = False,
         threads: int | None = None,
     ) -> Scores:
         """Cut each text into sentences and add up their scores, as `ngram score --column` does.
@@ -165,7 +182,7 @@ class ScoringMethods(ModelBase):
         if split == "auto" and isinstance(texts, Corpus):
             split = texts.split
         one_of("split", split, ["auto", *SPLITTERS])
-        scorer = self._document_scorer(base, per_token, bos, eos, threads)
+        scorer = self._document_scorer(base, per_token, bos, eos, spell_unknown, threads)
         watched, scores = self._contents.checking_file, [scorer.documents([], split)]
         if isinstance(texts, Corpus):
             scores += (scorer.records(batch, split) for batch in watched(texts.records()))
@@ -173,13 +190,16 @@ class ScoringMethods(ModelBase):
             scores += (scorer.documents(part, split) for part in watched(document_batches(texts)))
         return Scores._make(map(np.concatenate, zip(*scores, strict=True)))
 
-    def explain(self, text: Text, *, bos: bool = True, eos: bool = True) -> Explanation:
+    def explain(
+        self, text: Text, *, bos: bool = True, eos: bool = True, spell_unknown: bool = False
+    ) -> Explanation:
         """Each token's share of the score, and the length of the n-gram that it matched.
 
         >>> [(each.token, each.order) for each in model.explain("The keeper yodelled", eos=False)]
         [('The', 2), ('keeper', 3), ('yodelled', 1)]
         """
-        return self._checked().scorer.explain(text, bos, eos)
+        scores = self._checked().scorer.explain(text, bos, eos)
+        return self._speller.explained(scores) if spell_unknown else scores
 
     def evaluate(
         self,
@@ -221,13 +241,25 @@ class ScoringMethods(ModelBase):
         result = evaluate(scored, normalised, charge)
         return typist.report(result) if typist else result
 
+    @cached_property
+    def _speller(self) -> Speller:
+        trained = self._trained
+        unk_logprob, _ = trained.advance(trained.start("", False), UNK)
+        return Speller(trained.vocabulary, self._contents.tokenizer, math.exp(unk_logprob))
+
     def _document_scorer(
-        self, base: float | None, per_token: bool, bos: bool, eos: bool, threads: int | None
+        self,
+        base: float | None,
+        per_token: bool,
+        bos: bool,
+        eos: bool,
+        spell_unknown: bool,
+        threads: int | None,
     ) -> DocumentScorer:
         contents, score = self._contents, self._predictor.score_stream
         encoder = Encoder(contents.tokenizer, self._predictor.columns)
-        workers = thread_count(threads)
-        return DocumentScorer(contents, score, encoder, base, per_token, bos, eos, workers)
+        workers, speller = thread_count(threads), self._speller if spell_unknown else None
+        return DocumentScorer(contents, score, encoder, base, per_token, bos, eos, workers, speller)
 
     def _typist(self, adapt: bool) -> Typist:
         if adapt:

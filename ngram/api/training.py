@@ -75,8 +75,8 @@ def train(
         epsilon: What add-epsilon adds to each count, or "auto". Giving it selects add-epsilon.
         weights: For interpolated, which they select: the unigrams' first, or one more before it
             for the uniform distribution. By default they are learned.
-        tokenizer: "words", "whitespace", "chars", "nltk", "hf:FILE" for a tokenizer.json, or
-            "sp:FILE" for a SentencePiece model.
+        tokenizer: "words", "whitespace", "chars", "nltk", "hf:FILE" for a tokenizer.json,
+            "sp:FILE" for a SentencePiece model, or "ccnet:FILE" for one after CCNet's normalising.
         lowercase: Lower the case of all text, now and in every query.
         punctuation: If False, drop punctuation tokens, now and in every query.
         min_count: Count words seen fewer times as <unk>.
@@ -121,7 +121,8 @@ def train(
         _check_held_out(dev, corpus)
     corpus = with_counts(corpus, counts)
     progress = progress or (lambda stage, share: None)
-    job = Job(order, splitter, limits, budget, progress, bool(distinct), bool(keep_sentences))
+    keeps_sentences = bool(keep_sentences) and not (least and least[-1] > 1)  # pruning drops them
+    job = Job(order, splitter, limits, budget, progress, bool(distinct), keeps_sentences)
 
     if ensemble:
         from ngram.ensemble.training import check_options, train_ensemble

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.model_argument
 @options.files_argument
 @options.reading_options
+@options.import_options
 @click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
 @click.option("--adapt", is_flag=True, help="Learn from each token once it has been scored.")
 @click.option(
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 def evaluate(
     path: str,
     files: tuple[str, ...],
+    tokenizer: str | None,
+    lowercase: bool,
     completion: bool,
     adapt: bool,
     vocabulary_size: int | None,
@@ -39,7 +42,7 @@ def evaluate(
     **how: Any,
 ) -> None:
     """Print a model's perplexity on held-out text."""
-    model = ngram.load(path)
+    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
     corpus = ngram.read(*options.files_or_pipe(files), **how)
     result = model.evaluate(
         corpus, completion=completion, adapt=adapt, vocabulary_size=vocabulary_size, threads=threads
@@ -80,13 +83,17 @@ def evaluate(
 @click.argument("text")
 @options.bos_option
 @options.eos_option
+@options.spell_unknown_option
+@options.import_options
 @json_option
-def explain(path: str, text: str, bos: bool, eos: bool, as_json: bool) -> None:
+def explain(
+    path: str, text: str, tokenizer: str | None, lowercase: bool, as_json: bool, **settings: bool
+) -> None:
     """Show each token's surprise, and the n-gram it matched."""
     from ngram.api import results
 
-    model = ngram.load(path)
-    scores = model.explain(text, bos=bos, eos=eos)
+    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
+    scores = model.explain(text, **settings)
     if as_json:
         print_json(results.token_scores(scores))
     else:

@@ -44,7 +44,7 @@ _CONNECT_SECONDS = 10
     "--tokenizer",
     default="words",
     show_default=True,
-    help="words, whitespace, chars, nltk, hf:FILE or sp:FILE.",
+    help="words, whitespace, chars, nltk, hf:FILE, sp:FILE or ccnet:FILE.",
 )
 @options.reading_options
 @options.count_column_option

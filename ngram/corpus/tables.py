@@ -27,6 +27,8 @@ _LABEL = re.compile(
 _JUDGED = 50
 # With this many rows, a tab at the same place in each is no accident.
 _MANY = 20
+# Where published crawls have a page's text. The second is CCNet's.
+_CRAWLED = "text", "raw_content"
 
 # Numbers stay as they were written, and a tab or a line end inside a string does no harm.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
@@ -229,6 +231,8 @@ def _json_records(fields: object, raw: str, picker: Picker, whole: bool) -> list
         raise NgramError('each record must be an object, such as {"text": "..."}')
     if (spelled := _true_characters(raw)) is not raw:
         fields = _DECODER.decode(spelled)
+    if whole and picker.column is None:  # a crawl is scored without naming its field
+        picker.column = next((name for name in _CRAWLED if isinstance(fields.get(name), str)), None)
     found = picker.texts_in(fields)
     if not (whole and found):
         return [Record(text, "", inner) for inner, text in found]

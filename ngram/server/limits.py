@@ -28,6 +28,7 @@ TYPES: dict[str, Any] = {
     **dict.fromkeys(["text", "context", "prompt"], _Text),
     **dict.fromkeys(["contains", "ends_with", "avoid", "about"], _Text | None),
     **dict.fromkeys(["bos", "eos", "per_token", "smoothed", "raw", "unique", "learn"], bool),
+    "spell_unknown": bool,
     **dict.fromkeys(["partial", "novel"], bool | None),
     **dict.fromkeys(["temperature", "confidence"], float),
     **dict.fromkeys(["top_p", "base"], float | None),

@@ -5,6 +5,7 @@ import math
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict
 
 from ngram.api import results
@@ -68,7 +69,7 @@ class Sentence(TypedDict):
 
 
 def _score(model: Model, text: Text, **settings: Any) -> list[ScoredText]:
-    scores = model.explain(text, bos=settings["bos"], eos=settings["eos"])
+    scores = model.explain(text, **{key: settings[key] for key in ("bos", "eos", "spell_unknown")})
     mean = sum(score.logprob for score in scores) / len(scores) if scores else math.nan
     # Anything lower would overflow. JSON has neither NaN nor infinity, so both become null.
     has_perplexity = model.smoothing.normalised and mean > -700
@@ -126,7 +127,7 @@ def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = Tr
     return [Context(earlier=earlier, text=text, tokens=tokens, unknown=unknown, next=predicted)]
 
 
-def explain_sentences(model: Model, text: Text) -> list[Sentence]:
+def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> list[Sentence]:
     """`explain` for each sentence of a longer text."""
     if not isinstance(text, str):
         text = model.tokenizer.join(text)
@@ -134,8 +135,9 @@ def explain_sentences(model: Model, text: Text) -> list[Sentence]:
     lines = filter(None, map(str.strip, text.splitlines()))
     is_wrapped = any(mark in text for mark in f"{ENDS},") and not all(map(is_finished, lines))
     split = model.tokenizer.auto_split or ("prose" if is_wrapped else "auto")
+    explain = partial(model.explain, spell_unknown=spell_unknown)
     return [
-        {"text": sentence, "tokens": results.token_scores(model.explain(sentence))}
+        {"text": sentence, "tokens": results.token_scores(explain(sentence))}
         for sentence in split_document(text, split)
         if sentence.strip()
     ]

@@ -17,9 +17,9 @@ from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT, AnyTrie, Trie
 
 ABSENT = -1
-# A search cuts its range into 2 or 8 parts at a step. Halving reads least. Cutting eight ways reads
-# more, but all at once, and so waits for memory a third as often.
-_HALVES, _EIGHTHS = 1, 3
+# A search cuts its range into 2, 4 or 8 parts at a step. Halving reads least. Cutting eight ways
+# reads more, but all at once, and so waits for memory a third as often.
+_HALVES, _QUARTERS, _EIGHTHS = 1, 2, 3
 # Words in a line of the processor's cache. A range this short is searched without waiting.
 _LINE = 16
 
@@ -134,7 +134,7 @@ def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) 
 @inlined
 def find_few(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
     """`find_many` for the words of one sentence, which are too few to hide each other's waits."""
-    _find_by_turns(trie, keys, places, scratch, _EIGHTHS, _LINE)
+    _find_by_turns(trie, keys, places, scratch, _QUARTERS, _LINE)
 
 
 @inlined

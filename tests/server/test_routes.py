@@ -50,6 +50,18 @@ def test_score_answers_as_its_command_prints(server, model_file):
     ]
 
 
+def test_unknown_words_can_be_spelled_out(server, harbour):
+    asked = {"text": "Thekeeperlitthelamp.", "spell_unknown": True}
+    expected = harbour.score(**asked)
+    [scored], [sentence] = (
+        server.results(name, **asked) for name in ("score", "explain_sentences")
+    )
+    assert scored["logprob"] == pytest.approx(expected)
+    assert scored["perplexity"] == pytest.approx(math.exp(-expected / scored["tokens"]))
+    for tokens in server.results("explain", **asked), sentence["tokens"]:
+        assert sum(each["logprob"] for each in tokens) == pytest.approx(expected)
+
+
 def test_an_impossible_sentence_scores_null(server):
     [result] = server.results("score", "markup", text="now see")
     assert result["logprob"] is result["perplexity"] is None

@@ -28,6 +28,7 @@ MAX_READ = 256 << 20
 _DTYPES = {"I64": "<i8", "I32": "<i4", "F64": "<f8", "F32": "<f4", "U16": "<u2", "U8": "|u1"}
 _DIGEST_SIZE = 16
 _MAX_HEADER = 1 << 26
+_LARGE_PAGE = 1 << 21
 
 
 def write_container(
@@ -80,6 +81,8 @@ def _mapped(file: BinaryIO) -> memoryview:
     # Queries jump about in it, and large pages cost less to reach. Recent Linux can give them.
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
+        # Reading the header set off a read-ahead in small pages, which would run to the file's end.
+        os.posix_fadvise(file.fileno(), 0, file.tell() + _LARGE_PAGE, os.POSIX_FADV_DONTNEED)
     return memoryview(mapping)
 
 

@@ -18,6 +18,7 @@ from ngram.cli import (
     evaluating,
     filling,
     info,
+    learning,
     sampling,
     scoring,
     training,
@@ -88,6 +89,7 @@ class _Commands(click.Group):
     commands=[
         demo,
         training.train,
+        training.from_counts,
         info.info,
         counting.counts,
         scoring.score,
@@ -102,6 +104,7 @@ class _Commands(click.Group):
         sampling.sample,
         sampling.sources,
         shell,
+        learning.forget,
         serve,
         comparing.compare,
         combining.convert,

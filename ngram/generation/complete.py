@@ -3,29 +3,39 @@
 In: a text, and conditions. Out: the k best sentences.
 Order: the last word is finished in its likeliest ways. Each way gets real `endings` or, where there
 are too few, those of a beam search. One ranking, `_Search._score`, then puts them all in order.
+In a model of a log, such as one of search queries, its own sentences come before all those.
 """
 
+import heapq
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
-from ngram.corpus.text import Text
+import numpy as np
+
+from ngram.corpus.text import MAX_COUNT, Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
 from ngram.generation.continuation import last_word
 from ngram.generation.lexicon import END, MARK, PIECE, STOP
+from ngram.generation.likeliest import begins_with, columns_starting, rest_of
 from ngram.generation.predictor import Predictor
-from ngram.generation.prompt import Completion, Prompt
+from ngram.generation.prompt import Completion, Prompt, respelled
+from ngram.generation.suggest import with_typed_capitals
+from ngram.store.tables import CUT_OFF
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
 MAX_RESULTS = MAX_ADDED = 500
 
 # The real endings that the model scores, for each result. More seldom change the best one.
 _ENDINGS_A_RESULT = 15
+# The steps that are taken in looking for the popular sentences that a large log did not keep.
+_PATHS_A_RESULT = 60
 # In nats, for saying a pair of words again. N-gram models love to, and readers do not.
 _REPEAT_COST = 10.0
 # In nats. A half-typed word, or a sentence, is not finished in a way this much worse than the best.
@@ -101,6 +111,7 @@ class _Search:
         self._advance = cache(predictor.advance)  # many endings take the same steps
         self._first_roles = given.next_roles(self._roles, partial)
         self._avoid = given.without_other_quotes(model, conditions).avoid
+        self._blocklist = conditions.blocklist
         self._avoided_lengths = set(map(len, self._avoid))
         self._least, self._most = conditions.min_words, conditions.max_words or MAX_TOKENS
         self._unfinished = given.write_balanced([*given.tokens, "x"])
@@ -110,6 +121,82 @@ class _Search:
         self._said = self._pairs((*tokenizer.tokens(given.recent), *given.tokens))
 
     def run(self) -> list[Completion]:
+        found: dict[str, Completion] = {}
+        for search in self._logged, self._written:
+            for each in search():
+                if not self._blocklist or self._blocklist.allows(each.added, self._given.text):
+                    found.setdefault(each.text.casefold(), each)
+                if len(found) == self._k:
+                    return list(found.values())
+        return list(found.values())
+
+    def _logged(self) -> Iterator[Completion]:
+        given, tokenizer = self._given, self._model.contents.tokenizer
+        is_after_word = given.text[-1:].isalnum()
+        for added in self._popular_rests():
+            if is_after_word and self._partial not in (None, added[:1].isalnum()):
+                continue
+            tokens = tokenizer.tokens(given.text.removeprefix(given.before) + added)
+            size = _shared_length(given.tokens, tokens)
+            if len(tokens) >= self._least and self._is_allowed(tuple(tokens), size):
+                state = self._predictor.start(tokens[:size], given.bos)
+                logprob = self._logprob(state, tokens[size:])
+                yield Completion(given.text + added, tokens, logprob, added)
+
+    def _popular_rests(self) -> Iterator[str]:
+        """The rest of each sentence of a log that begins with the text, the commonest first.
+
+        The phrases of a list may begin at any word, so shorter ends of the text are tried next.
+        """
+        contents, index = self._model.contents, self._model.index
+        is_list = contents.smoothing.name == CUT_OFF
+        if index is None or not (is_list or (self._given.bos and index.is_log)):
+            return
+        words = re.split(r"\s+", self._given.text.lstrip())
+        for first in range(len(words))[-contents.tables.trie.order :] if is_list else [0]:
+            typed = " ".join(words[first:])
+            kept = index.beginning_with(typed)
+            for _, tokens in heapq.merge(kept, self._unkept(), key=lambda each: -each[0]):
+                text = contents.tokenizer.join(tokens)
+                if MARKERS[UNK] not in tokens and begins_with(text, typed, loosely=True):
+                    word, space, later = text.split(" ", typed.count(" "))[-1].partition(" ")
+                    yield rest_of(with_typed_capitals(word, words[-1]), words[-1]) + space + later
+
+    def _unkept(self) -> list[tuple[int, list[str]]]:
+        """A large log keeps only some of its sentences, so the likeliest paths are tried too.
+
+        Each that was a sentence comes with its rarest n-gram's count, which is at least its own.
+        """
+        model, contents = self._model, self._model.contents
+        kept, counts, trie = contents.sentences, contents.counts, contents.tables.trie
+        if not (kept and kept.is_sample and contents.fingerprints) or counts is None:
+            return []
+        tokens, typed = self._given.tokens, ""
+        if contents.tokenizer.has_word_tokens:
+            tokens, typed = contents.tokenizer.split_typing(self._given.text)
+        tokens, found = respelled(model, tokens, True), list[tuple[int, list[str]]]()
+        paths = [(-1.0, tokens, MAX_COUNT, model.start(tokens))]
+        for _ in range(_PATHS_A_RESULT * self._k):
+            if not paths or len(found) == _ENDINGS_A_RESULT * self._k:
+                break
+            chance, path, least, state = heapq.heappop(paths)
+            if path[-1:] == [MARKERS[EOS]]:
+                found += [(least, path[:-1])] * contents.is_copy(path[:-1])
+                continue
+            row = trie.entries(slice(state, state + 1))
+            columns, seen = trie.words_of(row), counts[row]
+            shares = seen / max(seen.sum(), 1)
+            if typed and path is tokens:
+                shares *= np.isin(columns, columns_starting(contents, typed, True))
+            for i in filter(shares.item, np.argsort(-shares)[: _ENDINGS_A_RESULT * self._k]):
+                longer, after = (
+                    [*path, model.word(columns.item(i))],
+                    model.advance(state, columns.item(i))[1],
+                )
+                heapq.heappush(paths, (chance * shares[i], longer, min(least, seen.item(i)), after))
+        return sorted(found, reverse=True)
+
+    def _written(self) -> list[Completion]:
         starts = self._starts()
         candidates = [each for start in starts for each in self._real_endings(start)]
         chosen = self._varied(candidates)
@@ -204,6 +291,7 @@ class _Search:
                 yield path._replace(logprob=path.logprob + end), EOS
             return
         wanted = _WIDTH * (2 if path.ending else self._k + 2) + len(self._avoid)
+        wanted *= 2 if self._blocklist else 1
         said = self._said | self._pairs(tokens[-len(path.ending) - self._pair :])
         has_open_mark = [roles[token] for token in path.ending].count(MARK) < self._unfinished.added
         has_stopped = bool(path.ending) and roles[tokens[-1]] == STOP and len(tokens) >= self._least
@@ -268,7 +356,14 @@ class _Search:
         """The first `given` are not checked for what is to be avoided."""
         stops = range(given + 1, len(tokens) + 1)
         phrases = (tokens[max(stop - n, 0) : stop] for n in self._avoided_lengths for stop in stops)
-        return len(tokens) <= self._most and self._avoid.isdisjoint(phrases)
+        if len(tokens) > self._most or not self._avoid.isdisjoint(phrases):
+            return False
+        if self._blocklist is None:
+            return True
+        tokenizer = self._model.contents.tokenizer
+        join = " ".join if tokenizer.has_word_tokens else tokenizer.join
+        before = join(tokens[:given])
+        return self._blocklist.allows(join(tokens).removeprefix(before), before)
 
     def _pairs(self, tokens: Phrase) -> set[Phrase]:
         """The runs of tokens that make about two words."""

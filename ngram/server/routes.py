@@ -5,19 +5,20 @@ import math
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict
 
 from ngram.api import results
 from ngram.api.model import Model
-from ngram.corpus.sentences import split_document
+from ngram.corpus.sentences import ENDS, is_finished, last_sentence, split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
+from ngram.generation.insertion import continuation_edit, word_edit
 from ngram.generation.prompt import Completion
-from ngram.generation.suggest import with_suggestion
+from ngram.generation.typos import Correction
 from ngram.scoring.explanation import TokenScore
 from ngram.server import limits
-from ngram.server.arguments import arguments_of
-from ngram.server.limits import Refusal, Reply
+from ngram.server.limits import Refusal, Reply, arguments_of
 
 _Results = Sequence[Mapping[str, Any]]
 
@@ -45,6 +46,21 @@ class Hints(TypedDict):
     added: str
     words: list[str]
     texts: list[str]
+    edit: dict[str, str] | None
+    edits: list[dict[str, str]]
+
+
+class Ending(TypedDict):
+    added: str
+    edit: dict[str, str]
+
+
+class Context(TypedDict):
+    earlier: str
+    text: str
+    tokens: list[str]
+    unknown: list[str]
+    next: Sequence[Mapping[str, Any]]
 
 
 class Sentence(TypedDict):
@@ -53,7 +69,7 @@ class Sentence(TypedDict):
 
 
 def _score(model: Model, text: Text, **settings: Any) -> list[ScoredText]:
-    scores = model.explain(text, bos=settings["bos"], eos=settings["eos"])
+    scores = model.explain(text, **{key: settings[key] for key in ("bos", "eos", "spell_unknown")})
     mean = sum(score.logprob for score in scores) / len(scores) if scores else math.nan
     # Anything lower would overflow. JSON has neither NaN nor infinity, so both become null.
     has_perplexity = model.smoothing.normalised and mean > -700
@@ -68,26 +84,61 @@ def _score(model: Model, text: Text, **settings: Any) -> list[ScoredText]:
     ]
 
 
-def hints(model: Model, text: str, k: int = 3, confidence: float = 0.3) -> list[Hints]:
-    """For a text box: the continuation, the suggested words, and the text once each is taken."""
-    offers = _offers(model, text, k + 1)
-    if offers.pop(text, None):  # the last word may be whole already, so next words make up the k
-        offers |= _offers(model, f"{text} ", k)
-    added = model.continuation(text, confidence)
-    return [{"added": added, "words": list(offers.values())[:k], "texts": list(offers)[:k]}]
+def hints(
+    model: Model, text: str, k: int = 3, confidence: float = 0.3, after: str = ""
+) -> list[Hints]:
+    """For a text box: the continuation and the suggested words, and how to put each into it."""
+    tokenizer, words = model.tokenizer, model.suggest(text, k + 1)
+    added, typed = model.continuation(text, confidence), tokenizer.split_typing(text)[1]
+    edit = continuation_edit(model._predictor, text, added, after)._asdict() if added else None
+    # If the last word may be whole already, longer words and then next words make up the k.
+    is_whole = typed in words and not after[:1].isalnum()
+    if is_whole:
+        words = [word for word in words if word != typed and word.startswith(typed)]
+    offers = {word: word_edit(tokenizer, text, word, after) for word in words[:k]}
+    if is_whole and len(offers) < k:
+        for word in model.suggest(f"{text} ", k - len(offers)):
+            offers.setdefault(word, continuation_edit(model._predictor, text, f" {word}", after))
+    texts = [text.removesuffix(each.typed) + each.text for each in offers.values()]
+    edits = [each._asdict() for each in offers.values()]
+    return [{"added": added, "words": list(offers), "texts": texts, "edit": edit, "edits": edits}]
 
 
-def _offers(model: Model, text: str, k: int) -> dict[str, str]:
-    return {with_suggestion(model.tokenizer, text, word): word for word in model.suggest(text, k)}
+def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Ending]:
+    """For a text box: ways to finish the sentence, and how to put each into it."""
+    return [
+        {"added": added, "edit": continuation_edit(model._predictor, text, added, after)._asdict()}
+        for completion in model.complete(text, k)
+        if (added := completion.added)
+    ]
 
 
-def explain_sentences(model: Model, text: Text) -> list[Sentence]:
+def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = True) -> _Results:
+    """`predict` after the last sentence of a text, with the tokens that it goes by."""
+    tokenizer, earlier = model.tokenizer, ""
+    if isinstance(context, str):
+        unstopped = context.rstrip(ENDS)  # the sentence goes on until a space follows its stop
+        earlier = unstopped.removesuffix(last_sentence(unstopped, tokenizer.newlines))
+        context = context.removeprefix(earlier)
+    tokens = tokenizer.prompt_tokens(context)
+    predicted = results.predictions(model.predict(tokens, k, bos=bos or bool(earlier)))
+    unknown = [token for token in tokens if token not in model.vocabulary]
+    text = tokenizer.join(tokens)
+    return [Context(earlier=earlier, text=text, tokens=tokens, unknown=unknown, next=predicted)]
+
+
+def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> list[Sentence]:
     """`explain` for each sentence of a longer text."""
     if not isinstance(text, str):
         text = model.tokenizer.join(text)
+    # A few lines are too few to judge a layout by. A list has no punctuation, or has it on each.
+    lines = filter(None, map(str.strip, text.splitlines()))
+    is_wrapped = any(mark in text for mark in f"{ENDS},") and not all(map(is_finished, lines))
+    split = model.tokenizer.auto_split or ("prose" if is_wrapped else "auto")
+    explain = partial(model.explain, spell_unknown=spell_unknown)
     return [
-        {"text": sentence, "tokens": results.token_scores(model.explain(sentence))}
-        for sentence in split_document(text, model.tokenizer.auto_split or "auto")
+        {"text": sentence, "tokens": results.token_scores(explain(sentence))}
+        for sentence in split_document(text, split)
         if sentence.strip()
     ]
 
@@ -96,8 +147,8 @@ def _shaped(call: Callable[..., Any], shape: Callable[[Any], _Results]) -> Calla
     return lambda model, **arguments: shape(call(model, **arguments))
 
 
-def _continuation(model: Model, text: str, confidence: float) -> _Results:
-    return results.continuations(text, model.continuation(text, confidence))
+def _continuation(model: Model, text: str, **settings: Any) -> _Results:
+    return results.continuations(text, model.continuation(text, **settings))
 
 
 ROUTES = {
@@ -110,9 +161,13 @@ ROUTES = {
         Route(Model.fill, Completion, _shaped(Model.fill, results.completions)),
         Route(Model.sample, results.Sample, _shaped(Model.sample, results.samples)),
         Route(Model.sources, results.Sample, _shaped(Model.sources, results.samples)),
+        Route(Model.correct, results.Sample, _shaped(Model.correct, lambda text: [{"text": text}])),
+        Route(Model.corrections, Correction, _shaped(Model.corrections, results.corrections)),
         Route(Model.score, ScoredText, _score),
         Route(Model.explain, TokenScore, _shaped(Model.explain, results.token_scores)),
         Route(hints, Hints, hints, True),
+        Route(endings, Ending, endings, True),
+        Route(explain_context, Context, explain_context),
         Route(explain_sentences, Sentence, explain_sentences),
     )
 }
@@ -123,10 +178,10 @@ class _Notices(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.messages: list[str] = []
+        self.notices: list[NgramError] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
+        self.notices.append(NgramError(getattr(record, "template", record.getMessage())))
 
 
 _NOTICES = _Notices()
@@ -139,7 +194,7 @@ def keep_notices_for_callers() -> None:
 
 
 def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
-    _NOTICES.messages.clear()
+    _NOTICES.notices.clear()
     try:
         if arguments.pop("learn", False):
             model = _having_read(model, arguments["text"])
@@ -153,8 +208,9 @@ def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
         frames = "".join(traceback.format_tb(error.__traceback__))
         print(f"{type(error).__name__} in {name}:\n{frames}", file=sys.stderr, flush=True)
         return Refusal(500, "the server failed; its output says where").reply
-    if _NOTICES.messages:
-        content["notices"] = _NOTICES.messages
+    if notices := _NOTICES.notices:
+        content["notices"] = list(map(str, notices))
+        content["options"] = [name for notice in notices for name in notice.options]
     reply = Reply.of(200, content)
     if len(reply.body) > limits.ANSWER_BYTES:
         limit = f"the limit of {limits.ANSWER_BYTES >> 20} MB"

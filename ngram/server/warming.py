@@ -47,6 +47,7 @@ def _build_indexes(model: Model) -> None:
         (model.score, text),
         (model.score, text.split()),
         (model.complete, text),
+        (model.corrections, f"{word} teh {word}"),
         (model.fill, f"{word} ___"),
         (model.sample, 1),
     ]

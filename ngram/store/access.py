@@ -17,9 +17,9 @@ from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT, AnyTrie, Trie
 
 ABSENT = -1
-# A search cuts its range into 2 or 8 parts at a step. Halving reads least. Cutting eight ways reads
-# more, but all at once, and so waits for memory a third as often.
-_HALVES, _EIGHTHS = 1, 3
+# A search cuts its range into 2, 4 or 8 parts at a step. Halving reads least. Cutting eight ways
+# reads more, but all at once, and so waits for memory a third as often.
+_HALVES, _QUARTERS, _EIGHTHS = 1, 2, 3
 # Words in a line of the processor's cache. A range this short is searched without waiting.
 _LINE = 16
 
@@ -120,18 +120,6 @@ def find_key(trie: AnyTrie, row: int, key: int) -> int:
     return _settle(trie, low, size, key, _LINE)
 
 
-@inlined
-def find_from(trie: AnyTrie, row: int, word: int) -> int:
-    """The entry in `row` of the lowest word from `word` up, or ABSENT."""
-    low, size = _search_range(trie, row, word)
-    while size > 1:
-        half = size >> 1
-        low, size = low + (half if word_of(trie, low + half) <= word else 0), size - half
-    if size and word_of(trie, low) < word:
-        low += 1
-    return low if low < row_stop(trie, row) else wide(ABSENT)
-
-
 @lean_kernel
 def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
     """Replace each row in `places` by the entry of its key there, or ABSENT. ABSENT stays so.
@@ -146,7 +134,7 @@ def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) 
 @inlined
 def find_few(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
     """`find_many` for the words of one sentence, which are too few to hide each other's waits."""
-    _find_by_turns(trie, keys, places, scratch, _EIGHTHS, _LINE)
+    _find_by_turns(trie, keys, places, scratch, _QUARTERS, _LINE)
 
 
 @inlined

@@ -20,7 +20,7 @@ from ngram.tokens.writing import traits as bits
 from ngram.tokens.writing import writer
 from ngram.tokens.writing.forms import LineStyle, ProseStyle, TreebankStyle, WritingStyle
 from ngram.tokens.writing.quotes import DASHES, MARKS, PAIRED, UNCLOSED, UNOPENED
-from ngram.tokens.writing.writer import COMPLETE, DROP, KEEP, FormRows, Prompted
+from ngram.tokens.writing.writer import COMPLETE, KEEP, FormRows, Prompted
 
 NEWLINE = "\n"
 
@@ -58,6 +58,10 @@ class TokenizerKind(ABC):
     """Whether a line's tokens are just those of its space-separated pieces."""
     is_verbatim = False
     """Whether those pieces are the tokens, as in text that was tokenised beforehand."""
+    reads_markers = True
+    """Whether "<s>" and "</s>" around a string are found before it is split."""
+    takes_documents_whole = False
+    """Whether a document is scored as one sentence, unless the user chooses a split."""
     style: WritingStyle | None = None
     """How its tokens are written, if that goes token by token."""
 
@@ -147,7 +151,7 @@ class TokenizerKind(ABC):
         """Write each span of the sentence's `tokens` between two neighbouring `typed` parts."""
         assert self.style
         rows = self.rows()
-        spelled, work, _ = rows.writer.analyse(rows.of(tokens), DROP)
+        spelled, work, _ = rows.writer.analyse(rows.of(tokens), KEEP)
         traits, begins, ends = work[writer.TRAITS], work[writer.BEGINS], work[writer.ENDS]
         text = typed[0]
         for span, after in zip(spans, typed[1:], strict=True):
@@ -172,6 +176,7 @@ class TokenizerKind(ABC):
 
 class WhitespaceKind(TokenizerKind):
     splits_at_spaces = is_verbatim = True
+    reads_markers = False  # they are pieces like any other
 
     def __init__(self, settings: KindSettings) -> None:
         super().__init__(settings)

@@ -79,14 +79,25 @@ def test_the_shell_suggests_in_grey_takes_with_tab_and_scores(model):
     ],
 )
 def test_what_tab_takes(harbour, typed, taken):
-    assert accepted(harbour, typed) == taken
+    edit = accepted(harbour, typed)
+    assert (typed.removesuffix(edit.typed) + edit.text if edit else typed) == taken
+
+
+def test_the_shell_spaces_what_it_takes_as_the_page_does(model):
+    terminal = Terminal("shell", model)
+    terminal.wait_for("> i")
+    terminal.process.send("i love kang\t, i love kang\t too")
+    terminal.wait_for("> i love kangaroos, i love kangaroos too")
+    terminal.process.send("\x15i lobe them" + "\x1b[D" * 7 + "\t!")
+    terminal.wait_for("> i love! them")
+    terminal.process.close()
 
 
 def test_the_shell_learns_within_a_line_and_forgets_what_is_deleted(harbour):
     writer = ShellSession(harbour)
-    line = "The quokka saw a quo"
+    line = "The quokka saw a quokk"
     assert writer.view(line).suggest(line) == ["quokka"]
-    assert writer.view("The quo").suggest("The quo") == []
+    assert writer.view("The quokk").suggest("The quokk") == []
 
 
 def test_sample_says_how_many_were_copies(model):

@@ -12,6 +12,7 @@ SENTENCE = "The keeper yodelled at the sea."
 CALLS = [
     ("suggest", {"text": "The keeper w", "k": 4}, ["The keeper w", "-k", "4"]),
     ("continuation", {"text": "The keeper climbed"}, ["The keeper climbed"]),
+    ("continuation", {"text": "The kee", "avoid": ["keeper"]}, ["The kee", "--avoid", "keeper"]),
     ("predict", {"context": "The", "prefix": "k"}, ["The", "--prefix", "k"]),
     ("complete", {"prompt": "The grey c", "avoid": ["sea"]}, ["The grey c", "--avoid", "sea"]),
     ("complete", {"prompt": "The grey", "raw": True}, ["The grey", "--raw"]),
@@ -49,6 +50,18 @@ def test_score_answers_as_its_command_prints(server, model_file):
     ]
 
 
+def test_unknown_words_can_be_spelled_out(server, harbour):
+    asked = {"text": "Thekeeperlitthelamp.", "spell_unknown": True}
+    expected = harbour.score(**asked)
+    [scored], [sentence] = (
+        server.results(name, **asked) for name in ("score", "explain_sentences")
+    )
+    assert scored["logprob"] == pytest.approx(expected)
+    assert scored["perplexity"] == pytest.approx(math.exp(-expected / scored["tokens"]))
+    for tokens in server.results("explain", **asked), sentence["tokens"]:
+        assert sum(each["logprob"] for each in tokens) == pytest.approx(expected)
+
+
 def test_an_impossible_sentence_scores_null(server):
     [result] = server.results("score", "markup", text="now see")
     assert result["logprob"] is result["perplexity"] is None
@@ -76,11 +89,11 @@ def test_a_long_text_gets_from_a_worker_what_python_gives(server, harbour):
 
 
 def test_what_is_learned_lasts_for_one_request(server):
-    assert server.results("suggest", text="A quokka sat. The quo", learn=True) == [
+    assert server.results("suggest", text="A quokka sat. The quokk", learn=True) == [
         {"word": "quokka"}
     ]
-    assert server.results("suggest", text="The quo", learn=True) == []
-    assert server.results("suggest", text="A quokka sat. The quo") == []
+    assert server.results("suggest", text="The quokk", learn=True) == []
+    assert server.results("suggest", text="A quokka sat. The quokk") == []
 
 
 def test_hints_say_what_the_text_becomes(server):
@@ -88,6 +101,48 @@ def test_hints_say_what_the_text_becomes(server):
     assert hints["texts"] == ["The keeper was", "The keeper walked"]
     [hints] = server.results("hints", text="The keeper climbed")
     assert (len(hints["words"]), hints["texts"][0]) == (3, "The keeper climbed the")
+
+
+def test_hints_and_endings_say_how_to_edit_the_text(server):
+    [hints] = server.results("hints", text="The kee", after="per sat", k=1)
+    edit = {"typed": "kee", "rest": "per", "text": "keeper", "space": "", "closers": ""}
+    assert hints["edits"] == [edit]
+    [ending] = server.results("endings", text="It rained. ", after="She sat", k=1)
+    assert (ending["edit"]["text"], ending["edit"]["space"]) == (ending["added"], " ")
+
+
+def test_typos_are_mended_and_listed(server):
+    text = "🙂 The keeper lit the lmap."
+    assert server.results("correct", text=text) == [{"text": "🙂 The keeper lit the lamp."}]
+    [found] = server.results("corrections", text=text)
+    assert found == {"start": 21, "end": 25, "typed": "lmap", "word": "lamp"}
+    assert server.post("correct", model="harbour", text=["lmap"])[1]["options"] == ["text"]
+
+
+def test_grey_text_after_an_opening_quote_begins_a_speech(server):
+    [hints] = server.results("hints", text='She said, "', confidence=0.1)
+    assert hints["added"].split()[0] == hints["words"][0] == "I"
+
+
+def test_a_context_is_the_last_sentence_or_the_tokens_given(server, harbour):
+    [typed] = server.results("explain_context", context="It was late. The zorp")
+    assert (typed["earlier"], typed["unknown"]) == ("It was late. ", ["zorp"])
+    assert typed["next"] == server.results("predict", context="The zorp")
+    [given] = server.results("explain_context", context=["late", ".", "The"])
+    assert (given["tokens"], given["text"]) == (["late", ".", "The"], "late. The")
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences"),
+    [
+        ("The keeper walked down\nto the harbour.", 1),
+        ("He looked at the boat, and\nMara looked at him. They sat", 2),
+        ("it rained.\nthe cat sat.", 2),
+        ("grey cat\nold keeper", 2),
+    ],
+)
+def test_a_line_break_ends_a_sentence_only_in_a_list(server, text, sentences):
+    assert len(server.results("explain_sentences", text=text)) == sentences
 
 
 def test_a_long_text_is_explained_by_the_sentence(server):

@@ -13,7 +13,7 @@ from ngram.ensemble.gate import gate_shape
 from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.formats.native.container import Container, write_container
 from ngram.formats.native.soundness import check_contents
-from ngram.formats.native.views import View, view_from, view_parts
+from ngram.formats.native.views import LEARNED, View, view_from, view_parts
 from ngram.formats.settings import (
     MISFITS,
     tokenizer_from,
@@ -33,6 +33,7 @@ from ngram.store.damage import Arrays, Damaged, check_array, require
 from ngram.store.named_arrays import from_arrays, packed_from_arrays, to_arrays
 from ngram.store.packed.integers import PackedIntegers
 from ngram.store.tables import (
+    CUT_OFF,
     IMPORTED,
     KNOTS,
     MIXTURE,
@@ -88,6 +89,11 @@ def write_model(path: StrPath, stored: Stored) -> None:
 def read_model(path: StrPath) -> Stored:
     try:
         container = Container(path)
+        if container.metadata.get("format") == LEARNED:
+            raise NgramError(
+                f"{path} holds only what a view learned; load its model and give this file to "
+                "model.adaptive(), or to a command's --learned"
+            )
         if container.metadata.get("format") != FORMAT:
             raise Damaged("its header names another format")
     except Damaged as error:
@@ -230,7 +236,7 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
         return Discounts(one, two, more, bool(given.estimated), tuple(higher), slopes)
 
     name, epsilon = settings["name"], settings["epsilon"]
-    require(name in (*METHODS, IMPORTED, MIXTURE))
+    require(name in (*METHODS, CUT_OFF, IMPORTED, MIXTURE))
     auto = settings.get("auto", None if name == "add-epsilon" else False)
     return Smoothing(
         name,

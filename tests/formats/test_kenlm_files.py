@@ -139,7 +139,11 @@ def test_the_vocabulary_and_the_tokenizer_are_as_for_the_arpa_file(tmp_path):
         for binary in *binaries, pickle.loads(pickle.dumps(binaries[0])):
             assert (binary.vocabulary, binary.sizes) == (text.vocabulary, text.sizes)
             assert binary.tokenizer == text.tokenizer
-            assert binary.score("A CAFÉ, bad cab") == approx(text.score("A CAFÉ, bad cab"))
+            for spell_unknown in False, True:
+                expected = text.score("A CAFÉ, bad cab", spell_unknown=spell_unknown)
+                assert binary.score("A CAFÉ, bad cab", spell_unknown=spell_unknown) == approx(
+                    expected
+                )
     assert "café".encode().decode("latin-1") in (
         ngram.load(FOLDER / "bigrams.probing", encoding="latin-1").vocabulary
     )

@@ -82,8 +82,8 @@ class _Columns(dict[str, int]):
         return column
 
 
-class Adapting:
-    """A `Predictor`. Only `learn`, `learning_states`, `read` and `finish` change its memory."""
+class Adapting(Predictor):
+    """Only `learn`, `learning_states`, `read` and `finish` change its memory."""
 
     def __init__(self, inner: Predictor, memory: ViewMemory) -> None:
         self.inner, self.memory, self.contents = inner, memory, inner.contents
@@ -100,6 +100,13 @@ class Adapting:
         if isinstance(predictor, Adapting):
             return cls(predictor.inner, deepcopy(predictor.memory))
         return cls(predictor, ViewMemory())
+
+    @property
+    def trained(self) -> Predictor:
+        return self.inner
+
+    def over_words(self, words: Predictor) -> Predictor:
+        return Adapting(words, self.memory)
 
     def moved_to(self, inner: Predictor) -> "Adapting":
         """A new one over another model, whose words may differ, with all that this has learned."""

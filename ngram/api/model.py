@@ -51,11 +51,11 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
 
     @property
     def order(self) -> int:
-        return self._unchecked.contents.tables.trie.order
+        return self._unchecked.order
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._unchecked.predictor.vocabulary
+        return self._unchecked.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -78,7 +78,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
     @property
     def sizes(self) -> list[int]:
         """How many distinct n-grams there are of each length, from 1 up."""
-        return self._unchecked.contents.tables.trie.sizes
+        return self._unchecked.sizes
 
     def smoothed(
         self,
@@ -182,7 +182,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
     def save(self, path: StrPath, *, threads: int | None = None) -> None:
         """Write the model to one file, as ARPA if its name ends in .arpa, .arpa.gz or the like.
 
-        An earlier file there stays whole until this one is.
+        An earlier file there stays whole until this one is. A KenLM trie is saved as a full model.
 
         >>> model.save("story.arpa")
         >>> ngram.load("story.arpa").sizes == model.sizes
@@ -313,9 +313,9 @@ def load(
     encoding: str | None = None,
     threads: int | None = None,
 ) -> Model:
-    """Open a model file or an ARPA file. A view that was saved comes back as a view.
+    """Open a model file, an ARPA file or a KenLM binary. A saved view comes back as a view.
 
-    The options are for other toolkits' ARPA files, whose tokenizer is "whitespace" by default.
+    The options are for other toolkits' files, whose tokenizer is "whitespace" by default.
 
     >>> model.save("story.ngram")
     >>> load("story.ngram").sizes == model.sizes

@@ -137,7 +137,7 @@ class SamplingMethods(WritingMethods):
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self._words, self._trained if self._has_classes else None)
+        return Sampler(self._words, self._trained.reranker)
 
 
 def _check_memory(sentences: int) -> None:

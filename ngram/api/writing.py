@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from ngram.adaptive.adapting import Adapting
 from ngram.api.base import ModelBase
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number, whole_number
@@ -142,8 +141,8 @@ class WritingMethods(ModelBase):
         start = Prompt(self._words, prompt, bos)
 
         def best(n: int) -> list[Completion]:
-            if smoothed and self._has_classes:
-                return rescored_completions(self._words, self._trained, start, n, conditions)
+            if smoothed and (reranker := self._trained.reranker):
+                return rescored_completions(self._words, reranker, start, n, conditions)
             return exact_completions(self._words, start, n, conditions, bool(smoothed))
 
         return best_allowed(conditions.blocklist, best, k, lambda each: each.added, start.text)
@@ -164,9 +163,7 @@ class WritingMethods(ModelBase):
     def _backing_off(self) -> Predictor:
         """The predictor, over Kneser-Ney. Most other smoothers are lost in an unseen context."""
         words, predictor = self._words.kneser_ney, self._predictor
-        if words is self._words:
-            return predictor
-        return Adapting(words, predictor.memory) if isinstance(predictor, Adapting) else words
+        return predictor if words is self._words else predictor.over_words(words)
 
     def fill(
         self,
@@ -185,6 +182,6 @@ class WritingMethods(ModelBase):
         'The grey cat sat down.'
         """
         k, blocklist = whole_number("k", k, 1), self._blocklists.avoiding(avoid)
-        if self._is_plain:
+        if self._word_states:
             return blanks.fill(self._words, text, k, choices, blocklist)
         return rescored_fillings(self._words, self._predictor, text, k, choices, blocklist)

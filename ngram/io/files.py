@@ -35,6 +35,7 @@ _BYTE_ORDER_MARKS = {
     (codecs.BOM_UTF8,): "utf-8",
 }
 _NOT_TEXT = {
+    b"mmap lm http": "a KenLM binary file, not text; give it as a model, and not compressed",
     rb"%PDF-\d": "a PDF; extract its text first, as pdftotext does",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP": "an image; give a text file",
     rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|word/|xl/|ppt/|mimetype)"

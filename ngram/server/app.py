@@ -80,7 +80,7 @@ class Service:
     async def _health(self, request: Request) -> Response:
         try:
             for model in self._models.values():
-                model._checked()
+                model._contents.check_file()
         except NgramError:  # its message has a path, and this route needs no token
             raise Refusal(503, "a model's file was written over; restart the server") from None
         return response(Reply.of(200, {"results": []}))
@@ -95,8 +95,13 @@ class Service:
         arguments = parsed(ROUTES[route].arguments, body)
         name = self._model_name(arguments.pop("model"))
         model = self._models[name]
-        is_plain = model._is_plain and not model.tokenizer.is_subword and not arguments.get("learn")
-        if route in _LOOK_UPS and is_plain and len(body) <= _SHORT_BODY:
+        is_quick = model._unchecked.is_quick and not model.tokenizer.is_subword
+        if (
+            route in _LOOK_UPS
+            and is_quick
+            and not arguments.get("learn")
+            and len(body) <= _SHORT_BODY
+        ):
             # Under load, yielding makes the waiting requests take each stage together, which
             # keeps its code in the processor's cache.
             await asyncio.sleep(0)

@@ -105,6 +105,10 @@ class Adapting(Predictor):
     def trained(self) -> Predictor:
         return self.inner
 
+    @property
+    def learned_words(self) -> Sequence[str]:
+        return self.memory.words
+
     def over_words(self, words: Predictor) -> Predictor:
         return Adapting(words, self.memory)
 

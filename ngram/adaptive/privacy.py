@@ -15,7 +15,7 @@ from ngram.adaptive.blending import BY_CLASS, SHIFT, renumbered
 from ngram.adaptive.recent_counts import RecentCounts
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.generation.suggest import word_key
+from ngram.generation.likeliest import word_key
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK

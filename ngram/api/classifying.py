@@ -63,7 +63,7 @@ def classify(
     labels, workers = _checked_labels(models), thread_count(threads)
     for model in models.values():
         if model not in _opened:
-            _opened[model] = OpenVocabulary(model._trained, model._speller)
+            _opened[model] = OpenVocabulary(model._trained, model._trained.speller)
     results = []
     for batch in document_batches(texts):
         evidence, margins, lengths = _weigh_any_case(list(models.values()), batch, workers)

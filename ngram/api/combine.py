@@ -1,6 +1,7 @@
 """Making one model from several."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ngram.api.model import AdaptiveModel, Model
 from ngram.combining.merge import merge_contents
@@ -26,7 +27,8 @@ def merge(
     >>> merge([train(["i like dogs"]), train(["i like cats"])], weights=[2, 1]).count("like dogs")
     2
     """
-    return Model(merge_contents(_contents(models), weights, thread_count(threads)))
+    parts = _contents(models)
+    return _blocking_all(parts, merge_contents(parts, weights, thread_count(threads)))
 
 
 def mix(
@@ -47,7 +49,13 @@ def mix(
     >>> round(mix([dogs, cats], [3, 1]).prob("dogs", "i like"), 2)
     0.75
     """
-    return Model(mix_contents(_contents(models), weights, dev, thread_count(threads)))
+    parts = _contents(models)
+    return _blocking_all(parts, mix_contents(parts, weights, dev, thread_count(threads)))
+
+
+def _blocking_all(parts: list[Contents], combined: Contents) -> Model:
+    blocklist = dict.fromkeys(entry for part in parts for entry in part.blocklist)
+    return Model(replace(combined, blocklist=tuple(blocklist)))
 
 
 def _contents(models: Iterable[Model]) -> list[Contents]:

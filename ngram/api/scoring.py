@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, tee
 from time import perf_counter
 from typing import TypeGuard
@@ -25,9 +25,8 @@ from ngram.scoring.evaluation import Evaluation, evaluate, evaluate_few, unknown
 from ngram.scoring.explanation import Explanation
 from ngram.scoring.scores import Scored, log_of_base
 from ngram.scoring.sentence import LOGPROB, TOKENS
-from ngram.scoring.spelling import Speller
 from ngram.tokens.ids import Encoder, batches
-from ngram.tokens.vocabulary import UNK, UNSEEN
+from ngram.tokens.vocabulary import UNSEEN
 
 # Up to this many sentences, scoring them one by one is over before a batch is set up.
 _FEW = 100
@@ -157,7 +156,7 @@ class ScoringMethods(ModelBase):
             return scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
         parts, again = tee(parts)
         scored = scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
-        return self._speller.charged(scored, chain.from_iterable(again))
+        return self._trained.speller.charged(scored, chain.from_iterable(again))
 
     def score_documents(
         self,
@@ -199,7 +198,7 @@ class ScoringMethods(ModelBase):
         [('The', 2), ('keeper', 3), ('yodelled', 1)]
         """
         scores = self._predictor.explain(text, bos, eos)
-        return self._speller.explained(scores) if spell_unknown else scores
+        return self._trained.speller.explained(scores) if spell_unknown else scores
 
     def evaluate(
         self,
@@ -240,12 +239,6 @@ class ScoringMethods(ModelBase):
         result = evaluate(scored, normalised, charge)
         return typist.report(result) if typist else result
 
-    @cached_property
-    def _speller(self) -> Speller:
-        trained = self._trained
-        unk_logprob, _ = trained.advance(trained.start("", False), UNK)
-        return Speller(trained.vocabulary, self._contents.tokenizer, math.exp(unk_logprob))
-
     def _document_scorer(
         self,
         base: float | None,
@@ -257,7 +250,7 @@ class ScoringMethods(ModelBase):
     ) -> DocumentScorer:
         contents, score = self._contents, self._predictor.score_stream
         encoder = Encoder(contents.tokenizer, self._predictor.columns)
-        workers, speller = thread_count(threads), self._speller if spell_unknown else None
+        workers, speller = thread_count(threads), self._trained.speller if spell_unknown else None
         return DocumentScorer(contents, score, encoder, base, per_token, bos, eos, workers, speller)
 
     def _typist(self, adapt: bool) -> Typist:

@@ -1,6 +1,5 @@
 """A model's methods that write text."""
 
-import math
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -18,7 +17,7 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
 from ngram.generation.suggest import suggest
 from ngram.generation.typos import Correction, Corrector
-from ngram.tokens.vocabulary import MARKERS
+from ngram.tokens.vocabulary import without_markers
 
 
 class WritingMethods(ModelBase):
@@ -43,12 +42,8 @@ class WritingMethods(ModelBase):
         given = Prompt(self._words, context, bos)
 
         def written(prediction: tuple[str, float]) -> str:
-            is_marker = prediction[0] in MARKERS
-            return (
-                ""
-                if is_marker
-                else given.added_in(given.write_as_it_is([*given.tokens, prediction[0]]))
-            )
+            tokens = without_markers([*given.tokens, prediction[0]])
+            return given.added_in(given.write_as_it_is(tokens))
 
         return best_allowed(blocklist, best, k, written, given.text)
 
@@ -85,13 +80,7 @@ class WritingMethods(ModelBase):
 
     @cached_property
     def _corrector(self) -> Corrector:
-        from ngram.api.open_vocabulary import OpenVocabulary
-
-        spelling = OpenVocabulary(self._words.kneser_ney, 1)
-        return Corrector(
-            self._words.kneser_ney,
-            lambda word: -math.log(spelling._unk_scale) - spelling._speller.score(list(word)),
-        )
+        return Corrector(self._words.kneser_ney)
 
     @cached_property
     def _blocklists(self) -> Blocklists:

@@ -1,4 +1,4 @@
-"""The commands that make a model from models: convert, update, merge, mix, prune and compact."""
+"""The commands that make a model from models, such as merge, prune and compact."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ import click
 import ngram
 from ngram.cli import options
 from ngram.cli.info import file_size, model_facts
-from ngram.cli.output import json_option, notice, print_json, report_left_out
+from ngram.cli.output import amount, json_option, notice, print_json, report_left_out
 from ngram.io.atomic import check_output
 from ngram.io.files import StrPath
 
@@ -198,6 +198,41 @@ def compact(
         )
     model = ngram.load(path, threads=threads, **how)
     _save(model.compact(bits=bits, threads=threads, memory=memory), output, as_json, threads)
+
+
+@click.command()
+@options.model_argument
+@click.argument("lists", metavar="[FILES]...", nargs=-1)
+@click.option("--words", multiple=True, metavar="WORD,WORD", help="Block these too.")
+@click.option("--replace", is_flag=True, help="Drop the list that the model has.")
+@_output_option
+@options.encoding_option
+@options.force_option
+@json_option
+def block(
+    path: str,
+    lists: tuple[str, ...],
+    words: tuple[str, ...],
+    replace: bool,
+    output: str,
+    encoding: str | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Make a model that never writes some words or phrases.
+
+    A file has one a line. Letter case is ignored, and darn* is any word that begins so. The output
+    may be MODEL itself.
+    """
+    from ngram.io.files import read_text
+
+    if not (lists or words or replace):
+        raise click.UsageError("name a file of words, or give them with --words")
+    _check(output, force, lists)
+    entries = [*words, *(read_text(name, encoding) for name in lists)]
+    model = ngram.load(path).blocking(entries, replace=replace)
+    _save(model, output, as_json)
+    notice(f"It blocks {amount(len(model.blocklist), 'word')}.")
 
 
 def _load_model(path: str, threads: int | None = None) -> "Model":

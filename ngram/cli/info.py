@@ -44,6 +44,7 @@ def info(path: str, as_json: bool) -> None:
             "{sentences:,} sentences, {tokens:,} tokens".format(**facts) if trained else "",
         ),
         ("keeps", amount(kept, "distinct sentence") if kept else "no sentences"),
+        ("blocks", amount(len(model.blocklist), "word") if model.blocklist else ""),
         ("counts", "none" if model._contents.counts is None else ""),
         (
             "vocabulary",

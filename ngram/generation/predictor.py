@@ -1,8 +1,9 @@
 """What scoring and generation ask of any model: plain, an ensemble, a view or a KenLM file."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
 from ngram.scoring.explanation import Explanation, explanation_of
 from ngram.scoring.scores import Scored, score_batches
 from ngram.scoring.sentence import Totals
+from ngram.scoring.spelling import Speller
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, IdStream, encode
-from ngram.tokens.vocabulary import UNSEEN, Vocabulary
+from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
 
 Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
 """Given k, a prefix and whether it is for suggesting: the likeliest columns after one state, with
@@ -48,6 +50,16 @@ class Predictor(ABC):
     def word(self, column: int) -> str:
         """The reverse of `columns`."""
         return self.contents.vocabulary[column]
+
+    @property
+    def learned_words(self) -> Sequence[str]:
+        """Those of the vocabulary that the word model lacks."""
+        return ()
+
+    @cached_property
+    def speller(self) -> Speller:
+        unk_logprob, _ = self.advance(self.start("", False), UNK)
+        return Speller(self.vocabulary, self.contents.tokenizer, math.exp(unk_logprob))
 
     @property
     def sizes(self) -> list[int]:

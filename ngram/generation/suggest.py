@@ -70,7 +70,7 @@ def _with_near_words(predictor: Predictor, state: int) -> Ranking:
         best = exact[0][1] if exact else 0.0
         if best >= _GOOD_MATCH or len(prefix) < _FEWEST_LETTERS or not is_plain_word(prefix):
             return exact
-        slips = near_words(predictor.contents, prefix, _NEAR, is_known=False, is_unfinished=True)
+        slips = near_words(predictor, prefix, _NEAR, is_known=False, is_unfinished=True)
         near = [
             (column, math.exp(predictor.advance(state, column)[0] - cost))
             for column, cost in slips

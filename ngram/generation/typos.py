@@ -7,7 +7,7 @@ those after the words so far, and `Corrector` ranks them between the words on bo
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -39,6 +39,8 @@ _OTHER_MARKS, _OTHER_CASE = 3.5, 2.0
 _LONG_WORD, _SECOND_SLIP = 6, 3.0
 # Only so many of the commonest words, of up to so many letters, are ever proposed.
 _MOST_WORDS, _MOST_LETTERS = 200_000, 24
+# The same for the newest words of a view. They change, so they are sorted for each search.
+_MOST_LEARNED = 1_000
 # How many near words are scored in the place of a known word, and of an unknown one.
 _FOR_KNOWN, _FOR_UNKNOWN = 10, 40
 # In nats: the odds that an unknown word that opens a sentence with a capital is a name.
@@ -104,6 +106,16 @@ class NearWords:
         places, costs = np.empty(len(words), np.int32), np.empty(len(words))
         found = _search(words, shared, _ALIKE, letters, budget, is_unfinished, table, places, costs)
         return self._columns[span][places[:found]], costs[:found].copy()
+
+    def likeliest(
+        self, typed: str, slips: int, is_unfinished: bool, most: int
+    ) -> list[tuple[int, float]]:
+        """So many of those. By Zipf's law, a word's rank is a fair guide to its probability."""
+        columns, costs = self.of(typed, slips, is_unfinished)
+        if len(columns) > most:
+            best = np.argpartition(costs + np.log(columns), most)[:most]
+            columns, costs = columns[best], costs[best]
+        return list(zip(columns.tolist(), costs.tolist(), strict=True))
 
 
 @lean_kernel
@@ -174,20 +186,23 @@ _NEAR_WORDS: WeakKeyDictionary[Contents, NearWords] = WeakKeyDictionary()
 
 
 def near_words(
-    contents: Contents, typed: str, most: int, *, is_known: bool, is_unfinished: bool
+    predictor: Predictor, typed: str, most: int, *, is_known: bool, is_unfinished: bool
 ) -> list[tuple[int, float]]:
     """The columns of the words most likely meant, whatever the context, and their slips' costs."""
+    contents = predictor.contents
     if contents not in _NEAR_WORDS:
         _NEAR_WORDS[contents] = NearWords(contents.vocabulary[:_MOST_WORDS])
-    columns, costs = _NEAR_WORDS[contents].of(typed, 1, is_unfinished)
-    if not (len(columns) or is_known) and len(typed) >= _LONG_WORD:
-        columns, costs = _NEAR_WORDS[contents].of(typed, 2, is_unfinished)
-        costs += _SECOND_SLIP
-    if len(columns) > most:
-        # By Zipf's law, the logarithm of a word's rank tells its log-probability.
-        best = np.argpartition(costs + np.log(columns), most)[:most]
-        columns, costs = columns[best], costs[best]
-    return list(zip(columns.tolist(), costs.tolist(), strict=True))
+    lists = [_NEAR_WORDS[contents]]
+    if learned := predictor.learned_words[-_MOST_LEARNED:]:
+        first = len(contents.vocabulary) + len(predictor.learned_words) - len(learned)
+        lists.append(NearWords(learned, first))
+    for slips in (1,) if is_known or len(typed) < _LONG_WORD else (1, 2):
+        found = [
+            pair for each in lists for pair in each.likeliest(typed, slips, is_unfinished, most)
+        ]
+        if found:
+            return [(column, cost + _SECOND_SLIP * (slips - 1)) for column, cost in found]
+    return []
 
 
 def is_plain_word(text: str) -> bool:
@@ -256,16 +271,17 @@ class _ClassTrigrams:
 
 
 class Corrector:
-    """`unknown_cost` gives what an unknown word's spelling costs on top of <unk>, in nats."""
+    """Weighs each word of a text against the words near it. It remembers those between texts."""
 
-    def __init__(self, model: BackoffPredictor, unknown_cost: Callable[[str], float]) -> None:
+    def __init__(self, model: BackoffPredictor) -> None:
         self._model, self._tokenizer = model, model.contents.tokenizer
         if not self._tokenizer.has_word_tokens:
             raise NgramError(
                 "correct needs a model of words, and this one's tokens are characters or "
                 "subwords; train one with the default tokenizer"
             )
-        self._unknown_cost, self._reach = unknown_cost, max(model.contents.tables.trie.order, 3)
+        self._reach = max(model.order, 3)
+        """How many tokens on each side are scored with a word. The classes need two."""
         self._classes = model.index and _ClassTrigrams(model.index, len(model.vocabulary))
         self._readings_of = lru_cache(_MOST_REMEMBERED)(self._readings)
 
@@ -327,13 +343,17 @@ class Corrector:
     def _readings(self, typed: str) -> _Readings:
         model, token, has_capital = self._model, self._tokenizer.normalise(typed), typed.istitle()
         column = max(model.columns[token], UNK)
-        own = 0.0 if column != UNK else self._unknown_cost(typed.lower())
+        own = 0.0
+        if column == UNK:  # it is one of all the new words that <unk> stands for
+            own = (
+                -math.log(model.speller.unk_scale) - model.speller.logprobs([typed.lower()]).item()
+            )
         readings = _Readings(token, [column], [own], [typed])
         if not is_plain_word(typed):
             return readings
         is_known = column != UNK or token.lower() in model.vocabulary
         most = _FOR_KNOWN if is_known else _FOR_UNKNOWN
-        near = near_words(model.contents, typed, most, is_known=is_known, is_unfinished=False)
+        near = near_words(model, typed, most, is_known=is_known, is_unfinished=False)
         if not is_known:  # "dont" and "cafe" are far more often short cuts than slips
             near = [each for each in near if not each[1]] or near
         for other, cost in near:

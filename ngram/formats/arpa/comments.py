@@ -27,6 +27,7 @@ class Comments(NamedTuple):
     folded: int = 0
     charged_order: int = 0
     """The order of a stupid back-off model whose probabilities include its steps down."""
+    blocklist: tuple[str, ...] = ()
 
     def lines(self) -> list[str]:
         lines = [_ESCAPED] if self.is_escaped else []
@@ -39,6 +40,8 @@ class Comments(NamedTuple):
             settings["folded"] = self.folded
         if self.charged_order:
             settings["charged_order"] = self.charged_order
+        if self.blocklist:
+            settings["blocklist"] = self.blocklist
         if settings:
             # With no spaces, none can be lost at the end of a line.
             text = json.dumps(settings, separators=(",", ":")).replace(" ", r"\u0020")
@@ -55,4 +58,5 @@ class Comments(NamedTuple):
             tokenizer_from(settings["tokenizer"]) if "tokenizer" in settings else None,
             whole_number("folded", settings.get("folded", 0), 0, 1 << 62),
             whole_number("order", settings.get("charged_order", 0), 0, MAX_ORDER),
+            tuple(map(str, settings.get("blocklist", ()))),
         )

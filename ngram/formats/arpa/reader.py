@@ -111,7 +111,14 @@ def read_arpa(
     smoothing = Smoothing(STUPID_BACKOFF if is_stupid else IMPORTED)
     tokenizer = _tokenizer(comments, named, lowercase, vocabulary)
     return Contents(
-        tokenizer, vocabulary, smoothing, tables, None, None, listed_bos=builder.listed_bos
+        tokenizer,
+        vocabulary,
+        smoothing,
+        tables,
+        None,
+        None,
+        listed_bos=builder.listed_bos,
+        blocklist=comments.blocklist,
     )
 
 

@@ -98,6 +98,7 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
         contents.tokenizer,
         contents.vocabulary.folded,
         charged_order=trie.order if is_stupid else 0,
+        blocklist=contents.blocklist,
     )
     header = [*comments.lines(), "\\data\\"]
     for k, level in enumerate(levels, 1):

@@ -280,7 +280,7 @@ class AdaptiveModel(Model):
         >>> view = model.adaptive()
         >>> view.observe("The Quokka's bread is stale.")
         >>> view.forget("quokka")
-        >>> view.suggest("He saw a quo")
+        >>> [word for word in view.vocabulary if "uokka" in word]
         []
         """
         AdaptiveModel.__init__(self, self.model, *self._observer.forgetting(word))

@@ -68,7 +68,8 @@ def _with_near_words(predictor: Predictor, state: int) -> Ranking:
     def rank(k: int, prefix: str, suggesting: bool) -> list[tuple[int, float]]:
         exact = ranking(k, prefix, suggesting)
         best = exact[0][1] if exact else 0.0
-        if best >= _GOOD_MATCH or len(prefix) < _FEWEST_LETTERS or not is_plain_word(prefix):
+        is_one_word = is_plain_word(prefix) and not split_elision(prefix)
+        if best >= _GOOD_MATCH or len(prefix) < _FEWEST_LETTERS or not is_one_word:
             return exact
         slips = near_words(predictor, prefix, _NEAR, is_known=False, is_unfinished=True)
         near = [

@@ -146,3 +146,26 @@ def test_a_closed_pipe_ends_quietly():
         assert process.stdout.readline().startswith(b"i l")
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_correct_takes_a_text_or_a_pipe_and_no_file_name():
+    assert run("correct", "m", "i lkie  dogs").stdout == "i like  dogs\n"
+    assert run("correct", "m", stdin="i lkie dogs\n\ni love cast\n").stdout == (
+        "i like dogs\n\ni love cats\n"
+    )
+    assert records("correct", "m", "i lkie dogs") == [
+        {"start": 2, "end": 6, "typed": "lkie", "word": "like"}
+    ]
+    assert "< pets.txt" in run("correct", "m", "pets.txt", fails=True).stderr
+
+
+def test_block_stores_a_list_that_the_other_commands_keep_to():
+    Path("list.txt").write_bytes("DOGS\r\n\r\nkanga*\r\n".encode("utf-16"))
+    assert "blocks 3 words" in run("block", "m", "list.txt", "--words", "love", "-o", "m").stderr
+    assert run("suggest", "m", "i like ", "-k", "9").stdout.split() == ["cats", "i", "like"]
+    assert run("suggest", "m", "i like ", "--avoid", "Cats,i").stdout == "like\n"
+    assert run("fill", "m", "i like ___", "-k", "1", "--avoid", "cats").stdout.count("cats") == 0
+    assert "3 words" in run("info", "m").stdout
+    assert "also an input" in run("block", "m", "list.txt", "-o", "list.txt", fails=True).stderr
+    run("block", "m", "--replace", "-o", "m")
+    assert ngram.load("m").blocklist == []

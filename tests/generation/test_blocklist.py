@@ -25,12 +25,13 @@ def model(story):
 
 @pytest.fixture(scope="module")
 def subwords(story, tmp_path_factory):
-    from tokenizers import ByteLevelBPETokenizer
+    import sentencepiece
 
-    tokenizer, path = ByteLevelBPETokenizer(), tmp_path_factory.mktemp("bpe") / "tokenizer.json"
-    tokenizer.train_from_iterator(story, vocab_size=400, show_progress=False)
-    tokenizer.save(str(path))
-    return f"hf:{path}"
+    prefix = tmp_path_factory.mktemp("pieces") / "story"
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(story), model_prefix=prefix, vocab_size=250, minloglevel=2
+    )
+    return f"sp:{prefix}.model"
 
 
 def written(model, **avoid):

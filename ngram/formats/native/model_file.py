@@ -92,7 +92,7 @@ def read_model(path: StrPath) -> Stored:
         if container.metadata.get("format") == LEARNED:
             raise NgramError(
                 f"{path} holds only what a view learned; load its model and give this file to "
-                "model.adaptive(), or to a command's --learned"
+                "model.adaptive(), or to a command that takes what was learned"
             )
         if container.metadata.get("format") != FORMAT:
             raise Damaged("its header names another format")

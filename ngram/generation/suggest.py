@@ -50,13 +50,17 @@ def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | Non
     if not isinstance(text, str):
         text = tokenizer.join(tokens) + " " * (not tokenizer.is_characters)
     before = text[: len(text) - len(prefix)]
+    may_have_slip = (
+        len(prefix) >= _FEWEST_LETTERS and is_plain_word(prefix) and not split_elision(prefix)
+    )
 
     def best(n: int) -> list[str]:
         if tokenizer.is_subword:
             found = word_finder(predictor.contents).words(predictor, text, tokens, prefix, n)
             return [with_typed_capitals(word, prefix) for word in found]
         state = predictor.start(from_opening_quote(predictor, tokens, before))
-        return suggestions(predictor, _with_near_words(predictor, state), n, prefix)
+        ranking = _with_near_words(predictor, state) if may_have_slip else predictor.ranking(state)
+        return suggestions(predictor, ranking, n, prefix)
 
     return best_allowed(blocklist, best, k, str, before)
 
@@ -68,8 +72,7 @@ def _with_near_words(predictor: Predictor, state: int) -> Ranking:
     def rank(k: int, prefix: str, suggesting: bool) -> list[tuple[int, float]]:
         exact = ranking(k, prefix, suggesting)
         best = exact[0][1] if exact else 0.0
-        is_one_word = is_plain_word(prefix) and not split_elision(prefix)
-        if best >= _GOOD_MATCH or len(prefix) < _FEWEST_LETTERS or not is_one_word:
+        if best >= _GOOD_MATCH:
             return exact
         slips = near_words(predictor, prefix, _NEAR, is_known=False, is_unfinished=True)
         near = [

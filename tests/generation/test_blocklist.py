@@ -9,7 +9,18 @@ import ngram
 
 BLOCKED = ["KEEPER's", "lamp*", "old captain"]
 has_blocked = re.compile(r"(?i)(?<![a-z])(keeper(?![a-z])|lamp|old[ -]captain(?![a-z]))").search
-PROMPTS = ["", "The", "The ", "The k", "The keepr", "He lit the", "The old", "The old c", "the La"]
+PROMPTS = [
+    "",
+    "The",
+    "The ",
+    "The k",
+    "The keepe",
+    "The keepr",
+    "He lit the",
+    "The old",
+    "The old c",
+    "the La",
+]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +52,8 @@ def written(model, **avoid):
         yield from (("suggest", before + word) for word in model.suggest(prompt, 5, **avoid))
         yield "continuation", prompt + model.continuation(prompt, 0.05, **avoid)
     for prompt in "The", "The old", "He lit the":
-        for how in {}, {"raw": True}, {"smoothed": True}:
+        # In the story only a blocked word follows the longer prompts.
+        for how in {}, {"smoothed": True}, {"raw": prompt == "The"}:
             yield from (("complete", each.text) for each in model.complete(prompt, **how, **avoid))
         yield from (("sample", text) for text in model.sample(5, prompt, seed=1, **avoid))
     for how in {}, {"raw": True}, {"smoothed": True}, {"top_k": 3}, {"sentences": 2}:

@@ -79,14 +79,17 @@ def is_empty_or(kind: FileKind, path: Path) -> bool:
 
 
 @contextmanager
-def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only once it is complete and on disk."""
+def atomic_write(path: StrPath, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is complete and on disk.
+
+    Only its owner can ever open a `private` one.
+    """
     check_output(path)
     target = Path(path).resolve()
     try:
         remove_abandoned(target.parent)
-        with _partial_file(target.parent) as (partial, file):
-            if target.exists():
+        with _partial_file(target.parent, 0o600 if private else 0o666) as (partial, file):
+            if target.exists() and not private:
                 shutil.copymode(target, partial)
             yield file
             file.flush()
@@ -112,11 +115,11 @@ def _replace(partial: Path, target: Path) -> None:
 
 
 @contextmanager
-def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def _partial_file(folder: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
     while True:
         partial = folder / _PARTIAL.replace("*", secrets.token_hex(6))
         try:
-            with partial.open("xb") as file:
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 _lock(file, wait=True)
                 if partial.exists():  # else another writer cleared it away before it was locked
                     yield partial, file

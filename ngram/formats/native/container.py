@@ -34,9 +34,7 @@ _LARGE_PAGE = 1 << 21
 def write_container(
     path: StrPath, metadata: Mapping[str, str], arrays: Arrays, private: bool = False
 ) -> None:
-    with atomic_write(path) as file:
-        if private:
-            Path(file.name).chmod(0o600)
+    with atomic_write(path, private) as file:
         write_directly(file, _with_checksum(_pieces(metadata, arrays)))
 
 

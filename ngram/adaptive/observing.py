@@ -1,7 +1,6 @@
 """Showing text to a view, in whatever form and in however many parts it comes."""
 
 from collections.abc import Iterable
-from itertools import chain, repeat
 from typing import Any
 
 from ngram.adaptive.adapting import Adapting, ViewMemory
@@ -25,10 +24,9 @@ class Observer:
     def observe(self, text: Text | Iterable[Text], eos: bool) -> None:
         last: Text | None = None
         begun = [] if self.unfinished is None else self.view.last_words(self.unfinished)
-        befores = chain([" ".join([*begun, ""])], repeat(""))
         parts = batches(self._sentences(text), self._tokenizer)
         for batch in self.view.contents.checking_file(parts):
-            safe = [without_secrets(self.view, sentence, next(befores)) for sentence in batch]
+            safe = without_secrets(self.view, batch, " ".join([*begun, ""]) if last is None else "")
             *whole, last = safe if last is None else [last, *safe]
             self._finish(whole)
         self.view.contents.check_file()

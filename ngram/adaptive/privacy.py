@@ -4,7 +4,7 @@ A secret is learned as <unk> the first time, so no call can offer it and no file
 """
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 import regex
@@ -23,9 +23,9 @@ from ngram.tokens.words import LETTER, UNSPACED, WIDE_MARKS, WIDE_STOPS, bare
 
 _IN_WORD = rf"[^\s{UNSPACED}{WIDE_STOPS}{WIDE_MARKS}]"
 # What comes before a password of any shape: "password is", "PIN for the door:".
-_ANNOUNCEMENT = r"""
-    (?: (?i:pass(?:word|code|phrase)|pwd) | PIN )
-    (?: (?:\s\S{1,30}){0,3} (?:\s(?i:is|was|to):? | \s?[:=]) )? \s+
+_NAME = r"(?i:pass(?:w(?:or)?d|code|phrase)s?|\b(?:pwd?|pin|secret|code)\b)"
+_ANNOUNCEMENT = rf"""
+    {_NAME} (?: ['’]s | (?:\s\S{{1,30}}){{0,6}} (?:\s(?i:is|are|was|to):? | \s?[:=\p{{Pd}}]) )? \s+
 """
 _SIGNS = rf"""
       \d
@@ -37,28 +37,36 @@ _SIGNS = rf"""
 _SECRET = regex.compile(
     rf"""
     (?<!{_IN_WORD}) (?={_IN_WORD})
-    (?: (?<={_ANNOUNCEMENT})
-      | (?![A-Za-z][a-z]{{0,4}}+[,.]?\s)  # most words are short, and are passed over for speed
-        (?={_IN_WORD}*?(?:{_SIGNS}))
-    ) {_IN_WORD}++
+    (?: (?<={_ANNOUNCEMENT}) | (?={_IN_WORD}*?(?:{_SIGNS})) ) {_IN_WORD}++
     (?: (?<=\d\)?) \p{{Zs}} (?:-\p{{Zs}}|\()? \d {_IN_WORD}*+ )*+  # more groups of a number
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+_HINT = regex.compile(f"{_NAME} | {_SIGNS}", regex.VERBOSE | regex.VERSION1)
 # Leaves out the quotes, brackets and stops around a secret, which belong to the sentence.
 _WITHOUT_MARKS = regex.compile(r"[\P{P}#%&*@](?:.*[\P{P}#%&*@])?")
 # So many digits may be a phone or card number, even if the model knows each group of them.
 _DIGITS = range(7, 25)
 
 
-def without_secrets(view: Adapting, sentence: Text, before: str = "") -> Text:
-    """The sentence with <unk> for each secret that is seen for the first time.
+def without_secrets(view: Adapting, sentences: list[Text], before: str) -> Iterator[Text]:
+    """The sentences with <unk> for each secret that is seen for the first time.
 
-    `before` is the end of what has already been observed of it.
+    `before` is the end of what has already been observed of the first.
     """
-    tokenizer, sighted = view.contents.tokenizer, view.memory.sighted
-    text = sentence if isinstance(sentence, str) else tokenizer.join(tokenizer.tokens(sentence))
-    text, parts, end = before + text, [], len(before)
+    tokenizer = view.contents.tokenizer
+    # Searching a sentence is slow, and few need it. Most words come again, so each is judged once.
+    is_hint = cache(_HINT.search)
+    for sentence in sentences:
+        text = sentence if isinstance(sentence, str) else tokenizer.join(tokenizer.tokens(sentence))
+        text = before + text
+        yield (any(map(is_hint, text.split())) and _masked(view, text, len(before))) or sentence
+        before = ""
+
+
+def _masked(view: Adapting, text: str, end: int) -> list[str] | None:
+    """The tokens that follow text[:end], if there is a new secret among them."""
+    tokenizer, sighted, parts = view.contents.tokenizer, view.memory.sighted, []
     for match in _SECRET.finditer(text):
         secret = _WITHOUT_MARKS.search(text, *match.span())
         if not secret or secret.end() <= end:
@@ -71,7 +79,7 @@ def without_secrets(view: Adapting, sentence: Text, before: str = "") -> Text:
             parts.append(text[end : secret.start()].rstrip(" "))
             end = secret.end()
     if not parts:
-        return sentence
+        return None
     tokens = tokenizer.tokens(parts[0])
     for part in *parts[1:], text[end:]:
         tokens += MARKERS[UNK], *tokenizer.tokens_inside(part, space="")

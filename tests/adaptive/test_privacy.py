@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import pickle
 import random
 import sys
@@ -15,6 +16,7 @@ from pytest import approx
 import ngram
 from ngram.adaptive import blending
 from ngram.adaptive.recent_counts import LIFE
+from ngram.io import atomic
 from tests.cli.running import run
 from tests.formats.test_model_file import rewritten
 from tests.tokens.test_subwords import KINDS, LIMITS
@@ -103,6 +105,33 @@ def test_secrets_are_found_in_tokens_and_in_unspaced_text(harbour, text):
 )
 def test_an_ordinary_word_is_offered_at_once(harbour, word):
     assert word in having_seen(harbour, f"Look!--{word} came.").suggest(f"Then {word[:-1]}")
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "my pin is",
+        "pw",
+        "The password's",
+        "Password -",
+        "Our passwords are",
+        "The door code is",
+        "The password for the new office wifi is",
+    ],
+)
+def test_a_plain_word_is_a_secret_however_it_is_announced(harbour, opening):
+    assert "swordfish" not in having_seen(harbour, f"{opening} swordfish").vocabulary
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no modes")
+def test_a_learned_file_is_private_from_its_creation(harbour, tmp_path, monkeypatch):
+    modes = []
+    monkeypatch.setattr(
+        atomic, "_lock", lambda f, wait: modes.append(os.fstat(f.fileno())[0])
+    )
+    (path := tmp_path / "learned").touch(0o644)
+    saved(harbour.adaptive(), tmp_path)
+    assert [mode & 0o777 for mode in (*modes, path.stat().st_mode)] == [0o600, 0o600]
 
 
 def test_a_password_is_found_in_text_that_comes_a_word_at_a_time(harbour):

@@ -165,12 +165,21 @@ class WritingMethods(ModelBase):
         """The k best-scoring ways to fill each ___ with a token, or with one of `choices`.
 
         `.logprob` is the sentence's `score`. An ensemble ranks by that plus `.affinity`: how well
-        the new words go with the rest of the sentence.
+        the new words go with the rest of the sentence. An open blank that ends the text is
+        followed by a full stop, if that scores better.
 
         >>> model.fill("The grey ___ sat down.", k=1, choices=["cap", "cat", "cot"])[0].text
         'The grey cat sat down.'
         """
         k, blocklist = whole_number("k", k, 1), self._blocklists.avoiding(avoid)
-        if self._word_states:
-            return blanks.fill(self._words, text, k, choices, blocklist)
-        return rescored_fillings(self._words, self._predictor, text, k, choices, blocklist)
+
+        def filled(text: Text) -> list[Completion]:
+            if self._word_states:
+                return blanks.fill(self._words, text, k, choices, blocklist)
+            return rescored_fillings(self._words, self._predictor, text, k, choices, blocklist)
+
+        texts = [text]
+        # In prose only headings end without a stop, so their last words would come first.
+        if choices is None and isinstance(text, str) and text.rstrip().endswith("___"):
+            texts += (text.rstrip() + stop for stop in ".。।" if stop in self.vocabulary)
+        return max(map(filled, texts), key=lambda found: [each.logprob for each in found])

@@ -157,3 +157,11 @@ def test_a_filling_is_joined_to_its_neighbours(template, choices, text):
     assert best.text == text
     assert best.logprob == approx(model.score(best.tokens))
     assert best.tokens == model.tokenizer.tokens(text)
+
+
+def test_a_blank_at_the_end_is_not_filled_from_the_headings():
+    model = ngram.train(["Chapter II", "Chapter III", "She saw the lamp.", "He lit a fire."] * 3, 2)
+    [best] = model.fill("She lit the ___ ", 1)
+    assert (best.text, best.added) == ("She lit the lamp.", "lamp")
+    assert best.logprob == approx(model.score(best.text))
+    assert model.fill("Chapter ___", 1)[0].text in ("Chapter II", "Chapter III")

@@ -44,6 +44,8 @@ class _CountedSentences:
 def with_counts(corpus: Iterable[Text], counts: Iterable[int] | str | None) -> Iterable[Text]:
     """A corpus whose blocks have counts: those listed, or those in the column of that name."""
     if counts is None:
+        if isinstance(corpus, Corpus):
+            corpus.note_unused_counts()
         return corpus
     if isinstance(counts, str) and isinstance(corpus, Corpus):
         return corpus.counted_by(counts)

@@ -16,7 +16,7 @@ from typing import Any
 from ngram.corpus.abbreviations import ENGLISH_SAMPLE, Usage, is_english, learn_usage
 from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
 from ngram.corpus.passages import in_batches, opening, passages
-from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed
+from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed, parse_count
 from ngram.corpus.sentences import SPLITTERS, guess_split, split_text
 from ngram.corpus.sources import LeftOut, TextFile, TextSource, paragraphs
 from ngram.corpus.text import CountedBlock, Text
@@ -43,6 +43,11 @@ _OPENING = 1 << 23
 _WORTH_A_KERNEL = 1 << 16
 # What Windows and macOS hide, though no dot says so.
 _HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
+# A column that counts its row. One such as "word count" or "like_count" counts something else.
+_COUNT_NAME = re.compile(
+    r"(?i)\W*(?:(?:total|search|query)[ _]?)?"
+    r"(?:counts?|cnt|freq|frequency|hits|searches|occurrences|impressions)\W*"
+)
 
 
 @dataclass
@@ -173,6 +178,15 @@ class Corpus:
             for source in self._sources
         ]
         return other
+
+    def note_unused_counts(self) -> None:
+        """Warn if the first table seems to say how often each of its texts came."""
+        file = self._sources[0] if self._options.column and self._sources else None
+        for name, value in file.first_fields().items() if isinstance(file, TextFile) else ():
+            if _COUNT_NAME.fullmatch(name) and parse_count(str(value)) is not None:
+                remedy = f"to count it as often as {name!r} says, give {option('counts', name)}"
+                notify(f"Each row counts once; {remedy}.", logging.WARNING)
+                return
 
     def note_left_out(self, found: Iterable[tuple[str, LeftOut]]) -> None:
         """Record what other processes left out of each file, and tell the user what was counted."""

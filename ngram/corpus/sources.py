@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import IO, NamedTuple, Self
 from ngram.corpus import chats, markup, subtitles, tables
 from ngram.corpus.frames import refuse_frame
 from ngram.corpus.passages import cut_places, in_batches, lines_of, opening, passages
-from ngram.corpus.records import Batch, Lines, NothingPicked, Picker, ReadOptions
+from ngram.corpus.records import Batch, Fields, Lines, NothingPicked, Picker, ReadOptions
 from ngram.errors import NgramError, option
 from ngram.io.compression import is_compressed, peek
 from ngram.io.files import BadBytes, Pipe, TextReader, open_binary, unix_line_ends
@@ -145,6 +146,17 @@ class TextFile(TextSource):
                 )
             for batch in self._batches(file, kind, head, chunks, whole=True):
                 yield self._texts(batch, is_guessing and kind != "pattern")
+
+    def first_fields(self) -> Fields:
+        """Those of a table's first record. Any fault is left for the real reading to report."""
+        with suppress(NgramError, OSError), self._open() as file:
+            kind, head, _ = self._sniffed(file)
+            lines = iter([head[: head.rfind("\n") + 1].encode()])
+            if kind in ("table", "parquet"):
+                for batch in replace(self, left_out=set())._batches(file, kind, head, lines, True):
+                    for record in batch.records:
+                        return record.fields
+        return {}
 
     def records(self) -> Iterator[Batch]:
         """Each line or record, as soon as it arrives. A pipe is not set aside, and is used up."""

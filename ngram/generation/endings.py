@@ -174,7 +174,9 @@ class SentenceIndex(Sentences):
         """The count and the tokens of each sentence that `loose`ly begins so, commonest first."""
         (texts, numbers), key = self._alphabetical, loose(text)
         numbers = numbers[bisect_left(texts, key) : bisect_left(texts, key + "\U0010ffff")]
-        for number in numbers[np.argsort(-self.counts[numbers], kind="stable")]:
+        # In a chat most sentences came once, and of those the short ones are likeliest to recur.
+        lengths = self.offsets[numbers + 1] - self.offsets[numbers]
+        for number in numbers[np.lexsort((lengths, -self.counts[numbers]))]:
             ids = self.ids[self.offsets[number] + 1 : self.offsets[number + 1] - 1]
             yield int(self.counts[number]), self._contents.vocabulary.spell(ids)
 

@@ -180,3 +180,28 @@ def test_books_merged_with_weights_are_no_log(story):
     parts = [ngram.train(story[:200]), ngram.train(story[200:])]
     assert not ngram.merge(parts, [5, 1])._words.index.is_log
     assert ngram.train(["See you.", "See me."], counts=[30, 7])._words.index.is_log
+
+
+def test_sentences_that_came_equally_often_are_offered_shortest_first():
+    chat = ["ok", "i am all at sea about the tides", "i am here", "i am on the quay"]
+    model = ngram.train(chat, counts=[40, 1, 1, 1])
+    assert texts_of(model.complete("i am", 3)) == [chat[2], chat[3], chat[1]]
+
+
+@pytest.mark.parametrize(
+    ("table", "name"),
+    [
+        ("query,count\ntide times,9\n", "count"),
+        ("Report\nSearches;Query\n9;tide times\n", "Searches"),
+        ('{"query": "tide times", "freq": 9}\n', "freq"),
+        ("query,word count\ntide times,2\n", None),
+        ("query,frequency\ntide times,daily\n", None),
+    ],
+)
+def test_counts_are_not_ignored_in_silence(tmp_path, table, name):
+    (log := tmp_path / "log.csv").write_text(table)
+    train = "train", str(log), "-o", str(tmp_path / "m.ngram"), "--column", "query"
+    said = run(*train).output
+    assert f"--count-column {name}" in said if name else "--count-column" not in said
+    if name:
+        assert "counts once" not in run(*train, "--count-column", name).output

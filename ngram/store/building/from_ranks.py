@@ -64,13 +64,13 @@ def counts_from_ranks(
     if order > 1:
         _number_rows(indexes[1], buckets[:-1], levels[2], first[unigrams])
 
+    sums = np.empty(0, np.int64) if running is None else running
+
     def fill(k: int, task: slice) -> None:
         starts = np.empty(task.stop - task.start + 1, np.int32)
         start = levels[k] + _starts_before(indexes[k - 1], task.start)
-        size = _find_intervals(ranks, k, task.start, task.stop, starts, counts[start:])
+        size = _find_intervals(ranks, k, task.start, task.stop, sums, starts, counts[start:])
         made, starts = slice(start, start + size), starts[:size]
-        if running is not None:
-            counts[made] = running.take(starts + counts[made]) - running.take(starts)
         if k == 2:  # a word that the text lacks has an entry, but no interval
             _link(indexes[0], ranks.following, starts, 0, links[made])
             links[made] = present[links[made]]
@@ -109,18 +109,19 @@ def _starts_before(index: Int64s, rank: int) -> int:
 
 @lean_kernel
 def _find_intervals(
-    ranks: Ranks, k: int, low: int, high: int, starts: Int32s, counts: Integers
+    ranks: Ranks, k: int, low: int, high: int, running: Int64s, starts: Int32s, counts: Integers
 ) -> int:
-    """Fill in where each k-gram's interval starts and how long it is, and return how many."""
+    """Fill in where each k-gram's interval starts and its length or weight, and return how many."""
     found = 0
     for rank in range(at(low), at(high)):
         starts[at(found)] = rank
         found += ranks.lcp[rank] < k
     starts[found], size = high, 0
     for i in range(found):
-        if ranks.lengths[at(starts[i])] >= k:
-            counts[at(size)] = starts[at(i + 1)] - starts[i]
-            starts[at(size)] = starts[i]
+        start, stop = starts[i], starts[at(i + 1)]
+        if ranks.lengths[at(start)] >= k:
+            weight = running[at(stop)] - running[at(start)] if len(running) else stop - start
+            counts[at(size)], starts[at(size)] = weight, start
             size += 1
     return size
 

@@ -1,6 +1,7 @@
 """`ngram predict`, `suggest`, `correct`, `continuation` and `complete`."""
 
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -62,13 +63,15 @@ def correct(path: str, text: str, encoding: str | None, learned: str | None, as_
     """Mend the typos in a text, or in what is piped in. --json lists the changes instead."""
     from ngram.io.files import read_text
 
-    if text == "-":
-        text = read_text(options.files_or_pipe(())[0], encoding)
+    if is_piped := text == "-":
+        text = read_text(options.files_or_pipe(())[0], encoding, keep_returns=True)
     elif os.path.isfile(text):  # noqa: PTH113  Unlike Path's, it takes a text of any length.
         raise click.UsageError(f"correct takes the text itself; for a file, end with < {text}")
     model = learning.load(path, learned)
     if as_json:
         print_json(each._asdict() for each in model.corrections(text))
+    elif is_piped and not sys.stdout.isatty():  # as bytes, or Windows would change the line ends
+        click.echo(model.correct(text).encode(), nl=False)
     else:
         print_unchanged([model.correct(text).removesuffix("\n")])
 

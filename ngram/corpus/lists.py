@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice, product, takewhile
 from typing import Any
 
 from ngram.corpus.blocks import checked_counts
@@ -31,6 +31,7 @@ _MAPPING = re.compile(r'\s*\{(?:\s*"(?:[^"\\]|\\.)*"\s*:\s*[\d.]+\s*(?:,|\}\s*$)
 _PHRASE_NAME = re.compile(r"(?i)\b(?:n-?gram|word|phrase|query|term|token|text)\b")
 _COUNT_NAME = re.compile(r"(?i)\b(?:count|freq|frequency)\b")
 _HEADER = re.compile(r"(?i)\W*(?:\w+\W+(?:count|freq\w*)|(?:count|freq\w*)\W+\w+)\W*")
+_TITLE = re.compile(r"# \S+ .*|.+ .+ (?:19|20)\d\d\s*")
 
 # Google Books has a line for each year in versions 1 and 2, and a cell for each in version 3.
 _BOOKS = re.compile(r"([^\t]+)\t(?:[12]\d{3}\t(\d+)(?:\t\d+){1,2}|((?:\d{1,4},\d+,\d+\t?)+))\s*")
@@ -73,7 +74,7 @@ def read_counts(
         elif _MAPPING.match("".join(head)):
             yield from read_counts(_json_mapping(file), None, None, None)
         elif pattern := _line_pattern(file, head):
-            yield from _lines(file, pattern)
+            yield from _lines(file, pattern, head)
         else:
             yield from _table(file, "\n".join(head[:PREAMBLE]), column, count_column)
     yield from (each for each in tagged.items() if each[0] not in plain)
@@ -118,11 +119,15 @@ def _line_pattern(file: TextFile, head: list[str]) -> re.Pattern[str] | None:
     return best if is_usual and not has_more else None
 
 
-def _lines(file: TextFile, pattern: re.Pattern[str]) -> Listed:
+def _lines(file: TextFile, pattern: re.Pattern[str], head: list[str]) -> Listed:
     """Only titles, which come before any header or count, may be anything else."""
-    has_begun, total = False, 0
+    # Above single words, a comment or "Top words 2024" is a title, though it ends with a number.
+    titles, has_begun, total = len(list(takewhile(_TITLE.fullmatch, head))), False, 0
+    phrases = [match["phrase"] for match in map(pattern.fullmatch, head[titles:]) if match]
+    if not phrases or " " in "".join(phrases):
+        titles = 0
     for number, line in enumerate(file.lines(), 1):
-        match = pattern.fullmatch(line)
+        match = pattern.fullmatch(line) if number > titles else None
         if match and (count := parse_count(match["count"].strip('"'))) is not None:
             phrase = match["phrase"]
             phrase = phrase[1:-1].replace('""', '"') if _is_quoted(phrase) else phrase

@@ -58,10 +58,14 @@ def open_binary(path: StrPath) -> AbstractContextManager[BinaryIO]:
     return nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else Path(path).open("rb")
 
 
-def read_text(path: StrPath, encoding: str | None = None) -> str:
-    """Return the text of a file, compressed or not, or of standard input, with "\\n" line ends."""
+def read_text(path: StrPath, encoding: str | None = None, keep_returns: bool = False) -> str:
+    """Return the text of a file, compressed or not, or of standard input, with "\\n" line ends.
+
+    With `keep_returns`, the line ends stay as they were.
+    """
     with open_binary(path) as file:
-        return b"".join(TextReader(file, display_name(path), encoding)).decode()
+        reader = TextReader(file, display_name(path), encoding, keep_returns=keep_returns)
+        return b"".join(reader).decode()
 
 
 class Pipe:
@@ -124,8 +128,9 @@ class TextReader:
         size: int | None = None,
         promptly: bool = False,
         bad_bytes: BadBytes = "refuse",
+        keep_returns: bool = False,
     ) -> None:
-        self._bad_bytes = bad_bytes
+        self._bad_bytes, self._keep_returns = bad_bytes, keep_returns
         self._file, self._name, self._size, self._prompt = file, name, size, promptly
         self._start = 0 if size is None else file.tell()
         self.encoding = _codec(encoding or "utf-8", name)
@@ -144,7 +149,8 @@ class TextReader:
                 None, _as_utf8(chain([first], chunks), self.encoding, self._bad_bytes)
             ):
                 chunk = text.removeprefix(codecs.BOM_UTF8) if at_start else text
-                chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
+                if not self._keep_returns:
+                    chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
                 if self._bad_bytes == "mark":
                     chunk = chunk.replace(b"\0", DAMAGED.encode())
                 elif self._bad_bytes == "refuse" and (at := chunk.find(b"\0")) >= 0:

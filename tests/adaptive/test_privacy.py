@@ -126,9 +126,7 @@ def test_a_plain_word_is_a_secret_however_it_is_announced(harbour, opening):
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no modes")
 def test_a_learned_file_is_private_from_its_creation(harbour, tmp_path, monkeypatch):
     modes = []
-    monkeypatch.setattr(
-        atomic, "_lock", lambda f, wait: modes.append(os.fstat(f.fileno())[0])
-    )
+    monkeypatch.setattr(atomic, "_lock", lambda f, wait: modes.append(os.fstat(f.fileno())[0]))
     (path := tmp_path / "learned").touch(0o644)
     saved(harbour.adaptive(), tmp_path)
     assert [mode & 0o777 for mode in (*modes, path.stat().st_mode)] == [0o600, 0o600]

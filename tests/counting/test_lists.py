@@ -227,3 +227,11 @@ def test_it_does_all_that_makes_sense(tmp_path, harbour):
     for call in model.smoothed, lambda: model.updated(["a"]), lambda: ngram.merge([model, model]):
         with pytest.raises(ngram.NgramError, match="of a list"):
             call()
+
+
+@pytest.mark.parametrize("title", ["Top words 2024", "# tide list 1998\n# version 3"])
+def test_a_title_may_end_with_a_number(tmp_path, title):
+    (path := tmp_path / "list.txt").write_text(f"{title}\nthe 900\ntide 3\n")
+    assert ngram.from_counts(path).most_common(1, None) == [(("the",), 900), (("tide",), 3)]
+    path.write_text("low tide 2024\nthe tide 900\ntide 3\n")
+    assert ngram.from_counts(path).count("low tide") == 2024

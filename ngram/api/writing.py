@@ -181,5 +181,5 @@ class WritingMethods(ModelBase):
         texts = [text]
         # In prose only headings end without a stop, so their last words would come first.
         if choices is None and isinstance(text, str) and text.rstrip().endswith("___"):
-            texts += (text.rstrip() + stop for stop in ".。।" if stop in self.vocabulary)
+            texts += (text.rstrip() + stop for stop in ".。।" if stop in self._words.vocabulary)
         return max(map(filled, texts), key=lambda found: [each.logprob for each in found])

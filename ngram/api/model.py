@@ -166,7 +166,7 @@ class Model(CountingMethods, ScoringMethods, DecodingMethods, SamplingMethods):
         are added to those that are blocked already, unless they `replace` them.
 
         >>> model.blocking(["walk*"]).suggest("The keeper w")
-        ['was', 'watched', 'went']
+        ['was', 'watched', 'with']
         """
         entries = dict.fromkeys([*([] if replace else self.blocklist), *entries_of(words)])
         return self._of(dataclasses.replace(self._contents, blocklist=tuple(entries)))

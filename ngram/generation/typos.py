@@ -21,7 +21,7 @@ from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.blocklist import Blocklist
 from ngram.generation.endings import SentenceIndex
-from ngram.generation.likeliest import loose, word_key
+from ngram.generation.likeliest import loose
 from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
@@ -45,6 +45,8 @@ _MOST_LEARNED = 1_000
 _FOR_KNOWN, _FOR_UNKNOWN = 10, 40
 # In nats: the odds that an unknown word that opens a sentence with a capital is a name.
 _MAY_BE_A_NAME = 8.0
+# The same for a word with an accent or an apostrophe, which people type with more care.
+_MAY_BE_MEANT = 4.0
 # In nats, for each factor of e in how often a text has an unknown word.
 _REPEATED = 4.0
 # Anything can be typed, so the words that are remembered start afresh past this many.
@@ -57,6 +59,8 @@ _IMPOSSIBLE = -100.0
 
 _LETTER = rf"[\p{{L}}--{UNSPACED}]\p{{M}}*"
 _WORD = regex.compile(rf"(?:{_LETTER})+(?:['’](?:{_LETTER})+)*", regex.VERSION1)
+# Matches a short unit after a number, as in "3 mm", or a letter that is an abbreviation.
+_ABBREVIATED = regex.compile(r"(?<=\d\s)\w{1,3}\b|\w\.").match
 # Matches just outside a word that is part of a compound, an address, a path or a code.
 _JOINED_BEFORE = regex.compile(r"(?<=[\w@#/\\=&]|\w['’.:-])").match
 _JOINED_AFTER = regex.compile(r"[\w@/\\=]|['’.:-]\w|-\r?\n").match
@@ -334,7 +338,7 @@ class Corrector:
                 continue
             place = tokens.index(readings.token, place) + 1
             may_be_wrong = typed.islower() or (match is words[0] and typed not in names)
-            if may_be_wrong and len(readings.columns) > 1:
+            if may_be_wrong and len(readings.columns) > 1 and not _ABBREVIATED(text, start):
                 repeats = counts[typed] if readings.columns[0] == UNK else 1
                 yield _Doubt(
                     first + place, first, first + 1 + len(tokens), match, readings, repeats
@@ -361,13 +365,13 @@ class Corrector:
             written = word.capitalize() if has_capital else word.lower()
             written = written.replace("'", "’") if "’" in typed else written
             is_name = not (word.islower() or word.lower() in model.vocabulary)
-            # A model lacks the plural, possessive or contraction of many words that it has.
-            is_inflected = not is_known and _is_inflection(*map(word_key, (typed, word)))
+            # A model lacks the plural, contraction or accented form of many words that it has.
+            is_inflected = not is_known and _is_form_of(typed.lower(), word.lower())
             if other == column or ((is_name or is_inflected) and written != typed):
                 continue
             if written != typed:
                 cost += _OTHER_MARKS * (not cost or _marks(word) != _marks(typed))
-                cost += _MAY_BE_A_NAME * has_capital
+                cost += _MAY_BE_A_NAME * has_capital + _MAY_BE_MEANT * bool(_marks(typed))
             readings.columns.append(other)
             readings.costs.append(cost + _OTHER_CASE * (word[0].isupper() != has_capital))
             readings.words.append(written)
@@ -423,8 +427,8 @@ class Corrector:
         return scores - [cost for doubt in doubts for cost in doubt.readings.costs]
 
 
-def _is_inflection(typed: str, word: str) -> bool:
-    return typed == f"{word}s" or typed.count("'") > word.count("'")
+def _is_form_of(typed: str, word: str) -> bool:
+    return typed == f"{word}s" or len(_marks(typed)) > len(_marks(word))
 
 
 def _marks(word: str) -> list[str]:

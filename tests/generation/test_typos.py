@@ -119,6 +119,7 @@ def test_correct(model, typed, meant):
         "He lit the LMAP, the lMap, the lmap2 and 1O lamps.",
         "Write to lmap@keepr.org, @lmap or #lmap, or open the lmap.txt in C:\\keepr\\lmap.",
         "the keeper lit the lamp",
+        "See p. 4: it was 3 mm or 6 ft from the café, and the keeper was naïve.",
         "The keepers lit the lamps in the lighthouse’s windows.",
         "灯台守がランプをつけた。",
     ],

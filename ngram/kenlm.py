@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from functools import total_ordering
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from ngram.generation.kenlm import KenlmPredictor
 from ngram.runtime.jit import brief_kernel
 from ngram.runtime.parallel import chunks, thread_count
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
-from ngram.scoring.sentence import SentenceScorer
+from ngram.scoring.sentence import Arrays, SentenceScorer
 from ngram.scoring.word import word_scorer
 from ngram.store.access import (
     backoff_of,
@@ -110,7 +110,7 @@ class Model:
             raise OSError(f"Cannot read model {os.fsdecode(path)!r} ({error})") from error
         self._tokenizer, self._watch = contents.tokenizer, contents.watch
         self._columns = {word: column for column, word in enumerate(contents.vocabulary)}
-        self._sentences: SentenceScorer | KenlmPredictor
+        self._sentences: SentenceScorer
         self._full_score: DirectCall | _BinaryScore
         if isinstance(contents.tables, KenlmTables):
             self._sentences = binary = KenlmPredictor(contents, contents.tables)
@@ -149,13 +149,9 @@ class Model:
             self._watch.check()
         text, figures = _text(sentence), []
 
-        def keep(arrays: Any, size: int) -> None:
-            for array in (
-                arrays.logprobs[:size] / LN_10,
-                arrays.orders[:size],
-                arrays.is_unknown[:size],
-            ):
-                figures.append(array.tolist())
+        def keep(arrays: Arrays, size: int) -> None:
+            for array in arrays.logprobs[: 1 + size] / LN_10, arrays.orders, arrays.is_unknown:
+                figures.append(array[1 : 1 + size].tolist())
 
         if "s>" not in text and self._sentences.score(text, bos, eos, keep)[0] > _IMPOSSIBLE:
             return zip(*figures, strict=True)

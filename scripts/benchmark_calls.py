@@ -88,7 +88,7 @@ class Calls(Fixtures):
             ),
         ]:
             beside(work, name, len(lines), ours, loop(theirs, lines))
-        # Results that are kept cost the garbage collector time, and ours are made when first read.
+        # Results that are kept cost the garbage collector time.
         beside(
             "`explain`, kept in a list",
             "`list(full_scores(s))`",

@@ -197,7 +197,9 @@ class ScoringMethods(ModelBase):
         >>> [(each.token, each.order) for each in model.explain("The keeper yodelled", eos=False)]
         [('The', 2), ('keeper', 3), ('yodelled', 1)]
         """
-        scores = self._predictor.explain(text, bos, eos)
+        if (watch := self._watch) is not None and perf_counter() >= watch.due:
+            watch.check()
+        scores = self._unchecked.explain(text, bos, eos)
         return self._trained.speller.explained(scores) if spell_unknown else scores
 
     def evaluate(

@@ -4,51 +4,45 @@ An entry of a probing file does not tell its words, and the next search needs th
 the words of its context, as the digits of one number: each is a column plus 1, the latest lowest.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.generation.predictor import Predictor
-from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, Integers
+from ngram.runtime.arrays import Bytes, Float64s, Int32s, Integers
 from ngram.runtime.jit import kernel, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
 from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import STATE, TOKENS, Totals
+from ngram.scoring.sentence import (
+    STATE,
+    Arrays,
+    Inspect,
+    SentenceScorer,
+    Totals,
+    add_up,
+    find_columns,
+)
 from ngram.store.contents import Contents
 from ngram.store.kenlm import DAMAGED, KenlmTables, Layout, damaged, read_bits, score_ids
 from ngram.tokens.ids import NO_CONTEXT, IdStream, encode, frame
-from ngram.tokens.pieces import PADDING, PieceTable, find_pieces, scan_scratch
-from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
+from ngram.tokens.pieces import PADDING, PieceTable
+from ngram.tokens.vocabulary import BOS, UNK
 
-_LINE_END = b"\n" + PADDING
-_SCAN_SHAPE = scan_scratch().shape
-_Inputs = Pinned[tuple[Layout, PieceTable]]
+_Inputs = Pinned[tuple[Layout, PieceTable, Arrays]]
 
 
-class _Figures(NamedTuple):
-    logprobs: Float64s
-    orders: Int32s
-    is_unknown: Flags
-
-
-class KenlmPredictor(Predictor):
-    """Threads may share one, since each call makes its own arrays."""
-
+class KenlmPredictor(SentenceScorer, Predictor):
     is_quick = True
 
     def __init__(self, contents: Contents, tables: KenlmTables) -> None:
+        super().__init__(contents)
         self.contents, self._tables = contents, tables
         self._digit_bits = len(contents.vocabulary).bit_length()
         self.state_count = 1 << self._digit_bits * (self.order - 1)
         self._state_bytes = self.state_count.bit_length() // 8 + len(PADDING)
         self._layout = Pinned(tables.layout)
         self._step = DirectCall(_step, self._layout)
-        inputs = Pinned((tables.layout, contents.vocabulary.columns.pieces.table))
-        self._score_line = DirectCall(_score_line, inputs)
-        self._explain_line = DirectCall(_explain_line, inputs)
-        self._reads_bytes = contents.tokenizer.keeps_pieces and contents.tokenizer.splits_at_spaces
 
     @property
     def sizes(self) -> list[int]:
@@ -81,26 +75,11 @@ class KenlmPredictor(Predictor):
     def probs(self, state: int) -> NoReturn:
         self._tables.refuse()
 
-    def score(
-        self,
-        text: Text,
-        bos: bool,
-        eos: bool,
-        inspect: Callable[[_Figures, int], object] | None = None,
-    ) -> Totals:
-        """As `SentenceScorer.score`. Only text that is split at spaces can be inspected."""
-        if not (self._reads_bytes and type(text) is str):
-            return super().score(text, bos, eos)
-        line = text.replace("\n", " ").encode("utf-8", "surrogatepass") + _LINE_END
-        if inspect:
-            totals, *figures = self._explain_line.call(line, bool(bos), bool(eos))
-        else:
-            totals = self._score_line.call(line, bool(bos), bool(eos))
+    def score(self, text: Text, bos: bool, eos: bool, inspect: Inspect | None = None) -> Totals:
+        totals = SentenceScorer.score(self, text, bos, eos, inspect)
         if totals[STATE] == DAMAGED:
             raise damaged(self._tables.name)
-        if inspect:
-            inspect(_Figures(*figures), totals[TOKENS])
-        return totals  # type: ignore[no-any-return]
+        return totals
 
     def score_stream(self, stream: IdStream) -> Scored:
         logprobs, lengths = np.empty(len(stream.ids)), np.empty(len(stream.ids), np.int32)
@@ -111,6 +90,10 @@ class KenlmPredictor(Predictor):
     def lengths(self, entries: Integers) -> Integers:
         return entries
 
+    def _kernels(self, words: PieceTable, arrays: Arrays) -> tuple[DirectCall, DirectCall]:
+        inputs = Pinned((self._tables.layout, words, arrays))
+        return DirectCall(_score_line, inputs), DirectCall(_score_columns, inputs)
+
 
 @kernel
 def _score_stream(layout: Pinned[Layout], ids: Int32s, logprobs: Float64s, lengths: Int32s) -> int:
@@ -119,31 +102,17 @@ def _score_stream(layout: Pinned[Layout], ids: Int32s, logprobs: Float64s, lengt
 
 @kernel
 def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
-    """Returning arrays to Python would take as long as the scoring."""
-    return _explain_line(inputs, line, bos, eos)[0]
+    _, words, arrays = unpin(inputs)
+    return _score_columns(inputs, find_columns(words, line, arrays), bos, eos)
 
 
 @kernel
-def _explain_line(
-    inputs: _Inputs, line: Bytes, bos: bool, eos: bool
-) -> tuple[Totals, Float64s, Int32s, Flags]:
+def _score_columns(inputs: _Inputs, given: int, bos: bool, eos: bool) -> Totals:
     """In place of a state, the totals end with what `score_ids` returned."""
-    layout, words = unpin(inputs)
-    room = len(line) // 2 + 2  # a token and the space after it take two bytes
-    columns, ids, logprobs = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
-    size = find_pieces(words, line, np.empty(_SCAN_SHAPE, np.int64), columns) - 1
-    for i in range(size):
-        columns[i] = max(columns[i], UNSEEN)
-    size = frame(columns, wide(0), size, bos, eos, ids, wide(0))
-    lengths, is_unknown = np.empty(size, np.int32), np.empty(size, np.bool_)
-    outcome = score_ids(layout, ids[:size], wide(0), wide(BOS), logprobs, lengths)
-    total, known_total, known = 0.0, 0.0, 0
-    for i in range(1, size):
-        is_unknown[i] = ids[i] <= UNK
-        total += logprobs[i]
-        known_total += 0.0 if is_unknown[i] else logprobs[i]
-        known += not is_unknown[i]
-    return (total, size - 1, known_total, known, outcome), logprobs[1:], lengths[1:], is_unknown[1:]
+    layout, _, arrays = unpin(inputs)
+    size = frame(arrays.columns, wide(0), given, bos, eos, arrays.ids, wide(0))
+    kept = score_ids(layout, arrays.ids[:size], wide(0), wide(BOS), arrays.logprobs, arrays.orders)
+    return add_up(arrays, size, kept)
 
 
 @kernel

@@ -131,8 +131,8 @@ class Predictor(ABC):
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
         tokens = self.contents.tokenizer.tokens(text)
         scored = score_batch(self, [tokens], bos=bos, eos=eos)
-        figures = scored.logprobs, self.lengths(scored.entries), scored.is_unknown
-        return explanation_of(tokens, *(values[1:].tolist() for values in figures))
+        orders = self.lengths(scored.entries).astype(np.int32)
+        return explanation_of(tokens, len(orders) - 1, scored.logprobs, orders, scored.is_unknown)
 
 
 def scored_batches(

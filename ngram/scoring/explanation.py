@@ -1,23 +1,16 @@
 """How a sentence's score comes about, token by token."""
 
 import math
-from collections import UserList
-from collections.abc import Iterator
-from functools import cached_property
 from html import escape
-from itertools import repeat
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from ngram.io.escapes import printable
-from ngram.tokens.tokenizer import Tokenizer
+from ngram.runtime.arrays import Flags, Float64s, Int32s
+from ngram.runtime.jit import brief_kernel, put_row
 from ngram.tokens.vocabulary import EOS, MARKERS, without_markers
 
 # Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
 _SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
-_WHITESPACE = Tokenizer("whitespace")
 
 
 class TokenScore(NamedTuple):
@@ -42,30 +35,10 @@ class TokenScore(NamedTuple):
         return "␣" if self.token == " " else printable(self.token)
 
 
-class Explanation(UserList[TokenScore]):
-    """A list of token scores that a notebook shows in colour.
+class Explanation(list[TokenScore]):
+    """A list of token scores that a notebook shows in colour."""
 
-    They are made when first read. Python's garbage collector never stops visiting a named tuple,
-    so a program that kept many explanations would spend most of its time there.
-    """
-
-    _tokens: list[str] | str
-    _figures: tuple[ArrayLike, ...]
-
-    @cached_property
-    def data(self) -> list[TokenScore]:  # type: ignore[override]
-        tokens = _WHITESPACE.tokens(self._tokens) if isinstance(self._tokens, str) else self._tokens
-        figures = (np.asarray(each).tolist() for each in self._figures)
-        # The end marker is left over if it was not scored.
-        rows = zip([*without_markers(tokens), MARKERS[EOS]], *figures, strict=False)
-        # This skips a named tuple's constructor, which would take longer than the scoring.
-        return list(map(tuple.__new__, repeat(TokenScore), rows))
-
-    def __iter__(self) -> Iterator[TokenScore]:
-        return iter(self.data)
-
-    def __copy__(self) -> "Explanation":
-        return self.copy()
+    __slots__ = ()
 
     def _repr_html_(self) -> str:
         cells = "".join(
@@ -79,9 +52,24 @@ class Explanation(UserList[TokenScore]):
         return f'<div class="tex2jax_ignore mathjax_ignore">{cells}</div>'
 
 
-def explanation_of(tokens: list[str] | str, *figures: ArrayLike) -> Explanation:
-    """`figures` are the log-probabilities, the orders and the flags of the unknown tokens, which
-    the explanation keeps. A string is tokens with white space between them."""
-    explanation = Explanation.__new__(Explanation)
-    explanation._tokens, explanation._figures = tokens, figures
-    return explanation
+def explanation_of(
+    tokens: list[str], size: int, logprobs: Float64s, orders: Int32s, is_unknown: Flags
+) -> Explanation:
+    """Of the `size` tokens that were scored. The arrays begin with the sentence's opener."""
+    names = without_markers(tokens)
+    if size > len(names):
+        names.append(MARKERS[EOS])
+    assert size == len(names)  # the kernel checks no bounds
+    scores = Explanation(names)
+    _fill(id(scores), id(TokenScore), id(names), size, logprobs, orders, is_unknown)
+    return scores
+
+
+@brief_kernel
+def _fill(
+    scores: int, kind: int, names: int, size: int, logprobs: Float64s, orders: Int32s, flags: Flags
+) -> None:
+    """Python takes twice as long to make named tuples as scoring takes, and its garbage collector
+    never stops visiting them, which is slower still for a program that keeps its results."""
+    for i in range(size):
+        put_row((scores, kind, names), i, (logprobs[i + 1], orders[i + 1], flags[i + 1]))

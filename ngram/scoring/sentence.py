@@ -7,7 +7,7 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, Int64s
-from ngram.runtime.jit import at, brief_kernel, wide
+from ngram.runtime.jit import at, brief_kernel, inlined, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
 from ngram.scoring.by_length import Matches, find_matches, score_token
 from ngram.scoring.explanation import Explanation, explanation_of
@@ -34,43 +34,23 @@ TOKENS: Final = 1
 STATE: Final = 4
 
 
-class _Arrays(NamedTuple):
+class Arrays(NamedTuple):
+    """What the kernels need for one sentence. The last three have a place for its opener too."""
+
     line: Bytes
+    scanning: Int64s
     columns: Int32s
     """The sentence as it was given."""
     ids: Int32s
     """The same between markers."""
-    matches: Matches
-    scanning: Int64s
     logprobs: Float64s
     orders: Int32s
     is_unknown: Flags
 
 
-_Inputs = Pinned[tuple[AnyTables, bool, float, PieceTable, _Arrays]]
-
-
-class _Buffers:
-    """The arrays for one sentence at a time, and the kernels bound to them."""
-
-    def __init__(self, contents: Contents, capacity: int) -> None:
-        size, vocabulary = capacity + 2, contents.vocabulary
-        self.arrays = _Arrays(
-            line=np.zeros(_USUAL_BYTES + _AFTER_LINE, np.uint8),
-            columns=np.empty(size, np.int32),
-            ids=np.empty(size, np.int32),
-            matches=Matches.empty(contents.tables.trie.order, size),
-            scanning=scan_scratch(),
-            logprobs=np.empty(size),
-            orders=np.empty(size, np.int32),
-            is_unknown=np.empty(size, np.bool_),
-        )
-        words = vocabulary.columns.pieces.table
-        inputs = Pinned(
-            (contents.tables, contents.has_suffixes, vocabulary.unseen_share, words, self.arrays)
-        )
-        self.score_line = DirectCall(_score_line, inputs)
-        self.score_columns = DirectCall(_score_columns, inputs)
+Inspect = Callable[[Arrays, int], object]
+_Inputs = Pinned[tuple[AnyTables, bool, float, Matches, PieceTable, Arrays]]
+_Buffers = tuple[Arrays, DirectCall, DirectCall]
 
 
 class SentenceScorer:
@@ -81,56 +61,71 @@ class SentenceScorer:
         self._reads_bytes = contents.tokenizer.keeps_pieces and contents.tokenizer.splits_at_spaces
         self._idle: list[_Buffers] = []
 
-    def score(
-        self,
-        text: Text,
-        bos: bool,
-        eos: bool,
-        inspect: Callable[[_Arrays, int], object] | None = None,
-    ) -> Totals:
-        """`inspect` is shown the arrays, and how many tokens they hold, before they are reused."""
+    def score(self, text: Text, bos: bool, eos: bool, inspect: Inspect | None = None) -> Totals:
+        """`inspect` is shown the arrays, and the number of tokens, before they are reused."""
         try:
             kept = self._idle.pop()
         except IndexError:
-            kept = _Buffers(self._contents, _USUAL_CAPACITY)
-        used = kept
+            kept = self._buffers(_USUAL_CAPACITY)
+        arrays, score_line, score_columns = kept
         try:
             line = text.encode() if self._reads_bytes and type(text) is str else None
         except UnicodeEncodeError:  # it has half of a surrogate pair
             line = None
         if line is not None and len(line) < _USUAL_BYTES:
-            totals: Totals = used.score_line.call(line, bool(bos), bool(eos))
+            totals: Totals = score_line.call(line, bool(bos), bool(eos))
         else:
             tokens = self._contents.tokenizer.tokens(text)
             if len(tokens) > _USUAL_CAPACITY:
-                used = _Buffers(self._contents, len(tokens))
+                arrays, _, score_columns = self._buffers(len(tokens))
             columns = self._contents.vocabulary.columns
-            used.arrays.columns[: len(tokens)] = [columns[token] for token in tokens]
-            totals = used.score_columns.call(len(tokens), bool(bos), bool(eos))
+            arrays.columns[: len(tokens)] = [columns[token] for token in tokens]
+            totals = score_columns.call(len(tokens), bool(bos), bool(eos))
         if inspect:
-            inspect(used.arrays, totals[TOKENS])
+            inspect(arrays, totals[TOKENS])
         self._idle.append(kept)
         return totals
 
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        tokens = (
-            text
-            if self._reads_bytes and type(text) is str
-            else self._contents.tokenizer.tokens(text)
+        tokenizer, made = self._contents.tokenizer, []
+        if self._reads_bytes and type(text) is str:
+            tokens = tokenizer.kind.split(text)
+        else:
+            text = tokens = tokenizer.tokens(text)
+
+        def keep(arrays: Arrays, size: int) -> None:
+            made.append(
+                explanation_of(tokens, size, arrays.logprobs, arrays.orders, arrays.is_unknown)
+            )
+
+        self.score(text, bos, eos, keep)
+        return made[0]
+
+    def _buffers(self, capacity: int) -> _Buffers:
+        size = capacity + 2
+        arrays = Arrays(
+            line=np.zeros(_USUAL_BYTES + _AFTER_LINE, np.uint8),
+            scanning=scan_scratch(),
+            columns=np.empty(size, np.int32),
+            ids=np.empty(size, np.int32),
+            logprobs=np.empty(size),
+            orders=np.empty(size, np.int32),
+            is_unknown=np.empty(size, np.bool_),
         )
-        figures = []
+        return arrays, *self._kernels(self._contents.vocabulary.columns.pieces.table, arrays)
 
-        def keep(arrays: _Arrays, size: int) -> None:
-            for array in arrays.logprobs, arrays.orders, arrays.is_unknown:
-                figures.append(array[:size].copy())
+    def _kernels(self, words: PieceTable, arrays: Arrays) -> tuple[DirectCall, DirectCall]:
+        """Those that score a line of bytes and a number of columns, bound to these arrays."""
+        contents = self._contents
+        model = contents.tables, contents.has_suffixes, contents.vocabulary.unseen_share
+        matches = Matches.empty(contents.tables.trie.order, len(arrays.ids))
+        inputs = Pinned((*model, matches, words, arrays))
+        return DirectCall(_score_line, inputs), DirectCall(_score_columns, inputs)
 
-        self.score(tokens, bos, eos, keep)
-        return explanation_of(tokens, *figures)
 
-
-@brief_kernel
-def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
-    _, _, _, words, arrays = unpin(inputs)
+@inlined
+def find_columns(words: PieceTable, line: Bytes, arrays: Arrays) -> int:
+    """Note the column of each of a line's pieces, and return how many they are."""
     padded = arrays.line[: len(line) + _AFTER_LINE]
     for i in range(len(line)):
         padded[i] = _SPACE if line[at(i)] == _LINE_END else line[at(i)]
@@ -138,23 +133,36 @@ def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
     size = find_pieces(words, padded, arrays.scanning, arrays.columns) - 1
     for i in range(size):
         arrays.columns[i] = max(arrays.columns[i], UNSEEN)
-    return _score_columns(inputs, size, bos, eos)
+    return size
+
+
+@inlined
+def add_up(arrays: Arrays, size: int, state: int) -> Totals:
+    """The totals of `size` ids that have been scored. It also notes which are unknown."""
+    total, known_total, known = 0.0, 0.0, 0
+    for i in range(1, size):
+        logprob, is_unknown = arrays.logprobs[at(i)], arrays.ids[at(i)] <= UNK
+        arrays.is_unknown[at(i)] = is_unknown
+        total += logprob
+        known_total += 0.0 if is_unknown else logprob
+        known += not is_unknown
+    return total, size - 1, known_total, known, state
+
+
+@brief_kernel
+def _score_line(inputs: _Inputs, line: Bytes, bos: bool, eos: bool) -> Totals:
+    _, _, _, _, words, arrays = unpin(inputs)
+    return _score_columns(inputs, find_columns(words, line, arrays), bos, eos)
 
 
 @brief_kernel
 def _score_columns(inputs: _Inputs, given: int, bos: bool, eos: bool) -> Totals:
-    tables, has_suffixes, unseen_share, _, arrays = unpin(inputs)
-    ids, found = arrays.ids, arrays.matches.found
+    tables, has_suffixes, unseen_share, matches, _, arrays = unpin(inputs)
+    ids, found = arrays.ids, matches.found
     size = frame(arrays.columns, wide(0), given, bos, eos, ids, wide(0))
-    find_matches(tables, has_suffixes, ids[:size], arrays.matches)
-
-    total, known_total, known, entry = 0.0, 0.0, 0, max(found[1, 0], ROOT)
+    find_matches(tables, has_suffixes, ids[:size], matches)
+    entry = max(found[1, 0], ROOT)
     for i in range(1, size):
         logprob, k = score_token(tables, unseen_share, ids, found, i)
-        entry, is_unknown = found[k, i], ids[i] <= UNK
-        total += logprob
-        known_total += 0.0 if is_unknown else logprob
-        known += not is_unknown
-        arrays.logprobs[i - 1], arrays.orders[i - 1] = logprob, k
-        arrays.is_unknown[i - 1] = is_unknown
-    return total, size - 1, known_total, known, state_after(tables.trie, entry)
+        arrays.logprobs[i], arrays.orders[i], entry = logprob, k, found[k, i]
+    return add_up(arrays, size, state_after(tables.trie, entry))

@@ -1,7 +1,9 @@
-import copy
+import gc
+import json
 import math
 import pickle
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -59,17 +61,20 @@ def test_explain_names_each_token_and_adds_up(pets):
 
 
 @pytest.mark.parametrize("tokenizer", ["words", "whitespace"])
-def test_an_explanation_acts_as_a_list_however_late_it_is_read(pets, tokenizer):
-    model, words = ngram.train(pets, tokenizer=tokenizer), ["i", "love", "zebras"]
-    expected = list(model.explain(words))
-    kept = [model.explain(text) for text in [words, *["<s> i love zebras </s>"] * 6]]
-    words.clear()
-    model.explain("i like dogs and many other things")
-    assert kept[0] == expected == kept[1]
-    assert (repr(kept[2]), kept[3][1:], len(kept[4])) == (repr(expected), expected[1:], 4)
-    assert pickle.loads(pickle.dumps(kept[5])) == copy.copy(kept[6]) == expected
-    kept[0].sort(key=lambda each: each.logprob)
-    assert kept[0] + expected == sorted(expected, key=lambda each: each.logprob) + expected
+def test_an_explanation_is_a_real_list_that_costs_the_garbage_collector_nothing(pets, tokenizer):
+    model = ngram.train(pets, tokenizer=tokenizer)
+    scores = model.explain("<s> i love zebras </s>")
+    assert isinstance(scores, list) and not any(map(gc.is_tracked, scores))
+    gc.collect()
+    assert [tuple(map(type, each)) for each in scores] == [(str, float, int, bool)] * 4
+    assert {type(scores[0])(*each) for each in scores} == set(scores)
+    held = sys.getrefcount(type(scores[0])), sys.getrefcount(scores[-1].token)
+    for _ in range(100):
+        model.explain("i love cats")
+    after = sys.getrefcount(type(scores[0])), sys.getrefcount(scores[-1].token)
+    assert after == held
+    assert scores == model.explain(["i", "love", "zebras"]) == pickle.loads(pickle.dumps(scores))
+    assert json.loads(json.dumps(scores))[2] == ["zebras", scores[2].logprob, 1, True]
 
 
 def test_a_string_scores_as_its_pieces_whatever_came_before_it(pets):

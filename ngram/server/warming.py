@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -46,6 +47,7 @@ def _build_indexes(model: Model) -> None:
         (explain_sentences, model, f"{text}. " * 3_000),  # a kernel splits a long text
         (model.score, text),
         (model.score, text.split()),
+        (partial(model.score, spell_unknown=True), f"{text} {word}zqxj"),
         (model.complete, text),
         (model.corrections, f"{word} teh {word}"),
         (model.fill, f"{word} ___"),

@@ -1,6 +1,7 @@
 from pytest import approx
 
 import ngram
+from ngram.server.warming import warm_up
 
 
 def test_a_kenlm_binary_is_served_for_scoring(serving, tmp_path):
@@ -13,3 +14,10 @@ def test_a_kenlm_binary_is_served_for_scoring(serving, tmp_path):
         assert server.results("explain", "story", text=text)[1]["order"] == 3
         status, content = server.post("suggest", text=text)
         assert status == 400 and "only score" in str(content)
+
+
+def test_spelling_is_learned_before_the_first_request(monkeypatch):
+    model = ngram.load(ngram.example("harbour.klm"))
+    warm_up({"story": model})
+    monkeypatch.delattr("ngram.generation.predictor.Speller")
+    assert model.score("The quokka", spell_unknown=True) < model.score("The quokka")

@@ -236,6 +236,7 @@ FAULTS = {
     "layout version 0": changed("gaps.trie", 104, b"\0"),
     "without its vocabulary": (FOLDER / "no-vocabulary.trie").read_bytes(),
     "cut short, or its header": WHOLE[: len(WHOLE) // 2],
+    "its header is wrong": WHOLE[:20],
     "it is cut short;": WHOLE[:-1],
     "do not match their hashes": WHOLE.replace(b"seventeen", b"seventean"),
     "not compressed": gzip.compress(WHOLE, mtime=0),

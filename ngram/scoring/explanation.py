@@ -60,7 +60,7 @@ def explanation_of(
     if size > len(names):
         names.append(MARKERS[EOS])
     assert size == len(names)  # the kernel checks no bounds
-    scores = Explanation(names)
+    scores = Explanation(names)  # type: ignore[arg-type]  # the kernel replaces each
     _fill(id(scores), id(TokenScore), id(names), size, logprobs, orders, is_unknown)
     return scores
 

@@ -97,6 +97,8 @@ def not_paths(texts: list[Text]) -> list[Text]:
 def _is_path(text: Text) -> bool:
     if not isinstance(text, str):
         return isinstance(text, os.PathLike)
+    if text.endswith((".", "?", "!", '"', "'")) and " " in text:
+        return False  # asking the system takes longer than scoring a sentence does
     # A bare word is a sentence, even if some folder has that name.
     is_folder = not {"/", os.sep}.isdisjoint(text[1:]) and os.path.isdir(text)  # noqa: PTH112
     return bool(_FILE_NAME.fullmatch(text) or os.path.isfile(text) or is_folder)  # noqa: PTH113

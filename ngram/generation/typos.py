@@ -45,8 +45,6 @@ _MOST_LEARNED = 1_000
 _FOR_KNOWN, _FOR_UNKNOWN = 10, 40
 # In nats: the odds that an unknown word that opens a sentence with a capital is a name.
 _MAY_BE_A_NAME = 8.0
-# The same for a word with an accent or an apostrophe, which people type with more care.
-_MAY_BE_MEANT = 4.0
 # In nats, for each factor of e in how often a text has an unknown word.
 _REPEATED = 4.0
 # Anything can be typed, so the words that are remembered start afresh past this many.
@@ -360,6 +358,8 @@ class Corrector:
         near = near_words(model, typed, most, is_known=is_known, is_unfinished=False)
         if not is_known:  # "dont" and "cafe" are far more often short cuts than slips
             near = [each for each in near if not each[1]] or near
+        if "'" in _marks(typed):  # one other letter makes "won't" into "don't"
+            near = [each for each in near if each[1] <= _SIMPLE_SLIP]
         for other, cost in near:
             word = model.word(other)
             written = word.capitalize() if has_capital else word.lower()
@@ -371,7 +371,7 @@ class Corrector:
                 continue
             if written != typed:
                 cost += _OTHER_MARKS * (not cost or _marks(word) != _marks(typed))
-                cost += _MAY_BE_A_NAME * has_capital + _MAY_BE_MEANT * bool(_marks(typed))
+                cost += _MAY_BE_A_NAME * has_capital
             readings.columns.append(other)
             readings.costs.append(cost + _OTHER_CASE * (word[0].isupper() != has_capital))
             readings.words.append(written)

@@ -100,3 +100,33 @@ def _stack_array(typing_context: Any) -> Any:
 
 # In a kernel, even a lean one, np.empty(STACK_ITEMS, np.int64). It lasts until the kernel returns.
 stack_array: Callable[[], Any] = numba.extending.intrinsic(_stack_array)
+
+
+def _put_row(typing_context: Any, addresses: Any, index: Any, numbers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python, i = context.get_python_api(builder), arguments[1]
+        given = cgutils.unpack_tuple(builder, arguments[0])
+        rows, kind, names = (builder.inttoptr(each, python.pyobj) for each in given)
+        values = zip(numbers, cgutils.unpack_tuple(builder, arguments[2]), strict=True)
+        fields = [python.list_getitem(names, i), *(python.from_native_value(*v) for v in values)]
+        python.incref(fields[0])
+        row = python.tuple_new(len(fields))
+        for place, field in enumerate(fields):
+            python.tuple_setitem(row, place, field)
+        # A named tuple is laid out as a plain one. This is Py_SET_TYPE: the type ends the header.
+        header = builder.bitcast(row, python.pyobjptr)
+        builder.store(kind, cgutils.gep_inbounds(builder, header, object.__basicsize__ // 8 - 1))
+        python.incref(kind)
+        takes_one = ir.FunctionType(ir.VoidType(), [python.pyobj])
+        untrack = cgutils.get_or_insert_function(builder.module, takes_one, "PyObject_GC_UnTrack")
+        builder.call(untrack, [row])
+        python.list_setitem(rows, i, row)
+        return context.get_dummy_value()
+
+    return numba.void(addresses, numba.intp, numbers), emit
+
+
+# In a kernel that keeps the GIL, put_row((id(rows), id(kind), id(names)), i, numbers) is
+# rows[i] = kind(names[i], *numbers), for two lists and a class of named tuples. The garbage
+# collector passes over such a row, as it does a plain tuple of strings and numbers.
+put_row: Callable[[tuple[int, int, int], int, Any], None] = numba.extending.intrinsic(_put_row)

@@ -11,6 +11,7 @@ from ngram.runtime.intrinsics import count_bits as count_bits
 from ngram.runtime.intrinsics import eight_bytes as eight_bytes
 from ngram.runtime.intrinsics import prefetch as prefetch
 from ngram.runtime.intrinsics import put_eight_bytes as put_eight_bytes
+from ngram.runtime.intrinsics import put_row as put_row
 from ngram.runtime.intrinsics import stack_array as stack_array
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

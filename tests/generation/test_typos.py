@@ -160,6 +160,7 @@ def test_any_model_of_words_corrects(story, options):
 def test_accents_and_apostrophes_are_put_back():
     model = ngram.train(["we can't find the café", "we can find the cafeteria"] * 5)
     assert model.correct("we cant find the cafe") == "we can't find the café"
+    assert model.correct("we wan't find the café") == "we wan't find the café"
     assert model.correct("we cna’t find the café") == "we can’t find the café"
 
 

@@ -4,6 +4,7 @@ import ast
 import ctypes
 import heapq
 import math
+import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -113,6 +114,12 @@ def _bytes_at(array: Array, index: int) -> Array:
     return Array(eight.view(np.int64))
 
 
+def _put_row(addresses: tuple[int, int, int], index: int, numbers: tuple[Any, ...]) -> None:
+    rows, kind, names = (ctypes.cast(int(each), ctypes.py_object).value for each in addresses)
+    types = list(kind.__annotations__.values())[1:]
+    rows[index] = kind(names[index], *map(operator.call, types, numbers))
+
+
 def _put_eight_bytes(array: Array, index: int, number: int) -> None:
     _bytes_at(array, index)[0] = number
 
@@ -147,6 +154,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.searchsorted: _search_sorted,
     np.iinfo: np.iinfo,
     intrinsics.prefetch: lambda array, index: None,
+    intrinsics.put_row: _put_row,
     intrinsics.eight_bytes: lambda array, index: _bytes_at(array, index)[0],
     intrinsics.put_eight_bytes: _put_eight_bytes,
     intrinsics.count_bits: lambda bits: type(bits)(CASTS[np.uint64](bits).bit_count()),

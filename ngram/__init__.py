@@ -9,14 +9,13 @@ from ngram.runtime import source as _source  # noqa: F401  Notes the files befor
 if TYPE_CHECKING:
     from ngram.api.classifying import classify
     from ngram.api.combine import merge, mix
-    from ngram.api.comparison import compare
-    from ngram.api.model import AdaptiveModel, Model, load
-    from ngram.api.training import from_counts, train
+    from ngram.api.training import compare, from_counts, train
     from ngram.chain import Chain
     from ngram.corpus.reading import Corpus, read
     from ngram.examples import example
     from ngram.generation.prompt import Completion
-    from ngram.scoring.evaluation import Evaluation
+    from ngram.model import AdaptiveModel, Model, load
+    from ngram.scoring.documents import Evaluation
 
 __all__ = [
     "AdaptiveModel",
@@ -39,17 +38,17 @@ __all__ = [
 
 # Imported on first use: NumPy and Numba take longer to load than `ngram --help` may.
 _HOMES = {
-    "AdaptiveModel": "ngram.api.model",
+    "AdaptiveModel": "ngram.model",
     "Chain": "ngram.chain",
     "Completion": "ngram.generation.prompt",
     "Corpus": "ngram.corpus.reading",
-    "Evaluation": "ngram.scoring.evaluation",
-    "Model": "ngram.api.model",
+    "Evaluation": "ngram.scoring.documents",
+    "Model": "ngram.model",
     "classify": "ngram.api.classifying",
-    "compare": "ngram.api.comparison",
+    "compare": "ngram.api.training",
     "example": "ngram.examples",
     "from_counts": "ngram.api.training",
-    "load": "ngram.api.model",
+    "load": "ngram.model",
     "merge": "ngram.api.combine",
     "mix": "ngram.api.combine",
     "read": "ngram.corpus.reading",

@@ -23,17 +23,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import NgramError
-from ngram.formats.arpa.conventions import LN_10, escape, needs_escapes
-from ngram.formats.arpa.openings import with_refunds
+from ngram.formats.arpa.conventions import LN_10, escape, needs_escapes, with_refunds
 from ngram.formats.dispatch import load_model
 from ngram.generation.kenlm import KenlmPredictor
 from ngram.runtime.jit import brief_kernel
-from ngram.runtime.parallel import chunks, thread_count
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
-from ngram.scoring.sentence import Arrays, SentenceScorer
-from ngram.scoring.word import word_scorer
+from ngram.runtime.workspace import chunks, thread_count
+from ngram.scoring.score import Arrays, SentenceScorer, word_scorer
 from ngram.store.access import (
     backoff_of,
+    follow,
     has_row,
     level_start,
     link_of,
@@ -42,8 +41,8 @@ from ngram.store.access import (
     prefetch_row,
     row_start,
     row_stop,
+    state_after,
 )
-from ngram.store.automaton import follow, state_after
 from ngram.store.contents import Contents
 from ngram.store.kenlm import KenlmTables
 from ngram.store.tables import STUPID_BACKOFF, AnyTables, Tables

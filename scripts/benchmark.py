@@ -27,7 +27,7 @@ from measuring import (
 )
 
 import ngram
-from ngram.scoring.stream import score_stream
+from ngram.scoring.score import score_stream
 from ngram.tokens.ids import encode
 
 

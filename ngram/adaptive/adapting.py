@@ -12,16 +12,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ngram.adaptive import blending
-from ngram.adaptive.blending import NOTHING, SHIFT, Blend
-from ngram.adaptive.recent_counts import RecentCounts
+from ngram.adaptive.blending import NOTHING, SHIFT, Blend, RecentCounts
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import Mixture, in_classes
 from ngram.generation.likeliest import begins_with, largest, loose, typed_prefix
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int32s, frozen
+from ngram.scoring.score import score_stream
 from ngram.scoring.scores import Scored
-from ngram.scoring.stream import score_stream
-from ngram.store.automaton import follow, next_words
+from ngram.store.access import follow, next_words
 from ngram.tokens.ids import IdStream, encode
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN, Vocabulary
 from ngram.tokens.words import is_punctuation

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ngram.api.model import AdaptiveModel, Model
 from ngram.combining.merge import merge_contents
 from ngram.combining.mix import mix_contents
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.runtime.parallel import thread_count
+from ngram.model import AdaptiveModel, Model
+from ngram.runtime.workspace import thread_count
 from ngram.store.contents import Contents
 
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from ngram import kenlm
 from ngram.api.combine import merge, mix
-from ngram.api.model import Model, load
 from ngram.api.training import from_counts, train
 from ngram.chain import Chain
 from ngram.corpus.reading import read
 from ngram.errors import NgramError
 from ngram.examples import example
-from ngram.generation.anchored import AnchoredWalker
 from ngram.generation.conditions import NO_RULES
+from ngram.generation.walks import AnchoredWalker
+from ngram.model import Model, load
 
 _SENTENCE, _PROMPT = "The keeper looked at the sea.", "The keeper"
 _SMOOTHERS = (

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, TypedDict
 
-from ngram.api.model import Model
 from ngram.generation.prompt import Completion
 from ngram.generation.typos import Correction
-from ngram.scoring.explanation import TokenScore
+from ngram.model import Model
+from ngram.scoring.scores import TokenScore
 
 
 class Suggestion(TypedDict):

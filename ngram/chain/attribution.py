@@ -11,15 +11,14 @@ import numpy as np
 from ngram.chain import results, transitions, uncertainty
 from ngram.chain.building import Parts, from_weights, named_states
 from ngram.chain.chain import Chain
-from ngram.chain.fitting import MAX_ORDER
+from ngram.chain.fitting import MAX_ORDER, places_of
+from ngram.chain.formats.columns import JourneyOptions, TableSource
 from ngram.chain.formats.journeys import Journeys, read_journeys
-from ngram.chain.formats.reading import JourneyOptions, TableSource
 from ngram.chain.longrun import expected_visits
-from ngram.chain.sequences import places_of
 from ngram.chain.transitions import Sparse, Structure, Transitions, entry_rows, from_entries
 from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Float64s, Int32s
-from ngram.runtime.seeds import Seed, generator
+from ngram.runtime.randomness import Seed, generator
 
 if TYPE_CHECKING:
     from ngram.chain.pictures.picture import Picture

@@ -13,17 +13,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ngram.chain import building, evolution, fitting, hypotheses, longrun, results, uncertainty
+from ngram.chain.fitting import END_QUESTION
 from ngram.chain.formats.chains import read_chain
+from ngram.chain.formats.columns import ChainOptions, TableSource
 from ngram.chain.formats.exports import write_chain
-from ngram.chain.formats.reading import ChainOptions, TableSource
 from ngram.chain.results import Description, StateValues, Table
-from ngram.chain.sequences import END_QUESTION
 from ngram.chain.states import Amounts, Sequences, Start, State, States, Targets, listed
 from ngram.chain.transitions import MAX_ENTRIES, Sparse, Structure, entry_rows, row_sums
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.io.files import StrPath
 from ngram.runtime.arrays import Flags, Float64s
-from ngram.runtime.seeds import Seed, generator
+from ngram.runtime.randomness import Seed, generator
 
 if TYPE_CHECKING:
     from ngram.chain.pictures.picture import Picture

@@ -12,7 +12,7 @@ from ngram.chain.transitions import TINY, Indices, Transitions, entry_rows, norm
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel
-from ngram.runtime.seeds import accumulate_rows
+from ngram.runtime.randomness import accumulate_rows
 
 _DENSE = 3_000  # the most states for which a matrix is squared
 # Costs, in multiplications of a sparse product: of a call to SciPy, of one multiplication in a

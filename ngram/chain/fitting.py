@@ -1,25 +1,22 @@
-"""Estimating a chain from sequences."""
+"""Sequences of any states, and estimating a chain from them."""
 
 import logging
-from collections.abc import Iterable
-from itertools import compress, product
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, compress, count, groupby, product
+from os import PathLike
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from ngram.chain.building import Parts, named_states
-from ngram.chain.sequences import (
-    Numbered,
-    Rows,
-    Weighted,
-    as_rows,
-    number_symbols,
-    places_of,
-    ranked,
-)
-from ngram.chain.states import Sequences, State, States
+from ngram.chain.states import Sequences, State, States, listed
 from ngram.chain.transitions import (
+    MAX_ENTRIES,
     Indices,
     Sparse,
     Transitions,
@@ -31,7 +28,270 @@ from ngram.chain.transitions import (
     with_values,
 )
 from ngram.errors import NgramError, notify, option, real_number, whole_number
-from ngram.runtime.arrays import Flags, Float64s, Int64s
+from ngram.runtime.algorithms import hash_table, set_default, value_of
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.jit import kernel
+
+# Sequences of any states: with weights, in groups, and as one flat array of symbol ids.
+
+Rows = list[Any] | NDArray[Any]
+"""A list of sequences, or a matrix of integers with one in each row."""
+
+# Sequences that all have one length, of at least this, show a fixed time of watching.
+_WINDOW = 10
+END_QUESTION = (
+    f"If each one ended, as a visit does, fit with a state for that, as in {option('end', 'exit')}"
+    f". If you merely stopped watching, fit with {option('end', False)}. The answers differ greatly"
+)
+
+
+@dataclass(eq=False, repr=False)
+class Weighted(Sequence[list[str]]):
+    """Sequences that each count as often as their weight. Iterating repeats them that often."""
+
+    sequences: list[list[str]]
+    weights: Float64s
+
+    @cached_property
+    def _repeated(self) -> list[list[str]]:
+        return [self.sequences[index] for index in repeats(self.weights).tolist()]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._repeated[index]
+
+    def __len__(self) -> int:
+        return len(self._repeated)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.sequences):,} sequences, with weights of {self.weights.sum():g} in all>"
+
+
+def repeats(weights: Float64s) -> Int64s:
+    """List each position as often as its weight."""
+    if np.any(weights % 1) or weights.sum() > MAX_ENTRIES:
+        raise NgramError(
+            f"this needs whole weights of up to {MAX_ENTRIES:,} in all. To fit, pass the sequences "
+            "as they were read, or take their `.sequences` and `.weights` apart"
+        )
+    return np.repeat(np.arange(len(weights)), weights.astype(np.int64))
+
+
+@dataclass(eq=False, repr=False)
+class Groups(Mapping[Any, list[list[str]]]):
+    """Whole `sequences`, the group of each of their events, and whose each sequence is.
+
+    As a mapping it gives each group's stretches. One that goes on in another group includes the
+    state that it steps to.
+    """
+
+    sequences: list[list[str]]
+    labels: list[str]
+    owners: list[str]
+
+    @cached_property
+    def _stretches(self) -> dict[str, list[list[str]]]:
+        found: dict[str, list[list[str]]] = {name: [] for name in sorted(set(self.labels))}
+        labels = iter(self.labels)
+        for sequence in self.sequences:
+            start = 0
+            for name, run in groupby(next(labels) for _ in sequence):
+                stop = start + len(list(run))
+                found[name].append(sequence[start : stop + 1])
+                start = stop
+        return found
+
+    def __getitem__(self, name: Any) -> list[list[str]]:
+        return self._stretches[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stretches)
+
+    def __len__(self) -> int:
+        return len(self._stretches)
+
+    def __repr__(self) -> str:
+        return repr(self._stretches)
+
+
+class Numbered(NamedTuple):
+    """The sequences end to end. None has length 0."""
+
+    symbols: list[State]
+    ids: Int32s
+    lengths: Int64s
+
+    def steps_taken(self) -> Int64s:
+        """Return how many events of its own sequence come before each event."""
+        return np.arange(len(self.ids)) - np.repeat(self.starts(), self.lengths)
+
+    def starts(self) -> Int64s:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def windows(self, order: int) -> Int32s:
+        """Number the last `order` symbols at each event, or all of them early in a sequence."""
+        windows = self.ids
+        for _ in range(order - 1):
+            before = np.roll(windows, 1) + 1
+            before[self.starts()] = 0
+            windows = paired(before, self.ids)
+        return windows
+
+    def listed_as(self, wanted: States, end: State) -> "Numbered":
+        """Take the symbols, and their order, from `wanted`. It need not have the `end`."""
+        if unknown := [each for each in self.symbols if each not in wanted and each != end]:
+            raise NgramError(
+                f"the sequences also hold {listed(unknown)}; add to {option('states')}, "
+                f"which has {listed(wanted.names)}"
+            )
+        symbols = [*wanted.names, *(each for each in self.symbols if each not in wanted)]
+        places = [wanted.positions.get(each, len(wanted)) for each in self.symbols]
+        return Numbered(symbols, np.array(places, np.int32)[self.ids], self.lengths)
+
+    def check_end(self, end: State, order: int = 1, *, repeated: bool = False) -> bool:
+        """Ask whether the sequences ended, unless `end` says or it makes no difference.
+
+        It makes none if they stop only in states that no step leaves. One sequence alone, or
+        several long ones of one length, stopped because the watching did. Returns whether it
+        is still unknown.
+        """
+        if end is True or not isinstance(end, State) or end == "":
+            raise NgramError(f"{option('end')} must name a state, such as 'exit', not {end!r}")
+        is_alone = len(self.lengths) == 1 and not repeated
+        if end is not None or is_alone or self.lengths.min() == self.lengths.max() >= _WINDOW:
+            return False
+        lasts = self.ids[np.cumsum(self.lengths) - 1]
+        goes_on = np.bincount(self.ids)[lasts] > np.bincount(lasts)[lasts]
+        is_left_out = (self.lengths < order) & (self.lengths.max() >= order)
+        if len(doubtful := lasts[goes_on | is_left_out]):
+            raise NgramError(f"a sequence stops at {self.symbols[doubtful[0]]!r}. {END_QUESTION}")
+        return True
+
+    def closed_with(self, end: State, times: int) -> "Numbered":
+        """Make `end` the last symbol, and end each sequence with it exactly `times` times."""
+        symbols, ids, lengths = self
+        if end in symbols:
+            ended = ids == symbols.index(end)
+            if np.any(ended[:-1] & ~ended[1:] & (self.steps_taken()[1:] > 0)):
+                raise NgramError(
+                    f"a sequence goes on after {end!r}; give {option('end')} another name"
+                )
+            lengths = lengths - np.add.reduceat(ended, self.starts())
+            ids = (ids - (ids > symbols.index(end)))[~ended].astype(np.int32)
+            symbols = [symbol for symbol in symbols if symbol != end]
+        ids = np.insert(ids, np.repeat(np.cumsum(lengths), times), len(symbols))
+        return Numbered([*symbols, end], ids, lengths + times)
+
+
+def number_symbols(rows: Rows) -> Numbered:
+    """The symbols are sorted if they can be, and otherwise in the order they first appear."""
+    if isinstance(rows, np.ndarray):
+        symbols, ids = _number_integers(rows.ravel())
+        lengths = np.full(len(rows), rows.shape[1])
+    else:
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        integers = _joined_integers(rows)
+        symbols, ids = _number_objects(rows) if integers is None else _number_integers(integers)
+    if not len(ids):
+        raise NgramError("there are no events to fit; give at least one sequence of states")
+    return Numbered(symbols, ids, lengths[lengths > 0])
+
+
+def as_rows(sequences: Any) -> Rows:
+    """Check what a user gave as sequences, and let each of them be measured."""
+    if isinstance(sequences, np.ndarray) and sequences.ndim == 2 and sequences.dtype.kind in "iu":
+        return sequences
+    if isinstance(sequences, str | PathLike) or hasattr(sequences, "columns"):
+        raise NgramError(
+            "give a list of sequences, not text, a path or a DataFrame. "
+            "ngram.chain.read_sequences reads those; for a single sequence pass [sequence]"
+        )
+    if isinstance(sequences, Mapping):
+        raise NgramError("give a list of sequences, not a mapping; pass its .values()")
+    rows = list(sequences) if isinstance(sequences, Iterable) else [sequences]
+    kinds = set(map(type, rows))
+    if any(issubclass(kind, str | bytes) or not issubclass(kind, Iterable) for kind in kinds):
+        raise NgramError(
+            "each sequence must be a list of states. For a single one pass [sequence]; "
+            "split text first, as in [line.split() for line in lines]"
+        )
+    if any(issubclass(kind, set | frozenset) for kind in kinds):
+        raise NgramError("a set has no order; give each sequence as a list of states")
+    if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        return rows
+    return [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]
+
+
+def _joined_integers(rows: list[Any]) -> Any:
+    if set(map(type, rows)) != {np.ndarray}:
+        return None
+    forms = {(row.dtype, row.ndim) for row in rows}
+    if all(dtype.kind in "iu" and ndim == 1 for dtype, ndim in forms):
+        joined = np.concatenate(rows)
+        return joined if joined.dtype.kind in "iu" else None
+    return None
+
+
+def _number_integers(events: Any) -> tuple[list[State], Int32s]:
+    distinct, ids = ranked(events)
+    return distinct.astype(events.dtype).tolist(), ids
+
+
+def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
+    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
+    events = chain.from_iterable(row.tolist() if hasattr(row, "tolist") else row for row in rows)
+    try:
+        ids = np.fromiter(map(numbers.__getitem__, events), np.int32)
+    except TypeError as error:
+        raise NgramError(f"a state must be hashable, as text or a tuple is: {error}") from None
+    symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in numbers]
+    # NaN and pandas' NA and NaT are the values that do not equal themselves.
+    if any((symbol == symbol) is not True for symbol in symbols):
+        raise NgramError("a sequence holds NaN; drop the missing values, or split it at them")
+    try:
+        order = sorted(range(len(symbols)), key=symbols.__getitem__)
+    except TypeError:
+        return symbols, ids
+    return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[ids]
+
+
+def ranked(numbers: Indices) -> tuple[Int64s, Int32s]:
+    """Return the distinct numbers in order, and each number's place among them.
+
+    `np.unique` does the same by sorting all their positions, which is several times slower.
+    """
+    keys: Int64s = np.require(numbers, np.int64, ["C", "W"])
+    if len(keys) and keys.min() >= 0 and keys.max() < len(keys):
+        present = np.zeros(keys.max() + 1, np.bool_)
+        present[keys] = True
+        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[keys]
+    in_order = np.sort(keys)
+    distinct = np.append(in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]])
+    return distinct, _look_up(keys, distinct, hash_table(len(distinct)))
+
+
+def paired(first: Indices, second: Indices) -> Int32s:
+    """Number the distinct pairs, in their order."""
+    return ranked(first.astype(np.int64) * (int(second.max()) + 1) + second)[1]
+
+
+def places_of(numbers: Indices) -> Int64s:
+    """Return a place at which each number occurs."""
+    places = np.empty(int(numbers.max()) + 1, np.int64)
+    places[numbers] = np.arange(len(numbers))
+    return places
+
+
+@kernel
+def _look_up(keys: Int64s, distinct: Int64s, table: Int64s) -> Int32s:
+    for rank in range(len(distinct)):
+        set_default(table, distinct[rank], rank + 1)  # 0 marks an empty slot
+    ranks = np.empty(len(keys), np.int32)
+    for index in range(len(keys)):
+        ranks[index] = value_of(table, keys[index]) - 1
+    return ranks
+
+
+# Estimating a chain from sequences.
 
 MAX_ORDER = 32
 _MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngram.chain.fitting import MAX_ORDER
-from ngram.chain.sequences import (
+from ngram.chain.fitting import (
+    MAX_ORDER,
     Groups,
     Numbered,
     as_rows,

@@ -7,8 +7,8 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.info import file_size, model_facts
-from ngram.cli.output import amount, json_option, notice, print_json, report_left_out
+from ngram.cli.inspecting import file_size, model_facts
+from ngram.cli.options import amount, json_option, notice, print_json, report_left_out
 from ngram.io.atomic import check_output
 from ngram.io.files import StrPath
 
@@ -35,8 +35,8 @@ def convert(
 
     It also takes a model or an adaptive view that ngram 0.2.0 pickled, and runs no code from it.
     """
-    from ngram.api.model import model_of
     from ngram.formats.dispatch import load_old_pickle
+    from ngram.model import model_of
 
     outputs = [name for name in (target, output) if name is not None]
     if len(outputs) != 1:

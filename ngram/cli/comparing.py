@@ -1,6 +1,8 @@
-"""`ngram compare`."""
+"""`ngram compare`, and the picture that it draws."""
 
 import math
+from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +10,43 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import aligned, json_option, notice, print_json, print_lines, report_left_out
-from ngram.errors import one_of
+from ngram.cli.options import aligned, json_option, notice, print_json, print_lines, report_left_out
+from ngram.errors import one_of, optional_module
 from ngram.io.atomic import check_output
 
 if TYPE_CHECKING:
-    from ngram.api.comparison import Trial
+    from ngram.api.training import Trial
+    from ngram.chain.pictures.picture import Picture
+
+# The picture that `ngram compare` draws: a line for each smoother.
+
+
+def perplexity_plot(trials: Sequence["Trial"]) -> "Picture":
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter, MaxNLocator
+
+    from ngram.chain.pictures.picture import COLOURS, Picture
+
+    figure = Figure((7, 4))
+    axes = figure.subplots()
+    names = dict.fromkeys(trial.smoothing for trial in trials)
+    for name, colour, marker in zip(names, cycle(COLOURS), cycle("os^vDPX*<>h"), strict=False):
+        points = [(trial.order, trial.perplexity) for trial in trials if trial.smoothing == name]
+        label = f"{name}: {min(perplexity for _, perplexity in points):,.1f}"
+        axes.plot(*zip(*points, strict=True), color=colour, marker=marker, label=label)
+    axes.legend(
+        title="Lowest", loc="upper left", bbox_to_anchor=(1, 1), frameon=False, alignment="left"
+    )
+    axes.set(xlabel="Order", ylabel="Perplexity", yscale="log")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(LogFormatter())
+    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2.5, 1)))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", which="both", alpha=0.3)
+    return Picture(figure)
+
+
+# `ngram compare`.
 
 
 @click.command()
@@ -57,8 +90,7 @@ def compare(
     how = options.take_reading_options(settings)
     corpus, held_out = ngram.read(train, **how), read_held_out(test, **how)
     if plot is not None:  # whatever would stop the picture is found before the work
-        from ngram.cli.perplexity_plot import perplexity_plot
-
+        optional_module("matplotlib", "plot")
         one_of(f"the extension of {plot}", Path(plot).suffix.lower(), (".svg", ".png"))
         check_output(plot, [*corpus.files, *held_out.files], None if force else options.PICTURE)
     names = [name.strip() for given in smoothing for name in given.split(",")]

@@ -9,9 +9,9 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from ngram.api.model import Model
-from ngram.generation.insertion import Edit, continuation_edit, word_edit
+from ngram.generation.suggest import Edit, continuation_edit, word_edit
 from ngram.io.escapes import printable
+from ngram.model import Model
 
 
 def accepted(model: Model, before: str, after: str = "") -> Edit | None:

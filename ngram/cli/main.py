@@ -1,41 +1,162 @@
-"""The command's entry point, where errors become one-line messages."""
+"""The command's entry point, which also sees to flags in messages, Ctrl-C and wildcards."""
 
+import _thread
+import ast
 import atexit
 import gc
+import glob
 import io
 import logging
+import os
+import shlex
+import signal
 import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
-from ngram.cli import (
-    classifying,
-    combining,
-    comparing,
-    completing,
-    counting,
-    evaluating,
-    filling,
-    info,
-    learning,
-    sampling,
-    scoring,
-    training,
-)
-from ngram.cli.chain.commands import chain
-from ngram.cli.compiling import compile_everything
-from ngram.cli.demo import demo
-from ngram.cli.flags import flag_spelling
-from ngram.cli.interrupts import aborting_on_ctrl_c
-from ngram.cli.options import refuse_repeats
-from ngram.cli.output import notice
-from ngram.cli.serving import serve
-from ngram.cli.shell import shell
-from ngram.cli.wildcards import expand_wildcards_in_files
-from ngram.errors import NgramError, Spelling, spelled
+from ngram.cli import combining, comparing, inspecting, scoring, training, writing
+from ngram.cli.chain import chain
+from ngram.cli.demo import compile_everything, demo
+from ngram.cli.interactive import serve, shell
+from ngram.cli.options import notice, refuse_repeats
+from ngram.errors import NgramError, Spelling, in_python, spelled
 from ngram.io.escapes import without_controls
 from ngram.runtime import address_space
+
+# Spelling the options that the library's messages name, as the command's flags.
+
+
+def flag_spelling(main: click.Group, context: click.Context, arguments: Sequence[str]) -> Spelling:
+    """Prefer the flags of the command that is running. A remedy may name another command's."""
+    subcommand = arguments[0] if arguments else ""
+    options = [each for each in all_parameters(main) if isinstance(each, click.Option)]
+
+    def spell(name: str, value: str) -> str:
+        running = main.commands.get(context.invoked_subcommand or "", main)
+        if isinstance(running, click.Group):
+            running = running.commands.get(subcommand, running)
+        if value == "False" and any(f"no_{name}" == each.name for each in running.params):
+            return f"--no-{name}"
+        for parameter in (*running.params, *options):
+            if name == parameter.name or "--" + name.replace("_", "-") in parameter.opts:
+                return _written(parameter, value)
+        return in_python(name, value)
+
+    return spell
+
+
+def all_parameters(command: click.Command) -> Iterator[click.Parameter]:
+    yield from command.params
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            yield from all_parameters(subcommand)
+
+
+def _written(parameter: click.Parameter, value: str) -> str:
+    if not isinstance(parameter, click.Option):
+        return parameter.human_readable_name
+    flag = max(parameter.opts, key=len)
+    if value == "" or (value == "True" and parameter.is_flag):
+        return flag
+    if value == "False" and parameter.is_flag:
+        return parameter.secondary_opts[0] if parameter.secondary_opts else f"it without {flag}"
+    items = _items(value)
+    if parameter.multiple:
+        return " ".join(f"{flag} {shlex.quote(item)}" for item in items)
+    return f"{flag} {shlex.quote(','.join(items))}"
+
+
+def _items(value: str) -> list[str]:
+    """What a user would type for a value, given its `repr`. A list gives several items."""
+    try:
+        meant = ast.literal_eval(value)
+    except (ValueError, SyntaxError):  # such as inf
+        return [value]
+    if isinstance(meant, dict):
+        return [f"{name}={each}" for name, each in meant.items()]
+    return list(map(str, meant if isinstance(meant, list | tuple) else [meant]))
+
+
+# Making Ctrl-C end a command at once, with one word, wherever it lands.
+
+# Long enough for a finalizer or a callback to have returned.
+_RETRY_SECONDS = 0.02
+
+
+@contextmanager
+def aborting_on_ctrl_c() -> Iterator[None]:
+    """Compiled code and imports can turn a KeyboardInterrupt into another error, or drop it."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield  # the signal is ignored, as in a background job, or is another's to handle
+        return
+    was_pressed, report_dropped = False, sys.unraisablehook
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal was_pressed
+        was_pressed = True
+        raise KeyboardInterrupt
+
+    def interrupt_again(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            retry = threading.Timer(_RETRY_SECONDS, _thread.interrupt_main)
+            retry.daemon = True
+            retry.start()
+        else:
+            report_dropped(dropped)
+
+    signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = interrupt_again
+    try:
+        yield
+    except BaseException:
+        if not was_pressed:
+            raise
+        _leave_any_threads()
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.unraisablehook = report_dropped
+
+
+def _leave_any_threads() -> None:
+    """At exit Python would wait for threads whose work nobody wants."""
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        with suppress(OSError):
+            click.echo("\nAborted!", err=True)
+            sys.stdout.flush()
+        os._exit(1)
+
+
+# Expanding `*.txt` among a command's files, which shells on Windows leave to the program.
+
+# The arguments that take any number of files. Others hold prompts or states.
+_FILE_LISTS = ("files", "paths")
+
+
+def expand_wildcards_in_files(main: click.Command) -> None:
+    for parameter in all_parameters(main):
+        if parameter.name in _FILE_LISTS and parameter.nargs == -1:
+            parameter.callback = lambda context, parameter, names: _expanded(names)
+
+
+def _expanded(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(match for name in names for match in _matches(name))
+
+
+def _matches(name: str) -> list[str]:
+    """A name that matches nothing stays, for the error to quote."""
+    if os.path.lexists(name):  # such as "notes [old].txt"
+        return [name]
+    pattern = os.path.expanduser(name)  # noqa: PTH111
+    return sorted(glob.glob(pattern, recursive=True)) or [name]  # noqa: PTH207
+
+
+# The command's entry point, where errors become one-line messages.
 
 
 class _Notices(logging.Handler):
@@ -90,22 +211,22 @@ class _Commands(click.Group):
         demo,
         training.train,
         training.from_counts,
-        info.info,
-        counting.counts,
+        inspecting.info,
+        inspecting.counts,
         scoring.score,
-        classifying.classify,
-        evaluating.evaluate,
-        evaluating.explain,
-        completing.predict,
-        completing.suggest,
-        completing.correct,
-        completing.continuation,
-        completing.complete,
-        filling.fill,
-        sampling.sample,
-        sampling.sources,
+        scoring.classify,
+        scoring.evaluate,
+        scoring.explain,
+        writing.predict,
+        writing.suggest,
+        writing.correct,
+        writing.continuation,
+        writing.complete,
+        writing.fill,
+        writing.sample,
+        writing.sources,
         shell,
-        learning.forget,
+        writing.forget,
         serve,
         comparing.compare,
         combining.convert,

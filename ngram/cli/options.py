@@ -1,14 +1,20 @@
-"""Arguments that several language-model commands share."""
+"""What several commands share: their arguments, and their printing."""
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ngram.io.atomic import FileKind
+from ngram.io.escapes import as_json_text, without_controls
+
+if TYPE_CHECKING:
+    from ngram import Corpus
+
+# Arguments that several language-model commands share.
 
 # What commands write. Without --force, each replaces only a file of its own kind.
 _MODEL_FILE = rb'.{4}\0{4}\{.{0,99}"ngram-model"'
@@ -166,3 +172,58 @@ def tokenizer_files(tokenizer: str | None) -> list[Path]:
     """The file that --tokenizer names, if any. It is an input, which no output may replace."""
     kind, _, name = (tokenizer or "").partition(":")
     return [Path(name).expanduser()] if kind in ("hf", "sp", "ccnet") and name else []
+
+
+# Printing: results go to standard output, notices to standard error.
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+
+
+def notice(message: str) -> None:
+    click.echo(without_controls(message), err=True)
+
+
+def amount(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def report_left_out(corpus: "Corpus") -> None:
+    parts = [
+        f"{what} in {names[0] if len(names) == 1 else f'{len(names):,} files'}"
+        for what, names in corpus.left_out.items()
+        if not what[0].isdigit()  # the corpus itself has told of what it counted
+    ]
+    if parts:
+        notice(f"Left out {'; '.join(parts)}. --verbatim keeps everything.")
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Print text with its control characters escaped, so that none can drive the terminal."""
+    _write(map(without_controls, lines))
+
+
+def print_unchanged(lines: Iterable[str]) -> None:
+    """Print the user's own records, which reach a file or a pipe just as they were."""
+    _write(map(without_controls, lines) if sys.stdout.isatty() else lines)
+
+
+def print_numbers(numbers: Sequence[float]) -> None:
+    """Print one a line. Formatting them all in one call is three times as quick."""
+    sys.stdout.write("%.6f\n" * len(numbers) % tuple(numbers))
+    sys.stdout.flush()
+
+
+def _write(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.flush()
+
+
+def print_json(records: Iterable[Mapping[str, object]]) -> None:
+    """Print one object a line."""
+    print_lines(map(as_json_text, records))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out rows of cells as lines, in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

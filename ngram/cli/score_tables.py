@@ -18,13 +18,12 @@ import pyarrow
 import pyarrow.parquet
 from xopen import xopen
 
-from ngram.cli.output import amount, notice
+from ngram.cli.options import amount, notice
 from ngram.errors import NgramError
 from ngram.io.atomic import FileKind, atomic_write, check_output
-from ngram.io.escapes import as_cell
+from ngram.io.escapes import as_cell, python_rows
 from ngram.io.files import StrPath
-from ngram.io.json_text import python_rows
-from ngram.io.spool import Spool
+from ngram.io.large_files import Spool
 
 Columns = dict[str, Any]
 

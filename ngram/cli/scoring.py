@@ -1,4 +1,4 @@
-"""`ngram score`."""
+"""The commands that score text: `ngram score`, `classify`, `evaluate` and `explain`."""
 
 import json
 import math
@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,16 +18,28 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.output import json_option, notice, print_lines, print_numbers, print_unchanged
+from ngram.cli.options import (
+    aligned,
+    json_option,
+    notice,
+    print_json,
+    print_lines,
+    print_numbers,
+    print_unchanged,
+    report_left_out,
+)
 from ngram.errors import NgramError, real_number, whole_number
+from ngram.io.escapes import as_json_text, printable
 from ngram.io.files import STANDARD_INPUT, StrPath, display_name
-from ngram.io.json_text import as_json_text
 
 if TYPE_CHECKING:
     from ngram import Corpus, Model
     from ngram.corpus.records import Batch, Record
     from ngram.runtime.arrays import Flags
     from ngram.scoring.documents import DocumentScorer, Range, Scores
+    from ngram.scoring.scores import Explanation
+
+# `ngram score`.
 
 _Part = tuple["Batch", "Scores", "Flags"]
 """Some records, their scores, and which of them are kept."""
@@ -152,7 +165,7 @@ def _scored(
 
 
 def _best(parts: Iterable[_Part], wanted: int | None, share: float | None) -> Iterator[_Part]:
-    from ngram.scoring.selection import best_of
+    from ngram.scoring.documents import best_of
 
     ranked = (((batch, scores), is_kept, scores.mean) for batch, scores, is_kept in parts)
     return ((*part, is_kept) for part, is_kept in best_of(ranked, wanted, share))
@@ -259,3 +272,170 @@ def warn_if_mostly_unknown(model: "Model", unknown: int, tokens: int) -> None:
             "say little. Is the text in the language, letter case and spacing it was trained on "
             f"(tokenizer {model.tokenizer.name})?"
         )
+
+
+# `ngram classify`.
+
+_NONE = "none"
+
+
+@click.command()
+@options.files_argument
+@click.option(
+    "-m",
+    "--model",
+    "models",
+    metavar="[LABEL=]MODEL",
+    multiple=True,
+    required=True,
+    help="One to choose among; repeat it. The label is otherwise the file's name.",
+)
+@options.record_options
+@options.prefix_option
+@options.threads_option
+@json_option
+def classify(
+    files: tuple[str, ...],
+    models: tuple[str, ...],
+    prefix: str,
+    threads: int | None,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """Print the language, author or topic of each line or record, and its probability.
+
+    The label is "none" for a text that is unlike all the models. With --json, each record has its
+    label and probabilities added.
+    """
+    paths = dict(map(_labelled, models))
+    if len(paths) < len(models) or _NONE in paths:
+        raise NgramError(
+            f"each model needs a label of its own, other than {_NONE}, as in --model en=a/m.ngram"
+        )
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
+    loaded = {label: ngram.load(path) for label, path in paths.items()}
+    writer = RecordWriter(prefix, ["label", "probabilities"])
+    for batch in corpus.records():
+        texts = [record.text or "" for record in batch.records]
+        found = ngram.classify(loaded, texts, threads=threads)
+        if as_json:
+            pairs = zip(batch.records, found, strict=True)
+            print_lines(writer.as_json(batch, record, *each) for record, each in pairs)
+        else:
+            print_lines(
+                _NONE if label is None else f"{printable(label)}\t{probabilities[label]:.3f}"
+                for label, probabilities in found
+            )
+
+
+def _labelled(given: str) -> tuple[str, str]:
+    label, _, path = given.partition("=")
+    if path and not Path(given).exists():
+        return label, path
+    return Path(given).name.removesuffix(".gz").rsplit(".", 1)[0], given
+
+
+# `ngram evaluate` and `ngram explain`.
+
+
+@click.command()
+@options.model_argument
+@options.files_argument
+@options.reading_options
+@options.import_options
+@click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
+@click.option("--adapt", is_flag=True, help="Learn from each token once it has been scored.")
+@click.option(
+    "--vocabulary-size",
+    type=int,
+    help="Share <unk> among the words that the model lacks of so many, to compare models fairly.",
+)
+@options.threads_option
+@json_option
+def evaluate(
+    path: str,
+    files: tuple[str, ...],
+    tokenizer: str | None,
+    lowercase: bool,
+    completion: bool,
+    adapt: bool,
+    vocabulary_size: int | None,
+    threads: int | None,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """Print a model's perplexity on held-out text."""
+    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
+    result = model.evaluate(
+        corpus, completion=completion, adapt=adapt, vocabulary_size=vocabulary_size, threads=threads
+    )
+    if result.perplexity is None:
+        rows = [
+            ("perplexity", f"none: {model.smoothing.name} scores are not probabilities"),
+            ("log-score", f"{result.logprob:.3f}"),
+        ]
+    else:
+        rows = [
+            ("perplexity", f"{result.perplexity:.3f}"),
+            ("perplexity of known tokens", f"{result.perplexity_known:.3f}"),
+            ("log-probability", f"{result.logprob:.3f}"),
+        ]
+    rows += [
+        ("sentences", f"{result.sentences:,}"),
+        ("tokens", f"{result.tokens:,}"),
+        ("unknown", f"{result.unknown:,} ({result.unknown / result.tokens:.1%})"),
+    ]
+    if completion:
+        rows += [
+            ("next word, top 1", f"{result.top1:.1%}"),
+            ("next word, top 3", f"{result.top3:.1%}"),
+            ("keystrokes saved", f"{result.keystrokes_saved:.1%}"),
+        ]
+    if as_json:
+        unasked = () if completion else ("top1", "top3", "keystrokes_saved")
+        print_json([{name: value for name, value in asdict(result).items() if name not in unasked}])
+    else:
+        print_lines(aligned(rows))
+    report_left_out(corpus)
+    warn_if_mostly_unknown(model, result.unknown, result.tokens)
+
+
+@click.command()
+@options.model_argument
+@click.argument("text")
+@options.bos_option
+@options.eos_option
+@options.spell_unknown_option
+@options.import_options
+@json_option
+def explain(
+    path: str, text: str, tokenizer: str | None, lowercase: bool, as_json: bool, **settings: bool
+) -> None:
+    """Show each token's surprise, and the n-gram it matched."""
+    from ngram.api import results
+
+    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
+    scores = model.explain(text, **settings)
+    if as_json:
+        print_json(results.token_scores(scores))
+    else:
+        _print_explanation(scores)
+    warn_if_mostly_unknown(model, sum(token.unknown for token in scores), len(scores))
+
+
+def _print_explanation(scores: "Explanation") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    numbers = Column("logprob", justify="right"), Column("bits", justify="right")
+    table = Table(Column("token", overflow="fold"), *numbers, "matched", box=None, pad_edge=False)
+    for token in scores:
+        # Text, unlike a plain string, is never read as markup.
+        label = Text(token.label, f"black on {token.colour}")
+        matched = "unknown" if token.unknown else f"{token.order}-gram"
+        table.add_row(label, f"{token.logprob:.3f}", f"{token.surprise:.1f}", matched)
+    logprob, bits = sum(t.logprob for t in scores), sum(t.surprise for t in scores)
+    table.add_row("total", f"{logprob:.3f}", f"{bits:.1f}", style="bold")
+    Console(file=sys.stdout).print(table)

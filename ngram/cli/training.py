@@ -11,8 +11,8 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.info import file_size, model_facts
-from ngram.cli.output import amount, json_option, notice, print_json, report_left_out
+from ngram.cli.inspecting import file_size, model_facts
+from ngram.cli.options import amount, json_option, notice, print_json, report_left_out
 from ngram.errors import NgramError, optional_module
 from ngram.io.atomic import check_output
 from ngram.io.files import read_text

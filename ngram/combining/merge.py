@@ -1,28 +1,102 @@
-"""Adding models' counts together, which gives exactly the model of their joined text."""
+"""Joining several models' words, sentences and counts."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_sentences, join_vocabularies
 from ngram.corpus.blocks import with_counts
 from ngram.corpus.reading import Corpus
 from ngram.corpus.text import Text, check_total
-from ngram.counting.job import CountedCorpus, Job
-from ngram.counting.local import count_locally
-from ngram.errors import NgramError, option, whole_number
+from ngram.counting.count import CountedCorpus, Job, count_locally
+from ngram.errors import NgramError, notify, option, whole_number
+from ngram.runtime.arrays import Float64s, Int32s, Integers
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import request_of, smooth
-from ngram.smoothing.request import SmoothingRequest
-from ngram.store.building.set_operations import union
+from ngram.smoothing.recursion import SmoothingRequest
+from ngram.store.building.levels import union
 from ngram.store.contents import Contents
-from ngram.store.counts import Counts
 from ngram.store.tables import Smoothing
-from ngram.store.trie import index_type
-from ngram.tokens.census import WordLimits
-from ngram.tokens.joining import join_tokenizers, repeated
-from ngram.tokens.vocabulary import EOS
+from ngram.store.trie import Counts, index_type
+from ngram.tokens.indexing import WordLimits
+from ngram.tokens.kept import (
+    Batch,
+    Fingerprints,
+    KeptSentences,
+    distinct,
+    keep,
+    sentence_fingerprints,
+    token_hashes,
+)
+from ngram.tokens.tokenizer import Tokenizer, join_tokenizers, repeated
+from ngram.tokens.vocabulary import EOS, Vocabulary, choose_vocabulary
+
+# What several models have between them: their words and sentences.
+
+
+def join_vocabularies(
+    vocabularies: Sequence[Sequence[str]], frequencies: Iterable[Integers | Float64s]
+) -> tuple[Vocabulary, list[Int32s]]:
+    """Order all the words by their summed frequencies. Also return each old column's new one."""
+    numbers: dict[str, int] = {}
+    numbered = [
+        np.array([numbers.setdefault(word, len(numbers)) for word in vocabulary])
+        for vocabulary in vocabularies
+    ]
+    sums = np.zeros(len(numbers))
+    for places, frequency in zip(numbered, frequencies, strict=True):
+        sums[places] += frequency
+    ranks = np.unique(sums, return_inverse=True)[1]
+    vocabulary, columns = choose_vocabulary(list(numbers), ranks, np.ones(len(sums), np.bool_))
+    return vocabulary, [columns[places] for places in numbered]
+
+
+def join_fingerprints(
+    parts: Sequence[Fingerprints | None], columns: Sequence[Int32s], width: int
+) -> Fingerprints | None:
+    """`columns` has, for each part, the new column of each of its words."""
+    digests, kept_words, reveals_folded = [], {}, False
+    for part, moved in zip(parts, columns, strict=True):
+        if part is None:
+            return None
+        digests.append(part.digests)
+        reveals_folded |= part.reveals_folded
+        for old in part.kept_words:
+            kept = np.zeros(width, np.bool_)
+            kept[moved] = old
+            kept_words[kept.tobytes()] = kept  # parts with the same words need only one
+    return Fingerprints(
+        distinct(np.concatenate(digests)), tuple(kept_words.values()), reveals_folded
+    )
+
+
+def join_sentences(
+    parts: Sequence[KeptSentences | None],
+    columns: Sequence[Int32s],
+    weights: Sequence[float],
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary,
+) -> KeptSentences | None:
+    """Each part's counts are multiplied by its weight.
+
+    If one part has no sentences then none are kept, or the model would write only like the others.
+    """
+    hashes, batches = token_hashes(tokenizer.kind.plain(list(vocabulary))), []
+    for part, moved, weight in zip(parts, columns, weights, strict=True):
+        if weight:
+            if part is None:
+                if any(each is not None for each in parts):
+                    notify(
+                        "One of the models keeps no sentences, so the result keeps none, and "
+                        "its samples will read worse. Train that model again to mend this."
+                    )
+                return None
+            ids, counts = moved[part.ids], np.ceil(part.counts * weight).astype(np.int64)
+            batches.append(Batch.of(ids, sentence_fingerprints(ids, hashes), counts))
+    return keep(batches, len(vocabulary)).kept
+
+
+# Adding models' counts together, which gives exactly the model of their joined text.
 
 _INSTEAD = "train on all the text together, or use mix"
 

@@ -12,23 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.combining.union import join_fingerprints, join_sentences, join_vocabularies
+from ngram.combining.merge import join_fingerprints, join_sentences, join_vocabularies
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.runtime.jit import lean_kernel, wide
-from ngram.scoring.stream import score_stream
-from ngram.store.access import row_start, row_stop, word_of
-from ngram.store.automaton import follow, state_after, states_after
-from ngram.store.building.levels import check_entries
-from ngram.store.building.set_operations import union
+from ngram.scoring.score import score_stream
+from ngram.store.access import follow, row_start, row_stop, state_after, states_after, word_of
+from ngram.store.building.levels import check_entries, union
+from ngram.store.building.subsets import by_rows, fit_backoffs, row_totals
 from ngram.store.contents import Contents
-from ngram.store.row_sums import by_rows, fit_backoffs, row_totals
 from ngram.store.tables import IMPORTED, MIXTURE, Smoothing, Tables
 from ngram.store.trie import ROOT, Trie
 from ngram.tokens.ids import IdStream, streams
-from ngram.tokens.joining import join_tokenizers, newer_token
-from ngram.tokens.tokenizer import REVISION, Tokenizer
+from ngram.tokens.tokenizer import REVISION, Tokenizer, join_tokenizers, newer_token
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
 _MAX_ROUNDS, _SETTLED = 2_000, 1e-7

@@ -9,8 +9,8 @@ from itertools import compress, islice
 from operator import length_hint
 from typing import Any
 
-from ngram.corpus.nltk_corpora import is_reader, reader_files
 from ngram.corpus.reading import Block, Corpus, LazyBlock, sentences_in
+from ngram.corpus.sources import is_reader, reader_files
 from ngram.corpus.text import MAX_COUNT, MISSING, CountedBlock, Text, is_missing
 from ngram.errors import NgramError, option, whole_number
 from ngram.io import files

@@ -9,8 +9,7 @@ import re
 
 import numpy as np
 
-from ngram.corpus.abbreviations import Usage
-from ngram.corpus.sentences import DOUBTFUL_WORDS, ENDS, sentence_break
+from ngram.corpus.sentences import DOUBTFUL_WORDS, ENDS, Usage, sentence_break
 from ngram.runtime.arrays import Bytes, Flags, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
 

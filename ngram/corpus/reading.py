@@ -13,12 +13,28 @@ from itertools import chain, repeat, tee
 from pathlib import Path
 from typing import Any
 
-from ngram.corpus.abbreviations import ENGLISH_SAMPLE, Usage, is_english, learn_usage
-from ngram.corpus.nltk_corpora import PREFIX, NltkFile, named_files
-from ngram.corpus.passages import in_batches, opening, passages
 from ngram.corpus.records import Batch, NothingPicked, ReadOptions, Record, listed, parse_count
-from ngram.corpus.sentences import SPLITTERS, guess_split, split_text
-from ngram.corpus.sources import LeftOut, TextFile, TextSource, paragraphs
+from ngram.corpus.sentences import (
+    ENGLISH_SAMPLE,
+    SPLITTERS,
+    Usage,
+    guess_split,
+    in_batches,
+    is_english,
+    learn_usage,
+    opening,
+    passages,
+    split_text,
+)
+from ngram.corpus.sources import (
+    PREFIX,
+    LeftOut,
+    NltkFile,
+    TextFile,
+    TextSource,
+    named_files,
+    paragraphs,
+)
 from ngram.corpus.text import CountedBlock, Text
 from ngram.errors import NgramError, notify, one_of, option
 from ngram.io.files import (

@@ -8,12 +8,12 @@ from contextlib import suppress
 from itertools import chain
 from typing import IO, Any
 
-from ngram.corpus.passages import passages
 from ngram.corpus.records import Batch, Picker, Record
+from ngram.corpus.sentences import passages
 from ngram.errors import NgramError
 from ngram.io import tables
+from ngram.io.escapes import as_json_text, python_rows
 from ngram.io.files import DAMAGED
-from ngram.io.json_text import as_json_text, python_rows
 from ngram.io.tables import PREAMBLE, SEPARATORS, Layout, find_layout, first_rows, read_rows
 
 PARQUET = b"PAR1\x15"

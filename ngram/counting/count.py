@@ -1,20 +1,91 @@
-"""Counting n-grams in memory.
+"""Counting on this machine: a corpus, or a list of phrases.
 
-In: the sentences end to end, each between <s> and </s>. Out: their counts.
-
-The suffix array puts equal n-grams side by side. As in the Burrows-Wheeler transform, a stable sort
-of its ranks by the word *before* each puts them in the order of those earlier positions, which
-gives every rank the rank of the position after it.
+In: sentences and a `Job`. Out: a `CountedCorpus`.
+Order: the text becomes ids, its positions are sorted, and the trie is read off them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
+import numpy as np
+
+from ngram.corpus.text import Text, check_total
+from ngram.counting.disk import count_by_shard
 from ngram.counting.suffix_array import counting_sort, sort_suffixes
-from ngram.errors import NgramError
-from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
-from ngram.runtime.memory import return_freed_pages
-from ngram.store.building.from_ranks import Ranks, counts_from_ranks
-from ngram.store.counts import Counts
+from ngram.errors import NgramError, option
+from ngram.runtime.arrays import MAX_SIZE, Float64s, Int32s, Int64s
+from ngram.runtime.memory import Budget, return_freed_pages
+from ngram.runtime.workspace import Workspace, chunks
+from ngram.store.building.from_text import Ranks, counts_from_ranks, counts_from_run
+from ngram.store.building.levels import Level, stack, union
+from ngram.store.trie import BOS_ENTRY, MAX_ORDER, Counts, Trie, index_type
+from ngram.tokens.indexing import IndexedCorpus, WordLimits, index_corpus
+from ngram.tokens.kept import (
+    MAX_TOKENS,
+    Batch,
+    Fingerprints,
+    KeptSentences,
+    keep,
+    sentence_fingerprints,
+    spans,
+    token_hashes,
+)
+from ngram.tokens.pieces import END, as_lines
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Numbering, Vocabulary, choose_vocabulary
+
+# What every way of counting is given, and what it gives back.
+
+
+class CountedCorpus(NamedTuple):
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    counts: Counts
+    fingerprints: Fingerprints | None
+    sentences: KeptSentences | None
+    space: Workspace = Workspace(1)
+    """Where the counts are kept, and so where they are smoothed."""
+
+
+@dataclass(frozen=True)
+class Job:
+    order: int
+    tokenizer: Tokenizer
+    limits: WordLimits
+    budget: Budget
+    progress: Callable[[str, float], object] = lambda stage, share: None
+    distinct: bool = False
+    keep_sentences: bool = False
+
+    def index(self, corpus: Iterable[Text], capacity: int | None) -> IndexedCorpus:
+        def report(sentences: int) -> None:
+            self.progress(f"Read {sentences:,} sentences", 0.1)
+
+        return index_corpus(
+            corpus,
+            self.tokenizer,
+            self.limits,
+            self.budget.threads,
+            report,
+            capacity,
+            self.distinct,
+            self.keep_sentences,
+        )
+
+    def report(self, stage: str, share: float) -> None:
+        """`share` is of the counting, which is about half of training."""
+        self.progress(stage, 0.2 + share / 2)
+
+
+# Counting n-grams in memory.
+#
+# In: the sentences end to end, each between <s> and </s>. Out: their counts.
+#
+# The suffix array puts equal n-grams side by side. As in the Burrows-Wheeler transform, a stable
+# sort of its ranks by the word *before* each puts them in the order of those earlier positions,
+# which gives every rank the rank of the position after it.
 
 # Tokens in a text whose reading and sorting leave tens of megabytes unused.
 _WORTH_TRIMMING = 1 << 22
@@ -48,3 +119,136 @@ def count_ngrams(
     if len(ids) > _WORTH_TRIMMING:
         return_freed_pages()
     return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order, running)
+
+
+# Counting on this machine: in memory if the text fits, and otherwise through the disk.
+
+
+def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
+    order, threads = job.order, job.budget.threads
+    tokenizer, vocabulary, ids, fingerprints, sentences, weights = job.index(
+        corpus, job.budget.tokens(order)
+    )
+    width = len(vocabulary)
+    # Weights, and the wider counts that they lead to, take up to as much memory again.
+    fitting = -(-job.budget.tokens(order, width) // (1 if weights is None else 2))
+
+    def report(k: int) -> None:
+        job.report(f"Counting {k}-grams", (k - 1) / order)
+
+    if isinstance(ids, np.ndarray) and len(ids) <= fitting:
+        space = Workspace(threads)
+        counts = count_ngrams(
+            ids, width, order, threads, report, weights if weights is None else weights[:]
+        )
+    else:
+        space = Workspace(threads, job.budget.room(width))
+        run = count_by_shard(ids, weights, width, order, fitting, space, job.report)
+        parts = chunks(slice(0, len(ids)))
+        tokens = len(ids) if weights is None else sum(int(weights[part].sum()) for part in parts)
+        counts = counts_from_run(run, width, order, tokens, space)
+    return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, sentences, space)
+
+
+# A trie of counts from a list of phrases, instead of from text.
+#
+# The trie needs every part of every phrase. A part that is not listed gets the least count that it
+# can have had: that of the longer phrases which begin with it, or of those which end with it.
+
+_BATCH = 1 << 16
+
+
+def count_listed(
+    listed: Iterable[tuple[str, int]], tokenizer: Tokenizer, threads: int
+) -> tuple[Vocabulary, Counts, KeptSentences | None]:
+    """If the list has no sentence ends, its commonest phrases are kept as sentences."""
+    words, ids, lengths, counts = _numbered(listed, tokenizer)
+    has_ends = bool((ids[lengths.cumsum() - 1][lengths >= min(lengths.max(), 2)] == EOS).any())
+    trie, entries = _trie_of_parts(ids, lengths, len(words), not has_ends, threads)
+    values = _with_unlisted(trie, np.bincount(entries, counts, trie.size).astype(float))
+    check_total(values.max())
+    values[BOS_ENTRY] = 0  # it is never predicted
+    word_counts = values[trie.level(1)].astype(np.int64)
+    vocabulary, columns = choose_vocabulary(words, word_counts, word_counts > 0)
+    trie, [moved] = union([trie], [columns], len(vocabulary), threads)
+    in_order = np.bincount(moved, values).astype(index_type(int(values.sum())))
+    kept = None if has_ends else _as_sentences(columns[ids], lengths, counts, vocabulary)
+    return vocabulary, Counts.of(trie, in_order), kept
+
+
+def _numbered(
+    listed: Iterable[tuple[str, int]], tokenizer: Tokenizer
+) -> tuple[list[str], Int32s, Int64s, Int64s]:
+    """The words, the numbers of all the phrases' words end to end, and their lengths and counts."""
+    pieces, numbers, rows = Numbering(), Numbering(), (row for row in listed if row[1])
+    parts, tallies = [np.empty(0, np.int32)], list[int]()
+    while batch := list(islice(rows, _BATCH)):
+        lines = as_lines(text.replace("\n", " ") for text, _ in batch)
+        if not tokenizer.kind.is_verbatim:
+            lines = lines.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        parts.append(pieces.of_pieces(lines))
+        tallies += (count for _, count in batch)
+    found, kind = np.concatenate(parts), tokenizer.kind
+    # Google's web n-grams, and so Norvig's, have the markers in capitals.
+    spelled = [
+        w.lower() if w.lower() in MARKERS else kind.normalise(w) or w for w in pieces.words()
+    ]
+    ids = numbers.of_many(kind.resolved(spelled))[found[found != END]]
+    lengths = np.diff(np.flatnonzero(found == END), prepend=-1) - 1
+    # Some toolkits pad with several markers, or count across the ends of sentences.
+    phrases = np.arange(len(lengths)).repeat(lengths)
+    is_inner = phrases[1:] == phrases[:-1]
+    is_kept = lengths > 0
+    is_kept[phrases[1:][is_inner & ((ids[1:] == BOS) | (ids[:-1] == EOS))]] = False
+    ids, lengths = ids[is_kept[phrases]], lengths[is_kept]
+    if not (ids > EOS).any():
+        raise NgramError("there is nothing to count; give at least one word with a count above 0")
+    if lengths.max() > MAX_ORDER:
+        raise NgramError(
+            f"a phrase has {lengths.max():,} words, and an n-gram {MAX_ORDER} at most; "
+            f"if these are sentences, train on them with {option('counts')}"
+        )
+    return numbers.words(), ids, lengths, np.array(tallies, np.int64)[is_kept]
+
+
+def _trie_of_parts(
+    ids: Int32s, lengths: Int64s, width: int, add_ends: bool, threads: int
+) -> tuple[Trie, Int64s]:
+    """Also return each phrase's entry. With `add_ends`, every row with words has </s> too."""
+    stops = lengths.cumsum()
+    firsts, remaining = stops - lengths, stops.repeat(lengths) - np.arange(len(ids))
+    # For each position, the place in the latest level of the n-gram that starts there.
+    places, levels = ids.astype(np.int64), [Level.of_words(width)]
+    for k in range(2, lengths.max() + 1):
+        starts = np.flatnonzero(remaining >= k)
+        keys = places[starts] * width + ids[starts + k - 1]
+        ends = np.unique(places[starts]) * width + EOS if add_ends else keys[:0]
+        keys, found = np.unique(np.append(keys, ends), return_inverse=True)
+        places[starts] = found[: len(starts)]
+        rows = (keys // width).searchsorted(np.arange(len(levels[-1]) + 1))
+        levels.append(Level(rows, (keys % width).astype(np.int32)))
+    trie = stack(levels, threads)
+    return trie, np.cumsum([0, 1, *map(len, levels)])[lengths] + places[firsts]
+
+
+def _with_unlisted(trie: Trie, counts: Float64s) -> Float64s:
+    for k in range(trie.order, 1, -1):
+        longer, shorter = trie.level(k), trie.level(k - 1)
+        sides = trie.parents(k), trie.links_of(longer)
+        sums = [np.bincount(side, counts[longer], shorter.stop)[shorter] for side in sides]
+        counts[shorter] = np.where(counts[shorter], counts[shorter], np.maximum(*sums))
+    return counts
+
+
+def _as_sentences(
+    ids: Int32s, lengths: Int64s, counts: Int64s, vocabulary: Vocabulary
+) -> KeptSentences:
+    starts = lengths.cumsum() - lengths
+    best = np.argsort(-counts, kind="stable")
+    best = best[np.minimum.reduceat(ids, starts)[best] > EOS]
+    best = best[(lengths[best] + 2).cumsum() < MAX_TOKENS]
+    ids, stops = ids[spans(starts[best], lengths[best])], lengths[best].cumsum()
+    bounds = np.column_stack([stops - lengths[best], stops]).ravel()
+    ids = np.insert(ids, bounds, np.tile([BOS, EOS], len(best)))
+    digests = sentence_fingerprints(ids, token_hashes(vocabulary))
+    return keep([Batch.of(ids, digests, counts[best])], len(vocabulary)).kept

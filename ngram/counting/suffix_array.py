@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.runtime import parallel
+from ngram.runtime import workspace
+from ngram.runtime.algorithms import sort_rows
 from ngram.runtime.arrays import Bytes, Int32s, Int64s, frozen
 from ngram.runtime.jit import AHEAD, ahead, at, lean_kernel, prefetch, wide
-from ngram.runtime.parallel import parallel_do, row_chunks
-from ngram.runtime.sorting import sort_rows
+from ngram.runtime.workspace import parallel_do, row_chunks
 from ngram.tokens.vocabulary import EOS
 
 
@@ -102,7 +102,7 @@ def counting_sort(words: Int32s, width: int, places: Int32s, threads: int) -> In
     """
     shares = np.array_split(frozen(words[:]), min(threads, 1 + len(words) // width))
     starts, each = [0, *accumulate(map(len, shares))], range(len(shares))
-    tallies, size = np.zeros((len(shares), width), np.int32), 64 * parallel.CHUNK
+    tallies, size = np.zeros((len(shares), width), np.int32), 64 * workspace.CHUNK
     rounds = [[(i, slice(j, j + size)) for i in each] for j in range(0, len(shares[0]), size)]
     for tasks in rounds:
         parallel_do(lambda task: _tally(shares[task[0]][task[1]], tallies[task[0]]), tasks, threads)

@@ -13,8 +13,7 @@ import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, frozen
 from ngram.runtime.jit import inlined, kernel
-from ngram.store.counts import Counts
-from ngram.store.matrices import count_matrix
+from ngram.store.trie import Counts, count_matrix
 from ngram.tokens.vocabulary import MARKERS, UNK
 
 # A word seen fewer times has too few neighbours to be placed, and shares the class of <unk>.

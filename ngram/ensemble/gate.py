@@ -17,7 +17,7 @@ import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
-from ngram.smoothing.tuning.fitting import minimise
+from ngram.smoothing.tuning import minimise
 from ngram.store.access import (
     backoff_of,
     level_start,

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Literal, cast
 
 from ngram.errors import NgramError, option
-from ngram.formats.native.model_file import Stored, read_model, write_model
+from ngram.formats.model_file import Stored, read_model, write_model
 from ngram.formats.old_pickles import read_old_pickle
 from ngram.io.atomic import atomic_write
-from ngram.io.direct import write_directly
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
+from ngram.io.large_files import write_directly
 from ngram.store.contents import Contents
 from ngram.store.kenlm import KenlmTables
 from ngram.tokens.tokenizer import Tokenizer

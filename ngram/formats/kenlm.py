@@ -20,15 +20,14 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF
-from ngram.formats.arpa.lines import Entries
-from ngram.formats.arpa.sections import Damage
-from ngram.formats.arpa.tables import Placed, TableBuilder
+from ngram.formats.arpa.lines import Damage, Entries
+from ngram.formats.arpa.reader import Placed, TableBuilder
 from ngram.io.files import StrPath, display_name
-from ngram.io.watch import FileWatch
+from ngram.io.large_files import FileWatch
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s, frozen
 from ngram.runtime.jit import eight_bytes, inlined, lean_kernel
-from ngram.runtime.parallel import chunks, parallel_do, parallel_map
 from ngram.runtime.pinned import Pinned
+from ngram.runtime.workspace import chunks, parallel_do, parallel_map
 from ngram.store.building.levels import check_entries
 from ngram.store.contents import Contents
 from ngram.store.kenlm import KEY, Field, KenlmTables, Layout, damaged, read_bits, read_entries

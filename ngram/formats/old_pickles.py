@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngram.errors import NgramError
-from ngram.formats.native.model_file import Stored, stored_from
+from ngram.formats.model_file import Stored, stored_from
 from ngram.formats.settings import words_array
-from ngram.store.damage import require
 from ngram.store.tables import STUPID_BACKOFF
+from ngram.store.trie import require
 
 _PERMITTED = {
     "ngram.adaptive": {"AdaptiveModel"},

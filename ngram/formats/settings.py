@@ -9,7 +9,7 @@ import numpy as np
 
 from ngram.errors import whole_number
 from ngram.runtime.arrays import Bytes
-from ngram.store.damage import Damaged, require
+from ngram.store.trie import Damaged, require
 from ngram.tokens.tokenizer import REVISION, Tokenizer
 
 # Few enough to stay in the processor's cache.

@@ -1,5 +1,6 @@
-"""A plain back-off model as a `Predictor`, with what it remembers between queries."""
+"""Back-off models as `Predictor`s."""
 
+import math
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,20 +10,22 @@ from ngram.generation.endings import SentenceIndex
 from ngram.generation.lexicon import Roles
 from ngram.generation.likeliest import RowRanker
 from ngram.generation.predictor import Predictor, Ranking
-from ngram.generation.step_rows import StepCache
+from ngram.generation.steps import StepCache
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.pinned import DirectCall
+from ngram.scoring.score import STATE, SentenceScorer, Totals, score_stream, word_scorer
 from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import STATE, SentenceScorer
-from ngram.scoring.stream import score_stream
-from ngram.scoring.word import word_scorer
+from ngram.smoothing.backoff import refund
 from ngram.smoothing.methods import resmoothed
-from ngram.smoothing.request import SmoothingRequest
-from ngram.store.automaton import next_words
-from ngram.store.batches import Distributions, advance_all
+from ngram.smoothing.recursion import SmoothingRequest
+from ngram.store.access import Distributions, advance_all, next_words
 from ngram.store.contents import Contents
+from ngram.store.trie import ROOT
+from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.ids import IdStream
-from ngram.tokens.typesetter import Typesetter
+from ngram.tokens.vocabulary import BOS, MARKERS
+
+# A plain back-off model as a `Predictor`, with what it remembers between queries.
 
 _KNESER_NEY = SmoothingRequest("kneser-ney")
 # Smoothing this many n-grams again takes about 150 MB.
@@ -111,3 +114,140 @@ class BackoffPredictor(SentenceScorer, Predictor):
     def score_stream(self, stream: IdStream) -> Scored:
         share = self.vocabulary.unseen_share
         return Scored(stream, *score_stream(self.contents.tables, stream, share))
+
+
+# Models whose tables are right only after a whole context, as `Predictor`s.
+#
+# A context may be short, at the start of a sentence or without <s>. A row of the tables cannot tell
+# that from one that was never seen, so the states here count their context too.
+
+
+class _CountingContext(Predictor):
+    def __init__(self, words: BackoffPredictor) -> None:
+        self._words, self.contents = words, words.contents
+        self._order = words.contents.tables.trie.order
+        self.state_count = words.state_count * self._order
+
+
+class Refunding(_CountingContext):
+    """Stupid back-off's tables charge each word for all the steps down from the top order. This
+    gives back those that a short context never took (see `smoothing.stupid_backoff`)."""
+
+    def __init__(self, words: BackoffPredictor) -> None:
+        super().__init__(words)
+        self._refunds = [refund(self._order, context) for context in range(self._order)]
+
+    def start(self, context: Text, bos: bool = True) -> int:
+        if isinstance(context, str):
+            context = self.contents.tokenizer.prompt_tokens(context)
+        return self.score(context, bos, eos=False)[STATE]
+
+    def score(self, text: Text, bos: bool, eos: bool) -> Totals:
+        """The known tokens' total has no refunds, since these scores give no perplexity."""
+        openings: list[int] = []
+        logprob, tokens, known_logprob, known, row = self._words.score(
+            text, bos, eos, lambda arrays, _: openings.append(arrays.ids.item(0))
+        )
+        first = int(openings[0] == BOS)  # the text may have its own <s>
+        logprob += sum(self._refunds[first : first + tokens])
+        return logprob, tokens, known_logprob, known, self._state(row, first + tokens)
+
+    def advance(self, state: int, column: int) -> tuple[float, int]:
+        row, context = divmod(state, self._order)
+        logprob, row = self._words.advance(row, column)
+        return logprob + self._refunds[context], self._state(row, context + 1)
+
+    def probs(self, state: int) -> Float64s:
+        row, context = divmod(state, self._order)
+        return self._words.probs(row) * math.exp(self._refunds[context])
+
+    def ranking(self, state: int) -> Ranking:
+        row, context = divmod(state, self._order)
+        rank, factor = self._words.ranking(row), math.exp(self._refunds[context])
+        return lambda *asked: [(column, prob * factor) for column, prob in rank(*asked)]
+
+    def score_stream(self, stream: IdStream) -> Scored:
+        scored, openings = self._words.score_stream(stream), stream.offsets[:-1]
+        has_bos, refunds = stream.ids[openings] == BOS, np.array(self._refunds)
+        for before in range(self._order - 1):
+            long_enough = scored.tokens > before
+            places = openings[long_enough] + 1 + before
+            scored.logprobs[places] += refunds[has_bos[long_enough] + before]
+        return scored
+
+    def _state(self, row: int, context: int) -> int:
+        return row * self._order + min(context, self._order - 1)
+
+
+class ShortContexts(_CountingContext):
+    """Add-epsilon and mle never back off, so k words without <s> take the model of order k + 1.
+
+    The state after a whole context is the word model's own, and those of short ones come later.
+    """
+
+    is_quick = True
+
+    def __init__(self, words: BackoffPredictor) -> None:
+        super().__init__(words)
+        self.word_states = words.state_count
+        self._lower: dict[int, BackoffPredictor] = {}
+
+    def start(self, context: Text, bos: bool = True) -> int:
+        if bos:
+            return self._words.start(context, bos)
+        tokens = self.contents.tokenizer.prompt_tokens(context)
+        length = self._order if tokens[:1] == [MARKERS[BOS]] else len(tokens)
+        return self._state(self._words.start(tokens, bos), length)
+
+    def score(self, text: Text, bos: bool, eos: bool) -> Totals:
+        return self._words.score(text, bos, eos) if bos else super().score(text, bos, eos)
+
+    def advance_all(self, states: Int64s, columns: Int64s, logprobs: Float64s) -> None:
+        are_whole = states.max(initial=0) < self.word_states
+        (self._words.advance_all if are_whole else super().advance_all)(states, columns, logprobs)
+
+    def fill_logprobs(self, states: Int64s, out: Float32s) -> None:
+        are_whole = states.max(initial=0) < self.word_states
+        (self._words.fill_logprobs if are_whole else super().fill_logprobs)(states, out)
+
+    def advance(self, state: int, column: int) -> tuple[float, int]:
+        length, row = self._unpack(state)
+        following = self._state(self._words.advance(row, column)[1], length + 1)
+        return self._model(length).advance(row, column)[0], following
+
+    def probs(self, state: int) -> Float64s:
+        length, row = self._unpack(state)
+        return self._model(length).probs(row)
+
+    def ranking(self, state: int) -> Ranking:
+        length, row = self._unpack(state)
+        return self._model(length).ranking(row)
+
+    def score_stream(self, stream: IdStream) -> Scored:
+        scored, openings = self._words.score_stream(stream), stream.offsets[:-1]
+        is_short = stream.ids[openings] != BOS
+        for length in range(self._order - 1):
+            if len(places := openings[is_short & (scored.tokens > length)] + 1 + length):
+                scored.logprobs[places] = self._model(length).score_stream(stream).logprobs[places]
+        return scored
+
+    def _model(self, length: int) -> BackoffPredictor:
+        """The one for contexts of that length. Its rows are the word model's first."""
+        if length == self._order - 1:
+            return self._words
+        if length not in self._lower:
+            request = SmoothingRequest(
+                self.contents.smoothing.name, self.contents.smoothing.epsilon
+            )
+            contents = resmoothed(self.contents.up_to(length + 1), request, threads=1)
+            self._lower[length] = BackoffPredictor(contents)
+        return self._lower[length]
+
+    def _state(self, row: int, length: int) -> int:
+        return max(self._order - 1 - length, 0) * self._words.state_count + row
+
+    def _unpack(self, state: int) -> tuple[int, int]:
+        lacking, row = divmod(state, self._words.state_count)
+        length = self._order - 1 - lacking
+        # The kernels check no bounds, and a state may be any number that the user gave.
+        return length, row if row < self._model(length).state_count else ROOT

@@ -18,19 +18,27 @@ import numpy as np
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.blocklist import Blocklist
+from ngram.generation.conditions import Blocklist
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
-from ngram.store.access import ABSENT, backoff_of, find_key, level_start, logprob_of, unigram_of
-from ngram.store.automaton import follow, state_after
+from ngram.store.access import (
+    ABSENT,
+    backoff_of,
+    find_key,
+    follow,
+    level_start,
+    logprob_of,
+    state_after,
+    unigram_of,
+)
+from ngram.store.class_models import NO_TERM, Cooccurrences
 from ngram.store.contents import Contents
-from ngram.store.cooccurrences import NO_TERM, Cooccurrences
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
+from ngram.tokens.detokenizer import Template
 from ngram.tokens.ids import IdStream
-from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
 from ngram.tokens.words import is_punctuation
 

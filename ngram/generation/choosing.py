@@ -23,8 +23,8 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.copies import COPY, NEAR_COPY, NEW, CopyFinder
 from ngram.generation.endings import HABITUAL
-from ngram.generation.forward import ForwardWalker
 from ngram.generation.steps import Decoding
+from ngram.generation.walkers import ForwardWalker
 from ngram.generation.walks import SampleRequest, is_slow_to_guide
 from ngram.runtime.arrays import Int32s, Int64s
 from ngram.store.access import ABSENT, find, unigram_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ngram.corpus.text import Text
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.blocklist import Blocklist
+from ngram.generation.conditions import Blocklist
 from ngram.generation.lexicon import END, MARK, PIECE, SPACE, Roles
 from ngram.generation.likeliest import rest_of, word_key
 from ngram.generation.predictor import Predictor

@@ -11,9 +11,8 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Int32s, Int64s
-from ngram.scoring.stream import score_stream
-from ngram.store.access import unigram_of
-from ngram.store.automaton import states_after
+from ngram.scoring.score import score_stream
+from ngram.store.access import states_after, unigram_of
 from ngram.store.contents import Contents
 from ngram.tokens.ids import IdStream
 from ngram.tokens.kept import MAX_TOKENS

@@ -15,8 +15,8 @@ from ngram.generation.lexicon import MARK, PIECE, STOP, UNIT, Bits, Lexicon
 from ngram.generation.likeliest import loose
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s
 from ngram.store.contents import Contents
+from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.kept import KeptSentences, offsets_of, spans
-from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
 
 # In tokens. A longer ending has left the prompt behind.

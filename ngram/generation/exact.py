@@ -29,15 +29,21 @@ from ngram.generation.conditions import (
 )
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion, Prompt
-from ngram.generation.step_rows import BACKOFF, HEADER, HEAP_SIZE, StepRows, record_of
-from ngram.generation.steps import MAX_TABLE_BYTES, Decoding, StepTable
+from ngram.generation.steps import (
+    BACKOFF,
+    HEADER,
+    HEAP_SIZE,
+    MAX_TABLE_BYTES,
+    Decoding,
+    StepRows,
+    StepTable,
+    record_of,
+)
+from ngram.runtime.algorithms import hash_table, pop, push, set_default
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
-from ngram.runtime.hashing import hash_table, set_default
-from ngram.runtime.heap import pop, push
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
-from ngram.store.access import link_of, row_start, row_stop, word_of
-from ngram.store.automaton import follow, state_after
+from ngram.store.access import follow, link_of, row_start, row_stop, state_after, word_of
 from ngram.store.trie import MAX_ORDER, ROOT, Trie
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 

@@ -13,16 +13,8 @@ from ngram.generation.predictor import Predictor
 from ngram.runtime.arrays import Bytes, Float64s, Int32s, Integers
 from ngram.runtime.jit import kernel, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
+from ngram.scoring.score import STATE, Arrays, Inspect, SentenceScorer, Totals, add_up, find_columns
 from ngram.scoring.scores import Scored
-from ngram.scoring.sentence import (
-    STATE,
-    Arrays,
-    Inspect,
-    SentenceScorer,
-    Totals,
-    add_up,
-    find_columns,
-)
 from ngram.store.contents import Contents
 from ngram.store.kenlm import DAMAGED, KenlmTables, Layout, damaged, read_bits, score_ids
 from ngram.tokens.ids import NO_CONTEXT, IdStream, encode, frame

@@ -11,21 +11,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ngram.runtime.algorithms import pop, push
 from ngram.runtime.arrays import Bytes, Flags, Float32s, Float64s, Int32s, frozen
-from ngram.runtime.heap import pop, push
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.store.access import (
     ABSENT,
     backoff_of,
     find,
+    follow,
     link_of,
     logprob_of,
     row_start,
     row_stop,
     word_of,
 )
-from ngram.store.automaton import follow
 from ngram.store.contents import Contents
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ngram.corpus.text import Text
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.generation.likeliest import largest
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
-from ngram.scoring.explanation import Explanation, explanation_of
-from ngram.scoring.scores import Scored, score_batches
-from ngram.scoring.sentence import Totals
+from ngram.scoring.score import Totals
+from ngram.scoring.scores import Explanation, Scored, explanation_of, score_batches
 from ngram.scoring.spelling import Speller
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, IdStream, encode
@@ -166,3 +166,17 @@ def column_of(predictor: Predictor, word: str) -> int:
     if column == UNSEEN and len(word.split()) > 1:
         raise NgramError(f"{word!r:.60} is several words; give one, or use score")
     return column
+
+
+def whole_numbers(name: str, values: ArrayLike, allowed: range, remedy: str) -> Int64s:
+    """A copy of the values, which no other thread can change once they have been checked."""
+    try:
+        given = np.array(values)
+    except ValueError:  # rows of unequal length
+        given = np.array(None)
+    if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+        raise NgramError(f"{option(name)} must be a flat list or array of whole numbers; {remedy}")
+    for extreme in (int(given.min()), int(given.max())) if len(given) else ():
+        if extreme not in allowed:
+            raise NgramError(f"{extreme} is not among this model's {name}; {remedy}")
+    return given.astype(np.int64, copy=False)

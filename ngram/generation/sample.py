@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
-from ngram.generation.anchored import AnchoredWalker, is_anchor
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.choosing import (
     Chooser,
@@ -42,19 +41,25 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
 from ngram.generation.steps import Decoding
 from ngram.generation.walks import (
+    AnchoredWalker,
     BackoffSource,
     EnsembleSource,
     SampleRequest,
     WalkSource,
+    is_anchor,
     is_slow_to_guide,
 )
 from ngram.runtime.arrays import Int32s
-from ngram.runtime.parallel import thread_count
+from ngram.runtime.memory import available_memory
+from ngram.runtime.workspace import thread_count
 from ngram.smoothing.methods import shortened
 from ngram.tokens.vocabulary import EOS
 
 _DEFAULT_DECODING = Decoding()
 _MOST_SPARES = 48
+# The least that a string and its place in a list take.
+_BYTES_A_SENTENCE = 64
+_SURELY_FITS = 1_000_000
 # The share of a join that may be from one sentence, where copies are allowed.
 _NEARLY_ALL = 0.95
 # In characters, with some to spare.
@@ -398,3 +403,11 @@ def _check_room(prompt: Prompt, max_chars: int | None) -> int:
             f"the prompt alone is longer than {option('max_chars')} of {max_chars}; raise it"
         )
     return length
+
+
+def check_memory(sentences: int) -> None:
+    if sentences > _SURELY_FITS and sentences * _BYTES_A_SENTENCE > available_memory():
+        raise NgramError(
+            f"{sentences:,} sentences would not fit in memory; lower {option('n')} or "
+            f"{option('sentences')}, and draw more in a loop"
+        )

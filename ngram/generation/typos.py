@@ -19,7 +19,7 @@ import regex
 from ngram.corpus.sentences import split_document
 from ngram.errors import NgramError
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.blocklist import Blocklist
+from ngram.generation.conditions import Blocklist
 from ngram.generation.endings import SentenceIndex
 from ngram.generation.likeliest import loose
 from ngram.generation.predictor import Predictor

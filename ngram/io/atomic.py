@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ngram.errors import NgramError, option
-from ngram.io.compression import decompressed
-from ngram.io.files import STANDARD_INPUT, StrPath
+from ngram.io.files import STANDARD_INPUT, StrPath, decompressed
 
 _PARTIAL = ".ngram-*.partial"
 _DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")

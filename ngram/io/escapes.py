@@ -1,6 +1,12 @@
-"""Showing users' text so that a terminal or a spreadsheet takes none of it for a command."""
+"""Writing users' text so that a terminal, a spreadsheet or a JSON parser takes it as text."""
 
+import json
+import math
 import re
+from collections.abc import Mapping
+from typing import Any
+
+# Showing users' text so that a terminal or a spreadsheet takes none of it for a command.
 
 # Control characters other than tab and line feed.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
@@ -42,3 +48,49 @@ def as_cell(text: str) -> str:
 def _escape(found: re.Match[str]) -> str:
     r"""JSON spells a control character \u009b, so a line of JSON is still the same value."""
     return f"\\u{ord(found[0]):04x}"
+
+
+# Writing JSON that every parser accepts, also of an Arrow table's rows.
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str)
+
+
+def as_json_text(record: Mapping[str, object]) -> str:
+    """JSON has no infinity, so what is not finite becomes null. A date or the like is a string."""
+    try:
+        return _ENCODER.encode(dict(record))
+    except ValueError:
+        return _ENCODER.encode(_finite(record))
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def python_rows(batch: Any) -> list[dict[str, Any]]:
+    """The rows of an Arrow batch."""
+    import pyarrow
+
+    schema = pyarrow.schema(map(_without_nanoseconds, batch.schema))
+    rows: list[dict[str, Any]] = batch.cast(schema).to_pylist()
+    return rows
+
+
+def _without_nanoseconds(column: Any) -> Any:
+    """The column with strings for times in nanoseconds, which Python's own types cannot hold."""
+    import pyarrow
+
+    kind = column.type
+    if getattr(kind, "unit", None) == "ns":
+        return column.with_type(pyarrow.string())
+    if pyarrow.types.is_struct(kind):
+        return column.with_type(pyarrow.struct(map(_without_nanoseconds, kind)))
+    if pyarrow.types.is_map(kind):
+        return column.with_type(pyarrow.map_(*map(_without_nanoseconds, kind.field(0).type)))
+    if hasattr(kind, "value_field"):
+        return column.with_type(pyarrow.large_list(_without_nanoseconds(kind.value_field)))
+    return column

@@ -1,10 +1,8 @@
-"""Choosing how a kernel runs when this process has no machine code for a call.
-
-Code in the disk cache is loaded. Failing that, a small job is interpreted, until the kernel has
-spent about as long on that as compiling takes. Anything else is compiled.
-"""
+"""Loading, interpreting or compiling a kernel when it is first called."""
 
 import os
+import signal
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,19 +10,63 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba.core import event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher
 
 from ngram.errors import notify
 from ngram.runtime import address_space
-from ngram.runtime.callees import callee_of
-from ngram.runtime.interpreter.call import current
+from ngram.runtime.interpreter.numbers import current
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
-from ngram.runtime.interrupts import interrupts_between_passes
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
-from ngram.runtime.variants import VariantCompiler
+from ngram.runtime.variants import VariantCompiler, callee_of
+
+# Keeping Ctrl-C safe while Numba works.
+#
+# LLVM calls back into Python, and Python drops an exception that is raised in such a callback or in
+# a finalizer. Ctrl-C would be lost there, so it is held until the compiler is between two passes.
+
+
+class _HeldInterrupt(event.Listener):  # type: ignore[misc]
+    def __init__(self, handler: Any) -> None:
+        self._handler, self._is_waiting = handler, False
+
+    def hold(self, number: int, frame: object) -> None:
+        self._is_waiting = True
+
+    def deliver(self) -> None:
+        if self._is_waiting and threading.current_thread() is threading.main_thread():
+            self._is_waiting = False
+            self._handler(signal.SIGINT, None)
+
+    def on_start(self, started: event.Event) -> None:
+        self.deliver()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def interrupts_between_passes() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield  # no KeyboardInterrupt can be raised here
+        return
+    held = _HeldInterrupt(handler)
+    signal.signal(signal.SIGINT, held.hold)
+    try:
+        with event.install_listener("numba:run_pass", held):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        held.deliver()
+
+
+# Choosing how a kernel runs when this process has no machine code for a call.
+#
+# Code in the disk cache is loaded. Failing that, a small job is interpreted, until the kernel has
+# spent about as long on that as compiling takes. Anything else is compiled.
 
 # Turns of loops and calls that one kernel may take in the interpreter: under a second's work.
 BUDGET = 300_000

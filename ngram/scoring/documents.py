@@ -1,24 +1,32 @@
-"""Scoring documents, each by the sum over its sentences."""
+"""Scoring much text: by document, to keep the best, or as one corpus."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.corpus.blocks import blocks
 from ngram.corpus.reading import Corpus, sentences_in
 from ngram.corpus.records import Batch, Lines
 from ngram.corpus.sentences import split_document
 from ngram.corpus.text import MISSING, Text
+from ngram.errors import NgramError, whole_number
+from ngram.io.large_files import Spool
 from ngram.runtime.arrays import Flags, Float64s, Int64s
-from ngram.runtime.parallel import parallel_map
+from ngram.runtime.workspace import parallel_map
+from ngram.scoring.score import Totals
 from ngram.scoring.scores import Scored, log_of_base, score_batches
 from ngram.scoring.spelling import Speller
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import UNSEEN, Vocabulary
+
+# Scoring documents, each by the sum over its sentences.
 
 Range = tuple[float, float] | None
 
@@ -159,3 +167,144 @@ def _shares(passage: bytes) -> Iterator[bytes]:
         stop = passage.find(b"\n", start + _SHARE) + 1 or len(passage)
         yield passage[start:stop]
         start = stop
+
+
+# Keeping the best of a stream of records, in memory that does not grow with it.
+#
+# The records wait in a scratch file while the cut is found, and so come out in their own order.
+
+_Part = TypeVar("_Part")
+_Ranks = NDArray[np.uint64]
+# The cut is found this many bits at a time, in a pass over the ranks for each.
+_DIGIT = 16
+
+
+def best_of(
+    parts: Iterable[tuple[_Part, Flags, Float64s]], wanted: int | None, share: float | None
+) -> Iterator[tuple[_Part, Flags]]:
+    """Of the flagged records, leave flags on the `wanted` of most merit, or else on a `share`.
+
+    Of records that tie, the earlier are kept.
+    """
+    with Spool[tuple[_Part, Flags]]() as waiting, Spool[_Ranks]() as all_ranks:
+        candidates = 0
+        for part, is_candidate, merits in parts:
+            waiting.add((part, is_candidate))
+            all_ranks.add(_ranks(merits[is_candidate]))
+            candidates += int(is_candidate.sum())
+        if wanted is None:
+            wanted = math.ceil(round(candidates * (share or 0), 6))
+        cut, ties = _cut(all_ranks, min(wanted, candidates))
+        for (part, is_candidate), ranks in zip(waiting, all_ranks, strict=True):
+            is_kept, tied = ranks < cut, np.flatnonzero(ranks == cut)[:ties]
+            is_kept[tied], ties = True, ties - len(tied)
+            is_candidate[np.flatnonzero(is_candidate)] = is_kept
+            yield part, is_candidate
+
+
+def _ranks(merits: Float64s) -> _Ranks:
+    """Whole numbers that fall as the merits rise. The bits of a negative float already do."""
+    bits = (merits + 0.0).view(np.uint64)  # adding 0 takes the sign from -0
+    return np.where(merits < 0, bits, bits ^ np.uint64(2**63 - 1))
+
+
+def _cut(all_ranks: Iterable[_Ranks], wanted: int) -> tuple[np.uint64, int]:
+    """The wanted records are those below the cut, and so many of those that are on it."""
+    cut = 0
+    for shift in range(64 - _DIGIT, -1, -_DIGIT):
+        tally = np.zeros(1 << _DIGIT, np.int64)
+        for ranks in all_ranks:
+            digits = (ranks ^ np.uint64(cut)) >> np.uint64(shift)
+            np.add.at(tally, digits[digits < len(tally)].astype(np.int64), 1)
+        digit = int(tally.cumsum().searchsorted(wanted))
+        cut, wanted = cut | digit << shift, wanted - int(tally[:digit].sum())
+    return np.uint64(cut), wanted
+
+
+# How well a model predicts a corpus.
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How well a model predicts a corpus. `tokens` counts the words and each sentence's </s>."""
+
+    perplexity: float | None
+    """None under stupid-backoff, whose scores are not probabilities."""
+    perplexity_known: float | None
+    """The perplexity of the tokens that are in the vocabulary."""
+    logprob: float
+    tokens: int
+    unknown: int
+    sentences: int
+    top1: float | None = None
+    """With `completion`: the share of words that were the first suggestion, before any letter."""
+    top3: float | None = None
+    keystrokes_saved: float | None = None
+    """With `completion`: the share of keystrokes that three suggestions make unnecessary."""
+
+
+def unknown_charge(vocabulary: Vocabulary, size: int | None) -> float:
+    """What to add to an unknown word's log-probability if the language has `size` tokens.
+
+    P(<unk>) is then shared by the tokens that the vocabulary lacks and <unk> itself, as in a mix.
+    """
+    if size is None:
+        return 0.0
+    sharers = whole_number("vocabulary_size", size, len(vocabulary)) - len(vocabulary) + 1
+    return min(-math.log(sharers) - vocabulary.unseen_share, 0.0)
+
+
+def evaluate(corpus: Iterable[Scored], normalised: bool = True, charge: float = 0.0) -> Evaluation:
+    """`charge` is added for each word outside the vocabulary."""
+    logprob = known_logprob = 0.0
+    tokens = unknown = sentences = 0
+    for scored in corpus:
+        is_unknown = scored.is_unknown
+        logprob += float(scored.logprobs.sum()) + charge * int((scored.stream.ids == UNSEEN).sum())
+        known_logprob += float(scored.logprobs[~is_unknown].sum())
+        tokens += int(scored.tokens.sum())
+        unknown += int(is_unknown.sum())
+        sentences += len(scored.tokens)
+    return _evaluation(logprob, tokens, known_logprob, tokens - unknown, sentences, normalised)
+
+
+def evaluate_few(
+    score: Callable[[str, bool, bool], Totals], corpus: list[str], normalised: bool
+) -> Evaluation:
+    """`evaluate`, a sentence at a time."""
+    logprob = known_logprob = 0.0
+    tokens = known = sentences = 0
+    for text in corpus:
+        own_logprob, own_tokens, own_known_logprob, own_known, _ = score(text, True, True)
+        if own_tokens > 1:  # else it has only </s>
+            logprob += own_logprob
+            tokens += own_tokens
+            known_logprob += own_known_logprob
+            known += own_known
+            sentences += 1
+    return _evaluation(logprob, tokens, known_logprob, known, sentences, normalised)
+
+
+def _evaluation(
+    logprob: float, tokens: int, known_logprob: float, known: int, sentences: int, normalised: bool
+) -> Evaluation:
+    if not sentences:
+        raise NgramError("there is nothing to evaluate; give text with at least one word")
+    # A frozen class's constructor would take a third as long as scoring a sentence does.
+    result = object.__new__(Evaluation)
+    vars(result).update(
+        perplexity=_perplexity(logprob, tokens) if normalised else None,
+        perplexity_known=_perplexity(known_logprob, known) if normalised else None,
+        logprob=logprob,
+        tokens=tokens,
+        unknown=tokens - known,
+        sentences=sentences,
+    )
+    return result
+
+
+def _perplexity(logprob: float, tokens: int) -> float:
+    try:
+        return math.exp(-logprob / tokens)
+    except OverflowError:
+        return math.inf

@@ -11,16 +11,14 @@ from itertools import compress, pairwise
 import numpy as np
 
 from ngram.corpus.text import Text
-from ngram.counting.job import Job
-from ngram.counting.local import count_locally
+from ngram.counting.count import Job, count_locally
 from ngram.runtime.arrays import Float64s
 from ngram.runtime.memory import choose_budget
-from ngram.scoring.explanation import Explanation
-from ngram.scoring.scores import Scored
-from ngram.scoring.stream import score_stream
+from ngram.scoring.score import score_stream
+from ngram.scoring.scores import Explanation, Scored
 from ngram.smoothing.methods import choose_smoothing, smooth
-from ngram.tokens.census import WordLimits
 from ngram.tokens.ids import encode
+from ngram.tokens.indexing import WordLimits
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, UNK, UNSEEN, Vocabulary, without_markers
 

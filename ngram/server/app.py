@@ -17,11 +17,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from ngram.api.model import Model
 from ngram.errors import NgramError
+from ngram.model import Model
 from ngram.server import limits
-from ngram.server.guard import Access, Guard, response
-from ngram.server.limits import Refusal, Reply, RequestBudget, parsed
+from ngram.server.limits import Access, Guard, Refusal, Reply, RequestBudget, parsed, response
 from ngram.server.routes import ROUTES, reply_to
 from ngram.server.workers import Pool
 

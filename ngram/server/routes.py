@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any, TypedDict
 
 from ngram.api import results
-from ngram.api.model import Model
 from ngram.corpus.sentences import ENDS, is_finished, last_sentence, split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.generation.insertion import continuation_edit, word_edit
 from ngram.generation.prompt import Completion
+from ngram.generation.suggest import continuation_edit, word_edit
 from ngram.generation.typos import Correction
-from ngram.scoring.explanation import TokenScore
+from ngram.model import Model
+from ngram.scoring.scores import TokenScore
 from ngram.server import limits
 from ngram.server.limits import Refusal, Reply, arguments_of
 

@@ -12,15 +12,14 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ngram.api.model import Model
 from ngram.errors import NgramError, option
+from ngram.model import Model
 from ngram.runtime.dispatch import compiling_everything
 from ngram.server import limits
 from ngram.server.app import HAS_ARRIVED, Service
-from ngram.server.guard import Access
-from ngram.server.limits import RequestBudget
+from ngram.server.limits import Access, RequestBudget
 from ngram.server.routes import keep_notices_for_callers
-from ngram.server.warming import warm_up
+from ngram.server.workers import warm_up
 
 
 def reserved_port(host: str, port: int) -> socket.socket:

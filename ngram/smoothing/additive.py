@@ -11,13 +11,10 @@ from itertools import chain
 import numpy as np
 
 from ngram.runtime.arrays import Float64s, Int64s, Integers
-from ngram.runtime.parallel import chunks
-from ngram.runtime.spill import Sliceable, finished
-from ngram.runtime.workspace import Workspace
-from ngram.smoothing.request import Estimate, SmoothingRequest
-from ngram.store.counts import Counts, RowTask
+from ngram.runtime.workspace import Sliceable, Workspace, chunks, finished
+from ngram.smoothing.recursion import Estimate, SmoothingRequest
 from ngram.store.tables import Tables
-from ngram.store.trie import Trie, unigram_slice
+from ngram.store.trie import Counts, RowTask, Trie, unigram_slice
 from ngram.tokens.vocabulary import BOS
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0

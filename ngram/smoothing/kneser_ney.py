@@ -1,25 +1,22 @@
-"""Interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998), as KenLM estimates it.
-
-    P(w | h) = (a(hw) - D(a(hw))) / a(h·) + b(h) P(w | h without its first word)
-
-a is the adjusted count, D its order's discount, and b(h) the share of a(h·) that was discounted.
-"""
+"""Kneser-Ney smoothing, with estimated or tuned discounts."""
 
 from functools import partial
 
 import numpy as np
 
-from ngram.runtime.arrays import Integers
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import ahead, at, lean_kernel, prefetch
-from ngram.runtime.parallel import chunks
-from ngram.runtime.spill import Sliceable
-from ngram.runtime.workspace import Workspace
+from ngram.runtime.workspace import Sliceable, Workspace, chunks
 from ngram.smoothing.interpolated import discounting
-from ngram.smoothing.recursion import Recursion, count_of_counts
-from ngram.smoothing.request import Estimate, SmoothingRequest
-from ngram.smoothing.sloped import sloped_rule
-from ngram.store.counts import Counts
-from ngram.store.tables import Discounts
+from ngram.smoothing.recursion import Estimate, Recursion, SmoothingRequest, count_of_counts
+from ngram.store.tables import KNOTS, Discounts
+from ngram.store.trie import Counts
+
+# Interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998), as KenLM estimates it.
+#
+#     P(w | h) = (a(hw) - D(a(hw))) / a(h·) + b(h) P(w | h without its first word)
+#
+# a is the adjusted count, D its order's discount, and b(h) the share of a(h·) that was discounted.
 
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
 _CHUNKS_A_ROUND = 16
@@ -90,3 +87,42 @@ def _tally(links: Integers, share: tuple[int, Integers]) -> None:
         prefetch(tallies, min(at(ahead(links, i) - offset), at(len(tallies))))
         if at(links[i] - offset) < at(len(tallies)):
             tallies[at(links[i] - offset)] += 1
+
+
+# Tuned discounts, which depend on the word as well as on its count.
+#
+# A rare word seen once after a context with few followers is less likely to come there again than a
+# common word seen once among many. So the odds of the share of a count that is discounted are
+# multiplied by (the word's rank / the context's followers) ** slope.
+
+# A bound on the log-odds, so that every context leaves something for the words it has not seen.
+_BOUND = 15
+
+
+def discounted_shares(discounts: Discounts, capped: Int64s, rarity: Float64s) -> Float64s:
+    """For counts from 1 to the last knot; `rarity` is log(rank / followers)."""
+    plain = discounts.table()[1:] / np.arange(1, KNOTS[-1] + 1)
+    slope_once, slope_more = discounts.slopes
+    slopes = np.where(capped > 1, slope_more, slope_once)
+    odds = np.log(plain / (1 - plain))[capped - 1] + slopes * rarity
+    shares: Float64s = 1 / (1 + np.exp(-odds.clip(-_BOUND, _BOUND)))
+    return shares
+
+
+def sloped_rule(
+    discounts: Discounts,
+    starts: Int64s,
+    counts: Integers,
+    probs: Float32s,
+    backoffs: Float32s,
+    words: Int32s,
+) -> None:
+    """Interpolate some rows. Words are in order of falling count, so a column is a rank."""
+    sizes = np.diff(starts)
+    rows = np.arange(len(sizes)).repeat(sizes)
+    capped = np.minimum(counts, KNOTS[-1], dtype=np.int64)
+    rarity = np.log((words + 1) / sizes[rows])
+    taken = capped * discounted_shares(discounts, np.maximum(capped, 1), rarity)
+    totals, passed = (np.bincount(rows, values, len(sizes)) for values in (counts, taken))
+    probs[:] = (counts - taken + passed[rows] * probs) / totals[rows]
+    backoffs[:] = np.divide(passed, totals, out=np.ones(len(sizes)), where=totals > 0)

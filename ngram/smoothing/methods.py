@@ -8,15 +8,13 @@ from typing import Literal
 from ngram.errors import NgramError, one_of, option, real_number
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.additive import add_epsilon
-from ngram.smoothing.interpolated import absolute, witten_bell
-from ngram.smoothing.katz import katz
+from ngram.smoothing.backoff import katz, stupid_backoff
+from ngram.smoothing.interpolated import absolute, check_weights, weighted_sum, witten_bell
 from ngram.smoothing.kneser_ney import kneser_ney
-from ngram.smoothing.request import Estimate, SmoothingRequest
-from ngram.smoothing.stupid_backoff import stupid_backoff
-from ngram.smoothing.weighted import check_weights, weighted_sum
+from ngram.smoothing.recursion import Estimate, SmoothingRequest
 from ngram.store.contents import Contents
-from ngram.store.counts import Counts
 from ngram.store.tables import INTERPOLATED, STUPID_BACKOFF, Smoothing, Tables
+from ngram.store.trie import Counts
 
 Epsilon = float | Literal["auto"] | None
 

@@ -1,26 +1,47 @@
-"""The pass shared by every smoother that builds each order on the one below.
-
-A *rule* turns some rows' counts, and the probabilities of their
-entries' suffixes, into their own probabilities and back-off weights. Below the unigrams lies the
-uniform distribution over every word but <s>.
-"""
+"""What all smoothers share: their request, their result, and the pass from order to order."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ngram.runtime.algorithms import gather
 from ngram.runtime.arrays import Int64s, frozen
-from ngram.runtime.parallel import chunks
-from ngram.runtime.sorting import gather
-from ngram.runtime.spill import Sliceable, finished
-from ngram.runtime.workspace import Pass, Workspace, shifted
-from ngram.store.counts import Counts, RowTask
-from ngram.store.tables import Tables
-from ngram.store.trie import ROOT
+from ngram.runtime.workspace import Pass, Sliceable, Workspace, chunks, finished, shifted
+from ngram.store.tables import Discounts, Tables
+from ngram.store.trie import ROOT, Counts, RowTask
 from ngram.tokens.vocabulary import BOS
+
+# What a smoother is asked for, and what it gives back.
+
+
+class SmoothingRequest(NamedTuple):
+    """A method, and those of its values that are settled. The smoother estimates the rest."""
+
+    name: str
+    epsilon: float | None = None
+    discounts: tuple[Discounts, ...] = ()
+    tuned: bool = False
+    """Whether the values were chosen on held-out text."""
+    weights: tuple[float, ...] = ()
+
+
+class Estimate(NamedTuple):
+    """The tables, and the values that they were made with."""
+
+    tables: Tables
+    epsilon: float | None = None
+    discounts: tuple[Discounts, ...] = ()
+    weights: tuple[float, ...] = ()
+
+
+# The pass shared by every smoother that builds each order on the one below.
+#
+# A *rule* turns some rows' counts, and the probabilities of their
+# entries' suffixes, into their own probabilities and back-off weights. Below the unigrams lies the
+# uniform distribution over every word but <s>.
 
 Rule = Callable[..., None]
 """Given row starts and counts, replaces the suffixes' probabilities and sets the back-offs."""

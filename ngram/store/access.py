@@ -1,20 +1,21 @@
-"""How kernels read a model. Outside this package, nothing indexes the store's arrays.
-
-A *row* is the entries that continue one context, and is named by that context's entry. Each
-accessor is inlined, so in a full model it costs what the index would. A row is sorted by word, and
-searched by *key*: the word itself in a full model, and mostly a rank in a compact one.
-"""
+"""Reading a model: one entry, one step of its automaton, or many steps at once."""
 
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from ngram.runtime.arrays import Int32s, Integers
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import at, double, inlined, lean_kernel, wide
-from ngram.store.columns import item, length_of, prefetch_item
 from ngram.store.tables import AnyTables
-from ngram.store.trie import ROOT, AnyTrie, Trie
+from ngram.store.trie import ROOT, AnyTrie, Trie, item, length_of, prefetch_item
+from ngram.tokens.vocabulary import UNK, UNSEEN
+
+# How kernels read a model. Outside this package, nothing indexes the store's arrays.
+#
+# A *row* is the entries that continue one context, and is named by that context's entry. Each
+# accessor is inlined, so in a full model it costs what the index would. A row is sorted by word,
+# and searched by *key*: the word itself in a full model, and mostly a rank in a compact one.
 
 ABSENT = -1
 # A search cuts its range into 2, 4 or 8 parts at a step. Halving reads least. Cutting eight ways
@@ -241,3 +242,177 @@ def prefetch_logprob(tables: AnyTables, entry: int) -> None:
 @inlined
 def prefetch_backoff(tables: AnyTables, row: int) -> None:
     prefetch_item(tables.backoffs, row)
+
+
+# The tables read as an automaton, whose state is the longest context that has a row.
+
+
+@inlined
+def state_after(trie: AnyTrie, entry: int) -> int:
+    return entry if has_row(trie, entry) else link_of(trie, entry)
+
+
+def states_after(trie: AnyTrie, entries: Integers) -> Integers:
+    """`state_after` for many entries at once."""
+    states = np.where(entries < trie.row_count, entries, trie.links_of(entries))
+    return states.astype(trie.entry_type)
+
+
+@inlined
+def follow(tables: AnyTables, state: int, word: int) -> tuple[float, int]:
+    """Return log P(word | state), and the entry of the longest n-gram that matched."""
+    logprob, row = 0.0, state
+    while True:
+        entry = find(tables.trie, row, word)
+        if entry != ABSENT:
+            return logprob + logprob_of(tables, entry), entry
+        logprob += backoff_of(tables, row)
+        row = link_of(tables.trie, row)
+
+
+@inlined
+def shorter_logprob(tables: AnyTables, row: int, entry: int) -> float:
+    """log P(the entry's word | the context that its row backs off to)."""
+    trie = tables.trie
+    link, lower = link_of(trie, entry), link_of(trie, row)
+    logprob = logprob_of(tables, link)
+    while link < row_start(trie, lower) and lower != ROOT:  # the suffix was pruned
+        logprob += backoff_of(tables, lower)
+        lower = link_of(trie, lower)
+    return logprob
+
+
+def next_words(tables: AnyTables, state: int) -> Float64s:
+    """The log-probability that `follow` gives, for every word at once."""
+    trie, rows, backoff = tables.trie, [], 0.0
+    while True:
+        row = slice(state, state + 1)
+        rows.append((trie.entries(row), backoff))
+        if state == ROOT:
+            break
+        backoff += tables.backoffs[row].item()
+        state = trie.links_of(row).item()
+    logprobs: Float64s = np.add(tables.logprobs[rows.pop()[0]], backoff, dtype=np.float64)
+    for entries, backoff in reversed(rows):
+        logprobs[trie.words_of(entries)] = tables.logprobs[entries] + np.float64(backoff)
+    return logprobs
+
+
+# Looking up many words at once, for NumPy code.
+
+_SEARCHES_AT_ONCE = 256
+
+
+def find_entries(trie: AnyTrie, rows: Integers, words: Int32s) -> Int64s:
+    """The entry of each word in its row; ABSENT if it is not there or the row is ABSENT."""
+    entries, words = rows.astype(np.int64), np.array(words, np.int32)
+    if isinstance(trie, Trie):  # where words are keys
+        _find_in_blocks(trie, words, entries, np.empty((2, _SEARCHES_AT_ONCE), np.int64))
+    else:
+        _find_each(trie, words, entries)
+    return entries
+
+
+@lean_kernel
+def _find_in_blocks(trie: Trie, words: Int32s, places: Int64s, scratch: Int64s) -> None:
+    for start in range(0, len(places), _SEARCHES_AT_ONCE):
+        block = places[start : start + _SEARCHES_AT_ONCE]
+        for row in block:
+            prefetch_row(trie, row)
+        find_many(trie, words[start : start + _SEARCHES_AT_ONCE], block, scratch)
+
+
+@lean_kernel
+def _find_each(trie: AnyTrie, words: Int32s, places: Int64s) -> None:
+    for i in range(len(places)):
+        if places[i] != ABSENT:
+            places[i] = find(trie, places[i], wide(words[i]))
+
+
+# The automaton for a batch of states at a time, as a decoder's beam needs it.
+
+# Single-precision numbers in a line of the processor's cache.
+# The whole distributions after the commonest words are kept, in up to this many numbers.
+_MOST_KEPT = 1 << 21
+
+
+class Distributions:
+    """Writes out the log-probability of every word after each of many states.
+
+    A common word's row has most of a small vocabulary in it, and copying it whole is several times
+    faster than placing its entries one by one.
+    """
+
+    def __init__(self, tables: AnyTables) -> None:
+        trie = tables.trie
+        self._tables, self._kept = tables, tables.logprobs[trie.level(1)][None].copy()
+        states = np.arange(min(trie.row_count, 1 + trie.width, 1 + _MOST_KEPT // trie.width))
+        kept = np.empty((len(states), trie.width), np.float32)
+        self.fill(states, kept)
+        self._kept = kept
+
+    def fill(self, states: Int64s, out: Float32s) -> None:
+        shape = len(states), self._tables.trie.order + 1
+        _fill(self._tables, self._kept, states, np.empty(shape, np.int64), np.empty(shape), out)
+
+
+@lean_kernel
+def _fill(
+    tables: AnyTables,
+    kept: Float32s,
+    states: Int64s,
+    rows: Int64s,
+    backoffs: Float64s,
+    out: Float32s,
+) -> None:
+    """rows[i] becomes the rows that state i backs off through, ending in a kept one."""
+    trie, depths = tables.trie, rows.shape[1]
+    for i in range(len(states)):
+        rows[i, 0], backoffs[i, 0] = states[i], 0.0
+    # The states take turns, so that their waits for memory overlap.
+    for depth in range(1, depths):
+        for i in range(len(states)):
+            row = rows[i, depth - 1]
+            rows[i, depth], backoffs[i, depth] = row, backoffs[i, depth - 1]
+            if row >= len(kept):
+                rows[i, depth] = link_of(trie, row)
+                backoffs[i, depth] += backoff_of(tables, row)
+                prefetch_row(trie, row)
+    for i in range(len(states)):
+        for row in rows[min(i + 2, len(states) - 1)]:
+            if row >= len(kept):
+                _prefetch_entries(tables, row)
+        whole, target = kept[rows[i, depths - 1]], out[i]
+        backoff = np.float32(backoffs[i, depths - 1])
+        for word in range(len(target)):
+            target[word] = whole[word] + backoff
+        for depth in range(depths - 2, -1, -1):
+            row, backoff = rows[i, depth], np.float32(backoffs[i, depth])
+            if row >= len(kept):
+                for entry in range(row_start(trie, row), row_stop(trie, row)):
+                    target[at(word_of(trie, entry))] = item(tables.logprobs, entry) + backoff
+
+
+@inlined
+def _prefetch_entries(tables: AnyTables, row: int) -> None:
+    """The start of a row. The processor fetches the rest of a long one by itself."""
+    start = row_start(tables.trie, row)
+    for entry in range(start, min(row_stop(tables.trie, row), start + 8 * _LINE), _LINE):
+        prefetch_word(tables.trie, entry)
+        prefetch_logprob(tables, entry)
+
+
+@lean_kernel
+def advance_all(
+    tables: AnyTables, unseen_share: float, states: Int64s, columns: Int64s, logprobs: Float64s
+) -> None:
+    """Replace each state by the one after its column, whose log-probability is noted."""
+    for state in states:
+        if state != ROOT:
+            prefetch_row(tables.trie, state)
+            prefetch_link(tables.trie, state)
+            prefetch_backoff(tables, state)
+    for i in range(len(states)):
+        logprob, entry = follow(tables, states[i], max(columns[i], UNK))
+        logprobs[i] = logprob + (unseen_share if columns[i] == UNSEEN else 0.0)
+        states[i] = state_after(tables.trie, entry)

@@ -7,16 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from ngram.errors import NgramError, option
-from ngram.io.watch import FileWatch
+from ngram.io.large_files import FileWatch
 from ngram.runtime.arrays import Integers, frozen
 from ngram.store.class_models import Ensemble
-from ngram.store.columns import Column
-from ngram.store.counts import Counts
-from ngram.store.packed.tables import PackedTables
-from ngram.store.packed.unpacking import unpacked_counts, unpacked_tables, unpacked_trie
+from ngram.store.packed.compacting import unpacked_counts, unpacked_tables, unpacked_trie
+from ngram.store.packed.trie import PackedTables
 from ngram.store.tables import CUT_OFF, AnyTables, Smoothing, Tables
-from ngram.tokens.fingerprints import Fingerprints
-from ngram.tokens.kept import KeptSentences
+from ngram.store.trie import Column, Counts
+from ngram.tokens.kept import Fingerprints, KeptSentences
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, Vocabulary
 

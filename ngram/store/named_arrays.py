@@ -3,11 +3,10 @@
 import numpy as np
 
 from ngram.runtime.arrays import Int64s, frozen
-from ngram.runtime.spill import in_blocks
-from ngram.store.damage import Arrays, check_array, require
-from ngram.store.packed.tables import PackedTables
+from ngram.runtime.workspace import in_blocks
+from ngram.store.packed.trie import PackedTables
 from ngram.store.tables import AnyTables, Tables
-from ngram.store.trie import MAX_ORDER, Trie
+from ngram.store.trie import MAX_ORDER, Arrays, Trie, check_array, require
 
 WHOLE_TYPES = "i4", "i8"
 # The exponential of more than this overflows.

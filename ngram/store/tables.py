@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Integers
-from ngram.runtime.parallel import chunks
-from ngram.runtime.spill import in_blocks, release_pages
-from ngram.store.columns import Column
-from ngram.store.trie import AnyTrie, Trie
+from ngram.runtime.workspace import chunks, in_blocks, release_pages
+from ngram.store.trie import AnyTrie, Column, Trie
 
 # Stands for the smoothing of a model that came from an ARPA file.
 IMPORTED = "imported"

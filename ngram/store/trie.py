@@ -1,20 +1,76 @@
-"""The one structure under every model: a stack of CSR matrices, stored end to end.
-
-Each distinct n-gram is an *entry*. Entries are numbered by length, then by their words' columns,
-so the entries that continue entry e form one row, first[e]:first[e + 1]. Entry 0, the root, is
-the empty context, and its row holds every word of the vocabulary.
-"""
+"""The count matrices, stored as a trie, and the counts that go with it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s, Integers
-from ngram.runtime.spill import release_pages
-from ngram.store.columns import Column
+from ngram.runtime import workspace
+from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s, Integers, frozen
+from ngram.runtime.jit import at, inlined, prefetch
+from ngram.runtime.workspace import Sliceable, chunks, finished, release_pages, row_chunks, shifted
 from ngram.tokens.vocabulary import BOS, EOS
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Refusing stored data that is not as it was written.
+#
+# Kernels check no bounds, and anyone can give an altered file a true checksum. So no kernel follows
+# an index from a file unless it has been checked.
+
+Arrays = Mapping[str, NDArray[Any]]
+"""As a file holds them, by name."""
+
+
+class Damaged(Exception):
+    """Stored data is not as it was written."""
+
+
+def require(holds: object) -> None:
+    if not holds:
+        raise Damaged("its parts do not fit together")
+
+
+def check_array(array: NDArray[Any], size: int, *dtypes: str) -> None:
+    require(array.dtype in dtypes and array.size == size and array.flags.aligned)
+
+
+# One number for each entry: a NumPy array, or in a compact model a packed stand-in for one.
+
+
+class Column(Protocol):
+    """Python code indexes it, and kernels use the functions below."""
+
+    @overload
+    def __getitem__(self, index: int, /) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice | Integers, /) -> NDArray[Any]: ...
+
+
+@inlined
+def item(column: Any, index: int) -> Any:
+    return column[at(index)]
+
+
+@inlined
+def length_of(column: Any) -> int:
+    return len(column)
+
+
+@inlined
+def prefetch_item(column: Any, index: int) -> None:
+    """Any index is safe."""
+    prefetch(column, index)
+
+
+# The one structure under every model: a stack of CSR matrices, stored end to end.
+#
+# Each distinct n-gram is an *entry*. Entries are numbered by length, then by their words' columns,
+# so the entries that continue entry e form one row, first[e]:first[e + 1]. Entry 0, the root, is
+# the empty context, and its row holds every word of the vocabulary.
 
 ROOT = 0
 BOS_ENTRY, EOS_ENTRY = ROOT + 1 + BOS, ROOT + 1 + EOS
@@ -175,3 +231,88 @@ class Trie(_Arrays, AnyTrie):
         """Give back the memory that reading took, if the arrays are mapped from files."""
         for array in self:
             release_pages(array)
+
+
+# What counting makes and smoothing reads.
+
+
+class RowTask(NamedTuple):
+    """Some rows of a trie, and their entries."""
+
+    rows: slice
+    entries: slice
+    first: Sliceable
+
+    @property
+    def starts(self) -> Int64s:
+        """Read where each row starts, and the last ends, counted from the first of the entries."""
+        starts: Int64s = self.first[self.rows.start : self.rows.stop + 1].astype(np.int64)
+        starts -= self.entries.start
+        return starts
+
+
+class Counts:
+    """A trie, and how often each of its n-grams was seen, in memory or in scratch files.
+
+    With files, `trie` and `values` are mapped, and whatever is read of them stays in memory.
+    So a pass over all the n-grams uses `stored` and the methods, which read the files directly.
+    """
+
+    def __init__(
+        self, levels: Int64s, words: Sliceable, links: Sliceable, first: Sliceable, seen: Sliceable
+    ) -> None:
+        self.trie = Trie(frozen(levels), finished(words), finished(links), finished(first))
+        self.values: Integers = finished(seen)
+        self.stored = seen
+        self._words, self._links, self._first = words, links, first
+
+    @classmethod
+    def of(cls, trie: Trie, values: Integers) -> "Counts":
+        return cls(*trie, values)
+
+    def up_to(self, k: int) -> "Counts":
+        """What counting at order k would have given."""
+        return Counts.of(self.trie.up_to(k), self.values[: self.trie.level(k).stop])
+
+    def at(self, entries: Integers) -> Integers:
+        """The counts of scattered entries. What is read of a file does not stay in memory."""
+        found: Integers = self.values[entries]
+        release_pages(self.values)
+        return found
+
+    def words_of(self, entries: slice) -> Int32s:
+        return frozen(self._words[entries])
+
+    def links_of(self, entries: slice) -> Integers:
+        return frozen(self._links[entries])
+
+    def row_tasks(self, rows: slice) -> Iterator[RowTask]:
+        return row_tasks(self._first, rows)
+
+
+def row_tasks(first: Sliceable, rows: slice) -> Iterator[RowTask]:
+    """Cut a range of rows into tasks, of up to a chunk of rows and about two of entries."""
+    for block in chunks(rows):
+        entries = slice(int(first[block.start]), int(first[block.stop]))
+        if entries.stop - entries.start <= 2 * workspace.CHUNK:  # most blocks, which are not read
+            yield RowTask(block, entries, first)
+            continue
+        starts = first[block.start : block.stop + 1]
+        for part in row_chunks(starts, slice(0, len(starts) - 1)):
+            entries = slice(int(starts[part.start]), int(starts[part.stop]))
+            yield RowTask(shifted(part, block.start), entries, first)
+
+
+# The levels of a trie as SciPy matrices.
+
+
+def count_matrix(trie: AnyTrie, counts: Column, k: int) -> "csr_array[np.int64]":
+    """Copy out the k-gram counts: a row for each (k-1)-gram, a column for each word."""
+    from scipy.sparse import csr_array
+
+    rows, entries = trie.level(k - 1), trie.level(k)
+    starts = trie.row_starts(rows) - entries.start
+    shape = (rows.stop - rows.start, trie.width)
+    return csr_array(
+        (counts[entries].astype(np.int64), trie.words_of(entries).copy(), starts), shape
+    )

@@ -1,7 +1,4 @@
-"""One class for each kind of tokenizer: how it splits, joins, and finds an unfinished word.
-
-The two larger kinds are in `word_kinds` and `subwords`.
-"""
+"""The kinds of tokenizer that need no file: words, whitespace, characters and NLTK's."""
 
 import re
 from abc import ABC, abstractmethod
@@ -14,13 +11,22 @@ import regex
 
 from ngram.corpus.sentences import ASCII_SPACE
 from ngram.runtime.arrays import Int64s
-from ngram.tokens import words
-from ngram.tokens.spacing import Keeps, Spacing, Variants
-from ngram.tokens.writing import traits as bits
-from ngram.tokens.writing import writer
-from ngram.tokens.writing.forms import LineStyle, ProseStyle, TreebankStyle, WritingStyle
+from ngram.tokens import spacing, words
+from ngram.tokens.spacing import EMPHASES, Keeps, Spacing, SpacingHabits, Variants, split_exactly
+from ngram.tokens.writing import quotes, writer
+from ngram.tokens.writing.forms import (
+    LineStyle,
+    ProseStyle,
+    TreebankStyle,
+    TypedStyle,
+    WritingStyle,
+)
 from ngram.tokens.writing.quotes import DASHES, MARKS, PAIRED, UNCLOSED, UNOPENED
 from ngram.tokens.writing.writer import COMPLETE, KEEP, FormRows, Prompted
+
+# One class for each kind of tokenizer: how it splits, joins, and finds an unfinished word.
+#
+# The two larger kinds are in `word_kinds` and `subwords`.
 
 NEWLINE = "\n"
 
@@ -157,11 +163,11 @@ class TokenizerKind(ABC):
         for span, after in zip(spans, typed[1:], strict=True):
             first, last = span.start, span.stop - 1
             filling = spelled[begins[first] : ends[last]].decode("utf-8", "surrogatepass")
-            if begins[first] < ends[first] and traits[first] & bits.TIGHT_LEFT:
+            if begins[first] < ends[first] and traits[first] & quotes.TIGHT_LEFT:
                 text = text.rstrip(" ")
             else:
                 filling = filling.removeprefix(" ")
-            if not filling or (begins[last] < ends[last] and traits[last] & bits.TIGHT_RIGHT):
+            if not filling or (begins[last] < ends[last] and traits[last] & quotes.TIGHT_RIGHT):
                 after = after.lstrip(" ")
             text += self.style.finished([filling])[0] + after
         return text
@@ -261,10 +267,14 @@ def settle_strays(
             added += 1
             if side == UNOPENED:
                 place = spans[gap][0]
-                openers[place] = PAIRED[traits >> bits.OPENER_NUMBER & bits.FIELD] + openers[place]
+                openers[place] = (
+                    PAIRED[traits >> quotes.OPENER_NUMBER & quotes.FIELD] + openers[place]
+                )
             else:
                 place = spans[gap - 1][1] if strays == COMPLETE else len(text)
-                closers[place] = PAIRED[traits >> bits.CLOSER_NUMBER & bits.FIELD] + closers[place]
+                closers[place] = (
+                    PAIRED[traits >> quotes.CLOSER_NUMBER & quotes.FIELD] + closers[place]
+                )
     return Written(
         "".join(map("".join, zip(closers, openers, characters, strict=True))), added, guessed
     )
@@ -280,3 +290,115 @@ def _treebank() -> Callable[[str], list[str]]:
 
     tokenize: Callable[[str], list[str]] = NLTKWordTokenizer().tokenize
     return tokenize
+
+
+# The `words` tokenizer, in its two revisions.
+
+# How many pieces are remembered, and how long one may be.
+_MOST_PIECES, _LONGEST_PIECE = 1 << 15, 100
+
+
+class _RecentPieces(dict[str, list[str]]):
+    """The tokens of recent pieces, since those such as "said," come again and again."""
+
+    def __init__(self, split: Callable[[str], list[str]]) -> None:
+        self._split = split
+
+    def __missing__(self, piece: str) -> list[str]:
+        tokens = [piece] if piece == " " else self._split(piece)
+        if len(piece) <= _LONGEST_PIECE:
+            if len(self) >= _MOST_PIECES:
+                self.clear()
+            self[piece] = tokens
+        return tokens
+
+
+class WordKindV1(TokenizerKind):
+    """Revision 1, which models saved by version 0.2 keep. Its tokens do not record spacing."""
+
+    splits_at_spaces = True
+
+    def __init__(self, settings: KindSettings) -> None:
+        super().__init__(settings)
+        self.style = ProseStyle(settings.spacing)
+        self._recent = _RecentPieces(self._split_piece)
+
+    def split(self, line: str) -> list[str]:
+        tokens: list[str] = []
+        recent, is_ascii = self._recent, line.isascii()
+        for piece in line.split() if is_ascii else words.pieces_of(line):
+            is_word = piece.isalnum() and (is_ascii or piece.isascii())
+            tokens += (piece,) if is_word else recent[piece]
+        return tokens
+
+    def prepared(self, lines: bytes) -> bytes:
+        return words.bind_phrases(lines)
+
+    def may_drop(self, token: str) -> bool:
+        return token in MARKS or token in DASHES
+
+    def _split_piece(self, piece: str) -> list[str]:
+        return words.split_piece(piece)
+
+
+class WordKind(WordKindV1):
+    """Revision 2: a symbol that is not spaced as the corpus usually spaces it is another token."""
+
+    def __init__(self, settings: KindSettings) -> None:
+        super().__init__(settings)
+        self._is_learning = settings.variants is None
+        self._habits = SpacingHabits(settings.variants or ())
+        self.style = TypedStyle(settings.spacing, self._habits)
+
+    def normalise(self, text: str) -> str:
+        if text.isascii() and not self.lowercase and "\x1b" not in text:
+            return text
+        return words.composed(self.cleaned(text))
+
+    def split_inside(self, line: str, space: str) -> list[str]:
+        return self._split_open(line, knows_start=line[:1].isspace())
+
+    def split_prompt(self, line: str) -> list[str]:
+        # A rare spelling would be a poor context, and the prompt is kept as typed in any case.
+        return self._split_open(words.straightened(line), knows_start=True)
+
+    def is_punctuation(self, token: str) -> bool:
+        return words.is_all_punctuation(words.bare(token))
+
+    def may_drop(self, token: str) -> bool:
+        return super().may_drop(token) or token in EMPHASES
+
+    def learn(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> tuple[Spacing, Variants]:
+        others = [i for i, token in enumerate(tokens) if not token.isalnum()]
+        counted = zip(map(tokens.__getitem__, others), counts[others].tolist(), strict=True)
+        return spacing.learn(counted, keeps)
+
+    def resolved(self, tokens: list[str]) -> list[str]:
+        if self._is_learning:
+            return tokens
+        return [token if token.isascii() else self._habits.resolve(token) for token in tokens]
+
+    def exact(self, tokens: list[str]) -> list[str]:
+        return list(map(self._habits.usual.get, tokens, tokens))
+
+    def plain(self, tokens: list[str]) -> list[str]:
+        return [token if token.isascii() else spacing.plain(token) for token in tokens]
+
+    def spellings(self, token: str) -> list[str]:
+        return self._habits.spellings(token)
+
+    def _split_piece(self, piece: str) -> list[str]:
+        return self.resolved(split_exactly(piece))
+
+    def _split_open(self, line: str, knows_start: bool) -> list[str]:
+        """`split`, where more may touch the line's end, and perhaps its start."""
+        tokens, pieces = self.split(line), line.split()
+        knows_end = line[-1:].isspace()
+        for edge, is_known in (0, knows_start), (-1, knows_end):
+            if tokens and not is_known and not pieces[edge].isalnum():
+                for exact in split_exactly(pieces[edge])[edge:][:1]:
+                    is_alone = len(tokens) == 1
+                    knows_left = knows_start if is_alone else edge == -1
+                    knows_right = knows_end if is_alone else edge == 0
+                    tokens[edge] = self._habits.resolve_at_edge(exact, knows_left, knows_right)
+        return tokens

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngram.runtime.algorithms import LOW_HALF, MULTIPLIER
 from ngram.runtime.arrays import Bytes, Int32s, Int64s
-from ngram.runtime.hashing import MULTIPLIER
 from ngram.runtime.jit import at, brief_kernel, eight_bytes, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
-from ngram.runtime.sorting import LOW_HALF
 
 END, ABSENT = -1, -2
 _SPACE, _END_BYTE = b" \n"

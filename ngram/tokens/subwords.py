@@ -14,8 +14,14 @@ import regex
 
 from ngram.errors import NgramError, optional_module
 from ngram.io.files import read_text
-from ngram.tokens.kinds import NEWLINE, KindSettings, TokenizerKind, Written, settle_strays
-from ngram.tokens.word_kinds import WordKindV1
+from ngram.tokens.kinds import (
+    NEWLINE,
+    KindSettings,
+    TokenizerKind,
+    WordKindV1,
+    Written,
+    settle_strays,
+)
 from ngram.tokens.words import is_all_punctuation
 from ngram.tokens.writing.writer import KEEP
 

@@ -1,7 +1,7 @@
-"""A model's way of turning a sentence into tokens, and tokens into a sentence."""
+"""The `Tokenizer` that a model stores, and joining those of several models."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import islice, product
@@ -9,15 +9,16 @@ from pathlib import Path
 
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text, Words
-from ngram.errors import NgramError, one_of
+from ngram.errors import NgramError, one_of, option
 from ngram.runtime.arrays import Int64s
 from ngram.tokens import kinds
-from ngram.tokens.kinds import KindSettings, TokenizerKind
-from ngram.tokens.spacing import Keeps, Spacing, Variants
+from ngram.tokens.kinds import KindSettings, TokenizerKind, WordKind, WordKindV1
+from ngram.tokens.spacing import Keeps, Spacing, Variants, add_variants, add_votes
 from ngram.tokens.subwords import CCNetKind, SentencePieceKind, SubwordKind, Subwords
 from ngram.tokens.vocabulary import BOS, MARKERS
-from ngram.tokens.word_kinds import WordKind, WordKindV1
 from ngram.tokens.writing.writer import KEEP
+
+# A model's way of turning a sentence into tokens, and tokens into a sentence.
 
 NEWLINE = kinds.NEWLINE
 REVISION = 2
@@ -253,3 +254,65 @@ def _checked(tokens: object) -> list[str]:
                 "convert them with str(), or use Chain.fit for other states"
             )
     return listed
+
+
+# The tokenizer of a model that is made from several others.
+
+_OPTIONS = "name", "lowercase", "punctuation", "newlines", "definition"
+
+
+def join_tokenizers(
+    parts: Sequence[tuple[Tokenizer, Sequence[str]]], verb: str
+) -> tuple[Tokenizer, list[list[str]]]:
+    """Given each model's tokenizer and words, return the joint one and the words as it has them.
+
+    A bare symbol stands for its commonest variant, which may be another in the joined text.
+    """
+    tokenizers = [tokenizer for tokenizer, _ in parts]
+    for name in _OPTIONS:
+        values = list(dict.fromkeys(getattr(tokenizer, name) for tokenizer in tokenizers))
+        if len(values) > 1:
+            setting = "tokenizer" if name == "name" else name
+            raise NgramError(
+                f"cannot {verb} models that split text differently ({option(setting)} is "
+                f"{values[0]!r:.30} in one and {values[1]!r:.30} in another); "
+                "train or load them with the same options"
+            )
+    if (token := newer_token(parts)) is not None:
+        raise NgramError(
+            f"cannot {verb} these models, as one was saved by an earlier ngram, whose rules "
+            f"have no such token as {token!r:.40}; train that one again, update it with "
+            "the other's text, or use mix"
+        )
+    revision = min(tokenizer.revision for tokenizer in tokenizers)
+    oldest = [tokenizer for tokenizer in tokenizers if tokenizer.revision == revision]
+    joint = replace(
+        oldest[0],
+        spacing=add_votes(tokenizer.spacing for tokenizer in oldest),
+        variants=add_variants(tokenizer.variants or () for tokenizer in oldest),
+    )
+    respelled = []
+    for tokenizer, words in parts:
+        if tokenizer.revision == revision:
+            respelled.append(joint.kind.resolved(tokenizer.kind.exact(list(words))))
+        else:
+            respelled.append(list(words))
+    return joint, respelled
+
+
+def repeated(tokenizer: Tokenizer, times: int) -> Tokenizer:
+    """What the tokenizer would have learned from its text, repeated that many times."""
+    spacing = tuple((name, one * times, other * times) for name, one, other in tokenizer.spacing)
+    variants = tuple((variant, count * times) for variant, count in tokenizer.variants or ())
+    return replace(tokenizer, spacing=spacing, variants=variants)
+
+
+def newer_token(parts: Sequence[tuple[Tokenizer, Sequence[str]]]) -> str | None:
+    """A token of one of the models that the rules of the oldest could not have made."""
+    oldest = min((tokenizer for tokenizer, _ in parts), key=lambda each: each.revision)
+    for tokenizer, words in parts:
+        if tokenizer.name == oldest.name and type(tokenizer.kind) is not type(oldest.kind):
+            for word in words[len(MARKERS) :]:
+                if not word.isalnum() and not word.isspace() and oldest.tokens(word) != [word]:
+                    return word
+    return None

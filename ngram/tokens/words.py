@@ -13,7 +13,7 @@ from functools import cache
 
 import regex
 
-from ngram.corpus.abbreviations import ABBREVIATED, ABBREVIATION
+from ngram.corpus.sentences import ABBREVIATED, ABBREVIATION
 
 # Scripts written without spaces, where each character is a token.
 IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"

@@ -7,7 +7,7 @@ from pytest import approx
 
 import ngram
 from ngram.adaptive import blending
-from ngram.adaptive.recent_counts import LIFE
+from ngram.adaptive.blending import LIFE
 
 NOVEL = ["The quokka saw the grey quokka .", "A quokka saw Zed , and Zed saw the cat ."]
 

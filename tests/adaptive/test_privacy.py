@@ -15,7 +15,7 @@ from pytest import approx
 
 import ngram
 from ngram.adaptive import blending
-from ngram.adaptive.recent_counts import LIFE
+from ngram.adaptive.blending import LIFE
 from ngram.io import atomic
 from tests.cli.running import run
 from tests.formats.test_model_file import rewritten

@@ -238,7 +238,7 @@ def test_a_mistake_is_one_message(run, line, message):
 
 
 def test_help_loads_no_numpy():
-    code = "import sys, ngram.cli.chain.commands; sys.exit('numpy' in sys.modules)"
+    code = "import sys, ngram.cli.chain; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -8,9 +8,7 @@ import click
 import numpy as np
 import pytest
 
-from ngram.cli.flags import all_parameters, flag_spelling
-from ngram.cli.main import main
-from ngram.cli.wildcards import expand_wildcards_in_files
+from ngram.cli.main import all_parameters, expand_wildcards_in_files, flag_spelling, main
 from ngram.errors import option, spelled
 
 

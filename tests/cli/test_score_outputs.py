@@ -10,9 +10,8 @@ import pyarrow.parquet
 import pytest
 
 import ngram
-from ngram.io.compression import is_compressed
-from ngram.io.files import read_text
-from ngram.scoring.selection import best_of
+from ngram.io.files import is_compressed, read_text
+from ngram.scoring.documents import best_of
 from tests.cli.running import records, run
 
 SCORES = ["logprob", "perplexity", "tokens", "unknown"]

@@ -9,7 +9,7 @@ import pytest
 
 import ngram
 from ngram import kenlm
-from ngram.api.model import Model
+from ngram.model import Model
 from ngram.smoothing.methods import METHODS
 from tests.arpa_oracle import exported, imported, random_arpa
 from tests.cli.running import run
@@ -141,9 +141,9 @@ def test_a_word_far_below_what_backing_off_gives_it_does_not_stall_samples(exces
 def test_the_bytes_depend_on_neither_threads_nor_memory(full, compact, tmp_path, monkeypatch):
     expected = saved(compact, tmp_path)
     full.save(tmp_path / "full.ngram")
-    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 100)
-    monkeypatch.setattr("ngram.formats.native.container.MAX_READ", 0)
-    monkeypatch.setattr("ngram.combining.compact._BYTES_AN_ENTRY", 1_000)
+    monkeypatch.setattr("ngram.runtime.workspace.CHUNK", 100)
+    monkeypatch.setattr("ngram.formats.container.MAX_READ", 0)
+    monkeypatch.setattr("ngram.combining.shrink._COMPACTING_BYTES", 1_000)
     mapped = ngram.load(tmp_path / "full.ngram")
     assert saved(mapped.compact(threads=3), tmp_path) == expected
     on_disk = mapped.compact(memory="1M")
@@ -154,7 +154,7 @@ def test_the_bytes_depend_on_neither_threads_nor_memory(full, compact, tmp_path,
 @pytest.mark.parametrize("free", [1 << 40, 0])
 def test_it_exports_to_arpa(compact, tmp_path, monkeypatch, free):
     twin(compact).save(tmp_path / "twin.arpa")
-    monkeypatch.setattr("ngram.store.packed.unpacking.available_memory", lambda: free)
+    monkeypatch.setattr("ngram.store.packed.compacting.available_memory", lambda: free)
     compact.save(tmp_path / "compact.arpa")
     assert (tmp_path / "compact.arpa").read_bytes() == (tmp_path / "twin.arpa").read_bytes()
 
@@ -196,9 +196,9 @@ def test_pruning_makes_it_smaller_still(full, compact, unseen, tmp_path):
 
 @pytest.mark.parametrize("order", [2, 3, 5])
 def test_samples_grow_from_a_rare_word_in_place(seen, monkeypatch, order):
-    monkeypatch.setattr("ngram.generation.anchored._MANY_CONTEXTS", 0)
-    monkeypatch.setattr("ngram.generation.anchored._COMMON_WORDS", 0)
-    monkeypatch.setattr("ngram.generation.anchored._STEP_COST", 1)  # as if a pass were slow
+    monkeypatch.setattr("ngram.generation.walks._MANY_CONTEXTS", 0)
+    monkeypatch.setattr("ngram.generation.walks._COMMON_WORDS", 0)
+    monkeypatch.setattr("ngram.generation.walks._STEP_COST", 1)  # as if a pass were slow
     full = ngram.train(seen, order)
     compact = full.compact()
     how = {"seed": 1, "contains": "lamp", "raw": True}

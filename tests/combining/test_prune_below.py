@@ -7,9 +7,9 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.combining.prune import _keep
+from ngram.combining.shrink import _keep
 from ngram.runtime import memory
-from ngram.runtime.spill import Spill, place_in_spill
+from ngram.runtime.workspace import Spill, place_in_spill
 from tests.arpa_oracle import exported, totals
 from tests.oracle import BACKING_OFF, Oracle, random_corpus, saved
 
@@ -85,8 +85,8 @@ def test_the_back_offs_are_those_of_the_general_method(options, tmp_path):
 
 
 def test_a_mapped_file_is_pruned_past_memory(harbour, spilled, monkeypatch, tmp_path):
-    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 500)
-    monkeypatch.setattr("ngram.formats.native.container.MAX_READ", 0)
+    monkeypatch.setattr("ngram.runtime.workspace.CHUNK", 500)
+    monkeypatch.setattr("ngram.formats.container.MAX_READ", 0)
     harbour.save(tmp_path / "whole.ngram")
     model = ngram.load(tmp_path / "whole.ngram")
     small = model.pruned(min_counts=2, memory="32k")

@@ -2,10 +2,9 @@ import random
 
 import pytest
 
-from ngram.corpus.abbreviations import Usage
 from ngram.corpus.fast_sentences import sentence_lines
 from ngram.corpus.reading import sentences_in
-from ngram.corpus.sentences import ENDS, split_text
+from ngram.corpus.sentences import ENDS, Usage, split_text
 
 WORDS = (
     "Mr MRS approx Sept sept Ph.D No fig I J z p B it It harbour The the Mai 1 12 345 é É ſt 来 😀"

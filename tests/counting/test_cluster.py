@@ -21,10 +21,11 @@ from distributed import Client, LocalCluster
 import ngram
 from ngram.cli.main import main
 from ngram.corpus.sources import TextFile
+from ngram.counting.cluster import exchange, workspace
 from ngram.counting.cluster import exchange as cluster
-from ngram.counting.cluster import joining, releases, shared_files, workspace
+from ngram.counting.cluster import tasks as releases
 from ngram.io.atomic import remove_abandoned
-from ngram.runtime.spill import Spill
+from ngram.runtime.workspace import Spill
 from ngram.smoothing.methods import METHODS
 from tests.oracle import random_corpus, saved
 
@@ -47,7 +48,7 @@ def scratch(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def many_tasks(monkeypatch):
-    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 150)
+    monkeypatch.setattr("ngram.runtime.workspace.CHUNK", 150)
 
 
 @pytest.fixture
@@ -140,7 +141,7 @@ def test_the_client_does_what_the_workers_are_unable_to(
 ):
     def disable(doing, share):
         if doing.startswith(when) and fault == "no shared folder":
-            in_workers(shared_files, "_open", unseen_file)
+            in_workers(workspace, "_open", unseen_file)
         elif doing.startswith(when):
             in_workers(workspace, "_rounding", int)
 
@@ -171,18 +172,18 @@ def test_shared_files_are_private(client, story, scratch, monkeypatch, caplog):
         os.umask(umask)
     assert set(modes) == {0o600}
 
-    def as_if_modes_were_ignored(path, open_file=shared_files._open):
+    def as_if_modes_were_ignored(path, open_file=workspace._open):
         Path(path).chmod(0o644)
         return open_file(path)
 
     modes.clear()
-    monkeypatch.setattr(shared_files, "_open", as_if_modes_were_ignored)
+    monkeypatch.setattr(workspace, "_open", as_if_modes_were_ignored)
     ngram.train(story, 2, client=client, progress=look)
     assert not modes
 
 
 def test_a_client_without_a_shell_smooths_by_itself(client, story, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(shared_files, "_SHELL", tmp_path / "sh")
+    monkeypatch.setattr(workspace, "_SHELL", tmp_path / "sh")
     with caplog.at_level(logging.INFO, "ngram"):
         model = ngram.train(story, 2, client=client)
     assert "Smoothing on this machine" in caplog.text
@@ -196,7 +197,7 @@ def test_a_file_that_another_run_clears_away_before_it_is_locked_is_made_again(s
         remove_abandoned(scratch)
         pkgutil.resolve_name(step)(*given)
 
-    with shared_files.SharedFiles() as files, pytest.MonkeyPatch.context() as patch:
+    with workspace.SharedFiles() as files, pytest.MonkeyPatch.context() as patch:
         patch.setattr(step, after_clearing)
         spill = files.create(9, "i4")
         assert list(scratch.iterdir()) == [Path(spill.file.name)]
@@ -212,7 +213,7 @@ def test_a_killed_client_leaves_no_files(scratch, monkeypatch):
     with subprocess.Popen([sys.executable, "-u", "-c", script], **pipes) as killed:
         killed.stdout.readline()
         (abandoned := scratch / ".ngram-0-0.partial").touch()  # as after a power cut
-        with shared_files.SharedFiles():
+        with workspace.SharedFiles():
             assert not abandoned.exists()
         assert len(list(scratch.iterdir())) == 1  # a live client's file is left alone
         os.killpg(killed.pid, signal.SIGKILL)
@@ -325,15 +326,15 @@ def test_a_file_that_the_workers_lack_or_have_otherwise_is_refused(client, monke
 
 
 def test_a_range_comes_back_in_parts_that_fit(client, story, in_workers, monkeypatch, tmp_path):
-    sizes, place = [], joining.place_piece
+    sizes, place = [], exchange.place_piece
 
     def measured(part, *given):
         sizes.append(sum(array.nbytes for array in part))
         place(part, *given)
 
-    in_workers(shared_files, "_open", unseen_file)
+    in_workers(workspace, "_open", unseen_file)
     monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 12_000)
-    monkeypatch.setattr(joining, "place_piece", measured)
+    monkeypatch.setattr(exchange, "place_piece", measured)
     model = ngram.train(story[:100], client=client, memory="8k")
     assert 3000 < max(sizes) <= 4000
     assert saved(model, tmp_path) == saved(ngram.train(story[:100]), tmp_path)
@@ -390,7 +391,7 @@ def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monk
 @pytest.mark.parametrize("stage", ["at the start", "Reading", "Counting", "Smoothing"])
 def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, story, stage):
     def become(release):
-        from ngram.counting.cluster import releases
+        from ngram.counting.cluster import tasks as releases
 
         releases.RELEASE = release
 

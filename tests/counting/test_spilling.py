@@ -15,14 +15,13 @@ from click.testing import CliRunner
 
 import ngram
 from ngram.cli.main import main
-from ngram.combining.prune import prune_rare
-from ngram.counting.disk import runs
+from ngram.combining.shrink import prune_rare
+from ngram.counting import disk
 from ngram.io.atomic import atomic_write
 from ngram.runtime import memory
-from ngram.runtime.spill import Spill, finished
-from ngram.runtime.workspace import Workspace
+from ngram.runtime.workspace import Spill, Workspace, finished
 from ngram.smoothing.methods import METHODS, choose_smoothing, smooth
-from ngram.store.building.from_run import counts_from_run
+from ngram.store.building.from_text import counts_from_run
 from ngram.tokens.vocabulary import BOS, EOS
 from tests.oracle import random_corpus, saved
 
@@ -111,8 +110,8 @@ def test_any_task_may_run_again_later(smoothing, story, monkeypatch, tmp_path):
     tokens = [token for words in sentences for token in ("<s>", *words, "</s>")]
     ids = expected.vocabulary.columns.of_many(tokens)
     width, space = len(expected.vocabulary), Repeating(room=200)
-    monkeypatch.setattr("ngram.runtime.parallel.CHUNK", 40)
-    counts = counts_from_run(runs.count_run(ids, width, 3, 1), width, 3, len(ids), space)
+    monkeypatch.setattr("ngram.runtime.workspace.CHUNK", 40)
+    counts = counts_from_run(disk.count_run(ids, width, 3, 1), width, 3, len(ids), space)
     tables, _ = smooth(counts, choose_smoothing(smoothing, None), space)
     model = ngram.Model(replace(expected._contents, tables=tables, counts=counts.values))
     assert saved(model, tmp_path) == saved(expected, tmp_path)
@@ -166,7 +165,7 @@ def test_a_size_that_is_none_is_refused(size, pets):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_merging_never_overflows_a_count(seed, monkeypatch):
-    monkeypatch.setattr(runs, "_MAX_COUNT", 10)
+    monkeypatch.setattr(disk, "_MAX_COUNT", 10)
     rng, expected, found = random.Random(seed), Counter(), Counter()
     parts = []
     for _ in range(5):
@@ -174,7 +173,7 @@ def test_merging_never_overflows_a_count(seed, monkeypatch):
         rows = [(*gram, rng.randint(1, 10)) for gram in grams]
         expected.update({row[:2]: row[2] for row in rows})
         parts.append(np.array(rows, np.int32).reshape(-1, 3))
-    merged = runs.merge(parts).tolist()
+    merged = disk.merge(parts).tolist()
     for *gram, count in merged:
         assert count <= 10
         found[tuple(gram)] += count
@@ -242,6 +241,6 @@ def test_too_little_address_space_names_the_limit(monkeypatch):
     def refuse(*given, **options):
         raise OSError(errno.ENOMEM, "Cannot allocate memory")
 
-    monkeypatch.setattr("ngram.runtime.spill._Scratch", refuse)
+    monkeypatch.setattr("ngram.runtime.workspace._Scratch", refuse)
     with pytest.raises(OSError, match="raise `ulimit -v`"):
         Spill(np.int32, 1).mapped()

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.runtime.spill import Spill
+from ngram.runtime.workspace import Spill
 from ngram.store.tables import Tables
 from ngram.store.trie import Trie
 

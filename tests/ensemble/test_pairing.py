@@ -13,7 +13,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.ensemble import pairing
+from ngram.ensemble import training
 from ngram.generation import blanks
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
 from tests.tokens.test_subwords import KINDS
@@ -30,12 +30,12 @@ class Oracle:
         self.known, bags = set(vocabulary[len(MARKERS) :]), set()
         for tokens in sentences:
             terms = self.terms(tokens)
-            parts = math.ceil(len(terms) / pairing.LONGEST_SENTENCE)
+            parts = math.ceil(len(terms) / training.LONGEST_SENTENCE)
             bags.update(frozenset(part.tolist()) for part in np.array_split(terms, parts or 1))
         pairs, self.totals = Counter(), Counter()
         for bag in bags:
             for pair in itertools.permutations(bag, 2):
-                pairs[pair] += (weight := min(1, pairing.FULL_WEIGHT_TERMS / len(bag)))
+                pairs[pair] += (weight := min(1, training.FULL_WEIGHT_TERMS / len(bag)))
                 self.totals[pair[0]] += weight
         self.pairs = Counter({pair: count for pair, count in pairs.items() if count > 1})
         self.paired = {first for first, _ in self.pairs}
@@ -67,7 +67,7 @@ class Oracle:
 def matrix_of(sentences, vocabulary, threads=1):
     columns = [[max(vocabulary.columns[word], UNK) for word in each] for each in sentences]
     ids = np.array([column for each in columns for column in (BOS, *each, EOS)], np.int32)
-    return pairing.count_pairs(ids, vocabulary, threads)
+    return training.count_pairs(ids, vocabulary, threads)
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +77,8 @@ def oracle(mixture, seen):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_matrix_is_the_oracles_at_any_thread_count_and_in_any_order(seed, monkeypatch):
-    monkeypatch.setattr(pairing, "FULL_WEIGHT_TERMS", 4)
-    monkeypatch.setattr(pairing, "LONGEST_SENTENCE", 9)
+    monkeypatch.setattr(training, "FULL_WEIGHT_TERMS", 4)
+    monkeypatch.setattr(training, "LONGEST_SENTENCE", 9)
     rng = random.Random(seed)
     words = [*"abcdefghijklmnop", "A", "b,", ".", "--", "Straße", "STRASSE"]
     vocabulary = Vocabulary([*MARKERS, *words])
@@ -96,7 +96,7 @@ def test_the_matrix_is_the_oracles_at_any_thread_count_and_in_any_order(seed, mo
     expected = [oracle.expected(term(a), term(b)) for a, b in pairs]
     assert matrix.expected(first, second) == approx(expected, rel=1e-5)
 
-    monkeypatch.setattr(pairing, "_BLOCK", 10)
+    monkeypatch.setattr(training, "_BLOCK", 10)
     rng.shuffle(sentences)
     for ours, theirs in zip(matrix, matrix_of(sentences, vocabulary, 3), strict=True):
         assert (ours.dtype, ours.tobytes()) == (theirs.dtype, theirs.tobytes())
@@ -126,7 +126,7 @@ def test_words_that_min_count_removed_leave_no_trace(seen):
 def test_a_long_line_has_only_pairs_that_are_near():
     words = [f"w{i}" for i in range(20_000)]
     matrix = matrix_of([words, ["w0", *words]], Vocabulary([*MARKERS, *words]))
-    assert len(matrix.counts) < len(words) * pairing.LONGEST_SENTENCE / 2
+    assert len(matrix.counts) < len(words) * training.LONGEST_SENTENCE / 2
 
 
 @pytest.mark.parametrize("is_view", [False, True])

@@ -21,7 +21,7 @@ import numpy as np
 import xxhash
 
 import ngram
-from ngram.formats.native.container import Container, write_container
+from ngram.formats.container import Container, write_container
 
 _WHOLE = [-(2**31), -1, 0, 1, 2, 3, 5, 20, 2**31 - 1]
 _REAL = [np.nan, np.inf, -np.inf, 0, 1, -1e-30, 80, 800, -800, 3e38, -3e38]

@@ -110,7 +110,7 @@ def test_damage_is_refused_with_its_line(tmp_path, old, new, message):
 
 
 def test_an_endless_line_is_refused(load, monkeypatch):
-    monkeypatch.setattr("ngram.formats.arpa.sections.MAX_LINE_BYTES", 100)
+    monkeypatch.setattr("ngram.formats.arpa.lines.MAX_LINE_BYTES", 100)
     with pytest.raises(ngram.NgramError, match=r"line 25: .* limit of 100 bytes"):
         load(BASE + "x" * 200)
 

@@ -73,7 +73,7 @@ def path(harbour, tmp_path):
 
 @pytest.fixture
 def mapped(path, monkeypatch):
-    monkeypatch.setattr("ngram.formats.native.container.MAX_READ", 0)
+    monkeypatch.setattr("ngram.formats.container.MAX_READ", 0)
     return ngram.load(path)
 
 

@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 import ngram
-from ngram.formats.native.container import Container, write_container
+from ngram.formats.container import Container, write_container
 from tests.formats import model_fuzzer
 
 

@@ -11,8 +11,8 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.api.model import model_of
 from ngram.formats.dispatch import load_old_pickle
+from ngram.model import model_of
 from tests.cli.running import run
 from tests.formats.test_model_file import rewritten
 from tests.oracle import saved

@@ -193,8 +193,8 @@ def test_bad_requests_are_refused(harbour, options, message):
 @pytest.mark.parametrize("options", [{}, {"smoothed": True}, {"top_k": 3}, {"temperature": 0.7}])
 def test_the_text_does_not_depend_on_which_steps_are_remembered(story, monkeypatch, options):
     expected = ngram.train(story).sample(300, seed=1, raw=True, **options)
-    monkeypatch.setattr("ngram.generation.step_rows._FIRST_ROWS", 2)
-    monkeypatch.setattr("ngram.generation.step_rows._BYTES_KEPT", 0)
+    monkeypatch.setattr("ngram.generation.steps._FIRST_ROWS", 2)
+    monkeypatch.setattr("ngram.generation.steps._BYTES_KEPT", 0)
     model = ngram.train(story)
     for n in 1, 20, 300:
         assert model.sample(n, seed=1, raw=True, **options) == expected[:n]

@@ -72,7 +72,7 @@ def test_completions(models, smoothed, guided, monkeypatch):
 def test_samples(models, style, guided, monkeypatch):
     model, oracle = models
     monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", -1 if guided else 1e9)
-    monkeypatch.setattr("ngram.generation.forward.ROUND", 10 if guided else 50_000)
+    monkeypatch.setattr("ngram.generation.walkers.ROUND", 10 if guided else 50_000)
     sentences = oracle.sentences([], 5, **style)
     word = max(word for words in sentences for word in words)
     allowed = {words: prob for words, prob in sentences.items() if word in words}

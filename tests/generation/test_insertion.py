@@ -2,7 +2,7 @@
 
 import pytest
 
-from ngram.generation.insertion import continuation_edit, word_edit
+from ngram.generation.suggest import continuation_edit, word_edit
 from ngram.tokens.tokenizer import Tokenizer
 
 

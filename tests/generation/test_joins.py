@@ -9,8 +9,13 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.generation.blocklist import Blocklists
-from ngram.generation.conditions import FAILED, are_met, choose_conditions, compile_rules
+from ngram.generation.conditions import (
+    FAILED,
+    Blocklists,
+    are_met,
+    choose_conditions,
+    compile_rules,
+)
 from ngram.generation.copies import NEAR_COPY, NEW, CopyFinder
 from ngram.generation.lexicon import PIECE, UNIT
 from tests.oracle import random_corpus

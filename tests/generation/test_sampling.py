@@ -9,9 +9,9 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.generation.backward import GuidedWalker
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.steps import Decoding
+from ngram.generation.walkers import GuidedWalker
 from tests.oracle import EOS, assert_drawn_from, pair, random_corpus
 
 STYLES = [
@@ -80,7 +80,7 @@ CONDITIONS = [
 def method(request, monkeypatch):
     rejecting = request.param == "rejection"
     monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9 if rejecting else -1)
-    monkeypatch.setattr("ngram.generation.forward.ROUND", 50_000 if rejecting else 10)
+    monkeypatch.setattr("ngram.generation.walkers.ROUND", 50_000 if rejecting else 10)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_with_no_upper_bound_too(method, smoothed, conditions):
 @pytest.mark.parametrize("conditions", CONDITIONS[2:])
 def test_walks_grown_from_a_word_match_the_enumeration(monkeypatch, order, conditions):
     for name in "_MANY_CONTEXTS", "_COMMON_WORDS":
-        monkeypatch.setattr(f"ngram.generation.anchored.{name}", 0)
+        monkeypatch.setattr(f"ngram.generation.walks.{name}", 0)
     monkeypatch.setattr("ngram.generation.walks.ForwardWalker", None)
     monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9)
     model, oracle = pair(random_corpus(1, "ab.c", 300, 5), order)
@@ -181,7 +181,7 @@ def test_forked_workers_draw_differently(harbour):
 
 
 def test_single_draws_without_a_seed_follow_the_distribution(monkeypatch):
-    monkeypatch.setattr("ngram.runtime.seeds._UNSEEDED", random.Random(0))
+    monkeypatch.setattr("ngram.runtime.randomness._UNSEEDED", random.Random(0))
     model, oracle = pair(random_corpus(2, sentences=40, longest=3), 2)
     texts = [model.sample(raw=True)[0] for _ in range(4_000)]
     assert_drawn_from([tuple(text.split()) for text in texts], oracle.sentences([], 5))
@@ -242,7 +242,7 @@ def test_what_cannot_be_met_is_named(pets, conditions, message):
 
 
 def test_a_table_past_the_limit_is_never_allocated(harbour, monkeypatch):
-    monkeypatch.setattr("ngram.generation.backward.MAX_TABLE_BYTES", 1000)
+    monkeypatch.setattr("ngram.generation.walkers.MAX_TABLE_BYTES", 1000)
     monkeypatch.setattr("ngram.generation.walks._PATIENCE", 100_000)
     assert all(len(text.split()) <= 8 for text in harbour.sample(50, max_words=8))
     with pytest.raises(ngram.NgramError, match=r"min_words.*limit"):

@@ -160,8 +160,11 @@ def test_any_model_of_words_corrects(story, options):
 def test_accents_and_apostrophes_are_put_back():
     model = ngram.train(["we can't find the café", "we can find the cafeteria"] * 5)
     assert model.correct("we cant find the cafe") == "we can't find the café"
-    assert model.correct("we wan't find the café") == "we wan't find the café"
     assert model.correct("we cna’t find the café") == "we can’t find the café"
+
+
+def test_a_contraction_that_the_model_lacks_keeps_its_meaning():
+    assert ngram.train(["we don't go"] * 50).correct("we won't go") == "we won't go"
 
 
 def test_a_view_keeps_the_words_that_it_was_taught(model):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ngram.io import direct
+from ngram.io import large_files
 from ngram.io.atomic import atomic_write
 
 BLOCK = 1 << 16
@@ -14,14 +14,14 @@ BLOCK = 1 << 16
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(direct, "_BLOCK", BLOCK)
+    monkeypatch.setattr(large_files, "_BLOCK", BLOCK)
 
 
 def write(path, data):
     rng = random.Random(len(data))
     cuts = sorted([0, 0, len(data), *(rng.randint(0, len(data)) for _ in range(3))])
     with atomic_write(path) as file:
-        direct.write_directly(file, map(data.__getitem__, map(slice, cuts, cuts[1:])))
+        large_files.write_directly(file, map(data.__getitem__, map(slice, cuts, cuts[1:])))
 
 
 @pytest.mark.parametrize("size", [0, 1, BLOCK - 1, BLOCK, BLOCK + 1, 2 * BLOCK, 9 * BLOCK + 77])
@@ -49,7 +49,7 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
 
     (path := tmp_path / "file").write_bytes(b"earlier")
     with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
-        direct.write_directly(file, pieces())
+        large_files.write_directly(file, pieces())
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"earlier"]
 
 

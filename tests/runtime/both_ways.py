@@ -10,8 +10,7 @@ from numba.core.registry import CPUDispatcher
 
 from ngram.runtime.dispatch import Kernel
 from ngram.runtime.interpreter import translation
-from ngram.runtime.interpreter.library import FUNCTIONS
-from ngram.runtime.interpreter.values import Array
+from ngram.runtime.interpreter.library import FUNCTIONS, Array
 from ngram.runtime.pinned import DirectCall, Pinned
 
 # What the interpreter's np.empty is filled with, to tell which items a kernel never wrote.

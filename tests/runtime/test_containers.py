@@ -1,7 +1,6 @@
 import numpy as np
 
-from ngram.runtime.hashing import hash_table, set_default, value_of
-from ngram.runtime.heap import heapify, pop, push
+from ngram.runtime.algorithms import hash_table, heapify, pop, push, set_default, value_of
 
 
 def test_a_heap_sorts_as_tuples_do():

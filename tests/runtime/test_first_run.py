@@ -142,7 +142,7 @@ def test_after_compile_there_is_nothing_left_to_compile(calls, tmp_path, monkeyp
     # Inlined helpers and the shared containers are compiled only with their callers.
     missed = [each for each in kernels - reached if not each.targetoptions.get("forceinline")]
     names = [f"{each.__module__}.{each.__name__}" for each in missed]
-    assert [name for name in names if not name.startswith("ngram.runtime.heap")] == []
+    assert [name for name in names if not name.startswith("ngram.runtime.algorithms")] == []
 
 
 def test_compile_says_when_it_cannot_keep_its_work(monkeypatch):

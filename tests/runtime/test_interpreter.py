@@ -7,7 +7,7 @@ import runpy
 import numpy as np
 import pytest
 
-from ngram.runtime.interpreter.call import OverBudget, Unsupported
+from ngram.runtime.interpreter.numbers import OverBudget, Unsupported
 from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.jit import eight_bytes, kernel, lean_kernel, put_eight_bytes
 

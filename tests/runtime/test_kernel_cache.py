@@ -91,7 +91,7 @@ def test_a_process_that_outlives_its_source_neither_uses_nor_fills_the_cache(pac
 assert call(size=10**6) == (2, 'compiled')
 callee = pathlib.Path(ngram.callee.__file__)
 callee.write_text(callee.read_text().replace('* 2', '* 30'))
-import ngram.runtime.sorting
+import ngram.runtime.algorithms
 assert [call(), call()] == [(30, 'compiled')] * 2
 callee.write_text(callee.read_text().replace('* 30', '* 2'))
 """

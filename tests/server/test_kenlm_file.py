@@ -1,7 +1,7 @@
 from pytest import approx
 
 import ngram
-from ngram.server.warming import warm_up
+from ngram.server.workers import warm_up
 
 
 def test_a_kenlm_binary_is_served_for_scoring(serving, tmp_path):

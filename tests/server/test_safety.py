@@ -14,8 +14,7 @@ import pytest
 import ngram
 from ngram.server import limits, workers
 from ngram.server.app import Service
-from ngram.server.guard import Access
-from ngram.server.limits import Refusal, RequestBudget
+from ngram.server.limits import Access, Refusal, RequestBudget
 from tests.cli.running import run
 
 TOKEN = {"Authorization": "Bearer sesame"}
@@ -208,7 +207,7 @@ def test_spawned_workers_answer_and_a_full_queue_is_refused(harbour, monkeypatch
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it locks a mapped file")
 def test_health_fails_once_a_mapped_model_is_written_over(harbour, tmp_path, monkeypatch):
-    monkeypatch.setattr("ngram.formats.native.container.MAX_READ", 0)
+    monkeypatch.setattr("ngram.formats.container.MAX_READ", 0)
     harbour.save(path := tmp_path / "m.ngram")
     app = Service({"m": ngram.load(path)}, [], Access(None, (), ()), RequestBudget(1, 100)).app()
 

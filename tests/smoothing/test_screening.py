@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.smoothing.tuning import fitting as tuning
+from ngram.smoothing import tuning
 
 
 def logs(seed, lines):

@@ -8,7 +8,7 @@ from pytest import approx
 import ngram
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.request import SmoothingRequest
+from ngram.smoothing.recursion import SmoothingRequest
 from ngram.store.tables import KNOTS
 from tests.oracle import BOS, EOS, Oracle, random_corpus
 

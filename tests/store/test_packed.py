@@ -5,10 +5,8 @@ import pytest
 
 import ngram
 from ngram.runtime.workspace import Workspace
-from ngram.store.damage import Damaged
-from ngram.store.packed.integers import MAX_WIDTH, PackedIntegers
-from ngram.store.packed.packing import pack
-from ngram.store.packed.quantised import k_means
+from ngram.store.packed.integers import MAX_WIDTH, PackedIntegers, k_means, pack
+from ngram.store.trie import Damaged
 from tests.arpa_oracle import imported, random_arpa
 from tests.oracle import random_corpus
 from tests.store.scanning import assert_searches_agree

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.tokens.detokenizer import balanced, detokenize
+from ngram.tokens.detokenizer import Typesetter, balanced, detokenize
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
 WORDS = Tokenizer()

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.tokens.detokenizer import detokenize
+from ngram.tokens.detokenizer import Typesetter, detokenize
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.typesetter import Typesetter
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
 
 WORDS = Tokenizer()

@@ -9,7 +9,7 @@ import pytest
 
 import ngram
 from ngram.runtime import memory
-from ngram.tokens.fingerprints import sentence_fingerprints, token_hashes
+from ngram.tokens.kept import sentence_fingerprints, token_hashes
 from tests import oracle
 from tests.oracle import random_corpus
 

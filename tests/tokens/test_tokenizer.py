@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.tokens.ids import encode
+from ngram.tokens.ids import Shapes, encode
 from ngram.tokens.pieces import as_lines
-from ngram.tokens.shapes import Shapes
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.words import KEYWORDS, word_spans
 

@@ -12,11 +12,19 @@ from scipy.sparse import csr_array
 from ngram.chain import building
 from ngram.chain.building import Parts
 from ngram.chain.formats import sheets
-from ngram.chain.formats.columns import Column, folded, is_number, words
+from ngram.chain.formats.columns import (
+    UNCOMPUTED,
+    ChainOptions,
+    Column,
+    Reading,
+    TableSource,
+    folded,
+    is_number,
+    words,
+)
 from ngram.chain.formats.events import ID_WORDS, STAMP_WORDS, UNITS
 from ngram.chain.formats.exports import INITIAL, loads, unguarded
-from ngram.chain.formats.lines import TOTALS
-from ngram.chain.formats.reading import UNCOMPUTED, ChainOptions, Reading, TableSource
+from ngram.chain.formats.sequences import TOTALS
 from ngram.chain.formats.sheets import HEAD, Sheet, Table, columns_named, without
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option

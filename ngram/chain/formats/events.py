@@ -8,8 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.columns import Column, Field, folded, is_number, joined, words
-from ngram.chain.formats.reading import NONE, Reading
+from ngram.chain.formats.columns import (
+    NONE,
+    Column,
+    Field,
+    Reading,
+    folded,
+    is_number,
+    joined,
+    words,
+)
 from ngram.chain.formats.sheets import Sheet, Table, columns_named, without
 from ngram.chain.formats.times import (
     DAY,

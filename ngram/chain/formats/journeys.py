@@ -6,12 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.columns import Column, Field, folded, is_number, words
+from ngram.chain.fitting import Numbered
+from ngram.chain.formats.columns import (
+    NONE,
+    Column,
+    Field,
+    JourneyOptions,
+    Reading,
+    TableSource,
+    folded,
+    is_number,
+    words,
+)
 from ngram.chain.formats.events import ID_WORDS, Events, find_log, read_events
-from ngram.chain.formats.lines import PATH_WORDS, find_paths, path_events
-from ngram.chain.formats.reading import NONE, JourneyOptions, Reading, TableSource
+from ngram.chain.formats.sequences import PATH_WORDS, find_paths, path_events
 from ngram.chain.formats.sheets import Table, TextSheet, columns_named, open_source, without
-from ngram.chain.sequences import Numbered
 from ngram.errors import NgramError, notify, option
 from ngram.runtime.arrays import Flags, Float64s
 

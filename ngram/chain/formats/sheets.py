@@ -19,8 +19,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ngram.chain.formats.columns import Field, as_text, folded, words
-from ngram.chain.formats.reading import NONE, UNCOMPUTED, Reading
+from ngram.chain.formats.columns import NONE, UNCOMPUTED, Field, Reading, as_text, folded, words
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option, optional_module
 from ngram.io import tables

@@ -10,8 +10,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.chain.formats.columns import Column, Field, is_number, plain_numbers
-from ngram.chain.formats.reading import NONE, Duration, Reading
+from ngram.chain.formats.columns import (
+    NONE,
+    Column,
+    Duration,
+    Field,
+    Reading,
+    is_number,
+    plain_numbers,
+)
 from ngram.chain.transitions import MAX_ENTRIES
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Flags, Int64s

@@ -1,10 +1,4 @@
-"""Counting on a Dask cluster.
-
-Each worker task reads its own share of the files and numbers its words. The censuses are joined
-into one vocabulary, each share is counted into a run, and the runs are exchanged and merged by
-ranges of first word. Every step is a pure function of the files, so Dask can repeat whatever a
-lost worker held.
-"""
+"""Counting on a Dask cluster, and joining the workers' counts into one trie."""
 
 import math
 import pickle
@@ -24,31 +18,90 @@ from ngram.corpus import sources
 from ngram.corpus.blocks import lazy_blocks
 from ngram.corpus.reading import Corpus, CorpusPart, sentences_in
 from ngram.corpus.text import Text
-from ngram.counting.cluster.joining import place_ranges, split_range
 from ngram.counting.cluster.tasks import Future, Tasks, tasks_on
-from ngram.counting.cluster.workspace import workspace_on
-from ngram.counting.disk.runs import between, count_whole_run, merge
-from ngram.counting.job import CountedCorpus, Job
+from ngram.counting.cluster.workspace import ClusterWorkspace, workspace_on
+from ngram.counting.count import CountedCorpus, Job
+from ngram.counting.disk import between, count_whole_run, merge
 from ngram.errors import NgramError
 from ngram.runtime.arrays import MAX_SIZE, Int32s, Int64s
-from ngram.store.building.from_run import Outline, counts_from_pieces
-from ngram.tokens.census import (
-    Census,
-    WordLimits,
-    joined,
-    settle_vocabulary,
-    take_census,
+from ngram.runtime.workspace import Workspace
+from ngram.store.building.from_text import (
+    Outline,
+    Piece,
+    Place,
+    counts_from_pieces,
+    place_piece,
+    split_by_level,
 )
-from ngram.tokens.fingerprints import (
+from ngram.tokens.indexing import Census, WordLimits, joined, settle_vocabulary, take_census
+from ngram.tokens.kept import (
+    Batch,
     Fingerprints,
+    KeptSentences,
     distinct,
     distinct_of_parts,
+    keep,
     sentence_fingerprints,
     token_hashes,
 )
-from ngram.tokens.kept import Batch, KeptSentences, keep
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, UNK, Vocabulary
+
+# Joining the workers' ranges of a run into one trie.
+
+
+def split_range(rows: Int32s, order: int, tokens: int) -> tuple[Outline, Piece]:
+    return split_by_level([rows], order, tokens, capacity=None)
+
+
+def place_ranges(
+    tasks: Tasks, ranges: deque[Future], space: Workspace, places: list[list[Place]]
+) -> None:
+    """Each worker places the pieces that it holds. Where it cannot, the client fetches them."""
+    placed = deque[Future]()
+    if isinstance(space, ClusterWorkspace):
+        space.files.synchronise()
+        for own, split in zip(places, ranges, strict=True):
+            placed.append(space.submit(partial(_place, own, space), split))
+    for own in places:
+        split = ranges.popleft()  # Dask frees it once it is placed
+        if not placed or tasks.result(placed.popleft()) is None:
+            _place_here(tasks, split, own, Workspace(space.threads, space.room))
+    if isinstance(space, ClusterWorkspace):
+        space.files.synchronise()
+
+
+def _place(places: list[Place], space: Workspace, split: tuple[Outline, Piece]) -> None:
+    place_piece(split[1], places, space)
+
+
+def _place_here(tasks: Tasks, split: Future, places: list[Place], space: Workspace) -> None:
+    assert space.room
+    # The part before is still held while another arrives, and that is copied on the way.
+    parts = math.ceil(3 * tasks.result(tasks.submit(_bytes, split)) / space.room)
+    for i in range(parts):
+        part = tasks.result(tasks.submit(_part, split, i, parts))
+        place_piece(part, places, space)
+        places = [
+            place._replace(start=place.start + len(array))
+            for place, array in zip(places, part, strict=True)
+        ]
+
+
+def _bytes(split: tuple[Outline, Piece]) -> int:
+    return sum(len(array) * array.dtype.itemsize for array in split[1])
+
+
+def _part(split: tuple[Outline, Piece], i: int, parts: int) -> Piece:
+    return [array[len(array) * i // parts : len(array) * (i + 1) // parts] for array in split[1]]
+
+
+# Counting on a Dask cluster.
+#
+# Each worker task reads its own share of the files and numbers its words. The censuses are joined
+# into one vocabulary, each share is counted into a run, and the runs are exchanged and merged by
+# ranges of first word. Every step is a pure function of the files, so Dask can repeat whatever a
+# lost worker held.
 
 # The most inputs to one task, and the most pieces that one run is cut into at a time.
 _FAN = 16

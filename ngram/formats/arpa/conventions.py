@@ -1,9 +1,40 @@
-"""What the ARPA reader and writer agree on. docs/reference/arpa.md describes the format."""
+"""What the ARPA reader and writer share: constants, spellings, comments and stupid back-off."""
 
+import json
 import math
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ngram.store.trie import MAX_ORDER
+import numpy as np
+
+from ngram.errors import whole_number
+from ngram.formats.settings import tokenizer_from, tokenizer_settings
+from ngram.runtime.arrays import Bytes, Float32s, Int64s
+from ngram.smoothing.backoff import refund
+from ngram.store.tables import Tables
+from ngram.store.trie import MAX_ORDER, Trie
+from ngram.tokens.pieces import PADDING
+from ngram.tokens.tokenizer import Tokenizer
+
+# Tokens as bytes that kernels can copy eight at a time.
+
+TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
+
+
+class Spellings(NamedTuple):
+    """Token i is text[offsets[i]:offsets[i + 1]]."""
+
+    text: Bytes
+    offsets: Int64s
+
+    @classmethod
+    def of(cls, tokens: Sequence[bytes]) -> "Spellings":
+        text = np.frombuffer(b"".join([*tokens, PADDING]), np.uint8)
+        return cls(text, np.cumsum([0, *map(len, tokens)], dtype=np.int64))
+
+
+# What the ARPA reader and writer agree on. docs/reference/arpa.md describes the format.
 
 LN_10 = math.log(10)
 MAX_TOKEN_BYTES = 1 << 20
@@ -29,3 +60,91 @@ def escape(token: str) -> str:
 
 def unescape(token: str) -> str:
     return re.sub(rf"\\{_ESCAPE}", lambda found: chr(int(found[0][2:], 16)), token)
+
+
+# What ARPA cannot say, as comments above \data\, which other toolkits pass over.
+
+SETTINGS = "# ngram settings: "
+_ESCAPED = r"# ngram: \uXXXX in a token is the character with that code"
+_UNNORMALISED = "# ngram: stupid-backoff scores, which are not probabilities"
+# A subword tokenizer takes megabytes, and other toolkits read a line into a buffer of fixed size.
+_LINE = 900
+
+DEFAULT_TOKENIZER = Tokenizer("whitespace")
+
+
+class Comments(NamedTuple):
+    """With these defaults there are none, and the file begins with \\data\\."""
+
+    is_escaped: bool = False
+    is_stupid_backoff: bool = False
+    tokenizer: Tokenizer | None = None
+    folded: int = 0
+    charged_order: int = 0
+    """The order of a stupid back-off model whose probabilities include its steps down."""
+    blocklist: tuple[str, ...] = ()
+
+    def lines(self) -> list[str]:
+        lines = [_ESCAPED] if self.is_escaped else []
+        if self.is_stupid_backoff:
+            lines.append(_UNNORMALISED)
+        settings: dict[str, object] = {}
+        if self.tokenizer not in (None, DEFAULT_TOKENIZER):
+            settings["tokenizer"] = tokenizer_settings(self.tokenizer)
+        if self.folded > 1:  # one word takes all of <unk> anyway
+            settings["folded"] = self.folded
+        if self.charged_order:
+            settings["charged_order"] = self.charged_order
+        if self.blocklist:
+            settings["blocklist"] = self.blocklist
+        if settings:
+            # With no spaces, none can be lost at the end of a line.
+            text = json.dumps(settings, separators=(",", ":")).replace(" ", r"\u0020")
+            lines += (SETTINGS + text[i : i + _LINE] for i in range(0, len(text), _LINE))
+        return lines
+
+    @classmethod
+    def read(cls, lines: Sequence[str]) -> "Comments":
+        text = "".join(line.removeprefix(SETTINGS) for line in lines if line.startswith(SETTINGS))
+        settings = json.loads(text or "{}")
+        return cls(
+            _ESCAPED in lines,
+            _UNNORMALISED in lines,
+            tokenizer_from(settings["tokenizer"]) if "tokenizer" in settings else None,
+            whole_number("folded", settings.get("folded", 0), 0, 1 << 62),
+            whole_number("order", settings.get("charged_order", 0), 0, MAX_ORDER),
+            tuple(map(str, settings.get("blocklist", ()))),
+        )
+
+
+# Stupid back-off in ARPA, whose readers give no refund at the start of a sentence.
+#
+# An n-gram that begins with <s> shows how short its context is, so the file holds the refund in its
+# score and in its back-off. Other toolkits then score exactly up to order 3, and above it
+# everywhere but after a sentence's first few words where those were never seen together.
+
+
+def add_refunds(trie: Trie, k: int, entries: slice, logprobs: Float32s, backoffs: Float32s) -> None:
+    """Change the values of some k-grams in place."""
+    if k < trie.order:
+        openings = list(trie.sentence_openings())[k - 1]
+        part = slice(max(openings.start - entries.start, 0), max(openings.stop - entries.start, 0))
+        logprobs[part] += refund(trie.order, k - 1)
+        backoffs[part] += refund(trie.order, k)
+
+
+def with_refunds(tables: Tables) -> Tables:
+    """The tables as their ARPA file has them."""
+    trie, every = tables.trie, slice(None)
+    logprobs, backoffs = tables.logprobs_of(every).copy(), tables.backoffs_of(every).copy()
+    for k in range(1, trie.order):
+        level = trie.level(k)
+        add_refunds(trie, k, level, logprobs[level], backoffs[level])
+    return Tables(trie, logprobs, backoffs)
+
+
+def without_refunds(tables: Tables) -> Tables:
+    trie, logprobs = tables.trie, tables.logprobs_of(slice(None)).copy()
+    for k, openings in enumerate(trie.sentence_openings(), 1):
+        logprobs[openings] -= refund(trie.order, k - 1)
+    return Tables(trie, logprobs, np.zeros(trie.row_count, np.float32))

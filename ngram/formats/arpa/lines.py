@@ -1,15 +1,19 @@
-"""Parsing an ARPA section's lines: a log-probability, k tokens, and perhaps a back-off."""
+"""From the bytes of an ARPA file to the n-grams of each section."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, MAX_BACKOFF, MAX_TOKEN_BYTES
-from ngram.formats.arpa.sections import Damage, LineRange
-from ngram.formats.arpa.spellings import (
+from ngram.formats.arpa.conventions import (
+    BACKSLASH,
+    LN_10,
+    LOG_ZERO,
+    MAX_BACKOFF,
+    MAX_LINE_BYTES,
+    MAX_TOKEN_BYTES,
     MINUS,
     NEWLINE,
     PLUS,
@@ -20,7 +24,96 @@ from ngram.formats.arpa.spellings import (
 )
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
-from ngram.tokens.pieces import ABSENT, Pieces, PieceTable, begin_lookup, end_lookup
+from ngram.tokens.pieces import ABSENT, PADDING, Pieces, PieceTable, begin_lookup, end_lookup
+
+# Cutting an ARPA file into headings, and the runs of whole lines between them.
+
+_HEADING = re.compile(rb"\n[ \t]*(\\[^\n]*)")
+
+
+class Damage(Exception):
+    """What is wrong with one line of the file."""
+
+    def __init__(self, line: int, fault: str) -> None:
+        super().__init__(f"line {line}: {fault}")
+
+
+class LineRange(NamedTuple):
+    """block[start:stop] is `size` whole lines, of which the first has the number `line`."""
+
+    block: bytes
+    start: int
+    stop: int
+    line: int
+    size: int
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Those that are not blank, with their numbers."""
+        for number, line in enumerate(self.block[self.start : self.stop].split(b"\n"), self.line):
+            if text := line.decode().strip():
+                yield number, text
+
+
+class Sections:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = chunks
+        self._parts = self._cut()
+        self.heading: str | None = None
+        """The one that ended the last `body`: lower case, without spaces. None at the end."""
+        self.line = 0
+        """The number of the last line that was handed out, or of that heading."""
+
+    def body(self) -> Iterator[LineRange]:
+        """Yield the lines up to the next heading."""
+        for part in self._parts:
+            if isinstance(part, str):
+                self.heading = part
+                return
+            yield part
+        self.heading = None
+
+    def _cut(self) -> Iterator[LineRange | str]:
+        for block in self._blocks():
+            start, stop = 1, len(block) - len(PADDING)
+            size, may_have_heading = _survey(np.frombuffer(block, np.uint8, stop))
+            for heading in _HEADING.finditer(block, 0, stop) if may_have_heading else ():
+                before = block.count(b"\n", start, heading.start() + 1)
+                yield self._run(block, start, heading.start() + 1, before)
+                start, size = heading.end() + 1, size - before - 1
+                self.line += 1
+                yield "".join(heading[1][:200].decode(errors="ignore").lower().split())
+            yield self._run(block, start, stop, size)
+
+    def _run(self, block: bytes, start: int, stop: int, size: int) -> LineRange:
+        self.line += size
+        return LineRange(block, start, stop, self.line - size + 1, size)
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Whole lines, after a line end and before the padding."""
+        held: list[bytes] = []
+        for chunk in self._chunks:
+            if cut := chunk.rfind(b"\n") + 1:
+                yield b"".join([b"\n", *held, memoryview(chunk)[:cut], PADDING])
+                held.clear()
+            held.append(chunk[cut:])
+            if sum(map(len, held)) > MAX_LINE_BYTES:
+                raise Damage(self.line + 1, f"it is over the limit of {MAX_LINE_BYTES:,} bytes")
+        if any(held):
+            yield b"".join([b"\n", *held, b"\n", PADDING])
+
+
+@lean_kernel
+def _survey(block: Bytes) -> tuple[int, bool]:
+    """Count the lines, and say whether any starts with a backslash or a space."""
+    lines = odd = 0
+    for i in range(len(block) - 1):
+        starts = block[i] == NEWLINE
+        lines += starts
+        odd += starts & ((block[i + 1] == BACKSLASH) | (block[i + 1] <= SPACE))
+    return lines, odd > 0
+
+
+# Parsing an ARPA section's lines: a log-probability, k tokens, and perhaps a back-off.
 
 _SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.

@@ -8,23 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
-from ngram.formats.arpa.comments import Comments
 from ngram.formats.arpa.conventions import (
     LN_10,
     LOG_ZERO,
     MAX_TOKEN_BYTES,
-    escape,
-    needs_escapes,
-)
-from ngram.formats.arpa.openings import add_refunds
-from ngram.formats.arpa.spellings import (
     MINUS,
     NEWLINE,
     POINT,
     SPACE,
     TAB,
     ZERO,
+    Comments,
     Spellings,
+    add_refunds,
+    escape,
+    needs_escapes,
 )
 from ngram.runtime.arrays import Bytes, Float32s, Int64s
 from ngram.runtime.jit import (
@@ -37,7 +35,7 @@ from ngram.runtime.jit import (
     put_eight_bytes,
     wide,
 )
-from ngram.runtime.parallel import chunks, parallel_map
+from ngram.runtime.workspace import chunks, parallel_map
 from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
 from ngram.store.tables import STUPID_BACKOFF, Tables

@@ -1,18 +1,53 @@
-"""Arithmetic as Numba does it.
-
-An `int` stands for an int64 and a `float` for a float64. Numba widens an int32 before it computes,
-so that is an `int` too. The types that follow other rules are subclasses.
-"""
+"""Numbers as Numba has them, and how the interpreter gives up where it cannot match it."""
 
 import ast
 import ctypes
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ngram.runtime.interpreter.call import Unsupported
+# The state of the kernel call that a thread is interpreting.
+
+
+class Unsupported(Exception):
+    """The interpreter cannot be sure to do what compiled code would."""
+
+
+class OverBudget(Exception):
+    """The call has taken all the steps that it was allowed."""
+
+
+class _Call(threading.local):
+    steps_left: int
+    overwritten: list[tuple[NDArray[Any], Any, Any]]
+    """For each write: the array, the index and what was there. Other threads may be writing to
+    other parts of the same arrays, so a copy of the whole would not do."""
+
+
+current = _Call()
+
+
+def take_step() -> bool:
+    """Count one turn of a loop, or one call. True, so that it can be a comprehension's test."""
+    current.steps_left -= 1
+    if current.steps_left < 0:
+        raise OverBudget
+    return True
+
+
+def undo_writes() -> None:
+    for array, index, before in reversed(current.overwritten):
+        array[index] = before
+
+
+# Arithmetic as Numba does it.
+#
+# An `int` stands for an int64 and a `float` for a float64. Numba widens an int32 before it
+# computes, so that is an `int` too. The types that follow other rules are subclasses.
 
 
 class Unsigned(int):

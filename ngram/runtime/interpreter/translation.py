@@ -17,10 +17,15 @@ from typing import Any, NoReturn
 from numba.core.dispatcher import Dispatcher
 
 from ngram.runtime import source
-from ngram.runtime.interpreter.call import Unsupported, current, take_step, undo_writes
-from ngram.runtime.interpreter.library import FUNCTIONS, power, view
-from ngram.runtime.interpreter.numbers import OPERATORS, merged
-from ngram.runtime.interpreter.values import from_python, to_python
+from ngram.runtime.interpreter.library import FUNCTIONS, from_python, power, to_python, view
+from ngram.runtime.interpreter.numbers import (
+    OPERATORS,
+    Unsupported,
+    current,
+    merged,
+    take_step,
+    undo_writes,
+)
 from ngram.runtime.variants import body_for
 
 

@@ -1,5 +1,5 @@
 // Write: grey text, next words and whole sentences for the caret's place, and corrections.
-// The server says how each goes into the text, as an edit: see generation/insertion.py.
+// The server says how each goes into the text, as an edit: see generation/suggest.py.
 
 import { Latest } from "./api.js";
 import { byId, element, keep, label, moveFocus, slices, tell, wordsOf } from "./dom.js";

@@ -1,30 +1,42 @@
-"""Whole numbers from 0 up, bit-packed in blocks of 64, any of which can be read by itself.
+"""Bit-packed arrays of whole numbers, and of rounded real ones."""
 
-A number is its block's `base + low + (high << low_width)`. Every number has a low part, but only
-those that are *flagged* have a high part, so a few large numbers do not widen the rest. In a block
-that *carries*, an unflagged number shares the last high part before it, which suits rising ones.
-
-A block is these fields, little-endian and end to end:
-
-    header   2 bytes: low width (6 bits), high width (6), whether it carries (1), base's bytes (3)
-    base     0 to 6 bytes
-    lows     64 of the low width
-    flags    64 bits, unless the high width is 0
-    highs    one of the high width for each flag, padded to a whole byte
-"""
-
+import heapq
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.runtime.arrays import Bytes, Int64s, Integers, frozen
-from ngram.runtime.jit import at, count_bits, eight_bytes, inlined, lean_kernel, prefetch, wide
-from ngram.runtime.spill import release_pages
+from ngram.runtime.arrays import Bytes, Float32s, Float64s, Int64s, Integers, frozen
+from ngram.runtime.jit import (
+    at,
+    bit_length,
+    count_bits,
+    eight_bytes,
+    inlined,
+    lean_kernel,
+    prefetch,
+    put_eight_bytes,
+    wide,
+)
 from ngram.runtime.variants import variant_of
-from ngram.store.columns import item, length_of, prefetch_item
-from ngram.store.damage import check_array, require
-from ngram.store.trie import index_type
+from ngram.runtime.workspace import GrowingArray, Workspace, chunks, finished, release_pages
+from ngram.store.trie import check_array, index_type, item, length_of, prefetch_item, require
+
+# Whole numbers from 0 up, bit-packed in blocks of 64, any of which can be read by itself.
+#
+# A number is its block's `base + low + (high << low_width)`. Every number has a low part, but only
+# those that are *flagged* have a high part, so a few large numbers do not widen the rest. In a
+# block that *carries*, an unflagged number shares the last high part before it, which suits rising
+# ones.
+#
+# A block is these fields, little-endian and end to end:
+#
+#     header   2 bytes: low width (6 bits), high width (6), whether it carries (1), base's bytes (3)
+#     base     0 to 6 bytes
+#     lows     64 of the low width
+#     flags    64 bits, unless the high width is 0
+#     highs    one of the high width for each flag, padded to a whole byte
 
 BLOCK_BITS = 6
 BLOCK = 1 << BLOCK_BITS
@@ -35,14 +47,14 @@ MAX_WIDTH = 48
 PADDING = 16
 
 
-class _Fields(NamedTuple):
+class _IntegerFields(NamedTuple):
     data: Bytes
     offsets: Integers
     """Where each block starts, and the last one ends. A file leaves them out."""
     size: int
 
 
-class PackedIntegers(_Fields):
+class PackedIntegers(_IntegerFields):
     __slots__ = ()
 
     @classmethod
@@ -156,3 +168,185 @@ def _find_blocks(data: Bytes, offsets: Integers) -> bool:
             return False
         offsets[block] = end
     return end == limit
+
+
+# Writing `PackedIntegers`, with each block in whichever form is the shortest.
+
+_LONGEST_BLOCK = HEADER_BYTES + (1 + BLOCK) * MAX_WIDTH // 8
+
+
+def pack(values_of: Callable[[slice], Integers], size: int, space: Workspace) -> PackedIntegers:
+    """Pack `size` numbers, which `values_of` gives a range at a time."""
+
+    def pack_blocks(items: slice) -> Bytes:
+        values = values_of(items)
+        # The last block is filled up with its last number, which costs least.
+        whole = np.full(len(values) + -len(values) % BLOCK, values[-1], np.int64)
+        whole[: len(values)] = values
+        whole.clip(0, (1 << MAX_WIDTH) - 1, out=whole)  # only a forged model has others
+        data = np.zeros(len(whole) // BLOCK * _LONGEST_BLOCK + PADDING, np.uint8)
+        return data[: _pack(whole, np.empty((2, MAX_WIDTH + 1), np.int64), data)]
+
+    data = GrowingArray(np.uint8, None if space.room is None else 0)
+    for part in space.map(pack_blocks, _whole_blocks(size)):
+        data.append(part)
+    data.append(np.zeros(PADDING, np.uint8))
+    return PackedIntegers.of(finished(data.values()), size)
+
+
+def _whole_blocks(size: int) -> list[slice]:
+    """Ranges of about a chunk, each of which begins a block."""
+    starts = sorted({part.start - part.start % BLOCK for part in chunks(slice(0, size))})
+    return list(map(slice, starts, [*starts[1:], size]))
+
+
+@lean_kernel
+def _pack(values: Int64s, tallies: Int64s, data: Bytes) -> int:
+    """Write into zeroed `data`, and return the bytes written. `values` is overwritten."""
+    end = 0
+    for first in range(0, len(values), BLOCK):
+        block = values[first : first + BLOCK]
+        base, top = block[0], block[0]
+        for value in block:
+            base, top = min(base, value), max(top, value)
+        for i in range(BLOCK):
+            block[i] -= base
+        width, base_bytes = bit_length(top - base), (bit_length(base) + 7) // 8
+        low_width, carries = _shortest_form(block, width, tallies)
+        header = header_of(low_width, width - low_width, carries, base_bytes)
+        put_eight_bytes(data, end, header | base << 8 * HEADER_BYTES)
+        end += HEADER_BYTES + base_bytes
+        for i in range(BLOCK if low_width else 0):
+            _put_bits(data, end, i * low_width, block[i] & ((1 << low_width) - 1))
+        end += 8 * low_width
+        if low_width < width:
+            end = _put_highs(block, low_width, width - low_width, carries, data, end)
+    return end
+
+
+@inlined
+def _shortest_form(block: Int64s, width: int, tallies: Int64s) -> tuple[int, int]:
+    """The low width, and whether to carry."""
+    # A number needs a flag if it differs above the low bits: from 0, or from the one before it.
+    for bits in range(width + 1):
+        tallies[0, bits] = tallies[1, bits] = 0
+    before = 0
+    for value in block:
+        tallies[0, at(bit_length(value))] += 1
+        tallies[1, at(bit_length(value ^ before))] += 1
+        before = value
+    shortest, form = BLOCK * width, (width, 0)
+    for carries in range(2):
+        flagged = 0
+        for low_width in range(width - 1, -1, -1):
+            flagged += tallies[carries, low_width + 1]
+            bits = BLOCK * low_width + BLOCK + flagged * (width - low_width)
+            if bits < shortest:
+                shortest, form = bits, (low_width, carries)
+    return form
+
+
+@inlined
+def _put_highs(
+    block: Int64s, low_width: int, high_width: int, carries: int, data: Bytes, start: int
+) -> int:
+    flags = flagged = implied = 0
+    for i in range(BLOCK):
+        high = block[i] >> low_width
+        if high != implied:
+            _put_bits(data, start + FLAG_BYTES, flagged * high_width, high)
+            flags, flagged, implied = flags | 1 << i, flagged + 1, high * carries
+    put_eight_bytes(data, start, flags)
+    return start + FLAG_BYTES + (flagged * high_width + 7) // 8
+
+
+@inlined
+def _put_bits(data: Bytes, start: int, skipped: int, value: int) -> None:
+    place = start + (skipped >> 3)
+    put_eight_bytes(data, place, eight_bytes(data, place) | value << (skipped & 7))
+
+
+# Real numbers, each kept as the code of the nearest value in a short codebook.
+
+_LLOYD_ROUNDS = 20
+
+
+class _QuantisedFields(NamedTuple):
+    codes: PackedIntegers
+    codebook: Float32s
+
+
+class Quantised(_QuantisedFields):
+    __slots__ = ()
+
+    @property
+    def size(self) -> int:
+        return self.codes.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return items_of(self, index, np.float32)
+
+    def up_to(self, size: int) -> "Quantised":
+        return Quantised(self.codes._replace(size=size), self.codebook)
+
+
+@variant_of(item, Quantised)
+@inlined
+def _item(column: Quantised, index: int) -> Any:
+    # With the bound, no code in a file needs checking.
+    return column.codebook[at(min(integer_at(column.codes, index), len(column.codebook) - 1))]
+
+
+@variant_of(length_of, Quantised)
+@inlined
+def _quantised_length(column: Quantised) -> int:
+    return column.codes.size
+
+
+@variant_of(prefetch_item, Quantised)
+@inlined
+def _prefetch_item(column: Quantised, index: int) -> None:
+    prefetch_integer(column.codes, index)
+
+
+def k_means(values: Float64s, weights: Float64s, most: int) -> tuple[Int64s, Float64s]:
+    """Group rising values so that the weighted squared error is low: k-means in one dimension.
+
+    Return each value's group, and the groups' means. No group has values of different signs, and
+    0 and minus infinity stay exact, even if that takes more than `most` groups.
+    """
+    if len(values) <= most:
+        return np.arange(len(values)), values
+    signs = np.where(np.isneginf(values), -2, np.sign(values))
+    fixed = np.flatnonzero(np.diff(signs, prepend=np.nan))
+    starts = _split(values, weights, fixed, most)
+    for _ in range(_LLOYD_ROUNDS):
+        means = _means(values, weights, starts)
+        nearest = values.searchsorted((means[:-1] + means[1:]) / 2)
+        starts = np.union1d(fixed, nearest[~np.isin(starts[1:], fixed)])
+    groups = starts.searchsorted(np.arange(len(values)), side="right") - 1
+    return groups, _means(values, weights, starts)
+
+
+def _means(values: Float64s, weights: Float64s, starts: Int64s) -> Float64s:
+    means: Float64s = np.add.reduceat(values * weights, starts) / np.add.reduceat(weights, starts)
+    return means
+
+
+def _split(values: Float64s, weights: Float64s, starts: Int64s, most: int) -> Int64s:
+    """Cut the group with the greatest error at its mean, until there are `most` groups."""
+
+    def group(start: int, stop: int) -> tuple[float, int, int, int]:
+        if stop - start == 1:
+            return 0.0, start, start, stop
+        own, own_weights = values[start:stop], weights[start:stop]
+        mean = (own * own_weights).sum() / own_weights.sum()
+        middle = min(max(start + int(own.searchsorted(mean)), start + 1), stop - 1)
+        return -((own - mean) ** 2 * own_weights).sum(), start, middle, stop
+
+    groups = sorted(map(group, starts.tolist(), [*starts[1:].tolist(), len(values)]))
+    while len(groups) < most and groups[0][0]:
+        _, start, middle, stop = heapq.heappop(groups)
+        heapq.heappush(groups, group(start, middle))
+        heapq.heappush(groups, group(middle, stop))
+    return np.sort([start for _, start, _, _ in groups])

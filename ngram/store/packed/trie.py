@@ -1,11 +1,4 @@
-"""A trie that keeps neither words nor links, but one small *key* from which both follow.
-
-What can follow "a b c" is among what can follow "b c". So the key of "a b c d" is the *rank* of
-"b c d" in its row. That is mostly near 0, and rises along a row as words do. Bigrams have their
-word as their key, and so do the n-grams of any order in which one lacks its suffix.
-
-Entries are numbered as in the full trie. Reading an n-gram's word takes about order² / 2 steps.
-"""
+"""The trie and the tables of a compact model."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,18 +10,36 @@ from ngram.runtime.jit import at, inlined, lean_kernel, not_inlined, stack_array
 from ngram.runtime.variants import variant_of
 from ngram.store import access
 from ngram.store.access import ABSENT, find_key, level_start, row_start, unigram_of
-from ngram.store.columns import item, length_of, prefetch_item
-from ngram.store.damage import check_array, require
 from ngram.store.packed.integers import (
     BLOCK,
     BLOCK_BITS,
     PackedIntegers,
+    Quantised,
     as_indices,
     integer_at,
     items_of,
     prefetch_integer,
 )
-from ngram.store.trie import ROOT, AnyTrie, index_type
+from ngram.store.tables import AnyTables
+from ngram.store.trie import (
+    ROOT,
+    AnyTrie,
+    Arrays,
+    check_array,
+    index_type,
+    item,
+    length_of,
+    prefetch_item,
+    require,
+)
+
+# A trie that keeps neither words nor links, but one small *key* from which both follow.
+#
+# What can follow "a b c" is among what can follow "b c". So the key of "a b c d" is the *rank* of
+# "b c d" in its row. That is mostly near 0, and rises along a row as words do. Bigrams have their
+# word as their key, and so do the n-grams of any order in which one lacks its suffix.
+#
+# Entries are numbered as in the full trie. Reading an n-gram's word takes about order² / 2 steps.
 
 # No row has this key.
 _NO_KEY = 2**31 - 1
@@ -75,7 +86,7 @@ def _prefetch_item(column: RowStarts, index: int) -> None:
     prefetch_integer(column.stored, index)
 
 
-class _Fields(NamedTuple):
+class _TrieFields(NamedTuple):
     levels: Int64s
     is_ranked: Flags
     """For each length from 0 up, whether its keys are ranks rather than words."""
@@ -85,7 +96,7 @@ class _Fields(NamedTuple):
     """The row of every 64th entry, and then the last row. A file leaves them out."""
 
 
-class PackedTrie(_Fields, AnyTrie):
+class PackedTrie(_TrieFields, AnyTrie):
     __slots__ = ()
 
     @classmethod
@@ -282,3 +293,53 @@ def _extend(trie: PackedTrie, suffixes: Int64s, longest: int, word: int) -> None
         key = access.key_for(trie, k, word, suffixes[k - 1], suffix_row)
         found = ABSENT if row == ABSENT or key == _NO_KEY else find_key(trie, row, key)
         suffix_row, row, suffixes[k] = row, suffixes[k], found
+
+
+# The tables of a compact model, and the named arrays that its file holds.
+
+
+class _TableFields(NamedTuple):
+    trie: PackedTrie
+    logprobs: Quantised
+    backoffs: Quantised
+
+
+class PackedTables(_TableFields, AnyTables):
+    __slots__ = ()
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, levels: Int64s) -> "PackedTables":
+        """Raises Damaged unless they are safe to query. `levels` has been checked."""
+
+        def quantised(name: str, size: int) -> Quantised:
+            codebook = arrays[f"{name}.codebook"]
+            check_array(codebook, len(codebook), "f4")
+            require(codebook.max() < np.inf)  # which a NaN fails too
+            return Quantised(PackedIntegers.of(arrays[f"{name}.codes"], size), codebook)
+
+        trie = PackedTrie.of(levels, arrays["ranked"] != 0, arrays["keys"], arrays["starts"])
+        return cls(trie, quantised("logprobs", trie.size), quantised("backoffs", trie.row_count))
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "levels": self.trie.levels,
+            "ranked": self.trie.is_ranked.view(np.uint8),
+            "keys": self.trie.keys.data,
+            "starts": self.trie.first.stored.data,
+            "logprobs.codes": self.logprobs.codes.data,
+            "logprobs.codebook": self.logprobs.codebook,
+            "backoffs.codes": self.backoffs.codes.data,
+            "backoffs.codebook": self.backoffs.codebook,
+        }
+
+    def up_to(self, k: int) -> "PackedTables":
+        trie = self.trie.up_to(k)
+        return PackedTables(
+            trie, self.logprobs.up_to(trie.size), self.backoffs.up_to(trie.row_count)
+        )
+
+    def ceiling(self) -> float:
+        # Most models have nothing above 0, and then no code need be read.
+        if max(self.logprobs.codebook.max(), self.backoffs.codebook.max()) <= 0:
+            return 0.0
+        return super().ceiling()

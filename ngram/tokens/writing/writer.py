@@ -9,17 +9,18 @@ import numpy as np
 
 from ngram.runtime.arrays import Bytes, Int32s, Int64s
 from ngram.runtime.jit import eight_bytes, inlined, lean_kernel, put_eight_bytes, wide
-from ngram.tokens.writing import traits as bits
-from ngram.tokens.writing.balancing import NOWHERE, place_partners
+from ngram.tokens.writing import quotes
 from ngram.tokens.writing.forms import WritingStyle
 from ngram.tokens.writing.quotes import (
     LONE_BEFORE,
     NO_SIDE,
+    NOWHERE,
     OPENS,
     PAIRED,
     UNCLOSED,
     UNOPENED,
     match_marks,
+    place_partners,
 )
 
 # What becomes of a stray mark: it stays as it is, it is left out, or it is given a partner.
@@ -149,7 +150,7 @@ def _measure(rows: Int32s, offsets: Int64s, forms: Int64s) -> tuple[int, int]:
         if not rows[i]:
             return -1, 0
         room += forms[rows[i], _SIZE] + 1
-        if forms[rows[i], _TRAITS] & bits.MARK:
+        if forms[rows[i], _TRAITS] & quotes.MARK:
             room += _STRIDE  # for its partner
     return room, longest
 
@@ -177,15 +178,15 @@ def _write(
             work[TRAITS, i] = forms[rows[start + i], _TRAITS]
         report[2, sentence + 1] = _settle(work, count, strays, given, typed, opened)
 
-        before = wide(bits.TIGHT_RIGHT)  # the traits of what was written last
+        before = wide(quotes.TIGHT_RIGHT)  # the traits of what was written last
         for gap in range(count + 1):
             # Partners that close go before those that open, and each list is in nesting order.
             for side in range(UNCLOSED, UNOPENED - 1, -1):
                 stray = work[_FIRST, gap]
                 while stray != NOWHERE:
                     if work[SIDES, stray] == side:
-                        field = bits.CLOSER_NUMBER if side == UNCLOSED else bits.OPENER_NUMBER
-                        row = work[TRAITS, stray] >> field & bits.FIELD
+                        field = quotes.CLOSER_NUMBER if side == UNCLOSED else quotes.OPENER_NUMBER
+                        row = work[TRAITS, stray] >> field & quotes.FIELD
                         traits = _hugging(forms[row, _TRAITS], side == UNOPENED)
                         size = _put(forms, row, spellings, _is_spaced(before, traits), text, size)
                         before = traits
@@ -242,22 +243,22 @@ def _settle(work: Int64s, count: int, strays: int, given: int, typed: int, opene
 @inlined
 def _leads_on(traits: Int64s) -> bool:
     """Whether the sentence is over, and a dash leads on to another that is not here."""
-    before = traits[-3] if traits[-2] & bits.MARK else traits[-2]
-    return bool(traits[-1] & bits.DASH) and bool(before & bits.SENTENCE_END)
+    before = traits[-3] if traits[-2] & quotes.MARK else traits[-2]
+    return bool(traits[-1] & quotes.DASH) and bool(before & quotes.SENTENCE_END)
 
 
 @inlined
 def _hugging(traits: int, opens: bool) -> int:
     if opens:
-        return traits | bits.TIGHT_RIGHT if traits & bits.HUGS_IF_OPENING else traits
-    return traits | bits.TIGHT_LEFT if traits & bits.HUGS_IF_CLOSING else traits
+        return traits | quotes.TIGHT_RIGHT if traits & quotes.HUGS_IF_OPENING else traits
+    return traits | quotes.TIGHT_LEFT if traits & quotes.HUGS_IF_CLOSING else traits
 
 
 @inlined
 def _is_spaced(before: int, after: int) -> bool:
-    bond = before >> bits.RIGHT_BOND & bits.FIELD
-    is_bonded = (bond != 0) & (bond == after >> bits.LEFT_BOND & bits.FIELD)
-    return not (before & bits.TIGHT_RIGHT | after & bits.TIGHT_LEFT | is_bonded)
+    bond = before >> quotes.RIGHT_BOND & quotes.FIELD
+    is_bonded = (bond != 0) & (bond == after >> quotes.LEFT_BOND & quotes.FIELD)
+    return not (before & quotes.TIGHT_RIGHT | after & quotes.TIGHT_LEFT | is_bonded)
 
 
 @inlined

@@ -1,1 +1,0 @@
-"""`ngram chain`: its `commands`, and the `options` that they share."""

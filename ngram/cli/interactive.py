@@ -1,0 +1,145 @@
+"""`ngram serve` and `ngram shell`, which keep a model open while someone types."""
+
+import re
+import sys
+from ipaddress import ip_address
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ngram
+from ngram.cli import options
+from ngram.cli.options import notice, report_left_out
+from ngram.errors import NgramError, optional_module, real_number
+from ngram.io.atomic import FileKind, is_empty_or
+
+if TYPE_CHECKING:
+    from ngram import Model
+
+# `ngram serve`.
+
+# A file so named is never trained on, so that a damaged one gets the loader's message.
+_MODEL_SUFFIXES = {".ngram", ".model", ".arpa", ".bin", ".binary", ".klm", ".pickle", ".pkl"}
+_KENLM = FileKind("a KenLM binary", rb"mmap lm http")
+_ORIGIN = re.compile(r"https?://[\w.:\[\]-]+")
+
+
+@click.command()
+@click.argument("paths", metavar="[MODEL or TEXT]...", nargs=-1)
+@click.option("--port", default=8000, type=click.IntRange(0, 65535), help="[default: 8000]")
+@click.option("--host", default="127.0.0.1", help="Listen here, with --token, not on loopback.")
+@click.option("--token", envvar="NGRAM_TOKEN", show_envvar=True, help="What callers must send.")
+@click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A name that the server goes by.")
+@click.option("--timeout", default=5.0, show_default=True, help="Seconds for one request.")
+@click.option(
+    "--request-memory", default=1024, type=click.IntRange(1), help="MB for one.  [default: 1024]"
+)
+@click.option("--order", type=int, help="For text, as in `ngram train`.")
+@click.option("--tokenizer", help="For text, ARPA and KenLM files, as in `ngram train`.")
+@options.reading_options
+def serve(
+    paths: tuple[str, ...],
+    port: int,
+    host: str,
+    token: str | None,
+    allow_origin: tuple[str, ...],
+    allow_host: tuple[str, ...],
+    timeout: float,
+    request_memory: int,
+    **settings: Any,
+) -> None:
+    """Open a playground for the browser, and routes that apps can call.
+
+    Each text file or folder is trained into a model of its own. With none, the built-in story is.
+    """
+    for module in "pydantic", "starlette", "uvicorn", "httptools":
+        optional_module(module, "serve")
+    from ngram.api.results import model_facts
+    from ngram.server import running
+    from ngram.server.limits import Access, RequestBudget
+
+    host = host.strip("[]")
+    _check_token(token, host)
+    access = Access(token, (host, *allow_host), tuple(map(_origin, allow_origin)))
+    budget = RequestBudget(real_number("timeout", timeout, 0.01, 86_400), request_memory)
+    with running.reserved_port(host, port) as listener:
+        models: dict[str, Model] = {}
+        facts = []
+        for path in paths or [str(ngram.example("harbour.txt"))]:
+            name = _unused_name(path, models)
+            models[name], size = _model(path, **settings)
+            facts.append({"name": name} | model_facts(models[name], size))
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+        address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+
+        def announce() -> None:
+            click.echo(f"Serving {', '.join(models)} at {address}")
+            notice("Ctrl-C stops it.")
+
+        running.serve(models, facts, listener, access, budget, announce)
+
+
+def _check_token(token: str | None, host: str) -> None:
+    try:
+        is_loopback = ip_address(host).is_loopback
+    except ValueError:
+        is_loopback = host == "localhost"
+    if token is None and not is_loopback:
+        raise NgramError(
+            f"--host {host} lets other machines in, so it needs a token; "
+            "put a long random secret in NGRAM_TOKEN, or give it with --token"
+        )
+    if token is not None and not re.fullmatch("[!-~]+", token):
+        raise NgramError("the token must be ASCII letters, digits and signs, without spaces")
+
+
+def _origin(given: str) -> str:
+    """As a browser writes it."""
+    origin = re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", given.lower().rstrip("/"))
+    if not _ORIGIN.fullmatch(origin):
+        raise NgramError(f"--allow-origin takes one site, as http://localhost:3000, not {given!r}")
+    return origin
+
+
+def _unused_name(path: str, taken: dict[str, "Model"]) -> str:
+    whole = Path(path).absolute().name
+    stem = re.sub(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst))?$", "", whole, count=1)
+    names = stem, whole, *(f"{stem}-{number}" for number in range(2, len(taken) + 2))
+    return next(name for name in names if name not in taken)
+
+
+def _model(
+    path: str, order: int | None, tokenizer: str | None, **how: Any
+) -> tuple["Model", int | None]:
+    """The model in a file and the file's size, or else one trained on the text there."""
+    file = Path(path)
+    size = file.stat().st_size if file.is_file() else 0
+    is_model = size and any(is_empty_or(kind, file) for kind in (options.MODEL, _KENLM))
+    if is_model or (size and file.suffix in _MODEL_SUFFIXES):
+        return ngram.load(path, tokenizer=tokenizer, encoding=how["encoding"]), size
+    corpus = ngram.read(path, **how)
+    notice(f"Training on {file.name or path}.")
+    given: dict[str, Any] = {"order": order, "tokenizer": tokenizer}
+    model = ngram.train(corpus, **{name: v for name, v in given.items() if v is not None})
+    report_left_out(corpus)
+    return model, None
+
+
+# `ngram shell`: typing with a model's help.
+
+
+@click.command()
+@options.model_argument
+@click.option("--learned", metavar="FILE", help="Keep what is learned in this file, for next time.")
+def shell(path: str, learned: str | None) -> None:
+    """Type with the next words in grey. Tab takes them, Enter scores the line, Ctrl-D leaves.
+
+    Suggestions adapt to what is typed. The scores, and the model's file, do not.
+    """
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise click.UsageError("the shell needs a terminal; in a pipe, use suggest or score")
+    from ngram.cli.editor import run_editor
+
+    run_editor(ngram.load(path), learned)

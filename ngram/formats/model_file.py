@@ -1,0 +1,309 @@
+"""Writing the model file, and reading and checking it."""
+
+import json
+import logging
+import operator
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ngram.ensemble.gate import gate_shape
+from ngram.errors import NgramError, notify, option, real_number, whole_number
+from ngram.formats.container import Container, write_container
+from ngram.formats.settings import (
+    MISFITS,
+    tokenizer_from,
+    tokenizer_settings,
+    words_array,
+    words_from,
+)
+from ngram.formats.views import LEARNED, View, view_from, view_parts
+from ngram.io.files import StrPath
+from ngram.io.large_files import FileWatch
+from ngram.runtime.workspace import in_blocks
+from ngram.smoothing.backoff import charged
+from ngram.smoothing.methods import METHODS
+from ngram.store.class_models import ClassModel, Cooccurrences, Ensemble
+from ngram.store.contents import Contents
+from ngram.store.named_arrays import (
+    LARGEST_LOG,
+    WHOLE_TYPES,
+    from_arrays,
+    packed_from_arrays,
+    to_arrays,
+)
+from ngram.store.packed.integers import PackedIntegers
+from ngram.store.tables import (
+    CUT_OFF,
+    IMPORTED,
+    KNOTS,
+    MIXTURE,
+    STUPID_BACKOFF,
+    AnyTables,
+    Discounts,
+    Smoothing,
+)
+from ngram.store.trie import Arrays, Column, Damaged, check_array, require
+from ngram.tokens.kept import LONGEST, Fingerprints, KeptSentences
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
+
+# What the parts of a loaded model must have in common, before any kernel reads them.
+
+
+def check_contents(contents: Contents) -> None:
+    """Each of its tables has been checked by itself, in `from_arrays`."""
+    width, trie = len(contents.vocabulary), contents.tables.trie
+    require(trie.width == width and len(contents.smoothing.discounts) in (0, trie.order))
+    if isinstance(contents.counts, np.ndarray):
+        check_array(contents.counts, trie.size, *WHOLE_TYPES)
+        require(all(block.min() >= 0 for block in in_blocks(contents.counts)))
+    if contents.fingerprints is not None:
+        digests = contents.fingerprints.digests
+        check_array(digests, len(digests), "i8")
+    if contents.sentences is not None:
+        _check_sentences(contents.sentences, width)
+    if contents.ensemble is not None:
+        _check_ensemble(contents.ensemble, contents.tables, width)
+
+
+def _check_sentences(sentences: KeptSentences, width: int) -> None:
+    (ids, counts), offsets = sentences, sentences.offsets
+    require(ids.min(initial=0) >= 0 and ids.max(initial=0) < width and counts.min(initial=1) > 0)
+    require(len(offsets) == len(counts) + 1 and offsets[-1] == len(ids))
+    require(np.array_equal(np.flatnonzero(ids == BOS), offsets[:-1]))
+    require(np.diff(offsets).max(initial=0) <= LONGEST)
+
+
+def _check_ensemble(ensemble: Ensemble, word_tables: AnyTables, width: int) -> None:
+    check_array(ensemble.gate, ensemble.gate.size, "f4")
+    require(np.isfinite(ensemble.gate).all())
+    if ensemble.cooccurrences is not None:
+        ensemble.cooccurrences.check(width)
+    for member in ensemble.members:
+        classes, shares = member.classes, member.shares
+        check_array(classes, width, "i4")
+        check_array(shares, width, "f4")
+        require(classes[BOS] == BOS and classes[EOS] == EOS)
+        require(classes.min() >= 0 and classes.max() < member.size)
+        require(shares.min() > 0 and shares.max() <= 1)
+    for tables in (word_tables, *(member.tables for member in ensemble.members)):
+        backoffs = tables.backoffs_of(slice(None))
+        require(backoffs.min() >= -LARGEST_LOG and backoffs.max() <= 0 and tables.ceiling() < 1)
+
+
+# A model as the arrays and settings of its file. docs/reference/file-format.md describes it.
+
+FORMAT = "ngram-model"
+VERSION = 5
+# Stands in an array of 16-bit numbers for one that needs more bits.
+_ESCAPE = 0xFFFF
+
+
+class Stored(NamedTuple):
+    contents: Contents
+    view: View | None = None
+
+
+def write_model(path: StrPath, stored: Stored) -> None:
+    contents, view = stored
+    tokenizer = tokenizer_settings(contents.tokenizer)
+    definition = tokenizer.pop("definition")  # too long for the header
+    settings: dict[str, Any] = {
+        "tokenizer": tokenizer,
+        "smoothing": asdict(contents.smoothing),
+        "folded": contents.vocabulary.folded,
+        "limited": contents.vocabulary.limited,
+    }
+    if contents.trained_on:
+        settings["trained_on"] = contents.trained_on
+    arrays = {
+        **to_arrays(contents.tables),
+        **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
+        "counts": _counts_array(contents),
+        **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
+        **(_sentence_arrays(contents.sentences) if contents.sentences else {}),
+        "vocabulary": words_array(contents.vocabulary),
+        "blocklist": words_array(contents.blocklist) if contents.blocklist else None,
+        "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
+    }
+    if view is not None:
+        view_arrays, settings["view"] = view_parts(view)
+        arrays |= view_arrays
+    metadata = {"format": FORMAT, "version": str(VERSION), "settings": json.dumps(settings)}
+    write_container(path, metadata, {name: a for name, a in arrays.items() if a is not None})
+
+
+def read_model(path: StrPath) -> Stored:
+    try:
+        container = Container(path)
+        if container.metadata.get("format") == LEARNED:
+            raise NgramError(
+                f"{path} holds only what a view learned; load its model and give this file to "
+                "model.adaptive(), or to a command that takes what was learned"
+            )
+        if container.metadata.get("format") != FORMAT:
+            raise Damaged("its header names another format")
+    except Damaged as error:
+        raise NgramError(
+            f"{path} is not an ngram model, or is damaged ({error}); make one with `ngram train`"
+        ) from None
+    version = str(container.metadata.get("version"))
+    if version.isdecimal() and float(version) > VERSION:
+        raise NgramError(
+            f"{path} was saved by a newer ngram (format {version}; this one reads up to "
+            f"{VERSION}); upgrade ngram to open it"
+        )
+    try:
+        settings = json.loads(container.metadata["settings"])
+        return stored_from(container.arrays(), settings, int(version), container.watch)
+    except MISFITS as error:
+        cause = str(error) if isinstance(error, Damaged) else "its parts do not fit together"
+    # Raised out here, and without the file's mapping, so that an error kept does not keep it open.
+    del container
+    raise NgramError(f"{path} is damaged: {cause}. Copy or train it again")
+
+
+def _counts_array(contents: Contents) -> NDArray[Any] | None:
+    if isinstance(contents.counts, PackedIntegers):
+        return contents.counts.data
+    return None if contents.counts is None else contents.counts[:]
+
+
+def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
+    arrays: dict[str, NDArray[Any]] = {"gate": ensemble.gate.ravel()}
+    for i, (classes, shares, tables) in enumerate(ensemble.members):
+        arrays |= {f"{i}.classes": classes, f"{i}.shares": shares, **to_arrays(tables, f"{i}.")}
+    if ensemble.cooccurrences is not None:
+        arrays |= {f"pairs.{name}": a for name, a in ensemble.cooccurrences._asdict().items()}
+    return arrays
+
+
+def _fingerprint_arrays(fingerprints: Fingerprints) -> Arrays:
+    if fingerprints.reveals_folded:
+        notify(
+            "This model came from an older file, whose digests of the training sentences could "
+            f"reveal words that {option('min_count')} or {option('vocabulary')} removed. They are "
+            f"left out, so the saved model lacks {option('novel')} and is_copy. Train it again to "
+            "have them.",
+            logging.WARNING,
+        )
+        return {}
+    arrays: dict[str, NDArray[Any]] = {"fingerprints": fingerprints.digests}
+    if fingerprints.kept_words:
+        arrays["kept_words"] = np.concatenate(fingerprints.kept_words).view(np.uint8)
+    return arrays
+
+
+def _sentence_arrays(sentences: KeptSentences) -> Arrays:
+    """Nearly all columns and counts fit in 16 bits, which keeps a compact model small."""
+    arrays: dict[str, NDArray[Any]] = {}
+    for name, values in sentences._asdict().items():
+        arrays[f"sentences.{name}"] = np.minimum(values, _ESCAPE).astype(np.uint16)
+        arrays[f"sentences.large_{name}"] = values[values >= _ESCAPE]
+    return arrays
+
+
+def stored_from(
+    arrays: Arrays, settings: dict[str, Any], version: int, watch: FileWatch | None = None
+) -> Stored:
+    """The model, once it is known to be sound. Anything else raises one of MISFITS."""
+    words = words_from(arrays["vocabulary"])
+    require(words[:3] == list(MARKERS))
+    folded = whole_number("folded", settings["folded"], 0, 1 << 62)
+    definition = bytes(arrays.get("tokenizer", b"")).decode()
+    smoothing = _smoothing(settings["smoothing"])
+    tables, counts = _tables_and_counts(arrays, smoothing, version)
+    # A mixture does not record whether any of its parts had folded words.
+    reveals_folded = version < 3 and (folded > 0 or smoothing.name == MIXTURE)
+    contents = Contents(
+        tokenizer_from(settings["tokenizer"] | {"definition": definition}),
+        Vocabulary(words, folded, bool(settings.get("limited"))),
+        smoothing,
+        tables,
+        counts,
+        _fingerprints(arrays, len(words), reveals_folded),
+        _sentences(arrays) if "sentences.ids" in arrays else None,
+        _ensemble(arrays) if "gate" in arrays else None,
+        watch,
+        trained_on=_corpus_size(settings["trained_on"]) if "trained_on" in settings else None,
+        blocklist=tuple(words_from(arrays["blocklist"])) if "blocklist" in arrays else (),
+    )
+    check_contents(contents)
+    if "view" not in settings:
+        return Stored(contents)
+    return Stored(contents, view_from(arrays, settings["view"], contents.vocabulary))
+
+
+def _tables_and_counts(
+    arrays: Arrays, smoothing: Smoothing, version: int
+) -> tuple[AnyTables, Column | None]:
+    counts = arrays.get("counts")
+    if "keys" in arrays:
+        require(version >= 4 and "gate" not in arrays)
+        packed = packed_from_arrays(arrays)
+        return packed, None if counts is None else PackedIntegers.of(counts, packed.trie.size)
+    tables = from_arrays(arrays)
+    return charged(tables) if version < 3 and smoothing.name == STUPID_BACKOFF else tables, counts
+
+
+def _corpus_size(numbers: list[object]) -> tuple[int, int]:
+    sentences, tokens = (whole_number("trained_on", number, 0, 1 << 62) for number in numbers)
+    return sentences, tokens
+
+
+def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerprints | None:
+    if "fingerprints" not in arrays:
+        return None
+    kept_words = arrays.get("kept_words", np.empty(0)).reshape(-1, width) != 0
+    return Fingerprints(arrays["fingerprints"], tuple(kept_words), reveals_folded)
+
+
+def _sentences(arrays: Arrays) -> KeptSentences:
+    def widened(name: str, dtype: str) -> NDArray[Any]:
+        small, large = arrays[f"sentences.{name}"], arrays[f"sentences.large_{name}"]
+        check_array(small, len(small), "u2")
+        check_array(large, int(np.count_nonzero(small == _ESCAPE)), dtype)
+        values = small.astype(dtype)
+        values[small == _ESCAPE] = large
+        return values
+
+    return KeptSentences(widened("ids", "i4"), widened("counts", "i8"))
+
+
+def _smoothing(settings: dict[str, Any]) -> Smoothing:
+    def amounts(values: list[object]) -> tuple[float, ...]:
+        return tuple(real_number("amount", value, 0, 1e12) for value in values)
+
+    def discounts(order: list[Any]) -> Discounts:
+        given = Discounts(*order)  # the first format has no higher discounts or slopes
+        one, two, more, *higher = values = amounts([*given[:3], *given.higher])
+        slopes = tuple(real_number("slope", slope, -100, 100) for slope in given.slopes)
+        require(len(values) <= len(KNOTS) and all(map(operator.le, values, KNOTS)))
+        require(not slopes or (len(slopes), len(values)) == (2, len(KNOTS)))
+        return Discounts(one, two, more, bool(given.estimated), tuple(higher), slopes)
+
+    name, epsilon = settings["name"], settings["epsilon"]
+    require(name in (*METHODS, CUT_OFF, IMPORTED, MIXTURE))
+    auto = settings.get("auto", None if name == "add-epsilon" else False)
+    return Smoothing(
+        name,
+        None if epsilon is None else amounts([epsilon])[0],
+        tuple(map(discounts, settings["discounts"])),
+        bool(settings.get("pruned")),
+        bool(settings.get("tuned")),
+        None if auto is None else bool(auto),
+        amounts(settings.get("weights", [])),
+    )
+
+
+def _ensemble(arrays: Arrays) -> Ensemble:
+    members: list[ClassModel] = []
+    while (prefix := f"{len(members)}.") + "classes" in arrays:
+        parts = arrays[prefix + "classes"], arrays[prefix + "shares"]
+        members.append(ClassModel(*parts, from_arrays(arrays, prefix)))
+    gate, cooccurrences = arrays["gate"].reshape(gate_shape(1 + len(members))), None
+    if "pairs.terms" in arrays:
+        cooccurrences = Cooccurrences._make(arrays[f"pairs.{n}"] for n in Cooccurrences._fields)
+    return Ensemble(tuple(members), gate, cooccurrences)

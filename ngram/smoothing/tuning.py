@@ -1,0 +1,379 @@
+"""Choosing discounts and weights on held-out text."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ngram.errors import NgramError, option
+from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
+from ngram.runtime.jit import inlined, lean_kernel
+from ngram.runtime.workspace import Sliceable, Workspace, chunks, finished
+from ngram.smoothing.interpolated import learn_weights
+from ngram.smoothing.kneser_ney import adjusted_counts, discounted_shares, estimate_discounts
+from ngram.smoothing.recursion import SmoothingRequest
+from ngram.store.access import ABSENT, find_entries, row_start, row_stop, word_of
+from ngram.store.tables import INTERPOLATED, KNOTS, Discounts
+from ngram.store.trie import ROOT, Counts, Trie
+from ngram.tokens.ids import IdStream
+from ngram.tokens.vocabulary import BOS, EOS, UNK
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# The rows that held-out text visits, summarised so that trying a discount reads nothing else.
+
+# Entries of one count and nearly one rarity share a *cell*, and are discounted alike while tuning.
+_LAST_KNOT, _BINS, _BINS_A_NAT = KNOTS[-1], 180, 4
+_CELLS = (_LAST_KNOT + 1) * _BINS
+
+
+class Visits(NamedTuple):
+    """The held-out tokens whose context of one length was seen in training."""
+
+    tokens: Int64s
+    rows: Int64s
+    """For each token, its place among the distinct contexts."""
+    counts: Int64s
+    cells: Int64s
+    totals: Float64s
+    tallies: "csr_array[np.float64]"
+    """For each distinct context, how many of its entries fall in each cell."""
+    capped: Int64s
+    rarity: Float64s
+    """Each cell's count and rarity."""
+
+
+def matches(trie: Trie, ids: Int32s) -> Iterator[tuple[Int64s, Int64s]]:
+    """For each order, the row of each token's context and its entry there, or ABSENT."""
+    rows = np.full(len(ids), ROOT, np.int64)
+    for _ in range(trie.order):
+        entries = find_entries(trie, rows, ids)
+        trie.release_pages()
+        yield np.where(ids == BOS, ABSENT, rows), entries
+        rows = np.where(ids == BOS, ABSENT, np.roll(entries, 1))
+
+
+def visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s) -> Visits:
+    """The count of entry e is counts[e - offset]."""
+    from scipy.sparse import csr_array
+
+    tokens = np.flatnonzero((rows != ABSENT) & (trie.row_sizes(np.maximum(rows, ROOT)) > 0))
+    distinct, places = np.unique(rows[tokens], return_inverse=True)
+    room = np.minimum(trie.row_sizes(distinct), _CELLS).sum()
+    totals, starts = np.zeros(len(distinct)), np.zeros(len(distinct) + 1, np.int64)
+    cells, tallies = np.empty(room, np.int64), np.empty(room)
+    _tally_rows(trie, counts, offset, distinct, totals, starts, cells, tallies, np.full(_CELLS, -1))
+    own = np.zeros((2, len(tokens)), np.int64)
+    _own_cells(trie, counts, offset, rows[tokens], entries[tokens], own)
+    trie.release_pages()
+    used = np.union1d(cells[: starts[-1]], own[1])
+    matrix = tallies[: starts[-1]], used.searchsorted(cells[: starts[-1]]), starts
+    capped, bins = np.divmod(used, _BINS)
+    return Visits(
+        tokens,
+        places,
+        own[0],
+        used.searchsorted(own[1]),
+        totals[places],
+        csr_array(matrix, (len(distinct), len(used))),
+        capped,
+        (bins - _BINS // 2) / _BINS_A_NAT,
+    )
+
+
+def padded_matches(trie: Trie, ids: Int32s) -> Iterator[tuple[Int64s, Int64s]]:
+    """`matches` without <s> itself. A context that reaches <s> stands for all longer ones."""
+    is_predicted = ids != BOS
+    lengths = _lengths(ids)[is_predicted]
+    found = np.full((2, len(lengths)), ABSENT)
+    for k, level in enumerate(matches(trie, ids), 1):
+        found = np.where(lengths >= k, np.array(level)[:, is_predicted], found)
+        yield found[0], found[1]
+
+
+def _lengths(ids: Int32s) -> Int64s:
+    """How many tokens its sentence has up to each id, with that one and <s>."""
+    places = np.arange(len(ids))
+    return places - np.maximum.accumulate(places * (ids == BOS)) + 1
+
+
+def longest_matches(trie: Trie, ids: Int32s) -> tuple[Int64s, Int64s]:
+    """The row and entry of each token after all the context that the order allows."""
+    lengths = np.minimum(_lengths(ids), trie.order)
+    rows, entries = np.full((2, len(ids)), ABSENT)
+    for k, (level_rows, level_entries) in enumerate(matches(trie, ids), 1):
+        whole = lengths == k
+        rows[whole], entries[whole] = level_rows[whole], level_entries[whole]
+    return rows, entries
+
+
+@inlined
+def _cell(trie: Trie, row: int, entry: int, count: int) -> int:
+    rarity = math.log((word_of(trie, entry) + 1) / (row_stop(trie, row) - row_start(trie, row)))
+    return min(count, _LAST_KNOT) * _BINS + _BINS // 2 + round(rarity * _BINS_A_NAT)
+
+
+@lean_kernel
+def _own_cells(
+    trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s, own: Int64s
+) -> None:
+    for i in range(len(rows)):
+        if entries[i] != ABSENT:
+            own[0, i] = counts[entries[i] - offset]
+            own[1, i] = _cell(trie, rows[i], entries[i], own[0, i])
+
+
+@lean_kernel
+def _tally_rows(
+    trie: Trie,
+    counts: Integers,
+    offset: int,
+    rows: Int64s,
+    totals: Float64s,
+    starts: Int64s,
+    cells: Int64s,
+    tallies: Float64s,
+    places: Int64s,
+) -> None:
+    """Fill a CSR matrix with how many entries of each row fall in each cell.
+
+    `places` remembers where each cell was last put in the matrix.
+    """
+    size = 0
+    for i in range(len(rows)):
+        for entry in range(row_start(trie, rows[i]), row_stop(trie, rows[i])):
+            totals[i] += counts[entry - offset]
+            cell = _cell(trie, rows[i], entry, counts[entry - offset])
+            if places[cell] < starts[i]:
+                places[cell], cells[size], tallies[size] = size, cell, 0
+                size += 1
+            tallies[places[cell]] += 1
+        starts[i + 1] = size
+
+
+# Keeping out the dev text that would ruin a model: copies of the training text, and foreign text.
+#
+# Logs and names repeat by nature, so a sentence seen before proves nothing. But by Good and
+# Turing's estimate, fresh text of any kind meets 2 N2 n-grams of count 1 for every N1 that were
+# never seen, where Nr n-grams have count r. Copied text meets the first kind only.
+
+# Fresh dev text may be this much more familiar than the estimate.
+_SLACK = 1.5
+# Nats of evidence that it is more familiar still, before any is left out.
+_EVIDENCE = 5.0
+# With a smaller share left, the rest is likely to be scraps of the same copy.
+_LEAST_LEFT = 0.25
+# Fewer words than this say nothing of a text's language, and cannot overcome tuning's prior.
+_LEAST_WORDS = 20
+
+
+def screened(counts: Counts, dev: IdStream) -> IdStream:
+    """A user's dev text, less what was copied from the training text."""
+    trie = counts.trie
+    _refuse_foreign(trie, counts.values, dev)
+    entries = longest_matches(trie, np.maximum(dev.ids, UNK))[1]
+    is_seen = entries != ABSENT
+    if trie.order == 1:  # new words are all that shows text to be fresh, even if <unk> has a count
+        is_seen &= dev.ids >= UNK
+    return _without_leaks(trie, counts.stored, dev, np.where(is_seen, counts.at(entries), 0))
+
+
+def _refuse_foreign(trie: Trie, counts: Integers, dev: IdStream) -> None:
+    """Refuse text with under half of the known words that fresh text would have."""
+    words, seen = dev.ids[(dev.ids != BOS) & (dev.ids != EOS)], counts[trie.level(1)]
+    repeated = seen[EOS + 1 :][seen[EOS + 1 :] > 1].sum()
+    due = len(words) * repeated / max(seen[EOS + 1 :].sum() + seen[UNK], 1)
+    if due >= _LEAST_WORDS and (known := np.count_nonzero(words >= UNK)) < due / 2:
+        raise NgramError(
+            f"{1 - known / len(words):.0%} of the words in {option('dev')} are unknown, and tuning "
+            "on it would ruin the model; give text of the training text's language and form, "
+            f"or drop {option('dev')}"
+        )
+
+
+def _without_leaks(trie: Trie, counts: Sliceable, dev: IdStream, met: Int64s) -> IdStream:
+    """Drop the most familiar sentences, until the rest is as new as fresh text would be.
+
+    `met` has the training count of the longest n-gram that ends at each id.
+    """
+    once, never = (
+        np.add.reduceat((met == count) & (dev.ids != BOS), dev.offsets[:-1]) for count in (1, 0)
+    )
+    odds = _expected_odds(trie, counts)
+    # One repeated word shows in `order` n-grams, which are one piece of evidence.
+    if _evidence(int(once.sum()), int(never.sum()), odds * _SLACK) < _EVIDENCE * trie.order:
+        return dev
+    # Low odds are raised halfway to even: a copy cut at other places has new n-grams at each cut.
+    suspects = np.flatnonzero(once > max(odds, math.sqrt(odds)) * never)
+    suspects = suspects[np.argsort(-once[suspects] / (never[suspects] + 1), kind="stable")]
+    excess = once - odds * never
+    needed = excess.sum() - np.cumsum(excess[suspects]) + excess[suspects] > 0
+    is_kept, lengths = np.ones(len(once), np.bool_), np.diff(dev.offsets)
+    is_kept[suspects[needed]] = False
+    if not never[is_kept].any() or lengths[is_kept].sum() < _LEAST_LEFT * len(dev.ids):
+        raise NgramError(
+            f"{option('dev')} repeats the training text, and tuning on it would ruin the model; "
+            f"take those sentences out of the training text, or drop {option('dev')}"
+        )
+    return IdStream(dev.ids[is_kept.repeat(lengths)], np.append(0, lengths[is_kept].cumsum()))
+
+
+def _expected_odds(trie: Trie, counts: Sliceable) -> float:
+    """2 N2 / N1, of the longest n-grams and the shorter ones that begin a sentence."""
+    spans = [trie.level(trie.order), *list(trie.sentence_openings())[1:]]
+    ones, twos = (
+        sum(int((counts[part] == count).sum()) for span in spans for part in chunks(span))
+        for count in (1, 2)
+    )
+    return (2 * twos + 1) / (ones + 1)
+
+
+def _evidence(once: int, never: int, odds: float) -> float:
+    """The log-likelihood ratio of the odds that were met to those expected, if they are higher."""
+    if once <= odds * never:
+        return 0.0
+    unit = (once + never) / (1 + odds)
+    return sum(n * math.log(n / due) for n, due in ((once, odds * unit), (never, unit)) if n)
+
+
+# Choosing a smoother's values so that held-out text is as likely as it can be.
+
+# More held-out tokens than this add time and no accuracy.
+MAX_TOKENS = 250_000
+# How firmly each value is held to its estimate, so that a few sentences cannot lead it far.
+_PRIOR = 2.0
+# Slopes multiply rarities of several nats, so they are searched for in smaller units.
+_SLOPE_SCALE = 0.2
+# Row c - 1: how the discount of count c is made up from those at the knots.
+_BLEND = np.column_stack(
+    [np.interp(np.arange(1, KNOTS[-1] + 1), KNOTS, unit) for unit in np.eye(len(KNOTS))]
+)
+
+
+def check_tunable(request: SmoothingRequest) -> None:
+    dev = option("dev")
+    if request.name == "add-epsilon" and request.epsilon is not None:
+        raise NgramError(
+            f"{dev} would choose {option('epsilon')}, which is given too; drop one of them"
+        )
+    if request.weights:
+        raise NgramError(
+            f"{dev} would choose {option('weights')}, which are given too; drop one of them"
+        )
+    if request.name not in ("kneser-ney", "add-epsilon", INTERPOLATED):
+        raise NgramError(
+            f"{dev} tunes kneser-ney, add-epsilon and interpolated, not {request.name}; "
+            f"drop {dev}, or use one of them"
+        )
+
+
+def held_out(streams: Iterable[IdStream]) -> IdStream:
+    """Join the streams, keeping evenly spaced sentences if there are more than tuning needs."""
+    ids = np.concatenate([np.empty(0, np.int32), *(stream.ids for stream in streams)])
+    if not len(ids):
+        raise NgramError(
+            f"{option('dev')} has nothing to tune on; give text with at least one word"
+        )
+    sentences, spacing = np.cumsum(ids == BOS) - 1, math.ceil(len(ids) / MAX_TOKENS)
+    ids = ids[sentences % spacing == 0]
+    return IdStream(ids, np.append(np.flatnonzero(ids == BOS), len(ids)))
+
+
+def tune(
+    counts: Counts, request: SmoothingRequest, dev: Iterable[IdStream], space: Workspace
+) -> SmoothingRequest:
+    """Return the request with its discounts, epsilon or weights fitted to a user's dev text."""
+    return fit(counts, request, screened(counts, held_out(dev)), space)
+
+
+def fit(
+    counts: Counts, request: SmoothingRequest, held: IdStream, space: Workspace
+) -> SmoothingRequest:
+    """`tune`, on whole sentences that are known to be held out."""
+    ids = np.maximum(held.ids, UNK)
+    if request.name == "add-epsilon":
+        return SmoothingRequest(request.name, _best_epsilon(counts, ids), tuned=True)
+    if request.name == INTERPOLATED:
+        weights = learn_weights(counts, padded_matches(counts.trie, ids))
+        return SmoothingRequest(request.name, weights=weights, tuned=True)
+    return SmoothingRequest(request.name, discounts=_best_discounts(counts, ids, space), tuned=True)
+
+
+def minimise(
+    loss: Callable[[Float64s], tuple[float, Float64s]], start: Float64s, steps: int
+) -> Float64s:
+    """Descend a function that also returns its gradient."""
+    from scipy.optimize import minimize
+
+    best: Float64s = minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-7}
+    ).x
+    return best
+
+
+def _best_epsilon(counts: Counts, ids: Int32s) -> float:
+    trie = counts.trie
+    seen, outcomes = visits(trie, counts.values, 0, *longest_matches(trie, ids)), trie.outcomes
+
+    def likelihood(epsilon: float) -> float:
+        return float(np.log((seen.counts + epsilon) / (seen.totals + epsilon * outcomes)).sum())
+
+    coarse = max(np.geomspace(1e-6, 1, 61), key=likelihood)
+    fine = np.geomspace(max(coarse / 1.3, 1e-6), min(coarse * 1.3, 1), 61)
+    return float(f"{max(fine, key=likelihood):.3g}")
+
+
+def _best_discounts(counts: Counts, ids: Int32s, space: Workspace) -> tuple[Discounts, ...]:
+    trie = counts.trie
+    levels, start = [], np.zeros((trie.order, len(KNOTS) + 2))
+    for k, (rows, entries) in enumerate(matches(trie, ids), 1):
+        adjusted = adjusted_counts(counts, k, space)
+        levels.append(visits(trie, finished(adjusted), trie.level(k).start, rows, entries))
+        table = estimate_discounts(adjusted, space).table()
+        # A discount is a share of its count, and the log-odds of that share can take any value.
+        shares = np.clip(table[np.minimum(KNOTS, len(table) - 1)] / KNOTS, 1e-3, 1 - 1e-3)
+        start[k - 1, :-2] = np.log(shares / (1 - shares))
+
+    def discounts(values: Float64s, digits: int = 15) -> list[Discounts]:
+        bounded = values.reshape(start.shape).clip(-8, 8)
+        amounts = (KNOTS / (1 + np.exp(-bounded[:, :-2]))).round(digits).tolist()
+        slopes = (bounded[:, -2:] * _SLOPE_SCALE).round(digits).tolist()
+        return [
+            Discounts(one, two, more, True, tuple(higher), tuple(pair))
+            for (one, two, more, *higher), pair in zip(amounts, slopes, strict=True)
+        ]
+
+    def loss(values: Float64s) -> tuple[float, Float64s]:
+        moved, uniform = values - start.ravel(), np.full(len(ids), 1 / trie.outcomes)
+        likelihood, gradient = _likelihood(levels, discounts(values), uniform)
+        return _PRIOR * np.square(moved).sum() / 2 - likelihood, _PRIOR * moved - gradient.ravel()
+
+    return tuple(discounts(minimise(loss, start.ravel(), 60), 4))
+
+
+def _likelihood(
+    levels: list[Visits], discounts: list[Discounts], probs: Float64s
+) -> tuple[float, Float64s]:
+    """The held-out log-likelihood, and its gradient along each log-odds and each slope."""
+    passed = []
+    for level, order in zip(levels, discounts, strict=True):
+        shares = discounted_shares(order, np.maximum(level.capped, 1), level.rarity)
+        amounts, lower = level.capped * shares, probs[level.tokens]
+        taken = np.asarray(level.tallies @ amounts)[level.rows]
+        probs[level.tokens] = (level.counts - amounts[level.cells] + taken * lower) / level.totals
+        passed.append((amounts * (1 - shares), lower, taken))
+    gradient, pull = np.empty((len(levels), len(KNOTS) + 2)), 1 / probs
+    for k, level in reversed(list(enumerate(levels))):
+        (rise, lower, taken), here = passed[k], pull[level.tokens] / level.totals
+        pull[level.tokens] = here * taken
+        by_row = np.bincount(level.rows, here * lower, level.tallies.shape[0])
+        by_cell = rise * (by_row @ level.tallies - np.bincount(level.cells, here, len(rise)))
+        gradient[k, -2:] = np.bincount(level.capped > 1, by_cell * level.rarity, 2) * _SLOPE_SCALE
+        # From each count's log-odds to its discount, to those at the knots, to their log-odds.
+        table, whole = discounts[k].table()[1:], np.arange(1, KNOTS[-1] + 1)
+        spread = table * (1 - table / whole)
+        by_count = np.bincount(level.capped, by_cell, len(whole) + 1)[1:] / spread
+        gradient[k, :-2] = by_count @ _BLEND * spread[np.subtract(KNOTS, 1)]
+    return float(np.log(probs).sum()), gradient

@@ -724,6 +724,7 @@ class Model:
         *,
         epsilon: Epsilon = None,
         weights: Iterable[float] | None = None,
+        discount: float | None = None,
         threads: int | None = None,
     ) -> Self:
         """A new model from the same counts. It is plain, even if this one is an ensemble.
@@ -731,7 +732,7 @@ class Model:
         >>> model.smoothed("mle").prob("lamp", "The keeper")
         0.0
         """
-        request = choose_smoothing(smoothing, epsilon, weights)
+        request = choose_smoothing(smoothing, epsilon, weights, discount)
         return self._with(resmoothed(self._contents, request, thread_count(threads)))
 
     def updated(

@@ -1,6 +1,6 @@
-"""What users call: `train`, `load`, `Model` and the rest of the names in `ngram`.
+"""The functions that users call to make models and to use several at once.
 
-Each call checks its arguments and hands the work to the stages. `model` joins the groups of methods
-in `counting`, `scoring`, `decoding`, `writing` and `sampling`, over the predictors in `base`.
-`results` has the shapes of JSON results, and `rehearsal` the calls that `ngram compile` makes.
+`training` has `train`, `from_counts` and `compare`, `combine` has `merge` and `mix`, and
+`classifying` has `classify`. `results` has the shapes of JSON results, and `rehearsal` the calls
+that `ngram compile` makes.
 """

@@ -42,8 +42,6 @@ from ngram.tokens.indexing import IndexedCorpus, WordLimits
 from ngram.tokens.kept import offsets_of, spans
 from ngram.tokens.tokenizer import Tokenizer
 
-# From a corpus, or a list of counts, to a model, stage by stage.
-
 # Order 3 writes markedly worse, and order 5 little better for a third more memory.
 _DEFAULT_ORDER = 4
 
@@ -56,6 +54,7 @@ def train(
     smoothing: str | None = None,
     epsilon: Epsilon = None,
     weights: Iterable[float] | None = None,
+    discount: float | None = None,
     tokenizer: str = "words",
     lowercase: bool = False,
     punctuation: bool = True,
@@ -83,6 +82,8 @@ def train(
         epsilon: What add-epsilon adds to each count, or "auto". Giving it selects add-epsilon.
         weights: For interpolated, which they select: the unigrams' first, or one more before it
             for the uniform distribution. By default they are learned.
+        discount: For kneser-ney and absolute: what to take from every count, up to 1, as 0.75 is
+            in textbooks. By default each order's discounts are estimated.
         tokenizer: "words", "whitespace", "chars", "nltk", "hf:FILE" for a tokenizer.json,
             "sp:FILE" for a SentencePiece model, or "ccnet:FILE" for one after CCNet's normalising.
         lowercase: Lower the case of all text, now and in every query.
@@ -109,7 +110,7 @@ def train(
     'red socks'
     """
     min_count = whole_number("min_count", min_count, 1)
-    request = choose_smoothing(smoothing, epsilon, weights)
+    request = choose_smoothing(smoothing, epsilon, weights, discount)
     if order is None:
         order = len(request.weights) if request.weights else _DEFAULT_ORDER
     order = whole_number("order", order, 1, MAX_ORDER)
@@ -136,6 +137,11 @@ def train(
         from ngram.ensemble.training import check_options, train_ensemble
 
         check_options(order, request)
+        if discount is not None:
+            raise NgramError(
+                "an ensemble tunes its own discounts; "
+                f"drop {option('discount')} or {option('ensemble')}"
+            )
         if least:
             raise NgramError(
                 "an ensemble cannot be pruned; "
@@ -274,9 +280,6 @@ def _origins(corpus: Corpus) -> dict[object, str]:
     return names
 
 
-# Perplexity by order and smoother. The lower orders' counts are the first levels of the top's.
-
-
 class Trial(NamedTuple):
     order: int
     smoothing: str
@@ -322,6 +325,7 @@ def compare(
     share = vocabulary.unseen_share
 
     def trial(k: int, name: str, request: SmoothingRequest) -> Trial:
+        # The counts of a lower order are the first levels of the same trie.
         tables, _ = smooth(counts.up_to(k), request, space)
         result = evaluate(
             Scored(stream, *score_stream(tables, stream, share)) for stream in encoded

@@ -40,6 +40,7 @@ _CONNECT_SECONDS = 10
     metavar="W,W",
     help="Of the orders, the unigrams' first. Selects interpolated.  [default: learned]",
 )
+@click.option("--discount", type=float, help="For kneser-ney or absolute.  [default: estimated]")
 @click.option(
     "--tokenizer",
     default="words",

@@ -60,7 +60,7 @@ def _katz(
             unseen -= probs[entry]
         # Where no count is low enough to discount, the unseen words get one more.
         spare, total = (taken, total) if taken else (1.0, total + 1)
-        # Words share the root's spare evenly: given all of it, <unk> would outscore real words.
+        # All words share what the unigrams give up. With all of it, <unk> would beat real words.
         evenly = spare / total if is_root else 0.0
         if is_root or unseen > _NOTHING:
             backoffs[row] = 1.0 if is_root else spare / total / unseen
@@ -119,9 +119,10 @@ def _frequencies(
 #
 #     P(w | h) = count(hw) / total(h) if hw is listed, and else a(h) P(w | shorter h) / total(h)
 #
-# Other smoothers learn from the rare n-grams, which such a list lacks. Here a(h) gives the unlisted
-# words what is missing of count(h), and at least Witten and Bell's share, in units of the order's
-# least count. But it gives no such word as much as a listed one, or that word would be listed too.
+# Other smoothers learn from the rare n-grams, which such a list lacks. Here a(h) is the count that
+# goes to the unlisted words. It is what the listed ones leave of count(h), and at least the order's
+# least count for each listed word, as in Witten-Bell. It is capped so that no unlisted word is as
+# likely as a listed one, since such a word would have been listed too.
 
 # The chance of </s> after every context, in a list that does not say where sentences end.
 _END = 0.01

@@ -1,4 +1,9 @@
-"""Absolute discounting, Witten-Bell and linear interpolation."""
+"""Smoothers that mix every order: absolute discounting, Witten-Bell and linear interpolation.
+
+    P(w | h) = own(hw) + b(h) P(w | h without its first word)
+
+Chen and Goodman (1998) describe each of them.
+"""
 
 from collections.abc import Iterable
 from functools import partial
@@ -15,20 +20,17 @@ from ngram.store.access import ABSENT
 from ngram.store.tables import Discounts
 from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, ROOT, Counts
 
-# Smoothers that mix every order: P(w | h) = own(hw) + b(h) P(w | h without its first word).
-#
-# Chen and Goodman (1998) describe each of them.
-
 _FIXED_DISCOUNT = 0.5
 
 
 def absolute(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
-    """Take one discount, n1 / (n1 + 2 n2), from every count of an order."""
+    """Take one discount from every count of an order: the given one, or n1 / (n1 + 2 n2)."""
     recursion, used = Recursion(counts, space), []
     for k in range(1, counts.trie.order + 1):
         _, once, twice = count_of_counts(counts.stored, counts.trie.level(k), 2, space).tolist()
         amount = once / (once + 2 * twice) if once and twice else _FIXED_DISCOUNT
-        used.append(Discounts(amount, amount, amount, bool(once and twice)))
+        amount, is_estimated = request.discount or amount, not request.discount and once * twice > 0
+        used.append(Discounts(amount, amount, amount, is_estimated))
         recursion.add_order(k, discounting(used[-1]))
     return Estimate(recursion.tables(), discounts=tuple(used))
 

@@ -1,4 +1,10 @@
-"""Kneser-Ney smoothing, with estimated or tuned discounts."""
+"""Interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998), as KenLM estimates it.
+
+    P(w | h) = (a(hw) - D(a(hw))) / a(h·) + b(h) P(w | h without its first word)
+
+a is the adjusted count, D its order's discount, and b(h) the share of a(h·) that was discounted.
+The discounts are estimated from the counts, unless they were given or tuned.
+"""
 
 from functools import partial
 
@@ -12,18 +18,14 @@ from ngram.smoothing.recursion import Estimate, Recursion, SmoothingRequest, cou
 from ngram.store.tables import KNOTS, Discounts
 from ngram.store.trie import Counts
 
-# Interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998), as KenLM estimates it.
-#
-#     P(w | h) = (a(hw) - D(a(hw))) / a(h·) + b(h) P(w | h without its first word)
-#
-# a is the adjusted count, D its order's discount, and b(h) the share of a(h·) that was discounted.
-
 FIXED_DISCOUNTS = Discounts(0.5, 1.0, 1.5, estimated=False)
 _CHUNKS_A_ROUND = 16
 
 
 def kneser_ney(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
     recursion, used, given = Recursion(counts, space), [], request.discounts
+    if amount := request.discount:
+        given = (Discounts(amount, amount, amount, estimated=False),) * counts.trie.order
     for k in range(1, counts.trie.order + 1):
         adjusted = adjusted_counts(counts, k, space)
         used.append(given[k - 1] if given else estimate_discounts(adjusted, space))

@@ -44,7 +44,10 @@ _OTHER_NAMES = {
 
 
 def choose_smoothing(
-    name: str | None, epsilon: Epsilon, weights: Iterable[float] | None = None
+    name: str | None,
+    epsilon: Epsilon,
+    weights: Iterable[float] | None = None,
+    discount: float | None = None,
 ) -> SmoothingRequest:
     """Check the options before any work is done."""
     if name is None and weights is not None:
@@ -58,13 +61,28 @@ def choose_smoothing(
         raise NgramError(
             f"{option('epsilon')} belongs to add-epsilon smoothing, not {name}; drop one of them"
         )
+    given = None if discount is None else _checked_discount(name, discount)
     if weights is not None:
         return SmoothingRequest(name, weights=_scaled(name, weights))
     if name == "mle":
         return SmoothingRequest(name, 0.0)
     if epsilon is None or epsilon == "auto":
-        return SmoothingRequest(name)
+        return SmoothingRequest(name, discount=given)
     return SmoothingRequest(name, real_number("epsilon", epsilon, 0, 1e12))
+
+
+def _checked_discount(name: str, discount: float) -> float:
+    if name not in ("kneser-ney", "absolute"):
+        raise NgramError(
+            f"{option('discount')} belongs to kneser-ney and absolute smoothing, not {name}; "
+            "drop one of them"
+        )
+    if not (amount := real_number("discount", discount, 0, 1)):
+        raise NgramError(
+            f"with a {option('discount')} of 0 nothing is left for unseen words; "
+            f"raise it, or use {option('smoothing', 'mle')}"
+        )
+    return amount
 
 
 def _scaled(name: str, weights: Iterable[float]) -> tuple[float, ...]:
@@ -83,7 +101,9 @@ def request_of(smoothing: Smoothing) -> SmoothingRequest:
     """What was asked for: the method, and the values that were given rather than estimated."""
     if smoothing.auto:
         return SmoothingRequest(smoothing.name)
-    return SmoothingRequest(smoothing.name, smoothing.epsilon, weights=smoothing.weights)
+    return SmoothingRequest(
+        smoothing.name, smoothing.epsilon, weights=smoothing.weights, discount=smoothing.discount
+    )
 
 
 def smooth(counts: Counts, request: SmoothingRequest, space: Workspace) -> tuple[Tables, Smoothing]:
@@ -92,7 +112,13 @@ def smooth(counts: Counts, request: SmoothingRequest, space: Workspace) -> tuple
     tables, epsilon, discounts, weights = _SMOOTHERS[request.name](counts, request, space)
     is_auto = (epsilon, weights) != (request.epsilon, request.weights)
     return tables, Smoothing(
-        request.name, epsilon, discounts, tuned=request.tuned, auto=is_auto, weights=weights
+        request.name,
+        epsilon,
+        discounts,
+        tuned=request.tuned,
+        auto=is_auto,
+        weights=weights,
+        discount=request.discount,
     )
 
 

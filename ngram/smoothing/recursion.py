@@ -1,4 +1,9 @@
-"""What all smoothers share: their request, their result, and the pass from order to order."""
+"""What all smoothers share: their request, their result, and the pass from order to order.
+
+Most smoothers build each order on the one below. Each gives `Recursion` a *rule*, which turns some
+rows' counts, and the probabilities of their entries' suffixes, into their own probabilities and
+back-off weights. Below the unigrams lies the uniform distribution over every word but <s>.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,8 +19,6 @@ from ngram.store.tables import Discounts, Tables
 from ngram.store.trie import ROOT, Counts, RowTask
 from ngram.tokens.vocabulary import BOS
 
-# What a smoother is asked for, and what it gives back.
-
 
 class SmoothingRequest(NamedTuple):
     """A method, and those of its values that are settled. The smoother estimates the rest."""
@@ -26,6 +29,8 @@ class SmoothingRequest(NamedTuple):
     tuned: bool = False
     """Whether the values were chosen on held-out text."""
     weights: tuple[float, ...] = ()
+    discount: float | None = None
+    """One discount for every count and order, in place of `discounts`."""
 
 
 class Estimate(NamedTuple):
@@ -36,12 +41,6 @@ class Estimate(NamedTuple):
     discounts: tuple[Discounts, ...] = ()
     weights: tuple[float, ...] = ()
 
-
-# The pass shared by every smoother that builds each order on the one below.
-#
-# A *rule* turns some rows' counts, and the probabilities of their
-# entries' suffixes, into their own probabilities and back-off weights. Below the unigrams lies the
-# uniform distribution over every word but <s>.
 
 Rule = Callable[..., None]
 """Given row starts and counts, replaces the suffixes' probabilities and sets the back-offs."""

@@ -1,4 +1,9 @@
-"""Choosing discounts and weights on held-out text."""
+"""Choosing a smoother's discounts, epsilon or weights so that held-out text is likeliest.
+
+In: counts, and held-out sentences. Out: a `SmoothingRequest` with those values filled in.
+Order: the rows that the text visits are summarised, copies of the training text are screened out,
+and the likelihood of the rest is maximised.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -254,10 +259,9 @@ _BLEND = np.column_stack(
 
 def check_tunable(request: SmoothingRequest) -> None:
     dev = option("dev")
-    if request.name == "add-epsilon" and request.epsilon is not None:
-        raise NgramError(
-            f"{dev} would choose {option('epsilon')}, which is given too; drop one of them"
-        )
+    if request.discount or (request.name == "add-epsilon" and request.epsilon is not None):
+        given = option("discount" if request.discount else "epsilon")
+        raise NgramError(f"{dev} would choose {given}, which is given too; drop one of them")
     if request.weights:
         raise NgramError(
             f"{dev} would choose {option('weights')}, which are given too; drop one of them"

@@ -57,8 +57,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "chain":
-        return import_module("ngram.chain")
+    if name in ("chain", "textbook"):
+        return import_module(f"ngram.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ngram' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_HOMES[name]), name)

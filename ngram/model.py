@@ -780,7 +780,7 @@ class Model:
         threads: int | None = None,
         memory: int | str | None = None,
     ) -> Self:
-        """The same n-grams and counts in about a ninth of the bytes, with rounded probabilities.
+        """The same n-grams and counts in far fewer bytes, with rounded probabilities.
 
         `bits` is what each probability takes: by default 8, or 6 or 7 for a large model's long
         n-grams. It works within `memory`, as `train` does.

@@ -1,4 +1,8 @@
-"""Choosing, among models of any vocabularies, the language, author or topic of a text."""
+"""Choosing, among models, the language, author or topic of a text.
+
+Models with different vocabularies can be compared only if each gives every word a probability.
+So `OpenVocabulary` has a model spell out the words that it lacks, and `classify` weighs the scores.
+"""
 
 import math
 import re
@@ -20,10 +24,6 @@ from ngram.scoring.documents import document_batches, sentences_of
 from ngram.scoring.spelling import Speller
 from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK
-
-# Giving every word a probability of its own, so that models of any vocabulary can be compared.
-#
-# A word that a model lacks is spelled out, as `scoring.spelling` does it.
 
 # The probability of each letter of a foreign alphabet, and the share below which a letter is rare.
 _FOREIGN, _RARE = 1 / 150, 1e-4
@@ -89,7 +89,7 @@ class OpenVocabulary:
 
 
 def _letter_logprobs(frequencies: Mapping[str, float]) -> Mapping[str, float]:
-    """What a text that is none of the model's would pay for each letter. Foreign ones are cheap."""
+    """A baseline for text in another language, which does not find unknown letters surprising."""
     total = sum(frequencies.values()) or 1
     shares = {letter: frequency / total for letter, frequency in frequencies.items() if frequency}
     letters = np.array([share for letter, share in shares.items() if letter != _WORD_END])
@@ -103,10 +103,8 @@ def _letter_logprobs(frequencies: Mapping[str, float]) -> Mapping[str, float]:
     return defaultdict(lambda: math.log(_FOREIGN), {c: math.log(s) for c, s in shares.items()})
 
 
-# Choosing, among models, the language, author or topic of a text.
-
 # These were chosen on the dev text of scripts/measure_classifying.py.
-# A word that is new to one model may well be one that the others know.
+# The share of an unknown word's probability that comes from the other models, which may know it.
 _BORROWED = 0.2
 # The share of a token's probability that ignores its context, so that no zero decides the matter.
 _FLOOR = 0.02
@@ -118,7 +116,7 @@ _ALONE = 0.3
 _SCALE = 1.8
 # A model fits if it beats letters in random order by this ratio, give or take so many nats.
 _RATIO, _SLACK = 0.95, 6.0
-# Emoji, numbers, addresses and tags are no language's words. One that no model knows is ignored.
+# Emoji, numbers, addresses and tags say nothing of a language, unless some model knows them.
 _NO_WORD = re.compile(r"^\W+$|[\d/@#=<>]")
 
 _opened: WeakKeyDictionary[Model, OpenVocabulary] = WeakKeyDictionary()
@@ -190,7 +188,7 @@ def _weigh_any_case(models: list[Model], texts: Sequence[Text | None], threads: 
 
 
 def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
-    """Three tables of texts by models: the evidence, the lead over random letters, the length."""
+    """For each text and model: the score, its lead over random letters, and the letters scored."""
     sentences, owners = sentences_of(texts, models[0].tokenizer, "auto")
     numbering = _Numbering(zip(MARKERS, count()))
     encoded = {

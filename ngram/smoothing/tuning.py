@@ -27,9 +27,8 @@ from ngram.tokens.vocabulary import BOS, EOS, UNK
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# The rows that held-out text visits, summarised so that trying a discount reads nothing else.
-
-# Entries of one count and nearly one rarity share a *cell*, and are discounted alike while tuning.
+# Each row that held-out text visits is summarised as a histogram, so that trying a discount is
+# quick. A *cell* of it has the entries of one count and of about one log(rank / followers).
 _LAST_KNOT, _BINS, _BINS_A_NAT = KNOTS[-1], 180, 4
 _CELLS = (_LAST_KNOT + 1) * _BINS
 
@@ -161,12 +160,12 @@ def _tally_rows(
 # Keeping out the dev text that would ruin a model: copies of the training text, and foreign text.
 #
 # Logs and names repeat by nature, so a sentence seen before proves nothing. But by Good and
-# Turing's estimate, fresh text of any kind meets 2 N2 n-grams of count 1 for every N1 that were
-# never seen, where Nr n-grams have count r. Copied text meets the first kind only.
+# Turing's estimate, the n-grams of fresh text that were seen once in training, and those that were
+# never seen, come in the ratio 2 N2 : N1, where Nr n-grams have count r. A copy has no unseen ones.
 
 # Fresh dev text may be this much more familiar than the estimate.
 _SLACK = 1.5
-# Nats of evidence that it is more familiar still, before any is left out.
+# Text is left out only if the log-likelihood ratio for copying is at least this, for each order.
 _EVIDENCE = 5.0
 # With a smaller share left, the rest is likely to be scraps of the same copy.
 _LEAST_LEFT = 0.25
@@ -210,7 +209,7 @@ def _without_leaks(trie: Trie, counts: Sliceable, dev: IdStream, met: Int64s) ->
     # One repeated word shows in `order` n-grams, which are one piece of evidence.
     if _evidence(int(once.sum()), int(never.sum()), odds * _SLACK) < _EVIDENCE * trie.order:
         return dev
-    # Low odds are raised halfway to even: a copy cut at other places has new n-grams at each cut.
+    # A copy that is cut into other sentences has a few new n-grams, so low odds are raised first.
     suspects = np.flatnonzero(once > max(odds, math.sqrt(odds)) * never)
     suspects = suspects[np.argsort(-once[suspects] / (never[suspects] + 1), kind="stable")]
     excess = once - odds * never
@@ -247,7 +246,7 @@ def _evidence(once: int, never: int, odds: float) -> float:
 
 # More held-out tokens than this add time and no accuracy.
 MAX_TOKENS = 250_000
-# How firmly each value is held to its estimate, so that a few sentences cannot lead it far.
+# The precision of a Gaussian prior at each estimate, so that a few sentences cannot move it far.
 _PRIOR = 2.0
 # Slopes multiply rarities of several nats, so they are searched for in smaller units.
 _SLOPE_SCALE = 0.2
@@ -368,14 +367,14 @@ def _likelihood(
         taken = np.asarray(level.tallies @ amounts)[level.rows]
         probs[level.tokens] = (level.counts - amounts[level.cells] + taken * lower) / level.totals
         passed.append((amounts * (1 - shares), lower, taken))
-    gradient, pull = np.empty((len(levels), len(KNOTS) + 2)), 1 / probs
+    gradient, by_prob = np.empty((len(levels), len(KNOTS) + 2)), 1 / probs
     for k, level in reversed(list(enumerate(levels))):
-        (rise, lower, taken), here = passed[k], pull[level.tokens] / level.totals
-        pull[level.tokens] = here * taken
+        (rise, lower, taken), here = passed[k], by_prob[level.tokens] / level.totals
+        by_prob[level.tokens] = here * taken
         by_row = np.bincount(level.rows, here * lower, level.tallies.shape[0])
         by_cell = rise * (by_row @ level.tallies - np.bincount(level.cells, here, len(rise)))
         gradient[k, -2:] = np.bincount(level.capped > 1, by_cell * level.rarity, 2) * _SLOPE_SCALE
-        # From each count's log-odds to its discount, to those at the knots, to their log-odds.
+        # The chain rule, from the log-odds at each count to those at the knots.
         table, whole = discounts[k].table()[1:], np.arange(1, KNOTS[-1] + 1)
         spread = table * (1 - table / whole)
         by_count = np.bincount(level.capped, by_cell, len(whole) + 1)[1:] / spread

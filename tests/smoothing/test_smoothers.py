@@ -151,3 +151,41 @@ def test_smoothing_again_equals_training_so(story, harbour):
 def test_a_tiny_epsilon_does_not_underflow(pets):
     model = ngram.train(pets, 2, epsilon=1e-200)
     assert model.score("i i", eos=False) == approx(math.log(1e-200 / 3))
+
+
+@pytest.mark.parametrize("name", ["kneser-ney", "absolute"])
+def test_a_given_discount_is_taken_from_every_count(pets, name):
+    # Under Kneser-Ney 7 words have 9 distinct predecessors. There are 12 tokens, and V is 8.
+    count, total = (1, 9) if name == "kneser-ney" else (2, 12)
+    like = (count - 0.75) / total + 0.75 * 7 / total / 8
+    model = ngram.train(pets, 2, smoothing=name, discount=0.75)
+    assert model.prob("like", "i") == approx((2 - 0.75) / 3 + 0.75 * 2 / 3 * like)
+    assert str(model.smoothing) == f"{name}, discount 0.75"
+
+
+def test_a_given_discount_outlasts_saving_and_updating(pets, tmp_path):
+    ngram.train(pets[:2], 3).smoothed(discount=0.75).save(tmp_path / "m")
+    updated, whole = (
+        ngram.load(tmp_path / "m").updated(pets[2:]),
+        ngram.train(pets, 3, discount=0.75),
+    )
+    assert updated.smoothing == whole.smoothing
+    assert updated.score("i love cats") == whole.score("i love cats")
+    with pytest.raises(ngram.NgramError, match=r"discount 0\.75; kneser-ney"):
+        ngram.merge([whole, ngram.train(pets, 3)])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"discount": 0}, "nothing is left"),
+        ({"discount": 1.5}, "from 0 to 1"),
+        ({"discount": 0.5, "epsilon": 1}, "not add-epsilon"),
+        ({"discount": 0.5, "weights": [1, 1]}, "not interpolated"),
+        ({"discount": 0.5, "dev": ["i like"]}, "would choose discount"),
+        ({"discount": 0.5, "ensemble": True}, "tunes its own"),
+    ],
+)
+def test_a_discount_that_cannot_be_used_is_refused(pets, options, message):
+    with pytest.raises(ngram.NgramError, match=message):
+        ngram.train(pets, **options)

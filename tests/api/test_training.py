@@ -60,7 +60,7 @@ def test_ctrl_c_waits_for_no_task(texts):
     script = """
 import signal, threading, time, ngram
 from ngram.cli.main import main
-from ngram.runtime.parallel import parallel_do
+from ngram.runtime.workspace import parallel_do
 
 def endless(task):
     if task:

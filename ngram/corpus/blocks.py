@@ -1,4 +1,8 @@
-"""Whatever a user passes as a corpus, as blocks of sentences."""
+"""Whatever a user passes as a corpus, as blocks of sentences.
+
+In: a `Corpus`, an NLTK reader, or any iterable of sentences. Out: blocks of a few megabytes.
+What is probably a mistake, such as a whole table or a list of file names, is refused.
+"""
 
 import os
 import re
@@ -67,7 +71,7 @@ def checked_counts(counts: Any) -> list[int]:
 
 
 def blocks(corpus: Iterable[Text], auto: str | None = None) -> Iterator[Block]:
-    """Check a corpus that is to be scored, and cut it up. Sentences given one by one all stay.
+    """Check a corpus that is to be scored, and cut it up. No sentence of a list is dropped.
 
     A missing one, such as None or NaN, becomes `MISSING`.
     """
@@ -98,7 +102,7 @@ def _is_path(text: Text) -> bool:
     if not isinstance(text, str):
         return isinstance(text, os.PathLike)
     if text.endswith((".", "?", "!", '"', "'")) and " " in text:
-        return False  # asking the system takes longer than scoring a sentence does
+        return False  # looking on the disk takes longer than scoring a sentence
     # A bare word is a sentence, even if some folder has that name.
     is_folder = not {"/", os.sep}.isdisjoint(text[1:]) and os.path.isdir(text)  # noqa: PTH112
     return bool(_FILE_NAME.fullmatch(text) or os.path.isfile(text) or is_folder)  # noqa: PTH113

@@ -1,4 +1,9 @@
-"""The words that people said, without their times and names: in chats, mail and subtitles."""
+"""The words that people said, without their times and names: in chats, mail and subtitles.
+
+In: the lines of a file. Out: a record for each message, or the sentences of subtitles.
+Order: `is_whatsapp`, `is_irc`, `MAIL` and `are_subtitles` detect a format from the file's start.
+`READERS` has the readers of messages, and `speech` reads subtitles.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -11,8 +16,6 @@ from ngram.corpus.markup import html_prose, unescaped, unwrapped
 from ngram.corpus.records import Fields, Picker, Record
 from ngram.corpus.sentences import SPLITTERS, in_batches, is_finished, lines_of, passages
 from ngram.errors import option
-
-# The messages of a WhatsApp export, an IRC log, a mailbox, or lines that match a pattern.
 
 # WhatsApp writes dates and times as the phone's locale does. These may stand between the numbers:
 # a comma, "à", "klo", "p. m.", "오후" and marks of direction. A line that was copied has no year.
@@ -83,7 +86,7 @@ _NOT_WRITTEN = re.compile(
     r"|^(?:[-_]{5}.*\n\s*)?(?:From|Von|De|Da|Fra|Van|Od) ?: .*\n(?:\w+ ?: .*\n){2}(?s:.*)"
     r"|^-- \n(?:.*\n){0,9}.*\Z"  # a signature
 )
-# How many lines are read to recognise a chat, and how many of them may be its title.
+# How many lines are read to detect a format, and how many of them may be a chat's title.
 _JUDGED, _TITLE = 200, 5
 
 
@@ -113,7 +116,7 @@ def is_whatsapp(head: str) -> bool:
 
 
 def _whatsapp_messages(lines: Iterator[str], picker: Picker) -> Iterator[Record]:
-    """A message runs on until the next stamp. One that was pasted in stays its own sender's."""
+    """A message ends at the next time stamp. A pasted message keeps its original sender."""
     message: list[str] = []
     sender = None  # what stands above the first stamp is a title
     for line in chain(lines, ["[1/1 0:00] "]):  # one more stamp ends the last message
@@ -159,7 +162,7 @@ def _matching_lines(chunks: Iterator[bytes], picker: Picker) -> Iterator[list[Re
 
 
 def _mail_messages(lines: Iterator[str], picker: Picker) -> Iterator[Record]:
-    """`mailbox` opens only a plain file by its name, so the messages of an mbox are parted here."""
+    """`mailbox` opens only a plain file by its name, so the messages of an mbox are split here."""
     for is_between, message in groupby(lines, lambda line: bool(_FROM_LINE.match(line))):
         if not is_between:
             raw = re.sub(r"\n>(?=>*From )", "\n", "\n".join(message))
@@ -208,14 +211,14 @@ _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*--?>[ \t]*{_TIME}|{_SBV_TIME},{_SBV_T
 _WEBVTT = re.compile(r"WEBVTT(?:[ \t\n]|\Z)")
 _SUBSTATION = re.compile(r"\[Script Info\]", re.IGNORECASE)
 
-# The tags that the formats define, with the reading that <rt> sets above characters, where </rt> is
-# optional, and the shapes that {\p1} draws. Any other "<" or "{" was said.
+# The tags that the formats define, ruby readings in <rt>, whose </rt> is optional, and drawings
+# after {\p1}. Any other "<" or "{" is part of the speech.
 _MARKUP = re.compile(
     r"(?is)<r[tp](?:\.[^<>]*)?>.*?(?:</r[tp]>|(?=</ruby>)|\Z)|<\d+:[\d:.]+>"
     r"|</?(?:[bcisuv]|ruby|lang|font|span)(?:\.[^\s<>]*)?>|<(?:lang |(?:font|span) [\w-]+=)[^<>]*>"
     r"|\{[^{}]*\\p[1-9][^{}]*\}[^{]*|\{(?:[^{}]*\\|\w:)[^{}]*\}"
 )
-# What is there for those who cannot hear: sounds, and who is speaking. Round brackets within a
+# Captions for the deaf: sounds, and who is speaking. Round brackets within a
 # sentence may be an aside, and capitals are a name only before a sentence in ordinary case.
 _SOUND = regex.compile(
     r"(?m)\[[^\[\]]*\]|（[^（）]*）|\([\p{Lu} ]+\)|(?<=^[-–— ]*|[.!?:] +)\([^()]*\)"
@@ -227,18 +230,16 @@ _LABEL = (
 _NAMED = regex.compile(rf"(?m)^(?:[-–—] *)?{_LABEL}(?=\s\P{{Ll}}.*\p{{Ll}})")
 _SPEAKER = regex.compile(rf">>+\s*(?:{_LABEL})?|[-–—](?![-\d])|:(?!\S)")
 _NAME = re.compile(r"[^\W\d][^:\n!?]{0,50}: ")
-# A note of music or a WebVTT voice tag begins another's turn, as a dash does.
+# A musical note or a WebVTT voice tag marks a new speaker, as a dash does.
 _TURN = re.compile(r"[♪♫]|<v[ .][^<>]*>")
 _ELLIPSIS = ("...", "…")
-# How many lines are read to recognise subtitles, and to see whether they are punctuated.
-_SAMPLE = 200
 
 
 def are_subtitles(head: str) -> bool:
     """SubRip has no heading. It is known by a timing near the top, or many below a title."""
     if _WEBVTT.match(head) or _SUBSTATION.match(head):
         return True
-    lines = list(filter(str.strip, head.split("\n", _SAMPLE)[:_SAMPLE]))
+    lines = list(filter(str.strip, head.split("\n", _JUDGED)[:_JUDGED]))
     timings = [number for number, line in enumerate(lines) if _TIMING.match(line)]
     return bool(timings) and (timings[0] < 2 or (timings[0] < 7 and 5 * len(timings) > len(lines)))
 
@@ -251,7 +252,7 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
         # WebVTT has notes between its cues. In SubRip a stray blank line ends nothing.
         cues = _timed_cues(lines if _WEBVTT.match(head) else filter(str.strip, lines))
     spoken = _spoken_lines(_without_names(cues))
-    sample = list(islice(spoken, _SAMPLE))
+    sample = list(islice(spoken, _JUDGED))
     # Automatic captions have no full stops. Joined, they would be one endless sentence.
     is_punctuated = 10 * sum(is_finished(text) for text, _, _ in sample) > len(sample)
     said: list[str] = []
@@ -269,7 +270,7 @@ def speech(lines: Iterator[str], head: str) -> Iterator[str]:
 
 def _without_names(cues: Iterator[str]) -> Iterator[str]:
     """A meeting's transcript begins nearly every cue with the speaker's name, in any case."""
-    sample = list(islice(cues, _SAMPLE))
+    sample = list(islice(cues, _JUDGED))
     names = [name[0] for name in map(_NAME.match, sample) if name]
     are_names = len(set(names)) < len(names) or all(map(str.istitle, names))
     if len(sample) < 2 or 4 * len(names) < 3 * len(sample) or not are_names:

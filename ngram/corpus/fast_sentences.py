@@ -1,8 +1,8 @@
 """The prose and paragraphs splits for a large passage, from bytes to bytes.
 
-Kernels join the lines and settle the plain cases, such as "home. The". The rules in `sentences`
-decide the rest, and the result is always what those rules alone would give. This halves the time
-of training on raw prose.
+Kernels join the lines and split the plain cases, such as "home. The". The rules in `sentences`
+decide the rest, and the result is always what those rules alone would give. Without this file,
+training on raw prose takes about half as long again.
 """
 
 import re
@@ -14,7 +14,7 @@ from ngram.runtime.arrays import Bytes, Flags, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
 
 _NEWLINE, _SPACE, _HYPHEN, _STOP = b"\n -."
-# What a byte can be, as bits. One that is _ODD is for the rules to judge.
+# What a byte can be, as bits. Next to an _ODD one, the regular expression decides.
 _CLOSER, _OPENER, _LOWER, _DIGIT, _PAUSE, _ODD = (1 << bit for bit in range(6))
 _CLASSES = rb"[\"')\]}_*]", rb"[\"'(\[_*]", rb"[a-z]", rb"\d", rb"[.,;:!?]", rb"[^!-~]|[.!?]"
 _KINDS = np.array(
@@ -42,9 +42,9 @@ def sentence_lines(passage: bytes, unwrap: bool, usage: Usage | None) -> bytes:
     lines, match_break = text.data, sentence_break().match
     characters, pieces, done = str(lines, "utf-8") if found else "", [], 0
     for byte, at in zip(*doubts[:found].T.tolist(), strict=True):
-        # Left to itself, regex gives up the GIL at each call, and then waits long to get it back.
+        # By default regex releases the GIL at each call, and then waits long to get it back.
         match = match_break(characters, at, concurrent=False) if byte >= done else None
-        if match and not (usage and usage.goes_on(characters, at)):
+        if match and not (usage and usage.continues_past(characters, at)):
             end = byte + 1 + len(match[0][1:].encode())
             pieces.append(lines[done:end])
             done = end
@@ -53,7 +53,7 @@ def sentence_lines(passage: bytes, unwrap: bool, usage: Usage | None) -> bytes:
 
 @lean_kernel
 def _tidy(passage: Bytes, unwrap: bool, text: Bytes) -> int:
-    """Trim every line and, with `unwrap`, join those that no blank line parts."""
+    """Trim every line and, with `unwrap`, join the lines of each paragraph."""
     text[0], size, start, is_broken = _NEWLINE, 1, 0, False
     while start < len(passage):
         stop = start
@@ -107,7 +107,7 @@ def _is_dash_after_word(text: Bytes, last: int) -> bool:
 def _cut(
     text: Bytes, ends: Flags, kinds: Bytes, doubtful: Int64s, is_english: bool, doubts: Int64s
 ) -> int:
-    """End the plain sentences in place. Count the other marks, listing byte and character."""
+    """Split the plain cases in place. List the other marks' byte and character offsets."""
     found = trailing = 0
     for mark in range(1, len(text)):
         trailing += text[mark] >> 6 == 2

@@ -1,4 +1,8 @@
-"""Refusing to train on a frame that most lines share: a time stamp, named values or a count."""
+"""Refusing to train on logs and lists of counts.
+
+In: the start of a file. Out: nothing, or an error that suggests a `pattern` for the text.
+A *frame* is what most lines have around their text: a time stamp, named values or a count.
+"""
 
 import re
 from collections import Counter
@@ -7,7 +11,7 @@ from statistics import fmean
 
 from ngram.errors import NgramError, option
 
-# How many lines are judged, and the fewest that can show a frame.
+# How many lines are sampled, and the fewest in which a frame is looked for.
 _JUDGED, _FEWEST = 100, 3
 _DAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _TIME = (
@@ -41,7 +45,7 @@ _PAIR = re.compile(
 )
 _COUNTS = {
     r"^(?P<text>.*[^\s,;:|])[\s,;:|]+(?P<count>\d+(?:[.,]\d+)?)$": "end with a number",
-    # A program pads its counts, or counts single words. A recipe's amounts are neither.
+    # Only padded counts, or those of single words. A recipe's lines also begin with numbers.
     r"^(?=\s|\d+(?:\t| \S+$))\s*(?P<count>\d+)\s+(?P<text>.*)": "begin with a count",
 }
 # A few such as "Apollo 11", or any number of films and their years, are a list of names.
@@ -53,12 +57,12 @@ _Frame = tuple[str, str, str] | None
 
 def refuse_frame(name: str, head: str) -> None:
     lines = [line for line in _COLOUR.sub("", head).split("\n") if line.strip(" \t{}[],")]
-    # The step is odd, as stamps and text may take turns.
+    # The step is odd, since lines of stamps and lines of text may alternate.
     lines = [line.rstrip()[:500] for line in lines[:: (len(lines) // _JUDGED + 1) | 1]]
     # Most text has too few digits and signs to be worth a closer look.
     if len(lines) < _FEWEST or 5 * sum(map(bool, map(_SIGN.search, lines))) <= len(lines):
         return
-    lines[0] = f" {lines[0]}"  # the head came without its padding
+    lines[0] = f" {lines[0]}"  # its leading spaces were stripped, and `uniq -c` has some
     bare = list(map(str.lstrip, lines))
     if frame := _named_values(bare) or _stamps(bare) or _counts(lines):
         what, example, pattern = frame[0], frame[1], re.compile(frame[2])
@@ -98,7 +102,7 @@ def _are_headings(stamps: list[re.Match[str]]) -> bool:
     """Whether they have a time of day, and else only a speaker or a "From Ann to All:"."""
     labels = [stamp["lead"] + stamp.string[stamp.end() :] for stamp in stamps]
     fits = fmean(bool(_SPEAKER.fullmatch(label)) for label in labels) > 0.9
-    # A speaker comes again, unlike the items of a timetable.
+    # Speakers recur, and the items of a timetable do not.
     recurs = len(set(labels)) < len(labels)
     return fits and recurs and all(":" in stamp["stamp"] for stamp in stamps)
 

@@ -19,11 +19,11 @@ from ngram.corpus.sources import TextFile
 from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE
 
-Listed = Iterator[tuple[str, int]]
+_Listed = Iterator[tuple[str, int]]
 
 # How many lines a file's format is judged by.
 _JUDGED = 200
-# Of those that fit equally well, the first is taken. A bare comma may be within a number.
+# The first of those that fit best is taken. The comma is last, as it may be within a number.
 _SEPARATORS = "\t", ";", "|", ", ", ": ", " ", ","
 # In a phrase of tokens, a quote stands alone. In a cell of CSV, it touches what it encloses.
 _is_quoted = re.compile(r'"(?! )(?:[^"]|"")+"').fullmatch
@@ -51,7 +51,7 @@ _KEYBOARD_COUNTS = {str(f): max(round(1e13 * 1.15 ** (f - 255)), f) for f in ran
 
 def read_counts(
     source: Any, column: str | None, count_column: str | None, encoding: str | None
-) -> Listed:
+) -> _Listed:
     if hasattr(source, "items") and not hasattr(source, "columns"):  # also a pandas Series
         phrases = [_phrase(phrase) for phrase, _ in source.items()]
         yield from zip(phrases, checked_counts(n for _, n in source.items()), strict=True)
@@ -94,12 +94,12 @@ def _json_mapping(file: TextFile) -> object:
         raise NgramError(f"{file.name} is not JSON ({error}); mend it") from None
 
 
-def _bad_line(file: TextFile, number: int, line: str, due: str) -> NgramError:
-    return NgramError(f"{file.name}: line {number:,}, {line!r:.60}, is not {due}; mend it")
+def _bad_line(file: TextFile, number: int, line: str, expected: str) -> NgramError:
+    return NgramError(f"{file.name}: line {number:,}, {line!r:.60}, is not {expected}; mend it")
 
 
 def _line_pattern(file: TextFile, head: list[str]) -> re.Pattern[str] | None:
-    """The way of writing a phrase and a number that fits most lines, if it leaves no doubt."""
+    """The pattern of a phrase and a count that fits most lines, or None if that is in doubt."""
     lines, fitting = [line for line in head if line.strip(" \t,;|")], {}
     for separator, is_count_last in product(_SEPARATORS, (True, False)):
         mark = re.escape(separator[0])
@@ -119,8 +119,8 @@ def _line_pattern(file: TextFile, head: list[str]) -> re.Pattern[str] | None:
     return best if is_usual and not has_more else None
 
 
-def _lines(file: TextFile, pattern: re.Pattern[str], head: list[str]) -> Listed:
-    """Only titles, which come before any header or count, may be anything else."""
+def _lines(file: TextFile, pattern: re.Pattern[str], head: list[str]) -> _Listed:
+    """Every line must fit the pattern, except for a header and the titles above it."""
     # Above single words, a comment or "Top words 2024" is a title, though it ends with a number.
     titles, has_begun, total = len(list(takewhile(_TITLE.fullmatch, head))), False, 0
     phrases = [match["phrase"] for match in map(pattern.fullmatch, head[titles:]) if match]
@@ -142,7 +142,7 @@ def _lines(file: TextFile, pattern: re.Pattern[str], head: list[str]) -> Listed:
             notify(f"Left out line {number:,} of {file.name}, {line!r:.60}, as a title.")
 
 
-def _table(file: TextFile, head: str, column: str | None, count_column: str | None) -> Listed:
+def _table(file: TextFile, head: str, column: str | None, count_column: str | None) -> _Listed:
     names = _PHRASE_NAME.search(head), _COUNT_NAME.search(head)
     column, count_column = (
         given or (name and name[0])
@@ -154,13 +154,14 @@ def _table(file: TextFile, head: str, column: str | None, count_column: str | No
             f"give both {option('column')} and {option('count_column')}, by name or number"
         )
     options = replace(file.options, column=str(column), count_column=str(count_column))
-    for texts, counts in replace(file, options=options).counted_texts(is_guessing=False):
+    for texts, counts in replace(file, options=options).counted_texts(cleans=False):
         yield from zip(texts, counts, strict=True)
 
 
-def _books_ngrams(file: TextFile, tagged: Counter[str], plain: set[str]) -> Listed:
-    """An n-gram is listed plain, and again with parts of speech. The first kind is yielded and
-    noted in `plain`. Those with a tag on every word are summed in `tagged`, for where it is absent.
+def _books_ngrams(file: TextFile, tagged: Counter[str], plain: set[str]) -> _Listed:
+    """Yield the untagged n-grams, and add them to `plain`.
+
+    Those with a part of speech on every word are summed in `tagged`, in case no file has them bare.
     """
     totals = Counter[str]()
     for number, line in enumerate(file.lines(), 1):
@@ -180,7 +181,7 @@ def _books_ngrams(file: TextFile, tagged: Counter[str], plain: set[str]) -> List
             tagged[text] += count
 
 
-def _keyboard_words(file: TextFile) -> Listed:
+def _keyboard_words(file: TextFile) -> _Listed:
     """The words that may be suggested, and the bigrams of those. Shortcuts have no frequency."""
     words, bigrams, word = dict[str, int](), [], ""
     for number, line in enumerate(file.lines(), 1):

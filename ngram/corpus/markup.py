@@ -1,4 +1,9 @@
-"""The prose within markup: HTML, Markdown, the marks of some sources, and Gutenberg's licence."""
+"""Removing markup, to leave the prose.
+
+`html_prose` and `markdown_prose` take a whole page, and `cell_prose` a table's cell.
+`without_marks` removes the marks of lyrics and some other sources, and `without_licences` removes
+Project Gutenberg's header and licence from a stream of text.
+"""
 
 import html.entities
 import re
@@ -12,7 +17,7 @@ import regex
 
 from ngram.io import files
 
-OnLeftOut = Callable[[str], object]
+_OnLeftOut = Callable[[str], object]
 _compiled = cache(regex.compile)  # on first use, since most commands need none of the patterns
 
 _BLOCKS = (
@@ -75,7 +80,7 @@ MARKS = {
 }
 
 LICENCE = "Project Gutenberg's header and licence"
-# Bytes. The longest licence has about 20,000.
+# How many bytes around a marker line are searched. The longest licence has about 20,000.
 REACH = 1 << 15
 LICENCE_SIGNS = [b"PROJECT GUTENBERG", b"SMALL PRINT"]
 # A long title carries a marker over to the next lines.
@@ -99,7 +104,7 @@ _CREDITS = (
     r".{0,300}(?:(?:(?<=.{40}[^.\n])\n[ \t]*\S|\n[ \t]*[a-z(]).{0,99}){0,8}(?=\n|\Z)){0,4}"
 )
 _STEP = rf"(?:(?!\n[ \t]*(?:{_START}|{_END}|%s))[\s\S]){{0,{REACH - 4_000}}}"
-# Text goes only if it lies between two lines that are certainly Project Gutenberg's.
+# Text is removed only if it lies between two lines that are certainly Project Gutenberg's.
 _BOILERPLATE = (
     rf"\n[ \t]*+(?:(?:{_FIRST_OF_HEADER}{_STEP % _FIRST_OF_HEADER}?\n[ \t]*)?{_START}{_CREDITS}"
     rf"|(?:{_FIRST_OF_HEADER}{_STEP % _END}?\n[ \t]*)?(?:{_SMALL_PRINT_END}){_CREDITS}"
@@ -149,11 +154,11 @@ def markdown_prose(text: str) -> str:
 
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     text = _EXTENSIONS.sub("", _FRONT_MATTER.sub("", text))
-    return html_prose(_with_strays_escaped(parser.render(text)))
+    return html_prose(_with_non_tags_escaped(parser.render(text)))
 
 
-def _with_strays_escaped(text: str) -> str:
-    """Outside a page, the "<" of List<T> or of "a<b" was typed. A tag is closed or has values."""
+def _with_non_tags_escaped(text: str) -> str:
+    """Escape the "<" of List<T> or "a<b". A real tag is closed later, or has attributes."""
     names = _NEVER_CLOSED.union(re.findall(r"</([\w-]+)", text.lower()))
 
     def escaped(tag: re.Match[str]) -> str:
@@ -181,12 +186,12 @@ def unescaped(text: str) -> str:
     )
 
 
-def cell_prose(text: str, on_left_out: OnLeftOut) -> str:
+def cell_prose(text: str, on_left_out: _OnLeftOut) -> str:
     """The text of a table's cell without its markup. Tags in backticks are somebody's example."""
     if "<" in text and _HTML.search(re.sub(r"`+[^`]*`+", "", text)):
         on_left_out("the HTML tags")
         has_breaks = re.search(r"(?i)<(?:p|br|div)\b", text)
-        text = html_prose(_with_strays_escaped(text), keeps_lines=not has_breaks)
+        text = html_prose(_with_non_tags_escaped(text), keeps_lines=not has_breaks)
     elif "&" in text:
         text = unescaped(text)
     if "[" in text or "《" in text or "［" in text:
@@ -199,7 +204,7 @@ def marks_in(head: str) -> list[str]:
     return [kind for kind, marks in MARKS.items() if _compiled(marks.signature).search(head)]
 
 
-def without_marks(text: str, kinds: list[str], on_left_out: OnLeftOut) -> str:
+def without_marks(text: str, kinds: list[str], on_left_out: _OnLeftOut) -> str:
     for kind in kinds:
         on_left_out(kind)
         text = _compiled(MARKS[kind].pattern).sub(MARKS[kind].replacement, text)
@@ -215,7 +220,7 @@ def _boilerplate_in(text: bytes, has_book: bool) -> Iterator[re.Match[bytes]]:
     return re.compile(_BOILERPLATE).finditer(text, max(start, 0), stop)
 
 
-def without_licences(chunks: Iterable[bytes], on_left_out: OnLeftOut) -> Iterator[bytes]:
+def without_licences(chunks: Iterable[bytes], on_left_out: _OnLeftOut) -> Iterator[bytes]:
     """Pass on chunks of UTF-8, with a blank line in place of each header and licence."""
     held, has_book = b"\n", False  # the byte before the text is kept, as a match begins a line
     for chunk in chain(chunks, [b""]):

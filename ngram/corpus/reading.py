@@ -1,4 +1,9 @@
-"""Files, folders and standard input as a source of sentences."""
+"""`ngram.read`: files, folders and standard input as a corpus.
+
+In: paths and options. Out: a `Corpus`, which gives blocks of sentences as often as needed.
+Order: `read` makes a source for each file. A `CorpusPart` chooses how to split its source, from
+the start of the text, and cuts it into passages that threads split into sentences.
+"""
 
 import logging
 import os
@@ -27,7 +32,7 @@ from ngram.corpus.sentences import (
     split_text,
 )
 from ngram.corpus.sources import (
-    PREFIX,
+    NLTK_PREFIX,
     LeftOut,
     NltkFile,
     TextFile,
@@ -55,11 +60,11 @@ LazyBlock = Callable[[], Block]
 
 # The layout is judged within this many bytes of text, however the file is compressed or encoded.
 _OPENING = 1 << 23
-# Bytes below which splitting is over before a kernel would have loaded.
+# A passage with fewer bytes is split in less time than the kernels take to load.
 _WORTH_A_KERNEL = 1 << 16
-# What Windows and macOS hide, though no dot says so.
+# Hidden files of Windows and macOS whose names do not begin with a dot.
 _HIDDEN = ("Thumbs.db", "desktop.ini", "__MACOSX")
-# A column that counts its row. One such as "word count" or "like_count" counts something else.
+# Names of a column that says how often its row came. "word count" and "like_count" do not.
 _COUNT_NAME = re.compile(
     r"(?i)\W*(?:(?:total|search|query)[ _]?)?"
     r"(?:counts?|cnt|freq|frequency|hits|searches|occurrences|impressions)\W*"
@@ -72,8 +77,9 @@ class CorpusPart:
 
     source: TextSource
     split: str
-    """An "auto" is settled once reading begins."""
-    is_guessing: bool
+    """"auto" is replaced by the chosen split once reading begins."""
+    cleans: bool
+    """Whether to remove what looks like markup or a licence, and to refuse a log."""
 
     @property
     def size(self) -> int:
@@ -91,28 +97,28 @@ class CorpusPart:
             self.split = "tokens"
             yield from (list[Text](block).copy for block in in_batches(source.sentences()))
             return
-        chunks = source.chunks(self.is_guessing)
+        chunks = source.chunks(self.cleans)
         if self.split not in ("lines", "stanzas"):
             if isinstance(source, TextFile) and source.span:  # it splits as the whole file would
-                usage, _ = self._judge(replace(source, span=None).chunks(self.is_guessing))
+                usage, _ = self._choose_split(replace(source, span=None).chunks(self.cleans))
             else:
-                usage, chunks = self._judge(chunks)
+                usage, chunks = self._choose_split(chunks)
         for passage in passages(chunks, self.split):
             yield partial(_split_passage, passage, self.split, usage)
 
     def _counted_blocks(self, source: TextFile) -> Iterator[LazyBlock]:
-        batches, usage = source.counted_texts(self.is_guessing), None
+        batches, usage = source.counted_texts(self.cleans), None
         if self.split not in ("lines", "stanzas"):
             batches, first = tee(batches)
             if source.span:
-                first = replace(source, span=None).counted_texts(self.is_guessing)
-            usage = self._judge(paragraphs(texts) for texts, _ in first)[0]
-            del first  # or every batch would be held for it
+                first = replace(source, span=None).counted_texts(self.cleans)
+            usage = self._choose_split(paragraphs(texts) for texts, _ in first)[0]
+            del first  # otherwise `tee` would keep every batch in memory
         for texts, counts in batches:
             yield partial(_split_counted, texts, counts, self.split, usage)
 
-    def _judge(self, chunks: Iterator[bytes]) -> tuple[Usage | None, Iterator[bytes]]:
-        """Settle the split and learn the usage from the opening of a text, which is put back."""
+    def _choose_split(self, chunks: Iterator[bytes]) -> tuple[Usage | None, Iterator[bytes]]:
+        """Choose the split and learn abbreviations from the first chunks. Return all chunks."""
         start, chunks = opening(chunks, ENGLISH_SAMPLE)
         if self.split != "auto" and is_english(start[:ENGLISH_SAMPLE].decode(errors="ignore")):
             return None, chunks
@@ -205,7 +211,7 @@ class Corpus:
                 return
 
     def note_left_out(self, found: Iterable[tuple[str, LeftOut]]) -> None:
-        """Record what other processes left out of each file, and tell the user what was counted."""
+        """Add what other processes left out, and report the numbers of records and files."""
         sources = {source.name: source for source in self._sources}
         for name, what in found:
             sources[name].left_out.add(what)
@@ -232,7 +238,7 @@ class Corpus:
         return shares
 
     def lazy_blocks(self, auto: str | None = None, held_out: bool = False) -> Iterator[LazyBlock]:
-        """Text that is `held_out`, to be scored, is never cleaned by a guess."""
+        """`held_out` text is to be scored, so it keeps what only looks like markup."""
         with self._reporting():
             for part in self._parts(auto, held_out):
                 yield from part.lazy_blocks()
@@ -249,15 +255,15 @@ class Corpus:
                     yield Batch([Record(line, line) for line in lines], "text")
 
     def _parts(self, auto: str | None, held_out: bool) -> Iterator[CorpusPart]:
-        # Only the tokenizer of text that comes tokenised asks for lines.
-        is_guessing = not (held_out or auto == "lines" or self._options.verbatim)
+        # `auto` is "lines" only under the whitespace tokenizer, whose text is taken as it stands.
+        cleans = not (held_out or auto == "lines" or self._options.verbatim)
         split = auto if auto and self.split == "auto" else self.split
-        for source in self._usable(lambda file: file.chunks(is_guessing)):
-            yield (part := CorpusPart(source, split, is_guessing))
+        for source in self._usable(lambda file: file.chunks(cleans)):
+            yield (part := CorpusPart(source, split, cleans))
             self.splits[source.name] = part.split
 
     def _usable(self, read: Callable[[TextFile], Iterator[object]]) -> list[TextSource]:
-        """Try the start of each file of records, so that no mistake is found after much work."""
+        """The sources to read. Each table's start is tried first, to report mistakes early."""
         options, errors = self._options, dict[str, Exception]()
         is_lenient = options.skip_bad or options.picks_records
         for file in self._regular_files() if options.skip_bad or self._sources[1:] else ():
@@ -284,7 +290,7 @@ class Corpus:
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
-        """Name every file that has the wrong encoding, or else tell what was counted."""
+        """After reading, report what was left out. On an encoding error, name every such file."""
         try:
             yield
         except NotDecodable as error:
@@ -319,7 +325,7 @@ def read(
         column: Where the text is, in CSV, TSV, JSON, Parquet or other records.
         pattern: Each line that matches is a record of the groups, one of which is named "text".
         where: Read only the records whose fields have these values, or one of a list of them.
-        encoding: That of files that are not UTF-8 and have no byte-order mark.
+        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
         verbatim: Keep markup, licences, and the times in subtitles, chats and logs.
         skip_bad: Leave out damaged records and unreadable files, and count them in `left_out`.
 
@@ -346,7 +352,7 @@ def read(
     sources: list[TextSource] = []
     files: list[StrPath] = []
     for path in paths:
-        if isinstance(path, str) and path.startswith(PREFIX):
+        if isinstance(path, str) and path.startswith(NLTK_PREFIX):
             if pattern or where:
                 raise NgramError(f"{path} has no records; name its files by their paths")
             sources += (replace(file, options=options) for file in named_files(path))

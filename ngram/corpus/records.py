@@ -1,4 +1,8 @@
-"""The records of a table, a chat, a mailbox or a pattern, and picking the text out of them."""
+"""The records of a table, a chat, a mailbox or a pattern, and picking the text out of them.
+
+In: each record's fields, from the reader of its format. Out: batches of `Record`.
+A `Picker` applies `column` and `where`, counts what it leaves out, and explains why nothing fits.
+"""
 
 import re
 import unicodedata
@@ -11,10 +15,10 @@ from ngram.corpus.text import MAX_COUNT
 from ngram.errors import NgramError, option
 from ngram.io.files import DAMAGED
 
-# Records without the field, at the start of a file, after which its name is taken for a mistake.
-_PATIENCE = 10_000
+# If this many records at the start of a file lack the field, its name is taken to be wrong.
+_MOST_MISSES = 10_000
 # How many records, and how many names or values, a hint is made from.
-_HINTED = 50
+_MOST_HINTS = 50
 _USUAL_NAME = re.compile(r"(?i)(?:^|[._ ])(?:text|content|body|message|post|comment|lyrics)$")
 _WORD_START = re.compile(r" [^\W\dA-Z]|[^\0-\u2fff]")
 _ABSENT = object()
@@ -26,7 +30,7 @@ Fields = Mapping[str, object]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Those of `ngram.read` that decide what a file's text is."""
+    """The options of `ngram.read` that decide what a file's text is."""
 
     encoding: str | None = None
     column: str | None = None
@@ -67,9 +71,9 @@ class Batch(NamedTuple):
     records: list[Record] | Lines
     kind: Literal["text", "json", "delimited"]
     header: str | None = None
-    """Of a delimited file, as it stood there."""
+    """The header line of a delimited file."""
     arrow: Any = None
-    """Of a Parquet file whose rows are the records: those rows, with their own types."""
+    """The Arrow batch, if the records are whole rows of a Parquet file."""
 
 
 class NothingPicked(NgramError):
@@ -91,7 +95,7 @@ class Picker:
         self.left_out = Counter[str]()
         """How many things of each kind gave no text. {s} marks the plural."""
         self._is_found, self._damage, self._total = False, "", 0
-        self._likeness = Counter[str]()  # of each field's values to text
+        self._likeness = Counter[str]()  # how much each field looks like text
         self._values: dict[str, dict[str, None]] = {name: {} for name in self.where}
 
     def places(self, names: Collection[str]) -> list[int]:
@@ -108,19 +112,19 @@ class Picker:
             for inner, scopes, value in _find(self.column, record, record, ())
             if all(self._has(name, scopes) for name in self.where)
         ]
-        if not self._is_found and len(self._likeness) < _HINTED:
+        if not self._is_found and len(self._likeness) < _MOST_HINTS:
             self.survey(record)
         return picked
 
     def _has(self, name: str, scopes: tuple[Fields, ...]) -> bool:
-        """The field is looked for beside the text, and then in the objects around that."""
+        """Whether the field has a wanted value, beside the text or else in an outer object."""
         path, column = name.split("."), (self.column or "").split(".")
         while path[1:] and column[1:] and _are_alike(path[0], column[0]):
             path, column, scopes = path[1:], column[1:], scopes[1:]
         for scope in reversed(scopes):
             found = [it for *_, it in _find(".".join(path), scope, scope, ()) if it is not _ABSENT]
             if values := [str(each) for value in found for each in listed(value)]:
-                if len(self._values[name]) < _HINTED:
+                if len(self._values[name]) < _MOST_HINTS:
                     self._values[name][values[0]] = None
                 return not {*map(_folded, values)}.isdisjoint(map(_folded, self.where[name]))
         return False
@@ -177,7 +181,7 @@ class Picker:
             if self._is_found:
                 yield from held
                 held.clear()
-            elif self._likeness and not self.where and self.left_out.total() >= _PATIENCE:
+            elif self._likeness and not self.where and self.left_out.total() >= _MOST_MISSES:
                 break
         if not self._is_found and (self._likeness or self.left_out):
             raise NgramError(self._damage) if self._damage else self.refusal()
@@ -230,7 +234,7 @@ def listed(value: object) -> list[object]:
 
 
 def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(f"{name!r:.60}" for name in list(names)[:_HINTED])
+    return ", ".join(f"{name!r:.60}" for name in list(names)[:_MOST_HINTS])
 
 
 def _find(
@@ -258,7 +262,7 @@ def _get(record: Fields, name: str) -> object:
 def _leaves(record: Fields, depth: int) -> Iterator[tuple[str, object]]:
     """The names that could be asked for, with their values."""
     for name, value in record.items():
-        for item in listed(value)[:_HINTED]:
+        for item in listed(value)[:_MOST_HINTS]:
             if not isinstance(item, dict):
                 yield name, item
             elif depth:

@@ -1,4 +1,12 @@
-"""Cutting a text into passages, and those into sentences."""
+"""Splitting text into sentences.
+
+In: text, and a split: "lines", "paragraphs", "prose" or "stanzas". Out: its sentences.
+Order: `guess_split` chooses the split, `learn_usage` finds the abbreviations, and `split_text`
+splits. `passages`, at the end, cuts a long text where that changes none of its sentences.
+
+English abbreviations are listed. Those of other languages are learned from the text, as in Punkt
+(Kiss and Strunk, 2006): a short word that never comes without its full stop is an abbreviation.
+"""
 
 import re
 from collections import Counter
@@ -11,11 +19,6 @@ from typing import IO, TypeVar
 import regex
 
 from ngram.io import files
-
-# The words after which a full stop does not end a sentence.
-#
-# English has lists. The text of any other language is its own evidence, as it is to Punkt (Kiss and
-# Strunk, 2006): a short word that never comes without its stop is an abbreviation.
 
 # These are abbreviations in any letter case.
 _IN_ANY_CASE = (
@@ -37,7 +40,7 @@ ABBREVIATION = rf"""
     )
 """
 
-# Common ones of other languages, for a text too short to show them. Most need no list.
+# Common abbreviations of other languages, for a text too short to learn them from.
 _ELSEWHERE = regex.compile(
     "evtl|inkl|exkl|insb|sog|Mio|Abb|Abs|Kap|eks|resp|[Nn]apř|popř|Ing|doc|ul|[Ee]sim|Dott|Sig|ул"
 )
@@ -55,7 +58,7 @@ _VOWELLESS = regex.compile(r"[^i]|[b-df-hj-np-tv-xzбвгджзк-нп-тф-щ]+
 
 
 class Usage:
-    """How a text that is not English uses its words."""
+    """The abbreviations and ordinals of a text that is not English, learned from that text."""
 
     def __init__(self, text: str) -> None:
         pieces = (text := text[: 1 << 19]).split()
@@ -81,7 +84,7 @@ class Usage:
     def _is_noun(self, word: str) -> bool:
         return word in self._nouns and word.lower() not in self._words
 
-    def goes_on(self, text: str, stop: int) -> bool:
+    def continues_past(self, text: str, stop: int) -> bool:
         """Whether a sentence goes on past the mark at `stop`."""
         if not (found := _STOP.match(text, stop, concurrent=False)):
             return False
@@ -103,11 +106,9 @@ def is_english(text: str) -> bool:
 
 
 def learn_usage(text: str) -> Usage | None:
-    """None if the lists are enough."""
+    """None for English, whose abbreviations are listed, and for text with no full stops."""
     return None if "." not in text or is_english(text) else Usage(text)
 
-
-# Cutting a text into sentences, and telling how a text is laid out.
 
 ASCII_SPACE = " \t\n\r\f\v"
 
@@ -151,7 +152,7 @@ def _break_unless(continuation: str) -> regex.Pattern[str]:
 
 
 sentence_break = partial(_break_unless, _LOWER_CASE)
-# People type without capitals, so there lower case carries on only after a quote or an ellipsis.
+# Typed text often lacks capitals, so lower case continues a sentence only after a quote or "...".
 _typed_break = partial(_break_unless, rf"(?<![^.][.!?]\s+){_LOWER_CASE}")
 _FINISHED = regex.compile(rf"[{ENDS}]{_CLOSERS}$")
 # Characters, from the middle of a text, that its layout is judged by.
@@ -163,7 +164,7 @@ _RECENT = 2_000
 def _sentences(paragraph: str, usage: Usage | None) -> Iterator[str]:
     start = 0
     for match in sentence_break().finditer(paragraph):
-        if not (usage and usage.goes_on(paragraph, match.start())):
+        if not (usage and usage.continues_past(paragraph, match.start())):
             yield paragraph[start : match.end()]
             start = match.end()
     yield paragraph[start:]
@@ -198,7 +199,7 @@ SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
 
 
 def split_document(text: str, split: str) -> list[str]:
-    """The sentences of one record. Under "auto" it is judged alone, whatever stands around it."""
+    """The sentences of one record. "auto" chooses a split from this record alone."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if split == "lines" and "\n" not in text:
@@ -232,7 +233,7 @@ def _sample(text: str) -> tuple[list[str], int]:
 
 
 def _is_hard_wrapped(lines: list[str], width: int) -> bool:
-    """Whether lines end because the next word did not fit, rather than where a thought does."""
+    """Whether lines end because the next word did not fit, and not with their sentences."""
     inner, last = [], []
     for line, below in pairwise([*lines, ""]):
         if line and below and _indent(below) <= _indent(line):
@@ -274,7 +275,7 @@ def last_sentence(text: str, stanzas: bool) -> str:
     padded = f"{line} " if line.endswith((".", "!", "?")) else line
     spans = [match.span() for match in _typed_break().finditer(padded)]
     usage = learn_usage(padded) if spans else None
-    ends = (end for stop, end in spans if not (usage and usage.goes_on(padded, stop)))
+    ends = (end for stop, end in spans if not (usage and usage.continues_past(padded, stop)))
     return line[max(ends, default=0) :]
 
 
@@ -306,7 +307,7 @@ def _after_sentence(chunk: bytes) -> int:
     return len(chunk) - len(tail[match.end() :].encode()) if match else 0
 
 
-# Each gives the last place of its kind in a chunk, or 0.
+# The ways to cut for each split, best first. Each gives the last such place in a chunk, or 0.
 _CUTS: dict[str, list[Callable[[bytes], int]]] = {
     "lines": [_after_line],
     "paragraphs": [_after_line, _after_sentence],
@@ -351,7 +352,7 @@ def in_batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:
 
 
 def opening(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
-    """At least `size` bytes from the start, not all blank, and the chunks with none missing."""
+    """Peek at `size` bytes or more, not all blank. Return them, and all the chunks again."""
     taken, total = [], 0
     for chunk in chunks:
         taken.append(chunk)
@@ -361,7 +362,7 @@ def opening(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]
 
 
 def cut_places(file: IO[bytes], split: str, size: int, step: int) -> list[int]:
-    """Offsets about `step` apart, from 0 to `size`, at which a file can be cut as it is saved."""
+    """Offsets about `step` apart, from 0 to `size`, at which a file's bytes can be cut."""
     mark = _BLANK_LINE_BYTES if split in ("prose", "stanzas") else _LINE_END
     places = {0, size}
     for start in range(step, size, step):

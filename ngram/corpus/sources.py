@@ -1,4 +1,9 @@
-"""The places that text comes from: files, standard input and NLTK's corpora."""
+"""Where text comes from: files, standard input and NLTK's corpora.
+
+In: one file and the options of `read`. Out: its text as chunks of UTF-8, or its records.
+Order: a `TextFile` decodes its start, detects the format, and hands the rest to that format's
+reader. An `NltkFile` leaves the reading to NLTK. Each can be read any number of times.
+"""
 
 import re
 from collections import deque
@@ -25,13 +30,12 @@ from ngram.io.files import (
     unix_line_ends,
 )
 
-# The places that text comes from, each able to give it again and again, and their formats.
-
+NLTK_PREFIX = "nltk:"
 # Bytes of a file that one worker takes.
 PART = 1 << 25
 # Bytes that a file's format is judged by.
 HEAD = 1 << 16
-# In these a line end is the byte it is in ASCII, and nothing depends on what came before.
+# Files in these can be cut at any line end, which is the same byte as in ASCII.
 _SEEKABLE_ENCODINGS = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+")
 _NAMED = re.compile(
     r"(?i)\.(?:(?P<table>[ct]sv|jsonl?|ndjson)|(?P<html>x?html?)|(?P<markdown>md|markdown)"
@@ -67,7 +71,7 @@ _PAGES: dict[str, Callable[[str], str]] = {
 class LeftOut(NamedTuple):
     what: str
     number: int = 0
-    """How many, of what is counted. Then {s} in `what` marks the plural."""
+    """How many, or 0 if they are not counted. {s} in `what` marks the plural."""
     start: int = 0
     """The first byte of the range that they were counted in."""
 
@@ -85,10 +89,10 @@ class TextSource:
         """About how many bytes are read."""
         raise NotImplementedError
 
-    def chunks(self, is_guessing: bool) -> Iterator[bytes]:
+    def chunks(self, cleans: bool) -> Iterator[bytes]:
         """The text as UTF-8 with "\\n" line ends, in chunks of whole characters.
 
-        With `is_guessing`, plain text loses its licence and marks, and is refused for a frame.
+        With `cleans`, licences and markup are removed from plain text, and a log is refused.
         """
         raise NotImplementedError
 
@@ -125,10 +129,10 @@ class TextFile(TextSource):
     def named_format(self) -> str | None:
         return found.lastgroup if (found := _NAMED.search(self.name)) else None
 
-    def chunks(self, is_guessing: bool) -> Iterator[bytes]:
+    def chunks(self, cleans: bool) -> Iterator[bytes]:
         with self._open() as file:
             kind, head, chunks = self._sniffed(file)
-            if kind == "text" and is_guessing and markup.HTML_FRAGMENT.match(head):
+            if kind == "text" and cleans and markup.HTML_FRAGMENT.match(head):
                 kind = "html"
             if kind in _FORMATS:
                 self.note(_FORMATS[kind][0])
@@ -136,16 +140,16 @@ class TextFile(TextSource):
             if kind in _PAGES:
                 chunks, head = iter([paragraphs([_PAGES[kind](b"".join(chunks).decode())])]), ""
             if kind in ("text", *_PAGES):
-                yield from self._plain_text(chunks, head) if is_guessing else chunks
+                yield from self._plain_text(chunks, head) if cleans else chunks
             elif kind == "subtitles":
                 yield from map(paragraphs, in_batches(chats.speech(lines_of(chunks), head)))
             else:
                 batches = self._batches(file, kind, head, chunks, whole=False)
-                has_markup = is_guessing and kind not in chats.READERS
+                has_markup = cleans and kind not in chats.READERS
                 texts = (self._texts(batch, has_markup)[0] for batch in batches)
                 yield from filter(None, map(paragraphs, texts))
 
-    def counted_texts(self, is_guessing: bool) -> Iterator[tuple[list[str], list[int]]]:
+    def counted_texts(self, cleans: bool) -> Iterator[tuple[list[str], list[int]]]:
         """The texts of the records, in batches, and what the `count_column` has for each."""
         with self._open() as file:
             kind, head, chunks = self._sniffed(file)
@@ -155,10 +159,10 @@ class TextFile(TextSource):
                     f"with {option('column')}, or name groups in a {option('pattern')}"
                 )
             for batch in self._batches(file, kind, head, chunks, whole=True):
-                yield self._texts(batch, is_guessing and kind != "pattern")
+                yield self._texts(batch, cleans and kind != "pattern")
 
     def first_fields(self) -> Fields:
-        """Those of a table's first record. Any fault is left for the real reading to report."""
+        """The fields of a table's first record. Errors are left for the full reading to report."""
         with suppress(NgramError, OSError), self._open() as file:
             kind, head, _ = self._sniffed(file)
             lines = iter([head[: head.rfind("\n") + 1].encode()])
@@ -169,7 +173,7 @@ class TextFile(TextSource):
         return {}
 
     def records(self) -> Iterator[Batch]:
-        """Each line or record, as soon as it arrives. A pipe is not set aside, and is used up."""
+        """Each line or record, as soon as it arrives. A pipe can be read this way only once."""
         pipe = self.place if isinstance(self.place, Pipe) else None
         with open_binary(pipe.path) if pipe else self._open() as file:
             kind, head, chunks = self._sniffed(file, promptly=bool(pipe))
@@ -181,7 +185,7 @@ class TextFile(TextSource):
                 yield from (Batch(Lines(each), "text") for each in passages(chunks, "lines", True))
 
     def lines(self) -> Iterator[str]:
-        """As they stand, whatever the format. Parquet has none."""
+        """The lines as they stand, whatever the format. Parquet has none."""
         with self._open() as file:
             yield from lines_of(self._sniffed(file)[2])
 
@@ -207,7 +211,7 @@ class TextFile(TextSource):
             return [self]
         with self._open() as file:
             is_packed, (kind, head, _) = is_compressed(peek(file)), self._sniffed(file)
-            # Of other formats, only from the start can one tell where a record ends.
+            # In other formats, where a record ends depends on all that came before.
             if is_packed or not (kind in ("text", "pattern") or tables.JSON_LINES.match(head)):
                 return [self]
             file.seek(0)
@@ -223,7 +227,7 @@ class TextFile(TextSource):
         return self.place.replay() if isinstance(self.place, Pipe) else self.place.open("rb")
 
     def _sniffed(self, file: IO[bytes], promptly: bool = False) -> tuple[str, str, Iterator[bytes]]:
-        """The format, the start of the file that it was told by, and the chunks of the range."""
+        """Return the format, the start of the file, and the chunks of this source's range."""
         options, raw = self.options, peek(file, HEAD // 4)
         if isinstance(self.place, Path) and raw.startswith(tables.PARQUET):
             return "parquet", "", iter(())
@@ -276,8 +280,8 @@ class TextFile(TextSource):
         except NgramError as error:
             later = f" (counting lines from byte {start:,})" if start else ""
             if not error.template.startswith(self.name):
-                is_by_looks = kind == "table" and not (self.named_format or options.picks_records)
-                error.within(f"{self.name}{later}: ", _OTHERWISE if is_by_looks else "")
+                is_guessed = kind == "table" and not (self.named_format or options.picks_records)
+                error.within(f"{self.name}{later}: ", _OTHERWISE if is_guessed else "")
             if not (self.span and isinstance(error, NothingPicked)):  # other ranges may have some
                 raise
         self.left_out.update(LeftOut(*each, start) for each in picker.left_out.items())
@@ -301,24 +305,21 @@ def paragraphs(texts: list[str]) -> bytes:
 
 
 def _is_near_licence(file: IO[bytes], offset: int) -> bool:
-    """A cut there might part a header or a licence from the line that marks it."""
+    """A cut there might separate a header or a licence from the line that marks it."""
     file.seek(start := max(0, offset - 2 * markup.REACH))
     text = file.read(offset + 2 * markup.REACH - start)
     return any(sign in text for sign in markup.LICENCE_SIGNS)
 
 
-# NLTK's corpora: plain ones as text, and annotated ones as the tokens that they come in.
-
-PREFIX = "nltk:"
-
-
 @dataclass
 class NltkFile(TextSource):
+    """A file of a plain corpus is read as text, and one of an annotated corpus as its tokens."""
+
     reader: Any
     file: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.name.startswith(PREFIX):  # NLTK's own corpora cannot be pickled
+        if self.name.startswith(NLTK_PREFIX):  # NLTK's own corpora cannot be pickled
             return _named_file, (self.name, self.options)
         return NltkFile, (self.name, self.options, self.reader, self.file)
 
@@ -330,7 +331,7 @@ class NltkFile(TextSource):
     def is_tokenised(self) -> bool:
         return not _is_plain(self.reader) and not hasattr(self.reader, "strings")
 
-    def chunks(self, is_guessing: bool) -> Iterator[bytes]:
+    def chunks(self, cleans: bool) -> Iterator[bytes]:
         reader, file = self.reader, self.file
         try:
             text = reader.raw(file) if _is_plain(reader) else "\n\n".join(reader.strings(file))
@@ -339,7 +340,7 @@ class NltkFile(TextSource):
         chunks = filter(
             None, [unix_line_ends(text.removeprefix("\ufeff").encode(errors="replace"))]
         )
-        return self._plain_text(chunks, text[:HEAD]) if is_guessing else chunks
+        return self._plain_text(chunks, text[:HEAD]) if cleans else chunks
 
     def sentences(self) -> Iterator[Words]:
         read = self.reader.sents if hasattr(self.reader, "sents") else self.reader.posts
@@ -357,14 +358,14 @@ def is_reader(corpus: object) -> bool:
 
 def named_files(name: str) -> list[NltkFile]:
     """The files of "nltk:brown", or the one of "nltk:gutenberg/austen-emma.txt"."""
-    corpus, _, file = name.removeprefix(PREFIX).partition("/")
+    corpus, _, file = name.removeprefix(NLTK_PREFIX).partition("/")
     found = reader_files(_named_reader(corpus), corpus)
     if not file:
         return found
     if chosen := [each for each in found if f"{each.file}/".startswith(f"{file.rstrip('/')}/")]:
         return chosen
     some = ", ".join(each.file for each in found[:5])
-    raise NgramError(f"{PREFIX}{corpus} has no file {file!r}; name one such as {some}")
+    raise NgramError(f"{NLTK_PREFIX}{corpus} has no file {file!r}; name one such as {some}")
 
 
 def reader_files(reader: Any, corpus: str | None = None) -> list[NltkFile]:
@@ -375,7 +376,7 @@ def reader_files(reader: Any, corpus: str | None = None) -> list[NltkFile]:
         raise NgramError(
             f"NLTK finds no copy of {name} that it can use; run: python -m nltk.downloader {name}"
         ) from None
-    label = f"{PREFIX}{name}" if name else str(reader.root)
+    label = f"{NLTK_PREFIX}{name}" if name else str(reader.root)
     if not (
         _is_plain(reader) or any(hasattr(reader, way) for way in ("sents", "strings", "posts"))
     ):
@@ -392,7 +393,7 @@ def _named_reader(corpus: str) -> Any:
 
 
 def _named_file(name: str, options: ReadOptions) -> NltkFile:
-    corpus, _, file = name.removeprefix(PREFIX).partition("/")
+    corpus, _, file = name.removeprefix(NLTK_PREFIX).partition("/")
     reader = _named_reader(corpus)
     reader_files(reader, corpus)  # loads it: until then it is not of its real class
     return NltkFile(name, options, reader, file)

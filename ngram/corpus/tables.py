@@ -1,4 +1,8 @@
-"""The records of CSV, TSV, JSON and Parquet, and telling such a file from text."""
+"""The records of CSV, TSV, JSON and Parquet, and telling such a file from text.
+
+In: chunks of UTF-8, or a Parquet file. Out: batches of the records that a `Picker` wants.
+Order: `looks_like_table` detects a table, and `read_table` chooses the reader for its format.
+"""
 
 import json
 import re
@@ -27,7 +31,7 @@ _LABEL = re.compile(
 _JUDGED = 50
 # With this many rows, a tab at the same place in each is no accident.
 _MANY = 20
-# Where published crawls have a page's text. The second is CCNet's.
+# The fields in which published web crawls have a page's text. The second is CCNet's.
 _CRAWLED = "text", "raw_content"
 
 # Numbers stay as they were written, and a tab or a line end inside a string does no harm.
@@ -49,7 +53,7 @@ _META_FIELD = re.compile(r'timestamp(?:_ms)?"|"sender_name"|"participants"')
 
 
 def looks_like_table(head: str) -> bool:
-    """Whether it is JSON, or rows of one width with sentences, and names above or labels beside."""
+    """Whether it is JSON, or rows of equal width with a header or a column of labels."""
     for separator in SEPARATORS:
         if separator in (top := head.partition("\n")[0]) and not _is_punctuation(head, separator):
             rows = _even_rows(head, find_layout(head, separator=separator))
@@ -108,12 +112,12 @@ def _is_header(names: list[str], rows: list[list[str]]) -> bool:
 
 
 def read_table(chunks: Iterator[bytes], head: str, picker: Picker, whole: bool) -> Iterator[Batch]:
-    """In batches of what has arrived. With `whole`, a record has its fields and its raw form."""
+    """Yield records as they arrive. With `whole`, each has all its fields and its raw text."""
     texts = (passage.decode() for passage in passages(chunks, "lines", promptly=True))
     if JSON_LINES.match(head):
         return _json_lines(texts, picker, whole)
     if _JSON.match(head):
-        return _spread_json(map(bytes.decode, chunks), picker, whole)
+        return _json_stream(map(bytes.decode, chunks), picker, whole)
     return _delimited(texts, picker, whole) if head else iter(())
 
 
@@ -121,7 +125,7 @@ def _delimited(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Ba
     sample = ""
     for text in texts:
         sample += text
-        # A slow pipe is answered once it has given a header, unless its quoting is in doubt.
+        # Do not wait for a slow pipe once it has given a header, unless it may be unquoted TSV.
         has_header = "\t" not in sample and picker.places(re.split('[;|,"\n]', sample))
         if has_header or len(sample) >= tables.SAMPLE:
             break
@@ -188,7 +192,7 @@ def _json_lines(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[B
         yield Batch(records, "json")
 
 
-def _spread_json(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Batch]:
+def _json_stream(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Batch]:
     """Objects that follow one another, in an array or not, however they are laid out."""
     text, number, tried, depth = "", 1, 0, 0
     for more in chain(texts, [""]):
@@ -226,10 +230,10 @@ def _spread_json(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[
 
 
 def _json_records(fields: object, raw: str, picker: Picker, whole: bool) -> list[Record]:
-    """The object itself, spelled on one line, or else the records that are listed within it."""
+    """The object itself, written on one line, or else the records that are listed within it."""
     if not isinstance(fields, dict) or DAMAGED in raw:
         raise NgramError('each record must be an object, such as {"text": "..."}')
-    if (spelled := _true_characters(raw)) is not raw:
+    if (spelled := _with_utf8_decoded(raw)) is not raw:
         fields = _DECODER.decode(spelled)
     if whole and picker.column is None:  # a crawl is scored without naming its field
         picker.column = next((name for name in _CRAWLED if isinstance(fields.get(name), str)), None)
@@ -240,14 +244,14 @@ def _json_records(fields: object, raw: str, picker: Picker, whole: bool) -> list
         if "\n" in raw:
             raw = _LINE_BREAK.sub(lambda it: (it[1] or " ").replace("\n", "\\n"), raw)
         return [Record(text, raw, fields) for _, text in found]
-    # These records have to be spelled anew, so they are parsed again, with numbers as numbers.
+    # These records have to be written anew, so they are parsed again, with numbers as numbers.
     found.clear()
     fields.clear()
     found = Picker(picker.options, picker.column).texts_in(json.loads(spelled, strict=False))
     return [Record(text, as_json_text(inner), inner) for inner, text in found]
 
 
-def _true_characters(raw: str) -> str:
+def _with_utf8_decoded(raw: str) -> str:
     """Facebook and Instagram escape each byte of UTF-8 as if it were a character."""
 
     def decoded(run: re.Match[str]) -> str:
@@ -267,7 +271,7 @@ def _damage(error: Exception, number: int, start: str) -> str:
 
 
 def read_parquet(file: IO[bytes], picker: Picker, whole: bool) -> Iterator[Batch]:
-    """With `whole`, a record has all the columns, and is also spelled as a JSON object."""
+    """With `whole`, a record has all the columns, and is also written as a JSON object."""
     import pyarrow.parquet
 
     try:

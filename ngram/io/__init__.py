@@ -1,7 +1,7 @@
 """Files as bytes and text.
 
 In: a path or a pipe. Out: decoded text, and the rows of tables.
-Order: `compression` unpacks, `files` decodes and `tables` parses. On the way out, `escapes` and
-`json_text` spell users' text safely, `atomic` writes a file without endangering another, and
-`direct` fills a large one quickly.
+Order: `files` decompresses and decodes, and `tables` parses. On the way out, `escapes` makes
+users' text safe to show, `atomic` replaces a file only once the new one is complete, and
+`large_files` writes a large one quickly.
 """

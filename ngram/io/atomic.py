@@ -128,7 +128,7 @@ def _partial_file(folder: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """A writer that is killed leaves its partial file, but not its lock on it."""
+    """Remove the partial files of writers that were killed, which no one has a lock on."""
     for partial in folder.glob(_PARTIAL):
         with suppress(OSError):
             if sys.platform == "win32":

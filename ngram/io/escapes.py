@@ -6,14 +6,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-# Showing users' text so that a terminal or a spreadsheet takes none of it for a command.
-
 # Control characters other than tab and line feed.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
-# A cell that a spreadsheet would work out: any after "=", and a call, link or sum after + - or @.
+# A cell that a spreadsheet would evaluate: any after "=", and a call, link or sum after + - or @.
 _FORMULA = re.compile(r"\s*(?:=.|[-+@](?:.*?(?:\w\s*\(|\|)|\S*?[^\seE][-+*/^&!]\w))", re.DOTALL)
 # Persian, the Indic scripts and emoji are spelled with these.
 _JOINERS = "\u200c\u200d"
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str)
 
 
 def printable(label: str) -> str:
@@ -33,7 +32,8 @@ def without_controls(text: str) -> str:
     >>> without_controls("a\tb\x1b[31m")
     'a\tb\\u001b[31m'
     """
-    return text if text.isprintable() else _CONTROL.sub(_escape, text)
+    # These are JSON's escapes, so a line of JSON keeps its value.
+    return text if text.isprintable() else _CONTROL.sub(lambda it: f"\\u{ord(it[0]):04x}", text)
 
 
 def as_cell(text: str) -> str:
@@ -43,16 +43,6 @@ def as_cell(text: str) -> str:
     ["'=1+1", "'@SUM(A1)", '-1e-5', '@ann hello', '=']
     """
     return f"'{text}" if _FORMULA.match(text) else text
-
-
-def _escape(found: re.Match[str]) -> str:
-    r"""JSON spells a control character \u009b, so a line of JSON is still the same value."""
-    return f"\\u{ord(found[0]):04x}"
-
-
-# Writing JSON that every parser accepts, also of an Arrow table's rows.
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str)
 
 
 def as_json_text(record: Mapping[str, object]) -> str:

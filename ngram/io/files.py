@@ -1,4 +1,9 @@
-"""Reading users' text files, compressed or not."""
+"""Reading users' text files, compressed or not.
+
+In: a file or a pipe. Out: chunks of UTF-8 with "\\n" line ends.
+Order: `decompressed` unpacks, and `TextReader` decodes and refuses what is not text. A `Pipe`
+keeps a copy of its input, so that it can be read again.
+"""
 
 import bz2
 import codecs
@@ -19,7 +24,32 @@ from typing import IO, Any, BinaryIO, Literal, cast
 
 from ngram.errors import NgramError, option
 
-# Compressed files, read to their very end.
+StrPath = str | os.PathLike[str]
+STANDARD_INPUT = "-"
+# Bytes read, and then worked on, together.
+BLOCK = 1 << 22
+DAMAGED = "\ufdd3"
+"""A noncharacter, which stands for bytes that are not text if a reader is asked to mark them."""
+codecs.register_error("ngram-mark", lambda error: (DAMAGED, getattr(error, "end", 0)))
+
+BadBytes = Literal["refuse", "mark", "keep"]
+
+# UTF-32 comes first, because its mark begins with that of UTF-16.
+_BYTE_ORDER_MARKS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+    (codecs.BOM_UTF8,): "utf-8",
+}
+_NOT_TEXT = {
+    b"mmap lm http": "a KenLM binary file, not text; give it as a model, and not compressed",
+    rb"%PDF-\d": "a PDF; extract its text first, as pdftotext does",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP": "an image; give a text file",
+    rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|word/|xl/|ppt/|mimetype)"
+    rb"|\xd0\xcf\x11\xe0|\{\\rtf": "an office document or e-book; save it as plain text or CSV",
+    rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\0|  \0)": "an archive; unpack it first",
+    rb"SQLite format 3\0": "a database; export the text as CSV",
+    rb"PAR1\x15": f"a Parquet table; read it as an uncompressed file, with {option('column')}",
+}
 
 _Decompressor = bz2.BZ2Decompressor | lzma.LZMADecompressor
 
@@ -77,36 +107,6 @@ def _streams(
         raise EOFError("it is cut short")
 
 
-# Reading users' text files, a piece at a time.
-
-StrPath = str | os.PathLike[str]
-STANDARD_INPUT = "-"
-# Bytes read, and then worked on, together.
-BLOCK = 1 << 22
-DAMAGED = "\ufdd3"
-"""A noncharacter, which stands for bytes that are not text if a reader is asked to mark them."""
-codecs.register_error("ngram-mark", lambda error: (DAMAGED, getattr(error, "end", 0)))
-
-BadBytes = Literal["refuse", "mark", "keep"]
-
-# UTF-32 comes first, because its mark begins with that of UTF-16.
-_BYTE_ORDER_MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-    (codecs.BOM_UTF8,): "utf-8",
-}
-_NOT_TEXT = {
-    b"mmap lm http": "a KenLM binary file, not text; give it as a model, and not compressed",
-    rb"%PDF-\d": "a PDF; extract its text first, as pdftotext does",
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP": "an image; give a text file",
-    rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|word/|xl/|ppt/|mimetype)"
-    rb"|\xd0\xcf\x11\xe0|\{\\rtf": "an office document or e-book; save it as plain text or CSV",
-    rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\0|  \0)": "an archive; unpack it first",
-    rb"SQLite format 3\0": "a database; export the text as CSV",
-    rb"PAR1\x15": f"a Parquet table; read it as an uncompressed file, with {option('column')}",
-}
-
-
 class NotDecodable(NgramError):
     """A file is not in the encoding that it was read in."""
 
@@ -130,7 +130,7 @@ def read_text(path: StrPath, encoding: str | None = None, keep_returns: bool = F
 
 
 class Pipe:
-    """What can be read only once, set aside on first use: in memory, or in a nameless file."""
+    """Input that can be read only once. On first use it is copied to memory or a scratch file."""
 
     def __init__(self, path: StrPath) -> None:
         self.path, self._lock = path, threading.Lock()
@@ -258,7 +258,7 @@ class TextReader:
 
 
 def _as_utf8(chunks: Iterable[bytes], encoding: str, bad_bytes: BadBytes) -> Iterator[bytes]:
-    """Whole characters. UTF-8 is only checked, which takes a third of the time of converting."""
+    """Yield whole characters. UTF-8 is only checked, in a third of the time of converting it."""
     if bad_bytes == "keep" and not encoding.startswith(("utf-16", "utf-32")):
         yield from chunks
         return

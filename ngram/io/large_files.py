@@ -1,4 +1,11 @@
-"""Files too large for memory: writing one quickly, watching a mapped one, and spooling a stream."""
+"""Three tools for files too large for memory.
+
+`write_directly` writes past the system's file cache. Through the cache it takes up to three times
+as long, and the data is then in memory twice.
+`FileWatch` notices that a mapped file has been written over. The mapping would show the new bytes,
+and reading past the file's new end would kill the process.
+`Spool` keeps a list in a scratch file, for work that must go over a stream twice.
+"""
 
 import os
 import pickle
@@ -17,14 +24,14 @@ import numpy as np
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Bytes
 
-# Writing a large file straight to the disk, past the system's file cache.
-#
-# Through the cache it takes up to three times as long, and the data is then in memory twice.
-
 # The address, the size and the place in the file of a direct write must be multiples of the
 # file system's block size, which is 64 KB at most.
 _ALIGNMENT = 1 << 16
 _BLOCK = 1 << 22
+# Seconds between checks of a mapped file. A check takes a microsecond, so a tight loop of calls
+# checks less often. Copying over a large file takes far longer than either.
+_INTERVAL, _INTERVAL_IN_A_LOOP = 10e-6, 200e-6
+_Item = TypeVar("_Item")
 
 
 def write_directly(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> None:
@@ -39,7 +46,7 @@ def write_directly(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> None
 
 
 def _blocks(pieces: Iterable[bytes | memoryview]) -> Iterator[Bytes]:
-    """Whole blocks, in two buffers by turns, and then a shorter one, which may be empty."""
+    """Whole blocks, in two alternating buffers, and then a shorter one, which may be empty."""
     memory = np.empty(2 * _BLOCK + _ALIGNMENT, np.uint8)
     aligned = memory[-memory.ctypes.data % _ALIGNMENT :]
     block, spare, size = aligned[:_BLOCK], aligned[_BLOCK : 2 * _BLOCK], 0
@@ -69,15 +76,6 @@ def _write_block(file: BinaryIO, block: memoryview) -> None:
     file.flush()
 
 
-# Noticing that a file which is mapped into memory has been written over.
-#
-# Its mapping would show the new bytes, and reading past its new end would kill the process.
-
-# How long a look at the file is trusted, in seconds: longer in a tight loop of calls, to which the
-# microsecond that looking takes would matter. Copying over a large file takes far longer than both.
-_TRUSTED, _TRUSTED_IN_A_LOOP = 10e-6, 200e-6
-
-
 class _Stamp(NamedTuple):
     size: int
     written: int
@@ -93,8 +91,8 @@ class FileWatch:
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self._name, self._is_intact = name, is_intact
-        self._sound = self._stamp()
-        self._unsound: _Stamp | None = None
+        self._intact = self._stamp()
+        self._damaged: _Stamp | None = None
         self.due = 0.0
         """The `perf_counter` from which `check` will look again."""
 
@@ -102,29 +100,24 @@ class FileWatch:
         if (overdue := perf_counter() - self.due) < 0:
             return
         status = os.fstat(self._descriptor)
-        if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) != self._sound:
+        if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) != self._intact:
             self._examine(self._stamp())
-        self.due = perf_counter() + (_TRUSTED_IN_A_LOOP if overdue < _TRUSTED else _TRUSTED)
+        self.due = perf_counter() + (_INTERVAL_IN_A_LOOP if overdue < _INTERVAL else _INTERVAL)
 
     def _stamp(self) -> _Stamp:
         status = os.fstat(self._descriptor)
         return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def _examine(self, stamp: _Stamp) -> None:
-        may_be_intact = stamp != self._unsound and stamp.size == self._sound.size
-        if not (may_be_intact and self._is_intact(stamp.written != self._sound.written)):
-            self._unsound = stamp
+        may_be_intact = stamp != self._damaged and stamp.size == self._intact.size
+        if not (may_be_intact and self._is_intact(stamp.written != self._intact.written)):
+            self._damaged = stamp
             raise NgramError(
                 f"{self._name} was written over while in use; load it again. To replace a large "
                 "model that is in use, rename the new file over it, as save and mv do, or on "
                 "Windows give it a new name"
             )
-        self._sound = stamp
-
-
-# A list that is kept in a scratch file, for work that must go over a stream twice.
-
-_Item = TypeVar("_Item")
+        self._intact = stamp
 
 
 class Spool(Generic[_Item]):

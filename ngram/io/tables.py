@@ -21,7 +21,7 @@ PREAMBLE = 30
 # Characters that a layout is judged by.
 SAMPLE = 1 << 20
 # Characters in one cell. Without some limit, a quote that is never closed would take in the file.
-MAX_CELL = 1 << 27
+_MAX_CELL = 1 << 27
 
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[;,\t]*\n')
@@ -35,7 +35,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock while i
 class Layout(NamedTuple):
     separator: str
     is_quoted: bool | None = True
-    """None for TSV that has yet to show whether its quotes enclose cells or are part of them."""
+    """None for TSV while it is unknown whether quotes enclose cells or are part of them."""
     names: Sequence[str] = ()
     """The header's cells, if one was asked for and found."""
     header: str | None = None
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
     """How many lines come before the first row: titles and the header."""
 
 
-class TableRows(NamedTuple):
+class _Rows(NamedTuple):
     """Some consecutive rows. A blank line is a row with no cells."""
 
     cells: list[list[str]]
@@ -130,8 +130,8 @@ def _find_quoting(text: str, separator: str) -> bool | None:
     return any("\n" in cell or "\t" in cell for cell in chain.from_iterable(rows)) or None
 
 
-def first_rows(text: str, layout: Layout) -> TableRows:
-    """The first few hundred rows below the header, to judge a table by. Bad quotes are let pass."""
+def first_rows(text: str, layout: Layout) -> _Rows:
+    """The first few hundred rows below the header, to judge a table by. Bad quotes are ignored."""
     lines = io.StringIO(text[:SAMPLE]).readlines()[layout.skipped :]
     cells, ends, _ = _parse(lines, layout, most=_SAMPLE_ROWS)
     return _rows(cells, ends, lines, layout.skipped + 1)
@@ -143,7 +143,7 @@ def _refuse(damage: str) -> None:
 
 def read_rows(
     texts: Iterable[str], layout: Layout, on_damage: Callable[[str], None] = _refuse
-) -> Iterator[TableRows]:
+) -> Iterator[_Rows]:
     """Yield the rows below the header, a batch for each of `texts`, which are whole lines.
 
     If `on_damage` returns, the line with bad quotes counts as blank.
@@ -175,7 +175,7 @@ def read_rows(
 
 def _whole_rows(
     lines: list[str], layout: Layout, number: int, on_damage: Callable[[str], None], is_last: bool
-) -> tuple[TableRows, int]:
+) -> tuple[_Rows, int]:
     """Return the rows that end within `lines`, and how many lines they take."""
     cells, ends, error = _parse(lines, layout, strict=True)
     while error and (is_last or not _is_cut_short(error)):
@@ -188,12 +188,12 @@ def _whole_rows(
     return _rows(cells, ends, lines, number), ends[-1]
 
 
-def _rows(cells: list[list[str]], ends: list[int], lines: list[str], number: int) -> TableRows:
+def _rows(cells: list[list[str]], ends: list[int], lines: list[str], number: int) -> _Rows:
     if len(cells) == ends[-1]:  # a line for each row
         raw = [line.removesuffix("\n") for line in lines[: len(cells)]]
-        return TableRows(cells, range(number, number + len(cells)), raw)
+        return _Rows(cells, range(number, number + len(cells)), raw)
     raw = ["".join(lines[start:end]).removesuffix("\n") for start, end in pairwise(ends)]
-    return TableRows(cells, [number + start for start in ends[:-1]], raw)
+    return _Rows(cells, [number + start for start in ends[:-1]], raw)
 
 
 def _parse(
@@ -210,7 +210,7 @@ def _parse(
     cells, ends = [], [0]
     # The limit on a cell belongs to the whole process, so it is raised only while parsing.
     with _PARSING:
-        limit = csv.field_size_limit(MAX_CELL)
+        limit = csv.field_size_limit(_MAX_CELL)
         try:
             for row in islice(reader, most):
                 cells.append(row)

@@ -1,7 +1,7 @@
 """Sentences become ids, and ids become text again.
 
 In: blocks of sentences. Out: a `Vocabulary` and flat arrays of token ids.
-Order: a `tokenizer` splits, through the object for its kind (`kinds`); `census` counts the tokens,
-from which `spacing` learns how the text was typed; and `ids` looks them up. `detokenizer` and
-`typesetter` write them back, through `writing`.
+Order: a `tokenizer` splits text, by the rules of `words` or `subwords`, and `ids` looks the tokens
+up in the `vocabulary`. For training, `indexing` finds that vocabulary, and `kept` samples the
+sentences. `detokenizer` writes tokens back, through `writing`.
 """

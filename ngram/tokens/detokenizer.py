@@ -1,4 +1,8 @@
-"""Writing tokens back as text: one sentence, many samples, or a sentence with blanks."""
+"""Writing tokens back as text, for generation.
+
+`detokenize` writes one sentence, a `Typesetter` writes many samples from their ids, and a
+`Template` splits a sentence with blanks and writes it again with the blanks filled.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
@@ -9,13 +13,16 @@ import regex
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
 from ngram.runtime.arrays import Int32s, Int64s
-from ngram.tokens.kinds import Written
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary, without_markers
 from ngram.tokens.words import LETTER
-from ngram.tokens.writing.writer import COMPLETE, DROP, Spelled, Writer
+from ngram.tokens.writing.writer import COMPLETE, DROP, Writer, Written
 
-# Writing one sentence's tokens back as a person would type them.
+_BLANK = regex.compile(r"()_{3,}()")
+# Letters that touch a blank, as in "un___" and "___'s", belong to the word that fills it.
+_BLANK_IN_WORD = regex.compile(
+    rf"((?:(?<!{LETTER}){LETTER}++)?)_{{3,}}((?:['’]?{LETTER}++)?)", regex.VERSION1
+)
 
 
 def detokenize(
@@ -45,18 +52,12 @@ def balanced(
 
 
 def may_drop(tokenizer: Tokenizer, token: str) -> bool:
-    """Whether the token is one that is left out, as it stands, where it would be a stray."""
-    return tokenizer.kind.may_drop(token)
-
-
-# Writing sampled sentences straight from their ids.
-
-# Up to this many words, a set finds the new ones sooner than NumPy does.
-_FEW = 200
+    """Whether the token is left out of a sample where it has no partner."""
+    return token in tokenizer.kind.droppable
 
 
 class Typesetter:
-    """Gives what `detokenize` would. It learns words as they come, and threads may share it.
+    """Gives what `detokenize` would, for many sentences of ids. Threads may share one.
 
     Sentence i is words[offsets[i]:offsets[i + 1]], without markers.
     """
@@ -71,40 +72,27 @@ class Typesetter:
     def texts(self, words: Int32s, offsets: Int64s, balance: bool = False) -> list[str]:
         return self._write(words, offsets, COMPLETE if balance else DROP)[0]
 
-    def balanced(self, words: Int32s, offsets: Int64s) -> Spelled:
-        """The texts with `balance`, and what it took to balance each."""
-        texts, report = self._write(words, offsets, COMPLETE)
-        return Spelled(texts, report[1, 1:], report[2, 1:])
+    def balanced(self, words: Int32s, offsets: Int64s) -> tuple[list[str], Int64s, Int64s]:
+        """The texts with `balance`, and the `added` and `guessed` of each, as in `Written`."""
+        texts, counts = self._write(words, offsets, COMPLETE)
+        return texts, counts[0], counts[1]
 
     def _write(self, words: Int32s, offsets: Int64s, strays: int) -> tuple[list[str], Int64s]:
         if self._writer is None:
-            return self._write_each(words, offsets, strays)
-        while not (written := self._writer.write(self._rows.take(words), offsets, strays)):
-            missing = words[self._rows.take(words) == 0]
-            new = list({*missing.tolist()}) if len(missing) < _FEW else np.unique(missing).tolist()
-            rows = self._writer.learn(map(self._vocabulary.__getitem__, new))
-            self._rows[new] = np.arange(rows.start, rows.stop)
-        return written
-
-    def _write_each(self, words: Int32s, offsets: Int64s, strays: int) -> tuple[list[str], Int64s]:
-        tokens = [self._vocabulary[word] for word in words.tolist()]
-        texts, report = [], np.zeros((3, len(offsets)), np.int64)
-        for i, (start, stop) in enumerate(pairwise(offsets.tolist()), 1):
-            text, report[1, i], report[2, i] = self._kind.write(tokens[start:stop], 0, None, strays)
-            texts.append(text)
-        return texts, report
-
-
-# A sentence with blanks in it.
-
-_BLANK = regex.compile(r"()_{3,}()")
-# Letters that touch a blank, as in "un___" and "___'s", belong to the word that fills it.
-_BLANK_IN_WORD = regex.compile(
-    rf"((?:(?<!{LETTER}){LETTER}++)?)_{{3,}}((?:['’]?{LETTER}++)?)", regex.VERSION1
-)
+            tokens, spans = self._vocabulary.spell(words), pairwise(offsets.tolist())
+            written = [self._kind.write(tokens[a:b], 0, None, strays) for a, b in spans]
+            counts = np.array([each[1:] for each in written], np.int64).reshape(-1, 2).T
+            return [each.text for each in written], counts
+        while np.count_nonzero(rows := self._rows.take(words)) < len(words):
+            new = np.unique(words[rows == 0])
+            learned = self._writer.learn(self._vocabulary.spell(new))
+            self._rows[new] = np.arange(learned.start, learned.stop)
+        return self._writer.write_rows(rows, offsets, strays)
 
 
 class Template:
+    """A sentence in which each ___ is a blank, and the ways to fill those."""
+
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -175,7 +163,7 @@ class Template:
         raise NgramError(f"no known word fits {start}___{end}; put spaces around the blank")
 
     def _subword_options(self, choices: list[str] | None, blank: int) -> list[list[str]]:
-        """A word is spelled by what stands before it, and a mere piece of one is no answer."""
+        """Whole words only. Their subwords depend on the character before the blank."""
         tokenizer, before = self._tokenizer, self._typed[blank]
         if blank == 0 and not before.strip():
             spell: Callable[[str], list[str]] = tokenizer.tokens

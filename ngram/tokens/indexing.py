@@ -1,4 +1,9 @@
-"""From a training corpus to a vocabulary and token ids."""
+"""From a training corpus to a vocabulary and token ids.
+
+In: a corpus and a tokenizer. Out: an `IndexedCorpus`.
+Order: `index_corpus` runs the steps. `take_census` numbers and counts the tokens,
+`settle_vocabulary` chooses and sorts the words, and the numbers are then replaced by their columns.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -25,11 +30,9 @@ from ngram.tokens.kept import (
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, UNK, Numbering, Vocabulary, choose_vocabulary
 
-# Dropping the sentences whose tokens have come before.
-
 
 class RepeatFilter:
-    """Knows each sentence by a 64-bit digest, and holds about `capacity` of those in memory."""
+    """Drops repeated sentences, by 64-bit hashes. It holds about `capacity` hashes in memory."""
 
     def __init__(self, capacity: int | None) -> None:
         self._capacity = capacity
@@ -68,10 +71,9 @@ class RepeatFilter:
             self._in_memory.append(run)
 
 
-# Which words a training text has and how often, found while its tokens are given numbers.
-
-
 class Census(NamedTuple):
+    """The distinct tokens of a text, and how often each came."""
+
     words: list[str]
     """The markers, then the words as they were numbered, which depends on the threads' timing."""
     counts: Int64s
@@ -91,9 +93,10 @@ def take_census(
     on_ids: Callable[[Int32s, Int64s | None, int], object],
     repeats: RepeatFilter | None = None,
 ) -> Census:
-    """`on_ids` gets the numbers of each block's tokens, in order, and the sentences so far.
+    """Number and count the tokens.
 
-    Between those it gets the tokens' *weights*, if there are any: how many times each counts.
+    For each block in order, `on_ids` gets the tokens' numbers, how many times each token counts
+    (None for once), and the number of sentences so far.
     """
     numbers, counts = Numbering(), np.zeros(EOS + 1, np.int64)
     encoder = Encoder(tokenizer.learner, numbers)
@@ -169,9 +172,6 @@ def _count_words(ids: Int32s, counts: Int64s) -> None:
         counts[at(ids[i])] += 1
 
 
-# A training corpus as a vocabulary and the columns of its tokens.
-
-
 class IndexedCorpus(NamedTuple):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
@@ -213,12 +213,11 @@ def index_corpus(
     def finish(part: slice) -> tuple[Int64s, Batch | None]:
         numbers = ids[part]
         fingerprints = sentence_fingerprints(numbers, hashes)
-        _translate(numbers, columns)
-        ids[part] = numbers
+        ids[part] = numbers = columns.take(numbers)
         if not keep_sentences:
             return fingerprints, None
         counts = None if weights is None else weights[part][numbers == EOS]
-        return fingerprints, keeper.promising(Batch.of(numbers, fingerprints, counts))
+        return fingerprints, keeper.candidates(Batch.of(numbers, fingerprints, counts))
 
     def finished() -> Iterator[Int64s]:
         for fingerprints, batch in parallel_map(finish, numbered.parts, threads):
@@ -229,9 +228,3 @@ def index_corpus(
     digests = Fingerprints.of_training(distinct_of_parts(finished(), capacity), vocabulary)
     sentences = keeper.chosen().kept if keep_sentences else None
     return IndexedCorpus(tokenizer, vocabulary, ids, digests, sentences, weights)
-
-
-@lean_kernel
-def _translate(ids: Int32s, columns: Int32s) -> None:
-    for i in range(len(ids)):
-        ids[i] = columns[at(ids[i])]

@@ -1,4 +1,15 @@
-"""What a model keeps of its training sentences: a digest of each, and many of them whole."""
+"""What a model keeps of its training sentences: a hash of each, and many of them whole.
+
+In: sentences of ids. Out: `Fingerprints`, which tell whether a sample copies the training text,
+and `KeptSentences`, from which new sentences are made.
+
+A fingerprint, or digest, is a 64-bit hash of the tokens' spellings. It does not use their columns,
+so that models can be merged. A word that was folded counts as <unk>: otherwise, trying guesses
+against the digests would reveal it. Model files hold the digests, so a change is a new format.
+
+Of a large corpus, the sentences with the lowest digests are kept (bottom-k sampling). The choice
+depends on no order, so threads, a cluster and a merge all arrive at the same sentences.
+"""
 
 from collections.abc import Collection, Iterable
 from itertools import repeat
@@ -13,12 +24,10 @@ from ngram.runtime.workspace import GrowingArray, Spill, chunks
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, Vocabulary
 from ngram.tokens.writing.quotes import DASHES, MARKS
 
-# A 64-bit digest of a sentence, by which a model knows its training sentences without the text.
-#
-# It is made from the tokens' spellings, not their columns, so that models can be merged. A word
-# that was folded counts as <unk>: otherwise, trying each guess against the digests would reveal it.
-# Model files hold these digests: a change here is a change of format.
-
+# How many tokens are kept, in about 4.5 MB. More would give no better samples, and be slower.
+MAX_TOKENS = 2_000_000
+# Anything longer is a document rather than a sentence.
+LONGEST = 1_000
 # Writing a sample out may drop these, so sentences that differ only in them count as the same.
 _IGNORED = MARKS | DASHES | {"<s>", "</s>"}
 
@@ -29,7 +38,7 @@ class Fingerprints(NamedTuple):
     kept_words: tuple[Flags, ...] = ()
     """For each training run that folded words, which of the model's columns it kept."""
     reveals_folded: bool = False
-    """True of those that version 0.2 made, from the words as they were before folding."""
+    """Whether version 0.2 made them. It hashed the words as they were before folding."""
 
     @classmethod
     def of_training(cls, digests: Int64s, vocabulary: Vocabulary) -> "Fingerprints":
@@ -116,17 +125,6 @@ def _digest(ids: Int32s, hashes: Int64s, prints: Int64s) -> None:
             sentence += 1
 
 
-# The training sentences that a model keeps, from which it writes new ones.
-#
-# A large corpus is cut down to the sentences with the lowest digests. That choice is a fair sample,
-# and depends on no order, so threads, a cluster and a merge all arrive at the same sentences.
-
-# More would read no better, and would be slower to index. These take about 4.5 MB in a file.
-MAX_TOKENS = 2_000_000
-# Anything longer is a document rather than a sentence.
-LONGEST = 1_000
-
-
 class KeptSentences(NamedTuple):
     ids: Int32s
     """Distinct sentences end to end, each between <s> and </s>, in the order of their digests."""
@@ -167,7 +165,7 @@ class Batch(NamedTuple):
 
 
 class Keeper:
-    """Chooses among batches, and holds about twice MAX_TOKENS at most."""
+    """Chooses the sentences to keep, while holding at most about twice MAX_TOKENS."""
 
     def __init__(self, width: int) -> None:
         # A digest ignores quotes, so a second hash, of every column, tells sentences apart.
@@ -175,12 +173,12 @@ class Keeper:
         self._batches = [Batch.of(np.empty(0, np.int32), np.empty(0, np.int64))]
         self._highest = np.iinfo(np.int64).max
 
-    def promising(self, batch: Batch) -> Batch:
+    def candidates(self, batch: Batch) -> Batch:
         """The sentences that may yet be kept. Threads may call this while another one adds."""
         return batch.where((batch.digests <= self._highest) & (batch.lengths <= LONGEST))
 
     def add(self, batch: Batch) -> None:
-        """Take a batch that `promising` or `chosen` gave."""
+        """Take a batch that `candidates` or `chosen` gave."""
         self._batches.append(batch)
         if sum(len(each.ids) for each in self._batches) > 2 * MAX_TOKENS:
             self._batches = [self.chosen()]
@@ -207,7 +205,7 @@ class Keeper:
 def keep(batches: Iterable[Batch], width: int) -> Batch:
     keeper = Keeper(width)
     for batch in batches:
-        keeper.add(keeper.promising(batch))
+        keeper.add(keeper.candidates(batch))
     return keeper.chosen()
 
 

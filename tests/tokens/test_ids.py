@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from ngram.tokens.ids import Encoder
-from ngram.tokens.pieces import END, Pieces, from_lines
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
+from ngram.tokens.vocabulary import BOS, END, EOS, MARKERS, Pieces, Vocabulary, from_lines
 
 
 def random_lines(rng, alphabet, lines):

@@ -6,8 +6,8 @@ import pytest
 
 import ngram
 from ngram.tokens.ids import Shapes, encode
-from ngram.tokens.pieces import as_lines
 from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import as_lines
 from ngram.tokens.words import KEYWORDS, word_spans
 
 

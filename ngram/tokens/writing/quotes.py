@@ -1,10 +1,13 @@
-"""Pairing the quotes and brackets of a sentence, and finding a place for those that it lacks."""
+"""Pairing the quotes and brackets of a sentence, and finding a place for those that it lacks.
+
+In: the *traits* of each token, as the bits of one number. Out: each mark's side and partner.
+Order: `match_marks` tells which marks open, close or are unmatched, and `place_partners` chooses
+where each missing partner goes. A *speech tag* is a phrase such as "said Emma".
+"""
 
 from ngram.runtime.arrays import Int64s
 from ngram.runtime.jit import inlined, lean_kernel
-from ngram.tokens.spacing import EMPHASES
-
-# All that the kernels know about a token, as the bits of one number.
+from ngram.tokens.words import EMPHASES
 
 # Spacing: there is no space on that side of it.
 TIGHT_LEFT, TIGHT_RIGHT = 1 << 0, 1 << 1
@@ -24,7 +27,7 @@ STRAIGHT = 1 << 9
 REVERSIBLE = 1 << 10
 APOSTROPHE = 1 << 11
 
-# What tells the side of a neighbouring quote.
+# Clues to whether a neighbouring quote opens or closes.
 SENTENCE_END, PAUSE, COLON, DASH = 1 << 12, 1 << 13, 1 << 14, 1 << 15
 NEVER_QUOTED_FIRST = 1 << 16
 WORD, CAPITALISED, PRONOUN, REPORTING_VERB = 1 << 17, 1 << 18, 1 << 19, 1 << 20
@@ -33,13 +36,11 @@ TAKES_APOSTROPHE, FOLLOWS_APOSTROPHE, NUMBER = 1 << 21, 1 << 22, 1 << 23
 # A mark of revision 2, which has more rules for telling its side.
 REVISED = 1 << 24
 
-# Where the small numbers begin. Two tokens touch if the first one's right bond is the second one's
-# left bond, as with two emoji. A mark's number is its place in `quotes.PAIRED`.
+# The lowest bits of five 7-bit numbers. Two tokens have no space between them if the first one's
+# right bond equals the second one's left bond, as with two emoji. A mark's number is its place in
+# PAIRED, and its traits also have the numbers of the marks that would close it and open it.
 LEFT_BOND, RIGHT_BOND, OWN_NUMBER, CLOSER_NUMBER, OPENER_NUMBER = 28, 35, 42, 49, 56
 FIELD = 0x7F
-
-
-# Telling which quotes and brackets of a sentence open, close, or match nothing.
 
 CLOSER_OF = {
     '"': '"',
@@ -59,7 +60,7 @@ PAIRED = ("", *sorted(MARKS | EMPHASES))
 
 # A token's side. An unopened or unclosed mark is a stray. A lone one, such as an apostrophe
 # before or after its word, needs no partner.
-NO_SIDE, OPENS, CLOSES, UNOPENED, UNCLOSED, LONE_BEFORE, LONE_AFTER = range(7)
+NO_SIDE, OPENS, _CLOSES, UNOPENED, UNCLOSED, LONE_BEFORE, _LONE_AFTER = range(7)
 
 # How many open marks a closer looks back through, and how many tokens a speech tag may have.
 _REACH = 8
@@ -67,7 +68,7 @@ _REACH = 8
 
 @lean_kernel
 def match_marks(traits: Int64s, opened: int, sides: Int64s, waiting: Int64s) -> int:
-    """Fill in the side of each token, and return how many are strays. The one at `opened` opens."""
+    """Fill in each token's side, and count the strays. A mark at `opened` is known to open."""
     depth = strays = 0
     for i in range(len(traits)):
         sides[i] = NO_SIDE
@@ -85,11 +86,11 @@ def match_marks(traits: Int64s, opened: int, sides: Int64s, waiting: Int64s) -> 
             depth += 1
             strays += 1
         elif partner >= 0:
-            sides[waiting[partner]], sides[i] = OPENS, CLOSES
+            sides[waiting[partner]], sides[i] = OPENS, _CLOSES
             depth = partner
             strays -= 1
         elif _is_apostrophe(traits, i):
-            sides[i] = LONE_AFTER
+            sides[i] = _LONE_AFTER
         else:
             sides[i] = UNOPENED
             strays += 1
@@ -97,7 +98,7 @@ def match_marks(traits: Int64s, opened: int, sides: Int64s, waiting: Int64s) -> 
 
 
 @inlined
-def is_same_mark(one: int, other: int) -> bool:
+def _is_same_mark(one: int, other: int) -> bool:
     return one >> OWN_NUMBER & FIELD == other >> OWN_NUMBER & FIELD
 
 
@@ -116,14 +117,14 @@ def _lone_side(traits: Int64s, i: int, is_awaited: bool) -> int:
     if traits[i] & BRACKET and i > 0 and not is_awaited:
         is_face = traits[i - 1] & COLON and not traits[i] & (TIGHT_LEFT | TIGHT_RIGHT)
         if is_face or (i == 1 and traits[0] & NUMBER and not traits[i] & OPENER):
-            return LONE_AFTER
+            return _LONE_AFTER
     return NO_SIDE
 
 
 @inlined
 def _is_closed_soon(traits: Int64s, i: int) -> bool:
     for j in range(i + 2, min(i + 2 * _REACH, len(traits))):
-        if is_same_mark(traits[j], traits[i]):
+        if _is_same_mark(traits[j], traits[i]):
             if _is_apostrophe(traits, j) or traits[j - 1] & (PAUSE | SENTENCE_END):
                 return bool(traits[i + 1] & CAPITALISED)
             return True
@@ -156,7 +157,7 @@ def _opens(traits: Int64s, i: int, is_awaited: bool) -> bool:
         for before in range(i - 1, max(i - _REACH, 0) - 1, -1):
             if traits[before] & REPORTING_VERB:
                 return True
-            if is_same_mark(traits[before], traits[i]):
+            if _is_same_mark(traits[before], traits[i]):
                 break
         if i + 2 < len(traits) and traits[i + 2] & REPORTING_VERB:
             return False
@@ -187,7 +188,7 @@ def place_partners(
     """
     depths[0] = guesses = 0
     for i in range(len(traits)):
-        depths[i + 1] = depths[i] + int(sides[i] == OPENS) - int(sides[i] == CLOSES)
+        depths[i + 1] = depths[i] + int(sides[i] == OPENS) - int(sides[i] == _CLOSES)
         places[i] = NOWHERE
     # Each loop takes inner marks before outer ones.
     for i in range(len(traits) - 1, -1, -1):
@@ -236,7 +237,7 @@ def _closing_gap(
         if is_speech:
             if traits[gap - 1] & _STOP and not traits[gap] & _STOP and _is_tag(traits, gap):
                 return gap, False
-            if is_same_mark(traits[gap], traits[i]):
+            if _is_same_mark(traits[gap], traits[i]):
                 return gap, True  # the same quote opens again, so this one must have closed
         elif not runs_on and traits[gap] & _STOP and last == gap:
             break
@@ -270,7 +271,7 @@ def _opening_gap(traits: Int64s, sides: Int64s, depths: Int64s, i: int) -> tuple
     for gap in range(i - 1, max(i - _LONGEST_SPAN, 0) - 1, -1):
         if depths[gap] < depths[i]:
             break
-        if gap < i - 1 and is_same_mark(traits[gap], traits[i]) and not traits[gap + 1] & MARK:
+        if gap < i - 1 and _is_same_mark(traits[gap], traits[i]) and not traits[gap + 1] & MARK:
             # An earlier speech ends here, and its tag runs at least to the next stop.
             return (after_stop if after_stop < i else earliest), True
         if depths[gap] > depths[i] or traits[gap] & _STOP:

@@ -55,13 +55,13 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
 
 _PAST_THE_LIMIT = """
 import resource, sys
-from ngram.io import atomic, direct
-direct._BLOCK = 1 << 16
+from ngram.io import atomic, large_files
+large_files._BLOCK = 1 << 16
 for limit in 1000, 1 << 16, 100_000, 3 << 16, (3 << 16) + 4:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     try:
         with atomic.atomic_write(sys.argv[1]) as file:
-            direct.write_directly(file, [bytes((3 << 16) + 5)])
+            large_files.write_directly(file, [bytes((3 << 16) + 5)])
     except OSError as error:
         print(error.errno)
 """

@@ -32,9 +32,17 @@ from ngram.tokens.kept import (
     spans,
     token_hashes,
 )
-from ngram.tokens.pieces import END, as_lines
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Numbering, Vocabulary, choose_vocabulary
+from ngram.tokens.vocabulary import (
+    BOS,
+    END,
+    EOS,
+    MARKERS,
+    Numbering,
+    Vocabulary,
+    as_lines,
+    choose_vocabulary,
+)
 
 # What every way of counting is given, and what it gives back.
 

@@ -33,9 +33,17 @@ from ngram.store.contents import Contents
 from ngram.store.kenlm import KEY, Field, KenlmTables, Layout, damaged, read_bits, read_entries
 from ngram.store.tables import IMPORTED, Smoothing, Tables
 from ngram.store.trie import MAX_ORDER
-from ngram.tokens.pieces import PADDING
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN, Vocabulary, choose_vocabulary
+from ngram.tokens.vocabulary import (
+    BOS,
+    EOS,
+    MARKERS,
+    PADDING,
+    UNK,
+    UNSEEN,
+    Vocabulary,
+    choose_vocabulary,
+)
 
 _VERSION = re.compile(rb"[^\n]*? (?:incomplete|format version (\d{1,9}))\n")
 # After the first line come numbers that show the byte order and the sizes of types.

@@ -30,8 +30,8 @@ from ngram.runtime.arrays import Int32s, Int64s
 from ngram.store.access import ABSENT, find, unigram_of
 from ngram.store.contents import Contents
 from ngram.tokens.detokenizer import may_drop
-from ngram.tokens.kinds import Written
 from ngram.tokens.vocabulary import BOS, EOS
+from ngram.tokens.writing.writer import Written
 
 # Tries in a row before a source of candidates is left for the next. A tiny model soon has shown
 # all that it can write, so it gets a try for each of its n-grams, within these bounds.

@@ -18,8 +18,7 @@ from ngram.scoring.scores import Scored
 from ngram.store.contents import Contents
 from ngram.store.kenlm import DAMAGED, KenlmTables, Layout, damaged, read_bits, score_ids
 from ngram.tokens.ids import NO_CONTEXT, IdStream, encode, frame
-from ngram.tokens.pieces import PADDING, PieceTable
-from ngram.tokens.vocabulary import BOS, UNK
+from ngram.tokens.vocabulary import BOS, PADDING, UNK, PieceTable
 
 _Inputs = Pinned[tuple[Layout, PieceTable, Arrays]]
 

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from ngram.corpus.sentences import ENDS
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s
-from ngram.tokens.spacing import EMPHASES
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, Vocabulary
-from ngram.tokens.words import UNSPACED, bare, is_punctuation
+from ngram.tokens.words import EMPHASES, UNSPACED, bare, is_punctuation
 from ngram.tokens.writing.quotes import MARKS
 
 # A WORD always begins a word. A PIECE, which is a letter or a subword, goes on with any before it.

@@ -17,9 +17,8 @@ from ngram.generation.lexicon import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
 from ngram.generation.likeliest import columns_starting, loose
 from ngram.generation.predictor import Predictor
 from ngram.tokens.detokenizer import balanced, detokenize
-from ngram.tokens.kinds import Written
 from ngram.tokens.vocabulary import EOS, without_markers
-from ngram.tokens.writing.writer import KEEP
+from ngram.tokens.writing.writer import KEEP, Written
 
 # Chinese and Japanese put no space between sentences.
 _WIDE_ENDS = tuple("。！？」』")

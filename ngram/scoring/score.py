@@ -37,8 +37,7 @@ from ngram.store.packed.trie import PackedTables
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, IdStream, frame
-from ngram.tokens.pieces import PADDING, PieceTable, find_pieces, scan_scratch
-from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
+from ngram.tokens.vocabulary import BOS, PADDING, UNK, UNSEEN, PieceTable, find_pieces, scan_scratch
 
 # Scoring a short run of ids by finding its bigrams together, then its trigrams, and so on.
 #

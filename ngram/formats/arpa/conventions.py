@@ -14,8 +14,8 @@ from ngram.runtime.arrays import Bytes, Float32s, Int64s
 from ngram.smoothing.backoff import refund
 from ngram.store.tables import Tables
 from ngram.store.trie import MAX_ORDER, Trie
-from ngram.tokens.pieces import PADDING
 from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import PADDING
 
 # Tokens as bytes that kernels can copy eight at a time.
 

@@ -24,7 +24,7 @@ from ngram.formats.arpa.conventions import (
 )
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
-from ngram.tokens.pieces import ABSENT, PADDING, Pieces, PieceTable, begin_lookup, end_lookup
+from ngram.tokens.vocabulary import ABSENT, PADDING, Pieces, PieceTable, begin_lookup, end_lookup
 
 # Cutting an ARPA file into headings, and the runs of whole lines between them.
 

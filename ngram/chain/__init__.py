@@ -1,8 +1,9 @@
 """Markov chains over any states. Nothing here knows about words.
 
-In go matrices, edges or `sequences` (`formats`, then `building` or `fitting`), which become
-`transitions`. `Chain` answers questions about them, with the linear algebra in `solve`.
-Out come `results`, `pictures` and files.
+`formats` reads files. `building` makes `transitions` from a matrix or edges, and `fitting` from
+sequences. `Chain` answers questions about them through `evolution` (some steps ahead), `longrun`
+(with the linear algebra in `solve`), `uncertainty` and `hypotheses`. The answers are `results` and
+`pictures`. `attribution` credits conversions to marketing channels.
 """
 
 from ngram.chain.attribution import Attribution, Credit, attribute

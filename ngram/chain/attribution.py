@@ -1,7 +1,8 @@
 """Crediting conversions and their value to the channels that journeys touched.
 
-A channel's removal effect is what the walks that touch it bring in, over what all walks do: the
-chance of first touching it in each of its states, times what a walk is worth from there.
+The journeys become a chain from a start to conversion or null. A channel's removal effect is the
+share of conversions that come from walks that touch it. To find it, multiply the chance that each
+of the channel's states is a walk's first touch of it by the chance of converting from there.
 """
 
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,7 +12,7 @@ import numpy as np
 from ngram.chain import results, transitions, uncertainty
 from ngram.chain.building import Parts, from_weights, named_states
 from ngram.chain.chain import Chain
-from ngram.chain.fitting import MAX_ORDER, places_of
+from ngram.chain.fitting import MAX_ORDER, positions_of
 from ngram.chain.formats.columns import JourneyOptions, TableSource
 from ngram.chain.formats.journeys import Journeys, read_journeys
 from ngram.chain.longrun import expected_visits
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
     from ngram.chain.pictures.picture import Picture
 
 MAX_CHANNELS = 5_000  # that a walk can come back to; also the most states that are inverted
-_MAX_WORK = 20_000_000_000  # multiplications in the sweeps
-_DENSE_TERM = 1 / 15  # what each of the states³ of an inverse costs, in those
-_UNFINISHED = 1e-13  # the walks that the sweeps may leave out, relative to those that convert
-_SMALL = 100  # states, for which sparse arithmetic takes longer and intervals are quick
-_BLOCK = 32  # channels swept together
+_MAX_WORK = 20_000_000_000  # multiplications in sparse products
+_DENSE_TERM = 1 / 15  # a dense inverse costs this many of those, times states³
+_UNFINISHED = 1e-13  # iteration stops at this ratio of unfinished walks to converting ones
+_SMALL = 100  # up to this many states, the matrix is inverted and `plot` shows intervals
+_BLOCK = 32  # channels that are iterated together
 _BOUNDED = ("removal_effect", "share", "conversions", "value_removal_effect", "value")
 _Pair = tuple[Float64s, Float64s]
 
@@ -63,8 +64,9 @@ class Attribution(results.Printable, dict[str, Credit]):
         self.update(sorted(credits, key=lambda each: (-round(each[1].share, 12), each[0])))
         self.conversion_probability = float(won.sum() / (won.sum() + lost.sum()))
         self.chain = Chain._of(self._parts if order == 1 else _as_chain(journeys, 1)[0])
-        self._fields = [[name for name in columns if ("value" in name) == of] for of in (0, 1)]
-        del self._fields[1 + bool(values.any()) :]  # those to show, a list for each table
+        # The fields of each printed table: conversions, and then value if there is any.
+        of_value = [False, True] if values.any() else [False]
+        self._fields = [[name for name in columns if ("value" in name) == of] for of in of_value]
 
     def _credit(self, parts: Parts, weights: Float64s) -> Float64s:
         """Return a row for each of `_BOUNDED`.
@@ -160,9 +162,9 @@ def _as_chain(journeys: Journeys, order: int) -> tuple[Parts, Int32s, Int32s]:
     """
     (touches, won, lost, _), added = journeys, ["(start)", "(conversion)", "(null)"]
     if clash := set(added).intersection(touches.symbols):
-        raise NgramError(f"{clash.pop()!r} is no channel; take it out of the paths")
+        raise NgramError(f"{clash.pop()!r} is not a channel; take it out of the paths")
     taken, walk = touches.steps_taken(), touches.windows(order)
-    channels, size = touches.ids[places_of(walk)], int(walk.max()) + 1
+    channels, size = touches.ids[positions_of(walk)], int(walk.max()) + 1
     lasts = walk[touches.starts() + touches.lengths - 1]
     counts = from_entries(
         np.concatenate([np.where(taken > 0, np.roll(walk, 1), size), lasts, lasts]),
@@ -182,14 +184,14 @@ def _removal_effects(graph: Sparse, channels: Int32s, worth: Float64s) -> Float6
     rows: Any = graph.toarray() if size <= _SMALL else graph
     nodes = np.arange(size + 3)
     start, converting = ((nodes == size) @ rows)[:size], (rows @ (nodes == size + 1))[:size]
-    solve = _inverted if size <= _SMALL else _swept
+    solve = _by_inversion if size <= _SMALL else _by_iteration
     touched, gains = solve(rows[:size], start, np.array([converting, converting * worth]), channels)
     lost = np.array([np.bincount(channels, touched * each) for each in gains])
     return np.asarray(np.minimum(lost / np.maximum(gains @ start, 1e-300)[:, None], 1))
 
 
-def _inverted(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
-    """Return the chance that each state is a walk's first of its channel, and the gains to come."""
+def _by_inversion(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
+    """Return each state's chance of being its channel's first touch, and the gains from there."""
     visits = expected_visits(rows[:, : len(rows)], rows[:, len(rows) :].sum(axis=1))
     # All visits to a channel's states follow from the first touches, so solve for those.
     reached = start @ visits
@@ -200,8 +202,8 @@ def _inverted(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> 
     return touched, gains @ visits.T
 
 
-def _swept(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
-    """The same for many states, by following the walks until hardly any are under way."""
+def _by_iteration(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pair:
+    """Return the same for a large chain, by stepping until almost every walk has ended."""
     size = len(channels)
     # A touch that is repeated at once changes nothing, and would only make the walks longer.
     rows = transitions.without_diagonal(rows)
@@ -217,7 +219,7 @@ def _swept(rows: Any, start: Float64s, gains: Float64s, channels: Int32s) -> _Pa
     to_come, visits, under_way, sweeps = gains.T, start, start, 0
     while under_way.sum() > _UNFINISHED * (start @ to_come[:, 0]):
         if (sweeps := sweeps + 1) > most and size <= MAX_CHANNELS:
-            return _inverted(rows.toarray(), start, gains, channels)
+            return _by_inversion(rows.toarray(), start, gains, channels)
         if sweeps > most or len(recurring) > MAX_CHANNELS:
             raise NgramError(
                 f"{len(recurring):,} channels that walks come back to, in {size:,} states, are too "

@@ -1,4 +1,8 @@
-"""From a matrix or edges to a checked chain, and from one chain to another with some changes."""
+"""Building the `Parts` of a chain.
+
+A matrix or a list of edges goes to `from_weights`, which checks and normalises it. The last four
+functions derive one chain from another: `metropolis`, `changed`, `without` and `merged`.
+"""
 
 import logging
 from collections import Counter
@@ -29,7 +33,7 @@ from ngram.runtime.arrays import Flags, Float64s
 _SLACK = 0.01 + 1e-12  # three times 0.33 is 0.99 only to within rounding
 _AS_COUNTS = option("counts", True)
 _ROUNDING = 1e-9
-Edges = tuple[Indices, Indices, Float64s]  # each one's source, target, and probability or count
+_Edges = tuple[Indices, Indices, Float64s]  # each one's source, target, and probability or count
 
 
 class Parts(NamedTuple):
@@ -42,9 +46,9 @@ class Parts(NamedTuple):
     sequences: float | None = None
     """How many sequences `initial` was counted from, if that is known."""
     may_have_ended: bool = False
-    """Whether walks go on where the sequences stopped, though nobody said that they should."""
+    """Whether it was smoothed with no `end`, so that walks continue past the sequences' ends."""
     is_drawn: bool = False
-    """Whether this is one of the random draws for an interval."""
+    """Whether this chain was resampled from another, to compute an interval."""
 
 
 def from_matrix(
@@ -88,11 +92,11 @@ def from_edges(
 
 
 def from_positions(
-    edges: Edges, states: States, initial: Any, counts: bool | None, *, percent: bool = False
+    edges: _Edges, states: States, initial: Any, counts: bool | None, *, percent: bool = False
 ) -> Parts:
-    """With `percent`, probabilities may also sum to 100."""
+    """Build from edges between numbered states. With `percent`, a row may also sum to 100."""
     sources, targets, values = edges
-    _check_values(states, *edges)  # before a repeat can hide a negative
+    _check_values(states, *edges)  # before repeated edges are added, which can hide a negative
     if counts is None:
         counts = bool(np.all(values == np.round(values)))
     if not counts:
@@ -119,7 +123,7 @@ def from_percent(weights: Sparse, initial: Float64s | None) -> tuple[Sparse, Flo
     return with_values(weights, weights.data / 100), initial
 
 
-def are_whole(sums: Float64s) -> bool:
+def sum_to_one_or_100(sums: Float64s) -> bool:
     """Whether all these sums are 1, or all are 100."""
     return any(np.all(np.abs(sums / whole - 1) <= _SLACK) for whole in (1, 100))
 
@@ -219,7 +223,7 @@ def _check_sums(states: States, weights: Sparse, checked: Flags) -> None:
         row = int(np.argmax(checked & (np.abs(sums / 100 - 1) > _SLACK)))
         raise NgramError(
             f"row {states.names[row]!r} sums to {sums[row]:.6g}, where others sum to 100. "
-            f"Correct it or, if these are no percentages, pass {_AS_COUNTS}"
+            f"Correct it or, if these are not percentages, pass {_AS_COUNTS}"
         )
     elif sums[wrong[0]] == 0:
         remedy = "For a state that is never left, put 1 in its own column"
@@ -258,7 +262,7 @@ def changed(parts: Parts, steps: Mapping[tuple[State, State], float]) -> Parts:
         if left < -_ROUNDING or (left > _ROUNDING and not row.any()):
             raise NgramError(
                 f"the steps from {states.names[source]!r} would sum to {1 - left:g}. "
-                + ("Lower one" if left < 0 else "It has no others, so say where the rest goes")
+                + ("Lower one" if left < 0 else "It has no other steps; add one for the rest")
             )
         row = row * left / row.sum() if left > 0 and row.any() else row * 0
         row[list(chances)] = list(chances.values())
@@ -299,7 +303,7 @@ def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Par
     def pooled(matrix: Sparse) -> Sparse:
         return from_entries(groups[entry_rows(matrix)], groups[matrix.indices], matrix.data, size)
 
-    # Where the weights say nothing, the members must step alike, and then any weights will do.
+    # A group with no usable weights can be merged only if its members have equal rows.
     totals = np.bincount(groups, weights)
     unknown = ~(np.isfinite(totals) & (totals > 0))[groups]
     matrix, weights = parts.transitions.matrix, np.where(unknown, 1.0, weights)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _FROM_TO = "from \\ to"
 _LOWEST_DISCOUNT = 0.25  # anything lower is likelier to be a rate
-# Transitions times steps, up to which `plot` draws a band without being asked.
+# By default, `plot` draws intervals if the transitions times the steps are at most this many.
 _QUICK_BAND = 100_000
 
 
@@ -45,7 +45,7 @@ class Chain:
     `initial`. A `target` is a state or a list of states. A chain never changes once made.
     """
 
-    _last_reaching: longrun.Reaching | None = None
+    _last_hitting: longrun.Hitting | None = None
 
     # Making and saving
 
@@ -133,7 +133,7 @@ class Chain:
         if not isinstance(proposal, Chain):
             proposal = Chain(proposal, weights.keys() if hasattr(weights, "keys") else None)
         wanted = proposal._states.amounts("weights", weights)
-        moves = building.metropolis(wanted, proposal._transitions.holding().matrix)
+        moves = building.metropolis(wanted, proposal._transitions.with_absorbing().matrix)
         chain = cls._of(building.Parts(proposal._states, moves))
         if chain._structure.closed.sum() > 1:
             raise NgramError(
@@ -249,7 +249,7 @@ class Chain:
 
     @property
     def initial(self) -> StateValues | None:
-        return None if self._parts.initial is None else self._spread(self._parts.initial)
+        return None if self._parts.initial is None else self._distribution(self._parts.initial)
 
     def to_frame(self) -> Any:
         """Return the matrix as a pandas DataFrame, with the states as its index and its columns.
@@ -269,23 +269,23 @@ class Chain:
     @property
     def recurrent(self) -> list[State]:
         """The states that a walk is sure to come back to."""
-        return self._where(self._structure.recurrent)
+        return self._names_of(self._structure.recurrent)
 
     @property
     def transient(self) -> list[State]:
-        return self._where(~self._structure.recurrent)
+        return self._names_of(~self._structure.recurrent)
 
     @property
     def absorbing(self) -> list[State]:
         """The states that lead only to themselves."""
         classes = self._structure.classes
         alone = np.bincount(classes[: len(self._states)], minlength=classes.max() + 1) == 1
-        return self._where(self._structure.recurrent & alone[classes])
+        return self._names_of(self._structure.recurrent & alone[classes])
 
     @property
     def terminal(self) -> list[State]:
         """The states with no step out of them, where a walk ends."""
-        return self._where(self._transitions.terminal)
+        return self._names_of(self._transitions.terminal)
 
     def period(self, state: State = None) -> int:
         """Return the period of a state, or after how many steps all closed classes repeat.
@@ -350,7 +350,7 @@ class Chain:
         0.0
         """
         with np.errstate(divide="ignore"):
-            return float(np.log(self._terms(path)).sum())
+            return float(np.log(self._path_factors(path)).sum())
 
     def prob(self, path: Iterable[State]) -> float:
         """Return a path's probability. With no `initial`, its first state is taken as given.
@@ -358,7 +358,7 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).prob(["sun", "rain", "rain"])
         0.375
         """
-        return float(self._terms(path).prod())
+        return float(self._path_factors(path).prod())
 
     def paths(self, start: Start, target: Targets, k: int = 3) -> list[tuple[list[State], float]]:
         """Return the k likeliest paths that repeat no state, each with its chance from `start`.
@@ -370,7 +370,7 @@ class Chain:
         sources = np.flatnonzero(self._amounts(start))
         if len(sources) > 1:
             raise NgramError(f"paths need one start, such as {self.states[sources[0]]!r}")
-        goal = self._goal(start, target)
+        goal = self._target_mask(start, target)
         found = evolution.likeliest_paths(self._transitions, int(sources[0]), goal)
         return [
             (self._states.pick(path), float(self._transitions.at(path[:-1], path[1:]).prod()))
@@ -395,22 +395,22 @@ class Chain:
         """
         if (steps := whole_number("steps", steps, 0)) > 1:
             self._check_end()
-        return self._spread(evolution.advance(self._transitions, self._amounts(start), steps))
+        return self._distribution(evolution.advance(self._transitions, self._amounts(start), steps))
 
     # The long run
 
     def stationary(self) -> StateValues:
-        """Return the distribution that a step leaves unchanged, if there is exactly one.
+        """Return the distribution that a step leaves unchanged. There must be exactly one.
 
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).stationary()
         {'sun': 0.333333, 'rain': 0.666667}
         """
-        if (closed := self._closed_classes()) > 1:
+        if (closed := self._count_closed_classes()) > 1:
             raise NgramError(
                 f"the chain has {closed:,} closed classes, each with a stationary distribution. "
                 "Ask for `stationaries` to get them all, or `limit` for where one start leads"
             )
-        return self._spread(self._shares)
+        return self._distribution(self._shares)
 
     def stationaries(self) -> list[StateValues]:
         """Return the stationary distribution of each closed class.
@@ -418,11 +418,11 @@ class Chain:
         >>> Chain([[1, 0], [0, 1]]).stationaries()
         [{0: 1, 1: 0}, {0: 0, 1: 1}]
         """
-        if (closed := self._closed_classes()) * len(self._states) > MAX_ENTRIES:
+        if (closed := self._count_closed_classes()) * len(self._states) > MAX_ENTRIES:
             raise NgramError(f"{closed:,} distributions are too many; ask for `limit`")
         classes = self._structure.classes[: len(self._states)]
         numbers = np.flatnonzero(self._structure.closed)
-        wrap = results.labelled if closed <= results.SHOWN else StateValues  # which is no dict
+        wrap = results.labelled if closed <= results.SHOWN else StateValues  # lighter: not a dict
         return [wrap(self._states, self._shares * (classes == n), "probability") for n in numbers]
 
     def limit(self, start: Start = None, average: bool = False) -> StateValues:
@@ -433,7 +433,8 @@ class Chain:
         {'home': 0, 'cart': 0, 'exit': 0.75, 'buy': 0.25}
         """
         self._check_end()
-        return self._spread(longrun.limit(self._transitions, self._amounts(start), average=average))
+        amounts = self._amounts(start)
+        return self._distribution(longrun.limit(self._transitions, amounts, average=average))
 
     def return_times(self) -> StateValues:
         """Return the expected steps from each state back to itself; `inf` if it is transient.
@@ -461,9 +462,9 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).hit("sun", "rain", within=2)
         0.75
         """
-        chances, targets = self._chances(start), self._goal(start, target)
+        chances, targets = self._chances(start), self._target_mask(start, target)
         if within is None:
-            return min(1.0, longrun.expectation(chances, self._reaching(targets).chances))
+            return min(1.0, longrun.expectation(chances, self._hitting(targets).chances))
         moves, steps = self._transitions.ending_at(targets), whole_number("within", within, 0)
         return min(1.0, float(evolution.advance(moves, chances, steps)[targets].sum()))
 
@@ -474,8 +475,9 @@ class Chain:
         >>> chain.arrivals("sun", "rain", steps=3).tolist()
         [0.0, 0.5, 0.25, 0.125]
         """
-        chances, steps = self._chances(start), whole_number("steps", steps, 0)
-        return evolution.arrivals(self._transitions, chances, self._goal(start, target), steps)
+        chances, targets = self._chances(start), self._target_mask(start, target)
+        steps = whole_number("steps", steps, 0)
+        return evolution.arrivals(self._transitions, chances, targets, steps)
 
     def hits(self, target: Targets) -> StateValues:
         """Return the chance of ever being in the target, from each state.
@@ -484,7 +486,7 @@ class Chain:
         >>> chain.hits("buy")
         {'home': 0.25, 'cart': 1, 'exit': 0, 'buy': 1}
         """
-        return self._values("probability", self._reaching(self._states.mask(target)).chances)
+        return self._values("probability", self._hitting(self._states.mask(target)).chances)
 
     def avoid(self, start: Start, target: Targets, steps: int) -> float:
         """Return the chance of being outside the target at every step from 1 to `steps`.
@@ -503,7 +505,7 @@ class Chain:
         4.0
         """
         chances = self._chances(start)
-        return longrun.expectation(chances, self._reaching(self._goal(start, target)).times)
+        return longrun.expectation(chances, self._hitting(self._target_mask(start, target)).times)
 
     def passages(self, target: Targets) -> StateValues:
         """Return the expected steps to the target, from each state.
@@ -511,7 +513,7 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).passages("sun")
         {'sun': 0, 'rain': 4}
         """
-        return self._values("steps", self._reaching(self._states.mask(target)).times)
+        return self._values("steps", self._hitting(self._states.mask(target)).times)
 
     def stay(self, state: State) -> float:
         """Return the expected number of consecutive steps in a state, counting the first.
@@ -534,7 +536,7 @@ class Chain:
         self._check_end()
         moves = self._transitions
         if until is not None:
-            moves = moves.ending_at(self._goal(start, until))
+            moves = moves.ending_at(self._target_mask(start, until))
         return self._values("visits", longrun.visits(moves, self._amounts(start)))
 
     def removal_effects(self, start: Start, target: Targets, states: Targets = None) -> StateValues:
@@ -546,10 +548,10 @@ class Chain:
         >>> chain.removal_effects("home", "buy", ["cart", "exit"])
         {'cart': 1, 'exit': 0}
         """
-        reach = self._reaching(self._goal(start, target))
+        reach = self._hitting(self._target_mask(start, target))
         asked = np.ones(len(self.states), np.bool_) if states is None else self._states.mask(states)
         effects = reach.removal_effects(self._chances(start), asked)
-        return results.labelled(self._some(asked), effects[asked], "effect")
+        return results.labelled(self._subset(asked), effects[asked], "effect")
 
     def reward(
         self,
@@ -595,7 +597,7 @@ class Chain:
     def fundamental(self) -> Table:
         """Return the expected visits to each transient state from each: (I - Q)^-1.
 
-        An irreducible chain has none, and gets Kemeny and Snell's Z = (I - P + W)^-1 instead.
+        An irreducible chain has no transient states, and gets Kemeny and Snell's (I - P + W)^-1.
 
         >>> Chain([[0.5, 0.25, 0.25], [0, 0.5, 0.5], [0, 0, 1]], list("abz")).fundamental()
         from \\ to  a  b
@@ -607,18 +609,18 @@ class Chain:
         if self._structure.closed.tolist() == [True]:
             z = np.linalg.inv(np.eye(len(matrix)) - matrix + self._shares)
             return Table(_FROM_TO, self._states, self._states, np.asarray(z, np.float64))
-        states = self._some(passing := self._passing())
-        return Table(_FROM_TO, states, states, longrun.passing_through(matrix, passing)[0])
+        states = self._subset(passing := self._transient_mask())
+        return Table(_FROM_TO, states, states, longrun.absorbed_from(matrix, passing)[0])
 
     def absorption(self) -> Table:
-        """Return the chance, from each transient state, of coming to rest in each other state.
+        """Return the chance, from each transient state, of being absorbed in each other state.
 
         >>> Chain.from_edges([("cart", "buy", 1), ("cart", "exit", 3)]).absorption()
         from \\ to  buy   exit
         cart       0.25  0.75
         """
-        chances = longrun.passing_through(self._dense("hits"), passing := self._passing())[1]
-        return Table(_FROM_TO, self._some(passing), self._some(~passing), chances)
+        chances = longrun.absorbed_from(self._dense("hits"), passing := self._transient_mask())[1]
+        return Table(_FROM_TO, self._subset(passing), self._subset(~passing), chances)
 
     def passage_times(self) -> Table:
         """Return the expected steps from each state to each, as `passage` gives them.
@@ -657,7 +659,7 @@ class Chain:
         >>> Chain.fit([["a", "a", "b", "a", "a", "a"]]).interval("a", "b")  # doctest: +ELLIPSIS
         (0.045..., 0.699...)
         """
-        self._counted()
+        self._require_counts()
         step = np.array([[self._states.index(source)], [self._states.index(target)]])
         low, high = uncertainty.proportions(self._parts, step[0], step[1], confidence)
         return float(low[0]), float(high[0])
@@ -668,7 +670,7 @@ class Chain:
         >>> Chain.fit([["a", "a", "b", "a", "a", "a"]]).intervals()["a", "b"]  # doctest: +ELLIPSIS
         (0.045..., 0.699...)
         """
-        counts = self._counted()
+        counts = self._require_counts()
         rows = entry_rows(counts)
         low, high = uncertainty.proportions(self._parts, rows, counts.indices, confidence)
         steps = zip(self._states.pick(rows), self._states.pick(counts.indices), strict=True)
@@ -681,7 +683,7 @@ class Chain:
         seed: Seed = None,
         draws: int = 1000,
     ) -> tuple[Any, Any]:
-        """Return (low, high) for any answer, by asking `draws` chains that also fit the counts.
+        """Return (low, high) for any answer, from `draws` chains resampled from the counts.
 
         The question returns a number, an array, a table or a mapping. So does each bound.
 
@@ -690,7 +692,7 @@ class Chain:
         >>> 5 < low < 10 < high < 25
         True
         """
-        self._counted()
+        self._require_counts()
         if not callable(question):
             raise NgramError("the question must be a function, such as lambda c: c.stationary()")
         sampling = confidence, generator(seed), draws
@@ -746,10 +748,10 @@ class Chain:
         >>> len(Chain([[0.5, 0.5], [0.25, 0.75]]).plot(0).figure.axes[0].lines)
         2
         """
-        from ngram.chain.pictures.picture import Band, Course, timeline
+        from ngram.chain.pictures.picture import Band, Trajectory, timeline
 
         self._check_end()
-        course = Course(self._transitions, self._amounts(start), steps)
+        course = Trajectory(self._transitions, self._amounts(start), steps)
 
         def lines(chain: Self) -> Float64s:
             return course.lines(chain._transitions, chain._amounts(start))
@@ -776,7 +778,7 @@ class Chain:
     def __repr__(self) -> str:
         return f"<Chain over {listed(self.states)}>"
 
-    # From names to positions and back, and what is kept between questions
+    # Cached results, and conversions between names and positions
 
     def _adopt(self, parts: building.Parts) -> Self:
         self._parts, self._states, self._transitions = parts, parts.states, parts.transitions
@@ -798,29 +800,29 @@ class Chain:
     def _simulator(self) -> evolution.Simulator:
         return evolution.Simulator(self._transitions)
 
-    def _terms(self, path: Iterable[State]) -> Float64s:
+    def _path_factors(self, path: Iterable[State]) -> Float64s:
         steps, initial = self._states.path(path), self._parts.initial
         if steps.min() < 0:
             return np.zeros(1)
         first = 1.0 if initial is None else initial[steps[0]]
         return np.append(first, self._transitions.at(steps[:-1], steps[1:]))
 
-    def _reaching(self, targets: Flags) -> longrun.Reaching:
-        """Keep the last solution, so that asking from one start after another costs one solve."""
+    def _hitting(self, targets: Flags) -> longrun.Hitting:
+        """Cache the last solution, so that many starts with one target cost only one solve."""
         self._check_end()
-        last = self._last_reaching
+        last = self._last_hitting
         if last is None or not np.array_equal(last.targets, targets):
-            self._last_reaching = last = longrun.Reaching(self._transitions, targets)
+            self._last_hitting = last = longrun.Hitting(self._transitions, targets)
         return last
 
-    def _goal(self, start: Start, target: Targets) -> Flags:
-        """A walk from `initial` has met every symbol of its first state, not only the last."""
+    def _target_mask(self, start: Start, target: Targets) -> Flags:
+        """Mark the target states. From `initial`, every symbol of the first tuple is reached."""
         self._check_end()
         return self._states.mask(target, anywhere=start is None)
 
     def _check_end(self) -> None:
         if self._parts.may_have_ended:
-            raise NgramError(f"with epsilon, walks go on where sequences stopped. {END_QUESTION}")
+            raise NgramError(f"with epsilon, this depends on how sequences ended. {END_QUESTION}")
 
     def _amounts(self, start: Start) -> Float64s:
         if start is not None:
@@ -834,24 +836,24 @@ class Chain:
         amounts = self._amounts(start)
         return np.asarray(amounts / amounts.sum())
 
-    def _where(self, nodes: Flags) -> list[State]:
+    def _names_of(self, nodes: Flags) -> list[State]:
         return self._states.pick(np.flatnonzero(nodes[: len(self._states)]))
 
-    def _some(self, marked: Flags) -> States:
-        return States(self._where(marked), self.order)
+    def _subset(self, marked: Flags) -> States:
+        return States(self._names_of(marked), self.order)
 
     def _values(self, name: str, vector: Float64s) -> StateValues:
         return results.labelled(self._states, vector, name)
 
-    def _spread(self, vector: Float64s) -> StateValues:
+    def _distribution(self, vector: Float64s) -> StateValues:
         return self._values("probability" if math.isclose(vector.sum(), 1) else "count", vector)
 
     def _table(self) -> Table:
         return Table(_FROM_TO, self._states, self._states, self._dense("transition"))
 
     def _seen_chances(self) -> list[float]:
-        """Return the probability of each transition in `intervals`, all in one look-up."""
-        counts = self._counted()
+        """Return the probability of each transition in `intervals`, for `ngram chain intervals`."""
+        counts = self._require_counts()
         return list(self._transitions.at(entry_rows(counts), counts.indices).tolist())
 
     def _check_cells(self, rows: int, instead: str) -> None:
@@ -865,19 +867,19 @@ class Chain:
         self._check_cells(len(self._states), instead)
         return self._transitions.matrix.toarray()
 
-    def _passing(self) -> Flags:
+    def _transient_mask(self) -> Flags:
         self._check_end()
         passing = ~self._structure.recurrent[: len(self._states)] & ~self._transitions.terminal
         if not passing.any():
             raise NgramError(
-                "walks leave no state for good, so none is absorbed. Make a state absorbing with "
+                "no state is transient, so none is absorbed. Make a state absorbing with "
                 "`changed`, or ask for `passage_times` or `stationaries`"
             )
         return np.asarray(passing)
 
-    def _closed_classes(self) -> int:
+    def _count_closed_classes(self) -> int:
         if self._transitions.terminal.any():
-            terminal = self._where(self._transitions.terminal)
+            terminal = self._names_of(self._transitions.terminal)
             raise NgramError(
                 f"no step out of {listed(terminal)} is known, so walks end there and nothing is "
                 f"stationary. Fit with {option('epsilon', 0.1)}, or ask for `limit` to see "
@@ -885,7 +887,7 @@ class Chain:
             )
         return int(self._structure.closed.sum())
 
-    def _counted(self) -> Sparse:
+    def _require_counts(self) -> Sparse:
         if self._parts.counts is None:
             raise NgramError(f"intervals need counts; fit the chain, or pass {option('counts')}")
         return self._parts.counts

@@ -1,4 +1,8 @@
-"""Following a chain step by step: its distribution, a random walk, and the likeliest paths."""
+"""Following a chain for a finite number of steps.
+
+Distributions and powers come first. They take one step at a time, or square the matrix where that
+is cheaper. Then come random walks, and the likeliest paths to a target.
+"""
 
 import heapq
 from collections.abc import Callable, Iterator
@@ -15,14 +19,13 @@ from ngram.runtime.jit import kernel
 from ngram.runtime.randomness import accumulate_rows
 
 _DENSE = 3_000  # the most states for which a matrix is squared
-# Costs, in multiplications of a sparse product: of a call to SciPy, of one multiplication in a
-# dense product, and the most that a question may take.
-_CALL = 10_000
-_DENSE_TERM = 1 / 30
-_MAX_WORK = 30_000_000_000
+# Costs are measured in multiplications of a sparse product.
+_CALL = 10_000  # one call to SciPy
+_DENSE_TERM = 1 / 30  # one multiplication of a dense product
+_MAX_WORK = 30_000_000_000  # the most that a question may take
 
 
-def stepper(transitions: Transitions) -> Callable[[Float64s], Float64s]:
+def _stepper(transitions: Transitions) -> Callable[[Float64s], Float64s]:
     """Return a function that moves amounts on by one step. What is in a terminal state is lost."""
     if transitions.size <= TINY:
         return transitions.dense.T.dot
@@ -35,7 +38,7 @@ def stepper(transitions: Transitions) -> Callable[[Float64s], Float64s]:
 
 def history(transitions: Transitions, amounts: Float64s) -> Iterator[Float64s]:
     """Yield the amounts in each state at step 0, 1, 2, ..."""
-    step, ended, total = stepper(transitions), np.flatnonzero(transitions.terminal), amounts.sum()
+    step, ended, total = _stepper(transitions), np.flatnonzero(transitions.terminal), amounts.sum()
     while True:
         yield amounts
         kept, amounts = amounts[ended], step(amounts)
@@ -43,7 +46,7 @@ def history(transitions: Transitions, amounts: Float64s) -> Iterator[Float64s]:
         amounts *= total / amounts.sum()
 
 
-def _is_squared(transitions: Transitions, steps: int) -> bool:
+def _should_square(transitions: Transitions, steps: int) -> bool:
     """Whether squaring the matrix is cheaper than stepping. Refuses if both cost too much."""
     size = transitions.size
     squaring = steps.bit_length() * (size**3 * _DENSE_TERM + 3 * _CALL)
@@ -66,7 +69,7 @@ def _check_steps(transitions: Transitions, steps: int) -> None:
 
 
 def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s:
-    if not _is_squared(transitions, steps):
+    if not _should_square(transitions, steps):
         return next(islice(history(transitions, amounts), steps, None))
     for square in _powers(transitions, steps):
         amounts = amounts @ square
@@ -76,7 +79,7 @@ def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s
 def arrivals(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> Float64s:
     """Return the chance of being in the targets for the first time at each step from 0."""
     _check_steps(transitions, steps)
-    step, chances, amounts = stepper(transitions), np.zeros(steps + 1), start.copy()
+    step, chances, amounts = _stepper(transitions), np.zeros(steps + 1), start.copy()
     where = np.flatnonzero(targets)
     for time in range(steps + 1):
         chances[time] = amounts[where].sum()
@@ -90,7 +93,7 @@ def visits_within(
 ) -> Float64s:
     """Return the expected visits to each state up to `steps`, each times discount ** step."""
     before = np.zeros(len(start))  # the same up to `steps - 1`, with terminal states holding
-    if _is_squared(transitions, steps):
+    if _should_square(transitions, steps):
         block, squares = start, _squares(transitions)
         for bit in range(steps.bit_length()):  # `block` covers the first 2 ** bit steps
             square, factor = next(squares), discount ** (1 << bit)
@@ -101,11 +104,11 @@ def visits_within(
         for time, amounts in enumerate(islice(history(transitions, start), steps)):
             before += discount**time * amounts
     # Taking the last step apart counts a terminal state once, on arrival.
-    return start + discount * stepper(transitions)(before)
+    return start + discount * _stepper(transitions)(before)
 
 
 def avoid(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> float:
-    """Add up what stayed out, since 1 - hit would lose a small answer."""
+    """Sum the chance that is still outside the targets, as 1 - hit would round a small one to 0."""
     if not steps:
         return 1.0
     last = advance(transitions.ending_at(targets), advance(transitions, start, 1), steps - 1)
@@ -121,20 +124,20 @@ def power(transitions: Transitions, steps: int) -> Transitions:
             product = product @ square
         result = Transitions.plain(normalised(csr_array(product)))
     else:
-        result = held = transitions.holding()
+        result = held = transitions.with_absorbing()
         for bit in f"{steps:b}"[1:]:
-            result = _tidied(result.then(result))
+            result = _renormalised(result.then(result))
             result = result.then(held) if bit == "1" else result
     return result.ending_at(transitions.terminal)
 
 
 def compose(first: Transitions, second: Transitions) -> Transitions:
-    product = _tidied(first.holding().then(second.holding()))
+    product = _renormalised(first.with_absorbing().then(second.with_absorbing()))
     return product.ending_at(first.terminal & second.terminal)
 
 
-def _tidied(transitions: Transitions) -> Transitions:
-    """Spell the relays out where that is cheap, and undo the drift of the row sums."""
+def _renormalised(transitions: Transitions) -> Transitions:
+    """Multiply the relays into the matrix if it is small, and make the rows sum to 1 again."""
     if transitions.relays and transitions.size > _DENSE:
         return transitions
     return Transitions.plain(normalised(transitions.matrix))
@@ -146,7 +149,7 @@ def _squares(transitions: Transitions) -> Iterator[Float64s]:
     while True:
         yield square
         square = square @ square
-        square /= square.sum(axis=1, keepdims=True)  # or the rounding would double each time
+        square /= square.sum(axis=1, keepdims=True)  # or rounding errors double each time
 
 
 def _powers(transitions: Transitions, steps: int) -> Iterator[Float64s]:
@@ -187,14 +190,7 @@ def _follow(
         low, high = starts[node], starts[node + 1] - 1
         if length == len(path) or high < low:
             break
-        draw *= running[high]
-        while low < high:
-            middle = (low + high) >> 1
-            if running[middle] > draw:
-                high = middle
-            else:
-                low = middle + 1
-        node = columns[low]
+        node = columns[low + np.searchsorted(running[low:high], draw * running[high], "right")]
         if node < size:  # a relay takes a draw but no step
             path[length] = node
             length += 1
@@ -202,7 +198,7 @@ def _follow(
 
 
 class _Tree(NamedTuple):
-    """The cheapest way from each node to a target: its cost, and its next node."""
+    """The shortest-path tree to the targets: each node's cost, and its next node."""
 
     cost: Float64s
     onward: Indices
@@ -212,10 +208,10 @@ class _Branch(NamedTuple):
     """The paths that begin with `path[:length]` and do not go on to one of `barred`."""
 
     cost: float  # of the best of them; a lower bound until `tail` is known
-    number: int
+    number: int  # breaks ties, oldest first
     path: list[int]
     length: int
-    spent: float
+    spent: float  # the cost of `path[:length]`
     barred: tuple[int, ...]
     tail: list[int] | None
 
@@ -223,7 +219,8 @@ class _Branch(NamedTuple):
 def likeliest_paths(transitions: Transitions, start: int, targets: Flags) -> Iterator[list[int]]:
     """Yield the paths that repeat no state and end at their first target, likeliest first.
 
-    This is Yen's method on costs of -log P, searching only where a bound is unmet.
+    This is Yen's k-shortest-paths algorithm, on costs of -log P. A branch is queued under a lower
+    bound, and searched only when it comes to the front.
     """
     if targets[start]:
         yield [start]
@@ -269,7 +266,7 @@ class _Search:
         self.tree = self._grow(np.zeros(size, np.bool_))
 
     def finish(self, root: list[int], barred: tuple[int, ...]) -> tuple[float, list[int]]:
-        """Return the best way on from `root` that keeps off it, and its cost."""
+        """Return the cost and the states of the best path from `root` that does not revisit it."""
         used = np.zeros(self._size, np.bool_)
         used[root] = True
         cost, tail = self._follow(root[-1], used, barred, self.tree)

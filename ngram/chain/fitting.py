@@ -1,4 +1,9 @@
-"""Sequences of any states, and estimating a chain from them."""
+"""Estimating a chain from sequences of any states.
+
+`as_rows` checks the sequences, and `number_symbols` turns them into one flat array of ids. `fit`
+numbers each window of `order` symbols as a state, counts the steps and adds epsilon. `Weighted`
+and `Groups` are what the readers return for weighted and for grouped sequences.
+"""
 
 import logging
 from collections import defaultdict
@@ -28,17 +33,15 @@ from ngram.chain.transitions import (
     with_values,
 )
 from ngram.errors import NgramError, notify, option, real_number, whole_number
-from ngram.runtime.algorithms import hash_table, set_default, value_of
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
-from ngram.runtime.jit import kernel
 
-# Sequences of any states: with weights, in groups, and as one flat array of symbol ids.
-
-Rows = list[Any] | NDArray[Any]
+_Rows = list[Any] | NDArray[Any]
 """A list of sequences, or a matrix of integers with one in each row."""
 
-# Sequences that all have one length, of at least this, show a fixed time of watching.
-_WINDOW = 10
+MAX_ORDER = 32
+_MAX_SMOOTHED = 20_000_000  # transitions that add-epsilon may create above order 1
+# Sequences that all have the same length, of at least this, come from a fixed observation period.
+_FIXED_LENGTH = 10
 END_QUESTION = (
     f"If each one ended, as a visit does, fit with a state for that, as in {option('end', 'exit')}"
     f". If you merely stopped watching, fit with {option('end', False)}. The answers differ greatly"
@@ -78,10 +81,10 @@ def repeats(weights: Float64s) -> Int64s:
 
 @dataclass(eq=False, repr=False)
 class Groups(Mapping[Any, list[list[str]]]):
-    """Whole `sequences`, the group of each of their events, and whose each sequence is.
+    """Whole `sequences`, the group of each event in `labels`, and each sequence's id in `owners`.
 
-    As a mapping it gives each group's stretches. One that goes on in another group includes the
-    state that it steps to.
+    As a mapping, it gives each group the stretches of sequences that lie in it. A stretch also
+    takes the next state, if there is one, so that the step out of the group is counted.
     """
 
     sequences: list[list[str]]
@@ -133,11 +136,11 @@ class Numbered(NamedTuple):
         for _ in range(order - 1):
             before = np.roll(windows, 1) + 1
             before[self.starts()] = 0
-            windows = paired(before, self.ids)
+            windows = pair_ids(before, self.ids)
         return windows
 
     def listed_as(self, wanted: States, end: State) -> "Numbered":
-        """Take the symbols, and their order, from `wanted`. It need not have the `end`."""
+        """Renumber the symbols in the order of `wanted`, which may leave out `end`."""
         if unknown := [each for each in self.symbols if each not in wanted and each != end]:
             raise NgramError(
                 f"the sequences also hold {listed(unknown)}; add to {option('states')}, "
@@ -148,16 +151,15 @@ class Numbered(NamedTuple):
         return Numbered(symbols, np.array(places, np.int32)[self.ids], self.lengths)
 
     def check_end(self, end: State, order: int = 1, *, repeated: bool = False) -> bool:
-        """Ask whether the sequences ended, unless `end` says or it makes no difference.
+        """Raise if it matters whether the sequences ended or were cut short, and `end` is None.
 
-        It makes none if they stop only in states that no step leaves. One sequence alone, or
-        several long ones of one length, stopped because the watching did. Returns whether it
-        is still unknown.
+        A single sequence, or several long ones of equal length, are taken as cut short. It does
+        not matter if all stop in states that no step leaves; only then is True returned.
         """
         if end is True or not isinstance(end, State) or end == "":
             raise NgramError(f"{option('end')} must name a state, such as 'exit', not {end!r}")
         is_alone = len(self.lengths) == 1 and not repeated
-        if end is not None or is_alone or self.lengths.min() == self.lengths.max() >= _WINDOW:
+        if end is not None or is_alone or self.lengths.min() == self.lengths.max() >= _FIXED_LENGTH:
             return False
         lasts = self.ids[np.cumsum(self.lengths) - 1]
         goes_on = np.bincount(self.ids)[lasts] > np.bincount(lasts)[lasts]
@@ -182,22 +184,24 @@ class Numbered(NamedTuple):
         return Numbered([*symbols, end], ids, lengths + times)
 
 
-def number_symbols(rows: Rows) -> Numbered:
+def number_symbols(rows: _Rows) -> Numbered:
     """The symbols are sorted if they can be, and otherwise in the order they first appear."""
     if isinstance(rows, np.ndarray):
-        symbols, ids = _number_integers(rows.ravel())
-        lengths = np.full(len(rows), rows.shape[1])
+        events, lengths = rows.ravel(), np.full(len(rows), rows.shape[1])
     else:
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        integers = _joined_integers(rows)
-        symbols, ids = _number_objects(rows) if integers is None else _number_integers(integers)
+        events, lengths = _joined_integers(rows), np.fromiter(map(len, rows), np.int64, len(rows))
+    if events is None:
+        symbols, ids = _number_objects(rows)
+    else:
+        distinct, ids = factorize(events)
+        symbols = distinct.astype(events.dtype).tolist()
     if not len(ids):
         raise NgramError("there are no events to fit; give at least one sequence of states")
     return Numbered(symbols, ids, lengths[lengths > 0])
 
 
-def as_rows(sequences: Any) -> Rows:
-    """Check what a user gave as sequences, and let each of them be measured."""
+def as_rows(sequences: Any) -> _Rows:
+    """Check what a user gave as sequences, and turn any iterators into lists."""
     if isinstance(sequences, np.ndarray) and sequences.ndim == 2 and sequences.dtype.kind in "iu":
         return sequences
     if isinstance(sequences, str | PathLike) or hasattr(sequences, "columns"):
@@ -222,21 +226,14 @@ def as_rows(sequences: Any) -> Rows:
 
 
 def _joined_integers(rows: list[Any]) -> Any:
-    if set(map(type, rows)) != {np.ndarray}:
-        return None
-    forms = {(row.dtype, row.ndim) for row in rows}
-    if all(dtype.kind in "iu" and ndim == 1 for dtype, ndim in forms):
+    """Concatenate the rows if all are arrays of integers, and otherwise return None."""
+    if rows and all(type(r) is np.ndarray and r.dtype.kind in "iu" and r.ndim == 1 for r in rows):
         joined = np.concatenate(rows)
-        return joined if joined.dtype.kind in "iu" else None
+        return joined if joined.dtype.kind in "iu" else None  # int64 with uint64 gives floats
     return None
 
 
-def _number_integers(events: Any) -> tuple[list[State], Int32s]:
-    distinct, ids = ranked(events)
-    return distinct.astype(events.dtype).tolist(), ids
-
-
-def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
+def _number_objects(rows: _Rows) -> tuple[list[State], Int32s]:
     numbers: defaultdict[Any, int] = defaultdict(count().__next__)
     events = chain.from_iterable(row.tolist() if hasattr(row, "tolist") else row for row in rows)
     try:
@@ -254,47 +251,27 @@ def _number_objects(rows: list[Any]) -> tuple[list[State], Int32s]:
     return [symbols[number] for number in order], np.argsort(order).astype(np.int32)[ids]
 
 
-def ranked(numbers: Indices) -> tuple[Int64s, Int32s]:
-    """Return the distinct numbers in order, and each number's place among them.
-
-    `np.unique` does the same by sorting all their positions, which is several times slower.
-    """
-    keys: Int64s = np.require(numbers, np.int64, ["C", "W"])
-    if len(keys) and keys.min() >= 0 and keys.max() < len(keys):
+def factorize(numbers: Indices) -> tuple[Int64s, Int32s]:
+    """Return the distinct numbers in order, and each number's index among them."""
+    keys = np.asarray(numbers, np.int64)
+    if len(keys) and keys.min() >= 0 and keys.max() < len(keys):  # small numbers need no sort
         present = np.zeros(keys.max() + 1, np.bool_)
         present[keys] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[keys]
-    in_order = np.sort(keys)
-    distinct = np.append(in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]])
-    return distinct, _look_up(keys, distinct, hash_table(len(distinct)))
+    distinct, ids = np.unique(keys, return_inverse=True)
+    return distinct, ids.astype(np.int32)
 
 
-def paired(first: Indices, second: Indices) -> Int32s:
-    """Number the distinct pairs, in their order."""
-    return ranked(first.astype(np.int64) * (int(second.max()) + 1) + second)[1]
+def pair_ids(first: Indices, second: Indices) -> Int32s:
+    """Give each pair (first[i], second[i]) an id. The ids follow the pairs' sorted order."""
+    return factorize(first.astype(np.int64) * (int(second.max()) + 1) + second)[1]
 
 
-def places_of(numbers: Indices) -> Int64s:
-    """Return a place at which each number occurs."""
+def positions_of(numbers: Indices) -> Int64s:
+    """For each id from 0 to the largest, return one position at which it occurs."""
     places = np.empty(int(numbers.max()) + 1, np.int64)
     places[numbers] = np.arange(len(numbers))
     return places
-
-
-@kernel
-def _look_up(keys: Int64s, distinct: Int64s, table: Int64s) -> Int32s:
-    for rank in range(len(distinct)):
-        set_default(table, distinct[rank], rank + 1)  # 0 marks an empty slot
-    ranks = np.empty(len(keys), np.int32)
-    for index in range(len(keys)):
-        ranks[index] = value_of(table, keys[index]) - 1
-    return ranks
-
-
-# Estimating a chain from sequences.
-
-MAX_ORDER = 32
-_MAX_SMOOTHED = 20_000_000  # transitions spelled out by add-epsilon at a higher order
 
 
 def fit(
@@ -311,9 +288,9 @@ def fit(
         if weights is not None:
             raise NgramError(f"the sequences have weights already; leave out {option('weights')}")
         weights, sequences = sequences.weights, sequences.sequences
-    rows, amounts = _weighed(as_rows(sequences), weights)
+    rows, amounts = _with_weights(as_rows(sequences), weights)
     numbered, has_end = number_symbols(rows), end is not None and end is not False
-    # Smoothing leads on from the states where sequences stopped, so then it does matter.
+    # Smoothing adds steps out of the states where sequences stopped, so then their end matters.
     is_unsure = numbered.check_end(end, order, repeated=amounts is not None) and epsilon > 0
     if states is not None:
         numbered = numbered.listed_as(named_states(states), end)
@@ -355,7 +332,7 @@ def fit(
     return Parts(States(names, order), transitions, initial, counts, total, is_unsure)
 
 
-def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | None]:
+def _with_weights(rows: _Rows, weights: ArrayLike | None) -> tuple[_Rows, Float64s | None]:
     """Return the sequences that count, and their weights unless all are 1."""
     if weights is None:
         return rows, None
@@ -374,7 +351,7 @@ def _weighed(rows: Rows, weights: ArrayLike | None) -> tuple[Rows, Float64s | No
 
 
 def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
-    """Sorting each step as one integer takes half the time that SciPy's own sort does."""
+    """Count the steps by sorting each as one integer, in half the time that SciPy takes."""
     keys = np.left_shift(walk[:-1], 32, dtype=np.int64)
     keys |= walk[1:]
     keys[firsts[1:] - 1] = -1  # from the last of one sequence to the first of the next
@@ -394,14 +371,14 @@ def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
 
 def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:
     ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
-    walk = ranked(numbered.windows(order)[ends])[1]
-    symbols, examples = np.fromiter(numbered.symbols, object), ends[places_of(walk)]
+    walk = factorize(numbered.windows(order)[ends])[1]
+    symbols, examples = np.fromiter(numbered.symbols, object), ends[positions_of(walk)]
     places = [symbols[numbered.ids[examples - back]].tolist() for back in reversed(range(order))]
     return list(zip(*places, strict=True)), walk
 
 
 def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[State], Indices]:
-    """Smoothing can lead to any run of symbols, so each is a state."""
+    """Make a state of every possible window, since smoothing can lead to any of them."""
     base = len(numbered.symbols)
     if base ** (order + 1) > _MAX_SMOOTHED:
         raise NgramError(
@@ -419,7 +396,7 @@ def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[St
 
 
 def _valid_windows(base: int, length: int, has_end: bool) -> Flags:
-    """Mark, among all runs of symbols, those in which nothing follows the end but the end."""
+    """Mark the windows in which no other symbol comes after the end symbol."""
     follows = np.ones((base, base), np.bool_)
     follows[-1, :-1] = not has_end
     valid = np.ones(base, np.bool_)

@@ -17,10 +17,10 @@ from ngram.chain.fitting import (
     Groups,
     Numbered,
     as_rows,
+    factorize,
     number_symbols,
-    paired,
-    places_of,
-    ranked,
+    pair_ids,
+    positions_of,
 )
 from ngram.chain.states import Sequences, State
 from ngram.chain.transitions import Indices
@@ -28,11 +28,11 @@ from ngram.errors import NgramError, notify, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 from ngram.runtime.jit import kernel
 
-_LEAST = 5  # expected in any cell of a table, for the chi-squared approximation to serve
-_SHUFFLED_UNITS = 20_000_000  # over all shuffles
+_MIN_EXPECTED = 5  # expected in any cell of a table, for the chi-squared approximation to serve
+_SHUFFLED_UNITS = 20_000_000  # the most work for one test: the units times the shuffles
 _SHUFFLES = 39, 3999  # the fewest and the most
-_IN_VAIN = 999  # shuffles, after which to stop if none has reached the statistic
-_ENOUGH = 400  # shuffles that reach the statistic, which give the p-value to within a twentieth
+_GIVE_UP = 999  # stop after this many shuffles if none has reached the statistic
+_ENOUGH = 400  # stop once this many have reached it; the p-value is then known to about 5%
 
 
 class OrderScore(NamedTuple):
@@ -73,22 +73,23 @@ class _Tables:
     """A contingency table of factor against outcome for each context."""
 
     def __init__(self, contexts: Indices, factors: Indices, outcomes: Indices) -> None:
-        self.contexts, self.factors = ranked(contexts)[1], factors
-        self.rows, self.columns = paired(self.contexts, factors), paired(self.contexts, outcomes)
+        self.contexts, self.factors = factorize(contexts)[1], factors
+        self.rows = pair_ids(self.contexts, factors)
+        self.columns = pair_ids(self.contexts, outcomes)
         self.totals = np.bincount(self.contexts)
         heights, shortest, row_terms = self._margin(self.rows)
         widths, narrowest, column_terms = self._margin(self.columns)
-        terms = self._margin(paired(self.rows, outcomes))[2] + _n_log_n(self.totals)
+        terms = self._margin(pair_ids(self.rows, outcomes))[2] + _n_log_n(self.totals)
         self._widths, self._degrees = widths, (heights - 1) * (widths - 1)
         self.statistics = 2 * np.maximum(terms - row_terms - column_terms, 0) * (self._degrees > 0)
-        self._is_sparse = (self._degrees > 0) & (shortest * narrowest < _LEAST * self.totals)
+        self._is_sparse = (self._degrees > 0) & (shortest * narrowest < _MIN_EXPECTED * self.totals)
         self.statistic, self.degrees = float(self.statistics.sum()), int(self._degrees.sum())
         self.added_rows = int((heights - 1).sum())
 
     def _margin(self, parts: Int32s) -> tuple[Int64s, Float64s, Float64s]:
-        """For each context: how many parts it has, the size of its least, and their n log n."""
+        """For each context: its number of rows or columns, their least total, and sum n log n."""
         sizes = np.bincount(parts)
-        owners = self.contexts[places_of(parts)]
+        owners = self.contexts[positions_of(parts)]
         least = np.full(len(self.totals), np.inf)
         np.minimum.at(least, owners, sizes.astype(np.float64))
         return np.bincount(owners), least, np.asarray(np.bincount(owners, _n_log_n(sizes)), float)
@@ -106,10 +107,10 @@ class _Tables:
 
     def clustered_p_value(self, units: Indices, blocks: Indices) -> float:
         """Shuffle the factor among the `units` of each block. Both are given for each event."""
-        # If people differ, a long sequence says less than its steps would. Each gets a design
-        # effect (Kish, 1965), so that a group of long ones is not mistaken for a different one.
-        sizes, rows = np.bincount(units), paired(self.contexts, units)
-        cells = paired(rows, self.columns)
+        # If people differ, the steps of one sequence are correlated. Each sequence gets a design
+        # effect (Kish, 1965), so that a group does not seem to differ just for having long ones.
+        sizes, rows = np.bincount(units), pair_ids(self.contexts, units)
+        cells = pair_ids(rows, self.columns)
         pooled = np.bincount(self.columns)[self.columns] / self.totals[self.contexts]
         steps = np.bincount(rows)[rows]
         free = (self._widths[self.contexts] - 1) / steps
@@ -130,9 +131,9 @@ class _Tables:
         from scipy.special import gammaln
 
         # Number the units block by block, and list each unit's steps by context and by outcome.
-        numbers = paired(blocks, units)
-        examples = places_of(numbers)
-        labels = ranked(self.factors[events][examples])[1]
+        numbers = pair_ids(blocks, units)
+        examples = positions_of(numbers)
+        labels = factorize(self.factors[events][examples])[1]
         blocks, effects = blocks[examples], effects[units[examples]]
         firsts = np.searchsorted(blocks, blocks)
         cells, rows = (_tallied(part[events], numbers) for part in (self.columns, self.contexts))
@@ -148,25 +149,25 @@ class _Tables:
             return float(found)
 
         # No p-value is below the chance of one arrangement of the labels.
-        ways = [gammaln(np.bincount(each) + 1).sum() for each in (blocks, paired(blocks, labels))]
+        ways = [gammaln(np.bincount(each) + 1).sum() for each in (blocks, pair_ids(blocks, labels))]
         least = 0.0 if dense else math.exp(ways[1] - ways[0])
         observed = self.statistic if dense else statistic()
         rng = np.random.default_rng(0)  # the same data always gets the same p-value
         most = np.clip(_SHUFFLED_UNITS // len(cells[0]), *_SHUFFLES)
         found, reached = list[float](), 0
-        while len(found) < most and reached < _ENOUGH and (reached or len(found) < _IN_VAIN):
+        while len(found) < most and reached < _ENOUGH and (reached or len(found) < _GIVE_UP):
             _shuffle(labels, firsts, rng.random(len(labels)))
             found.append(statistic() + (rng.chisquare(dense) if dense else 0))
             reached += found[-1] >= observed - 1e-9 * (observed + 1)
-        # A curve fitted to the shuffles places the p-value between two counts, or below the first.
+        # The count gives the p-value only to within 1 / shuffles. A fitted tail refines it.
         fitted = max(_fitted_tail(np.array(found), observed, sizes.max()), least)
         return float(np.clip(fitted, reached / (len(found) + 1), (reached + 1) / (len(found) + 1)))
 
 
 def _fitted_tail(sample: Float64s, value: float, most: float) -> float:
-    """The chance of reaching the value, for a multiple of chi-squared with the sample's moments.
+    """Return the tail at `value` of a scaled chi-squared with the sample's mean and variance.
 
-    The multiple is at `most` the steps in a unit, as it would be if they were all alike.
+    The scale is at most `most`, the steps in a unit, which it reaches if they are all the same.
     """
     from scipy.special import chdtrc
 
@@ -178,8 +179,8 @@ def _fitted_tail(sample: Float64s, value: float, most: float) -> float:
 
 def _tallied(parts: Int32s, units: Int32s) -> tuple[Int32s, Int32s, Int64s]:
     """Count the events of each unit in each part, in the order of the parts."""
-    pairs = paired(parts, units)
-    examples = places_of(pairs)
+    pairs = pair_ids(parts, units)
+    examples = positions_of(pairs)
     return parts[examples], units[examples], np.bincount(pairs)
 
 
@@ -212,7 +213,7 @@ def _n_log_n(counts: Int64s) -> Float64s:
 
 
 def score_orders(sequences: Sequences, max_order: int, end: State) -> list[OrderScore]:
-    """Each order adds to the score below it what it gains on all the events that it can use."""
+    """Score each order as the one below, plus its gain on the events that have enough history."""
     max_order = whole_number("max_order", max_order, 1, MAX_ORDER)
     numbered = number_symbols(as_rows(sequences))
     numbered.check_end(end)
@@ -236,7 +237,7 @@ def score_orders(sequences: Sequences, max_order: int, end: State) -> list[Order
         aic = last.aic + 2 * added - tables.statistic
         bic = last.bic + math.log(events) * added - tables.statistic
         scores.append(OrderScore(order, fit, parameters, aic, bic, tables.p_value(), events))
-        contexts, windows = longer, paired(longer, ids)
+        contexts, windows = longer, pair_ids(longer, ids)
     return scores
 
 
@@ -300,15 +301,15 @@ def _p_value(tables: _Tables, sequences: Indices, owners: Indices) -> float:
     """
 
     def in_one_group(units: Indices) -> Flags:
-        is_odd = tables.factors != tables.factors[places_of(units)[units]]
+        is_odd = tables.factors != tables.factors[positions_of(units)[units]]
         return np.asarray(np.bincount(units, is_odd)[units] == 0)
 
     people = len(np.unique(owners))
-    if len(np.unique(paired(sequences, tables.factors))) == len(np.unique(tables.factors)):
+    if len(np.unique(pair_ids(sequences, tables.factors))) == len(np.unique(tables.factors)):
         return tables.p_value()  # no group has a second sequence to show how they vary
     levels = np.select([in_one_group(owners), in_one_group(sequences)], [0, 1], 2)
     units = np.choose(levels, [owners, sequences, np.arange(len(owners))])
-    blocks = np.choose(levels, [0, owners, paired(sequences, tables.contexts)])
+    blocks = np.choose(levels, [0, owners, pair_ids(sequences, tables.contexts)])
     if not levels.any() and people < 8:
         notify(f"With only {people} sequences or ids, no p-value can be small.", logging.WARNING)
-    return tables.clustered_p_value(paired(levels, units), paired(levels, blocks))
+    return tables.clustered_p_value(pair_ids(levels, units), pair_ids(levels, blocks))

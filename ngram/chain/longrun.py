@@ -1,7 +1,7 @@
-"""What happens in the end: whether a walk reaches a target, its visits, and where it settles.
+"""The long run: hitting probabilities and times, expected visits, and limiting distributions.
 
-The whole tables of a small chain come last. They eliminate half of the states at a time, in dense
-blocks. As in `solve`, nothing is subtracted, so small entries are right too.
+Each is a sparse linear system for `solve`. The dense tables of a small chain come last, from
+`expected_visits` on. They use block elimination and never subtract, so they are numerically stable.
 """
 
 import math
@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ngram.chain.solve import Passing, balance
+from ngram.chain.solve import Transient, balance
 from ngram.chain.transitions import (
     MAX_ENTRIES,
     Structure,
@@ -28,8 +28,8 @@ from ngram.runtime.arrays import Flags, Float64s
 _USE_AVERAGE = f"For the long-run share of time pass {option('average', True)}"
 
 
-class Reaching:
-    """The answers about one set of targets, from every state at once."""
+class Hitting:
+    """The hitting probabilities and times of one set of targets, from every state."""
 
     def __init__(self, transitions: Transitions, targets: Flags) -> None:
         self.targets = targets
@@ -44,14 +44,14 @@ class Reaching:
     @cached_property
     def chances(self) -> Float64s:
         certain = self._certain.astype(np.float64)
-        doubtful = Passing(self._graph, self._possible & ~self._certain)
+        doubtful = Transient(self._graph, self._possible & ~self._certain)
         chances = np.minimum(doubtful.totals(np.asarray(self._graph @ certain)) + certain, 1)
         return chances[: self._transitions.size]
 
     @cached_property
     def times(self) -> Float64s:
         a_step = self._transitions.on_graph(np.ones(self._transitions.size))
-        times = Passing(self._graph, self._certain & ~self._goal).totals(a_step)
+        times = Transient(self._graph, self._certain & ~self._goal).totals(a_step)
         return np.where(self._certain, times, np.inf)[: self._transitions.size]
 
     def removal_effects(self, start: Float64s, asked: Flags) -> Float64s:
@@ -64,7 +64,7 @@ class Reaching:
             raise NgramError("the target cannot be reached from the start; choose another")
         start = self._transitions.on_graph(start)
         inside = reachable(self._graph, start > 0) & self._possible & ~self._goal
-        passing = Passing(self._graph, inside)
+        passing = Transient(self._graph, inside)
         visited = passing.visit_chances(start, self._transitions.nodes(asked))
         visited[self._goal] = (start + passing.visits(start) @ self._graph)[self._goal]
         effects = visited[: self._transitions.size] * self.chances / arrival
@@ -76,7 +76,7 @@ def visits(transitions: Transitions, start: Float64s) -> Float64s:
     graph, start = transitions.graph, transitions.on_graph(start)
     reached, recurrent = reachable(graph, start > 0), Structure(transitions).recurrent
     ended = transitions.nodes(transitions.terminal)
-    result = Passing(graph, reached & ~recurrent & ~ended).visits(start)
+    result = Transient(graph, reached & ~recurrent & ~ended).visits(start)
     result[ended] = (start + result @ graph)[ended]
     result[reached & recurrent] = np.inf
     return result[: transitions.size]
@@ -98,11 +98,11 @@ def discounted_visits(transitions: Transitions, start: Float64s, discount: float
     )
     start = np.append(transitions.on_graph(start), 0)
     inside = reachable(with_loss, start > 0) & (np.arange(nodes + 1) < nodes)
-    return Passing(with_loss, inside).visits(start)[: transitions.size]
+    return Transient(with_loss, inside).visits(start)[: transitions.size]
 
 
 def expectation(start: Float64s, values: Float64s) -> float:
-    """Weigh values by a distribution. An infinite value where no walk starts does not count."""
+    """Return the mean of the values under a distribution, taking 0 times infinity as 0."""
     return float(start[start > 0] @ values[start > 0])
 
 
@@ -117,7 +117,7 @@ def shares(transitions: Transitions, structure: Structure, recurrent: Flags) -> 
 
 
 def limit(transitions: Transitions, start: Float64s, *, average: bool) -> Float64s:
-    held = transitions.holding()
+    held = transitions.with_absorbing()
     structure, start = Structure(held), held.on_graph(start)
     reached = reachable(held.graph, start > 0)
     passing, settled = reached & ~structure.recurrent, reached & structure.recurrent
@@ -125,7 +125,7 @@ def limit(transitions: Transitions, start: Float64s, *, average: bool) -> Float6
     if len(ends) == 1:
         masses = np.full(len(structure.closed), start.sum())
     else:
-        arrived = start + Passing(held.graph, passing).visits(start) @ held.graph
+        arrived = start + Transient(held.graph, passing).visits(start) @ held.graph
         masses = np.bincount(structure.classes[settled], arrived[settled], len(structure.closed))
     if not average:
         for period in set(structure.periods[ends].tolist()) - {1}:
@@ -136,12 +136,12 @@ def limit(transitions: Transitions, start: Float64s, *, average: bool) -> Float6
 def _check_phases(
     held: Transitions, structure: Structure, start: Float64s, reached: Flags, period: int
 ) -> None:
-    """A class with a period settles only if it is entered equally in each phase of its cycle."""
+    """Raise unless each class of this period is entered equally in every phase of its cycle."""
     cyclic = reached & structure.recurrent & (structure.periods[structure.classes] == period)
     passing = reached & ~structure.recurrent
     members, phases, amounts = np.flatnonzero(cyclic), structure.levels[cyclic], start[cyclic]
     if passing.any():
-        # Follow the walk with a clock beside it, to learn at which times it arrives.
+        # Pair each state with the time modulo the period, to learn in which phase a walk arrives.
         graph = without_rows(held.graph, ~passing)
         if (graph.nnz + len(start)) * period > MAX_ENTRIES:
             raise NgramError(f"a period of {period:,} is too long to follow. {_USE_AVERAGE}")
@@ -149,7 +149,7 @@ def _check_phases(
         tick = from_entries(times, (times + 1) % period, np.ones(period), period)
         timed = sparse.csr_array(sparse.kron(tick, graph, format="csr"))
         begun = np.append(start, np.zeros((period - 1) * len(start)))
-        arrived = begun + Passing(timed, np.tile(passing, period)).visits(begun) @ timed
+        arrived = begun + Transient(timed, np.tile(passing, period)).visits(begun) @ timed
         members, phases = np.tile(members, period), (phases - times[:, None]).ravel()
         amounts = arrived[np.tile(cyclic, period)]
     _, classes = np.unique(structure.classes[members], return_inverse=True)
@@ -177,7 +177,7 @@ def row_entropies(transitions: Transitions) -> Float64s:
 
 
 def total_pay(transitions: Transitions, start: Float64s, visited: Float64s, pay: Float64s) -> float:
-    """Weigh the visits by their pay. Pay that never stops has the sign of its long-run average."""
+    """Return the sum of visits times pay. If infinite, it has the sign of the long-run average."""
     endless = np.where(np.isinf(visited), pay, 0.0)
     if not endless.any():
         return float(visited[pay != 0] @ pay[pay != 0])
@@ -205,25 +205,25 @@ def expected_visits(moves: Float64s, leak: Float64s) -> Float64s:
     return visits
 
 
-def passing_through(matrix: Float64s, inside: Flags) -> tuple[Float64s, Float64s]:
-    """From each state inside, return the visits to each of them, and where a walk comes out."""
+def absorbed_from(matrix: Float64s, inside: Flags) -> tuple[Float64s, Float64s]:
+    """Return the fundamental matrix of the states inside, and the chance of each exit from each."""
     exits = matrix[np.ix_(inside, ~inside)]
     with np.errstate(all="ignore"):
         visits = expected_visits(matrix[np.ix_(inside, inside)], exits.sum(axis=1))
     if not np.isfinite(visits).all():
-        raise NgramError("a wait is too long for a table; ask for `hits`, `visits` or `passages`")
+        raise NgramError("a time overflows in the table; ask for `hits`, `visits` or `passages`")
     return visits, np.minimum(visits @ exits, 1)
 
 
 def passage_times(matrix: Float64s, transitions: Transitions, structure: Structure) -> Float64s:
     recurrent = structure.recurrent[: transitions.size]
     passing = ~recurrent & ~transitions.terminal
-    visits, entries = passing_through(matrix, passing)
+    visits, entries = absorbed_from(matrix, passing)
     times = np.full(matrix.shape, np.inf)
     for members in structure.members():
         if not recurrent[members[0]]:
             for state in members:
-                times[:, state] = Reaching(transitions, np.arange(len(matrix)) == state).times
+                times[:, state] = Hitting(transitions, np.arange(len(matrix)) == state).times
             continue
         within = _times_within(matrix[np.ix_(members, members)], np.ones(len(members)))
         times[np.ix_(members, members)] = within
@@ -236,12 +236,12 @@ def passage_times(matrix: Float64s, transitions: Transitions, structure: Structu
 
 
 def _times_within(matrix: Float64s, durations: Float64s) -> Float64s:
-    """For one closed class, where a step from each state takes its duration."""
+    """Return the passage times in a closed class, where a step from i takes `durations[i]`."""
     times = np.zeros(matrix.shape)
     half = np.arange(len(matrix)) < len(matrix) // 2
     for kept in (half, ~half) if half.any() else ():
-        # Watch the walk only while it is in the kept half. Its steps there take longer.
-        visits, entries = passing_through(matrix, ~kept)
+        # Censor the chain to the kept half. A step's duration includes any time in the other.
+        visits, entries = absorbed_from(matrix, ~kept)
         away, leaving = visits @ durations[~kept], matrix[np.ix_(kept, ~kept)]
         watched = matrix[np.ix_(kept, kept)] + leaving @ entries
         within = _times_within(watched, durations[kept] + leaving @ away)

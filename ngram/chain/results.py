@@ -34,12 +34,12 @@ class Printable:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return "\n\n".join(map(as_text, self.grids()))
+        return "\n\n".join(map(_as_text, self.grids()))
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return "".join(map(as_html, self.grids()))
+        return "".join(map(_as_html, self.grids()))
 
 
 class StateValues(Printable, Mapping[State, float]):
@@ -133,20 +133,20 @@ class Table(Printable, dict[State, StateValues]):
 
     def whole(self) -> str:
         """Return all of the table as text. Printing it shows only the start of a large one."""
-        return as_text(grid(self.corner, self.rows, self.columns, self._parts[3], whole=True))
+        return _as_text(grid(self.corner, self.rows, self.columns, self._parts[3], whole=True))
 
     def grids(self) -> list[Grid]:
         return [grid(self.corner, self.rows, self.columns, self._parts[3])]
 
 
 class UnknownStateError(NgramError, KeyError):
-    """What a mapping must raise, with the message that any other unknown state gets."""
+    """The usual error for an unknown state, as the KeyError that a mapping must raise."""
 
     __str__ = NgramError.__str__
 
 
 def frame(corner: str, rows: Labels, columns: Labels, values: Float64s) -> Any:
-    """A corner such as `from \\ to` names both the index and the columns."""
+    """Return a DataFrame. A corner such as `from \\ to` names its index and its columns."""
     pandas = optional_module("pandas", "pandas")
     side, _, top = corner.partition(" \\ ")
     index = pandas.Index(list(rows), name=side, tupleize_cols=False)
@@ -164,14 +164,14 @@ def grid(corner: str, rows: Labels, columns: Labels, values: Float64s, whole: bo
     return found + ([[f"and {len(rows) - height:,} more"]] if len(rows) > height else [])
 
 
-def as_text(rows: Grid) -> str:
+def _as_text(rows: Grid) -> str:
     widths = [0] * max(map(len, rows))
     for row in rows:
         widths[: len(row)] = map(max, widths, map(len, row))
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def as_html(rows: Grid) -> str:
+def _as_html(rows: Grid) -> str:
     def cell(text: str, tag: str) -> str:
         # Jupyter would set the text between two dollar signs as mathematics, unless so marked.
         return f'<{tag} class="tex2jax_ignore mathjax_ignore">{html.escape(text)}</{tag}>'

@@ -131,7 +131,7 @@ class States:
         return vector
 
     def _is_one(self, given: object) -> bool:
-        """Tell one state, known or not, from several. Where states are tuples, a tuple is one."""
+        """Whether this is a single state, known or not, rather than a collection of states."""
         if isinstance(given, tuple):
             return given in self or isinstance(self.names[0], tuple)
         return given in self or isinstance(given, str) or not isinstance(given, Iterable)

@@ -1,7 +1,7 @@
 """A transition matrix that stays sparse when smoothing makes every entry positive.
 
-Below it are the operations on sparse matrices that every stage needs, and the matrix's structure:
-what follows from which transitions exist, whatever their probabilities.
+`Transitions` comes first, then small operations on sparse matrices. Last is `Structure`, which
+finds the communicating classes and their periods from the graph alone.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 Indices = NDArray[np.integer[Any]]
 
-# The most probabilities that an answer may spell out: 400 MB as floats.
+# The most probabilities that an answer may hold: 400 MB as floats.
 MAX_ENTRIES = 50_000_000
 # Up to this many states, dense arithmetic takes less time than SciPy's checks on a sparse matrix.
 TINY = 64
@@ -99,7 +99,7 @@ class Transitions:
         return np.asarray((self.direct[[state]] + self.into[[state]] @ self.spread).toarray()[0])
 
     def over_floor(self) -> tuple[Sparse, Float64s]:
-        """Return the listed entries, and each row's *floor*: the value of its unlisted ones."""
+        """Return the stored entries, and each row's *floor*: the value of all its other entries."""
         if self.relays != 1 or self.spread.nnz < self.size or np.ptp(self.spread.data):
             return self.matrix, np.zeros(self.size)
         floor = self.into.toarray()[:, 0] / self.size
@@ -117,8 +117,8 @@ class Transitions:
         into = without_rows(self.into, states) if self.relays else self.into
         return Transitions(without_rows(self.direct, states), into, self.spread)
 
-    def holding(self) -> "Transitions":
-        """Let a terminal state keep what reaches it."""
+    def with_absorbing(self) -> "Transitions":
+        """Make each terminal state absorbing."""
         if not self.terminal.any():
             return self
         return Transitions(with_loops(self.direct, self.terminal), self.into, self.spread)
@@ -128,7 +128,7 @@ class Transitions:
         relayed = _product(self.into, _product(self.spread, second.into))
         into = [self.into, _product(self.direct, second.into) + relayed]
         spread = [_product(self.spread, second.direct), second.spread]
-        # A relay's row must sum to 1, so what it lost to the other's relays moves to `into`.
+        # A relay's row must sum to 1, so normalise it and scale its column of `into` to match.
         kept = row_sums(spread[0])
         used = np.flatnonzero(kept)
         into[0] = csr_array(into[0][:, used].multiply(kept[used]))
@@ -212,7 +212,7 @@ def transposed(matrix: Sparse) -> Sparse:
 
 
 def pattern(matrix: Sparse) -> tuple[Int64s, Int32s]:
-    """Return the row offsets and the columns, always of one type so that kernels compile once."""
+    """Return the row offsets and the columns, in fixed types so that kernels compile only once."""
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
 
 

@@ -27,26 +27,26 @@ from ngram.runtime.arrays import Flags, Float64s, Int64s
 _Question = Callable[[Parts], Any]
 _Bounds = tuple[Any, Any]
 
-_TRIED_SINGLY = 1024  # further steps; more than this are narrowed down in batches first
+_TRIED_SINGLY = 1024  # candidates for the further observation; more are screened in batches
 _MAX_REDRAWN = 200_000_000  # transitions times draws
 _BATCHES = 128
-_CERTAIN = 1e12  # observations
+_CERTAIN = 1e12  # observations of a step, which make it all but certain
 _MAX_UNSEEN = 1_000_000  # possible steps, past which only those that were seen are tried
 
 
-def tail(confidence: float) -> float:
+def _tail(confidence: float) -> float:
     """Return the chance left out on each side."""
     if not 0 < real_number("confidence", confidence, 0, 1) < 1:
         raise NgramError(f"{option('confidence')} must lie between 0 and 1, as 0.95 does")
     return (1 - confidence) / 2
 
 
-def never_left(parts: Parts) -> Flags:
+def _never_left(parts: Parts) -> Flags:
     """Mark the states that were seen to lead nowhere else. No observation is added to those."""
     assert parts.counts is not None
     names: Any = parts.states.names
     symbols = np.arange(len(names))
-    if parts.states.order > 1:  # the dead stay dead, whatever came before
+    if parts.states.order > 1:  # go by the last symbol, whatever came before it
         numbers: dict[State, int] = {}
         symbols = np.array([numbers.setdefault(name[-1], len(numbers)) for name in names])
     sources, targets = symbols[entry_rows(parts.counts)], symbols[parts.counts.indices]
@@ -58,25 +58,25 @@ def proportions(parts: Parts, sources: Any, targets: Any, confidence: float) -> 
     assert parts.counts is not None
     moves, seen = parts.transitions, Transitions.plain(parts.counts).at(sources, targets)
     trials = row_sums(parts.counts)[sources]
-    z = -NormalDist().inv_cdf(tail(confidence))
+    z = -NormalDist().inv_cdf(_tail(confidence))
     centre = seen + z * z / 2
     radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
     low = np.where(seen == 0, 0.0, (centre - radius) / (trials + z * z))
     high = np.where(seen == trials, 1.0, (centre + radius) / (trials + z * z))
-    absorbs = never_left(parts) & (moves.direct.diagonal() == 1)
+    absorbs = _never_left(parts) & (moves.direct.diagonal() == 1)
     is_exact, chances = absorbs[sources], moves.at(sources, targets)
     return np.where(is_exact, chances, low), np.where(is_exact, chances, high)
 
 
 class _Evidence:
-    """A chain as weights in units of one observation. Row `size` is the initial distribution."""
+    """A chain's counts, with any smoothing added. Row `size` is the initial distribution."""
 
     def __init__(self, parts: Parts) -> None:
         assert parts.counts is not None
         self._parts, self._counts = parts, parts.counts
         moves = self._moves = parts.transitions
         self.size, self._rows = moves.size, entry_rows(moves.direct)
-        # With smoothing a row weighs more than its counts, and a seen step shows by how much.
+        # Epsilon is not stored, so recover each row's total as a count over its probability.
         seen = entry_rows(parts.counts)
         totals = np.ones(self.size)
         if len(seen):
@@ -125,7 +125,7 @@ class _Evidence:
         """List the steps that one more observation could be."""
         size, counts, states = self.size, self._counts, self._parts.states
         rows = entry_rows(counts).astype(np.int64)
-        is_open = (np.diff(counts.indptr) > 0) & ~never_left(self._parts)
+        is_open = (np.diff(counts.indptr) > 0) & ~_never_left(self._parts)
         if states.order > 1:
             after = defaultdict(list)
             names: Any = states.names
@@ -147,7 +147,7 @@ def bounds(
     parts: Parts, ask: _Question, confidence: float, rng: np.random.Generator, draws: int
 ) -> _Bounds:
     """Return the lower and the upper bounds of the answer, each in the answer's own form."""
-    outside, draws = tail(confidence), whole_number("draws", draws, 20, 1_000_000)
+    outside, draws = _tail(confidence), whole_number("draws", draws, 20, 1_000_000)
     answer = _flattened(like := ask(parts), like)
 
     def question(drawn: Parts) -> Float64s:
@@ -170,11 +170,11 @@ def bounds(
     # The further observation has a random weight too, as each of the others has.
     weights = rng.standard_exponential((draws, 1))
     down, up = slice(draws // 2), slice(draws // 2, None)
-    with np.errstate(all="ignore"):  # of the forms that `where` then passes over
+    with np.errstate(all="ignore"):  # `_shift` computes values that it then discards
         values[down] += _shift(values[down], weights[down], answer, lowest, 0, least >= 0)
         is_chance = (least >= 0) & (most <= 1 + 1e-9)
         values[up] += _shift(values[up], weights[up], answer, highest, 1, is_chance)
-        # An endless wait becomes the wait for that one observation.
+        # If the observation makes an infinite time finite, that time is inverse to its weight.
         opened = np.isinf(answer) & np.isfinite(lowest)
         values[down, opened] = lowest[opened] / weights[down]
     values.sort(axis=0)
@@ -189,7 +189,7 @@ def _shift(
 ) -> Float64s:
     """Return how far each value moves, if one observation takes the answer to `moved`.
 
-    Where the numbers are `bounded`, it closes a share of the way to the limit, and never passes it.
+    A value that is `bounded` moves a share of its distance to `limit`, so it never passes that.
     """
     share = np.clip((moved - answer) / (limit - answer), 0, 1)
     closed = -np.expm1(weights * np.log1p(-share)) * (limit - values)
@@ -200,7 +200,7 @@ def _shift(
 def _extremes(evidence: _Evidence, answer: Float64s, question: _Question) -> tuple[Float64s, ...]:
     """Return the least and the greatest that one more observation makes of each number.
 
-    The third result has a row for each of those, and for each such step when it is made certain.
+    The third result holds those two, and the answer when each step that gave one is made certain.
     """
 
     def asked(steps: Int64s, weight: float = 1.0) -> Float64s:

@@ -1,4 +1,8 @@
-"""`ngram chain`: its commands, and the arguments that they share."""
+"""`ngram chain`: the shared options, then the commands that are written out, then the rest.
+
+Most commands only call the method of `Chain` with their name, so `_derived`, `_picture` and
+`_question` make each of them from one line. The library is imported late, to keep `--help` quick.
+"""
 
 import csv
 import functools
@@ -12,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click import Choice, argument, option
 
+import ngram
 from ngram.cli.options import (
     PICTURE,
     aligned,
@@ -28,13 +33,14 @@ if TYPE_CHECKING:
     from ngram.chain import Chain
     from ngram.chain.states import State
 
-# The arguments that the `ngram chain` commands share, and how they reach the library.
-
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
+Record = Mapping[Any, object]
+Answer = tuple[Sequence[Record], Callable[["Chain"], Any]]
+"""The records to print, and a function that gets their numbers from a resampled chain."""
 
 
-def together(*decorators: Decorator) -> Decorator:
+def _together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
@@ -47,21 +53,21 @@ def chance(text: str) -> float:
     return number
 
 
-_file_options = together(
-    option("--missing", type=Choice(["skip", "cut", "keep"]), help="At a blank or NA state."),
+_file_options = _together(
+    option("--missing", type=Choice(["skip", "cut", "keep"]), help="What to do with NA states."),
     option("--decimal", type=Choice([".", ","]), help="The file's decimal mark."),
     option("--case", type=Choice(["keep", "fold"]), help="Are Home and home two states?"),
     option("--comment", metavar="#", help="Leave out the lines that begin with this, or none."),
     option("--encoding", help="The file's encoding, if it is not UTF-8."),
     option("--sheet", help="Which sheet of a workbook."),
 )
-_chain_options = together(
+_chain_options = _together(
     option("--counts", is_flag=True, default=None, help="The file holds counts or weights."),
     option("--columns", metavar="FROM,TO[,WEIGHT]", help="An edge list's columns."),
     option("--rows", type=Choice(["from", "to"]), help="What a matrix's rows are."),
     _file_options,
 )
-log_options = together(
+_log_options = _together(
     option("--gap", metavar="30m", help="Cut a sequence at any longer pause, or none."),
     option("--id", metavar="COLUMN", help="Whose event it is, or none."),
     option("--time", metavar="COLUMN", help="When it happened, or none."),
@@ -70,38 +76,40 @@ log_options = together(
     option("--time-format", metavar="%d.%m.%Y", help="How times are written, as for strptime."),
     option("--zones", metavar="CST=+8", help="What a time zone's name means."),
     option("--separator", help="What stands between the states of a line or a path."),
-    option("--totals", type=Choice(["skip", "keep"]), help="At a path named Total."),
+    option("--totals", type=Choice(["skip", "keep"]), help="What to do with a row named Total."),
     _file_options,
 )
-_sequence_options = together(
+_sequence_options = _together(
     option("--end", metavar="NAME", help="Close each sequence with this absorbing state."),
     option("--no-end", is_flag=True, help="The sequences were merely cut short."),
     option("--every", metavar="1y", help="Take the state in force at each such period."),
     option("--weight", metavar="COLUMN", help="How many times each sequence counts."),
-    log_options,
+    _log_options,
 )
 _LEVEL = "Give an interval too: 0.95, or the level that follows."
 _level = functools.partial(option, type=chance, is_flag=False, flag_value=0.95, metavar="[LEVEL]")
-interval_options = together(
+_interval_options = _together(
     _level("--interval", "confidence", help=_LEVEL),
     option("--seed", default=0, help="For the interval's random draws."),
 )
-draws_option = option("--draws", default=1000, help="How many the interval takes.")
+_draws_option = option("--draws", default=1000, help="How many the interval takes.")
 
 
-def states_option(*names: str, help: str, metavar: str = "STATE", **more: Any) -> Decorator:
+def _states_option(*names: str, help: str, metavar: str = "STATE", **more: Any) -> Decorator:
     return option(*names, multiple=True, metavar=metavar, help=help, **more)
 
 
-def output_option(help: str, *, required: bool = True) -> Decorator:
+def _output_option(help: str, *, required: bool = True) -> Decorator:
     output = option("-o", "--output", required=required, metavar="FILE", help=help)
-    return together(output, force_option)
+    return _together(output, force_option)
 
 
 _STARTS = "Where walks begin; repeat it for a mix. Default: the initial distribution."
-start_option = states_option("--start", metavar="STATE[=AMOUNT]", help=_STARTS)
+_start_option = _states_option("--start", metavar="STATE[=AMOUNT]", help=_STARTS)
+_order_option = option("--order", default=1, show_default=True, help="How many states to remember.")
+_FORMATS = "A .json (loses nothing), .csv, .tsv, .dot or .cypher file."
 
-# Only what `Chain.save` writes: a user's own table does not quote its states in just this way.
+# An output may be replaced only if it begins as `Chain.save` writes it, so a user's table is safe.
 _TABLE = FileKind("a table that ngram wrote", rb'\xef\xbb\xbffrom[,\t](to[,\t]probability\n)?"')
 _KINDS = {
     ".json": FileKind("a saved chain", rb'\s*\{\s*"format":\s*"ngram-chain"'),
@@ -114,31 +122,30 @@ _KINDS = {
 }
 
 
-def check_outputs(options: dict[str, Any], inputs: Sequence[str]) -> None:
+def _check_outputs(options: dict[str, Any], inputs: Sequence[str]) -> None:
     """Refuse a bad output before any work is done, if the command has one."""
     force = options.pop("force", False)
     for path in filter(None, [options.get("output"), options.get("plot")]):
         check_output(path, inputs, None if force else _KINDS.get(Path(path).suffix.lower()))
 
 
-def takes_chain(command: Command) -> Command:
-    """Make the first argument a file. Hand the command its chain, and states as it has them."""
+def _takes_chain(command: Command) -> Command:
+    """Make the first argument a file. Pass on its chain, and the states that were named."""
 
     @functools.wraps(command)
     def run(file: str, **rest: Any) -> None:
-        from ngram.chain import Chain
         from ngram.chain.formats.columns import ChainOptions
 
-        check_outputs(rest, [file])
+        _check_outputs(rest, [file])
         reading = {name: rest.pop(name) for name in ChainOptions.__optional_keys__}
-        chain = Chain.read(file, **reading)
-        names = Names(chain)
+        chain = ngram.Chain.read(file, **reading)
+        names = _Names(chain)
         command(chain, **{key: names.parsed(key, value) for key, value in rest.items()})
 
     return _own_first(_chain_options, click.argument("file"), run)
 
 
-def takes_observations(command: Command) -> Command:
+def _takes_observations(command: Command) -> Command:
     """Make the arguments files. Hand the command those, the options to read them, and the `end`."""
 
     @functools.wraps(command)
@@ -147,7 +154,7 @@ def takes_observations(command: Command) -> Command:
 
         if end is not None and no_end:
             raise NgramError("pass either --end NAME or --no-end, not both")
-        check_outputs(rest, files)
+        _check_outputs(rest, files)
         reading = {name: rest.pop(name) for name in SequenceOptions.__optional_keys__}
         command(files, reading, False if no_end else end, **rest)
 
@@ -161,7 +168,7 @@ def _own_first(shared: Decorator, argument: Decorator, run: Command) -> Command:
     return argument(run)
 
 
-class Names:
+class _Names:
     """Finds the states that the user typed. A saved chain's may be numbers or tuples."""
 
     def __init__(self, chain: "Chain") -> None:
@@ -203,16 +210,6 @@ class Names:
         return amounts
 
 
-# `ngram chain`: the commands that read data, ask a chain for numbers, or write a file.
-
-_FORMATS = "A .json (loses nothing), .csv, .tsv, .dot or .cypher file."
-_order_option = option("--order", default=1, show_default=True, help="How many states to remember.")
-
-Record = Mapping[Any, object]
-Answer = tuple[Sequence[Record], Callable[["Chain"], Any]]
-"""What to print, and a question that gives the number in each record that an interval is for."""
-
-
 @click.group()
 def chain() -> None:
     """Fit Markov chains, ask them anything, draw them.
@@ -222,14 +219,13 @@ def chain() -> None:
 
 
 @chain.command()
-@takes_observations
-@output_option(_FORMATS)
+@_takes_observations
+@_output_option(_FORMATS)
 @option("--epsilon", default=0.0, help="Add this to every count.")
 @_order_option
 @option("--states", metavar="A,B,C", help="All the states, in the order to list them.")
 def fit(files: Sequence[str], reading: Any, end: Any, output: str, states: str, **how: Any) -> None:
     """Fit a chain to an event log, or to one sequence a line."""
-    from ngram.chain import Chain
     from ngram.chain.formats.exports import extension
     from ngram.chain.formats.sequences import read_files
     from ngram.chain.states import listed
@@ -237,7 +233,7 @@ def fit(files: Sequence[str], reading: Any, end: Any, output: str, states: str, 
     extension(output)
     sequences = read_files(files, reading, needs_end=end is None)
     names = states and [name.strip() for name in next(csv.reader([states], skipinitialspace=True))]
-    fitted = Chain.fit(sequences, end=end, states=names or None, **how)
+    fitted = ngram.Chain.fit(sequences, end=end, states=names or None, **how)
     fitted.save(output)
     rows = getattr(sequences, "sequences", sequences)  # without their weights
     size = f"{sum(map(len, rows)):,} events in {len(rows):,} sequence(s)"
@@ -245,22 +241,21 @@ def fit(files: Sequence[str], reading: Any, end: Any, output: str, states: str, 
 
 
 @chain.command()
-@takes_observations
+@_takes_observations
 @option("--max-order", default=3, show_default=True)
 @json_option
 def orders(files: Sequence[str], reading: Any, end: Any, max_order: int, as_json: bool) -> None:
     """Compare orders by AIC, BIC and a likelihood-ratio test."""
-    from ngram.chain import Chain
     from ngram.chain.formats.sequences import read_files
 
-    scores = Chain.orders(read_files(files, reading, needs_end=end is None), max_order, end)
-    print_records([score._asdict() for score in scores], as_json)
+    scores = ngram.Chain.orders(read_files(files, reading, needs_end=end is None), max_order, end)
+    _print_records([score._asdict() for score in scores], as_json)
     by_aic, by_bic = min(scores, key=lambda s: s.aic), min(scores, key=lambda s: s.bic)
     notice(f"AIC prefers order {by_aic.order}, and BIC order {by_bic.order}.")
 
 
 @chain.command()
-@takes_observations
+@_takes_observations
 @option("--by", help="A column, or year, season, quarter, month or weekday. Default: the file.")
 @_order_option
 @json_option
@@ -268,8 +263,8 @@ def homogeneity(
     files: Sequence[str], reading: Any, end: Any, by: str | None, order: int, as_json: bool
 ) -> None:
     """Test whether transitions differ between groups or periods."""
-    from ngram.chain import Chain, read_sequences
-    from ngram.chain.formats.sequences import group_files
+    from ngram.chain import Chain
+    from ngram.chain.formats.sequences import group_files, read_sequences
 
     if len(files) < 2 and not by:
         raise click.UsageError("there is only one group; give more files, or --by a column")
@@ -279,10 +274,10 @@ def homogeneity(
     if as_json:
         print_json([test._asdict() | {"differences": [step._asdict() for step in steps]}])
         return
-    print_records([dict(zip(test._fields[:-1], test, strict=False))])
+    _print_records([dict(zip(test._fields[:-1], test, strict=False))])
     shown = {group: "-" for group in groups if any(group in step.chances for step in steps)}
     print_lines([""] if steps else [])
-    print_records([{"from": s.source, "to": s.target} | shown | s.chances for s in steps])
+    _print_records([{"from": s.source, "to": s.target} | shown | s.chances for s in steps])
     verdict = "differ" if test.p_value < 0.05 else "are not shown to differ"
     notice(f"At the 5% level, the transitions {verdict}.")
 
@@ -296,18 +291,18 @@ def homogeneity(
 @option("--nulls", metavar="COLUMN", help="How many did not convert, or none.")
 @option("--plot", metavar="FILE", help="Draw the credit as bars, in a .svg or .png file.")
 @option("--title", help="For the picture.")
-@output_option("Save the journeys' first-order chain too.", required=False)
-@interval_options
-@draws_option
+@_output_option("Save the journeys' first-order chain too.", required=False)
+@_interval_options
+@_draws_option
 @json_option
-@log_options
+@_log_options
 def attribute(file: str, confidence: float | None, seed: int, draws: int, **given: Any) -> None:
     """Credit conversions to channels, from paths or an event log."""
-    import ngram.chain
+    from ngram.chain import attribution
 
-    check_outputs(given, [file])
+    _check_outputs(given, [file])
     output, plot, title, as_json = map(given.pop, ["output", "plot", "title", "as_json"])
-    credit = ngram.chain.attribute(file, **given)
+    credit = attribution.attribute(file, **given)
     records = [{"channel": name, **each} for name, each in credit.items()]
     headers = [grid[0][1:] for grid in credit.grids()]
     if confidence is not None:
@@ -323,12 +318,12 @@ def attribute(file: str, confidence: float | None, seed: int, draws: int, **give
         credit.plot(title, True if confidence else None, confidence or 0.95).save(plot)
     for header in [list(records[0])[1:]] if as_json else headers:
         print_lines([] if as_json or header == headers[0] else [""])
-        print_records([{name: r[name] for name in ["channel", *header]} for r in records], as_json)
+        _print_records([{name: r[name] for name in ["channel", *header]} for r in records], as_json)
     notice(f"The chance of a conversion is {credit.conversion_probability:.6g}.")
 
 
 @chain.command()
-@takes_chain
+@_takes_chain
 @json_option
 def describe(chain: "Chain", as_json: bool) -> None:
     """Summarise a chain on one screen."""
@@ -339,7 +334,7 @@ def describe(chain: "Chain", as_json: bool) -> None:
 
 
 @chain.command()
-@takes_chain
+@_takes_chain
 @json_option
 def classes(chain: "Chain", as_json: bool) -> None:
     """List the communicating classes, with kind and period."""
@@ -349,11 +344,11 @@ def classes(chain: "Chain", as_json: bool) -> None:
         {"kind": kinds[states[0]], "period": chain.period(states[0]), "states": states}
         for states in chain.classes
     ]
-    print_records(records, as_json)
+    _print_records(records, as_json)
 
 
 @chain.command()
-@takes_chain
+@_takes_chain
 @option("--confidence", default=0.95, show_default=True)
 @json_option
 def intervals(chain: "Chain", confidence: float, as_json: bool) -> None:
@@ -363,13 +358,13 @@ def intervals(chain: "Chain", confidence: float, as_json: bool) -> None:
         {"from": a, "to": b, "probability": chance, "low": low, "high": high}
         for ((a, b), (low, high)), chance in zip(bounds, chain._seen_chances(), strict=True)
     ]
-    print_records(records, as_json)
+    _print_records(records, as_json)
 
 
 @chain.command()
-@takes_chain
+@_takes_chain
 @argument("length", type=int)
-@start_option
+@_start_option
 @option("--seed", type=int)
 @json_option
 def simulate(chain: "Chain", as_json: bool, **given: Any) -> None:
@@ -384,8 +379,8 @@ def simulate(chain: "Chain", as_json: bool, **given: Any) -> None:
 
 
 @chain.command()
-@takes_chain
-@output_option(_FORMATS)
+@_takes_chain
+@_output_option(_FORMATS)
 @option("--tables", is_flag=True, help="Begin Cypher with the tables that ladybug needs.")
 def export(chain: "Chain", output: str, tables: bool) -> None:
     """Write the chain as JSON, CSV, TSV, DOT or Cypher."""
@@ -404,8 +399,8 @@ def _derived(name: str, help: str, *parameters: Decorator) -> None:
         else:
             print_lines([result._table().whole()])
 
-    output = output_option(f"{_FORMATS} Default: print the matrix.", required=False)
-    chain.command(name, help=help)(together(takes_chain, *parameters, output)(run))
+    output = _output_option(f"{_FORMATS} Default: print the matrix.", required=False)
+    chain.command(name, help=help)(_together(_takes_chain, *parameters, output)(run))
 
 
 def _picture(name: str, help: str, *parameters: Decorator) -> None:
@@ -415,16 +410,16 @@ def _picture(name: str, help: str, *parameters: Decorator) -> None:
             given["confidence"] = given["confidence"] or 0.95
         getattr(chain, name)(**given).save(output)
 
-    shared = takes_chain, output_option("A .svg or .png file."), option("--title")
-    chain.command(name, help=help)(together(*shared, *parameters)(run))
+    shared = _takes_chain, _output_option("A .svg or .png file."), option("--title")
+    chain.command(name, help=help)(_together(*shared, *parameters)(run))
 
 
 def _weights(help: str, **more: Any) -> Decorator:
-    return states_option("--weight", "weights", metavar="STATE=AMOUNT", help=help, **more)
+    return _states_option("--weight", "weights", metavar="STATE=AMOUNT", help=help, **more)
 
 
 _derived("power", "Take several steps at a time.", option("--steps", type=int, required=True))
-_derived("metropolis", "Make the MCMC chain; FILE proposes.", _weights("Repeat it.", required=True))
+_derived("metropolis", "Make an MCMC chain from proposals.", _weights("Repeat it.", required=True))
 _pairs = functools.partial(option, multiple=True, required=True)
 _changes = _pairs("--step", "changes", type=(str, str, chance), metavar="FROM TO CHANCE")
 _derived("changed", "Give steps new chances, and rescale the others.", _changes)
@@ -433,14 +428,14 @@ _names = _pairs("--merge", "names", nargs=2, metavar="OLD NEW")
 _derived("merged", "Merge states by renaming them.", _names, _weights("How common each is."))
 _percent = option("--percent", is_flag=True, help="Write 7.5% for 0.075.")
 _threshold = option("--threshold", type=chance, metavar="0.05", help="Leave out smaller chances.")
-_picture("draw", "Draw the state diagram.", _percent, _threshold, start_option)
+_picture("draw", "Draw the state diagram.", _percent, _threshold, _start_option)
 _picture("heatmap", "Draw the matrix as a labelled heat map.", _percent)
 _span = option("--steps", default=20, show_default=True)
 _band = option("--no-interval", is_flag=True, help="Leave out the band of a fitted chain.")
-_picture("plot", "Plot the course over time.", start_option, _span, interval_options, _band)
+_picture("plot", "Plot each state over time.", _start_option, _span, _interval_options, _band)
 
 
-def print_records(records: Sequence[Record], as_json: bool = False) -> None:
+def _print_records(records: Sequence[Record], as_json: bool = False) -> None:
     from ngram.chain.results import show
 
     if as_json:
@@ -464,10 +459,10 @@ def _question(name: str, help: str, *parameters: Decorator, answer: Any = "proba
             lows, highs = chain.uncertainty(ask, confidence, seed, draws)
             rows = zip(records, lows.tolist(), highs.tolist(), strict=True)
             records = [{**record, "low": low, "high": high} for record, low, high in rows]
-        print_records(records, as_json)
+        _print_records(records, as_json)
 
-    shared = interval_options, draws_option, json_option
-    command = together(takes_chain, *parameters, *shared)(run)
+    shared = _interval_options, _draws_option, json_option
+    command = _together(_takes_chain, *parameters, *shared)(run)
     chain.command(name.replace("_", "-"), help=help)(command)
 
 
@@ -527,33 +522,33 @@ def _paths(chain: "Chain", **given: Any) -> Answer:
     return records, lambda drawn: [math.prod(drawn.transition(*s) for s in path) for path in steps]
 
 
-_target = states_option("--target", required=True, help="Repeat it for a set.")
-_route = together(start_option, _target)
+_target = _states_option("--target", required=True, help="Repeat it for a set.")
+_route = _together(_start_option, _target)
 _top = option("-k", type=click.IntRange(1), help="Show only the k largest.")
-_ends = together(argument("source"), argument("target"))
+_ends = _together(argument("source"), argument("target"))
 _path = argument("path", nargs=-1, required=True)
 _average = option("--average", is_flag=True, help="Give the long-run share of time.")
 _within = option("--within", type=int, help="Allow only this many steps.")
 _length = option("--steps", type=int, required=True)
 _one_step = option("--steps", default=1, show_default=True)
-_until = states_option("--until", help="Stop counting on arriving here.")
-_tried = states_option("--state", "states", help="Try only these. Default: all.")
+_until = _states_option("--until", help="Stop counting on arriving here.")
+_tried = _states_option("--state", "states", help="Try only these. Default: all.")
 _number = option("-k", default=3, show_default=True, help="How many paths.")
 _base = option("--base", default=math.e, help="2 gives bits. Default: e, for nats.")
-_pay = together(
-    states_option("--reward", "rewards", required=True, metavar="STATE=AMOUNT", help="Repeat it."),
-    start_option,
+_pay = _together(
+    _states_option("--reward", "rewards", required=True, metavar="STATE=AMOUNT", help="Repeat it."),
+    _start_option,
     option("--steps", type=int, help="Count steps 0 to this one. Default: for ever."),
     option("--rate", type=chance, metavar="3.5%", help="The discount rate of a step."),
-    option("--discount", default=1.0, help="Or what pay is worth a step later, such as 0.99."),
+    option("--discount", default=1.0, help="Or the discount factor of a step, such as 0.99."),
 )
 
 _question("transition", "The chance of one step from SOURCE to TARGET.", _ends)
 _question("prob", "The probability of a path, and its natural log.", _path, answer=_prob)
-_question("distribution", "Where a walk is after some steps.", start_option, _one_step, _top)
+_question("distribution", "Where a walk is after some steps.", _start_option, _one_step, _top)
 _question("stationary", "The distribution that a step leaves unchanged.", _top)
 _question("stationaries", "The stationary distribution of each closed class.", answer=_stationaries)
-_question("limit", "Where a walk is in the long run.", start_option, _average, _top)
+_question("limit", "Where a walk is in the long run.", _start_option, _average, _top)
 _question("hit", "The chance of reaching the target.", _route, _within)
 _question("hits", "The chance of reaching the target, from each state.", _target, _top)
 _question("arrivals", "The chance of arriving at each step.", _route, _span, answer=_arrivals)
@@ -562,12 +557,12 @@ _question("passage", "The expected steps to the target.", _route, answer="steps"
 _question("passages", "The expected steps to the target, from each state.", _target, _top)
 _question("stay", "The expected consecutive steps in STATE.", argument("state"), answer="steps")
 _question("return_times", "The expected steps from each state back to itself.", _top)
-_question("visits", "The expected visits to each state.", start_option, _until, _top)
+_question("visits", "The expected visits to each state.", _start_option, _until, _top)
 _question("reward", "The expected total or discounted payoff.", _pay, answer="reward")
 _question("paths", "The likeliest paths that repeat no state.", _route, _number, answer=_paths)
-_question("removal_effects", "What is lost of `hit` without each state.", _route, _tried, _top)
+_question("removal_effects", "How much `hit` falls without each state.", _route, _tried, _top)
 _question("entropy_rate", "The long-run uncertainty of a step.", _base, answer="entropy_rate")
 _question("fundamental", "The expected visits between transient states.", answer="visits")
-_question("absorption", "Where a walk from each transient state comes to rest.")
+_question("absorption", "Where a walk from each transient state is absorbed.")
 _question("passage_times", "The expected steps from each state to each.", answer="steps")
-_question("trace", "Where a cohort is at each step.", start_option, _span, answer="amount")
+_question("trace", "Where a cohort is at each step.", _start_option, _span, answer="amount")

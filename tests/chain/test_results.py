@@ -99,7 +99,7 @@ def test_a_changed_step_rescales_the_rest_of_its_row():
     assert WALK.changed({(0, 0): 1}).absorbing == [0]
     for steps, message in [
         ({(1, 0): 0.7, (1, 2): 0.7}, "sum to 1.4"),
-        ({(0, 1): 0.5}, "where the rest goes"),
+        ({(0, 1): 0.5}, "add one for the rest"),
         ({(1, 9): 0.5}, "no state 9"),
         ({1: 0.5}, "each step"),
     ]:

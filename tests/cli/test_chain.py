@@ -180,7 +180,7 @@ def test_states_and_weights(run):
     log = "id,t,n,state\nu,1,3,a\nu,2,3,b\nv,1,1,a\nv,2,1,a\n"
     run("fit - --weight n --no-end --states 'b, a' -o two.json", stdin=log)
     assert column(run("distribution two.json --json"), "probability") == [0.75, 0.25]
-    assert "one weight" in run("fit - --weight n --no-end -o two.json", True, log + "v,3,2,b\n")
+    assert "same weight" in run("fit - --weight n --no-end -o two.json", True, log + "v,3,2,b\n")
 
 
 @pytest.mark.parametrize("extension", ["json", "csv", "tsv", "dot", "cypher", "svg", "png"])

@@ -1,6 +1,7 @@
 """Files and DataFrames to chains, sequences or journeys, and chains back to files.
 
-Any source is opened as text or as one of the `sheets`, whose tables are read in `columns`.
-`chains` makes a chain of a matrix or of edges. `sequences` and `journeys` take `events` from a
-log, ordered by its `times`, or from `lines` of states. `exports` writes a chain.
+`sheets` opens any source and finds the table in it, and `columns` parses that table's columns.
+`chains` then reads a matrix or an edge list, `sequences` observations, and `journeys` the paths for
+attribution. The last two read logs with `events`, which sorts them by their `times`. `exports`
+writes a chain.
 """

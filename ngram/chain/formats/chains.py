@@ -1,4 +1,8 @@
-"""Reading a whole chain: a saved one, a table laid out as a matrix, or a list of edges."""
+"""Reading a whole chain from a file or a DataFrame, into `Parts`.
+
+A saved chain goes to `exports`. Any other table is tried as a matrix with names on both sides, as
+an edge list with a header, as a matrix with fewer names, and last as an edge list with no header.
+"""
 
 import logging
 import re
@@ -33,7 +37,7 @@ from ngram.runtime.arrays import Float64s
 
 _FROM = "from source src origin", "prev previous before start old referrer referer"
 _TO = "to target dst dest destination", "next after end new tomorrow"
-_NOW = "current curr today", "state"  # the end of an edge that the other column leaves
+_NOW = "current curr today", "state"  # from beside a `next`, and to beside a `previous`
 _PROBABILITY = "probability prob p chance percent percentage pct share transitionprobability"
 _COUNT = "count counts cnt n freq frequency transitions transitioncount"
 _AMOUNT = "weight value total views visits clicks trips moves users sessions customers flow"
@@ -41,8 +45,8 @@ _NO_WEIGHT = f"{ID_WORDS} {STAMP_WORDS} {UNITS}".split()
 _NUMBER = {"no", "nr", "num", "number"}
 _NOTHING = {"", "-", "–", "—", "."}  # how a matrix may show a zero
 _R_COLUMN = re.compile(r"[VX]\d+")
-_NO_STATES = {*TOTALS, "id", "year", "date", "n", "count"}  # as columns that have no row
-_STARTS = {"start", "(start)", "begin", "entry", "entrance"}  # as rows that have no column
+_NO_STATES = {*TOTALS, "id", "year", "date", "n", "count"}  # such a column with no row is skipped
+_STARTS = {"start", "(start)", "begin", "entry", "entrance"}  # such a row needs no column
 
 
 def read_chain(path: TableSource, options: ChainOptions) -> Parts:
@@ -67,7 +71,7 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))
-    grid, labels = Grid(rows, lines), None if reading.columns else _find_labels(rows)
+    grid, labels = _Grid(rows, lines), None if reading.columns else _find_labels(rows)
     table = None if labels and labels.matched > 1 else _find_edges(sheet, reading)
     if table:
         return _read_edges(table, _edge_columns(table, reading), reading)
@@ -97,14 +101,14 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     )
 
 
-class Grid(NamedTuple):
+class _Grid(NamedTuple):
     """Rows of one width, and each row's line."""
 
     rows: list[list[str]]
     lines: Sequence[int]
 
 
-class Labels(NamedTuple):
+class _Labels(NamedTuple):
     """Where a matrix has its names, and how many of them label both a row and a column."""
 
     matched: int
@@ -114,11 +118,11 @@ class Labels(NamedTuple):
 
 
 def _is_amount(cell: str) -> bool:
-    """A formula with no value must not make its row or its column pass for a note."""
+    """Whether a cell is a number. A formula with no value counts, so that it is reported later."""
     return is_number(cell) or cell == UNCOMPUTED
 
 
-def _find_labels(rows: list[list[str]]) -> Labels | None:
+def _find_labels(rows: list[list[str]]) -> _Labels | None:
     width, found = len(rows[0]), []
     if width < 2 or len(rows) > width + 2 * PREAMBLE:
         return None
@@ -134,29 +138,29 @@ def _find_labels(rows: list[list[str]]) -> Labels | None:
                 if column != side
             )
             if matched and not is_number(names[side]):
-                found.append(Labels(matched, header, side, names))
+                found.append(_Labels(matched, header, side, names))
     return max(found, key=lambda labels: labels.matched, default=None)
 
 
-def _labelled_matrix(grid: Grid, labels: Labels, reading: Reading) -> Parts:
-    body = Grid(grid.rows[labels.header + 1 :], grid.lines[labels.header + 1 :])
+def _labelled_matrix(grid: _Grid, labels: _Labels, reading: Reading) -> Parts:
+    body = _Grid(grid.rows[labels.header + 1 :], grid.lines[labels.header + 1 :])
     columns = _state_columns(body, labels)
     rows = _state_rows(body, labels.column, columns)
     order = [name for name in rows if name != INITIAL]
     rowless = [name for name in columns if name not in rows]
     places = [columns.get(name) for name in order + rowless]
     cells = [["" if i is None else body.rows[row][i] for i in places] for row in rows.values()]
-    values = _values(Grid(cells, [body.lines[r] for r in rows.values()]), reading)
+    values = _values(_Grid(cells, [body.lines[r] for r in rows.values()]), reading)
     is_start = np.array([name == INITIAL for name in rows])
     names = [body.rows[rows[name]][labels.column] for name in order] + rowless
-    kept = np.arange(len(names)) != _margin(names, values[~is_start], len(order), reading)
+    kept = np.arange(len(names)) != _totals_column(names, values[~is_start], len(order), reading)
     initial = values[is_start][0, kept] if is_start.any() else None
     weights = values[~is_start][np.ix_(kept[: len(order)], kept)]
     names = list(map(unguarded, compress(names, kept)))
     return _chain(weights, names, initial, labels.names[labels.column], reading)
 
 
-def _state_columns(body: Grid, labels: Labels) -> dict[str, int]:
+def _state_columns(body: _Grid, labels: _Labels) -> dict[str, int]:
     """Return each state's column. Totals and notes are passed over."""
     row_names = {folded(row[labels.column]) for row in body.rows}
     found = []
@@ -174,7 +178,7 @@ def _state_columns(body: Grid, labels: Labels) -> dict[str, int]:
     return {labels.names[column]: column for column in found}
 
 
-def _state_rows(body: Grid, side: int, columns: dict[str, int]) -> dict[str, int]:
+def _state_rows(body: _Grid, side: int, columns: dict[str, int]) -> dict[str, int]:
     """Return the row of each column's name, which may be in another case, and of `INITIAL`."""
     loose = {"initial": INITIAL, INITIAL: INITIAL} | {folded(name): name for name in columns}
     found: dict[str, int] = {}
@@ -196,8 +200,8 @@ def _state_rows(body: Grid, side: int, columns: dict[str, int]) -> dict[str, int
     return found
 
 
-def _margin(names: list[str], values: Float64s, rows: int, reading: Reading) -> int | None:
-    """Return the column that is no state, because it holds the sum of the others."""
+def _totals_column(names: list[str], values: Float64s, rows: int, reading: Reading) -> int | None:
+    """Return the column of totals, if one holds the sum of the others."""
     sums = values.sum(axis=1)
     if len(names) <= 2 or np.allclose(sums, 1, 0.02):
         return None
@@ -211,7 +215,7 @@ def _margin(names: list[str], values: Float64s, rows: int, reading: Reading) -> 
     return None
 
 
-def _unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None:
+def _unlabelled_matrix(grid: _Grid, first: int, reading: Reading) -> Parts | None:
     """Read the numbers from row `first` on, with names on one side or none, if they are square."""
     width, rows, lines = len(grid.rows[0]), grid.rows[first:], grid.lines[first:]
     above = grid.rows[first - 1] if first else []
@@ -234,14 +238,14 @@ def _unlabelled_matrix(grid: Grid, first: int, reading: Reading) -> Parts | None
         is_settled = all(map(_R_COLUMN.fullmatch, names))
     else:
         return None
-    values = _values(Grid([row[-len(names) :] for row in rows], lines), reading)
+    values = _values(_Grid([row[-len(names) :] for row in rows], lines), reading)
     if width == 3 and not is_settled and not _is_matrix(values, grid.rows[first:], reading):
         return None
     return _chain(values, names, None, "", reading)
 
 
 def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> bool:
-    """Tell a 3 x 3 matrix, perhaps under numbers for names, from edges between numbered states."""
+    """Whether three columns of numbers are a 3 x 3 matrix, and not edges of numbered states."""
     sums = values.sum(axis=1)
     if np.any(values[:, :2] % 1) or np.allclose(sums, 1) or np.allclose(sums, 100):
         return True
@@ -261,7 +265,7 @@ def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> boo
     return as_matrix
 
 
-def _values(grid: Grid, reading: Reading) -> Float64s:
+def _values(grid: _Grid, reading: Reading) -> Float64s:
     cells = Column.of_rows(grid.rows, grid.lines)
     cells = cells.renamed(["0" if cell in _NOTHING else cell for cell in cells.cells])
     return cells.numbers(reading).reshape(len(grid.rows), -1)
@@ -291,14 +295,14 @@ def _chain(
 
 
 def _rows_are_targets(values: Float64s, corner: str, reading: Reading) -> bool:
-    """The sums of probabilities show which way a matrix runs; for counts, only its corner can."""
+    """Whether the matrix is transposed, as a corner such as `to\\from` and the sums may show."""
     if reading.rows:
         return bool(reading.rows == "to")
     side, *top = re.split(r"[\\/]", corner)
     if not columns_named([side], _TO[0] + " next") or columns_named([side], *_FROM):
         return False
     if not reading.counts:
-        by_row, by_column = (building.are_whole(values.sum(axis=axis)) for axis in (1, 0))
+        by_row, by_column = (building.sum_to_one_or_100(values.sum(axis=axis)) for axis in (1, 0))
         if by_row != by_column:
             return by_column
     if top and "\\" in corner:
@@ -311,7 +315,7 @@ def _rows_are_targets(values: Float64s, corner: str, reading: Reading) -> bool:
 
 
 def _are_row_numbers(cells: list[str]) -> bool:
-    """As R and pandas write them, from 1 or from 0."""
+    """Whether the cells count up from 1 or from 0, as the row labels of R and pandas do."""
     return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
 
 
@@ -363,7 +367,7 @@ def _edge_columns(table: Table, reading: Reading) -> list[int]:
     names = [re.sub(r"(?i)^\W*(%|per cent)\W*$", "pct", n) for n in without(table.names, ends)]
     ranks = (_COUNT, _PROBABILITY) if reading.counts else (_PROBABILITY, _COUNT)
     found = columns_named(names, *ranks, exactly=True)
-    numeric = [column for column, name in enumerate(names) if name and _may_weigh(table, column)]
+    numeric = [i for i, name in enumerate(names) if name and _may_be_weights(table, i)]
     # A sum of money or a weight in kilograms is known by the other words in its name.
     plain = {*_AMOUNT.split(), "num", "number", "of"}
     amounts = [i for i in numeric if words(names[i]) and set(words(names[i])) <= plain]
@@ -371,13 +375,13 @@ def _edge_columns(table: Table, reading: Reading) -> list[int]:
         return ends + (found or amounts)
     both, first = ",".join(table.names[end] for end in ends), table.names[(found or numeric)[0]]
     raise NgramError(
-        f"cannot tell whether {table.listed(found or numeric)} weighs the edges. Pass "
-        f"{option('columns', f'{both},{first}')} to weigh them, or "
+        f"cannot tell whether {table.listed(found or numeric)} holds the weights. Pass "
+        f"{option('columns', f'{both},{first}')} if it does, or "
         f"{option('columns', both)} if each row is one step that was seen"
     )
 
 
-def _may_weigh(table: Table, column: int) -> bool:
+def _may_be_weights(table: Table, column: int) -> bool:
     name, cells = words(table.names[column]), [row[column] for row in table.sample[:100]]
     if set(name) <= _NUMBER:  # "#" and "No." may number the rows or count the steps
         return any(map(is_number, cells)) and not (column == 0 and _are_row_numbers(cells))

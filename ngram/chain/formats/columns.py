@@ -1,4 +1,9 @@
-"""What every reader shares: its options, and a table's columns of states and numbers."""
+"""What every reader shares.
+
+`Reading` holds the options of one call, and collects the questions that an ambiguous file raises.
+A table's column arrives as a `Field`, in Arrow, and becomes a `Column` of text or an array of
+numbers. The functions at the end parse single names and numbers.
+"""
 
 import os
 import re
@@ -11,12 +16,10 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypedDict
 
 import numpy as np
 
-from ngram.chain.fitting import ranked
+from ngram.chain.fitting import factorize
 from ngram.errors import NgramError, one_of, option
 from ngram.io.files import StrPath, display_name
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
-
-# The options of one reading, and the questions that its file leaves open.
 
 TableSource: TypeAlias = StrPath | Any
 """A path, or a DataFrame of pandas, Polars or PyArrow."""
@@ -37,6 +40,14 @@ _CHOICES = {
     "rows": ("from", "to"),
     "totals": ("skip", "keep"),
 }
+# Numbers as people write them, such as 1,200.5, 1/4 or 25%, and as programs do.
+_NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_CELL = re.compile(rf"([-+]?{_NUMBER})(?: ?/ ?({_NUMBER}))?( ?%)?")
+_SWAP = str.maketrans(".,", ",.")
+_GROUPING = str.maketrans("", "", ", '’")
+_PLAIN = re.compile(r"(?:\d+|0\.\d+|\d+\.\d{4,})(?:e[-+]\d+)?", re.ASCII)  # has only one reading
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]")
+_MAY_BE_GROUPED = re.compile(r"\n[-+]?[1-9]\d{0,2}\.\d{3}\n")
 
 
 class _FileOptions(TypedDict, total=False):
@@ -81,7 +92,7 @@ class JourneyOptions(_LogOptions, total=False):
 class Reading:
     """Has each option as an attribute. Its `with` block puts the source's name before any error.
 
-    A reader that meets an ambiguity calls `ask` and goes on with a stand-in. The block then ends
+    A reader that meets an ambiguity calls `ask` and goes on with a guess. The block then ends
     in one error that names every option needed.
     """
 
@@ -123,17 +134,6 @@ class Reading:
             raise NgramError(message if is_named else f"{self.name}: {message}") from None
 
 
-# A column of a table: its states, and its numbers as people write them.
-
-_SWAP = str.maketrans(".,", ",.")
-_NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-_CELL = re.compile(rf"([-+]?{_NUMBER})(?: ?/ ?({_NUMBER}))?( ?%)?")
-_GROUPING = str.maketrans("", "", ", '’")
-_PLAIN = re.compile(r"(?:\d+|0\.\d+|\d+\.\d{4,})(?:e[-+]\d+)?", re.ASCII)
-_NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]")
-_MAY_BE_GROUPED = re.compile(r"\n[-+]?[1-9]\d{0,2}\.\d{3}\n")
-
-
 class Column(NamedTuple):
     """Row i holds `cells[ids[i]]`. Each cell is listed once, so that it is parsed only once."""
 
@@ -161,7 +161,7 @@ class Column(NamedTuple):
         return merged._replace(ids=merged.ids[self.ids])
 
     def take(self, rows: Flags | Int64s) -> "Column":
-        kept, ids = ranked(self.ids[rows])
+        kept, ids = factorize(self.ids[rows])
         return Column([self.cells[cell] for cell in kept.tolist()], ids, self.lines[rows])
 
     def holds(self, cells: set[str]) -> Flags:
@@ -176,7 +176,7 @@ class Column(NamedTuple):
         return int(self.lines[self.ids == self.cells.index(cell)].min())
 
     def runs(self, firsts: Flags) -> list[list[str]]:
-        """Return the cells as lists, of which each of the `firsts` begins one."""
+        """Split the cells into lists. A new list begins at each row that `firsts` marks."""
         cells = np.array(self.cells, object)[self.ids].tolist()
         return [cells[i:j] for i, j in pairwise([*np.flatnonzero(firsts).tolist(), len(cells)])]
 
@@ -211,7 +211,7 @@ class Column(NamedTuple):
         """Return the value in each row: of 0.25, 0,25, 1/4, 25%, 1,200 or 1 200."""
         if (plain := plain_numbers(self.cells)) is not None:
             return plain[self.ids]
-        points, commas = np.array(list(map(_readings, self.cells)), np.float64).T  # None is NaN
+        points, commas = np.array(list(map(_both_values, self.cells)), np.float64).T  # None is NaN
         values = np.fmin(points, commas)
         if np.isnan(values).any():
             cell = self.cells[np.isnan(values).argmax()]
@@ -252,7 +252,7 @@ class Field(NamedTuple):
         return column.renamed(list(map(str.strip if is_plain else as_text, column.cells)))
 
     def typed(self) -> Float64s | None:
-        """Return the values if their type is a number's. A null is NaN."""
+        """Return the values if the column has a numeric type. A null is NaN."""
         from pyarrow import types
 
         tests = types.is_integer, types.is_float64, types.is_decimal, types.is_boolean
@@ -280,7 +280,7 @@ def joined(columns: Sequence[Column]) -> Column:
     """Make one column of several, with a space between their cells."""
     left, *rest = columns
     for right in rest:
-        pairs, ids = ranked(left.ids.astype(np.int64) * len(right.cells) + right.ids)
+        pairs, ids = factorize(left.ids.astype(np.int64) * len(right.cells) + right.ids)
         firsts, seconds = (part.tolist() for part in np.divmod(pairs, len(right.cells)))
         cells = [f"{left.cells[i]} {right.cells[j]}" for i, j in zip(firsts, seconds, strict=True)]
         left = Column(cells, ids, left.lines)
@@ -297,19 +297,16 @@ def words(name: str) -> list[str]:
 
 
 def is_number(cell: str) -> bool:
-    return _readings(cell) != (None, None)
+    return _both_values(cell) != (None, None)
 
 
 def typed_number(text: str) -> float | None:
-    """Return the value of 0.25, 1/4 or 25%. With no file to settle it, a comma is refused."""
-    return None if "," in text else _readings(text.strip())[0]
+    """Return the value of 0.25, 1/4 or 25%. A comma is ambiguous, so it gives None."""
+    return None if "," in text else _both_values(text.strip())[0]
 
 
 def plain_numbers(cells: list[str]) -> Float64s | None:
-    """Return the values at once, if all are written as programs write them and none is like 1.200.
-
-    It makes a column of a million distinct numbers about five times quicker to read.
-    """
+    """Parse all cells in one fast call, if each is a plain number and none is like 1.200."""
     text = "\n".join(["", *cells, ""])
     if _NOT_PLAIN.search(text) or ("." in text and _MAY_BE_GROUPED.search(text)):
         return None
@@ -319,7 +316,7 @@ def plain_numbers(cells: list[str]) -> Float64s | None:
         return None
 
 
-def _readings(cell: str) -> tuple[float | None, float | None]:
+def _both_values(cell: str) -> tuple[float | None, float | None]:
     """Return the value if the decimal mark is a point, and if it is a comma."""
     if _PLAIN.fullmatch(cell):
         return float(cell), None if "." in cell else float(cell)

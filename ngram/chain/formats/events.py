@@ -1,4 +1,8 @@
-"""Reading an event log, which has a row for each (id, time, state), in any order."""
+"""Reading an event log, which has a row for each (id, time, state), in any order.
+
+`find_log` finds the header. `read_events` chooses the columns, parses the times, sorts the rows by
+id and time, and cuts the sequences at gaps. It asks wherever a guess could give a wrong order.
+"""
 
 import logging
 import re
@@ -29,7 +33,6 @@ from ngram.chain.formats.times import (
     without_zone,
 )
 from ngram.chain.states import listed
-from ngram.chain.transitions import Indices
 from ngram.errors import NgramError, notify, option
 from ngram.runtime.arrays import Flags, Int32s, Int64s
 
@@ -43,7 +46,7 @@ ID_WORDS = (
     "subject patient person player machine device unit policy sequence journey cookie"
 )
 STAMP_WORDS = "time timestamp datetime date ts at when"
-# Columns that together order the events, coarsest first. The steps measure no time.
+# The parts that a time may have, coarsest first. `_STEPS` order events but measure no time.
 _STEPS = "t step seq index position hit order"
 UNITS = f"year quarter month week day period date hour clock time minute second {_STEPS}"
 _TIME_WORDS = f"{STAMP_WORDS} year quarter month week day period hour t step seq index order"
@@ -51,10 +54,10 @@ _WORDS = {"time": _TIME_WORDS, "id": ID_WORDS, "state": STATE_NAMES}
 _DURATION = re.compile(r"duration|time (spent|on|in)\b|(dwell|load|response) time")
 _NUMBERING = r"( (concept|name|key|code|no|nr|num|number|hash|uuid))+$"
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
-# The values after which a unit may start again.
+# The largest value of each unit, after which it wraps around.
 _CYCLES = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
 _LONG_HOLE = 4  # regular steps
-# These are states among other symbols, and gaps among words: SAS and Stata write a dot.
+# These mean "missing" if the other states are words; SAS and Stata write a dot, for example.
 _PLACEHOLDERS = {".", "-", "–", "—", "--", "?", "na"}
 
 _Roles = dict[str, list[int]]
@@ -78,8 +81,8 @@ class Events(NamedTuple):
         times, owners = self.times and self.times.take(kept), self.owners and self.owners.take(kept)
         return Events(self.states.take(kept), firsts, self.rows[kept], self.others, times, owners)
 
-    def settled(self, reading: Reading) -> "Events":
-        """Settle missing states, and those that are spelled in several ways."""
+    def cleaned(self, reading: Reading) -> "Events":
+        """Drop missing states and merge different spellings, as the options say; or ask."""
         events, states, marks = self, self.states, reading.blanks
         named = set(states.cells) - _PLACEHOLDERS - {""}
         are_words = len(named) > 1 and all(any(map(str.isalnum, name)) for name in named)
@@ -109,7 +112,7 @@ def find_log(sheet: Sheet, reading: Reading) -> Table | None:
     def score(names: list[str], below: list[list[str]]) -> int:
         roles = sum(bool(columns_named(names[:100], each)) for each in _WORDS.values())
         roles += 3 * len(wanted & set(map(folded, names)))
-        # A line of states may use such words too, but its states come again.
+        # A line of states may use such words too, but then they also occur on other lines.
         filled = [name for name in names if name]
         around = (row for row in (below if roles > 1 else sheet.head) if row != names)
         recurring = len(set(filled).intersection(chain.from_iterable(around))) if roles else 0
@@ -122,8 +125,8 @@ def find_log(sheet: Sheet, reading: Reading) -> Table | None:
 
 
 def read_events(table: Table, reading: Reading, others: Sequence[int], is_series: bool) -> Events:
-    """`others` are columns to bring along. A log that `is_series` must have steps, and no holes."""
-    roles, spare = _choose(table, reading, others)
+    """Read a log, and any `others` among its columns. If `is_series`, check for steps and holes."""
+    roles, spare = _find_roles(table, reading, others)
     wanted = [*chain.from_iterable(roles.values()), *others, *spare]
     fields = dict(zip(wanted, table.read(wanted), strict=True))
     states = joined([fields[index].text() for index in roles["state"]])
@@ -139,15 +142,13 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
     asked, units = len(reading.questions), [_unit(table, index) for index in roles["time"]]
     stamps = [fields[index] for index in roles["time"]]
     keys, times = _read_keys(units, stamps, reading)
-    filed = _sorted_by(ranks, np.arange(len(ranks)))
+    filed = np.argsort(ranks, kind="stable")  # by id, and otherwise in the file's order
     within = np.diff(ranks[filed]) == 0
     signs = _step_signs(keys, filed)[within]
     # Sort by id and time. Ties keep the file's order, read upwards if the newest come first.
     order = filed[::-1] if np.any(signs < 0) and not np.any(signs > 0) else filed
     if np.any(signs < 0):
-        for key in reversed(keys):
-            order = _sorted_by(np.unique(key.values, return_inverse=True)[1], order)
-        order = _sorted_by(ranks, order)
+        order = order[np.lexsort([*(key.values[order] for key in reversed(keys)), ranks[order]])]
     times, lines = times and times.take(order), states.lines[order]
     if any(_may_be_ids(fields[index].text(), times) for index in spare):
         _ask_for("id", table, reading)
@@ -163,7 +164,7 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
 
     if keys and len(reading.questions) == asked:
         ties = int(np.sum(_step_signs(keys, order)[within] == 0))
-        if reading.time is None and _starts_again(keys[0], units[0], filed, within, signs, ties):
+        if reading.time is None and _wraps_around(keys[0], units[0], filed, within, signs, ties):
             names = ",".join(table.names[index] for index in roles["time"])
             reading.ask(
                 f"the times in {names!r} may start again, so that sorting by them would shuffle "
@@ -191,7 +192,7 @@ def read_events(table: Table, reading: Reading, others: Sequence[int], is_series
 
 
 def _follows_calendar(times: Times, reading: Reading) -> bool:
-    """Days and months begin by the local clock, which summer time moves against UTC."""
+    """Whether to count in local time, as for days and months, which summer time shifts in UTC."""
     length, in_months = times.length("every", reading.every or "1d")
     is_asked = (reading.every or reading.by) and "%z" not in (reading.time_format or "").lower()
     return bool(is_asked and (in_months or length >= DAY * times.per_second))
@@ -212,7 +213,7 @@ def _owners(columns: list[Column], reading: Reading) -> tuple[Column, Int32s]:
     return names, ranks[names.ids]
 
 
-def _choose(table: Table, reading: Reading, others: Sequence[int]) -> tuple[_Roles, list[int]]:
+def _find_roles(table: Table, reading: Reading, others: Sequence[int]) -> tuple[_Roles, list[int]]:
     """Return the columns of the time, the id and the state, or ask for each that is unclear.
 
     If no column is named like an id, also return those that might be one.
@@ -231,8 +232,9 @@ def _choose(table: Table, reading: Reading, others: Sequence[int]) -> tuple[_Rol
             found, is_clear = _time_columns(table, free(), chosen.get(role))
         elif role in given:
             continue
-        else:
-            found = _id_columns(free()) if role == "id" else _state_columns(free())
+        else:  # process mining's concept:name comes before any other name for a state
+            states = columns_named(free(), "conceptname", STATE_NAMES, exactly=True)
+            found = _id_columns(free()) if role == "id" else states
             is_clear = len(found) < 2
         chosen |= {role: found} if found else {}
         if not is_clear:
@@ -242,7 +244,7 @@ def _choose(table: Table, reading: Reading, others: Sequence[int]) -> tuple[_Rol
             )
     left = [i for i, name in enumerate(free()) if name and not _unit(table, i)]
     finer = [] if "time" in given else chosen.get("time", [])[1:]
-    # A checkout_step beside the time may be the state, and an `order` a shop's, and so the id.
+    # Beside another time column, `checkout_step` may be the state, and `order` may be the id.
     steps = [i for i in finer if _unit(table, i) in _STEPS.split() and _is_qualified(table, i)]
     if "state" not in chosen and len(left + steps) == 1:
         chosen["state"], left = left + steps, []
@@ -262,10 +264,6 @@ def _ask_for(role: str, table: Table, reading: Reading) -> None:
     )
 
 
-def _state_columns(names: list[str]) -> list[int]:
-    return columns_named(names, "conceptname", STATE_NAMES, exactly=True)  # process mining's first
-
-
 def _id_columns(names: list[str]) -> list[int]:
     """`user` and `case:concept:name` are ids, but `user_type` and `case:channel` are not."""
     stems = [re.sub(_NUMBERING, "", " ".join(words(name))).rpartition(" ")[2] for name in names]
@@ -274,7 +272,7 @@ def _id_columns(names: list[str]) -> list[int]:
 
 
 def _may_be_ids(column: Column, times: Times | None) -> bool:
-    """Numbers are measurements if they have fractions, or come with one row for each day."""
+    """Whether a spare column could hold ids. Fractions and daily numbers are measurements."""
     # A short word among numbers, such as NA or T, marks a measurement that is missing.
     cells = [cell for cell in column.cells if any(map(str.isdigit, cell)) or len(cell) > 4]
     if len(column.cells) == 1 or not cells or not all(map(is_number, cells)):
@@ -306,7 +304,7 @@ def _time_columns(table: Table, free: list[str], given: list[int] | None) -> tup
     own = [_unit(table, column, unnamed=True) for column in given or ()]
     if given is not None and own not in (["clock"], ["date"]):
         return given, True
-    # A clock time that was given alone would shuffle the days together, and a date the hours.
+    # If the user named only a clock time or only a date, look for the other half too.
     passed = own + _STEPS.split() if own else []
     for unnamed in False, True:  # with no name to go by, a column's first cell may show a date
         units = {i: _unit(table, i, unnamed=unnamed) for i, name in enumerate(free) if name}
@@ -320,12 +318,13 @@ def _time_columns(table: Table, free: list[str], given: list[int] | None) -> tup
         has_clock = re.search(r":|\d{9}", table.sample[0][dates[0]])
         finer = found[found.index(dates[-1]) + 1 :]
         found = dates + [i for i in finer if not has_clock or units[i] in _STEPS.split()]
-    # Beside another time, a model_year or a due_month may be no part of it.
+    # Beside another time column, a model_year or a due_month may be unrelated to it.
     is_odd = any(_is_qualified(table, i) and units[i] in {"year", *_CYCLES} for i in found)
     return found, len({units[i] for i in found}) == len(found) and not (is_odd and found[1:])
 
 
 def _is_qualified(table: Table, column: int) -> bool:
+    """Whether a column's name has several words, as due_month has."""
     return " " in re.sub(_NUMBERING, "", " ".join(words(table.names[column])))
 
 
@@ -368,12 +367,6 @@ def _calendar_size(units: list[str], fields: list[Field]) -> int:
     return len(kinds) if kinds.count("y") == 1 and "m" in kinds else 1
 
 
-def _sorted_by(ranks: Indices, rows: Int64s) -> Int64s:
-    """A stable sort of the rows. Sorting (rank, place) as one integer beats a stable argsort."""
-    pairs = ranks[rows].astype(np.int64) << 32 | np.arange(len(rows))
-    return np.asarray(rows[np.sort(pairs) & 0xFFFFFFFF])
-
-
 def _step_signs(keys: list[Times], rows: Int64s) -> Int64s:
     """Return 1, 0 or -1 as each of the rows is earlier than the next, at its time, or later."""
     signs = np.zeros(len(rows) - 1, np.int64)
@@ -382,14 +375,14 @@ def _step_signs(keys: list[Times], rows: Int64s) -> Int64s:
     return signs
 
 
-def _starts_again(
+def _wraps_around(
     first: Times, unit: str, filed: Int64s, within: Flags, signs: Int64s, ties: int
 ) -> bool:
-    """Whether the file's order and the times disagree in a way that shuffling does not explain."""
+    """Whether the times seem to wrap around, as a clock does, rather than be merely unsorted."""
     rises, falls = np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)
     if not falls or (first.kind == "number" and first.per_second):
         return False
-    if first.kind == "date":  # a clock that is put back repeats an hour of a Sunday night
+    if first.kind == "date":  # when summer time ends, an hour early on a Sunday is repeated
         back = np.flatnonzero(within)[signs == (-1 if rises >= falls else 1)]
         hours = first.values[filed[[back, back + 1]]] / (3600 * first.per_second)
         return len(back) > 0 and bool(np.all(((hours + 96) % 168 < 4) & (np.ptp(hours, 0) < 1)))
@@ -401,7 +394,7 @@ def _starts_again(
 
 
 def _ask_about_holes(times: Times, within: Flags, lines: Int64s, reading: Reading) -> Flags:
-    """Mark the long holes in a regular series, and ask about them, as no step crosses one."""
+    """Mark the long holes in a regular series, and ask whether to cut the series there."""
     (usual, regular), pauses = times.usual_pause(within), np.diff(times.values)
     holes = within & (pauses > _LONG_HOLE * usual) & (regular >= 2 / 3 and within.sum() >= 3)
     if holes.any():

@@ -1,6 +1,6 @@
-"""Writing a chain: as JSON, which is read back bit for bit, or for other programs.
+"""Saving a chain as JSON and loading it again exactly, and exporting it as CSV, DOT or Cypher.
 
-In those, a state's name is always quoted, so that it stays text.
+An export always quotes a state's name, so that it stays text.
 """
 
 import json
@@ -23,8 +23,8 @@ from ngram.errors import NgramError, one_of
 from ngram.io.atomic import atomic_write
 from ngram.io.files import StrPath
 
-FORMAT, VERSION = "ngram-chain", 1
-EXTENSIONS = (".json", ".csv", ".tsv", ".dot", ".cypher")
+_FORMAT, _VERSION = "ngram-chain", 1
+_EXTENSIONS = (".json", ".csv", ".tsv", ".dot", ".cypher")
 INITIAL = "(initial)"  # the row of a table that holds the initial distribution
 # Names that get a leading apostrophe: a spreadsheet would run them or make a number or a date of
 # them (007, 1/2, SEPT2), or the reader would take them for something else.
@@ -38,28 +38,28 @@ _BATCH = 500
 
 
 def extension(path: StrPath) -> str:
-    return one_of(f"the extension of {path}", Path(path).suffix.lower(), EXTENSIONS)
+    return one_of(f"the extension of {path}", Path(path).suffix.lower(), _EXTENSIONS)
 
 
 def write_chain(parts: Parts, path: StrPath, tables: bool) -> None:
     kind = extension(path)
     if kind == ".json":
-        lines = iter([dumps(parts)])
+        lines = iter([_dumps(parts)])
     elif kind == ".dot":
-        lines = dot(parts)
+        lines = _dot(parts)
     elif kind == ".cypher":
-        lines = cypher(parts, tables)
+        lines = _cypher(parts, tables)
     else:
-        lines = spreadsheet(parts, "," if kind == ".csv" else "\t")
+        lines = _spreadsheet(parts, "," if kind == ".csv" else "\t")
     with atomic_write(path) as file:
         file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
 
 
-def dumps(parts: Parts) -> str:
+def _dumps(parts: Parts) -> str:
     states, transitions, initial, counts, sequences, may_have_ended, _ = parts
     record = {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": _FORMAT,
+        "version": _VERSION,
         "order": states.order,
         "states": [_plain(name) for name in states.names],
         "initial": None if initial is None else initial.tolist(),
@@ -76,11 +76,11 @@ def dumps(parts: Parts) -> str:
 def loads(text: str) -> Parts:
     try:
         record = json.loads(text)
-        if record.get("format") != FORMAT:
+        if record.get("format") != _FORMAT:
             raise NgramError(
                 "this JSON is not a saved chain; give one, a list of rows, or a CSV file"
             )
-        if record["version"] > VERSION:
+        if record["version"] > _VERSION:
             raise NgramError(f"it has format version {record['version']}; upgrade ngram to read it")
         return _parts(record)
     except NgramError:
@@ -145,7 +145,7 @@ def _require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def spreadsheet(parts: Parts, separator: str) -> Iterator[str]:
+def _spreadsheet(parts: Parts, separator: str) -> Iterator[str]:
     """Yield a labelled matrix or, where that would be vast or have an empty row, an edge list."""
     names = [_cell(name) for name in _labels(parts)]
     initial = None if parts.initial is None else parts.initial.tolist()
@@ -168,7 +168,7 @@ def spreadsheet(parts: Parts, separator: str) -> Iterator[str]:
         yield from (separator.join(map(str, row)) for row in block)
 
 
-def dot(parts: Parts) -> Iterator[str]:
+def _dot(parts: Parts) -> Iterator[str]:
     yield "digraph chain {"
     yield "  rankdir=LR;"
     for number, name in enumerate(_labels(parts)):
@@ -182,7 +182,7 @@ def dot(parts: Parts) -> Iterator[str]:
     yield "}"
 
 
-def cypher(parts: Parts, tables: bool) -> Iterator[str]:
+def _cypher(parts: Parts, tables: bool) -> Iterator[str]:
     if tables:
         yield "CREATE NODE TABLE State(id INT64 PRIMARY KEY, name STRING, initial DOUBLE);"
         yield "CREATE REL TABLE NEXT(FROM State TO State, probability DOUBLE);"
@@ -205,7 +205,7 @@ def _cell(name: str) -> str:
 
 
 def unguarded(cell: str) -> str:
-    """Take off the apostrophe that `spreadsheet` put before a name."""
+    """Take off the apostrophe that `_spreadsheet` put before a name."""
     return cell[1:] if cell.startswith("'") and _GUARDED.match(cell[1:]) else cell
 
 

@@ -1,4 +1,8 @@
-"""Reading journeys and their outcomes from a table of paths, or a log with conversions."""
+"""Reading `Journeys` for attribution, from a table of paths or a log with conversions.
+
+Either way, the columns of outcomes are found first. The paths or the log then become `Events`, from
+which states that only name the start or the outcome are removed.
+"""
 
 import logging
 import re
@@ -40,7 +44,7 @@ _LOST = {"null", "nonconversion", "noconversion", "exit"}
 
 
 class Journeys(NamedTuple):
-    """Each journey's touches, and how often it converted, how often not, and for what in all."""
+    """Each journey's touches, how often it converted, how often not, and its total value."""
 
     touches: Numbered
     conversions: Float64s
@@ -53,7 +57,7 @@ def read_journeys(path: TableSource, options: JourneyOptions) -> Journeys:
         source = open_source(reading)
         sheet = TextSheet(source, reading) if isinstance(source, str) else source
         is_log = not reading.path and (reading.id, reading.time, reading.state) != (None,) * 3
-        if not is_log and (table := find_paths(sheet, reading.path) or sheet.table(_heads_touches)):
+        if not is_log and (table := find_paths(sheet, reading.path) or sheet.table(_names_paths)):
             return _from_paths(table, reading)
         if reading.path or not (table := find_log(sheet, reading)):
             raise NgramError(
@@ -64,8 +68,8 @@ def read_journeys(path: TableSource, options: JourneyOptions) -> Journeys:
         return _from_log(table, reading)
 
 
-def _heads_touches(names: list[str], below: object) -> bool:
-    """Find paths that have no arrows. In a log, `path` would be a page beside an id."""
+def _names_paths(names: list[str], below: object) -> bool:
+    """Whether this header names paths and conversions. With an id, `path` is a log's page."""
     has_paths = columns_named(names, *PATH_WORDS) and columns_named(names, _NAMES["conversions"])
     return bool(has_paths) and len(names) > 1 and not columns_named(names, ID_WORDS)
 
@@ -98,7 +102,7 @@ def _outcome_columns(table: Table, reading: Reading, roles: list[str]) -> dict[s
 def _amounts(field: Field, may_lack: Flags | bool, reading: Reading) -> Float64s:
     """A blank is 0, and yes and no are 1 and 0. A sum of money may have its currency's sign.
 
-    NA is 0 too in the rows that `may_lack`, as where a join left it. #REF! never is.
+    NA, as a join leaves it, is 0 in the rows that `may_lack` marks. #REF! is always refused.
     """
     if (values := field.typed()) is not None:
         values, wrong = np.where(np.isnan(values), 0, values), np.zeros(len(values), np.bool_)
@@ -115,7 +119,7 @@ def _amounts(field: Field, may_lack: Flags | bool, reading: Reading) -> Float64s
 
 
 def _check_counts(won: Float64s, name: str, may_be_money: bool, reading: Reading) -> None:
-    """A column that was taken by its name alone may hold rates or sums of money after all."""
+    """Ask if a column of conversions, found by its name alone, seems to hold rates or money."""
     is_rate = np.any(won % 1) and won.max() <= 1
     if reading.conversions is None and (is_rate or may_be_money):
         raise NgramError(
@@ -138,7 +142,7 @@ def _from_paths(table: Table, reading: Reading) -> Journeys:
     is_plural = name.lower().endswith("s")
     if "nulls" in amounts or reading.nulls == NONE:
         lost = amounts.get("nulls", np.zeros(len(won)))
-    elif "journeys" in amounts and won.max() <= 1 and not is_plural:  # whether, and how many
+    elif "journeys" in amounts and won.max() <= 1 and not is_plural:  # a flag and a count
         won, lost = won * amounts["journeys"], (1 - won) * amounts["journeys"]
     elif "journeys" in amounts and np.all(amounts["journeys"] >= won):
         lost = amounts["journeys"] - won
@@ -152,13 +156,13 @@ def _from_paths(table: Table, reading: Reading) -> Journeys:
     else:
         lost = np.zeros(len(won))
 
-    # Some tables spell out the start and the outcome, which are no channels.
+    # Some tables spell out the start and the outcome, which are not channels.
     lasts, is_outcome = np.roll(events.firsts, -1), np.zeros(len(events.firsts), np.bool_)
     for places, names in (events.firsts, {"start"}), (lasts, _WON | _LOST):
         marked = _is_named(events.states, names)
         if np.array_equal(marked, places) and not np.all(events.firsts):
             is_outcome |= marked
-    # One that ends exactly the paths that converted, and occurs nowhere else, is the outcome too.
+    # A state such as `purchase` is the outcome too, if it occurs only to end each converted path.
     for names, ended in (_WON, lost == 0), (_LOST, won == 0):
         marked = _is_named(events.states, names)
         if not np.any(marked & ~lasts) and np.array_equal(marked[lasts], ended):
@@ -211,7 +215,7 @@ def _journeys(events: Events, is_touch: Flags, outcomes: Any, reading: Reading) 
     if not won[owners[is_touch]].any():
         raise NgramError("no journey with a channel in it converted, so there is nothing to credit")
     touches = Events(events.states, events.firsts, owners).take(np.flatnonzero(is_touch))
-    touches = touches.settled(reading)
+    touches = touches.cleaned(reading)
     channels, lengths = touches.states, np.bincount(touches.rows, minlength=len(won))
     if direct := won[lengths == 0].sum():
         notify(f"Left out {direct:g} conversion(s) with no channel before them.", logging.WARNING)

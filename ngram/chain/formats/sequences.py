@@ -1,4 +1,9 @@
-"""Reading sequences of states: the layouts with one in each row, and the choice of layout."""
+"""Reading observed sequences of states from a file or a DataFrame.
+
+`read_sequences` and `read_groups` come first. `_events` recognises the layout, and hands an event
+log to `events`. The layouts with a whole sequence in each row follow: FASTA, lines of states, a
+wide table, and a column of paths.
+"""
 
 import logging
 import re
@@ -36,9 +41,7 @@ from ngram.errors import NgramError, notify, option
 from ngram.io.tables import PREAMBLE, SAMPLE, find_separator, first_lines
 from ngram.runtime.arrays import Float64s
 
-# Layouts with a whole sequence in each row: lines of states, FASTA, a wide table, or paths.
-
-ARROW = re.compile(r" >{1,3} |[-=]{1,3}>|[→⇒⟶➔]|(?<=\w)>{1,3}(?=\w)")
+_ARROW = re.compile(r" >{1,3} |[-=]{1,3}>|[→⇒⟶➔]|(?<=\w)>{1,3}(?=\w)")
 _FASTA = re.compile(r"\s*(;.*\n)*>.*\n\s*[A-Za-z*-]+ *(\n|\Z)")
 PATH_WORDS = "path paths", "journey journeys sequence touchpoints channels"
 TOTALS = {"total", "totals", "sum", "row sum", "row total", "grand total", "all"}
@@ -47,260 +50,6 @@ _BETWEEN = re.compile(r"[-=]?>|→")
 _LIST = re.compile(r"""(?:[\[(]|c\()\s*["'].*[\])]|\[\]""", re.DOTALL)
 _LISTED = re.compile(r"""(["'])(.*?)\1( × \d+)?""")
 _REPEATED = re.compile(r"(.*\S) × ([1-9]\d?)\s*")
-
-
-def as_events(batch: Batch, others: Sequence[Field] = ()) -> Events:
-    rows = np.repeat(np.arange(len(batch[0])), list(map(len, batch[0])))
-    return Events(Column.of_rows(*batch), np.diff(rows, prepend=-1) > 0, rows, others)
-
-
-def uncommented(text: str) -> list[str]:
-    """Return the first lines that are surely data."""
-    return [line for line in first_lines(text) if not line.startswith(("# ", "```"))]
-
-
-def has_arrows(lines: list[str]) -> bool:
-    spaced = [line for line in lines if len(line.split()) > 1 or ARROW.search(line)]
-    return 2 * sum(bool(ARROW.search(line)) for line in spaced) > len(spaced)
-
-
-def read_fasta(text: str, reading: Reading) -> Batch | None:
-    """Each letter is a state. Lower case only marks repeats, and N, X and - are unknown."""
-    if not _FASTA.match(text):
-        return None
-    if odd := re.search(r"(?m)^(?!\s*[>;]).*[^A-Za-z*\s-]", text):
-        line = text.count("\n", 0, odd.end()) + 1
-        raise NgramError(f"line {line} of this FASTA file holds more than letters; mend it")
-    records = re.split(r"(?m)^ *>.*", re.sub(r"(?m)^ *;.*", "", text))[1:]
-    letters = ["".join(record.split()).removesuffix("*") for record in records]
-    letters = letters if reading.case == "keep" else list(map(str.upper, letters))
-    is_protein = any(re.search("[EFILPQ]", record, re.IGNORECASE) for record in letters)
-    marks = "" if reading.missing == "keep" else "Xx-" if is_protein else "Nn-"
-    unknown = {mark: "" for mark in marks if any(mark in record for record in letters)}
-    if unknown and reading.missing is None:
-        raise NgramError(
-            f"it has unknown letters or gaps. Pass {option('missing', 'cut')} to part the letters "
-            f"around them, {option('missing', 'skip')} to join those, or "
-            f"{option('missing', 'keep')} to make states of them"
-        )
-    rows = [list(map(unknown.get, each, each)) if unknown else list(each) for each in letters]
-    return rows, range(1, len(rows) + 1)
-
-
-def split_lines(text: str, reading: Reading) -> Batch:
-    """Split at the separator that was given, at arrows, or else at spaces."""
-    lines, given = tidy(text, reading).split("\n"), reading.separator
-    if given == "":
-        rows = [list("".join(line.split())) for line in lines]
-    elif given is None and has_arrows(uncommented(text)):
-        rows = [list(map(str.strip, ARROW.split(line))) for line in lines]
-    else:
-        mark = (given or "").strip(" ") or None
-        rows = [list(map(str.strip, line.split(mark))) for line in lines]
-    # A mark may fill every second place, as the dash does in "home - cart - exit".
-    sample = [row for row in rows[:PREAMBLE] if row and row[0] != "#"]
-    marks = {cell for row in sample for cell in row[1::2]}
-    is_between = len(marks) == 1 and all(len(row) % 2 for row in sample)
-    if given is None and is_between and not re.search(r"\w", mark := marks.pop()):
-        reading.ask(
-            f"{mark!r} stands between all the other states. Pass {option('separator', mark)} if "
-            f"it only separates them, or {option('separator', ' ')} if it is a state"
-        )
-    hashed = {index for index, line in enumerate(lines) if line.startswith("# ")}
-    if hashed and reading.comment is None:
-        # Above the data, a line after "# " is a comment if it is not made of the others' states.
-        states = {cell for i, row in enumerate(rows) if i not in hashed for cell in row if cell}
-        for index in sorted(hashed) if states else ():
-            if not states.issuperset(set(rows[index]) - {"#"}) and not any(map(any, rows[:index])):
-                rows[index] = []
-            elif not states.issuperset(rows[index]):
-                ask_about_comment(index + 1, reading)
-                break
-    return rows, range(1, len(rows) + 1)
-
-
-def line_events(batch: Batch, delimiter: str | None, reading: Reading) -> Events:
-    """Drop any title and ids, and refuse rows that are no sequences. `delimiter` split a table."""
-    numbered = [(line, _unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
-    if all(len(cells) == 1 for _, cells in numbered):
-        raise NgramError(
-            "each line holds a single state, so there are no steps to count. If the column is one "
-            f"sequence, put the header `state` above it, or name its header with {option('state')}"
-            f". If each letter is a state, pass {option('separator', '')} or use FASTA"
-        )
-    if reading.separator is None and (title := _title_lines(numbered)):
-        notify(f"Took line(s) 1-{numbered[title - 1][0]} for a title.", logging.WARNING)
-        numbered = numbered[title:]
-    lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
-    if reading.separator is not None:
-        return as_events((rows, lines))
-    # Real states recur. Cells of several words that never do are pieces of sentences.
-    cells = list(islice(chain.from_iterable(rows), 2000))
-    if delimiter and 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells):
-        raise NgramError(
-            f"the states may be the words, or the phrases between each {delimiter!r}. "
-            f"Pass {option('separator', ' ')} or {option('separator', delimiter)}"
-        )
-    if _looks_like_table(rows, headed=delimiter is not None):
-        raise NgramError(
-            "this looks like a table, but not one whose columns are known. For an event log, add "
-            f"a header such as id,time,state or name its columns with {option('id')}, "
-            f"{option('time')} and {option('state')}. If every line is a sequence, pass "
-            f"{option('separator')}. A matrix or an edge list needs no fit"
-        )
-    if _begin_with_ids(rows):
-        notify(f"Took {rows[0][0]!r} and those under it for ids.", logging.WARNING)
-        rows = [cells[1:] for cells in rows]
-    return as_events((rows, lines))
-
-
-def _unpadded(cells: list[str]) -> list[str]:
-    """Drop the blank cells at both ends."""
-    if cells and cells[0] and cells[-1]:
-        return cells
-    filled = [index for index, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
-
-
-def _begin_with_ids(rows: list[list[str]]) -> bool:
-    """An id, such as u17 or `Ann:`, comes once, and has a digit or colon that states lack."""
-    marked = re.compile(r"\d|:$").search
-    return (
-        len({row[0] for row in rows}) == len(rows) > 2
-        and all(marked(row[0]) for row in rows)
-        and not any(map(marked, {cell for row in rows for cell in row[1:]}))
-    )
-
-
-def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:
-    """A title shares no word with what follows, and is one cell or has a blank line under it."""
-    numbers = [number for number, _ in numbered[:PREAMBLE]]
-    blanks = [row for row in range(1, len(numbers)) if numbers[row] > numbers[row - 1] + 1]
-    single = len(list(takewhile(lambda line: len(line[1]) == 1, numbered[:PREAMBLE])))
-    count = max(single, blanks[0] if blanks else 0)
-    title = {cell for _, cells in numbered[:count] for cell in cells}
-    below = numbered[count:]
-    if 2 <= len(below) > count and all(title.isdisjoint(cells) for _, cells in below):
-        return count
-    return 0
-
-
-def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
-    """A table shows itself by a header that never recurs, or a column of times or numbers."""
-    body = rows[-min(len(rows) - 1, 200) :]
-    if len(rows) < 3:
-        return False
-    first = set(rows[0])
-    if headed and len(first) >= max(map(len, body)) and all(map(first.isdisjoint, rows[1:])):
-        return True
-    if len(set(map(len, body))) > 1:
-        return False
-    columns = list(islice(zip(*body, strict=True), 50))
-    measured = [all(is_number(c) or looks_like_time(c) for c in column) for column in columns]
-    return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
-
-
-def read_panel(sheet: Sheet, reading: Reading) -> Batch | None:
-    """Return each subject's states in order, if a header such as id,2024,2025 is there."""
-    for header, names in enumerate(sheet.head[:PREAMBLE]):
-        columns = [column for column, name in enumerate(names) if re.search(r"\d", name)]
-        times = [names[column] for column in columns]
-        distinct = set(times)
-        if not len(distinct) == len(times) >= max(2, len(_unpadded(names)) - 1):
-            continue
-        body = sheet.head[header + 1 :]
-        if (
-            len(body) >= 2
-            and all(len(row) <= len(names) and distinct.isdisjoint(row) for row in body)
-            and all(map(distinct.isdisjoint, sheet.head[:header]))
-            and not any(len(_unpadded(row)) >= len(_unpadded(names)) for row in sheet.head[:header])
-            and (order := _in_time_order(times, sheet.lines[header], reading))
-        ):
-            notify(f"Took line {sheet.lines[header]} for the times.")
-            rows, lines = sheet.rows()
-            padded = (row + [""] * (len(names) - len(row)) for row in rows[header + 1 :])
-            states = [_unpadded([row[columns[index]] for index in order]) for row in padded]
-            return states, lines[header + 1 :]
-    return None
-
-
-def _in_time_order(names: list[str], line: int, reading: Reading) -> list[int]:
-    """Sort names that are dates or that count, as week 1 and week 2 do. Others give no order."""
-    stems = {re.sub(r"\d+", "0", name) for name in names}
-    if len(stems) == 1 and stems.pop().count("0") == 1:
-        return list(np.argsort([float(re.findall(r"\d+", name)[0]) for name in names]))
-    try:
-        times = read_times(Column.of(names, [line] * len(names)), reading)
-    except NgramError:
-        if all(map(looks_like_time, names)):
-            raise
-        return []
-    return [] if times.kind == "number" else list(np.argsort(times.values))
-
-
-def find_paths(sheet: Sheet, name: str | None = None) -> Table | None:
-    """Return the table with a column of paths that have arrows in them, or the column `name`."""
-
-    def is_header(names: list[str], below: list[list[str]]) -> bool:
-        if name is not None:
-            return folded(name) in map(folded, names)
-        if columns_named(names, STAMP_WORDS) or any(map(ARROW.search, names)):
-            return False
-        cells = (cell for row in below for cell in row[: len(names)])
-        has_paths = (ARROW.search(cell) or _LIST.fullmatch(cell) for cell in cells)
-        return bool(columns_named(names, *PATH_WORDS)) and any(has_paths)
-
-    return sheet.table(is_header)
-
-
-def path_events(table: Table, reading: Reading, others: Sequence[int]) -> Events:
-    """Split the paths of a table. `others` are columns to bring along."""
-    found = table.named(reading.path) if reading.path else columns_named(table.names, *PATH_WORDS)
-    arrowed = [i for i in found if any(_BETWEEN.search(row[i]) for row in table.sample)]
-    if len(found := arrowed or found) != 1:
-        raise NgramError(f"cannot tell which column holds the paths; name it with {option('path')}")
-    first, *fields = table.read([*found, *others])
-    paths = first.text()
-    is_total = paths.holds({cell for cell in paths.cells if folded(cell) in TOTALS})
-    if reading.totals == "skip":
-        paths, fields = paths.take(~is_total), [field.take(~is_total) for field in fields]
-    for column in map(Field.text, fields) if reading.totals is None and is_total.any() else ():
-        values = np.array([typed_number(cell) or 0 for cell in column.cells])[column.ids]
-        if values[is_total].sum() >= 0.99 * values[~is_total].sum() > 0:
-            reading.ask(
-                f"line {paths.lines[is_total][0]} may hold totals, or be a path. Pass "
-                f"{option('totals', 'skip')} to leave it out, or {option('totals', 'keep')}"
-            )
-    return as_events(split_paths(paths, reading), fields)
-
-
-def split_paths(paths: Column, reading: Reading) -> Batch:
-    """Split each at its arrows or at the separator, which is "" between letters."""
-    between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
-    text = "".join(path for path in paths.cells if not _LIST.fullmatch(path))
-    mark = None if between.search(text) else re.search("[,;|]", text)
-    if mark and reading.separator is None:
-        reading.ask(
-            f"the paths have no arrows. If {mark[0]!r} stands between their steps, pass "
-            f"{option('separator', mark[0])}; if it is part of a name, {option('separator', '>')}"
-        )
-
-    def steps(path: str) -> list[str]:
-        if _LIST.fullmatch(path):
-            found = [name + times for _, name, times in _LISTED.findall(path)] or [""]
-        else:
-            found = list(path or " ") if reading.separator == "" else between.split(path)
-        if "×" in path:  # reports of web analytics shorten `Direct > Direct` to `Direct × 2`
-            matches = [(step, _REPEATED.fullmatch(step)) for step in found]
-            found = [name for step, m in matches for name in ([m[1]] * int(m[2]) if m else [step])]
-        return list(map(str.strip, found))
-
-    split = list(map(steps, paths.cells))
-    return [split[cell] for cell in paths.ids.tolist()], paths.lines.tolist()
-
-
-# Reading sequences of states from observations in any layout.
-
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
 _PERIODS = ("year", "season", "quarter", "month", "weekday")
@@ -376,8 +125,8 @@ def group_files(paths: Sequence[TableSource], by: str, options: SequenceOptions)
 def _weights(events: Events, reading: Reading) -> Float64s:
     amounts = events.others[0].numbers(reading)[events.rows]
     if np.any(odd := (~events.firsts & (amounts != np.roll(amounts, 1))) | (amounts < 0)):
-        fault = f"line {events.states.lines[odd][0]} has another {reading.weight!r}"
-        raise NgramError(f"{fault} than it may; a sequence has one weight, of 0 or more")
+        fault = f"line {events.states.lines[odd][0]} has a bad {reading.weight!r}"
+        raise NgramError(f"{fault}; give all rows of a sequence the same weight, of 0 or more")
     return amounts[events.firsts]
 
 
@@ -402,15 +151,15 @@ def _steps(reading: Reading) -> Events:
     """Read the events, take one for each period if there is an `every`, and say what a step is."""
     events = _events(reading)
     _check_states(events.states, reading)
-    # What is cut is unknown until the next row, so there the blanks hold for their periods too.
+    # With missing="cut", a blank lasts until the next row, so it is dropped only after `every`.
     if reading.every is None or reading.missing != "cut":
-        events = events.settled(reading)
+        events = events.cleaned(reading)
     ids, firsts, times = events.states.ids, events.firsts, events.times
     if times and reading.every is not None:
         is_final = ~np.isin(ids, ids[:-1][~firsts[1:] & (ids[:-1] != ids[1:])])
         rows, times = times.periods(reading.every, firsts, is_final)
         notify(f"A step is {reading.every}, and takes the state in force at its end.")
-        return events.take(rows)._replace(times=times).settled(reading)
+        return events.take(rows)._replace(times=times).cleaned(reading)
     if reading.every is not None:
         raise NgramError(f"{option('every')} needs a log with a time for each state")
     if times and not reading.questions:
@@ -429,10 +178,10 @@ def _events(reading: Reading) -> Events:
     if isinstance(source, str):
         if not source.strip():
             raise NgramError("the file is empty; export it again")
-        if not is_table and (records := read_fasta(source, reading)):
-            return as_events(records)
+        if not is_table and (records := _read_fasta(source, reading)):
+            return _as_events(records)
         if not (sheet := has_header and _as_sheet(source, reading, is_table)):
-            return line_events(split_lines(source, reading), None, reading)
+            return _line_events(_split_lines(source, reading), None, reading)
     else:
         sheet = source
 
@@ -444,30 +193,30 @@ def _events(reading: Reading) -> Events:
         if not weights and by is None:
             raise NgramError(
                 "the paths are one column of a table. To credit conversions, ask for `attribute`. "
-                f"To fit them, name the column of counts with {option('weight')} or, if each "
-                f"counts once, theirs with {option('state')}, and pass {option('separator', '>')}"
+                f"To fit them, name the column of counts with {option('weight')}. If each counts "
+                f"once, name the paths with {option('state')} and pass {option('separator', '>')}"
             )
         return path_events(table, reading, others(table))
-    if has_header and not is_table and (panel := read_panel(sheet, reading)):
-        return as_events(panel)
+    if has_header and not is_table and (panel := _read_panel(sheet, reading)):
+        return _as_events(panel)
     if has_header and (table := find_log(sheet, reading)):
         events = read_events(table, reading, others(table), is_series=True)
         if reading.separator in (None, NONE):
             return events
-        split = as_events(split_paths(events.states, reading))  # a sequence a cell
+        split = _as_events(_split_paths(events.states, reading))  # a sequence a cell
         return split._replace(rows=events.rows[split.rows], others=events.others)
     if is_table:
         raise NgramError("found no event log; give it a first line such as id,time,state")
     (rows, numbers), first = sheet.rows(), int(sheet.begins_with_comment)
-    return line_events((rows[first:], numbers[first:]), reading.delimiter, reading)
+    return _line_events((rows[first:], numbers[first:]), reading.delimiter, reading)
 
 
 def _as_sheet(text: str, reading: Reading, is_table: bool) -> Sheet | None:
-    """Return None for states between spaces or arrows, where a quote is only a character."""
-    sample = uncommented(text[:SAMPLE])
+    """Open text as a table. Return None if it is lines of states between spaces or arrows."""
+    sample = _uncommented(text[:SAMPLE])
     mark = find_separator(sample)
-    if has_arrows(sample) and not any(map(looks_like_time, sample)) and not is_table:
-        if mark == " " or not all(mark in line for line in sample if ARROW.search(line)):
+    if _has_arrows(sample) and not any(map(looks_like_time, sample)) and not is_table:
+        if mark == " " or not all(mark in line for line in sample if _ARROW.search(line)):
             return None
         if not find_paths(TextSheet(text, reading)):
             raise NgramError(
@@ -480,7 +229,7 @@ def _as_sheet(text: str, reading: Reading, is_table: bool) -> Sheet | None:
     is_headed = folded(str(reading.state or "state")).split() in spaced[:PREAMBLE]
     if is_headed or (max(map(len, spaced)) == 1 and spaced[0][0] in STATE_NAMES.split()):
         return TextSheet(text, reading, "\t")  # a single column
-    is_numpy = re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text)  # as it heads a table
+    is_numpy = re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text)  # savetxt's header
     is_log = is_table or is_numpy or {"time", "state"} <= set(spaced[0][:9])
     return TextSheet(text, reading, " ") if is_log else None
 
@@ -490,7 +239,7 @@ def _check_states(states: Column, reading: Reading) -> None:
     sample = states.cells[:1000]
     is_long = len(sample) >= 5 and np.median(list(map(len, sample))) >= 5
     is_spelled = is_long and len(set("".join(sample))) <= 5
-    is_listed = sum(bool(ARROW.search(cell)) for cell in sample) > len(sample) / 2
+    is_listed = sum(bool(_ARROW.search(cell)) for cell in sample) > len(sample) / 2
     if reading.separator is None and (is_spelled or is_listed or states.is_mostly_single()):
         reading.ask(
             f"{states.at(0)[:40]!r} does not look like one state, or occurs only once. Name the "
@@ -498,3 +247,253 @@ def _check_states(states: Column, reading: Reading) -> None:
             f"{option('separator')}: {option('separator', '')} for letters, or "
             f"{option('separator', NONE)} if each cell of a log is one state after all"
         )
+
+
+def _as_events(batch: Batch, others: Sequence[Field] = ()) -> Events:
+    rows = np.repeat(np.arange(len(batch[0])), list(map(len, batch[0])))
+    return Events(Column.of_rows(*batch), np.diff(rows, prepend=-1) > 0, rows, others)
+
+
+def _uncommented(text: str) -> list[str]:
+    """Return the first lines that are surely data."""
+    return [line for line in first_lines(text) if not line.startswith(("# ", "```"))]
+
+
+def _has_arrows(lines: list[str]) -> bool:
+    spaced = [line for line in lines if len(line.split()) > 1 or _ARROW.search(line)]
+    return 2 * sum(bool(_ARROW.search(line)) for line in spaced) > len(spaced)
+
+
+def _read_fasta(text: str, reading: Reading) -> Batch | None:
+    """Each letter is a state. Lower case only marks repeats, and N, X and - are unknown."""
+    if not _FASTA.match(text):
+        return None
+    if odd := re.search(r"(?m)^(?!\s*[>;]).*[^A-Za-z*\s-]", text):
+        line = text.count("\n", 0, odd.end()) + 1
+        raise NgramError(f"line {line} of this FASTA file holds more than letters; mend it")
+    records = re.split(r"(?m)^ *>.*", re.sub(r"(?m)^ *;.*", "", text))[1:]
+    letters = ["".join(record.split()).removesuffix("*") for record in records]
+    letters = letters if reading.case == "keep" else list(map(str.upper, letters))
+    is_protein = any(re.search("[EFILPQ]", record, re.IGNORECASE) for record in letters)
+    marks = "" if reading.missing == "keep" else "Xx-" if is_protein else "Nn-"
+    unknown = {mark: "" for mark in marks if any(mark in record for record in letters)}
+    if unknown and reading.missing is None:
+        raise NgramError(
+            f"it has unknown letters or gaps. Pass {option('missing', 'cut')} to part the letters "
+            f"around them, {option('missing', 'skip')} to join those, or "
+            f"{option('missing', 'keep')} to make states of them"
+        )
+    rows = [list(map(unknown.get, each, each)) if unknown else list(each) for each in letters]
+    return rows, range(1, len(rows) + 1)
+
+
+def _split_lines(text: str, reading: Reading) -> Batch:
+    """Split at the separator that was given, at arrows, or else at spaces."""
+    lines, given = tidy(text, reading).split("\n"), reading.separator
+    if given == "":
+        rows = [list("".join(line.split())) for line in lines]
+    elif given is None and _has_arrows(_uncommented(text)):
+        rows = [list(map(str.strip, _ARROW.split(line))) for line in lines]
+    else:
+        mark = (given or "").strip(" ") or None
+        rows = [list(map(str.strip, line.split(mark))) for line in lines]
+    # A mark may fill every second place, as the dash does in "home - cart - exit".
+    sample = [row for row in rows[:PREAMBLE] if row and row[0] != "#"]
+    marks = {cell for row in sample for cell in row[1::2]}
+    is_between = len(marks) == 1 and all(len(row) % 2 for row in sample)
+    if given is None and is_between and not re.search(r"\w", mark := marks.pop()):
+        reading.ask(
+            f"{mark!r} stands between all the other states. Pass {option('separator', mark)} if "
+            f"it only separates them, or {option('separator', ' ')} if it is a state"
+        )
+    hashed = {index for index, line in enumerate(lines) if line.startswith("# ")}
+    if hashed and reading.comment is None:
+        # Above the data, a line after "# " is a comment if it is not made of the others' states.
+        states = {cell for i, row in enumerate(rows) if i not in hashed for cell in row if cell}
+        for index in sorted(hashed) if states else ():
+            if not states.issuperset(set(rows[index]) - {"#"}) and not any(map(any, rows[:index])):
+                rows[index] = []
+            elif not states.issuperset(rows[index]):
+                ask_about_comment(index + 1, reading)
+                break
+    return rows, range(1, len(rows) + 1)
+
+
+def _line_events(batch: Batch, delimiter: str | None, reading: Reading) -> Events:
+    """Take each row as a sequence, without any title or ids. `delimiter` is a table's, or None."""
+    numbered = [(line, _unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
+    if all(len(cells) == 1 for _, cells in numbered):
+        raise NgramError(
+            "each line holds a single state, so there are no steps to count. If the column is one "
+            f"sequence, put the header `state` above it, or name its header with {option('state')}"
+            f". If each letter is a state, pass {option('separator', '')} or use FASTA"
+        )
+    if reading.separator is None and (title := _title_lines(numbered)):
+        notify(f"Took line(s) 1-{numbered[title - 1][0]} for a title.", logging.WARNING)
+        numbered = numbered[title:]
+    lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
+    if reading.separator is not None:
+        return _as_events((rows, lines))
+    # Real states recur. Cells of several words that never do are pieces of sentences.
+    cells = list(islice(chain.from_iterable(rows), 2000))
+    if delimiter and 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells):
+        raise NgramError(
+            f"the states may be the words, or the phrases between each {delimiter!r}. "
+            f"Pass {option('separator', ' ')} or {option('separator', delimiter)}"
+        )
+    if _looks_like_table(rows, headed=delimiter is not None):
+        raise NgramError(
+            "this looks like a table, but not one whose columns are known. For an event log, add "
+            f"a header such as id,time,state or name its columns with {option('id')}, "
+            f"{option('time')} and {option('state')}. If every line is a sequence, pass "
+            f"{option('separator')}. A matrix or an edge list needs no fitting"
+        )
+    if _begin_with_ids(rows):
+        notify(f"Took {rows[0][0]!r} and those under it for ids.", logging.WARNING)
+        rows = [cells[1:] for cells in rows]
+    return _as_events((rows, lines))
+
+
+def _unpadded(cells: list[str]) -> list[str]:
+    """Drop the blank cells at both ends."""
+    if cells and cells[0] and cells[-1]:
+        return cells
+    filled = [index for index, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _begin_with_ids(rows: list[list[str]]) -> bool:
+    """Whether each row has its own id, such as u17 or `Ann:`, with a digit or colon to show it."""
+    marked = re.compile(r"\d|:$").search
+    return (
+        len({row[0] for row in rows}) == len(rows) > 2
+        and all(marked(row[0]) for row in rows)
+        and not any(map(marked, {cell for row in rows for cell in row[1:]}))
+    )
+
+
+def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:
+    """Count the lines of a title: single cells or a paragraph, with no word that occurs below."""
+    numbers = [number for number, _ in numbered[:PREAMBLE]]
+    blanks = [row for row in range(1, len(numbers)) if numbers[row] > numbers[row - 1] + 1]
+    single = len(list(takewhile(lambda line: len(line[1]) == 1, numbered[:PREAMBLE])))
+    count = max(single, blanks[0] if blanks else 0)
+    title = {cell for _, cells in numbered[:count] for cell in cells}
+    below = numbered[count:]
+    if 2 <= len(below) > count and all(title.isdisjoint(cells) for _, cells in below):
+        return count
+    return 0
+
+
+def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
+    """Whether there is a header whose words never recur, or a column of times or numbers."""
+    body = rows[-min(len(rows) - 1, 200) :]
+    if len(rows) < 3:
+        return False
+    first = set(rows[0])
+    if headed and len(first) >= max(map(len, body)) and all(map(first.isdisjoint, rows[1:])):
+        return True
+    if len(set(map(len, body))) > 1:
+        return False
+    columns = list(islice(zip(*body, strict=True), 50))
+    measured = [all(is_number(c) or looks_like_time(c) for c in column) for column in columns]
+    return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
+
+
+def _read_panel(sheet: Sheet, reading: Reading) -> Batch | None:
+    """Return each subject's states in order, if a header such as id,2024,2025 is there."""
+    for header, names in enumerate(sheet.head[:PREAMBLE]):
+        columns = [column for column, name in enumerate(names) if re.search(r"\d", name)]
+        times = [names[column] for column in columns]
+        distinct = set(times)
+        if not len(distinct) == len(times) >= max(2, len(_unpadded(names)) - 1):
+            continue
+        body = sheet.head[header + 1 :]
+        if (
+            len(body) >= 2
+            and all(len(row) <= len(names) and distinct.isdisjoint(row) for row in body)
+            and all(map(distinct.isdisjoint, sheet.head[:header]))
+            and not any(len(_unpadded(row)) >= len(_unpadded(names)) for row in sheet.head[:header])
+            and (order := _in_time_order(times, sheet.lines[header], reading))
+        ):
+            notify(f"Took line {sheet.lines[header]} for the times.")
+            rows, lines = sheet.rows()
+            padded = (row + [""] * (len(names) - len(row)) for row in rows[header + 1 :])
+            states = [_unpadded([row[columns[index]] for index in order]) for row in padded]
+            return states, lines[header + 1 :]
+    return None
+
+
+def _in_time_order(names: list[str], line: int, reading: Reading) -> list[int]:
+    """Return the order of headings that are dates or are numbered, like `week 1`; otherwise []."""
+    stems = {re.sub(r"\d+", "0", name) for name in names}
+    if len(stems) == 1 and stems.pop().count("0") == 1:
+        return list(np.argsort([float(re.findall(r"\d+", name)[0]) for name in names]))
+    try:
+        times = read_times(Column.of(names, [line] * len(names)), reading)
+    except NgramError:
+        if all(map(looks_like_time, names)):
+            raise
+        return []
+    return [] if times.kind == "number" else list(np.argsort(times.values))
+
+
+def find_paths(sheet: Sheet, name: str | None = None) -> Table | None:
+    """Return the table with a column of paths that have arrows in them, or the column `name`."""
+
+    def is_header(names: list[str], below: list[list[str]]) -> bool:
+        if name is not None:
+            return folded(name) in map(folded, names)
+        if columns_named(names, STAMP_WORDS) or any(map(_ARROW.search, names)):
+            return False
+        cells = (cell for row in below for cell in row[: len(names)])
+        has_paths = (_ARROW.search(cell) or _LIST.fullmatch(cell) for cell in cells)
+        return bool(columns_named(names, *PATH_WORDS)) and any(has_paths)
+
+    return sheet.table(is_header)
+
+
+def path_events(table: Table, reading: Reading, others: Sequence[int]) -> Events:
+    """Split the paths of a table. `others` are columns to bring along."""
+    found = table.named(reading.path) if reading.path else columns_named(table.names, *PATH_WORDS)
+    arrowed = [i for i in found if any(_BETWEEN.search(row[i]) for row in table.sample)]
+    if len(found := arrowed or found) != 1:
+        raise NgramError(f"cannot tell which column holds the paths; name it with {option('path')}")
+    first, *fields = table.read([*found, *others])
+    paths = first.text()
+    is_total = paths.holds({cell for cell in paths.cells if folded(cell) in TOTALS})
+    if reading.totals == "skip":
+        paths, fields = paths.take(~is_total), [field.take(~is_total) for field in fields]
+    for column in map(Field.text, fields) if reading.totals is None and is_total.any() else ():
+        values = np.array([typed_number(cell) or 0 for cell in column.cells])[column.ids]
+        if values[is_total].sum() >= 0.99 * values[~is_total].sum() > 0:
+            reading.ask(
+                f"line {paths.lines[is_total][0]} may hold totals, or be a path. Pass "
+                f"{option('totals', 'skip')} to leave it out, or {option('totals', 'keep')}"
+            )
+    return _as_events(_split_paths(paths, reading), fields)
+
+
+def _split_paths(paths: Column, reading: Reading) -> Batch:
+    """Split each at its arrows or at the separator, which is "" between letters."""
+    between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
+    text = "".join(path for path in paths.cells if not _LIST.fullmatch(path))
+    mark = None if between.search(text) else re.search("[,;|]", text)
+    if mark and reading.separator is None:
+        reading.ask(
+            f"the paths have no arrows. If {mark[0]!r} stands between their steps, pass "
+            f"{option('separator', mark[0])}; if it is part of a name, {option('separator', '>')}"
+        )
+
+    def steps(path: str) -> list[str]:
+        if _LIST.fullmatch(path):
+            found = [name + times for _, name, times in _LISTED.findall(path)] or [""]
+        else:
+            found = list(path or " ") if reading.separator == "" else between.split(path)
+        if "×" in path:  # reports of web analytics shorten `Direct > Direct` to `Direct × 2`
+            matches = [(step, _REPEATED.fullmatch(step)) for step in found]
+            found = [name for step, m in matches for name in ([m[1]] * int(m[2]) if m else [step])]
+        return list(map(str.strip, found))
+
+    split = list(map(steps, paths.cells))
+    return [split[cell] for cell in paths.ids.tolist()], paths.lines.tolist()

@@ -96,7 +96,7 @@ class _FrameSheet(Sheet):
 
 
 class TextSheet(Sheet):
-    """CSV or the like. Comments may stand above the rows, and the last may be their header."""
+    """CSV or the like. Lines of `# ` comments may come first, and the last may be the header."""
 
     def __init__(self, text: str, reading: Reading, separator: str | None = None) -> None:
         text = tidy(text, reading)
@@ -118,7 +118,7 @@ class TextSheet(Sheet):
                 break
 
     def _split(self, text: str, layout: tables.Layout) -> None:
-        """Arrow demands rows of one width, so it is given each cell on a line of its own."""
+        """Parse into one array of cells. Arrow refuses ragged rows, so each cell becomes a row."""
         from pyarrow import BufferReader, compute, csv
 
         text = "\n" * layout.skipped + text.split("\n", layout.skipped)[-1]
@@ -164,7 +164,7 @@ class TextSheet(Sheet):
         starts, lines = self._starts[:-1], self._lines[:-1]
         lasts = np.maximum.reduceat(np.where(sizes, np.arange(len(sizes)), -1), starts)  # filled
         kept = (lasts >= 0) & (lines >= table.first_line)
-        # The header comes again where files were joined. Its first name shows where to look.
+        # Concatenated files repeat the header. Compare the rows that hold its first name.
         column, name = next(each for each in enumerate(table.header) if each[1])
         is_named = compute.match_like(cells(starts + column), re.sub(r"[%_\\]", r"\\\g<0>", name))
         for row in compute.indices_nonzero(is_named).to_pylist():
@@ -221,7 +221,7 @@ class Table:
         self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in below]
 
     def read(self, columns: Sequence[int]) -> list[Field]:
-        """Cells under no name, right of the first name, show a row that was split too often."""
+        """Read these columns whole. Refuse a row that has a cell under no heading."""
         first = next(column for column, name in enumerate(self.names) if name)
         unnamed = [i for i, name in enumerate(self.names) if i > first and not name]
         fields = self.sheet.fields(self, [*columns, *unnamed])
@@ -249,7 +249,10 @@ class Table:
 
 
 def columns_named(header: Sequence[str], *ranks: str, exactly: bool = False) -> list[int]:
-    """Return the columns named by the first rank of words to name any, whole names first."""
+    """Find columns by name. Each rank is a string of words; the first with a match is used.
+
+    A name that is one of the words beats a name that contains one, which `exactly` rules out.
+    """
     named = [words(name) for name in header]
     for rank in map(str.split, ranks):
         whole = [column for column, name in enumerate(named) if "".join(name) in rank]
@@ -283,7 +286,7 @@ def ask_about_comment(line: int, reading: Reading) -> None:
 
 
 def _is_header(comment: list[str], below: list[str], mark: str) -> bool:
-    """A header is as wide as the first row. Above bare numbers, it must not read as a sentence."""
+    """Whether a comment is a header: as wide as the row below, and not prose above bare numbers."""
     has_words = any(re.search(r"[^\W\d_eE]", cell) for cell in below)
     is_sentence = mark == " " or any(" " in cell.strip() for cell in comment)
     is_plausible = has_words or not is_sentence or columns_named(comment, "to target state")
@@ -327,7 +330,7 @@ def open_source(reading: Reading) -> Sheet | str:
     if is_archive and (name.lower().endswith(_WORKBOOKS) or b"xl/workbook" in data):
         return _workbook(data, reading.sheet)
     if reading.sheet is not None:
-        raise NgramError(f"it is no workbook; leave out {option('sheet')}")
+        raise NgramError(f"it is not a workbook; leave out {option('sheet')}")
     if data.startswith(b"PAR1\x15"):
         return _parquet(data)
     text = b"".join(TextReader(io.BytesIO(data), name, reading.encoding)).decode()
@@ -374,7 +377,7 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         filled = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:
         raise NgramError(f"the workbook cannot be read ({error}); save it again") from None
-    large = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1]  # unlike notes
+    large = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1]  # not mere notes
     if len(filled) > len(large) == 1:
         notify(f"Reading the sheet {large[0].name!r}.")
         filled = large

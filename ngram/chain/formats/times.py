@@ -1,4 +1,9 @@
-"""Dates and times in their usual spellings, as whole ticks, and lengths of time such as 30m."""
+"""A column of times in, whole ticks out: seconds, microseconds or nanoseconds, say.
+
+`Times` holds the result, and measures gaps and periods such as 30m. `read_times` tries a typed
+column or ISO 8601, then a `strptime` format, then bare numbers, and last the usual ways of writing
+a date.
+"""
 
 import re
 from contextlib import suppress
@@ -37,7 +42,7 @@ _CLOCK = re.compile(
 )
 _MINUTES = r":([0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?![:\d])(.*)\n"
 _ZONED = r"(?i)(:\d\d[.,\d]* ?(?:[ap]m)?) ?(?:(?:utc|gmt)?[-+]\d\d?:?\d*|z|utc|[a-z]{1,4}t)\b"
-# Times that pass for numbers but would sort wrongly or have no unit as those, and `week 9`.
+# Times that must not be read as plain numbers (20260314, 14032026, 03.2026), and `week 9`.
 _YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _PACKED = (
     rf"{_YEAR}{_MONTH}{_DAY}?",
@@ -72,7 +77,7 @@ class Times(NamedTuple):
         found = re.fullmatch(r"(\d+\.?\d*|\.\d+|) ?([a-z]*)", given.strip().casefold())
         if found and found[1] and not found[2] and self.kind == "number":
             return (float if "." in found[1] else int)(found[1]), False
-        fixed = {0.001: "ms", 7 * DAY: "w week"} | _SECONDS  # ms first, as it is no plural of m
+        fixed = {0.001: "ms", 7 * DAY: "w week"} | _SECONDS  # ms first, or it would be read as m
         for in_months, units in (True, _CALENDAR), (False, fixed):
             for size, names in units.items():
                 if found and {found[2], found[2].removesuffix("s")} & set(names.split()):
@@ -109,7 +114,7 @@ class Times(NamedTuple):
     def periods(self, every: Duration, firsts: Flags, is_final: Flags) -> tuple[Int64s, "Times"]:
         """Return the row in force at each period from each sequence's first time, and that time.
 
-        The periods stop at the last row, unless its state `is_final` and so holds at the next.
+        The periods stop at a sequence's last row. If its state `is_final`, one more is taken.
         """
         (length, in_months), lasts = self.length("every", every), np.roll(firsts, -1)
         if re.search(r"\d ?[mM]$", str(every)) and not any(self.values % (DAY * self.per_second)):
@@ -158,7 +163,7 @@ def is_clock(cell: str) -> bool:
 
 
 def without_zone(field: Field) -> Field:
-    """Return times as their own clocks showed them."""
+    """Return the local times, with their zones or offsets dropped."""
     from pyarrow import ArrowInvalid, compute
 
     if "string" in str(field.array.type):
@@ -170,7 +175,7 @@ def without_zone(field: Field) -> Field:
 
 
 def read_times(field: Field | Column, reading: Reading, form: str | None = None) -> Times:
-    """Parse a column, which is in this `form` of `strptime` if it is text and one is given."""
+    """Parse a column of times. `form` is a format for `strptime`, and applies only to text."""
     if isinstance(field, Field) and (typed := _typed(field, form)) is not None:
         return typed
     column = field.text() if isinstance(field, Field) else field
@@ -238,8 +243,8 @@ def _formatted(column: Column, form: str | None) -> Times:
 
 
 def _spelled_out(column: Column, cells: list[str], reading: Reading) -> Times:
-    """Parse `cells`, which stand for those of the column."""
-    # Take out the minutes and the seconds, since few of the hours that remain are distinct.
+    """Parse times such as `14 Mar 2026 3:09 PM`. `cells` are the column's, with dates unpacked."""
+    # For speed, split off the minutes and seconds, and parse each distinct date and hour once.
     text = "\0".join([*cells, ""]).translate({0: "\n", 10: " "}).casefold()
     if len(parts := re.split(_MINUTES, text)) == 3 * len(cells) + 1:
         hours = Column.of(map(":00".join, zip(parts[0::3], parts[2::3], strict=False)), [])
@@ -280,7 +285,7 @@ def _nanoseconds(minutes: str) -> int:
 
 
 def _seconds(clocks: list[re.Match[str] | None], reading: Reading) -> NDArray[Any]:
-    """Return each whole hour in UTC, or NaN. A zone's name matters unless every time has it."""
+    """Return each whole hour in UTC, or NaN. A zone's name that all times share is ignored."""
     zones = {"": "+0", "z": "+0", "utc": "+0", "gmt": "+0"}
     for part in reading.zones.casefold().split(",") if reading.zones else ():
         if not (found := re.fullmatch(r" *([a-z]+) *= *([-+]?\d\d?(:[0-5]\d)?) *", part)):
@@ -289,7 +294,7 @@ def _seconds(clocks: list[re.Match[str] | None], reading: Reading) -> NDArray[An
     used = {clock[4] or "" if clock and not clock[5] else "" for clock in clocks}
     if len(used) > 1 and (unknown := sorted(used - set(zones))):
         example = option("zones", ",".join(f"{name.upper()}=HOURS" for name in unknown))
-        reading.ask(f"a zone's name can mean several. Give the hours from UTC, as in {example}")
+        reading.ask(f"zone names are ambiguous. Give the hours from UTC, as in {example}")
 
     def seconds(clock: re.Match[str]) -> float:
         hour, minutes, half, zone, ahead, more = clock.groups("")
@@ -302,7 +307,7 @@ def _seconds(clocks: list[re.Match[str] | None], reading: Reading) -> NDArray[An
 
 
 def _days(cells: list[str], reading: Reading) -> dict[str, NDArray[Any]]:
-    """Return the days since 1970, or NaN, for each order of day, month and year that may be."""
+    """Return the days since 1970, or NaN, for each possible order of day, month and year."""
     dates = [_CLOCK.sub(" ", cell, count=1) for cell in cells]
     if is_clock(cells[0]):
         return {"": np.array([0 if is_clock(cell) else np.nan for cell in cells])}

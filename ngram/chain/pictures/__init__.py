@@ -1,4 +1,4 @@
-"""A chain in, a `Picture` out: a `diagram` or a chart. They need the `plot` extra."""
+"""Pictures, with the `plot` extra. `diagram` draws the state diagram, and `picture` the charts."""
 
 from ngram.errors import optional_module
 

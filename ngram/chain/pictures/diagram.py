@@ -1,5 +1,6 @@
 """The state diagram: along a line, round a circle, or in the columns of a funnel.
 
+`diagram` chooses the arrows to show, places the states, routes the arrows and then labels them.
 All lengths are in inches. A place is a complex number, x + iy, so that turning is multiplying.
 Two opposite arrows each bend to their own right, so they never meet.
 """
@@ -16,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 from numpy.typing import NDArray
 
-from ngram.chain.longrun import Reaching
+from ngram.chain.longrun import Hitting
 from ngram.chain.pictures.picture import COLOURS, Picture, chance_label, set_title
 from ngram.chain.states import States, label
 from ngram.chain.transitions import Transitions
@@ -24,18 +25,18 @@ from ngram.errors import NgramError, option, real_number
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 
-MAX_STATES, MAX_ARROWS = 30, 200
-_LETTER = 0.088  # the width of one, roughly
-_LINES = 5  # of a name
-_HEAD = 0.13
+_MAX_STATES, _MAX_ARROWS = 30, 200
+_LETTER = 0.088  # the rough width of a letter
+_LINES = 5  # the most lines of a name
+_HEAD = 0.13  # the length of an arrowhead
 _ROOM = 0.3  # between an arrow and a state that it passes, enough for its number
 _THRESHOLDS = (0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 _WIDE = 1.5  # a funnel's least width over its height, to suit a slide
 _START_COLOUR = "#444444"
-Points = NDArray[np.complex128]
-
 _ROW = 0.4  # the height of a row of the grid, in columns. States in a column are two rows apart.
-_MOVES = 400  # tried for each state
+_MOVES = 400  # steps of simulated annealing for each state
+
+Points = NDArray[np.complex128]
 
 
 class _Arrow(NamedTuple):
@@ -53,25 +54,25 @@ def diagram(
     percent: bool,
     threshold: float | None,
 ) -> Picture:
-    if len(states) > MAX_STATES:
+    if len(states) > _MAX_STATES:
         raise NgramError(
-            f"a diagram is legible up to {MAX_STATES} states. Ask for `heatmap`, or export this "
+            f"a diagram is legible up to {_MAX_STATES} states. Ask for `heatmap`, or export this "
             "chain to .dot and lay it out with Graphviz"
         )
     matrix, size = transitions.matrix.toarray(), len(states)
     stops = ~np.any((matrix > 0) & ~np.eye(size, dtype=np.bool_), axis=1)
     first, flows = _traffic(matrix, stops, start)
     if threshold is None:
-        threshold, shown = _legible(matrix, flows, stops)
+        threshold, shown = _choose_threshold(matrix, flows, stops)
     else:
         shown = (matrix > 0) & (matrix >= real_number("threshold", threshold, 0, 1) - 1e-12)
-    if shown.sum() > MAX_ARROWS:
+    if shown.sum() > _MAX_ARROWS:
         raise NgramError(f"{shown.sum()} arrows are too many to read; raise {option('threshold')}")
 
     names = [_wrapped(printable(label(state))) for state in states.names]
     notes, shares = [], []
     if start is not None and stops.any():  # a funnel
-        reach = [start @ Reaching(transitions, each).chances for each in np.eye(size, dtype=bool)]
+        reach = [start @ Hitting(transitions, each).chances for each in np.eye(size, dtype=bool)]
         shares = [chance_label(float(share), percent=True) for share in reach]
         notes.append("In each circle: the share of walks that reach it.")
     sizes = [(max(map(len, name)) * _LETTER, (len(name) + 1.5 * len(notes)) / 6) for name in names]
@@ -142,11 +143,11 @@ def _wrapped(name: str) -> list[str]:
     return [line.strip() for line in lines[:_LINES]] + ["…"] * (len(lines) > _LINES)
 
 
-def _legible(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[float, Flags]:
+def _choose_threshold(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[float, Flags]:
     """Choose the lowest round threshold that leaves about two arrows a state, and those to draw.
 
     Some are drawn whatever their size: each state's busiest way out and in, so that none looks
-    cut off, and any fair chance of one of several outcomes.
+    cut off, and any chance of 1% or more into one of two or three final states.
     """
     size, states = len(matrix), np.arange(len(matrix))
     moves = matrix - np.diag(matrix.diagonal())
@@ -171,14 +172,14 @@ def _traffic(matrix: Float64s, stops: Flags, start: Float64s | None) -> tuple[in
     """Return where most walks begin, and roughly how much each step to another state is taken."""
     size = len(matrix)
     moves = matrix - np.diag(matrix.diagonal())
-    if start is None or stops[start.argmax()]:  # begin where nothing leads or, failing that, first
+    if start is None or stops[start.argmax()]:  # prefer a state with no arrow into it
         start = (np.arange(size) == np.lexsort((moves.any(axis=0), stops))[0]).astype(np.float64)
     visits = np.linalg.solve(np.eye(size) - 0.999 * matrix.T, start + 0.001)
     return int(start.argmax()), visits[:, None] * moves
 
 
 def _places(flows: Float64s, first: int, shown: Flags, stops: Flags, radius: float) -> Points:
-    """A line is drawn as one. Otherwise, a chain in which walks come to a stop is a funnel."""
+    """Place the states in a row if they form a line, in a funnel if walks stop, or in a circle."""
     if (along := _line(shown, first)) is not None:
         return np.asarray((2 * radius + 1.1) * along + 0j)
     if not stops.any() or not np.any(flows[shown]):
@@ -201,7 +202,7 @@ def _blank_axes(points: Points) -> Axes:
 
 
 def _arc(source: complex, target: complex, others: Points, radius: float, paired: bool) -> Points:
-    """Bend the line as little as clears the other states, alike for an arrow and its opposite."""
+    """Return the flattest curve that, like its opposite arrow, keeps clear of the other states."""
     along = np.linspace(0, 1, 400)
     line, bow = source + (target - source) * along, 4 * along * (1 - along)
     right = -1j * (target - source) / abs(target - source)
@@ -272,30 +273,26 @@ def _line(linked: Flags, start: int) -> Int64s | None:
 
 
 def _circle(linked: Flags) -> Points:
-    """Seat the states one unit apart, so that the arrows between them are short."""
+    """Place the states one unit apart on a circle, in an order that keeps the arrows short."""
     size = len(linked)
     top = np.pi / 2 if size > 2 else np.pi
     radius = 1 / (2 * np.sin(np.pi / size)) if size > 1 else 0
     places = radius * np.exp(1j * (top - 2 * np.pi * np.arange(size) / size))
-    return np.asarray(places[_seats(linked, places)])
-
-
-def _seats(linked: Flags, places: Points) -> Int64s:
-    """Swap two seats, or reverse a run of them, for as long as that shortens the arrows."""
 
     def length(seats: Int64s) -> float:
         return float(abs(places[seats, None] - places[seats])[linked].sum())
 
-    seats, before = np.arange(len(places)), np.inf
+    # Swap two states, or reverse a run of them, for as long as that shortens the arrows.
+    seats, before = np.arange(size), np.inf
     while length(seats) < before:
         before = length(seats)
-        for one, other in combinations(range(1, len(places)), 2):
+        for one, other in combinations(range(1, size), 2):
             mirrored = one + other - seats
             for moved in (seats == one) | (seats == other), (one <= seats) & (seats <= other):
                 if length(np.where(moved, mirrored, seats)) < length(seats) - 1e-9:
                     seats = np.where(moved, mirrored, seats)
                     break
-    return seats
+    return np.asarray(places[seats])
 
 
 def _funnel(flows: Float64s, start: int, stops: Flags) -> Points:
@@ -303,24 +300,24 @@ def _funnel(flows: Float64s, start: int, stops: Flags) -> Points:
 
     `flows` has the traffic on each arrow that is drawn. The rows are found by simulated annealing.
     """
-    size, untidiness = len(flows), _Untidiness(flows, _columns(flows, start, stops))
+    size, layout_cost = len(flows), _LayoutCost(flows, _columns(flows, start, stops))
     rng = np.random.default_rng(0)  # the same chain always gets the same picture
     best = rows = 2 * np.arange(size)
-    least = cost = untidiness(rows)
+    least = cost = layout_cost(rows)
     for heat in np.geomspace(3, 0.03, _MOVES * min(size, 16)):
         moved, (one, other), kind = rows.copy(), rng.integers(size, size=2), rng.random()
         if kind < 0.2:
             moved[[one, other]] = rows[[other, one]]
         elif kind < 0.4:  # a state and all those to its right
-            moved[untidiness.columns >= untidiness.columns[one]] += rng.choice([-1, 1])
+            moved[layout_cost.columns >= layout_cost.columns[one]] += rng.choice([-1, 1])
         else:
             moved[one] = rows[other if kind < 0.6 else one] + rng.integers(-2, 3)
-        new = untidiness(moved)
+        new = layout_cost(moved)
         if new < cost - heat * math.log(1 - rng.random()):
             rows, cost = moved, new
             if cost < least:
                 best, least = rows, cost
-    return np.asarray(untidiness.columns + 1j * _ROW * best)
+    return np.asarray(layout_cost.columns + 1j * _ROW * best)
 
 
 def _columns(flows: Float64s, start: int, stops: Flags) -> Int64s:
@@ -338,7 +335,7 @@ def _columns(flows: Float64s, start: int, stops: Flags) -> Int64s:
     return columns
 
 
-class _Untidiness:
+class _LayoutCost:
     """The cost of a choice of rows, taking linked states to be joined by a straight line."""
 
     def __init__(self, flows: Float64s, columns: Int64s) -> None:

@@ -1,4 +1,4 @@
-"""A finished figure, and those with axes: a heat map, the distribution over time, and bars."""
+"""`Picture`, which saves a figure, and three charts: a heat map, lines over time, and bars."""
 
 import io
 import warnings
@@ -26,7 +26,7 @@ from ngram.runtime.arrays import Float64s
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
 _LONGEST = 40
-MAX_STATES = 2000
+_MAX_STATES = 2000
 _NUMBERED = 20  # the most states whose cells hold numbers
 _NAMED = 100  # the most names along a side
 _MAX_STEPS = 10_000
@@ -62,7 +62,7 @@ class Picture:
         return buffer.getvalue()
 
 
-def caption(state: object) -> str:
+def _caption(state: object) -> str:
     """Return a state's name on one line of printable characters, with a long middle cut out."""
     text, half = printable(label(state)), _LONGEST // 2
     return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
@@ -82,8 +82,8 @@ def set_title(axes: Axes, title: str | None, scale: float = 1, across: float = 0
 
 def heatmap(states: States, transitions: Transitions, title: str | None, percent: bool) -> Picture:
     size = len(states)
-    if size > MAX_STATES:
-        raise NgramError(f"a heat map shows up to {MAX_STATES:,} states; plot the distribution")
+    if size > _MAX_STATES:
+        raise NgramError(f"a heat map shows up to {_MAX_STATES:,} states; plot the distribution")
     matrix = transitions.matrix.toarray()
     side = max(3, 0.62 * size) if size <= _NUMBERED else min(14, max(7, 0.17 * size))
     drawing = Figure((side, side))
@@ -93,7 +93,7 @@ def heatmap(states: States, transitions: Transitions, title: str | None, percent
     colours, cells = colormaps["Blues"].with_extremes(bad="white"), np.ma.masked_equal(matrix, 0)
     image = axes.imshow(cells, cmap=colours, norm=shade, interpolation="nearest")
     shown = range(0, size, -(-size // _NAMED))
-    names = [caption(states.names[state]) for state in shown]
+    names = [_caption(states.names[state]) for state in shown]
     is_level = size <= _NUMBERED and max(map(len, names)) * 0.085 <= side / size
     font = 10 if size <= _NUMBERED else 8
     axes.xaxis.tick_top()
@@ -116,12 +116,12 @@ def heatmap(states: States, transitions: Transitions, title: str | None, percent
     return Picture(drawing)
 
 
-class Course:
-    """The leading states, and how to follow them and the sum of the rest over time."""
+class Trajectory:
+    """Chooses the likeliest states, and gives a line over time for each and one for the rest."""
 
     def __init__(self, transitions: Transitions, start: Float64s, steps: int) -> None:
         self.steps = whole_number("steps", steps, 1, _MAX_STEPS)
-        # A pass of its own, so that only the lines that are drawn are ever held.
+        # Choosing in a separate pass means that only the lines to be drawn are ever stored.
         weight = sum(islice(history(transitions, start), self.steps + 1), np.zeros(len(start)))
         self.shown = np.zeros(len(start), np.bool_)
         self.shown[np.argsort(-weight, kind="stable")[: len(COLOURS)]] = True
@@ -140,11 +140,11 @@ class Band(NamedTuple):
 
 
 def timeline(
-    states: States, course: Course, lines: Float64s, band: Band | None, title: str | None
+    states: States, course: Trajectory, lines: Float64s, band: Band | None, title: str | None
 ) -> Picture:
     drawing, steps = Figure((7, 4)), course.steps
     axes = drawing.subplots()
-    names = [caption(state) for state in states.pick(np.flatnonzero(course.shown))]
+    names = [_caption(state) for state in states.pick(np.flatnonzero(course.shown))]
     colours = list(COLOURS[: len(names)])
     for line, colour in zip(lines, colours, strict=False):
         axes.plot(line, color=colour, marker="o" if steps <= 40 else "", markersize=3.5)
@@ -193,7 +193,7 @@ def bars(
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.xaxis.set_major_formatter(lambda number, _: rounded(number, 3))
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_yticks(shown, map(caption, names[:_BARS]), parse_math=False)
+    panels[0].set_yticks(shown, map(_caption, names[:_BARS]), parse_math=False)
     panels[0].set_ylabel(f"The first {_BARS} of {len(names):,}" if len(names) > _BARS else "")
     panels[0].invert_yaxis()
     set_title(panels[0], title, across=len(fields) * 0.55)

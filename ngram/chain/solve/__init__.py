@@ -1,7 +1,8 @@
 """The two linear problems behind every question, and the choice of a method for them.
 
-Elimination is accurate whatever the probabilities, but fills in on a tangled graph. Iteration is
-quick on a tangled graph, but cannot cross a long one. The likelier goes first, then the other.
+`elimination` is accurate whatever the probabilities, but fills in on a well-connected graph, even
+with a good `ordering`. `iteration` is quick on such a graph, but slow on one of large diameter.
+The method that suits the graph is tried first, then the other.
 """
 
 import math
@@ -23,8 +24,8 @@ _FEW = 20  # solves that are allowed whatever they cost
 _MAX_SOLVING = 20_000_000_000  # factor entries read
 
 
-class Passing:
-    """The states of a graph that a walk passes through, each of which it can leave for good."""
+class Transient:
+    """The linear system I - Q for the states `inside`, which a walk is sure to leave in the end."""
 
     def __init__(self, graph: Sparse, inside: Flags) -> None:
         self._inside = inside
@@ -112,7 +113,7 @@ def balance(graph: Sparse, classes: Indices, counted: Flags) -> Float64s:
 
 
 def _busiest(links: Sparse, exits: Float64s, classes: Indices) -> Flags:
-    """Pick a state of each class to hold at 1: the sooner walks reach it, the better the proof."""
+    """Pick the state of each class whose weight is fixed at 1. A busy one gives a tighter bound."""
     traffic = np.ones(len(exits))
     for _ in range(10):
         traffic += links @ np.divide(traffic, exits, out=np.zeros(len(exits)), where=exits > 1e-300)

@@ -238,7 +238,6 @@ class Rehearsal:
         steps = np.random.default_rng(1).integers(_MANY_STATES, size=20 * _MANY_STATES)
         Chain.orders([steps % 3])
         Chain.orders([steps[:40] % 3])  # sparse tables are shuffled
-        Chain.fit([steps << 20])  # states that are far apart are numbered by hashing
         Chain.fit([[str(step) for step in steps % 3]], epsilon=0.5, order=2).stationary()
         for chain in Chain.read(example("market.csv")), Chain.fit([steps]):
             start, target = chain.states[:2]

@@ -4,7 +4,6 @@ A word outside the model's vocabulary is <unk> until it has been seen. From then
 of its own, and gets nothing from P_model, so the mass of <unk> is never counted twice.
 """
 
-from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from ngram.adaptive import blending
 from ngram.adaptive.blending import NOTHING, SHIFT, Blend, RecentCounts
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import Mixture, in_classes
-from ngram.generation.likeliest import begins_with, largest, loose, typed_prefix
+from ngram.generation.likeliest import Alphabet, largest, typed_prefix
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.scoring.score import score_stream
@@ -41,20 +40,17 @@ class ViewMemory:
     recent: RecentCounts = field(default_factory=RecentCounts)
     biases: Float64s = field(default_factory=blending.BIASES.copy)
     words: list[str] = field(default_factory=list)
-    """Those that the model lacks, in column order."""
+    """The learned words that the model lacks, in column order."""
     columns: dict[str, int] = field(default_factory=dict)
-    alphabet: list[tuple[str, int]] = field(default_factory=list)
+    alphabet: Alphabet = field(default_factory=Alphabet)
     sighted: set[int] = field(default_factory=set)
-    """Digests of the secrets that have been seen. No file has them: a PIN's is easily reversed."""
+    """Digests of the secrets seen once. They are never saved, as a PIN's is easily reversed."""
 
     def add_words(self, words: list[str], width: int) -> None:
         """`width` is how many words the model has."""
-        folded = [(loose(word), place) for place, word in enumerate(words, len(self.words))]
-        self.columns.update(
-            (word, width + place) for word, (_, place) in zip(words, folded, strict=True)
-        )
-        for pair in sorted(folded):  # in order, so that few have to be moved
-            insort(self.alphabet, pair)
+        first = width + len(self.words)
+        self.columns.update((word, column) for column, word in enumerate(words, first))
+        self.alphabet.add(words, len(self.words))
         self.words += words
 
     def has_sound_biases(self) -> bool:
@@ -122,7 +118,7 @@ class Adapting(Predictor):
         return Adapting(inner, memory)
 
     def last_words(self, state: int) -> list[str]:
-        """The two that end a state's context, once it has a word."""
+        """The last two tokens of a state's context."""
         return [self.word(max(shifted - SHIFT, UNK)) for shifted in _unpack(state)[1:]]
 
     @property
@@ -173,9 +169,8 @@ class Adapting(Predictor):
             stop = min(start + _BLOCK, len(ids))
             if len(learned):
                 recent.reserve(blending.KINDS * (stop - start))
-            blending.blend_range(
-                self._blend(), ids, learned, start, stop, logprobs, by_class, terms
-            )
+            blend = self._blend()
+            blending.blend_range(blend, ids, learned, start, stop, logprobs, by_class, terms)
         return Scored(stream, logprobs, entries)
 
     def start(self, context: Text, bos: bool = True) -> int:
@@ -227,10 +222,7 @@ class Adapting(Predictor):
             best = largest(contents, probs[: self._width], k, prefix, suggesting)
             if prefix:
                 typed = typed_prefix(contents, prefix)
-                start = bisect_left(memory.alphabet, (loose(typed), 0))
-                stop = bisect_left(memory.alphabet, (loose(typed) + "\U0010ffff", 0))
-                places = sorted(place for _, place in memory.alphabet[start:stop])
-                places = [i for i in places if begins_with(memory.words[i], typed, suggesting)]
+                places = memory.alphabet.starting_with(typed, suggesting).tolist()
             else:
                 least = best[-1][1] if len(best) == k else 0
                 places = np.flatnonzero(probs[self._width :] > least).tolist()
@@ -247,9 +239,8 @@ class Adapting(Predictor):
         logprob, following = self.inner.advance(inner, known)
         by_class = 0.0
         if member := self._member:
-            by_class, _ = follow(
-                member.tables, self._member_state(inner), member.classes.item(known)
-            )
+            state = self._member_state(inner)
+            by_class, _ = follow(member.tables, state, member.classes.item(known))
         if learned != NOTHING:
             self.memory.recent.reserve(blending.KINDS)
         logprob = blending.blend_token(
@@ -265,16 +256,8 @@ class Adapting(Predictor):
         """Made anew for each call, since the table of counts is replaced as it grows."""
         recent, member = self.memory.recent, self._member
         classes, shares = (member.classes, member.shares) if member else _NO_CLASSES
-        return Blend(
-            recent.table,
-            recent.progress,
-            self.memory.biases,
-            blending.RATE,
-            self._width,
-            self.contents.vocabulary.unseen_share,
-            classes,
-            shares,
-        )
+        model = self._width, self.contents.vocabulary.unseen_share, classes, shares
+        return Blend(recent.table, recent.progress, self.memory.biases, blending.RATE, *model)
 
 
 def _pack(inner: int, far: int, near: int) -> int:

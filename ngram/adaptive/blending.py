@@ -1,4 +1,15 @@
-"""Counting the text that a view observes, and mixing those counts with a model's probabilities."""
+"""Counting the text that a view observes, and mixing those counts with a model's probabilities.
+
+    P(w | h) = (P_model(w | h) + Σ g count(c, w)) / (1 + Σ g count(c))
+
+The sums are over the last 0, 1 and 2 words as the context c, and over recent and total counts.
+Over an ensemble there is one more term, P(class of w | h) P_observed(w | its class), which offers a
+recent word just where its kind of word fits. Each weight g falls as count(c) grows, and takes one
+step of gradient ascent after every observed token.
+
+`RecentCounts` is a hash table with a node for each context, and for each word after it. Recent
+counts decay with every token. A node stores its count as of its last update, and decays on reading.
+"""
 
 import math
 from typing import NamedTuple
@@ -12,12 +23,7 @@ from ngram.scoring.score import opens_sentence
 from ngram.tokens.ids import NO_CONTEXT
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
-# Counts of the words that have followed each context so far, both recent and in all.
-#
-# A hash table holds a node for each context and for each word after it. Recent counts fade with
-# every token. A node stores its count as of its last update, and the fading is applied on reading.
-
-# Tokens after which a recent count has faded to 1/e.
+# Tokens after which a recent count has decayed to 1/e.
 LIFE = 400
 # A node that is never used, and so has counts of 0.
 _NONE = 0
@@ -25,12 +31,26 @@ _COLUMN_BITS = 30
 _COLUMN_MASK = (1 << _COLUMN_BITS) - 1
 _KEY_SHIFTS = 2 * _COLUMN_BITS, _COLUMN_BITS, 0
 
+# The kinds of context are the last 0, 1 and 2 words, and then the word's own class.
+KINDS, BY_CLASS = 4, 3
+# Throughout, `near` is the last word of the context, and `far` the one before it.
+# g = exp(bias) / (1 + count(c)) ** power. A row for each kind of context, and a column for recent
+# and for total counts. Fitted on the Brown corpus's dev text.
+BIASES = frozen(np.array([[-4.0, -4.5], [-2.2, -2.7], [-1.5, -2.7], [-1.7, -4.0]]))
+POWERS = frozen(np.array([[0.65, 1.0], [0.8, 1.25], [0.9, 1.4], [0.0, 0.0]]))
+# How far one token moves a bias, and how far it may go in all.
+RATE, LEEWAY = 0.1, 4.0
+# Added to the ids in a context, since keys and states may not be negative.
+SHIFT = -NO_CONTEXT
+# Stands for the id to count, when a token is only scored.
+NOTHING = NO_CONTEXT
 
-class Nodes(NamedTuple):
+
+class _Nodes(NamedTuple):
     slots: Int64s
     """A hash table from each key to its node."""
     keys: Int64s
-    """A context's is from `context_key`. A word's, from `_word_key`, is negative."""
+    """A context's is from `_key`. A word's, from `_word_key`, is negative."""
     counts: Float64s
     """Recent, and in all."""
     times: Int64s
@@ -39,19 +59,21 @@ class Nodes(NamedTuple):
     """The next node in a linked list that starts at a context and holds all its words."""
 
 
-def _blank(size: int) -> Nodes:
-    return Nodes(
-        hash_table(size),
-        np.zeros(size, np.int64),
-        np.zeros((size, 2)),
-        np.zeros(size, np.int64),
-        np.zeros(size, np.int32),
+def _indexed(room: int, keys: Int64s, counts: Float64s, times: Int64s) -> _Nodes:
+    """A table of these nodes, with space for more than `room` in all."""
+    size, used = 1 << room.bit_length(), len(keys)
+    new_keys, new_times = np.zeros((2, size), np.int64)
+    nodes = _Nodes(
+        hash_table(size), new_keys, np.zeros((size, 2)), new_times, np.zeros(size, np.int32)
     )
+    nodes.keys[:used], nodes.counts[:used], nodes.times[:used] = keys, counts, times
+    _index(nodes, used)
+    return nodes
 
 
 class RecentCounts:
     def __init__(self) -> None:
-        self.table = _blank(64)
+        self.table = _indexed(32, np.zeros(1, np.int64), np.zeros((1, 2)), np.zeros(1, np.int64))
         # How many nodes are in use, and how many tokens have been counted. The kernel that counts
         # updates these too, so Ctrl-C cannot leave them out of step with the nodes.
         self.progress = np.array([1, 0], np.int64)
@@ -59,12 +81,9 @@ class RecentCounts:
     @classmethod
     def of(cls, keys: Int64s, counts: Float64s, times: Int64s, time: int) -> "RecentCounts":
         """The reverse of `nodes`, for keys that `are_sound`."""
-        recent, used = cls(), len(keys)
-        recent.table = nodes = _blank(1 << used.bit_length())
-        nodes.keys[:used], nodes.counts[:used], nodes.times[:used] = keys, counts, times
-        recent.progress[:] = used, time
-        _rehash(nodes, used)
-        _rechain(nodes, used)
+        recent = cls()
+        recent.progress[:] = len(keys), time
+        recent.table = _indexed(len(keys), keys, counts, times)
         return recent
 
     @staticmethod
@@ -85,7 +104,7 @@ class RecentCounts:
         return nodes.keys[:used], nodes.counts[:used], nodes.times[:used]
 
     def as_table(self) -> tuple[Int64s, Float64s]:
-        """A row for each word after each context: the three numbers of `context_key` and the
+        """A row for each word after each context: the three numbers of `_key` and the
         word's column. Also its two counts, as they are now."""
         keys, counts, times = self.nodes()
         is_word = keys < 0
@@ -110,40 +129,20 @@ class RecentCounts:
         return int(self.progress[1])
 
     def reserve(self, counts: int) -> None:
-        """Make room for that many calls of `count_word`."""
-        used = int(self.progress[0])
-        if (needed := used + 2 * counts) > len(self.table.keys):
-            larger = _blank(1 << needed.bit_length())
-            for name in Nodes._fields[1:]:
-                getattr(larger, name)[:used] = getattr(self.table, name)[:used]
-            _rehash(larger, used)
-            self.table = larger
+        """Make room for that many calls of `_count_word`."""
+        if (needed := int(self.progress[0]) + 2 * counts) > len(self.table.keys):
+            self.table = _indexed(needed, *self.nodes())
 
 
 @inlined
-def context_key(kind: int, far: int, near: int) -> int:
-    """There are up to four kinds of context, each given as two numbers."""
-    return (kind << _COLUMN_BITS | far) << _COLUMN_BITS | near
-
-
-@inlined
-def context_node(nodes: Nodes, key: int) -> int:
-    return value_of(nodes.slots, key)
-
-
-@inlined
-def word_node(nodes: Nodes, context: int, word: int) -> int:
-    return value_of(nodes.slots, _word_key(context, word))
-
-
-@inlined
-def counts_of(nodes: Nodes, node: int, time: int) -> tuple[float, float]:
+def _counts_of(nodes: _Nodes, node: int, time: int) -> tuple[float, float]:
     """The recent count and the total."""
-    return _recent(nodes, node, time), float(nodes.counts[node, 1])
+    decay = math.exp((nodes.times[node] - time) / LIFE)
+    return float(nodes.counts[node, 0] * decay), float(nodes.counts[node, 1])
 
 
 @inlined
-def count_word(nodes: Nodes, key: int, word: int, time: int, used: int) -> int:
+def _count_word(nodes: _Nodes, key: int, word: int, time: int, used: int) -> int:
     """Count a word after the context with that key. Return how many nodes are then in use."""
     context = _add(nodes, key, time, used)
     if context == used:
@@ -156,13 +155,13 @@ def count_word(nodes: Nodes, key: int, word: int, time: int, used: int) -> int:
 
 
 @lean_kernel
-def add_followers(
-    nodes: Nodes, context: int, of_recent: float, of_total: float, time: int, probs: Float64s
+def _add_followers(
+    nodes: _Nodes, context: int, of_recent: float, of_total: float, time: int, probs: Float64s
 ) -> None:
     """Add to `probs` the two counts of each word after the context, times their weights."""
     node = wide(nodes.chain[context])
     while node != _NONE:
-        recent, total = counts_of(nodes, node, time)
+        recent, total = _counts_of(nodes, node, time)
         probs[~nodes.keys[node] & _COLUMN_MASK] += of_recent * recent + of_total * total
         node = wide(nodes.chain[node])
 
@@ -173,63 +172,30 @@ def _word_key(context: int, word: int) -> int:
 
 
 @inlined
-def _recent(nodes: Nodes, node: int, time: int) -> float:
-    return float(nodes.counts[node, 0] * math.exp((nodes.times[node] - time) / LIFE))
-
-
-@inlined
-def _add(nodes: Nodes, key: int, time: int, spare: int) -> int:
+def _add(nodes: _Nodes, key: int, time: int, spare: int) -> int:
     """Count a key once, in the `spare` node if it is new, and return its node."""
     node = set_default(nodes.slots, key, spare)
     nodes.keys[node] = key
-    nodes.counts[node, 0] = _recent(nodes, node, time) + 1
+    nodes.counts[node, 0] = _counts_of(nodes, node, time)[0] + 1
     nodes.counts[node, 1] += 1
     nodes.times[node] = time
     return node
 
 
 @lean_kernel
-def _rehash(nodes: Nodes, used: int) -> None:
+def _index(nodes: _Nodes, used: int) -> None:
+    """Fill the hash table and the linked lists."""
     for node in range(1, used):
         set_default(nodes.slots, nodes.keys[node], node)
-
-
-@lean_kernel
-def _rechain(nodes: Nodes, used: int) -> None:
-    for node in range(1, used):
         if nodes.keys[node] < 0:
             context = ~nodes.keys[node] >> _COLUMN_BITS
             nodes.chain[node], nodes.chain[context] = nodes.chain[context], node
 
 
-# Mixing a model's probabilities with the counts of observed text.
-#
-#     P(w | h) = (P_model(w | h) + Σ g count(c, w)) / (1 + Σ g count(c))
-#
-# The sums are over the last 0, 1 and 2 words as the context c, and over recent and total counts.
-# Over an ensemble there is one more term, P(class of w | h) P_observed(w | its class), which offers
-# a recent word just where its kind of word fits. Each g falls as count(c) grows, and is nudged
-# after every observed token towards what would have predicted it.
-
-# The kinds of context are the last 0, 1 and 2 words, and then the word's own class.
-KINDS, BY_CLASS = 4, 3
-# Throughout, `near` is the last word of the context, and `far` the one before it.
-# g = exp(bias) / (1 + count(c)) ** power. A row for each kind of context, and a column for recent
-# and for total counts. Fitted on the Brown corpus's dev text.
-BIASES = frozen(np.array([[-4.0, -4.5], [-2.2, -2.7], [-1.5, -2.7], [-1.7, -4.0]]))
-POWERS = frozen(np.array([[0.65, 1.0], [0.8, 1.25], [0.9, 1.4], [0.0, 0.0]]))
-# How far one token moves a bias, and how far it may go in all.
-RATE, LEEWAY = 0.1, 4.0
-# Added to the ids in a context, since keys and states may not be negative.
-SHIFT = -NO_CONTEXT
-# Stands for the id to count, when a token is only scored.
-NOTHING = NO_CONTEXT
-
-
 class Blend(NamedTuple):
     """What has been observed, and what is needed of the model."""
 
-    nodes: Nodes
+    nodes: _Nodes
     progress: Int64s
     """How many nodes are in use, and how many tokens have been counted."""
     biases: Float64s
@@ -279,9 +245,9 @@ def blend_token(
     nodes, time = blend.nodes, blend.progress[1]
     prob, mass = math.exp(logprob) if is_known else 0.0, 1.0
     for kind in range(kinds):
-        context = context_node(nodes, _key(kind, far, near, word_class))
-        counts = counts_of(nodes, word_node(nodes, context, word), time)
-        totals = counts_of(nodes, context, time)
+        context = value_of(nodes.slots, _key(kind, far, near, word_class))
+        counts = _counts_of(nodes, value_of(nodes.slots, _word_key(context, word)), time)
+        totals = _counts_of(nodes, context, time)
         for age in range(2):
             count, total = counts[age], totals[age]
             if kind == BY_CLASS:
@@ -299,7 +265,7 @@ def blend_token(
         used = blend.progress[0]
         for kind in range(kinds):
             key = _key(kind, far, near, word_class)
-            used = count_word(nodes, key, max(learned, UNK), time, used)
+            used = _count_word(nodes, key, max(learned, UNK), time, used)
         blend.progress[0], blend.progress[1] = used, time + 1
     return math.log(prob / mass) + (blend.unseen_share if column == UNSEEN else 0.0)
 
@@ -334,26 +300,22 @@ def blend_distribution(
     """Replace the model's `probs`, which are 0 for new words. `class_probs` is overwritten."""
     nodes, time, mass = blend.nodes, blend.progress[1], 1.0
     for kind in range(BY_CLASS):
-        context = context_node(nodes, _key(kind, far, near, wide(0)))
-        recent, ever = counts_of(nodes, context, time)
-        of_recent, of_ever = (
-            _weight(blend, kind, wide(0), recent),
-            _weight(blend, kind, wide(1), ever),
-        )
-        add_followers(nodes, context, of_recent, of_ever, time, probs)
+        context = value_of(nodes.slots, _key(kind, far, near, wide(0)))
+        recent, ever = _counts_of(nodes, context, time)
+        of_recent = _weight(blend, kind, wide(0), recent)
+        of_ever = _weight(blend, kind, wide(1), ever)
+        _add_followers(nodes, context, of_recent, of_ever, time, probs)
         mass += of_recent * recent + of_ever * ever
     if len(blend.classes) and time:
-        of_recent, of_ever = (
-            math.exp(blend.biases[BY_CLASS, 0]),
-            math.exp(blend.biases[BY_CLASS, 1]),
-        )
+        of_recent = math.exp(blend.biases[BY_CLASS, 0])
+        of_ever = math.exp(blend.biases[BY_CLASS, 1])
         mass += of_recent + of_ever
         for word_class in range(len(class_probs)):
-            context = context_node(nodes, _key(wide(BY_CLASS), far, near, word_class))
-            recent, ever = counts_of(nodes, context, time)
+            context = value_of(nodes.slots, _key(wide(BY_CLASS), far, near, word_class))
+            recent, ever = _counts_of(nodes, context, time)
             per_recent = class_probs[word_class] * of_recent / (1 + recent)
             per_ever = class_probs[word_class] * of_ever / (1 + ever)
-            add_followers(nodes, context, per_recent, per_ever, time, probs)
+            _add_followers(nodes, context, per_recent, per_ever, time, probs)
             # A known word has its share of the class as a count too.
             class_probs[word_class] = per_recent + per_ever
         for word in range(blend.width):
@@ -364,9 +326,10 @@ def blend_distribution(
 
 @inlined
 def _key(kind: int, far: int, near: int, word_class: int) -> int:
-    if kind == BY_CLASS:
-        return context_key(kind, wide(0), word_class)
-    return context_key(kind, far if kind == 2 else 0, near if kind > 0 else 0)
+    """A context's key has three numbers: its kind, and then its words or its class."""
+    first = far if kind == 2 else 0
+    second = word_class if kind == BY_CLASS else near if kind > 0 else 0
+    return (kind << _COLUMN_BITS | first) << _COLUMN_BITS | second
 
 
 @inlined

@@ -1,4 +1,9 @@
-"""Showing text to a view without its secrets, and making it forget a word."""
+"""Showing text to a view without its secrets, and making it forget a word.
+
+In: text, in whatever form and in however many parts it comes. Out: a view that has learned it.
+`Observer` cuts the text into sentences. What looks like a secret is learned as <unk> the first
+time, so no call can offer it and no file has it. Forgetting subtracts a word's counts.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, reduce
@@ -22,10 +27,6 @@ from ngram.tokens.ids import batches
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, without_markers
 from ngram.tokens.words import LETTER, UNSPACED, WIDE_MARKS, WIDE_STOPS, bare
-
-# Keeping secrets out of a view, and taking a word out of one.
-#
-# A secret is learned as <unk> the first time, so no call can offer it and no file has it.
 
 _IN_WORD = rf"[^\s{UNSPACED}{WIDE_STOPS}{WIDE_MARKS}]"
 # What comes before a password of any shape: "password is", "PIN for the door:".
@@ -55,7 +56,7 @@ _WITHOUT_MARKS = regex.compile(r"[\P{P}#%&*@](?:.*[\P{P}#%&*@])?")
 _DIGITS = range(7, 25)
 
 
-def without_secrets(view: Adapting, sentences: list[Text], before: str) -> Iterator[Text]:
+def _without_secrets(view: Adapting, sentences: list[Text], before: str) -> Iterator[Text]:
     """The sentences with <unk> for each secret that is seen for the first time.
 
     `before` is the end of what has already been observed of the first.
@@ -98,7 +99,7 @@ def _is_known(view: Adapting, text: str) -> bool:
     return all(len(tokens) == 1 and view.columns[tokens[0]] > EOS for tokens in spelled)
 
 
-def without_word(view: Adapting, word: str) -> tuple[ViewMemory, set[str]]:
+def _without_word(view: Adapting, word: str) -> tuple[ViewMemory, set[str]]:
     """A copy of the view's memory with the word's counts taken out, and the word's tokens."""
     if not isinstance(word, str) or not word.strip():
         raise NgramError(f"forget takes one word, as a string, not {word!r:.60}")
@@ -117,9 +118,8 @@ def without_word(view: Adapting, word: str) -> tuple[ViewMemory, set[str]]:
     is_kept[ngrams[is_left, 2]] = True
     recent = RecentCounts.from_table(table[is_left], counts[is_left])
     memory = ViewMemory(renumbered(recent, is_kept.cumsum() - 1), view.memory.biases.copy())
-    memory.add_words(
-        [seen[column] for column in seen if column >= width and is_kept[column]], width
-    )
+    learned = [seen[column] for column in seen if column >= width and is_kept[column]]
+    memory.add_words(learned, width)
     return memory, forgotten
 
 
@@ -144,7 +144,7 @@ def _key(token: str) -> str:
 
 
 def _subtract(spelling: list[list[int]], kinds: Int64s, ngrams: Int64s, counts: Float64s) -> bool:
-    """Take the word's sightings from `counts`, in place. Return whether there were any.
+    """Take the word's occurrences from `counts`, in place. Return whether there were any.
 
     It was seen at most as often as the rarest n-gram inside it. Where that leaves nothing of an
     n-gram, the longer ones that contain it go too.
@@ -158,19 +158,16 @@ def _subtract(spelling: list[list[int]], kinds: Int64s, ngrams: Int64s, counts: 
         return float(counts[having(part, 3 - len(part)) & (kinds == len(part) - 1), 1].sum())
 
     parts = [spelling[i : i + n] for n in (3, 2, 1) for i in range(len(spelling) - n + 1)]
-    if not all(spelling) or not (sightings := min(map(count, parts), default=0)):
+    if not all(spelling) or not (occurrences := min(map(count, parts), default=0)):
         return False
     for part in parts:
-        if (total := count(part)) > sightings + 1e-6:
+        if (total := count(part)) > occurrences + 1e-6:
             is_own = having(part, 3 - len(part)) & (kinds % BY_CLASS == len(part) - 1)
-            counts[is_own] *= 1 - sightings / total
+            counts[is_own] *= 1 - occurrences / total
         else:
             for start in range(4 - len(part)):
                 counts[having(part, start)] = 0
     return True
-
-
-# Showing text to a view, in whatever form and in however many parts it comes.
 
 
 class Observer:
@@ -184,7 +181,9 @@ class Observer:
         begun = [] if self.unfinished is None else self.view.last_words(self.unfinished)
         parts = batches(self._sentences(text), self._tokenizer)
         for batch in self.view.contents.checking_file(parts):
-            safe = without_secrets(self.view, batch, " ".join([*begun, ""]) if last is None else "")
+            safe = _without_secrets(
+                self.view, batch, " ".join([*begun, ""]) if last is None else ""
+            )
             *whole, last = safe if last is None else [last, *safe]
             self._finish(whole)
         self.view.contents.check_file()
@@ -199,7 +198,7 @@ class Observer:
 
     def forgetting(self, word: str) -> tuple[ViewMemory, int | None]:
         """The same, for a view of this model that has not seen the word."""
-        memory, tokens = without_word(self.view, word)
+        memory, tokens = _without_word(self.view, word)
         return self._carried_to(Adapting(self.view.inner, memory), tokens)
 
     def _carried_to(self, view: Adapting, forgotten: set[str]) -> tuple[ViewMemory, int | None]:

@@ -1,7 +1,8 @@
 """A model writes text.
 
-In: a model, a prompt and conditions. Out: next words (`suggest`, `continuation`), the best
-sentences (`complete`, `exact`, `blanks`) and random ones (`sample`).
-`predictor` is what they ask of any model. `complete` and `sample` write from the kept sentences,
-through `lexicon`, `endings` and `joins`. Without those they follow the chain of `steps`.
+In: a model, a prompt and conditions. Out: next words (`suggest`, `continuation`), corrections
+(`typos`), the best sentences (`complete`, `exact`, `blanks`) and random ones (`sample`).
+`predictor` is the interface to any model, which `backoff` and `kenlm` implement.
+`complete` and `sample` reuse parts of the training sentences, through `lexicon`, `endings` and
+`joins`. Without those, `sample` takes random `walks` on the Markov chain of `steps`.
 """

@@ -1,4 +1,10 @@
-"""Back-off models as `Predictor`s."""
+"""Back-off models as `Predictor`s.
+
+`BackoffPredictor` reads the tables as they are, and holds the caches that generation builds.
+The tables of stupid back-off, add-epsilon and mle are right only after a context of full length.
+A trie row does not say whether a context is short or was never seen, so `Refunding` and
+`ShortContexts` keep the context's length in the state too.
+"""
 
 import math
 from functools import cached_property, partial
@@ -24,8 +30,6 @@ from ngram.store.trie import ROOT
 from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, MARKERS
-
-# A plain back-off model as a `Predictor`, with what it remembers between queries.
 
 _KNESER_NEY = SmoothingRequest("kneser-ney")
 # Smoothing this many n-grams again takes about 150 MB.
@@ -72,8 +76,8 @@ class BackoffPredictor(SentenceScorer, Predictor):
 
     @property
     def kneser_ney(self) -> "BackoffPredictor":
-        """The same counts under Kneser-Ney. It is this model if that has no counts, or is compact
-        and would take too much memory to unpack."""
+        """The same counts under Kneser-Ney. Returns this model if it has no counts, or if
+        unpacking it would take too much memory."""
         contents = self.contents
         is_too_large = contents.is_compact and contents.tables.trie.size > _MOST_UNPACKED
         is_own = not contents.has_text_counts or contents.smoothing.name == _KNESER_NEY.name
@@ -116,25 +120,13 @@ class BackoffPredictor(SentenceScorer, Predictor):
         return Scored(stream, *score_stream(self.contents.tables, stream, share))
 
 
-# Models whose tables are right only after a whole context, as `Predictor`s.
-#
-# A context may be short, at the start of a sentence or without <s>. A row of the tables cannot tell
-# that from one that was never seen, so the states here count their context too.
+class Refunding(Predictor):
+    """Stupid back-off's tables include a penalty for each order below the top. A short context
+    starts lower, so this removes the penalties for the orders that it never backed off from."""
 
-
-class _CountingContext(Predictor):
     def __init__(self, words: BackoffPredictor) -> None:
-        self._words, self.contents = words, words.contents
-        self._order = words.contents.tables.trie.order
+        self._words, self.contents, self._order = words, words.contents, words.order
         self.state_count = words.state_count * self._order
-
-
-class Refunding(_CountingContext):
-    """Stupid back-off's tables charge each word for all the steps down from the top order. This
-    gives back those that a short context never took (see `smoothing.stupid_backoff`)."""
-
-    def __init__(self, words: BackoffPredictor) -> None:
-        super().__init__(words)
         self._refunds = [refund(self._order, context) for context in range(self._order)]
 
     def start(self, context: Text, bos: bool = True) -> int:
@@ -143,7 +135,7 @@ class Refunding(_CountingContext):
         return self.score(context, bos, eos=False)[STATE]
 
     def score(self, text: Text, bos: bool, eos: bool) -> Totals:
-        """The known tokens' total has no refunds, since these scores give no perplexity."""
+        """The known tokens' total is not corrected: only perplexity uses it, and there is none."""
         openings: list[int] = []
         logprob, tokens, known_logprob, known, row = self._words.score(
             text, bos, eos, lambda arrays, _: openings.append(arrays.ids.item(0))
@@ -179,7 +171,7 @@ class Refunding(_CountingContext):
         return row * self._order + min(context, self._order - 1)
 
 
-class ShortContexts(_CountingContext):
+class ShortContexts(Predictor):
     """Add-epsilon and mle never back off, so k words without <s> take the model of order k + 1.
 
     The state after a whole context is the word model's own, and those of short ones come later.
@@ -188,8 +180,8 @@ class ShortContexts(_CountingContext):
     is_quick = True
 
     def __init__(self, words: BackoffPredictor) -> None:
-        super().__init__(words)
-        self.word_states = words.state_count
+        self._words, self.contents, self._order = words, words.contents, words.order
+        self.word_states, self.state_count = words.state_count, words.state_count * self._order
         self._lower: dict[int, BackoffPredictor] = {}
 
     def start(self, context: Text, bos: bool = True) -> int:
@@ -232,13 +224,12 @@ class ShortContexts(_CountingContext):
         return scored
 
     def _model(self, length: int) -> BackoffPredictor:
-        """The one for contexts of that length. Its rows are the word model's first."""
+        """The model for contexts of that length. Its rows are numbered as the word model's are."""
         if length == self._order - 1:
             return self._words
         if length not in self._lower:
-            request = SmoothingRequest(
-                self.contents.smoothing.name, self.contents.smoothing.epsilon
-            )
+            smoothing = self.contents.smoothing
+            request = SmoothingRequest(smoothing.name, smoothing.epsilon)
             contents = resmoothed(self.contents.up_to(length + 1), request, threads=1)
             self._lower[length] = BackoffPredictor(contents)
         return self._lower[length]

@@ -2,13 +2,14 @@
 
 This is k-best Viterbi decoding: of the partial sentences that share a state, only the best k can
 matter. To cross a blank without trying every word after every state, the partial sentences are
-handed down to the rows they back off to, and each entry of such a row extends its best k.
+copied to the rows they back off to, and each entry of such a row extends its best k.
 
-An ensemble or a view is no back-off table, so the word model is asked for many more fillings than
-are wanted, and those are ranked again.
+An ensemble or a view cannot be searched in this way, so it reranks many more of the word model's
+fillings than are wanted.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -23,23 +24,14 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
-from ngram.store.access import (
-    ABSENT,
-    backoff_of,
-    find_key,
-    follow,
-    level_start,
-    logprob_of,
-    state_after,
-    unigram_of,
-)
+from ngram.store.access import advance_all
 from ngram.store.class_models import NO_TERM, Cooccurrences
 from ngram.store.contents import Contents
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.detokenizer import Template
 from ngram.tokens.ids import IdStream
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNSEEN
 from ngram.tokens.words import is_punctuation
 
 MAX_HYPOTHESES = 20_000_000
@@ -50,7 +42,7 @@ _TRIED_FIRST = 200
 # How many fillings are ranked again, beyond those asked for. Each further open blank multiplies
 # the search by its number.
 _FILLINGS, _FILLINGS_OF_SEVERAL = 2_000, 40
-# Fills out the rows of options that have fewer tokens than the longest. It is no column.
+# Pads the options that have fewer tokens than the longest. No column has this value.
 _PADDING = np.iinfo(np.int32).min
 # Ids scored at once.
 _BATCH = 1 << 18
@@ -108,9 +100,8 @@ def fill(
     blocklist: Blocklist | None,
 ) -> list[Completion]:
     template = Template(predictor.contents.tokenizer, predictor.vocabulary, text, choices)
-    return _distinct(
-        template, k, lambda n: _best_fillings(predictor, template, n, blocklist), blocklist
-    )
+    search = partial(_best_fillings, predictor, template, blocklist=blocklist)
+    return _distinct(template, k, search, blocklist)
 
 
 def _distinct(
@@ -140,7 +131,7 @@ def _best_fillings(
         is_allowed[blocklist.banned] = False
     k, start = min(k, MAX_HYPOTHESES), np.zeros(1, np.int64)
     beam = _Beam(np.zeros(1), start + predictor.start(""), start, start)
-    _read(contents, beam, columns_of(predictor, template.segments[0]))
+    _read(contents, beam, _columns_of(predictor, template.segments[0]))
     history: list[_Beam] = []
     for options, segment in zip(template.options, template.segments[1:], strict=True):
         room = MAX_HYPOTHESES - sum(len(earlier.scores) for earlier in history)
@@ -149,7 +140,7 @@ def _best_fillings(
         else:
             beam = _any_option(predictor, beam, options, room)
         is_last = len(history) + 1 == len(template.options)
-        words = columns_of(predictor, segment) + ([EOS] if is_last else [])
+        words = _columns_of(predictor, segment) + ([EOS] if is_last else [])
         # Only the first few words can tell the fillings apart, so the rest are read by the best.
         reach = contents.tables.trie.order - 1
         if is_last or len(words) >= reach:  # then all that follows is the same for all of them
@@ -188,7 +179,7 @@ def _is_word(text: str) -> bool:
     return any(map(str.isprintable, text)) and not is_punctuation(text)
 
 
-def columns_of(predictor: Predictor, tokens: list[str]) -> list[int]:
+def _columns_of(predictor: Predictor, tokens: list[str]) -> list[int]:
     """Inside a sentence, a marker is an unknown word."""
     columns = map(predictor.columns.__getitem__, tokens)
     return [UNSEEN if column in (BOS, EOS) else column for column in columns]
@@ -197,8 +188,10 @@ def columns_of(predictor: Predictor, tokens: list[str]) -> list[int]:
 def _read(contents: Contents, beam: _Beam, words: list[int]) -> None:
     """Extend every partial sentence by the same words, in place."""
     beam.scores[:] += words.count(UNSEEN) * contents.vocabulary.unseen_share
-    known = np.maximum(np.array(words, np.int32), UNK)
-    _follow_all(contents.tables, known, beam.scores, beam.states)
+    logprobs = np.empty(len(beam.scores))
+    for word in words:
+        advance_all(contents.tables, 0.0, beam.states, np.full(len(logprobs), word), logprobs)
+        beam.scores[:] += logprobs
 
 
 def _read_best(contents: Contents, beam: _Beam, words: list[int], k: int, ceiling: float) -> _Beam:
@@ -230,7 +223,7 @@ def _any_option(predictor: Predictor, beam: _Beam, options: list[list[str]], roo
     parts = []
     for number, tokens in enumerate(options):
         part = _Beam(beam.scores.copy(), beam.states.copy(), np.arange(size), np.full(size, number))
-        _read(predictor.contents, part, columns_of(predictor, tokens))
+        _read(predictor.contents, part, _columns_of(predictor, tokens))
         parts.append(part)
     return _Beam(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -242,16 +235,15 @@ def _any_word(tables: AnyTables, beam: _Beam, is_allowed: Flags, k: int, room: i
     handed = [(beam.states, beam.scores, np.arange(len(beam.scores)))]
     while (deep := handed[-1][0] != ROOT).any():
         rows, scores, owners = (array[deep] for array in handed[-1])
-        handed.append(
-            (trie.links_of(rows).astype(np.int64), scores + tables.backoffs_of(rows), owners)
-        )
+        shorter = trie.links_of(rows).astype(np.int64)
+        handed.append((shorter, scores + tables.backoffs_of(rows), owners))
     rows, scores, owners = map(np.concatenate, zip(*handed, strict=True))
     order = np.lexsort((-scores, rows))
     distinct, starts, sizes = np.unique(rows[order], return_index=True, return_counts=True)
     size = int(np.minimum(sizes, k) @ trie.row_sizes(distinct))
     _check_room(size, room)
     wider = _Beam(np.empty(size), *np.empty((3, size), np.int64))
-    # After fixed words, all pass through the same long rows, whose words then need one look each.
+    # After fixed words, all back off through the same rows, so those are checked once for all.
     has_all = sizes == len(beam.scores)
     numbers = np.arange(len(distinct))
     passed_by_all = np.where(has_all, numbers[has_all].max(initial=ROOT), numbers)
@@ -282,27 +274,6 @@ def _best_of_each_state(beam: _Beam, k: int) -> _Beam:
     order = np.lexsort((-beam.scores, beam.states))
     states = beam.states[order]
     return beam.select(order[np.arange(len(order)) - np.searchsorted(states, states) < k])
-
-
-@lean_kernel
-def _follow_all(tables: AnyTables, words: Int32s, scores: Float64s, states: Int64s) -> None:
-    trie = tables.trie
-    for word in words:
-        previous, logprob, entry = -1, 0.0, 0
-        alone = logprob_of(tables, unigram_of(word))
-        for i in range(len(states)):
-            state = states[i]
-            # Most words of a blank leave a state of one word, whose row is quicker to search.
-            if state != previous and ROOT < state < level_start(trie, 2):
-                entry = find_key(trie, state, wide(word))
-                if entry == ABSENT:
-                    logprob, entry = backoff_of(tables, state) + alone, unigram_of(wide(word))
-                else:
-                    logprob = logprob_of(tables, entry)
-            elif state != previous:  # neighbours often share a state
-                logprob, entry = follow(tables, state, word)
-            scores[i] += logprob
-            previous, states[i] = state, state_after(trie, entry)
 
 
 @lean_kernel
@@ -370,7 +341,7 @@ def rescored_fillings(
     template = Template(words.contents.tokenizer, words.vocabulary, text, choices)
     ensemble = words.contents.ensemble
     more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
-    segments = [np.array(columns_of(predictor, tokens), np.int32) for tokens in template.segments]
+    segments = [np.array(_columns_of(predictor, tokens), np.int32) for tokens in template.segments]
 
     def search(wanted: int) -> _Fillings:
         try:
@@ -385,7 +356,7 @@ def rescored_fillings(
         affinities = np.zeros(len(scores))
         if ensemble is not None and ensemble.cooccurrences is not None:
             pairs, typed = ensemble.cooccurrences, np.concatenate(segments)
-            affinities = weighted_affinities(pairs, typed, blanks, choices is not None)
+            affinities = _weighted_affinities(pairs, typed, blanks, choices is not None)
         best = np.argsort(-(scores + affinities), kind="stable")[:wanted]
         best = best[scores[best] > -np.inf]
         return _Fillings(scores[best], options[best], affinities[best])
@@ -398,7 +369,7 @@ def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen
     if offered is None:
         return chosen.astype(np.int32)[:, None]
     used, places = np.unique(chosen, return_inverse=True)
-    phrases = [columns_of(predictor, offered[option]) for option in used.tolist()]
+    phrases = [_columns_of(predictor, offered[option]) for option in used.tolist()]
     rows = np.full((len(used), max(map(len, phrases), default=0)), _PADDING, np.int32)
     for row, phrase in zip(rows, phrases, strict=True):
         row[: len(phrase)] = phrase
@@ -421,7 +392,7 @@ def _sentence_scores(
     return scores
 
 
-def weighted_affinities(
+def _weighted_affinities(
     matrix: Cooccurrences, typed: Int32s, blanks: Sequence[Int32s], are_choices: bool
 ) -> Float64s:
     """What to add to the score of each way to fill the blanks, for how well its words go with the

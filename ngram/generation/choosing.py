@@ -1,10 +1,10 @@
 """Turning joins and walks into text, and choosing which of them become samples.
 
-A candidate with a *fault* breaks a condition, and is always thrown away. The others get a *grade*.
-Only the best grade is taken, until many tries show that the model has nothing so good.
-
-A whole sentence is one with the corpus's *habits*: whatever most of its sentences have. So prose
-needs a capital and a full stop, and chat, verse and names do not.
+In: streams of candidates, as token ids. Out: `Sample`s.
+A candidate that breaks a condition is always dropped. The others are graded, and only the best
+grade is taken, until many tries show that the model has nothing so good.
+A whole sentence must look as most of the corpus's do (`CorpusStyle`). So prose needs a capital and
+a full stop, and chat, verse and names do not.
 """
 
 import re
@@ -23,6 +23,7 @@ from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.copies import COPY, NEAR_COPY, NEW, CopyFinder
 from ngram.generation.endings import HABITUAL
+from ngram.generation.prompt import Prompt
 from ngram.generation.steps import Decoding
 from ngram.generation.walkers import ForwardWalker
 from ngram.generation.walks import SampleRequest, is_slow_to_guide
@@ -37,18 +38,18 @@ from ngram.tokens.vocabulary import BOS, EOS
 # all that it can write, so it gets a try for each of its n-grams, within these bounds.
 _FEWEST_TRIES, _MOST_TRIES = 200, 600
 # Tries in all before giving up.
-MAX_TRIES = 10_000
+_MAX_TRIES = 10_000
 # A long candidate counts as several tries, and so does one that the call already gave.
 _TOKENS_A_TRY, _TRIES_A_REPEAT = 200, 10
-# An echo has the same first or last _ECHO tokens as one of the _LATEST samples. Up to _MOST_ECHOES
-# in a row are passed over.
+# A candidate is skipped if its first or last _ECHO tokens are those of one of the _LATEST samples,
+# but no more than _MOST_ECHOES in a row are.
 _MOST_ECHOES, _LATEST, _ECHO = 3, 40, 5
 _QUOTES = frozenset("\"'“”‘’«»„")
 
 _REMEDIES = {
     "max_chars": f"raise it, or set {option('max_words')} too",
     "max_words": "the quotes that a sentence lacks count towards it, so raise it",
-    "contains": "its mark was always a stray, so ask for a word",
+    "contains": "that quote or bracket never had its partner, so ask for a word",
     "avoid": "nearly every sentence has one of its words, so list fewer",
     "blocklist": "nearly every sentence has a word that is blocked or avoided, so list fewer",
     "novel": f"train on more text, lower the {option('order')}, or use {option('smoothed', True)}",
@@ -61,8 +62,8 @@ _IF_GREEDY = (
 _EXAMPLES, _LONGEST_WALK = 100, 400
 # The least share of its uses in which a word must end a sentence, for a sample to end with it.
 _ENDING = 0.03
-# A longer walk has lost its thread. These also keep a sample within a post of 280 characters.
-_POSTABLE_WORDS, _CHARACTERS_A_WORD = 28, 10
+# A longer sentence is seldom coherent. These also keep a sample within a post of 280 characters.
+_POSTABLE_WORDS, _WORD_LENGTH = 28, 10
 # Room above a length, for punctuation and for chance.
 _LEEWAY = 1.3
 # Words that may follow a prompt, however long it is.
@@ -99,29 +100,47 @@ def _is_more_than_a_phrase(text: str) -> bool:
     return len(text.split(maxsplit=3)) > 3
 
 
-# A prompt settles these, as it is the user's.
+# These tests are skipped after a prompt, since the opening is then the user's.
 _OF_OPENINGS = _opens_with_word, _opens_with_capital, _is_running_text
 
 
-class SentenceShape(NamedTuple):
-    """What a whole sentence must look like."""
+class CorpusStyle(NamedTuple):
+    """What a whole sentence looks like, and the means to tell whether one is new."""
 
-    tests: tuple[_Test, ...]
-    most_words: int
-    most_tokens: int
-    """Of those that the walk adds."""
-    characters: range
-    may_end_with: Callable[[int], bool]
+    copies: CopyFinder
+    tests: tuple[_Test, ...] = ()
+    """Those that most of the corpus's sentences pass."""
+    most_words: int = _LONGEST_WALK
+    characters: range | None = None
+    """In a corpus of single words, such as names, their usual lengths."""
+    tokens_a_word: float = 1.0
+    """1 where tokens are words, whatever their punctuation."""
+    may_end_with: Callable[[int], bool] | None = None
 
-    def fits(self, sentence: str, walk: Int32s) -> bool:
-        if not 0 < len(walk) <= self.most_tokens or len(sentence) not in self.characters:
-            return False
-        for test in self.tests:
-            if not test(sentence):
-                return False
-        if not self.may_end_with(walk.item(-1)):
-            return False
-        return len(sentence.split()) <= self.most_words
+    @property
+    def closes_sentences(self) -> bool:
+        return _is_closed in self.tests
+
+    def for_request(self, prompt: Prompt, min_words: int) -> "CorpusStyle":
+        """The same, with room for the prompt and for `min_words` tokens."""
+        opening = prompt.write(prompt.tokens)[len(prompt.before) :] if prompt.tokens else ""
+        is_own_opening = prompt.bos and not opening
+        tests = tuple(test for test in self.tests if is_own_opening or test not in _OF_OPENINGS)
+        asked = round(_LEEWAY * min_words / self.tokens_a_word)
+        words = max(self.most_words, asked, len(opening.split()) + _AFTER_A_PROMPT)
+        characters = None
+        if self.characters and not min_words:
+            characters = range(self.characters.start, max(self.characters.stop, len(opening) + 4))
+        return self._replace(tests=tests, most_words=words, characters=characters)
+
+    def fits(self, sentence: str, added: Int32s) -> bool:
+        return (
+            0 < len(added) <= round(_LEEWAY * self.most_words * self.tokens_a_word)
+            and len(sentence) in (self.characters or range(1, self.most_words * _WORD_LENGTH + 1))
+            and all(test(sentence) for test in self.tests)
+            and (self.may_end_with is None or self.may_end_with(added.item(-1)))
+            and len(sentence.split()) <= self.most_words
+        )
 
     def is_debris(self, sentence: str) -> bool:
         """Whether it is a heading or has no word, where the corpus is running text."""
@@ -129,49 +148,23 @@ class SentenceShape(NamedTuple):
         return _is_running_text in self.tests and (is_wordless or bool(_HEADING.match(sentence)))
 
 
-class SentenceHabits(NamedTuple):
-    tests: tuple[_Test, ...]
-    most_words: int
-    characters: range | None
-    """In a corpus of single words, such as names, their usual lengths."""
-    tokens_a_word: float
-    """1 where tokens are words, whatever their punctuation."""
-    may_end_with: Callable[[int], bool]
-
-    @property
-    def closes_sentences(self) -> bool:
-        return _is_closed in self.tests
-
-    def shape(self, opening: str, bos: bool, min_words: int) -> SentenceShape:
-        """For sentences that begin with `opening` and have at least `min_words` tokens."""
-        is_own_opening = bos and not opening
-        tests = tuple(test for test in self.tests if is_own_opening or test not in _OF_OPENINGS)
-        asked = round(_LEEWAY * min_words / self.tokens_a_word)
-        words = max(self.most_words, asked, len(opening.split()) + _AFTER_A_PROMPT)
-        characters = range(1, words * _CHARACTERS_A_WORD + 1)
-        if self.characters and not min_words:
-            characters = range(self.characters.start, max(self.characters.stop, len(opening) + 4))
-        tokens = round(_LEEWAY * words * self.tokens_a_word)
-        return SentenceShape(tests, words, tokens, characters, self.may_end_with)
-
-
-def habits_of(model: BackoffPredictor) -> SentenceHabits:
-    words, offsets = _examples(model)
+def style_of(model: BackoffPredictor) -> CorpusStyle:
+    contents, (words, offsets) = model.contents, _examples(model)
     texts = list(filter(str.strip, model.typesetter.texts(words, offsets, balance=True)))
     if not texts:
-        return SentenceHabits((), _LONGEST_WALK, None, 1.0, _any_word)
+        return CorpusStyle(CopyFinder(contents, 1.0))
     candidates = _is_closed, _is_more_than_a_phrase, *_OF_OPENINGS
     tests = tuple(test for test in candidates if sum(map(test, texts)) >= HABITUAL * len(texts))
     sizes = [len(text.split()) for text in texts]
     most_words = max(_POSTABLE_WORDS, round(1.5 * median(sizes)))  # as in stanzas
-    if model.contents.tokenizer.has_word_tokens:
-        ending = _any_word if _is_closed in tests else _ending_test(model.contents)
-        return SentenceHabits(tests, most_words, None, 1.0, ending)
-    characters = None
+    if contents.tokenizer.has_word_tokens:
+        ending = None if _is_closed in tests else _ending_test(contents)
+        return CorpusStyle(CopyFinder(contents, 1.0), tests, most_words, may_end_with=ending)
+    characters, ratio = None, len(words) / sum(sizes)
     if median(sizes) == 1:
         shortest, longest = np.quantile(list(map(len, texts)), [0.2, 0.85]).round().astype(int)
         characters = range(shortest, longest + 1)
-    return SentenceHabits(tests, most_words, characters, len(words) / sum(sizes), _any_word)
+    return CorpusStyle(CopyFinder(contents, ratio), tests, most_words, characters, ratio)
 
 
 def _examples(model: BackoffPredictor) -> tuple[Int32s, Int64s]:
@@ -185,15 +178,11 @@ def _examples(model: BackoffPredictor) -> tuple[Int32s, Int64s]:
     return ids[(ids != BOS) & (ids != EOS)], offsets - 2 * np.arange(len(offsets))
 
 
-def _any_word(word: int) -> bool:
-    return True
-
-
-def _ending_test(contents: Contents) -> Callable[[int], bool]:
-    """Where no mark closes a line, one that stops at "the" or "and" was only wrapped there."""
+def _ending_test(contents: Contents) -> Callable[[int], bool] | None:
+    """For text without full stops. A line that ends in "the" or "and" was only wrapped there."""
     trie, counts = contents.tables.trie, contents.counts
     if counts is None or trie.order == 1:
-        return _any_word
+        return None
 
     @cache
     def may_end_with(word: int) -> bool:
@@ -213,14 +202,7 @@ class TextConditions(NamedTuple):
     """The sentences so far."""
 
 
-class SampleFilter(NamedTuple):
-    """The tests that a sample must pass unless it is `raw`."""
-
-    shape: SentenceShape
-    copies: CopyFinder
-
-
-class Grade(NamedTuple):
+class _Grade(NamedTuple):
     """What is wrong with a text, from what matters most. The least grade is the best."""
 
     is_debris: bool = False
@@ -235,7 +217,7 @@ class Sample(NamedTuple):
     ids: Int32s
     is_walk: bool
     fault: str = ""
-    grade: Grade = Grade()
+    grade: _Grade = _Grade()
 
     @property
     def is_copied(self) -> bool:
@@ -248,12 +230,13 @@ class Chooser:
         model: BackoffPredictor,
         request: SampleRequest,
         text_conditions: TextConditions,
-        sample_filter: SampleFilter | None,
+        style: CorpusStyle | None,
     ) -> None:
+        """Without a `style`, samples are raw: they are checked only against the conditions."""
         self._model, self._prompt = model, request.prompt
-        self._max_words, self._good_enough = request.conditions.max_words, Grade()
-        self._conditions, self._filter = text_conditions, sample_filter
-        self._blocklist = request.conditions.blocklist
+        self._max_words, self._good_enough = request.conditions.max_words, _Grade()
+        self._conditions, self._blocklist = text_conditions, request.conditions.blocklist
+        self._style = style and style.for_request(request.prompt, request.conditions.min_words)
         contents, required = model.contents, request.conditions.contains
         # Writing may drop a required quote or bracket, so the text is checked for those.
         self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
@@ -265,7 +248,7 @@ class Chooser:
         self._is_large = is_slow_to_guide(model)
         self._is_greedy = request.decoding.top_k == 1
         tries = min(max(contents.tables.trie.size, _FEWEST_TRIES), _MOST_TRIES)
-        self._patience, self._most_tries = (1, 1) if self._is_greedy else (tries, MAX_TRIES)
+        self._patience, self._most_tries = (1, 1) if self._is_greedy else (tries, _MAX_TRIES)
 
     def samples(
         self, joins: Callable[[], Iterable[Iterator[Int32s]]], walks: list[Iterator[Int32s]]
@@ -294,7 +277,7 @@ class Chooser:
                             best = sample
                 except NgramError as raised:  # another source may still have something
                     error = raised
-                # The later sources of walks read worse than a repeat does.
+                # A repeat is better than a walk from the later sources, which have lower orders.
                 if are_walks and best and best.grade._replace(is_repeat=False) <= self._good_enough:
                     break
             if best is not None:
@@ -330,7 +313,7 @@ class Chooser:
         return sample.text[len(self._prompt.before) :] in self._conditions.seen
 
     def _taken(self, sample: Sample) -> Sample:
-        if self._filter:
+        if self._style:
             self._edges += _edges(sample.ids)
         self._conditions.seen.add(sample.text[len(self._prompt.before) :])
         return sample
@@ -343,13 +326,13 @@ class Chooser:
         copying = self._copying(ids, is_walk)
         if copying >= NEAR_COPY and self._conditions.novel:
             return sample._replace(fault="novel")
-        if self._filter is None:
+        if self._style is None:
             return sample
-        shape, sentence = self._filter.shape, written.text[len(self._prompt.before) :]
-        is_whole = not written.guessed and shape.fits(sentence, ids)
+        style, sentence = self._style, written.text[len(self._prompt.before) :]
+        is_whole = not written.guessed and style.fits(sentence, ids)
         is_whole &= not (written.added and self._quotes_narration(sentence, ids))
-        is_debris, is_repeat = shape.is_debris(sentence), self._is_repeat(sample)
-        grade = Grade(is_debris, copying == COPY, not is_whole, copying, is_repeat)
+        is_debris, is_repeat = style.is_debris(sentence), self._is_repeat(sample)
+        grade = _Grade(is_debris, copying == COPY, not is_whole, copying, is_repeat)
         return Sample(written.text, ids, is_walk, grade=grade)
 
     def _fault(self, sample: Sample, added_marks: int) -> str:
@@ -371,13 +354,13 @@ class Chooser:
             return NEW
         if self._knows_copies and self._model.contents.is_copy(self._tokens(ids)):
             return COPY
-        if self._filter is None:
+        if self._style is None:
             return NEW
-        return self._filter.copies.verdict(np.concatenate([self._given, ids]), is_walk)
+        return self._style.copies.verdict(np.concatenate([self._given, ids]), is_walk)
 
     def _write(self, ids: Int32s) -> Written:
         prompt = self._prompt
-        if self._filter is None:
+        if self._style is None:
             return Written(prompt.write(self._tokens(ids)), 0, 0)
         if prompt.tokens or prompt.before:
             return prompt.write_balanced(self._tokens(ids))
@@ -385,7 +368,7 @@ class Chooser:
         return Written(texts[0], added.item(), guessed.item())
 
     def _quotes_narration(self, sentence: str, ids: Int32s) -> bool:
-        """Whether all of it was put in quotes, only because it ended as a speech does."""
+        """Whether the whole sentence was put in quotes only to match a closing quote."""
         if self._prompt.tokens or not len(ids) or not {sentence[0], sentence[-1]} <= _QUOTES:
             return False
         return sentence[0] not in self._model.word(ids.item(0))
@@ -397,7 +380,7 @@ class Chooser:
         limit = f" of {self._conditions.max_chars}" if fault == "max_chars" else ""
         if self._is_greedy:
             return NgramError(f"{option(fault)}{limit} was not met; {_IF_GREEDY}")
-        tries = f"in {MAX_TRIES:,} tries"
+        tries = f"in {_MAX_TRIES:,} tries"
         return NgramError(f"{option(fault)}{limit} was not met {tries}; {_REMEDIES[fault]}")
 
 

@@ -3,7 +3,7 @@
 In: a text, and conditions. Out: the k best sentences.
 Order: the last word is finished in its likeliest ways. Each way gets real `endings` or, where there
 are too few, those of a beam search. One ranking, `_Search._score`, then puts them all in order.
-In a model of a log, such as one of search queries, its own sentences come before all those.
+A model of a query log offers its own popular sentences before any of those.
 """
 
 import heapq
@@ -20,7 +20,13 @@ import numpy as np
 from ngram.corpus.text import MAX_COUNT, Text
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import MAX_TOKENS, Conditions, Phrase, added_lengths
+from ngram.generation.conditions import (
+    MAX_TOKENS,
+    Conditions,
+    Phrase,
+    added_lengths,
+    cannot_complete,
+)
 from ngram.generation.continuation import last_word
 from ngram.generation.lexicon import END, MARK, PIECE, STOP
 from ngram.generation.likeliest import begins_with, columns_starting, rest_of
@@ -30,21 +36,21 @@ from ngram.generation.suggest import with_typed_capitals
 from ngram.store.tables import CUT_OFF
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
-MAX_RESULTS = MAX_ADDED = 500
+_MAX_RESULTS = _MAX_ADDED = 500
 
 # The real endings that the model scores, for each result. More seldom change the best one.
 _ENDINGS_A_RESULT = 15
 # The steps that are taken in looking for the popular sentences that a large log did not keep.
 _PATHS_A_RESULT = 60
-# In nats, for saying a pair of words again. N-gram models love to, and readers do not.
+# In nats, the penalty for repeating a pair of words, which n-gram models often do.
 _REPEAT_COST = 10.0
 # In nats. A half-typed word, or a sentence, is not finished in a way this much worse than the best.
 _UNLIKELY = 2.5
-# The most likeness that a beam's ending is given: that of a real one which reads about as well.
+# The likeness given to an ending from the beam: that of a real ending which reads about as well.
 _BEAM_LIKENESS = 7.5
 # The paths kept for each first word. A wider beam only finds more stock phrases.
 _WIDTH = 3
-# In words. A beam that has not ended by then is going round, and is made to end.
+# In words. A path that has not ended by then is in a loop, and is made to end.
 _LONGEST = 16
 
 
@@ -53,7 +59,7 @@ class _Start(NamedTuple):
 
     prompt: Prompt
     logprob: float
-    """Of that way, less that of the likeliest."""
+    """Of the finished word, relative to the likeliest way to finish it."""
     context: Phrase
     """Its tokens, with known words in the place of unknown ones."""
 
@@ -81,19 +87,17 @@ def completions(
 ) -> list[Completion]:
     """`predictor` is the word `model`, or an ensemble or a view that is built on it."""
     given, exact = Prompt(model, text, bos, raw=False), option("raw", True)
-    if min(k, len(model.vocabulary)) > MAX_RESULTS:
-        raise NgramError(f"{option('k')} is over {MAX_RESULTS}; lower it, or use {exact}")
-    if added_lengths(conditions, given.tokens)[0] > MAX_ADDED:
+    if min(k, len(model.vocabulary)) > _MAX_RESULTS:
+        raise NgramError(f"{option('k')} is over {_MAX_RESULTS}; lower it, or use {exact}")
+    if added_lengths(conditions, given.tokens)[0] > _MAX_ADDED:
         raise NgramError(
-            f"{option('min_words')} adds over {MAX_ADDED} tokens; lower it, or use {exact}"
+            f"{option('min_words')} adds over {_MAX_ADDED} tokens; lower it, or use {exact}"
         )
     if partial is None and not isinstance(text, str):
         partial = False
-    if found := _Search(model, predictor, given, min(k, MAX_RESULTS), conditions, partial).run():
+    if found := _Search(model, predictor, given, min(k, _MAX_RESULTS), conditions, partial).run():
         return found
-    names = " and ".join(map(option, conditions.given()))
-    within = f" within {names}; loosen that, or" if names else ";"
-    raise NgramError(f"this prompt cannot be completed{within} try {exact}")
+    raise cannot_complete(conditions, exact)
 
 
 class _Search:
@@ -122,7 +126,7 @@ class _Search:
 
     def run(self) -> list[Completion]:
         found: dict[str, Completion] = {}
-        for search in self._logged, self._written:
+        for search in self._from_log, self._generated:
             for each in search():
                 if not self._blocklist or self._blocklist.allows(each.added, self._given.text):
                     found.setdefault(each.text.casefold(), each)
@@ -130,7 +134,7 @@ class _Search:
                     return list(found.values())
         return list(found.values())
 
-    def _logged(self) -> Iterator[Completion]:
+    def _from_log(self) -> Iterator[Completion]:
         given, tokenizer = self._given, self._model.contents.tokenizer
         is_after_word = given.text[-1:].isalnum()
         for added in self._popular_rests():
@@ -156,16 +160,17 @@ class _Search:
         for first in range(len(words))[-contents.tables.trie.order :] if is_list else [0]:
             typed = " ".join(words[first:])
             kept = index.beginning_with(typed)
-            for _, tokens in heapq.merge(kept, self._unkept(), key=lambda each: -each[0]):
+            for _, tokens in heapq.merge(kept, self._popular_paths(), key=lambda each: -each[0]):
                 text = contents.tokenizer.join(tokens)
                 if MARKERS[UNK] not in tokens and begins_with(text, typed, loosely=True):
                     word, space, later = text.split(" ", typed.count(" "))[-1].partition(" ")
                     yield rest_of(with_typed_capitals(word, words[-1]), words[-1]) + space + later
 
-    def _unkept(self) -> list[tuple[int, list[str]]]:
+    def _popular_paths(self) -> list[tuple[int, list[str]]]:
         """A large log keeps only some of its sentences, so the likeliest paths are tried too.
 
-        Each that was a sentence comes with its rarest n-gram's count, which is at least its own.
+        A path that was a training sentence is returned with an upper bound on its count: that of
+        its rarest n-gram.
         """
         model, contents = self._model, self._model.contents
         kept, counts, trie = contents.sentences, contents.counts, contents.tables.trie
@@ -189,28 +194,25 @@ class _Search:
             if typed and path is tokens:
                 shares *= np.isin(columns, columns_starting(contents, typed, True))
             for i in filter(shares.item, np.argsort(-shares)[: _ENDINGS_A_RESULT * self._k]):
-                longer, after = (
-                    [*path, model.word(columns.item(i))],
-                    model.advance(state, columns.item(i))[1],
-                )
+                column = columns.item(i)
+                longer, after = [*path, model.word(column)], model.advance(state, column)[1]
                 heapq.heappush(paths, (chance * shares[i], longer, min(least, seen.item(i)), after))
         return sorted(found, reverse=True)
 
-    def _written(self) -> list[Completion]:
+    def _generated(self) -> list[Completion]:
         starts = self._starts()
         candidates = [each for start in starts for each in self._real_endings(start)]
         chosen = self._varied(candidates)
         # What a view has observed is in no kept sentence, so only a beam can find it.
-        has_observed = self._predictor.columns is not self._model.columns
+        has_observed = self._predictor.trained is not self._predictor
         if has_observed or len(set(map(self._opening, chosen))) < self._k:
-            chosen = self._varied(
-                candidates + [each for start in starts for each in self._beam(start)]
-            )
+            candidates += [each for start in starts for each in self._beam(start)]
+            chosen = self._varied(candidates)
         return list(map(self._completion, chosen))
 
     def _score(self, candidate: _Candidate) -> float:
         """The one ranking. Log-probabilities, in nats, and likeness are simply added."""
-        # By the token, or the shortest ending would nearly always win.
+        # Normalised by length, or the shortest ending would nearly always win.
         fluency = candidate.logprob / (len(candidate.ending) + 1)
         return candidate.start.logprob + candidate.likeness + fluency
 
@@ -303,7 +305,7 @@ class _Search:
                 continue
             if not path.ending and role not in self._first_roles:
                 continue
-            # Only the first step depends on all of the context, so it stands for likeness.
+            # Only the first step depends on the whole context, so it serves as the likeness.
             likeness = path.likeness + (0 if path.ending else logprob / 2)
             if role == END:
                 if len(tokens) >= self._least and path.ending[-1:] != (",",):
@@ -315,7 +317,7 @@ class _Search:
     def _varied(self, candidates: list[_Candidate]) -> list[_Candidate]:
         """The best k. Two begin alike only once no other beginning is left."""
         ranked = sorted(candidates, key=self._score, reverse=True)
-        # To add no word is no answer, unless every other is far worse.
+        # Endings without a word are dropped, unless all the others are far worse.
         with_words = [each for each in ranked if any(self._opening(each))]
         if with_words and self._score(with_words[0]) > self._score(ranked[0]) - _UNLIKELY:
             ranked = with_words
@@ -328,11 +330,8 @@ class _Search:
         for beginning in beginnings:
             taken = set(map(beginning, chosen))
             for each in ranked:
-                if (
-                    len(chosen) < self._k
-                    and beginning(each) not in taken
-                    and self._reads_as_is(each)
-                ):
+                is_new = len(chosen) < self._k and beginning(each) not in taken
+                if is_new and self._is_balanced(each):
                     chosen.append(each)
                     taken.add(beginning(each))
         return chosen
@@ -346,8 +345,8 @@ class _Search:
             word += token if roles[token] <= PIECE else ""
         return candidate.start.prompt.text[len(self._given.text) :], word.casefold()
 
-    def _reads_as_is(self, candidate: _Candidate) -> bool:
-        """Whether it has no stray marks of its own, and room for those that close the prompt's."""
+    def _is_balanced(self, candidate: _Candidate) -> bool:
+        """Whether it pairs its own quotes and brackets, and has room to close the prompt's."""
         _, added, guessed = candidate.start.prompt.write_balanced(candidate.tokens)
         has_room = len(candidate.tokens) + added <= self._most
         return has_room and added <= self._unfinished.added and guessed <= self._unfinished.guessed

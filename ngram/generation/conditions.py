@@ -1,4 +1,11 @@
-"""What written text must not have, and what it must: blocklists, and the conditions of a call."""
+"""What written text must have, and what it must not.
+
+In: a model's blocklist, and a call's `contains`, `ends_with`, `avoid` and lengths.
+A `Blocklist` checks finished text, so it holds whatever the tokenizer. Searches also skip its
+`banned` tokens, so that few of their results have to be dropped.
+`choose_conditions` validates a call's options, and `compile_rules` turns them into a finite
+automaton that checks a sentence token by token.
+"""
 
 import unicodedata
 from collections import defaultdict
@@ -20,11 +27,6 @@ from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, Vocabulary
 from ngram.tokens.words import LETTER, is_punctuation
 
-# Words and phrases that must not be written: those of a model's blocklist, and of `avoid`.
-#
-# The rule is about text, so it holds whatever the tokenizer. Every result is checked by `allows`.
-# Searches also keep away from the `banned` tokens, so that few of their results have to be dropped.
-
 # A run of letters and digits, or one other sign. So "darn's", "_darn_" and "darn-fool" all have
 # "darn", while "don't" does not have "don".
 _WORDS = regex.compile(
@@ -37,6 +39,14 @@ _CONTEXT = 200
 _MOST_TRIED = 4_096
 
 _Result = TypeVar("_Result")
+
+_MAX_CONTAINS = 4
+MAX_TOKENS = 1_000_000
+_MAX_MOVES = 1_000_000
+FAILED = -1
+
+Phrase = tuple[str, ...]
+_Split = Callable[[Text], list[str]]
 
 
 def _words_of(text: str) -> tuple[str, ...]:
@@ -79,7 +89,7 @@ class Blocklist:
         self._last_words = {phrase[-1] for phrase in self._whole}
 
     def allows(self, added: str, before: str = "", after: str = "") -> bool:
-        """Whether `added` is no part of an entry. What is around it is the user's own."""
+        """Whether no entry overlaps `added`. One that lies wholly in the user's text is allowed."""
         before = before[-_CONTEXT:]
         given, words = _words_of(before), _words_of(before + added)
         first = len(given) if words[: len(given)] == given else len(given) - 1
@@ -123,13 +133,13 @@ class Blocklists:
 
     def __init__(self, contents: Contents) -> None:
         self.stored = contents.blocklist
-        # A character or a subword is no word, so it is never banned.
+        # A character or a subword is not a word, so it is never banned.
         self.tokens = contents.vocabulary if contents.tokenizer.has_word_tokens else ()
         self._with = lru_cache(32)(lambda avoided: Blocklist([*self.stored, *avoided], self))
 
     def avoiding(self, avoid: Text | None = None) -> Blocklist | None:
         """None if there is nothing to block."""
-        avoided = () if avoid is None else tuple(avoided_texts(avoid))
+        avoided = () if avoid is None else tuple(_avoided_texts(avoid))
         return self._with(avoided) if avoided or self.stored else None
 
     @cached_property
@@ -142,7 +152,7 @@ class Blocklists:
         return dict(columns)
 
 
-def avoided_texts(avoid: Iterable[Text]) -> list[str]:
+def _avoided_texts(avoid: Iterable[Text]) -> list[str]:
     """`avoid` is one word or phrase, or a list of them. A phrase may be a list of tokens."""
     try:
         listed = [avoid] if isinstance(avoid, str) else avoid
@@ -172,17 +182,6 @@ def best_allowed(
         asked = 2 * asked + 2
 
 
-# What a generated sentence must satisfy, and the small automaton that checks it word by word.
-
-MAX_CONTAINS = 4
-MAX_TOKENS = 1_000_000
-_MAX_MOVES = 1_000_000
-FAILED = -1
-
-Phrase = tuple[str, ...]
-_Split = Callable[[Text], list[str]]
-
-
 @dataclass(frozen=True)
 class Conditions:
     """Lengths count tokens, the prompt's included."""
@@ -201,8 +200,14 @@ class Conditions:
         return [name for name in names if name != "blocklist" or is_stored]
 
     def without(self, name: str) -> "Conditions":
-        rest = replace(self, **{name: getattr(NO_CONDITIONS, name)})
+        rest = replace(self, **{name: getattr(_NO_CONDITIONS, name)})
         return rest if {"avoid", "blocklist"} & {*rest.given()} else replace(rest, blocklist=None)
+
+
+def cannot_complete(conditions: Conditions, remedy: str) -> NgramError:
+    names = " and ".join(map(option, conditions.given()))
+    within = f" within {names}; loosen that, or" if names else ";"
+    return NgramError(f"this prompt cannot be completed{within} try {remedy}")
 
 
 class ConditionAutomaton(NamedTuple):
@@ -237,7 +242,7 @@ def are_met(rules: ConditionAutomaton, parts: Sequence[tuple[Int32s, Int64s, Int
     return is_met
 
 
-NO_CONDITIONS = Conditions()
+_NO_CONDITIONS = Conditions()
 _ANY_WORDS = np.empty(0, np.int32), np.empty((1, 0), np.int32), np.ones(1, np.bool_)
 NO_RULES = ConditionAutomaton(*_ANY_WORDS, 0, MAX_TOKENS)
 
@@ -254,7 +259,7 @@ def choose_conditions(
 ) -> Conditions:
     if contains is ends_with is avoid is None and min_words is max_words is None:  # none given
         blocklist = blocklists.avoiding()
-        return NO_CONDITIONS if blocklist is None else Conditions(blocklist=blocklist)
+        return _NO_CONDITIONS if blocklist is None else Conditions(blocklist=blocklist)
 
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
         if tokens := tuple(split(text)):
@@ -267,9 +272,9 @@ def choose_conditions(
         return texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
 
     required = tuple(dict.fromkeys(phrase("contains", text) for text in listed(contains)))
-    if len(required) > MAX_CONTAINS:
+    if len(required) > _MAX_CONTAINS:
         raise NgramError(
-            f"{option('contains')} takes at most {MAX_CONTAINS} words, not {len(required)}"
+            f"{option('contains')} takes at most {_MAX_CONTAINS} words, not {len(required)}"
         )
     ending = () if ends_with is None else phrase("ends_with", ends_with)
     while not all(map(is_punctuation, ending)) and is_punctuation(ending[-1]):
@@ -286,7 +291,7 @@ def choose_conditions(
     phrases = (phrase("avoid", text, split) for text in listed(avoid) for split in splits)
     avoided = frozenset(chain.from_iterable(map(tokenizer.spellings, phrases)))
     # Punctuation is avoided only as a token, or "." would rule out "Mr." too.
-    words = [text for text in avoided_texts(listed(avoid)) if not is_punctuation(text)]
+    words = [text for text in _avoided_texts(listed(avoid)) if not is_punctuation(text)]
     blocklist, stored = blocklists.avoiding(words), blocklists.avoiding()
     for name, wanted in *(("contains", each) for each in required), ("ends_with", ending):
         text = tokenizer.join(wanted)
@@ -343,7 +348,7 @@ class _Matcher:
 def compile_rules(
     conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]
 ) -> ConditionAutomaton:
-    if conditions is NO_CONDITIONS:
+    if conditions is _NO_CONDITIONS:
         return NO_RULES
     if not (
         conditions.contains or conditions.ends_with or conditions.avoid or conditions.blocklist
@@ -360,7 +365,7 @@ def compile_rules(
     _check_known(conditions, vocabulary, prompt)
 
     # Words that act alike share a kind: 0 if avoided, 1 for any other word, 2 for punctuation,
-    # and one each for the watched words. Tokens that no text has stand for kinds 1 and 2.
+    # and one each for the watched words. Kinds 1 and 2 are tried with made-up tokens.
     examples = ["\0", "\N{REVERSED PILCROW SIGN}" * 9, *matcher.words]
     kinds = np.ones(len(vocabulary), np.int32)
     if conditions.ends_with:

@@ -1,4 +1,8 @@
-"""The rest of a half-typed word, and the next few words as far as they are likely to be right."""
+"""The rest of a half-typed word, and the next few words as far as they are likely to be right.
+
+In: typed text, and a confidence. Out: the longest run of words that is at least that likely.
+`last_word` finds the ways to finish the last word, and a small beam search extends each of them.
+"""
 
 import math
 from collections.abc import Collection, Iterator
@@ -18,15 +22,15 @@ from ngram.tokens.vocabulary import EOS, UNSEEN
 _LONGEST = 30
 # Ways to finish the last word that are followed further.
 _ENDINGS = 4
-# However plain it is how a word goes on, people mistype it or use a form that the model lacks.
+# The chance that a word is finished as the model knows it, and not mistyped or in a new form.
 _SPELLED_AS_KNOWN = 0.94
 
 # A known word is taken for unfinished if one that it begins is this many times as likely.
 _FAR_LIKELIER = 30
 # Of the words that begin so: how many are ways to finish, and how many are summed for their total.
 _WORDS, _SUMMED = 12, 300
-# Unknown words that are taken to begin so, for each known one that does. A short beginning
-# has some even if no known word does.
+# The unknown words assumed to have a prefix, for each known word that has it. A short prefix is
+# given some even if no known word has it.
 _UNSEEN_A_WORD = 2.0
 # However small a vocabulary is, one unknown word is no likelier than one among this many.
 _FEWEST_WORDS = 2_000
@@ -82,14 +86,14 @@ def _offers(
         context = from_opening_quote(predictor, prompt.tokens, prompt.text)
         state = predictor.start(respelled(predictor, context, True))
         first_roles = prompt.next_roles(roles, None)
-        for run in likely_runs(predictor, roles, state, first_roles, confidence / start, longest):
-            chance, played = start * run.chance * run.ends_word, [roles[t] for t in run.tokens]
-            has_word = rest or any(role <= PIECE for role in played)
-            if chance >= confidence and has_word and played[-1:] != [SPACE]:
-                yield _Offer(len(played), chance, prompt, [*prompt.tokens, *run.tokens])
+        for run in _likely_runs(predictor, roles, state, first_roles, confidence / start, longest):
+            chance, run_roles = start * run.chance * run.ends_word, [roles[t] for t in run.tokens]
+            has_word = rest or any(role <= PIECE for role in run_roles)
+            if chance >= confidence and has_word and run_roles[-1:] != [SPACE]:
+                yield _Offer(len(run_roles), chance, prompt, [*prompt.tokens, *run.tokens])
 
 
-class Ending(NamedTuple):
+class _Ending(NamedTuple):
     rest: str
     """What is left to type. Empty if the word is whole."""
     prob: float
@@ -97,10 +101,9 @@ class Ending(NamedTuple):
 
 
 class LastWord(NamedTuple):
-    typed: str
     whole: float
     """Its probability as it stands; 0 if it is unknown."""
-    longer: list[Ending]
+    longer: list[_Ending]
     """Likeliest first."""
     total: float
     """The probability of all words that begin so, unknown ones included."""
@@ -114,11 +117,11 @@ def last_word(predictor: Predictor, text: str, bos: bool = True) -> LastWord:
     tokenizer = predictor.contents.tokenizer
     tokens, typed = tokenizer.split_typing(text)
     if not any(map(str.isalnum, typed)):
-        return LastWord("", 1.0, [], 1.0)
+        return LastWord(1.0, [], 1.0)
     if tokenizer.is_subword:
         finder = word_finder(predictor.contents)
         found = finder.words(predictor, text, tokens, typed, _SUBWORD_WORDS)
-        return _sorted_out(typed, list(found.items()), 0.0, sum(found.values()) * _UNLISTED)
+        return _by_rest(typed, list(found.items()), 0.0, sum(found.values()) * _UNLISTED)
     context = from_opening_quote(predictor, tokens, text.removesuffix(typed))
     state = predictor.start(respelled(predictor, context, bos), bos)
     ranking = predictor.ranking(state)
@@ -128,18 +131,17 @@ def last_word(predictor: Predictor, text: str, bos: bool = True) -> LastWord:
     words = [(elided + predictor.word(column), prob) for column, prob in ranked[:_WORDS]]
     even_share = 1 / max(len(predictor.contents.vocabulary), _FEWEST_WORDS)
     unknown = min(math.exp(predictor.advance(state, UNSEEN)[0]), even_share)
-    total = sum(prob for _, prob in ranked) + unknown * _UNSEEN_A_WORD * (
-        len(ranked) + 1 / len(typed) ** 2
-    )
+    unknown_words = len(ranked) + 1 / len(typed) ** 2
+    total = sum(prob for _, prob in ranked) + unknown * _UNSEEN_A_WORD * unknown_words
     column = predictor.columns[respelled(predictor, [tokenizer.normalise(typed)], False)[0]]
     whole = math.exp(predictor.advance(state, column)[0]) if column > EOS else 0.0
     if tokens and len(typed) >= _NAME_LENGTH and typed.istitle() and not tokenizer.lowercase:
         words = [(word, prob) for word, prob in words if not word.islower()]
-    return _sorted_out(typed, words, whole, total)
+    return _by_rest(typed, words, whole, total)
 
 
-def _sorted_out(typed: str, words: list[tuple[str, float]], whole: float, total: float) -> LastWord:
-    """Letters that are typed cannot be changed, so words that need no change come first."""
+def _by_rest(typed: str, words: list[tuple[str, float]], whole: float, total: float) -> LastWord:
+    """Group words by what is left to type. Those that match the typed letters are preferred."""
     key, probs = word_key(typed), dict[str, float]()
     exact = [(word, prob) for word, prob in words if word_key(word).startswith(key)]
     for word, prob in exact if exact or whole else words:
@@ -147,11 +149,11 @@ def _sorted_out(typed: str, words: list[tuple[str, float]], whole: float, total:
         rest = next((known for known in probs if word_key(known) == word_key(rest)), rest)
         probs[rest] = probs.get(rest, 0.0) + prob
     whole = max(whole, probs.pop("", 0.0))
-    longer = sorted(map(Ending._make, probs.items()), key=lambda each: -each.prob)
-    return LastWord(typed, whole, longer, max(total, whole) or 1.0)
+    longer = sorted(map(_Ending._make, probs.items()), key=lambda each: -each.prob)
+    return LastWord(whole, longer, max(total, whole) or 1.0)
 
 
-class Run(NamedTuple):
+class _Run(NamedTuple):
     tokens: tuple[str, ...]
     chance: float
     """That the text goes on with these tokens."""
@@ -159,14 +161,14 @@ class Run(NamedTuple):
     """The chance that the last of them is the end of a word, as a letter or subword may not be."""
 
 
-def likely_runs(
+def _likely_runs(
     predictor: Predictor,
     roles: Roles,
     state: int,
     first_roles: Collection[int],
     least_chance: float,
     longest: int,
-) -> Iterator[Run]:
+) -> Iterator[_Run]:
     """Shorter runs come first, beginning with the empty one. None has a quote or a bracket."""
     level = [(1.0, tuple[str, ...](), state)]
     for _ in range(longest + 1):
@@ -176,18 +178,18 @@ def likely_runs(
             steps = [(predictor.word(column), column, prob) for column, prob in ranked]
             ends_word = 1 - sum(prob for token, _, prob in steps if roles[token] == PIECE)
             is_in_word = bool(tokens) and roles[tokens[-1]] <= PIECE
-            yield Run(tokens, chance, ends_word if is_in_word else 1.0)
+            yield _Run(tokens, chance, ends_word if is_in_word else 1.0)
             possible = 1.0
             if not tokens:
                 possible -= sum(prob for token, _, prob in steps if roles[token] not in first_roles)
                 steps = [step for step in steps if roles[step[0]] in first_roles]
             for token, column, prob in steps[:_WIDTH]:
-                after = chance * _honest(prob / max(possible, prob))
+                after = chance * _calibrated(prob / max(possible, prob))
                 if after >= least_chance and roles[token] not in (MARK, END):
                     longer.append((after, (*tokens, token), predictor.advance(state, column)[1]))
         level = sorted(longer, key=lambda run: -run[0])[:_WIDTH]
 
 
-def _honest(prob: float) -> float:
-    """The chance of a token, given the model's probability. Middling ones are the most inflated."""
+def _calibrated(prob: float) -> float:
+    """Correct a probability for overconfidence, which is greatest in the middle of the range."""
     return prob * (1 - _OVERCONFIDENCE * prob * (1 - prob))

@@ -21,11 +21,11 @@ from ngram.tokens.writing.quotes import MARKS
 
 NEW, PROBABLY_NEW, NEAR_COPY, COPY = range(4)
 SHARE_COPIED, MOST_COPIED = 0.7, 15
-# Under characters or subwords, a shorter sample is like a name: only an exact copy is not new.
+# With characters or subwords, a shorter sample, such as a name, is new unless it copies exactly.
 _FEWEST_WORDS = 3
 # A longer run is looked up by its parts, which saves a table for each length.
 _LONGEST_LOOKED_UP = 8
-# A run is taken for new, or for probably new, if a walk could have gone so many ways within it.
+# A run counts as new, or probably new, if a walk had at least this many possible paths within it.
 _NEW_WAYS, _PROBABLY_NEW_WAYS = 400, 8
 _MULTIPLIERS = np.random.PCG64(0).random_raw(1 << 12).view(np.int64) | 1
 
@@ -128,7 +128,7 @@ class SourceFinder:
         self._is_punctuation = contents.vocabulary.is_punctuation
 
     def numbers(self, tokens: list[str]) -> Iterator[int]:
-        """From the left, the sentence that has the longest run of those not yet accounted for."""
+        """The source sentences, found greedily: each has the longest match of the next tokens."""
         ids = np.array([BOS, *map(self._columns.__getitem__, tokens), EOS], np.int32)
         ids, done = ids[~np.isin(ids, self._marks)], 0
         while done < len(ids) - 1:

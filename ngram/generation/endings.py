@@ -1,5 +1,6 @@
 """Finding the kept sentences that go on from a context, and how alike their starts are to it.
 
+In: the kept sentences, and a context. Out: `Endings`, the most similar first.
 A *place* is the position of a token among some sentences. Its *start* is its sentence up to there,
 and its *ending* is the rest.
 """
@@ -19,23 +20,23 @@ from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.kept import KeptSentences, offsets_of, spans
 from ngram.tokens.vocabulary import BOS, EOS, UNK, UNSEEN
 
-# In tokens. A longer ending has left the prompt behind.
+# In tokens. A longer ending has little to do with the prompt.
 _LONGEST_ENDING = 20
 # Only so many of a prompt's last tokens are compared with anything.
 _LONGEST_CONTEXT = 24
-# The places on each side of a context that are looked at, and the best of them that are described.
+# The neighbours in the index that are scored roughly, on each side, and those scored in full.
 _NEIGHBOURS, _DESCRIBED = 6_000, 400
 # Past this many tokens, sharing more of the context makes no difference.
 MOST_SHARED = 4
-# What this share of a corpus's sentences have, a new sentence must have too.
+# A feature that this share of a corpus's sentences have is required of new sentences.
 HABITUAL = 2 / 3
 # A log's sentences come at least this often on average, and some more than twice.
 _REPEATED = 1.2
 # Books that were merged with weights repeat too, but have few different counts. In a log, the
 # different counts add up to at least this share of them all.
 _VARIED = 0.1
-# A place is filed by the three tokens before it, and then by its own number.
-_FILED_BY, _ROW_BITS, _PLACE_BITS = 3, 12, 27
+# A place's sort key is the three tokens before it, and then its own number.
+_KEY_TOKENS, _ROW_BITS, _PLACE_BITS = 3, 12, 27
 
 
 class Runs(NamedTuple):
@@ -49,14 +50,14 @@ class Runs(NamedTuple):
     surprisal: Float32s
     """Of its words, each taken alone."""
     rarity: Float32s
-    """The same, for only what is out of the ordinary, as a word in capitals always is."""
+    """The part of that above a common word's. A word in capitals counts as rare."""
     topic: Float32s
     """The direction of the mean of its words' topic vectors."""
     focus: Float32s
     """The length of that mean, which is great where the words go together."""
     classes: Bits
     common_words: Bits
-    """The sets of its classes, and of those of the commonest words that it has."""
+    """Bit sets of its word classes, and of the commonest words that it has."""
 
 
 def overlap(first: Bits, second: Bits) -> Float32s:
@@ -254,9 +255,9 @@ class SentenceIndex(Sentences):
     def _near(self, context: Sentences, end: Int64s) -> tuple[Int64s, Bits]:
         """Places whose last tokens are the context's or of the same classes, and the classes of
         their starts."""
-        filed, start_classes = self._filed
-        middle = filed.searchsorted(self._keys(context.rows, end)[0])
-        places = filed[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS] & (1 << _PLACE_BITS) - 1
+        keys, start_classes = self._sorted_places
+        middle = keys.searchsorted(self._keys(context.rows, end)[0])
+        places = keys[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS] & (1 << _PLACE_BITS) - 1
         last = context.ids[end[0] - 1]
         if self.lexicon.is_pooled(last):  # its places are scattered among those of its shape
             after = np.flatnonzero(self.ids == last) + 1
@@ -266,7 +267,7 @@ class SentenceIndex(Sentences):
         return places, start_classes.take(places)
 
     @cached_property
-    def _filed(self) -> tuple[Int64s, Bits]:
+    def _sorted_places(self) -> tuple[Int64s, Bits]:
         """The places near the ends of sentences, with their keys and sorted by those. Also the
         classes in the start of each such place, and 0 for any other."""
         lengths = np.minimum(np.diff(self.offsets) - 2, _LONGEST_ENDING)
@@ -282,6 +283,6 @@ class SentenceIndex(Sentences):
 
     def _keys(self, rows: Int32s, places: Int64s) -> Int64s:
         keys = np.zeros(len(places), np.int64)
-        for back in range(1, _FILED_BY + 1):
+        for back in range(1, _KEY_TOKENS + 1):
             keys = keys << _ROW_BITS | self._codes.take(rows.take(places - back, mode="clip"))
         return keys << _PLACE_BITS

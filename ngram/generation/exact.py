@@ -1,12 +1,12 @@
 """The k likeliest ways to finish a sentence, however they read, by best-first search.
 
-The frontier holds cursors into ranked rows rather than whole rows, so a step is looked at only once
-every likelier one has been. A path's *wording* is its words without the punctuation. Of the paths
-that reach one state, only the best of each wording matters, and only the best k + 1 wordings
-(one may be empty), since whatever follows a later one follows those too, and better.
+In: a prompt and conditions. Out: the exact top k.
+The frontier holds cursors into ranked rows, so a step is looked at only after every likelier one.
+Paths that differ only in punctuation have the same *wording*, and count as one. At each state only
+the best k + 1 wordings are kept (one may be empty), since no later one can reach the top k.
 
-A least length rules out the likely short sentences, which can leave a plain search to try every
-state at every length. Then it starts again as A*, guided by the cheapest way on from each state.
+With `min_words`, a plain search may have to try every state at every length. It then starts again
+as A*, whose heuristic (the `guide`) is a lower bound on the cost of finishing from each state.
 """
 
 import math
@@ -24,6 +24,7 @@ from ngram.generation.conditions import (
     ConditionAutomaton,
     Conditions,
     added_lengths,
+    cannot_complete,
     compile_rules,
     progress_after,
 )
@@ -47,13 +48,13 @@ from ngram.store.access import follow, link_of, row_start, row_stop, state_after
 from ngram.store.trie import MAX_ORDER, ROOT, Trie
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK
 
-# An ensemble is no back-off table, so it ranks again this many more of the word model's best.
+# An ensemble cannot be searched directly, so it reranks this many more of the word model's best.
 _COMPLETIONS = 200
 
 MAX_PATHS = 2_000_000
-# Most searches are small, and should pay neither for a guide nor for a large one's room.
+# Most searches are small. So they start with room for few paths, and without a heuristic.
 _FIRST_LIMIT, _UNGUIDED_LIMIT = 2_000, 20_000
-# Each path may stand for this many entries looked at, so that time is bounded as memory is.
+# The entries that may be looked at for each path allowed, which bounds the time.
 _LOOKS_A_PATH = 200
 # Entries looked at in one call of the kernel, so that Ctrl-C gets through.
 _LOOKS_A_CALL = 1_000_000
@@ -66,7 +67,7 @@ _ROUNDED_COST, _MINUS_LENGTH, _PARENT, _WORD, _PLACE, _ROW, _COST_BEFORE, _WIDTH
 _PATHS, _CURSORS, _LOOKS, _ENDS = range(4)
 _PAUSED, _DONE, _OVER_LIMIT = range(3)
 
-NO_GUIDE = np.empty((0, 0))
+_NO_GUIDE = np.empty((0, 0))
 # Lengths past the least that the guide looks ahead. Beyond them it assumes that ending is free.
 _HORIZON = 24
 
@@ -75,18 +76,14 @@ def exact_completions(
     model: BackoffPredictor, prompt: Prompt, k: int, conditions: Conditions, smoothed: bool
 ) -> list[Completion]:
     vocabulary, k = model.vocabulary, min(k, MAX_PATHS)
-    goal = Goal(prompt.state, k, _rules(model, prompt, conditions), vocabulary.is_punctuation)
+    goal = _Goal(prompt.state, k, _rules(model, prompt, conditions), vocabulary.is_punctuation)
     completions = []
-    for words, logprob in best_endings(model, Decoding(smoothed), goal):
+    for words, logprob in _best_endings(model, Decoding(smoothed), goal):
         tokens = prompt.tokens + vocabulary.spell(words)
         added = prompt.added_in(prompt.write(tokens))
         completions.append(Completion(prompt.text + added, tokens, logprob, added))
     if not completions:
-        names = " and ".join(map(option, conditions.given()))
-        within = f" within {names}; loosen that, or" if names else ";"
-        raise NgramError(
-            f"this prompt cannot be completed{within} try {option('smoothed', not smoothed)}"
-        )
+        raise cannot_complete(conditions, option("smoothed", not smoothed))
     return completions
 
 
@@ -122,12 +119,11 @@ def rescored_completions(
         return total
 
     rescored = [replace(each, logprob=score(each)) for each in found]
-    return sorted(
-        (each for each in rescored if each.logprob > -math.inf), key=lambda each: -each.logprob
-    )[:k]
+    possible = [each for each in rescored if each.logprob > -math.inf]
+    return sorted(possible, key=lambda each: -each.logprob)[:k]
 
 
-class Goal(NamedTuple):
+class _Goal(NamedTuple):
     start: int
     k: int
     rules: ConditionAutomaton
@@ -144,7 +140,7 @@ class _Search(NamedTuple):
     """The state of the goal's rules."""
     costs: Float64s
     wordings: Int32s
-    """A wording, like a node, goes by the first path that had it."""
+    """Wordings and nodes are numbered by the first path that had them."""
     visits: Int32s
     """How many paths have reached each *node*, which is a state at a length and a progress."""
     nodes: Int64s
@@ -172,29 +168,27 @@ class _Search(NamedTuple):
         )
 
 
-def best_endings(
-    model: BackoffPredictor, decoding: Decoding, goal: Goal
+def _best_endings(
+    model: BackoffPredictor, decoding: Decoding, goal: _Goal
 ) -> list[tuple[Int32s, float]]:
     """Return the added words and the log-probability of each ending, best first."""
-    guide, limit = NO_GUIDE, min(_FIRST_LIMIT, _UNGUIDED_LIMIT)
+    guide, limit = _NO_GUIDE, min(_FIRST_LIMIT, _UNGUIDED_LIMIT)
     while not (search := model.steps.with_rows(decoding, True, partial(_run, goal, guide, limit))):
         if limit >= MAX_PATHS:
-            culprits = (
-                f"{option('k')} or {option('min_words')}" if goal.rules.least else option("k")
-            )
+            names = option("k") + (f" or {option('min_words')}" if goal.rules.least else "")
             raise NgramError(
                 f"the search passed its limit of {MAX_PATHS:,} partial sentences; "
-                f"lower {culprits}, or use sample"
+                f"lower {names}, or use sample"
             )
         if limit == _UNGUIDED_LIMIT:
-            guide = cheapest_endings(model, decoding, goal.rules.least, goal.rules.most)
+            guide = _cheapest_endings(model, decoding, goal.rules.least, goal.rules.most)
         limit *= 10
     ends = np.flatnonzero(search.words[: search.tallies[_PATHS]] == EOS)
     worded = ends[search.wordings[ends] != _NO_WORDS]
     return [_ending(search, end) for end in (worded if len(worded) else ends).tolist()]
 
 
-def _run(goal: Goal, guide: Float64s, limit: int, rows: Pinned[StepRows]) -> _Search | None:
+def _run(goal: _Goal, guide: Float64s, limit: int, rows: Pinned[StepRows]) -> _Search | None:
     search, outcome = _Search.with_room_for(limit), _PAUSED
     while outcome == _PAUSED:
         outcome = _search(rows, goal, guide, search)
@@ -210,7 +204,7 @@ def _ending(search: _Search, end: int) -> tuple[Int32s, float]:
 
 
 @lean_kernel
-def _search(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Search) -> int:
+def _search(pinned: Pinned[StepRows], goal: _Goal, guide: Float64s, search: _Search) -> int:
     rows, tallies, limit = unpin(pinned), search.tallies, len(search.words)
     tables = rows.rule.tables
     if not tallies[_PATHS]:
@@ -251,10 +245,10 @@ def _search(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Sear
 
 
 @inlined
-def _is_worth_keeping(goal: Goal, search: _Search, path: int, length: int) -> bool:
+def _is_worth_keeping(goal: _Goal, search: _Search, path: int, length: int) -> bool:
     """Whether a new path is the first of its wording at its node, and among the first k + 1."""
     word, wording = wide(search.words[path]), wide(search.wordings[search.parents[path]])
-    # Paths of different lengths have the same future only once length has ceased to matter.
+    # Length is part of the key for as long as a length condition depends on it.
     horizon = goal.rules.least if goal.rules.most == MAX_TOKENS else goal.rules.most
     state = search.states[path] * len(goal.rules.accepts) + search.progress[path]
     key = state * (MAX_TOKENS + 1) + min(length, horizon)
@@ -272,7 +266,7 @@ def _is_worth_keeping(goal: Goal, search: _Search, path: int, length: int) -> bo
 
 @inlined
 def _expand(
-    pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Search, path: int, length: int
+    pinned: Pinned[StepRows], goal: _Goal, guide: Float64s, search: _Search, path: int, length: int
 ) -> None:
     """Start a cursor on each row that a path can go on from."""
     rows, row, cost = unpin(pinned), search.states[path], search.costs[path]
@@ -288,7 +282,7 @@ def _expand(
 
 
 @lean_kernel
-def _move_on(pinned: Pinned[StepRows], goal: Goal, guide: Float64s, search: _Search) -> None:
+def _move_on(pinned: Pinned[StepRows], goal: _Goal, guide: Float64s, search: _Search) -> None:
     """Move the cursor just past the frontier to the next best step of its row, and push it."""
     rows, tallies, is_guided = unpin(pinned), search.tallies, len(guide) > 0
     trie, cursor = rows.rule.tables.trie, search.frontier[tallies[_CURSORS] * _WIDTH :]
@@ -329,13 +323,13 @@ def _ranked_entry(pinned: Pinned[StepRows], row: int, record: int, place: int) -
     return entry, -math.log(-rows.records[item])
 
 
-def cheapest_endings(
+def _cheapest_endings(
     model: BackoffPredictor, decoding: Decoding, least: int, most: int
 ) -> Float64s:
-    """The bound for each length and state, or NO_GUIDE if it would not help or not fit."""
+    """The heuristic by length and state, or _NO_GUIDE if it would not help or not fit."""
     layers = min(least + _HORIZON, most + 1) + 1
     if least < 2 or 8 * model.state_count * layers > MAX_TABLE_BYTES:
-        return NO_GUIDE
+        return _NO_GUIDE
     guide, table = np.empty((layers, model.state_count)), model.steps.table(decoding)
     guide[-1] = 0 if layers - 1 <= most else np.inf
     with np.errstate(divide="ignore"):
@@ -348,7 +342,7 @@ def cheapest_endings(
 
 @lean_kernel
 def _cheapest(trie: Trie, costs: StepTable, ending: float, later: Float64s, best: Float64s) -> None:
-    """Backing off is allowed for every word here, which can only make the guide more hopeful."""
+    """Any word may back off here. That can only lower a cost, so the heuristic is admissible."""
     for row in range(len(best)):
         low = np.inf if row == ROOT else costs.backoffs[row] + best[link_of(trie, row)]
         for entry in range(row_start(trie, row), row_stop(trie, row)):

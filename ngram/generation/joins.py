@@ -1,15 +1,18 @@
 """New sentences, each the start of one real sentence and the end of another.
 
-A random walk takes a gamble at every fork, and a sentence has several. A *join* takes one, at a
-place where two sentences have the same last tokens. The start that it uses is its *head*, and the
-ending is its *tail*. Many joins are drawn for each sample, and the best-scoring one is taken.
+In: the kept sentences and a `JoinRequest`. Out: token ids of new sentences.
+A random walk can switch between training sentences at every word. A *join* switches once, where
+two sentences have the same last tokens. The start is its *head*, and the ending is its *tail*.
+`Cuts` describes each place to switch, `_Pairing` draws and scores many joins for each sample, and
+`Joiner` yields the best.
 
 A score is in log-odds that the sentence reads well. Its weights come from a logistic regression on
-blind readings, which docs/internals/writing.md describes.
+labelled joins, which docs/internals/writing.md describes.
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from enum import IntEnum
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,18 +25,13 @@ from ngram.generation.lexicon import MARK, PIECE, WORD
 from ngram.runtime.arrays import Bytes, Flags, Float32s, Float64s, Int32s, Int64s
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
-# What the two sentences of a join must have in common before it, from the strictest down: two
-# tokens, with the same quotes and closing mark; one token; or only the class of one.
-SAME_PAIR, SAME_TOKEN, SAME_CLASS = range(3)
-_SHARED_TOKENS = {SAME_PAIR: 2, SAME_TOKEN: 1, SAME_CLASS: 0}
-
 # Any sample may use sentences of up to this many tokens, and this many tokens of them in all.
 _LONGEST_SOURCE, _MOST_TOKENS = 48, 600_000
 # The further sentences that are used for having a wanted word, or for going on from a prompt.
 _CHOSEN_SENTENCES = 150
 # The starts up to a wanted word that are given real endings, and how many each is given.
 FEW_STARTS, _FEW_ENDINGS = 6, 8
-# In words. Longer sentences read worse, so this stands for the corpus's mean if that is more.
+# The target length in words is the corpus's mean, but at most this, as longer ones read worse.
 _USUAL_WORDS = 13
 # Joins drawn for each sample. A small corpus gets fewer, or its few best would come every time.
 _FEWEST_DRAWS, _MOST_DRAWS, _CUTS_A_DRAW = 80, 320, 1_100
@@ -41,15 +39,15 @@ _FEWEST_DRAWS, _MOST_DRAWS, _CUTS_A_DRAW = 80, 320, 1_100
 _DRAWS_FOR_WORDS = 600
 # The best joins run out after about one sample for so many tokens, so later ones get fewer draws.
 _TOKENS_A_SAMPLE = 30
-# Samples are drawn for in batches that grow up to this size, until so many draws in a row fail.
-_LARGEST_BATCH, _FRUITLESS_DRAWS = 32, 3_000
+# The most samples in one batch, and the failed draws in a row after which the search stops.
+_LARGEST_BATCH, _MOST_FAILED_DRAWS = 32, 3_000
 # How strongly draws favour the heads and tails that score well by themselves.
 _GREED = 0.7
 # Past this many tails to choose from, a head is not drawn more often for having them.
 _MANY_TAILS = 400
 # A real ending is sampled if its likeness is within this of the best one's.
 _NEARLY_AS_ALIKE = 1.0
-# Added to scores where few joins meet a request, or the best would always win.
+# Gumbel noise, added to scores where few joins meet a request, or the best would always win.
 _NOISE = np.random.default_rng(0).gumbel(0, 0.3, 4_093)
 # A run of this many tokens is too long to be said twice.
 _PHRASE = 5
@@ -64,13 +62,23 @@ Weights = Mapping[int, float]
 """For the columns of some wanted words, what having one adds to a score."""
 
 
+class Match(IntEnum):
+    """What the two sentences of a join must share before it. The value is the number of tokens."""
+
+    PAIR = 2
+    """They also have the same quotes and closing mark."""
+    TOKEN = 1
+    CLASS = 0
+    """Only the word class of the last token."""
+
+
 class JoinRequest(NamedTuple):
     rules: ConditionAutomaton
     temperature: float
     copied_share: float
     """The most of a sentence's words that may be from one real sentence."""
     room: float
-    """For about so many words."""
+    """About how many words fit within the length limits."""
     has_asked_words: bool
     """Whether the user chose the wanted words, which then matter more than variety."""
 
@@ -154,14 +162,14 @@ class Cuts:
             strata = 2 * strata + flags
         return np.asarray(strata, np.int16)
 
-    def keys(self, level: int) -> Int64s:
+    def keys(self, level: Match) -> Int64s:
         """Cuts with the same key can be joined. Its lowest bits are left for a length."""
         if level not in self._keys:
             sentences, last = self.sentences, self.places - 1
-            if level == SAME_PAIR:
+            if level == Match.PAIR:
                 closings = sentences.closings[self.numbers]
                 parts = [sentences.ids[last], sentences.ids[last - 1], *self.marks, closings]
-            elif level == SAME_TOKEN:
+            elif level == Match.TOKEN:
                 parts = [sentences.ids[last], self.marks[0] % 2]
             else:
                 parts = [sentences.lexicon.classes[sentences.rows[last]]]
@@ -171,7 +179,7 @@ class Cuts:
             self._keys[level] = (keys >> (_LENGTH_BITS + 1)) << _LENGTH_BITS
         return self._keys[level]
 
-    def sorted_tails(self, level: int) -> tuple[Int64s, Int64s]:
+    def sorted_tails(self, level: Match) -> tuple[Int64s, Int64s]:
         """Cuts to draw tails from, and their keys plus their lengths, sorted by those."""
         if level not in self._sorted_tails:
             cuts = _resampled(self.tails.chance)
@@ -200,7 +208,7 @@ def _likeness(heads: Cuts, i: Int64s, tails: Cuts, j: Int64s, shared: Bytes) -> 
 
 
 def _resampled(chances: Float64s) -> Int64s:
-    """Their numbers, each repeated in proportion to its chance, so that a draw is one look-up."""
+    """Indices, each repeated in proportion to its chance, so that a draw is one look-up."""
     running = chances.cumsum()
     if not running[-1:].any():
         return np.empty(0, np.int64)
@@ -212,7 +220,7 @@ def _resampled(chances: Float64s) -> Int64s:
 class _Pairing:
     """Draws heads from one set of cuts, and for each a tail from another."""
 
-    def __init__(self, heads: Cuts, tails: Cuts, level: int, words: range, share: float) -> None:
+    def __init__(self, heads: Cuts, tails: Cuts, level: Match, words: range, share: float) -> None:
         self._heads, self._tails = heads, tails
         self._tail_cuts, keys = tails.sorted_tails(level)
         cuts = np.flatnonzero(heads.heads.chance)
@@ -220,7 +228,7 @@ class _Pairing:
         # The lengths of tail with which neither part would make the sentence a near-copy.
         own = heads.heads.words[cuts]
         shortest = np.maximum(np.ceil(heads.copied[cuts] / share), words.start) - own
-        shared = heads.context_words[cuts, _SHARED_TOKENS[level]]
+        shared = heads.context_words[cuts, int(level)]
         longest = np.minimum((share * own - shared) / (1 - share), words[-1] - own)
         low, high = (
             keys.searchsorted(heads.keys(level)[cuts] + length.clip(0, MOST_COPIED).astype(int))
@@ -313,7 +321,8 @@ class Joiner:
 
     def __init__(self, index: SentenceIndex) -> None:
         self._index = index
-        self._pairings: dict[tuple[int, range, float], _Pairing] = {}
+        # Pairing the common cuts with each other is slow, so the last few results are kept.
+        self._common_pairing = lru_cache(4)(_Pairing)
         roles = index.lexicon.roles.take(index.rows)
         words, marks = (np.add.reduceat(roles == role, index.offsets[:-1]) for role in (WORD, MARK))
         self._usual_words = min(float(np.average(words, weights=index.counts)), _USUAL_WORDS)
@@ -366,9 +375,8 @@ class Joiner:
         """The cuts of the sentences that these starts make with a few real endings each."""
         index, parts = self._index, [self._index.ids[:0]]
         for start in starts:
-            context = Sentences(
-                index.lexicon, np.concatenate([[BOS], start, [EOS]], dtype=np.int32)
-            )
+            ids = np.concatenate([[BOS], start, [EOS]], dtype=np.int32)
+            context = Sentences(index.lexicon, ids)
             places, stops = index.endings_for(context)[:2]
             parts.append(index.continued(context, places[:_FEW_ENDINGS], stops[:_FEW_ENDINGS]).ids)
         sentences = Sentences(index.lexicon, np.concatenate(parts))
@@ -377,10 +385,9 @@ class Joiner:
     def after(
         self, prompt: list[str], wanted: Weights, request: JoinRequest, rng: np.random.Generator
     ) -> tuple[Iterator[Int32s], Cuts]:
-        """The two ways to go on from a prompt.
+        """Whole real endings for a prompt, and cuts to use as heads once those run out.
 
-        One that is long enough takes a real ending, and that is its join. With any other, the
-        sentences that it makes with its real endings give the heads.
+        The cuts are in the sentences that the prompt makes with its best real endings.
         """
         index, context = self._index, self._index.context(prompt)
         places, stops, likeness, shared, words = index.endings_for(context)
@@ -402,9 +409,9 @@ class Joiner:
         self,
         request: JoinRequest,
         rng: np.random.Generator,
-        level: int = SAME_PAIR,
-        prompted: Cuts | None = None,
-        chosen: Cuts | None = None,
+        level: Match,
+        prompted: Cuts | None,
+        chosen: Cuts | None,
     ) -> Iterator[Int32s]:
         """The tokens of one join after another, less the prompt's, until none are being found.
 
@@ -419,38 +426,26 @@ class Joiner:
         tails = [self._common] if chosen is None else [chosen, self._common]
         heads = tails if prompted is None else [prompted]
         pairings = [
-            self._pairing(head, tail, level, words, request.copied_share)
+            (self._common_pairing if head is tail is self._common else _Pairing)(
+                head, tail, level, words, request.copied_share
+            )
             for head in heads
             for tail in tails
         ]
         draws = min(max(len(self._common.places) // _CUTS_A_DRAW, _FEWEST_DRAWS), _MOST_DRAWS)
         most_draws = draws if chosen is None else _DRAWS_FOR_WORDS
-        size, made, fruitless = 1, 0, 0
+        size, made, failed = 1, 0, 0
         width = 1 if chosen is None else _STRATA // 2  # there are few joins with wanted words
         if prompted or request.has_asked_words:
             width = _STRATA
-        while fruitless < _FRUITLESS_DRAWS:
+        while failed < _MOST_FAILED_DRAWS:
             draws = max(most_draws // (1 + made * _TOKENS_A_SAMPLE // len(self._index.ids)), 8)
             lengths = usual * rng.uniform(0.6, 1.2, size)
             strata = self._strata.searchsorted(rng.random(size))
             found = [each.best(request, rng, draws, lengths, strata, width) for each in pairings]
             for candidates in zip(*found, strict=True):
                 score, ids = max(candidates, key=lambda each: each[0])
-                fruitless = fruitless + draws if score == -np.inf or _repeats_itself(ids) else 0
-                if not fruitless:
+                failed = failed + draws if score == -np.inf or _repeats_itself(ids) else 0
+                if not failed:
                     yield ids
             size, made = min(4 * size, _LARGEST_BATCH), made + size
-
-    def _pairing(
-        self, heads: Cuts, tails: Cuts, level: int, words: range, share: float
-    ) -> _Pairing:
-        """Pairing the common cuts with each other is slow, so the last few results are kept."""
-        if heads is not self._common or tails is not self._common:
-            return _Pairing(heads, tails, level, words, share)
-        if (pairing := self._pairings.get((level, words, share))) is None:
-            if len(self._pairings) >= 4:
-                self._pairings = {}
-            pairing = self._pairings[level, words, share] = _Pairing(
-                heads, tails, level, words, share
-            )
-        return pairing

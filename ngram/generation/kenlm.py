@@ -57,7 +57,7 @@ class KenlmPredictor(SentenceScorer, Predictor):
         return -np.inf if column == BOS else logprob, state
 
     def follow(self, state: int, column: int) -> tuple[float, int, int]:
-        """The log-probability, which is the file's even for <s>; the length matched; a state."""
+        """The file's log-probability, even for <s>; the n-gram length matched; the next state."""
         digits, bits = state.to_bytes(self._state_bytes, "little"), self._digit_bits
         logprob, length, kept = self._step.call(digits, bits, column)
         if kept == DAMAGED:

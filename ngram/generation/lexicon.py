@@ -24,7 +24,7 @@ from ngram.tokens.writing.quotes import MARKS
 WORD, PIECE, SPACE, MARK, STOP, PAUSE, END = range(7)
 ANY_ROLE = frozenset(range(END + 1))
 _is_unspaced = regex.compile(UNSPACED, regex.VERSION1).match
-# A view can bring any token, so the roles that are kept start afresh past this many.
+# A view can add any token, so the cache of roles is emptied at this size.
 _MOST_ROLES = 200_000
 
 Bits = NDArray[np.uint64]
@@ -37,7 +37,7 @@ _ENOUGH_TOKENS = 600_000
 _CLASSES, _ROUNDS, _FIRST_CENTRES = 48, 4, 500
 # Topics are the main axes of how words come together with the commonest ones.
 _TOPICS, _TOPIC_WORDS = 12, 300
-# Added to a pair's count and to what chance would give it, so that little evidence counts little.
+# Added to a pair's observed and expected counts, to smooth the ratios of rare pairs.
 _PRIOR_PAIRS = 3
 # In nats. A word that is less surprising than this is not rare at all.
 _ORDINARY = 8.0

@@ -1,18 +1,21 @@
 """The likeliest tokens after a context, perhaps among those that begin with what was typed.
 
-They come from a back-off model's rows, or from any distribution. Both keep the best so far in a
-heap of (score, -column), so that ties go to the earlier column.
+`largest` takes them from any distribution, and `RowRanker` from a back-off model's rows. Both keep
+the best so far in a heap of (score, -column), so that ties go to the earlier column.
+`columns_starting` finds the words that begin with a prefix, in the model's `Alphabet`.
 """
 
 import math
 import unicodedata
-from typing import NamedTuple
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ngram.runtime.algorithms import pop, push
-from ngram.runtime.arrays import Bytes, Flags, Float32s, Float64s, Int32s, frozen
+from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.store.access import (
@@ -29,25 +32,21 @@ from ngram.store.access import (
 from ngram.store.contents import Contents
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS
 
 _NO_FLAGS = frozen(np.empty(0, np.bool_))
 _ALL_WORDS = np.empty(0, np.int32)
 # Looking a word up in a row costs about as much as passing over this many of its entries.
 _LOOKUP_COST = 64
-# Entries are passed over in blocks of 64, and in spans of 16 blocks.
-_BLOCK_BITS, _SPAN_BITS = 6, 10
+# Entries are skipped in blocks of 64.
+_BLOCK_BITS = 6
 
 # Letters whose accent is no separate character in Unicode.
 _FUSED = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe", "\u0131": "i"}
 _ACCENTS = "".join(map(chr, range(0x300, 0x370)))
 _LOOSENED = str.maketrans(_FUSED | dict.fromkeys(_ACCENTS + "'’", ""))
-# What each byte of a word is in its loose spelling, unless the word ends there or it takes more.
-_ENDED, _UNUSUAL = 0xFE, 0xFF
-_LOOSE_BYTES = np.array([*bytes(range(0x80)).lower(), *[_UNUSUAL] * 0x80], np.uint8)
-_LOOSE_BYTES[[ord("\n"), ord("'")]] = _ENDED, _UNUSUAL
-# Anything can be typed, so the prefixes that are kept start afresh past this many.
-_MOST_PREFIXES = 50_000
+# The most prefixes whose columns are cached, and the longest.
+_MOST_PREFIXES, _LONGEST_PREFIX = 50_000, 40
 
 
 def largest(
@@ -58,9 +57,8 @@ def largest(
     if prefix and not len(columns):
         return []
     heap = np.empty(2 * min(k, len(probs)) + 2)
-    return _best_first(
-        heap, _from_distribution(probs, columns, _skipped(contents, suggesting), heap)
-    )
+    size = _from_distribution(probs, columns, _skipped(contents, suggesting), heap)
+    return _best_first(heap, size)
 
 
 class RowRanker:
@@ -70,11 +68,10 @@ class RowRanker:
         self._contents = contents
         # 0 until a block is first read. Threads that race write the same value.
         peaks = np.zeros((contents.tables.trie.size >> _BLOCK_BITS) + 1, np.float32)
-        span_peaks = np.zeros((contents.tables.trie.size >> _SPAN_BITS) + 1, np.float32)
-        self._model = Pinned((contents.tables, peaks, span_peaks))
+        self._model = Pinned((contents.tables, peaks))
 
     def likeliest(
-        self, state: int, k: int, prefix: str = "", suggesting: bool = False
+        self, state: int, k: int, prefix: str, suggesting: bool
     ) -> list[tuple[int, float]]:
         """A `Ranking`, given the state."""
         contents = self._contents
@@ -108,61 +105,36 @@ def _from_distribution(probs: Float64s, columns: Int32s, skipped: Flags, heap: F
 
 @lean_kernel
 def _from_rows(
-    model: Pinned[tuple[AnyTables, Float32s, Float32s]],
+    model: Pinned[tuple[AnyTables, Float32s]],
     state: int,
     columns: Int32s,
     skipped: Flags,
     heap: Float64s,
 ) -> int:
-    """Read each row that `state` backs off to, a span at a time. No `columns` means any word."""
-    tables, peaks, span_peaks = unpin(model)
+    """Read each row that `state` backs off to. No `columns` means any word."""
+    tables, peaks = unpin(model)
     trie, row, backoff, size = tables.trie, state, 0.0, 0
     while True:
-        end, stop = row_start(trie, row), row_stop(trie, row)
-        has_few_columns = 0 < len(columns) << _SPAN_BITS < stop - end
-        while end < stop:
-            entry, span = end, end >> _SPAN_BITS
-            end = stop if has_few_columns else min((span + 1) << _SPAN_BITS, stop)
-            if end - entry == 1 << _SPAN_BITS:
-                peak = backoff + _span_peak(tables, peaks, span_peaks, span)
-                if not _could_place(tables, entry, heap, size, peak):
-                    continue
-            first = _count_below(columns, word_of(trie, entry))
-            wanted = columns[first : _count_below(columns, word_of(trie, end - 1) + 1)]
-            if len(columns) and len(wanted) * _LOOKUP_COST < end - entry:
-                for word in wanted:
-                    entry = find(trie, row, wide(word))
-                    if entry != ABSENT:
-                        size = _offer(tables, state, entry, backoff, wanted, skipped, heap, size)
-                continue
-            while entry < end:
-                block = entry >> _BLOCK_BITS
-                block_end = min((block + 1) << _BLOCK_BITS, end)
-                is_whole = block_end - entry == 1 << _BLOCK_BITS
-                peak = backoff + _peak(tables, peaks, block) if is_whole else np.inf
-                if _could_place(tables, entry, heap, size, peak):
-                    for each in range(entry, block_end):
-                        size = _offer(tables, state, each, backoff, wanted, skipped, heap, size)
-                entry = block_end
+        entry, stop = row_start(trie, row), row_stop(trie, row)
+        if 0 < len(columns) * _LOOKUP_COST < stop - entry:
+            for word in columns:
+                found = find(trie, row, wide(word))
+                if found != ABSENT:
+                    size = _offer(tables, state, found, backoff, columns, skipped, heap, size)
+            entry = stop
+        while entry < stop:
+            block = entry >> _BLOCK_BITS
+            end = min((block + 1) << _BLOCK_BITS, stop)
+            is_whole = end - entry == 1 << _BLOCK_BITS
+            peak = backoff + _peak(tables, peaks, block) if is_whole else np.inf
+            # Only a tie depends on the block's first word.
+            if _would_place(heap, size, peak, word_of(trie, entry) if peak == heap[0] else 0):
+                for each in range(entry, end):
+                    size = _offer(tables, state, each, backoff, columns, skipped, heap, size)
+            entry = end
         if row == ROOT:
             return size
         backoff, row = backoff + backoff_of(tables, row), link_of(trie, row)
-
-
-@inlined
-def _could_place(tables: AnyTables, first: int, heap: Float64s, size: int, peak: float) -> bool:
-    """Whether entries from `first` on, whose highest score is `peak`, are worth reading."""
-    return _would_place(heap, size, peak, word_of(tables.trie, first) if peak == heap[0] else 0)
-
-
-@inlined
-def _span_peak(tables: AnyTables, peaks: Float32s, span_peaks: Float32s, span: int) -> float:
-    if not span_peaks[span]:
-        peak, blocks = -np.inf, 1 << (_SPAN_BITS - _BLOCK_BITS)
-        for block in range(span * blocks, (span + 1) * blocks):
-            peak = max(peak, _peak(tables, peaks, block))
-        span_peaks[span] = peak
-    return float(span_peaks[span])
 
 
 @inlined
@@ -201,18 +173,8 @@ def _offer(
 
 @inlined
 def _is_among(columns: Int32s, word: int) -> bool:
-    place = _count_below(columns, word)
-    return place < len(columns) and bool(columns[place] == word)
-
-
-@inlined
-def _count_below(columns: Int32s, word: int) -> int:
-    low, size = 0, len(columns) + 1
-    while size > 1:
-        if columns[low + (size >> 1) - 1] < word:
-            low += size >> 1
-        size -= size >> 1
-    return low
+    place = np.searchsorted(columns, word)
+    return bool(place < len(columns) and columns[place] == word)
 
 
 @inlined
@@ -277,85 +239,41 @@ def _decomposed(text: str) -> str:
     return unicodedata.normalize("NFD", text.casefold()).replace("’", "'")
 
 
-class _Group(NamedTuple):
-    """The words whose loose spelling starts alike."""
-
-    plain: Int32s
-    """Those whose bytes tell their loose spelling, so far and for one more letter."""
-    following: Bytes
-    """That letter of each."""
-    unusual: list[tuple[int, str]]
-    """The rest, with their loose spellings."""
-
-
 class Alphabet:
-    """Finds the words that begin with what someone has typed. Threads that race do it twice.
+    """Words in the order of their `loose` spellings, for finding those that begin with a prefix."""
 
-    People leave out capitals, accents and apostrophes, so a word is filed under a `loose` spelling
-    that has none. Nothing is sorted: the words of a prefix are picked from those of the prefix one
-    letter shorter, the first time that they are asked for.
-    """
+    def __init__(self, words: Iterable[str] = (), first_column: int = 0) -> None:
+        self._sorted = sorted(_keyed(words, first_column))
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._all = self._group(np.arange(len(MARKERS), len(vocabulary), dtype=np.int32), [], 0)
-        self._groups: dict[str, _Group] = {}
-        self._found: dict[tuple[str, bool], Int32s] = {}
+    def add(self, words: Iterable[str], first_column: int) -> None:
+        for item in sorted(_keyed(words, first_column)):  # in order, so that few have to be moved
+            insort(self._sorted, item)
 
     def starting_with(self, typed: str, loosely: bool) -> Int32s:
         """The columns, in order, of the words for which `begins_with` holds."""
-        if (columns := self._found.get((typed, loosely))) is not None:
-            return columns
-        if len(self._found) + len(self._groups) > _MOST_PREFIXES:
-            self._found, self._groups = {}, {}
-        key = loose(typed)
-        columns, _, unusual = self._under(key)
-        if key != typed.casefold():
-            columns = columns[:0]  # a plain word has no accent or apostrophe so early
+        key, items = loose(typed), self._sorted
+        found = items[bisect_left(items, (key,)) : bisect_left(items, (key + "\U0010ffff",))]
         if not loosely or key != typed.casefold():
-            words = self._vocabulary
-            unusual = [each for each in unusual if begins_with(words[each[0]], typed, loosely)]
-        if unusual:
-            others = np.array([column for column, _ in unusual], np.int32)
-            columns = np.sort(np.append(columns, others), kind="stable")
-        if len(columns):  # what begins no word may be of any length, and seldom comes again
-            self._found[typed, loosely] = columns
-        return columns
-
-    def _under(self, key: str) -> _Group:
-        groups, group = self._groups, self._all
-        for length, letter in enumerate(key, 1):
-            if not (len(group.plain) or group.unusual):
-                break
-            if (start := key[:length]) not in groups:
-                plain = (
-                    group.plain[group.following == ord(letter)]
-                    if letter.isascii()
-                    else group.plain[:0]
-                )
-                unusual = [each for each in group.unusual if each[1].startswith(start)]
-                groups[start] = self._group(plain, unusual, length)
-            group = groups[start]
-        return group
-
-    def _group(self, columns: Int32s, unusual: list[tuple[int, str]], length: int) -> _Group:
-        following = _LOOSE_BYTES.take(self._vocabulary.columns.pieces.bytes_at(columns, length))
-        others = columns[following == _UNUSUAL]
-        if len(others):
-            unusual += zip(others.tolist(), map(loose, self._vocabulary.spell(others)), strict=True)
-            columns, following = columns[following != _UNUSUAL], following[following != _UNUSUAL]
-        return _Group(columns, following, unusual)
+            found = [item for item in found if begins_with(item[2], typed, loosely)]
+        return np.sort(np.array([column for _, column, _ in found], np.int32))
 
 
-_ALPHABETS: WeakKeyDictionary[Contents, Alphabet] = WeakKeyDictionary()
+def _keyed(words: Iterable[str], first_column: int) -> Iterator[tuple[str, int, str]]:
+    return ((loose(word), column, word) for column, word in enumerate(words, first_column))
+
+
+_ALPHABETS: WeakKeyDictionary[Contents, tuple[Alphabet, Callable[[str, bool], Int32s]]]
+_ALPHABETS = WeakKeyDictionary()
 
 
 def columns_starting(contents: Contents, prefix: str, loosely: bool) -> Int32s:
     """The columns, in order, of a model's words that begin with `prefix`."""
-    alphabet = _ALPHABETS.get(contents) or _ALPHABETS.setdefault(
-        contents, Alphabet(contents.vocabulary)
-    )
-    return alphabet.starting_with(typed_prefix(contents, prefix), loosely)
+    if contents not in _ALPHABETS:
+        alphabet = Alphabet(contents.vocabulary[len(MARKERS) :], len(MARKERS))
+        _ALPHABETS[contents] = alphabet, lru_cache(_MOST_PREFIXES)(alphabet.starting_with)
+    alphabet, cached = _ALPHABETS[contents]
+    search = cached if len(prefix) <= _LONGEST_PREFIX else alphabet.starting_with
+    return search(typed_prefix(contents, prefix), loosely)
 
 
 def typed_prefix(contents: Contents, prefix: str) -> str:

@@ -20,23 +20,23 @@ from ngram.tokens.ids import Encoder, IdStream, encode
 from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
 
 Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
-"""Given k, a prefix and whether it is for suggesting: the likeliest columns after one state, with
-their probabilities. Suggestions are never punctuation, and match the prefix loosely."""
+"""Given k, a prefix and `suggesting`, returns the k likeliest columns after one state, with their
+probabilities. With `suggesting`, punctuation is left out, and accents need not be typed."""
 
 
 class Predictor(ABC):
-    """A state is a whole number below `state_count`. Equal states have equal futures.
+    """A state is a whole number below `state_count` that stands for a context.
 
-    Each kind of model has the four abstract methods. It overrides the others to be faster.
+    A subclass implements the four abstract methods, and may override the others for speed.
     """
 
     contents: Contents
     """The word model, on which any other is built."""
     state_count: int
     word_states = 0
-    """The states below this are those of the word model, whose own kernels may answer for them."""
+    """States below this are the word model's own, so callers may use its kernels directly."""
     is_quick = False
-    """Whether a query on one sentence takes so little that batches and workers are not worth it."""
+    """Whether one sentence is scored so fast that a few need no batch or worker thread."""
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -53,7 +53,7 @@ class Predictor(ABC):
 
     @property
     def learned_words(self) -> Sequence[str]:
-        """Those of the vocabulary that the word model lacks."""
+        """The words that a view has added to the word model's vocabulary."""
         return ()
 
     @cached_property
@@ -80,12 +80,12 @@ class Predictor(ABC):
         return self
 
     def over_words(self, words: "Predictor") -> "Predictor":
-        """Another word model of the same vocabulary, with whatever this one has observed."""
+        """What this one has observed, on top of another word model of the same vocabulary."""
         return words
 
     @property
     def reranker(self) -> "Predictor | None":
-        """What chooses among the sentences that the word model writes, if anything does."""
+        """The model that reranks the word model's sentences, if there is one."""
         return None
 
     @abstractmethod
@@ -96,7 +96,7 @@ class Predictor(ABC):
         """The log-probability of a column, or of UNSEEN, and the state after it."""
 
     def advance_all(self, states: Int64s, columns: Int64s, logprobs: Float64s) -> None:
-        """Replace each state by the one after its column, whose log-probability is noted."""
+        """Advance each state by its column, in place, and write the log-probabilities."""
         for i, pair in enumerate(zip(states.tolist(), columns.tolist(), strict=True)):
             logprobs[i], states[i] = self.advance(*pair)
 
@@ -123,7 +123,7 @@ class Predictor(ABC):
         return self.contents.tables.trie.lengths(entries)
 
     def score(self, text: Text, bos: bool, eos: bool) -> Totals:
-        """One sentence's totals. A model whose `start` needs no state from here may give 0."""
+        """One sentence's totals. Their state may be 0 if the subclass's `start` does not use it."""
         scored = score_batch(self, [text], bos=bos, eos=eos)
         known = scored.logprobs[1:][~scored.is_unknown[1:]]
         return scored.totals().item(), len(scored.logprobs) - 1, known.sum().item(), len(known), 0
@@ -141,7 +141,7 @@ def scored_batches(
     encoder = Encoder(predictor.contents.tokenizer, predictor.columns)
 
     def score(stream: IdStream) -> Scored:
-        predictor.contents.check_file()  # the text may come slowly, or be asked for slowly
+        predictor.contents.check_file()  # the file may have changed since the last batch
         return predictor.score_stream(stream)
 
     return score_batches(score, encoder, batches, threads, **framing)

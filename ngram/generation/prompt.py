@@ -1,7 +1,7 @@
 """The start of a sentence as the user gave it, and what is returned when it has been finished.
 
 After an unknown word a model has no context at all, and would go on with "the" or a comma. After
-a known word of the same kind, its *stand-in*, it goes on much as it should.
+a known word of the same kind it goes on much as it should, so one is used as a *stand-in*.
 """
 
 import re
@@ -29,7 +29,7 @@ _RECENT = 2_000
 
 # How many of the likeliest words in its place are compared with an unknown one.
 _CANDIDATES = 300
-# The commonest words are mostly grammar, which an unknown word is not.
+# The commonest words are mostly function words, so they are never stand-ins.
 _GRAMMAR_SHARE, _MOST_GRAMMAR = 20, 150
 # Letters at the end of a word that tell its kind, as -ing and -ly do.
 _SUFFIXES = 2, 3
@@ -60,7 +60,7 @@ class Completion:
 
 
 class Prompt:
-    """Unless it is `raw`, text that has finished sentences goes on with the one after them."""
+    """Unless it is `raw`, only the last sentence of the text is the context."""
 
     def __init__(
         self, model: BackoffPredictor, text: Text, bos: bool = True, raw: bool = True
@@ -92,9 +92,9 @@ class Prompt:
         return self.before[-_RECENT:].rpartition("\n")[2]
 
     def known_context(self, predictor: Predictor) -> list[str]:
-        """The tokens of the most alike text that the model knows."""
+        """The tokens, with stand-ins for those that the model does not know."""
         tokens = from_opening_quote(predictor, self.tokens, self.text)
-        return with_stand_ins(predictor, tokens, self.bos)
+        return _with_stand_ins(predictor, tokens, self.bos)
 
     def with_known_context(self, model: BackoffPredictor) -> "Prompt":
         """The same text, to be followed as its `known_context` would be."""
@@ -112,7 +112,7 @@ class Prompt:
         return replace(conditions, avoid=conditions.avoid.union(*others))
 
     def next_roles(self, roles: Roles, partial: bool | None) -> frozenset[int]:
-        """Those that the next token may have. Only a character model goes on inside a word."""
+        """The roles that the next token may have. Only a character model goes on inside a word."""
         if not self.tokens:
             return ANY_ROLE if self.bos else frozenset([WORD, PIECE, MARK])
         is_in_word = roles[self.tokens[-1]] <= PIECE
@@ -132,7 +132,7 @@ class Prompt:
         return written.removeprefix(start).lstrip(" ")
 
     def write(self, tokens: list[str]) -> str:
-        """The text of a sentence that begins with the prompt's tokens, less any stray marks."""
+        """The text of tokens that begin with the prompt's, less unpaired quotes and brackets."""
         return self.before + detokenize(self._tokenizer, tokens, len(self.tokens), self._typed)
 
     def write_as_it_is(self, tokens: list[str]) -> str:
@@ -168,7 +168,7 @@ def from_opening_quote(predictor: Predictor, tokens: list[str], text: str) -> li
 
 
 def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
-    """The context, with words that the model knows in another case or with accents so spelled."""
+    """The context, with unknown words changed to a case or accents that the model knows."""
     contents, columns = predictor.contents, predictor.columns
     if not contents.tokenizer.has_word_tokens:
         return tokens
@@ -188,7 +188,7 @@ def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
     return tokens
 
 
-def with_stand_ins(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
+def _with_stand_ins(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
     """`respelled`, and with a guess for each word that is still unknown, and no unknown symbols."""
     contents, tokens = predictor.contents, respelled(predictor, tokens, bos)
     if contents.vocabulary.folded or not contents.tokenizer.has_word_tokens:
@@ -216,11 +216,8 @@ def _stand_in(predictor: Predictor, state: int, unknown: str) -> str:
             continue
         if word[0].isupper():
             # A name is never seen in lower case. "Mr." and "I'm" are not either.
-            if (
-                len(word) > 3
-                and word.replace("'s", "").isalpha()
-                and word.lower() not in predictor.vocabulary
-            ):
+            is_name = word.replace("'s", "").isalpha() and word.lower() not in predictor.vocabulary
+            if is_name and len(word) > 3:
                 return word
         elif column > grammar and word.endswith("s") == unknown.endswith("s"):
             shared = sum(word.endswith(unknown[-size:]) for size in _SUFFIXES)

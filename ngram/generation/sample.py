@@ -2,44 +2,27 @@
 
 In: a prompt, a way to draw, and conditions. Out: texts that meet them.
 Order: candidates come from `joins` of kept sentences or, failing those, from `walks` on the chain.
-`choosing` writes them out, and drops those that are no whole sentences or are `copies`.
+`choosing` writes them out, and drops fragments and `copies`.
 """
 
 import math
-import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.choosing import (
-    Chooser,
-    Sample,
-    SampleFilter,
-    SentenceHabits,
-    TextConditions,
-    habits_of,
-)
+from ngram.generation.choosing import Chooser, CorpusStyle, Sample, TextConditions, style_of
 from ngram.generation.conditions import NO_RULES, compile_rules
-from ngram.generation.copies import MOST_COPIED, SHARE_COPIED, CopyFinder
-from ngram.generation.joins import (
-    FEW_STARTS,
-    SAME_CLASS,
-    SAME_PAIR,
-    SAME_TOKEN,
-    Joiner,
-    JoinRequest,
-)
+from ngram.generation.copies import MOST_COPIED, SHARE_COPIED
+from ngram.generation.joins import FEW_STARTS, Joiner, JoinRequest, Match
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
-from ngram.generation.steps import Decoding
 from ngram.generation.walks import (
     AnchoredWalker,
     BackoffSource,
@@ -55,26 +38,24 @@ from ngram.runtime.workspace import thread_count
 from ngram.smoothing.methods import shortened
 from ngram.tokens.vocabulary import EOS
 
-_DEFAULT_DECODING = Decoding()
-_MOST_SPARES = 48
 # The least that a string and its place in a list take.
 _BYTES_A_SENTENCE = 64
 _SURELY_FITS = 1_000_000
 # The share of a join that may be from one sentence, where copies are allowed.
 _NEARLY_ALL = 0.95
-# In characters, with some to spare.
+# The characters allowed for each word, in turning `max_chars` into a number of words.
 _ROOM_FOR_A_WORD = 7
 # Walks are asked for in batches that double up to this size, however many samples are wanted.
 _LARGEST_BATCH = 512
-# Of this many walks, so many that are nearest to the subject are tried.
+# With a subject, walks are drawn in batches of 256, and the 8 most relevant are tried.
 _WALKS_FOR_A_SUBJECT, _NEAREST_WALKS = 256, 8
 # A subject is its rarest words. The weight of each is the logarithm of its rank to this power.
 _SUBJECT_WORDS, _RARITY_POWER = 6, 3
-# What the rarest adds to a join's score, if the user gave it and if an earlier sentence had it.
+# The rarest word's bonus to a join's score, if it is from `about`, or from an earlier sentence.
 _ASKED, _SAID = 5.0, 1.2
-# The same for a word that a sentence must have. That only makes joins with it come up sooner.
+# The bonus for a required word. It only makes joins that have the word come up sooner.
 _REQUIRED = 2.5
-# A model whose own order only copies is tried at these, down to where sentences still read well.
+# If walks at the model's own order only copy, these are tried. Lower ones read badly.
 _LOWER_ORDERS = 5, 4, 3
 # With a temperature or top_p below this, walks at a low order go round in loops.
 _NARROW = 0.5
@@ -96,7 +77,7 @@ class Subject(NamedTuple):
 
     ids: Int32s
     weights: dict[int, float]
-    """For each column of its telling words."""
+    """The bonus for each of its rarest words, by column."""
     is_asked: bool
     """Whether it is the user's message, and not the sentences before."""
 
@@ -107,51 +88,20 @@ class Sampler:
         self._order = model.contents.tables.trie.order
         self.no_prompt = Prompt(model, "")
         self._shorter: dict[tuple[int, bool], BackoffPredictor] = {}
-        self._spares: dict[bool, tuple[int, int, list[str]]] = {}
-        """For raw samples and others: the process that drew the last batch, that batch's size, and
-        what is left of it."""
 
     def sentences(
         self, n: int, request: SampleRequest, text_conditions: TextConditions, style: Style
     ) -> list[str]:
-        prompt, decoding, conditions, randomness = request
+        prompt, _, conditions, _ = request
         max_chars, novel, unique, _ = text_conditions
         _check_room(prompt, max_chars)
         is_plain = max_chars is None and not (novel or unique or style.about or prompt.tokens)
-        is_bare = (
-            is_plain and prompt is self.no_prompt and conditions.given() in ([], ["blocklist"])
-        )
-        is_bare = is_bare and decoding == _DEFAULT_DECODING and style.order is None
-        if n == 1 and is_bare and not randomness.is_seeded and (style.raw or novel is None):
-            return [self._spare(request, text_conditions, style)]
         if style.raw and is_plain and not (conditions.contains or conditions.blocklist):
             return self._plain(self._walker(request, style.order), n)
-        samples = self._samples(n, request, text_conditions, style)
+        write = self._writer(request, text_conditions, style)
+        samples = list(islice(write(self._subject(style.about, is_asked=True)), n))
         _report_copies(samples)
         return [sample.text for sample in samples]
-
-    def _spare(self, request: SampleRequest, text_conditions: TextConditions, style: Style) -> str:
-        """A batch costs little more than one sample, so single ones are served from a batch."""
-        process, size, spares = self._spares.get(style.raw, (0, 0, []))
-        if process == os.getpid():  # a forked worker must not repeat its parent's
-            with suppress(IndexError):
-                return spares.pop()
-        size = min(4 * size + 1, _MOST_SPARES)
-        if style.raw and not request.conditions.blocklist:
-            text, *spares = self._plain(self._walker(request, None), size)
-        else:
-            first, *rest = self._samples(size, request, text_conditions, style)
-            _report_copies([first])
-            text, spares = first.text, [sample.text for sample in rest if not sample.is_copied]
-            size = len(spares) + 1
-        self._spares[style.raw] = os.getpid(), size, spares
-        return text
-
-    def _samples(
-        self, n: int, request: SampleRequest, text_conditions: TextConditions, style: Style
-    ) -> list[Sample]:
-        write = self._writer(request, text_conditions, style)
-        return list(islice(write(self._subject(style.about, is_asked=True)), n))
 
     def paragraphs(
         self,
@@ -202,17 +152,17 @@ class Sampler:
     def _writer(
         self, request: SampleRequest, text_conditions: TextConditions, style: Style
     ) -> Callable[[Subject | None], Iterator[Sample]]:
-        """A way to get samples on any subject. Its walks go on from call to call, since setting
-        them up for a rare condition is slow."""
-        sample_filter = None if style.raw else self._filter(request)
-        chooser = Chooser(self._model, request, text_conditions, sample_filter)
+        """A function from a subject to samples. Its walkers are made once, when first needed,
+        since setting one up for a rare condition is slow."""
+        corpus = None if style.raw else self._corpus
+        chooser = Chooser(self._model, request, text_conditions, corpus)
         orders = self._orders_to_try(request, style) or [style.order or self._order]
-        readings = self._readings(request, style.raw)
-        batches = [self._batches(asked, order) for asked in readings for order in orders]
+        requests = self._with_stand_ins(request, style.raw)
+        walkers = [cache(partial(self._walker, asked, k)) for asked in requests for k in orders]
         may_join = not style.raw and style.order is None and self._may_join(request)
 
         def samples(subject: Subject | None) -> Iterator[Sample]:
-            walks = [_candidates(batch, subject) for batch in batches]
+            walks = [_candidates(walker, subject) for walker in walkers]
             joins = partial(self._joins, request, text_conditions, subject)
             return chooser.samples(joins if may_join else list, walks)
 
@@ -240,7 +190,7 @@ class Sampler:
         return Subject(np.array([columns[token] for token in tokens], np.int32), weights, is_asked)
 
     def _may_join(self, request: SampleRequest) -> bool:
-        """A join takes no steps, so it cannot serve an option that is about those."""
+        """A join is not drawn word by word, so options such as `top_k` need walks."""
         prompt, decoding, _, _ = request
         contents = self._model.contents
         is_prose = not (contents.tokenizer.is_characters or contents.tokenizer.newlines)
@@ -251,7 +201,7 @@ class Sampler:
     def _joins(
         self, request: SampleRequest, text_conditions: TextConditions, subject: Subject | None
     ) -> Iterator[Iterator[Int32s]]:
-        """The ways to make joins, from the one that reads best."""
+        """Streams of joins, starting with the kind that reads best."""
         model, joiner = self._model, self._joiner
         prompt, decoding, conditions, randomness = request
         conditions = prompt.without_other_quotes(model, conditions)
@@ -267,7 +217,7 @@ class Sampler:
         asked = JoinRequest(rules, decoding.temperature, copied, room, has_asked_words)
 
         prompted, is_free = None, rules is NO_RULES and not prompt.tokens
-        levels = [SAME_PAIR] if is_free else [SAME_PAIR, SAME_TOKEN]
+        levels = [Match.PAIR] if is_free else [Match.PAIR, Match.TOKEN]
         if prompt.tokens:
             endings, prompted = joiner.after(prompt.known_context(model), wanted, asked, rng)
             if subject is None:
@@ -279,7 +229,7 @@ class Sampler:
             # The word may be far from both ends of its sentences, or in none that was kept.
             starts = [start for column in required for start in self._starts_to(column, rng)]
             chosen = joiner.finishing(starts, wanted)
-            levels += [SAME_CLASS] if prompted else []
+            levels += [Match.CLASS] if prompted else []
             yield from (joiner.joins(asked, rng, level, prompted, chosen) for level in levels)
 
     def _starts_to(self, column: int, rng: np.random.Generator) -> list[Int32s]:
@@ -290,17 +240,7 @@ class Sampler:
         walker = AnchoredWalker(self._model, NO_RULES, column, rng)
         return [walker.start(2 * MOST_COPIED) for _ in range(FEW_STARTS)]
 
-    def _batches(self, request: SampleRequest, order: int) -> Callable[[int], list[Int32s]]:
-        """A function that gives about so many walks."""
-        walker = cache(lambda: self._walker(request, order))
-
-        def batch(size: int) -> list[Int32s]:
-            words, offsets, _ = walker().walks(size)
-            return [words[start:stop] for start, stop in pairwise(offsets.tolist())]
-
-        return batch
-
-    def _readings(self, request: SampleRequest, raw: bool) -> list[SampleRequest]:
+    def _with_stand_ins(self, request: SampleRequest, raw: bool) -> list[SampleRequest]:
         """The request, preceded by one with stand-ins if its prompt has unknown tokens."""
         if raw or not request.prompt.tokens:
             return [request]
@@ -311,7 +251,7 @@ class Sampler:
         return [request._replace(prompt=known, conditions=conditions), request]
 
     def _orders_to_try(self, request: SampleRequest, style: Style) -> list[int]:
-        """Those at which to look for new sentences, or none if the order is not to be lowered."""
+        """The orders at which to look for new sentences, or none to keep the order as it is."""
         decoding, lower = request.decoding, [k for k in _LOWER_ORDERS if k < self._order]
         may_loop = decoding.top_k == 1 or min(decoding.temperature, decoding.top_p) < _NARROW
         if style.raw or style.order or decoding.smoothed or may_loop:
@@ -328,23 +268,13 @@ class Sampler:
         return Joiner(self._model.index)
 
     @cached_property
-    def _habits(self) -> SentenceHabits:
-        return habits_of(self._model)
-
-    @cached_property
-    def _copies(self) -> CopyFinder:
-        return CopyFinder(self._model.contents, self._habits.tokens_a_word)
-
-    def _filter(self, request: SampleRequest) -> SampleFilter:
-        prompt = request.prompt
-        opening = prompt.write(prompt.tokens)[len(prompt.before) :] if prompt.tokens else ""
-        shape = self._habits.shape(opening, prompt.bos, request.conditions.min_words)
-        return SampleFilter(shape, self._copies)
+    def _corpus(self) -> CorpusStyle:
+        return style_of(self._model)
 
     def _gap_after(self, sentence: str) -> str:
         if self._model.contents.tokenizer.newlines:
             return "\n\n"
-        return sentence_gap(sentence) if self._habits.closes_sentences else "\n"
+        return sentence_gap(sentence) if self._corpus.closes_sentences else "\n"
 
     def _plain(self, walker: WalkSource, n: int) -> list[str]:
         """Where no walk can be rejected, all are written out in one call."""
@@ -368,18 +298,18 @@ class Sampler:
         return BackoffSource(model, request._replace(prompt=prompt))
 
 
-def _candidates(batch: Callable[[int], list[Int32s]], subject: Subject | None) -> Iterator[Int32s]:
+def _candidates(walker: Callable[[], WalkSource], subject: Subject | None) -> Iterator[Int32s]:
     """Walks as they come or, given a subject, those of each batch that are nearest to it."""
     size = 1
     while subject is None:
-        yield from batch(size)
+        yield from walker().walks(size).split()
         size = min(2 * size, _LARGEST_BATCH)
 
     def nearness(ids: Int32s) -> float:
         return max((subject.weights.get(word, 0) for word in ids.tolist()), default=0)
 
     while True:
-        distinct = {ids.tobytes(): ids for ids in batch(_WALKS_FOR_A_SUBJECT)}
+        distinct = {ids.tobytes(): ids for ids in walker().walks(_WALKS_FOR_A_SUBJECT).split()}
         yield from sorted(distinct.values(), key=nearness, reverse=True)[:_NEAREST_WALKS]
 
 
@@ -396,7 +326,7 @@ def _report_copies(samples: list[Sample]) -> None:
 
 
 def _check_room(prompt: Prompt, max_chars: int | None) -> int:
-    """Return the prompt's length, if it matters."""
+    """Refuse a prompt over `max_chars`. Return its length, or 0 if there is no limit."""
     length = 0 if max_chars is None else len(prompt.write(prompt.tokens).rstrip())
     if max_chars is not None and length > max_chars:
         raise NgramError(

@@ -1,4 +1,10 @@
-"""The Markov chain that generation walks on, and a cache of its rows."""
+"""The Markov chain that generation walks on: a model after temperature, top-k and top-p.
+
+In: a model and a `Decoding`. Out: the probability of each step, with 0 for <unk> and <s>.
+The chain is again a back-off model over the same trie, so its users need not know the options.
+`_fill_row` computes the steps from one context. `StepRows` caches the rows that have been needed,
+and a `StepTable` has every row, for the few jobs that pass over the whole model.
+"""
 
 import math
 from collections.abc import Callable
@@ -30,24 +36,30 @@ from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT, AnyTrie, Column, Trie, item, length_of
 from ngram.tokens.vocabulary import BOS, EOS
 
-# The Markov chain that generation walks on.
-#
-# Whatever the options, it is again a back-off model over the same trie, so the sampler, the search
-# and the backward pass need to know none of them. <unk> and <s> have probability 0 in it.
-#
-# Steps are worked out a row at a time, in `step_rows`. A `StepTable` has them all at once, for the
-# few jobs that pass over all of a model's contexts.
-
 # So that rounding cannot leave a set of words that holds exactly top_p just short of it.
 TOP_P_SLACK = 1e-9
 # Below this a temperature counts as 0.
-_COLDEST = 1e-6
+_LEAST_TEMPERATURE = 1e-6
 
-# The most that backing off may magnify a shorter context's probabilities, and so their rounding
-# and the draws that are thrown away. In an interpolated model it never magnifies them.
+# The most that back-off weights may multiply a probability by. Larger ones magnify rounding errors
+# and rejected draws. In an interpolated model they are never above 1.
 _MAX_GAIN = 1e6
 # The most that a table of contexts by lengths may take.
 MAX_TABLE_BYTES = 2 << 30
+
+# The header of a row's record in `StepRows`, and its length.
+BACKOFF, _LOG_TOTAL, HEAP_SIZE, HEADER = range(4)
+_ROWS, _FLOATS = range(2)
+_FIRST_ROWS, _FIRST_FLOATS = 1 << 11, 1 << 14
+_GROWTH = 4
+
+_Result = TypeVar("_Result")
+
+_INTERPOLATED = ("kneser-ney", "absolute", "witten-bell", "add-epsilon", "mle")
+# Quantisation can put a word below its backed-off probability, and a high power magnifies that.
+_MOST_POWER_IF_ROUNDED = 5
+# So that trying many temperatures, or sampling for ever, does not fill memory.
+_DECODINGS_KEPT, _BYTES_KEPT = 4, 256 << 20
 
 
 class Decoding(NamedTuple):
@@ -75,12 +87,12 @@ def choose_decoding(
     temperature = real_number("temperature", temperature, 0)
     top_k = None if top_k is None else whole_number("top_k", top_k, 1)
     top_p = 1.0 if top_p is None else real_number("top_p", top_p, 0, 1)
-    if temperature < _COLDEST:
+    if temperature < _LEAST_TEMPERATURE:
         return Decoding(bool(smoothed), 0.0, top_k=1)
     return Decoding(bool(smoothed), temperature, top_k, top_p)
 
 
-class StepRule(NamedTuple):
+class _StepRule(NamedTuple):
     """A model and a `Decoding`, for kernels."""
 
     tables: AnyTables
@@ -89,30 +101,24 @@ class StepRule(NamedTuple):
     smoothed: bool
     power: float
     top_k: int
-    """0 if there is no cut. A cut of smoothed steps spans rows, so it is not made here."""
+    """0 without top-k or top-p. On smoothed steps those span rows, and are not applied here."""
     top_p: float
 
     @classmethod
-    def of(cls, contents: Contents, decoding: Decoding) -> "StepRule":
+    def of(cls, contents: Contents, decoding: Decoding) -> "_StepRule":
         width = len(contents.vocabulary)
         top_k = min(decoding.top_k or width, width) if decoding.cuts else 0
-        return cls(
-            contents.tables,
-            contents.counts_or_empty,
-            decoding.smoothed,
-            decoding.power,
-            top_k,
-            decoding.top_p,
-        )
+        tables, counts = contents.tables, contents.counts_or_empty
+        return cls(tables, counts, decoding.smoothed, decoding.power, top_k, decoding.top_p)
 
 
 @lean_kernel
-def fill_row(
-    rule: StepRule, row: int, shorter_log_total: float, probs: Float64s, scratch: Float64s
+def _fill_row(
+    rule: _StepRule, row: int, shorter_log_total: float, probs: Float64s, scratch: Float64s
 ) -> tuple[float, float]:
     """Set the probabilities of a row's entries. Return its back-off weight, and its log-total.
 
-    Smoothed steps need the log-total of the row that this one backs off to, and a cut needs two
+    Smoothed steps need the log-total of the row that this one backs off to, and top-k needs two
     floats of `scratch` for each entry.
     """
     if rule.smoothed:
@@ -134,15 +140,15 @@ def _markers_in(trie: AnyTrie, row: int) -> int:
 
 
 @inlined
-def _observed_row(rule: StepRule, row: int, probs: Float64s) -> bool:
-    """Follow the corpus. Return False if no known word follows this context."""
+def _observed_row(rule: _StepRule, row: int, probs: Float64s) -> bool:
+    """Use only the words seen after this context. Return False if there are none."""
     trie, has_counts = rule.tables.trie, length_of(rule.counts) > 0
     start, markers, top, total = row_start(trie, row), _markers_in(trie, row), -np.inf, 0.0
     for i in range(markers, len(probs)):
         entry = start + i
         probs[i] = item(rule.counts, entry) if has_counts else logprob_of(rule.tables, entry)
         top = max(top, probs[i])
-    for i in range(len(probs)):  # each is scaled by the top, against underflow
+    for i in range(len(probs)):  # dividing by the maximum avoids underflow
         if i < markers:
             probs[i] = 0
         elif probs[i] == top:
@@ -161,9 +167,9 @@ def _observed_row(rule: StepRule, row: int, probs: Float64s) -> bool:
 
 @inlined
 def _smoothed_row(
-    rule: StepRule, row: int, shorter_log_total: float, probs: Float64s
+    rule: _StepRule, row: int, shorter_log_total: float, probs: Float64s
 ) -> tuple[float, float]:
-    """Raise the smoothed model to a power. The row is scaled by its top, against underflow."""
+    """Raise the smoothed model to a power. Scaling by the row's maximum avoids underflow."""
     tables, trie, power = rule.tables, rule.tables.trie, rule.power
     start, markers, top = row_start(trie, row), _markers_in(trie, row), -np.inf
     lacking = level_start(trie, 2) - level_start(trie, 1) - EOS
@@ -191,7 +197,7 @@ def _smoothed_row(
 
 
 @lean_kernel
-def rank_row(probs: Float64s, heap: Float64s) -> None:
+def _rank_row(probs: Float64s, heap: Float64s) -> None:
     """Make a heap of (-probability, place), whose pops come likeliest first, ties by column."""
     for i in range(len(probs)):
         heap[2 * i], heap[2 * i + 1] = -probs[i], i
@@ -201,7 +207,7 @@ def rank_row(probs: Float64s, heap: Float64s) -> None:
 @inlined
 def _cut(probs: Float64s, top_k: int, top_p: float, heap: Float64s) -> None:
     size = left = len(probs)
-    rank_row(probs, heap)
+    _rank_row(probs, heap)
     mass = 0.0
     while left and size - left < top_k:
         pop(heap, 2, left)
@@ -223,7 +229,7 @@ class StepTable(NamedTuple):
     backoffs: Float64s
 
 
-def step_table(trie: Trie, rule: StepRule) -> StepTable:
+def _step_table(trie: Trie, rule: _StepRule) -> StepTable:
     table = StepTable(np.zeros(trie.size), np.zeros(trie.row_count))
     log_totals = np.zeros(trie.row_count if rule.smoothed else 0)
 
@@ -235,10 +241,8 @@ def step_table(trie: Trie, rule: StepRule) -> StepTable:
     return table
 
 
-def is_steady(trie: Trie, table: StepTable) -> bool:
+def _has_small_backoffs(trie: Trie, table: StepTable) -> bool:
     """Whether no run of back-offs multiplies by more than _MAX_GAIN."""
-    if table.backoffs.max() <= 1:
-        return True
     gains = table.backoffs.copy()
     for k in range(1, trie.order):
         rows = trie.level(k)
@@ -268,13 +272,18 @@ def shorter_prob(trie: Trie, table: StepTable, row: int, entry: int) -> float:
 
 @lean_kernel
 def _fill(
-    rule: StepRule, start: int, stop: int, log_totals: Float64s, scratch: Float64s, table: StepTable
+    rule: _StepRule,
+    start: int,
+    stop: int,
+    log_totals: Float64s,
+    scratch: Float64s,
+    table: StepTable,
 ) -> None:
     trie = rule.tables.trie
     for row in range(start, stop):
         probs = table.probs[row_start(trie, row) : row_stop(trie, row)]
         shorter = log_totals[link_of(trie, row)] if rule.smoothed else 0.0
-        table.backoffs[row], log_total = fill_row(rule, row, shorter, probs, scratch)
+        table.backoffs[row], log_total = _fill_row(rule, row, shorter, probs, scratch)
         if rule.smoothed:
             log_totals[row] = log_total
 
@@ -296,33 +305,18 @@ def _reach(trie: Trie, table: StepTable, start: int, is_reached: Flags, pending:
                 size += 1
 
 
-# The steps from the contexts that generation has come to, each worked out when first needed.
-#
-# A row's *record* is a few floats of header and then its entries: their running sum, in which a
-# draw is looked up, or a heap that ranks them for a search.
-
-BACKOFF, _LOG_TOTAL, HEAP_SIZE, HEADER = range(4)
-_ROWS, _FLOATS = range(2)
-_FIRST_ROWS, _FIRST_FLOATS = 1 << 11, 1 << 14
-_GROWTH = 4
-
-_Result = TypeVar("_Result")
-
-_INTERPOLATED = ("kneser-ney", "absolute", "witten-bell", "add-epsilon", "mle")
-# Rounding can leave a word a little below what backing off gives it, and a power magnifies that.
-_MOST_POWER_IF_ROUNDED = 5
-# So that trying many temperatures, or sampling for ever, does not fill memory.
-_DECODINGS_KEPT, _BYTES_KEPT = 4, 256 << 20
-
-
-class RowsFull(Exception):
+class _RowsFull(Exception):
     """A kernel needs a row for which there is no room. Run it again on `emptied` rows."""
 
 
 class StepRows(NamedTuple):
-    """For one thread at a time. Kernels pass it pinned, as its many arrays are slow to compile."""
+    """A cache of rows, for one thread at a time. Kernels take it pinned, which compiles faster.
 
-    rule: StepRule
+    A row's record is a header and then its entries: their cumulative probabilities for sampling
+    or, if `is_ranked`, a heap of them for searching.
+    """
+
+    rule: _StepRule
     is_ranked: bool
     places: Int64s
     """A hash table from each row to where its record starts."""
@@ -330,7 +324,7 @@ class StepRows(NamedTuple):
     used: Int64s
 
     @classmethod
-    def of(cls, rule: StepRule, is_ranked: bool, rows: int = 0, floats: int = 0) -> "StepRows":
+    def of(cls, rule: _StepRule, is_ranked: bool, rows: int = 0, floats: int = 0) -> "StepRows":
         # The root's row alone can take three floats a word. Untouched memory costs nothing.
         floats = max(floats, _FIRST_FLOATS + 4 * rule.tables.trie.width)
         places = hash_table(max(rows, _FIRST_ROWS))
@@ -341,12 +335,9 @@ class StepRows(NamedTuple):
         return self.places.nbytes + self.records.nbytes
 
     def emptied(self, larger: bool) -> "StepRows":
-        rows, floats = len(self.places) // 2, len(self.records)
-        if larger:
-            rows = max(rows, _GROWTH * int(self.used[_ROWS]))
-            floats = max(
-                floats, _GROWTH * int(self.used[_FLOATS]) + 4 * self.rule.tables.trie.width
-            )
+        used_rows, used_floats = self.used.tolist() if larger else (0, 0)
+        rows = max(len(self.places) // 2, _GROWTH * used_rows)
+        floats = max(len(self.records), _GROWTH * used_floats + 4 * self.rule.tables.trie.width)
         return StepRows.of(self.rule, self.is_ranked, rows, floats)
 
 
@@ -372,14 +363,14 @@ def _add(pinned: Pinned[StepRows], wanted: int) -> int:
             row = link_of(trie, row)
         place, size = used[_FLOATS], row_stop(trie, row) - row_start(trie, row)
         if place + HEADER + 3 * size > len(rows.records) or 2 * used[_ROWS] >= len(rows.places):
-            raise RowsFull
+            raise _RowsFull
         body = rows.records[place + HEADER :]
         probs = body[2 * size : 3 * size] if rows.is_ranked else body[:size]
-        backoff, log_total = fill_row(rows.rule, row, shorter_log_total, probs, body[size:])
+        backoff, log_total = _fill_row(rows.rule, row, shorter_log_total, probs, body[size:])
         rows.records[place + BACKOFF], rows.records[place + _LOG_TOTAL] = backoff, log_total
         rows.records[place + HEAP_SIZE] = size
         if rows.is_ranked:
-            rank_row(probs, body)
+            _rank_row(probs, body)
         else:
             for i in range(1, size):
                 probs[i] += probs[i - 1]
@@ -395,7 +386,7 @@ class StepCache:
         self._contents = contents
         self._idle: dict[tuple[Decoding, bool], Pinned[StepRows]] = {}
         self._table: tuple[Decoding, StepTable] | None = None
-        self._is_steady: dict[Decoding, bool] = {}
+        self._is_stable: dict[Decoding, bool] = {}
 
     def with_rows(
         self, decoding: Decoding, is_ranked: bool, work: Callable[[Pinned[StepRows]], _Result]
@@ -404,14 +395,14 @@ class StepCache:
         key = decoding, is_ranked
         rows, is_fresh = self._idle.pop(key, None), False
         if rows is None:
-            rows = Pinned(StepRows.of(StepRule.of(self._contents, decoding), is_ranked))
+            rows = Pinned(StepRows.of(_StepRule.of(self._contents, decoding), is_ranked))
             for oldest in list(self._idle)[: -(_DECODINGS_KEPT - 1)]:
                 self._idle.pop(oldest, None)
         while True:
             try:
                 result = work(rows)
                 break
-            except RowsFull:
+            except _RowsFull:
                 rows = Pinned(rows.value.emptied(is_fresh or rows.value.nbytes < _BYTES_KEPT))
                 is_fresh = True
         self._idle[key] = rows
@@ -419,7 +410,7 @@ class StepCache:
 
     @cached_property
     def full(self) -> Contents:
-        """The model for passes over all of it, which take more memory than unpacking does."""
+        """The model, unpacked. A pass over all of it takes more memory than that anyway."""
         return self._contents.unpacked(thread_count(None))
 
     @property
@@ -430,15 +421,15 @@ class StepCache:
         """This takes a pass over the whole model. The latest is kept."""
         latest = self._table
         if latest is None or latest[0] != decoding:
-            table = step_table(self.full_trie, StepRule.of(self.full, decoding))
+            table = _step_table(self.full_trie, _StepRule.of(self.full, decoding))
             self._table = latest = decoding, table
         return latest[1]
 
-    def is_steady(self, decoding: Decoding) -> bool:
-        """Whether smoothed steps can be drawn a row at a time, with no loss to rounding."""
+    def is_stable(self, decoding: Decoding) -> bool:
+        """Whether drawing smoothed steps a row at a time is numerically stable."""
         smoothing = self._contents.smoothing
         if smoothing.name in _INTERPOLATED and not smoothing.pruned:
             return not self._contents.is_compact or decoding.power <= _MOST_POWER_IF_ROUNDED
-        if decoding not in self._is_steady:
-            self._is_steady[decoding] = is_steady(self.full_trie, self.table(decoding))
-        return self._is_steady[decoding]
+        if decoding not in self._is_stable:
+            self._is_stable[decoding] = _has_small_backoffs(self.full_trie, self.table(decoding))
+        return self._is_stable[decoding]

@@ -1,4 +1,9 @@
-"""Suggesting words to someone who is typing, and putting the one that they take into their text."""
+"""Suggesting words to someone who is typing, and putting the one that they take into their text.
+
+In: the text before the caret. Out: the likeliest words that begin with its last, unfinished word.
+A subword model's words are found by a search (`_WordFinder`). `Typist` measures the keystrokes
+that suggestions save. The page and `ngram shell` both insert a suggestion by an `Edit`.
+"""
 
 import heapq
 import math
@@ -28,8 +33,6 @@ from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, MARKERS, UNSEEN, without_markers
 from ngram.tokens.words import LETTER, is_punctuation
 
-# Suggesting words to someone who is typing, and measuring the keys that this saves.
-
 # The words of French, Italian and Catalan that lose their vowel to the next, as in l'église.
 _ELISION = regex.compile(
     r"((?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|(?:a|da|de|ne|su|que)ll|un|quest)['’])"
@@ -47,7 +50,13 @@ _FEWEST_LETTERS, _GOOD_MATCH = 3, 1e-4
 # So many near words are scored, and those that are far less likely than the best are dropped.
 _NEAR, _FAR_LESS_LIKELY = 150, 100
 
+# The suggestions that a `Typist` sees.
 _SHOWN = 3
+
+_NOT_IN_WORD = regex.compile(rf"(?!['’]?[{LETTER}\p{{M}}])", regex.VERSION1)
+_STOPS = f",;:、，；：،{ENDS}"
+_CLOSERS = f" \n{_STOPS})]}}）」』'’”-–—/"
+_PROSE = Tokenizer()
 
 
 def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | None) -> list[str]:
@@ -66,7 +75,7 @@ def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | Non
             return [with_typed_capitals(word, prefix) for word in found]
         state = predictor.start(from_opening_quote(predictor, tokens, before))
         ranking = _with_near_words(predictor, state) if may_have_slip else predictor.ranking(state)
-        return suggestions(predictor, ranking, n, prefix)
+        return _suggestions(predictor, ranking, n, prefix)
 
     return best_allowed(blocklist, best, k, str, before)
 
@@ -94,7 +103,7 @@ def _with_near_words(predictor: Predictor, state: int) -> Ranking:
     return rank
 
 
-def suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> list[str]:
+def _suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> list[str]:
     """The k likeliest words that begin with `prefix`, each in its likeliest case."""
     if predictor.contents.tokenizer.is_characters:
         return [predictor.word(column) for column, _ in ranking(k, prefix, True)]
@@ -106,7 +115,7 @@ def suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> 
 
 
 def split_elision(prefix: str) -> tuple[str, str] | None:
-    """An elided word, and the start of the word that it leans on."""
+    """An elided word, and the start of the word after it."""
     match = _ELISION(prefix)
     return (match[1], match[2]) if match else None
 
@@ -134,7 +143,7 @@ def _distinct_words(predictor: Predictor, ranking: Ranking, k: int, prefix: str)
         asked *= 2
 
 
-class WordFinder:
+class _WordFinder:
     """Searches, likeliest first, through the ways to spell one word in tokens."""
 
     def __init__(self, contents: Contents) -> None:
@@ -206,13 +215,13 @@ class WordFinder:
         return columns[np.isin(columns, seen[self._continues[seen]])]
 
 
-_FINDERS: WeakKeyDictionary[Contents, WordFinder] = WeakKeyDictionary()
+_FINDERS: WeakKeyDictionary[Contents, _WordFinder] = WeakKeyDictionary()
 
 
-def word_finder(contents: Contents) -> WordFinder:
+def word_finder(contents: Contents) -> _WordFinder:
     """One for each model, since making it takes a pass over the vocabulary."""
     if contents not in _FINDERS:
-        _FINDERS[contents] = WordFinder(contents)
+        _FINDERS[contents] = _WordFinder(contents)
     return _FINDERS[contents]
 
 
@@ -267,29 +276,21 @@ class Typist:
         )
 
     def _type(self, tokens: list[str]) -> None:
-        # The states go first, so that a predictor that learns is taken to the sentence's end.
+        # The states come first in the zip, so that a view also learns the end of the sentence.
         for state, word in zip(self.states(tokens), tokens, strict=False):
             if is_punctuation(word):
                 continue
             ranking = self.predictor.ranking(state)
-            shown = suggestions(self.predictor, ranking, _SHOWN, "")
+            shown = _suggestions(self.predictor, ranking, _SHOWN, "")
             self.words += 1
             self.top1 += word in shown[:1]
             self.top3 += word in shown
             typed = 0
             while typed < len(word) and word not in shown:
                 typed += 1
-                shown = suggestions(self.predictor, ranking, _SHOWN, word[:typed])
+                shown = _suggestions(self.predictor, ranking, _SHOWN, word[:typed])
             self.plain_keys += len(word) + 1
             self.keys += typed + 1
-
-
-# Putting a suggestion into text at the caret. The page and `ngram shell` both go by this.
-
-_NOT_IN_WORD = regex.compile(rf"(?!['’]?[{LETTER}\p{{M}}])", regex.VERSION1)
-_STOPS = f",;:、，；：،{ENDS}"
-_CLOSERS = f" \n{_STOPS})]}}）」』'’”-–—/"
-_PROSE = Tokenizer()
 
 
 class Edit(NamedTuple):

@@ -1,5 +1,6 @@
-"""Mending typos by the noisy channel: a word's probability, times that of the slips made in it.
+"""Correcting typos by the noisy channel: a word's probability, times that of the slips made in it.
 
+In: typed text. Out: `Correction`s. A *slip* is one edit of the Damerau-Levenshtein distance.
 `NearWords` finds the words that someone may have meant, and what their slips cost. `suggest` ranks
 those after the words so far, and `Corrector` ranks them between the words on both sides.
 """
@@ -45,14 +46,14 @@ _MOST_LEARNED = 1_000
 _FOR_KNOWN, _FOR_UNKNOWN = 10, 40
 # In nats: the odds that an unknown word that opens a sentence with a capital is a name.
 _MAY_BE_A_NAME = 8.0
-# In nats, for each factor of e in how often a text has an unknown word.
+# The bonus for leaving an unknown word as it is, times the logarithm of its count in the text.
 _REPEATED = 4.0
-# Anything can be typed, so the words that are remembered start afresh past this many.
+# The most typed words whose candidates are cached.
 _MOST_REMEMBERED = 100_000
 _SENTENCES_AT_ONCE = 500
 # The weight of the word classes' log-probability, and the count that smooths their trigrams.
 _CLASS_WEIGHT, _PRIOR = 0.35, 20
-# Stands for a log-probability of minus infinity, so that readings can still be compared.
+# Stands for a log-probability of minus infinity, so that candidates can still be compared.
 _IMPOSSIBLE = -100.0
 
 _LETTER = rf"[\p{{L}}--{UNSPACED}]\p{{M}}*"
@@ -112,7 +113,7 @@ class NearWords:
     def likeliest(
         self, typed: str, slips: int, is_unfinished: bool, most: int
     ) -> list[tuple[int, float]]:
-        """So many of those. By Zipf's law, a word's rank is a fair guide to its probability."""
+        """The best `most` of those. By Zipf's law, a word's rank is a guide to its probability."""
         columns, costs = self.of(typed, slips, is_unfinished)
         if len(columns) > most:
             best = np.argpartition(costs + np.log(columns), most)[:most]
@@ -145,7 +146,7 @@ def _search(
     found, hopeless, cost = 0, words.shape[1], np.inf
     for place in range(len(words)):
         depth = wide(shared[place])
-        # Every word that shares a hopeless beginning has the same cost.
+        # Words that share a prefix which is already over budget all have the same cost.
         if depth < hopeless:
             hopeless = words.shape[1]
             while words[place, depth] and depth < hopeless:
@@ -221,7 +222,7 @@ class Correction(NamedTuple):
     word: str
 
 
-class _Readings(NamedTuple):
+class _Candidates(NamedTuple):
     """What a typed word may stand for. The first is the word itself."""
 
     token: str
@@ -231,7 +232,7 @@ class _Readings(NamedTuple):
     """As they would be written in its place."""
 
 
-class _Doubt(NamedTuple):
+class _Suspect(NamedTuple):
     """A word of the text that may be a typo."""
 
     place: int
@@ -239,7 +240,7 @@ class _Doubt(NamedTuple):
     stop: int
     """Where it is among the ids, and where its sentence's <s> and end are."""
     match: regex.Match[str]
-    readings: _Readings
+    candidates: _Candidates
     repeats: int
     """How often the text has it, if it is unknown. A typo seldom comes again."""
 
@@ -285,7 +286,7 @@ class Corrector:
         self._reach = max(model.order, 3)
         """How many tokens on each side are scored with a word. The classes need two."""
         self._classes = model.index and _ClassTrigrams(model.index, len(model.vocabulary))
-        self._readings_of = lru_cache(_MOST_REMEMBERED)(self._readings)
+        self._candidates_of = lru_cache(_MOST_REMEMBERED)(self._candidates)
 
     def corrections(
         self, predictor: Predictor, text: str, blocklist: Blocklist | None
@@ -304,13 +305,13 @@ class Corrector:
         found: list[Correction] = []
         for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
             ids: list[int] = []
-            doubts: list[_Doubt] = []
+            suspects: list[_Suspect] = []
             for tokens, words in sentences[start : start + _SENTENCES_AT_ONCE]:
-                doubts += self._doubts(tokens, words, names, counts, len(ids))
+                suspects += self._suspects(tokens, words, names, counts, len(ids))
                 ids += BOS, *(c if c > EOS else UNK for c in map(columns.__getitem__, tokens))
             # A word that only a view knows is one that its user taught it.
-            doubts = [each for each in doubts if ids[each.place] == each.readings.columns[0]]
-            found += self._mended(predictor, np.array(ids, np.int32), doubts)
+            suspects = [each for each in suspects if ids[each.place] == each.candidates.columns[0]]
+            found += self._corrected(predictor, np.array(ids, np.int32), suspects)
         # A slip in a blocked word is left as it is, and not made into some other word.
         return [
             c
@@ -318,41 +319,40 @@ class Corrector:
             if not blocklist or blocklist.allows_in(text, c.start, c.end, c.word)
         ]
 
-    def _doubts(
+    def _suspects(
         self,
         tokens: list[str],
         words: list[regex.Match[str]],
         names: set[str],
         counts: Counter[str],
         first: int,
-    ) -> Iterator[_Doubt]:
+    ) -> Iterator[_Suspect]:
         """The words that are tokens of their own, with their places."""
         place = 0
         for match in words:
-            readings = self._readings_of(typed := match[0])
+            candidates = self._candidates_of(typed := match[0])
             text, (start, end) = match.string, match.span()
             is_joined = _JOINED_BEFORE(text, start) or _JOINED_AFTER(text, end)
-            if is_joined or readings.token not in tokens[place:]:
+            if is_joined or candidates.token not in tokens[place:]:
                 continue
-            place = tokens.index(readings.token, place) + 1
+            place = tokens.index(candidates.token, place) + 1
             may_be_wrong = typed.islower() or (match is words[0] and typed not in names)
-            if may_be_wrong and len(readings.columns) > 1 and not _ABBREVIATED(text, start):
-                repeats = counts[typed] if readings.columns[0] == UNK else 1
-                yield _Doubt(
-                    first + place, first, first + 1 + len(tokens), match, readings, repeats
+            if may_be_wrong and len(candidates.columns) > 1 and not _ABBREVIATED(text, start):
+                repeats = counts[typed] if candidates.columns[0] == UNK else 1
+                yield _Suspect(
+                    first + place, first, first + 1 + len(tokens), match, candidates, repeats
                 )
 
-    def _readings(self, typed: str) -> _Readings:
+    def _candidates(self, typed: str) -> _Candidates:
         model, token, has_capital = self._model, self._tokenizer.normalise(typed), typed.istitle()
         column = max(model.columns[token], UNK)
         own = 0.0
         if column == UNK:  # it is one of all the new words that <unk> stands for
-            own = (
-                -math.log(model.speller.unk_scale) - model.speller.logprobs([typed.lower()]).item()
-            )
-        readings = _Readings(token, [column], [own], [typed])
+            speller = model.speller
+            own = -math.log(speller.unk_scale) - speller.logprobs([typed.lower()]).item()
+        candidates = _Candidates(token, [column], [own], [typed])
         if not is_plain_word(typed):
-            return readings
+            return candidates
         is_known = column != UNK or token.lower() in model.vocabulary
         most = _FOR_KNOWN if is_known else _FOR_UNKNOWN
         near = near_words(model, typed, most, is_known=is_known, is_unfinished=False)
@@ -372,49 +372,51 @@ class Corrector:
             if written != typed:
                 cost += _OTHER_MARKS * (not cost or _marks(word) != _marks(typed))
                 cost += _MAY_BE_A_NAME * has_capital
-            readings.columns.append(other)
-            readings.costs.append(cost + _OTHER_CASE * (word[0].isupper() != has_capital))
-            readings.words.append(written)
-        return readings
+            candidates.columns.append(other)
+            candidates.costs.append(cost + _OTHER_CASE * (word[0].isupper() != has_capital))
+            candidates.words.append(written)
+        return candidates
 
-    def _mended(
-        self, predictor: Predictor, ids: Int32s, doubts: list[_Doubt]
+    def _corrected(
+        self, predictor: Predictor, ids: Int32s, suspects: list[_Suspect]
     ) -> Iterator[Correction]:
-        """Of words that are in each other's context, the one that gains most is mended first."""
-        while doubts:
+        """Of words that are in each other's context, the one that gains most is corrected first."""
+        while suspects:
             is_changed, waiting = np.zeros(len(ids), np.bool_), []
-            for doubt, choice in self._better_readings(predictor, ids, doubts):
-                place, first, stop, match, readings, _ = doubt
+            for suspect, choice in self._better_candidates(predictor, ids, suspects):
+                place, first, stop, match, candidates, _ = suspect
                 context = slice(max(place - self._reach + 1, first), min(place + self._reach, stop))
                 if is_changed[context].any():
-                    waiting.append(doubt)
+                    waiting.append(suspect)
                     continue
-                ids[place], is_changed[place] = readings.columns[choice], True
-                if readings.words[choice] != match[0]:
-                    yield Correction(*match.span(), match[0], readings.words[choice])
-            doubts = waiting
+                ids[place], is_changed[place] = candidates.columns[choice], True
+                if candidates.words[choice] != match[0]:
+                    yield Correction(*match.span(), match[0], candidates.words[choice])
+            suspects = waiting
 
-    def _better_readings(
-        self, predictor: Predictor, ids: Int32s, doubts: list[_Doubt]
-    ) -> list[tuple[_Doubt, int]]:
-        """The doubts that have one, with its number. Those that gain most come first."""
-        scores = self._scores(predictor, ids, doubts)
-        starts = np.cumsum([0, *(len(doubt.readings.columns) for doubt in doubts)])
-        scores[starts[:-1]] += _REPEATED * np.log([doubt.repeats for doubt in doubts])
+    def _better_candidates(
+        self, predictor: Predictor, ids: Int32s, suspects: list[_Suspect]
+    ) -> list[tuple[_Suspect, int]]:
+        """The suspects that have a better candidate, with its index, by falling gain."""
+        scores = self._scores(predictor, ids, suspects)
+        starts = np.cumsum([0, *(len(suspect.candidates.columns) for suspect in suspects)])
+        scores[starts[:-1]] += _REPEATED * np.log([suspect.repeats for suspect in suspects])
         gains = np.maximum.reduceat(scores, starts[:-1]) - scores[starts[:-1]]
         best = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)].tolist()
-        return [(doubts[i], int(scores[starts[i] : starts[i + 1]].argmax())) for i in best]
+        return [(suspects[i], int(scores[starts[i] : starts[i + 1]].argmax())) for i in best]
 
-    def _scores(self, predictor: Predictor, ids: Int32s, doubts: list[_Doubt]) -> Float64s:
-        """The log-probability of each reading and of the words that it is context for."""
-        reach, bounds = self._reach, np.array([doubt[:3] for doubt in doubts])
-        sizes = [len(doubt.readings.columns) for doubt in doubts]
+    def _scores(self, predictor: Predictor, ids: Int32s, suspects: list[_Suspect]) -> Float64s:
+        """The log-probability of each candidate and of the words that depend on it."""
+        reach, bounds = self._reach, np.array([suspect[:3] for suspect in suspects])
+        sizes = [len(suspect.candidates.columns) for suspect in suspects]
         places = bounds[:, :1] + np.arange(-reach, reach)
         is_inside = ((places >= bounds[:, 1:2]) & (places < bounds[:, 2:])).repeat(sizes, axis=0)
         windows = ids.take(places, mode="clip")
         windows[windows[:, 0] != BOS, 0] = NO_CONTEXT
         windows = windows.repeat(sizes, axis=0)
-        windows[:, reach] = [column for doubt in doubts for column in doubt.readings.columns]
+        windows[:, reach] = [
+            column for suspect in suspects for column in suspect.candidates.columns
+        ]
 
         stream = IdStream(windows[is_inside], np.append(0, is_inside.sum(axis=1).cumsum()))
         logprobs = np.zeros(windows.shape)
@@ -424,7 +426,7 @@ class Corrector:
             by_class = self._classes.logprobs(windows[:, reach - 2 : reach + 3])
             scores *= 1 - _CLASS_WEIGHT
             scores += _CLASS_WEIGHT * (by_class * is_inside[:, reach : reach + 3]).sum(axis=1)
-        return scores - [cost for doubt in doubts for cost in doubt.readings.costs]
+        return scores - [cost for suspect in suspects for cost in suspect.candidates.costs]
 
 
 def _is_form_of(typed: str, word: str) -> bool:

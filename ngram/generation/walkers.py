@@ -1,6 +1,13 @@
-"""Random walks that meet conditions: by rejection sampling, or guided by a backward pass."""
+"""Random walks on a back-off model that meet conditions.
+
+In: a start state, a `Decoding` and the conditions as an automaton. Out: `Walks`.
+`ForwardWalker` does rejection sampling. `GuidedWalker` first runs a backward pass, so that even
+unlikely conditions are met at once. Both draw from the exact conditional distribution.
+`sampler_transitions` gives the same chain as a sparse matrix.
+"""
 
 from collections.abc import Hashable
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,12 +47,21 @@ from ngram.tokens.vocabulary import BOS, EOS, MARKERS
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Random walks from a state, keeping those that end within the rules.
-
 # Steps after which a call starts no further walk, so that its caller can change course.
 ROUND = 50_000
-# Words that the first try has room for, for each walk.
+# The initial size of the output buffer, in words for each walk.
 _WORDS_A_WALK = 256
+
+# A sweep is one step of the backward pass. With no length limit it is repeated until it converges.
+_MAX_SWEEPS = 20_000
+# The most entries times automaton states that sweeps may read, once _FEW_SWEEPS are done.
+_MAX_WORK, _FEW_SWEEPS = 1_000_000_000, 400
+_TOLERANCE = 1e-8
+# Layers kept to extrapolate from, and the sweeps between them.
+_REMEMBERED, _STRIDE = 10, 6
+# How many entries ahead a sweep prefetches.
+_AHEAD = 24
+_WALKS_A_ROUND = 64
 
 
 class Walks(NamedTuple):
@@ -56,9 +72,17 @@ class Walks(NamedTuple):
     spent: int
     """Steps taken, by the rejected walks too."""
 
+    @classmethod
+    def of(cls, walks: list[Int32s], spent: int) -> "Walks":
+        words = np.concatenate([np.empty(0, np.int32), *walks])
+        return cls(words, np.cumsum([0, *map(len, walks)]), spent)
+
+    def split(self) -> list[Int32s]:
+        return [self.words[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
 
 class ForwardWalker:
-    """Each walk has its own stream of random numbers, made from `key` and the walk's number."""
+    """Rejection sampling. Each walk has its own random stream, from `key` and its number."""
 
     def __init__(
         self,
@@ -136,10 +160,10 @@ def _walk(
 
 @lean_kernel
 def _draw(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
-    """Draw an entry until its word is not one that a longer context has, or give up with ABSENT.
+    """Draw from the rows that `state` backs off to, rejecting a word that a longer context has.
 
-    That takes `total` tries on average, which in an interpolated model is at most its order.
-    Coarse rounding or a forged file can make it more than reading every word would take.
+    That takes `total` tries on average, which in an interpolated model is at most its order. If
+    quantisation or a damaged file makes it huge, every word is read instead. ABSENT means failure.
     """
     rows, chance, tries = unpin(pinned), uniform(stream, 0), 0
     trie = rows.rule.tables.trie
@@ -148,7 +172,7 @@ def _draw(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
     if row_stop(trie, state) == entry + 1 and not rows.rule.smoothed and word_of(trie, entry) > BOS:
         return entry
     while True:
-        entry, low, size, point, total = _aim(pinned, state, chance)
+        entry, low, size, point, total = _pick_row(pinned, state, chance)
         if tries and total > max(level_start(trie, 2), MAX_ORDER):
             return _draw_from_all(pinned, state, stream)
         while size > 1:
@@ -164,7 +188,7 @@ def _draw(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
 
 @lean_kernel
 def _draw_from_all(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
-    """Read every word, and let each replace the drawn one by its share of the weight so far."""
+    """Weighted reservoir sampling over every word."""
     rows = unpin(pinned)
     trie, drawn, total, scale, row = rows.rule.tables.trie, wide(ABSENT), 0.0, 1.0, state
     while scale > 0:
@@ -180,7 +204,9 @@ def _draw_from_all(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
 
 
 @lean_kernel
-def _aim(pinned: Pinned[StepRows], state: int, chance: float) -> tuple[int, int, int, float, float]:
+def _pick_row(
+    pinned: Pinned[StepRows], state: int, chance: float
+) -> tuple[int, int, int, float, float]:
     """Pick a point in all the rows that `state` backs off to.
 
     Return its row's first entry, where that row's running sum starts, the row's size, the point's
@@ -261,25 +287,8 @@ def sampler_transitions(
     )
 
 
-# Walks drawn straight from the conditional distribution, however unlikely the conditions.
-#
-# A backward pass finds, for each length, state of the model and state of the rules, the chance that
-# a walk from there ends within the rules. Weighting each step by the chance it leads to then gives
-# exactly the chain conditioned on success.
-
-_MAX_SWEEPS = 20_000
-# Entries times rule states that settling may read, if that allows at least _FEW_SWEEPS.
-_MAX_WORK, _FEW_SWEEPS = 1_000_000_000, 400
-_SETTLED = 1e-8
-# Layers kept to extrapolate from, and the sweeps between them.
-_REMEMBERED, _STRIDE = 10, 6
-# How many entries ahead a sweep prefetches.
-_AHEAD = 24
-_WALKS_A_ROUND = 64
-
-
-class Unsettled(Exception):
-    """Walks run too long for the chances at unbounded length to be worked out."""
+class NotConverged(Exception):
+    """The backward pass did not converge, or its table would not fit in memory."""
 
 
 def table_shape(trie: AnyTrie, rules: ConditionAutomaton) -> tuple[int, int, int] | None:
@@ -296,6 +305,9 @@ def table_shape(trie: AnyTrie, rules: ConditionAutomaton) -> tuple[int, int, int
 
 
 class GuidedWalker:
+    """A backward pass finds the chance of meeting the rules from each length, model state and
+    automaton state. Weighting each step by that chance conditions the chain on success."""
+
     def __init__(
         self,
         trie: Trie,
@@ -312,7 +324,7 @@ class GuidedWalker:
         self._states = reachable_states(trie, steps, start)
         self._chances = chances = np.zeros(shape)
         if len(chances) <= rules.most + 1:
-            self._settle(chances[-1])
+            self._converge(chances[-1])
         for length in reversed(range(len(chances) - 1)):
             may_end = length >= rules.least
             _sweep(*self._chain, self._states, may_end, chances[length + 1], chances[length])
@@ -335,10 +347,10 @@ class GuidedWalker:
         )
         return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
 
-    def _settle(self, chances: Float64s) -> None:
-        """Sweep up from zero to the fixed point. Sums of positive terms keep tiny chances right."""
-        # Sweeping in place takes half the sweeps, but backing off subtracts, and needs the layer
-        # that it reads to hold still.
+    def _converge(self, chances: Float64s) -> None:
+        """Iterate from zero to the fixed point, which keeps tiny chances accurate."""
+        # Sweeping in place takes half the sweeps, but backing off subtracts, and so must read
+        # a layer that is not being changed.
         later = chances.copy() if self._smoothed else chances
         spare = (MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
         history = np.empty((min(_REMEMBERED, spare), chances.size))
@@ -346,20 +358,20 @@ class GuidedWalker:
         for sweep in range(min(max(affordable, _FEW_SWEEPS), _MAX_SWEEPS)):
             if self._smoothed:
                 later[:] = chances
-            if _sweep(*self._chain, self._states, True, later, chances) < _SETTLED:
+            if _sweep(*self._chain, self._states, True, later, chances) < _TOLERANCE:
                 return
             if sweep % _STRIDE == 0:
                 place = sweep // _STRIDE % len(history)
                 history[place] = chances.ravel()
                 if len(history) > 2 and place == len(history) - 1:
                     _extrapolate(history, chances.ravel())
-        raise Unsettled
+        raise NotConverged
 
 
 def _extrapolate(history: Float64s, latest: Float64s) -> None:
     """Jump to the mix of past sweeps whose changes cancel best (reduced rank extrapolation).
 
-    Plain sweeps creep where walks can circle for long, as they do at a low temperature.
+    Plain sweeps converge slowly where walks can loop for long, as at a low temperature.
     """
     gram = np.zeros((len(history) - 1,) * 2)
     for part in chunks(slice(0, len(latest))):

@@ -1,10 +1,16 @@
-"""Choosing among the ways to walk the chain, and the ways that need no kernel."""
+"""Choosing how to draw random walks, and saying why when none meets the conditions.
+
+In: a model and a `SampleRequest`. Out: `Walks`, from the exact conditional distribution.
+`BackoffSource` starts with rejection sampling, and changes to a backward pass if too few walks are
+accepted. In a large model it grows walks from a required rare word instead (`AnchoredWalker`).
+`EnsembleSource` serves ensembles. `_StepwiseWalker` is the slow walker that works on any model.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,25 +30,37 @@ from ngram.generation.conditions import (
 from ngram.generation.predictor import Predictor, score_batch
 from ngram.generation.prompt import Prompt
 from ngram.generation.steps import TOP_P_SLACK, Decoding
-from ngram.generation.walkers import ForwardWalker, GuidedWalker, Unsettled, Walks, table_shape
+from ngram.generation.walkers import ForwardWalker, GuidedWalker, NotConverged, Walks, table_shape
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.randomness import Randomness
 from ngram.store.access import ABSENT, find_entries, unigram_of
 from ngram.store.contents import Contents
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
-# Walks that grow both ways from a rare word, where a backward pass would take minutes.
-#
-# A chain that follows a corpus's counts can be run backwards by the same counts. Doing so from a
-# word to <s>, and forwards from it to </s>, gives each sentence in proportion to its probability
-# times how often it has the word. Keeping one in that many leaves exactly the sentences that have
-# it.
-
 # From this size a backward pass takes many seconds. Plain walks soon meet the commonest words.
 _MANY_CONTEXTS, _COMMON_WORDS = 1_000_000, 5_000
 # A step to the left searches many rows, and counts as this many plain steps.
 _STEP_COST = 100
 _MOST_ANCHORED, _MOST_REMEMBERED = 32, 1_000
+
+# Steps without a finished walk before plain walks are given up, in a kernel and in Python.
+_PATIENCE, _STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
+# A backward pass costs about this many forward steps for each entry and automaton state.
+_STEPS_AN_ENTRY = 3
+# With this many contexts, as a book has, a backward pass is a wait that people notice.
+_SLOW_CONTEXTS = 50_000
+# An ensemble's steps without a finished walk before importance resampling, or before giving up.
+_BEFORE_PROPOSING, _ENSEMBLE_PATIENCE = 2_000, 20_000
+_PROPOSALS, _MOST_AT_ONCE = 64, 256
+
+# Steps after which a call starts no further walk, so that its caller can change course.
+_STEPWISE_ROUND = 500
+# Ranked words held at once, at 16 bytes each.
+_MAX_REMEMBERED = 20_000_000
+# Remembering a state takes as much memory as this many more words.
+_WORDS_A_STATE = 50
+# Up to here a predictor's own ranking is quicker than sorting its distribution.
+_FEW = 1_000
 
 
 def is_anchor(contents: Contents, column: int) -> bool:
@@ -54,6 +72,11 @@ def is_anchor(contents: Contents, column: int) -> bool:
 
 
 class AnchoredWalker:
+    """Walks backwards from a word to <s> by the corpus's counts, and then forwards to </s>.
+
+    A sentence that has the word n times comes up n times too often, so one in n is kept.
+    """
+
     def __init__(
         self,
         model: BackoffPredictor,
@@ -71,8 +94,7 @@ class AnchoredWalker:
         offsets = np.cumsum([0, *map(len, tried)])
         is_met = are_met(self._rules, [(np.concatenate(tried), offsets[:-1], offsets[1:])])
         kept = [words for words, is_kept in zip(tried, is_met, strict=True) if is_kept]
-        words = np.concatenate([tried[0][:0], *kept])
-        return Walks(words, np.cumsum([0, *map(len, kept)]), _STEP_COST * (offsets.item(-1) + 1))
+        return Walks.of(kept, _STEP_COST * (offsets.item(-1) + 1))
 
     def _walk(self) -> Int32s:
         """A sentence that has the anchor, or no words if it is not to be kept."""
@@ -91,7 +113,7 @@ class AnchoredWalker:
         words = [self._anchor]
         while len(words) <= longest:
             _, firsts, running = self._extensions(tuple(words[: self._trie.order - 1]))
-            if not len(running) or not running[-1]:  # only in a forged file
+            if not len(running) or not running[-1]:  # only in a damaged file
                 break
             word = firsts.item(running.searchsorted(self._rng.random() * running[-1], side="right"))
             if word == BOS:
@@ -111,32 +133,6 @@ class AnchoredWalker:
             entries = find_entries(trie, shorter, np.full(len(shorter), context[-1]))
             entries, firsts = entries[entries != ABSENT], firsts[entries != ABSENT]
         return entries, firsts, self._counts[entries].cumsum(dtype=np.int64)
-
-
-# Choosing how to walk, and saying why when no walk gets through.
-#
-# Plain walks are tried first, and those that break a condition are thrown away. If too few get
-# through, a backward pass guides the rest. In a large model, walks grow from a rare word instead.
-# All three give the exact conditional distribution.
-
-# Steps without a finished walk before plain walks are given up, in a kernel and in Python.
-_PATIENCE, _STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
-# A backward pass costs about as much as this many plain steps an entry and a state of the rules.
-_STEPS_AN_ENTRY = 3
-# With this many contexts, as a book has, a backward pass is a wait that people notice.
-_SLOW_CONTEXTS = 50_000
-# An ensemble's steps without a finished walk before proposals take over, or before giving up.
-_BEFORE_PROPOSING, _ENSEMBLE_PATIENCE = 2_000, 20_000
-_PROPOSALS, _MOST_AT_ONCE = 64, 256
-
-# Steps after which a call starts no further walk, so that its caller can change course.
-_STEPWISE_ROUND = 500
-# Ranked words held at once, at 16 bytes each.
-_MAX_REMEMBERED = 20_000_000
-# Remembering a state takes as much memory as this many more words.
-_WORDS_A_STATE = 50
-# Up to here a predictor's own ranking is quicker than sorting its distribution.
-_FEW = 1_000
 
 
 class WalkSource(Protocol):
@@ -162,35 +158,31 @@ class BackoffSource:
         self._model, self._request, self._wasted, self._kept = model, request, 0, 0
         prompt, decoding, conditions, randomness = request
         self._rules = rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
-        self._is_stepwise = decoding.smoothed and (
-            decoding.cuts or not model.steps.is_steady(decoding)
-        )
-        self._may_guide = not self._is_stepwise
+        is_stable = not decoding.smoothed or (not decoding.cuts and model.steps.is_stable(decoding))
+        self._is_stepwise, self._may_guide = not is_stable, is_stable
         self._walker: WalkSource
         if self._is_stepwise:
-            self._walker = StepwiseWalker(
-                model, decoding, rules, prompt.state, randomness.generator
-            )
+            self._walker = _StepwiseWalker(model, request, rules, prompt.state)
         elif (anchor := self._anchor()) is not None:
             self._walker = AnchoredWalker(model, rules, anchor, randomness.generator)
         else:
             self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
 
     def walks(self, wanted: int) -> Walks:
-        fruitless, patience = 0, _STEPWISE_PATIENCE if self._is_stepwise else _PATIENCE
-        while fruitless < patience:
+        failed_steps, patience = 0, _STEPWISE_PATIENCE if self._is_stepwise else _PATIENCE
+        while failed_steps < patience:
             walks = self._walker.walks(wanted)
             kept = len(walks.offsets) - 1
             if kept >= wanted:
                 return walks
             self._kept += kept
             self._wasted += walks.spent - len(walks.words) - kept
-            fruitless += walks.spent
-            is_stuck = not kept and fruitless >= patience
+            failed_steps += walks.spent
+            is_stuck = not kept and failed_steps >= patience
             if self._may_guide and (is_stuck or self._is_slow(wanted - kept)):
                 self._may_guide = False
-                with suppress(Unsettled):
-                    self._walker, fruitless = self._guided(), 0
+                with suppress(NotConverged):
+                    self._walker, failed_steps = self._guided(), 0
             if kept:
                 return walks
         raise self._gave_up(patience)
@@ -220,10 +212,10 @@ class BackoffSource:
         if walker.can_succeed:
             return walker
         del walker
-        # Let go of each condition that the conflict does not need, to name only those at fault.
+        # Drop each condition without which the rest still fail, to name only those at fault.
         for name in conflict.given():
             without = conflict.without(name)
-            with suppress(Unsettled):
+            with suppress(NotConverged):
                 if not self._backward_pass(without).can_succeed:
                     conflict = without
         names = conflict.given()
@@ -242,7 +234,7 @@ class BackoffSource:
         model, (prompt, decoding, _, randomness) = self._model, self._request
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
         if not table_shape(model.contents.tables.trie, rules):
-            raise Unsettled
+            raise NotConverged
         trie, table = model.steps.full_trie, model.steps.table(decoding)
         return GuidedWalker(
             trie, table, rules, prompt.state, decoding.smoothed, randomness.generator
@@ -253,11 +245,11 @@ class BackoffSource:
         if not conditions.given():
             return _cannot_end(decoding)
         if self._is_stepwise and decoding.cuts:
-            return _only_tried(self._request, steps)
+            return _all_rejected(self._request, steps)
         if self._is_stepwise:
             remedy = (
-                f"these back-offs only let it be tried for; raise {option('temperature')}, "
-                f"or drop {option('smoothed')}"
+                "this model's back-off weights are too large for anything but rejection sampling; "
+                f"raise {option('temperature')}, or drop {option('smoothed')}"
             )
         elif wider := _ways_to_widen(decoding):
             remedy = f"walks go round in loops, so raise {wider}, or give {option('max_words')}"
@@ -279,36 +271,35 @@ class EnsembleSource:
         self, model: BackoffPredictor, ensemble: Predictor, request: SampleRequest
     ) -> None:
         self._model, self._ensemble, self._request = model, ensemble, request
-        prompt, decoding, conditions, randomness = request
+        prompt, decoding, conditions, _ = request
         self._proposer = BackoffSource(model, request)
         rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
         rules = rules._replace(most=min(rules.most, _ENSEMBLE_PATIENCE))
         start = ensemble.start(prompt.context, prompt.bos)
-        self._walker = StepwiseWalker(ensemble, decoding, rules, start, randomness.generator)
-        # Under a cut, the word model's walks may take steps that the ensemble rules out.
+        self._walker = _StepwiseWalker(ensemble, request, rules, start)
+        # Under top-k or top-p, the word model may take steps that the ensemble rules out.
         self._may_propose = bool(conditions.given()) and not decoding.cuts
         self._is_proposing = False
 
     def walks(self, wanted: int) -> Walks:
-        fruitless, patience = 0, _BEFORE_PROPOSING if self._may_propose else _ENSEMBLE_PATIENCE
-        while not self._is_proposing and fruitless < patience:
+        failed_steps, patience = 0, _BEFORE_PROPOSING if self._may_propose else _ENSEMBLE_PATIENCE
+        while not self._is_proposing and failed_steps < patience:
             walks = self._walker.walks(wanted)
             if len(walks.offsets) > 1:
                 return walks
-            fruitless += walks.spent
+            failed_steps += walks.spent
         if self._may_propose:
             self._is_proposing = True
             return self._resampled(min(wanted, _MOST_AT_ONCE))
         if self._request.conditions.given():
-            raise _only_tried(self._request, patience)
+            raise _all_rejected(self._request, patience)
         raise _cannot_end(self._request.decoding)
 
     def _resampled(self, wanted: int) -> Walks:
         prompt, decoding, _, randomness = self._request
         proposed: list[Int32s] = []
         while len(proposed) < wanted * _PROPOSALS:
-            words, offsets, _ = self._proposer.walks(wanted * _PROPOSALS - len(proposed))
-            proposed += [words[start:stop] for start, stop in pairwise(offsets)]
+            proposed += self._proposer.walks(wanted * _PROPOSALS - len(proposed)).split()
         del proposed[wanted * _PROPOSALS :]
         texts = [prompt.tokens + self._model.vocabulary.spell(words) for words in proposed]
         mixed, plain = (
@@ -319,8 +310,7 @@ class EnsembleSource:
         noisy = (mixed - plain) * decoding.power + randomness.generator.gumbel(size=len(texts))
         picks = noisy.reshape(wanted, -1).argmax(axis=1) + np.arange(wanted) * _PROPOSALS
         chosen = [proposed[pick] for pick in picks]
-        offsets = np.cumsum([0, *map(len, chosen)])
-        return Walks(np.concatenate(chosen), offsets, int(offsets[-1]) + wanted)
+        return Walks.of(chosen, sum(map(len, chosen)) + wanted)
 
 
 def _ways_to_widen(decoding: Decoding) -> str:
@@ -342,11 +332,10 @@ def _not_met(conditions: Conditions, steps: int, remedy: str) -> NgramError:
     return NgramError(f"no sample met {_together(conditions.given())} in {steps:,} steps; {remedy}")
 
 
-def _only_tried(request: SampleRequest, steps: int) -> NgramError:
+def _all_rejected(request: SampleRequest, steps: int) -> NgramError:
     both = f"{option('smoothed')} and {_ways_to_widen(request.decoding)}"
-    return _not_met(
-        request.conditions, steps, f"with both {both} it can only be tried for, so drop one"
-    )
+    remedy = f"with both {both} only rejection sampling is possible, so drop one"
+    return _not_met(request.conditions, steps, remedy)
 
 
 def _cannot_end(decoding: Decoding) -> NgramError:
@@ -357,7 +346,7 @@ def _cannot_end(decoding: Decoding) -> NgramError:
     return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")
 
 
-class StepwiseWalker:
+class _StepwiseWalker:
     """Walks on any predictor, one step at a time. Each state is ranked when a walk comes to it.
 
     This serves an ensemble, and a smoothed model under top-k or top-p, where the cut falls across
@@ -366,28 +355,21 @@ class StepwiseWalker:
     """
 
     def __init__(
-        self,
-        predictor: Predictor,
-        decoding: Decoding,
-        rules: ConditionAutomaton,
-        start: int,
-        rng: np.random.Generator,
+        self, predictor: Predictor, request: SampleRequest, rules: ConditionAutomaton, start: int
     ) -> None:
-        self._predictor, self._decoding, self._rules = predictor, decoding, rules
-        self._start, self._rng = start, rng
+        self._predictor, self._decoding, self._rules = predictor, request.decoding, rules
+        self._start, self._rng = start, request.randomness.generator
         self._options: dict[int, tuple[Sequence[int], Sequence[float], dict[int, int]]] = {}
         self._remembered = 0
 
     def walks(self, wanted: int) -> Walks:
-        words: list[int] = []
-        offsets, spent = [0], 0
-        while len(offsets) <= wanted and spent < _STEPWISE_ROUND:
+        kept, spent = list[Int32s](), 0
+        while len(kept) < wanted and spent < _STEPWISE_ROUND:
             walk, is_kept = self._walk()
             spent += len(walk) + 1
             if is_kept:
-                words += walk
-                offsets.append(len(words))
-        return Walks(np.array(words, np.int32), np.array(offsets, np.int64), spent)
+                kept.append(np.array(walk, np.int32))
+        return Walks.of(kept, spent)
 
     def _walk(self) -> tuple[list[int], bool]:
         rules, walk, state, progress = self._rules, list[int](), self._start, 0
@@ -421,7 +403,7 @@ class StepwiseWalker:
         return self._options[state]
 
     def _candidates(self, state: int) -> tuple[Int64s, Float64s]:
-        """Under a cut they are in order, likeliest first."""
+        """The possible words and their probabilities, likeliest first under top-k or top-p."""
         top_k = self._decoding.top_k
         if top_k and top_k <= _FEW:
             best = np.array(self._predictor.ranking(state)(top_k, "", False)).reshape(-1, 2)

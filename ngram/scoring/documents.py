@@ -1,4 +1,9 @@
-"""Scoring much text: by document, to keep the best, or as one corpus."""
+"""Scoring much text: by document, to keep the best, or as one corpus.
+
+In: documents or lines, and a function that scores sentences. Out: their sums.
+`DocumentScorer` scores each document, `best_of` keeps the best of a stream of them, and `evaluate`
+gives a corpus's perplexity.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,12 +31,15 @@ from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
-# Scoring documents, each by the sum over its sentences.
-
 Range = tuple[float, float] | None
 
-# Bytes of lines in one task. Short tasks keep their arrays in the cache, and the threads level.
-_SHARE = 1 << 18
+# Bytes of lines in one task. Short tasks keep their arrays in the cache, and threads equally busy.
+_BLOCK_BYTES = 1 << 18
+
+_Part = TypeVar("_Part")
+_Ranks = NDArray[np.uint64]
+# The cut is found this many bits at a time, in a pass over the ranks for each.
+_DIGIT = 16
 
 
 class Scores(NamedTuple):
@@ -86,7 +94,7 @@ class DocumentScorer:
         if self.speller:
             scored = self.speller.charged(scored, sentences)
         figures = _side_by_side(map(_figures, scored))
-        is_worded = self._have_words(figures)
+        is_worded = figures[1] > bool(self.eos)  # it has a token besides </s>
         has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
         # Training skips a sentence that has no tokens, such as a row of stars without punctuation.
         # A document with nothing else counts as one empty sentence.
@@ -102,17 +110,11 @@ class DocumentScorer:
         if self.speller or not self.contents.tokenizer.splits_at_spaces:
             return self.documents(passage.decode().split("\n")[:-1], "lines")
 
-        def score(share: bytes) -> Float64s:
-            return _figures(self.score(self.encoder.encode(share, bos=self.bos, eos=self.eos)))
+        def score(block: bytes) -> Float64s:
+            return _figures(self.score(self.encoder.encode(block, bos=self.bos, eos=self.eos)))
 
-        figures = _side_by_side(parallel_map(score, _shares(passage), self.threads))
-        return self._scores(figures, self._have_words(figures))
-
-    def _have_words(self, figures: Float64s) -> Flags:
-        """Which sentences have a token besides </s>."""
-        _, tokens, _ = figures
-        have_words: Flags = tokens > (1 if self.eos else 0)
-        return have_words
+        figures = _side_by_side(parallel_map(score, _blocks_of_lines(passage), self.threads))
+        return self._scores(figures, figures[1] > bool(self.eos))
 
     def _scores(self, figures: Float64s, has_words: Flags) -> Scores:
         natural, tokens, unknown = figures
@@ -161,36 +163,27 @@ def _side_by_side(figures: Iterable[Float64s]) -> Float64s:
     return np.concatenate([np.empty((3, 0)), *figures], axis=1)
 
 
-def _shares(passage: bytes) -> Iterator[bytes]:
+def _blocks_of_lines(passage: bytes) -> Iterator[bytes]:
     start = 0
     while start < len(passage):
-        stop = passage.find(b"\n", start + _SHARE) + 1 or len(passage)
+        stop = passage.find(b"\n", start + _BLOCK_BYTES) + 1 or len(passage)
         yield passage[start:stop]
         start = stop
-
-
-# Keeping the best of a stream of records, in memory that does not grow with it.
-#
-# The records wait in a scratch file while the cut is found, and so come out in their own order.
-
-_Part = TypeVar("_Part")
-_Ranks = NDArray[np.uint64]
-# The cut is found this many bits at a time, in a pass over the ranks for each.
-_DIGIT = 16
 
 
 def best_of(
     parts: Iterable[tuple[_Part, Flags, Float64s]], wanted: int | None, share: float | None
 ) -> Iterator[tuple[_Part, Flags]]:
-    """Of the flagged records, leave flags on the `wanted` of most merit, or else on a `share`.
+    """Keep flags only on the `wanted` flagged records that score highest, or else on a `share`.
 
-    Of records that tie, the earlier are kept.
+    Ties go to the earlier record. The records wait in a scratch file while a radix selection finds
+    the cut, so memory stays constant and they come out in their own order.
     """
     with Spool[tuple[_Part, Flags]]() as waiting, Spool[_Ranks]() as all_ranks:
         candidates = 0
-        for part, is_candidate, merits in parts:
+        for part, is_candidate, scores in parts:
             waiting.add((part, is_candidate))
-            all_ranks.add(_ranks(merits[is_candidate]))
+            all_ranks.add(_ranks(scores[is_candidate]))
             candidates += int(is_candidate.sum())
         if wanted is None:
             wanted = math.ceil(round(candidates * (share or 0), 6))
@@ -202,10 +195,10 @@ def best_of(
             yield part, is_candidate
 
 
-def _ranks(merits: Float64s) -> _Ranks:
-    """Whole numbers that fall as the merits rise. The bits of a negative float already do."""
-    bits = (merits + 0.0).view(np.uint64)  # adding 0 takes the sign from -0
-    return np.where(merits < 0, bits, bits ^ np.uint64(2**63 - 1))
+def _ranks(scores: Float64s) -> _Ranks:
+    """Whole numbers that fall as the scores rise. The bits of a negative float already do."""
+    bits = (scores + 0.0).view(np.uint64)  # adding 0 takes the sign from -0
+    return np.where(scores < 0, bits, bits ^ np.uint64(2**63 - 1))
 
 
 def _cut(all_ranks: Iterable[_Ranks], wanted: int) -> tuple[np.uint64, int]:
@@ -219,9 +212,6 @@ def _cut(all_ranks: Iterable[_Ranks], wanted: int) -> tuple[np.uint64, int]:
         digit = int(tally.cumsum().searchsorted(wanted))
         cut, wanted = cut | digit << shift, wanted - int(tally[:digit].sum())
     return np.uint64(cut), wanted
-
-
-# How well a model predicts a corpus.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,13 @@
 """Scoring with back-off tables: a stream of sentences, one sentence, or one word.
 
 In: tables and token ids. Out: the log-probability of each token, and the n-gram that it matched.
+All three give what `store.access.follow` gives. Scoring mostly waits for memory, so each orders its
+reads in its own way, to make them overlap:
+
+- `score_stream` advances many sentences together, each in its own *lane*.
+- `SentenceScorer` finds all of a sentence's bigrams together, then its trigrams, and so on. That
+  needs no suffix links, so `score_stream` does the same where those are not stored.
+- `word_scorer` searches all the rows that a state backs off to at once.
 """
 
 from collections.abc import Callable
@@ -40,22 +47,37 @@ from ngram.tokens.ids import NO_CONTEXT, IdStream, frame
 from ngram.tokens.pieces import PADDING, PieceTable, find_pieces, scan_scratch
 from ngram.tokens.vocabulary import BOS, UNK, UNSEEN
 
-# Scoring a short run of ids by finding its bigrams together, then its trigrams, and so on.
-#
-# Following the automaton would wait for each read in turn, while these searches are independent.
-# They also need no suffix links, which a compact model has to work out.
-
+# Up to this many searches at a time, `find_few` is quicker than `find_many`.
 _FEW_SEARCHES = 48
 
+# The sentences that advance together. Each prefetches its next read a turn ahead.
+_LANES = 512
+# The ids that are scored together without suffix links.
+_RUN = 512
 
-class Matches(NamedTuple):
+# Tokens that the arrays kept between calls have room for. A longer sentence gets its own.
+_USUAL_CAPACITY = 1024
+# A token and the space after it take two bytes, so a line of up to this many fits those arrays.
+_USUAL_BYTES = 2 * _USUAL_CAPACITY
+_SPACE, _LINE_END = b" \n"
+_AFTER_LINE = 1 + len(PADDING)
+
+Totals = tuple[float, int, float, int, int]
+"""The log-probability and the number of all the tokens, the same for the known ones, and the state
+after the last. It is a plain tuple because a named one takes a tenth of the call to make."""
+LOGPROB: Final = 0
+TOKENS: Final = 1
+STATE: Final = 4
+
+
+class _Matches(NamedTuple):
     found: Int64s
     """found[k, i] is the entry of the k words that end at token i, or ABSENT."""
     keys: Int32s
     searching: Int64s
 
     @classmethod
-    def empty(cls, order: int, size: int) -> "Matches":
+    def empty(cls, order: int, size: int) -> "_Matches":
         found = np.full((order + 1, size), ROOT, np.int64)
         return cls(found, np.empty(size, np.int32), np.empty((4, size), np.int64))
 
@@ -66,7 +88,7 @@ def opens_sentence(token: int) -> bool:
 
 
 @inlined
-def find_matches(tables: AnyTables, has_suffixes: bool, ids: Int32s, matches: Matches) -> None:
+def _find_matches(tables: AnyTables, has_suffixes: bool, ids: Int32s, matches: _Matches) -> None:
     """With `has_suffixes`, no n-gram is looked for whose suffix was not found."""
     trie, found, keys = tables.trie, matches.found, matches.keys
     tokens, places = matches.searching[0], matches.searching[1]
@@ -97,13 +119,13 @@ def find_matches(tables: AnyTables, has_suffixes: bool, ids: Int32s, matches: Ma
         prefetch_logprob(tables, found[len(found) - 1, i])
     for k in range(1, len(found) - 1):
         for i in range(1, len(ids)):
-            if_no_longer = found[k + 1, i] >> 62  # all bits or none, which spares a branch
+            if_no_longer = found[k + 1, i] >> 62  # all bits or none, which avoids a branch
             prefetch_logprob(tables, found[k, i] & if_no_longer)
             prefetch_backoff(tables, found[k, i - 1] & if_no_longer)
 
 
 @inlined
-def score_token(
+def _score_token(
     tables: AnyTables, unseen_share: float, ids: Int32s, found: Int64s, i: int
 ) -> tuple[float, int]:
     """The log-probability of a token after the first, and the length of its longest match."""
@@ -116,17 +138,6 @@ def score_token(
     return logprob, k
 
 
-# Scoring a stream of ids.
-#
-# A step is two or three reads from memory, each depending on the last and likely to miss the cache.
-# So many *lanes* of sentences advance together, and each asks for its next read a turn ahead. That
-# follows suffix links, which are slow in a compact model, so it is scored as a sentence is.
-
-_LANES = 512
-# A compact model's ids are scored this many at a time.
-_RUN = 512
-
-
 def score_stream(
     tables: AnyTables, stream: IdStream, unseen_share: float = 0.0
 ) -> tuple[Float64s, Integers]:
@@ -137,17 +148,17 @@ def score_stream(
     logprobs = np.zeros(len(stream.ids))
     entries = np.empty(len(stream.ids), tables.trie.entry_type)
     if isinstance(tables, PackedTables):
-        matches = Matches.empty(tables.trie.order, _RUN + tables.trie.order + 1)
+        matches = _Matches.empty(tables.trie.order, _RUN + tables.trie.order + 1)
         has_suffixes = tables.trie.has_suffixes
         _score_by_length(tables, has_suffixes, stream.ids, unseen_share, matches, logprobs, entries)
         return logprobs, entries
     scratch, words = np.empty((6, _LANES), np.int64), np.empty(_LANES, np.int32)
-    _score(tables, *stream, unseen_share, scratch, words, logprobs, entries)
+    _score_in_lanes(tables, *stream, unseen_share, scratch, words, logprobs, entries)
     return logprobs, entries
 
 
 @lean_kernel
-def _score(
+def _score_in_lanes(
     tables: AnyTables,
     ids: Int32s,
     offsets: Int64s,
@@ -160,7 +171,7 @@ def _score(
     trie = tables.trie
     places, stops, states, found = scratch[0], scratch[1], scratch[2], scratch[3]
     hits, misses = scratch[4], scratch[5]
-    lanes = _share_out(offsets, places, stops)
+    lanes = _assign_lanes(offsets, places, stops)
     states[:] = ROOT
     while lanes:
         for lane in range(lanes):
@@ -169,7 +180,7 @@ def _score(
             found[lane] = ROOT if opens_sentence(token) else states[lane]
         find_many(trie, words, found[:lanes], scratch[4:])
 
-        # Sorting the lanes by what they found spares a branch that could not be predicted.
+        # Sorting the lanes by what they found avoids a branch that could not be predicted.
         hit = missed = 0
         for lane in range(lanes):
             hits[at(hit)] = misses[at(missed)] = lane
@@ -212,7 +223,7 @@ def _score_by_length(
     has_suffixes: bool,
     ids: Int32s,
     unseen_share: float,
-    matches: Matches,
+    matches: _Matches,
     logprobs: Float64s,
     entries: Integers,
 ) -> None:
@@ -220,16 +231,16 @@ def _score_by_length(
     for start in range(0, len(ids), _RUN):
         first = max(start - len(found), 0)  # the run begins with the first token's context
         run = ids[first : start + _RUN]
-        find_matches(tables, has_suffixes, run, matches)
+        _find_matches(tables, has_suffixes, run, matches)
         for i in range(start - first, len(run)):
             k = 1
             if not opens_sentence(run[i]):
-                logprobs[first + i], k = score_token(tables, unseen_share, run, found, i)
+                logprobs[first + i], k = _score_token(tables, unseen_share, run, found, i)
             entries[first + i] = max(found[k, i], ROOT)
 
 
 @inlined
-def _share_out(offsets: Int64s, starts: Int64s, stops: Int64s) -> int:
+def _assign_lanes(offsets: Int64s, starts: Int64s, stops: Int64s) -> int:
     """Give each lane whole sentences, and about as many tokens as the others. Return the lanes."""
     lanes, start, tokens = 0, offsets[0], offsets[-1] - offsets[0]
     for end in offsets:
@@ -239,25 +250,8 @@ def _share_out(offsets: Int64s, starts: Int64s, stops: Int64s) -> int:
     return lanes
 
 
-# Scoring one sentence. Nearly all of its time is the cost of the call and waiting for memory.
-
-# Tokens that the arrays kept between calls have room for. A longer sentence gets its own.
-_USUAL_CAPACITY = 1024
-# A token and the space after it take two bytes, so a line of up to this many fits those arrays.
-_USUAL_BYTES = 2 * _USUAL_CAPACITY
-_SPACE, _LINE_END = b" \n"
-_AFTER_LINE = 1 + len(PADDING)
-
-Totals = tuple[float, int, float, int, int]
-"""The log-probability and the number of all the tokens, the same for the known ones, and the state
-after the last. It is a plain tuple because a named one takes a tenth of the call to make."""
-LOGPROB: Final = 0
-TOKENS: Final = 1
-STATE: Final = 4
-
-
 class Arrays(NamedTuple):
-    """What the kernels need for one sentence. The last three have a place for its opener too."""
+    """What the kernels need for one sentence. The last three have a slot for its <s> too."""
 
     line: Bytes
     scanning: Int64s
@@ -271,7 +265,7 @@ class Arrays(NamedTuple):
 
 
 Inspect = Callable[[Arrays, int], object]
-_Inputs = Pinned[tuple[AnyTables, bool, float, Matches, PieceTable, Arrays]]
+_Inputs = Pinned[tuple[AnyTables, bool, float, _Matches, PieceTable, Arrays]]
 _Buffers = tuple[Arrays, DirectCall, DirectCall]
 
 
@@ -337,10 +331,10 @@ class SentenceScorer:
         return arrays, *self._kernels(self._contents.vocabulary.columns.pieces.table, arrays)
 
     def _kernels(self, words: PieceTable, arrays: Arrays) -> tuple[DirectCall, DirectCall]:
-        """Those that score a line of bytes and a number of columns, bound to these arrays."""
+        """The kernels that score a line of bytes and a list of columns, bound to these arrays."""
         contents = self._contents
         model = contents.tables, contents.has_suffixes, contents.vocabulary.unseen_share
-        matches = Matches.empty(contents.tables.trie.order, len(arrays.ids))
+        matches = _Matches.empty(contents.tables.trie.order, len(arrays.ids))
         inputs = Pinned((*model, matches, words, arrays))
         return DirectCall(_score_line, inputs), DirectCall(_score_columns, inputs)
 
@@ -382,15 +376,12 @@ def _score_columns(inputs: _Inputs, given: int, bos: bool, eos: bool) -> Totals:
     tables, has_suffixes, unseen_share, matches, _, arrays = unpin(inputs)
     ids, found = arrays.ids, matches.found
     size = frame(arrays.columns, wide(0), given, bos, eos, ids, wide(0))
-    find_matches(tables, has_suffixes, ids[:size], matches)
+    _find_matches(tables, has_suffixes, ids[:size], matches)
     entry = max(found[1, 0], ROOT)
     for i in range(1, size):
-        logprob, k = score_token(tables, unseen_share, ids, found, i)
+        logprob, k = _score_token(tables, unseen_share, ids, found, i)
         arrays.logprobs[i], arrays.orders[i], entry = logprob, k, found[k, i]
     return add_up(arrays, size, state_after(tables.trie, entry))
-
-
-# Scoring one word, as a decoder does.
 
 
 def word_scorer(contents: Contents) -> DirectCall:
@@ -423,7 +414,7 @@ def _advance(model: Pinned[tuple[AnyTables, float]], state: int, column: int) ->
 
 @inlined
 def _prefetch_entry(tables: AnyTables, entry: int) -> None:
-    """The next call most likely has it as a context, and this arrives while Python gets there."""
+    """The entry is probably the next call's state, so it is fetched while Python runs."""
     prefetch_logprob(tables, entry)
     prefetch_row(tables.trie, entry)
     prefetch_link(tables.trie, entry)

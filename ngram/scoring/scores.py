@@ -1,4 +1,7 @@
-"""The results of scoring, for tokens and for sentences."""
+"""The results of scoring: an `Explanation` of one sentence, and `Scored` batches of many.
+
+`score_batches` encodes and scores batches of text on several threads, and keeps their order.
+"""
 
 import math
 import operator
@@ -18,10 +21,11 @@ from ngram.runtime.workspace import parallel_map
 from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, without_markers
 
-# How a sentence's score comes about, token by token.
-
 # Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
 _SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
+
+# Sentences in one task. Short tasks stay in the cache, and keep the threads equally busy.
+_WORTH_A_THREAD, _LONGEST_SHARE = 1_000, 4_000
 
 
 class TokenScore(NamedTuple):
@@ -66,7 +70,7 @@ class Explanation(list[TokenScore]):
 def explanation_of(
     tokens: list[str], size: int, logprobs: Float64s, orders: Int32s, is_unknown: Flags
 ) -> Explanation:
-    """Of the `size` tokens that were scored. The arrays begin with the sentence's opener."""
+    """Of the `size` tokens that were scored. The arrays begin with a slot for <s>."""
     names = without_markers(tokens)
     if size > len(names):
         names.append(MARKERS[EOS])
@@ -80,16 +84,10 @@ def explanation_of(
 def _fill(
     scores: int, kind: int, names: int, size: int, logprobs: Float64s, orders: Int32s, flags: Flags
 ) -> None:
-    """Python takes twice as long to make named tuples as scoring takes, and its garbage collector
-    never stops visiting them, which is slower still for a program that keeps its results."""
+    """Make the `TokenScore`s. Making them in Python takes twice as long as scoring does, and the
+    garbage collector would then keep visiting them."""
     for i in range(size):
         put_row((scores, kind, names), i, (logprobs[i + 1], orders[i + 1], flags[i + 1]))
-
-
-# The log-probability of sentences and of their tokens.
-
-# Sentences in one task. Short tasks stay in the cache, and keep the threads equally busy.
-_WORTH_A_THREAD, _LONGEST_SHARE = 1_000, 4_000
 
 
 class Scored(NamedTuple):

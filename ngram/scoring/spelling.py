@@ -49,8 +49,8 @@ class Speller:
         return Scored(stream, *score_stream(self._tables, stream, share)).totals()
 
     def charges(self, words: list[str]) -> Float64s:
-        """What spelling adds to the usual log-probability of each unknown word. It is never a
-        gain, which would lift a short misspelling above a rare word that the model knows."""
+        """What spelling adds to each unknown word's log-probability. It is at most 0, or a short
+        misspelling could score above a rare word that the model knows."""
         spelled = self.logprobs(words) + math.log(self.unk_scale)
         return np.minimum(spelled - self._unseen_share, 0)
 

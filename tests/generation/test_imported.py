@@ -109,12 +109,12 @@ ngram 2={}
 
 
 @pytest.mark.parametrize(
-    ("fields", "is_steady"),
+    ("fields", "is_stable"),
     [((2, 4, -4.5, ""), True), ((2, 30, -30.5, ""), False), ((3, 99.999, -1, "-0.4\t<s> b"), True)],
 )
-def test_huge_backoffs_are_sampled_exactly(tmp_path, fields, is_steady):
+def test_huge_backoffs_are_sampled_exactly(tmp_path, fields, is_stable):
     model, oracle = imported(tmp_path, HUGE_BACKOFF.format(*fields))
-    assert model._words.steps.is_steady(Decoding(smoothed=True)) == is_steady
+    assert model._words.steps.is_stable(Decoding(smoothed=True)) == is_stable
     firsts = [text[:1] or EOS for text in model.sample(1_000, seed=0, raw=True, smoothed=True)]
     assert_drawn_from(firsts, oracle.steps((BOS,), smoothed=True))
 

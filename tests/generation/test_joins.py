@@ -93,7 +93,7 @@ def test_joins_meet_conditions(model, options, no_walks):
 @pytest.mark.parametrize("options", [{}, {"prompt": "The baker"}, {"temperature": 0.7}], ids=str)
 def test_a_rare_word_of_no_kept_sentence_needs_no_walk(story, monkeypatch, no_walks, options):
     monkeypatch.setattr("ngram.tokens.kept.MAX_TOKENS", 3_000)
-    for name in "walks._SLOW_CONTEXTS", "anchored._MANY_CONTEXTS", "anchored._COMMON_WORDS":
+    for name in "walks._SLOW_CONTEXTS", "walks._MANY_CONTEXTS", "walks._COMMON_WORDS":
         monkeypatch.setattr(f"ngram.generation.{name}", 0)
     full = ngram.train(story)
     kept = set(full.vocabulary.spell(full._contents.sentences.ids))
@@ -303,7 +303,7 @@ def test_a_sentence_too_long_to_keep_is_still_not_copied(story):
     model = ngram.train([long, *story[150:]])
     assert model.sources(long[:200]) != [long]
     ids = model.vocabulary.columns.of_many(model._contents.tokenizer.tokens(story[1]))
-    assert model._sampler._copies.verdict(ids, is_walk=True) != NEW
+    assert model._sampler._corpus.copies.verdict(ids, is_walk=True) != NEW
 
 
 def test_a_merge_says_when_it_loses_the_sentences(story, harbour, caplog):

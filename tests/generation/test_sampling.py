@@ -12,6 +12,7 @@ import ngram
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.steps import Decoding
 from ngram.generation.walkers import GuidedWalker
+from ngram.generation.walks import AnchoredWalker
 from tests.oracle import EOS, assert_drawn_from, pair, random_corpus
 
 STYLES = [
@@ -123,7 +124,8 @@ def test_with_no_upper_bound_too(method, smoothed, conditions):
 def test_walks_grown_from_a_word_match_the_enumeration(monkeypatch, order, conditions):
     for name in "_MANY_CONTEXTS", "_COMMON_WORDS":
         monkeypatch.setattr(f"ngram.generation.walks.{name}", 0)
-    monkeypatch.setattr("ngram.generation.walks.ForwardWalker", None)
+    grown, grow = [], AnchoredWalker.walks
+    monkeypatch.setattr(AnchoredWalker, "walks", lambda *how: grown.append(grow(*how)) or grown[-1])
     monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9)
     model, oracle = pair(random_corpus(1, "ab.c", 300, 5), order)
     allowed = {
@@ -131,6 +133,7 @@ def test_walks_grown_from_a_word_match_the_enumeration(monkeypatch, order, condi
     }
     expected = {words: prob / sum(allowed.values()) for words, prob in allowed.items()}
     assert_drawn_from(drawn(model, 3_000, [], **conditions), expected)
+    assert sum(len(walks.split()) for walks in grown) >= 3_000
 
 
 def test_long_walks_are_conditioned_exactly():
@@ -257,7 +260,7 @@ def test_the_prompt_counts_towards_the_conditions(pets):
 
 def test_a_required_mark_is_never_dropped_as_a_stray(harbour):
     assert all('"' in text for text in harbour.sample(200, contains='"', seed=0))
-    with pytest.raises(ngram.NgramError, match="stray"):
+    with pytest.raises(ngram.NgramError, match="never had its partner"):
         ngram.train(["a ( b"]).sample(contains="(", raw=True)
 
 

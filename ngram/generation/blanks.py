@@ -24,14 +24,23 @@ from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
 from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel, wide
-from ngram.store.access import advance_all
+from ngram.store.access import (
+    ABSENT,
+    backoff_of,
+    find_key,
+    follow,
+    level_start,
+    logprob_of,
+    state_after,
+    unigram_of,
+)
 from ngram.store.class_models import NO_TERM, Cooccurrences
 from ngram.store.contents import Contents
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.detokenizer import Template
 from ngram.tokens.ids import IdStream
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNSEEN
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
 from ngram.tokens.words import is_punctuation
 
 MAX_HYPOTHESES = 20_000_000
@@ -188,10 +197,29 @@ def _columns_of(predictor: Predictor, tokens: list[str]) -> list[int]:
 def _read(contents: Contents, beam: _Beam, words: list[int]) -> None:
     """Extend every partial sentence by the same words, in place."""
     beam.scores[:] += words.count(UNSEEN) * contents.vocabulary.unseen_share
-    logprobs = np.empty(len(beam.scores))
+    known = np.maximum(np.array(words, np.int32), UNK)
+    _follow_all(contents.tables, known, beam.scores, beam.states)
+
+
+@lean_kernel
+def _follow_all(tables: AnyTables, words: Int32s, scores: Float64s, states: Int64s) -> None:
+    trie = tables.trie
     for word in words:
-        advance_all(contents.tables, 0.0, beam.states, np.full(len(logprobs), word), logprobs)
-        beam.scores[:] += logprobs
+        previous, logprob, entry = -1, 0.0, 0
+        alone = logprob_of(tables, unigram_of(word))
+        for i in range(len(states)):
+            state = states[i]
+            # Most words of a blank leave a state of one word, whose row is quicker to search.
+            if state != previous and ROOT < state < level_start(trie, 2):
+                entry = find_key(trie, state, wide(word))
+                if entry == ABSENT:
+                    logprob, entry = backoff_of(tables, state) + alone, unigram_of(wide(word))
+                else:
+                    logprob = logprob_of(tables, entry)
+            elif state != previous:  # neighbours often share a state
+                logprob, entry = follow(tables, state, word)
+            scores[i] += logprob
+            previous, states[i] = state, state_after(trie, entry)
 
 
 def _read_best(contents: Contents, beam: _Beam, words: list[int], k: int, ceiling: float) -> _Beam:

@@ -2,20 +2,20 @@
 
 `largest` takes them from any distribution, and `RowRanker` from a back-off model's rows. Both keep
 the best so far in a heap of (score, -column), so that ties go to the earlier column.
-`columns_starting` finds the words that begin with a prefix, in the model's `Alphabet`.
+`columns_starting` finds the words of a model that begin with a prefix.
 """
 
 import math
 import unicodedata
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ngram.runtime.algorithms import pop, push
-from ngram.runtime.arrays import Flags, Float32s, Float64s, Int32s, frozen
+from ngram.runtime.arrays import Bytes, Flags, Float32s, Float64s, Int32s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.store.access import (
@@ -32,7 +32,7 @@ from ngram.store.access import (
 from ngram.store.contents import Contents
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
 
 _NO_FLAGS = frozen(np.empty(0, np.bool_))
 _ALL_WORDS = np.empty(0, np.int32)
@@ -45,8 +45,12 @@ _BLOCK_BITS = 6
 _FUSED = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe", "\u0131": "i"}
 _ACCENTS = "".join(map(chr, range(0x300, 0x370)))
 _LOOSENED = str.maketrans(_FUSED | dict.fromkeys(_ACCENTS + "'’", ""))
-# The most prefixes whose columns are cached, and the longest.
-_MOST_PREFIXES, _LONGEST_PREFIX = 50_000, 40
+# What each byte of a word is in its loose spelling, unless the word ends there or it takes more.
+_ENDED, _UNUSUAL = 0xFE, 0xFF
+_LOOSE_BYTES = np.array([*bytes(range(0x80)).lower(), *[_UNUSUAL] * 0x80], np.uint8)
+_LOOSE_BYTES[[ord("\n"), ord("'")]] = _ENDED, _UNUSUAL
+# Anything can be typed, so the prefixes that are kept start afresh past this many.
+_MOST_PREFIXES = 50_000
 
 
 def largest(
@@ -240,7 +244,7 @@ def _decomposed(text: str) -> str:
 
 
 class Alphabet:
-    """Words in the order of their `loose` spellings, for finding those that begin with a prefix."""
+    """A growing list of words, such as a view's, in the order of their `loose` spellings."""
 
     def __init__(self, words: Iterable[str] = (), first_column: int = 0) -> None:
         self._sorted = sorted(_keyed(words, first_column))
@@ -262,18 +266,86 @@ def _keyed(words: Iterable[str], first_column: int) -> Iterator[tuple[str, int, 
     return ((loose(word), column, word) for column, word in enumerate(words, first_column))
 
 
-_ALPHABETS: WeakKeyDictionary[Contents, tuple[Alphabet, Callable[[str, bool], Int32s]]]
-_ALPHABETS = WeakKeyDictionary()
+class _Group(NamedTuple):
+    """The words whose loose spelling starts alike."""
+
+    plain: Int32s
+    """Those whose bytes tell their loose spelling, so far and for one more letter."""
+    following: Bytes
+    """That letter of each."""
+    unusual: list[tuple[int, str]]
+    """The rest, with their loose spellings."""
+
+
+class _PrefixIndex:
+    """Finds the words that begin with what someone has typed. Threads that race do it twice.
+
+    People leave out capitals, accents and apostrophes, so a word is filed under a `loose` spelling
+    that has none. Sorting a large vocabulary would delay the first keystroke by half a second, so
+    nothing is sorted: the words of a prefix are picked from those of the prefix one letter
+    shorter, the first time that they are asked for.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._all = self._group(np.arange(len(MARKERS), len(vocabulary), dtype=np.int32), [], 0)
+        self._groups: dict[str, _Group] = {}
+        self._found: dict[tuple[str, bool], Int32s] = {}
+
+    def starting_with(self, typed: str, loosely: bool) -> Int32s:
+        """The columns, in order, of the words for which `begins_with` holds."""
+        if (columns := self._found.get((typed, loosely))) is not None:
+            return columns
+        if len(self._found) + len(self._groups) > _MOST_PREFIXES:
+            self._found, self._groups = {}, {}
+        key = loose(typed)
+        columns, _, unusual = self._under(key)
+        if key != typed.casefold():
+            columns = columns[:0]  # a plain word has no accent or apostrophe so early
+        if not loosely or key != typed.casefold():
+            words = self._vocabulary
+            unusual = [each for each in unusual if begins_with(words[each[0]], typed, loosely)]
+        if unusual:
+            others = np.array([column for column, _ in unusual], np.int32)
+            columns = np.sort(np.append(columns, others), kind="stable")
+        if len(columns):  # what begins no word may be of any length, and seldom comes again
+            self._found[typed, loosely] = columns
+        return columns
+
+    def _under(self, key: str) -> _Group:
+        groups, group = self._groups, self._all
+        for length, letter in enumerate(key, 1):
+            if not (len(group.plain) or group.unusual):
+                break
+            if (start := key[:length]) not in groups:
+                plain = (
+                    group.plain[group.following == ord(letter)]
+                    if letter.isascii()
+                    else group.plain[:0]
+                )
+                unusual = [each for each in group.unusual if each[1].startswith(start)]
+                groups[start] = self._group(plain, unusual, length)
+            group = groups[start]
+        return group
+
+    def _group(self, columns: Int32s, unusual: list[tuple[int, str]], length: int) -> _Group:
+        following = _LOOSE_BYTES.take(self._vocabulary.columns.pieces.bytes_at(columns, length))
+        others = columns[following == _UNUSUAL]
+        if len(others):
+            unusual += zip(others.tolist(), map(loose, self._vocabulary.spell(others)), strict=True)
+            columns, following = columns[following != _UNUSUAL], following[following != _UNUSUAL]
+        return _Group(columns, following, unusual)
+
+
+_INDEXES: WeakKeyDictionary[Contents, _PrefixIndex] = WeakKeyDictionary()
 
 
 def columns_starting(contents: Contents, prefix: str, loosely: bool) -> Int32s:
     """The columns, in order, of a model's words that begin with `prefix`."""
-    if contents not in _ALPHABETS:
-        alphabet = Alphabet(contents.vocabulary[len(MARKERS) :], len(MARKERS))
-        _ALPHABETS[contents] = alphabet, lru_cache(_MOST_PREFIXES)(alphabet.starting_with)
-    alphabet, cached = _ALPHABETS[contents]
-    search = cached if len(prefix) <= _LONGEST_PREFIX else alphabet.starting_with
-    return search(typed_prefix(contents, prefix), loosely)
+    index = _INDEXES.get(contents) or _INDEXES.setdefault(
+        contents, _PrefixIndex(contents.vocabulary)
+    )
+    return index.starting_with(typed_prefix(contents, prefix), loosely)
 
 
 def typed_prefix(contents: Contents, prefix: str) -> str:

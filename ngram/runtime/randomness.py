@@ -29,7 +29,6 @@ class Randomness:
     """A call's seed. Without one, a generator is made only if needed, since that is slow."""
 
     def __init__(self, seed: Seed) -> None:
-        self.is_seeded = seed is not None
         self._generator = None if seed is None else generator(seed)
 
     @property

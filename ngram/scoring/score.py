@@ -40,7 +40,6 @@ from ngram.store.access import (
     unigram_of,
 )
 from ngram.store.contents import Contents
-from ngram.store.packed.trie import PackedTables
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, IdStream, frame
@@ -146,7 +145,7 @@ def score_stream(
     """
     logprobs = np.zeros(len(stream.ids))
     entries = np.empty(len(stream.ids), tables.trie.entry_type)
-    if isinstance(tables, PackedTables):
+    if not tables.trie.stores_links:
         matches = _Matches.empty(tables.trie.order, _RUN + tables.trie.order + 1)
         has_suffixes = tables.trie.has_suffixes
         _score_by_length(tables, has_suffixes, stream.ids, unseen_share, matches, logprobs, entries)

@@ -92,6 +92,16 @@ class AnyTrie(ABC):
     __slots__ = ()
 
     @property
+    def stores_links(self) -> bool:
+        """Whether a suffix link takes one read, and not a search."""
+        return isinstance(self, Trie)
+
+    @property
+    def has_suffixes(self) -> bool:
+        """Whether the trie itself shows that it has the suffix of every n-gram."""
+        return False
+
+    @property
     @abstractmethod
     def levels(self) -> Int64s:
         """The k-grams are the entries levels[k]:levels[k + 1]."""

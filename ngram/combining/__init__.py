@@ -1,4 +1,4 @@
-"""Models become other models.
+"""Making a model from other models.
 
-In: the contents of one or more models. Out: those of a merged, mixed, pruned or compact one.
+`merge` adds their counts, `mix` interpolates their probabilities, and `shrink` prunes or compacts.
 """

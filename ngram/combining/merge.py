@@ -1,4 +1,9 @@
-"""Joining several models' words, sentences and counts."""
+"""Adding models' counts together, which gives exactly the model of their joined text.
+
+In: the contents of several models, or of one model and more text. Out: those of the sum.
+The vocabularies are joined, the counts are added in the union of the tries, and the result is
+smoothed again. Mixing uses the `join_` functions too.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -30,73 +35,6 @@ from ngram.tokens.kept import (
 )
 from ngram.tokens.tokenizer import Tokenizer, join_tokenizers, repeated
 from ngram.tokens.vocabulary import EOS, Vocabulary, choose_vocabulary
-
-# What several models have between them: their words and sentences.
-
-
-def join_vocabularies(
-    vocabularies: Sequence[Sequence[str]], frequencies: Iterable[Integers | Float64s]
-) -> tuple[Vocabulary, list[Int32s]]:
-    """Order all the words by their summed frequencies. Also return each old column's new one."""
-    numbers: dict[str, int] = {}
-    numbered = [
-        np.array([numbers.setdefault(word, len(numbers)) for word in vocabulary])
-        for vocabulary in vocabularies
-    ]
-    sums = np.zeros(len(numbers))
-    for places, frequency in zip(numbered, frequencies, strict=True):
-        sums[places] += frequency
-    ranks = np.unique(sums, return_inverse=True)[1]
-    vocabulary, columns = choose_vocabulary(list(numbers), ranks, np.ones(len(sums), np.bool_))
-    return vocabulary, [columns[places] for places in numbered]
-
-
-def join_fingerprints(
-    parts: Sequence[Fingerprints | None], columns: Sequence[Int32s], width: int
-) -> Fingerprints | None:
-    """`columns` has, for each part, the new column of each of its words."""
-    digests, kept_words, reveals_folded = [], {}, False
-    for part, moved in zip(parts, columns, strict=True):
-        if part is None:
-            return None
-        digests.append(part.digests)
-        reveals_folded |= part.reveals_folded
-        for old in part.kept_words:
-            kept = np.zeros(width, np.bool_)
-            kept[moved] = old
-            kept_words[kept.tobytes()] = kept  # parts with the same words need only one
-    return Fingerprints(
-        distinct(np.concatenate(digests)), tuple(kept_words.values()), reveals_folded
-    )
-
-
-def join_sentences(
-    parts: Sequence[KeptSentences | None],
-    columns: Sequence[Int32s],
-    weights: Sequence[float],
-    tokenizer: Tokenizer,
-    vocabulary: Vocabulary,
-) -> KeptSentences | None:
-    """Each part's counts are multiplied by its weight.
-
-    If one part has no sentences then none are kept, or the model would write only like the others.
-    """
-    hashes, batches = token_hashes(tokenizer.kind.plain(list(vocabulary))), []
-    for part, moved, weight in zip(parts, columns, weights, strict=True):
-        if weight:
-            if part is None:
-                if any(each is not None for each in parts):
-                    notify(
-                        "One of the models keeps no sentences, so the result keeps none, and "
-                        "its samples will read worse. Train that model again to mend this."
-                    )
-                return None
-            ids, counts = moved[part.ids], np.ceil(part.counts * weight).astype(np.int64)
-            batches.append(Batch.of(ids, sentence_fingerprints(ids, hashes), counts))
-    return keep(batches, len(vocabulary)).kept
-
-
-# Adding models' counts together, which gives exactly the model of their joined text.
 
 _INSTEAD = "train on all the text together, or use mix"
 
@@ -169,7 +107,7 @@ def _request(contents: Contents, purpose: str) -> SmoothingRequest:
     if smoothing.auto is None:
         raise NgramError(
             f"{purpose} must know whether epsilon was given or estimated, which this older file "
-            'does not say; settle it with model.smoothed(epsilon=...), a number or "auto"'
+            'does not say; set it with model.smoothed(epsilon=...), a number or "auto"'
         )
     return request_of(smoothing)
 
@@ -180,7 +118,7 @@ def _add(
     word_counts, rules, tokens = [], [], 0
     for part, weight in zip(parts, weights, strict=True):
         counts = part.counts.values[part.counts.trie.level(1)].astype(np.int64)
-        # As training reckons them: with each sentence's <s>, which has no count.
+        # As in training, the total includes each sentence's <s>, which has no count.
         tokens += weight * int(counts.sum() + counts[EOS])
         word_counts.append(weight * counts)
         rules.append((repeated(part.tokenizer, weight), part.vocabulary))
@@ -196,3 +134,65 @@ def _add(
     kept = [part.sentences for part in parts]
     sentences = join_sentences(kept, columns, weights, tokenizer, vocabulary)
     return Contents(tokenizer, vocabulary, smoothing, tables, sums, fingerprints, sentences)
+
+
+def join_vocabularies(
+    vocabularies: Sequence[Sequence[str]], frequencies: Iterable[Integers | Float64s]
+) -> tuple[Vocabulary, list[Int32s]]:
+    """Order all the words by their summed frequencies. Also return each old column's new one."""
+    numbers: dict[str, int] = {}
+    numbered = [
+        np.array([numbers.setdefault(word, len(numbers)) for word in vocabulary])
+        for vocabulary in vocabularies
+    ]
+    sums = np.zeros(len(numbers))
+    for places, frequency in zip(numbered, frequencies, strict=True):
+        sums[places] += frequency
+    ranks = np.unique(sums, return_inverse=True)[1]
+    vocabulary, columns = choose_vocabulary(list(numbers), ranks, np.ones(len(sums), np.bool_))
+    return vocabulary, [columns[places] for places in numbered]
+
+
+def join_fingerprints(
+    parts: Sequence[Fingerprints | None], columns: Sequence[Int32s], width: int
+) -> Fingerprints | None:
+    """`columns` has, for each part, the new column of each of its words."""
+    digests, kept_words, reveals_folded = [], {}, False
+    for part, moved in zip(parts, columns, strict=True):
+        if part is None:
+            return None
+        digests.append(part.digests)
+        reveals_folded |= part.reveals_folded
+        for old in part.kept_words:
+            kept = np.zeros(width, np.bool_)
+            kept[moved] = old
+            kept_words[kept.tobytes()] = kept  # parts with the same words need only one
+    return Fingerprints(
+        distinct(np.concatenate(digests)), tuple(kept_words.values()), reveals_folded
+    )
+
+
+def join_sentences(
+    parts: Sequence[KeptSentences | None],
+    columns: Sequence[Int32s],
+    weights: Sequence[float],
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary,
+) -> KeptSentences | None:
+    """Each part's counts are multiplied by its weight.
+
+    If one part has no sentences then none are kept, or the model would write only like the others.
+    """
+    hashes, batches = token_hashes(tokenizer.kind.plain(list(vocabulary))), []
+    for part, moved, weight in zip(parts, columns, weights, strict=True):
+        if weight:
+            if part is None:
+                if any(each is not None for each in parts):
+                    notify(
+                        "One of the models keeps no sentences, so the result keeps none, and "
+                        "its samples will read worse. Train that model again to keep them."
+                    )
+                return None
+            ids, counts = moved[part.ids], np.ceil(part.counts * weight).astype(np.int64)
+            batches.append(Batch.of(ids, sentence_fingerprints(ids, hashes), counts))
+    return keep(batches, len(vocabulary)).kept

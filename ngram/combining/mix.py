@@ -28,7 +28,7 @@ from ngram.tokens.ids import IdStream, streams
 from ngram.tokens.tokenizer import REVISION, Tokenizer, join_tokenizers, newer_token
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
-_MAX_ROUNDS, _SETTLED = 2_000, 1e-7
+_MAX_ROUNDS, _TOLERANCE = 2_000, 1e-7
 # What the counts of a mixture's sentences add up to. It is large so that rounding them is harmless.
 _SENTENCES_IN_ALL = 1e8
 
@@ -82,7 +82,7 @@ def mix_contents(
     with np.errstate(divide="ignore"):
         logprobs = np.log(probs, out=probs).astype(np.float32)
     del probs, parts
-    # The words that a part folded, less those that the others may have brought back.
+    # The words that a part counted as <unk>, less those that the other parts may have.
     folded = max(source.vocabulary.folded - (width - len(source.vocabulary)) for source in sources)
     kept = [source.sentences for source in sources]
     totals = [max(each.counts.sum(), 1) if each else 1 for each in kept]
@@ -123,14 +123,10 @@ def _shared_tokenizer(sources: Sequence[Contents]) -> tuple[Tokenizer, list[list
     parts = [(tokenizer(source), source.vocabulary) for source in sources]
     if newer_token(parts) is not None:
         # An older model is then read by today's rules. The new tokens are just words that it lacks.
-        parts = [(_by_todays_rules(rules), words) for rules, words in parts]
+        for i, (rules, words) in enumerate(parts):
+            if rules.revision != REVISION:
+                parts[i] = replace(rules, revision=REVISION, spacing=(), variants=()), words
     return join_tokenizers(parts, "mix")
-
-
-def _by_todays_rules(tokenizer: Tokenizer) -> Tokenizer:
-    if tokenizer.revision == REVISION:
-        return tokenizer
-    return replace(tokenizer, revision=REVISION, spacing=(), variants=())
 
 
 def _part(source: Contents, moved: Int32s, width: int, threads: int) -> _Part:
@@ -148,7 +144,10 @@ def _part(source: Contents, moved: Int32s, width: int, threads: int) -> _Part:
 def _held_out(
     parts: Sequence[_Part], dev: Iterable[Text], tokenizer: Tokenizer, vocabulary: Vocabulary
 ) -> Float64s:
-    """What each part gives each token that any of them allows, a part to a row."""
+    """Each part's probability of each held-out token, a row for each part.
+
+    Tokens that every part gives 0 are left out, and each column is scaled to a maximum of 1.
+    """
 
     def probs(part: _Part, stream: IdStream) -> Float64s:
         words = np.maximum(stream.ids, UNK)
@@ -175,7 +174,7 @@ def _learn_weights(probs: Float64s) -> Float64s:
     weights = np.full(len(probs), 1 / len(probs))
     for _ in range(_MAX_ROUNDS):
         earlier, weights = weights, weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
-        if np.abs(weights - earlier).max() < _SETTLED:
+        if np.abs(weights - earlier).max() < _TOLERANCE:
             break
     return weights
 
@@ -202,7 +201,7 @@ def _add_rows(
     probs: Float64s,
     spare: Float64s,
 ) -> None:
-    """`states` is where each of the mixture's contexts leaves the part."""
+    """`states` has the part's own state for each of the mixture's contexts."""
     for row in range(start, stop):
         for entry in range(row_start(trie, row), row_stop(trie, row)):
             word = word_of(trie, entry)

@@ -1,4 +1,12 @@
-"""Making a model smaller: by dropping n-grams, or by rounding and packing them."""
+"""Making a model smaller: pruning drops n-grams, and compacting rounds and bit-packs them.
+
+In and out: a model's contents.
+
+An n-gram that survives pruning keeps its probability, and the back-offs make up the rest. It also
+keeps its prefix, which holds its row, and its suffix, which KenLM expects. Pruning by counts takes
+a slice at a time, so it works on disk and on a cluster. Pruning to a size ranks all the n-grams in
+memory.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -19,16 +27,12 @@ from ngram.store.tables import Tables
 from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, Trie
 from ngram.tokens.vocabulary import EOS
 
-# Dropping n-grams. Those that stay keep their probabilities, and the back-offs make up the rest.
-#
-# An n-gram that stays keeps its prefix, which holds its row, and its suffix, which KenLM expects.
-# Pruning by counts takes a slice at a time, so training can do it wherever it has smoothed. Pruning
-# to a size ranks all the n-grams in memory.
-
 MinCounts = int | Sequence[int]
 
-# The most that pruning by counts takes in memory: the model, its part, and two sums for each row.
+# Peak bytes for each n-gram when pruning by counts: both models, and two sums for each row.
 _PRUNING_BYTES = 53
+# The same when compacting: the full model, and the compact one with its copies.
+_COMPACTING_BYTES = 30
 # How much less often an n-gram is expected in new text than it was seen. Chosen on held-out text.
 _DISCOUNT = 0.95
 # Stands in for log 0, so that n-grams with nothing to back off to can still be ranked.
@@ -67,8 +71,8 @@ def prune_contents(
 def check_prunable(smoothing: str) -> None:
     if smoothing in ("mle", "add-epsilon"):
         raise NgramError(
-            f"{smoothing} does not back off to shorter contexts, so pruned it would know nothing "
-            f"wherever it had lost one; use another {option('smoothing')}, such as kneser-ney"
+            f"{smoothing} does not back off to shorter contexts, so it could predict nothing after "
+            f"a pruned context; use another {option('smoothing')}, such as kneser-ney"
         )
 
 
@@ -164,13 +168,13 @@ def _worth(contents: Contents, threads: int) -> Float32s:
     joint[BOS_ENTRY] = joint[EOS_ENTRY]  # as many sentences begin as end
     for k in range(2, trie.order + 1):
         joint[trie.level(k)] += joint[trie.parents(k)]
-    # p log(p / q) - (p - q): the second term is what the row's other words win or lose.
+    # p log(p / q) - (p - q): relative entropy. p - q is what the row's other words gain.
     worth: Float32s = np.exp(joint) * (gain + np.expm1(np.minimum(-gain, 50)))
     return worth
 
 
 def _best(trie: Trie, worth: Float32s, size: int) -> Flags:
-    """The `size` best entries, where each is worth as much as the best that depends on it."""
+    """Flag the `size` best entries. A prefix or suffix ranks as high as any n-gram that has it."""
     for k in range(trie.order, 2, -1):
         level = worth[trie.level(k)].copy()
         np.maximum.at(worth, trie.parents(k), level)
@@ -198,12 +202,6 @@ def _keep(contents: Contents, kept: Flags, threads: int) -> Tables:
         own = np.exp(logprobs[trie.level(k)], dtype=np.float64)
         spare -= np.bincount(trie.parents(k), own, len(spare))
     return fit_backoffs(trie, logprobs, spare, threads)
-
-
-# Making a model small by rounding its probabilities and bit-packing all of it.
-
-# The full model, which is read whole, and the compact one with its copies.
-_COMPACTING_BYTES = 30
 
 
 def compact_contents(

@@ -1,5 +1,5 @@
-"""Token ids become `Counts`.
+"""Counting the n-grams of a corpus.
 
-In: a corpus, and the `job` that says how to count it. Out: the trie, and the count of each n-gram.
-`local` counts in memory (`suffix_array`, then `count`) or, past it, on `disk`. `cluster` uses Dask.
+`count` is the entry. In memory it sorts the text with `suffix_array`. Text that does not fit goes
+through `disk`, and `cluster` spreads the same work over Dask workers.
 """

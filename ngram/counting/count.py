@@ -1,7 +1,10 @@
-"""Counting on this machine: a corpus, or a list of phrases.
+"""Counting on this machine: a corpus, or a list of phrases with their counts.
 
 In: sentences and a `Job`. Out: a `CountedCorpus`.
-Order: the text becomes ids, its positions are sorted, and the trie is read off them.
+
+`count_locally` turns the text into ids. If they fit in memory, `count_ngrams` sorts them into a
+suffix array, which puts equal n-grams side by side, and the trie is read off that. If they do not,
+they go through `counting/disk.py`. `count_listed` builds the trie from a list instead.
 """
 
 from collections.abc import Callable, Iterable
@@ -36,7 +39,10 @@ from ngram.tokens.pieces import END, as_lines
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Numbering, Vocabulary, choose_vocabulary
 
-# What every way of counting is given, and what it gives back.
+# Sorting more tokens than this leaves tens of megabytes free, which are worth giving back.
+_WORTH_TRIMMING = 1 << 22
+# Phrases of a list are tokenised this many at a time.
+_BATCH = 1 << 16
 
 
 class CountedCorpus(NamedTuple):
@@ -79,51 +85,6 @@ class Job:
         self.progress(stage, 0.2 + share / 2)
 
 
-# Counting n-grams in memory.
-#
-# In: the sentences end to end, each between <s> and </s>. Out: their counts.
-#
-# The suffix array puts equal n-grams side by side. As in the Burrows-Wheeler transform, a stable
-# sort of its ranks by the word *before* each puts them in the order of those earlier positions,
-# which gives every rank the rank of the position after it.
-
-# Tokens in a text whose reading and sorting leave tens of megabytes unused.
-_WORTH_TRIMMING = 1 << 22
-
-
-def count_ngrams(
-    ids: Int32s,
-    width: int,
-    order: int,
-    threads: int,
-    on_order: Callable[[int], object] = lambda k: None,
-    weights: Int64s | None = None,
-) -> Counts:
-    """Count the n-grams of `ids`, which are below `width`. The array is overwritten.
-
-    An n-gram counts as many times as the weight of its first id.
-    """
-    if len(ids) > MAX_SIZE:
-        raise NgramError(
-            f"this takes {MAX_SIZE:,} tokens at most; use less text, or plain training"
-        )
-    on_order(1)
-    suffixes = sort_suffixes(ids, width, order, threads, preceding=weights is None)
-    running = None if weights is None else suffixes.running_weights(weights)
-    if weights is not None:  # they needed the positions themselves
-        suffixes = suffixes._replace(positions=ids.take(suffixes.positions - 1))
-    counting_sort(suffixes.positions, width, ids, threads)
-    ranks = Ranks(suffixes.lcp, suffixes.lengths, following=ids)
-    buckets, tasks = suffixes.buckets, suffixes.tasks()
-    del suffixes
-    if len(ids) > _WORTH_TRIMMING:
-        return_freed_pages()
-    return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order, running)
-
-
-# Counting on this machine: in memory if the text fits, and otherwise through the disk.
-
-
 def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
     order, threads = job.order, job.budget.threads
     tokenizer, vocabulary, ids, fingerprints, sentences, weights = job.index(
@@ -138,9 +99,8 @@ def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
 
     if isinstance(ids, np.ndarray) and len(ids) <= fitting:
         space = Workspace(threads)
-        counts = count_ngrams(
-            ids, width, order, threads, report, weights if weights is None else weights[:]
-        )
+        weights = None if weights is None else weights[:]
+        counts = count_ngrams(ids, width, order, threads, report, weights)
     else:
         space = Workspace(threads, job.budget.room(width))
         run = count_by_shard(ids, weights, width, order, fitting, space, job.report)
@@ -150,18 +110,47 @@ def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
     return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, sentences, space)
 
 
-# A trie of counts from a list of phrases, instead of from text.
-#
-# The trie needs every part of every phrase. A part that is not listed gets the least count that it
-# can have had: that of the longer phrases which begin with it, or of those which end with it.
+def count_ngrams(
+    ids: Int32s,
+    width: int,
+    order: int,
+    threads: int,
+    on_order: Callable[[int], object] = lambda k: None,
+    weights: Int64s | None = None,
+) -> Counts:
+    """Count the n-grams of `ids`, which are below `width`. The array is overwritten.
 
-_BATCH = 1 << 16
+    `ids` are sentences end to end, each between <s> and </s>.
+    An n-gram counts as many times as the weight of its first id.
+    """
+    if len(ids) > MAX_SIZE:
+        raise NgramError(
+            f"at most {MAX_SIZE:,} tokens can be counted in memory; "
+            f"use less text, or train without {option('ensemble')}"
+        )
+    on_order(1)
+    suffixes = sort_suffixes(ids, width, order, threads, preceding=weights is None)
+    running = None
+    if weights is not None:
+        running = np.zeros(len(weights) + 1, np.int64)
+        weights.take(suffixes.positions, out=running[1:], mode="clip")
+        running.cumsum(out=running)
+        suffixes = suffixes._replace(positions=ids.take(suffixes.positions - 1))
+    # `positions` now holds the word before each suffix: the Burrows-Wheeler transform. A stable
+    # sort of that gives, for each rank, the rank of the next position in the text.
+    counting_sort(suffixes.positions, width, ids, threads)
+    ranks = Ranks(suffixes.lcp, suffixes.lengths, following=ids)
+    buckets, tasks = suffixes.buckets, suffixes.tasks()
+    del suffixes
+    if len(ids) > _WORTH_TRIMMING:
+        return_freed_pages()
+    return counts_from_ranks(ranks, buckets, tasks, order, threads, on_order, running)
 
 
 def count_listed(
     listed: Iterable[tuple[str, int]], tokenizer: Tokenizer, threads: int
 ) -> tuple[Vocabulary, Counts, KeptSentences | None]:
-    """If the list has no sentence ends, its commonest phrases are kept as sentences."""
+    """Count (phrase, count) pairs. If no phrase has </s>, the commonest are kept as sentences."""
     words, ids, lengths, counts = _numbered(listed, tokenizer)
     has_ends = bool((ids[lengths.cumsum() - 1][lengths >= min(lengths.max(), 2)] == EOS).any())
     trie, entries = _trie_of_parts(ids, lengths, len(words), not has_ends, threads)
@@ -205,7 +194,7 @@ def _numbered(
         raise NgramError("there is nothing to count; give at least one word with a count above 0")
     if lengths.max() > MAX_ORDER:
         raise NgramError(
-            f"a phrase has {lengths.max():,} words, and an n-gram {MAX_ORDER} at most; "
+            f"a phrase has {lengths.max():,} words, but the highest order is {MAX_ORDER}; "
             f"if these are sentences, train on them with {option('counts')}"
         )
     return numbers.words(), ids, lengths, np.array(tallies, np.int64)[is_kept]
@@ -214,7 +203,10 @@ def _numbered(
 def _trie_of_parts(
     ids: Int32s, lengths: Int64s, width: int, add_ends: bool, threads: int
 ) -> tuple[Trie, Int64s]:
-    """Also return each phrase's entry. With `add_ends`, every row with words has </s> too."""
+    """The trie of every part of every phrase, and each phrase's entry in it.
+
+    With `add_ends`, any context that a word can follow can also be followed by </s>.
+    """
     stops = lengths.cumsum()
     firsts, remaining = stops - lengths, stops.repeat(lengths) - np.arange(len(ids))
     # For each position, the place in the latest level of the n-gram that starts there.
@@ -232,6 +224,10 @@ def _trie_of_parts(
 
 
 def _with_unlisted(trie: Trie, counts: Float64s) -> Float64s:
+    """Give each unlisted part of a phrase the least count that it can have had.
+
+    That is the sum over the n-grams that begin with it, or over those that end with it.
+    """
     for k in range(trie.order, 1, -1):
         longer, shorter = trie.level(k), trie.level(k - 1)
         sides = trie.parents(k), trie.links_of(longer)

@@ -1,4 +1,12 @@
-"""Counting past memory: each shard of the text gives a sorted run, and the runs are merged."""
+"""Counting a text that is larger than memory: an external merge sort.
+
+In: token ids. Out: one sorted *run*, from which `store/building/from_text.py` builds the trie.
+Each shard of the text is counted into a run on disk, and then the runs are merged.
+
+A run has a row for each distinct *window*: the `order` words from some position, padded with </s>
+past the sentence's end. The last column is the count. Equal windows may take several rows. Every
+n-gram is a prefix of some windows, so a run holds the counts of all the orders.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -13,120 +21,8 @@ from ngram.runtime.workspace import Sliceable, Spill, Workspace, parallel_map
 from ngram.store.building.from_text import rows_a_batch
 from ngram.tokens.vocabulary import EOS
 
-# Counts in a form that can be cut anywhere and merged in a stream.
-#
-# A *run* has a row for each distinct window of the text: its words, padded with </s>, then its
-# count. The rows are sorted, and equal windows may take several. Every n-gram is a prefix of some
-# windows, so a run holds all the counts of the trie.
-
 # Equal n-grams whose counts would add up to more stay as two rows.
 _MAX_COUNT = np.iinfo(np.int32).max
-
-
-def count_run(
-    ids: Int32s, width: int, order: int, threads: int, weights: Int64s | None = None
-) -> Iterator[Int32s]:
-    """Count whole sentences, and yield their run a batch at a time."""
-    positions, _, lcp, _ = sort_suffixes(ids, width, order, threads)
-
-    def rows_from(start: int) -> Int32s:
-        ranks = slice(start, start + rows_a_batch(order))
-        rows = np.empty((len(lcp[ranks]), order + 1), np.int32)
-        size = _spell_windows(frozen(ids[:]), positions[ranks], lcp[ranks], rows)
-        return _weighted(rows[:size], positions[ranks], weights)
-
-    return parallel_map(rows_from, range(0, len(ids), rows_a_batch(order)), threads)
-
-
-def count_whole_run(ids: Int32s, columns: Int32s, order: int, weights: Int64s | None) -> Int32s:
-    """The run as one array, with `columns[id]` for each id. The columns must be in rising order."""
-    positions, _, lcp, _ = sort_suffixes(ids, len(columns), order, 1)
-    rows = np.empty((np.count_nonzero(lcp < order), order + 1), np.int32)
-    _spell_windows(frozen(columns.take(ids)), positions, lcp, rows)
-    return _weighted(rows, positions, weights)
-
-
-def _weighted(rows: Int32s, positions: Int32s, weights: Int64s | None) -> Int32s:
-    """The rows, with the sums of their positions' weights in place of their counts."""
-    if weights is None:
-        return rows
-    counts = np.add.reduceat(weights.take(positions), rows[:, -1].cumsum() - rows[:, -1])
-    full_rows, rest = np.divmod(counts - 1, _MAX_COUNT)
-    rows = rows.repeat(full_rows + 1, axis=0)
-    rows[:, -1] = _MAX_COUNT
-    rows[(full_rows + 1).cumsum() - 1, -1] = rest + 1
-    return rows
-
-
-def between(run: Int32s, low: list[int], high: list[int]) -> Int32s:
-    """The rows that begin with `low` or later, and sort before `high`."""
-    start, stop = (bisect_left(run, bound, key=np.ndarray.tolist) for bound in (low, high))
-    return run[start:stop].copy()
-
-
-def merge(runs: Sequence[Int32s]) -> Int32s:
-    while len(runs) > 1:
-        runs = [_merge_pair(a, b) for a, b in zip_longest(runs[::2], runs[1::2])]
-    return runs[0]
-
-
-def in_step(rows: Spill, runs: list[slice]) -> Iterator[list[Int32s]]:
-    """Read runs side by side. No row of one step sorts after any row of the next."""
-    order = rows.dtype.shape[0] - 1
-    # With many runs, still read enough rows of each to repay the seek.
-    size = max(rows_a_batch(order) // len(runs), rows_a_batch(order) // 256, 1)
-    while runs:
-        heads = [rows[run.start : min(run.start + size, run.stop)] for run in runs]
-        bound = min(head[-1, :-1].tolist() for head in heads)
-        taken = [bisect_right(head, bound, key=lambda row: row[:-1].tolist()) for head in heads]
-        yield [head[:n] for head, n in zip(heads, taken, strict=True) if n]
-        rest = (slice(run.start + n, run.stop) for run, n in zip(runs, taken, strict=True))
-        runs = [run for run in rest if run.start < run.stop]
-
-
-def _merge_pair(a: Int32s, b: Int32s | None) -> Int32s:
-    if b is None:
-        return a
-    merged = np.empty((len(a) + len(b), a.shape[1]), np.int32)
-    return merged[: _merge(frozen(a[:]), frozen(b[:]), _MAX_COUNT, merged)]
-
-
-@lean_kernel
-def _spell_windows(ids: Int32s, positions: Int32s, lcp: Bytes, rows: Int32s) -> int:
-    order, size = rows.shape[1] - 1, 0
-    for i in range(len(positions)):
-        prefetch(ids, ahead(positions, i))
-        if i == 0 or lcp[i] < order:
-            place = positions[i]
-            for k in range(order):
-                rows[size, k] = ids[place]
-                place += ids[place] != EOS  # stay on </s>, which pads the window
-            rows[size, order] = 0
-            size += 1
-        rows[size - 1, order] += 1
-    return size
-
-
-@lean_kernel
-def _merge(a: Int32s, b: Int32s, most: int, merged: Int32s) -> int:
-    order = a.shape[1] - 1
-    i = j = size = 0
-    while i < len(a) or j < len(b):
-        k, difference = 0, 1 if i == len(a) else -1
-        if i < len(a) and j < len(b):
-            while k < order - 1 and a[i, k] == b[j, k]:
-                k += 1
-            difference = a[i, k] - b[j, k]
-        for k in range(order + 1):
-            merged[size, k] = a[i, k] if difference <= 0 else b[j, k]
-        if difference == 0 and a[i, order] <= most - b[j, order]:
-            merged[size, order] += b[j, order]
-            j += 1
-        i, j, size = i + (difference <= 0), j + (difference > 0), size + 1
-    return size
-
-
-# Counting a text that is larger than memory: a shard at a time, then one merge.
 
 
 def count_by_shard(
@@ -152,7 +48,7 @@ def count_by_shard(
         start = stop
     del shard, own
     done = 0
-    for batch in space.map(merge, in_step(rows, runs)):
+    for batch in space.map(merge, _side_by_side(rows, runs)):
         report("Merging", (1 + done / len(rows)) / 2)
         done += len(batch)
         yield batch
@@ -164,3 +60,102 @@ def _sentence_end(ids: Sliceable, start: int) -> int:
     while not len(ends := np.flatnonzero(ids[start - 1 : start + size] == EOS)):
         size *= 4
     return start + int(ends[0])
+
+
+def count_run(
+    ids: Int32s, width: int, order: int, threads: int, weights: Int64s | None = None
+) -> Iterator[Int32s]:
+    """Count whole sentences, and yield their run a batch at a time."""
+    positions, _, lcp, _ = sort_suffixes(ids, width, order, threads)
+    size = rows_a_batch(order)
+    batches = (slice(start, start + size) for start in range(0, len(ids), size))
+    return parallel_map(
+        lambda ranks: _rows(ids, positions[ranks], lcp[ranks], order, weights), batches, threads
+    )
+
+
+def count_whole_run(ids: Int32s, columns: Int32s, order: int, weights: Int64s | None) -> Int32s:
+    """The run as one array, with `columns[id]` for each id. The columns must be in rising order."""
+    positions, _, lcp, _ = sort_suffixes(ids, len(columns), order, 1)
+    return _rows(columns.take(ids), positions, lcp, order, weights)
+
+
+def _rows(ids: Int32s, positions: Int32s, lcp: Bytes, order: int, weights: Int64s | None) -> Int32s:
+    """The run of a part of the suffix array. With `weights`, a count is a sum of those."""
+    rows = np.empty((np.count_nonzero(lcp[1:] < order) + min(len(lcp), 1), order + 1), np.int32)
+    _write_windows(frozen(ids[:]), positions, lcp, rows)
+    if weights is None:
+        return rows
+    counts = np.add.reduceat(weights.take(positions), rows[:, -1].cumsum() - rows[:, -1])
+    full_rows, rest = np.divmod(counts - 1, _MAX_COUNT)
+    rows = rows.repeat(full_rows + 1, axis=0)
+    rows[:, -1] = _MAX_COUNT
+    rows[(full_rows + 1).cumsum() - 1, -1] = rest + 1
+    return rows
+
+
+def between(run: Int32s, low: list[int], high: list[int]) -> Int32s:
+    """The rows that begin with `low` or later, and sort before `high`."""
+    start, stop = (bisect_left(run, bound, key=np.ndarray.tolist) for bound in (low, high))
+    return run[start:stop].copy()
+
+
+def merge(runs: Sequence[Int32s]) -> Int32s:
+    while len(runs) > 1:
+        runs = [_merge_pair(a, b) for a, b in zip_longest(runs[::2], runs[1::2])]
+    return runs[0]
+
+
+def _side_by_side(rows: Spill, runs: list[slice]) -> Iterator[list[Int32s]]:
+    """Yield a batch from each run at a time. No row sorts after any row of the next yield."""
+    order = rows.dtype.shape[0] - 1
+    # With many runs, still read enough rows of each to be worth the seek.
+    size = max(rows_a_batch(order) // len(runs), rows_a_batch(order) // 256, 1)
+    while runs:
+        heads = [rows[run.start : min(run.start + size, run.stop)] for run in runs]
+        bound = min(head[-1, :-1].tolist() for head in heads)
+        taken = [bisect_right(head, bound, key=lambda row: row[:-1].tolist()) for head in heads]
+        yield [head[:n] for head, n in zip(heads, taken, strict=True) if n]
+        rest = (slice(run.start + n, run.stop) for run, n in zip(runs, taken, strict=True))
+        runs = [run for run in rest if run.start < run.stop]
+
+
+def _merge_pair(a: Int32s, b: Int32s | None) -> Int32s:
+    if b is None:
+        return a
+    merged = np.empty((len(a) + len(b), a.shape[1]), np.int32)
+    return merged[: _merge(frozen(a[:]), frozen(b[:]), _MAX_COUNT, merged)]
+
+
+@lean_kernel
+def _write_windows(ids: Int32s, positions: Int32s, lcp: Bytes, rows: Int32s) -> None:
+    order, size = rows.shape[1] - 1, 0
+    for i in range(len(positions)):
+        prefetch(ids, ahead(positions, i))
+        if i == 0 or lcp[i] < order:
+            place = positions[i]
+            for k in range(order):
+                rows[size, k] = ids[place]
+                place += ids[place] != EOS  # stay on </s>, which pads the window
+            rows[size, order] = 0
+            size += 1
+        rows[size - 1, order] += 1
+
+
+@lean_kernel
+def _merge(a: Int32s, b: Int32s, most: int, merged: Int32s) -> int:
+    order = a.shape[1] - 1
+    i = j = size = 0
+    while i < len(a) or j < len(b):
+        k, difference = 0, 1 if i == len(a) else -1
+        if i < len(a) and j < len(b):
+            while k < order - 1 and a[i, k] == b[j, k]:
+                k += 1
+            difference = a[i, k] - b[j, k]
+        for k in range(order + 1):
+            merged[size, k] = a[i, k] if difference <= 0 else b[j, k]
+        if difference == 0 and a[i, order] <= most - b[j, order]:
+            merged[size, order] += b[j, order]
+            j += 1
+        i, j, size = i + (difference <= 0), j + (difference > 0), size + 1
+    return size

@@ -2,7 +2,7 @@
 
 Only a position's *window* counts: its next `order` words, or fewer up to </s>. Positions go into a
 bucket for each first word. Then each group that is still tied is sorted by as many further words
-as fit in a 64-bit key, until the windows are used up. Jumping about in the text is what costs
+as fit in a 64-bit key, until the windows are used up. Random access to the text is what costs
 most, so all the keys of a position are made in one visit.
 """
 
@@ -31,21 +31,15 @@ class SuffixArray(NamedTuple):
     buckets: Int32s
     """The rank at which each first word starts, and the last one ends."""
 
-    def running_weights(self, weights: Int64s) -> Int64s:
-        """The sum of the positions' weights before each rank, and of them all."""
-        running = np.zeros(len(weights) + 1, np.int64)
-        weights.take(self.positions, out=running[1:], mode="clip")
-        return running.cumsum(out=running)
-
     def tasks(self) -> list[slice]:
-        """Ranges of ranks that cut no bucket."""
+        """Ranges of ranks, each of whole buckets."""
         words = row_chunks(self.buckets, slice(0, len(self.buckets) - 1))
         ranks = (slice(*self.buckets[[part.start, part.stop]].tolist()) for part in words)
         return [part for part in ranks if part.start < part.stop]
 
 
-class _Layout(NamedTuple):
-    """A key is `step` words of a window, or the last few, above the window's place in its task."""
+class _KeyLayout(NamedTuple):
+    """A sort key has up to `step` words in its high bits, and the window's index in its low."""
 
     order: int
     step: int
@@ -66,7 +60,7 @@ def sort_suffixes(
     def sort(ranks: slice) -> None:
         size = ranks.stop - ranks.start
         word_bits, place_bits = (width - 1).bit_length(), size.bit_length()
-        layout = _Layout(order, (63 - place_bits) // word_bits, word_bits, place_bits)
+        layout = _KeyLayout(order, (63 - place_bits) // word_bits, word_bits, place_bits)
         depths = range(1, order, layout.step)
         low, high = buckets.searchsorted(np.array([ranks.start, ranks.stop], np.int32))
         bounds = buckets[low : high + 1] - ranks.start
@@ -83,7 +77,7 @@ def sort_suffixes(
             members = np.empty(sizes.sum() + 1, np.int32)
             _list_members(starts, sizes, members)
             if depth > 1:
-                _renew(members[:-1], layout, next_keys, keys)
+                _load_next_keys(members[:-1], layout, next_keys, keys)
             sort_rows(keys, starts, sizes)
             starts, sizes = np.empty((2, len(members) // 2 + 1), np.int32)
             tied = _split(keys, members[:-1], layout, depth, lcp, starts, sizes)
@@ -149,7 +143,7 @@ def _list_members(starts: Int32s, sizes: Int32s, members: Int32s) -> None:
 
 @lean_kernel
 def _pack(
-    ids: Int32s, layout: _Layout, preceding: bool, items: Int32s, lengths: Bytes, rounds: Int64s
+    ids: Int32s, layout: _KeyLayout, preceding: bool, items: Int32s, lengths: Bytes, rounds: Int64s
 ) -> None:
     """Measure the window at each position in `items`, and make its keys, padded with </s>."""
     last = len(ids) - 1
@@ -172,7 +166,7 @@ def _pack(
 
 
 @lean_kernel
-def _renew(members: Int32s, layout: _Layout, next_keys: Int64s, keys: Int64s) -> None:
+def _load_next_keys(members: Int32s, layout: _KeyLayout, next_keys: Int64s, keys: Int64s) -> None:
     low = (1 << layout.place_bits) - 1
     for rank in members:
         keys[at(rank)] = next_keys[at(keys[at(rank)] & low)]
@@ -181,7 +175,7 @@ def _renew(members: Int32s, layout: _Layout, next_keys: Int64s, keys: Int64s) ->
 @lean_kernel
 def _put_in_order(
     keys: Int64s,
-    layout: _Layout,
+    layout: _KeyLayout,
     items: Int32s,
     lengths: Bytes,
     sorted_items: Int32s,
@@ -196,7 +190,7 @@ def _put_in_order(
 def _split(
     keys: Int64s,
     members: Int32s,
-    layout: _Layout,
+    layout: _KeyLayout,
     depth: int,
     lcp: Bytes,
     starts: Int32s,

@@ -1,5 +1,6 @@
 """Models on disk.
 
-In and out: a model's contents, and what a view of it has learned. `dispatch` chooses between the
-model file (`native`) and `arpa`. `old_pickles` is only for converting.
+`dispatch` is the entry, and chooses the format. `model_file` is our own, which keeps its arrays in
+a `container`, and `views` adds what an adaptive view has learned. `arpa` and `kenlm` are other
+toolkits' formats. `old_pickles` converts the pickles of version 0.2.0.
 """

@@ -33,16 +33,15 @@ _LARGE_PAGE = 1 << 21
 def write_container(
     path: StrPath, metadata: Mapping[str, str], arrays: Arrays, private: bool = False
 ) -> None:
+    def with_checksum() -> Iterator[bytes | memoryview]:
+        digest = xxhash.xxh3_128()
+        for piece in _pieces(metadata, arrays):
+            digest.update(piece)
+            yield piece
+        yield digest.digest()
+
     with atomic_write(path, private) as file:
-        write_directly(file, _with_checksum(_pieces(metadata, arrays)))
-
-
-def _with_checksum(pieces: Iterator[bytes | memoryview]) -> Iterator[bytes | memoryview]:
-    digest = xxhash.xxh3_128()
-    for piece in pieces:
-        digest.update(piece)
-        yield piece
-    yield digest.digest()
+        write_directly(file, with_checksum())
 
 
 def _digest(data: memoryview) -> bytes:
@@ -75,7 +74,7 @@ def _pieces(metadata: Mapping[str, str], arrays: Arrays) -> Iterator[bytes | mem
 
 def _mapped(file: BinaryIO) -> memoryview:
     mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    # Queries jump about in it, and large pages cost less to reach. Recent Linux can give them.
+    # Queries read it at random, so huge pages save TLB misses. Recent Linux can give them.
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
         # Reading the header set off a read-ahead in small pages, which would run to the file's end.
@@ -128,7 +127,7 @@ class Container:
 
 
 def _is_intact(data: memoryview, checksum: bytes, read_all: bool) -> bool:
-    """Compare the checksum, which another model would change. With `read_all`, verify it too."""
+    """Whether the file still ends in this checksum and, with `read_all`, still matches it."""
     if data[-_DIGEST_SIZE:] != checksum:
         return False
     return not read_all or _digest(data[:-_DIGEST_SIZE]) == checksum

@@ -12,7 +12,6 @@ from ngram.formats.old_pickles import read_old_pickle
 from ngram.io.atomic import atomic_write
 from ngram.io.files import STANDARD_INPUT, StrPath, TextReader, display_name, open_binary
 from ngram.io.large_files import write_directly
-from ngram.store.contents import Contents
 from ngram.store.kenlm import KenlmTables
 from ngram.tokens.tokenizer import Tokenizer
 
@@ -34,7 +33,7 @@ def saved_format(path: StrPath) -> tuple[bool, _Compression | None]:
     arpa, compression = _NAME.findall(os.fspath(path).lower())[0]
     if compression and not arpa:
         raise NgramError(
-            f"cannot write {path}: a model file is used as it stands, so it is never compressed; "
+            f"cannot write {path}: a model file is read in place, so it is never compressed; "
             f"drop .{compression}, or end the name in .arpa.{compression}"
         )
     # Whether a file that exists may be replaced is for the caller to say.
@@ -95,8 +94,11 @@ def load_model(
                     f"{name} is a pickle, which is never loaded, as one can run any code; if ngram "
                     "0.2.0 made it, turn it into a model file with `ngram convert`"
                 )
+            from ngram.formats.arpa.reader import read_arpa
+
+            named = Tokenizer(tokenizer) if tokenizer else None
             text = TextReader(file, name, encoding)
-            return Stored(_load_arpa(text, name, tokenizer, lowercase, threads, as_written))
+            return Stored(read_arpa(text, name, named, bool(lowercase), threads, as_written))
         if path == STANDARD_INPUT or not file.seekable():
             raise NgramError(
                 f"{name} is a pipe, and a model file cannot be read from one; name the file"
@@ -127,23 +129,3 @@ def load_old_pickle(path: StrPath) -> Stored | None:
         if _MODEL_FILE.match(head) or not _PICKLE.match(head):
             return None
         return read_old_pickle(file, display_name(path))
-
-
-def _load_arpa(
-    text: TextReader,
-    name: str,
-    tokenizer: str | None,
-    lowercase: bool,
-    threads: int,
-    as_written: bool,
-) -> Contents:
-    from ngram.formats.arpa.reader import NotArpa, read_arpa
-
-    named = Tokenizer(tokenizer) if tokenizer else None
-    try:
-        return read_arpa(text, name, named, bool(lowercase), threads, as_written)
-    except NotArpa as error:
-        raise NgramError(
-            f"{name} is not an ngram model or an ARPA file, or is damaged ({error}); "
-            "make a model with `ngram train`"
-        ) from None

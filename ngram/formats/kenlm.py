@@ -1,4 +1,4 @@
-"""Opening a KenLM binary file in place, and making a full model of a trie.
+"""Opening a KenLM binary file in place, and converting a KenLM trie into a full model.
 
 The file is a header, the hashes of the words, the n-grams by length, and the words' spellings.
 It lists no offsets, so each part is placed by the sizes of those before it, as `build_binary`
@@ -20,7 +20,7 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.formats.arpa.conventions import LN_10, MAX_BACKOFF
-from ngram.formats.arpa.lines import Damage, Entries
+from ngram.formats.arpa.lines import BadLine, Entries
 from ngram.formats.arpa.reader import Placed, TableBuilder
 from ngram.io.files import StrPath, display_name
 from ngram.io.large_files import FileWatch
@@ -80,7 +80,7 @@ def read_kenlm(path: StrPath, encoding: str | None, tokenizer: Tokenizer) -> Ken
     with Path(path).open("rb") as file:
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         watch = FileWatch(file, name, lambda was_written: not was_written)
-    with suppress(AttributeError, OSError):  # large pages cost less to reach, where there are any
+    with suppress(AttributeError, OSError):  # huge pages save TLB misses, where there are any
         mapping.madvise(mmap.MADV_HUGEPAGE)
     parts = _Parts(np.frombuffer(mapping, np.uint8), name)
     kind, sizes, multiplier = parts.header()
@@ -109,7 +109,7 @@ class _Parts:
         self.data, self._name, self._end = data, name, 0
 
     def header(self) -> tuple[str, list[int], float]:
-        """The kind of file, its n-grams of each length, and the slots that it has for each."""
+        """The kind of file, its number of n-grams of each length, and its hash slots per n-gram."""
         if found := _VERSION.match(self.data[:64].tobytes()):
             if not found[1]:
                 raise NgramError(f"build_binary did not finish {self._name}; run it again")
@@ -153,7 +153,7 @@ class _Parts:
         return hashes, fields
 
     def trie(self, kind: str, sizes: list[int]) -> tuple[Int64s, list[list[Field]]]:
-        """As `probing`."""
+        """What `probing` returns, for a trie."""
         stored = np.frombuffer(self.data, "<i8", sizes[0] + 1, self._take(8 * sizes[0] + 8))
         if not 0 <= stored[0] < sizes[0]:  # the number of words but <unk>, which has no hash
             raise damaged(self._name, "its vocabulary cannot be read")
@@ -256,7 +256,7 @@ def _vocabulary(
     words: list[str], logprobs: Float32s, hashes: Int64s, is_trie: bool
 ) -> tuple[Vocabulary, Int32s]:
     """The columns are those that the ARPA file would give. Also return each one's number."""
-    # A widely copied patch lists </s> twice. KenLM uses the entry that its search meets first.
+    # A popular script lists </s> twice. KenLM uses the entry that its search meets first.
     _, used, repeats = np.unique(hashes[1:], return_index=True, return_counts=True)
     used += 1
     for i in np.flatnonzero(repeats > 1) if is_trie else ():
@@ -292,11 +292,8 @@ def _number_in_trie(hashes: Int64s, number: int) -> int:
 
 def _level(layout: Layout, k: int, size: int, threads: int) -> tuple[Int32s, Int64s, Float32s]:
     """What `read_entries` gives, for all the k-grams."""
-    keys, starts, weights = (
-        np.empty(size, np.int32),
-        np.empty(size, np.int64),
-        np.empty((size, 2), np.float32),
-    )
+    keys, starts = np.empty(size, np.int32), np.empty(size, np.int64)
+    weights = np.empty((size, 2), np.float32)
     pinned = Pinned(layout)
     parallel_do(
         lambda part: read_entries(pinned, k, part.start, keys[part], starts[part], weights[part]),
@@ -307,7 +304,7 @@ def _level(layout: Layout, k: int, size: int, threads: int) -> tuple[Int32s, Int
 
 
 def _full_tables(trie: KenlmTables, threads: int) -> Tables:
-    """A trie has each n-gram as a first word and a suffix. They are spelled out and stored anew."""
+    """KenLM's trie has each n-gram as a first word and a suffix. List them, and build ours."""
     layout, name = trie.layout, trie.name
     check_entries(sum(trie.sizes))
     if len(trie.sizes) > MAX_ORDER:
@@ -316,7 +313,7 @@ def _full_tables(trie: KenlmTables, threads: int) -> Tables:
     columns = np.full(width, UNSEEN, np.int32)
     columns[layout.numbers[::-1]] = np.arange(len(layout.numbers))[::-1]
     _, starts, weights = _level(layout, 1, width, threads)
-    logprobs, backoffs = _natural(weights[:, layout.numbers])
+    logprobs, backoffs = _natural_logs(weights[:, layout.numbers])
     builder = TableBuilder(logprobs, backoffs, threads)
     # For each length from 2, each entry's first word and the entry of its suffix.
     firsts: list[Int32s] = []
@@ -330,7 +327,7 @@ def _full_tables(trie: KenlmTables, threads: int) -> Tables:
         ngrams = np.array([*words, columns[entries]])
         if ngrams.min() == UNSEEN or not (weights[:, part] < MAX_BACKOFF).all():
             raise damaged(name)
-        logprobs, backoffs = _natural(weights[:, part])
+        logprobs, backoffs = _natural_logs(weights[:, part])
         return builder.place(Entries(ngrams, logprobs, backoffs, range(len(entries))))
 
     for k, size in enumerate(trie.sizes[1:], 2):
@@ -345,7 +342,7 @@ def _full_tables(trie: KenlmTables, threads: int) -> Tables:
         try:
             parts = parallel_map(place, chunks(slice(0, size)), threads)
             builder.add_level(parts, size, is_top=k == len(trie.sizes))
-        except Damage:
+        except BadLine:
             raise damaged(name, f"it has a {k}-gram twice") from None
     tables = builder.finish(may_be_unigram=False)
     if tables.ceiling() > MAX_BACKOFF * LN_10:
@@ -353,7 +350,7 @@ def _full_tables(trie: KenlmTables, threads: int) -> Tables:
     return tables
 
 
-def _natural(weights: Float32s) -> Float32s:
+def _natural_logs(weights: Float32s) -> Float32s:
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(weights.astype(np.float64) * LN_10, np.float32)
 

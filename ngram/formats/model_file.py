@@ -1,4 +1,8 @@
-"""Writing the model file, and reading and checking it."""
+"""The model file: a model's contents as named arrays and JSON settings, and back.
+
+Whatever is read is checked before any kernel sees it. docs/reference/file-format.md describes the
+format, and `container` handles the bytes.
+"""
 
 import json
 import logging
@@ -12,29 +16,21 @@ from numpy.typing import NDArray
 from ngram.ensemble.gate import gate_shape
 from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.formats.container import Container, write_container
-from ngram.formats.settings import (
-    MISFITS,
-    tokenizer_from,
-    tokenizer_settings,
-    words_array,
-    words_from,
-)
+from ngram.formats.settings import MALFORMED, tokenizer_from, words_array, words_from
 from ngram.formats.views import LEARNED, View, view_from, view_parts
 from ngram.io.files import StrPath
 from ngram.io.large_files import FileWatch
-from ngram.runtime.workspace import in_blocks
 from ngram.smoothing.backoff import charged
 from ngram.smoothing.methods import METHODS
 from ngram.store.class_models import ClassModel, Cooccurrences, Ensemble
 from ngram.store.contents import Contents
 from ngram.store.named_arrays import (
     LARGEST_LOG,
-    WHOLE_TYPES,
+    counts_array,
     from_arrays,
-    packed_from_arrays,
+    tables_and_counts,
     to_arrays,
 )
-from ngram.store.packed.integers import PackedIntegers
 from ngram.store.tables import (
     CUT_OFF,
     IMPORTED,
@@ -44,58 +40,13 @@ from ngram.store.tables import (
     AnyTables,
     Discounts,
     Smoothing,
+    Tables,
 )
-from ngram.store.trie import Arrays, Column, Damaged, check_array, require
+from ngram.store.trie import Arrays, Damaged, check_array, require
 from ngram.tokens.kept import LONGEST, Fingerprints, KeptSentences
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
 
-# What the parts of a loaded model must have in common, before any kernel reads them.
-
-
-def check_contents(contents: Contents) -> None:
-    """Each of its tables has been checked by itself, in `from_arrays`."""
-    width, trie = len(contents.vocabulary), contents.tables.trie
-    require(trie.width == width and len(contents.smoothing.discounts) in (0, trie.order))
-    if isinstance(contents.counts, np.ndarray):
-        check_array(contents.counts, trie.size, *WHOLE_TYPES)
-        require(all(block.min() >= 0 for block in in_blocks(contents.counts)))
-    if contents.fingerprints is not None:
-        digests = contents.fingerprints.digests
-        check_array(digests, len(digests), "i8")
-    if contents.sentences is not None:
-        _check_sentences(contents.sentences, width)
-    if contents.ensemble is not None:
-        _check_ensemble(contents.ensemble, contents.tables, width)
-
-
-def _check_sentences(sentences: KeptSentences, width: int) -> None:
-    (ids, counts), offsets = sentences, sentences.offsets
-    require(ids.min(initial=0) >= 0 and ids.max(initial=0) < width and counts.min(initial=1) > 0)
-    require(len(offsets) == len(counts) + 1 and offsets[-1] == len(ids))
-    require(np.array_equal(np.flatnonzero(ids == BOS), offsets[:-1]))
-    require(np.diff(offsets).max(initial=0) <= LONGEST)
-
-
-def _check_ensemble(ensemble: Ensemble, word_tables: AnyTables, width: int) -> None:
-    check_array(ensemble.gate, ensemble.gate.size, "f4")
-    require(np.isfinite(ensemble.gate).all())
-    if ensemble.cooccurrences is not None:
-        ensemble.cooccurrences.check(width)
-    for member in ensemble.members:
-        classes, shares = member.classes, member.shares
-        check_array(classes, width, "i4")
-        check_array(shares, width, "f4")
-        require(classes[BOS] == BOS and classes[EOS] == EOS)
-        require(classes.min() >= 0 and classes.max() < member.size)
-        require(shares.min() > 0 and shares.max() <= 1)
-    for tables in (word_tables, *(member.tables for member in ensemble.members)):
-        backoffs = tables.backoffs_of(slice(None))
-        require(backoffs.min() >= -LARGEST_LOG and backoffs.max() <= 0 and tables.ceiling() < 1)
-
-
-# A model as the arrays and settings of its file. docs/reference/file-format.md describes it.
-
-FORMAT = "ngram-model"
+_FORMAT = "ngram-model"
 VERSION = 5
 # Stands in an array of 16-bit numbers for one that needs more bits.
 _ESCAPE = 0xFFFF
@@ -108,7 +59,7 @@ class Stored(NamedTuple):
 
 def write_model(path: StrPath, stored: Stored) -> None:
     contents, view = stored
-    tokenizer = tokenizer_settings(contents.tokenizer)
+    tokenizer = asdict(contents.tokenizer)
     definition = tokenizer.pop("definition")  # too long for the header
     settings: dict[str, Any] = {
         "tokenizer": tokenizer,
@@ -121,7 +72,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
     arrays = {
         **to_arrays(contents.tables),
         **(_ensemble_arrays(contents.ensemble) if contents.ensemble else {}),
-        "counts": _counts_array(contents),
+        "counts": None if contents.counts is None else counts_array(contents.counts),
         **(_fingerprint_arrays(contents.fingerprints) if contents.fingerprints else {}),
         **(_sentence_arrays(contents.sentences) if contents.sentences else {}),
         "vocabulary": words_array(contents.vocabulary),
@@ -131,7 +82,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
     if view is not None:
         view_arrays, settings["view"] = view_parts(view)
         arrays |= view_arrays
-    metadata = {"format": FORMAT, "version": str(VERSION), "settings": json.dumps(settings)}
+    metadata = {"format": _FORMAT, "version": str(VERSION), "settings": json.dumps(settings)}
     write_container(path, metadata, {name: a for name, a in arrays.items() if a is not None})
 
 
@@ -143,7 +94,7 @@ def read_model(path: StrPath) -> Stored:
                 f"{path} holds only what a view learned; load its model and give this file to "
                 "model.adaptive(), or to a command that takes what was learned"
             )
-        if container.metadata.get("format") != FORMAT:
+        if container.metadata.get("format") != _FORMAT:
             raise Damaged("its header names another format")
     except Damaged as error:
         raise NgramError(
@@ -158,17 +109,11 @@ def read_model(path: StrPath) -> Stored:
     try:
         settings = json.loads(container.metadata["settings"])
         return stored_from(container.arrays(), settings, int(version), container.watch)
-    except MISFITS as error:
+    except MALFORMED as error:
         cause = str(error) if isinstance(error, Damaged) else "its parts do not fit together"
-    # Raised out here, and without the file's mapping, so that an error kept does not keep it open.
+    # A traceback keeps its frames alive, so raise outside `except` and drop the mapping first.
     del container
     raise NgramError(f"{path} is damaged: {cause}. Copy or train it again")
-
-
-def _counts_array(contents: Contents) -> NDArray[Any] | None:
-    if isinstance(contents.counts, PackedIntegers):
-        return contents.counts.data
-    return None if contents.counts is None else contents.counts[:]
 
 
 def _ensemble_arrays(ensemble: Ensemble) -> Arrays:
@@ -208,13 +153,18 @@ def _sentence_arrays(sentences: KeptSentences) -> Arrays:
 def stored_from(
     arrays: Arrays, settings: dict[str, Any], version: int, watch: FileWatch | None = None
 ) -> Stored:
-    """The model, once it is known to be sound. Anything else raises one of MISFITS."""
+    """Check the arrays and settings, and make the model. Bad ones raise one of MALFORMED."""
     words = words_from(arrays["vocabulary"])
     require(words[:3] == list(MARKERS))
     folded = whole_number("folded", settings["folded"], 0, 1 << 62)
     definition = bytes(arrays.get("tokenizer", b"")).decode()
     smoothing = _smoothing(settings["smoothing"])
-    tables, counts = _tables_and_counts(arrays, smoothing, version)
+    tables, counts = tables_and_counts(arrays)
+    require(tables.trie.width == len(words) and len(smoothing.discounts) in (0, tables.trie.order))
+    if not isinstance(tables, Tables):
+        require(version >= 4 and "gate" not in arrays)
+    elif version < 3 and smoothing.name == STUPID_BACKOFF:
+        tables = charged(tables)
     # A mixture does not record whether any of its parts had folded words.
     reveals_folded = version < 3 and (folded > 0 or smoothing.name == MIXTURE)
     contents = Contents(
@@ -224,28 +174,15 @@ def stored_from(
         tables,
         counts,
         _fingerprints(arrays, len(words), reveals_folded),
-        _sentences(arrays) if "sentences.ids" in arrays else None,
-        _ensemble(arrays) if "gate" in arrays else None,
+        _sentences(arrays, len(words)) if "sentences.ids" in arrays else None,
+        _ensemble(arrays, tables) if "gate" in arrays else None,
         watch,
         trained_on=_corpus_size(settings["trained_on"]) if "trained_on" in settings else None,
         blocklist=tuple(words_from(arrays["blocklist"])) if "blocklist" in arrays else (),
     )
-    check_contents(contents)
     if "view" not in settings:
         return Stored(contents)
     return Stored(contents, view_from(arrays, settings["view"], contents.vocabulary))
-
-
-def _tables_and_counts(
-    arrays: Arrays, smoothing: Smoothing, version: int
-) -> tuple[AnyTables, Column | None]:
-    counts = arrays.get("counts")
-    if "keys" in arrays:
-        require(version >= 4 and "gate" not in arrays)
-        packed = packed_from_arrays(arrays)
-        return packed, None if counts is None else PackedIntegers.of(counts, packed.trie.size)
-    tables = from_arrays(arrays)
-    return charged(tables) if version < 3 and smoothing.name == STUPID_BACKOFF else tables, counts
 
 
 def _corpus_size(numbers: list[object]) -> tuple[int, int]:
@@ -256,11 +193,12 @@ def _corpus_size(numbers: list[object]) -> tuple[int, int]:
 def _fingerprints(arrays: Arrays, width: int, reveals_folded: bool) -> Fingerprints | None:
     if "fingerprints" not in arrays:
         return None
+    check_array(arrays["fingerprints"], len(arrays["fingerprints"]), "i8")
     kept_words = arrays.get("kept_words", np.empty(0)).reshape(-1, width) != 0
     return Fingerprints(arrays["fingerprints"], tuple(kept_words), reveals_folded)
 
 
-def _sentences(arrays: Arrays) -> KeptSentences:
+def _sentences(arrays: Arrays, width: int) -> KeptSentences:
     def widened(name: str, dtype: str) -> NDArray[Any]:
         small, large = arrays[f"sentences.{name}"], arrays[f"sentences.large_{name}"]
         check_array(small, len(small), "u2")
@@ -269,7 +207,13 @@ def _sentences(arrays: Arrays) -> KeptSentences:
         values[small == _ESCAPE] = large
         return values
 
-    return KeptSentences(widened("ids", "i4"), widened("counts", "i8"))
+    sentences = KeptSentences(widened("ids", "i4"), widened("counts", "i8"))
+    (ids, counts), offsets = sentences, sentences.offsets
+    require(ids.min(initial=0) >= 0 and ids.max(initial=0) < width and counts.min(initial=1) > 0)
+    require(len(offsets) == len(counts) + 1 and offsets[-1] == len(ids))
+    require(np.array_equal(np.flatnonzero(ids == BOS), offsets[:-1]))
+    require(np.diff(offsets).max(initial=0) <= LONGEST)
+    return sentences
 
 
 def _smoothing(settings: dict[str, Any]) -> Smoothing:
@@ -298,12 +242,23 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
     )
 
 
-def _ensemble(arrays: Arrays) -> Ensemble:
-    members: list[ClassModel] = []
+def _ensemble(arrays: Arrays, word_tables: AnyTables) -> Ensemble:
+    width, members = word_tables.trie.width, list[ClassModel]()
     while (prefix := f"{len(members)}.") + "classes" in arrays:
-        parts = arrays[prefix + "classes"], arrays[prefix + "shares"]
-        members.append(ClassModel(*parts, from_arrays(arrays, prefix)))
+        classes, shares = arrays[prefix + "classes"], arrays[prefix + "shares"]
+        members.append(ClassModel(classes, shares, from_arrays(arrays, prefix)))
+        check_array(classes, width, "i4")
+        check_array(shares, width, "f4")
+        require(classes[BOS] == BOS and classes[EOS] == EOS)
+        require(classes.min() >= 0 and classes.max() < members[-1].size)
+        require(shares.min() > 0 and shares.max() <= 1)
+    for tables in (word_tables, *(member.tables for member in members)):
+        backoffs = tables.backoffs_of(slice(None))
+        require(backoffs.min() >= -LARGEST_LOG and backoffs.max() <= 0 and tables.ceiling() < 1)
     gate, cooccurrences = arrays["gate"].reshape(gate_shape(1 + len(members))), None
+    check_array(gate, gate.size, "f4")
+    require(np.isfinite(gate).all())
     if "pairs.terms" in arrays:
         cooccurrences = Cooccurrences._make(arrays[f"pairs.{n}"] for n in Cooccurrences._fields)
+        cooccurrences.check(width)
     return Ensemble(tuple(members), gate, cooccurrences)

@@ -39,7 +39,7 @@ _PERMITTED = {
 _TOKENIZER_FIELDS = "name", "lowercase", "punctuation", "newlines", "spacing"
 _TABLE_FIELDS = "levels", "words", "links", "first", "logprobs", "backoffs"
 _NUMBER_TYPES = "i4", "i8", "f4", "f8"
-# A view's state is its model's, above two ids of this many bits in all.
+# A view's state is its model's state, shifted left by this many bits to hold two token ids.
 _HISTORY_BITS = 60
 
 
@@ -102,7 +102,7 @@ def _stored(root: _StandIn) -> Stored:
             "view.words": words_array(memory.state["words"]),
         }
         if unfinished is not None and settings["smoothing"]["name"] == STUPID_BACKOFF:
-            # Such a state now counts its context too. It was not kept, so it is taken as full.
+            # Today's state also has its context's length. 0.2.0 did not save it, so use the most.
             order = len(arrays["levels"]) - 2
             row, history = divmod(unfinished, 1 << _HISTORY_BITS)
             unfinished = (row * order + order - 1) << _HISTORY_BITS | history

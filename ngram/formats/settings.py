@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,7 @@ from ngram.runtime.arrays import Bytes
 from ngram.store.trie import Damaged, require
 from ngram.tokens.tokenizer import REVISION, Tokenizer
 
-# Few enough to stay in the processor's cache.
-_WORDS_AT_ONCE = 2_000
-
-MISFITS = (
+MALFORMED = (
     Damaged,
     ValueError,
     LookupError,
@@ -28,9 +24,7 @@ MISFITS = (
 
 
 def words_array(words: Sequence[str]) -> Bytes:
-    encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-    batches = (words[i : i + _WORDS_AT_ONCE] for i in range(0, len(words), _WORDS_AT_ONCE))
-    text = "[" + ",".join(encoder.encode(batch)[1:-1] for batch in batches) + "]"
+    text = json.dumps(list(words), ensure_ascii=False, separators=(",", ":"))
     return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
 
 
@@ -38,10 +32,6 @@ def words_from(array: Bytes) -> list[str]:
     words: list[str] = json.loads(array.tobytes())
     require(type(words) is list and set(map(type, words)) <= {str})
     return words
-
-
-def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:
-    return asdict(tokenizer)
 
 
 def tokenizer_from(settings: dict[str, Any]) -> Tokenizer:

@@ -13,7 +13,7 @@ from ngram.adaptive.adapting import Adapting, ViewMemory
 from ngram.adaptive.blending import RecentCounts
 from ngram.errors import NgramError, whole_number
 from ngram.formats.container import Container, write_container
-from ngram.formats.settings import MISFITS, words_array, words_from
+from ngram.formats.settings import MALFORMED, words_array, words_from
 from ngram.generation.predictor import Predictor
 from ngram.io.atomic import FileKind, is_empty_or
 from ngram.io.files import StrPath
@@ -25,6 +25,7 @@ LEARNED, _VERSION = "ngram-learned", "1"
 _SAVED_VIEW = FileKind("a saved view", rb'.{8}\{"__metadata__".*"view\.keys"')
 # How many n-grams go into a model's digest.
 _SAMPLED = 1024
+_DIGESTS: WeakKeyDictionary[Contents, str] = WeakKeyDictionary()
 
 
 class View(NamedTuple):
@@ -95,16 +96,13 @@ def read_learned(path: StrPath, model: Predictor) -> View:
             state = view.unfinished
             require(state is None or Adapting(model, view.memory).is_state(state))
             return view
-    except MISFITS:
+    except MALFORMED:
         fault = "is damaged, or is not what a view learned; copy it again, or begin a new file"
     raise NgramError(f"{path} {fault}")
 
 
-_DIGESTS: WeakKeyDictionary[Contents, str] = WeakKeyDictionary()
-
-
 def _digest_of(contents: Contents) -> str:
-    """What tells a model from others. It leaves out probabilities, which a compact copy rounds.
+    """Identifies a model. It leaves out probabilities, which a compact copy rounds.
 
     Learned files hold it, so what goes into it must never change.
     """

@@ -1,7 +1,9 @@
-"""What a model holds, and the only code that knows how it is laid out.
+"""What a model holds, and how it is laid out.
 
-`building` makes a `trie` of the n-grams, `counts` has how often each was seen, `tables` their
-probabilities, and `contents` is the whole model. Kernels read these through `access`, NumPy code
-through their methods, and `automaton` follows a word from one state to the next. `packed` is a
-second layout behind the same accessors, for compact models.
+`trie` has the n-grams and their counts, `tables` their probabilities, and `contents` the whole
+model. Kernels read these through `access`, and NumPy code through their methods. `building` makes
+tries, and `named_arrays` turns tables into the arrays of a file and back.
+
+`packed` is the layout of a compact model, behind the same accessors. `kenlm` searches KenLM's
+binary files in place, and `class_models` has what an ensemble adds.
 """

@@ -1,4 +1,11 @@
-"""Reading a model: one entry, one step of its automaton, or many steps at once."""
+"""How kernels read a model. Outside the store, nothing indexes a trie's arrays.
+
+First come the accessors of one entry, then the searches of a row, then the back-off rule.
+
+A *row* is the entries that continue one context, and is named by that context's entry. A row is
+sorted by word, and searched by *key*: the word itself in a full model, and mostly a rank in a
+compact one. Each accessor is inlined, so in a full model it costs no more than indexing.
+"""
 
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -11,18 +18,16 @@ from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT, AnyTrie, Trie, item, length_of, prefetch_item
 from ngram.tokens.vocabulary import UNK, UNSEEN
 
-# How kernels read a model. Outside this package, nothing indexes the store's arrays.
-#
-# A *row* is the entries that continue one context, and is named by that context's entry. Each
-# accessor is inlined, so in a full model it costs what the index would. A row is sorted by word,
-# and searched by *key*: the word itself in a full model, and mostly a rank in a compact one.
-
 ABSENT = -1
 # A search cuts its range into 2, 4 or 8 parts at a step. Halving reads least. Cutting eight ways
 # reads more, but all at once, and so waits for memory a third as often.
 _HALVES, _QUARTERS, _EIGHTHS = 1, 2, 3
 # Words in a line of the processor's cache. A range this short is searched without waiting.
 _LINE = 16
+_SEARCHES_AT_ONCE = 256
+# How many numbers `Distributions` may cache.
+_MOST_KEPT = 1 << 21
+
 
 _Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
@@ -118,7 +123,7 @@ def find_key(trie: AnyTrie, row: int, key: int) -> int:
     low, size = _search_range(trie, row, key)
     while size > _LINE:
         low, size = _narrow(trie, low, size, key, _EIGHTHS)
-    return _settle(trie, low, size, key, _LINE)
+    return _finish_search(trie, low, size, key, _LINE)
 
 
 @lean_kernel
@@ -126,23 +131,23 @@ def find_many(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) 
     """Replace each row in `places` by the entry of its key there, or ABSENT. ABSENT stays so.
 
     Only a full trie's root can be among the rows, as a packed one's unigrams have no keys.
-    The searches take turns, a step each, so that their waits for memory overlap. `scratch` has two
+    The searches are interleaved, a step each, so that their cache misses overlap. `scratch` has two
     rows as long as `places`. It is quickest with a few hundred searches, after `prefetch_row`.
     """
-    _find_by_turns(trie, keys, places, scratch, _HALVES, 1)
+    _find_interleaved(trie, keys, places, scratch, _HALVES, 1)
 
 
 @inlined
 def find_few(trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers) -> None:
-    """`find_many` for the words of one sentence, which are too few to hide each other's waits."""
-    _find_by_turns(trie, keys, places, scratch, _QUARTERS, _LINE)
+    """`find_many` for the words of one sentence, which are too few to hide the cache misses."""
+    _find_interleaved(trie, keys, places, scratch, _QUARTERS, _LINE)
 
 
 @inlined
-def _find_by_turns(
+def _find_interleaved(
     trie: AnyTrie, keys: Int32s, places: Integers, scratch: Integers, bits: int, short: int
 ) -> None:
-    """Narrow each range, 2 ** `bits` ways a turn, to at most `short` entries; then settle it."""
+    """Narrow each range, 2 ** `bits` ways a turn, to at most `short` entries; then finish."""
     sizes, queue, searching = scratch[0], scratch[1], 0
     for i in range(len(places)):
         row = places[i]
@@ -151,10 +156,10 @@ def _find_by_turns(
         low = low if row > ROOT else unigram_of(keys[i])
         size = size if row > ROOT else wide(row == ROOT)
         places[i], sizes[i] = low, size
-        # It stays in the queue only if the count goes up, which spares a branch.
+        # A branch-free append: the item is overwritten unless the count goes up.
         queue[at(searching)] = i
         searching += size > short
-    # A compact model reads where a block is before it can prefetch it. Short loops overlap that.
+    # A compact model must read a block's offset to prefetch it. In this loop those reads overlap.
     for i in range(len(places)):
         _prefetch_step(trie, wide(places[i]), wide(sizes[i]), bits, short)
     while searching:
@@ -167,7 +172,7 @@ def _find_by_turns(
             queue[at(searching)] = i
             searching += size > short
     for i in range(len(places)):
-        places[i] = _settle(trie, wide(places[i]), wide(sizes[i]), keys[i], short)
+        places[i] = _finish_search(trie, wide(places[i]), wide(sizes[i]), keys[i], short)
 
 
 @inlined
@@ -188,7 +193,7 @@ def _narrow(trie: AnyTrie, low: int, size: int, key: int, bits: int) -> tuple[in
 
 
 @inlined
-def _settle(trie: AnyTrie, low: int, size: int, key: int, most: int) -> int:
+def _finish_search(trie: AnyTrie, low: int, size: int, key: int, most: int) -> int:
     """Finish a search of up to `most` entries. It always takes the same steps, which is quicker."""
     low, is_empty = min(low, entry_count(trie) - 1), size == 0  # an empty row may start at the end
     while most > 1:
@@ -207,6 +212,32 @@ def _prefetch_step(trie: AnyTrie, low: int, size: int, bits: int, short: int) ->
         prefetch_word(trie, low)
         prefetch_word(trie, low + size - 1)
         prefetch_item(trie.first, low + (size >> 1))  # the row of the entry that will be found
+
+
+def find_entries(trie: AnyTrie, rows: Integers, words: Int32s) -> Int64s:
+    """The entry of each word in its row; ABSENT if it is not there or the row is ABSENT."""
+    entries, words = rows.astype(np.int64), np.array(words, np.int32)
+    if isinstance(trie, Trie):  # where words are keys
+        _find_in_blocks(trie, words, entries, np.empty((2, _SEARCHES_AT_ONCE), np.int64))
+    else:
+        _find_each(trie, words, entries)
+    return entries
+
+
+@lean_kernel
+def _find_in_blocks(trie: Trie, words: Int32s, places: Int64s, scratch: Int64s) -> None:
+    for start in range(0, len(places), _SEARCHES_AT_ONCE):
+        block = places[start : start + _SEARCHES_AT_ONCE]
+        for row in block:
+            prefetch_row(trie, row)
+        find_many(trie, words[start : start + _SEARCHES_AT_ONCE], block, scratch)
+
+
+@lean_kernel
+def _find_each(trie: AnyTrie, words: Int32s, places: Int64s) -> None:
+    for i in range(len(places)):
+        if places[i] != ABSENT:
+            places[i] = find(trie, places[i], wide(words[i]))
 
 
 # These start a read from memory without waiting for it. Any number is safe.
@@ -244,7 +275,7 @@ def prefetch_backoff(tables: AnyTables, row: int) -> None:
     prefetch_item(tables.backoffs, row)
 
 
-# The tables read as an automaton, whose state is the longest context that has a row.
+# The back-off rule. A *state* is the entry of the longest context that has a row.
 
 
 @inlined
@@ -298,97 +329,59 @@ def next_words(tables: AnyTables, state: int) -> Float64s:
     return logprobs
 
 
-# Looking up many words at once, for NumPy code.
-
-_SEARCHES_AT_ONCE = 256
-
-
-def find_entries(trie: AnyTrie, rows: Integers, words: Int32s) -> Int64s:
-    """The entry of each word in its row; ABSENT if it is not there or the row is ABSENT."""
-    entries, words = rows.astype(np.int64), np.array(words, np.int32)
-    if isinstance(trie, Trie):  # where words are keys
-        _find_in_blocks(trie, words, entries, np.empty((2, _SEARCHES_AT_ONCE), np.int64))
-    else:
-        _find_each(trie, words, entries)
-    return entries
-
-
-@lean_kernel
-def _find_in_blocks(trie: Trie, words: Int32s, places: Int64s, scratch: Int64s) -> None:
-    for start in range(0, len(places), _SEARCHES_AT_ONCE):
-        block = places[start : start + _SEARCHES_AT_ONCE]
-        for row in block:
-            prefetch_row(trie, row)
-        find_many(trie, words[start : start + _SEARCHES_AT_ONCE], block, scratch)
-
-
-@lean_kernel
-def _find_each(trie: AnyTrie, words: Int32s, places: Int64s) -> None:
-    for i in range(len(places)):
-        if places[i] != ABSENT:
-            places[i] = find(trie, places[i], wide(words[i]))
-
-
-# The automaton for a batch of states at a time, as a decoder's beam needs it.
-
-# Single-precision numbers in a line of the processor's cache.
-# The whole distributions after the commonest words are kept, in up to this many numbers.
-_MOST_KEPT = 1 << 21
-
-
 class Distributions:
     """Writes out the log-probability of every word after each of many states.
 
-    A common word's row has most of a small vocabulary in it, and copying it whole is several times
-    faster than placing its entries one by one.
+    The distributions after the commonest words are cached. Their rows hold most of a small
+    vocabulary, so copying one whole is several times faster than placing its entries one by one.
     """
 
     def __init__(self, tables: AnyTables) -> None:
         trie = tables.trie
-        self._tables, self._kept = tables, tables.logprobs[trie.level(1)][None].copy()
+        self._tables, self._cached = tables, tables.logprobs[trie.level(1)][None].copy()
         states = np.arange(min(trie.row_count, 1 + trie.width, 1 + _MOST_KEPT // trie.width))
-        kept = np.empty((len(states), trie.width), np.float32)
-        self.fill(states, kept)
-        self._kept = kept
+        cached = np.empty((len(states), trie.width), np.float32)
+        self.fill(states, cached)
+        self._cached = cached
 
     def fill(self, states: Int64s, out: Float32s) -> None:
         shape = len(states), self._tables.trie.order + 1
-        _fill(self._tables, self._kept, states, np.empty(shape, np.int64), np.empty(shape), out)
+        _fill(self._tables, self._cached, states, np.empty(shape, np.int64), np.empty(shape), out)
 
 
 @lean_kernel
 def _fill(
     tables: AnyTables,
-    kept: Float32s,
+    cached: Float32s,
     states: Int64s,
     rows: Int64s,
     backoffs: Float64s,
     out: Float32s,
 ) -> None:
-    """rows[i] becomes the rows that state i backs off through, ending in a kept one."""
+    """rows[i] becomes the rows that state i backs off through, ending in a cached one."""
     trie, depths = tables.trie, rows.shape[1]
     for i in range(len(states)):
         rows[i, 0], backoffs[i, 0] = states[i], 0.0
-    # The states take turns, so that their waits for memory overlap.
+    # The states are interleaved, so that their cache misses overlap.
     for depth in range(1, depths):
         for i in range(len(states)):
             row = rows[i, depth - 1]
             rows[i, depth], backoffs[i, depth] = row, backoffs[i, depth - 1]
-            if row >= len(kept):
+            if row >= len(cached):
                 rows[i, depth] = link_of(trie, row)
                 backoffs[i, depth] += backoff_of(tables, row)
                 prefetch_row(trie, row)
     for i in range(len(states)):
         for row in rows[min(i + 2, len(states) - 1)]:
-            if row >= len(kept):
+            if row >= len(cached):
                 _prefetch_entries(tables, row)
-        whole, target = kept[rows[i, depths - 1]], out[i]
+        whole, target = cached[rows[i, depths - 1]], out[i]
         backoff = np.float32(backoffs[i, depths - 1])
         for word in range(len(target)):
             target[word] = whole[word] + backoff
         for depth in range(depths - 2, -1, -1):
             row, backoff = rows[i, depth], np.float32(backoffs[i, depth])
-            if row >= len(kept):
+            if row >= len(cached):
                 for entry in range(row_start(trie, row), row_stop(trie, row)):
                     target[at(word_of(trie, entry))] = item(tables.logprobs, entry) + backoff
 

@@ -1,4 +1,4 @@
-"""What an ensemble stores: counts of word pairs, and models over word classes."""
+"""What an ensemble holds beside its word model: counts of word pairs, and class models."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,6 @@ from ngram.runtime.jit import lean_kernel
 from ngram.store.tables import Tables
 from ngram.store.trie import check_array, require
 
-# How often two words shared a sentence of the training text.
-
 # The term of a token that is in no pair. It is the column of <unk>.
 NO_TERM = 0
 # No count or total can be more, in a corpus that fits in memory.
@@ -18,7 +16,7 @@ _LARGEST = 1e15
 
 
 class Cooccurrences(NamedTuple):
-    """The lower triangle of a symmetric sparse matrix, by rows.
+    """How often two words shared a sentence: the lower triangle of a symmetric CSR matrix.
 
     Words that differ only in letter case or punctuation are one *term*, whose number is the column
     of the commonest of them.
@@ -45,7 +43,7 @@ class Cooccurrences(NamedTuple):
     def seen(self, first: Int32s, second: Int32s) -> Float64s:
         """The count of each pair of terms, or 0 if it was not kept."""
         found = np.zeros(len(first))
-        _look_up(self.starts, self.partners, self.counts, first, second, found)
+        _look_up(self, first, second, found)
         return found
 
     def expected(self, first: Int32s, second: Int32s) -> Float64s:
@@ -68,28 +66,13 @@ class Cooccurrences(NamedTuple):
 
 
 @lean_kernel
-def _look_up(
-    starts: Int64s,
-    partners: Int32s,
-    counts: Float32s,
-    first: Int32s,
-    second: Int32s,
-    found: Float64s,
-) -> None:
+def _look_up(pairs: Cooccurrences, first: Int32s, second: Int32s, found: Float64s) -> None:
     for i in range(len(found)):
         row, partner = max(first[i], second[i]), min(first[i], second[i])
-        low, high = starts[row], starts[row + 1]
-        while low < high:
-            middle = (low + high) // 2
-            if partners[middle] < partner:
-                low = middle + 1
-            else:
-                high = middle
-        if low < starts[row + 1] and partners[low] == partner:
-            found[i] = counts[low]
-
-
-# What an ensemble holds beside its word model.
+        start, stop = pairs.starts[row], pairs.starts[row + 1]
+        place = start + np.searchsorted(pairs.partners[start:stop], partner)
+        if place < stop and pairs.partners[place] == partner:
+            found[i] = pairs.counts[place]
 
 
 class ClassModel(NamedTuple):

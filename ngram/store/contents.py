@@ -66,7 +66,7 @@ class Contents:
         return int(words[EOS]), int(words.sum(dtype=np.int64) - words[EOS])
 
     def pruned_to(self, tables: AnyTables) -> "Contents":
-        """With these tables, and without the counts and sentences that would undo the saving."""
+        """The model with these tables. The counts and sentences are dropped, to keep it small."""
         smoothing, size = replace(self.smoothing, pruned=True), self.corpus_size()
         return replace(
             self, tables=tables, smoothing=smoothing, counts=None, sentences=None, trained_on=size
@@ -99,7 +99,7 @@ class Contents:
 
     @property
     def counts_or_empty(self) -> Column:
-        """Of one type for each layout, so that a kernel is not compiled again for lack of them."""
+        """The counts, or an empty column of their type, so that kernels are compiled only once."""
         if self.counts is not None and self.has_text_counts:
             return self.counts
         if isinstance(self.tables, PackedTables):
@@ -150,8 +150,8 @@ class Contents:
     def refuse_list(self, purpose: str) -> None:
         if self.smoothing.name == CUT_OFF:
             raise NgramError(
-                f"{purpose} needs all the counts of a text, and this model is of a list that lacks "
-                "some; give from_counts all the lists at once, or use mix"
+                f"{purpose} needs all the counts of a text, and this model came from a list that "
+                "lacks some; give from_counts all the lists at once, or use mix"
             )
 
     def is_copy(self, tokens: list[str]) -> bool:

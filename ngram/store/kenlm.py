@@ -1,4 +1,4 @@
-"""The n-grams of a KenLM binary file, searched where they lie.
+"""The n-grams of a KenLM binary file, searched in place.
 
 KenLM finds an n-gram from its last word backwards, a word at a time, and stores every suffix of
 each. A *probing* file has a hash table for each length. A *trie* has a sorted, bit-packed array for
@@ -21,16 +21,16 @@ from ngram.store.tables import AnyTables
 from ngram.tokens.ids import NO_CONTEXT
 from ngram.tokens.vocabulary import UNK
 
-KEY, LOGPROB, BACKOFF, LONGER = range(4)
-"""An n-gram's fields. In a trie the key is its first word, and LONGER is where the range of its
-extensions starts. In a probing file the key is a hash, and LONGER is 1 if it has none."""
+KEY, LOGPROB, BACKOFF, _LONGER = range(4)
+"""An n-gram's fields. In a trie the key is its first word, and _LONGER is where the range of its
+extensions starts. In a probing file the key is a hash, and _LONGER is 1 if it has none."""
 DAMAGED = -1
 
 _LN_10 = math.log(10)
 # Only damage gives a log-probability so high that its probability would overflow.
 _HIGHEST = 700.0
 _MINUS_ZERO = -(2**63)  # its bits
-# Ids are scored this many at a time, so that their waits for memory overlap.
+# Ids are scored this many at a time, so that their cache misses overlap.
 _RUN = 1024
 # How many searches of a hash table it takes for a prefetch to arrive.
 _AHEAD = 48
@@ -64,7 +64,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KenlmTables(AnyTables):
-    """They can score. What needs this package's own arrays is refused, with the remedy."""
+    """Tables that can only score. Anything that needs a `Trie` raises an error with the remedy."""
 
     name: str
     kind: str
@@ -74,7 +74,7 @@ class KenlmTables(AnyTables):
     def refuse(self) -> NoReturn:
         if self.layout.is_trie:
             raise NgramError(
-                f"{self.name} is a KenLM trie, which as it stands can only score text; make a full "
+                f"{self.name} is a KenLM trie, which can only score text; make a full "
                 "model of it with `ngram convert`, or with save in Python, and load that"
             )
         raise NgramError(
@@ -178,7 +178,7 @@ def _search_hashes(
 
     Those found get their new entries and go to the front of `wanted`. Return how many they are.
     """
-    data, longer, keys = layout.data, _field(layout, k, LONGER), _field(layout, k + 1, KEY)
+    data, longer, keys = layout.data, _field(layout, k, _LONGER), _field(layout, k + 1, KEY)
     searches = count = 0
     for i in wanted:
         wanted[at(searches)] = i
@@ -211,8 +211,9 @@ def _search_trie(
     layout: Layout, k: int, words: Int64s, entries: Int64s, wanted: Int64s, scratch: Int64s
 ) -> int:
     """As `_search_hashes`. Words are numbered in the order of their hashes, so those of a range are
-    spread evenly, and interpolation search finds one in a few steps. The searches take turns."""
-    data, longer, keys = layout.data, _field(layout, k, LONGER), _field(layout, k + 1, KEY)
+    spread evenly, and interpolation search finds one in a few steps. The searches are interleaved.
+    """
+    data, longer, keys = layout.data, _field(layout, k, _LONGER), _field(layout, k + 1, KEY)
     # Each search has a range of entries, and the least and the most that their words can be.
     starts, stops, least, most, pending = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     searches = count = 0
@@ -253,7 +254,7 @@ def read_entries(
     """From the k-gram `first` on: each one's key, where its extensions start, and its two weights
     as the file has them. What a level lacks is read as 0."""
     layout = unpin(pinned)
-    data, own_keys, longer = layout.data, _field(layout, k, KEY), _field(layout, k, LONGER)
+    data, own_keys, longer = layout.data, _field(layout, k, KEY), _field(layout, k, _LONGER)
     logprobs, backoffs = _field(layout, k, LOGPROB), _field(layout, k, BACKOFF)
     for i in range(len(keys)):
         keys[i] = _read(data, own_keys, first + i)

@@ -1,4 +1,4 @@
-"""The one form that every smoother produces and every query reads."""
+"""Back-off tables, which every smoother makes and every query reads, and how they were made."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ngram.store.trie import AnyTrie, Column, Trie
 # Stands for the smoothing of a model that came from an ARPA file.
 IMPORTED = "imported"
 INTERPOLATED = "interpolated"
-# That of a model whose counts came from a list, and so need not add up as a text's do.
+# The smoothing of a model whose counts came from a list, and need not add up as a text's do.
 CUT_OFF = "cut-off"
 MIXTURE = "mixture"
 STUPID_BACKOFF = "stupid-backoff"

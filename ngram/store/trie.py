@@ -1,4 +1,11 @@
-"""The count matrices, stored as a trie, and the counts that go with it."""
+"""The one structure under every model: a stack of CSR matrices, stored end to end.
+
+Each distinct n-gram is an *entry*. Entries are numbered by length, then by their words' columns,
+so the entries that continue entry e form one row, first[e]:first[e + 1]. Entry 0, the root, is
+the empty context, and its row holds every word of the vocabulary.
+
+`Counts` is a trie with how often each entry was seen: what counting makes and smoothing reads.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -16,17 +23,20 @@ from ngram.tokens.vocabulary import BOS, EOS
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Refusing stored data that is not as it was written.
-#
-# Kernels check no bounds, and anyone can give an altered file a true checksum. So no kernel follows
-# an index from a file unless it has been checked.
+ROOT = 0
+BOS_ENTRY, EOS_ENTRY = ROOT + 1 + BOS, ROOT + 1 + EOS
+MAX_ORDER = 64
 
 Arrays = Mapping[str, NDArray[Any]]
 """As a file holds them, by name."""
 
 
 class Damaged(Exception):
-    """Stored data is not as it was written."""
+    """Stored data is not as it was written.
+
+    Kernels check no bounds, and anyone can give an altered file a true checksum. So no kernel
+    follows an index from a file unless it has been checked.
+    """
 
 
 def require(holds: object) -> None:
@@ -38,11 +48,11 @@ def check_array(array: NDArray[Any], size: int, *dtypes: str) -> None:
     require(array.dtype in dtypes and array.size == size and array.flags.aligned)
 
 
-# One number for each entry: a NumPy array, or in a compact model a packed stand-in for one.
-
-
 class Column(Protocol):
-    """Python code indexes it, and kernels use the functions below."""
+    """One number for each entry: a NumPy array, or in a compact model a packed stand-in for one.
+
+    Python code indexes it, and kernels use the functions below.
+    """
 
     @overload
     def __getitem__(self, index: int, /) -> Any: ...
@@ -64,17 +74,6 @@ def length_of(column: Any) -> int:
 def prefetch_item(column: Any, index: int) -> None:
     """Any index is safe."""
     prefetch(column, index)
-
-
-# The one structure under every model: a stack of CSR matrices, stored end to end.
-#
-# Each distinct n-gram is an *entry*. Entries are numbered by length, then by their words' columns,
-# so the entries that continue entry e form one row, first[e]:first[e + 1]. Entry 0, the root, is
-# the empty context, and its row holds every word of the vocabulary.
-
-ROOT = 0
-BOS_ENTRY, EOS_ENTRY = ROOT + 1 + BOS, ROOT + 1 + EOS
-MAX_ORDER = 64
 
 
 def unigram_slice(word: int) -> slice:
@@ -233,9 +232,6 @@ class Trie(_Arrays, AnyTrie):
             release_pages(array)
 
 
-# What counting makes and smoothing reads.
-
-
 class RowTask(NamedTuple):
     """Some rows of a trie, and their entries."""
 
@@ -291,19 +287,16 @@ class Counts:
 
 
 def row_tasks(first: Sliceable, rows: slice) -> Iterator[RowTask]:
-    """Cut a range of rows into tasks, of up to a chunk of rows and about two of entries."""
+    """Cut a range of rows into tasks of at most a chunk of rows and about two chunks of entries."""
     for block in chunks(rows):
         entries = slice(int(first[block.start]), int(first[block.stop]))
-        if entries.stop - entries.start <= 2 * workspace.CHUNK:  # most blocks, which are not read
+        if entries.stop - entries.start <= 2 * workspace.CHUNK:  # small enough as it is
             yield RowTask(block, entries, first)
             continue
         starts = first[block.start : block.stop + 1]
         for part in row_chunks(starts, slice(0, len(starts) - 1)):
             entries = slice(int(starts[part.start]), int(starts[part.stop]))
             yield RowTask(shifted(part, block.start), entries, first)
-
-
-# The levels of a trie as SciPy matrices.
 
 
 def count_matrix(trie: AnyTrie, counts: Column, k: int) -> "csr_array[np.int64]":

@@ -22,7 +22,6 @@ import ngram
 from ngram.cli.main import main
 from ngram.corpus.sources import TextFile
 from ngram.counting.cluster import exchange, workspace
-from ngram.counting.cluster import exchange as cluster
 from ngram.counting.cluster import tasks as releases
 from ngram.io.atomic import remove_abandoned
 from ngram.runtime.workspace import Spill
@@ -206,7 +205,7 @@ def test_a_file_that_another_run_clears_away_before_it_is_locked_is_made_again(s
 def test_a_killed_client_leaves_no_files(scratch, monkeypatch):
     monkeypatch.setenv("PATH", str(scratch))  # a service's may have no `rm`
     script = (
-        "from ngram.counting.cluster.shared_files import SharedFiles\n"
+        "from ngram.counting.cluster.workspace import SharedFiles\n"
         "with SharedFiles() as files: kept = files.create(9, 'i4'); print(); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
@@ -315,12 +314,12 @@ def test_mistakes_come_back_as_plain_errors(client, tmp_path):
 
 def test_a_file_that_the_workers_lack_or_have_otherwise_is_refused(client, monkeypatch, tmp_path):
     (path := tmp_path / "a.txt").write_text("a b\n")
-    monkeypatch.setattr(cluster, "_file_sizes", lambda texts: {str(tmp_path / "b.txt"): 4})
+    monkeypatch.setattr(exchange, "_file_sizes", lambda texts: {str(tmp_path / "b.txt"): 4})
     with pytest.raises(ngram.NgramError, match=r"a worker cannot see .*b\.txt"):
         ngram.train(ngram.read(path), client=client)
     monkeypatch.undo()
-    sizes = cluster._file_sizes
-    monkeypatch.setattr(cluster, "_file_sizes", lambda t: (sizes(t), path.write_text("a\n"))[0])
+    sizes = exchange._file_sizes
+    monkeypatch.setattr(exchange, "_file_sizes", lambda t: (sizes(t), path.write_text("a\n"))[0])
     with pytest.raises(ngram.NgramError, match="4 bytes here and 2 on a worker"):
         ngram.train(ngram.read(path), client=client)
 

@@ -225,7 +225,7 @@ def test_it_does_all_that_makes_sense(tmp_path, harbour):
     assert ngram.mix([model, harbour]).distribution("low").sum() == pytest.approx(1, abs=1e-4)
     assert ngram.from_counts({"tide": 99, "tin": 1}).continuation("ti") == "de"
     for call in model.smoothed, lambda: model.updated(["a"]), lambda: ngram.merge([model, model]):
-        with pytest.raises(ngram.NgramError, match="of a list"):
+        with pytest.raises(ngram.NgramError, match="came from a list"):
             call()
 
 

@@ -1,6 +1,5 @@
-"""Counting on a Dask cluster, and lending its workers to the stages that follow.
+"""Counting on a Dask cluster, whose workers can then also smooth.
 
-In: files that every worker can read. Out: their counts, and the workspace that they are in.
-Order: `exchange` counts and merges ranges of a sorted run, and `joining` puts them in one trie.
-If the workers can open the client's `shared_files`, a `workspace` sends them its tasks.
+`exchange` is the entry. `tasks` submits work to Dask, and `workspace` lets the workers write the
+model's arrays in scratch files that they share with the client.
 """

@@ -1,4 +1,15 @@
-"""Counting on a Dask cluster, and joining the workers' counts into one trie."""
+"""Counting on a Dask cluster.
+
+In: a corpus and a `Job`. Out: a `CountedCorpus`, with the workspace in which to smooth it.
+
+1. Each task reads its own share of the files, and counts the words.
+2. The word counts are joined into one vocabulary.
+3. Each share's n-grams are counted into a sorted run, as in `counting/disk.py`.
+4. The runs are cut into ranges by first word, and each range is merged by one task.
+5. The ranges are copied into one trie.
+
+Every step is a pure function of the files, so Dask can repeat whatever a lost worker held.
+"""
 
 import math
 import pickle
@@ -47,62 +58,6 @@ from ngram.tokens.kept import (
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, UNK, Vocabulary
 
-# Joining the workers' ranges of a run into one trie.
-
-
-def split_range(rows: Int32s, order: int, tokens: int) -> tuple[Outline, Piece]:
-    return split_by_level([rows], order, tokens, capacity=None)
-
-
-def place_ranges(
-    tasks: Tasks, ranges: deque[Future], space: Workspace, places: list[list[Place]]
-) -> None:
-    """Each worker places the pieces that it holds. Where it cannot, the client fetches them."""
-    placed = deque[Future]()
-    if isinstance(space, ClusterWorkspace):
-        space.files.synchronise()
-        for own, split in zip(places, ranges, strict=True):
-            placed.append(space.submit(partial(_place, own, space), split))
-    for own in places:
-        split = ranges.popleft()  # Dask frees it once it is placed
-        if not placed or tasks.result(placed.popleft()) is None:
-            _place_here(tasks, split, own, Workspace(space.threads, space.room))
-    if isinstance(space, ClusterWorkspace):
-        space.files.synchronise()
-
-
-def _place(places: list[Place], space: Workspace, split: tuple[Outline, Piece]) -> None:
-    place_piece(split[1], places, space)
-
-
-def _place_here(tasks: Tasks, split: Future, places: list[Place], space: Workspace) -> None:
-    assert space.room
-    # The part before is still held while another arrives, and that is copied on the way.
-    parts = math.ceil(3 * tasks.result(tasks.submit(_bytes, split)) / space.room)
-    for i in range(parts):
-        part = tasks.result(tasks.submit(_part, split, i, parts))
-        place_piece(part, places, space)
-        places = [
-            place._replace(start=place.start + len(array))
-            for place, array in zip(places, part, strict=True)
-        ]
-
-
-def _bytes(split: tuple[Outline, Piece]) -> int:
-    return sum(len(array) * array.dtype.itemsize for array in split[1])
-
-
-def _part(split: tuple[Outline, Piece], i: int, parts: int) -> Piece:
-    return [array[len(array) * i // parts : len(array) * (i + 1) // parts] for array in split[1]]
-
-
-# Counting on a Dask cluster.
-#
-# Each worker task reads its own share of the files and numbers its words. The censuses are joined
-# into one vocabulary, each share is counted into a run, and the runs are exchanged and merged by
-# ranges of first word. Every step is a pure function of the files, so Dask can repeat whatever a
-# lost worker held.
-
 # The most inputs to one task, and the most pieces that one run is cut into at a time.
 _FAN = 16
 _Cut = list[int]
@@ -116,30 +71,32 @@ class _Share(NamedTuple):
     """A file's name, and what was left out of it."""
 
 
-class _Settled(NamedTuple):
+class _Words(NamedTuple):
+    """What is chosen once the words of all the shares are counted."""
+
     vocabulary: Vocabulary
     counts: Int64s
-    """Of each column, <s> too."""
+    """How often each word occurs, <s> included."""
     tokenizer: Tokenizer
 
 
 @contextmanager
 def count_on_cluster(client: Any, corpus: Iterable[Text], job: Job) -> Iterator[CountedCorpus]:
     with tasks_on(client) as tasks:
-        settled, fingerprints, sentences, ranges = _count_ranges(tasks, corpus, job)
+        chosen, fingerprints, sentences, ranges = _count_ranges(tasks, corpus, job)
         outlines = _outlines(tasks, ranges, job)
-        width, tokens = len(settled.vocabulary), int(settled.counts.sum())
+        width, tokens = len(chosen.vocabulary), int(chosen.counts.sum())
         with workspace_on(tasks, tokens, job.budget.threads, job.budget.room(width)) as space:
             job.report("Joining and linking", 0.8)
-            place_all = partial(place_ranges, tasks, ranges, space)
+            place_all = partial(_place_ranges, tasks, ranges, space)
             counts = counts_from_pieces(outlines, place_all, width, tokens, space)
-            tokenizer, vocabulary = settled.tokenizer, settled.vocabulary
+            tokenizer, vocabulary = chosen.tokenizer, chosen.vocabulary
             yield CountedCorpus(tokenizer, vocabulary, counts, fingerprints, sentences, space)
 
 
 def _count_ranges(
     tasks: Tasks, corpus: Iterable[Text], job: Job
-) -> tuple[_Settled, Fingerprints, KeptSentences | None, deque[Future]]:
+) -> tuple[_Words, Fingerprints, KeptSentences | None, deque[Future]]:
     """The futures give each range's outline and piece, in order."""
     submit, report = tasks.submit, job.report
     tokenizer, order, budget = job.tokenizer, job.order, job.budget
@@ -148,33 +105,32 @@ def _count_ranges(
         submit(partial(_read, texts, _file_sizes(texts), tokenizer))
         for texts in _shares(corpus, tokenizer)
     ]
-    censuses = [submit(_census, share) for share in shares]
+    censuses = [submit(getattr, share, "census") for share in shares]
     while len(censuses) > _FAN:
         censuses = [submit(joined, group) for group in _groups(censuses, _FAN)]
-    settled = submit(_settle, censuses, tokenizer, job.limits)
-    vocabulary, word_counts, _ = outcome = tasks.result(settled)
+    chosen = submit(_choose_words, censuses, tokenizer, job.limits)
+    vocabulary, word_counts, _ = outcome = tasks.result(chosen)
     if isinstance(corpus, Corpus):
-        reports = [submit(_left_out, share) for share in shares]
+        reports = [submit(getattr, share, "left_out") for share in shares]
         corpus.note_left_out(chain.from_iterable(map(tasks.result, reports)))
     report("Counting on the cluster", 0.1)
-    prints = deque(submit(_fingerprints, share, settled) for share in shares)
-    kept = [submit(_keep_share, share, settled) for share in shares if job.keep_sentences]
+    per_share = deque(submit(_fingerprints, share, chosen) for share in shares)
+    kept = [submit(_keep_share, share, chosen) for share in shares if job.keep_sentences]
     while len(kept) > 1:
         kept = [submit(keep, group, len(vocabulary)) for group in _groups(kept, _FAN)]
-    runs = [submit(_count, share, settled, order) for share in shares]
+    runs = [submit(_count, share, chosen, order) for share in shares]
     cuts, tokens = _cuts(word_counts, len(runs), order), int(word_counts.sum())
-    ranges = deque(
-        submit(split_range, rows, order, tokens) for rows in _exchange(submit, runs, cuts)
-    )
+    split = partial(split_by_level, order=order, tokens=tokens, capacity=None)
+    ranges = deque(submit(split, [rows]) for rows in _exchange(submit, runs, cuts))
     del shares, censuses, runs  # Dask frees each once the tasks that need it are done
-    fetched = (tasks.result(prints.popleft()) for _ in range(len(prints)))
+    fetched = (tasks.result(per_share.popleft()) for _ in range(len(per_share)))
     digests = distinct_of_parts(fetched, budget.tokens(order))
     sentences = tasks.result(kept.pop()).kept if kept else None
     return outcome, Fingerprints.of_training(digests, vocabulary), sentences, ranges
 
 
 def _outlines(tasks: Tasks, ranges: deque[Future], job: Job) -> list[Outline]:
-    """No future is kept: were its worker lost, Dask would count all the text again for it."""
+    """Drop each future once read. If its worker were lost, Dask would recount the text for it."""
     futures, outlines = deque(tasks.submit(getitem, split, 0) for split in ranges), list[Outline]()
     while futures:
         job.report("Merging on the cluster", 0.4 + 0.4 * len(outlines) / len(ranges))
@@ -207,9 +163,9 @@ def _groups(items: list[Future], size: int) -> list[list[Future]]:
 
 
 def _cuts(counts: Int64s, ranges: int, order: int) -> list[_Cut]:
-    """Bounds that share the tokens evenly among the ranges.
+    """Boundaries that divide the tokens evenly among the ranges.
 
-    A bound is a first word and, if that is too common for one range, the word after it.
+    A boundary is a first word. If that word is too common for one range, it has a second word too.
     """
     ends = np.cumsum(counts)
     marks = np.arange(1, ranges) * (ends[-1] / ranges)
@@ -275,44 +231,78 @@ def _read(
     return _Share(census, ids, np.concatenate(weights) if weights else None, left_out)
 
 
-def _left_out(share: _Share) -> list[tuple[str, sources.LeftOut]]:
-    return share.left_out
-
-
-def _census(share: _Share) -> Census:
-    return share.census
-
-
-def _settle(censuses: list[Census], tokenizer: Tokenizer, limits: WordLimits) -> _Settled:
+def _choose_words(censuses: list[Census], tokenizer: Tokenizer, limits: WordLimits) -> _Words:
     census = joined(censuses)
     tokenizer, vocabulary, columns = settle_vocabulary(census, tokenizer, limits)
     counts = np.zeros(len(vocabulary), np.int64)
     np.add.at(counts, columns, census.counts)
-    return _Settled(vocabulary, counts, tokenizer)
+    return _Words(vocabulary, counts, tokenizer)
 
 
-def _columns(share: _Share, settled: _Settled) -> Int32s:
-    words = settled.tokenizer.kind.resolved(share.census.words)
-    return np.maximum(settled.vocabulary.columns.of_many(words), UNK)
+def _columns(share: _Share, chosen: _Words) -> Int32s:
+    words = chosen.tokenizer.kind.resolved(share.census.words)
+    return np.maximum(chosen.vocabulary.columns.of_many(words), UNK)
 
 
-def _digests(share: _Share, settled: _Settled, columns: Int32s) -> Int64s:
-    words = settled.tokenizer.kind.plain(share.census.words)
+def _digests(share: _Share, chosen: _Words, columns: Int32s) -> Int64s:
+    words = chosen.tokenizer.kind.plain(share.census.words)
     return sentence_fingerprints(share.ids, token_hashes(words, is_folded=columns == UNK))
 
 
-def _fingerprints(share: _Share, settled: _Settled) -> Int64s:
-    return distinct(_digests(share, settled, _columns(share, settled)))
+def _fingerprints(share: _Share, chosen: _Words) -> Int64s:
+    return distinct(_digests(share, chosen, _columns(share, chosen)))
 
 
-def _keep_share(share: _Share, settled: _Settled) -> Batch:
-    columns = _columns(share, settled)
+def _keep_share(share: _Share, chosen: _Words) -> Batch:
+    columns = _columns(share, chosen)
     counts = None if share.weights is None else share.weights[share.ids == EOS]
-    batch = Batch.of(columns.take(share.ids), _digests(share, settled, columns), counts)
-    return keep([batch], len(settled.vocabulary))
+    batch = Batch.of(columns.take(share.ids), _digests(share, chosen, columns), counts)
+    return keep([batch], len(chosen.vocabulary))
 
 
-def _count(share: _Share, settled: _Settled, order: int) -> Int32s:
+def _count(share: _Share, chosen: _Words, order: int) -> Int32s:
     """Renumber the share's words from 0 in column order first, so that the sort keys are short."""
-    columns, numbers = np.unique(_columns(share, settled), return_inverse=True)
+    columns, numbers = np.unique(_columns(share, chosen), return_inverse=True)
     return count_whole_run(numbers.astype(np.int32).take(share.ids), columns, order, share.weights)
+
+
+def _place_ranges(
+    tasks: Tasks, ranges: deque[Future], space: Workspace, places: list[list[Place]]
+) -> None:
+    """Each worker places the pieces that it holds. Where it cannot, the client fetches them."""
+    placed = deque[Future]()
+    if isinstance(space, ClusterWorkspace):
+        space.files.synchronise()
+        for own, split in zip(places, ranges, strict=True):
+            placed.append(space.submit(partial(_place, own, space), split))
+    for own in places:
+        split = ranges.popleft()  # Dask frees it once it is placed
+        if not placed or tasks.result(placed.popleft()) is None:
+            _place_here(tasks, split, own, Workspace(space.threads, space.room))
+    if isinstance(space, ClusterWorkspace):
+        space.files.synchronise()
+
+
+def _place(places: list[Place], space: Workspace, split: tuple[Outline, Piece]) -> None:
+    place_piece(split[1], places, space)
+
+
+def _place_here(tasks: Tasks, split: Future, places: list[Place], space: Workspace) -> None:
+    assert space.room
+    # Three parts are in memory at once: the previous one, the next, and a copy made in transit.
+    parts = math.ceil(3 * tasks.result(tasks.submit(_bytes, split)) / space.room)
+    for i in range(parts):
+        part = tasks.result(tasks.submit(_part, split, i, parts))
+        place_piece(part, places, space)
+        places = [
+            place._replace(start=place.start + len(array))
+            for place, array in zip(places, part, strict=True)
+        ]
+
+
+def _bytes(split: tuple[Outline, Piece]) -> int:
+    return sum(len(array) * array.dtype.itemsize for array in split[1])
+
+
+def _part(split: tuple[Outline, Piece], i: int, parts: int) -> Piece:
+    return [array[len(array) * i // parts : len(array) * (i + 1) // parts] for array in split[1]]

@@ -1,4 +1,8 @@
-"""Running tasks on a Dask cluster whose workers have this release of ngram."""
+"""Running tasks on a Dask cluster, and turning its failures into plain errors.
+
+A worker with another release of ngram could split or count differently. Workers can join at any
+time, so every task first checks the release of the worker that runs it.
+"""
 
 import logging
 import pickle
@@ -13,7 +17,8 @@ from ngram.errors import NgramError, notify, option
 from ngram.runtime import source
 from ngram.runtime.kernel_cache import source_digest
 
-# Refusing a worker that runs another release of ngram, which could split or count differently.
+Future = Any
+_PATIENCE_SECONDS = 3.0
 
 _REMEDY = "install the same ngram on every machine, and restart the workers and this program"
 
@@ -28,9 +33,9 @@ def _release() -> str | None:
 RELEASE = _release()
 
 
-def guarded(work: Callable[..., Any]) -> Callable[..., Any]:
-    """`work`, which first checks the worker that runs it. Workers can join at any time."""
-    # Left as bytes until then, since a worker that cannot unpickle its task just dies.
+def _guarded(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `work` so that it first checks the worker's release."""
+    # It is unpickled after the check, since a worker that cannot unpickle its task just dies.
     check, pickled = release_check(), pickle.dumps(work)
 
     def run(*arguments: object) -> Any:
@@ -63,21 +68,15 @@ def release_check() -> Callable[[], str | None]:
     return check
 
 
-# Running tasks on a Dask cluster, and putting what goes wrong there into plain words.
-
-Future = Any
-_PATIENCE_SECONDS = 3.0
-
-
 class Tasks:
     def __init__(self, client: Any) -> None:
         self._client, self._has_no_workers = client, False
-        self._futures: WeakSet[Future] = WeakSet()
+        self.futures: WeakSet[Future] = WeakSet()
 
     def submit(self, work: Callable[..., object], *arguments: object) -> Future:
         # Not pure: a file may have changed since an earlier call with the same arguments.
-        future = self._client.submit(guarded(work), *arguments, pure=False)
-        self._futures.add(future)
+        future = self._client.submit(_guarded(work), *arguments, pure=False)
+        self.futures.add(future)
         return future
 
     def result(self, future: Future) -> Any:
@@ -100,13 +99,9 @@ class Tasks:
 
     def on_every_worker(self, work: Callable[..., object]) -> list[Any]:
         """`work` is given `dask_worker`. A worker that is lost meanwhile gives no result."""
-        checked = guarded(work)
+        checked = _guarded(work)
         results = self._client.run(lambda dask_worker: checked(dask_worker), on_error="ignore")
         return list(results.values())
-
-    def release(self) -> None:
-        for future in list(self._futures):
-            future.release()
 
 
 @contextmanager
@@ -135,4 +130,5 @@ def tasks_on(client: Any) -> Iterator[Tasks]:
             "check that the scheduler is running, and train again"
         ) from error
     finally:
-        tasks.release()
+        for future in list(tasks.futures):
+            future.release()

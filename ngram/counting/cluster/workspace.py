@@ -1,4 +1,9 @@
-"""A workspace whose tasks run on a cluster's workers, over scratch files that they share."""
+"""A workspace whose tasks run on a cluster's workers, over scratch files that they share.
+
+`workspace_on` checks that every worker can use the files, and otherwise keeps the work on the
+client. A task is pickled with the names of its arrays in place of their contents, and the worker
+opens them by those names.
+"""
 
 import ctypes
 import io
@@ -39,17 +44,23 @@ from ngram.runtime.workspace import (
     thread_count,
 )
 
-# Scratch files that workers open by name, and sending work that refers to them.
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 
-# It waits for a line, or for its input to close, as that does even when the client is killed.
+# The most tasks that are sent as one: about a second's work, to outweigh Dask's overhead.
+_BATCH = 64
+# Options of glibc's mallopt.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+# Removes the files when it reads a line or its input closes, as it does if the client is killed.
 _CLEANER = 'trap "" HUP INT TERM; read line; command -p rm -f -- "$0"*'
 _SHELL = "/bin/sh"
 
 
 class SharedFiles:
-    """Only their owner can read them, and they lose their names when the context ends.
+    """Named scratch files that only their owner can read. A shell unlinks them at the end.
 
-    Should the cleaner be killed along with the client, the next run in the folder removes them.
+    If that shell is killed along with the client, the next run in the folder removes them.
     """
 
     def __init__(self) -> None:
@@ -85,7 +96,7 @@ class SharedFiles:
                 return _open(path)
 
     def synchronise(self) -> None:
-        """On a network, closing a file sends what was written, and opening it shows what is new."""
+        """Open and close each file, which on NFS flushes our writes and shows the workers'."""
         with scratch_errors(str(self._folder)):
             for spill in list(self._spills):
                 Path(spill.file.name).open("r+b").close()
@@ -111,8 +122,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return None
 
 
-class Unpickler(pickle.Unpickler):
-    """Undoes `SharedFiles.pickled`. Closing `files` sends what was written to them."""
+class _Unpickler(pickle.Unpickler):
+    """Undoes `SharedFiles.pickled`. Closing `files` flushes what was written to them."""
 
     def __init__(self, data: bytes, files: ExitStack) -> None:
         super().__init__(io.BytesIO(data))
@@ -142,17 +153,6 @@ def _open(path: str) -> io.FileIO:
         file.close()
         raise
     return file
-
-
-# A workspace whose tasks run on the workers, over scratch files that all of them can open.
-
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
-
-# The most tasks that are sent as one: about a second's work, which repays what Dask takes.
-_BATCH = 64
-# Options of glibc's mallopt.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,7 +198,7 @@ class ClusterWorkspace(Workspace):
             if (done := self.tasks.result(future)) is None:
                 # A worker that joined late declined it, so it runs here as it would have there.
                 with ExitStack() as opened:
-                    done = [Unpickler(self.files.pickled(batch), opened).load()()]
+                    done = [_Unpickler(self.files.pickled(batch), opened).load()()]
             results: list[_Result] = done[0]
             return results
 
@@ -225,18 +225,14 @@ def workspace_on(tasks: Tasks, tokens: int, threads: int, room: int) -> Iterator
     with ExitStack() as stack:
         files = _private_files(stack)
         if files and (window := _room_on_workers(tasks, files, room)):
-            # Smaller windows mean more passes. The workers may take up to twice the client's time.
-            if _work(tokens, window) / max(tasks.threads(), 1) <= 2 * _work(tokens, room):
+            # At order 5, the extra passes over small windows multiply the work by about this.
+            on_workers, on_client = 1 + tokens / window, 1 + tokens / room
+            if on_workers / max(tasks.threads(), 1) <= 2 * on_client:  # at most twice as slow
                 yield ClusterWorkspace(threads, window, tasks=tasks, files=files)
                 return
             remedy = "give each of their threads more memory"
     notify(f"Smoothing on this machine. To have the workers do it, {remedy}.")
     yield Workspace(threads, room)
-
-
-def _work(tokens: int, room: int) -> float:
-    """Roughly what passing once for each window multiplies the work by, as measured at order 5."""
-    return 1 + tokens / room
 
 
 def _private_files(stack: ExitStack) -> SharedFiles | None:
@@ -246,7 +242,7 @@ def _private_files(stack: ExitStack) -> SharedFiles | None:
     try:
         files = stack.enter_context(SharedFiles())
         probe = files.create(1, np.uint8)
-    except OSError:  # any other fault will show again
+    except OSError:  # a fault such as a full disk is reported when the client meets it
         return None
     return None if os.fstat(probe.file.fileno()).st_mode & 0o077 else files
 
@@ -274,12 +270,12 @@ def _room_if_able(sent: bytes, rounding: int, dask_worker: Any) -> int:
 
 
 def _run_if_able(sent: bytes, rounding: int, *arguments: object) -> list[Any] | None:
-    """A worker declines if it rounds otherwise than the client, or cannot open the files."""
+    """None if this worker rounds differently from the client, or cannot open the files."""
     if rounding != _rounding():
         return None
     with _reusing_memory(), ExitStack() as opened:
         try:
-            work = Unpickler(sent, opened).load()
+            work = _Unpickler(sent, opened).load()
         except OSError:
             return None
         return [work(*arguments)]
@@ -291,7 +287,7 @@ def _each(work: Callable[[_Task], _Result], tasks: list[_Task]) -> list[_Result]
 
 @contextmanager
 def _reusing_memory() -> Iterator[None]:
-    """Dask has glibc give freed memory back at once, so each chunk would take fresh pages."""
+    """Have glibc reuse freed memory. Under Dask it returns it at once, which costs page faults."""
     setting = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
     if not setting.isdecimal() or platform.libc_ver()[0] != "glibc":
         yield

@@ -1,5 +1,4 @@
-"""ARPA files, which other toolkits read and write.
+"""ARPA files, which other toolkits read and write. docs/reference/arpa.md describes them.
 
-Reading: `reader` has `sections` cut the file up, `lines` parse it and `tables` build the trie.
-`comments` holds what the format cannot say, for both `reader` and `writer`.
+`lines` parses a file, and `reader` builds the model. `writer` shares their `conventions`.
 """

@@ -1,40 +1,23 @@
-"""What the ARPA reader and writer share: constants, spellings, comments and stupid back-off."""
+"""What the ARPA reader and writer share: limits, escapes, comments and stupid back-off."""
 
 import json
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
 
 from ngram.errors import whole_number
-from ngram.formats.settings import tokenizer_from, tokenizer_settings
-from ngram.runtime.arrays import Bytes, Float32s, Int64s
+from ngram.formats.settings import tokenizer_from
+from ngram.runtime.arrays import Float32s
 from ngram.smoothing.backoff import refund
 from ngram.store.tables import Tables
 from ngram.store.trie import MAX_ORDER, Trie
-from ngram.tokens.pieces import PADDING
 from ngram.tokens.tokenizer import Tokenizer
 
-# Tokens as bytes that kernels can copy eight at a time.
-
 TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
-
-
-class Spellings(NamedTuple):
-    """Token i is text[offsets[i]:offsets[i + 1]]."""
-
-    text: Bytes
-    offsets: Int64s
-
-    @classmethod
-    def of(cls, tokens: Sequence[bytes]) -> "Spellings":
-        text = np.frombuffer(b"".join([*tokens, PADDING]), np.uint8)
-        return cls(text, np.cumsum([0, *map(len, tokens)], dtype=np.int64))
-
-
-# What the ARPA reader and writer agree on. docs/reference/arpa.md describes the format.
 
 LN_10 = math.log(10)
 MAX_TOKEN_BYTES = 1 << 20
@@ -42,12 +25,20 @@ MAX_LINE_BYTES = (MAX_ORDER + 1) * MAX_TOKEN_BYTES
 # As a base-10 logarithm, for all orders together: more takes a probability past what a float holds.
 MAX_BACKOFF = 300
 
-# Kaldi refuses -inf, and KenLM does in a back-off. Other toolkits read this as the -99 that they
-# use for log 0, and none writes it so, which lets a zero come back from our own files as a zero.
-LOG_ZERO = b"-99e0"
+# Kaldi refuses -inf, and KenLM does in a back-off. So we write log 0 as -99e0. Other toolkits
+# read that as their usual -99, and none spells it so, which lets us read it back as exactly 0.
+LOG_ZERO, LOG_ZERO_SIZE = int.from_bytes(b"-99e0", "little"), 5
 
 _UNWRITABLE = "[\0\t-\r \ud800-\udfff]"
 _ESCAPE = r"u[0-9a-f]{4}"
+
+SETTINGS = "# ngram settings: "
+_ESCAPED = r"# ngram: \uXXXX in a token is the character with that code"
+_UNNORMALISED = "# ngram: stupid-backoff scores, which are not probabilities"
+# A subword tokenizer takes megabytes, and other toolkits read a line into a buffer of fixed size.
+_LINE = 900
+
+DEFAULT_TOKENIZER = Tokenizer("whitespace")
 
 
 def needs_escapes(text: str) -> bool:
@@ -62,26 +53,15 @@ def unescape(token: str) -> str:
     return re.sub(rf"\\{_ESCAPE}", lambda found: chr(int(found[0][2:], 16)), token)
 
 
-# What ARPA cannot say, as comments above \data\, which other toolkits pass over.
-
-SETTINGS = "# ngram settings: "
-_ESCAPED = r"# ngram: \uXXXX in a token is the character with that code"
-_UNNORMALISED = "# ngram: stupid-backoff scores, which are not probabilities"
-# A subword tokenizer takes megabytes, and other toolkits read a line into a buffer of fixed size.
-_LINE = 900
-
-DEFAULT_TOKENIZER = Tokenizer("whitespace")
-
-
 class Comments(NamedTuple):
-    """With these defaults there are none, and the file begins with \\data\\."""
+    """What ARPA cannot say, as comments above \\data\\. With these defaults there are none."""
 
     is_escaped: bool = False
     is_stupid_backoff: bool = False
     tokenizer: Tokenizer | None = None
     folded: int = 0
     charged_order: int = 0
-    """The order of a stupid back-off model whose probabilities include its steps down."""
+    """The order of a stupid back-off model whose scores include the back-off penalties."""
     blocklist: tuple[str, ...] = ()
 
     def lines(self) -> list[str]:
@@ -89,8 +69,8 @@ class Comments(NamedTuple):
         if self.is_stupid_backoff:
             lines.append(_UNNORMALISED)
         settings: dict[str, object] = {}
-        if self.tokenizer not in (None, DEFAULT_TOKENIZER):
-            settings["tokenizer"] = tokenizer_settings(self.tokenizer)
+        if self.tokenizer and self.tokenizer != DEFAULT_TOKENIZER:
+            settings["tokenizer"] = asdict(self.tokenizer)
         if self.folded > 1:  # one word takes all of <unk> anyway
             settings["folded"] = self.folded
         if self.charged_order:
@@ -117,11 +97,10 @@ class Comments(NamedTuple):
         )
 
 
-# Stupid back-off in ARPA, whose readers give no refund at the start of a sentence.
-#
-# An n-gram that begins with <s> shows how short its context is, so the file holds the refund in its
-# score and in its back-off. Other toolkits then score exactly up to order 3, and above it
-# everywhere but after a sentence's first few words where those were never seen together.
+# A stupid back-off score includes a penalty for each order above its n-gram's. Near the start of a
+# sentence no longer context exists, so our scorer *refunds* those penalties. Other toolkits do not,
+# so the file adds the refund to each n-gram that begins with <s>. They then score exactly up to
+# order 3. Above it, they differ only where a sentence's first words were never seen together.
 
 
 def add_refunds(trie: Trie, k: int, entries: slice, logprobs: Float32s, backoffs: Float32s) -> None:

@@ -1,4 +1,9 @@
-"""From the bytes of an ARPA file to the n-grams of each section."""
+"""Parsing an ARPA file.
+
+In: its bytes, in chunks. Out: the n-grams of each section, as arrays. `Sections` cuts the file at
+its headings into ranges of whole lines, and `parse` reads a range. Each line is a log-probability,
+k tokens, and perhaps a back-off.
+"""
 
 import math
 import re
@@ -11,6 +16,7 @@ from ngram.formats.arpa.conventions import (
     BACKSLASH,
     LN_10,
     LOG_ZERO,
+    LOG_ZERO_SIZE,
     MAX_BACKOFF,
     MAX_LINE_BYTES,
     MAX_TOKEN_BYTES,
@@ -26,12 +32,19 @@ from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
 from ngram.tokens.pieces import ABSENT, PADDING, Pieces, PieceTable, begin_lookup, end_lookup
 
-# Cutting an ARPA file into headings, and the runs of whole lines between them.
-
 _HEADING = re.compile(rb"\n[ \t]*(\\[^\n]*)")
 
+_NO_FAULT, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
+# Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
+_ROUNDING = 0.05
+_POWERS = 10.0 ** np.arange(-300, 301)
+_LOWER_CASE = 0x2020202020202020
+_INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
+_EXPONENT = ord("e")
+_BATCH = 64
 
-class Damage(Exception):
+
+class BadLine(Exception):
     """What is wrong with one line of the file."""
 
     def __init__(self, line: int, fault: str) -> None:
@@ -59,7 +72,7 @@ class Sections:
         self._chunks = chunks
         self._parts = self._cut()
         self.heading: str | None = None
-        """The one that ended the last `body`: lower case, without spaces. None at the end."""
+        """The heading that ended the last `body`: lower case, without spaces. None at the end."""
         self.line = 0
         """The number of the last line that was handed out, or of that heading."""
 
@@ -89,7 +102,7 @@ class Sections:
         return LineRange(block, start, stop, self.line - size + 1, size)
 
     def _blocks(self) -> Iterator[bytes]:
-        """Whole lines, after a line end and before the padding."""
+        """Blocks of whole lines. Each begins with an extra line end, and ends with padding."""
         held: list[bytes] = []
         for chunk in self._chunks:
             if cut := chunk.rfind(b"\n") + 1:
@@ -97,7 +110,7 @@ class Sections:
                 held.clear()
             held.append(chunk[cut:])
             if sum(map(len, held)) > MAX_LINE_BYTES:
-                raise Damage(self.line + 1, f"it is over the limit of {MAX_LINE_BYTES:,} bytes")
+                raise BadLine(self.line + 1, f"it is over the limit of {MAX_LINE_BYTES:,} bytes")
         if any(held):
             yield b"".join([b"\n", *held, b"\n", PADDING])
 
@@ -111,21 +124,6 @@ def _survey(block: Bytes) -> tuple[int, bool]:
         lines += starts
         odd += starts & ((block[i + 1] == BACKSLASH) | (block[i + 1] <= SPACE))
     return lines, odd > 0
-
-
-# Parsing an ARPA section's lines: a log-probability, k tokens, and perhaps a back-off.
-
-_SOUND, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
-# Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
-_ROUNDING = 0.05
-_POWERS = 10.0 ** np.arange(-300, 301)
-_LOWER_CASE = 0x2020202020202020
-_INF, _INFINITY, _LOG_ZERO = (
-    int.from_bytes(word, "little") for word in (b"inf", b"infinity", LOG_ZERO)
-)
-_LOG_ZERO_SIZE = len(LOG_ZERO)
-_EXPONENT = ord("e")
-_BATCH = 64
 
 
 class Unigrams(NamedTuple):
@@ -156,8 +154,8 @@ def parse(run: LineRange, k: int, unigrams: Unigrams) -> Entries:
     size, fault, line, where = _parse(
         data, run.start, run.stop, k, unigrams, tokens, words, logprobs, backoffs, lines
     )
-    if fault != _SOUND:
-        raise Damage(run.line + line, _describe(fault, run.block, where, k))
+    if fault != _NO_FAULT:
+        raise BadLine(run.line + line, _describe(fault, run.block, where, k))
     numbers = range(run.line, run.line + size) if size == run.size else run.line + lines[:size]
     return Entries(words[:, :size], logprobs[:size], backoffs[:size], numbers)
 
@@ -212,9 +210,9 @@ def _signed(data: Bytes, i: int) -> tuple[float, int]:
 @inlined
 def _number(data: Bytes, i: int) -> tuple[float, int]:
     """The number in the field at i, or NaN, and where the field ends."""
-    may_be_log_zero = _head(eight_bytes(data, i), _LOG_ZERO_SIZE) == _LOG_ZERO
-    if may_be_log_zero and _field_end(data, i) == i + _LOG_ZERO_SIZE:
-        return -math.inf, i + _LOG_ZERO_SIZE
+    may_be_log_zero = _head(eight_bytes(data, i), LOG_ZERO_SIZE) == LOG_ZERO
+    if may_be_log_zero and _field_end(data, i) == i + LOG_ZERO_SIZE:
+        return -math.inf, i + LOG_ZERO_SIZE
     sign, start = _signed(data, i)
     value, i = _digits(data, start, 0.0)
     whole, decimals = i - start, 0
@@ -253,7 +251,7 @@ def _parse(
 ) -> tuple[int, int, int, int]:
     """Return the entries read, a fault, and its line and byte.
 
-    Tokens are looked up a batch of lines late, by when their slots have come from memory.
+    A batch of lines is parsed first, which prefetches their tokens' slots, and then looked up.
     """
     size = line = 0
     while i < stop:
@@ -298,4 +296,4 @@ def _parse(
                 if number == ABSENT:
                     return size, _UNLISTED, lines[entry], token[0]
                 words[at(place), at(entry)] = unigrams.columns[at(number)]
-    return size, _SOUND, line, i
+    return size, _NO_FAULT, line, i

@@ -1,4 +1,9 @@
-"""From the n-grams of an ARPA file to a model."""
+"""Reading an ARPA file into a model.
+
+`read_arpa` takes the comments, the header and then each section in turn. `TableBuilder` gathers the
+n-grams, which come in any order and may lack prefixes, into tables. Memory is allocated for the
+lines that arrive, never for the sizes that the header claims.
+"""
 
 import logging
 import re
@@ -21,12 +26,12 @@ from ngram.formats.arpa.conventions import (
     unescape,
     without_refunds,
 )
-from ngram.formats.arpa.lines import Damage, Entries, LineRange, Sections, Unigrams, parse
-from ngram.formats.settings import MISFITS
+from ngram.formats.arpa.lines import BadLine, Entries, LineRange, Sections, Unigrams, parse
+from ngram.formats.settings import MALFORMED
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Float32s, Int32s, Int64s
 from ngram.runtime.memory import return_freed_pages
-from ngram.runtime.workspace import chunks, parallel_do, parallel_map
+from ngram.runtime.workspace import parallel_map
 from ngram.smoothing.backoff import charged
 from ngram.store.access import ABSENT
 from ngram.store.building.levels import MAX_ENTRIES, Level, arrange, stack
@@ -37,8 +42,12 @@ from ngram.store.trie import MAX_ORDER
 from ngram.tokens.tokenizer import NEWLINE, Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary, choose_vocabulary
 
-# Gathering an ARPA file's n-grams, which come in any order and may lack prefixes, into tables.
-
+_MAX_PREAMBLE = 1 << 20
+# Scripts that edit a file may write its counts as floats, such as 5.0 or 1.2e+06.
+_SIZE = re.compile(r"ngram\s*(\d{1,30})\s*=\s*(\d{1,30}(?:\.\d{0,30})?(?:e\+?\d\d?)?)", re.I | re.A)
+# What KenLM gives a marker that the file lacks.
+_ABSENT_LOGPROB = -100 * LN_10
+# The arrays of a level grow by this factor when they are full.
 _GROWTH = 16
 
 
@@ -85,7 +94,7 @@ class TableBuilder:
                 backoffs[span] = part.backoffs
             unplaced.append(part.orphans)
             lines.append(part.lines)
-        if len(lines) > 2:  # the blocks of text leave gaps, a fifth of their size
+        if len(lines) > 2:  # parsing fragments the heap, by a fifth of the size of the text
             return_freed_pages()
         orphans = np.hstack(unplaced)
         if orphans.size:
@@ -100,10 +109,10 @@ class TableBuilder:
             first, again = (
                 next(islice(chain(*lines), sources[i], None)) for i in (repeat - 1, repeat)
             )
-            raise Damage(again, f"this n-gram was already listed, on line {first}")
+            raise BadLine(again, f"this n-gram was already listed, on line {first}")
         self._levels.append(level)
-        self._logprobs.append(self._gather(logprobs, sources))
-        self._backoffs.append(backoffs[:0] if is_top else self._gather(backoffs, sources))
+        self._logprobs.append(logprobs[sources])
+        self._backoffs.append(backoffs[:0] if is_top else backoffs[sources])
 
     def finish(self, may_be_unigram: bool) -> Tables:
         lacks_bigrams = len(self._levels) == 2 and not len(self._levels[1])
@@ -115,7 +124,7 @@ class TableBuilder:
         tables = Tables(stack(self._levels, self._threads), logprobs, backoffs)
         logprobs[tables.trie.words_of(slice(None)) == BOS] = -np.inf
         if self._has_gaps:
-            fill_gaps(tables, self._threads)
+            fill_gaps(tables, logprobs, self._threads)
         return tables
 
     def _locate(self, ngrams: Int32s) -> Int32s:
@@ -123,15 +132,6 @@ class TableBuilder:
         for level, words in zip(self._levels[1:], ngrams[1:], strict=False):
             places = level.locate(places, words)
         return places
-
-    def _gather(self, values: Float32s, sources: Int32s) -> Float32s:
-        gathered = np.empty_like(values)
-        parallel_do(
-            lambda part: values.take(sources[part], out=gathered[part], mode="clip"),
-            chunks(slice(0, len(values))),
-            self._threads,
-        )
-        return gathered
 
     def _insert(self, ngrams: Int32s) -> Int64s:
         """Add these n-grams and their prefixes. Return the old places that the longest went before.
@@ -155,22 +155,7 @@ def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
     return grown
 
 
-# Reading an ARPA file. Memory follows the lines that it has, never the sizes that it claims.
-
-_MAX_PREAMBLE = 1 << 20
-# Scripts that edit a file may write its counts as floats, such as 5.0 or 1.2e+06.
-_SIZE = re.compile(r"ngram\s*(\d{1,30})\s*=\s*(\d{1,30}(?:\.\d{0,30})?(?:e\+?\d\d?)?)", re.I | re.A)
-# What KenLM gives a marker that the file lacks.
-_ABSENT_LOGPROB = -100 * LN_10
-
-
-class NotArpa(Exception):
-    """The file does not begin as ARPA does."""
-
-
-class _Claim(NamedTuple):
-    """A line of the header."""
-
+class _HeaderLine(NamedTuple):
     k: int
     size: int
     line: int
@@ -192,7 +177,7 @@ def read_arpa(
     named: Tokenizer | None,
     lowercase: bool,
     threads: int,
-    as_written: bool = False,
+    as_written: bool,
 ) -> Contents:
     """Read the file from its chunks, which are UTF-8 with "\\n" line ends.
 
@@ -200,10 +185,10 @@ def read_arpa(
     `as_written`, the numbers of stupid back-off stay as other toolkits take them.
     """
     sections = Sections(chunks)
-    preamble = _preamble(sections)
+    preamble = _preamble(sections, name)
     try:
         comments = Comments.read(preamble)
-    except MISFITS:
+    except MALFORMED:
         raise NgramError(
             f"{name} has damaged `{SETTINGS.strip()}` lines; get a fresh copy, or delete them and "
             f"give {option('tokenizer')}"
@@ -225,13 +210,13 @@ def read_arpa(
             placed = _section(sections, claim, partial(place, claim.k), threads)
             builder.add_level(placed, claim.size, is_top=claim.k == len(claims))
         _ending(sections)
-    except Damage as damage:
-        raise NgramError(f"{name}, {damage}; mend that, or get a fresh copy") from None
+    except BadLine as fault:
+        raise NgramError(f"{name}, {fault}; correct that, or get a fresh copy") from None
     tables = builder.finish(may_be_unigram=comments.charged_order < 2)
     if tables.ceiling() > MAX_BACKOFF * LN_10:
         raise NgramError(
             f"{name} has back-offs that add up, over its orders, past the limit of {MAX_BACKOFF}; "
-            "mend the largest, or get a fresh copy"
+            "correct the largest, or get a fresh copy"
         )
     is_stupid = comments.is_stupid_backoff and not as_written
     if is_stupid:
@@ -239,22 +224,14 @@ def read_arpa(
     vocabulary.folded = comments.folded
     smoothing = Smoothing(STUPID_BACKOFF if is_stupid else IMPORTED)
     tokenizer = _tokenizer(comments, named, lowercase, vocabulary)
-    return Contents(
-        tokenizer,
-        vocabulary,
-        smoothing,
-        tables,
-        None,
-        None,
-        listed_bos=builder.listed_bos,
-        blocklist=comments.blocklist,
-    )
+    contents = Contents(tokenizer, vocabulary, smoothing, tables, counts=None, fingerprints=None)
+    return replace(contents, listed_bos=builder.listed_bos, blocklist=comments.blocklist)
 
 
 def _tokenizer(
     comments: Comments, named: Tokenizer | None, lowercase: bool, vocabulary: Vocabulary
 ) -> Tokenizer:
-    """Naming the tokenizer that the file records keeps the settings that it records with it."""
+    """The file's own tokenizer and settings, unless the user names a different one."""
     recorded = comments.tokenizer
     if recorded is not None and (named is None or named.name == recorded.name):
         definition = (named or recorded).definition
@@ -273,7 +250,8 @@ def foreign_tokenizer(named: Tokenizer | None, lowercase: bool) -> Tokenizer:
     return replace(chosen, lowercase=lowercase)
 
 
-def _preamble(sections: Sections) -> list[str]:
+def _preamble(sections: Sections, name: str) -> list[str]:
+    """The lines above \\data\\."""
     lines: list[str] = []
     size = 0
     try:
@@ -283,28 +261,35 @@ def _preamble(sections: Sections) -> list[str]:
                 size += run.stop - run.start + 100
                 size -= sum(len(text) + 1 for text in found if text.startswith(SETTINGS))
                 if size > _MAX_PREAMBLE:
-                    raise NotArpa("it has no \\data\\ line in its first megabyte")
+                    raise _not_arpa(name, "it has no \\data\\ line in its first megabyte")
                 lines += found
             if sections.heading is None:
-                raise NotArpa("it has no \\data\\ line")
-    except Damage as damage:
-        raise NotArpa(str(damage)) from None
+                raise _not_arpa(name, "it has no \\data\\ line")
+    except BadLine as fault:
+        raise _not_arpa(name, str(fault)) from None
     return lines
 
 
-def _header(sections: Sections) -> list[_Claim]:
-    claims: list[_Claim] = []
+def _not_arpa(name: str, fault: str) -> NgramError:
+    return NgramError(
+        f"{name} is not an ngram model or an ARPA file, or is damaged ({fault}); "
+        "make a model with `ngram train`"
+    )
+
+
+def _header(sections: Sections) -> list[_HeaderLine]:
+    claims: list[_HeaderLine] = []
     for line, text in _without_comments(sections):
         k = len(claims) + 1
         if not (found := _SIZE.fullmatch(text)) or int(found[1]) != k or float(found[2]) % 1:
-            raise Damage(line, f"expected `ngram {k}=COUNT` or `\\1-grams:`, not {text!r:.60}")
-        claims.append(_Claim(k, int(float(found[2])), line))
+            raise BadLine(line, f"expected `ngram {k}=COUNT` or `\\1-grams:`, not {text!r:.60}")
+        claims.append(_HeaderLine(k, int(float(found[2])), line))
         if k > MAX_ORDER:
-            raise Damage(line, f"the order is over the limit of {MAX_ORDER}")
+            raise BadLine(line, f"the order is over the limit of {MAX_ORDER}")
         if sum(claim.size for claim in claims) > MAX_ENTRIES:
-            raise Damage(line, f"the header claims more than the limit of {MAX_ENTRIES:,} n-grams")
+            raise BadLine(line, f"the header claims more than the limit of {MAX_ENTRIES:,} n-grams")
     if not claims or not claims[0].size:
-        raise Damage(claims[0].line if claims else sections.line, "the header lists no 1-grams")
+        raise BadLine(claims[0].line if claims else sections.line, "the header lists no 1-grams")
     return claims
 
 
@@ -315,14 +300,14 @@ def _without_comments(sections: Sections) -> Iterator[tuple[int, str]]:
 
 def _expect(sections: Sections, heading: str) -> None:
     if sections.heading is None:
-        raise Damage(sections.line, f"the file ends before {heading}, so it was cut short")
+        raise BadLine(sections.line, f"the file ends before {heading}, so it was cut short")
     if sections.heading != heading:
         shown = printable(sections.heading[:60])
-        raise Damage(sections.line, f"expected {heading}, not {shown}")
+        raise BadLine(sections.line, f"expected {heading}, not {shown}")
 
 
 def _section(
-    sections: Sections, claim: _Claim, work: Callable[[LineRange], _Part], threads: int
+    sections: Sections, claim: _HeaderLine, work: Callable[[LineRange], _Part], threads: int
 ) -> Iterator[_Part]:
     heading = f"\\{claim.k}-grams:"
     if not claim.size and sections.heading != heading:
@@ -331,22 +316,22 @@ def _section(
     size, promise = 0, f"the {claim.size:,} that the header gives on line {claim.line}"
     for part in parallel_map(work, sections.body(), threads):
         if size + len(part.lines) > claim.size:
-            raise Damage(
+            raise BadLine(
                 part.lines[claim.size - size], f"there are more {claim.k}-grams than {promise}"
             )
         size += len(part.lines)
         yield part
     if size < claim.size:
         what = "the section ends" if sections.heading else "the file is cut short"
-        raise Damage(sections.line, f"{what} after {size:,} {claim.k}-grams of {promise}")
+        raise BadLine(sections.line, f"{what} after {size:,} {claim.k}-grams of {promise}")
 
 
 def _ending(sections: Sections) -> None:
     _expect(sections, "\\end\\")
-    # Reading on also has a compressed file's checksum verified.
+    # Reading to the end also verifies a compressed file's checksum.
     line, _ = next(_without_comments(sections), (0, ""))
     if line or sections.heading is not None:
-        raise Damage(line or sections.line, "the file goes on after \\end\\")
+        raise BadLine(line or sections.line, "the file goes on after \\end\\")
 
 
 def _words(run: LineRange) -> _Words:
@@ -368,7 +353,7 @@ def _unigrams(
     lines: dict[str, int] = {}
     for token, line in zip(tokens, (line for part in parts for line in part.lines), strict=True):
         if lines.setdefault(token, line) != line and token not in MARKERS[BOS:]:
-            raise Damage(line, f"{token!r:.60} was already listed, on line {lines[token]}")
+            raise BadLine(line, f"{token!r:.60} was already listed, on line {lines[token]}")
 
     # Some toolkits write the markers in capitals.
     spelled = [marker if marker in lines else marker.upper() for marker in MARKERS]
@@ -378,7 +363,7 @@ def _unigrams(
     listed = [numbers.setdefault(token, len(numbers)) for token in tokens]
     values = np.zeros((2, len(numbers)), np.float32)
     values[0] = _ABSENT_LOGPROB
-    # A widely copied patch lists </s> a second time. As in KenLM, the first one counts.
+    # A popular script adds a second </s> to ARPA files. As in KenLM, the first one counts.
     distinct, firsts = np.unique(listed, return_index=True)
     values[:, distinct] = np.hstack([part.values for part in parts])[:, firsts]
 

@@ -11,6 +11,7 @@ from ngram.errors import NgramError, notify, option
 from ngram.formats.arpa.conventions import (
     LN_10,
     LOG_ZERO,
+    LOG_ZERO_SIZE,
     MAX_TOKEN_BYTES,
     MINUS,
     NEWLINE,
@@ -19,7 +20,6 @@ from ngram.formats.arpa.conventions import (
     TAB,
     ZERO,
     Comments,
-    Spellings,
     add_refunds,
     escape,
     needs_escapes,
@@ -40,18 +40,25 @@ from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
 from ngram.store.tables import STUPID_BACKOFF, Tables
 from ngram.store.trie import Trie
+from ngram.tokens.pieces import PADDING
 from ngram.tokens.vocabulary import BOS
 
 # The customary log-probability of <s>, which is never predicted.
 _NEVER = -99.0
-_LOG_ZERO, _LOG_ZERO_SIZE = int.from_bytes(LOG_ZERO, "little"), len(LOG_ZERO)
-# A log-probability above this is not rounding: it is an imported file's missing prefix, which got
-# it from a back-off above 1, and is left out again.
+# Entries with a log-probability above this are not written. They are prefixes that an imported
+# file lacked, and that the reader filled in by way of a back-off weight above 1.
 _ROUNDING = 1e-5
 _PAGE = 1 << 22
 _NUMBERS_ROOM = 64
 _AHEAD = 16
 _FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % n for n in range(10_000)), "<u4").astype(np.int64)
+
+
+class _Spellings(NamedTuple):
+    """Token i is text[offsets[i]:offsets[i + 1]]."""
+
+    text: Bytes
+    offsets: Int64s
 
 
 class _Values(NamedTuple):
@@ -70,13 +77,21 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
     trie, is_stupid = tables.trie, contents.smoothing.name == STUPID_BACKOFF
     is_escaped = needs_escapes("".join(contents.vocabulary))
     tokens = map(escape, contents.vocabulary) if is_escaped else contents.vocabulary
-    spellings = Spellings.of([token.encode() for token in tokens])
-    if (longest := int(np.diff(spellings.offsets).max())) > MAX_TOKEN_BYTES:
+    encoded = [token.encode() for token in tokens]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    spellings = _Spellings(np.frombuffer(b"".join([*encoded, PADDING]), np.uint8), offsets)
+    del encoded
+    if (longest := int(np.diff(offsets).max())) > MAX_TOKEN_BYTES:
         raise NgramError(
             f"a token of {longest:,} bytes is over ARPA's limit of {MAX_TOKEN_BYTES:,}; "
             f"train with {option('min_count')} to drop it, or save a model file"
         )
-    _tell_what_is_lost(contents)
+    if contents.vocabulary.folded > 1:
+        notify(
+            f"Other toolkits cannot divide <unk> among the {contents.vocabulary.folded:,} words "
+            "counted as it, so they will give an unknown word that many times the probability.",
+            logging.WARNING,
+        )
 
     def pages(k: int, entries: slice) -> list[Bytes]:
         values = _values(tables, is_stupid, k, entries)
@@ -110,15 +125,6 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
     yield b"\n\\end\\\n"
 
 
-def _tell_what_is_lost(contents: Contents) -> None:
-    if contents.vocabulary.folded > 1:
-        notify(
-            f"Other toolkits cannot divide <unk> among the {contents.vocabulary.folded:,} words "
-            "counted as it, so they will give an unknown word that many times the probability.",
-            logging.WARNING,
-        )
-
-
 def _values(tables: Tables, is_stupid: bool, k: int, entries: slice) -> _Values:
     trie = tables.trie
     logprobs, backoffs = tables.logprobs_of(entries).copy(), np.empty(0, np.float32)
@@ -132,7 +138,7 @@ def _values(tables: Tables, is_stupid: bool, k: int, entries: slice) -> _Values:
 
 
 def _pages(
-    trie: Trie, values: _Values, spellings: Spellings, k: int, longest_line: int
+    trie: Trie, values: _Values, spellings: _Spellings, k: int, longest_line: int
 ) -> Iterator[Bytes]:
     start, stop = values.start, values.start + len(values.logprobs)
     while start < stop:
@@ -146,7 +152,7 @@ def _pages(
 
 @lean_kernel
 def _lines(
-    trie: Trie, values: _Values, spellings: Spellings, path: Int64s, stop: int, page: Bytes
+    trie: Trie, values: _Values, spellings: _Spellings, path: Int64s, stop: int, page: Bytes
 ) -> tuple[int, int]:
     """Write entries from the one that ends `path`, whose prefixes are the rest of it.
 
@@ -194,8 +200,8 @@ def _eight_digits(number: int) -> int:
 def _number(page: Bytes, size: int, value: float) -> int:
     """Write 8 decimals, or 16 near 0, without the zeros at the end. Return the new size."""
     if not abs(value) < 1e7:
-        put_eight_bytes(page, size, _LOG_ZERO)
-        return size + _LOG_ZERO_SIZE
+        put_eight_bytes(page, size, LOG_ZERO)
+        return size + LOG_ZERO_SIZE
     page[at(size)] = MINUS
     size += value < 0
     if abs(value) < 1e-2:

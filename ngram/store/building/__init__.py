@@ -1,6 +1,5 @@
-"""N-grams become a trie.
+"""Building a trie.
 
-In: a suffix array (`from_ranks`), one sorted run on disk (`from_run`), or n-grams in any order
-(`levels`, which `set_operations` uses on other tries). Out: a trie. `links` comes last.
-`subsets` takes a part of a trie, with its tables.
+`from_text` starts from a suffix array or a sorted run of counts, `levels` from n-grams in any order
+or from other tries, and `subsets` from a part of a model's tables.
 """

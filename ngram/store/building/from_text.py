@@ -1,4 +1,14 @@
-"""Building a trie of a text's counts, in memory or on disk."""
+"""Building the trie of a text's counts. Both ways give the same `Counts`.
+
+In memory, `counts_from_ranks` reads it off the suffix array. A position's *rank* is its place in
+that array. Each k-gram is an interval of ranks, and its place in its level is the number of such
+intervals before it. Its suffix starts one position later in the text, which gives its suffix link
+with no search. Searching would make training at order 5 take about 15% longer.
+
+On disk, `counts_from_run` reads a sorted run (see `counting/disk.py`) in bounded memory. A cluster
+cuts the run into ranges, anywhere that its first two words change. Each range is split by level
+into a `Piece`. Once the sizes of all the pieces are known, each is copied into the trie by itself.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -8,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.runtime import workspace
 from ngram.runtime.algorithms import gather
 from ngram.runtime.arrays import MAX_SIZE, Bytes, Int32s, Int64s, Integers, frozen
@@ -25,12 +35,7 @@ from ngram.store.building.levels import Unlinked, link_by_windows
 from ngram.store.trie import BOS_ENTRY, ROOT, Counts, index_type
 from ngram.tokens.vocabulary import BOS, EOS
 
-# Building a trie in memory from a text's suffix array.
-#
-# A position's *rank* is its place in the suffix array. Each k-gram is an interval of ranks, and its
-# place in its level is the number of such intervals before it. Its suffix starts one position
-# later, so `following` gives its link with no search. Searching, as `links` does, would make all of
-# training at order 5 take about 15% longer.
+_WORDS, _COUNTS, _SIZES = range(3)
 
 
 class Ranks(NamedTuple):
@@ -51,7 +56,7 @@ def counts_from_ranks(
     on_order: Callable[[int], object],
     running: Int64s | None = None,
 ) -> Counts:
-    """`buckets` has the rank at which each word starts. `tasks` are ranks that cut no bucket.
+    """`buckets` has the rank at which each word starts. `tasks` are ranges of whole buckets.
 
     If the ranks have weights, `running` is the sum of those before each.
     """
@@ -60,7 +65,8 @@ def counts_from_ranks(
     levels = np.cumsum([0, 1, width, *(index[-1] >> 32 for index in indexes[1:])], dtype=np.int64)
     if levels[-1] > MAX_SIZE:
         raise NgramError(
-            f"this takes {MAX_SIZE:,} n-grams at most; use a lower order, or plain training"
+            f"at most {MAX_SIZE:,} n-grams can be counted in memory; "
+            f"use a lower order, or train without {option('ensemble')}"
         )
     words, links = np.empty(levels[-1], np.int32), np.empty(levels[-1], np.int32)
     counts = np.empty(levels[-1], np.int32 if running is None else index_type(int(running[-1])))
@@ -151,22 +157,13 @@ def _number_rows(index: Int64s, starts: Int32s, offset: int, first: Int32s) -> N
         first[i] = offset + _starts_before(index, starts[i])
 
 
-# Building a trie in scratch files from one sorted run, in bounded memory.
-#
-# A *run* has a row for each window of the text: its words, padded with </s>, then its count. The
-# result is what counting the text in memory would give.
-#
-# The run may be cut into ranges, anywhere that its first two words change. Each range is split by
-# level into a *piece*. Once the pieces' outlines are known, each can be placed in the trie by
-# itself.
-
-_WORDS, _COUNTS, _SIZES = range(3)
-
 Piece = list[Sliceable]
 """From the bigrams up, each level's words, counts and, below the top, where its rows end."""
 
 
 class Outline(NamedTuple):
+    """What must be known of every piece before any can be placed."""
+
     unigrams: Int64s
     """Three rows: words, counts and row sizes. Other pieces may add to those of the same word."""
     sizes: list[int]
@@ -193,7 +190,7 @@ def counts_from_run(
 
     def place_all(places: list[list[Place]]) -> None:
         place_piece(piece, places[0], space)
-        piece.clear()  # so that its files go before linking
+        piece.clear()  # frees its scratch files before linking
 
     return counts_from_pieces([outline], place_all, width, tokens, space)
 
@@ -206,12 +203,9 @@ def split_by_level(
     arrays, unigrams = [GrowingArray(dtype, capacity) for dtype in types[:-1]], []
     size = rows_a_batch(order)
     made, previous = np.zeros((order, 3, size + 1), np.int64), np.full(order, -1, np.int32)
-    # Each level starts with one slot that stands for nothing.
-    start, last, ends = (
-        np.ones(order, np.int64),
-        np.zeros(order, np.int64),
-        np.zeros(order, np.int64),
-    )
+    # In `made`, a level's entries are start:last + 1. At first, slot 0 is empty.
+    start, last = np.ones(order, np.int64), np.zeros(order, np.int64)
+    ends = np.zeros(order, np.int64)
 
     def write(k: int, stop: int) -> None:
         if stop <= start[k]:

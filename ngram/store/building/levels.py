@@ -1,4 +1,12 @@
-"""Building a trie from lists of n-grams or from other tries, and linking each to its suffix."""
+"""Building a trie from n-grams in any order, or as the union of other tries.
+
+`arrange` sorts the n-grams of one length into a `Level`, and `stack` joins the levels into a trie.
+Every prefix must be present, but a suffix need not be. An n-gram's *place* is its number within its
+level.
+
+The last step links each n-gram to its suffix: that of "h w" is w, in the row of h's suffix. Pruning
+and counting on disk use that step too.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,113 +24,6 @@ from ngram.runtime.workspace import Pass, Sliceable, Workspace, finished, parall
 from ngram.store.access import ABSENT, find_entries
 from ngram.store.trie import ROOT, RowTask, Trie, row_tasks
 
-# Linking each n-gram to its suffix: that of "h w" is w, in the row of h's suffix.
-
-
-class Unlinked(NamedTuple):
-    """A trie's arrays, in memory or in scratch files, while `links` is being filled in."""
-
-    levels: Int64s
-    words: Sliceable
-    links: Sliceable
-    first: Sliceable
-
-    def level(self, k: int) -> slice:
-        return slice(int(self.levels[k]), int(self.levels[k + 1]))
-
-
-class _Loaded(NamedTuple):
-    """Some rows to search, and what turns their own numbering into that of the whole trie."""
-
-    trie: Trie
-    row_offset: int
-    entry_offset: int
-
-
-def searchable(starts: Integers, words: Int32s) -> Trie:
-    """A CSR matrix as rows 1, 2 and so on of a trie that has nothing else, for `find_entries`."""
-    first = np.insert(starts, 0, 0)
-    return Trie._make(map(frozen, (np.empty(0, np.int64), words[:], first[:0], first)))
-
-
-def link_in_memory(draft: Unlinked, threads: int) -> Trie:
-    """Where a suffix is missing, as it may be in an ARPA file, link to the longest one there is."""
-    trie = Trie._make(frozen(array[:]) for array in draft)
-
-    def link(task: RowTask) -> None:
-        rows, words = _suffix_rows(draft, task), trie.words[task.entries]
-        found = find_entries(trie, rows, words)
-        pending = np.flatnonzero(found == ABSENT)
-        while len(pending):
-            rows[pending] = trie.links[rows[pending]]
-            found[pending] = find_entries(trie, rows[pending], words[pending])
-            pending = pending[found[pending] == ABSENT]
-        draft.links[task.entries] = found
-
-    draft.links[: trie.level(1).stop] = ROOT
-    for k in range(2, trie.order + 1):
-        Workspace(threads).do(link, row_tasks(trie.first, trie.level(k - 1)))
-    return trie
-
-
-def link_by_windows(draft: Unlinked, space: Workspace) -> None:
-    """The same for counted text, which has every suffix, with a window of rows at a time."""
-    unigrams = draft.level(1)
-    draft.links[: unigrams.stop] = np.full(unigrams.stop, ROOT)
-
-    def link(step: Pass, loaded: _Loaded, task: RowTask) -> None:
-        rows, links = _suffix_rows(draft, task), step.found(task.entries)
-        is_here = (rows >= step.window.start) & (rows < step.window.stop)
-        rows = np.where(is_here, rows - loaded.row_offset, ABSENT)
-        found = find_entries(loaded.trie, rows, draft.words[task.entries])
-        np.add(found, loaded.entry_offset, out=links, where=is_here)
-        if step.is_last:
-            draft.links[task.entries] = links
-        else:
-            step.keep(task.entries, links)
-
-    for k in range(2, len(draft.levels) - 1):
-        windows = list(_row_windows(draft.first, draft.level(k - 2), space.room or math.inf))
-        for step in space.passes(windows, draft.level(k), draft.links.dtype):
-            tasks = row_tasks(draft.first, draft.level(k - 1))
-            space.do(partial(link, step, _load(draft, step.window, space)), tasks)
-
-
-def _suffix_rows(draft: Unlinked, task: RowTask) -> Integers:
-    rows: Integers = draft.links[task.rows].repeat(np.diff(task.starts))
-    return rows
-
-
-def _load(draft: Unlinked, rows: slice, space: Workspace) -> _Loaded:
-    if space.is_shared:
-        words, first = finished(draft.words), finished(draft.first)
-        return _Loaded(Trie(frozen(draft.levels[:]), words, first[:0], first), 0, 0)
-    starts = space.load(draft.first, slice(rows.start, rows.stop + 1))
-    entries = slice(int(starts[0]), int(starts[-1]))
-    starts = starts - starts[0]
-    return _Loaded(
-        searchable(starts, space.load(draft.words, entries)), rows.start - 1, entries.start
-    )
-
-
-def _row_windows(first: Sliceable, rows: slice, room: float) -> Iterator[slice]:
-    """Ranges of rows whose starts, twice over, and words fit in memory together."""
-    start, size = rows.start, 0
-    for task in row_tasks(first, rows):
-        more = 2 * first.dtype.itemsize * (task.rows.stop - task.rows.start)
-        more += 4 * (task.entries.stop - task.entries.start)
-        if size and size + more > room:
-            yield slice(start, task.rows.start)
-            start, size = task.rows.start, 0
-        size += more
-    yield slice(start, rows.stop)
-
-
-# Building a trie, level by level, from n-grams that come in any order.
-#
-# Every prefix must be present, but a suffix need not be. An n-gram's *place* is its number within
-# its level.
-
 MAX_ENTRIES = 2_000_000_000
 _AHEAD = 32
 
@@ -131,7 +32,7 @@ class Level:
     """The k-grams as a CSR matrix, whose rows are the places of the level below."""
 
     def __init__(self, starts: Integers, words: Int32s) -> None:
-        self._matrix = searchable(starts.astype(np.int32, copy=False), words)
+        self._matrix = _searchable(starts.astype(np.int32, copy=False), words)
         self._starts, self._words = self._matrix.first[1:], self._matrix.words
 
     @classmethod
@@ -225,9 +126,6 @@ def _bucket(parents: Int32s, words: Int32s, starts: Int32s, keys: Int64s) -> Non
         starts[parents[i] + 1] += 1
 
 
-# The union of several tries.
-
-
 def union(
     tries: Sequence[Trie], columns: Sequence[Int32s], width: int, threads: int
 ) -> tuple[Trie, list[Int32s]]:
@@ -258,3 +156,97 @@ def union(
         for k in range(1, trie.order + 1):
             places[trie.level(k)] += whole.level(k).start
     return whole, moved
+
+
+class Unlinked(NamedTuple):
+    """A trie's arrays, in memory or in scratch files, while `links` is being filled in."""
+
+    levels: Int64s
+    words: Sliceable
+    links: Sliceable
+    first: Sliceable
+
+    def level(self, k: int) -> slice:
+        return slice(int(self.levels[k]), int(self.levels[k + 1]))
+
+
+class _Loaded(NamedTuple):
+    """Some rows to search, and what turns their own numbering into that of the whole trie."""
+
+    trie: Trie
+    row_offset: int
+    entry_offset: int
+
+
+def _searchable(starts: Integers, words: Int32s) -> Trie:
+    """A CSR matrix as rows 1, 2 and so on of a trie that has nothing else, for `find_entries`."""
+    first = np.insert(starts, 0, 0)
+    return Trie._make(map(frozen, (np.empty(0, np.int64), words[:], first[:0], first)))
+
+
+def link_in_memory(draft: Unlinked, threads: int) -> Trie:
+    """Where a suffix is missing, as it may be in an ARPA file, link to the longest one there is."""
+    trie = Trie._make(frozen(array[:]) for array in draft)
+
+    def link(task: RowTask) -> None:
+        rows, words = trie.links[task.rows].repeat(np.diff(task.starts)), trie.words[task.entries]
+        found = find_entries(trie, rows, words)
+        pending = np.flatnonzero(found == ABSENT)
+        while len(pending):
+            rows[pending] = trie.links[rows[pending]]
+            found[pending] = find_entries(trie, rows[pending], words[pending])
+            pending = pending[found[pending] == ABSENT]
+        draft.links[task.entries] = found
+
+    draft.links[: trie.level(1).stop] = ROOT
+    for k in range(2, trie.order + 1):
+        parallel_do(link, row_tasks(trie.first, trie.level(k - 1)), threads)
+    return trie
+
+
+def link_by_windows(draft: Unlinked, space: Workspace) -> None:
+    """The same for counted text, which has every suffix, with a window of rows at a time."""
+    unigrams = draft.level(1)
+    draft.links[: unigrams.stop] = np.full(unigrams.stop, ROOT)
+
+    def link(step: Pass, loaded: _Loaded, task: RowTask) -> None:
+        rows, links = draft.links[task.rows].repeat(np.diff(task.starts)), step.found(task.entries)
+        is_here = (rows >= step.window.start) & (rows < step.window.stop)
+        rows = np.where(is_here, rows - loaded.row_offset, ABSENT)
+        found = find_entries(loaded.trie, rows, draft.words[task.entries])
+        np.add(found, loaded.entry_offset, out=links, where=is_here)
+        if step.is_last:
+            draft.links[task.entries] = links
+        else:
+            step.keep(task.entries, links)
+
+    for k in range(2, len(draft.levels) - 1):
+        windows = list(_row_windows(draft.first, draft.level(k - 2), space.room or math.inf))
+        for step in space.passes(windows, draft.level(k), draft.links.dtype):
+            tasks = row_tasks(draft.first, draft.level(k - 1))
+            space.do(partial(link, step, _load(draft, step.window, space)), tasks)
+
+
+def _load(draft: Unlinked, rows: slice, space: Workspace) -> _Loaded:
+    if space.is_shared:
+        words, first = finished(draft.words), finished(draft.first)
+        return _Loaded(Trie(frozen(draft.levels[:]), words, first[:0], first), 0, 0)
+    starts = space.load(draft.first, slice(rows.start, rows.stop + 1))
+    entries = slice(int(starts[0]), int(starts[-1]))
+    starts = starts - starts[0]
+    return _Loaded(
+        _searchable(starts, space.load(draft.words, entries)), rows.start - 1, entries.start
+    )
+
+
+def _row_windows(first: Sliceable, rows: slice, room: float) -> Iterator[slice]:
+    """Ranges of rows that fit in `room`: their words, and two copies of their starts."""
+    start, size = rows.start, 0
+    for task in row_tasks(first, rows):
+        more = 2 * first.dtype.itemsize * (task.rows.stop - task.rows.start)
+        more += 4 * (task.entries.stop - task.entries.start)
+        if size and size + more > room:
+            yield slice(start, task.rows.start)
+            start, size = task.rows.start, 0
+        size += more
+    yield slice(start, rows.stop)

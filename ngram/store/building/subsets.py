@@ -1,4 +1,12 @@
-"""Sums over the rows of back-off tables, and keeping a part of those tables."""
+"""Keeping a part of a model's tables, and setting back-off weights.
+
+The first functions sum over rows, in memory. They take any back-off tables, which need not be
+interpolated or normalised, or have every suffix.
+
+`subset` takes tables and a flag for each entry, and returns the tables of the flagged entries.
+Those must include the unigrams, and the prefix of each n-gram. It works a slice at a time, so the
+arrays may be on disk: it copies the n-grams, links them, and then fits the back-offs.
+"""
 
 import math
 from collections.abc import Callable
@@ -26,10 +34,14 @@ from ngram.store.building.levels import Unlinked, link_by_windows, link_in_memor
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT, Trie, index_type, row_tasks
 
-# Sums over back-off tables that need not be interpolated, normalised, or have every suffix.
-
 # Less than this share of a total cannot be told from the rounding of its sum.
-NOTHING = 1e-11
+_NEGLIGIBLE = 1e-11
+# How many rows, or entries of a row, it takes for a prefetch to arrive.
+_AHEAD = 16
+# What refitting finds for a row: its total probability, its log back-off, and the log of the factor
+# that scales its own words up if there is no other word to back off to.
+_TOTAL, _BACKOFF, _GAIN = range(3)
+_FIT = np.dtype((np.float64, 3))
 
 
 def by_rows(trie: Trie, work: Callable[[slice], object], threads: int) -> None:
@@ -46,9 +58,9 @@ def row_totals(tables: Tables, threads: int) -> Float64s:
 
 
 def fit_backoffs(trie: Trie, logprobs: Float32s, spare: Float64s, threads: int) -> Tables:
-    """Weight each row's back-off so that the words it lacks share its `spare` probability.
+    """Set each row's back-off so that the words it lacks share its `spare` probability.
 
-    Where those words can take none, the row's own are scaled up in place. `spare` is overwritten.
+    If backing off gives them nothing, its own words are scaled up instead. `spare` is overwritten.
     """
     tables = Tables(trie, logprobs, np.zeros(len(spare), np.float32))
     by_rows(trie, lambda rows: _fit_backoffs(tables, rows.start, rows.stop, spare), threads)
@@ -57,14 +69,15 @@ def fit_backoffs(trie: Trie, logprobs: Float32s, spare: Float64s, threads: int) 
 
 def backed_off(tables: Tables, threads: int) -> Float32s:
     """The log-probability that each entry's word would get if the entry were not there."""
-    lower = np.zeros(len(tables.logprobs), np.float32)
-    by_rows(tables.trie, lambda rows: _back_off(tables, rows.start, rows.stop, lower), threads)
+    lower = np.full(len(tables.logprobs), np.nan, np.float32)
+    lower[: tables.trie.level(1).stop] = 0
+    fill_gaps(tables, lower, threads)
     return lower
 
 
-def fill_gaps(tables: Tables, threads: int) -> None:
-    """Replace each log-probability that is NaN by what backing off gives."""
-    by_rows(tables.trie, lambda rows: _fill(tables, rows.start, rows.stop), threads)
+def fill_gaps(tables: Tables, logprobs: Float32s, threads: int) -> None:
+    """Replace each NaN in `logprobs`, which may be the tables' own, by what backing off gives."""
+    by_rows(tables.trie, lambda rows: _fill(tables, rows.start, rows.stop, logprobs), threads)
 
 
 @inlined
@@ -75,7 +88,7 @@ def _sums(tables: Tables, row: int, totals: Float64s) -> tuple[float, float]:
     for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
         own += math.exp(np.float64(tables.logprobs[entry]))
         rest -= 0.0 if row == ROOT else math.exp(shorter_logprob(tables, row, entry))
-    return own, rest if rest > NOTHING * below else 0.0
+    return own, rest if rest > _NEGLIGIBLE * below else 0.0
 
 
 @lean_kernel
@@ -102,31 +115,11 @@ def _fit_backoffs(tables: Tables, start: int, stop: int, totals: Float64s) -> No
 
 
 @lean_kernel
-def _back_off(tables: Tables, start: int, stop: int, lower: Float32s) -> None:
-    for row in range(max(start, ROOT + 1), stop):
-        for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
-            lower[entry] = tables.backoffs[row] + shorter_logprob(tables, row, entry)
-
-
-@lean_kernel
-def _fill(tables: Tables, start: int, stop: int) -> None:
+def _fill(tables: Tables, start: int, stop: int, logprobs: Float32s) -> None:
     for row in range(start, stop):
         for entry in range(tables.trie.first[row], tables.trie.first[row + 1]):
-            if math.isnan(tables.logprobs[entry]):
-                tables.logprobs[entry] = tables.backoffs[row] + shorter_logprob(tables, row, entry)
-
-
-# A part of a model's tables, made a slice at a time, in memory or past it.
-#
-# In: tables, and a flag for each entry that says whether it is kept. What is kept must include the
-# unigrams, and the prefix of each n-gram. Out: the tables of those entries.
-
-# How many rows, or entries of a row, it takes for a prefetch to arrive.
-_AHEAD = 16
-# What refitting finds for a row: its total probability, its back-off, and what scales its own
-# words up where backing off reaches no other. The last two are logarithms.
-_TOTAL, _BACKOFF, _GAIN = range(3)
-_FIT = np.dtype((np.float64, 3))
+            if math.isnan(logprobs[entry]):
+                logprobs[entry] = tables.backoffs[row] + shorter_logprob(tables, row, entry)
 
 
 class _Arrays(NamedTuple):
@@ -155,8 +148,8 @@ class _Rows(NamedTuple):
     """For each entry."""
 
 
-class _Move(NamedTuple):
-    """What every task works on."""
+class _Copy(NamedTuple):
+    """The arrays that are read, a flag for each of their entries, and those that are written."""
 
     old: _Arrays
     kept: Sliceable
@@ -166,7 +159,7 @@ class _Move(NamedTuple):
 def subset(tables: Tables, kept: Sliceable, space: Workspace, refit: bool) -> Tables:
     """With `refit`, the back-offs are set so that each context adds up to what it did.
 
-    That needs the suffix of every n-gram, before and after, as does working past memory.
+    Refitting, and working on disk, need every n-gram to have its suffix, before and after.
     """
     trie = tables.trie
     old = _Arrays._make(map(sliceable, (*trie[1:], tables.logprobs, tables.backoffs)))
@@ -183,17 +176,17 @@ def subset(tables: Tables, kept: Sliceable, space: Workspace, refit: bool) -> Ta
     # No piece holds the root, or the end of the last row.
     new.words[:1], new.logprobs[:1] = old.words[:1], old.logprobs[:1]
     new.first[rows:] = [entries]
-    move, draft = _Move(old, kept, new), Unlinked(levels, new.words, new.links, new.first)
-    space.do(partial(_copy_ngrams, move), chain(*pieces))
+    copy, draft = _Copy(old, kept, new), Unlinked(levels, new.words, new.links, new.first)
+    space.do(partial(_copy_ngrams, copy), chain(*pieces))
     if space.room is None:
         link_in_memory(draft, space.threads)
     else:
         link_by_windows(draft, space)
     if refit:
-        space.do(partial(_copy_values, move), pieces[0])  # the unigrams' do not change
-        _refit(trie, draft, move, pieces, space)
+        space.do(partial(_copy_values, copy), pieces[0])  # the unigrams' do not change
+        _refit(trie, draft, copy, pieces, space)
     else:
-        space.do(partial(_copy_values, move), chain(*pieces))
+        space.do(partial(_copy_values, copy), chain(*pieces))
     words, links, first, logprobs, backoffs = map(finished, new)
     return Tables(Trie(frozen(levels), words, links, first), logprobs, backoffs)
 
@@ -217,24 +210,24 @@ def _count_kept(kept: Sliceable, spans: tuple[slice, slice]) -> list[int]:
     return [int(np.count_nonzero(kept[span])) for span in spans]
 
 
-def _read(move: _Move, piece: _Piece) -> _Rows:
-    first = move.old.first[piece.rows.start : piece.rows.stop + 1]
-    kept = np.flatnonzero(move.kept[piece.rows])
-    return _Rows(kept, frozen(first), frozen(move.kept[piece.entries]))
+def _read(copy: _Copy, piece: _Piece) -> _Rows:
+    first = copy.old.first[piece.rows.start : piece.rows.stop + 1]
+    kept = np.flatnonzero(copy.kept[piece.rows])
+    return _Rows(kept, frozen(first), frozen(copy.kept[piece.entries]))
 
 
-def _copy_ngrams(move: _Move, piece: _Piece) -> None:
-    rows = _read(move, piece)
+def _copy_ngrams(copy: _Copy, piece: _Piece) -> None:
+    rows = _read(copy, piece)
     entries, starts = np.flatnonzero(rows.is_kept), np.empty_like(rows.kept)
     if _new_starts(rows, entries, starts) != len(entries):
         raise NgramError("this model counts an n-gram more often than its prefix; train it again")
-    move.new.words[piece.new_entries] = move.old.words[piece.entries].take(entries)
-    move.new.first[piece.new_rows] = piece.new_entries.start + starts
+    copy.new.words[piece.new_entries] = copy.old.words[piece.entries].take(entries)
+    copy.new.first[piece.new_rows] = piece.new_entries.start + starts
 
 
 @lean_kernel
 def _new_starts(rows: _Rows, entries: Int64s, starts: Int64s) -> int:
-    """Count the kept entries before each kept row. The count stops at one that has no such row."""
+    """Count the kept entries before each kept row. The total is short if one has lost its row."""
     passed = 0
     for i in range(len(starts)):
         starts[i] = passed
@@ -251,23 +244,23 @@ def _span(rows: _Rows, i: int) -> tuple[int, int]:
     return wide(rows.first[row] - offset), wide(rows.first[1:][row] - offset)
 
 
-def _copy_values(move: _Move, piece: _Piece) -> None:
-    old, kept, new = move
+def _copy_values(copy: _Copy, piece: _Piece) -> None:
+    old, kept, new = copy
     new.logprobs[piece.new_entries] = old.logprobs[piece.entries].compress(kept[piece.entries])
     new.backoffs[piece.new_rows] = old.backoffs[piece.rows].compress(kept[piece.rows])
 
 
 def _refit(
-    trie: Trie, draft: Unlinked, move: _Move, pieces: list[list[_Piece]], space: Workspace
+    trie: Trie, draft: Unlinked, copy: _Copy, pieces: list[list[_Piece]], space: Workspace
 ) -> None:
     """Write the values of the bigrams and up. A row needs the total of the one it backs off to."""
-    logprobs = move.old.logprobs
-    totals, inherited = (space.empty(len(move.new.backoffs), np.float64) for _ in range(2))
+    logprobs = copy.old.logprobs
+    totals, inherited = (space.empty(len(copy.new.backoffs), np.float64) for _ in range(2))
     totals[:1] = [np.exp(logprobs[trie.level(1)], dtype=np.float64).sum()]
 
     def inherit(step: Pass, shorter: Float64s, piece: _Piece) -> None:
         found = step.found(piece.new_rows)
-        gather(shorter, step.window.start, frozen(move.new.links[piece.new_rows]), found)
+        gather(shorter, step.window.start, frozen(copy.new.links[piece.new_rows]), found)
         step.keep(piece.new_rows, found)
         if step.is_last:
             inherited[piece.new_rows] = found
@@ -279,16 +272,16 @@ def _refit(
         for step in space.passes(space.windows(suffixes, 4), rows, _FIT):
             # A row's suffixes lie in one row, and so within a vocabulary of the first.
             reach = slice(step.window.start, min(step.window.stop + trie.width, suffixes.stop))
-            work = partial(_refit_piece, move, inherited, totals, step, space.load(logprobs, reach))
+            work = partial(_refit_piece, copy, inherited, totals, step, space.load(logprobs, reach))
             space.do(work, pieces[k - 1])
             del work  # before the next window is read
 
 
 def _refit_piece(
-    move: _Move, inherited: Sliceable, totals: Sliceable, step: Pass, lower: Float32s, piece: _Piece
+    copy: _Copy, inherited: Sliceable, totals: Sliceable, step: Pass, lower: Float32s, piece: _Piece
 ) -> None:
     """Fit the rows whose first suffix is in the window. `lower` starts where the window does."""
-    old, new, rows = move.old, move.new, _read(move, piece)
+    old, new, rows = copy.old, copy.new, _read(copy, piece)
     logprobs, links = (frozen(array[piece.entries]) for array in (old.logprobs, old.links))
     backoffs = old.backoffs[piece.rows].take(rows.kept)
     sizes = np.diff(new.first[piece.new_rows.start : piece.new_rows.stop + 1])
@@ -316,7 +309,7 @@ def _fit(
     window: tuple[int, int],
     fits: Float64s,
 ) -> None:
-    """Each chosen row comes with the total of the row that it backs off to."""
+    """On entry, `fits` has for each chosen row the total of the row that it backs off to."""
     offset, last = window[0], len(chosen) - 1
     for i in range(len(chosen)):
         # A later row's links are prefetched first, and then the suffixes that they lead to.
@@ -342,8 +335,8 @@ def _fit(
             own += prob * is_kept
             dropped += prob * (1 - is_kept)
             dropped_below += below * (1 - is_kept)
-        rest = rest if rest > NOTHING * fits[row, _TOTAL] else 0.0
-        # A sum of what is not kept stays exact where 1 - own would be mostly rounding.
+        rest = rest if rest > _NEGLIGIBLE * fits[row, _TOTAL] else 0.0
+        # Summing what is dropped is numerically stable, where 1 - own would cancel.
         spare = dropped + math.exp(double(backoffs[row])) * rest
         fits[row, _TOTAL] = own + spare
         if rest + dropped_below:

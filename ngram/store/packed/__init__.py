@@ -1,6 +1,5 @@
 """The layout of a compact model, which the accessors read in place.
 
-`compacting` makes it from a full model, and `unpacking` goes back. It has two parts, the `trie`
-and `tables` of `quantised` numbers. Both keep everything as bit-packed `integers`, which `packing`
-writes. docs/internals/compact.md explains the design.
+`trie` has its trie and tables, which are made of the bit-packed arrays of `integers`. `compacting`
+converts a full model and converts back. docs/internals/compact.md explains the design.
 """

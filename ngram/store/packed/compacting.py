@@ -1,4 +1,12 @@
-"""From a full model to a compact one, and back."""
+"""Converting a full model to a compact one, and back, a slice at a time.
+
+`compacted` packs the row starts and the keys, and quantises each order's probabilities and
+back-offs with a codebook from k-means.
+
+The `unpacked_` functions are for jobs that pass over a whole model. They go a level at a time, so
+that each link is one step from a shorter n-gram's, which is far quicker than reading every entry by
+itself. Probabilities stay as they were rounded.
+"""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,8 +33,6 @@ from ngram.store.trie import (
 )
 from ngram.tokens.vocabulary import EOS
 
-# From a full model's tables and counts to a compact one's, a slice at a time.
-
 FEWEST_BITS, MOST_BITS = 2, 16
 # Long n-grams are the most numerous and the least used, so they get fewer bits.
 _USUAL_BITS, _TRIGRAM_BITS, _LONGER_BITS = 8, 7, 6
@@ -36,6 +42,8 @@ _MANY_NGRAMS = 1_000_000
 _DROPPED = 12
 _BINS = 1 << (32 - _DROPPED)
 _ENTRIES, _WEIGHT, _WEIGHTED_SUM = range(3)
+# What each n-gram takes in the full layout.
+_UNPACKED_BYTES = 24
 
 
 class _Codebook(NamedTuple):
@@ -49,17 +57,17 @@ class _Codebook(NamedTuple):
 def compacted(
     tables: Tables, counts: Integers | None, bits: int | None, space: Workspace
 ) -> tuple[PackedTables, PackedIntegers | None]:
-    trie, source = tables.trie, _Source(tables, counts, space)
+    trie, packer = tables.trie, _Packer(tables, counts, space)
     lengths = range(trie.order + 1)
     logprob_bits = [_logprob_bits(trie, k, bits) for k in lengths]
     # Back-offs take few values in most models, so more bits cost little.
     backoff_bits = [max(each, _USUAL_BITS) for each in logprob_bits[:-1]]
     packed = PackedTables(
-        source.packed_trie(),
-        source.quantised(tables.logprobs, logprob_bits),
-        source.quantised(tables.backoffs, backoff_bits),
+        packer.packed_trie(),
+        packer.quantised(tables.logprobs, logprob_bits),
+        packer.quantised(tables.backoffs, backoff_bits),
     )
-    return packed, None if counts is None else pack(partial(source.read, counts), trie.size, space)
+    return packed, None if counts is None else pack(partial(packer.read, counts), trie.size, space)
 
 
 def _logprob_bits(trie: Trie, k: int, asked: int | None) -> int:
@@ -72,8 +80,8 @@ def _logprob_bits(trie: Trie, k: int, asked: int | None) -> int:
     return _TRIGRAM_BITS if k == 3 else _LONGER_BITS
 
 
-class _Source:
-    """The full model. Past memory it is mapped, and gives back its pages as they are read."""
+class _Packer:
+    """Reads a full model. If that is mapped from disk, its pages are released as they are read."""
 
     def __init__(self, tables: Tables, counts: Integers | None, space: Workspace) -> None:
         self._trie, self._counts, self._space = tables.trie, counts, space
@@ -133,7 +141,7 @@ class _Source:
         return np.concatenate(parts)
 
     def _ranks(self, first: RowStarts, entries: slice) -> Int64s:
-        """The packed row starts are the ones to jump about in, as they fit in memory."""
+        """The rank of each entry's suffix in its row. `first` is packed, so it fits in memory."""
         trie = self._trie
         ranks = self.read(trie.links, entries).astype(np.int64)
         low, high = trie.rows_of(np.array([entries.start, entries.stop - 1])).tolist()
@@ -182,14 +190,6 @@ def _subtract_starts(first: RowStarts, suffixes: Integers, starts: Int64s, links
             links[at(entry)] -= start
 
 
-# From a compact model back to a full one, for the jobs that pass over all of it.
-#
-# A level at a time, each link is one step from a shorter n-gram's, which is far quicker than
-# reading every entry by itself. Probabilities stay as they were rounded.
-
-_FULL_BYTES_AN_ENTRY = 24
-
-
 def unpacked_tables(tables: PackedTables, threads: int) -> Tables:
     trie, space = tables.trie, _space_for(tables.trie, threads)
     return Tables(
@@ -207,7 +207,7 @@ def unpacked_counts(counts: Column, trie: AnyTrie, threads: int) -> Integers:
 
 def _space_for(trie: AnyTrie, threads: int) -> Workspace:
     """Memory if the model would take under half of what is free, and otherwise scratch files."""
-    return Workspace.for_job(trie.size * _FULL_BYTES_AN_ENTRY, available_memory() // 2, threads)
+    return Workspace.for_job(trie.size * _UNPACKED_BYTES, available_memory() // 2, threads)
 
 
 def _unpacked(column: Column, size: int, dtype: DTypeLike, space: Workspace) -> NDArray[Any]:

@@ -1,4 +1,21 @@
-"""Bit-packed arrays of whole numbers, and of rounded real ones."""
+"""Bit-packed arrays, any item of which can be read by itself.
+
+`PackedIntegers` holds whole numbers from 0 up, in blocks of 64, and `pack` writes it. `Quantised`
+holds real numbers, each as the packed code of the nearest value in a short codebook.
+
+A number is its block's `base + low + (high << low_width)`. Every number has a low part, but only
+those that are *flagged* have a high part, so a few large numbers do not widen the rest. In a
+block that *carries*, an unflagged number shares the last high part before it, which suits rising
+ones.
+
+A block is these fields, little-endian and end to end:
+
+    header   2 bytes: low width (6 bits), high width (6), whether it carries (1), base's bytes (3)
+    base     0 to 6 bytes
+    lows     64 of the low width
+    flags    64 bits, unless the high width is 0
+    highs    one of the high width for each flag, padded to a whole byte
+"""
 
 import heapq
 from collections.abc import Callable
@@ -23,28 +40,15 @@ from ngram.runtime.variants import variant_of
 from ngram.runtime.workspace import GrowingArray, Workspace, chunks, finished, release_pages
 from ngram.store.trie import check_array, index_type, item, length_of, prefetch_item, require
 
-# Whole numbers from 0 up, bit-packed in blocks of 64, any of which can be read by itself.
-#
-# A number is its block's `base + low + (high << low_width)`. Every number has a low part, but only
-# those that are *flagged* have a high part, so a few large numbers do not widen the rest. In a
-# block that *carries*, an unflagged number shares the last high part before it, which suits rising
-# ones.
-#
-# A block is these fields, little-endian and end to end:
-#
-#     header   2 bytes: low width (6 bits), high width (6), whether it carries (1), base's bytes (3)
-#     base     0 to 6 bytes
-#     lows     64 of the low width
-#     flags    64 bits, unless the high width is 0
-#     highs    one of the high width for each flag, padded to a whole byte
-
 BLOCK_BITS = 6
 BLOCK = 1 << BLOCK_BITS
-HEADER_BYTES, FLAG_BYTES = 2, BLOCK // 8
+_HEADER_BYTES, _FLAG_BYTES = 2, BLOCK // 8
 # The most bits in a base, or in a low and a high part together.
 MAX_WIDTH = 48
 # Reads take eight bytes at a time, and flags are read even where a block has none.
-PADDING = 16
+_PADDING = 16
+_LONGEST_BLOCK = _HEADER_BYTES + (1 + BLOCK) * MAX_WIDTH // 8
+_LLOYD_ROUNDS = 20
 
 
 class _IntegerFields(NamedTuple):
@@ -62,7 +66,7 @@ class PackedIntegers(_IntegerFields):
         """Raises Damaged unless the data holds `size` numbers."""
         check_array(data, len(data), "u1")
         blocks = -(-size // BLOCK)
-        require(0 < HEADER_BYTES * blocks <= len(data) - PADDING)
+        require(0 < _HEADER_BYTES * blocks <= len(data) - _PADDING)
         offsets = np.empty(blocks + 1, index_type(len(data)))
         require(_find_blocks(frozen(data), offsets))
         release_pages(data)
@@ -106,11 +110,6 @@ def _gather(column: Any, indices: Int64s, values: Any) -> None:
 
 
 @inlined
-def header_of(low_width: int, high_width: int, carries: int, base_bytes: int) -> int:
-    return low_width | high_width << 6 | carries << 12 | base_bytes << 13
-
-
-@inlined
 def _header_fields(header: int) -> tuple[int, int, int, int]:
     return header & 63, header >> 6 & 63, header >> 12 & 1, header >> 13 & 7
 
@@ -128,13 +127,13 @@ def integer_at(column: PackedIntegers, index: int) -> int:
     start = wide(column.offsets[at(wide(index) >> BLOCK_BITS)])
     header = eight_bytes(data, start)
     low_width, high_width, carries, base_bytes = _header_fields(header)
-    base = header >> 8 * HEADER_BYTES & ((1 << 8 * base_bytes) - 1)
-    lows = start + HEADER_BYTES + base_bytes
+    base = header >> 8 * _HEADER_BYTES & ((1 << 8 * base_bytes) - 1)
+    lows = start + _HEADER_BYTES + base_bytes
     low = _bits(data, lows, place * low_width, low_width)
 
     # The shift drops the later flags, and makes this number's own the sign.
     flags = eight_bytes(data, lows + 8 * low_width) << (BLOCK - 1 - place)
-    highs, flagged = lows + 8 * low_width + FLAG_BYTES, count_bits(flags)
+    highs, flagged = lows + 8 * low_width + _FLAG_BYTES, count_bits(flags)
     high = _bits(data, highs, max(flagged - 1, 0) * high_width, high_width)
     has_high = min(wide(flags < 0) | carries, flagged)
     return base + low + (high * has_high << low_width)
@@ -157,26 +156,21 @@ def prefetch_integer(column: PackedIntegers, index: int) -> None:
 @lean_kernel
 def _find_blocks(data: Bytes, offsets: Integers) -> bool:
     """Return whether the blocks fill the data exactly, and none is too wide."""
-    end, limit = wide(0), len(data) - PADDING
+    end, limit = wide(0), len(data) - _PADDING
     offsets[0] = end
     for block in range(1, len(offsets)):
         low_width, high_width, _, base_bytes = _header_fields(eight_bytes(data, end))
-        end += HEADER_BYTES + base_bytes + 8 * low_width
+        end += _HEADER_BYTES + base_bytes + 8 * low_width
         if high_width and end <= limit:
-            end += FLAG_BYTES + (count_bits(eight_bytes(data, end)) * high_width + 7) // 8
+            end += _FLAG_BYTES + (count_bits(eight_bytes(data, end)) * high_width + 7) // 8
         if end > limit or max(low_width + high_width, 8 * base_bytes) > MAX_WIDTH:
             return False
         offsets[block] = end
     return end == limit
 
 
-# Writing `PackedIntegers`, with each block in whichever form is the shortest.
-
-_LONGEST_BLOCK = HEADER_BYTES + (1 + BLOCK) * MAX_WIDTH // 8
-
-
 def pack(values_of: Callable[[slice], Integers], size: int, space: Workspace) -> PackedIntegers:
-    """Pack `size` numbers, which `values_of` gives a range at a time."""
+    """Pack `size` numbers, which `values_of` gives a range at a time, in the shortest form."""
 
     def pack_blocks(items: slice) -> Bytes:
         values = values_of(items)
@@ -184,13 +178,13 @@ def pack(values_of: Callable[[slice], Integers], size: int, space: Workspace) ->
         whole = np.full(len(values) + -len(values) % BLOCK, values[-1], np.int64)
         whole[: len(values)] = values
         whole.clip(0, (1 << MAX_WIDTH) - 1, out=whole)  # only a forged model has others
-        data = np.zeros(len(whole) // BLOCK * _LONGEST_BLOCK + PADDING, np.uint8)
+        data = np.zeros(len(whole) // BLOCK * _LONGEST_BLOCK + _PADDING, np.uint8)
         return data[: _pack(whole, np.empty((2, MAX_WIDTH + 1), np.int64), data)]
 
     data = GrowingArray(np.uint8, None if space.room is None else 0)
     for part in space.map(pack_blocks, _whole_blocks(size)):
         data.append(part)
-    data.append(np.zeros(PADDING, np.uint8))
+    data.append(np.zeros(_PADDING, np.uint8))
     return PackedIntegers.of(finished(data.values()), size)
 
 
@@ -213,9 +207,9 @@ def _pack(values: Int64s, tallies: Int64s, data: Bytes) -> int:
             block[i] -= base
         width, base_bytes = bit_length(top - base), (bit_length(base) + 7) // 8
         low_width, carries = _shortest_form(block, width, tallies)
-        header = header_of(low_width, width - low_width, carries, base_bytes)
-        put_eight_bytes(data, end, header | base << 8 * HEADER_BYTES)
-        end += HEADER_BYTES + base_bytes
+        header = low_width | (width - low_width) << 6 | carries << 12 | base_bytes << 13
+        put_eight_bytes(data, end, header | base << 8 * _HEADER_BYTES)
+        end += _HEADER_BYTES + base_bytes
         for i in range(BLOCK if low_width else 0):
             _put_bits(data, end, i * low_width, block[i] & ((1 << low_width) - 1))
         end += 8 * low_width
@@ -254,21 +248,16 @@ def _put_highs(
     for i in range(BLOCK):
         high = block[i] >> low_width
         if high != implied:
-            _put_bits(data, start + FLAG_BYTES, flagged * high_width, high)
+            _put_bits(data, start + _FLAG_BYTES, flagged * high_width, high)
             flags, flagged, implied = flags | 1 << i, flagged + 1, high * carries
     put_eight_bytes(data, start, flags)
-    return start + FLAG_BYTES + (flagged * high_width + 7) // 8
+    return start + _FLAG_BYTES + (flagged * high_width + 7) // 8
 
 
 @inlined
 def _put_bits(data: Bytes, start: int, skipped: int, value: int) -> None:
     place = start + (skipped >> 3)
     put_eight_bytes(data, place, eight_bytes(data, place) | value << (skipped & 7))
-
-
-# Real numbers, each kept as the code of the nearest value in a short codebook.
-
-_LLOYD_ROUNDS = 20
 
 
 class _QuantisedFields(NamedTuple):
@@ -293,7 +282,7 @@ class Quantised(_QuantisedFields):
 @variant_of(item, Quantised)
 @inlined
 def _item(column: Quantised, index: int) -> Any:
-    # With the bound, no code in a file needs checking.
+    # The code is clamped, so a file's codes need no checking when it is loaded.
     return column.codebook[at(min(integer_at(column.codes, index), len(column.codebook) - 1))]
 
 

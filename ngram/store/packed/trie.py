@@ -1,4 +1,12 @@
-"""The trie and the tables of a compact model."""
+"""The trie and the tables of a compact model, and their versions of the accessors.
+
+The trie keeps neither words nor links, but one small *key* from which both follow.
+What can follow "a b c" is among what can follow "b c". So the key of "a b c d" is the *rank* of
+"b c d" in its row. That is mostly near 0, and rises along a row as words do. Bigrams have their
+word as their key, and so do the n-grams of any order in which one lacks its suffix.
+
+Entries are numbered as in the full trie. Reading an n-gram's word takes about order² / 2 steps.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -33,14 +41,6 @@ from ngram.store.trie import (
     require,
 )
 
-# A trie that keeps neither words nor links, but one small *key* from which both follow.
-#
-# What can follow "a b c" is among what can follow "b c". So the key of "a b c d" is the *rank* of
-# "b c d" in its row. That is mostly near 0, and rises along a row as words do. Bigrams have their
-# word as their key, and so do the n-grams of any order in which one lacks its suffix.
-#
-# Entries are numbered as in the full trie. Reading an n-gram's word takes about order² / 2 steps.
-
 # No row has this key.
 _NO_KEY = 2**31 - 1
 
@@ -50,8 +50,10 @@ class _Stored(NamedTuple):
 
 
 class RowStarts(_Stored):
-    """Most rows have one entry. So each start is stored plus the rows that are left in its block,
-    which makes the stored number change only after a row of another size."""
+    """Where each row starts, stored as the start plus the number of rows left in its block.
+
+    Most rows have one entry, so the stored number seldom changes, and packs well.
+    """
 
     __slots__ = ()
 
@@ -147,7 +149,7 @@ class PackedTrie(_TrieFields, AnyTrie):
 
 @lean_kernel
 def _note_block_rows(first: RowStarts, size: int, width: int, block_rows: Integers) -> bool:
-    """Return whether the rows follow each other, and have room for no word twice."""
+    """Fill `block_rows`. False if the rows are out of order, or longer than the vocabulary."""
     start, block = item(first, ROOT), 0
     for row in range(length_of(first) - 1):
         stop = item(first, row + 1)
@@ -275,7 +277,7 @@ def _find_suffixes(trie: PackedTrie, entry: int, link_only: bool, suffixes: Int6
         k, enough = prefix, prefix - 1 if link_only else 0
         while k > enough and trie.is_ranked[k]:
             shorter = row_start(trie, max(suffixes[k - 2], ROOT)) + item(trie.keys, suffixes[k])
-            # With the bounds here and below, no key in a file needs checking.
+            # Keys are clamped here and below, so they need no checking when a file is loaded.
             suffixes[k - 1] = min(shorter, level_start(trie, k) - 1)
             k -= 1
         if k > enough:
@@ -293,9 +295,6 @@ def _extend(trie: PackedTrie, suffixes: Int64s, longest: int, word: int) -> None
         key = access.key_for(trie, k, word, suffixes[k - 1], suffix_row)
         found = ABSENT if row == ABSENT or key == _NO_KEY else find_key(trie, row, key)
         suffix_row, row, suffixes[k] = row, suffixes[k], found
-
-
-# The tables of a compact model, and the named arrays that its file holds.
 
 
 class _TableFields(NamedTuple):

@@ -1,28 +1,24 @@
-"""Measure `ngram serve` on the mix corpus at order 5, with the load made on the same machine.
+"""`ngram serve` on the model of mix, under a load that is made on the same machine."""
 
-    python scripts/benchmark_server.py CORPORA [--model mix.ngram] [--seconds N] [--requests N]
-
-CORPORA is the folder that make_corpora.py writes. The load comes from wrk, Debian's package.
-"""
-
-import argparse
 import json
 import random
+import shutil
 import statistics
 import subprocess
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
-from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
-from measuring import NGRAM
+
+import ngram
+
+from .shared import NGRAM, Bench, Missing, heading, part, row
 
 CONNECTIONS, SAMPLERS, ROUNDS = 32, 2, 3
 # Of the mixed requests. The last four routes take nearly all of the time.
@@ -56,6 +52,54 @@ end
 """
 
 
+@part
+def server_rates(bench: Bench) -> None:
+    """Requests a second to `ngram serve`, from Debian's wrk."""
+    if not shutil.which("wrk"):
+        raise Missing("wrk")
+    (bench.scratch / "load.lua").write_text(WRK_SCRIPT)
+    bodies = (json.dumps({"text": text}) + "\n" for text in being_typed(bench))
+    (bench.scratch / "bodies").write_text("".join(bodies))
+    heading("Others", "Empty route", "`suggest`", "Share", "99th percentile", "Samples by status")
+    with serving(bench) as (host, _):
+        urls = f"http://{host}/api/health", f"http://{host}/api/suggest"
+        load(bench, urls[1])  # the model's file is read in as it is used
+        for clients in bench.size([0, SAMPLERS], [1]):
+            with others_sampling(host, clients) as statuses:
+                rounds = [[load(bench, url) for url in urls] for _ in range(bench.size(ROUNDS))]
+            empty, suggest = (statistics.median(each[i][0] for each in rounds) for i in (0, 1))
+            worst = max(each[1][1] for each in rounds)
+            rates = f"{empty:,.0f}/s", f"{suggest:,.0f}/s", f"{suggest / empty:.0%}"
+            row(f"{clients} sampling", *rates, f"{worst:.1f} ms", dict(statuses))
+
+
+@part
+def server_memory(bench: Bench) -> None:
+    """The memory of the server and its workers, without the mapped model."""
+    with serving(bench) as (host, server):
+        measure_memory(host, being_typed(bench), server, bench.size(100_000, 80))
+
+
+def being_typed(bench: Bench) -> list[str]:
+    """Held-out sentences, each cut at a random letter."""
+    rng = random.Random(1)
+    return [line[: rng.randrange(len(line) + 1)] for line in bench.lines("mix.test")[:20_000]]
+
+
+@contextmanager
+def serving(bench: Bench) -> Iterator[tuple[str, psutil.Process]]:
+    """Yields the host and the process. The model has the default tokenizer, unless it is given."""
+    model = bench.given.model or bench.scratch / "served.ngram"
+    if not model.exists():
+        ngram.train(ngram.read(bench.text("mix.train")), 5).save(model)
+    command = [*NGRAM, "serve", model, "--port", "0"]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield urlsplit(server.stdout.readline().split()[-1]).netloc, server
+        finally:
+            server.terminate()
+
+
 def post(connection: HTTPConnection, route: str, **arguments: object) -> int:
     connection.request("POST", f"/api/{route}", json.dumps(arguments).encode())
     response = connection.getresponse()
@@ -63,8 +107,9 @@ def post(connection: HTTPConnection, route: str, **arguments: object) -> int:
     return response.status
 
 
-def load(url: str, scratch: Path, seconds: int) -> tuple[float, float]:
+def load(bench: Bench, url: str) -> tuple[float, float]:
     """Requests a second, and the 99th percentile in milliseconds."""
+    scratch, seconds = bench.scratch, bench.size(4)
     command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "-s", scratch / "load.lua", url]
     printed = subprocess.check_output([*command, "--", scratch / "bodies"], text=True)
     rate, percentile, failed = map(float, printed.splitlines()[-1].split())
@@ -92,27 +137,7 @@ def others_sampling(host: str, clients: int) -> Iterator[Counter[int]]:
         each.result()
 
 
-def measure_rates(host: str, texts: list[str], scratch: Path, seconds: int) -> None:
-    (scratch / "load.lua").write_text(WRK_SCRIPT)
-    (scratch / "bodies").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    urls = f"http://{host}/api/health", f"http://{host}/api/suggest"
-    load(urls[1], scratch, seconds)  # the model's file is read in as it is used
-    print("| Others | Empty route | `suggest` | Share | 99th percentile | Samples by status |")
-    for clients in 0, SAMPLERS:
-        with others_sampling(host, clients) as statuses:
-            rounds = [[load(url, scratch, seconds) for url in urls] for _ in range(ROUNDS)]
-        empty, suggest = (statistics.median(each[i][0] for each in rounds) for i in (0, 1))
-        worst = max(each[1][1] for each in rounds)
-        print(
-            f"| {clients} sampling | {empty:,.0f}/s | {suggest:,.0f}/s | {suggest / empty:.0%} "
-            f"| {worst:.1f} ms | {dict(statuses)} |",
-            flush=True,
-        )
-
-
 def measure_memory(host: str, texts: list[str], server: psutil.Process, requests: int) -> None:
-    """The memory of the server and its workers, without the pages of the mapped model."""
-
     def client(seed: int) -> Counter[int]:
         rng, statuses = random.Random(seed), Counter[int]()
         with closing(HTTPConnection(host)) as connection:
@@ -134,7 +159,8 @@ def measure_memory(host: str, texts: list[str], server: psutil.Process, requests
             statuses = sum(threads.map(client, range(4 * tenth, 4 * tenth + 4)), statuses)
             megabytes.append(sum(map(own_megabytes, [server, *server.children()])))
             workers.append(len(server.children()))
-    print(f"Mixed requests by status: {dict(statuses)}")
+    assert 500 not in statuses, statuses
+    print(f"\nMixed requests by status: {dict(statuses)}")
     print("MB after each tenth:", *(f"{each:,.0f}" for each in megabytes))
     print("Workers, each with caches of its own:", *workers)
 
@@ -143,34 +169,3 @@ def own_megabytes(process: psutil.Process) -> float:
     """A page that several forks share is counted once in all."""
     lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss_Anon:")) / 1024
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("--model", type=Path, help="already trained on mix.train.txt at order 5")
-    parser.add_argument("--seconds", type=int, default=4, help="of each of the 13 loads")
-    parser.add_argument("--requests", type=int, default=100_000, help="for the memory figures")
-    given = parser.parse_args()
-    rng = random.Random(1)
-    with (given.corpora / "mix.test.txt").open(encoding="utf-8") as lines:
-        # Held-out sentences, each cut at a random letter as if it were being typed.
-        texts = [line[: rng.randrange(len(line))] for line in islice(lines, 20_000)]
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        model = given.model or scratch / "mix.ngram"
-        if not given.model:
-            training = ["train", given.corpora / "mix.train.txt", "--order", "5", "-o", model]
-            subprocess.run([*NGRAM, *training], check=True)
-        command = [*NGRAM, "serve", model, "--port", "0"]
-        with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                host = urlsplit(server.stdout.readline().split()[-1]).netloc
-                measure_rates(host, texts, scratch, given.seconds)
-                measure_memory(host, texts, server, given.requests)
-            finally:
-                server.terminate()
-
-
-if __name__ == "__main__":
-    main()

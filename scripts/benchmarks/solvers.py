@@ -1,29 +1,29 @@
-"""Time `Chain` beside QuantEcon and deeptime, and measure each one's error.
+"""`Chain` beside QuantEcon and deeptime: the time, error and memory of each.
 
-    python scripts/benchmark_chains.py [CASE ...]
-
-Each run has a process of its own, and first does a small case so that nothing is being compiled.
+Each measurement has a process of its own, which loads only the library that it measures. It first
+solves a small case, so that nothing is being compiled.
 """
 
-import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
 import time
-import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from .shared import ROOT, Bench, heading, part, row
+
+PATIENCE = 60  # seconds for one process
+RNG = np.random.default_rng(0)
+
 Problem = tuple[Any, Any]  # what is given, and the right answer
 Solvers = dict[str, Callable[[Any], Any]]
-os.environ["NGRAM_INTERPRET"] = "0"  # a small warm-up must compile its kernels
-RNG = np.random.default_rng(0)
 
 
 def reversible(sources: Any, targets: Any, weights: Any = None) -> Problem:
@@ -167,61 +167,49 @@ CASES: dict[str, tuple[Callable[[int], Problem], int, int, Solvers]] = {
 }
 
 
-def measure(case: str, library: str) -> dict[str, float]:
+def measure(case: str, library: str, quick: bool = False) -> dict[str, float]:
     make, size, small, solvers = CASES[case]
-    warnings.simplefilter("ignore")
     solvers[library](make(small)[0])
     if library == "ngram":
-        our_stationary(random_graph(5_000)[0])  # only a large tangle starts the iteration
-    given, right = make(size)
+        our_stationary(random_graph(5_000)[0])  # only a large random graph starts the iteration
+    given, right = make(small if quick else size)
     started = time.perf_counter()
     answer = solvers[library](given)
     seconds = time.perf_counter() - started
     shown = np.asarray(right) > 1e-300
     error = np.abs(np.asarray(answer)[shown] / np.asarray(right)[shown] - 1).max()
-    unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return {"seconds": seconds, "error": float(error), "peak": peak}
 
 
-def run(case: str, library: str, patience: float) -> dict[str, float] | str:
-    command = [sys.executable, __file__, case, "--only", library]
+def in_own_process(case: str, library: str) -> dict[str, float] | str:
+    command = [sys.executable, "-W", "ignore", "-m", __name__, case, library]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=patience)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd=ROOT)
     except subprocess.TimeoutExpired:
-        return f"stopped after {patience:g} s"
+        return f"stopped after {PATIENCE} s"
     if done.returncode:
         last = (done.stderr.strip().splitlines() or ["killed"])[-1]
         return f"failed: {last.split(':')[0].rsplit('.')[-1]}"
     return dict(json.loads(done.stdout))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--patience", type=float, default=60, help="seconds for one process")
-    parser.add_argument("--only", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if unknown := set(options.cases) - set(CASES):
-        parser.error(f"there is no case {unknown.pop()}; choose from {', '.join(CASES)}")
-    if options.only:
-        print(json.dumps(measure(options.cases[0], options.only)))
-        return
-    print("| Case | Library | Seconds | Times ngram's | Worst relative error | Peak GB |")
-    print("|---|---|---|---|---|---|")
-    for case in options.cases:
-        results = {library: run(case, library, options.patience) for library in CASES[case][3]}
+@part
+def solvers(bench: Bench) -> None:
+    """Solve and fit chains, beside QuantEcon and deeptime where they are installed."""
+    heading("Case", "Library", "Seconds", "Times ngram's", "Worst relative error", "Peak GB")
+    measured = bench.size(in_own_process, partial(measure, quick=True))
+    for case, (*_, libraries) in CASES.items():
+        results = {name: measured(case, name) for name in libraries if find_spec(name.lower())}
         ours = results["ngram"]
         for library, result in results.items():
             if isinstance(result, str):
-                cells = f"{result} | | |"
-            else:
-                ratio = (
-                    "" if isinstance(ours, str) else f"{result['seconds'] / ours['seconds']:.2f}"
-                )
-                cells = "{seconds:.3g} | {0} | {error:.0e} | {peak:.2f}".format(ratio, **result)
-            print(f"| {case} | {library} | {cells} |", flush=True)
+                row(case, library, result, "", "", "")
+                continue
+            seconds, error, peak = result["seconds"], result["error"], result["peak"]
+            ratio = "" if isinstance(ours, str) else f"{seconds / ours['seconds']:.2f}"
+            row(case, library, f"{seconds:.3g}", ratio, f"{error:.0e}", f"{peak:.2f}")
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(measure(*sys.argv[1:])))

@@ -9,7 +9,21 @@ ROOT = Path(__file__).parent.parent
 
 os.environ["PYTHONPATH"] = str(ROOT)
 # These tests hold compiled kernels to oracles. tests/runtime holds the interpreter to the kernels.
-os.environ["NGRAM_INTERPRET"] = "0"
+os.environ.setdefault("NGRAM_INTERPRET", "0")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def first_run():
+    """With NGRAM_INTERPRET=1, kernels run as after a new installation: small jobs are interpreted.
+
+    To save time, the interpreter gives way to the compiler ten times as soon, and Numba still finds
+    a kernel in the cache when it is told to compile it.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if os.environ["NGRAM_INTERPRET"] != "0":
+            patch.setattr("ngram.runtime.dispatch.Kernel._load", lambda *_: None)
+            patch.setattr("ngram.runtime.dispatch.BUDGET", 30_000)
+        yield
 
 
 @pytest.fixture

@@ -3,9 +3,12 @@
 import doctest
 import importlib
 import inspect
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -149,6 +152,15 @@ def run_command(program, arguments):
     if redirected:
         Path(arguments[-1]).write_text(result.stdout, "utf-8")
     return re.sub(r"Compiling .*\n", "", result.stderr if redirected else result.output)
+
+
+def test_the_mode_that_users_get():
+    """Run the examples again, interpreting small jobs. Only a new process has no kernel loaded."""
+    kinds = [f"{__file__}::test_{kind}_examples" for kind in ("python", "console", "docstring")]
+    command = [sys.executable, "-m", "pytest", "-n0", "-q", "-p", "no:cacheprovider", *kinds]
+    settings = os.environ | {"NGRAM_INTERPRET": "1"}
+    done = subprocess.run(command, env=settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_drawn_trie_has_the_counts_of_its_example():

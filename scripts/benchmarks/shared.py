@@ -250,10 +250,12 @@ class Bench:
 
     @cached_property
     def probing_file(self) -> Path:
+        if self.quick:
+            # From our ARPA file, since lmplz's estimates differ slightly on so small a text.
+            built = self.build_binary(self.arpa_file, "ours.probing")
+            return self.scratch / "ours.probing" if built else self.arpa_file
         if self.given.probing or self.kenlm_building:
             return self.given.probing or self.scratch / "probing"
-        if self.quick:
-            return self.arpa_file  # KenLM's module reads that too
         raise Missing("--probing, or lmplz and build_binary in KENLM_BIN")
 
     @cached_property

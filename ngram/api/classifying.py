@@ -103,7 +103,7 @@ def _letter_logprobs(frequencies: Mapping[str, float]) -> Mapping[str, float]:
     return defaultdict(lambda: math.log(_FOREIGN), {c: math.log(s) for c, s in shares.items()})
 
 
-# These were chosen on the dev text of scripts/measure_classifying.py.
+# These were chosen on the dev text of the benchmark `classify-dev`.
 # The share of an unknown word's probability that comes from the other models, which may know it.
 _BORROWED = 0.2
 # The share of a token's probability that ignores its context, so that no zero decides the matter.

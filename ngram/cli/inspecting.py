@@ -61,7 +61,11 @@ def info(path: str, as_json: bool) -> None:
     ]
     discounts = [
         " ".join(f"{amount:.4f}" for amount in (*order[:3], *order.higher))
-        + ("" if order.estimated else "  (fixed: could not be estimated)")
+        + (
+            ""
+            if order.estimated or model.smoothing.discount
+            else "  (fixed: could not be estimated)"
+        )
         for order in model.smoothing.discounts
     ]
     knots = f" at counts {', '.join(map(str, KNOTS))}" if model.smoothing.tuned else ""

@@ -48,7 +48,10 @@ def merge_contents(
         listed = " and ".join(map(str, sorted(orders)))
         raise NgramError(f"cannot merge models of orders {listed}; {_INSTEAD}")
     if len(set(requests)) > 1:
-        asked = (Smoothing(r.name, r.epsilon, weights=r.weights) for r in dict.fromkeys(requests))
+        asked = (
+            Smoothing(r.name, r.epsilon, weights=r.weights, discount=r.discount)
+            for r in dict.fromkeys(requests)
+        )
         listed = "; ".join(map(str, asked))
         raise NgramError(
             f"cannot merge models smoothed differently ({listed}); "

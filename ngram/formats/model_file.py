@@ -67,6 +67,8 @@ def write_model(path: StrPath, stored: Stored) -> None:
         "folded": contents.vocabulary.folded,
         "limited": contents.vocabulary.limited,
     }
+    if contents.smoothing.discount is None:
+        del settings["smoothing"]["discount"]
     if contents.trained_on:
         settings["trained_on"] = contents.trained_on
     arrays = {
@@ -239,6 +241,7 @@ def _smoothing(settings: dict[str, Any]) -> Smoothing:
         bool(settings.get("tuned")),
         None if auto is None else bool(auto),
         amounts(settings.get("weights", [])),
+        real_number("discount", settings["discount"], 0, 1) if "discount" in settings else None,
     )
 
 

@@ -59,7 +59,7 @@ _BATCH = 1 << 18
 # What affinities are multiplied by before they are added to a log-probability. A rare choice gets
 # more: the n-grams know little about it, and whoever offered it has seen that it fits the grammar.
 # In an open blank that weight would bring up words that suit only the topic.
-# scripts/benchmark_blanks.py measures both.
+# The benchmark `blank-weights` measures both.
 WEIGHT, RARE_CHOICE_WEIGHT = 0.25, 3.0
 # The extra weight is halved when the choice has the first of these shares of all pairs, and again
 # when the other word has the second. So function words are left to the n-grams.

@@ -118,6 +118,8 @@ class Smoothing:
     """Whether epsilon or the weights were estimated. None if a file of format 1 does not say."""
     weights: tuple[float, ...] = ()
     """Of the models that were mixed, or of the orders that were interpolated."""
+    discount: float | None = None
+    """The one discount of every count and order, if it was given and not estimated."""
 
     @property
     def normalised(self) -> bool:
@@ -128,6 +130,8 @@ class Smoothing:
         parts = [self.name]
         if self.epsilon:
             parts.append(f"epsilon {self.epsilon:.4g}")
+        if self.discount:
+            parts.append(f"discount {self.discount:.4g}")
         if self.weights:
             parts.append("weights " + " ".join(f"{weight:.2f}" for weight in self.weights))
         if self.tuned:

@@ -1,4 +1,4 @@
-"""`scripts/interval_coverage.py` has the longer simulations."""
+"""`python -m scripts.benchmarks intervals` has the longer simulations."""
 
 import json
 import math

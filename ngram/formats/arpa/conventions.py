@@ -16,7 +16,6 @@ from ngram.smoothing.backoff import refund
 from ngram.store.tables import Tables
 from ngram.store.trie import MAX_ORDER, Trie
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import PADDING
 
 TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
 

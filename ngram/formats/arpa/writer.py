@@ -40,8 +40,7 @@ from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
 from ngram.store.tables import STUPID_BACKOFF, Tables
 from ngram.store.trie import Trie
-from ngram.tokens.pieces import PADDING
-from ngram.tokens.vocabulary import BOS
+from ngram.tokens.vocabulary import BOS, PADDING
 
 # The customary log-probability of <s>, which is never predicted.
 _NEVER = -99.0

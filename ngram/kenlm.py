@@ -119,7 +119,7 @@ class Model:
             self._step, self._states = word_scorer(contents), contents.tables.trie.row_count
             listed_bos = max(contents.listed_bos, _NEVER * LN_10)
             self._full_score = DirectCall(_full_score, Pinned((contents.tables, listed_bos)))
-        self._opening: int = self._full_score.call(ROOT, BOS)[1]
+        self._after_bos: int = self._full_score.call(ROOT, BOS)[1]
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """log10 P(sentence </s> | <s>)."""
@@ -127,12 +127,11 @@ class Model:
             watch.check()
         if type(sentence) is not str:
             sentence = _text(sentence)
-        # KenLM scores a marker as any other word, where this package takes it to frame the text.
-        if (
-            "s>" not in sentence
-            and (logprob := self._sentences.score(sentence, bos, eos)[0]) > _IMPOSSIBLE
-        ):
-            return logprob / LN_10
+        # KenLM scores <s> and </s> in the text as words, but `SentenceScorer` does not.
+        if "s>" not in sentence:
+            logprob = self._sentences.score(sentence, bos, eos)[0]
+            if logprob > _IMPOSSIBLE:
+                return logprob / LN_10
         return sum(scored[0] for scored in self.full_scores(sentence, bos, eos))
 
     def perplexity(self, sentence: str | bytes) -> float:
@@ -155,13 +154,13 @@ class Model:
         if "s>" not in text and self._sentences.score(text, bos, eos, keep)[0] > _IMPOSSIBLE:
             return zip(*figures, strict=True)
         state, words = State(), self._tokenizer.kind.split(text)
-        state._row = self._opening if bos else ROOT
+        state._row = self._after_bos if bos else ROOT
         if eos:
             words.append(MARKERS[EOS])
         return (self.BaseFullScore(state, word, state) for word in words)
 
     def BeginSentenceWrite(self, state: State) -> None:
-        state._row = self._opening
+        state._row = self._after_bos
 
     def NullContextWrite(self, state: State) -> None:
         state._row = ROOT
@@ -221,7 +220,7 @@ def _as_kenlm_reads_it(path: str) -> Contents:
     if contents.smoothing.name == STUPID_BACKOFF:
         contents = replace(contents, tables=with_refunds(contents.full_tables(threads)))
     elif contents.smoothing.name != "kneser-ney" and _has_zeros(contents.tables):
-        # Each zero on the way to a word adds its own -99.
+        # In an ARPA file each zero probability or back-off weight is -99, and these add up.
         trie, *values = contents.full_tables(threads)
         logprobs, backoffs = (np.nan_to_num(each, neginf=_NEVER * LN_10) for each in values)
         logprobs[BOS_ENTRY] = _IMPOSSIBLE
@@ -263,13 +262,13 @@ def _full_score(
     logprob, entry = follow(tables, row, word)
     if logprob == _IMPOSSIBLE:
         logprob = listed_bos if word == BOS else _NEVER * LN_10
-    while word == BOS and row != ROOT:  # these were lost in the infinity
+    while word == BOS and row != ROOT:  # `follow` gave -inf, which hid the back-off weights
         logprob += max(backoff_of(tables, row), _NEVER * LN_10)
         row = link_of(trie, row)
     state, length = state_after(trie, entry), 1
     while entry >= level_start(trie, length + 1):
         length += 1
-    # KenLM forgets a context that changes nothing, so that more states are equal.
+    # As KenLM does, shorten a context that affects no score, so that more states are equal.
     while word <= EOS and state != ROOT and row_start(trie, state) == row_stop(trie, state):
         if backoff_of(tables, state) != 0:
             break

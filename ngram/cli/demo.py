@@ -11,9 +11,8 @@ import click
 import ngram
 from ngram.cli.options import notice
 
-# `ngram demo`: a short tour on the built-in story.
-
-_HELD_OUT = 10
+_HELD_OUT = 10  # the demo holds out every tenth sentence
+_REMEDY = "set NUMBA_CACHE_DIR to a folder that can be written, here and wherever ngram runs"
 
 
 @click.command()
@@ -65,11 +64,6 @@ def _heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
 
 
-# `ngram compile`: readying every kernel ahead of its first use.
-
-_REMEDY = "set NUMBA_CACHE_DIR to a folder that can be written, here and wherever ngram runs"
-
-
 @click.command("compile")
 def compile_everything() -> None:
     """Compile everything now, so that no later job pauses.
@@ -88,7 +82,7 @@ def compile_everything() -> None:
     started, is_terminal = time.monotonic(), sys.stderr.isatty()
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_terminal)
-    logging.getLogger("ngram").setLevel(logging.ERROR)  # hide the notices of the practice calls
+    logging.getLogger("ngram").setLevel(logging.ERROR)  # hide the notices of the warm-up calls
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, bar:
         stages = Rehearsal(Path(scratch)).stages()
         task = bar.add_task("", total=len(stages))

@@ -47,7 +47,7 @@ class ShellSession:
 
 def run_editor(model: Model, learned: str | None = None) -> None:
     keys, writer = KeyBindings(), ShellSession(model, learned)
-    closed: set[str] = set()  # the line as it would be with a closer typed after Tab's space
+    with_mark: set[str] = set()  # the line, followed by each mark that removes the space Tab added
 
     @keys.add("tab")
     def take(event: KeyPressEvent) -> None:
@@ -57,13 +57,13 @@ def run_editor(model: Model, learned: str | None = None) -> None:
             before = before.removesuffix(edit.typed) + edit.text
             line = before + edit.space + after.removeprefix(edit.rest)
             buffer.document = Document(line, len(line if edit.closers else before))
-            closed.update(line + closer for closer in edit.closers)
+            with_mark.update(line + closer for closer in edit.closers)
 
     def refresh(buffer: Buffer) -> None:
         # An AutoSuggest would be asked only after an insertion, not after a deletion.
-        line, is_closed = buffer.text, buffer.text in closed
-        closed.clear()
-        if is_closed:
+        line, is_mark_typed = buffer.text, buffer.text in with_mark
+        with_mark.clear()
+        if is_mark_typed:
             buffer.document = Document(line[:-2] + line[-1])
         else:
             buffer.suggestion = Suggestion(writer.view(line).continuation(line))
@@ -73,9 +73,9 @@ def run_editor(model: Model, learned: str | None = None) -> None:
         words = "  ".join(map(printable, writer.view(text).suggest(text)))
         return f" score so far {model.score(text, eos=False):.2f} │ {words}"
 
-    rehearsal = ShellSession(model)  # any compiling is done before the first key
-    rehearsal.enter("a " * 50)
-    rehearsal.view("a a").continuation("a a")
+    warm_up = ShellSession(model)  # any compiling is done before the first key
+    warm_up.enter("a " * 50)
+    warm_up.view("a a").continuation("a a")
     session: PromptSession[str] = PromptSession("> ", key_bindings=keys, bottom_toolbar=toolbar)
     session.default_buffer.on_text_changed += refresh
     click.echo(
@@ -90,6 +90,5 @@ def run_editor(model: Model, learned: str | None = None) -> None:
             return
         if line.strip():
             writer.enter(line)
-            click.echo(
-                f"  score {model.score(line):.2f}, {model.score(line, per_token=True):.2f} a token"
-            )
+            total, mean = model.score(line), model.score(line, per_token=True)
+            click.echo(f"  score {total:.2f}, {mean:.2f} a token")

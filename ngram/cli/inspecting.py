@@ -4,25 +4,18 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.options import aligned, amount, json_option, print_json, print_lines
+from ngram.cli.options import aligned, amount, print_json, print_lines
 from ngram.io.escapes import as_cell, printable
 from ngram.io.files import STANDARD_INPUT
 
-if TYPE_CHECKING:
-    from ngram import Model
 
-# `ngram info`.
-
-
-@click.command()
-@options.model_argument
-@json_option
+@options.model_command()
 def info(path: str, as_json: bool) -> None:
     """Show what a model holds and how it was trained."""
     from ngram.store.tables import KNOTS
@@ -75,7 +68,7 @@ def _ensemble(classes: list[int], ngrams: int) -> str:
     return f"models over {', '.join(map(str, classes))} word classes, {ngrams:,} n-grams"
 
 
-def model_facts(model: "Model", path: str) -> dict[str, Any]:
+def model_facts(model: "ngram.Model", path: str) -> dict[str, Any]:
     from ngram.api import results
 
     return results.model_facts(model, None if path == STANDARD_INPUT else Path(path).stat().st_size)
@@ -85,11 +78,7 @@ def file_size(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
-# `ngram counts`.
-
-
-@click.command()
-@options.model_argument
+@options.model_command()
 @click.argument("phrases", nargs=-1)
 @click.option("-n", "--order", "n", type=int, help="The length of the n-grams.  [default: 1]")
 @click.option("-k", type=int, help="How many of the commonest.  [default: 10]")
@@ -98,22 +87,12 @@ def file_size(size: int) -> str:
 @click.option("--table", is_flag=True, help="How often each of the words given follows each.")
 @click.option("--probabilities", is_flag=True, help="That table, of the model's probabilities.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@json_option
-def counts(
-    path: str,
-    phrases: tuple[str, ...],
-    n: int | None,
-    k: int | None,
-    every: bool,
-    words_only: bool,
-    table: bool,
-    probabilities: bool,
-    as_csv: bool,
-    as_json: bool,
-) -> None:
+def counts(path: str, phrases: tuple[str, ...], as_csv: bool, as_json: bool, **asked: Any) -> None:
     """Print the commonest n-grams, the counts of some PHRASES, or a bigram table of words."""
     from ngram.phrases import phrase_tokens
 
+    table, probabilities = asked["table"], asked["probabilities"]
+    n, k, every, words_only = asked["n"], asked["k"], asked["every"], asked["words_only"]
     if phrases and (n, k, every, words_only) != (None, None, False, False):
         raise click.UsageError("-n, -k, --all and --words-only list n-grams, and take no phrases")
     if (table or probabilities) and not phrases:
@@ -138,16 +117,16 @@ def counts(
     else:
         most = None if every else 10 if k is None else k
         found = model.most_common(1 if n is None else n, most, words_only=words_only)
-    joint = "" if model.tokenizer.is_characters else " "
+    join = ("" if model.tokenizer.is_characters else " ").join
     if as_json:
         print_json(
-            {"ngram": joint.join(tokens), "count": count} | ({} if phrases else {"tokens": tokens})
+            {"ngram": join(tokens), "count": count} | ({} if phrases else {"tokens": tokens})
             for tokens, count in found
         )
     elif as_csv:
-        _print_csv([("ngram", "count"), *((joint.join(tokens), count) for tokens, count in found)])
+        _print_csv([("ngram", "count"), *((join(tokens), count) for tokens, count in found)])
     else:
-        print_lines(f"{count}\t{printable(joint.join(tokens))}" for tokens, count in found)
+        print_lines(f"{count}\t{printable(join(tokens))}" for tokens, count in found)
 
 
 def _print_csv(rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,7 @@ import re
 import sys
 from ipaddress import ip_address
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,11 +13,6 @@ from ngram.cli import options
 from ngram.cli.options import notice, report_left_out
 from ngram.errors import NgramError, optional_module, real_number
 from ngram.io.atomic import FileKind, is_empty_or
-
-if TYPE_CHECKING:
-    from ngram import Model
-
-# `ngram serve`.
 
 # A file so named is never trained on, so that a damaged one gets the loader's message.
 _MODEL_SUFFIXES = {".ngram", ".model", ".arpa", ".bin", ".binary", ".klm", ".pickle", ".pkl"}
@@ -28,28 +23,20 @@ _ORIGIN = re.compile(r"https?://[\w.:\[\]-]+")
 @click.command()
 @click.argument("paths", metavar="[MODEL or TEXT]...", nargs=-1)
 @click.option("--port", default=8000, type=click.IntRange(0, 65535), help="[default: 8000]")
-@click.option("--host", default="127.0.0.1", help="Listen here, with --token, not on loopback.")
+@click.option(
+    "--host", default="127.0.0.1", help="Where to listen. Beyond loopback it needs --token."
+)
 @click.option("--token", envvar="NGRAM_TOKEN", show_envvar=True, help="What callers must send.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that the server goes by.")
-@click.option("--timeout", default=5.0, show_default=True, help="Seconds for one request.")
+@click.option("--timeout", default=5.0, show_default=True, help="Seconds for each request.")
 @click.option(
-    "--request-memory", default=1024, type=click.IntRange(1), help="MB for one.  [default: 1024]"
+    "--request-memory", default=1024, type=click.IntRange(1), help="MB for each.  [default: 1024]"
 )
 @click.option("--order", type=int, help="For text, as in `ngram train`.")
 @click.option("--tokenizer", help="For text, ARPA and KenLM files, as in `ngram train`.")
 @options.reading_options
-def serve(
-    paths: tuple[str, ...],
-    port: int,
-    host: str,
-    token: str | None,
-    allow_origin: tuple[str, ...],
-    allow_host: tuple[str, ...],
-    timeout: float,
-    request_memory: int,
-    **settings: Any,
-) -> None:
+def serve(paths: tuple[str, ...], port: int, host: str, token: str | None, **settings: Any) -> None:
     """Open a playground for the browser, and routes that apps can call.
 
     Each text file or folder is trained into a model of its own. With none, the built-in story is.
@@ -62,10 +49,12 @@ def serve(
 
     host = host.strip("[]")
     _check_token(token, host)
-    access = Access(token, (host, *allow_host), tuple(map(_origin, allow_origin)))
-    budget = RequestBudget(real_number("timeout", timeout, 0.01, 86_400), request_memory)
+    origins = tuple(map(_origin, settings.pop("allow_origin")))
+    access = Access(token, (host, *settings.pop("allow_host")), origins)
+    seconds = real_number("timeout", settings.pop("timeout"), 0.01, 86_400)
+    budget = RequestBudget(seconds, settings.pop("request_memory"))
     with running.reserved_port(host, port) as listener:
-        models: dict[str, Model] = {}
+        models: dict[str, ngram.Model] = {}
         facts = []
         for path in paths or [str(ngram.example("harbour.txt"))]:
             name = _unused_name(path, models)
@@ -96,14 +85,14 @@ def _check_token(token: str | None, host: str) -> None:
 
 
 def _origin(given: str) -> str:
-    """As a browser writes it."""
+    """The site as a browser writes it in the Origin header."""
     origin = re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", given.lower().rstrip("/"))
     if not _ORIGIN.fullmatch(origin):
         raise NgramError(f"--allow-origin takes one site, as http://localhost:3000, not {given!r}")
     return origin
 
 
-def _unused_name(path: str, taken: dict[str, "Model"]) -> str:
+def _unused_name(path: str, taken: dict[str, "ngram.Model"]) -> str:
     whole = Path(path).absolute().name
     stem = re.sub(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst))?$", "", whole, count=1)
     names = stem, whole, *(f"{stem}-{number}" for number in range(2, len(taken) + 2))
@@ -112,7 +101,7 @@ def _unused_name(path: str, taken: dict[str, "Model"]) -> str:
 
 def _model(
     path: str, order: int | None, tokenizer: str | None, **how: Any
-) -> tuple["Model", int | None]:
+) -> tuple["ngram.Model", int | None]:
     """The model in a file and the file's size, or else one trained on the text there."""
     file = Path(path)
     size = file.stat().st_size if file.is_file() else 0
@@ -125,9 +114,6 @@ def _model(
     model = ngram.train(corpus, **{name: v for name, v in given.items() if v is not None})
     report_left_out(corpus)
     return model, None
-
-
-# `ngram shell`: typing with a model's help.
 
 
 @click.command()

@@ -1,4 +1,8 @@
-"""The command's entry point, which also sees to flags in messages, Ctrl-C and wildcards."""
+"""The `ngram` command itself: the list of its subcommands, and what is done around each of them.
+
+An error becomes a one-line message that names options by their flags. Ctrl-C ends a command at
+once. On Windows, wildcards in file names are expanded, since the shell there does not do it.
+"""
 
 import _thread
 import ast
@@ -22,16 +26,19 @@ from ngram.cli import combining, comparing, inspecting, scoring, training, writi
 from ngram.cli.chain import chain
 from ngram.cli.demo import compile_everything, demo
 from ngram.cli.interactive import serve, shell
-from ngram.cli.options import notice, refuse_repeats
+from ngram.cli.options import notice
 from ngram.errors import NgramError, Spelling, in_python, spelled
 from ngram.io.escapes import without_controls
 from ngram.runtime import address_space
 
-# Spelling the options that the library's messages name, as the command's flags.
+# A Ctrl-C that a finalizer or a callback dropped is raised again after this long.
+_RETRY_SECONDS = 0.02
+# The arguments that take any number of files. Others hold prompts or states.
+_FILE_LISTS = ("files", "paths")
 
 
 def flag_spelling(main: click.Group, context: click.Context, arguments: Sequence[str]) -> Spelling:
-    """Prefer the flags of the command that is running. A remedy may name another command's."""
+    """Write an option as its flag: the running command's, or else that of any other command."""
     subcommand = arguments[0] if arguments else ""
     options = [each for each in all_parameters(main) if isinstance(each, click.Option)]
 
@@ -81,18 +88,12 @@ def _items(value: str) -> list[str]:
     return list(map(str, meant if isinstance(meant, list | tuple) else [meant]))
 
 
-# Making Ctrl-C end a command at once, with one word, wherever it lands.
-
-# Long enough for a finalizer or a callback to have returned.
-_RETRY_SECONDS = 0.02
-
-
 @contextmanager
-def aborting_on_ctrl_c() -> Iterator[None]:
+def _aborting_on_ctrl_c() -> Iterator[None]:
     """Compiled code and imports can turn a KeyboardInterrupt into another error, or drop it."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield  # the signal is ignored, as in a background job, or is another's to handle
+        yield  # the signal is ignored, as in a background job, or has another handler
         return
     was_pressed, report_dropped = False, sys.unraisablehook
 
@@ -116,36 +117,22 @@ def aborting_on_ctrl_c() -> Iterator[None]:
     except BaseException:
         if not was_pressed:
             raise
-        _leave_any_threads()
+        # At a normal exit, Python would wait for other threads to finish their work.
+        if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+            with suppress(OSError):
+                click.echo("\nAborted!", err=True)
+                sys.stdout.flush()
+            os._exit(1)
         raise KeyboardInterrupt from None
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.unraisablehook = report_dropped
 
 
-def _leave_any_threads() -> None:
-    """At exit Python would wait for threads whose work nobody wants."""
-    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
-        with suppress(OSError):
-            click.echo("\nAborted!", err=True)
-            sys.stdout.flush()
-        os._exit(1)
-
-
-# Expanding `*.txt` among a command's files, which shells on Windows leave to the program.
-
-# The arguments that take any number of files. Others hold prompts or states.
-_FILE_LISTS = ("files", "paths")
-
-
 def expand_wildcards_in_files(main: click.Command) -> None:
     for parameter in all_parameters(main):
         if parameter.name in _FILE_LISTS and parameter.nargs == -1:
-            parameter.callback = lambda context, parameter, names: _expanded(names)
-
-
-def _expanded(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(match for name in names for match in _matches(name))
+            parameter.callback = lambda _, __, names: tuple(m for n in names for m in _matches(n))
 
 
 def _matches(name: str) -> list[str]:
@@ -156,7 +143,19 @@ def _matches(name: str) -> list[str]:
     return sorted(glob.glob(pattern, recursive=True)) or [name]  # noqa: PTH207
 
 
-# The command's entry point, where errors become one-line messages.
+def _refuse_repeats(group: click.Group, context: click.Context, arguments: list[str]) -> None:
+    """If an option that takes one value were given twice, click would drop the first in silence."""
+    command = group.commands.get(arguments[0]) if arguments else None
+    if isinstance(command, click.Group):
+        _refuse_repeats(command, context, arguments[1:])
+    elif command:
+        lenient = click.Context(command, context, arguments[0], resilient_parsing=True)
+        given = command.make_parser(lenient).parse_args(arguments[1:])[2]
+        for each in given:
+            is_single = isinstance(each, click.Option) and not (each.multiple or each.is_flag)
+            if is_single and given.count(each) > 1:
+                flag = max(each.opts, key=len)
+                raise click.UsageError(f"{flag} takes one value, so give it once", lenient)
 
 
 class _Notices(logging.Handler):
@@ -180,7 +179,7 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        refuse_repeats(self, ctx, args)
+        _refuse_repeats(self, ctx, args)
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -189,7 +188,7 @@ class _Commands(click.Group):
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         try:
-            with aborting_on_ctrl_c():
+            with _aborting_on_ctrl_c():
                 return super().invoke(ctx)
         except NgramError as error:
             raise click.ClickException(without_controls(spelled(error.template, flags))) from error
@@ -244,8 +243,8 @@ class _Commands(click.Group):
 def main() -> None:
     """N-gram language models and Markov chains. Start with `ngram demo`."""
     address_space.prepare_to_start()
-    # Numba is a great many objects that never die. Collecting seldom, and not at exit, takes a
-    # fifth off a short command.
+    # Importing Numba makes many long-lived objects. Collecting garbage seldom, and not at exit,
+    # takes a fifth off the time of a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):

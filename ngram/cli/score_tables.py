@@ -25,7 +25,7 @@ from ngram.io.escapes import as_cell, python_rows
 from ngram.io.files import StrPath
 from ngram.io.large_files import Spool
 
-Columns = dict[str, Any]
+_Columns = dict[str, Any]
 
 _NAME = re.compile(r"\.(jsonl|ndjson|csv|tsv|parquet\Z)(?:\.(gz|bz2|xz|zst))?\Z")
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
@@ -33,11 +33,11 @@ _SCORES = FileKind(
     "a file of scores", rb'[^\n]*logprob[,\t"][^\n]*perplexity[^\n]*unknown(?:": \d+\})?\r?\n'
 )
 _ROW_GROUP_BYTES = 16 << 20
-_MISFITS = pyarrow.ArrowException, OverflowError, UnicodeError
+_CONVERSION_ERRORS = pyarrow.ArrowException, OverflowError, UnicodeError
 
 
 class ScoreFile:
-    """Its name gives its format and its compression."""
+    """The file that `score --output` names. The name gives its format and its compression."""
 
     def __init__(self, path: str) -> None:
         if not (found := _NAME.findall(path.lower())):
@@ -51,9 +51,8 @@ class ScoreFile:
 
     def check(self, inputs: Iterable[StrPath], force: bool) -> None:
         check_output(self._path, inputs)
-        with suppress(
-            pyarrow.ArrowException, OSError, IndexError
-        ):  # Parquet's names are at its end
+        # _SCORES looks at the start of a file, but Parquet lists its columns at the end.
+        with suppress(pyarrow.ArrowException, OSError, IndexError):
             names = pyarrow.parquet.read_schema(Path(self._path).absolute()).names
             force = force or (names[-4].endswith("logprob") and names[-1].endswith("unknown"))
         check_output(self._path, kind=None if force else _SCORES)
@@ -61,15 +60,15 @@ class ScoreFile:
     def write_lines(self, batches: Iterable[Iterable[str]]) -> None:
         with self._opened() as file:
             for lines in batches:
-                # Half of a surrogate pair, which UTF-8 cannot hold, is spelled as JSON spells it.
+                # UTF-8 cannot hold a lone surrogate, so that is written as a JSON escape.
                 text = "".join(f"{line}\n" for line in lines if line)
                 file.write(text.encode(errors="backslashreplace"))
 
-    def write_table(self, batches: Iterable[Columns], last: list[str]) -> None:
+    def write_table(self, batches: Iterable[_Columns], last: list[str]) -> None:
         """The columns named in `last` come after the rest. All batches have them."""
         separator = _SEPARATORS.get(self._format)
         types: dict[str, Any] = {}
-        with Spool[Columns]() as spool:
+        with Spool[_Columns]() as spool:
             for columns in batches:
                 spool.add(columns)
                 for name, values in columns.items():
@@ -86,7 +85,7 @@ class ScoreFile:
                     return
                 try:
                     _write_parquet(file, types, filled)
-                except _MISFITS as error:
+                except _CONVERSION_ERRORS as error:
                     raise NgramError(
                         f"Parquet cannot hold the records ({error}); use CSV"
                     ) from None
@@ -108,7 +107,7 @@ def _common_type(known: Any, values: Any) -> Any:
     try:
         schemas = [pyarrow.schema({"": kind}) for kind in (known, pyarrow.array(values).type)]
         common = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-    except _MISFITS:
+    except _CONVERSION_ERRORS:
         return None
     return None if "struct<>" in str(common) else common  # Parquet has no empty object
 
@@ -119,10 +118,8 @@ def _write_parquet(file: BinaryIO, types: dict[str, Any], batches: Iterable[list
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for columns in batches:
             arrays = [
-                pyarrow.array(
-                    values if kind else _texts(values), kind or pyarrow.string(), from_pandas=True
-                )
-                for values, kind in zip(columns, types.values(), strict=True)
+                pyarrow.array(values if kind else _texts(values), field.type, from_pandas=True)
+                for values, kind, field in zip(columns, types.values(), schema, strict=True)
             ]
             group.append(pyarrow.record_batch(arrays, schema=schema))
             if (size := size + group[-1].nbytes) >= _ROW_GROUP_BYTES:
@@ -163,5 +160,5 @@ def _text(value: object) -> str | None:
         return None
     is_json = isinstance(value, list | dict | bool)
     text = json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)
-    # JSON can spell half of a surrogate pair, which UTF-8 cannot.
+    # JSON input can hold a lone surrogate, which UTF-8 cannot.
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

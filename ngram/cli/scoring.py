@@ -1,4 +1,8 @@
-"""The commands that score text: `ngram score`, `classify`, `evaluate` and `explain`."""
+"""The commands that score text: `ngram score`, `classify`, `evaluate` and `explain`.
+
+`score` and `classify` read records a batch at a time, and print each batch before the next is read.
+`score_tables.py` writes the file that `score --output` names.
+"""
 
 import json
 import math
@@ -18,44 +22,38 @@ import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.options import (
-    aligned,
-    json_option,
-    notice,
-    print_json,
-    print_lines,
-    print_numbers,
-    print_unchanged,
-    report_left_out,
-)
+from ngram.cli.options import json_option, model_command, notice, print_json, print_lines
 from ngram.errors import NgramError, real_number, whole_number
 from ngram.io.escapes import as_json_text, printable
 from ngram.io.files import STANDARD_INPUT, StrPath, display_name
 
 if TYPE_CHECKING:
-    from ngram import Corpus, Model
     from ngram.corpus.records import Batch, Record
     from ngram.runtime.arrays import Flags
-    from ngram.scoring.documents import DocumentScorer, Range, Scores
+    from ngram.scoring.documents import Range, Scores
     from ngram.scoring.scores import Explanation
 
-# `ngram score`.
 
 _Part = tuple["Batch", "Scores", "Flags"]
 """Some records, their scores, and which of them are kept."""
 
 _MOSTLY_UNKNOWN = 0.3
+_NONE = "none"
+
+_prefix = click.option("--prefix", default="", help="For the names of the added fields.")
+_scoring = options.together(
+    options.bos_option,
+    click.option("--eos/--no-eos", default=True, help="The text ends a sentence."),
+    click.option("--spell-unknown", is_flag=True, help="Also score the letters of unknown words."),
+    options.import_options,
+)
 
 
-@click.command()
-@options.model_argument
+@model_command(options.force_option, _prefix, options.threads_option)
 @options.files_argument
 @click.option("--base", type=float, help="Of the logarithm, such as 2 or 10.  [default: e]")
-@options.bos_option
-@options.eos_option
 @click.option("--per-token", is_flag=True, help="Divide each score by its number of tokens.")
-@options.spell_unknown_option
-@options.import_options
+@_scoring
 @options.record_options
 @click.option(
     "--split",
@@ -75,27 +73,8 @@ _MOSTLY_UNKNOWN = 0.3
     metavar="FILE",
     help="Write the records with scores: .jsonl, .csv, .tsv (also .gz and so on), .parquet.",
 )
-@options.force_option
-@options.prefix_option
-@options.threads_option
-@json_option
 def score(
-    path: str,
-    files: tuple[str, ...],
-    tokenizer: str | None,
-    lowercase: bool,
-    split: str,
-    min_perplexity: float | None,
-    max_perplexity: float | None,
-    min_unknown: float | None,
-    max_unknown: float | None,
-    best: int | None,
-    best_share: float | None,
-    output: str | None,
-    force: bool,
-    prefix: str,
-    as_json: bool,
-    **settings: Any,
+    path: str, files: tuple[str, ...], output: str | None, as_json: bool, **settings: Any
 ) -> None:
     """Print the log-probability of each line or record, or keep the best, or a range.
 
@@ -103,18 +82,11 @@ def score(
     """
     from ngram.api.results import Score
 
-    perplexities = _range("perplexity", min_perplexity, max_perplexity, math.inf)
-    shares = _range("unknown", min_unknown, max_unknown, 1)
-    if best is not None and best_share is not None:
-        raise NgramError("give --best or --best-share, but not both")
-    whole_number("best", best or 0, 0)
-    real_number("best_share", best_share or 0, 0, 1)
-    is_ranked = best is not None or best_share is not None
-    limits = (perplexities, shares) if perplexities or shares or is_ranked else None
-    how = options.take_reading_options(settings)
-    corpus = ngram.read(*options.files_or_pipe(files), split=split, **how)
+    selection, how = _Selection(settings), options.take_reading_options(settings)
+    corpus = ngram.read(*options.files_or_pipe(files), **how)
     _refuse_own_output(corpus.files)
-    writer = RecordWriter(prefix, Score.__annotations__)
+    writer = _RecordWriter(settings.pop("prefix"), Score.__annotations__)
+    force, tokenizer = settings.pop("force"), settings.pop("tokenizer")
     if output is not None:
         from ngram.cli.score_tables import ScoreFile
 
@@ -122,63 +94,61 @@ def score(
         if as_json and not file.is_json:
             raise NgramError(f"{output} is a table; drop --json, or end the name in .jsonl")
         file.check([path, *options.tokenizer_files(tokenizer), *corpus.files], force)
-    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
-    if perplexities and not model.smoothing.normalised:
+    model = ngram.load(path, tokenizer=tokenizer, lowercase=settings.pop("lowercase"))
+    if selection.perplexities and not model.smoothing.normalised:
         raise NgramError(
             f"{model.smoothing.name} gives no perplexity to filter by; train with another smoothing"
         )
-    tally = Counter[str]()
-    parts = _scored(corpus, split, model._document_scorer(**settings), limits, tally)
-    if is_ranked:
-        parts = _best(parts, best, best_share)
-    parts = _counting_kept(parts, tally)
+    scorer = model._document_scorer(**settings)
+    scored = ((batch, scorer.records(batch, how["split"])) for batch in corpus.records())
+    parts, tally = selection.apply(scored), selection.tally
     if output is None:
         for part in parts:
-            writer.print(*part, as_json=as_json, is_filter=limits is not None)
+            writer.print(*part, as_json=as_json, is_filter=selection.is_filter)
     elif file.is_json:
         file.write_lines(writer.json_lines(*part) for part in parts)
     else:
         file.write_table((writer.columns(*part) for part in parts), writer.names)
-    if limits is not None:
+    if selection.is_filter:
         notice(f"Kept {tally['kept']:,} of {tally['records']:,}.")
-    warn_if_mostly_unknown(model, tally["unknown"], tally["tokens"])
+    _warn_if_mostly_unknown(model, tally["unknown"], tally["tokens"])
 
 
-def _scored(
-    corpus: "Corpus",
-    split: str,
-    scorer: "DocumentScorer",
-    limits: tuple["Range", "Range"] | None,
-    tally: Counter[str],
-) -> Iterator[_Part]:
-    """With no `limits`, even records without words are kept."""
-    import numpy as np
+class _Selection:
+    """Which records `score` keeps. It takes its options out of the command's `settings`."""
 
-    for batch in corpus.records():
-        scores = scorer.records(batch, split)
-        tally.update(tokens=int(scores.tokens.sum()), unknown=int(scores.unknown.sum()))
-        if limits is None:
-            yield batch, scores, np.ones(len(scores.tokens), np.bool_)
-        else:
-            tally["records"] += sum(bool(record.raw) for record in batch.records)
-            yield batch, scores, scores.within(*limits)
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.perplexities = _take_range(settings, "perplexity", math.inf)
+        self._shares = _take_range(settings, "unknown", 1)
+        self._best = best, share = settings.pop("best"), settings.pop("best_share")
+        if best is not None and share is not None:
+            raise NgramError("give --best or --best-share, but not both")
+        whole_number("best", best or 0, 0)
+        real_number("best_share", share or 0, 0, 1)
+        self._is_ranked = best is not None or share is not None
+        self.is_filter = bool(self.perplexities or self._shares or self._is_ranked)
+        self.tally = Counter[str]()
 
+    def apply(self, scored: Iterable[tuple["Batch", "Scores"]]) -> Iterator[_Part]:
+        from ngram.scoring.documents import best_of
 
-def _best(parts: Iterable[_Part], wanted: int | None, share: float | None) -> Iterator[_Part]:
-    from ngram.scoring.documents import best_of
+        parts: Iterable[Any] = ((part, self._within_limits(*part)) for part in scored)
+        if self._is_ranked:
+            parts = best_of(((part, is_kept, part[1].mean) for part, is_kept in parts), *self._best)
+        for (batch, scores), is_kept in parts:
+            self.tally["kept"] += int(is_kept.sum())
+            yield batch, scores, is_kept
 
-    ranked = (((batch, scores), is_kept, scores.mean) for batch, scores, is_kept in parts)
-    return ((*part, is_kept) for part, is_kept in best_of(ranked, wanted, share))
-
-
-def _counting_kept(parts: Iterable[_Part], tally: Counter[str]) -> Iterator[_Part]:
-    for batch, scores, is_kept in parts:
-        tally["kept"] += int(is_kept.sum())
-        yield batch, scores, is_kept
+    def _within_limits(self, batch: "Batch", scores: "Scores") -> "Flags":
+        self.tally.update(tokens=int(scores.tokens.sum()), unknown=int(scores.unknown.sum()))
+        if not self.is_filter:  # all are kept, even those without words
+            return scores.tokens >= 0
+        self.tally["records"] += sum(bool(record.raw) for record in batch.records)
+        return scores.within(self.perplexities, self._shares)
 
 
 def _refuse_own_output(files: Iterable[StrPath]) -> None:
-    """What is printed would be read and printed again, until the disk was full."""
+    """Output that is redirected into an input would be read again, until the disk was full."""
     with suppress(OSError):  # standard output need not be a file
         output = os.fstat(sys.stdout.fileno())
         for file in files if stat.S_ISREG(output.st_mode) else ():
@@ -190,17 +160,16 @@ def _refuse_own_output(files: Iterable[StrPath]) -> None:
                 )
 
 
-def _range(
-    name: str, least: float | None, most: float | None, limit: float
-) -> tuple[float, float] | None:
+def _take_range(settings: dict[str, Any], name: str, limit: float) -> "Range":
+    least, most = settings.pop(f"min_{name}"), settings.pop(f"max_{name}")
     if least is None and most is None:
         return None
     low = 0 if least is None else real_number(f"--min-{name}", least, 0, limit)
     return low, limit if most in (None, limit) else real_number(f"--max-{name}", most, low, limit)
 
 
-class RecordWriter:
-    """Prints records without spelling any part of them anew, wherever their format allows."""
+class _RecordWriter:
+    """Adds fields to records. The rest of a record stays as it was read, if its format allows."""
 
     def __init__(self, prefix: str, added: Iterable[str]) -> None:
         self.names = [prefix + name for name in added]
@@ -212,9 +181,9 @@ class RecordWriter:
         if as_json:
             print_lines(self.json_lines(batch, scores, is_kept))
         elif is_filter:
-            print_unchanged(self._unchanged(batch, is_kept.tolist()))
-        else:
-            print_numbers(scores.logprob.tolist())
+            options.print_unchanged(self._unchanged(batch, is_kept.tolist()))
+        else:  # formatting them all in one call is three times as quick
+            click.echo("%.6f\n" * len(is_kept) % tuple(scores.logprob.tolist()), nl=False)
 
     def json_lines(self, batch: "Batch", scores: "Scores", is_kept: "Flags") -> Iterator[str]:
         rows = zip(batch.records, *(values.tolist() for values in scores[:4]), strict=True)
@@ -225,7 +194,7 @@ class RecordWriter:
             self._format = batch.kind, batch.header
             yield from filter(None, [batch.header])
         elif self._format != (batch.kind, batch.header):
-            raise NgramError("the files have different columns; add --json, or filter each apart")
+            raise NgramError("the files have different columns; add --json, or filter one by one")
         yield from (record.raw for record in compress(batch.records, is_kept))
 
     def columns(self, batch: "Batch", scores: "Scores", is_kept: "Flags") -> dict[str, Any]:
@@ -249,7 +218,7 @@ class RecordWriter:
         if taken := record.fields.keys() & self.names:
             raise NgramError(
                 f"a record already has a field {min(taken)!r}; "
-                "name the new fields apart, as with --prefix lm_"
+                "give the new fields other names, as with --prefix lm_"
             )
         return (
             {"text": record.raw.strip(string.whitespace)} if batch.kind == "text" else record.fields
@@ -265,18 +234,13 @@ class RecordWriter:
         return f"{record.raw.rstrip()[:-1].rstrip()}, {as_json_text(added)[1:]}"
 
 
-def warn_if_mostly_unknown(model: "Model", unknown: int, tokens: int) -> None:
+def _warn_if_mostly_unknown(model: "ngram.Model", unknown: int, tokens: int) -> None:
     if unknown > _MOSTLY_UNKNOWN * tokens:
         notice(
             f"Note: {unknown / tokens:.0%} of the tokens are unknown to this model, so the scores "
             "say little. Is the text in the language, letter case and spacing it was trained on "
             f"(tokenizer {model.tokenizer.name})?"
         )
-
-
-# `ngram classify`.
-
-_NONE = "none"
 
 
 @click.command()
@@ -291,17 +255,10 @@ _NONE = "none"
     help="One to choose among; repeat it. The label is otherwise the file's name.",
 )
 @options.record_options
-@options.prefix_option
+@_prefix
 @options.threads_option
 @json_option
-def classify(
-    files: tuple[str, ...],
-    models: tuple[str, ...],
-    prefix: str,
-    threads: int | None,
-    as_json: bool,
-    **how: Any,
-) -> None:
+def classify(files: tuple[str, ...], models: tuple[str, ...], as_json: bool, **how: Any) -> None:
     """Print the language, author or topic of each line or record, and its probability.
 
     The label is "none" for a text that is unlike all the models. With --json, each record has its
@@ -312,9 +269,10 @@ def classify(
         raise NgramError(
             f"each model needs a label of its own, other than {_NONE}, as in --model en=a/m.ngram"
         )
+    prefix, threads = how.pop("prefix"), how.pop("threads")
     corpus = ngram.read(*options.files_or_pipe(files), **how)
     loaded = {label: ngram.load(path) for label, path in paths.items()}
-    writer = RecordWriter(prefix, ["label", "probabilities"])
+    writer = _RecordWriter(prefix, ["label", "probabilities"])
     for batch in corpus.records():
         texts = [record.text or "" for record in batch.records]
         found = ngram.classify(loaded, texts, threads=threads)
@@ -335,41 +293,20 @@ def _labelled(given: str) -> tuple[str, str]:
     return Path(given).name.removesuffix(".gz").rsplit(".", 1)[0], given
 
 
-# `ngram evaluate` and `ngram explain`.
-
-
-@click.command()
-@options.model_argument
+@model_command(options.reading_options, options.import_options, options.threads_option)
 @options.files_argument
-@options.reading_options
-@options.import_options
 @click.option("--completion", is_flag=True, help="Also measure how well words are suggested.")
 @click.option("--adapt", is_flag=True, help="Learn from each token once it has been scored.")
 @click.option(
     "--vocabulary-size",
     type=int,
-    help="Share <unk> among the words that the model lacks of so many, to compare models fairly.",
+    help="To compare models fairly: assume this many words, and share <unk> among the unknown.",
 )
-@options.threads_option
-@json_option
-def evaluate(
-    path: str,
-    files: tuple[str, ...],
-    tokenizer: str | None,
-    lowercase: bool,
-    completion: bool,
-    adapt: bool,
-    vocabulary_size: int | None,
-    threads: int | None,
-    as_json: bool,
-    **how: Any,
-) -> None:
+def evaluate(path: str, files: tuple[str, ...], as_json: bool, **how: Any) -> None:
     """Print a model's perplexity on held-out text."""
-    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
-    corpus = ngram.read(*options.files_or_pipe(files), **how)
-    result = model.evaluate(
-        corpus, completion=completion, adapt=adapt, vocabulary_size=vocabulary_size, threads=threads
-    )
+    model = ngram.load(path, tokenizer=how.pop("tokenizer"), lowercase=how.pop("lowercase"))
+    corpus = ngram.read(*options.files_or_pipe(files), **options.take_reading_options(how))
+    result = model.evaluate(corpus, **how)
     if result.perplexity is None:
         rows = [
             ("perplexity", f"none: {model.smoothing.name} scores are not probabilities"),
@@ -386,42 +323,32 @@ def evaluate(
         ("tokens", f"{result.tokens:,}"),
         ("unknown", f"{result.unknown:,} ({result.unknown / result.tokens:.1%})"),
     ]
-    if completion:
+    if how["completion"]:
         rows += [
             ("next word, top 1", f"{result.top1:.1%}"),
             ("next word, top 3", f"{result.top3:.1%}"),
             ("keystrokes saved", f"{result.keystrokes_saved:.1%}"),
         ]
-    if as_json:
-        unasked = () if completion else ("top1", "top3", "keystrokes_saved")
-        print_json([{name: value for name, value in asdict(result).items() if name not in unasked}])
-    else:
-        print_lines(aligned(rows))
-    report_left_out(corpus)
-    warn_if_mostly_unknown(model, result.unknown, result.tokens)
+    unasked = () if how["completion"] else ("top1", "top3", "keystrokes_saved")
+    record = {name: value for name, value in asdict(result).items() if name not in unasked}
+    options.print_results(as_json, [record], options.aligned(rows))
+    options.report_left_out(corpus)
+    _warn_if_mostly_unknown(model, result.unknown, result.tokens)
 
 
-@click.command()
-@options.model_argument
+@model_command(_scoring)
 @click.argument("text")
-@options.bos_option
-@options.eos_option
-@options.spell_unknown_option
-@options.import_options
-@json_option
-def explain(
-    path: str, text: str, tokenizer: str | None, lowercase: bool, as_json: bool, **settings: bool
-) -> None:
+def explain(path: str, text: str, as_json: bool, **how: Any) -> None:
     """Show each token's surprise, and the n-gram it matched."""
     from ngram.api import results
 
-    model = ngram.load(path, tokenizer=tokenizer, lowercase=lowercase)
-    scores = model.explain(text, **settings)
+    model = ngram.load(path, tokenizer=how.pop("tokenizer"), lowercase=how.pop("lowercase"))
+    scores = model.explain(text, **how)
     if as_json:
         print_json(results.token_scores(scores))
     else:
         _print_explanation(scores)
-    warn_if_mostly_unknown(model, sum(token.unknown for token in scores), len(scores))
+    _warn_if_mostly_unknown(model, sum(token.unknown for token in scores), len(scores))
 
 
 def _print_explanation(scores: "Explanation") -> None:

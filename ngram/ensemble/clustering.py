@@ -46,7 +46,7 @@ class Bigrams(NamedTuple):
 
 
 def read_bigrams(counts: Counts) -> Bigrams:
-    """The order of the counts is at least 2."""
+    """The counts must be of order 2 or more."""
     matrix = count_matrix(counts.trie, counts.values, 2)
     after, before = (
         _Neighbours(side.indptr.astype(np.int64), side.indices.astype(np.int32), side.data)
@@ -74,7 +74,7 @@ class Clustering:
         self._classes = self._classes[old_columns]
 
     def improve(self, bigrams: Bigrams) -> Iterator[bool]:
-        """Pass over the words once, pausing often. Those with no class yet join one."""
+        """Move each word once to its best class, yielding after every few words."""
         words, classes, after = bigrams.movable, self._classes, bigrams.after
         if classes.max() < _FIRST_FREE:
             seeds = words[: self.size - _FIRST_FREE]
@@ -103,70 +103,70 @@ def _exchange(
     after, before, gains = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size)
     for word in words:
         count, best = bigrams.totals[word], classes[word]
-        doubled = _by_class(bigrams.after, word, classes, after)
-        _by_class(bigrams.before, word, classes, before)
-        _shift(pairs, reversed_pairs, best, after, before, doubled, -1)
+        self_count = _count_by_class(bigrams.after, word, classes, after)
+        _count_by_class(bigrams.before, word, classes, before)
+        _add_word(pairs, reversed_pairs, best, after, before, self_count, -1)
         totals[best] -= count
         for k in range(size):
-            # The two sums below each count the pair (k, k) alone, but they add to it together.
+            # The two sums below both add to the cell (k, k), so correct for their joint effect.
             own = pairs[k, k]
             gains[k] = (
-                _rise(table, own + after[k], before[k] + doubled)
-                - _rise(table, own, before[k])
-                - 2 * _rise(table, totals[k], count)
+                _growth(table, own + after[k], before[k] + self_count)
+                - _growth(table, own, before[k])
+                - 2 * _growth(table, totals[k], count)
             )
         for other in range(size):
-            _add_rises(table, reversed_pairs[other], after[other], gains)
-            _add_rises(table, pairs[other], before[other], gains)
+            _add_growths(table, reversed_pairs[other], after[other], gains)
+            _add_growths(table, pairs[other], before[other], gains)
         best = max(best, _FIRST_FREE)
         for k in range(_FIRST_FREE, size):
             if gains[k] > gains[best] + 1e-6:
                 best = k
-        _shift(pairs, reversed_pairs, best, after, before, doubled, 1)
+        _add_word(pairs, reversed_pairs, best, after, before, self_count, 1)
         totals[best] += count
         classes[word] = best
 
 
 @inlined
-def _by_class(side: _Neighbours, word: int, classes: Int32s, tallies: Int64s) -> int:
+def _count_by_class(side: _Neighbours, word: int, classes: Int32s, tallies: Int64s) -> int:
     """Tally a word's neighbours by class, and return how often it is its own neighbour."""
-    doubled = 0
+    self_count = 0
     for k in range(len(tallies)):
         tallies[k] = 0
     for i in range(side.starts[word], side.starts[word + 1]):
         if side.words[i] == word:
-            doubled = side.counts[i]
+            self_count = side.counts[i]
         else:
             tallies[classes[side.words[i]]] += side.counts[i]
-    return doubled
+    return self_count
 
 
 @inlined
-def _shift(
+def _add_word(
     pairs: Int64s,
     reversed_pairs: Int64s,
-    home: int,
+    own: int,
     after: Int64s,
     before: Int64s,
-    doubled: int,
+    self_count: int,
     sign: int,
 ) -> None:
-    """Add a word's bigrams to those of a class, or take them away."""
+    """Add a word's bigrams to those of its `own` class, or take them away."""
     for k in range(len(after)):
-        if after[k] or before[k] or k == home:
-            pairs[home, k] += sign * (after[k] + doubled * (k == home))
-            pairs[k, home] += sign * before[k]
-            reversed_pairs[k, home], reversed_pairs[home, k] = pairs[home, k], pairs[k, home]
+        if after[k] or before[k] or k == own:
+            pairs[own, k] += sign * (after[k] + self_count * (k == own))
+            pairs[k, own] += sign * before[k]
+            reversed_pairs[k, own], reversed_pairs[own, k] = pairs[own, k], pairs[k, own]
 
 
 @inlined
-def _add_rises(table: Float64s, cells: Int64s, added: int, gains: Float64s) -> None:
+def _add_growths(table: Float64s, cells: Int64s, added: int, gains: Float64s) -> None:
     for k in range(len(gains) if added else 0):
-        gains[k] += _rise(table, cells[k], added)
+        gains[k] += _growth(table, cells[k], added)
 
 
 @inlined
-def _rise(table: Float64s, count: int, added: int) -> float:
+def _growth(table: Float64s, count: int, added: int) -> float:
     """How much n log n grows when n goes from `count` to `count + added`."""
     more = count + added
     if more < len(table):

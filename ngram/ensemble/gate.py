@@ -1,4 +1,4 @@
-"""The weights of an ensemble, which depend on the context.
+"""The gate: the weights of an ensemble's models, which depend on the context.
 
 Each model's probability is the sum of three *parts*: what its unigrams, its bigrams and its longer
 n-grams contribute. A part's *mass* is its sum over the vocabulary. The ensemble is
@@ -36,7 +36,7 @@ from ngram.store.trie import ROOT, Trie
 PARTS, FEATURES = 3, 4
 # log g stays within this of 0, since a huge weight would magnify the tables' rounding errors.
 _BOUND = 7.0
-# The strength of a prior that keeps the mixture even when there is little held-out text.
+# The strength of a prior that keeps the weights near equal when there is little held-out text.
 _PRIOR = 20.0
 # How many tokens ahead a loop prefetches.
 _AHEAD = 8
@@ -44,7 +44,7 @@ _AHEAD = 8
 _LOGS = np.log1p(np.arange(1025))
 
 
-class Readings(NamedTuple):
+class GateInputs(NamedTuple):
     """A row for each token, with the models' columns side by side. The last feature is 1."""
 
     features: Float64s
@@ -56,25 +56,25 @@ def gate_shape(models: int) -> tuple[int, int]:
     return FEATURES * models + 1, PARTS * models
 
 
-def blank_readings(tokens: int, models: int) -> Readings:
+def empty_inputs(tokens: int, models: int) -> GateInputs:
     features, parts = gate_shape(models)
-    return Readings(np.ones((tokens, features)), *np.zeros((2, tokens, parts)))
+    return GateInputs(np.ones((tokens, features)), *np.zeros((2, tokens, parts)))
 
 
-def fit_gate(readings: Readings) -> Float32s:
-    """The gate under which the tokens that were read are likeliest."""
-    mean, spread = readings.features.mean(axis=0), readings.features.std(axis=0) + 0.1
+def fit_gate(inputs: GateInputs) -> Float32s:
+    """The gate under which these tokens are likeliest."""
+    mean, spread = inputs.features.mean(axis=0), inputs.features.std(axis=0) + 0.1
     mean[-1], spread[-1] = 0, 1
-    standard = readings._replace(features=(readings.features - mean) / spread)
-    start = np.zeros(gate_shape(models := readings.parts.shape[1] // PARTS))
+    standard = inputs._replace(features=(inputs.features - mean) / spread)
+    start = np.zeros(gate_shape(models := inputs.parts.shape[1] // PARTS))
     start[-1, PARTS:] = -math.log(max(models - 1, 1))
 
     def loss(values: Float64s) -> tuple[float, Float64s]:
         gate = values.reshape(start.shape)
         moved, scratch = gate - start, np.empty(start.shape[1])
-        slopes = _PRIOR * moved
-        fit = _descend(frozen(gate.copy()), standard, scratch, slopes)
-        return fit + _PRIOR * float(np.square(moved).sum()) / 2, slopes.ravel()
+        gradient = _PRIOR * moved
+        fit = _loss_and_gradient(frozen(gate.copy()), standard, scratch, gradient)
+        return fit + _PRIOR * float(np.square(moved).sum()) / 2, gradient.ravel()
 
     gate = minimise(loss, start.ravel(), 50).reshape(start.shape) / spread[:, None]
     gate[-1] -= (gate * mean[:, None]).sum(axis=0)
@@ -82,11 +82,11 @@ def fit_gate(readings: Readings) -> Float32s:
 
 
 @lean_kernel
-def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings) -> None:
+def fill_contexts(tables: Tables, states: Int32s, model: int, inputs: GateInputs) -> None:
     """Fill in one model's features and masses."""
-    trie, features, masses = tables.trie, readings.features, readings.masses
+    trie, features, masses = tables.trie, inputs.features, inputs.masses
     for i in range(len(states)):
-        # Prefetch three coming states. A nearer one's first links have already arrived.
+        # Prefetch for three later tokens, each one suffix link further along than the last.
         for steps in range(3):
             ahead = wide(states[min(i + (3 - steps) * _AHEAD, len(states) - 1)])
             for _ in range(steps):
@@ -102,22 +102,22 @@ def read_contexts(tables: Tables, states: Int32s, model: int, readings: Readings
         features[i, f] = 0.0 if row == ROOT else backoff_of(tables, row)
         features[i, f + 1] = _log_followers(trie, row)
         features[i, f + 2], features[i, f + 3] = longer, _log_followers(trie, pair)
-        passed = math.exp(longer) if longer else 1.0
-        masses[i, p] = passed * math.exp(features[i, f])
-        masses[i, p + 1], masses[i, p + 2] = passed - masses[i, p], 1 - passed
+        backed_off = math.exp(longer) if longer else 1.0
+        masses[i, p] = backed_off * math.exp(features[i, f])
+        masses[i, p + 1], masses[i, p + 2] = backed_off - masses[i, p], 1 - backed_off
 
 
 @lean_kernel
-def read_words(
+def fill_parts(
     tables: Tables,
     logprobs: Float64s,
     entries: Int32s,
     shares: Float32s,
     model: int,
-    readings: Readings,
+    inputs: GateInputs,
 ) -> None:
-    """Fill in one model's parts, after its masses, from what its walk found."""
-    trie, masses, parts, p = tables.trie, readings.masses, readings.parts, PARTS * model
+    """Fill in one model's parts, from its scores and matched entries. Its masses come first."""
+    trie, masses, parts, p = tables.trie, inputs.masses, inputs.parts, PARTS * model
     for i in range(len(entries)):
         prefetch_link(trie, entries[min(i + 2 * _AHEAD, len(entries) - 1)])
         ahead = link_of(trie, entries[min(i + _AHEAD, len(entries) - 1)])
@@ -129,11 +129,10 @@ def read_words(
             if entry >= level_start(trie, 3):
                 while entry >= level_start(trie, 3):
                     entry = link_of(trie, entry)
-                passed = masses[i, p] + masses[i, p + 1]
-                short = min(passed * single_exp(logprob_of(tables, entry)), whole)
-            unigram = min(
-                masses[i, p] * single_exp(logprob_of(tables, link_of(trie, entry))), short
-            )
+                backed_off = masses[i, p] + masses[i, p + 1]
+                short = min(backed_off * single_exp(logprob_of(tables, entry)), whole)
+            lowest = single_exp(logprob_of(tables, link_of(trie, entry)))
+            unigram = min(masses[i, p] * lowest, short)
         parts[i, p] = unigram * shares[i]
         parts[i, p + 1] = (short - unigram) * shares[i]
         parts[i, p + 2] = (whole - short) * shares[i]
@@ -152,43 +151,45 @@ def _log_followers(trie: Trie, row: int) -> float:
 
 
 @inlined
-def _weigh(gate: Float64s, readings: Readings, i: int, weights: Float64s) -> float:
+def _weigh(gate: Float64s, inputs: GateInputs, i: int, weights: Float64s) -> float:
     """Set `weights` to token i's g, scaled so that the weighted masses sum to 1. Return P."""
     for p in range(len(weights)):
         weights[p] = 0
     for f in range(len(gate)):
-        feature = readings.features[i, f]
+        feature = inputs.features[i, f]
         for p in range(len(weights)):
             weights[p] += feature * gate[f, p]
     total = 0.0
     for p in range(len(weights)):
         weights[p] = math.exp(min(max(weights[p], -_BOUND), _BOUND))
-        total += weights[p] * readings.masses[i, p]
+        total += weights[p] * inputs.masses[i, p]
     prob = 0.0
     for p in range(len(weights)):
         weights[p] /= total
-        prob += weights[p] * readings.parts[i, p]
+        prob += weights[p] * inputs.parts[i, p]
     return prob
 
 
 @lean_kernel
-def mix(gate: Float64s, readings: Readings, weights: Float64s, logprobs: Float64s) -> None:
+def mix(gate: Float64s, inputs: GateInputs, weights: Float64s, logprobs: Float64s) -> None:
     """Set each token's log-probability. `weights` is left with those of the last one's parts."""
     for i in range(len(logprobs)):
-        logprobs[i] = math.log(_weigh(gate, readings, i, weights))
+        logprobs[i] = math.log(_weigh(gate, inputs, i, weights))
 
 
 @lean_kernel
-def _descend(gate: Float64s, readings: Readings, weights: Float64s, slopes: Float64s) -> float:
-    """Return minus the log-likelihood, and add its gradient to `slopes`."""
+def _loss_and_gradient(
+    gate: Float64s, inputs: GateInputs, weights: Float64s, gradient: Float64s
+) -> float:
+    """Return minus the log-likelihood, and add its gradient to `gradient`."""
     loss = 0.0
-    for i in range(len(readings.parts)):
-        prob = _weigh(gate, readings, i, weights)
+    for i in range(len(inputs.parts)):
+        prob = _weigh(gate, inputs, i, weights)
         loss -= math.log(prob)
         for p in range(len(weights)):
-            weights[p] *= readings.masses[i, p] - readings.parts[i, p] / prob
+            weights[p] *= inputs.masses[i, p] - inputs.parts[i, p] / prob
         for f in range(len(gate)):
-            feature = readings.features[i, f]
+            feature = inputs.features[i, f]
             for p in range(len(weights)):
-                slopes[f, p] += feature * weights[p]
+                gradient[f, p] += feature * weights[p]
     return loss

@@ -1,4 +1,11 @@
-"""A hash table, a heap and a sort, for kernels."""
+"""A hash table, a heap and a sort, for kernels.
+
+The hash table maps integers to positive integers. It is an array of (key, value) slots with linear
+probing, and a slot whose value is 0 is empty.
+
+The heap is a binary min-heap, for lean kernels, which cannot use `heapq`. An item is `width`
+floats, compared as tuples are. Item i is heap[i * width : (i + 1) * width].
+"""
 
 from typing import Any
 
@@ -8,13 +15,12 @@ from numpy.typing import NDArray
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import ahead, at, inlined, lean_kernel, prefetch
 
-# A hash table from integers to positive integers, for kernels.
-#
-# It is an array of (key, value) slots with linear probing. A slot whose value is 0 is empty.
-
-KEY, VALUE = 0, 1
+_KEY, _VALUE = 0, 1
 # An odd number whose bits are well mixed, from Vigna's xorshift* generator.
 MULTIPLIER = 0x2545F4914F6CDD1D
+# For longer rows, NumPy's vectorised sort is worth the cost of calling it.
+_SHORT = 48
+LOW_HALF = 0xFFFFFFFF
 
 
 def hash_table(capacity: int) -> Int64s:
@@ -23,15 +29,10 @@ def hash_table(capacity: int) -> Int64s:
 
 
 @inlined
-def home_slot(table: Int64s, key: int) -> int:
-    return ((key ^ (key >> 29)) * MULTIPLIER >> 32) & (len(table) - 1)
-
-
-@inlined
-def slot_of(table: Int64s, key: int) -> int:
+def _slot_of(table: Int64s, key: int) -> int:
     """Where the key is, or would go."""
-    slot = home_slot(table, key)
-    while table[at(slot), VALUE] and table[at(slot), KEY] != key:
+    slot = ((key ^ (key >> 29)) * MULTIPLIER >> 32) & (len(table) - 1)
+    while table[at(slot), _VALUE] and table[at(slot), _KEY] != key:
         slot = (slot + 1) & (len(table) - 1)
     return slot
 
@@ -39,21 +40,16 @@ def slot_of(table: Int64s, key: int) -> int:
 @inlined
 def value_of(table: Int64s, key: int) -> int:
     """0 if the key is absent."""
-    return int(table[at(slot_of(table, key)), VALUE])
+    return int(table[at(_slot_of(table, key)), _VALUE])
 
 
 @inlined
 def set_default(table: Int64s, key: int, value: int) -> int:
     """As `dict.setdefault`."""
-    slot = at(slot_of(table, key))
-    if not table[slot, VALUE]:
-        table[slot, KEY], table[slot, VALUE] = key, value
-    return int(table[slot, VALUE])
-
-
-# A binary min-heap for lean kernels, which cannot use `heapq`.
-#
-# An item is `width` floats, compared as tuples are. Item i is heap[i * width : (i + 1) * width].
+    slot = at(_slot_of(table, key))
+    if not table[slot, _VALUE]:
+        table[slot, _KEY], table[slot, _VALUE] = key, value
+    return int(table[slot, _VALUE])
 
 
 @lean_kernel
@@ -104,13 +100,6 @@ def _swap(heap: Float64s, width: int, a: int, b: int) -> None:
     for i in range(width):
         left, right = at(a * width + i), at(b * width + i)
         heap[left], heap[right] = heap[right], heap[left]
-
-
-# Sorting and gathering, as counting and smoothing need them.
-
-# Above this length NumPy's vectorised sort repays the cost of calling it.
-_SHORT = 48
-LOW_HALF = 0xFFFFFFFF
 
 
 def sort_rows(keys: Int64s, starts: Int32s, sizes: Int32s) -> None:

@@ -1,4 +1,8 @@
-"""Loading, interpreting or compiling a kernel when it is first called."""
+"""Choosing how a kernel runs when this process has no machine code for a call.
+
+Code in the disk cache is loaded. Failing that, a small job is interpreted, until the kernel has
+spent about as long on that as compiling takes. Anything else is compiled.
+"""
 
 import os
 import signal
@@ -22,58 +26,10 @@ from ngram.runtime.interpreter.translation import KernelRaised, interpret
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
 from ngram.runtime.variants import VariantCompiler, callee_of
 
-# Keeping Ctrl-C safe while Numba works.
-#
-# LLVM calls back into Python, and Python drops an exception that is raised in such a callback or in
-# a finalizer. Ctrl-C would be lost there, so it is held until the compiler is between two passes.
-
-
-class _HeldInterrupt(event.Listener):  # type: ignore[misc]
-    def __init__(self, handler: Any) -> None:
-        self._handler, self._is_waiting = handler, False
-
-    def hold(self, number: int, frame: object) -> None:
-        self._is_waiting = True
-
-    def deliver(self) -> None:
-        if self._is_waiting and threading.current_thread() is threading.main_thread():
-            self._is_waiting = False
-            self._handler(signal.SIGINT, None)
-
-    def on_start(self, started: event.Event) -> None:
-        self.deliver()
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-@contextmanager
-def interrupts_between_passes() -> Iterator[None]:
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield  # no KeyboardInterrupt can be raised here
-        return
-    held = _HeldInterrupt(handler)
-    signal.signal(signal.SIGINT, held.hold)
-    try:
-        with event.install_listener("numba:run_pass", held):
-            yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        held.deliver()
-
-
-# Choosing how a kernel runs when this process has no machine code for a call.
-#
-# Code in the disk cache is loaded. Failing that, a small job is interpreted, until the kernel has
-# spent about as long on that as compiling takes. Anything else is compiled.
-
-# Turns of loops and calls that one kernel may take in the interpreter: under a second's work.
+# Loop iterations and calls that one kernel may take in the interpreter: under a second's work.
 BUDGET = 300_000
 # What reaching the interpreter costs, in the same steps.
 _STEPS_OF_A_CALL = 400
-# What all processes together may spend, so that a small job that is run often ends up compiled.
-_BUDGETS_IN_ALL = 3
 # With more array items than this in one call, the job is the size of a book.
 _LARGE = 400_000
 
@@ -108,7 +64,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 
     @cached_property
     def _numba_type_(self) -> Any:
-        """What other kernels see. The type holds its dispatcher weakly, so it is kept here."""
+        """The type that calling kernels see. It holds its dispatcher weakly, so it is kept here."""
         self._callee = callee_of(self.py_func, self.targetoptions)
         return types.Dispatcher(self._callee)
 
@@ -126,15 +82,12 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             return loaded
         if _items(arguments) > _LARGE:
             _Mode.is_large_job = True
-        if signature not in self._steps:
-            earlier = self._cache.steps_interpreted(signature, self.targetctx)
-            self._steps[signature] = BUDGET if earlier >= _BUDGETS_IN_ALL * BUDGET else 0
         if _Mode.may_interpret and not _Mode.is_large_job and self._steps[signature] < BUDGET:
             return partial(self._interpret, signature)
         return self._compile(arguments)
 
     def _load(self, signature: Any) -> Any:
-        with interrupts_between_passes(), global_compiler_lock:
+        with _deferring_ctrl_c(), global_compiler_lock:
             if signature in self.overloads:  # another thread was first
                 return self.overloads[signature].entry_point
             compiled = self._cache.load_overload(signature, self.targetctx)
@@ -156,20 +109,18 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             # Over the budget, or beyond the interpreter. Nothing that it wrote remains.
             pass
         finally:
-            steps = budget - current.steps_left
-            self._steps[signature] += steps + _STEPS_OF_A_CALL
-            self._cache.add_steps_interpreted(signature, self.targetctx, steps)
+            self._steps[signature] += budget - current.steps_left + _STEPS_OF_A_CALL
         return self._compile(arguments)(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
         address_space.require_room_to_compile()
         _announce()
-        with interrupts_between_passes():
+        with _deferring_ctrl_c():
             return super()._compile_for_args(*arguments)
 
 
 def _items(value: object) -> int:
-    """What is pinned does not count, since it is a model and says nothing about the job."""
+    """The size of a job. A pinned argument does not count, since it is the model, not the input."""
     if isinstance(value, tuple):
         return sum(map(_items, value))
     if isinstance(value, bytes):
@@ -185,3 +136,42 @@ def _announce() -> None:
         "Compiling what this job needs for this machine. "
         + ("It is done only once." if writable_folder() else remedy)
     )
+
+
+@contextmanager
+def _deferring_ctrl_c() -> Iterator[None]:
+    """Hold Ctrl-C until the compiler is between two passes.
+
+    LLVM calls back into Python, and Python drops an exception that is raised in such a callback.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield  # no KeyboardInterrupt can be raised here
+        return
+    held = _HeldInterrupt(handler)
+    signal.signal(signal.SIGINT, held.hold)
+    try:
+        with event.install_listener("numba:run_pass", held):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        held.deliver()
+
+
+class _HeldInterrupt(event.Listener):  # type: ignore[misc]
+    def __init__(self, handler: Any) -> None:
+        self._handler, self._is_waiting = handler, False
+
+    def hold(self, number: int, frame: object) -> None:
+        self._is_waiting = True
+
+    def deliver(self) -> None:
+        if self._is_waiting and threading.current_thread() is threading.main_thread():
+            self._is_waiting = False
+            self._handler(signal.SIGINT, None)
+
+    def on_start(self, started: event.Event) -> None:
+        self.deliver()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass

@@ -10,6 +10,13 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils
 
+# One item for each length of n-gram, from 0 to the highest order.
+STACK_ITEMS = 65
+
+# A kernel calls an intrinsic without its first argument, `typing_context`.
+_intrinsic: Callable[[Any], Callable[..., int]] = numba.extending.intrinsic
+_array_intrinsic: Callable[[Any], Callable[[], Any]] = numba.extending.intrinsic
+
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Emit the address of array.flat[index], for an intrinsic that starts with those two."""
@@ -18,7 +25,10 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
 
 
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+@_intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading array.flat[index], without waiting for it. Any index is safe."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         address = builder.bitcast(address, cgutils.voidptr_t)
@@ -31,11 +41,10 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), emit
 
 
-# In a kernel, prefetch(array, i) starts loading array.flat[i] without waiting. Any i is safe.
-prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
+@_intrinsic
+def eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from array[index] on, as one little-endian number."""
 
-
-def _eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
@@ -43,11 +52,10 @@ def _eight_bytes(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.int64(array, index), emit
 
 
-# In a kernel, eight_bytes(text, i) is text[i : i + 8] as one little-endian number.
-eight_bytes: Callable[[Any, Any], int] = numba.extending.intrinsic(_eight_bytes)
+@_intrinsic
+def put_eight_bytes(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write what `eight_bytes` reads."""
 
-
-def _put_eight_bytes(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         builder.store(arguments[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
@@ -56,19 +64,16 @@ def _put_eight_bytes(typing_context: Any, array: Any, index: Any, value: Any) ->
     return numba.void(array, numba.int64, numba.int64), emit
 
 
-# In a kernel, put_eight_bytes(text, i, number) undoes eight_bytes(text, i).
-put_eight_bytes: Callable[[Any, int, int], None] = numba.extending.intrinsic(_put_eight_bytes)
-
-
-def _count_bits(typing_context: Any, number: Any) -> Any:
+@_intrinsic
+def count_bits(typing_context: Any, number: Any) -> Any:
+    """As `int.bit_count`."""
     return number(number), lambda context, builder, signature, given: builder.ctpop(given[0])
 
 
-# In a kernel, int.bit_count.
-count_bits: Callable[[Any], int] = numba.extending.intrinsic(_count_bits)
+@_intrinsic
+def bit_length(typing_context: Any, number: Any) -> Any:
+    """As `int.bit_length`, for a number that is not negative."""
 
-
-def _bit_length(typing_context: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         zeros = builder.ctlz(arguments[0], cgutils.false_bit)
         return builder.sub(context.get_constant(numba.int64, 64), zeros)
@@ -76,14 +81,9 @@ def _bit_length(typing_context: Any, number: Any) -> Any:
     return numba.int64(numba.int64), emit
 
 
-# In a kernel, int.bit_length of a number from 0 up.
-bit_length: Callable[[int], int] = numba.extending.intrinsic(_bit_length)
-
-# One item for each length of n-gram, from 0 to the highest order.
-STACK_ITEMS = 65
-
-
-def _stack_array(typing_context: Any) -> Any:
+@_array_intrinsic
+def stack_array(typing_context: Any) -> Any:
+    """np.empty(STACK_ITEMS, np.int64), even in a lean kernel. It lasts until that returns."""
     kind = numba.int64[::1]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -98,11 +98,14 @@ def _stack_array(typing_context: Any) -> Any:
     return kind(), emit
 
 
-# In a kernel, even a lean one, np.empty(STACK_ITEMS, np.int64). It lasts until the kernel returns.
-stack_array: Callable[[], Any] = numba.extending.intrinsic(_stack_array)
+@_intrinsic
+def put_row(typing_context: Any, addresses: Any, index: Any, numbers: Any) -> Any:
+    """put_row((id(rows), id(kind), id(names)), i, numbers) is rows[i] = kind(names[i], *numbers).
 
+    `rows` and `names` are lists, and `kind` is a class of named tuples. The kernel must keep the
+    GIL. The garbage collector does not track the row, as with a plain tuple of strings and numbers.
+    """
 
-def _put_row(typing_context: Any, addresses: Any, index: Any, numbers: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         python, i = context.get_python_api(builder), arguments[1]
         given = cgutils.unpack_tuple(builder, arguments[0])
@@ -124,9 +127,3 @@ def _put_row(typing_context: Any, addresses: Any, index: Any, numbers: Any) -> A
         return context.get_dummy_value()
 
     return numba.void(addresses, numba.intp, numbers), emit
-
-
-# In a kernel that keeps the GIL, put_row((id(rows), id(kind), id(names)), i, numbers) is
-# rows[i] = kind(names[i], *numbers), for two lists and a class of named tuples. The garbage
-# collector passes over such a row, as it does a plain tuple of strings and numbers.
-put_row: Callable[[tuple[int, int, int], int, Any], None] = numba.extending.intrinsic(_put_row)

@@ -16,6 +16,8 @@ from ngram.runtime.intrinsics import stack_array as stack_array
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# How many loop iterations it takes for a prefetch to arrive.
+AHEAD = 64
 
 # In a kernel, int() leaves an int32 as it is, and each mix of widths is compiled anew.
 wide: Callable[[Any], int] = cast(Any, np.int64)
@@ -31,16 +33,16 @@ def kernel(function: _Function) -> _Function:
 
 
 def lean_kernel(function: _Function) -> _Function:
-    """A kernel that allocates nothing, and so counts no references.
+    """A kernel that allocates nothing, and so needs no reference counting.
 
-    Counting them is atomic, for each array of each argument of each call between kernels, and
-    can cost ten times what the work does.
+    Numba otherwise makes an atomic update for each array in each call between kernels, which can
+    cost ten times as much as the work.
     """
     return _compiled(function, _nrt=False)
 
 
 def brief_kernel(function: _Function) -> _Function:
-    """A lean kernel that keeps the GIL, because it is over sooner than handing that over is."""
+    """A lean kernel that keeps the GIL, because releasing it would take longer than the work."""
     return _compiled(function, _nrt=False, nogil=False)
 
 
@@ -57,10 +59,6 @@ def not_inlined(function: _Function) -> _Function:
 def _compiled(function: _Function, nogil: bool = True, **options: bool) -> _Function:
     common = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     return cast(_Function, Kernel(function, {**common, "nogil": nogil, **options}))
-
-
-# How many turns of a loop it takes for a prefetch to arrive.
-AHEAD = 64
 
 
 @inlined

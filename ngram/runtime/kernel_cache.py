@@ -32,10 +32,8 @@ _CHECKSUM_SIZE = 16
 _SOURCE_FOLDERS = "[0-9a-f]" * 32
 # Containers with different versions at the same path may be sharing the folder.
 _OTHER_SOURCES_KEPT = 2
-# A tally file's size counts interpreted steps in this unit. Processes can append without a lock.
-_STEPS_A_BYTE = 500
-# Where other users can write, a name may be a link or a pipe that one of them has left.
-_OPEN_PLAINLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+# In a shared folder, another user may have left a link or a pipe under a kernel's name.
+_NO_LINKS_OR_PIPES = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 failed_saves: list[str] = []
 """Why this process could not keep a kernel. Only `ngram compile` treats that as an error."""
@@ -57,7 +55,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                     continue
                 checksum, payload = file.read(_CHECKSUM_SIZE), file.read()
                 if checksum == _checksum(folder / name, payload):
-                    # Numba would also ready its whole compiler, in a third of a second.
+                    # Only the runtime: Numba would set up its whole compiler, which is slow.
                     rtsys.initialize(context)
                     return _rebuilt(context, *pickle.loads(payload))
         return None
@@ -67,7 +65,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if folder is None or not self._is_kept or compiled.library.has_dynamic_globals:
             return
         path = folder / self._file_name(signature, compiled.target_context)
-        payload = serialize.dumps(_reduced(compiled))
+        payload = serialize.dumps(_serialised(compiled))
         partial = folder / f"{os.urandom(8).hex()}.partial"
         try:
             with open(partial, "xb", opener=_opener) as file:
@@ -79,21 +77,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             with suppress(OSError):
                 partial.unlink()
 
-    def steps_interpreted(self, signature: Any, context: Any) -> int:
-        """How much work earlier processes did in the interpreter for want of this code."""
-        with suppress(OSError):
-            return self._tally(signature, context).stat().st_size * _STEPS_A_BYTE
-        return 0
-
-    def add_steps_interpreted(self, signature: Any, context: Any, steps: int) -> None:
-        with suppress(OSError), open(self._tally(signature, context), "ab", opener=_opener) as file:
-            file.write(bytes(1 + steps // _STEPS_A_BYTE))
-
-    def _tally(self, signature: Any, context: Any) -> Path:
-        if (folder := writable_folder()) is None or not self._is_kept:
-            raise FileNotFoundError
-        return folder / f"{self._file_name(signature, context)}.steps"
-
     def _file_name(self, signature: Any, context: Any) -> str:
         name = f"{self._function.__module__}.{self._function.__name__}"
         versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
@@ -103,8 +86,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return f"{name}-{xxh3_64_hexdigest(target.encode())}"
 
 
-def _reduced(compiled: Any) -> tuple[Any, ...]:
-    """A kernel's symbols, and what Numba keeps of it, less its bitcode.
+def _serialised(compiled: Any) -> tuple[Any, ...]:
+    """A kernel's symbols, and what Numba would cache of it, without the LLVM bitcode.
 
     Parsing that would be most of the time that loading takes. It serves only to compile callers,
     and those use a copy of their own.
@@ -122,7 +105,7 @@ def _rebuilt(context: Any, symbols: list[str], *reduced: Any) -> Any:
 
 
 def _opener(path: str, flags: int) -> int:
-    return os.open(path, flags | _OPEN_PLAINLY, 0o644)
+    return os.open(path, flags | _NO_LINKS_OR_PIPES, 0o644)
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

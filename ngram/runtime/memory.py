@@ -44,7 +44,7 @@ class Budget:
     threads: int
 
     def room(self, words: int = 0) -> int:
-        """The bytes left for arrays. A budget too small for the program itself still gives some."""
+        """The bytes left for arrays. Some are left even if the budget is too small for Python."""
         taken = _OVERHEAD + _BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
         return max(self.total - taken, self.total // 8, _LEAST_ROOM)
 
@@ -93,10 +93,10 @@ def _limits() -> Iterator[int]:
     for folder, layout in _cgroups():
         for name in layout.limits:
             with suppress(OSError, ValueError):  # no such group, or no limit: "max"
-                yield int((folder / name).read_text()) - _held(folder, layout)
+                yield int((folder / name).read_text()) - _used_by(folder, layout)
 
 
-def _held(folder: Path, layout: _CgroupLayout) -> int:
+def _used_by(folder: Path, layout: _CgroupLayout) -> int:
     """The memory that the group uses, less its file cache, which the system can reclaim."""
     try:
         used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))

@@ -35,7 +35,7 @@ class Pinned(Generic[_Value]):
 
 
 class DirectCall:
-    """Calls a kernel, with a pinned first argument, past Numba's choice among compiled versions.
+    """Calls a kernel with a pinned first argument, and skips Numba's check of the types.
 
     Use `.call(...)`. Nothing checks the other arguments, so they must be of the same types in
     every call. While the kernel is being interpreted, calls go the usual way.

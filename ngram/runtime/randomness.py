@@ -1,4 +1,8 @@
-"""Seeds, and the random numbers of walks."""
+"""Seeds and random numbers, for sampling from language models and chains.
+
+In a kernel, each walk has its own SplitMix64 stream, seeded by its number. So what a walk draws
+does not depend on the walks that run beside it.
+"""
 
 import os
 import random
@@ -9,10 +13,13 @@ from ngram.errors import whole_number
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.jit import inlined, lean_kernel
 
-# Seeds and running sums, for the random walks of both language models and chains.
-
 Seed = int | np.random.Generator | None
 
+# SplitMix64's constants (Steele, Lea and Flood, 2014), as signed integers.
+_GAMMA, _FIRST, _SECOND = (
+    constant - (1 << 64)
+    for constant in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
 _UNSEEDED = random.Random()
 if hasattr(os, "register_at_fork"):  # or else every forked worker would draw the same
     os.register_at_fork(after_in_child=_UNSEEDED.seed)
@@ -50,18 +57,6 @@ def accumulate_rows(starts: Int32s | Int64s, probs: Float64s) -> None:
     for row in range(len(starts) - 1):
         for entry in range(starts[row] + 1, starts[row + 1]):
             probs[entry] += probs[entry - 1]
-
-
-# Random numbers for walks.
-#
-# Each walk has its own SplitMix64 stream, seeded by its number, so what it draws does not depend on
-# the walks that run beside it.
-
-# SplitMix64's constants (Steele, Lea and Flood, 2014), as signed integers.
-_GAMMA, _FIRST, _SECOND = (
-    constant - (1 << 64)
-    for constant in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
 
 
 @inlined

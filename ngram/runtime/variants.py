@@ -1,4 +1,8 @@
-"""The further copies of a kernel: for each class of argument, and for calls from other kernels."""
+"""Compiling a kernel for each class of first argument, and for calls from other kernels.
+
+`variant_of` gives a kernel another body for one class of first argument, as `singledispatch` does.
+The choice is made while compiling, so one algorithm runs on several layouts of its data at no cost.
+"""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -6,11 +10,6 @@ from typing import Any, TypeVar, cast
 
 from numba.core import codegen, compiler
 from numba.core.registry import CPUDispatcher
-
-# Kernels whose body depends on the class of their first argument, as `singledispatch` does.
-#
-# The choice is made while compiling, so it costs nothing. It lets one algorithm run on several
-# layouts of its data.
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -42,14 +41,12 @@ class VariantCompiler(compiler.Compiler):  # type: ignore[misc]
         )
 
 
-# The copy of a kernel that other kernels call.
-#
-# Numba would give each one a wrapper for calls from Python, optimise it and make machine code of
-# it. Only its LLVM code is ever used, inside its caller's, so leaving all that out halves
-# compiling.
-
-
 def callee_of(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """The copy of a kernel that other kernels call.
+
+    Only its LLVM code is used, inside its caller's. So it gets no Python wrapper, no optimising
+    and no machine code of its own, which halves the time spent compiling.
+    """
     without_wrapper = {**options, "no_cpython_wrapper": True}
     return CPUDispatcher(function, targetoptions=without_wrapper, pipeline_class=_Compiler)
 
@@ -65,7 +62,7 @@ class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     @property
     def codegen(self) -> Any:
-        """Once it is finished, Numba asks for this to write into machine code that is not there."""
+        """Numba calls `set_env` on a finished library, which here has no machine code to set."""
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
 

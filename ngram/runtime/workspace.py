@@ -1,4 +1,13 @@
-"""Where a stage works: its threads, and its arrays in memory or on disk."""
+"""Where a stage works: its threads, and its arrays in memory or on disk.
+
+First come threads. Kernels and NumPy release the GIL, so plain threads are enough. Then comes
+`Spill`, an array on disk. Last is `Workspace`, with which one piece of code runs on both kinds.
+Such code touches an array only by slices of a chunk's length. Where it needs random access, it
+loads one *window* of that array at a time, and passes over the other arrays once for each window.
+
+On a cluster the tasks run in other processes, and one may run again at any later time. So a task
+writes only to arrays from `Workspace.empty`, and each place in them is written by one task alone.
+"""
 
 import errno
 import math
@@ -23,16 +32,17 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ngram.errors import whole_number
 from ngram.runtime.arrays import Integers, frozen
 
-# Spreading work over threads.
-#
-# Kernels and NumPy release the GIL, so plain threads are enough. A pool lives for only one call,
-# so a forked child never waits on a thread that it did not inherit.
-
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 # Items in one task: few enough to stay in the processor's cache and to let Ctrl-C through.
 CHUNK = 1 << 18
+# The bytes of a mapped file that one pass over it keeps in memory.
+_BLOCK = 1 << 23
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
+    errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
+}
 
 
 def thread_count(threads: int | None) -> int:
@@ -53,6 +63,7 @@ def parallel_map(
     if threads == 1 or len(head) < 2:
         yield from map(work, chain(head, remaining))
         return
+    # A pool lasts for one call, so a forked child never waits on a thread that it did not inherit.
     pool, is_interrupted = ThreadPoolExecutor(threads, "ngram"), False
     running: deque[Future[_Result]] = deque()
     try:
@@ -63,7 +74,7 @@ def parallel_map(
         while running:
             yield running.popleft().result()
     except KeyboardInterrupt:
-        is_interrupted = True  # a task that cannot be cut may take seconds, and ends by itself
+        is_interrupted = True  # do not wait for a running task, which may take seconds
         raise
     finally:
         pool.shutdown(wait=not is_interrupted, cancel_futures=True)
@@ -86,16 +97,6 @@ def row_chunks(starts: Integers, rows: slice) -> list[slice]:
     marks = np.arange(int(starts[0]) + CHUNK, int(starts[-1]), CHUNK, dtype=starts.dtype)
     cuts = {0, *np.searchsorted(starts, marks).tolist(), len(starts)}
     return [slice(rows.start + low, rows.start + high) for low, high in pairwise(sorted(cuts))]
-
-
-# Arrays on disk, for work that does not fit in memory.
-
-# The bytes of a mapped file that one pass over it keeps in memory.
-_BLOCK = 1 << 23
-_REMEDIES: dict[int | None, str] = {
-    errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
-    errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
-}
 
 
 class _Scratch(mmap.mmap):
@@ -271,17 +272,8 @@ def scratch_errors(folder: str) -> Iterator[None]:
         raise OSError(error.errno, f"{error.strerror}; {remedy}", folder) from error
 
 
-# Where a stage keeps its arrays, so that one piece of code serves in memory and past it.
-#
-# Such code touches an array only by slices of a chunk's length. Where it must jump about in one, it
-# loads a *window* of it at a time, and passes over the other arrays once for each window.
-#
-# On a cluster the tasks run in other processes, and one may run again at any later time. So a task
-# writes only to arrays from `empty`, and each place in them is written by one task alone.
-
-
 class Pass(NamedTuple):
-    """One window's turn at finding a value for each of some items."""
+    """One pass over some items, which finds the values of those that fall in its window."""
 
     window: slice
     first_item: int

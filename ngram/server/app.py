@@ -44,7 +44,7 @@ _ERROR = {
 
 
 class Service:
-    """`facts` are those of each model, for /api/models."""
+    """The routes and the workers for some models. `facts` is what /api/models answers."""
 
     def __init__(
         self,
@@ -95,14 +95,10 @@ class Service:
         name = self._model_name(arguments.pop("model"))
         model = self._models[name]
         is_quick = model._unchecked.is_quick and not model.tokenizer.is_subword
-        if (
-            route in _LOOK_UPS
-            and is_quick
-            and not arguments.get("learn")
-            and len(body) <= _SHORT_BODY
-        ):
-            # Under load, yielding makes the waiting requests take each stage together, which
-            # keeps its code in the processor's cache.
+        is_short = len(body) <= _SHORT_BODY and not arguments.get("learn")
+        if route in _LOOK_UPS and is_quick and is_short:
+            # Under load, yielding here lets the waiting requests be answered one after another,
+            # which keeps the model's code in the processor's cache.
             await asyncio.sleep(0)
             reply = reply_to(route, model, arguments)
             await asyncio.sleep(0)

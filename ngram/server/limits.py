@@ -1,4 +1,9 @@
-"""Who may call the server, and what they may ask for."""
+"""What a request may ask for, who may send it, and how it is refused.
+
+Any web page can send requests to a port on the user's machine, either directly or through a domain
+that it points there (DNS rebinding). `Guard` stops the first by the Origin header, and the second
+by the Host header.
+"""
 
 import hmac
 import inspect
@@ -12,25 +17,21 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ngram.errors import option, spelled
 from ngram.io.escapes import as_json_text
-
-# What one request may ask for, how its arguments are checked, and how it is refused.
 
 HEAD_BYTES, BODY_BYTES, ANSWER_BYTES = 64 << 10, 256 << 10, 16 << 20
 CHARACTERS = 20_000
-"""In a text, and the number of tokens in a list."""
-K, N, SENTENCES, WORDS = 100, 1_000, 100, 1_000
+"""The most characters in a text, and the most tokens in a list."""
 WORKERS, WAITING = 4, 64
-"""For each of the two pools."""
+"""The most requests that run at once, and that wait, in each of the two pools."""
 
 _Short = Field(max_length=CHARACTERS)
 _String = Annotated[str, _Short]
 _Tokens = Annotated[list[str], _Short]
 _Text = _String | _Tokens
-_Length = Annotated[int, Field(ge=0, le=WORDS)]
+_Length = Annotated[int, Field(ge=0, le=1_000)]
 
-# A name means the same in every call. The library checks all that is not a limit of the server's.
+# Each argument's type and limits, which are the same in every route. The library checks the rest.
 TYPES: dict[str, Any] = {
     **dict.fromkeys(["text", "context", "prompt"], _Text),
     **dict.fromkeys(["contains", "ends_with", "avoid", "about"], _Text | None),
@@ -41,13 +42,26 @@ TYPES: dict[str, Any] = {
     **dict.fromkeys(["top_p", "base"], float | None),
     **dict.fromkeys(["top_k", "order", "max_chars"], int | None),
     **dict.fromkeys(["min_words", "max_words"], _Length | None),
-    "k": Annotated[int, Field(ge=1, le=K)],
-    "n": Annotated[int, Field(ge=0, le=N)],
-    "sentences": Annotated[int, Field(ge=1, le=SENTENCES)],
+    "k": Annotated[int, Field(ge=1, le=100)],
+    "n": Annotated[int, Field(ge=0, le=1_000)],
+    "sentences": Annotated[int, Field(ge=1, le=100)],
     "seed": Annotated[int, Field(ge=0)] | None,
     "choices": _Tokens | None,
 }
 _CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+_LOOPBACK = "localhost", "127.0.0.1", "::1"
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
 
 
 @dataclass(frozen=True)
@@ -74,18 +88,14 @@ class Refusal(Exception):
         self.reply = Reply.of(status, {"error": message, "options": list(options)})
 
 
-def arguments_of(name: str, call: Callable[..., object], is_typed: bool) -> type[BaseModel]:
-    """The call's own names and defaults. Text that `is_typed` is a string, and can be learned."""
+def arguments_of(name: str, call: Callable[..., object], is_for_typing: bool) -> type[BaseModel]:
+    """A route takes its function's arguments. One for typing takes a string, and `learn` too."""
     fields: dict[str, Any] = {"model": (_String | None, None)}
     for each in list(inspect.signature(call).parameters.values())[1:]:
-        kind = (
-            _String
-            if each.annotation is str or (is_typed and each.name == "text")
-            else TYPES.get(each.name)
-        )
-        if kind is not None:
+        is_string = each.annotation is str or (is_for_typing and each.name == "text")
+        if kind := _String if is_string else TYPES.get(each.name):
             fields[each.name] = kind, ... if each.default is each.empty else each.default
-    if is_typed:
+    if is_for_typing:
         fields["learn"] = bool, False
     return create_model(f"{name}_arguments", __config__=_CONFIG, **fields)
 
@@ -95,7 +105,7 @@ def parsed(arguments: type[BaseModel], body: bytes) -> dict[str, Any]:
         return vars(arguments.model_validate_json(body.removeprefix(BOM_UTF8) or b"{}"))
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)
-    # Of a string or a list, the fault to tell is the one in the form that was sent.
+    # An argument that is a string or a list fails as both. Report the type that was sent.
     fault = min(faults, key=lambda each: each["type"].endswith("_type") and len(each["loc"]) < 3)
     if not fault["loc"]:
         raise Refusal(400, f"the body must be a JSON object of arguments ({fault['msg']})")
@@ -107,25 +117,6 @@ def parsed(arguments: type[BaseModel], body: bytes) -> dict[str, Any]:
     else:
         message = f"{name} should {fault['msg'].partition(' should ')[2]}"
     raise Refusal(400, message.replace(" after validation", ""), [name])
-
-
-# Who may call the server.
-#
-# Any web page can send requests to a port on the user's machine, directly or through a name of its
-# own that it points there. The first shows in the Origin header, and the second in Host.
-
-_LOOPBACK = "localhost", "127.0.0.1", "::1"
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'"
-)
-_HEADERS = [
-    (b"content-security-policy", _POLICY.encode()),
-    (b"x-content-type-options", b"nosniff"),
-    (b"cross-origin-resource-policy", b"same-origin"),
-    (b"cache-control", b"no-store"),
-]
 
 
 @dataclass(frozen=True)
@@ -151,10 +142,6 @@ def response(reply: Reply, media_type: str = "application/json") -> Response:
     return made
 
 
-def _as_flag(name: str, value: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 class Guard:
     """Refuses a request with a foreign Host or Origin."""
 
@@ -165,7 +152,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if complaint := self._complaint(scope):
-            app = response(Refusal(403, spelled(complaint, _as_flag)).reply)
+            app = response(Refusal(403, complaint).reply)
         await app(scope, receive, send)
 
     def _complaint(self, scope: Scope) -> str | None:
@@ -176,11 +163,9 @@ class Guard:
         except ValueError:
             name = None
         if "@" in host or (name not in self._hosts and name != scope["server"][0]):
-            return f"the Host is not this server's; if it is, start with {option('allow_host')}"
+            return "the Host is not this server's; if it is, start with --allow-host"
         if b"origin" in headers:
             origin = headers[b"origin"].decode("latin-1").lower()
             if origin not in (f"http://{host}", f"https://{host}", *self._origins):
-                return (
-                    f"the Origin is another site; to let it in, start with {option('allow_origin')}"
-                )
+                return "the Origin is another site; to let it in, start with --allow-origin"
         return None

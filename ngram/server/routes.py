@@ -21,21 +21,16 @@ from ngram.server import limits
 from ngram.server.limits import Refusal, Reply, arguments_of
 
 _Results = Sequence[Mapping[str, Any]]
+_Answer = Callable[..., _Results]
 
 
 class Route:
     """It takes the arguments of `call`, and gives results that have the fields of `shape`."""
 
-    def __init__(
-        self,
-        call: Callable[..., Any],
-        shape: type,
-        answer: Callable[..., _Results],
-        is_typed: bool = False,
-    ) -> None:
+    def __init__(self, call: Any, shape: type, answer: _Answer, for_typing: bool = False) -> None:
         self.name, self.shape, self.answer = call.__name__, shape, answer
         self.summary = " ".join((call.__doc__ or "").split("\n\n")[0].split())
-        self.arguments = arguments_of(self.name, call, is_typed)
+        self.arguments = arguments_of(self.name, call, for_typing)
 
 
 class ScoredText(results.Score):
@@ -91,7 +86,7 @@ def hints(
     tokenizer, words = model.tokenizer, model.suggest(text, k + 1)
     added, typed = model.continuation(text, confidence), tokenizer.split_typing(text)[1]
     edit = continuation_edit(model._predictor, text, added, after)._asdict() if added else None
-    # If the last word may be whole already, longer words and then next words make up the k.
+    # If the last word may be finished, offer longer words that begin with it, then next words.
     is_whole = typed in words and not after[:1].isalnum()
     if is_whole:
         words = [word for word in words if word != typed and word.startswith(typed)]
@@ -114,7 +109,7 @@ def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Ending
 
 
 def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = True) -> _Results:
-    """`predict` after the last sentence of a text, with the tokens that it goes by."""
+    """`predict` after the last sentence of a text, with the tokens that it is based on."""
     tokenizer, earlier = model.tokenizer, ""
     if isinstance(context, str):
         unstopped = context.rstrip(ENDS)  # the sentence goes on until a space follows its stop
@@ -131,7 +126,8 @@ def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> 
     """`explain` for each sentence of a longer text."""
     if not isinstance(text, str):
         text = model.tokenizer.join(text)
-    # A few lines are too few to judge a layout by. A list has no punctuation, or has it on each.
+    # "auto" needs more lines than this may have. Unlike wrapped prose, a list has no punctuation,
+    # or has it at the end of every line.
     lines = filter(None, map(str.strip, text.splitlines()))
     is_wrapped = any(mark in text for mark in f"{ENDS},") and not all(map(is_finished, lines))
     split = model.tokenizer.auto_split or ("prose" if is_wrapped else "auto")
@@ -143,7 +139,7 @@ def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> 
     ]
 
 
-def _shaped(call: Callable[..., Any], shape: Callable[[Any], _Results]) -> Callable[..., _Results]:
+def _shaped(call: Callable[..., Any], shape: Callable[[Any], _Results]) -> _Answer:
     return lambda model, **arguments: shape(call(model, **arguments))
 
 
@@ -197,7 +193,7 @@ def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
     _NOTICES.notices.clear()
     try:
         if arguments.pop("learn", False):
-            model = _having_read(model, arguments["text"])
+            model = having_read(model, arguments["text"])
         content: dict[str, object] = {"results": ROUTES[name].answer(model, **arguments)}
     except NgramError as error:
         return Refusal(400, str(error), error.options).reply
@@ -218,7 +214,7 @@ def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
     return reply
 
 
-def _having_read(model: Model, text: str) -> Model:
+def having_read(model: Model, text: str) -> Model:
     """A view for this request alone, which knows the finished words of the text."""
     view = model.adaptive()
     view.observe(text.removesuffix(model.tokenizer.split_typing(text)[1]), eos=False)

@@ -12,7 +12,7 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError
 from ngram.model import Model
 from ngram.runtime.dispatch import compiling_everything
 from ngram.server import limits
@@ -27,20 +27,18 @@ def reserved_port(host: str, port: int) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     if os.name == "posix":  # on Windows this would share the port with another program
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    with _explaining(host, port):
+    with _port_errors(host, port):
         listener.bind((host, port))
     return listener
 
 
 @contextmanager
-def _explaining(host: str, port: int) -> Iterator[None]:
+def _port_errors(host: str, port: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            remedy = (
-                f"choose another with {option('port')}, or {option('port', 0)} for any free one"
-            )
+            remedy = "choose another with --port, or --port 0 for any free one"
             raise NgramError(f"port {port} is in use; {remedy}") from None
         raise NgramError(f"cannot listen on port {port} of {host}: {error.strerror}") from None
 
@@ -56,7 +54,7 @@ def serve(
     warm_up(models)
     keep_notices_for_callers()
     server = _Server(Service(models, facts, access, budget), on_ready)
-    # A collection would otherwise go through all of Numba, and make each fork copy its pages.
+    # The garbage collector would otherwise touch Numba's objects, and each fork would copy them.
     gc.collect()
     gc.freeze()
     # Once it has stopped, uvicorn raises the signal again for the handler that was there before.
@@ -109,7 +107,7 @@ class _Server(uvicorn.Server):
         for pool in self._pools:
             await pool.open()
         for listener in sockets or ():
-            with _explaining(*listener.getsockname()[:2]):  # another may have been quicker
+            with _port_errors(*listener.getsockname()[:2]):  # another program may have the port now
                 listener.listen()
         await super().startup(sockets)
         self._on_ready()

@@ -1,4 +1,8 @@
-"""The processes that answer requests, and warming them up."""
+"""The processes that answer requests, since only a process can be stopped in any state.
+
+`warm_up` runs before the port opens, so that no first request is slow. A `Pool` hands each job to a
+worker and watches its time and memory. `_work` is the worker's side.
+"""
 
 import asyncio
 import faulthandler
@@ -13,7 +17,6 @@ import struct
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,64 +27,11 @@ from ngram.api.rehearsal import Rehearsal
 from ngram.errors import NgramError
 from ngram.model import Model
 from ngram.runtime.dispatch import compiling_everything
-from ngram.server import limits
+from ngram.server import limits, routes
 from ngram.server.limits import Refusal, Reply, RequestBudget
-from ngram.server.routes import explain_sentences, hints, keep_notices_for_callers, reply_to
 
-# Doing before the port opens all that would make a first request slow.
-
+# How many words have their predictions indexed before the first request.
 _COMMON_WORDS = 2_000
-
-
-def warm_up(models: Mapping[str, Model]) -> None:
-    """Ready the kernels on the built-in story, and then the indexes of each model."""
-    logger = logging.getLogger("ngram")
-    logger.addFilter(_explains_the_wait)
-    with compiling_everything(), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        Rehearsal(Path(scratch)).answer(
-            has_ensemble=any(model.ensemble for model in models.values()),
-            has_compact=any(model.is_compact for model in models.values()),
-        )
-        for model in models.values():
-            _build_indexes(model)
-    logger.removeFilter(_explains_the_wait)
-
-
-def _explains_the_wait(notice: logging.LogRecord) -> bool:
-    return notice.getMessage().startswith("Compiling")
-
-
-def _build_indexes(model: Model) -> None:
-    # The longest rows follow the commonest words, and a row is indexed when it is first read.
-    for common in model.vocabulary[:_COMMON_WORDS] if model._word_states else ():
-        model.predict([common], bos=False)
-    word = next(filter(str.isalpha, model.vocabulary), "a")
-    text = f"{word} {word[0]}"
-    calls: list[tuple[Any, ...]] = [
-        (hints, model, text),
-        (_hint_after_reading, model, text),
-        (explain_sentences, model, f"{text}. " * 3_000),  # a kernel splits a long text
-        (model.score, text),
-        (model.score, text.split()),
-        (partial(model.score, spell_unknown=True), f"{text} {word}zqxj"),
-        (model.complete, text),
-        (model.corrections, f"{word} teh {word}"),
-        (model.fill, f"{word} ___"),
-        (model.sample, 1),
-    ]
-    for call, *arguments in calls:
-        with suppress(NgramError):  # not every kind of model can do everything
-            call(*arguments)
-
-
-def _hint_after_reading(model: Model, text: str) -> None:
-    view = model.adaptive()
-    view.observe(text)
-    hints(view, text)
-
-
-# Answering in other processes, since only a process can be stopped whatever it is doing.
-
 # A fork starts in milliseconds, and shares the models and their kernels. It is safe only on Linux.
 FORKS = sys.platform == "linux"
 _SIZE = struct.Struct("<Q")
@@ -91,6 +41,47 @@ _SECONDS_OF_GRACE = 0.5
 
 Job = tuple[str, str, dict[str, Any]]
 """A route, a model's name, and the arguments."""
+
+
+def warm_up(models: Mapping[str, Model]) -> None:
+    """Load or compile the kernels on the built-in story, then build each model's indexes."""
+    logger = logging.getLogger("ngram")
+    logger.addFilter(_is_about_compiling)
+    with compiling_everything(), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        Rehearsal(Path(scratch)).answer(
+            has_ensemble=any(model.ensemble for model in models.values()),
+            has_compact=any(model.is_compact for model in models.values()),
+        )
+        for model in models.values():
+            _build_indexes(model)
+    logger.removeFilter(_is_about_compiling)
+
+
+def _is_about_compiling(notice: logging.LogRecord) -> bool:
+    return notice.getMessage().startswith("Compiling")
+
+
+def _build_indexes(model: Model) -> None:
+    # The longest rows follow the commonest words, and a row is indexed when it is first read.
+    for common in model.vocabulary[:_COMMON_WORDS] if model._word_states else ():
+        model.predict([common], bos=False)
+    word = next(filter(str.isalpha, model.vocabulary), "a")
+    text = f"{word} {word[0]}"
+    calls: list[Callable[[], object]] = [
+        lambda: routes.hints(model, text),
+        lambda: routes.hints(routes.having_read(model, text), text),
+        lambda: routes.explain_sentences(model, f"{text}. " * 3_000),  # a kernel splits long text
+        lambda: model.score(text),
+        lambda: model.score(text.split()),
+        lambda: model.score(f"{text} {word}zqxj", spell_unknown=True),
+        lambda: model.complete(text),
+        lambda: model.corrections(f"{word} teh {word}"),
+        lambda: model.fill(f"{word} ___"),
+        lambda: model.sample(1),
+    ]
+    for call in calls:
+        with suppress(NgramError):  # not every kind of model can do everything
+            call()
 
 
 class Pool:
@@ -119,7 +110,7 @@ class Pool:
             self._idle = [each for each in self._idle if each.process.is_alive()]
             worker = self._idle.pop() if self._idle else await self._new_worker()
             reply = await self._supervised(worker, job, is_abandoned)
-            # One whose caches have outgrown the budget is replaced, so memory has a bound.
+            # A worker whose caches have outgrown the budget is replaced, which bounds memory.
             if not self._is_closed and worker.growth() < self._budget.megabytes:
                 self._idle.append(worker)
                 worker = None
@@ -213,7 +204,7 @@ class _Worker:
     def stop(self) -> None:
         self.writer.close()
         self.process.kill()
-        # Each start reaps the dead too, but the next one may be a long way off.
+        # Reap it. Starting another worker would do so too, but that may be a long way off.
         asyncio.get_running_loop().call_later(0.5, multiprocessing.active_children)
 
 
@@ -223,28 +214,28 @@ def _framed(message: object) -> bytes:
 
 
 def _work(
-    line: socket.socket, models: Mapping[str, Model], seconds: float, niceness: int, is_fork: bool
+    server: socket.socket, models: Mapping[str, Model], seconds: float, niceness: int, is_fork: bool
 ) -> None:
-    """A worker's whole life, which ends when the server closes the line."""
+    """Answer jobs until the server closes the connection."""
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     nowhere = os.open(os.devnull, os.O_RDWR)
-    keep_notices_for_callers()
+    routes.keep_notices_for_callers()
     if is_fork:
-        _drop_inherited_sockets(line.fileno(), nowhere)
+        _drop_inherited_sockets(server.fileno(), nowhere)
         os.nice(niceness)
     else:
         warm_up(models)
-    with suppress(ConnectionError), line.makefile("rb") as jobs:
-        line.sendall(_framed(None))
+    with suppress(ConnectionError), server.makefile("rb") as jobs:
+        server.sendall(_framed(None))
         while size := jobs.read(_SIZE.size):
             name, model, arguments = pickle.loads(jobs.read(*_SIZE.unpack(size)))
             # Should the server be killed, nobody else would stop this job.
             faulthandler.dump_traceback_later(seconds + 2, exit=True, file=nowhere)
-            reply = reply_to(name, models[model], arguments)
+            reply = routes.reply_to(name, models[model], arguments)
             faulthandler.cancel_dump_traceback_later()
-            line.sendall(_framed(reply))
+            server.sendall(_framed(reply))
 
 
 def _drop_inherited_sockets(kept: int, nowhere: int) -> None:

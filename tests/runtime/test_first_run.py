@@ -83,7 +83,7 @@ def test_a_first_run_compiles_nothing_and_prints_the_same(tmp_path, arguments):
         for settings in ({"NUMBA_CACHE_DIR": str(tmp_path), "NGRAM_INTERPRET": "1"}, {})
     )
     assert cold == warm
-    assert [path.name for path in tmp_path.glob("*/*/*") if path.suffix != ".steps"] == []
+    assert list(tmp_path.glob("*/*/*")) == []
 
 
 def test_interpreted_kernels_give_the_bits_of_compiled_ones(tmp_path, monkeypatch):

@@ -45,8 +45,7 @@ def call(turns=1, size=1, afresh=True):
     return numbers[0], way if kernel.overloads else "interpreted"
 
 def stored():
-    return [path for path in kernel_cache.writable_folder().glob("*scale_all*")
-            if path.suffix != ".steps"]
+    return list(kernel_cache.writable_folder().glob("*scale_all*"))
 """
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
 
@@ -162,9 +161,8 @@ assert set(os.listdir(place)) == {new, 'a' * 32, 'b' * 32, 'notes'}
     [
         # One long call is abandoned half way, and gives the right result all the same.
         "assert call(turns=20_000) == (40_000, 'compiled')",
-        # A loop of small calls, in one process and then in many.
+        # A loop of small calls.
         "assert [call(afresh=False) for _ in range(30)][-1] == (2, 'compiled')",
-        "assert (2, 'compiled') in [call() for _ in range(70)]",
         # A large job does not wait for its budget.
         "assert call(size=10**6) == (2, 'compiled')",
     ],

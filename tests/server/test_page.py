@@ -358,13 +358,17 @@ def test_messages_are_in_the_terms_of_the_page(page):
 
 
 def test_a_model_that_can_only_score(page):
-    refusal = {"error": "this model can only score", "options": []}
+    refusal = {"error": "h.probing can only score", "options": []}
     others = re.compile("/api/(?!models|explain_sentences)")
     page.route(others, lambda call: call.fulfill(status=400, json=refusal))
     page.reload()
     for view in "write", "generate", "inside":
         page.click(f"#tab-{view}")
-        expect(page.locator(".error:visible")).to_have_text([refusal["error"]])
+        note = page.locator(".error:visible")
+        expect(note).to_have_text([refusal["error"]])
+        # A message may begin with a file's name, whose letter case must be shown as it is.
+        transform = "note => getComputedStyle(note, '::first-letter').textTransform"
+        assert note.evaluate(transform) == "none"
     page.click("#tab-score")
     page.locator(".pane textarea").first.fill("The keeper")
     page.locator(".pane .token").first.hover()

@@ -1,4 +1,8 @@
-"""The arrays and the functions that an interpreted kernel sees."""
+"""The arrays and the functions that an interpreted kernel sees.
+
+`from_python` converts the arguments, and `to_python` the result. `FUNCTIONS` has a stand-in for
+each function that a kernel may call. A kernel that calls any other is compiled.
+"""
 
 import ast
 import ctypes
@@ -29,8 +33,6 @@ from ngram.runtime.interpreter.numbers import (
 )
 from ngram.runtime.pinned import Pinned, unpin
 
-# Arrays as an interpreted kernel sees them, and the conversion of values on the way in and out.
-
 _LOADED_AS: dict[Any, type] = {
     np.bool_: bool,
     np.float32: Single,
@@ -42,7 +44,7 @@ _POSITIONS = frozenset(INTEGER_KINDS.values())
 
 @cache
 def _conversions(dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    """For a load and for a store. Records have neither."""
+    """The functions that convert an item when it is loaded and when it is stored, if any."""
     # The type is looked up by name, since C has two types for some widths.
     kind = None if dtype.names else np.dtype(dtype.name).type
     return _LOADED_AS.get(kind), CASTS.get(kind)
@@ -160,15 +162,12 @@ def _each(convert: Callable[[Any], Any], items: Any) -> Any:
     return getattr(items, "_make", tuple)(map(convert, items))
 
 
-# The functions that an interpreted kernel may call. A call to any other is compiled.
-
-
 @cache
 def _c_function(name: str, kind: Any, arguments: int = 1) -> Callable[..., float]:
     """The very function that compiled code is linked to, since libraries differ in the last bit."""
     address = binding.address_of_symbol(name)
     if not address or numba.config.USING_SVML:
-        raise Unsupported(f"another {name} than C's")
+        raise Unsupported(f"a {name} that is not the C library's")
     return ctypes.PYFUNCTYPE(kind, *[kind] * arguments)(address)
 
 
@@ -185,7 +184,7 @@ def _from_c(name: str) -> Callable[[Any], float]:
 
 def power(base: Any, exponent: Any) -> float:
     if type(base) is not float or type(exponent) is not float:
-        raise Unsupported("a power of other numbers than float64")
+        raise Unsupported("a power of anything but float64")
     return _c_function("pow", ctypes.c_double, 2)(base, exponent)
 
 
@@ -259,10 +258,6 @@ def _put_eight_bytes(array: Array, index: int, number: int) -> None:
     _bytes_at(array, index)[0] = number
 
 
-def _unpin(pinned: Pinned[Any]) -> Any:
-    return from_python(pinned.value)
-
-
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **CASTS,
     **{each: each for each in (len, bool, enumerate, zip, np.ndindex)},
@@ -295,5 +290,5 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     intrinsics.count_bits: lambda bits: type(bits)(CASTS[np.uint64](bits).bit_count()),
     intrinsics.bit_length: int.bit_length,
     intrinsics.stack_array: lambda: Array(np.zeros(intrinsics.STACK_ITEMS, np.int64)),
-    unpin: _unpin,
+    unpin: lambda pinned: from_python(pinned.value),
 }

@@ -1,4 +1,8 @@
-"""Numbers as Numba has them, and how the interpreter gives up where it cannot match it."""
+"""Arithmetic as Numba does it, and the state of the call that is being interpreted.
+
+An `int` stands for an int64 and a `float` for a float64. Numba widens an int32 before it computes,
+so that is an `int` too. The types that follow other rules are subclasses.
+"""
 
 import ast
 import ctypes
@@ -9,8 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-# The state of the kernel call that a thread is interpreting.
 
 
 class Unsupported(Exception):
@@ -32,7 +34,7 @@ current = _Call()
 
 
 def take_step() -> bool:
-    """Count one turn of a loop, or one call. True, so that it can be a comprehension's test."""
+    """Count one loop iteration or call. It returns True, to serve as a comprehension's `if`."""
     current.steps_left -= 1
     if current.steps_left < 0:
         raise OverBudget
@@ -42,12 +44,6 @@ def take_step() -> bool:
 def undo_writes() -> None:
     for array, index, before in reversed(current.overwritten):
         array[index] = before
-
-
-# Arithmetic as Numba does it.
-#
-# An `int` stands for an int64 and a `float` for a float64. Numba widens an int32 before it
-# computes, so that is an `int` too. The types that follow other rules are subclasses.
 
 
 class Unsigned(int):
@@ -92,7 +88,7 @@ def _integer_cast(kind: type[np.integer[Any]], result: type[int]) -> Callable[[A
     return cast
 
 
-def single(number: float) -> float:
+def _to_single(number: float) -> float:
     return Single(ctypes.c_float(number).value)
 
 
@@ -103,18 +99,18 @@ INTEGER_KINDS: dict[Any, type[int]] = {
 }
 CASTS: dict[Any, Callable[[Any], Any]] = {
     np.bool_: bool,
-    np.float32: single,
+    np.float32: _to_single,
     np.float64: float,
     **{kind: _integer_cast(kind, result) for kind, result in INTEGER_KINDS.items()},
 }
 signed = CASTS[np.int64]
 
 
-def merged(value: Any) -> Any:
-    """`value`, where it shares a type with other values that the interpreter may never see."""
+def maybe_widened(value: Any) -> Any:
+    """Mark a float32 as one that Numba may have widened, to match a branch that was not taken."""
     if type(value) is Single:
         return MaybeSingle(value)
-    return tuple(map(merged, value)) if type(value) is tuple else value
+    return tuple(map(maybe_widened, value)) if type(value) is tuple else value
 
 
 def _binary(operation: _Operation) -> _Operation:
@@ -135,7 +131,7 @@ def _with_other_types(operation: _Operation, left: Any, right: Any) -> Any:
         raise Unsupported("arithmetic on whole arrays, tuples or lists")
     if kinds == {Single}:
         # A float64 is wide enough that rounding twice gives the same as rounding once.
-        return single(operation(float(left), float(right)))
+        return _to_single(operation(float(left), float(right)))
     if kinds & _SINGLES and not kinds & {int, float}:
         raise Unsupported("arithmetic that may be in float32")
     if kinds & _SINGLES or float in kinds or operation is _divide:
@@ -173,7 +169,7 @@ def _shift_right(bits: int, count: int) -> int:
 def _of_integers(operation: _Operation) -> _Operation:
     def apply(left: Any, right: Any) -> Any:
         if isinstance(left, float) or isinstance(right, float):
-            raise Unsupported("whole division of floats")
+            raise Unsupported("floor division of floats")
         return operation(left, right)
 
     return apply

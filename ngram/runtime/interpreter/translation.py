@@ -1,7 +1,7 @@
 """Rewriting a kernel so that Python computes what Numba would, and running it.
 
-`total += table[i] * 3` becomes `total = Add(total, Mult(table[i], 3))`, and so on. Each turn of a
-loop takes a step of the budget.
+`total += table[i] * 3` becomes `total = Add(total, Mult(table[i], 3))`, and so on. Each loop
+iteration and each call takes a step of the budget.
 """
 
 import ast
@@ -22,7 +22,7 @@ from ngram.runtime.interpreter.numbers import (
     OPERATORS,
     Unsupported,
     current,
-    merged,
+    maybe_widened,
     take_step,
     undo_writes,
 )
@@ -92,11 +92,12 @@ class _Translator(ast.NodeTransformer):
             argument.annotation = None
         return self._counted(node)
 
-    def visit_For(self, node: ast.For) -> ast.AST:
-        return self._counted(node)
+    def _counted(self, node: ast.FunctionDef | ast.For | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(self._call(take_step)))
+        return node
 
-    def visit_While(self, node: ast.While) -> ast.AST:
-        return self._counted(node)
+    visit_For = visit_While = _counted
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)
@@ -113,7 +114,7 @@ class _Translator(ast.NodeTransformer):
     def visit_Return(self, node: ast.Return) -> ast.AST:
         self.generic_visit(node)
         if node.value and self._returns > 1:
-            node.value = self._call(merged, node.value)
+            node.value = self._call(maybe_widened, node.value)
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
@@ -152,18 +153,16 @@ class _Translator(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         return self._operation(node.op, self.visit(node.operand))
 
-    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+    def _branching(self, node: ast.IfExp | ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
-        return self._call(merged, node)
+        return self._call(maybe_widened, node)
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        self.generic_visit(node)
-        return self._call(merged, node)
+    visit_IfExp = visit_BoolOp = _branching
 
     def visit_List(self, node: ast.List) -> ast.AST:
         self.generic_visit(node)
         if type(node.ctx) is ast.Load:
-            node.elts = [self._call(merged, item) for item in node.elts]
+            node.elts = [self._call(maybe_widened, item) for item in node.elts]
         return node
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
@@ -173,7 +172,7 @@ class _Translator(ast.NodeTransformer):
         if node.id not in self._assignments:
             return self._constant(self._outer[node.id])
         if type(node.ctx) is ast.Load and self._assignments[node.id] > 1:
-            return self._call(merged, node)
+            return self._call(maybe_widened, node)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -190,7 +189,7 @@ class _Translator(ast.NodeTransformer):
             return self._call(view, self.visit(node.func.value), *node.args)
         else:  # a method, such as a list's `append`
             node.func = self.visit(node.func)
-            node.args = [self._call(merged, each) for each in node.args]
+            node.args = [self._call(maybe_widened, each) for each in node.args]
         return node
 
     def _global(self, node: ast.expr) -> Any:
@@ -205,11 +204,6 @@ class _Translator(ast.NodeTransformer):
     def _varies(self, node: ast.expr) -> bool:
         names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
         return any(name in self._assignments for name in names)
-
-    def _counted(self, node: ast.FunctionDef | ast.For | ast.While) -> ast.AST:
-        self.generic_visit(node)
-        node.body.insert(0, ast.Expr(self._call(take_step)))
-        return node
 
     def _operation(self, operator: ast.AST, *operands: ast.expr) -> ast.expr:
         refusal = partial(_refuse, f"the operator {type(operator).__name__}")

@@ -25,6 +25,7 @@ from ngram.cli.options import (
     notice,
     print_json,
     print_lines,
+    together,
 )
 from ngram.errors import NgramError
 from ngram.io.atomic import FileKind, check_output
@@ -40,10 +41,6 @@ Answer = tuple[Sequence[Record], Callable[["Chain"], Any]]
 """The records to print, and a function that gets their numbers from a resampled chain."""
 
 
-def _together(*decorators: Decorator) -> Decorator:
-    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
-
-
 def chance(text: str) -> float:
     from ngram.chain.formats.columns import typed_number
 
@@ -53,7 +50,7 @@ def chance(text: str) -> float:
     return number
 
 
-_file_options = _together(
+_file_options = together(
     option("--missing", type=Choice(["skip", "cut", "keep"]), help="What to do with NA states."),
     option("--decimal", type=Choice([".", ","]), help="The file's decimal mark."),
     option("--case", type=Choice(["keep", "fold"]), help="Are Home and home two states?"),
@@ -61,13 +58,13 @@ _file_options = _together(
     option("--encoding", help="The file's encoding, if it is not UTF-8."),
     option("--sheet", help="Which sheet of a workbook."),
 )
-_chain_options = _together(
+_chain_options = together(
     option("--counts", is_flag=True, default=None, help="The file holds counts or weights."),
     option("--columns", metavar="FROM,TO[,WEIGHT]", help="An edge list's columns."),
     option("--rows", type=Choice(["from", "to"]), help="What a matrix's rows are."),
     _file_options,
 )
-_log_options = _together(
+_log_options = together(
     option("--gap", metavar="30m", help="Cut a sequence at any longer pause, or none."),
     option("--id", metavar="COLUMN", help="Whose event it is, or none."),
     option("--time", metavar="COLUMN", help="When it happened, or none."),
@@ -79,7 +76,7 @@ _log_options = _together(
     option("--totals", type=Choice(["skip", "keep"]), help="What to do with a row named Total."),
     _file_options,
 )
-_sequence_options = _together(
+_sequence_options = together(
     option("--end", metavar="NAME", help="Close each sequence with this absorbing state."),
     option("--no-end", is_flag=True, help="The sequences were merely cut short."),
     option("--every", metavar="1y", help="Take the state in force at each such period."),
@@ -88,7 +85,7 @@ _sequence_options = _together(
 )
 _LEVEL = "Give an interval too: 0.95, or the level that follows."
 _level = functools.partial(option, type=chance, is_flag=False, flag_value=0.95, metavar="[LEVEL]")
-_interval_options = _together(
+_interval_options = together(
     _level("--interval", "confidence", help=_LEVEL),
     option("--seed", default=0, help="For the interval's random draws."),
 )
@@ -101,7 +98,7 @@ def _states_option(*names: str, help: str, metavar: str = "STATE", **more: Any) 
 
 def _output_option(help: str, *, required: bool = True) -> Decorator:
     output = option("-o", "--output", required=required, metavar="FILE", help=help)
-    return _together(output, force_option)
+    return together(output, force_option)
 
 
 _STARTS = "Where walks begin; repeat it for a mix. Default: the initial distribution."
@@ -400,7 +397,7 @@ def _derived(name: str, help: str, *parameters: Decorator) -> None:
             print_lines([result._table().whole()])
 
     output = _output_option(f"{_FORMATS} Default: print the matrix.", required=False)
-    chain.command(name, help=help)(_together(_takes_chain, *parameters, output)(run))
+    chain.command(name, help=help)(together(_takes_chain, *parameters, output)(run))
 
 
 def _picture(name: str, help: str, *parameters: Decorator) -> None:
@@ -411,7 +408,7 @@ def _picture(name: str, help: str, *parameters: Decorator) -> None:
         getattr(chain, name)(**given).save(output)
 
     shared = _takes_chain, _output_option("A .svg or .png file."), option("--title")
-    chain.command(name, help=help)(_together(*shared, *parameters)(run))
+    chain.command(name, help=help)(together(*shared, *parameters)(run))
 
 
 def _weights(help: str, **more: Any) -> Decorator:
@@ -462,7 +459,7 @@ def _question(name: str, help: str, *parameters: Decorator, answer: Any = "proba
         _print_records(records, as_json)
 
     shared = _interval_options, _draws_option, json_option
-    command = _together(_takes_chain, *parameters, *shared)(run)
+    command = together(_takes_chain, *parameters, *shared)(run)
     chain.command(name.replace("_", "-"), help=help)(command)
 
 
@@ -523,9 +520,9 @@ def _paths(chain: "Chain", **given: Any) -> Answer:
 
 
 _target = _states_option("--target", required=True, help="Repeat it for a set.")
-_route = _together(_start_option, _target)
+_route = together(_start_option, _target)
 _top = option("-k", type=click.IntRange(1), help="Show only the k largest.")
-_ends = _together(argument("source"), argument("target"))
+_ends = together(argument("source"), argument("target"))
 _path = argument("path", nargs=-1, required=True)
 _average = option("--average", is_flag=True, help="Give the long-run share of time.")
 _within = option("--within", type=int, help="Allow only this many steps.")
@@ -535,7 +532,7 @@ _until = _states_option("--until", help="Stop counting on arriving here.")
 _tried = _states_option("--state", "states", help="Try only these. Default: all.")
 _number = option("-k", default=3, show_default=True, help="How many paths.")
 _base = option("--base", default=math.e, help="2 gives bits. Default: e, for nats.")
-_pay = _together(
+_pay = together(
     _states_option("--reward", "rewards", required=True, metavar="STATE=AMOUNT", help="Repeat it."),
     _start_option,
     option("--steps", type=int, help="Count steps 0 to this one. Default: for ever."),

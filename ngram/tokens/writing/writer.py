@@ -28,6 +28,8 @@ from ngram.tokens.writing.quotes import (
     PAIRED,
     UNCLOSED,
     UNOPENED,
+    match_marks,
+    place_partners,
 )
 
 # What becomes of a stray mark: it stays as it is, it is left out, or it is given a partner.
@@ -488,13 +490,11 @@ def _settle(work: Int64s, count: int, strays: int, given: int, typed: int, opene
     The flags are in the row _SCRATCH. Return how many places were guesses.
     """
     traits, sides, places, kept = work[_TRAITS][:count], work[_SIDES], work[_PLACES], work[_SCRATCH]
-    has_strays = quotes.match_marks(traits, opened, sides, kept) > 0
+    has_strays = match_marks(traits, opened, sides, kept) > 0
     ends_in_dash = strays != KEEP and count > max(2, given) and _has_trailing_dash(traits)
     guesses = 0
     if has_strays and strays == COMPLETE:
-        guesses = quotes.place_partners(
-            traits[: count - ends_in_dash], sides, given, typed, kept, places
-        )
+        guesses = place_partners(traits[: count - ends_in_dash], sides, given, typed, kept, places)
     work[_FIRST, count] = NOWHERE
     for i in range(count):
         work[_FIRST, i], kept[i] = NOWHERE, 1

@@ -177,8 +177,13 @@ def _offer(
 
 @inlined
 def _is_among(columns: Int32s, word: int) -> bool:
-    place = np.searchsorted(columns, word)
-    return bool(place < len(columns) and columns[place] == word)
+    """A binary search. Loading a kernel that calls np.searchsorted would import SciPy."""
+    low, size = 0, len(columns)
+    while size > 1:
+        if columns[low + (size >> 1)] <= word:
+            low += size >> 1
+        size -= size >> 1
+    return bool(columns[low] == word)
 
 
 @inlined

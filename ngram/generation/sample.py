@@ -6,7 +6,9 @@ Order: candidates come from `joins` of kept sentences or, failing those, from `w
 """
 
 import math
+import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -23,6 +25,7 @@ from ngram.generation.copies import MOST_COPIED, SHARE_COPIED
 from ngram.generation.joins import FEW_STARTS, Joiner, JoinRequest, Match
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
+from ngram.generation.steps import Decoding
 from ngram.generation.walks import (
     AnchoredWalker,
     BackoffSource,
@@ -41,6 +44,9 @@ from ngram.tokens.vocabulary import EOS
 # The least that a string and its place in a list take.
 _BYTES_A_SENTENCE = 64
 _SURELY_FITS = 1_000_000
+_DEFAULT_DECODING = Decoding()
+# The largest batch that single samples are served from.
+_MOST_SPARES = 48
 # The share of a join that may be from one sentence, where copies are allowed.
 _NEARLY_ALL = 0.95
 # The characters allowed for each word, in turning `max_chars` into a number of words.
@@ -88,20 +94,51 @@ class Sampler:
         self._order = model.contents.tables.trie.order
         self.no_prompt = Prompt(model, "")
         self._shorter: dict[tuple[int, bool], BackoffPredictor] = {}
+        self._spares: dict[bool, tuple[int, int, list[str]]] = {}
+        """For raw samples and others: the process that drew the last batch, that batch's size, and
+        what is left of it."""
 
     def sentences(
         self, n: int, request: SampleRequest, text_conditions: TextConditions, style: Style
     ) -> list[str]:
-        prompt, _, conditions, _ = request
+        prompt, decoding, conditions, randomness = request
         max_chars, novel, unique, _ = text_conditions
         _check_room(prompt, max_chars)
         is_plain = max_chars is None and not (novel or unique or style.about or prompt.tokens)
+        is_bare = (
+            is_plain and prompt is self.no_prompt and conditions.given() in ([], ["blocklist"])
+        )
+        is_bare = is_bare and decoding == _DEFAULT_DECODING and style.order is None
+        if n == 1 and is_bare and not randomness.is_seeded and (style.raw or novel is None):
+            return [self._spare(request, text_conditions, style)]
         if style.raw and is_plain and not (conditions.contains or conditions.blocklist):
             return self._plain(self._walker(request, style.order), n)
-        write = self._writer(request, text_conditions, style)
-        samples = list(islice(write(self._subject(style.about, is_asked=True)), n))
+        samples = self._samples(n, request, text_conditions, style)
         _report_copies(samples)
         return [sample.text for sample in samples]
+
+    def _spare(self, request: SampleRequest, text_conditions: TextConditions, style: Style) -> str:
+        """A batch costs little more than one sample, so single ones are served from a batch."""
+        process, size, spares = self._spares.get(style.raw, (0, 0, []))
+        if process == os.getpid():  # a forked worker must not repeat its parent's
+            with suppress(IndexError):
+                return spares.pop()
+        size = min(4 * size + 1, _MOST_SPARES)
+        if style.raw and not request.conditions.blocklist:
+            text, *spares = self._plain(self._walker(request, None), size)
+        else:
+            first, *rest = self._samples(size, request, text_conditions, style)
+            _report_copies([first])
+            text, spares = first.text, [sample.text for sample in rest if not sample.is_copied]
+            size = len(spares) + 1
+        self._spares[style.raw] = os.getpid(), size, spares
+        return text
+
+    def _samples(
+        self, n: int, request: SampleRequest, text_conditions: TextConditions, style: Style
+    ) -> list[Sample]:
+        write = self._writer(request, text_conditions, style)
+        return list(islice(write(self._subject(style.about, is_asked=True)), n))
 
     def paragraphs(
         self,

@@ -68,7 +68,12 @@ class Vocabulary(Sequence[str]):
 
     @cached_property
     def is_punctuation(self) -> Flags:
-        return frozen(np.fromiter(map(is_punctuation, self._words), np.bool_))
+        flags = np.zeros(len(self), np.bool_)
+        # Most words begin with an ASCII letter or digit, which settles it.
+        initials = self.columns.pieces.bytes_at(np.arange(len(self), dtype=np.int32), 0)
+        others = np.flatnonzero(~np.char.isalnum(initials.view("S1")))
+        flags[others] = [is_punctuation(self._words[column]) for column in others.tolist()]
+        return frozen(flags)
 
     @cached_property
     def _array(self) -> NDArray[np.object_]:

@@ -138,7 +138,7 @@ def _search(
     table[i, j] is the cost of typing j letters for the word's first i. One more column has the
     least cost of all the typed letters for any of the word's beginnings so far.
     """
-    size = len(typed)
+    size, band = len(typed), wide(budget / _SIMPLE_SLIP)
     table[0, 0] = 0.0
     for j in range(size):
         table[0, j + 1] = table[0, j] + _extra_cost(typed, j)
@@ -150,7 +150,7 @@ def _search(
         if depth < hopeless:
             hopeless = words.shape[1]
             while words[place, depth] and depth < hopeless:
-                least = _fill_row(words[place], depth, alike, typed, table)
+                least = _fill_row(words[place], depth, band, alike, typed, table)
                 depth += 1
                 if least > budget:
                     hopeless = depth
@@ -162,12 +162,17 @@ def _search(
 
 
 @inlined
-def _fill_row(word: Int32s, i: int, alike: Flags, typed: Int32s, table: Float64s) -> float:
+def _fill_row(
+    word: Int32s, i: int, band: int, alike: Flags, typed: Int32s, table: Float64s
+) -> float:
     """Fill the row after the word's letter i, and return its least cost."""
     size, letter = len(typed), word[i]
     least = table[i, 0] + _SIMPLE_SLIP
     table[i + 1, 0] = least
     for j in range(size):
+        if abs(i - j) > band:  # so many letters cannot be added or left out within the budget
+            table[i + 1, j + 1] = np.inf
+            continue
         is_alike = max(letter, typed[j]) < len(alike) and alike[letter, typed[j]]
         replaced = 0.0 if letter == typed[j] else _ALIKE_LETTER if is_alike else _ANY_LETTER
         cost = min(table[i, j] + replaced, table[i, j + 1] + _SIMPLE_SLIP)

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ngram.errors import option, spelled
 from ngram.io.escapes import as_json_text
 
 HEAD_BYTES, BODY_BYTES, ANSWER_BYTES = 64 << 10, 256 << 10, 16 << 20
@@ -152,7 +153,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if complaint := self._complaint(scope):
-            app = response(Refusal(403, complaint).reply)
+            app = response(Refusal(403, spelled(complaint, _as_flag)).reply)
         await app(scope, receive, send)
 
     def _complaint(self, scope: Scope) -> str | None:
@@ -163,9 +164,16 @@ class Guard:
         except ValueError:
             name = None
         if "@" in host or (name not in self._hosts and name != scope["server"][0]):
-            return "the Host is not this server's; if it is, start with --allow-host"
+            return f"the Host is not this server's; if it is, start with {option('allow_host')}"
         if b"origin" in headers:
             origin = headers[b"origin"].decode("latin-1").lower()
             if origin not in (f"http://{host}", f"https://{host}", *self._origins):
-                return "the Origin is another site; to let it in, start with --allow-origin"
+                return (
+                    f"the Origin is another site; to let it in, start with {option('allow_origin')}"
+                )
         return None
+
+
+def _as_flag(name: str, value: str) -> str:
+    """Only the command starts a server, so its options are named as flags."""
+    return "--" + name.replace("_", "-")

@@ -12,7 +12,7 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ngram.errors import NgramError
+from ngram.errors import NgramError, option
 from ngram.model import Model
 from ngram.runtime.dispatch import compiling_everything
 from ngram.server import limits
@@ -38,7 +38,9 @@ def _port_errors(host: str, port: int) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            remedy = "choose another with --port, or --port 0 for any free one"
+            remedy = (
+                f"choose another with {option('port')}, or {option('port', 0)} for any free one"
+            )
             raise NgramError(f"port {port} is in use; {remedy}") from None
         raise NgramError(f"cannot listen on port {port} of {host}: {error.strerror}") from None
 

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from ngram.api.training import compare, from_counts, train
     from ngram.chain import Chain
     from ngram.corpus.reading import Corpus, read
+    from ngram.evaluation import Evaluation
     from ngram.examples import example
     from ngram.generation.prompt import Completion
     from ngram.model import AdaptiveModel, Model, load
-    from ngram.scoring.documents import Evaluation
 
 __all__ = [
     "AdaptiveModel",
@@ -42,7 +42,7 @@ _HOMES = {
     "Chain": "ngram.chain",
     "Completion": "ngram.generation.prompt",
     "Corpus": "ngram.corpus.reading",
-    "Evaluation": "ngram.scoring.documents",
+    "Evaluation": "ngram.evaluation",
     "Model": "ngram.model",
     "classify": "ngram.api.classifying",
     "compare": "ngram.api.training",

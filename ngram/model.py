@@ -4,28 +4,24 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from functools import cached_property, partial
-from itertools import chain, tee
+from functools import cached_property
 from time import perf_counter
-from typing import TYPE_CHECKING, Self, TypeGuard
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ngram.adaptive.adapting import Adapting, ViewMemory
 from ngram.adaptive.observing import Observer
-from ngram.corpus.blocks import not_paths
-from ngram.corpus.reading import Corpus
-from ngram.corpus.sentences import SPLITTERS, split_document
+from ngram.corpus.sentences import split_document
 from ngram.corpus.text import Text, is_missing
 from ngram.ensemble.mixture import Mixture
-from ngram.errors import NgramError, one_of, option, real_number, whole_number
+from ngram.errors import NgramError, option, real_number, whole_number
+from ngram.evaluation import Evaluation, evaluate
 from ngram.formats.dispatch import load_model, save_model, saved_format
 from ngram.formats.model_file import Stored
 from ngram.formats.views import View, read_learned, write_learned
-from ngram.generation import blanks
-from ngram.generation.backoff import BackoffPredictor, Refunding, ShortContexts
-from ngram.generation.blanks import rescored_fillings
+from ngram.generation.blanks import fill
 from ngram.generation.choosing import TextConditions
 from ngram.generation.complete import completions
 from ngram.generation.conditions import Blocklists, best_allowed, choose_conditions, entries_of
@@ -34,17 +30,19 @@ from ngram.generation.copies import SourceFinder
 from ngram.generation.exact import exact_completions, rescored_completions
 from ngram.generation.kenlm import KenlmPredictor
 from ngram.generation.predictor import (
+    BackoffPredictor,
     Predictor,
+    advance,
     checked_state,
     column_of,
-    scored_batches,
-    whole_numbers,
+    next_logprobs,
 )
 from ngram.generation.prompt import Completion, Prompt
 from ngram.generation.sample import Sampler, Style, check_memory
+from ngram.generation.short_contexts import Refunding, ShortContexts
 from ngram.generation.steps import choose_decoding
-from ngram.generation.suggest import Typist, states_along, suggest
-from ngram.generation.typos import Correction, Corrector
+from ngram.generation.suggest import predict, suggest
+from ngram.generation.typos import Correction, Corrector, corrected
 from ngram.generation.walkers import sampler_transitions
 from ngram.generation.walks import SampleRequest
 from ngram.io.files import StrPath
@@ -52,15 +50,7 @@ from ngram.phrases import BigramTable, bigram_table, count_of, most_common
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers, frozen
 from ngram.runtime.randomness import Randomness, Seed
 from ngram.runtime.workspace import thread_count
-from ngram.scoring.documents import (
-    DocumentScorer,
-    Evaluation,
-    Scores,
-    document_batches,
-    evaluate,
-    evaluate_few,
-    unknown_charge,
-)
+from ngram.scoring.documents import Scores
 from ngram.scoring.score import LOGPROB, TOKENS
 from ngram.scoring.scores import Explanation, Scored, log_of_base
 from ngram.smoothing.methods import Epsilon, choose_smoothing, resmoothed
@@ -69,17 +59,14 @@ from ngram.store.contents import Contents
 from ngram.store.kenlm import KenlmTables
 from ngram.store.tables import STUPID_BACKOFF, Smoothing
 from ngram.store.trie import count_matrix
-from ngram.tokens.ids import Encoder, batches
+from ngram.tokens.ids import batches
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import UNSEEN, Vocabulary, without_markers
+from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from ngram.chain import Chain
-
-# Up to this many sentences, scoring them one by one is over before a batch is set up.
-_FEW = 100
 
 
 class Model:
@@ -89,19 +76,14 @@ class Model:
     False, and logarithms are natural unless a `base` is given.
     """
 
-    def __init__(
-        self,
-        contents: Contents,
-        memory: ViewMemory | None = None,
-        beneath: "Model | None" = None,
-    ) -> None:
-        """A view has a `memory`, and shares the predictors of the model `beneath` it."""
-        words, trained = (beneath._words, beneath._trained) if beneath else _predictors(contents)
-        self._word_model: BackoffPredictor | None = words
-        self._unchecked: Predictor = trained if memory is None else Adapting(trained, memory)
-        self._watch = contents.watch
+    def __init__(self, contents: Contents) -> None:
+        self._answer_with(_predictor_for(contents))
+
+    def _answer_with(self, predictor: Predictor) -> None:
+        self._unchecked, self._watch = predictor, predictor.contents.watch
         # `step` reads these on every call, so they are kept at hand.
-        self._stepper, self._word_states = words and words.stepper, self._unchecked.word_states
+        self._word_states = predictor.word_states
+        self._stepper = predictor.words.stepper if predictor.word_states else None
         self._stepped: dict[str, int] = {}
         """The columns of the known words that `step` has been given, as they were spelled."""
 
@@ -145,7 +127,7 @@ class Model:
     @property
     def sizes(self) -> list[int]:
         """How many distinct n-grams there are of each length, from 1 up."""
-        return self._unchecked.sizes
+        return self._unchecked.contents.tables.sizes
 
     # Counts
 
@@ -302,8 +284,9 @@ class Model:
         >>> int(model.score_many(["The lamp lit the keeper.", "The keeper lit the lamp."]).argmax())
         1
         """
-        if threads is None and not spell_unknown and self._are_few(sentences):
-            score, scale = self._predictor.score, log_of_base(base)
+        predictor = self._predictor
+        if threads is None and not spell_unknown and predictor.are_few(sentences):
+            score, scale = predictor.score, log_of_base(base)
             totals = [score(text, bos, eos) for text in sentences]
             logprobs = np.array([each[LOGPROB] / scale for each in totals])
             return logprobs / [max(each[TOKENS], 1) for each in totals] if per_token else logprobs
@@ -326,12 +309,8 @@ class Model:
         >>> [batch.unknown.tolist() for batch in model.score_batches(["The cat.", "The quokka."])]
         [[0, 1]]
         """
-        parts, workers = batches(sentences, self._contents.tokenizer), thread_count(threads)
-        if not spell_unknown:
-            return scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
-        parts, again = tee(parts)
-        scored = scored_batches(self._predictor, parts, workers, bos=bos, eos=eos)
-        return self._trained.speller.charged(scored, chain.from_iterable(again))
+        scorer = self._predictor.bulk(threads, bos, eos, spell_unknown)
+        return scorer.sentences(batches(sentences, self.tokenizer))
 
     def score_documents(
         self,
@@ -353,16 +332,8 @@ class Model:
         >>> scores.tokens.tolist(), scores.unknown.tolist()
         ([13, 4], [1, 0])
         """
-        if split == "auto" and isinstance(texts, Corpus):
-            split = texts.split
-        one_of("split", split, ["auto", *SPLITTERS])
-        scorer = self._document_scorer(base, per_token, bos, eos, spell_unknown, threads)
-        watched, scores = self._contents.checking_file, [scorer.documents([], split)]
-        if isinstance(texts, Corpus):
-            scores += (scorer.records(batch, split) for batch in watched(texts.records()))
-        else:
-            scores += (scorer.documents(part, split) for part in watched(document_batches(texts)))
-        return Scores._make(map(np.concatenate, zip(*scores, strict=True)))
+        scorer = self._predictor.bulk(threads, bos, eos, spell_unknown, base, per_token)
+        return scorer.corpus(texts, split)
 
     def explain(
         self, text: Text, *, bos: bool = True, eos: bool = True, spell_unknown: bool = False
@@ -395,26 +366,8 @@ class Model:
         >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
         6.1
         """
-        if isinstance(corpus, list) and corpus:
-            not_paths(corpus)
-        contents = self._contents
-        normalised = contents.smoothing.normalised
-        has_options = completion or adapt or threads is not None or vocabulary_size is not None
-        if not has_options and self._are_few(corpus):
-            return evaluate_few(self._unchecked.score, corpus, normalised)
-        charge = unknown_charge(contents.vocabulary, vocabulary_size)
-        sentences = contents.checking_file(batches(corpus, contents.tokenizer))
-        workers = thread_count(threads)
-        typist = self._typist(adapt) if completion else None
-        if typist:
-            sentences = typist.following(sentences)
-        scored: Iterator[Scored]
-        if adapt:
-            scored = map(Adapting.over(self._predictor).learn, sentences)
-        else:
-            scored = scored_batches(self._predictor, sentences, workers, keep_empty=False)
-        result = evaluate(scored, normalised, charge)
-        return typist.report(result) if typist else result
+        new_view = (lambda: self.adaptive()._view) if adapt else None
+        return evaluate(self._predictor, corpus, new_view, completion, vocabulary_size, threads)
 
     def next_logprobs(self, states: ArrayLike, *, out: Float32s | None = None) -> Float32s:
         """The log-probability of each word of the vocabulary: a float32 row for each state.
@@ -425,19 +378,7 @@ class Model:
         >>> model.vocabulary[logprobs[0].argmax()]
         'looked'
         """
-        predictor, given = self._predictor, self._checked_states(states)
-        shape = len(given), len(predictor.vocabulary)
-        if out is None:
-            out = np.empty(shape, np.float32)
-        elif not (
-            isinstance(out, np.ndarray)
-            and out.shape == shape
-            and out.dtype == np.float32
-            and out.flags.carray
-        ):
-            raise NgramError(f"{option('out')} must be a contiguous float32 array of shape {shape}")
-        predictor.fill_logprobs(given, out)
-        return out
+        return next_logprobs(self._predictor, states, out)
 
     def advance(self, states: ArrayLike, columns: ArrayLike) -> tuple[Float64s, Int64s]:
         """`step` for many states: each one's log-probability of its column, and the next states.
@@ -448,14 +389,7 @@ class Model:
         >>> states.tolist() == [model.start("The sea")]
         True
         """
-        predictor, moved = self._predictor, self._checked_states(states)
-        vocabulary, logprobs = predictor.vocabulary, np.empty(len(moved))
-        remedy = "give places in the vocabulary, or -1 for an unknown word"
-        words = whole_numbers("columns", columns, range(UNSEEN, len(vocabulary)), remedy)
-        if len(words) != len(moved):
-            raise NgramError(f"give a column for each state, not {len(words)} for {len(moved)}")
-        predictor.advance_all(moved, words, logprobs)
-        return logprobs, moved
+        return advance(self._predictor, states, columns)
 
     # Writing
 
@@ -467,23 +401,8 @@ class Model:
         >>> [(word, round(p, 2)) for word, p in model.predict("The keeper", k=2)]
         [('looked', 0.14), ('was', 0.1)]
         """
-        if not isinstance(prefix, str | None):
-            raise NgramError(f"{option('prefix')} must be a string, not {prefix!r:.60}")
-        k, predictor = whole_number("k", k, 1), self._predictor
-        ranking = predictor.ranking(predictor.start(context, bos))
-
-        def best(n: int) -> list[tuple[str, float]]:
-            return [(predictor.word(column), prob) for column, prob in ranking(n, prefix, False)]
-
-        if (blocklist := self._blocklists.avoiding()) is None:
-            return best(k)
-        given = Prompt(self._words, context, bos)
-
-        def written(prediction: tuple[str, float]) -> str:
-            tokens = without_markers([*given.tokens, prediction[0]])
-            return given.added_in(given.write_as_it_is(tokens))
-
-        return best_allowed(blocklist, best, k, written, given.text)
+        k, blocklist = whole_number("k", k, 1), self._blocklists.avoiding()
+        return predict(self._predictor, context, k, prefix, bos, blocklist)
 
     def suggest(self, text: str, k: int = 3, *, avoid: Text | None = None) -> list[str]:
         """The k likeliest words for raw text as it is being typed, half a word or a typo included.
@@ -502,11 +421,7 @@ class Model:
         >>> model.correct("Teh keeper looked at the see for a lnog time.")
         'The keeper looked at the sea for a long time.'
         """
-        parts, done = list[str](), 0
-        for start, end, _, word in self.corrections(text):
-            parts += text[done:start], word
-            done = end
-        return "".join(parts) + text[done:]
+        return corrected(text, self.corrections(text))
 
     def corrections(self, text: str) -> list[Correction]:
         """The changes that `correct` makes, in order, for showing them.
@@ -514,7 +429,9 @@ class Model:
         >>> model.corrections("The keeper lit the lmap.")
         [Correction(start=19, end=23, typed='lmap', word='lamp')]
         """
-        return self._corrector.corrections(self._backing_off(), text, self._blocklists.avoiding())
+        return self._corrector.corrections(
+            self._predictor.backing_off, text, self._blocklists.avoiding()
+        )
 
     def complete(
         self,
@@ -550,7 +467,7 @@ class Model:
         )
         k = whole_number("k", k, 1)
         if not (raw or smoothed):
-            words, predictor = self._words.kneser_ney, self._backing_off()
+            words, predictor = self._words.kneser_ney, self._predictor.backing_off
             return completions(words, predictor, prompt, k, conditions, partial, bos)
         if partial:
             exact = option("raw" if raw else "smoothed", True)
@@ -577,7 +494,7 @@ class Model:
         """
         confidence = real_number("confidence", confidence, 0, 1)
         words, blocklist = self._words.kneser_ney, self._blocklists.avoiding(avoid)
-        return continuation(words, self._backing_off(), text, confidence, blocklist)
+        return continuation(words, self._predictor.backing_off, text, confidence, blocklist)
 
     def fill(
         self,
@@ -597,17 +514,7 @@ class Model:
         'The grey cat sat down.'
         """
         k, blocklist = whole_number("k", k, 1), self._blocklists.avoiding(avoid)
-
-        def filled(text: Text) -> list[Completion]:
-            if self._word_states:
-                return blanks.fill(self._words, text, k, choices, blocklist)
-            return rescored_fillings(self._words, self._predictor, text, k, choices, blocklist)
-
-        texts = [text]
-        # In prose only headings end without a stop, so their last words would come first.
-        if choices is None and isinstance(text, str) and text.rstrip().endswith("___"):
-            texts += (text.rstrip() + stop for stop in ".。।" if stop in self._words.vocabulary)
-        return max(map(filled, texts), key=lambda found: [each.logprob for each in found])
+        return fill(self._predictor, text, k, choices, blocklist)
 
     def sample(
         self,
@@ -877,44 +784,7 @@ class Model:
     @property
     def _words(self) -> BackoffPredictor:
         """The word model, whose rows `complete` and `sample` follow."""
-        contents = self._contents
-        return self._word_model or BackoffPredictor(contents)  # tables without rows say why not
-
-    def _document_scorer(
-        self,
-        base: float | None,
-        per_token: bool,
-        bos: bool,
-        eos: bool,
-        spell_unknown: bool,
-        threads: int | None,
-    ) -> DocumentScorer:
-        contents, score = self._contents, self._predictor.score_stream
-        encoder = Encoder(contents.tokenizer, self._predictor.columns)
-        workers, speller = thread_count(threads), self._trained.speller if spell_unknown else None
-        return DocumentScorer(contents, score, encoder, base, per_token, bos, eos, workers, speller)
-
-    def _typist(self, adapt: bool) -> Typist:
-        if adapt:
-            view = Adapting.over(self._predictor)
-            return Typist(view, view.learning_states)
-        return Typist(self._predictor, partial(states_along, self._predictor))
-
-    def _are_few(self, sentences: Iterable[Text]) -> TypeGuard[list[str]]:
-        if not self._unchecked.is_quick or type(sentences) is not list or len(sentences) > _FEW:
-            return False
-        for text in sentences:  # noqa: SIM110 (all() is three times as slow on one sentence)
-            if type(text) is not str:
-                return False
-        return True
-
-    def _checked_states(self, states: ArrayLike) -> Int64s:
-        predictor = self._unchecked
-        allowed = range(predictor.state_count)
-        if allowed.stop > 2**63:  # some models' states need Python's integers
-            listed = np.array(states, object, ndmin=1)
-            return np.array([checked_state(predictor, state) for state in listed], object)
-        return whole_numbers("states", states, allowed, "get them from start() and advance()")
+        return self._predictor.words
 
     @cached_property
     def _corrector(self) -> Corrector:
@@ -923,11 +793,6 @@ class Model:
     @cached_property
     def _blocklists(self) -> Blocklists:
         return Blocklists(self._contents)
-
-    def _backing_off(self) -> Predictor:
-        """The predictor, over Kneser-Ney. Most other smoothers are lost in an unseen context."""
-        words, predictor = self._words.kneser_ney, self._predictor
-        return predictor if words is self._words else predictor.over_words(words)
 
     @cached_property
     def _source_finder(self) -> SourceFinder:
@@ -955,9 +820,9 @@ class AdaptiveModel(Model):
     """
 
     def __init__(self, model: Model, memory: ViewMemory, unfinished: int | None = None) -> None:
-        super().__init__(model._contents, memory, model)
-        self.model, self._memory = model, memory
-        self._observer = Observer(Adapting(self._trained, memory), unfinished)
+        self.model, self._memory, self._view = model, memory, Adapting(model._trained, memory)
+        self._observer = Observer(self._view, unfinished)
+        self._answer_with(self._view)
 
     def __reduce__(self) -> tuple[object, ...]:
         return AdaptiveModel, (self.model, self._memory, self._observer.unfinished)
@@ -1050,18 +915,18 @@ def model_of(stored: Stored, path: StrPath) -> Model:
     if stored.view is None:
         return model
     view, state = AdaptiveModel(model, *stored.view), stored.view.unfinished
-    if state is not None and not view._observer.view.is_state(state):
+    if state is not None and not view._view.is_state(state):
         raise NgramError(f"{path} is damaged: its parts do not fit together. Copy it again")
     return view
 
 
-def _predictors(contents: Contents) -> tuple[BackoffPredictor | None, Predictor]:
-    """The word model, and the model as it was trained. Only this asks what kind that is."""
+def _predictor_for(contents: Contents) -> Predictor:
+    """Only this asks what kind of model it is."""
     if isinstance(contents.tables, KenlmTables):
-        return None, KenlmPredictor(contents, contents.tables)
+        return KenlmPredictor(contents, contents.tables)
     words = BackoffPredictor(contents)
     if contents.ensemble is not None and contents.ensemble.members:
-        return words, Mixture(contents, contents.ensemble)
+        return Mixture(words, contents.ensemble)
     if contents.smoothing.epsilon is not None and contents.counts is not None:
-        return words, ShortContexts(words)
-    return words, Refunding(words) if contents.smoothing.name == STUPID_BACKOFF else words
+        return ShortContexts(words)
+    return Refunding(words) if contents.smoothing.name == STUPID_BACKOFF else words

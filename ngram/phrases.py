@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from ngram.store.contents import Contents
 from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, ROOT, Column
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN
-
-if TYPE_CHECKING:
-    pass
 
 _MARKER = re.compile(f" ?({'|'.join(MARKERS)}) ?")
 

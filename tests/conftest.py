@@ -46,7 +46,7 @@ def small_chunks(monkeypatch):
     """Cut even a tiny job into many tasks, as a large one would be."""
     monkeypatch.setattr("ngram.runtime.workspace.CHUNK", 7)
     monkeypatch.setattr("ngram.corpus.blocks.SENTENCES", 11)
-    monkeypatch.setattr("ngram.scoring.scores._WORTH_A_THREAD", 2)
+    monkeypatch.setattr("ngram.scoring.documents.FEWEST_IN_TASK", 2)
     monkeypatch.setattr("ngram.io.files.BLOCK", 64)
 
 

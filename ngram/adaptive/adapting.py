@@ -5,7 +5,6 @@ of its own, and gets nothing from P_model, so the mass of <unk> is never counted
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,9 +12,9 @@ import numpy as np
 from ngram.adaptive import blending
 from ngram.adaptive.blending import NOTHING, SHIFT, Blend, RecentCounts
 from ngram.corpus.text import Text
-from ngram.ensemble.mixture import Mixture, in_classes
+from ngram.ensemble.mixture import in_classes
 from ngram.generation.likeliest import Alphabet, largest, typed_prefix
-from ngram.generation.predictor import Predictor, Ranking
+from ngram.generation.predictor import BuiltOnWords, Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.scoring.score import score_stream
 from ngram.scoring.scores import Scored
@@ -77,24 +76,17 @@ class _Columns(dict[str, int]):
         return column
 
 
-class Adapting(Predictor):
+class Adapting(BuiltOnWords):
     """Only `learn`, `learning_states`, `read` and `finish` change its memory."""
 
     def __init__(self, inner: Predictor, memory: ViewMemory) -> None:
-        self.inner, self.memory, self.contents = inner, memory, inner.contents
+        super().__init__(inner.words)
+        self.inner, self.memory = inner, memory
         self.state_count = inner.state_count * _RADIX**2
         self._width, self._vocabulary = len(inner.vocabulary), inner.vocabulary
-        members = inner.members if isinstance(inner, Mixture) else ()
-        sizes = [abs(member.size - _CLASSES) for member in members]
-        self._member_number = sizes.index(min(sizes)) if members else 0
-        self._member = members[self._member_number] if members else None
-
-    @classmethod
-    def over(cls, predictor: Predictor) -> "Adapting":
-        """A new one, which starts from what `predictor` has learned and leaves it as it is."""
-        if isinstance(predictor, Adapting):
-            return cls(predictor.inner, deepcopy(predictor.memory))
-        return cls(predictor, ViewMemory())
+        sizes = [abs(member.size - _CLASSES) for member in inner.members]
+        self._member_number = sizes.index(min(sizes)) if sizes else 0
+        self._member = inner.members[self._member_number] if sizes else None
 
     @property
     def trained(self) -> Predictor:
@@ -210,8 +202,9 @@ class Adapting(Predictor):
         if self.memory.words:
             probs = np.concatenate([probs, np.zeros(len(self.memory.words))])
         by_class = np.empty(0)
-        if self._member:
-            by_class = np.exp(next_words(self._member.tables, self._member_state(inner)))
+        if member := self._member:
+            state = self.inner.member_states(inner)[self._member_number]
+            by_class = np.exp(next_words(member.tables, state))
         blending.blend_distribution(self._blend(), far, near, by_class, probs)
         return probs
 
@@ -239,7 +232,7 @@ class Adapting(Predictor):
         logprob, following = self.inner.advance(inner, known)
         by_class = 0.0
         if member := self._member:
-            state = self._member_state(inner)
+            state = self.inner.member_states(inner)[self._member_number]
             by_class, _ = follow(member.tables, state, member.classes.item(known))
         if learned != NOTHING:
             self.memory.recent.reserve(blending.KINDS)
@@ -247,10 +240,6 @@ class Adapting(Predictor):
             self._blend(), far, near, column, learned, logprob, by_class, blending.blank_terms()
         )
         return logprob, _pack(following, near, (column if learned == NOTHING else learned) + SHIFT)
-
-    def _member_state(self, inner: int) -> int:
-        assert isinstance(self.inner, Mixture)
-        return self.inner.unpack(inner)[1 + self._member_number]
 
     def _blend(self) -> Blend:
         """Made anew for each call, since the table of counts is replaced as it grows."""

@@ -21,12 +21,12 @@ from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
 from ngram.counting.count import CountedCorpus, Job, count_listed, count_locally
 from ngram.errors import NgramError, option, whole_number
+from ngram.evaluation import summed
 from ngram.io.files import STANDARD_INPUT, StrPath
 from ngram.model import Model
 from ngram.runtime.dispatch import end_job
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.workspace import Workspace, thread_count
-from ngram.scoring.documents import evaluate
 from ngram.scoring.score import score_stream
 from ngram.scoring.scores import Scored
 from ngram.smoothing.backoff import cut_off, is_whole
@@ -327,9 +327,7 @@ def compare(
     def trial(k: int, name: str, request: SmoothingRequest) -> Trial:
         # The counts of a lower order are the first levels of the same trie.
         tables, _ = smooth(counts.up_to(k), request, space)
-        result = evaluate(
-            Scored(stream, *score_stream(tables, stream, share)) for stream in encoded
-        )
+        result = summed(Scored(stream, *score_stream(tables, stream, share)) for stream in encoded)
         perplexities = cast(tuple[float, float], (result.perplexity, result.perplexity_known))
         return Trial(k, name, *perplexities, sum(tables.trie.sizes))
 

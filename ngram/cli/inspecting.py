@@ -35,7 +35,7 @@ def info(path: str, as_json: bool) -> None:
     summary = [
         ("order", str(model.order)),
         ("smoothing", str(model.smoothing)),
-        ("layout", model._predictor.layout),
+        ("layout", model._contents.tables.kind),
         ("ensemble", _ensemble(**facts["ensemble"]) if facts["ensemble"] else ""),
         ("tokenizer", ", ".join([tokenizer.name, *filter(traits.get, traits)])),
         (

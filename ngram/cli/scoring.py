@@ -99,7 +99,7 @@ def score(
         raise NgramError(
             f"{model.smoothing.name} gives no perplexity to filter by; train with another smoothing"
         )
-    scorer = model._document_scorer(**settings)
+    scorer = model._predictor.bulk(**settings)
     scored = ((batch, scorer.records(batch, how["split"])) for batch in corpus.records())
     parts, tally = selection.apply(scored), selection.tally
     if output is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.ensemble.gate import GateInputs, empty_inputs, fill_contexts, fill_parts, mix, single_exp
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, BuiltOnWords, Predictor
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Integers, frozen
 from ngram.runtime.jit import brief_kernel, lean_kernel, wide
 from ngram.runtime.pinned import DirectCall, Pinned, unpin
@@ -32,7 +32,6 @@ from ngram.store.access import (
     word_of,
 )
 from ngram.store.class_models import ClassModel, Ensemble
-from ngram.store.contents import Contents
 from ngram.store.tables import Tables
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import NO_CONTEXT, IdStream, encode
@@ -139,13 +138,14 @@ def _inputs(walks: _Walks, members: Sequence[ClassModel], stream: IdStream) -> I
         yield inputs
 
 
-class Mixture(Predictor):
+class Mixture(BuiltOnWords):
     """A state is the states of all the models, packed into one integer. It is thread-safe."""
 
-    def __init__(self, contents: Contents, ensemble: Ensemble) -> None:
-        self.contents, self.members = contents, ensemble.members
+    def __init__(self, words: BackoffPredictor, ensemble: Ensemble) -> None:
+        super().__init__(words)
+        self.members = ensemble.members
         self._gate = frozen(ensemble.gate.astype(np.float64))
-        self._word_tables = contents.full_tables(threads=1)
+        self._word_tables = words.contents.full_tables(threads=1)
         self._tables = [self._word_tables, *(member.tables for member in self.members)]
         self._radices = [tables.trie.row_count for tables in self._tables]
         self.state_count = math.prod(self._radices)
@@ -154,6 +154,9 @@ class Mixture(Predictor):
     @property
     def reranker(self) -> Predictor:
         return self
+
+    def member_states(self, state: int) -> list[int]:
+        return self._unpack(state)[1:]
 
     def score_stream(self, stream: IdStream) -> Scored:
         if (size := len(stream.ids)) <= _SHORT:
@@ -173,12 +176,12 @@ class Mixture(Predictor):
         tokens = tokenizer.prompt_tokens(context) if isinstance(context, str) else context
         stream = encode([tokens], tokenizer, self.columns, bos=bos, eos=False)
         # No model's state depends on more ids than these.
-        return self._pack(self._score_short(stream.ids[-self.contents.tables.trie.order :])[0])
+        return self._pack(self._score_short(stream.ids[-self.order :])[0])
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
         scorer = self._take_scorer()
         scorer.ids[0] = column
-        states = scorer.score(self.unpack(state), 1)
+        states = scorer.score(self._unpack(state), 1)
         logprob = scorer.logprobs.item(0)
         self._idle.append(scorer)
         if column == UNSEEN:
@@ -186,7 +189,7 @@ class Mixture(Predictor):
         return logprob, self._pack(states)
 
     def probs(self, state: int) -> Float64s:
-        states = self.unpack(state)
+        states = self._unpack(state)
         # The weights depend only on the context, so any word will do.
         weights = self._score_short([UNK], states)[3].reshape(len(states), -1)
         probs, *by_class = [np.empty(len(unigrams)) for unigrams in self._unigrams]
@@ -233,7 +236,7 @@ class Mixture(Predictor):
             packed = packed * radix + state
         return packed
 
-    def unpack(self, packed: int) -> list[int]:
+    def _unpack(self, packed: int) -> list[int]:
         """The state of the word model, then that of each member."""
         states = []
         for radix in self._radices:

@@ -52,7 +52,7 @@ FULL_WEIGHT_TERMS = 20
 # A longer sentence is cut into equal parts, since its pairs grow as the square of its length.
 LONGEST_SENTENCE = 80
 # Multiplications in one block of `count_pairs`, whose result has at most as many items.
-_BLOCK = 1 << 22
+PRODUCTS_AT_ONCE = 1 << 22
 _NOT_OF_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 
 Progress = Callable[[str, float], object]
@@ -237,7 +237,11 @@ def count_pairs(ids: Int32s, vocabulary: Vocabulary, threads: int) -> Cooccurren
         return np.diff(block.indptr), block.indices.astype(np.int32), block.data.astype(np.float32)
 
     work = (by_term @ (sizes / weights)).cumsum()
-    cuts = {0, len(terms), *work.searchsorted(np.arange(_BLOCK, work[-1], _BLOCK)).tolist()}
+    cuts = {
+        0,
+        len(terms),
+        *work.searchsorted(np.arange(PRODUCTS_AT_ONCE, work[-1], PRODUCTS_AT_ONCE)).tolist(),
+    }
     blocks = parallel_map(count_block, pairwise(sorted(cuts)), threads)
     row_sizes, partners, counts = map(np.concatenate, zip(*blocks, strict=True))
 

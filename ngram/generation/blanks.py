@@ -12,13 +12,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Blocklist
 from ngram.generation.predictor import Predictor
 from ngram.generation.prompt import Completion
@@ -35,7 +33,7 @@ from ngram.store.access import (
     unigram_of,
 )
 from ngram.store.class_models import NO_TERM, Cooccurrences
-from ngram.store.contents import Contents
+from ngram.store.contents import Contents, once_per_model
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.detokenizer import Template
@@ -46,7 +44,7 @@ from ngram.tokens.words import is_punctuation
 MAX_HYPOTHESES = 20_000_000
 _PAST_ALL_WORDS = 1 << 31
 # How many partial sentences, beyond those asked for, are finished first to find a score to beat.
-_TRIED_FIRST = 200
+TRIED_FIRST = 200
 
 # How many fillings are ranked again, beyond those asked for. Each further open blank multiplies
 # the search by its number.
@@ -54,7 +52,7 @@ _FILLINGS, _FILLINGS_OF_SEVERAL = 2_000, 40
 # Pads the options that have fewer tokens than the longest. No column has this value.
 _PADDING = np.iinfo(np.int32).min
 # Ids scored at once.
-_BATCH = 1 << 18
+IDS_AT_ONCE = 1 << 18
 
 # What affinities are multiplied by before they are added to a log-probability. A rare choice gets
 # more: the n-grams know little about it, and whoever offered it has seen that it fits the grammar.
@@ -101,39 +99,45 @@ class _Fillings(NamedTuple):
     affinities: Float64s
 
 
+_Search = Callable[[Predictor, Template, int, Blocklist | None], _Fillings]
+
+
 def fill(
-    predictor: BackoffPredictor,
+    predictor: Predictor,
     text: Text,
     k: int,
     choices: Iterable[Text] | None,
     blocklist: Blocklist | None,
 ) -> list[Completion]:
-    template = Template(predictor.contents.tokenizer, predictor.vocabulary, text, choices)
-    search = partial(_best_fillings, predictor, template, blocklist=blocklist)
-    return _distinct(template, k, search, blocklist)
+    words, texts = predictor.words, [text]
+    # In prose only headings end without a stop, so their last words would come first.
+    if choices is None and isinstance(text, str) and text.rstrip().endswith("___"):
+        texts += (text.rstrip() + stop for stop in ".。।" if stop in words.vocabulary)
+    search: _Search = partial(_rescored_fillings, are_choices=choices is not None)
+    if predictor.word_states:
+        search = _best_fillings
 
+    def best_texts(text: Text) -> list[Completion]:
+        """Different fillings can read the same, as "a" + "b c" and "a b" + "c" do."""
+        template, asked = Template(words.contents.tokenizer, words.vocabulary, text, choices), k
+        while True:
+            fillings, found = search(predictor, template, asked, blocklist), dict[str, Completion]()
+            for score, chosen, affinity in zip(*(part.tolist() for part in fillings), strict=True):
+                text, tokens, added, spans = template.filled(chosen)
+                if not blocklist or all(blocklist.allows_in(text, *span) for span in spans):
+                    found.setdefault(text, Completion(text, tokens, score, added, affinity, spans))
+            if len(found) >= k or len(fillings.scores) < asked:
+                return list(found.values())[:k]
+            asked *= 2
 
-def _distinct(
-    template: Template, k: int, search: Callable[[int], _Fillings], blocklist: Blocklist | None
-) -> list[Completion]:
-    """The k best texts. Different fillings can read the same, as "a" + "b c" and "a b" + "c" do."""
-    found, asked = dict[str, Completion](), k
-    while True:
-        fillings = search(asked)
-        for score, chosen, affinity in zip(*(part.tolist() for part in fillings), strict=True):
-            text, tokens, added, spans = template.filled(chosen)
-            if not blocklist or all(blocklist.allows_in(text, *span) for span in spans):
-                found.setdefault(text, Completion(text, tokens, score, added, affinity, spans))
-        if len(found) >= k or len(fillings.scores) < asked:
-            break
-        found, asked = {}, 2 * asked
-    return list(found.values())[:k]
+    return max(map(best_texts, texts), key=lambda found: [each.logprob for each in found])
 
 
 def _best_fillings(
-    predictor: BackoffPredictor, template: Template, k: int, blocklist: Blocklist | None
+    predictor: Predictor, template: Template, k: int, blocklist: Blocklist | None
 ) -> _Fillings:
-    contents = predictor.contents
+    """The best by the word model alone."""
+    predictor, contents = predictor.words, predictor.contents
     is_word, ceiling = _words_and_ceiling(contents)
     is_allowed = is_word.copy()
     if blocklist:
@@ -170,18 +174,14 @@ def _best_fillings(
     return _Fillings(beam.scores, np.column_stack(chosen[::-1]), np.zeros(len(beam.scores)))
 
 
-_FACTS: WeakKeyDictionary[Contents, tuple[Flags, float]] = WeakKeyDictionary()
-
-
+@once_per_model
 def _words_and_ceiling(contents: Contents) -> tuple[Flags, float]:
     """Which columns may fill an open blank, and the most that a token can add to a score."""
-    if contents not in _FACTS:
-        tokenizer, texts = contents.tokenizer, contents.vocabulary[len(MARKERS) :]
-        if tokenizer.is_subword:
-            texts = list(map(tokenizer.subwords.surface, texts))
-        is_word = [text.isalnum() or _is_word(text.strip()) for text in texts]
-        _FACTS[contents] = np.array([False] * len(MARKERS) + is_word), contents.tables.ceiling()
-    return _FACTS[contents]
+    tokenizer, texts = contents.tokenizer, contents.vocabulary[len(MARKERS) :]
+    if tokenizer.is_subword:
+        texts = list(map(tokenizer.subwords.surface, texts))
+    is_word = [text.isalnum() or _is_word(text.strip()) for text in texts]
+    return np.array([False] * len(MARKERS) + is_word), contents.tables.ceiling()
 
 
 def _is_word(text: str) -> bool:
@@ -225,7 +225,7 @@ def _follow_all(tables: AnyTables, words: Int32s, scores: Float64s, states: Int6
 def _read_best(contents: Contents, beam: _Beam, words: list[int], k: int, ceiling: float) -> _Beam:
     """`_read`, dropping on the way those that cannot end among the k best (branch and bound)."""
     least = -np.inf
-    if len(beam.scores) > (size := k + _TRIED_FIRST):
+    if len(beam.scores) > (size := k + TRIED_FIRST):
         tried = beam.select(np.argpartition(beam.scores, -size)[-size:])
         _read(contents, tried, words)
         least = np.sort(tried.scores)[-k] - 1e-6  # which allows for rounding
@@ -357,39 +357,25 @@ def _next_taken(rows: _Rows, state: int, row: int, word: int) -> int:
     return lowest
 
 
-def rescored_fillings(
-    words: BackoffPredictor,
-    predictor: Predictor,
-    text: Text,
-    k: int,
-    choices: Iterable[Text] | None,
-    blocklist: Blocklist | None,
-) -> list[Completion]:
-    """`fill` for a `predictor` that is built on `words`."""
-    template = Template(words.contents.tokenizer, words.vocabulary, text, choices)
-    ensemble = words.contents.ensemble
+def _rescored_fillings(
+    predictor: Predictor, template: Template, k: int, blocklist: Blocklist | None, are_choices: bool
+) -> _Fillings:
     more = _FILLINGS if template.options.count(None) < 2 else _FILLINGS_OF_SEVERAL
+    try:
+        options = _best_fillings(predictor, template, k + more, blocklist).options
+    except NgramError:  # too wide a search, where one for those wanted may still fit
+        options = _best_fillings(predictor, template, k, blocklist).options
     segments = [np.array(_columns_of(predictor, tokens), np.int32) for tokens in template.segments]
-
-    def search(wanted: int) -> _Fillings:
-        try:
-            options = _best_fillings(words, template, wanted + more, blocklist).options
-        except NgramError:  # too wide a search, where one for those wanted may still fit
-            options = _best_fillings(words, template, wanted, blocklist).options
-        blanks = [
-            _blank_columns(predictor, offered, chosen)
-            for offered, chosen in zip(template.options, options.T, strict=True)
-        ]
-        scores = _sentence_scores(predictor, segments, blanks)
-        affinities = np.zeros(len(scores))
-        if ensemble is not None and ensemble.cooccurrences is not None:
-            pairs, typed = ensemble.cooccurrences, np.concatenate(segments)
-            affinities = _weighted_affinities(pairs, typed, blanks, choices is not None)
-        best = np.argsort(-(scores + affinities), kind="stable")[:wanted]
-        best = best[scores[best] > -np.inf]
-        return _Fillings(scores[best], options[best], affinities[best])
-
-    return _distinct(template, k, search, blocklist)
+    blanks = [
+        _blank_columns(predictor, offered, chosen)
+        for offered, chosen in zip(template.options, options.T, strict=True)
+    ]
+    scores, affinities = _sentence_scores(predictor, segments, blanks), np.zeros(len(options))
+    if (ensemble := predictor.contents.ensemble) and (pairs := ensemble.cooccurrences):
+        affinities = _weighted_affinities(pairs, np.concatenate(segments), blanks, are_choices)
+    best = np.argsort(-(scores + affinities), kind="stable")[:k]
+    best = best[scores[best] > -np.inf]
+    return _Fillings(scores[best], options[best], affinities[best])
 
 
 def _blank_columns(predictor: Predictor, offered: list[list[str]] | None, chosen: Int64s) -> Int32s:
@@ -411,7 +397,7 @@ def _sentence_scores(
     typed = [np.broadcast_to(columns, (count, len(columns))) for columns in segments]
     start, end = (np.full((count, 1), marker, np.int32) for marker in (BOS, EOS))
     parts = [start, typed[0], *chain(*zip(blanks, typed[1:], strict=True)), end]
-    scores, step = np.empty(count), 1 + _BATCH // sum(part.shape[1] for part in parts)
+    scores, step = np.empty(count), 1 + IDS_AT_ONCE // sum(part.shape[1] for part in parts)
     for first in range(0, count, step):
         rows = np.hstack([part[first : first + step] for part in parts])
         is_token = rows != _PADDING

@@ -19,10 +19,10 @@ import numpy as np
 
 from ngram.corpus.sentences import ENDS
 from ngram.errors import NgramError, option
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions, compile_rules
 from ngram.generation.copies import COPY, NEAR_COPY, NEW, CopyFinder
 from ngram.generation.endings import HABITUAL
+from ngram.generation.predictor import BackoffPredictor
 from ngram.generation.prompt import Prompt
 from ngram.generation.steps import Decoding
 from ngram.generation.walkers import ForwardWalker

@@ -19,7 +19,6 @@ import numpy as np
 
 from ngram.corpus.text import MAX_COUNT, Text
 from ngram.errors import NgramError, option
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import (
     MAX_TOKENS,
     Conditions,
@@ -30,7 +29,7 @@ from ngram.generation.conditions import (
 from ngram.generation.continuation import last_word
 from ngram.generation.lexicon import END, MARK, PIECE, STOP
 from ngram.generation.likeliest import begins_with, columns_starting, rest_of
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, Predictor
 from ngram.generation.prompt import Completion, Prompt, respelled
 from ngram.generation.suggest import with_typed_capitals
 from ngram.store.tables import CUT_OFF

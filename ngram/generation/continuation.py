@@ -9,11 +9,10 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ngram.corpus.text import Text
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Blocklist
 from ngram.generation.lexicon import END, MARK, PIECE, SPACE, Roles
 from ngram.generation.likeliest import rest_of, word_key
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, Predictor
 from ngram.generation.prompt import Prompt, from_opening_quote, respelled
 from ngram.generation.suggest import split_elision, with_typed_capitals, word_finder
 from ngram.tokens.vocabulary import EOS, UNSEEN

@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import NgramError, option
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import (
     FAILED,
     MAX_TOKENS,
@@ -28,7 +27,7 @@ from ngram.generation.conditions import (
     compile_rules,
     progress_after,
 )
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, Predictor
 from ngram.generation.prompt import Completion, Prompt
 from ngram.generation.steps import (
     BACKOFF,

@@ -28,7 +28,7 @@ class KenlmPredictor(SentenceScorer, Predictor):
 
     def __init__(self, contents: Contents, tables: KenlmTables) -> None:
         super().__init__(contents)
-        self.contents, self._tables = contents, tables
+        self._tables = tables
         self._digit_bits = len(contents.vocabulary).bit_length()
         self.state_count = 1 << self._digit_bits * (self.order - 1)
         self._state_bytes = self.state_count.bit_length() // 8 + len(PADDING)
@@ -36,12 +36,8 @@ class KenlmPredictor(SentenceScorer, Predictor):
         self._step = DirectCall(_step, self._layout)
 
     @property
-    def sizes(self) -> list[int]:
-        return list(self._tables.sizes)
-
-    @property
-    def layout(self) -> str:
-        return self._tables.kind
+    def words(self) -> NoReturn:
+        self._tables.refuse()
 
     def start(self, context: Text, bos: bool = True) -> int:
         tokenizer, state = self.contents.tokenizer, 0

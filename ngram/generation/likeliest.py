@@ -8,9 +8,8 @@ the best so far in a heap of (score, -column), so that ties go to the earlier co
 import math
 import unicodedata
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from ngram.store.access import (
     row_stop,
     word_of,
 )
-from ngram.store.contents import Contents
+from ngram.store.contents import Contents, once_per_model
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
@@ -251,11 +250,12 @@ def _decomposed(text: str) -> str:
 class Alphabet:
     """A growing list of words, such as a view's, in the order of their `loose` spellings."""
 
-    def __init__(self, words: Iterable[str] = (), first_column: int = 0) -> None:
-        self._sorted = sorted(_keyed(words, first_column))
+    def __init__(self) -> None:
+        self._sorted: list[tuple[str, int, str]] = []
 
     def add(self, words: Iterable[str], first_column: int) -> None:
-        for item in sorted(_keyed(words, first_column)):  # in order, so that few have to be moved
+        items = ((loose(word), column, word) for column, word in enumerate(words, first_column))
+        for item in sorted(items):  # in order, so that few have to be moved
             insort(self._sorted, item)
 
     def starting_with(self, typed: str, loosely: bool) -> Int32s:
@@ -265,10 +265,6 @@ class Alphabet:
         if not loosely or key != typed.casefold():
             found = [item for item in found if begins_with(item[2], typed, loosely)]
         return np.sort(np.array([column for _, column, _ in found], np.int32))
-
-
-def _keyed(words: Iterable[str], first_column: int) -> Iterator[tuple[str, int, str]]:
-    return ((loose(word), column, word) for column, word in enumerate(words, first_column))
 
 
 class _Group(NamedTuple):
@@ -342,15 +338,12 @@ class _PrefixIndex:
         return _Group(columns, following, unusual)
 
 
-_INDEXES: WeakKeyDictionary[Contents, _PrefixIndex] = WeakKeyDictionary()
+_prefix_index = once_per_model(lambda contents: _PrefixIndex(contents.vocabulary))
 
 
 def columns_starting(contents: Contents, prefix: str, loosely: bool) -> Int32s:
     """The columns, in order, of a model's words that begin with `prefix`."""
-    index = _INDEXES.get(contents) or _INDEXES.setdefault(
-        contents, _PrefixIndex(contents.vocabulary)
-    )
-    return index.starting_with(typed_prefix(contents, prefix), loosely)
+    return _prefix_index(contents).starting_with(typed_prefix(contents, prefix), loosely)
 
 
 def typed_prefix(contents: Contents, prefix: str) -> str:

@@ -1,23 +1,44 @@
-"""What scoring and generation ask of any model: plain, an ensemble, a view or a KenLM file."""
+"""What scoring and generation ask of any model: plain, an ensemble, a view or a KenLM file.
+
+`Predictor` is that interface. `BackoffPredictor` is the word model, which reads the tables as they
+are and holds the caches that generation builds. The functions at the end check a decoder's states
+and columns, since the kernels do not.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
-from ngram.generation.likeliest import largest
-from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers
-from ngram.scoring.score import Totals
-from ngram.scoring.scores import Explanation, Scored, explanation_of, score_batches
+from ngram.generation.endings import SentenceIndex
+from ngram.generation.lexicon import Roles
+from ngram.generation.likeliest import RowRanker, largest
+from ngram.generation.steps import StepCache
+from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers
+from ngram.runtime.pinned import DirectCall
+from ngram.runtime.workspace import thread_count
+from ngram.scoring.documents import BulkScorer
+from ngram.scoring.score import STATE, SentenceScorer, Totals, score_stream, word_scorer
+from ngram.scoring.scores import Explanation, Scored, explanation_of
 from ngram.scoring.spelling import Speller
+from ngram.smoothing.methods import resmoothed
+from ngram.smoothing.recursion import SmoothingRequest
+from ngram.store.access import advance_all, fill_next_words, next_words
+from ngram.store.class_models import ClassModel
 from ngram.store.contents import Contents
+from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.ids import Encoder, IdStream, encode
 from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
+
+_KNESER_NEY = SmoothingRequest("kneser-ney")
+# The most sentences that are scored without a batch.
+_FEW = 100
 
 Ranking = Callable[[int, str, bool], list[tuple[int, float]]]
 """Given k, a prefix and `suggesting`, returns the k likeliest columns after one state, with their
@@ -27,16 +48,17 @@ probabilities. With `suggesting`, punctuation is left out, and accents need not 
 class Predictor(ABC):
     """A state is a whole number below `state_count` that stands for a context.
 
-    A subclass implements the four abstract methods, and may override the others for speed.
+    A subclass implements the abstract methods, and may override the others for speed.
     """
 
     contents: Contents
-    """The word model, on which any other is built."""
     state_count: int
     word_states = 0
     """States below this are the word model's own, so callers may use its kernels directly."""
     is_quick = False
     """Whether one sentence is scored so fast that a few need no batch or worker thread."""
+    members: Sequence[ClassModel] = ()
+    """The class models that an ensemble mixes with its word model."""
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -62,17 +84,13 @@ class Predictor(ABC):
         return Speller(self.vocabulary, self.contents.tokenizer, math.exp(unk_logprob))
 
     @property
-    def sizes(self) -> list[int]:
-        return self.contents.tables.trie.sizes
-
-    @property
     def order(self) -> int:
-        return len(self.sizes)
+        return len(self.contents.tables.sizes)
 
     @property
-    def layout(self) -> str:
-        """How the n-grams are stored, if that is not the usual way."""
-        return "compact, with rounded probabilities" if self.contents.is_compact else ""
+    @abstractmethod
+    def words(self) -> "BackoffPredictor":
+        """The word model, whose rows `sample`, `complete` and `fill` search."""
 
     @property
     def trained(self) -> "Predictor":
@@ -84,9 +102,19 @@ class Predictor(ABC):
         return words
 
     @property
+    def backing_off(self) -> "Predictor":
+        """This model over Kneser-Ney, since most other smoothers are lost in an unseen context."""
+        words = self.words.kneser_ney
+        return self if words is self.words else self.over_words(words)
+
+    @property
     def reranker(self) -> "Predictor | None":
         """The model that reranks the word model's sentences, if there is one."""
         return None
+
+    def member_states(self, state: int) -> list[int]:
+        """The state of each of the `members`."""
+        return []
 
     @abstractmethod
     def start(self, context: Text, bos: bool = True) -> int: ...
@@ -128,6 +156,31 @@ class Predictor(ABC):
         known = scored.logprobs[1:][~scored.is_unknown[1:]]
         return scored.totals().item(), len(scored.logprobs) - 1, known.sum().item(), len(known), 0
 
+    def are_few(self, sentences: Iterable[Text]) -> TypeGuard[list[str]]:
+        """Whether scoring them one by one would be over before a batch was set up."""
+        if not self.is_quick or type(sentences) is not list or len(sentences) > _FEW:
+            return False
+        for text in sentences:  # noqa: SIM110 (all() is three times as slow on one sentence)
+            if type(text) is not str:
+                return False
+        return True
+
+    def bulk(
+        self,
+        threads: int | None,
+        bos: bool = True,
+        eos: bool = True,
+        spell_unknown: bool = False,
+        base: float | None = None,
+        per_token: bool = False,
+    ) -> BulkScorer:
+        """What scores much text with these options."""
+        encoder, workers = Encoder(self.contents.tokenizer, self.columns), thread_count(threads)
+        speller = self.trained.speller if spell_unknown else None
+        return BulkScorer(
+            self.contents, self.score_stream, encoder, base, per_token, bos, eos, workers, speller
+        )
+
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
         tokens = self.contents.tokenizer.tokens(text)
         scored = score_batch(self, [tokens], bos=bos, eos=eos)
@@ -135,16 +188,99 @@ class Predictor(ABC):
         return explanation_of(tokens, len(orders) - 1, scored.logprobs, orders, scored.is_unknown)
 
 
-def scored_batches(
-    predictor: Predictor, batches: Iterable[list[Text]], threads: int, **framing: bool
-) -> Iterator[Scored]:
-    encoder = Encoder(predictor.contents.tokenizer, predictor.columns)
+class BackoffPredictor(SentenceScorer, Predictor):
+    """Holds no lock, so a fork cannot hang. Threads that race build the same thing twice."""
 
-    def score(stream: IdStream) -> Scored:
-        predictor.contents.check_file()  # the file may have changed since the last batch
-        return predictor.score_stream(stream)
+    is_quick = True
 
-    return score_batches(score, encoder, batches, threads, **framing)
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents)
+        self.state_count = self.word_states = contents.tables.trie.row_count
+
+    @property
+    def words(self) -> "BackoffPredictor":
+        return self
+
+    @cached_property
+    def steps(self) -> StepCache:
+        return StepCache(self.contents)
+
+    @cached_property
+    def stepper(self) -> DirectCall:
+        return word_scorer(self.contents)
+
+    @cached_property
+    def typesetter(self) -> Typesetter:
+        return Typesetter(self.contents.tokenizer, self.contents.vocabulary)
+
+    @cached_property
+    def ranker(self) -> RowRanker:
+        return RowRanker(self.contents)
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles(self.contents.tokenizer)
+
+    @cached_property
+    def bigram_ends(self) -> Int32s:
+        """The last word of each bigram, which a compact model is slow to read."""
+        trie = self.contents.tables.trie
+        return trie.words_of(trie.level(2))
+
+    @cached_property
+    def index(self) -> SentenceIndex | None:
+        """None if no sentences were kept."""
+        kept = self.contents.sentences
+        return SentenceIndex(self.contents, kept) if kept and len(kept.ids) else None
+
+    @property
+    def kneser_ney(self) -> "BackoffPredictor":
+        """The same counts under Kneser-Ney, or this model if they cannot be smoothed again."""
+        is_other = self.contents.smoothing.name != _KNESER_NEY.name
+        return self._resmoothed if is_other and self.contents.can_be_smoothed_cheaply else self
+
+    @cached_property
+    def _resmoothed(self) -> "BackoffPredictor":
+        return BackoffPredictor(resmoothed(self.contents, _KNESER_NEY, threads=1))
+
+    def start(self, context: Text, bos: bool = True) -> int:
+        tokenizer = self.contents.tokenizer
+        if isinstance(context, str) and context and not tokenizer.keeps_pieces:
+            context = tokenizer.prompt_tokens(context)
+        return self.score(context, bos, False)[STATE]
+
+    def advance(self, state: int, column: int) -> tuple[float, int]:
+        result: tuple[float, int] = self.stepper.call(state, column)
+        return result
+
+    def advance_all(self, states: Int64s, columns: Int64s, logprobs: Float64s) -> None:
+        advance_all(self.contents.tables, self.vocabulary.unseen_share, states, columns, logprobs)
+
+    def fill_logprobs(self, states: Int64s, out: Float32s) -> None:
+        fill_next_words(self.contents.tables, states, out)
+
+    def probs(self, state: int) -> Float64s:
+        logprobs = next_words(self.contents.tables, state)
+        probs: Float64s = np.exp(logprobs, out=logprobs)
+        return probs
+
+    def ranking(self, state: int) -> Ranking:
+        return partial(self.ranker.likeliest, state)
+
+    def score_stream(self, stream: IdStream) -> Scored:
+        share = self.vocabulary.unseen_share
+        return Scored(stream, *score_stream(self.contents.tables, stream, share))
+
+
+class BuiltOnWords(Predictor):
+    """A predictor that changes or adds to what a word model says."""
+
+    def __init__(self, words: BackoffPredictor) -> None:
+        self._words, self.contents = words, words.contents
+
+    @property
+    def words(self) -> BackoffPredictor:
+        return self._words
 
 
 def score_batch(predictor: Predictor, sentences: Sequence[Text], **framing: bool) -> Scored:
@@ -168,7 +304,38 @@ def column_of(predictor: Predictor, word: str) -> int:
     return column
 
 
-def whole_numbers(name: str, values: ArrayLike, allowed: range, remedy: str) -> Int64s:
+def next_logprobs(predictor: Predictor, states: ArrayLike, out: Float32s | None) -> Float32s:
+    given = _checked_states(predictor, states)
+    shape = len(given), len(predictor.vocabulary)
+    if out is None:
+        out = np.empty(shape, np.float32)
+    is_array = isinstance(out, np.ndarray) and out.flags.carray
+    if not (is_array and out.shape == shape and out.dtype == np.float32):
+        raise NgramError(f"{option('out')} must be a contiguous float32 array of shape {shape}")
+    predictor.fill_logprobs(given, out)
+    return out
+
+
+def advance(predictor: Predictor, states: ArrayLike, columns: ArrayLike) -> tuple[Float64s, Int64s]:
+    moved = _checked_states(predictor, states)
+    remedy = "give places in the vocabulary, or -1 for an unknown word"
+    words = _whole_numbers("columns", columns, range(UNSEEN, len(predictor.vocabulary)), remedy)
+    if len(words) != len(moved):
+        raise NgramError(f"give a column for each state, not {len(words)} for {len(moved)}")
+    logprobs = np.empty(len(moved))
+    predictor.advance_all(moved, words, logprobs)
+    return logprobs, moved
+
+
+def _checked_states(predictor: Predictor, states: ArrayLike) -> Int64s:
+    allowed = range(predictor.state_count)
+    if allowed.stop > 2**63:  # some models' states need Python's integers
+        listed = np.array(states, object, ndmin=1)
+        return np.array([checked_state(predictor, state) for state in listed], object)
+    return _whole_numbers("states", states, allowed, "get them from start() and advance()")
+
+
+def _whole_numbers(name: str, values: ArrayLike, allowed: range, remedy: str) -> Int64s:
     """A copy of the values, which no other thread can change once they have been checked."""
     try:
         given = np.array(values)

@@ -11,11 +11,10 @@ from functools import cached_property
 
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions
 from ngram.generation.lexicon import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
 from ngram.generation.likeliest import columns_starting, loose
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, Predictor
 from ngram.tokens.detokenizer import balanced, detokenize
 from ngram.tokens.vocabulary import EOS, without_markers
 from ngram.tokens.writing.writer import KEEP, Written

@@ -18,12 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.choosing import Chooser, CorpusStyle, Sample, TextConditions, style_of
 from ngram.generation.conditions import NO_RULES, compile_rules
 from ngram.generation.copies import MOST_COPIED, SHARE_COPIED
 from ngram.generation.joins import FEW_STARTS, Joiner, JoinRequest, Match
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, Predictor
 from ngram.generation.prompt import Prompt, sentence_gap
 from ngram.generation.steps import Decoding
 from ngram.generation.walks import (

@@ -1,17 +1,15 @@
 """Suggesting words to someone who is typing, and putting the one that they take into their text.
 
 In: the text before the caret. Out: the likeliest words that begin with its last, unfinished word.
-A subword model's words are found by a search (`_WordFinder`). `Typist` measures the keystrokes
-that suggestions save. The page and `ngram shell` both insert a suggestion by an `Edit`.
+A subword model's words are found by a search (`_WordFinder`). The page and `ngram shell` both
+insert a suggestion by an `Edit`.
 """
 
 import heapq
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import regex
@@ -22,16 +20,15 @@ from ngram.errors import NgramError, option
 from ngram.generation.conditions import Blocklist, best_allowed
 from ngram.generation.likeliest import word_key
 from ngram.generation.predictor import Predictor, Ranking
-from ngram.generation.prompt import from_opening_quote, respelled, sentence_gap
+from ngram.generation.prompt import Prompt, from_opening_quote, respelled, sentence_gap
 from ngram.generation.typos import is_plain_word, near_words
 from ngram.runtime.arrays import Int64s
-from ngram.scoring.documents import Evaluation
-from ngram.store.contents import Contents
+from ngram.store.contents import Contents, once_per_model
 from ngram.store.trie import unigram_slice
 from ngram.tokens.detokenizer import detokenize
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import BOS, MARKERS, UNSEEN, without_markers
-from ngram.tokens.words import LETTER, is_punctuation
+from ngram.tokens.vocabulary import MARKERS, without_markers
+from ngram.tokens.words import LETTER
 
 # The words of French, Italian and Catalan that lose their vowel to the next, as in l'église.
 _ELISION = regex.compile(
@@ -50,13 +47,30 @@ _FEWEST_LETTERS, _GOOD_MATCH = 3, 1e-4
 # So many near words are scored, and those that are far less likely than the best are dropped.
 _NEAR, _FAR_LESS_LIKELY = 150, 100
 
-# The suggestions that a `Typist` sees.
-_SHOWN = 3
-
 _NOT_IN_WORD = regex.compile(rf"(?!['’]?[{LETTER}\p{{M}}])", regex.VERSION1)
 _STOPS = f",;:、，；：،{ENDS}"
 _CLOSERS = f" \n{_STOPS})]}}）」』'’”-–—/"
 _PROSE = Tokenizer()
+
+
+def predict(
+    predictor: Predictor, context: Text, k: int, prefix: str, bos: bool, blocklist: Blocklist | None
+) -> list[tuple[str, float]]:
+    if not isinstance(prefix, str | None):
+        raise NgramError(f"{option('prefix')} must be a string, not {prefix!r:.60}")
+    ranking = predictor.ranking(predictor.start(context, bos))
+
+    def best(n: int) -> list[tuple[str, float]]:
+        return [(predictor.word(column), prob) for column, prob in ranking(n, prefix, False)]
+
+    if blocklist is None:
+        return best(k)
+    given = Prompt(predictor.words, context, bos)
+
+    def written(prediction: tuple[str, float]) -> str:
+        return given.added_in(given.write_as_it_is(without_markers([*given.tokens, prediction[0]])))
+
+    return best_allowed(blocklist, best, k, written, given.text)
 
 
 def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | None) -> list[str]:
@@ -65,19 +79,20 @@ def suggest(predictor: Predictor, text: Text, k: int, blocklist: Blocklist | Non
     if not isinstance(text, str):
         text = tokenizer.join(tokens) + " " * (not tokenizer.is_characters)
     before = text[: len(text) - len(prefix)]
+    if tokenizer.is_subword:
+        finder = word_finder(predictor.contents)
+
+        def best(n: int) -> list[str]:
+            found = finder.words(predictor, text, tokens, prefix, n)
+            return [with_typed_capitals(word, prefix) for word in found]
+
+        return best_allowed(blocklist, best, k, str, before)
+    state = predictor.start(from_opening_quote(predictor, tokens, before))
     may_have_slip = (
         len(prefix) >= _FEWEST_LETTERS and is_plain_word(prefix) and not split_elision(prefix)
     )
-
-    def best(n: int) -> list[str]:
-        if tokenizer.is_subword:
-            found = word_finder(predictor.contents).words(predictor, text, tokens, prefix, n)
-            return [with_typed_capitals(word, prefix) for word in found]
-        state = predictor.start(from_opening_quote(predictor, tokens, before))
-        ranking = _with_near_words(predictor, state) if may_have_slip else predictor.ranking(state)
-        return _suggestions(predictor, ranking, n, prefix)
-
-    return best_allowed(blocklist, best, k, str, before)
+    ranking = _with_near_words(predictor, state) if may_have_slip else predictor.ranking(state)
+    return best_allowed(blocklist, partial(suggestions, predictor, ranking, prefix), k, str, before)
 
 
 def _with_near_words(predictor: Predictor, state: int) -> Ranking:
@@ -103,7 +118,7 @@ def _with_near_words(predictor: Predictor, state: int) -> Ranking:
     return rank
 
 
-def _suggestions(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> list[str]:
+def suggestions(predictor: Predictor, ranking: Ranking, prefix: str, k: int) -> list[str]:
     """The k likeliest words that begin with `prefix`, each in its likeliest case."""
     if predictor.contents.tokenizer.is_characters:
         return [predictor.word(column) for column, _ in ranking(k, prefix, True)]
@@ -215,82 +230,8 @@ class _WordFinder:
         return columns[np.isin(columns, seen[self._continues[seen]])]
 
 
-_FINDERS: WeakKeyDictionary[Contents, _WordFinder] = WeakKeyDictionary()
-
-
-def word_finder(contents: Contents) -> _WordFinder:
-    """One for each model, since making it takes a pass over the vocabulary."""
-    if contents not in _FINDERS:
-        _FINDERS[contents] = _WordFinder(contents)
-    return _FINDERS[contents]
-
-
-def states_along(predictor: Predictor, tokens: list[str]) -> Iterator[int]:
-    """The state before each token of a sentence."""
-    state = predictor.start("")
-    for word in tokens:
-        yield state
-        column = UNSEEN if word in MARKERS[BOS:] else predictor.columns[word]
-        state = predictor.advance(state, column)[1]
-
-
-@dataclass
-class Typist:
-    """Types sentences with three suggestions in view, taking a word as soon as it shows.
-
-    Without suggestions a word costs its letters and a space. With them it costs the letters typed
-    and one key, which adds the space too. Punctuation is left out of every figure.
-    """
-
-    predictor: Predictor
-    states: Callable[[list[str]], Iterable[int]]
-    """Gives the state before each token of a sentence. A view learns the tokens as it goes."""
-    words: int = 0
-    top1: int = 0
-    top3: int = 0
-    plain_keys: int = 0
-    keys: int = 0
-
-    def __post_init__(self) -> None:
-        if self.predictor.contents.tokenizer.is_subword:
-            raise NgramError(
-                f"the figures are of words; evaluate a subword model without {option('completion')}"
-            )
-
-    def following(self, batches: Iterable[list[Text]]) -> Iterator[list[Text]]:
-        """Type each batch, and pass it on."""
-        for batch in batches:
-            tokenised = [self.predictor.contents.tokenizer.tokens(sentence) for sentence in batch]
-            for tokens in tokenised:
-                self._type(without_markers(tokens))
-            yield list(tokenised)
-
-    def report(self, result: Evaluation) -> Evaluation:
-        if not self.words:
-            raise NgramError("there is only punctuation to complete; give text with words")
-        return replace(
-            result,
-            top1=self.top1 / self.words,
-            top3=self.top3 / self.words,
-            keystrokes_saved=1 - self.keys / self.plain_keys,
-        )
-
-    def _type(self, tokens: list[str]) -> None:
-        # The states come first in the zip, so that a view also learns the end of the sentence.
-        for state, word in zip(self.states(tokens), tokens, strict=False):
-            if is_punctuation(word):
-                continue
-            ranking = self.predictor.ranking(state)
-            shown = _suggestions(self.predictor, ranking, _SHOWN, "")
-            self.words += 1
-            self.top1 += word in shown[:1]
-            self.top3 += word in shown
-            typed = 0
-            while typed < len(word) and word not in shown:
-                typed += 1
-                shown = _suggestions(self.predictor, ranking, _SHOWN, word[:typed])
-            self.plain_keys += len(word) + 1
-            self.keys += typed + 1
+# Making one takes a pass over the vocabulary.
+word_finder = once_per_model(_WordFinder)
 
 
 class Edit(NamedTuple):

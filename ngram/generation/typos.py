@@ -12,21 +12,19 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import regex
 
 from ngram.corpus.sentences import split_document
 from ngram.errors import NgramError
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Blocklist
 from ngram.generation.endings import SentenceIndex
 from ngram.generation.likeliest import loose
-from ngram.generation.predictor import Predictor
+from ngram.generation.predictor import BackoffPredictor, Predictor
 from ngram.runtime.arrays import Bytes, Flags, Float64s, Int32s, frozen
 from ngram.runtime.jit import inlined, lean_kernel, wide
-from ngram.store.contents import Contents
+from ngram.store.contents import once_per_model
 from ngram.tokens.ids import NO_CONTEXT, IdStream
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 from ngram.tokens.words import UNSPACED
@@ -190,7 +188,7 @@ def _extra_cost(typed: Int32s, j: int) -> float:
     return _SIMPLE_SLIP if j > 0 and typed[j] == typed[j - 1] else _ANY_LETTER
 
 
-_NEAR_WORDS: WeakKeyDictionary[Contents, NearWords] = WeakKeyDictionary()
+_commonest_words = once_per_model(lambda contents: NearWords(contents.vocabulary[:_MOST_WORDS]))
 
 
 def near_words(
@@ -198,9 +196,7 @@ def near_words(
 ) -> list[tuple[int, float]]:
     """The columns of the words most likely meant, whatever the context, and their slips' costs."""
     contents = predictor.contents
-    if contents not in _NEAR_WORDS:
-        _NEAR_WORDS[contents] = NearWords(contents.vocabulary[:_MOST_WORDS])
-    lists = [_NEAR_WORDS[contents]]
+    lists = [_commonest_words(contents)]
     if learned := predictor.learned_words[-_MOST_LEARNED:]:
         first = len(contents.vocabulary) + len(predictor.learned_words) - len(learned)
         lists.append(NearWords(learned, first))
@@ -225,6 +221,14 @@ class Correction(NamedTuple):
     end: int
     typed: str
     word: str
+
+
+def corrected(text: str, corrections: list[Correction]) -> str:
+    parts, done = list[str](), 0
+    for start, end, _, word in corrections:
+        parts += text[done:start], word
+        done = end
+    return "".join(parts) + text[done:]
 
 
 class _Candidates(NamedTuple):

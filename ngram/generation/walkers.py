@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import FAILED, MAX_TOKENS, ConditionAutomaton, progress_after
+from ngram.generation.predictor import BackoffPredictor
 from ngram.generation.steps import (
     BACKOFF,
     HEADER,

@@ -16,7 +16,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import (
     FAILED,
     MAX_TOKENS,
@@ -27,7 +26,7 @@ from ngram.generation.conditions import (
     compile_rules,
     progress_after,
 )
-from ngram.generation.predictor import Predictor, score_batch
+from ngram.generation.predictor import BackoffPredictor, Predictor, score_batch
 from ngram.generation.prompt import Prompt
 from ngram.generation.steps import TOP_P_SLACK, Decoding
 from ngram.generation.walkers import ForwardWalker, GuidedWalker, NotConverged, Walks, table_shape

@@ -1,14 +1,14 @@
-"""Scoring much text: by document, to keep the best, or as one corpus.
+"""Scoring much text, on several threads: by sentence, by document, or to keep the best.
 
-In: documents or lines, and a function that scores sentences. Out: their sums.
-`DocumentScorer` scores each document, `best_of` keeps the best of a stream of them, and `evaluate`
-gives a corpus's perplexity.
+In: sentences, documents or lines, and a function that scores ids. Out: their scores, in order.
+`BulkScorer` scores them, and `best_of` keeps the best of a stream of documents.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat, tee
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,24 +17,23 @@ from numpy.typing import NDArray
 from ngram.corpus.blocks import blocks
 from ngram.corpus.reading import Corpus, sentences_in
 from ngram.corpus.records import Batch, Lines
-from ngram.corpus.sentences import split_document
+from ngram.corpus.sentences import SPLITTERS, split_document
 from ngram.corpus.text import MISSING, Text
-from ngram.errors import NgramError, whole_number
+from ngram.errors import one_of
 from ngram.io.large_files import Spool
 from ngram.runtime.arrays import Flags, Float64s, Int64s
 from ngram.runtime.workspace import parallel_map
-from ngram.scoring.score import Totals
-from ngram.scoring.scores import Scored, log_of_base, score_batches
+from ngram.scoring.scores import Scored, log_of_base
 from ngram.scoring.spelling import Speller
 from ngram.store.contents import Contents
 from ngram.tokens.ids import Encoder, IdStream
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import UNSEEN, Vocabulary
 
 Range = tuple[float, float] | None
 
-# Bytes of lines in one task. Short tasks keep their arrays in the cache, and threads equally busy.
-_BLOCK_BYTES = 1 << 18
+# Short tasks keep their arrays in the cache, and threads equally busy. A task has so many
+# sentences, or so many bytes of lines.
+FEWEST_IN_TASK, _MOST_IN_TASK, _BLOCK_BYTES = 1_000, 4_000, 1 << 18
 
 _Part = TypeVar("_Part")
 _Ranks = NDArray[np.uint64]
@@ -67,7 +66,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DocumentScorer:
+class BulkScorer:
     contents: Contents
     score: Callable[[IdStream], Scored]
     encoder: Encoder
@@ -79,6 +78,38 @@ class DocumentScorer:
     speller: Speller | None = None
     """Given if unknown words are to be spelled out."""
 
+    def sentences(self, batches: Iterable[list[Text]], keep_empty: bool = True) -> Iterator[Scored]:
+        """Score lazily. A missing sentence scores NaN, unless empty ones are left out."""
+
+        def tasks(batch: list[Text]) -> Iterator[list[Text]]:
+            size = max(min(math.ceil(len(batch) / self.threads), _MOST_IN_TASK), FEWEST_IN_TASK)
+            return (batch[start : start + size] for start in range(0, len(batch), size))
+
+        def score(task: list[Text]) -> Scored:
+            stream = self.encoder.encode(task, bos=self.bos, eos=self.eos, keep_empty=keep_empty)
+            self.contents.check_file()  # it may have changed since the last task
+            scored = self.score(stream)
+            if keep_empty and any(map(operator.is_, task, repeat(MISSING))):
+                scored.logprobs[stream.offsets[:-1][[text is MISSING for text in task]]] = np.nan
+            return scored
+
+        if self.speller:
+            batches, again = tee(batches)
+        scored = parallel_map(score, chain.from_iterable(map(tasks, batches)), self.threads)
+        return self.speller.charged(scored, chain.from_iterable(again)) if self.speller else scored
+
+    def corpus(self, texts: Iterable[Text], split: str) -> Scores:
+        """The scores of all the documents that a user gave."""
+        if split == "auto" and isinstance(texts, Corpus):
+            split = texts.split
+        one_of("split", split, ["auto", *SPLITTERS])
+        watched, scores = self.contents.checking_file, [self.documents([], split)]
+        if isinstance(texts, Corpus):
+            scores += (self.records(batch, split) for batch in watched(texts.records()))
+        else:
+            scores += (self.documents(part, split) for part in watched(document_batches(texts)))
+        return Scores._make(map(np.concatenate, zip(*scores, strict=True)))
+
     def records(self, batch: Batch, split: str) -> Scores:
         """Unless told otherwise, a line of a text file is one sentence."""
         way = "lines" if split == "auto" and batch.kind == "text" else split
@@ -88,12 +119,7 @@ class DocumentScorer:
 
     def documents(self, texts: Sequence[Text | None], split: str) -> Scores:
         sentences, owners = sentences_of(texts, self.contents.tokenizer, split)
-        scored = score_batches(
-            self.score, self.encoder, [sentences], self.threads, bos=self.bos, eos=self.eos
-        )
-        if self.speller:
-            scored = self.speller.charged(scored, sentences)
-        figures = _side_by_side(map(_figures, scored))
+        figures = _side_by_side(map(_figures, self.sentences([sentences])))
         is_worded = figures[1] > bool(self.eos)  # it has a token besides </s>
         has_words = np.bincount(owners[is_worded], minlength=len(texts)) > 0
         # Training skips a sentence that has no tokens, such as a row of stars without punctuation.
@@ -212,89 +238,3 @@ def _cut(all_ranks: Iterable[_Ranks], wanted: int) -> tuple[np.uint64, int]:
         digit = int(tally.cumsum().searchsorted(wanted))
         cut, wanted = cut | digit << shift, wanted - int(tally[:digit].sum())
     return np.uint64(cut), wanted
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """How well a model predicts a corpus. `tokens` counts the words and each sentence's </s>."""
-
-    perplexity: float | None
-    """None under stupid-backoff, whose scores are not probabilities."""
-    perplexity_known: float | None
-    """The perplexity of the tokens that are in the vocabulary."""
-    logprob: float
-    tokens: int
-    unknown: int
-    sentences: int
-    top1: float | None = None
-    """With `completion`: the share of words that were the first suggestion, before any letter."""
-    top3: float | None = None
-    keystrokes_saved: float | None = None
-    """With `completion`: the share of keystrokes that three suggestions make unnecessary."""
-
-
-def unknown_charge(vocabulary: Vocabulary, size: int | None) -> float:
-    """What to add to an unknown word's log-probability if the language has `size` tokens.
-
-    P(<unk>) is then shared by the tokens that the vocabulary lacks and <unk> itself, as in a mix.
-    """
-    if size is None:
-        return 0.0
-    sharers = whole_number("vocabulary_size", size, len(vocabulary)) - len(vocabulary) + 1
-    return min(-math.log(sharers) - vocabulary.unseen_share, 0.0)
-
-
-def evaluate(corpus: Iterable[Scored], normalised: bool = True, charge: float = 0.0) -> Evaluation:
-    """`charge` is added for each word outside the vocabulary."""
-    logprob = known_logprob = 0.0
-    tokens = unknown = sentences = 0
-    for scored in corpus:
-        is_unknown = scored.is_unknown
-        logprob += float(scored.logprobs.sum()) + charge * int((scored.stream.ids == UNSEEN).sum())
-        known_logprob += float(scored.logprobs[~is_unknown].sum())
-        tokens += int(scored.tokens.sum())
-        unknown += int(is_unknown.sum())
-        sentences += len(scored.tokens)
-    return _evaluation(logprob, tokens, known_logprob, tokens - unknown, sentences, normalised)
-
-
-def evaluate_few(
-    score: Callable[[str, bool, bool], Totals], corpus: list[str], normalised: bool
-) -> Evaluation:
-    """`evaluate`, a sentence at a time."""
-    logprob = known_logprob = 0.0
-    tokens = known = sentences = 0
-    for text in corpus:
-        own_logprob, own_tokens, own_known_logprob, own_known, _ = score(text, True, True)
-        if own_tokens > 1:  # else it has only </s>
-            logprob += own_logprob
-            tokens += own_tokens
-            known_logprob += own_known_logprob
-            known += own_known
-            sentences += 1
-    return _evaluation(logprob, tokens, known_logprob, known, sentences, normalised)
-
-
-def _evaluation(
-    logprob: float, tokens: int, known_logprob: float, known: int, sentences: int, normalised: bool
-) -> Evaluation:
-    if not sentences:
-        raise NgramError("there is nothing to evaluate; give text with at least one word")
-    # A frozen class's constructor would take a third as long as scoring a sentence does.
-    result = object.__new__(Evaluation)
-    vars(result).update(
-        perplexity=_perplexity(logprob, tokens) if normalised else None,
-        perplexity_known=_perplexity(known_logprob, known) if normalised else None,
-        logprob=logprob,
-        tokens=tokens,
-        unknown=tokens - known,
-        sentences=sentences,
-    )
-    return result
-
-
-def _perplexity(logprob: float, tokens: int) -> float:
-    try:
-        return math.exp(-logprob / tokens)
-    except OverflowError:
-        return math.inf

@@ -271,9 +271,10 @@ class SentenceScorer:
     """Threads may share one: each call takes buffers that no other is using."""
 
     def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+        self.contents = contents
         self._reads_bytes = contents.tokenizer.keeps_pieces and contents.tokenizer.splits_at_spaces
         self._idle: list[_Buffers] = []
+        self._has_suffixes, self._order = contents.has_suffixes, len(contents.tables.sizes)
 
     def score(self, text: Text, bos: bool, eos: bool, inspect: Inspect | None = None) -> Totals:
         """`inspect` is shown the arrays, and the number of tokens, before they are reused."""
@@ -289,10 +290,10 @@ class SentenceScorer:
         if line is not None and len(line) < _USUAL_BYTES:
             totals: Totals = score_line.call(line, bool(bos), bool(eos))
         else:
-            tokens = self._contents.tokenizer.tokens(text)
+            tokens = self.contents.tokenizer.tokens(text)
             if len(tokens) > _USUAL_CAPACITY:
                 arrays, _, score_columns = self._buffers(len(tokens))
-            columns = self._contents.vocabulary.columns
+            columns = self.contents.vocabulary.columns
             arrays.columns[: len(tokens)] = [columns[token] for token in tokens]
             totals = score_columns.call(len(tokens), bool(bos), bool(eos))
         if inspect:
@@ -301,7 +302,7 @@ class SentenceScorer:
         return totals
 
     def explain(self, text: Text, bos: bool, eos: bool) -> Explanation:
-        tokenizer, made = self._contents.tokenizer, []
+        tokenizer, made = self.contents.tokenizer, []
         if self._reads_bytes and type(text) is str:
             tokens = tokenizer.kind.split(text)
         else:
@@ -326,14 +327,12 @@ class SentenceScorer:
             orders=np.empty(size, np.int32),
             is_unknown=np.empty(size, np.bool_),
         )
-        return arrays, *self._kernels(self._contents.vocabulary.columns.pieces.table, arrays)
+        return arrays, *self._kernels(self.contents.vocabulary.columns.pieces.table, arrays)
 
     def _kernels(self, words: PieceTable, arrays: Arrays) -> tuple[DirectCall, DirectCall]:
         """The kernels that score a line of bytes and a list of columns, bound to these arrays."""
-        contents = self._contents
-        model = contents.tables, contents.has_suffixes, contents.vocabulary.unseen_share
-        matches = _Matches.empty(contents.tables.trie.order, len(arrays.ids))
-        inputs = Pinned((*model, matches, words, arrays))
+        model = self.contents.tables, self._has_suffixes, self.contents.vocabulary.unseen_share
+        inputs = Pinned((*model, _Matches.empty(self._order, len(arrays.ids)), words, arrays))
         return DirectCall(_score_line, inputs), DirectCall(_score_columns, inputs)
 
 

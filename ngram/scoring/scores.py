@@ -1,31 +1,20 @@
-"""The results of scoring: an `Explanation` of one sentence, and `Scored` batches of many.
-
-`score_batches` encodes and scores batches of text on several threads, and keeps their order.
-"""
+"""The results of scoring: an `Explanation` of one sentence, and `Scored` batches of many."""
 
 import math
-import operator
-from collections.abc import Callable, Iterable, Iterator
 from html import escape
-from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.corpus.text import MISSING, Text
 from ngram.errors import NgramError, option, real_number
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s, Integers
 from ngram.runtime.jit import brief_kernel, lean_kernel, put_row
-from ngram.runtime.workspace import parallel_map
-from ngram.tokens.ids import Encoder, IdStream
+from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, without_markers
 
 # Backgrounds for black text, from the expected to the astonishing, a shade for each three bits.
 _SHADES = ("#c7e9c0", "#edf8c4", "#fff3b0", "#fed98e", "#fdae6b", "#fb8a72")
-
-# Sentences in one task. Short tasks stay in the cache, and keep the threads equally busy.
-_WORTH_A_THREAD, _LONGEST_SHARE = 1_000, 4_000
 
 
 class TokenScore(NamedTuple):
@@ -124,27 +113,6 @@ def log_of_base(base: float | None) -> float:
     if base != 10 and real_number("base", base, 0) in (0, 1):
         raise NgramError(f"{option('base')} cannot be {base}; use 2 or 10, or leave it out for e")
     return math.log(base)
-
-
-def score_batches(
-    score: Callable[[IdStream], Scored],
-    encoder: Encoder,
-    batches: Iterable[list[Text]],
-    threads: int,
-    **framing: bool,
-) -> Iterator[Scored]:
-    def shares(batch: list[Text]) -> Iterator[list[Text]]:
-        size = max(min(math.ceil(len(batch) / threads), _LONGEST_SHARE), _WORTH_A_THREAD)
-        return (batch[start : start + size] for start in range(0, len(batch), size))
-
-    def score_share(share: list[Text]) -> Scored:
-        scored = score(encoder.encode(share, **framing))
-        if framing.get("keep_empty", True) and any(map(operator.is_, share, repeat(MISSING))):
-            starts = scored.stream.offsets[:-1][[text is MISSING for text in share]]
-            scored.logprobs[starts] = np.nan
-        return scored
-
-    return parallel_map(score_share, chain.from_iterable(map(shares, batches)), threads)
 
 
 @lean_kernel

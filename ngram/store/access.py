@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers
-from ngram.runtime.jit import at, double, inlined, lean_kernel, wide
+from ngram.runtime.jit import at, double, inlined, kernel, lean_kernel, wide
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT, AnyTrie, Trie, item, length_of, prefetch_item
 from ngram.tokens.vocabulary import UNK, UNSEEN
@@ -25,9 +25,6 @@ _HALVES, _QUARTERS, _EIGHTHS = 1, 2, 3
 # Words in a line of the processor's cache. A range this short is searched without waiting.
 _LINE = 16
 _SEARCHES_AT_ONCE = 256
-# How many numbers `Distributions` may cache.
-_MOST_KEPT = 1 << 21
-
 
 _Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
@@ -329,70 +326,34 @@ def next_words(tables: AnyTables, state: int) -> Float64s:
     return logprobs
 
 
-class Distributions:
-    """Writes out the log-probability of every word after each of many states.
-
-    The distributions after the commonest words are cached. Their rows hold most of a small
-    vocabulary, so copying one whole is several times faster than placing its entries one by one.
-    """
-
-    def __init__(self, tables: AnyTables) -> None:
-        trie = tables.trie
-        self._tables, self._cached = tables, tables.logprobs[trie.level(1)][None].copy()
-        states = np.arange(min(trie.row_count, 1 + trie.width, 1 + _MOST_KEPT // trie.width))
-        cached = np.empty((len(states), trie.width), np.float32)
-        self.fill(states, cached)
-        self._cached = cached
-
-    def fill(self, states: Int64s, out: Float32s) -> None:
-        shape = len(states), self._tables.trie.order + 1
-        _fill(self._tables, self._cached, states, np.empty(shape, np.int64), np.empty(shape), out)
-
-
-@lean_kernel
-def _fill(
-    tables: AnyTables,
-    cached: Float32s,
-    states: Int64s,
-    rows: Int64s,
-    backoffs: Float64s,
-    out: Float32s,
-) -> None:
-    """rows[i] becomes the rows that state i backs off through, ending in a cached one."""
-    trie, depths = tables.trie, rows.shape[1]
+@kernel
+def fill_next_words(tables: AnyTables, states: Int64s, out: Float32s) -> None:
+    """`next_words` for many states, in single precision, with a row of `out` for each."""
+    trie = tables.trie
+    rows, backoffs = np.empty(len(trie.levels), np.int64), np.empty(len(trie.levels))
+    _prefetch_states(tables, states)
     for i in range(len(states)):
-        rows[i, 0], backoffs[i, 0] = states[i], 0.0
-    # The states are interleaved, so that their cache misses overlap.
-    for depth in range(1, depths):
-        for i in range(len(states)):
-            row = rows[i, depth - 1]
-            rows[i, depth], backoffs[i, depth] = row, backoffs[i, depth - 1]
-            if row >= len(cached):
-                rows[i, depth] = link_of(trie, row)
-                backoffs[i, depth] += backoff_of(tables, row)
-                prefetch_row(trie, row)
-    for i in range(len(states)):
-        for row in rows[min(i + 2, len(states) - 1)]:
-            if row >= len(cached):
-                _prefetch_entries(tables, row)
-        whole, target = cached[rows[i, depths - 1]], out[i]
-        backoff = np.float32(backoffs[i, depths - 1])
+        target, depth = out[i], 0
+        rows[0], backoffs[0] = states[i], 0.0
+        while rows[depth] != ROOT:
+            rows[depth + 1] = link_of(trie, rows[depth])
+            backoffs[depth + 1] = backoffs[depth] + backoff_of(tables, rows[depth])
+            depth += 1
+        backoff = np.float32(backoffs[depth])
         for word in range(len(target)):
-            target[word] = whole[word] + backoff
-        for depth in range(depths - 2, -1, -1):
-            row, backoff = rows[i, depth], np.float32(backoffs[i, depth])
-            if row >= len(cached):
-                for entry in range(row_start(trie, row), row_stop(trie, row)):
-                    target[at(word_of(trie, entry))] = item(tables.logprobs, entry) + backoff
+            target[word] = item(tables.logprobs, unigram_of(word)) + backoff
+        for longer in range(depth - 1, -1, -1):
+            row, backoff = rows[longer], np.float32(backoffs[longer])
+            for entry in range(row_start(trie, row), row_stop(trie, row)):
+                target[at(word_of(trie, entry))] = item(tables.logprobs, entry) + backoff
 
 
 @inlined
-def _prefetch_entries(tables: AnyTables, row: int) -> None:
-    """The start of a row. The processor fetches the rest of a long one by itself."""
-    start = row_start(tables.trie, row)
-    for entry in range(start, min(row_stop(tables.trie, row), start + 8 * _LINE), _LINE):
-        prefetch_word(tables.trie, entry)
-        prefetch_logprob(tables, entry)
+def _prefetch_states(tables: AnyTables, states: Int64s) -> None:
+    for state in states:
+        prefetch_row(tables.trie, state)
+        prefetch_link(tables.trie, state)
+        prefetch_backoff(tables, state)
 
 
 @lean_kernel
@@ -400,11 +361,7 @@ def advance_all(
     tables: AnyTables, unseen_share: float, states: Int64s, columns: Int64s, logprobs: Float64s
 ) -> None:
     """Replace each state by the one after its column, whose log-probability is noted."""
-    for state in states:
-        if state != ROOT:
-            prefetch_row(tables.trie, state)
-            prefetch_link(tables.trie, state)
-            prefetch_backoff(tables, state)
+    _prefetch_states(tables, states)
     for i in range(len(states)):
         logprob, entry = follow(tables, states[i], max(columns[i], UNK))
         logprobs[i] = logprob + (unseen_share if columns[i] == UNSEEN else 0.0)

@@ -1,8 +1,9 @@
 """Everything a model is made of, and all that its file holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, Vocabulary
 
 _Item = TypeVar("_Item")
+# Unpacking this many n-grams and smoothing them again takes about 150 MB.
+MOST_UNPACKED = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,12 @@ class Contents:
     @property
     def is_compact(self) -> bool:
         return isinstance(self.tables, PackedTables)
+
+    @property
+    def can_be_smoothed_cheaply(self) -> bool:
+        """Whether it has counts to smooth in another way, and they take little memory to read."""
+        is_too_large = self.is_compact and self.tables.trie.size > MOST_UNPACKED
+        return self.has_text_counts and not is_too_large
 
     @property
     def has_suffixes(self) -> bool:
@@ -168,6 +177,16 @@ class Contents:
         self.check_file()
         # Unpickled arrays come back writable unless they pass through __post_init__.
         return Contents, tuple((vars(self) | {"watch": None}).values())
+
+
+def once_per_model(make: Callable[[Contents], _Item]) -> Callable[[Contents], _Item]:
+    """Caches what a function makes of a model, for as long as the model lives."""
+    made: WeakKeyDictionary[Contents, _Item] = WeakKeyDictionary()
+
+    def cached(contents: Contents) -> _Item:
+        return made.get(contents) or made.setdefault(contents, make(contents))
+
+    return cached
 
 
 def _freeze(part: object) -> None:

@@ -67,9 +67,17 @@ class KenlmTables(AnyTables):
     """Tables that can only score. Anything that needs a `Trie` raises an error with the remedy."""
 
     name: str
-    kind: str
-    sizes: list[int]
+    _kind: str
+    _sizes: list[int]
     layout: Layout
+
+    @property
+    def kind(self) -> str:
+        return self._kind
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(self._sizes)
 
     def refuse(self) -> NoReturn:
         if self.layout.is_trie:

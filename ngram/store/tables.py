@@ -30,6 +30,15 @@ class AnyTables(ABC):
     __slots__ = ()
 
     @property
+    def kind(self) -> str:
+        """How the n-grams are stored, in words for a user, if that is not the usual way."""
+        return ""
+
+    @property
+    def sizes(self) -> list[int]:
+        return self.trie.sizes
+
+    @property
     @abstractmethod
     def trie(self) -> AnyTrie: ...
 

@@ -10,11 +10,11 @@ import ngram
 RECIPES = Path(__file__).parents[2] / "docs/guide/decoders.md"
 
 
-@pytest.fixture(params=["plain", "few rows kept", "unigram", "mle", "pruned", "stupid", "view"])
-def model(request, seen, monkeypatch):
-    if request.param == "few rows kept":
-        monkeypatch.setattr("ngram.store.access._MOST_KEPT", 3_000)
+@pytest.fixture(params=["plain", "compact", "unigram", "mle", "pruned", "stupid", "view"])
+def model(request, seen):
     model = ngram.train(seen, 1 if request.param == "unigram" else 4, min_count=2)
+    if request.param == "compact":
+        return model.compact()
     if request.param == "view":
         (model := model.adaptive()).observe("The quokka ate the bread.")
     if request.param in ("mle", "stupid"):

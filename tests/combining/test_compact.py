@@ -208,7 +208,7 @@ def test_samples_grow_from_a_rare_word_in_place(seen, monkeypatch, order):
 
 def test_a_large_model_is_not_unpacked_to_complete(seen, monkeypatch):
     model = ngram.train(seen, 4, smoothing="witten-bell").compact()
-    monkeypatch.setattr("ngram.generation.backoff._MOST_UNPACKED", 1_000)
+    monkeypatch.setattr("ngram.store.contents.MOST_UNPACKED", 1_000)
     monkeypatch.delattr("ngram.store.contents.unpacked_tables")
     monkeypatch.delattr("ngram.store.contents.unpacked_trie")
     assert model.complete(PROMPT)[0].text.endswith(".")

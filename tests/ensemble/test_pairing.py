@@ -96,7 +96,7 @@ def test_the_matrix_is_the_oracles_at_any_thread_count_and_in_any_order(seed, mo
     expected = [oracle.expected(term(a), term(b)) for a, b in pairs]
     assert matrix.expected(first, second) == approx(expected, rel=1e-5)
 
-    monkeypatch.setattr(training, "_BLOCK", 10)
+    monkeypatch.setattr(training, "PRODUCTS_AT_ONCE", 10)
     rng.shuffle(sentences)
     for ours, theirs in zip(matrix, matrix_of(sentences, vocabulary, 3), strict=True):
         assert (ours.dtype, ours.tobytes()) == (theirs.dtype, theirs.tobytes())
@@ -160,7 +160,7 @@ def test_fillings_are_the_best_of_an_enumeration(mixture, oracle, template, choi
 
 
 def test_a_long_text_is_scaled_down(mixture, oracle, seen, monkeypatch):
-    monkeypatch.setattr("ngram.generation.blanks._BATCH", 10)
+    monkeypatch.setattr("ngram.generation.blanks.IDS_AT_ONCE", 10)
     typed = mixture.tokenizer.tokens(" ".join(seen[:40]))
     assert len(set(oracle.terms(typed))) > 2 * blanks.MOST_TERMS
     for each in mixture.fill([*typed, "___"], choices=["lamp", "bread", "sea"]):

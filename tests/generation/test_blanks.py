@@ -110,7 +110,7 @@ def test_fillings_that_read_the_same_are_given_once():
 @pytest.mark.parametrize("kind", ["full", "compact", "katz", "view"])
 @pytest.mark.parametrize("choices", [None, ["a", "b", "c a", "d", "yak"]])
 def test_the_best_of_what_is_not_avoided(kind, choices, monkeypatch):
-    monkeypatch.setattr(blanks, "_TRIED_FIRST", 1)  # so that the bound is used on so few words
+    monkeypatch.setattr(blanks, "TRIED_FIRST", 1)  # so that the bound is used on so few words
     model = ngram.train(random_corpus(3), 3, smoothing="katz" if kind == "katz" else None)
     model = model.compact() if kind == "compact" else model
     if kind == "view":

@@ -63,7 +63,7 @@ def test_every_call_gives_the_same(model, options):
 
 
 def test_batches_on_threads_stay_with_their_sentences(harbour, monkeypatch):
-    monkeypatch.setattr("ngram.scoring.scores._WORTH_A_THREAD", 3)
+    monkeypatch.setattr("ngram.scoring.documents.FEWEST_IN_TASK", 3)
     texts = [f"The {'z' * (i % 7)} sea." for i in range(40)]
     expected = [harbour.score(text, spell_unknown=True) for text in texts]
     assert harbour.score_many(texts, spell_unknown=True, threads=3) == approx(expected)

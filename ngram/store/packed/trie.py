@@ -305,6 +305,7 @@ class _TableFields(NamedTuple):
 
 class PackedTables(_TableFields, AnyTables):
     __slots__ = ()
+    kind = "compact, with rounded probabilities"
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, levels: Int64s) -> "PackedTables":

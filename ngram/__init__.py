@@ -57,7 +57,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("chain", "textbook"):
+    if name in ("chain", "kenlm", "textbook"):
         return import_module(f"ngram.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ngram' has no attribute {name!r}")

@@ -134,7 +134,7 @@ class Model:
     @property
     def word_counts(self) -> Integers:
         """How often each word of the vocabulary occurred; </s> counts the sentences."""
-        counts = self._contents.counts_for("word_counts")
+        counts = self._contents.counts_for("a table of word frequencies")
         return frozen(counts[self._contents.tables.trie.level(1)].copy())
 
     def counts(self, k: int) -> "csr_array[np.int64]":
@@ -145,7 +145,7 @@ class Model:
         """
         trie = self._contents.tables.trie
         k = whole_number("k", k, 1, trie.order)
-        return count_matrix(trie, self._contents.counts_for("counts"), k)
+        return count_matrix(trie, self._contents.counts_for("a count matrix"), k)
 
     def contexts(self, k: int) -> list[tuple[str, ...]]:
         """The k - 1 words that each row of `counts(k)` stands for.

@@ -130,7 +130,8 @@ def _check_length(contents: Contents, n: int) -> None:
 
 def _counts_of(contents: Contents, phrases: Int32s) -> Int64s:
     """The count of each row of columns."""
-    counts, entries = contents.counts_for("counting"), np.full(len(phrases), ROOT, np.int64)
+    counts = contents.counts_for("looking up a phrase")
+    entries = np.full(len(phrases), ROOT, np.int64)
     _check_length(contents, phrases.shape[1])
     for words in phrases.T:
         entries = find_entries(contents.tables.trie, entries, np.maximum(words, UNK))

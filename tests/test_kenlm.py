@@ -1,5 +1,6 @@
 import copy
 import pickle
+import subprocess
 import sys
 from functools import cache
 
@@ -178,3 +179,7 @@ def test_every_smoother_scores_as_its_arpa_file_says(smoothing, name, tmp_path):
         assert [step[0] for _, step in walk(kenlm, model, text)] == approx(expected, abs=1e-4)
         alone = sum(by_the_arpa_rule(tmp_path / "m.arpa", text.split()))
         assert model.score(text, bos=False, eos=False) == approx(alone, abs=1e-3)
+
+
+def test_it_needs_no_import_of_its_own():
+    subprocess.run([sys.executable, "-c", "import ngram; ngram.kenlm.Model"], check=True)

@@ -302,7 +302,7 @@ class Corrector:
     ) -> list[Correction]:
         """`predictor` is the word model, or an ensemble or a view that is built on it."""
         if not isinstance(text, str):
-            raise NgramError(f"correct takes one string, not {text!r:.60}")
+            raise NgramError(f"give the text to correct as one string, not {text!r:.60}")
         matches, columns = _WORD.finditer(text), predictor.columns
         sentences = [
             (self._tokenizer.tokens(sentence), list(islice(matches, len(_WORD.findall(sentence)))))

@@ -16,7 +16,7 @@ from ngram.chain.fitting import MAX_ORDER, positions_of
 from ngram.chain.formats.columns import JourneyOptions, TableSource
 from ngram.chain.formats.journeys import Journeys, read_journeys
 from ngram.chain.longrun import expected_visits
-from ngram.chain.transitions import Sparse, Structure, Transitions, entry_rows, from_entries
+from ngram.chain.transitions import Sparse, Transitions, entry_rows, from_entries
 from ngram.errors import NgramError, option, whole_number
 from ngram.runtime.arrays import Float64s, Int32s
 from ngram.runtime.randomness import Seed, generator
@@ -78,7 +78,7 @@ class Attribution(results.Printable, dict[str, Credit]):
         numbers = np.bincount(self._lasts, weights * won, size)
         worth = np.full(size, sums.sum() / numbers.sum())
         np.divide(sums, numbers, out=worth, where=numbers > 0)
-        effects = _removal_effects(parts.transitions.direct, self._channels, worth)
+        effects = _removal_effects(parts.transitions.graph, self._channels, worth)
         shares = effects / np.maximum(effects.sum(axis=1, keepdims=True), 1e-300)
         totals = shares * [[won.sum()], [values.sum()]]
         return np.array([effects[0], shares[0], totals[0], effects[1], totals[1]])
@@ -116,13 +116,15 @@ class Attribution(results.Printable, dict[str, Credit]):
         >>> from ngram import example
         >>> attribute(example("journeys.csv")).plot(interval=False).save("credit.png")
         """
-        from ngram.chain.pictures.picture import Band, bars
+        from ngram.chain.pictures.picture import bars
 
-        fields, band = ["conversions", "value"][: len(self._fields)], None
-        if interval or (interval is None and len(self._channels) <= _SMALL):
-            bounds = self.uncertainty(confidence, seed=0)
-            band = Band(confidence, *(_columns(each, fields).T for each in bounds))
-        return bars(list(self), fields, _columns(self, fields).T, band, title)
+        is_bounded = interval or (interval is None and len(self._channels) <= _SMALL)
+        credits = [self, *(self.uncertainty(confidence, seed=0) if is_bounded else ())]
+        values = {
+            field: np.array([[each[channel][field] for channel in self] for each in credits])
+            for field in ["conversions", "value"][: len(self._fields)]
+        }
+        return bars(list(self), values, confidence, title)
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each channel."""
@@ -211,7 +213,7 @@ def _by_iteration(rows: Any, start: Float64s, gains: Float64s, channels: Int32s)
     moves, forward = rows[:, :size], transitions.transposed(rows[:, :size])
     sources, targets = channels[entry_rows(moves)], channels[moves.indices]
     links = from_entries(sources, targets, moves.data, int(channels.max()) + 1)
-    classes = Structure(Transitions.plain(links)).classes
+    classes = Transitions(links).structure.classes
     recurring = np.flatnonzero(np.bincount(classes)[classes] > 1)
 
     inverse = size**3 * _DENSE_TERM if size <= MAX_CHANNELS else np.inf

@@ -7,14 +7,14 @@ functions derive one chain from another: `metropolis`, `changed`, `without` and 
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from ngram.chain.states import Start, State, States, listed
+from ngram.chain import longrun
+from ngram.chain.states import Amounts, Start, State, States, listed
 from ngram.chain.transitions import (
     Indices,
     Sparse,
@@ -24,6 +24,7 @@ from ngram.chain.transitions import (
     from_entries,
     normalised,
     row_sums,
+    scaled_rows,
     with_loops,
     with_values,
 )
@@ -49,6 +50,20 @@ class Parts(NamedTuple):
     """Whether it was smoothed with no `end`, so that walks continue past the sequences' ends."""
     is_drawn: bool = False
     """Whether this chain was resampled from another, to compute an interval."""
+
+    def amounts(self, start: Start) -> Float64s:
+        """Return the amount in each state at step 0."""
+        if start is not None:
+            return self.states.amounts("start", start)
+        if self.initial is None:
+            example = option("start", self.states.names[0])
+            raise NgramError(f"there is no initial distribution; give a start, such as {example}")
+        return self.initial
+
+    def required_counts(self) -> Sparse:
+        if self.counts is None:
+            raise NgramError(f"intervals need counts; fit the chain, or pass {option('counts')}")
+        return self.counts
 
 
 def from_matrix(
@@ -116,16 +131,20 @@ def from_positions(
 def from_percent(weights: Sparse, initial: Float64s | None) -> tuple[Sparse, Float64s | None]:
     """Divide by 100 if the rows that are not empty sum to that."""
     sums = row_sums(weights)
-    if not sums.any() or np.any(np.abs(sums[sums > 0] / 100 - 1) > _SLACK):
+    if not sums.any() or not _is_near(sums[sums > 0], 100).all():
         return weights, initial
-    if initial is not None and abs(initial.sum() / 100 - 1) <= _SLACK:
+    if initial is not None and _is_near(initial.sum(), 100):
         initial = initial / 100
     return with_values(weights, weights.data / 100), initial
 
 
 def sum_to_one_or_100(sums: Float64s) -> bool:
     """Whether all these sums are 1, or all are 100."""
-    return any(np.all(np.abs(sums / whole - 1) <= _SLACK) for whole in (1, 100))
+    return bool(_is_near(sums, 1).all() or _is_near(sums, 100).all())
+
+
+def _is_near(sums: Float64s | float, whole: int) -> Flags:
+    return np.asarray(np.abs(sums / whole - 1) <= _SLACK)
 
 
 def from_weights(
@@ -146,11 +165,11 @@ def from_weights(
     if not counts:
         _check_sums(states, weights, checked if absorbing is None else checked & ~absorbing)
     moves = weights if absorbing is None else with_loops(weights, absorbing)
-    parts = Parts(states, Transitions.plain(normalised(moves)), counts=weights if counts else None)
+    parts = Parts(states, Transitions(normalised(moves)), counts=weights if counts else None)
     if initial is None:
         return parts
     total = float((amounts := states.amounts("initial", initial)).sum())
-    if abs(total - 1) > _SLACK and np.any(amounts != np.round(amounts)):
+    if not _is_near(total, 1) and np.any(amounts != np.round(amounts)):
         raise NgramError(
             f"the initial distribution sums to {total:g}; give probabilities that sum to 1, "
             "or whole counts"
@@ -212,39 +231,44 @@ def _check_values(states: States, rows: Any, columns: Any, values: Float64s) -> 
 
 def _check_sums(states: States, weights: Sparse, checked: Flags) -> None:
     sums = row_sums(weights)
-    wrong = np.flatnonzero(checked & (np.abs(sums - 1) > _SLACK))
-    if not len(wrong):
+    wrong, is_percent = checked & ~_is_near(sums, 1), _is_near(sums, 100)
+    if not wrong.any():
         return
-    if np.all(np.abs(row_sums(sparse.csr_array(weights.T)) - 1) <= _SLACK):
+    row, fault = wrong.argmax(), "not 1"
+    if _is_near(weights.sum(axis=0), 1).all():
         remedy = "The columns do, so the matrix looks transposed: make row = from, column = to"
-    elif np.all(np.abs(sums[checked] / 100 - 1) <= _SLACK):
+    elif is_percent[checked].all():
         remedy = "The numbers look like percent: divide by 100"
-    elif np.any(np.abs(sums[checked] / 100 - 1) <= _SLACK) and sums[wrong[0]]:
-        row = int(np.argmax(checked & (np.abs(sums / 100 - 1) > _SLACK)))
-        raise NgramError(
-            f"row {states.names[row]!r} sums to {sums[row]:.6g}, where others sum to 100. "
-            f"Correct it or, if these are not percentages, pass {_AS_COUNTS}"
-        )
-    elif sums[wrong[0]] == 0:
+    elif sums[row] == 0:
         remedy = "For a state that is never left, put 1 in its own column"
+    elif is_percent[checked].any():
+        row, fault = np.argmax(checked & ~is_percent), "where others sum to 100"
+        remedy = f"Correct it or, if these are not percentages, pass {_AS_COUNTS}"
     elif np.all(weights.data == np.round(weights.data)):
         remedy = f"If the numbers are counts, divide by the sum, or pass {_AS_COUNTS}"
     else:
         remedy = f"Correct it to within 0.01 or, if these are weights, pass {_AS_COUNTS}"
-    name = states.names[wrong[0]]
-    raise NgramError(f"row {name!r} sums to {sums[wrong[0]]:.6g}, not 1. {remedy}")
+    raise NgramError(f"row {states.names[row]!r} sums to {sums[row]:.6g}, {fault}. {remedy}")
 
 
-def metropolis(weights: Float64s, proposal: Sparse) -> Transitions:
+def metropolis(proposal: Parts, wanted: Amounts) -> Parts:
     """Accept a proposed step from i to j with chance min(1, w[j] q[j, i] / (w[i] q[i, j]))."""
-    sources, targets, offered = entry_rows(proposal), proposal.indices, proposal.data
-    back = Transitions.plain(proposal).at(targets, sources)
+    weights, steps = proposal.states.amounts("weights", wanted), proposal.transitions
+    matrix = steps.with_absorbing().matrix
+    sources, targets, offered = entry_rows(matrix), matrix.indices, matrix.data
+    back = Transitions(matrix).at(targets, sources)
     with np.errstate(all="ignore"):
         balanced = np.where(back > 0, weights[targets] / weights[sources] * back, 0.0)
     accepted = np.where(weights[sources] > 0, np.minimum(offered, balanced), offered)
     rows, columns = np.append(sources, sources), np.append(targets, sources)
     values = np.append(accepted, offered - accepted)
-    return Transitions.plain(from_entries(rows, columns, values, len(weights)))
+    moves = Transitions(from_entries(rows, columns, values, len(weights)))
+    if moves.structure.closed.sum() > 1:
+        raise NgramError(
+            "the proposal cannot carry a walk between all states of positive weight. "
+            "Make it connect them, with a step back for each step forward"
+        )
+    return Parts(proposal.states, moves)
 
 
 def changed(parts: Parts, steps: Mapping[tuple[State, State], float]) -> Parts:
@@ -255,9 +279,9 @@ def changed(parts: Parts, steps: Mapping[tuple[State, State], float]) -> Parts:
     for (source, target), chance in steps.items():
         chances = wanted.setdefault(states.index(source), {})
         chances[states.index(target)] = real_number("a step's chance", chance, 0, 1)
-    moves = moves.ending_at(np.isin(np.arange(len(states)), list(wanted)))
+    graph = moves.ending_at(np.isin(np.arange(len(states)), list(wanted))).graph
     for source, chances in wanted.items():
-        row, left = parts.transitions.row(source), 1 - sum(chances.values())
+        row, left = moves.row(source), 1 - sum(chances.values())
         row[list(chances)] = 0
         if left < -_ROUNDING or (left > _ROUNDING and not row.any()):
             raise NgramError(
@@ -267,19 +291,19 @@ def changed(parts: Parts, steps: Mapping[tuple[State, State], float]) -> Parts:
         row = row * left / row.sum() if left > 0 and row.any() else row * 0
         row[list(chances)] = list(chances.values())
         targets = np.flatnonzero(row)
-        added = from_entries(np.full_like(targets, source), targets, row[targets], len(row))
-        moves = replace(moves, direct=csr_array(moves.direct + added))
-    return parts._replace(transitions=moves, counts=None)
+        added = from_entries(np.full_like(targets, source), targets, row[targets], graph.shape[0])
+        graph = csr_array(graph + added)
+    return parts._replace(transitions=Transitions(graph, moves.relays), counts=None)
 
 
 def without(parts: Parts, dropped: Flags) -> Parts:
     kept, initial = ~dropped, parts.initial
     if not kept.any():
         raise NgramError("that would drop every state; keep at least one")
-    states = States(parts.states.pick(np.flatnonzero(kept)), parts.states.order)
-    moves = Transitions.plain(normalised(among(parts.transitions.matrix, kept)))
-    if len(stranded := np.flatnonzero(moves.terminal & ~parts.transitions.terminal[kept])):
-        notify(f"No step is left from {listed(states.pick(stranded))}.", logging.WARNING)
+    states = parts.states.subset(kept)
+    moves = Transitions(normalised(among(parts.transitions.matrix, kept)))
+    if stranded := states.marked(moves.terminal & ~parts.transitions.terminal[kept]):
+        notify(f"No step is left from {listed(stranded)}.", logging.WARNING)
     share = 0.0 if initial is None else float(initial[kept].sum())
     initial = initial[kept] / share if initial is not None and share else None
     counts = None if parts.counts is None else among(parts.counts, kept)
@@ -287,11 +311,11 @@ def without(parts: Parts, dropped: Flags) -> Parts:
     return Parts(states, moves, initial, counts, sequences, parts.may_have_ended)
 
 
-def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Parts:
-    """The row of a merged state is the mean of its members' rows, by their `weights`."""
+def merged(parts: Parts, names: Mapping[State, State], given: Amounts | None) -> Parts:
+    """The row of a merged state is a weighted mean of its members' rows."""
     if not isinstance(names, Mapping) or not all(isinstance(n, State) for n in names.values()):
         raise NgramError("give each state with its new name, as in {'AA+': 'AA', 'AA-': 'AA'}")
-    old: Any = parts.states.names
+    old = parts.states.names
     parts.states.mask(list(names), anywhere=True)  # refuses a name that is unknown
     if parts.states.order > 1:
         new = [names.get(name, tuple(names.get(part, part) for part in name)) for name in old]
@@ -303,11 +327,20 @@ def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Par
     def pooled(matrix: Sparse) -> Sparse:
         return from_entries(groups[entry_rows(matrix)], groups[matrix.indices], matrix.data, size)
 
+    old_moves, structure = parts.transitions, parts.transitions.structure
+    if given is not None:
+        parts, weights = parts._replace(counts=None), parts.states.amounts("weights", given)
+    elif parts.counts is not None:
+        weights = row_sums(parts.counts)
+    elif parts.initial is not None and not structure.recurrent.all():
+        weights = longrun.visits(old_moves, parts.initial)
+    else:  # the long-run shares, if the chain is irreducible
+        weights = longrun.shares(old_moves, structure.recurrent & (len(structure.closed) == 1))
     # A group with no usable weights can be merged only if its members have equal rows.
     totals = np.bincount(groups, weights)
     unknown = ~(np.isfinite(totals) & (totals > 0))[groups]
-    matrix, weights = parts.transitions.matrix, np.where(unknown, 1.0, weights)
-    moves = normalised(pooled(with_values(matrix, matrix.data * weights[entry_rows(matrix)])))
+    matrix, weights = old_moves.matrix, np.where(unknown, 1.0, weights)
+    moves = normalised(pooled(scaled_rows(matrix, weights)))
     own = csr_array((matrix.data, (entry_rows(matrix), groups[matrix.indices])), (len(old), size))
     differences = row_sums(abs(own - moves[groups]))
     if parts.counts is None and len(odd := np.flatnonzero(unknown & (differences > _ROUNDING))):
@@ -317,4 +350,4 @@ def merged(parts: Parts, names: Mapping[State, State], weights: Float64s) -> Par
         )
     initial: Any = None if parts.initial is None else np.bincount(groups, parts.initial)
     counts = None if parts.counts is None else pooled(parts.counts)
-    return Parts(states, Transitions.plain(moves), initial, counts, *parts[4:])
+    return Parts(states, Transitions(moves), initial, counts, *parts[4:])

@@ -17,9 +17,9 @@ from ngram.chain.fitting import END_QUESTION
 from ngram.chain.formats.chains import read_chain
 from ngram.chain.formats.columns import ChainOptions, TableSource
 from ngram.chain.formats.exports import write_chain
-from ngram.chain.results import Description, StateValues, Table
+from ngram.chain.results import Description, StateValues, Table, labelled
 from ngram.chain.states import Amounts, Sequences, Start, State, States, Targets, listed
-from ngram.chain.transitions import MAX_ENTRIES, Sparse, Structure, entry_rows, row_sums
+from ngram.chain.transitions import MAX_ENTRIES, Arrays, Sparse, Transitions, entry_rows
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.io.files import StrPath
 from ngram.runtime.arrays import Flags, Float64s
@@ -29,9 +29,6 @@ if TYPE_CHECKING:
     from ngram.chain.pictures.picture import Picture
 
 _FROM_TO = "from \\ to"
-_LOWEST_DISCOUNT = 0.25  # anything lower is likelier to be a rate
-# By default, `plot` draws intervals if the transitions times the steps are at most this many.
-_QUICK_BAND = 100_000
 
 
 class Chain:
@@ -132,15 +129,7 @@ class Chain:
         """
         if not isinstance(proposal, Chain):
             proposal = Chain(proposal, weights.keys() if hasattr(weights, "keys") else None)
-        wanted = proposal._states.amounts("weights", weights)
-        moves = building.metropolis(wanted, proposal._transitions.with_absorbing().matrix)
-        chain = cls._of(building.Parts(proposal._states, moves))
-        if chain._structure.closed.sum() > 1:
-            raise NgramError(
-                "the proposal cannot carry a walk between all states of positive weight. "
-                "Make it connect them, with a step back for each step forward"
-            )
-        return chain
+        return cls._of(building.metropolis(proposal._parts, weights))
 
     @classmethod
     def read(cls, path: TableSource, **options: Unpack[ChainOptions]) -> Self:
@@ -215,16 +204,7 @@ class Chain:
         >>> chain.merged({"AA+": "AA"}).distribution("AA")
         {'AA': 0.9, 'A': 0.1}
         """
-        parts = self._parts
-        if weights is not None:
-            parts, amounts = parts._replace(counts=None), self._states.amounts("weights", weights)
-        elif parts.counts is not None:
-            amounts = row_sums(parts.counts)
-        elif parts.initial is not None and not self._structure.recurrent.all():
-            amounts = longrun.visits(self._transitions, parts.initial)
-        else:  # the long-run shares, if there is only one set of them
-            amounts = self._shares * (len(self._structure.closed) == 1)
-        return self._of(building.merged(parts, names, amounts))
+        return self._of(building.merged(self._parts, names, weights))
 
     # Its parts and its structure
 
@@ -264,28 +244,28 @@ class Chain:
     @property
     def classes(self) -> list[list[State]]:
         """The communicating classes: within one, each state can reach each other."""
-        return [self._states.pick(members) for members in self._structure.members()]
+        return [self._states.pick(members) for members in self._transitions.structure.members()]
 
     @property
     def recurrent(self) -> list[State]:
         """The states that a walk is sure to come back to."""
-        return self._names_of(self._structure.recurrent)
+        return self._states.marked(self._transitions.structure.recurrent)
 
     @property
     def transient(self) -> list[State]:
-        return self._names_of(~self._structure.recurrent)
+        return self._states.marked(~self._transitions.structure.recurrent)
 
     @property
     def absorbing(self) -> list[State]:
         """The states that lead only to themselves."""
-        classes = self._structure.classes
+        classes = self._transitions.structure.classes
         alone = np.bincount(classes[: len(self._states)], minlength=classes.max() + 1) == 1
-        return self._names_of(self._structure.recurrent & alone[classes])
+        return self._states.marked(self._transitions.structure.recurrent & alone[classes])
 
     @property
     def terminal(self) -> list[State]:
         """The states with no step out of them, where a walk ends."""
-        return self._names_of(self._transitions.terminal)
+        return self._states.marked(self._transitions.terminal)
 
     def period(self, state: State = None) -> int:
         """Return the period of a state, or after how many steps all closed classes repeat.
@@ -295,7 +275,7 @@ class Chain:
         >>> Chain([[0, 1], [1, 0]]).period()
         2
         """
-        structure = self._structure
+        structure = self._transitions.structure
         if state is not None:
             return int(structure.periods[structure.classes[self._states.index(state)]])
         return math.lcm(*set(structure.periods[structure.closed].tolist()) or [0])
@@ -367,11 +347,10 @@ class Chain:
         >>> chain.paths("home", "buy")
         [(['home', 'cart', 'buy'], 0.25)]
         """
-        sources = np.flatnonzero(self._amounts(start))
-        if len(sources) > 1:
+        chances, goal = self._route(start, target)
+        if len(sources := np.flatnonzero(chances)) > 1:
             raise NgramError(f"paths need one start, such as {self.states[sources[0]]!r}")
-        goal = self._target_mask(start, target)
-        found = evolution.likeliest_paths(self._transitions, int(sources[0]), goal)
+        found = evolution.likeliest_paths(self._walks, int(sources[0]), goal)
         return [
             (self._states.pick(path), float(self._transitions.at(path[:-1], path[1:]).prod()))
             for path in map(np.array, islice(found, whole_number("k", k, 1, 100_000)))
@@ -385,7 +364,8 @@ class Chain:
         ['cart', 'buy']
         """
         length, rng = whole_number("length", length, 1, 100_000_000), generator(seed)
-        return self._states.pick(self._simulator.walk(self._chances(start), length, rng))
+        walk = evolution.walk(self._running_sums, self._chances(start), length, rng)
+        return self._states.pick(walk)
 
     def distribution(self, start: Start = None, steps: int = 1) -> StateValues:
         """Return where a walk is after `steps` steps. Counts in give expected counts out.
@@ -393,9 +373,9 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).distribution({"sun": 80}, steps=2)
         {'sun': 30, 'rain': 50}
         """
-        if (steps := whole_number("steps", steps, 0)) > 1:
-            self._check_end()
-        return self._distribution(evolution.advance(self._transitions, self._amounts(start), steps))
+        steps = whole_number("steps", steps, 0)
+        moves = self._walks if steps > 1 else self._transitions
+        return self._distribution(evolution.advance(moves, self._parts.amounts(start), steps))
 
     # The long run
 
@@ -420,9 +400,9 @@ class Chain:
         """
         if (closed := self._count_closed_classes()) * len(self._states) > MAX_ENTRIES:
             raise NgramError(f"{closed:,} distributions are too many; ask for `limit`")
-        classes = self._structure.classes[: len(self._states)]
-        numbers = np.flatnonzero(self._structure.closed)
-        wrap = results.labelled if closed <= results.SHOWN else StateValues  # lighter: not a dict
+        classes = self._transitions.structure.classes[: len(self._states)]
+        numbers = np.flatnonzero(self._transitions.structure.closed)
+        wrap = labelled if closed <= results.SHOWN else StateValues  # lighter: not a dict
         return [wrap(self._states, self._shares * (classes == n), "probability") for n in numbers]
 
     def limit(self, start: Start = None, average: bool = False) -> StateValues:
@@ -432,9 +412,7 @@ class Chain:
         >>> chain.limit("home")
         {'home': 0, 'cart': 0, 'exit': 0.75, 'buy': 0.25}
         """
-        self._check_end()
-        amounts = self._amounts(start)
-        return self._distribution(longrun.limit(self._transitions, amounts, average=average))
+        return self._distribution(longrun.limit(self._walks, self._parts.amounts(start), average))
 
     def return_times(self) -> StateValues:
         """Return the expected steps from each state back to itself; `inf` if it is transient.
@@ -443,7 +421,7 @@ class Chain:
         {'sun': 3, 'rain': 1.5}
         """
         with np.errstate(divide="ignore", over="ignore"):
-            return self._values("steps", 1 / self._shares)
+            return labelled(self._states, 1 / self._shares, "steps")
 
     def entropy_rate(self, base: float = math.e) -> float:
         """Return the uncertainty of a step in the long run; `base=2` gives bits.
@@ -462,10 +440,10 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).hit("sun", "rain", within=2)
         0.75
         """
-        chances, targets = self._chances(start), self._target_mask(start, target)
+        chances, targets = self._route(start, target)
         if within is None:
             return min(1.0, longrun.expectation(chances, self._hitting(targets).chances))
-        moves, steps = self._transitions.ending_at(targets), whole_number("within", within, 0)
+        moves, steps = self._walks.ending_at(targets), whole_number("within", within, 0)
         return min(1.0, float(evolution.advance(moves, chances, steps)[targets].sum()))
 
     def arrivals(self, start: Start, target: Targets, steps: int) -> Float64s:
@@ -475,9 +453,8 @@ class Chain:
         >>> chain.arrivals("sun", "rain", steps=3).tolist()
         [0.0, 0.5, 0.25, 0.125]
         """
-        chances, targets = self._chances(start), self._target_mask(start, target)
-        steps = whole_number("steps", steps, 0)
-        return evolution.arrivals(self._transitions, chances, targets, steps)
+        chances, targets = self._route(start, target)
+        return evolution.arrivals(self._walks, chances, targets, whole_number("steps", steps, 0))
 
     def hits(self, target: Targets) -> StateValues:
         """Return the chance of ever being in the target, from each state.
@@ -486,7 +463,8 @@ class Chain:
         >>> chain.hits("buy")
         {'home': 0.25, 'cart': 1, 'exit': 0, 'buy': 1}
         """
-        return self._values("probability", self._hitting(self._states.mask(target)).chances)
+        chances = self._hitting(self._states.mask(target)).chances
+        return labelled(self._states, chances, "probability")
 
     def avoid(self, start: Start, target: Targets, steps: int) -> float:
         """Return the chance of being outside the target at every step from 1 to `steps`.
@@ -495,8 +473,7 @@ class Chain:
         0.125
         """
         chances, steps = self._chances(start), whole_number("steps", steps, 0)
-        self._check_end()
-        return evolution.avoid(self._transitions, chances, self._states.mask(target), steps)
+        return evolution.avoid(self._walks, chances, self._states.mask(target), steps)
 
     def passage(self, start: Start, target: Targets) -> float:
         """Return the expected steps to the target: 0 if there, `inf` if it may never arrive.
@@ -504,8 +481,8 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).passage("rain", "sun")
         4.0
         """
-        chances = self._chances(start)
-        return longrun.expectation(chances, self._hitting(self._target_mask(start, target)).times)
+        chances, targets = self._route(start, target)
+        return longrun.expectation(chances, self._hitting(targets).times)
 
     def passages(self, target: Targets) -> StateValues:
         """Return the expected steps to the target, from each state.
@@ -513,7 +490,7 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).passages("sun")
         {'sun': 0, 'rain': 4}
         """
-        return self._values("steps", self._hitting(self._states.mask(target)).times)
+        return labelled(self._states, self._hitting(self._states.mask(target)).times, "steps")
 
     def stay(self, state: State) -> float:
         """Return the expected number of consecutive steps in a state, counting the first.
@@ -533,11 +510,10 @@ class Chain:
         >>> Chain([[0.5, 0.5], [0.25, 0.75]], ["sun", "rain"]).visits("rain", until="sun")
         {'sun': 1, 'rain': 4}
         """
-        self._check_end()
-        moves = self._transitions
+        moves = self._walks
         if until is not None:
-            moves = moves.ending_at(self._target_mask(start, until))
-        return self._values("visits", longrun.visits(moves, self._amounts(start)))
+            moves = moves.ending_at(self._route(start, until)[1])
+        return labelled(self._states, longrun.visits(moves, self._parts.amounts(start)), "visits")
 
     def removal_effects(self, start: Start, target: Targets, states: Targets = None) -> StateValues:
         """Return the share of the chance of reaching the target that is lost without each state.
@@ -548,10 +524,10 @@ class Chain:
         >>> chain.removal_effects("home", "buy", ["cart", "exit"])
         {'cart': 1, 'exit': 0}
         """
-        reach = self._hitting(self._target_mask(start, target))
+        chances, targets = self._route(start, target)
         asked = np.ones(len(self.states), np.bool_) if states is None else self._states.mask(states)
-        effects = reach.removal_effects(self._chances(start), asked)
-        return results.labelled(self._subset(asked), effects[asked], "effect")
+        effects = self._hitting(targets).removal_effects(chances, asked)
+        return labelled(self._states.subset(asked), effects[asked], "effect")
 
     def reward(
         self,
@@ -570,27 +546,8 @@ class Chain:
         >>> chain.reward({"active": 10}, "active"), chain.reward({"active": 10}, "active", steps=1)
         (40.0, 17.5)
         """
-        self._check_end()
-        pay, amounts, moves = self._states.payoffs(rewards), self._amounts(start), self._transitions
-        discount = real_number("discount", discount, 0, 1)
-        if rate is not None:
-            if discount != 1:
-                raise NgramError(f"give either {option('discount')} or {option('rate')}, not both")
-            discount = 1 / (1 + real_number("rate", rate, 0))
-        elif 0 < discount < _LOWEST_DISCOUNT:
-            raise NgramError(
-                f"{option('discount', discount)} keeps only {100 * discount:g}% of the worth at "
-                f"each step. For a rate of {100 * discount:g}%, pass {option('rate', discount)}; "
-                f"if the factor is meant, pass {option('rate', 1 / discount - 1)}"
-            )
-        if steps is not None:
-            steps = whole_number("steps", steps, 0, 10**300)
-            visits = evolution.visits_within(moves, amounts, steps, discount)
-        elif discount < 1:
-            visits = longrun.discounted_visits(moves, amounts, discount)
-        else:
-            visits = longrun.visits(moves, amounts)
-        return longrun.total_pay(moves, amounts, visits, pay)
+        pay, factor = self._states.payoffs(rewards), longrun.discount_factor(discount, rate)
+        return longrun.reward(self._walks, self._parts.amounts(start), pay, steps, factor)
 
     # Whole tables
 
@@ -604,13 +561,12 @@ class Chain:
         a          2  1
         b          0  2
         """
-        self._check_end()
-        matrix = self._dense("visits")
-        if self._structure.closed.tolist() == [True]:
-            z = np.linalg.inv(np.eye(len(matrix)) - matrix + self._shares)
+        self._check_cells(len(self._states), "visits")
+        if self._walks.structure.closed.tolist() == [True]:
+            z = np.linalg.inv(np.eye(len(self._states)) - self._walks.matrix + self._shares)
             return Table(_FROM_TO, self._states, self._states, np.asarray(z, np.float64))
-        states = self._subset(passing := self._transient_mask())
-        return Table(_FROM_TO, states, states, longrun.absorbed_from(matrix, passing)[0])
+        passing, visits, _ = longrun.absorption(self._walks)
+        return Table(_FROM_TO, self._states.subset(passing), self._states.subset(passing), visits)
 
     def absorption(self) -> Table:
         """Return the chance, from each transient state, of being absorbed in each other state.
@@ -619,8 +575,9 @@ class Chain:
         from \\ to  buy   exit
         cart       0.25  0.75
         """
-        chances = longrun.absorbed_from(self._dense("hits"), passing := self._transient_mask())[1]
-        return Table(_FROM_TO, self._subset(passing), self._subset(~passing), chances)
+        self._check_cells(len(self._states), "hits")
+        passing, _, chances = longrun.absorption(self._walks)
+        return Table(_FROM_TO, self._states.subset(passing), self._states.subset(~passing), chances)
 
     def passage_times(self) -> Table:
         """Return the expected steps from each state to each, as `passage` gives them.
@@ -630,9 +587,8 @@ class Chain:
         sun        0    2
         rain       4    0
         """
-        self._check_end()
-        times = longrun.passage_times(self._dense("passages"), self._transitions, self._structure)
-        return Table(_FROM_TO, self._states, self._states, times)
+        self._check_cells(len(self._states), "passages")
+        return Table(_FROM_TO, self._states, self._states, longrun.passage_times(self._walks))
 
     def trace(self, start: Start = None, steps: int = 20) -> Table:
         """Return the distribution at each step from 0 to `steps`. Counts in give counts out.
@@ -643,10 +599,9 @@ class Chain:
         1     900    100
         2     810    190
         """
-        self._check_end()
         rows = 1 + whole_number("steps", steps, 0)
         self._check_cells(rows, "distribution")
-        history = list(islice(evolution.history(self._transitions, self._amounts(start)), rows))
+        history = list(islice(evolution.history(self._walks, self._parts.amounts(start)), rows))
         return Table("step", States(range(rows)), self._states, np.array(history))
 
     # How sure the answers are
@@ -659,7 +614,6 @@ class Chain:
         >>> Chain.fit([["a", "a", "b", "a", "a", "a"]]).interval("a", "b")  # doctest: +ELLIPSIS
         (0.045..., 0.699...)
         """
-        self._require_counts()
         step = np.array([[self._states.index(source)], [self._states.index(target)]])
         low, high = uncertainty.proportions(self._parts, step[0], step[1], confidence)
         return float(low[0]), float(high[0])
@@ -670,7 +624,7 @@ class Chain:
         >>> Chain.fit([["a", "a", "b", "a", "a", "a"]]).intervals()["a", "b"]  # doctest: +ELLIPSIS
         (0.045..., 0.699...)
         """
-        counts = self._require_counts()
+        counts = self._parts.required_counts()
         rows = entry_rows(counts)
         low, high = uncertainty.proportions(self._parts, rows, counts.indices, confidence)
         steps = zip(self._states.pick(rows), self._states.pick(counts.indices), strict=True)
@@ -692,10 +646,9 @@ class Chain:
         >>> 5 < low < 10 < high < 25
         True
         """
-        self._require_counts()
         if not callable(question):
             raise NgramError("the question must be a function, such as lambda c: c.stationary()")
-        sampling = confidence, generator(seed), draws
+        sampling = confidence, seed, draws
         return uncertainty.bounds(self._parts, lambda parts: question(self._of(parts)), *sampling)
 
     # Pictures, which need the `plot` extra, and printing
@@ -719,7 +672,7 @@ class Chain:
         from ngram.chain.pictures.diagram import diagram
 
         begins = self._parts.initial if start is None else self._chances(start)
-        return diagram(self._states, self._transitions, begins, title, percent, threshold)
+        return diagram(self._parts, begins, title, percent, threshold)
 
     def heatmap(self, *, title: str | None = None, percent: bool = False) -> "Picture":
         """Return the matrix as a labelled grid of shades.
@@ -729,7 +682,7 @@ class Chain:
         """
         from ngram.chain.pictures.picture import heatmap
 
-        return heatmap(self._states, self._transitions, title, percent)
+        return heatmap(self._parts, title, percent)
 
     def plot(
         self,
@@ -748,19 +701,10 @@ class Chain:
         >>> len(Chain([[0.5, 0.5], [0.25, 0.75]]).plot(0).figure.axes[0].lines)
         2
         """
-        from ngram.chain.pictures.picture import Band, Trajectory, timeline
+        from ngram.chain.pictures.picture import timeline
 
-        self._check_end()
-        course = Trajectory(self._transitions, self._amounts(start), steps)
-
-        def lines(chain: Self) -> Float64s:
-            return course.lines(chain._transitions, chain._amounts(start))
-
-        if interval is None:
-            work = max(self._transitions.graph.nnz, 500) * course.steps
-            interval = self._parts.counts is not None and work <= _QUICK_BAND
-        band = Band(confidence, *self.uncertainty(lines, confidence, seed)) if interval else None
-        return timeline(self._states, course, lines(self), band, title)
+        parts = self._parts._replace(transitions=self._walks)
+        return timeline(parts, start, steps, title, interval, confidence, seed)
 
     def _repr_svg_(self) -> str | None:
         small = len(self._states) <= results.SHOWN
@@ -778,7 +722,7 @@ class Chain:
     def __repr__(self) -> str:
         return f"<Chain over {listed(self.states)}>"
 
-    # Cached results, and conversions between names and positions
+    # Cached results, checks, and conversions between names and positions
 
     def _adopt(self, parts: building.Parts) -> Self:
         self._parts, self._states, self._transitions = parts, parts.states, parts.transitions
@@ -789,16 +733,19 @@ class Chain:
         return cls.__new__(cls)._adopt(parts)
 
     @cached_property
-    def _structure(self) -> Structure:
-        return Structure(self._transitions)
-
-    @cached_property
     def _shares(self) -> Float64s:
-        return longrun.shares(self._transitions, self._structure, self._structure.recurrent)
+        return longrun.shares(self._transitions, self._transitions.structure.recurrent)
 
     @cached_property
-    def _simulator(self) -> evolution.Simulator:
-        return evolution.Simulator(self._transitions)
+    def _running_sums(self) -> Arrays:
+        return evolution.running_sums(self._transitions)
+
+    @property
+    def _walks(self) -> Transitions:
+        """The transitions, for a question whose answer depends on whether walks end."""
+        if self._parts.may_have_ended:
+            raise NgramError(f"with epsilon, this depends on how sequences ended. {END_QUESTION}")
+        return self._transitions
 
     def _path_factors(self, path: Iterable[State]) -> Float64s:
         steps, initial = self._states.path(path), self._parts.initial
@@ -809,52 +756,29 @@ class Chain:
 
     def _hitting(self, targets: Flags) -> longrun.Hitting:
         """Cache the last solution, so that many starts with one target cost only one solve."""
-        self._check_end()
         last = self._last_hitting
         if last is None or not np.array_equal(last.targets, targets):
-            self._last_hitting = last = longrun.Hitting(self._transitions, targets)
+            self._last_hitting = last = longrun.Hitting(self._walks, targets)
         return last
 
-    def _target_mask(self, start: Start, target: Targets) -> Flags:
-        """Mark the target states. From `initial`, every symbol of the first tuple is reached."""
-        self._check_end()
-        return self._states.mask(target, anywhere=start is None)
+    def _route(self, start: Start, target: Targets) -> tuple[Float64s, Flags]:
+        """Return the chances at step 0, and mark the targets.
 
-    def _check_end(self) -> None:
-        if self._parts.may_have_ended:
-            raise NgramError(f"with epsilon, this depends on how sequences ended. {END_QUESTION}")
-
-    def _amounts(self, start: Start) -> Float64s:
-        if start is not None:
-            return self._states.amounts("start", start)
-        if self._parts.initial is None:
-            example = option("start", self.states[0])
-            raise NgramError(f"there is no initial distribution; give a start, such as {example}")
-        return self._parts.initial
+        From `initial`, every symbol of the first tuple counts as reached.
+        """
+        return self._chances(start), self._states.mask(target, anywhere=start is None)
 
     def _chances(self, start: Start) -> Float64s:
-        amounts = self._amounts(start)
+        amounts = self._parts.amounts(start)
         return np.asarray(amounts / amounts.sum())
 
-    def _names_of(self, nodes: Flags) -> list[State]:
-        return self._states.pick(np.flatnonzero(nodes[: len(self._states)]))
-
-    def _subset(self, marked: Flags) -> States:
-        return States(self._names_of(marked), self.order)
-
-    def _values(self, name: str, vector: Float64s) -> StateValues:
-        return results.labelled(self._states, vector, name)
-
     def _distribution(self, vector: Float64s) -> StateValues:
-        return self._values("probability" if math.isclose(vector.sum(), 1) else "count", vector)
+        name = "probability" if math.isclose(vector.sum(), 1) else "count"
+        return labelled(self._states, vector, name)
 
     def _table(self) -> Table:
-        return Table(_FROM_TO, self._states, self._states, self._dense("transition"))
-
-    def _seen_chances(self) -> list[float]:
-        """Return the probability of each transition in `intervals`, for `ngram chain intervals`."""
-        counts = self._require_counts()
-        return list(self._transitions.at(entry_rows(counts), counts.indices).tolist())
+        self._check_cells(len(self._states), "transition")
+        return Table(_FROM_TO, self._states, self._states, self._transitions.matrix.toarray())
 
     def _check_cells(self, rows: int, instead: str) -> None:
         if rows * len(self._states) > results.MAX_CELLS:
@@ -863,31 +787,11 @@ class Chain:
                 f"{len(self._states):,}; ask for `{instead}`, which gives a part of it"
             )
 
-    def _dense(self, instead: str) -> Float64s:
-        self._check_cells(len(self._states), instead)
-        return self._transitions.matrix.toarray()
-
-    def _transient_mask(self) -> Flags:
-        self._check_end()
-        passing = ~self._structure.recurrent[: len(self._states)] & ~self._transitions.terminal
-        if not passing.any():
-            raise NgramError(
-                "no state is transient, so none is absorbed. Make a state absorbing with "
-                "`changed`, or ask for `passage_times` or `stationaries`"
-            )
-        return np.asarray(passing)
-
     def _count_closed_classes(self) -> int:
-        if self._transitions.terminal.any():
-            terminal = self._names_of(self._transitions.terminal)
+        if terminal := self.terminal:
             raise NgramError(
                 f"no step out of {listed(terminal)} is known, so walks end there and nothing is "
                 f"stationary. Fit with {option('epsilon', 0.1)}, or ask for `limit` to see "
                 "where they end"
             )
-        return int(self._structure.closed.sum())
-
-    def _require_counts(self) -> Sparse:
-        if self._parts.counts is None:
-            raise NgramError(f"intervals need counts; fit the chain, or pass {option('counts')}")
-        return self._parts.counts
+        return int(self._transitions.structure.closed.sum())

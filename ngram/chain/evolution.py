@@ -5,16 +5,27 @@ is cheaper. Then come random walks, and the likeliest paths to a target.
 """
 
 import heapq
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Iterator
+from functools import reduce
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array, eye_array, hstack, vstack
 
-from ngram.chain.transitions import TINY, Indices, Transitions, entry_rows, normalised, pattern
+from ngram.chain.transitions import (
+    Arrays,
+    Indices,
+    Transitions,
+    arrays,
+    from_entries,
+    normalised,
+    product,
+    transposed,
+    with_values,
+)
 from ngram.errors import NgramError, option
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.arrays import Flags, Float64s, Int32s
 from ngram.runtime.jit import kernel
 from ngram.runtime.randomness import accumulate_rows
 
@@ -24,21 +35,13 @@ _CALL = 10_000  # one call to SciPy
 _DENSE_TERM = 1 / 30  # one multiplication of a dense product
 _MAX_WORK = 30_000_000_000  # the most that a question may take
 
-
-def _stepper(transitions: Transitions) -> Callable[[Float64s], Float64s]:
-    """Return a function that moves amounts on by one step. What is in a terminal state is lost."""
-    if transitions.size <= TINY:
-        return transitions.dense.T.dot
-    direct = transitions.direct.T
-    if not transitions.relays:
-        return lambda amounts: np.asarray(direct @ amounts)
-    into, spread = transitions.into.T, transitions.spread.T
-    return lambda amounts: np.asarray(direct @ amounts + spread @ (into @ amounts))
+_Tree = tuple[Float64s, Indices]  # of shortest paths: the cost from each state, and the next state
 
 
 def history(transitions: Transitions, amounts: Float64s) -> Iterator[Float64s]:
-    """Yield the amounts in each state at step 0, 1, 2, ..."""
-    step, ended, total = _stepper(transitions), np.flatnonzero(transitions.terminal), amounts.sum()
+    """Yield the amounts in each state at step 0, 1, 2, ... A terminal state keeps what arrives."""
+    step = transitions.stepper()
+    ended, total = np.flatnonzero(transitions.terminal), amounts.sum()
     while True:
         yield amounts
         kept, amounts = amounts[ended], step(amounts)
@@ -50,18 +53,14 @@ def _should_square(transitions: Transitions, steps: int) -> bool:
     """Whether squaring the matrix is cheaper than stepping. Refuses if both cost too much."""
     size = transitions.size
     squaring = steps.bit_length() * (size**3 * _DENSE_TERM + 3 * _CALL)
-    if size <= _DENSE and steps * _step_cost(transitions) > squaring:
+    if size <= _DENSE and steps * (transitions.graph.nnz + size + _CALL) > squaring:
         return True
     _check_steps(transitions, steps)
     return False
 
 
-def _step_cost(transitions: Transitions) -> int:
-    return transitions.graph.nnz + transitions.size + _CALL
-
-
 def _check_steps(transitions: Transitions, steps: int) -> None:
-    if steps > (most := _MAX_WORK // _step_cost(transitions)):
+    if steps > (most := _MAX_WORK // (transitions.graph.nnz + transitions.size + _CALL)):
         raise NgramError(
             f"this chain can be followed for {most:,} steps, not {steps:,}. "
             f"For the long run ask for `limit`, or for `hit` with no {option('within')}"
@@ -79,7 +78,7 @@ def advance(transitions: Transitions, amounts: Float64s, steps: int) -> Float64s
 def arrivals(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> Float64s:
     """Return the chance of being in the targets for the first time at each step from 0."""
     _check_steps(transitions, steps)
-    step, chances, amounts = _stepper(transitions), np.zeros(steps + 1), start.copy()
+    step, chances, amounts = transitions.stepper(), np.zeros(steps + 1), start.copy()
     where = np.flatnonzero(targets)
     for time in range(steps + 1):
         chances[time] = amounts[where].sum()
@@ -104,7 +103,7 @@ def visits_within(
         for time, amounts in enumerate(islice(history(transitions, start), steps)):
             before += discount**time * amounts
     # Taking the last step apart counts a terminal state once, on arrival.
-    return start + discount * _stepper(transitions)(before)
+    return start + discount * transitions.stepper()(before)
 
 
 def avoid(transitions: Transitions, start: Float64s, targets: Flags, steps: int) -> float:
@@ -116,31 +115,31 @@ def avoid(transitions: Transitions, start: Float64s, targets: Flags, steps: int)
 
 
 def power(transitions: Transitions, steps: int) -> Transitions:
-    if not steps:
-        result = Transitions.plain(csr_array(eye_array(transitions.size)))
-    elif transitions.size <= _DENSE and steps * transitions.graph.nnz > transitions.size**2 / 20:
-        product = np.eye(transitions.size)
-        for square in _powers(transitions, steps):
-            product = product @ square
-        result = Transitions.plain(normalised(csr_array(product)))
+    size = transitions.size
+    if size <= _DENSE and steps * transitions.graph.nnz > size**2 / 20:
+        result = Transitions(normalised(csr_array(reduce(np.matmul, _powers(transitions, steps)))))
     else:
-        result = held = transitions.with_absorbing()
+        result = transitions if steps else Transitions(csr_array(eye_array(size)))
         for bit in f"{steps:b}"[1:]:
-            result = _renormalised(result.then(result))
-            result = result.then(held) if bit == "1" else result
+            result = compose(result, result)
+            result = compose(result, transitions) if bit == "1" else result
     return result.ending_at(transitions.terminal)
 
 
 def compose(first: Transitions, second: Transitions) -> Transitions:
-    product = _renormalised(first.with_absorbing().then(second.with_absorbing()))
-    return product.ending_at(first.terminal & second.terminal)
-
-
-def _renormalised(transitions: Transitions) -> Transitions:
-    """Multiply the relays into the matrix if it is small, and make the rows sum to 1 again."""
-    if transitions.relays and transitions.size > _DENSE:
-        return transitions
-    return Transitions.plain(normalised(transitions.matrix))
+    """Return one step of `first` followed by one of `second`."""
+    direct, into, spread = first.with_absorbing().blocks
+    next_direct, next_into, next_spread = second.with_absorbing().blocks
+    # The relays of the first step now lead to where a walk is after the second.
+    onward = product(spread, next_direct) + product(product(spread, next_into), next_spread)
+    both = Transitions.from_blocks(
+        product(direct, next_direct),
+        hstack([into, product(direct, next_into)], format="csr"),
+        vstack([onward, next_spread], format="csr"),
+    )
+    if both.size <= _DENSE or not both.relays:  # only a large matrix needs its relays
+        both = Transitions(normalised(both.matrix))
+    return both.ending_at(first.terminal & second.terminal)
 
 
 def _squares(transitions: Transitions) -> Iterator[Float64s]:
@@ -164,27 +163,24 @@ def _powers(transitions: Transitions, steps: int) -> Iterator[Float64s]:
         before = square
 
 
-class Simulator:
-    """Random walks. NumPy draws the random numbers, and a kernel follows them."""
+def running_sums(transitions: Transitions) -> Arrays:
+    """Return the graph with each row accumulated, so that a random number can be looked up."""
+    starts, columns, values = arrays(transitions.graph.copy())
+    accumulate_rows(starts, values)
+    return starts, columns, values
 
-    def __init__(self, transitions: Transitions) -> None:
-        self._size, self._draws = transitions.size, 2 if transitions.relays else 1
-        self._starts, self._columns = pattern(transitions.graph)
-        self._running = transitions.graph.data.copy()
-        accumulate_rows(self._starts, self._running)
 
-    def walk(self, start: Float64s, length: int, rng: np.random.Generator) -> Int32s:
-        """Return `length` states, or fewer if the walk comes to a terminal one."""
-        path = np.empty(length, np.int32)
-        path[0] = rng.choice(self._size, p=start)
-        draws = rng.random((length - 1) * self._draws)
-        return path[: _follow(self._starts, self._columns, self._running, self._size, draws, path)]
+def walk(sums: Arrays, start: Float64s, length: int, rng: np.random.Generator) -> Int32s:
+    """Return `length` random states, or fewer if the walk comes to a terminal one."""
+    path, has_relays = np.empty(length, np.int32), len(sums[0]) > len(start) + 1
+    path[0] = rng.choice(len(start), p=start)
+    draws = rng.random((length - 1) * (2 if has_relays else 1))
+    return path[: _follow(sums, len(start), draws, path)]
 
 
 @kernel
-def _follow(
-    starts: Int64s, columns: Int32s, running: Float64s, size: int, draws: Float64s, path: Int32s
-) -> int:
+def _follow(sums: Arrays, size: int, draws: Float64s, path: Int32s) -> int:
+    starts, columns, running = sums
     node, length = path[0], 1
     for draw in draws:
         low, high = starts[node], starts[node + 1] - 1
@@ -197,115 +193,80 @@ def _follow(
     return length
 
 
-class _Tree(NamedTuple):
-    """The shortest-path tree to the targets: each node's cost, and its next node."""
-
-    cost: Float64s
-    onward: Indices
-
-
 class _Branch(NamedTuple):
     """The paths that begin with `path[:length]` and do not go on to one of `barred`."""
 
-    cost: float  # of the best of them; a lower bound until `tail` is known
+    cost: float  # of the best of them, or a lower bound
     number: int  # breaks ties, oldest first
     path: list[int]
     length: int
     spent: float  # the cost of `path[:length]`
     barred: tuple[int, ...]
-    tail: list[int] | None
+    is_solved: bool = False  # whether `path` is the best of them
 
 
 def likeliest_paths(transitions: Transitions, start: int, targets: Flags) -> Iterator[list[int]]:
     """Yield the paths that repeat no state and end at their first target, likeliest first.
 
-    This is Yen's k-shortest-paths algorithm, on costs of -log P. A branch is queued under a lower
-    bound, and searched only when it comes to the front.
+    This is Yen's k-shortest-paths algorithm, on costs of -log P. SciPy's searches the graph from
+    every state of every path. Here a branch is queued under a lower bound, and is searched only
+    when it comes to the front.
     """
+    from scipy.sparse.csgraph import dijkstra
+
     if targets[start]:
         yield [start]
         return
-    search = _Search(transitions, targets)
-    branches, made = [_Branch(0.0, 0, [start], 1, 0.0, (), None)], 0
-    while branches:
-        branch = heapq.heappop(branches)
-        root = branch.path[: branch.length]
-        if branch.tail is None:
-            cost, tail = search.finish(root, branch.barred)
-            if tail:
-                heapq.heappush(branches, branch._replace(cost=branch.spent + cost, tail=tail))
-            continue
-        path = root + branch.tail
-        yield path
-        costs = -np.log(transitions.at(np.array(path[:-1]), np.array(path[1:])))
-        spent, barred = branch.spent, branch.barred
-        used = np.zeros(transitions.size, np.bool_)
-        used[root] = True
-        for length in range(branch.length, len(path)):
-            barred = (*barred, path[length])
-            bound, _ = search.best_step(path[length - 1], used, barred, search.tree)
-            if bound < np.inf:
-                made += 1
-                found = _Branch(spent + bound, made, path, length, spent, barred, None)
-                heapq.heappush(branches, found)
-            spent, barred, used[path[length]] = spent + costs[length - 1], (), True
+    (listed, floor), goals = transitions.over_floor(), np.flatnonzero(targets)
+    states = np.arange(size := transitions.size)
+    # Of the steps at a row's floor, a shortest path needs only one straight to a target.
+    jumps = from_entries(states, np.full(size, goals[0]), floor, size)
+    backward = transposed(listed.maximum(jumps))
+    lengths = np.maximum(-np.log(backward.data), 1e-300)  # a zero would be no edge
 
-
-class _Search:
-    def __init__(self, transitions: Transitions, targets: Flags) -> None:
-        self._listed, self._floor = transitions.over_floor()
-        self._targets = np.flatnonzero(targets)
-        self._size = size = transitions.size
-        # Node `size` stands for a step at a row's floor, which can lead to any state.
-        floored = np.flatnonzero(self._floor)
-        anywhere = np.arange(size if len(floored) else 0)
-        self._sources = np.r_[entry_rows(self._listed), floored, np.full_like(anywhere, size)]
-        self._ends = np.r_[self._listed.indices, np.full_like(floored, size), anywhere]
-        chances = np.r_[self._listed.data, self._floor[floored], np.ones(len(anywhere))]
-        self._costs = np.maximum(-np.log(chances), 1e-300)  # a zero would be no edge
-        self.tree = self._grow(np.zeros(size, np.bool_))
-
-    def finish(self, root: list[int], barred: tuple[int, ...]) -> tuple[float, list[int]]:
-        """Return the cost and the states of the best path from `root` that does not revisit it."""
-        used = np.zeros(self._size, np.bool_)
-        used[root] = True
-        cost, tail = self._follow(root[-1], used, barred, self.tree)
-        if used[tail].any():
-            return self._follow(root[-1], used, barred, self._grow(used))
-        return cost, tail
+    def search(used: Flags) -> _Tree:
+        graph = with_values(backward, lengths * ~used[backward.indices])
+        return dijkstra(graph, indices=goals, min_only=True, return_predecessors=True)[:2]
 
     def best_step(
-        self, state: int, used: Flags, barred: tuple[int, ...], tree: _Tree
+        state: int, used: Flags, barred: tuple[int, ...], tree: _Tree
     ) -> tuple[float, int]:
-        row = slice(*self._listed.indptr[state : state + 2])
-        options, chances = self._listed.indices[row], self._listed.data[row]
-        if self._floor[state]:
-            options = np.append(options, np.arange(self._size))
-            chances = np.append(chances, np.full(self._size, self._floor[state]))
-        costs = tree.cost[options] - np.log(chances)
+        row = slice(*listed.indptr[state : state + 2])
+        options, chances = listed.indices[row], listed.data[row]
+        if floor[state]:
+            options, chances = np.r_[options, states], np.r_[chances, np.full(size, floor[state])]
+        costs = tree[0][options] - np.log(chances)
         costs[used[options]] = np.inf
         for other in barred:
             costs[options == other] = np.inf
         return (costs.min(), int(options[costs.argmin()])) if len(costs) else (np.inf, -1)
 
-    def _follow(
-        self, state: int, used: Flags, barred: tuple[int, ...], tree: _Tree
-    ) -> tuple[float, list[int]]:
-        cost, node = self.best_step(state, used, barred, tree)
+    def best_tail(branch: _Branch, used: Flags, tree: _Tree) -> tuple[float, list[int]]:
+        cost, state = best_step(branch.path[branch.length - 1], used, branch.barred, tree)
         tail = []
-        while cost < np.inf and node >= 0:
-            if node < self._size:
-                tail.append(node)
-            node = int(tree.onward[node])
-        return cost, tail
+        while cost < np.inf and state >= 0:
+            tail.append(state)
+            state = int(tree[1][state])
+        return branch.spent + cost, tail
 
-    def _grow(self, used: Flags) -> _Tree:
-        from scipy.sparse.csgraph import dijkstra
-
-        kept = ~np.append(used, False)[self._sources]
-        edges = self._ends[kept].astype(np.int32), self._sources[kept].astype(np.int32)
-        backward = csr_array((self._costs[kept], edges), (self._size + 1, self._size + 1))
-        cost, onward, _ = dijkstra(
-            backward, indices=self._targets, min_only=True, return_predecessors=True
-        )
-        return _Tree(cost, onward)
+    tree, numbers = search(np.zeros(size, np.bool_)), count()
+    branches = [_Branch(0.0, next(numbers), [start], 1, 0.0, ())]
+    while branches:
+        _, _, path, length, spent, barred, is_solved = branch = heapq.heappop(branches)
+        used = np.zeros(size, np.bool_)
+        used[path[:length]] = True
+        if not is_solved:
+            cost, tail = best_tail(branch, used, tree)
+            if used[tail].any():
+                cost, tail = best_tail(branch, used, search(used))
+            if tail:
+                solved = branch._replace(cost=cost, path=path[:length] + tail, is_solved=True)
+                heapq.heappush(branches, solved)
+            continue
+        yield path
+        costs = -np.log(transitions.at(np.array(path[:-1]), np.array(path[1:])))
+        for fork in range(length, len(path)):
+            barred = (*barred, path[fork])
+            if (bound := spent + best_step(path[fork - 1], used, barred, tree)[0]) < np.inf:
+                heapq.heappush(branches, _Branch(bound, next(numbers), path, fork, spent, barred))
+            spent, barred, used[path[fork]] = spent + costs[fork - 1], (), True

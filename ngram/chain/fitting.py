@@ -25,15 +25,13 @@ from ngram.chain.transitions import (
     Indices,
     Sparse,
     Transitions,
-    entry_rows,
+    among,
     from_entries,
     normalised,
-    row_sums,
     with_loops,
-    with_values,
 )
 from ngram.errors import NgramError, notify, option, real_number, whole_number
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
+from ngram.runtime.arrays import Float64s, Int32s, Int64s
 
 _Rows = list[Any] | NDArray[Any]
 """A list of sequences, or a matrix of integers with one in each row."""
@@ -301,11 +299,10 @@ def fit(
         raise NgramError(f"no sequence has {order} states; choose a lower order")
     if short := np.count_nonzero(~long_enough):
         notify(f"Left out {short:,} sequence(s) shorter than the order.", logging.WARNING)
-    walk: Indices
     if order == 1:
         names, walk = numbered.symbols, numbered.ids
     elif epsilon:
-        names, walk = _all_windows(numbered, order, has_end)
+        names, walk, possible = _all_windows(numbered, order, has_end)
     else:
         names, walk = _seen_windows(numbered, order)
     lengths = numbered.lengths[long_enough] - order + 1
@@ -319,16 +316,16 @@ def fit(
         of_steps[firsts[1:] - 1] = 0  # from the last of one sequence to the first of the next
         counts = from_entries(walk[:-1], walk[1:], of_steps, size)
     ended = (np.arange(size) == size - 1) & has_end  # the end sorts last, alone or repeated
-    starts = np.bincount(walk[firsts], amounts, size)
-    initial = starts + np.where(ended, 0.0, epsilon)
+    starts, added = np.bincount(walk[firsts], amounts, size), np.where(ended, 0.0, epsilon)
     if not epsilon:
-        transitions = Transitions.plain(normalised(with_loops(counts, ended)))
-    elif order == 1:
-        transitions = _smoothed(with_loops(counts, ended), np.where(ended, 0.0, epsilon * size))
+        transitions = Transitions(normalised(with_loops(counts, ended)))
+    elif order == 1:  # what is added goes through a relay, so that the matrix stays sparse
+        into, spread = csr_array(added[:, None] * size), csr_array(np.ones((1, size)))
+        weighted = Transitions.from_blocks(with_loops(counts, ended), into, spread)
+        transitions = Transitions(normalised(weighted.graph), relays=1)
     else:
-        possible = _successors(len(numbered.symbols), order, has_end)
-        transitions = Transitions.plain(normalised(counts + epsilon * possible))
-    initial, total = initial / initial.sum(), float(starts.sum())
+        transitions = Transitions(normalised(counts + epsilon * possible))
+    initial, total = (starts + added) / (starts + added).sum(), float(starts.sum())
     return Parts(States(names, order), transitions, initial, counts, total, is_unsure)
 
 
@@ -363,13 +360,7 @@ def _count_pairs(walk: Indices, firsts: Int64s, size: int) -> Sparse:
     return counts
 
 
-def _smoothed(counts: Sparse, added: Float64s) -> Transitions:
-    totals = row_sums(counts) + added
-    direct = with_values(counts, counts.data / totals[entry_rows(counts)])
-    return Transitions.smoothed(direct, added / totals)
-
-
-def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]:
+def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Int32s]:
     ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
     walk = factorize(numbered.windows(order)[ends])[1]
     symbols, examples = np.fromiter(numbered.symbols, object), ends[positions_of(walk)]
@@ -377,8 +368,10 @@ def _seen_windows(numbered: Numbered, order: int) -> tuple[list[State], Indices]
     return list(zip(*places, strict=True)), walk
 
 
-def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[State], Indices]:
-    """Make a state of every possible window, since smoothing can lead to any of them."""
+def _all_windows(
+    numbered: Numbered, order: int, has_end: bool
+) -> tuple[list[State], Int32s, Sparse]:
+    """Make a state of every window, since smoothing can lead to any. Return their links too."""
     base = len(numbered.symbols)
     if base ** (order + 1) > _MAX_SMOOTHED:
         raise NgramError(
@@ -386,27 +379,12 @@ def _all_windows(numbered: Numbered, order: int, has_end: bool) -> tuple[list[St
             f"transitions, and the limit is {_MAX_SMOOTHED:,}. "
             f"Use {option('epsilon', 0)} or a lower order"
         )
+    # A window is a number in this base, and so is a step, which has one more digit.
+    shape, steps = (base,) * order, np.arange(base ** (order + 1), dtype=np.int32)
     ends = np.flatnonzero(numbered.steps_taken() >= order - 1)
-    numbers = np.ravel_multi_index(
-        [numbered.ids[ends - back] for back in reversed(range(order))], (base,) * order
-    )
-    valid = _valid_windows(base, order, has_end)
-    runs = zip(product(numbered.symbols, repeat=order), valid.tolist(), strict=True)
-    return [run for run, kept in runs if kept], (np.cumsum(valid) - 1)[numbers]
-
-
-def _valid_windows(base: int, length: int, has_end: bool) -> Flags:
-    """Mark the windows in which no other symbol comes after the end symbol."""
-    follows = np.ones((base, base), np.bool_)
-    follows[-1, :-1] = not has_end
-    valid = np.ones(base, np.bool_)
-    for _ in range(length - 1):
-        valid = (valid.reshape(-1, base, 1) & follows).ravel()
-    return valid
-
-
-def _successors(base: int, order: int, has_end: bool) -> Sparse:
-    places = np.cumsum(_valid_windows(base, order, has_end)) - 1
-    steps = np.flatnonzero(_valid_windows(base, order + 1, has_end))
-    sources, targets = places[steps // base], places[steps % base**order]
-    return from_entries(sources, targets, np.ones(len(steps)), places[-1] + 1)
+    seen = np.ravel_multi_index([numbered.ids[ends - back] for back in range(order)][::-1], shape)
+    links = from_entries(steps // base, steps % base**order, np.ones(len(steps)), base**order)
+    is_end = (np.indices(shape, np.int16).reshape(order, -1) == base - 1) & has_end
+    valid = ~np.any(is_end[:-1] & ~is_end[1:], axis=0)  # only the end may follow the end
+    names: list[State] = list(compress(product(numbered.symbols, repeat=order), valid.tolist()))
+    return names, np.cumsum(valid, dtype=np.int32)[seen] - 1, among(links, valid)

@@ -30,7 +30,7 @@ from ngram.runtime.jit import kernel
 
 _MIN_EXPECTED = 5  # expected in any cell of a table, for the chi-squared approximation to serve
 _SHUFFLED_UNITS = 20_000_000  # the most work for one test: the units times the shuffles
-_SHUFFLES = 39, 3999  # the fewest and the most
+SHUFFLES = 39, 3999  # the fewest and the most for one p-value; fewer are quicker but coarser
 _GIVE_UP = 999  # stop after this many shuffles if none has reached the statistic
 _ENOUGH = 400  # stop once this many have reached it; the p-value is then known to about 5%
 
@@ -153,7 +153,7 @@ class _Tables:
         least = 0.0 if dense else math.exp(ways[1] - ways[0])
         observed = self.statistic if dense else statistic()
         rng = np.random.default_rng(0)  # the same data always gets the same p-value
-        most = np.clip(_SHUFFLED_UNITS // len(cells[0]), *_SHUFFLES)
+        most = np.clip(_SHUFFLED_UNITS // len(cells[0]), *SHUFFLES)
         found, reached = list[float](), 0
         while len(found) < most and reached < _ENOUGH and (reached or len(found) < _GIVE_UP):
             _shuffle(labels, firsts, rng.random(len(labels)))

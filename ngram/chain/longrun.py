@@ -10,21 +10,22 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ngram.chain.evolution import visits_within
 from ngram.chain.solve import Transient, balance
 from ngram.chain.transitions import (
     MAX_ENTRIES,
-    Structure,
     Transitions,
     among,
     entry_rows,
     from_entries,
     reachable,
+    scaled_rows,
     transposed,
-    without_rows,
 )
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Float64s
 
+_LOWEST_DISCOUNT = 0.25  # anything lower is likelier to be a rate
 _USE_AVERAGE = f"For the long-run share of time pass {option('average', True)}"
 
 
@@ -50,7 +51,7 @@ class Hitting:
 
     @cached_property
     def times(self) -> Float64s:
-        a_step = self._transitions.on_graph(np.ones(self._transitions.size))
+        a_step = self._transitions.nodes(np.ones(self._transitions.size))
         times = Transient(self._graph, self._certain & ~self._goal).totals(a_step)
         return np.where(self._certain, times, np.inf)[: self._transitions.size]
 
@@ -62,7 +63,7 @@ class Hitting:
         arrival = start @ self.chances
         if not arrival:
             raise NgramError("the target cannot be reached from the start; choose another")
-        start = self._transitions.on_graph(start)
+        start = self._transitions.nodes(start)
         inside = reachable(self._graph, start > 0) & self._possible & ~self._goal
         passing = Transient(self._graph, inside)
         visited = passing.visit_chances(start, self._transitions.nodes(asked))
@@ -71,34 +72,17 @@ class Hitting:
         return np.asarray(np.minimum(effects, 1))
 
 
-def visits(transitions: Transitions, start: Float64s) -> Float64s:
-    """Return the expected visits to each state, counting step 0; `inf` where they never end."""
-    graph, start = transitions.graph, transitions.on_graph(start)
-    reached, recurrent = reachable(graph, start > 0), Structure(transitions).recurrent
-    ended = transitions.nodes(transitions.terminal)
-    result = Transient(graph, reached & ~recurrent & ~ended).visits(start)
-    result[ended] = (start + result @ graph)[ended]
-    result[reached & recurrent] = np.inf
-    return result[: transitions.size]
+def visits(transitions: Transitions, start: Float64s, discount: float = 1.0) -> Float64s:
+    """Return the expected visits to each state, counting step 0; `inf` where they never end.
 
-
-def discounted_visits(transitions: Transitions, start: Float64s, discount: float) -> Float64s:
-    """Return the expected visits to each state, each times discount ** step.
-
-    They are the plain visits of a walk that is lost at each step with chance 1 - discount.
+    A discount is the same as losing the walk at each step with chance 1 - discount.
     """
-    graph = transitions.graph
-    nodes, rows = graph.shape[0], entry_rows(graph)
     going_on = np.append(np.where(transitions.terminal, 0, discount), np.ones(transitions.relays))
-    with_loss = from_entries(
-        np.append(rows, np.arange(nodes)),
-        np.append(graph.indices, np.full(nodes, nodes)),
-        np.append(graph.data * going_on[rows], 1 - going_on),
-        nodes + 1,
-    )
-    start = np.append(transitions.on_graph(start), 0)
-    inside = reachable(with_loss, start > 0) & (np.arange(nodes + 1) < nodes)
-    return Transient(with_loss, inside).visits(start)[: transitions.size]
+    graph, start = scaled_rows(transitions.graph, going_on), transitions.nodes(start)
+    reached = reachable(graph, start > 0)
+    endless = reached & transitions.structure.recurrent & (discount == 1)
+    result = Transient(graph, reached & ~endless, lost=1 - going_on).visits(start)
+    return np.where(endless, np.inf, result)[: transitions.size]
 
 
 def expectation(start: Float64s, values: Float64s) -> float:
@@ -106,19 +90,19 @@ def expectation(start: Float64s, values: Float64s) -> float:
     return float(start[start > 0] @ values[start > 0])
 
 
-def shares(transitions: Transitions, structure: Structure, recurrent: Flags) -> Float64s:
+def shares(transitions: Transitions, recurrent: Flags) -> Float64s:
     """Return each state's stationary probability within its class, for some closed classes."""
     result = np.zeros(len(recurrent))
     if recurrent.any():
         counted = np.flatnonzero(recurrent) < transitions.size
         graph = among(transitions.graph, recurrent)
-        result[recurrent] = balance(graph, structure.classes[recurrent], counted)
+        result[recurrent] = balance(graph, transitions.structure.classes[recurrent], counted)
     return result[: transitions.size]
 
 
-def limit(transitions: Transitions, start: Float64s, *, average: bool) -> Float64s:
+def limit(transitions: Transitions, start: Float64s, average: bool) -> Float64s:
     held = transitions.with_absorbing()
-    structure, start = Structure(held), held.on_graph(start)
+    structure, start = held.structure, held.nodes(start)
     reached = reachable(held.graph, start > 0)
     passing, settled = reached & ~structure.recurrent, reached & structure.recurrent
     ends = np.unique(structure.classes[settled])
@@ -129,20 +113,19 @@ def limit(transitions: Transitions, start: Float64s, *, average: bool) -> Float6
         masses = np.bincount(structure.classes[settled], arrived[settled], len(structure.closed))
     if not average:
         for period in set(structure.periods[ends].tolist()) - {1}:
-            _check_phases(held, structure, start, reached, period)
-    return np.asarray(shares(held, structure, settled) * masses[structure.classes[: held.size]])
+            _check_phases(held, start, reached, period)
+    return np.asarray(shares(held, settled) * masses[structure.classes[: held.size]])
 
 
-def _check_phases(
-    held: Transitions, structure: Structure, start: Float64s, reached: Flags, period: int
-) -> None:
+def _check_phases(held: Transitions, start: Float64s, reached: Flags, period: int) -> None:
     """Raise unless each class of this period is entered equally in every phase of its cycle."""
+    structure = held.structure
     cyclic = reached & structure.recurrent & (structure.periods[structure.classes] == period)
     passing = reached & ~structure.recurrent
     members, phases, amounts = np.flatnonzero(cyclic), structure.levels[cyclic], start[cyclic]
     if passing.any():
         # Pair each state with the time modulo the period, to learn in which phase a walk arrives.
-        graph = without_rows(held.graph, ~passing)
+        graph = scaled_rows(held.graph, passing)
         if (graph.nnz + len(start)) * period > MAX_ENTRIES:
             raise NgramError(f"a period of {period:,} is too long to follow. {_USE_AVERAGE}")
         times = np.arange(period)
@@ -176,8 +159,29 @@ def row_entropies(transitions: Transitions) -> Float64s:
     return np.asarray(np.bincount(rows, terms, size) + others * entr(floor))
 
 
-def total_pay(transitions: Transitions, start: Float64s, visited: Float64s, pay: Float64s) -> float:
+def discount_factor(discount: float, rate: float | None) -> float:
+    discount = real_number("discount", discount, 0, 1)
+    if rate is not None:
+        if discount != 1:
+            raise NgramError(f"give either {option('discount')} or {option('rate')}, not both")
+        return 1 / (1 + real_number("rate", rate, 0))
+    if 0 < discount < _LOWEST_DISCOUNT:
+        raise NgramError(
+            f"{option('discount', discount)} keeps only {100 * discount:g}% of the worth at "
+            f"each step. For a rate of {100 * discount:g}%, pass {option('rate', discount)}; "
+            f"if the factor is meant, pass {option('rate', 1 / discount - 1)}"
+        )
+    return discount
+
+
+def reward(
+    transitions: Transitions, start: Float64s, pay: Float64s, steps: int | None, discount: float
+) -> float:
     """Return the sum of visits times pay. If infinite, it has the sign of the long-run average."""
+    if steps is not None:
+        steps = whole_number("steps", steps, 0, 10**300)
+        return float(visits_within(transitions, start, steps, discount) @ pay)
+    visited = visits(transitions, start, discount)
     endless = np.where(np.isinf(visited), pay, 0.0)
     if not endless.any():
         return float(visited[pay != 0] @ pay[pay != 0])
@@ -205,7 +209,7 @@ def expected_visits(moves: Float64s, leak: Float64s) -> Float64s:
     return visits
 
 
-def absorbed_from(matrix: Float64s, inside: Flags) -> tuple[Float64s, Float64s]:
+def _absorbed_from(matrix: Float64s, inside: Flags) -> tuple[Float64s, Float64s]:
     """Return the fundamental matrix of the states inside, and the chance of each exit from each."""
     exits = matrix[np.ix_(inside, ~inside)]
     with np.errstate(all="ignore"):
@@ -215,12 +219,24 @@ def absorbed_from(matrix: Float64s, inside: Flags) -> tuple[Float64s, Float64s]:
     return visits, np.minimum(visits @ exits, 1)
 
 
-def passage_times(matrix: Float64s, transitions: Transitions, structure: Structure) -> Float64s:
-    recurrent = structure.recurrent[: transitions.size]
+def absorption(transitions: Transitions) -> tuple[Flags, Float64s, Float64s]:
+    """Mark the transient states that are not terminal, and return `_absorbed_from` for them."""
+    passing = ~transitions.structure.recurrent[: transitions.size] & ~transitions.terminal
+    if not passing.any():
+        raise NgramError(
+            "no state is transient, so none is absorbed. Make a state absorbing with "
+            "`changed`, or ask for `passage_times` or `stationaries`"
+        )
+    return passing, *_absorbed_from(transitions.matrix.toarray(), passing)
+
+
+def passage_times(transitions: Transitions) -> Float64s:
+    matrix = transitions.matrix.toarray()
+    recurrent = transitions.structure.recurrent[: transitions.size]
     passing = ~recurrent & ~transitions.terminal
-    visits, entries = absorbed_from(matrix, passing)
+    visits, entries = _absorbed_from(matrix, passing)
     times = np.full(matrix.shape, np.inf)
-    for members in structure.members():
+    for members in transitions.structure.members():
         if not recurrent[members[0]]:
             for state in members:
                 times[:, state] = Hitting(transitions, np.arange(len(matrix)) == state).times
@@ -241,7 +257,7 @@ def _times_within(matrix: Float64s, durations: Float64s) -> Float64s:
     half = np.arange(len(matrix)) < len(matrix) // 2
     for kept in (half, ~half) if half.any() else ():
         # Censor the chain to the kept half. A step's duration includes any time in the other.
-        visits, entries = absorbed_from(matrix, ~kept)
+        visits, entries = _absorbed_from(matrix, ~kept)
         away, leaving = visits @ durations[~kept], matrix[np.ix_(kept, ~kept)]
         watched = matrix[np.ix_(kept, kept)] + leaving @ entries
         within = _times_within(watched, durations[kept] + leaving @ away)

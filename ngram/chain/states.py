@@ -4,8 +4,8 @@ import difflib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import compress, islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,18 +23,11 @@ Sequences = Iterable[Iterable[State]]
 _SHOWN = 12
 
 
-class _Places(NamedTuple):
-    """The states that hold a symbol, and those that end in it."""
-
-    holding: list[int]
-    ending: list[int]
-
-
 class States:
     """The names of a chain's states, in order. At order k > 1 each is k symbols."""
 
     def __init__(self, names: Sequence[State], order: int = 1) -> None:
-        self.names = tuple(names)
+        self.names: tuple[Any, ...] = tuple(names)
         self.order = order
 
     @cached_property
@@ -58,6 +51,12 @@ class States:
     def pick(self, positions: Indices) -> list[State]:
         return [self.names[position] for position in positions.tolist()]
 
+    def marked(self, flags: Flags) -> list[State]:
+        return list(compress(self.names, flags.tolist()))
+
+    def subset(self, flags: Flags) -> "States":
+        return States(self.marked(flags), self.order)
+
     def path(self, path: Iterable[State]) -> Int64s:
         """Return the positions along a path. At a higher order it may be given as symbols.
 
@@ -68,7 +67,7 @@ class States:
         steps = path.tolist() if isinstance(path, np.ndarray) else list(path)
         if self.order > 1 and steps and steps[0] not in self:
             for symbol in steps:
-                if not isinstance(symbol, Hashable) or symbol not in self._symbols:
+                if not self._is_symbol(symbol):
                     raise self.unknown(symbol)
             windows = zip(*(steps[skip:] for skip in range(self.order)), strict=False)
             found = [self.positions.get(window, -1) for window in windows]
@@ -86,17 +85,17 @@ class States:
 
         With `anywhere` it marks, at a higher order, all the states that hold it.
         """
-        marked = np.zeros(len(self), np.bool_)
+        marked, names = np.zeros(len(self), np.bool_), self.names
         wanted = [targets] if self._is_one(targets) else list(targets)
-        for target in wanted:
-            if target in self or not isinstance(target, Hashable) or target not in self._symbols:
-                marked[self.index(target)] = True
-            elif anywhere and self.order > 1:
-                marked[self._symbols[target].holding] = True
-            else:
-                marked[self._symbols[target].ending] = True
         if not wanted:
             raise NgramError("the set of states is empty; name at least one")
+        for target in wanted:
+            if target in self or not self._is_symbol(target):
+                marked[self.index(target)] = True
+            elif anywhere and self.order > 1:
+                marked[self._symbols[target]] = True
+            else:
+                marked[[each for each in self._symbols[target] if names[each][-1] == target]] = True
         if not marked.any():
             raise NgramError(f"no step leads to {listed(wanted)}, which only begins sequences")
         return marked
@@ -136,16 +135,18 @@ class States:
             return given in self or isinstance(self.names[0], tuple)
         return given in self or isinstance(given, str) or not isinstance(given, Iterable)
 
+    def _is_symbol(self, name: object) -> bool:
+        return isinstance(name, Hashable) and name in self._symbols
+
     @cached_property
-    def _symbols(self) -> dict[State, _Places]:
-        """The symbols of a higher-order chain, or the words in a language model's contexts."""
-        places: defaultdict[State, _Places] = defaultdict(lambda: _Places([], []))
+    def _symbols(self) -> dict[State, list[int]]:
+        """The states that hold each symbol of a higher order, or each word of a model's chain."""
+        holding = defaultdict(list)
         for position, name in enumerate(self.names):
             if isinstance(name, tuple) and name and (self.order > 1 or isinstance(name[-1], str)):
                 for symbol in name:
-                    places[symbol].holding.append(position)
-                places[name[-1]].ending.append(position)
-        return dict(places)
+                    holding[symbol].append(position)
+        return dict(holding)
 
     def unknown(self, name: object) -> NgramError:
         names = self.names[:100_000]

@@ -4,8 +4,10 @@
 finds the communicating classes and their periods from the graph alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
+from operator import matmul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,134 +20,117 @@ from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 Indices = NDArray[np.integer[Any]]
+Arrays = tuple[Int64s, Int32s, Float64s]  # a sparse matrix's row offsets, columns and values
 
 # The most probabilities that an answer may hold: 400 MB as floats.
 MAX_ENTRIES = 50_000_000
 # Up to this many states, dense arithmetic takes less time than SciPy's checks on a sparse matrix.
-TINY = 64
+_TINY = 64
 
 
 @dataclass(frozen=True)
 class Transitions:
-    """The matrix `direct + into @ spread`.
+    """A graph whose nodes are the states and then the *relays*, which a walk crosses in no time.
 
-    Each row of `spread` is a *relay*: a node that a walk crosses in no time. Add-epsilon needs
-    one, which leads to all states alike. An analysis runs on `graph`, where relays are nodes.
+    Add-epsilon needs one relay, which leads to all states alike. No relay leads to another.
     """
 
-    direct: Sparse
-    into: Sparse
-    spread: Sparse
+    graph: Sparse
+    relays: int = 0
 
     @staticmethod
-    def plain(matrix: Sparse) -> "Transitions":
-        size = matrix.shape[0]
-        return Transitions(matrix, *_no_relays(size))
+    def from_blocks(direct: Sparse, into: Sparse, spread: Sparse) -> "Transitions":
+        """Return the matrix `direct + into @ spread`. Each row of `spread` becomes a relay."""
+        relays = spread.shape[0]
+        blocks = [[direct, into], [spread, csr_array((relays, relays))]]
+        return Transitions(sparse.block_array(blocks, format="csr"), relays)
 
-    @staticmethod
-    def smoothed(direct: Sparse, share: Float64s) -> "Transitions":
-        """Spread `share` of each row evenly over all states."""
-        even = np.full((1, len(share)), 1 / len(share))
-        return Transitions(direct, csr_array(share[:, None]), csr_array(even))
+    @cached_property
+    def blocks(self) -> tuple[Sparse, Sparse, Sparse]:
+        """The steps between states, those into the relays, and those out of them."""
+        graph, size = self.graph, self.size
+        return graph[:size, :size], graph[:size, size:], graph[size:, :size]
 
     @property
     def size(self) -> int:
-        return self.direct.shape[0]
-
-    @property
-    def relays(self) -> int:
-        return self.spread.shape[0]
+        return self.graph.shape[0] - self.relays
 
     @cached_property
     def terminal(self) -> Flags:
-        return np.asarray(np.diff(self.direct.indptr) + np.diff(self.into.indptr) == 0)
+        return np.asarray(np.diff(self.graph.indptr)[: self.size] == 0)
 
     @cached_property
-    def graph(self) -> Sparse:
-        if not self.relays:
-            return self.direct
-        return sparse.block_array([[self.direct, self.into], [self.spread, None]], format="csr")
+    def structure(self) -> "Structure":
+        return Structure(self.graph, self.size)
 
     @cached_property
     def matrix(self) -> Sparse:
         if not self.relays:
-            return self.direct
-        return csr_array(self.direct + _product(self.into, self.spread))
+            return self.graph
+        direct, into, spread = self.blocks
+        return csr_array(direct + product(into, spread))
 
     @cached_property
     def dense(self) -> Float64s:
-        """The full matrix. It is kept, so ask for it only if the chain is `TINY`."""
+        """The full matrix. It is kept, so ask for it only if the chain is tiny."""
         return self.matrix.toarray()
 
-    def on_graph(self, vector: Float64s) -> Float64s:
+    def nodes(self, vector: NDArray[Any]) -> NDArray[Any]:
         """Extend a vector over states with zeros for the relays."""
-        return np.append(vector, np.zeros(self.relays))
+        return np.append(vector, np.zeros(self.relays, vector.dtype))
 
-    def nodes(self, states: Flags) -> Flags:
-        return np.append(states, np.zeros(self.relays, np.bool_))
+    def stepper(self) -> Callable[[Float64s], Float64s]:
+        """Return a function that moves amounts on by one step, losing those in terminal states."""
+        if self.size <= _TINY:
+            return self.dense.T.dot
+        if not self.relays:
+            return partial(matmul, self.graph.T)
+        direct, into, spread = (block.T for block in self.blocks)
+        return lambda amounts: np.asarray(direct @ amounts + spread @ (into @ amounts))
+
+    def row(self, state: int) -> Float64s:
+        row, size = self.graph[[state]].toarray()[0], self.size
+        return np.asarray(row[:size] + row[size:] @ self.graph[size:, :size])
 
     def at(self, sources: Indices, targets: Indices) -> Float64s:
         """Return the probability of each step from a source to its target."""
         if not len(sources):
             return np.zeros(0)
-        if self.size <= TINY:
+        if self.size <= _TINY:
             return self.dense[sources, targets]
-        result = np.asarray(self.direct[sources, targets], dtype=np.float64)
-        if self.relays:
-            result += row_sums(self.into[sources].multiply(self.spread.T.tocsr()[targets]).tocsr())
+        result = np.asarray(self.graph[sources, targets], dtype=np.float64)
+        for relay in range(self.size, self.size + self.relays):
+            into = self.graph[sources, np.full_like(sources, relay)]
+            result += into * self.graph[[relay]].toarray()[0, targets]
         return result
-
-    def row(self, state: int) -> Float64s:
-        return np.asarray((self.direct[[state]] + self.into[[state]] @ self.spread).toarray()[0])
 
     def over_floor(self) -> tuple[Sparse, Float64s]:
         """Return the stored entries, and each row's *floor*: the value of all its other entries."""
-        if self.relays != 1 or self.spread.nnz < self.size or np.ptp(self.spread.data):
-            return self.matrix, np.zeros(self.size)
-        floor = self.into.toarray()[:, 0] / self.size
-        rows = entry_rows(self.direct)
-        values = self.direct.data + floor[rows]
-        return from_entries(rows, self.direct.indices, values, self.size), floor
+        if self.relays == 1:
+            direct, into, spread = self.blocks
+            if spread.nnz == self.size and not np.ptp(spread.data):
+                floor = row_sums(into) / self.size
+                return with_values(direct, direct.data + floor[entry_rows(direct)]), floor
+        return self.matrix, np.zeros(self.size)
 
     def reordered(self, states: Indices) -> "Transitions":
-        return Transitions(
-            self.direct[states][:, states], self.into[states], self.spread[:, states]
-        )
+        nodes = np.append(states, self.size + np.arange(self.relays))
+        return Transitions(self.graph[nodes][:, nodes], self.relays)
 
     def ending_at(self, states: Flags) -> "Transitions":
         """Make the states terminal."""
-        into = without_rows(self.into, states) if self.relays else self.into
-        return Transitions(without_rows(self.direct, states), into, self.spread)
+        if not states.any():
+            return self
+        return Transitions(scaled_rows(self.graph, ~self.nodes(states)), self.relays)
 
     def with_absorbing(self) -> "Transitions":
         """Make each terminal state absorbing."""
         if not self.terminal.any():
             return self
-        return Transitions(with_loops(self.direct, self.terminal), self.into, self.spread)
-
-    def then(self, second: "Transitions") -> "Transitions":
-        """Return one step of this followed by one of `second`."""
-        relayed = _product(self.into, _product(self.spread, second.into))
-        into = [self.into, _product(self.direct, second.into) + relayed]
-        spread = [_product(self.spread, second.direct), second.spread]
-        # A relay's row must sum to 1, so normalise it and scale its column of `into` to match.
-        kept = row_sums(spread[0])
-        used = np.flatnonzero(kept)
-        into[0] = csr_array(into[0][:, used].multiply(kept[used]))
-        spread[0] = csr_array(spread[0][used].multiply(1 / kept[used, None]))
-        return Transitions(
-            _product(self.direct, second.direct),
-            sparse.hstack(into, format="csr"),
-            sparse.vstack(spread, format="csr"),
-        )
+        return Transitions(with_loops(self.graph, self.nodes(self.terminal)), self.relays)
 
 
-@lru_cache(maxsize=4)
-def _no_relays(size: int) -> tuple[Sparse, Sparse]:
-    return csr_array((size, 0)), csr_array((0, size))
-
-
-def _product(left: Sparse, right: Sparse) -> Sparse:
+def product(left: Sparse, right: Sparse) -> Sparse:
     terms = np.bincount(entry_rows(left), np.diff(right.indptr)[left.indices])
     if (entries := np.minimum(terms, right.shape[1]).sum()) > MAX_ENTRIES:
         raise NgramError(
@@ -153,9 +138,9 @@ def _product(left: Sparse, right: Sparse) -> Sparse:
             f"{MAX_ENTRIES:,}. Ask for `transition` or `distribution`, which need none; "
             "to keep a large smoothed chain, save it as .json"
         )
-    product = csr_array(left @ right)
-    product.sort_indices()
-    return product
+    result = csr_array(left @ right)
+    result.sort_indices()
+    return result
 
 
 def from_entries(rows: Indices, columns: Indices, values: Float64s, size: int) -> Sparse:
@@ -186,8 +171,8 @@ def normalised(matrix: Sparse) -> Sparse:
     return with_values(matrix, matrix.data / np.repeat(row_sums(matrix), np.diff(matrix.indptr)))
 
 
-def without_rows(matrix: Sparse, rows: Flags) -> Sparse:
-    return with_values(matrix, np.where(rows[entry_rows(matrix)], 0.0, matrix.data))
+def scaled_rows(matrix: Sparse, factors: Float64s | Flags) -> Sparse:
+    return with_values(matrix, matrix.data * np.repeat(factors, np.diff(matrix.indptr)))
 
 
 def with_loops(matrix: Sparse, states: Flags) -> Sparse:
@@ -211,19 +196,18 @@ def transposed(matrix: Sparse) -> Sparse:
     return csr_array(matrix.T)
 
 
-def pattern(matrix: Sparse) -> tuple[Int64s, Int32s]:
-    """Return the row offsets and the columns, in fixed types so that kernels compile only once."""
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+def arrays(matrix: Sparse) -> Arrays:
+    """Return the matrix for a kernel, in fixed types so that the kernel compiles only once."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
 
 
 class Structure:
     """The communicating classes of a chain's graph, numbered by their first state."""
 
-    def __init__(self, transitions: Transitions) -> None:
+    def __init__(self, graph: Sparse, size: int) -> None:
         from scipy.sparse.csgraph import connected_components
 
-        self._transitions = transitions
-        graph = transitions.graph
+        self._graph, self._size = graph, size
         count, found = connected_components(graph, connection="strong")
         firsts = np.full(count, len(found))
         np.minimum.at(firsts, found, np.arange(len(found)))
@@ -238,59 +222,40 @@ class Structure:
 
     def members(self) -> list[Indices]:
         """Return the states of each class."""
-        classes = self.classes[: self._transitions.size]
+        classes = self.classes[: self._size]
         return np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
+
+    @cached_property
+    def _inner(self) -> Sparse:
+        """The steps that stay within a class."""
+        stays = self.classes[entry_rows(self._graph)] == self.classes[self._graph.indices]
+        return with_values(self._graph, stays.astype(np.float64))
 
     @cached_property
     def levels(self) -> Int64s:
         """The steps to each node from the first state of its class, without leaving the class."""
-        graph = self._transitions.graph
-        inner = self.classes[entry_rows(graph)] == self.classes[graph.indices]
-        above = _search(with_values(graph, inner.astype(np.float64)), self.firsts)[1][:-1]
-        above[self.firsts] = self.firsts
-        levels = (above != np.arange(len(above))).astype(np.int64)
-        # Pointer jumping: each pass doubles how far up the search tree `above` points.
-        while (further := levels[above]).any():
-            levels, above = levels + further, above[above]
-        return np.asarray(levels)
+        from scipy.sparse.csgraph import dijkstra
+
+        return dijkstra(self._inner, indices=self.firsts, min_only=True).astype(np.int64)
 
     @cached_property
     def periods(self) -> Int64s:
         """The period of each class; 0 where no walk can return."""
-        graph = self._transitions.graph
-        rows = entry_rows(graph)
-        inner = self.classes[rows] == self.classes[graph.indices]
-        detours = self.levels[rows[inner]] + 1 - self.levels[graph.indices[inner]]
+        sources, targets = self._inner.nonzero()
         periods = np.zeros(len(self.firsts), np.int64)
-        np.gcd.at(periods, self.classes[rows[inner]], detours)
+        np.gcd.at(periods, self.classes[sources], self.levels[sources] + 1 - self.levels[targets])
         # Relays come from smoothing, which lets a state follow itself.
-        periods[self.classes[self._transitions.size :]] = 1
+        periods[self.classes[self._size :]] = 1
         return periods
 
 
 def reachable(graph: Sparse, sources: Flags) -> Flags:
     """Mark the nodes that can be reached from any source, the sources included."""
-    return _search(graph, np.flatnonzero(sources))[1][:-1] >= 0
-
-
-def depth(graph: Sparse, source: int, most: int) -> int:
-    """Return the steps to the farthest node that can be reached, counting no more than `most`."""
-    visited, parents = _search(graph, np.array([source]))
-    node, steps = visited[-1], 0
-    while node != source and steps < most:
-        node, steps = parents[node], steps + 1
-    return steps
-
-
-def _search(graph: Sparse, sources: Indices) -> tuple[Indices, Indices]:
-    """Search breadth first. Return the nodes as visited, and each node's parent or a negative.
-
-    SciPy searches from one node, so a last node is added that leads to all the sources.
-    """
     from scipy.sparse.csgraph import breadth_first_order
 
+    # SciPy searches from one node, so a last node is added that leads to all the sources.
     root = graph.shape[0]
-    columns = np.concatenate([graph.indices, sources], dtype=np.int32)
+    columns = np.concatenate([graph.indices, np.flatnonzero(sources)], dtype=np.int32)
     starts = np.concatenate([graph.indptr, [len(columns)]], dtype=np.int32)
     rooted = csr_array((np.ones(len(columns)), columns, starts), (root + 1, root + 1))
-    return breadth_first_order(rooted, root)
+    return breadth_first_order(rooted, root)[1][:-1] >= 0

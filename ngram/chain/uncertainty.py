@@ -20,9 +20,17 @@ from scipy.sparse import csr_array
 from ngram.chain.building import Parts
 from ngram.chain.results import StateValues, Table
 from ngram.chain.states import State
-from ngram.chain.transitions import MAX_ENTRIES, Sparse, Transitions, entry_rows, row_sums
+from ngram.chain.transitions import (
+    MAX_ENTRIES,
+    Sparse,
+    Transitions,
+    entry_rows,
+    from_entries,
+    row_sums,
+)
 from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Float64s, Int64s
+from ngram.runtime.randomness import Seed, generator
 
 _Question = Callable[[Parts], Any]
 _Bounds = tuple[Any, Any]
@@ -43,28 +51,26 @@ def _tail(confidence: float) -> float:
 
 def _never_left(parts: Parts) -> Flags:
     """Mark the states that were seen to lead nowhere else. No observation is added to those."""
-    assert parts.counts is not None
-    names: Any = parts.states.names
+    names, counts = parts.states.names, parts.required_counts()
     symbols = np.arange(len(names))
     if parts.states.order > 1:  # go by the last symbol, whatever came before it
         numbers: dict[State, int] = {}
         symbols = np.array([numbers.setdefault(name[-1], len(numbers)) for name in names])
-    sources, targets = symbols[entry_rows(parts.counts)], symbols[parts.counts.indices]
+    sources, targets = symbols[entry_rows(counts)], symbols[counts.indices]
     return np.asarray(np.bincount(sources[sources != targets], minlength=len(names))[symbols] == 0)
 
 
 def proportions(parts: Parts, sources: Any, targets: Any, confidence: float) -> _Bounds:
     """Return Wilson's (1927) score interval for each step; (0, 1) from a state with no counts."""
-    assert parts.counts is not None
-    moves, seen = parts.transitions, Transitions.plain(parts.counts).at(sources, targets)
-    trials = row_sums(parts.counts)[sources]
+    moves, counts = parts.transitions, parts.required_counts()
+    seen, trials = Transitions(counts).at(sources, targets), row_sums(counts)[sources]
     z = -NormalDist().inv_cdf(_tail(confidence))
     centre = seen + z * z / 2
     radius = z * np.sqrt(seen * (trials - seen) / np.where(trials, trials, 1) + z * z / 4)
     low = np.where(seen == 0, 0.0, (centre - radius) / (trials + z * z))
     high = np.where(seen == trials, 1.0, (centre + radius) / (trials + z * z))
-    absorbs = _never_left(parts) & (moves.direct.diagonal() == 1)
-    is_exact, chances = absorbs[sources], moves.at(sources, targets)
+    is_exact = _never_left(parts)[sources] & (moves.graph.diagonal()[sources] == 1)
+    chances = moves.at(sources, targets)
     return np.where(is_exact, chances, low), np.where(is_exact, chances, high)
 
 
@@ -72,19 +78,16 @@ class _Evidence:
     """A chain's counts, with any smoothing added. Row `size` is the initial distribution."""
 
     def __init__(self, parts: Parts) -> None:
-        assert parts.counts is not None
-        self._parts, self._counts = parts, parts.counts
-        moves = self._moves = parts.transitions
-        self.size, self._rows = moves.size, entry_rows(moves.direct)
+        counts, graph = parts.required_counts(), parts.transitions.graph
+        self._parts, self._graph, self.size = parts, graph, len(parts.states)
         # Epsilon is not stored, so recover each row's total as a count over its probability.
-        seen = entry_rows(parts.counts)
-        totals = np.ones(self.size)
+        totals, seen, rows = np.ones(graph.shape[0]), entry_rows(counts), entry_rows(graph)
         if len(seen):
             totals[seen] = 0
-            ratios = parts.counts.data / moves.direct[seen, parts.counts.indices]
-            np.maximum.at(totals, seen, ratios)
-        self._direct = moves.direct.data * totals[self._rows]
-        self._relayed = row_sums(moves.into) * totals
+            np.maximum.at(totals, seen, counts.data / graph[seen, counts.indices])
+        self._weights = graph.data * totals[rows]
+        # The steps between states are redrawn, and then those into a relay, but none out of one.
+        self._redrawn = (rows < self.size) & (graph.indices < self.size), graph.indices >= self.size
         self._starts = None
         if parts.initial is not None and parts.sequences and np.count_nonzero(parts.initial) > 1:
             self._starts = parts.initial * parts.sequences
@@ -94,9 +97,10 @@ class _Evidence:
             # A draw for a tiny weight may underflow, which would take the step out of the graph.
             return np.maximum(rng.standard_gamma(weights), 1e-12 * weights)
 
-        starts = None if self._starts is None else draw(self._starts)
-        drawn = self._chain(self._moves.direct, draw(self._direct), draw(self._relayed), starts)
-        return drawn._replace(is_drawn=True)
+        starts, weights = None if self._starts is None else draw(self._starts), self._weights.copy()
+        for entries in self._redrawn:
+            weights[entries] = draw(weights[entries])
+        return self._chain(self._graph, weights, starts)._replace(is_drawn=True)
 
     def with_steps(self, steps: Int64s, weight: float) -> Parts:
         """Return the chain with one more observation of each step, given as row * size + column."""
@@ -104,34 +108,32 @@ class _Evidence:
         is_start, starts = rows == self.size, self._starts
         if starts is not None:
             starts = starts + weight * np.bincount(columns[is_start], minlength=self.size)
-        rows = np.append(self._rows, rows[~is_start]).astype(np.int32)
-        columns = np.append(self._moves.direct.indices, columns[~is_start]).astype(np.int32)
-        weights = np.append(self._direct, np.full(np.count_nonzero(~is_start), weight))
-        direct = csr_array((weights, (rows, columns)), self._moves.direct.shape)
-        return self._chain(direct, direct.data, self._relayed, starts)
+        graph = from_entries(
+            np.append(entry_rows(self._graph), rows[~is_start]),
+            np.append(self._graph.indices, columns[~is_start]),
+            np.append(self._weights, np.full(np.count_nonzero(~is_start), weight)),
+            self._graph.shape[0],
+        )
+        return self._chain(graph, graph.data, starts)
 
-    def _chain(self, places: Sparse, weights: Float64s, relayed: Float64s, starts: Any) -> Parts:
-        rows, into = entry_rows(places), self._moves.into
-        totals = np.bincount(rows, weights, self.size) + relayed
-        direct = csr_array((weights / totals[rows], places.indices, places.indptr), places.shape)
-        if self._moves.relays:
-            shares = (relayed / totals)[entry_rows(into)]
-            into = csr_array((shares, into.indices, into.indptr), into.shape)
+    def _chain(self, places: Sparse, weights: Float64s, starts: Float64s | None) -> Parts:
+        rows = entry_rows(places)
+        chances = weights / np.bincount(rows, weights)[rows]
+        graph = csr_array((chances, places.indices, places.indptr), places.shape)
+        moves = Transitions(graph, self._parts.transitions.relays)
         initial = self._parts.initial if starts is None else starts / starts.sum()
-        moves = Transitions(direct, into, self._moves.spread)
         return self._parts._replace(transitions=moves, initial=initial)
 
     def possible_steps(self) -> Int64s:
         """List the steps that one more observation could be."""
-        size, counts, states = self.size, self._counts, self._parts.states
+        size, counts, states = self.size, self._parts.required_counts(), self._parts.states
         rows = entry_rows(counts).astype(np.int64)
         is_open = (np.diff(counts.indptr) > 0) & ~_never_left(self._parts)
         if states.order > 1:
             after = defaultdict(list)
-            names: Any = states.names
-            for position, name in enumerate(names):
+            for position, name in enumerate(states.names):
                 after[name[:-1]].append(position)
-            lists = [after[names[row][1:]] for row in np.flatnonzero(is_open)]
+            lists = [after[states.names[row][1:]] for row in np.flatnonzero(is_open)]
             sources = np.repeat(np.flatnonzero(is_open), list(map(len, lists)))
             steps = sources * size + np.fromiter(chain.from_iterable(lists), np.int64)
         elif size * size <= _MAX_UNSEEN:
@@ -143,11 +145,10 @@ class _Evidence:
         return np.append(steps, size * size + np.flatnonzero(is_open | (self._starts > 0)))
 
 
-def bounds(
-    parts: Parts, ask: _Question, confidence: float, rng: np.random.Generator, draws: int
-) -> _Bounds:
+def bounds(parts: Parts, ask: _Question, confidence: float, seed: Seed, draws: int) -> _Bounds:
     """Return the lower and the upper bounds of the answer, each in the answer's own form."""
     outside, draws = _tail(confidence), whole_number("draws", draws, 20, 1_000_000)
+    evidence, rng = _Evidence(parts), generator(seed)
     answer = _flattened(like := ask(parts), like)
 
     def question(drawn: Parts) -> Float64s:
@@ -163,7 +164,6 @@ def bounds(
             f"{steps:,} transitions are too many to redraw {draws:,} times; "
             f"lower {option('draws')} to {_MAX_REDRAWN // steps:,}, or merge states"
         )
-    evidence = _Evidence(parts)
     lowest, highest, far = _extremes(evidence, answer, question)
     values = np.array([question(evidence.redrawn(rng)) for _ in range(draws)])
     least, most = np.vstack([values, far]).min(axis=0), np.vstack([values, far]).max(axis=0)

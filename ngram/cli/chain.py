@@ -1,7 +1,8 @@
 """`ngram chain`: the shared options, then the commands that are written out, then the rest.
 
 Most commands only call the method of `Chain` with their name, so `_derived`, `_picture` and
-`_question` make each of them from one line. The library is imported late, to keep `--help` quick.
+`_question` make each of them from one line. The library is reached through `ngram.chain`, which is
+imported on first use, to keep `--help` quick.
 """
 
 import csv
@@ -25,6 +26,7 @@ from ngram.cli.options import (
     notice,
     print_json,
     print_lines,
+    print_results,
     together,
 )
 from ngram.errors import NgramError
@@ -42,9 +44,7 @@ Answer = tuple[Sequence[Record], Callable[["Chain"], Any]]
 
 
 def chance(text: str) -> float:
-    from ngram.chain.formats.columns import typed_number
-
-    number = typed_number(str(text))
+    number = ngram.chain.formats.columns.typed_number(str(text))
     if number is None or number < 0:
         raise click.BadParameter(f"give a share, such as 0.9 or 90%, not {text!r}")
     return number
@@ -126,51 +126,49 @@ def _check_outputs(options: dict[str, Any], inputs: Sequence[str]) -> None:
         check_output(path, inputs, None if force else _KINDS.get(Path(path).suffix.lower()))
 
 
-def _takes_chain(command: Command) -> Command:
-    """Make the first argument a file. Pass on its chain, and the states that were named."""
+def _on_chain(
+    *parameters: Decorator, name: str | None = None, help: str | None = None
+) -> Decorator:
+    """Add a command that takes a FILE. It gets that chain, and the states that were named."""
 
-    @functools.wraps(command)
-    def run(file: str, **rest: Any) -> None:
-        from ngram.chain.formats.columns import ChainOptions
+    def add(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(file: str, **rest: Any) -> None:
+            _check_outputs(rest, [file])
+            keys = ngram.chain.formats.columns.ChainOptions.__optional_keys__
+            names = _Names(found := ngram.Chain.read(file, **{key: rest.pop(key) for key in keys}))
+            command(found, **{key: names.parsed(key, value) for key, value in rest.items()})
 
-        _check_outputs(rest, [file])
-        reading = {name: rest.pop(name) for name in ChainOptions.__optional_keys__}
-        chain = ngram.Chain.read(file, **reading)
-        names = _Names(chain)
-        command(chain, **{key: names.parsed(key, value) for key, value in rest.items()})
+        declare = together(argument("file"), *parameters, _chain_options)
+        return chain.command(name, help=help)(declare(run))
 
-    return _own_first(_chain_options, click.argument("file"), run)
-
-
-def _takes_observations(command: Command) -> Command:
-    """Make the arguments files. Hand the command those, the options to read them, and the `end`."""
-
-    @functools.wraps(command)
-    def run(files: Sequence[str], end: str | None, no_end: bool, **rest: Any) -> None:
-        from ngram.chain.formats.columns import SequenceOptions
-
-        if end is not None and no_end:
-            raise NgramError("pass either --end NAME or --no-end, not both")
-        _check_outputs(rest, files)
-        reading = {name: rest.pop(name) for name in SequenceOptions.__optional_keys__}
-        command(files, reading, False if no_end else end, **rest)
-
-    return _own_first(_sequence_options, click.argument("files", nargs=-1, required=True), run)
+    return add
 
 
-def _own_first(shared: Decorator, argument: Decorator, run: Command) -> Command:
-    """List a command's own options above the shared ones in its help."""
-    own = vars(run).pop("__click_params__", [])
-    vars(shared(run))["__click_params__"].extend(own)
-    return argument(run)
+def _on_sequences(*parameters: Decorator) -> Decorator:
+    """Add a command that takes FILES. It gets those, the options to read them, and the `end`."""
+
+    def add(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(files: Sequence[str], end: str | None, no_end: bool, **rest: Any) -> None:
+            if end is not None and no_end:
+                raise NgramError("pass either --end NAME or --no-end, not both")
+            _check_outputs(rest, files)
+            keys = ngram.chain.formats.columns.SequenceOptions.__optional_keys__
+            reading = {key: rest.pop(key) for key in keys}
+            command(files, reading, False if no_end else end, **rest)
+
+        first = argument("files", nargs=-1, required=True)
+        return chain.command()(together(first, *parameters, _sequence_options)(run))
+
+    return add
 
 
 class _Names:
     """Finds the states that the user typed. A saved chain's may be numbers or tuples."""
 
     def __init__(self, chain: "Chain") -> None:
-        from ngram.chain.states import label
-
+        label = ngram.chain.states.label
         symbols: Any = chain.states if chain.order > 1 else ()
         self._states: dict[str, State] = {label(part): part for state in symbols for part in state}
         self._states |= {label(state): state for state in chain.states}
@@ -194,14 +192,12 @@ class _Names:
 
     def _numbers(self, texts: Sequence[str]) -> "dict[State, float]":
         """Read STATE=NUMBER, or STATE for 1."""
-        from ngram.chain.formats.columns import typed_number
-
         amounts: dict[State, float] = {}
         for text in texts:
             name, amount = text, "1"
             if "=" in text and text not in self._states:
                 name, _, amount = text.rpartition("=")
-            if (number := typed_number(amount)) is None:
+            if (number := ngram.chain.formats.columns.typed_number(amount)) is None:
                 raise NgramError(f"{text!r} is neither a state nor STATE=NUMBER")
             amounts[self._one(name)] = amounts.get(self._one(name), 0) + number
         return amounts
@@ -215,58 +211,48 @@ def chain() -> None:
     """
 
 
-@chain.command()
-@_takes_observations
-@_output_option(_FORMATS)
-@option("--epsilon", default=0.0, help="Add this to every count.")
-@_order_option
-@option("--states", metavar="A,B,C", help="All the states, in the order to list them.")
+@_on_sequences(
+    _output_option(_FORMATS),
+    option("--epsilon", default=0.0, help="Add this to every count."),
+    _order_option,
+    option("--states", metavar="A,B,C", help="All the states, in the order to list them."),
+)
 def fit(files: Sequence[str], reading: Any, end: Any, output: str, states: str, **how: Any) -> None:
     """Fit a chain to an event log, or to one sequence a line."""
-    from ngram.chain.formats.exports import extension
-    from ngram.chain.formats.sequences import read_files
-    from ngram.chain.states import listed
-
-    extension(output)
-    sequences = read_files(files, reading, needs_end=end is None)
+    ngram.chain.formats.exports.extension(output)
+    sequences = ngram.chain.formats.sequences.read_files(files, reading, needs_end=end is None)
     names = states and [name.strip() for name in next(csv.reader([states], skipinitialspace=True))]
     fitted = ngram.Chain.fit(sequences, end=end, states=names or None, **how)
     fitted.save(output)
     rows = getattr(sequences, "sequences", sequences)  # without their weights
     size = f"{sum(map(len, rows)):,} events in {len(rows):,} sequence(s)"
-    notice(f"Fitted {size}: {listed(fitted.states)}")
+    notice(f"Fitted {size}: {ngram.chain.states.listed(fitted.states)}")
 
 
-@chain.command()
-@_takes_observations
-@option("--max-order", default=3, show_default=True)
-@json_option
+@_on_sequences(option("--max-order", default=3, show_default=True), json_option)
 def orders(files: Sequence[str], reading: Any, end: Any, max_order: int, as_json: bool) -> None:
     """Compare orders by AIC, BIC and a likelihood-ratio test."""
-    from ngram.chain.formats.sequences import read_files
-
-    scores = ngram.Chain.orders(read_files(files, reading, needs_end=end is None), max_order, end)
+    sequences = ngram.chain.formats.sequences.read_files(files, reading, needs_end=end is None)
+    scores = ngram.Chain.orders(sequences, max_order, end)
     _print_records([score._asdict() for score in scores], as_json)
     by_aic, by_bic = min(scores, key=lambda s: s.aic), min(scores, key=lambda s: s.bic)
     notice(f"AIC prefers order {by_aic.order}, and BIC order {by_bic.order}.")
 
 
-@chain.command()
-@_takes_observations
-@option("--by", help="A column, or year, season, quarter, month or weekday. Default: the file.")
-@_order_option
-@json_option
+@_on_sequences(
+    option("--by", help="A column, or year, season, quarter, month or weekday. Default: the file."),
+    _order_option,
+    json_option,
+)
 def homogeneity(
     files: Sequence[str], reading: Any, end: Any, by: str | None, order: int, as_json: bool
 ) -> None:
     """Test whether transitions differ between groups or periods."""
-    from ngram.chain import Chain
-    from ngram.chain.formats.sequences import group_files, read_sequences
-
     if len(files) < 2 and not by:
         raise click.UsageError("there is only one group; give more files, or --by a column")
-    apart = {file: read_sequences(file, **reading) for file in files if not by}
-    test = Chain.homogeneity(groups := group_files(files, by, reading) if by else apart, order, end)
+    apart = {file: ngram.chain.read_sequences(file, **reading) for file in files if not by}
+    groups = ngram.chain.formats.sequences.group_files(files, by, reading) if by else apart
+    test = ngram.Chain.homogeneity(groups, order, end)
     steps = test.differences
     if as_json:
         print_json([test._asdict() | {"differences": [step._asdict() for step in steps]}])
@@ -295,11 +281,9 @@ def homogeneity(
 @_log_options
 def attribute(file: str, confidence: float | None, seed: int, draws: int, **given: Any) -> None:
     """Credit conversions to channels, from paths or an event log."""
-    from ngram.chain import attribution
-
     _check_outputs(given, [file])
     output, plot, title, as_json = map(given.pop, ["output", "plot", "title", "as_json"])
-    credit = attribution.attribute(file, **given)
+    credit = ngram.chain.attribute(file, **given)
     records = [{"channel": name, **each} for name, each in credit.items()]
     headers = [grid[0][1:] for grid in credit.grids()]
     if confidence is not None:
@@ -319,20 +303,14 @@ def attribute(file: str, confidence: float | None, seed: int, draws: int, **give
     notice(f"The chance of a conversion is {credit.conversion_probability:.6g}.")
 
 
-@chain.command()
-@_takes_chain
-@json_option
+@_on_chain(json_option)
 def describe(chain: "Chain", as_json: bool) -> None:
     """Summarise a chain on one screen."""
-    if as_json:
-        print_json([chain.describe()])
-    else:
-        print_lines([str(chain.describe())])
+    facts = chain.describe()
+    print_results(as_json, [facts], [str(facts)])
 
 
-@chain.command()
-@_takes_chain
-@json_option
+@_on_chain(json_option)
 def classes(chain: "Chain", as_json: bool) -> None:
     """List the communicating classes, with kind and period."""
     names = "transient", "recurrent", "absorbing", "terminal"
@@ -344,41 +322,30 @@ def classes(chain: "Chain", as_json: bool) -> None:
     _print_records(records, as_json)
 
 
-@chain.command()
-@_takes_chain
-@option("--confidence", default=0.95, show_default=True)
-@json_option
+@_on_chain(option("--confidence", default=0.95, show_default=True), json_option)
 def intervals(chain: "Chain", confidence: float, as_json: bool) -> None:
     """A Wilson interval for each transition that was seen."""
     bounds = chain.intervals(confidence).items()
+    chances = chain._transitions.at(*chain._parts.required_counts().nonzero()).tolist()
     records = [
         {"from": a, "to": b, "probability": chance, "low": low, "high": high}
-        for ((a, b), (low, high)), chance in zip(bounds, chain._seen_chances(), strict=True)
+        for ((a, b), (low, high)), chance in zip(bounds, chances, strict=True)
     ]
     _print_records(records, as_json)
 
 
-@chain.command()
-@_takes_chain
-@argument("length", type=int)
-@_start_option
-@option("--seed", type=int)
-@json_option
+@_on_chain(argument("length", type=int), _start_option, option("--seed", type=int), json_option)
 def simulate(chain: "Chain", as_json: bool, **given: Any) -> None:
     """A random walk of LENGTH states, one a line."""
-    from ngram.chain.results import show
-
-    walk = chain.simulate(**given)
-    if as_json:
-        print_json({"state": state} for state in walk)
-    else:
-        print_lines(map({state: show(state) for state in set(walk)}.__getitem__, walk))
+    walk, show = chain.simulate(**given), ngram.chain.results.show
+    shown = {state: show(state) for state in set(walk)}
+    print_results(as_json, ({"state": state} for state in walk), map(shown.__getitem__, walk))
 
 
-@chain.command()
-@_takes_chain
-@_output_option(_FORMATS)
-@option("--tables", is_flag=True, help="Begin Cypher with the tables that ladybug needs.")
+@_on_chain(
+    _output_option(_FORMATS),
+    option("--tables", is_flag=True, help="Begin Cypher with the tables that ladybug needs."),
+)
 def export(chain: "Chain", output: str, tables: bool) -> None:
     """Write the chain as JSON, CSV, TSV, DOT or Cypher."""
     chain.save(output, tables=tables)
@@ -397,7 +364,7 @@ def _derived(name: str, help: str, *parameters: Decorator) -> None:
             print_lines([result._table().whole()])
 
     output = _output_option(f"{_FORMATS} Default: print the matrix.", required=False)
-    chain.command(name, help=help)(together(_takes_chain, *parameters, output)(run))
+    _on_chain(*parameters, output, name=name, help=help)(run)
 
 
 def _picture(name: str, help: str, *parameters: Decorator) -> None:
@@ -407,8 +374,8 @@ def _picture(name: str, help: str, *parameters: Decorator) -> None:
             given["confidence"] = given["confidence"] or 0.95
         getattr(chain, name)(**given).save(output)
 
-    shared = _takes_chain, _output_option("A .svg or .png file."), option("--title")
-    chain.command(name, help=help)(together(*shared, *parameters)(run))
+    shared = _output_option("A .svg or .png file."), option("--title")
+    _on_chain(*shared, *parameters, name=name, help=help)(run)
 
 
 def _weights(help: str, **more: Any) -> Decorator:
@@ -433,13 +400,11 @@ _picture("plot", "Plot each state over time.", _start_option, _span, _interval_o
 
 
 def _print_records(records: Sequence[Record], as_json: bool = False) -> None:
-    from ngram.chain.results import show
-
     if as_json:
         print_json(records)
     elif records:
         rows = [records[0], *(record.values() for record in records)]
-        print_lines(aligned([list(map(show, row)) for row in rows]))
+        print_lines(aligned([list(map(ngram.chain.results.show, row)) for row in rows]))
 
 
 def _question(name: str, help: str, *parameters: Decorator, answer: Any = "probability") -> None:
@@ -459,8 +424,7 @@ def _question(name: str, help: str, *parameters: Decorator, answer: Any = "proba
         _print_records(records, as_json)
 
     shared = _interval_options, _draws_option, json_option
-    command = together(_takes_chain, *parameters, *shared)(run)
-    chain.command(name.replace("_", "-"), help=help)(command)
+    _on_chain(*parameters, *shared, name=name.replace("_", "-"), help=help)(run)
 
 
 def _plain(chain: "Chain", method: str, heading: str, bare: bool, given: dict[str, Any]) -> Answer:

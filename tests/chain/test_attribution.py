@@ -69,20 +69,21 @@ def exact_effects(rows, order):
     ]
 
 
-@pytest.mark.parametrize("dense", [0, 100], ids=["swept", "inverted"])
+@pytest.mark.parametrize("others", [500, 0], ids=["swept", "inverted"])
 @pytest.mark.parametrize("order", [1, 2, 3])
-def test_a_channel_is_removed_as_a_whole(credit, monkeypatch, order, dense):
-    monkeypatch.setattr(attribution, "_SMALL", dense)
-    monkeypatch.setattr(attribution, "_DENSE_TERM", 1e9)
-    monkeypatch.setattr(attribution, "_BLOCK", 2)
+def test_a_channel_is_removed_as_a_whole(credit, order, others):
     rng, rows = random.Random(order), []
     for index in range(12):  # no walk comes back to x or y once it has left them
         path = ["x"] * (index % 3) + rng.choices("abc", k=rng.randint(1, 4)) + ["y"] * (index % 2)
         won = rng.randint(0, 3)
         rows.append((path, won, rng.randint(1, 9), won * rng.randint(1, 500)))
     text = "".join(f"{' > '.join(path)},{won},{lost},{value}\n" for path, won, lost, value in rows)
+    # Journeys apart from these, which never convert, make the chain large and change no effect.
+    names = [(f"p{i}", f"q{i}") for i in range(others)]
+    text += "".join(f"{p} > {q} > {p if i < 40 else q},0,1,0\n" for i, (p, q) in enumerate(names))
     result = credit("path,conversions,nulls,value\n" + text, order=order)
-    on_conversions, on_value = exact_effects(rows, order)
+    idle = {name: 0 for pair in names for name in pair}
+    on_conversions, on_value = (effects | idle for effects in exact_effects(rows, order))
     assert column(result, "removal_effect") == approx(on_conversions, rel=1e-10)
     assert column(result, "value_removal_effect") == approx(on_value, rel=1e-10)
     assert sum(column(result, "value").values()) == approx(sum(row[3] for row in rows))

@@ -41,7 +41,7 @@ def test_short_sequences_lose_no_events():
 
 
 def test_sparse_tables_do_not_find_an_order_that_is_not_there(monkeypatch):
-    monkeypatch.setattr("ngram.chain.hypotheses._SHUFFLES", (50, 50))
+    monkeypatch.setattr("ngram.chain.hypotheses.SHUFFLES", (50, 50))
     rng = np.random.default_rng(0)
     # The textbook distribution rejects in most of these.
     values = [Chain.orders([rng.integers(8, size=900)], 2)[2].p_value for _ in range(60)]
@@ -119,7 +119,7 @@ def test_the_p_value_is_that_of_all_ways_to_divide_the_sequences():
 
 @pytest.mark.parametrize("sizes", [((15, 60), (15, 60)), ((6, 400), (60, 12))])
 def test_people_who_differ_do_not_make_groups_differ(sizes, monkeypatch):
-    monkeypatch.setattr("ngram.chain.hypotheses._SHUFFLES", (99, 99))
+    monkeypatch.setattr("ngram.chain.hypotheses.SHUFFLES", (99, 99))
     rng = np.random.default_rng(0)
 
     def p_value(means):

@@ -16,11 +16,12 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import shortest_path
 
+from ngram.chain.building import Parts
 from ngram.chain.longrun import Hitting
 from ngram.chain.pictures.picture import COLOURS, Picture, chance_label, set_title
-from ngram.chain.states import States, label
-from ngram.chain.transitions import Transitions
+from ngram.chain.states import label
 from ngram.errors import NgramError, option, real_number
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Flags, Float64s, Int64s
@@ -47,13 +48,9 @@ class _Arrow(NamedTuple):
 
 
 def diagram(
-    states: States,
-    transitions: Transitions,
-    start: Float64s | None,
-    title: str | None,
-    percent: bool,
-    threshold: float | None,
+    parts: Parts, start: Float64s | None, title: str | None, percent: bool, threshold: float | None
 ) -> Picture:
+    states, transitions = parts.states, parts.transitions
     if len(states) > _MAX_STATES:
         raise NgramError(
             f"a diagram is legible up to {_MAX_STATES} states. Ask for `heatmap`, or export this "
@@ -96,8 +93,11 @@ def diagram(
     for state in np.flatnonzero(shown.diagonal()).tolist():
         outward = centres[state] - centres.mean() if np.ptp(centres.imag) > 1e-9 else 1j
         add(state, state, _loop(centres[state], clearest(state, outward), radius))
-    entries = [] if start is None else _entries(start, threshold)
-    for state, chance in entries:
+    # Mark the likeliest start, and any others that reach the threshold.
+    starts = np.zeros(size) if start is None else start
+    is_marked = (starts >= threshold) | (np.arange(size) == starts.argmax())
+    for state in np.flatnonzero(is_marked & (starts > 0)).tolist():
+        chance = float(starts[state])
         curve = centres[state] + clearest(state, -1) * np.linspace(radius + 0.9, radius, 100)
         text = "start" if chance == 1 else f"start {chance_label(chance, percent)}"
         arrows.append(_Arrow(_START_COLOUR, chance, text, curve))
@@ -122,7 +122,7 @@ def diagram(
         _draw(axes, arrow, scale)
         box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": arrow.colour, "lw": 0.5}
         write(spot, arrow.text, size=8.5 * scale, bbox=box)
-    total = np.count_nonzero(matrix) + (0 if start is None else np.count_nonzero(start))
+    total = np.count_nonzero(matrix) + np.count_nonzero(starts)
     if hidden := total - len(arrows):
         limit = chance_label(threshold, percent)
         notes.append(f"Left out: {hidden} of {total} arrows, each below {limit}.")
@@ -160,12 +160,6 @@ def _choose_threshold(matrix: Float64s, flows: Float64s, stops: Flags) -> tuple[
             break
     largest = np.max(matrix[~shown], initial=0)
     return min(each for each in _THRESHOLDS if each > largest or each == threshold), shown
-
-
-def _entries(start: Float64s, threshold: float) -> list[tuple[int, float]]:
-    """Return the starts to mark: the likeliest, and any others that reach the threshold."""
-    marked = (start > 0) & (start >= threshold) | (np.arange(len(start)) == start.argmax())
-    return [(state, float(start[state])) for state in np.flatnonzero(marked).tolist()]
 
 
 def _traffic(matrix: Float64s, stops: Flags, start: Float64s | None) -> tuple[int, Float64s]:
@@ -258,18 +252,16 @@ def _draw(axes: Axes, arrow: _Arrow, scale: float) -> None:
     axes.add_patch(Polygon(np.c_[head.real, head.imag], fc=colour, lw=0))
 
 
-def _line(linked: Flags, start: int) -> Int64s | None:
+def _line(linked: Flags, start: int) -> Float64s | None:
     """Return each state's place in a row, if each is linked only to its neighbours there."""
-    both = (linked | linked.T) & ~np.eye(len(linked), dtype=np.bool_)
-    ends = np.flatnonzero(both.sum(axis=1) == 1).tolist()
+    distances = shortest_path(linked, directed=False, unweighted=True)
+    ends = np.flatnonzero(distances.max(axis=1) == len(linked) - 1).tolist()
     # Longer branches that only lead away from the start read better as a funnel.
-    is_fork = len(both) > 3 and start not in ends and not np.any(both & linked & linked.T)
-    if len(ends) != 2 or both.sum(axis=1).max() > 2 or is_fork:
+    is_fork = len(linked) > 3 and start not in ends and not np.triu(linked & linked.T, 1).any()
+    if len(ends) != 2 or is_fork:
         return None
-    row = [start if start in ends and both[start, linked[start]].any() else ends[0]]
-    while onward := set(np.flatnonzero(both[row[-1]]).tolist()) - set(row):
-        row.append(onward.pop())
-    return np.argsort(row) if len(row) == len(linked) else None
+    leads_on = start in ends and np.delete(linked[start], start).any()
+    return np.asarray(distances[start if leads_on else ends[0]])
 
 
 def _circle(linked: Flags) -> Points:
@@ -300,7 +292,28 @@ def _funnel(flows: Float64s, start: int, stops: Flags) -> Points:
 
     `flows` has the traffic on each arrow that is drawn. The rows are found by simulated annealing.
     """
-    size, layout_cost = len(flows), _LayoutCost(flows, _columns(flows, start, stops))
+    size, columns, both = len(flows), _columns(flows, start, stops), flows + flows.T
+    tails, heads = np.nonzero(np.triu(both, 1))
+    strength = np.sqrt(both[tails, heads] / both.max())
+    is_bystander = (np.arange(size) != tails[:, None]) & (np.arange(size) != heads[:, None])
+    above, below = np.nonzero(np.triu(columns == columns[:, None], 1))
+
+    def layout_cost(rows: Int64s) -> float:
+        """Take linked states to be joined by a straight line."""
+        if np.any(np.abs(rows[above] - rows[below]) < 2):
+            return math.inf
+        places = columns + 1j * _ROW * rows
+        lines = places[heads] - places[tails]
+        lengths = np.abs(lines)
+        # Every state as seen from each line: how far along it, and how far to its left.
+        seen = (places - places[tails, None]) * (lines.conj() / lengths)[:, None]
+        is_beside = is_bystander & (seen.real > 0) & (seen.real < lengths[:, None])
+        in_the_way = np.any(is_beside & (np.abs(seen.imag) < 0.3), axis=1)
+        splits = seen.imag[:, tails] * seen.imag[:, heads] < -1e-9
+        crossings = np.count_nonzero(splits & splits.T) / 2
+        slopes = (strength + 0.3) @ (lengths + 0.5 * np.abs(lines.imag))
+        return float(in_the_way @ (1 + 3 * strength) + crossings + slopes / 2 + np.ptp(places.imag))
+
     rng = np.random.default_rng(0)  # the same chain always gets the same picture
     best = rows = 2 * np.arange(size)
     least = cost = layout_cost(rows)
@@ -309,7 +322,7 @@ def _funnel(flows: Float64s, start: int, stops: Flags) -> Points:
         if kind < 0.2:
             moved[[one, other]] = rows[[other, one]]
         elif kind < 0.4:  # a state and all those to its right
-            moved[layout_cost.columns >= layout_cost.columns[one]] += rng.choice([-1, 1])
+            moved[columns >= columns[one]] += rng.choice([-1, 1])
         else:
             moved[one] = rows[other if kind < 0.6 else one] + rng.integers(-2, 3)
         new = layout_cost(moved)
@@ -317,7 +330,7 @@ def _funnel(flows: Float64s, start: int, stops: Flags) -> Points:
             rows, cost = moved, new
             if cost < least:
                 best, least = rows, cost
-    return np.asarray(layout_cost.columns + 1j * _ROW * best)
+    return np.asarray(columns + 1j * _ROW * best)
 
 
 def _columns(flows: Float64s, start: int, stops: Flags) -> Int64s:
@@ -333,32 +346,3 @@ def _columns(flows: Float64s, start: int, stops: Flags) -> Int64s:
         placed[target] = True
     columns[stops] = columns.max() + 1
     return columns
-
-
-class _LayoutCost:
-    """The cost of a choice of rows, taking linked states to be joined by a straight line."""
-
-    def __init__(self, flows: Float64s, columns: Int64s) -> None:
-        self.columns = columns
-        both = flows + flows.T
-        self._tails, self._heads = np.nonzero(np.triu(both, 1))
-        self._strength = np.sqrt(both[self._tails, self._heads] / both.max())
-        states = np.arange(len(flows))
-        self._is_bystander = (states != self._tails[:, None]) & (states != self._heads[:, None])
-        self._stacked = np.nonzero(np.triu(columns == columns[:, None], 1))
-
-    def __call__(self, rows: Int64s) -> float:
-        if np.any(np.abs(rows[self._stacked[0]] - rows[self._stacked[1]]) < 2):
-            return math.inf
-        places = self.columns + 1j * _ROW * rows
-        lines = places[self._heads] - places[self._tails]
-        lengths = np.abs(lines)
-        # Every state as seen from each line: how far along it, and how far to its left.
-        seen = (places - places[self._tails, None]) * (lines.conj() / lengths)[:, None]
-        is_beside = self._is_bystander & (seen.real > 0) & (seen.real < lengths[:, None])
-        in_the_way = np.any(is_beside & (np.abs(seen.imag) < 0.3), axis=1)
-        splits = seen.imag[:, self._tails] * seen.imag[:, self._heads] < -1e-9
-        crossings = np.count_nonzero(splits & splits.T) / 2
-        slopes = (self._strength + 0.3) @ (lengths + 0.5 * np.abs(lines.imag))
-        blocked = in_the_way @ (1 + 3 * self._strength)
-        return float(blocked + crossings + slopes / 2 + np.ptp(places.imag))

@@ -2,9 +2,10 @@
 
 import io
 import warnings
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -13,15 +14,17 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ngram.chain.building import Parts
 from ngram.chain.evolution import history
 from ngram.chain.results import rounded
-from ngram.chain.states import States, label
-from ngram.chain.transitions import Transitions
+from ngram.chain.states import Start, label
+from ngram.chain.uncertainty import bounds
 from ngram.errors import NgramError, one_of, whole_number
 from ngram.io.atomic import atomic_write
 from ngram.io.escapes import printable
 from ngram.io.files import StrPath
 from ngram.runtime.arrays import Float64s
+from ngram.runtime.randomness import Seed
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -30,6 +33,7 @@ _MAX_STATES = 2000
 _NUMBERED = 20  # the most states whose cells hold numbers
 _NAMED = 100  # the most names along a side
 _MAX_STEPS = 10_000
+_QUICK_BAND = 100_000  # the most transitions times steps that get intervals by default
 _BARS = 15
 
 
@@ -80,11 +84,11 @@ def set_title(axes: Axes, title: str | None, scale: float = 1, across: float = 0
         axes.set_title(text, size=14 * scale, weight="bold", pad=12, x=across, parse_math=False)
 
 
-def heatmap(states: States, transitions: Transitions, title: str | None, percent: bool) -> Picture:
-    size = len(states)
+def heatmap(parts: Parts, title: str | None, percent: bool) -> Picture:
+    size = len(parts.states)
     if size > _MAX_STATES:
         raise NgramError(f"a heat map shows up to {_MAX_STATES:,} states; plot the distribution")
-    matrix = transitions.matrix.toarray()
+    matrix = parts.transitions.matrix.toarray()
     side = max(3, 0.62 * size) if size <= _NUMBERED else min(14, max(7, 0.17 * size))
     drawing = Figure((side, side))
     axes = drawing.add_axes((0, 0, 1, 1))
@@ -93,7 +97,7 @@ def heatmap(states: States, transitions: Transitions, title: str | None, percent
     colours, cells = colormaps["Blues"].with_extremes(bad="white"), np.ma.masked_equal(matrix, 0)
     image = axes.imshow(cells, cmap=colours, norm=shade, interpolation="nearest")
     shown = range(0, size, -(-size // _NAMED))
-    names = [_caption(states.names[state]) for state in shown]
+    names = [_caption(parts.states.names[state]) for state in shown]
     is_level = size <= _NUMBERED and max(map(len, names)) * 0.085 <= side / size
     font = 10 if size <= _NUMBERED else 8
     axes.xaxis.tick_top()
@@ -116,46 +120,46 @@ def heatmap(states: States, transitions: Transitions, title: str | None, percent
     return Picture(drawing)
 
 
-class Trajectory:
-    """Chooses the likeliest states, and gives a line over time for each and one for the rest."""
-
-    def __init__(self, transitions: Transitions, start: Float64s, steps: int) -> None:
-        self.steps = whole_number("steps", steps, 1, _MAX_STEPS)
-        # Choosing in a separate pass means that only the lines to be drawn are ever stored.
-        weight = sum(islice(history(transitions, start), self.steps + 1), np.zeros(len(start)))
-        self.shown = np.zeros(len(start), np.bool_)
-        self.shown[np.argsort(-weight, kind="stable")[: len(COLOURS)]] = True
-
-    def lines(self, transitions: Transitions, start: Float64s) -> Float64s:
-        rows = islice(history(transitions, start), self.steps + 1)
-        if self.shown.all():
-            return np.array(list(rows)).T
-        return np.array([np.append(row[self.shown], row[~self.shown].sum()) for row in rows]).T
-
-
-class Band(NamedTuple):
-    confidence: float
-    lows: Float64s
-    highs: Float64s
-
-
 def timeline(
-    states: States, course: Trajectory, lines: Float64s, band: Band | None, title: str | None
+    parts: Parts,
+    start: Start,
+    steps: int,
+    title: str | None,
+    interval: bool | None,
+    confidence: float,
+    seed: Seed,
 ) -> Picture:
-    drawing, steps = Figure((7, 4)), course.steps
+    """Draw a line over time for each of the likeliest states, and one for the rest."""
+    steps = whole_number("steps", steps, 1, _MAX_STEPS)
+
+    def distributions(chain: Parts) -> Iterator[Float64s]:
+        return islice(history(chain.transitions, chain.amounts(start)), steps + 1)
+
+    # Choosing in a separate pass means that only the lines to be drawn are ever stored.
+    shown = np.zeros(len(parts.states), np.bool_)
+    shown[np.argsort(-sum(distributions(parts)), kind="stable")[: len(COLOURS)]] = True
+
+    def lines_of(chain: Parts) -> Float64s:
+        if shown.all():
+            return np.array(list(distributions(chain))).T
+        return np.array([[*row[shown], row[~shown].sum()] for row in distributions(chain)]).T
+
+    lines, drawing = lines_of(parts), Figure((7, 4))
     axes = drawing.subplots()
-    names = [_caption(state) for state in states.pick(np.flatnonzero(course.shown))]
+    names = [_caption(state) for state in parts.states.marked(shown)]
     colours = list(COLOURS[: len(names)])
     for line, colour in zip(lines, colours, strict=False):
         axes.plot(line, color=colour, marker="o" if steps <= 40 else "", markersize=3.5)
-    if not course.shown.all():
+    if not shown.all():
         axes.plot(lines[-1], color="grey", linestyle="--")
-        names, colours = [*names, f"{np.sum(~course.shown):,} more"], [*colours, "grey"]
+        names, colours = [*names, f"{np.sum(~shown):,} more"], [*colours, "grey"]
     heading = f"At step {steps:,}"
     labels = [f"{name}: {rounded(line[-1], 4)}" for name, line in zip(names, lines, strict=True)]
-    if band is not None:
-        heading += f", with {100 * band.confidence:g}% intervals"
-        for index, (low, high) in enumerate(zip(band.lows, band.highs, strict=True)):
+    is_quick = max(parts.transitions.graph.nnz, 500) * steps <= _QUICK_BAND
+    if interval or (interval is None and parts.counts is not None and is_quick):
+        lows, highs = bounds(parts, lines_of, confidence, seed, draws=1000)
+        heading += f", with {100 * confidence:g}% intervals"
+        for index, (low, high) in enumerate(zip(lows, highs, strict=True)):
             axes.fill_between(range(steps + 1), low, high, color=colours[index], alpha=0.18, lw=0)
             labels[index] += f" ({rounded(low[-1], 3)} to {rounded(high[-1], 3)})"
     beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left"}
@@ -172,22 +176,23 @@ def timeline(
 
 
 def bars(
-    names: list[str], fields: list[str], values: Float64s, band: Band | None, title: str | None
+    names: list[str], values: dict[str, Float64s], confidence: float, title: str | None
 ) -> Picture:
-    """Draw a panel for each field, whose row of `values` has a number for each name."""
+    """Draw a panel for each field. It has a row of numbers, and perhaps their lows and highs."""
     shown = np.arange(min(len(names), _BARS))
-    drawing = Figure((4.5 * len(fields), 1 + 0.4 * len(shown)))
-    panels = drawing.subplots(1, len(fields), sharey=True, squeeze=False)[0]
-    for index, (axes, field) in enumerate(zip(panels, fields, strict=True)):
-        ends = lengths = values[index, shown]
-        axes.barh(shown, lengths, 0.65, color=COLOURS[index], alpha=0.75)
-        if band is not None:
-            lows, ends = band.lows[index, shown], band.highs[index, shown]
-            errors = lengths - lows, ends - lengths
+    drawing = Figure((4.5 * len(values), 1 + 0.4 * len(shown)))
+    panels = drawing.subplots(1, len(values), sharey=True, squeeze=False)[0]
+    for axes, colour, (field, rows) in zip(panels, COLOURS, values.items(), strict=False):
+        lengths, ends, level = rows[0, shown], rows[-1, shown], ""
+        axes.barh(shown, lengths, 0.65, color=colour, alpha=0.75)
+        if len(rows) > 1:
+            errors, level = (
+                abs(rows[1:, shown] - lengths),
+                f", with {100 * confidence:g}% intervals",
+            )
             axes.errorbar(lengths, shown, xerr=errors, fmt="none", color="black", capsize=3)
         for place, end, length in zip(shown, ends, lengths, strict=True):
             axes.text(end, place, f"  {rounded(length, 3)}", va="center")
-        level = f", with {100 * band.confidence:g}% intervals" if band else ""
         axes.set_xlabel(field.capitalize() + level)
         axes.set_xlim(0, 1.2 * ends.max())
         axes.xaxis.set_major_locator(MaxNLocator(4))
@@ -196,5 +201,5 @@ def bars(
     panels[0].set_yticks(shown, map(_caption, names[:_BARS]), parse_math=False)
     panels[0].set_ylabel(f"The first {_BARS} of {len(names):,}" if len(names) > _BARS else "")
     panels[0].invert_yaxis()
-    set_title(panels[0], title, across=len(fields) * 0.55)
+    set_title(panels[0], title, across=len(values) * 0.55)
     return Picture(drawing)

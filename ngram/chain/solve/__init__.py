@@ -1,5 +1,6 @@
 """The two linear problems behind every question, and the choice of a method for them.
 
+`Transient` solves for expected visits and rewards, and `balance` for stationary distributions.
 `elimination` is accurate whatever the probabilities, but fills in on a well-connected graph, even
 with a good `ordering`. `iteration` is quick on such a graph, but slow on one of large diameter.
 The method that suits the graph is tried first, then the other.
@@ -7,30 +8,33 @@ The method that suits the graph is tried first, then the other.
 
 import math
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from ngram.chain.solve.elimination import Factors, Wide, widen
 from ngram.chain.solve.iteration import TOLERANCE, Iteration, exact_row_sums
 from ngram.chain.solve.ordering import plan_fronts
-from ngram.chain.transitions import Indices, Sparse, among, depth, transposed, without_diagonal
+from ngram.chain.transitions import Indices, Sparse, among, transposed, without_diagonal
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Flags, Float64s
 
 _ALWAYS_ELIMINATED = 4_000  # states
-_SHALLOW = 200  # steps across the graph
+_SHALLOW = 200  # a graph that fewer steps can cross suits iteration
 _FEW = 20  # solves that are allowed whatever they cost
-_MAX_SOLVING = 20_000_000_000  # factor entries read
+_MAX_SOLVING = 20_000_000_000  # the most entries of the factors that all solves together may read
 
 
 class Transient:
-    """The linear system I - Q for the states `inside`, which a walk is sure to leave in the end."""
+    """The linear system I - Q for the states `inside`, which a walk is sure to leave in the end.
 
-    def __init__(self, graph: Sparse, inside: Flags) -> None:
+    `lost` is each state's chance of ending the walk, where the graph's rows sum to less than 1.
+    """
+
+    def __init__(self, graph: Sparse, inside: Flags, lost: Float64s | float = 0.0) -> None:
         self._inside = inside
         self._moves = without_diagonal(among(graph, inside))
-        self._leak = (graph @ (~inside).astype(np.float64))[inside]
+        self._leak = (graph @ (~inside).astype(np.float64) + lost)[inside]
 
     def visits(self, start: Float64s) -> Float64s:
         """Return the expected visits to each state, for the walks that start inside."""
@@ -61,16 +65,16 @@ class Transient:
     @cached_property
     def _factors(self) -> Factors | None:
         fronts = plan_fronts(self._moves)
-        return None if fronts is None else Factors(self._moves, self._leak, fronts)
+        return Factors(self._moves, self._leak, fronts) if fronts else None
 
     def _solve(self, source: Float64s, *, left: bool) -> Wide:
         def eliminate() -> Wide | None:
             return self._factors.solve(source, left=left) if self._factors else None
 
-        def iterate(patience: int) -> Wide | None:
+        def iterate(max_iterations: int) -> Wide | None:
             links = transposed(self._moves) if left else self._moves
             exits = exact_row_sums(self._moves, self._leak)
-            solved = Iteration(links, exits, patience).solve(source)
+            solved = Iteration(links, exits, max_iterations).solve(source)
             return None if solved is None else widen(solved)
 
         if not source.any():
@@ -92,20 +96,21 @@ def balance(graph: Sparse, classes: Indices, counted: Flags) -> Float64s:
 
     def eliminate() -> Wide | None:
         fronts = plan_fronts(moves)
-        return None if fronts is None else Factors(moves, np.zeros(size), fronts).balance()
+        return Factors(moves, np.zeros(size), fronts).balance() if fronts else None
 
-    def iterate(patience: int) -> Wide | None:
+    def iterate(max_iterations: int) -> Wide | None:
         links, exits = transposed(moves), exact_row_sums(moves, np.zeros(size))
         free = ~_busiest(links, exits, classes)
         weights = (~free).astype(np.float64)
         source = np.asarray(links @ weights)[free]
-        solved = Iteration(among(links, free), exits[free], patience).solve(source)
+        solved = Iteration(among(links, free), exits[free], max_iterations).solve(source)
         if solved is None:
             return None
         weights[free] = solved
         return widen(weights)
 
     mantissa, exponent = _answer(moves, eliminate, iterate)
+    # Scale each class by its largest weight, so that the weights fit in floats.
     top = np.full(classes.max() + 1, exponent.min())
     np.maximum.at(top, classes, exponent)
     weights = Wide(mantissa, exponent - top[classes]).floats()
@@ -117,29 +122,35 @@ def _busiest(links: Sparse, exits: Float64s, classes: Indices) -> Flags:
     traffic = np.ones(len(exits))
     for _ in range(10):
         traffic += links @ np.divide(traffic, exits, out=np.zeros(len(exits)), where=exits > 1e-300)
-    most = np.zeros(classes.max() + 1)
-    np.maximum.at(most, classes, traffic)
-    candidates = np.flatnonzero(traffic == most[classes])
+    ranked = np.argsort(-traffic, kind="stable")
     chosen = np.zeros(len(exits), np.bool_)
-    chosen[candidates[np.unique(classes[candidates], return_index=True)[1]]] = True
+    chosen[ranked[np.unique(classes[ranked], return_index=True)[1]]] = True
     return chosen
+
+
+def _depth(moves: Sparse) -> int:
+    """Estimate the graph's diameter by one breadth-first search, counting up to `_SHALLOW`."""
+    from scipy.sparse.csgraph import breadth_first_order
+
+    source = int(np.argmax(np.diff(moves.indptr)))
+    visited, parents = breadth_first_order(moves, source)
+    node, steps = visited[-1], 0
+    while node != source and steps < _SHALLOW:
+        node, steps = parents[node], steps + 1
+    return steps
 
 
 def _answer(
     moves: Sparse, eliminate: Callable[[], Wide | None], iterate: Callable[[int], Wide | None]
 ) -> Wide:
     size = moves.shape[0]
-
-    @cache
-    def across() -> int:
-        return depth(moves, int(np.argmax(np.diff(moves.indptr))), _SHALLOW)
-
-    methods: list[Callable[[], Wide | None]] = [eliminate, lambda: iterate(100 + 5 * across())]
-    if size > _ALWAYS_ELIMINATED and across() < _SHALLOW and moves.nnz > size:
-        methods.reverse()
-    for method in methods:
-        if (result := method()) is not None:
-            return result
+    depth = _depth(moves) if size > _ALWAYS_ELIMINATED else _SHALLOW
+    if depth < _SHALLOW and moves.nnz > size:
+        result = iterate(100 + 5 * depth) or eliminate()
+    else:
+        result = eliminate() or iterate(100 + 5 * depth)
+    if result:
+        return result
     raise NgramError(
         f"no answer for these {size:,} states can be trusted: they are too interlinked to "
         f"eliminate, and mix too slowly for iteration to be proved right to {TOLERANCE:g}. "

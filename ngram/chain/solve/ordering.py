@@ -1,8 +1,9 @@
 """The order in which to eliminate states, chosen so that few new transitions appear.
 
-Eliminating a state joins all its neighbours to one another. Such a clique is a *front*, and is
-kept as a list of members, never as edges. The state with the fewest neighbours goes next, by
-the approximate count of Amestoy, Davis and Duff (1996).
+This is the approximate minimum degree algorithm of Amestoy, Davis and Duff (1996): the state with
+the fewest neighbours goes next. Eliminating it joins all its neighbours to one another. Such a
+clique is a *front* (their "element"), and is kept as a list of members, never as edges. States
+with the same neighbours are merged into one node (their "supervariable"), and go together.
 """
 
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.chain.transitions import Sparse, pattern
+from ngram.chain.transitions import Sparse, arrays
 from ngram.runtime.arrays import Int32s, Int64s
-from ngram.runtime.jit import kernel
+from ngram.runtime.jit import kernel, lean_kernel
 
 # Past these, elimination would take more than some 5 GB or a minute.
 MAX_FRONT = 10_000
@@ -20,24 +21,25 @@ MAX_FILL = 120_000_000
 
 _NONE = -1
 _Nodes = NDArray[Any]
+_Plan = tuple[Int32s, Int64s, Int64s, Int64s]  # the fields of `Fronts`
 _NODE = np.dtype(
     [
-        ("start", np.int64),  # of its links: first the fronts it is in, then plain neighbours
-        ("fronts", np.int32),
+        ("start", np.int64),  # where its links begin: first to fronts, then to plain neighbours
+        ("fronts", np.int32),  # how many of its links are to fronts
         ("links", np.int32),
-        ("weight", np.int32),  # how many states it stands for; 0 once gone, and for a hub
-        ("hub", np.int32),
+        ("weight", np.int32),  # how many states it holds; 0 if merged, eliminated or a hub
+        ("hub", np.int32),  # whether it has so many neighbours that it is left until last
         ("degree", np.int32),
-        ("previous", np.int32),  # in the list of nodes of its degree
+        ("previous", np.int32),  # in the linked list of the nodes of its degree
         ("next", np.int32),
-        ("twin", np.int32),  # the states it stands for form a ring
+        ("merged", np.int32),  # the next in the circular list of the states that it holds
         ("seen", np.int32),  # the last front that touched it
-        ("signature", np.int32),
-        # Once eliminated, a node stands for its front.
+        ("signature", np.int32),  # a hash of its links
+        ("mark", np.int32),  # scratch space for `_same_links`
+        # Once eliminated, a node represents its front.
         ("number", np.int32),
-        ("span", np.int32),  # the weight of the members left
+        ("span", np.int32),  # the total weight of the members that are not yet eliminated
         ("outside", np.int32),  # how much of that is not in the newest front
-        ("mark", np.int32),
     ]
 )
 
@@ -45,7 +47,7 @@ _NODE = np.dtype(
 class Fronts(NamedTuple):
     """Front f holds `members[first[f]:first[f + 1]]`, and eliminates the leading `pivots[f]`.
 
-    What it leaves goes to front `parent[f]`, which is a later one. The last front is the root.
+    The steps among its other members go to the later front `parent[f]`. The last is the root.
     """
 
     members: Int32s
@@ -57,73 +59,76 @@ class Fronts(NamedTuple):
 def plan_fronts(moves: Sparse) -> Fronts | None:
     """Plan the elimination of a graph without loops, or return None if it would be too large."""
     size = moves.shape[0]
-    starts, links = pattern(moves + moves.T)
+    starts, links, _ = arrays(moves + moves.T)
     nodes = np.zeros(size, _NODE)
     nodes["start"], nodes["links"] = starts[:-1], np.diff(starts)
-    # A hub would be rescanned for each of its many neighbours, so hubs wait for the root.
+    # A hub would be rescanned for each of its many neighbours, so hubs go in the last front.
     nodes["hub"] = nodes["links"] > 10 * np.sqrt(size)
     nodes["weight"] = 1 - nodes["hub"]
-    nodes["twin"] = np.arange(size)
+    nodes["merged"] = np.arange(size)
     nodes["seen"] = nodes["mark"] = _NONE
     if nodes["hub"].sum() > MAX_FRONT:
         return None
-    # Planning a tangle is itself slow, so it stops after this many looks at a link.
-    patience = 15 * len(links) + 100_000_000 if size > MAX_FRONT else 2**62
-    fronts = Fronts(*_plan(nodes, links, patience))
+    # Ordering a well-connected graph is itself slow, so give up after reading this many links.
+    max_work = 15 * len(links) + 100_000_000 if size > MAX_FRONT else 2**62
+    fronts = Fronts(*_plan(nodes, links, max_work))
     return fronts if len(fronts.pivots) else None
 
 
 @kernel
-def _plan(nodes: _Nodes, links: Int32s, patience: int) -> tuple[Int32s, Int64s, Int64s, Int64s]:
+def _plan(nodes: _Nodes, links: Int32s, max_work: int) -> _Plan:
+    """Eliminate the nodes one by one. Return empty arrays if a limit is passed."""
     size = len(nodes)
     members = np.empty(4 * size, np.int32)
     first = np.zeros(size + 2, np.int64)
     pivots = np.zeros(size + 1, np.int64)
     parent = np.full(size + 1, _NONE, np.int64)
-    heads = np.full(size + 1, _NONE, np.int64)
-    buckets = np.full(size + 1, _NONE, np.int64)
-    reach = np.empty(size, np.int64)
-    left = 0
+    heads = np.full(size + 1, _NONE, np.int64)  # the first node of each degree
+    buckets = np.full(size + 1, _NONE, np.int64)  # the first node with each signature
+    scratch = np.empty(size, np.int64)
+    remaining = 0
     for state in range(size):
         if not nodes[state].hub:
-            _enlist(nodes, heads, state, nodes[state].links)
-            left += 1
+            _add_to_list(nodes, heads, state, nodes[state].links)
+            remaining += 1
 
     front = lowest = fill = 0
-    while left:
+    while remaining:
         while heads[lowest] == _NONE:
             lowest += 1
         pivot = heads[lowest]
-        _delist(nodes, heads, pivot)
+        _remove_from_list(nodes, heads, pivot)
         nodes[pivot].number, nodes[pivot].seen = front, front
-        count = _gather(nodes, links, members, first, pivots, parent, pivot, reach)
-        patience -= _measure_overlaps(nodes, links, heads, reach, count, front)
-        _relink(nodes, links, first, pivots, parent, pivot, reach, count)
-        _merge_twins(nodes, links, buckets, reach, count)
+        plan = members, first, pivots, parent
+        neighbours = scratch[: _list_neighbours(nodes, links, plan, pivot, scratch)]
+        max_work -= _measure_overlaps(nodes, links, heads, neighbours, front)
+        _relink(nodes, links, plan, pivot, neighbours)
+        _merge_alike(nodes, links, buckets, neighbours)
 
         if first[front] + 2 * size > len(members):
             members = np.concatenate((members, np.empty_like(members)))
-        end = _spell_out(nodes, pivot, members, first[front])
+        end = _append_states(nodes, pivot, members, first[front])
         pivots[front] = end - first[front]
-        left -= pivots[front]
+        remaining -= pivots[front]
         nodes[pivot].weight = 0
-        for index in range(count):
-            nodes[pivot].span += nodes[reach[index]].weight
-        for index in range(count):
-            node = nodes[reach[index]]
+        for state in neighbours:
+            nodes[pivot].span += nodes[state].weight
+        for state in neighbours:
+            node = nodes[state]
             if node.weight or node.hub:
-                end = _spell_out(nodes, reach[index], members, end)
+                end = _append_states(nodes, state, members, end)
             if node.weight:
-                degree = min(node.degree + nodes[pivot].span, left) - node.weight
-                _enlist(nodes, heads, reach[index], degree)
+                degree = min(node.degree + nodes[pivot].span, remaining) - node.weight
+                _add_to_list(nodes, heads, state, degree)
                 lowest = min(lowest, degree)
         width = end - first[front]
         fill += pivots[front] * (width - pivots[front] // 2)
-        if width > MAX_FRONT or fill + left * lowest // 2 > MAX_FILL or patience < 0:
+        if width > MAX_FRONT or fill + remaining * lowest // 2 > MAX_FILL or max_work < 0:
             return members[:0], first[:0], pivots[:0], parent[:0]
         front += 1
         first[front] = end
 
+    # The root holds the hubs, and is the parent of every front that has no other.
     for state in range(size):
         if nodes[state].hub:
             members[first[front] + pivots[front]] = state
@@ -135,8 +140,8 @@ def _plan(nodes: _Nodes, links: Int32s, patience: int) -> tuple[Int32s, Int64s, 
     return members, first[: front + 2], pivots[: front + 1], parent[: front + 1]
 
 
-@kernel
-def _enlist(nodes: _Nodes, heads: Int64s, state: int, degree: int) -> None:
+@lean_kernel
+def _add_to_list(nodes: _Nodes, heads: Int64s, state: int, degree: int) -> None:
     node = nodes[state]
     node.degree, node.previous, node.next = degree, _NONE, heads[degree]
     if node.next != _NONE:
@@ -144,8 +149,8 @@ def _enlist(nodes: _Nodes, heads: Int64s, state: int, degree: int) -> None:
     heads[degree] = state
 
 
-@kernel
-def _delist(nodes: _Nodes, heads: Int64s, state: int) -> None:
+@lean_kernel
+def _remove_from_list(nodes: _Nodes, heads: Int64s, state: int) -> None:
     node = nodes[state]
     if node.next != _NONE:
         nodes[node.next].previous = node.previous
@@ -155,18 +160,10 @@ def _delist(nodes: _Nodes, heads: Int64s, state: int) -> None:
         heads[node.degree] = node.next
 
 
-@kernel
-def _gather(
-    nodes: _Nodes,
-    links: Int32s,
-    members: Int32s,
-    first: Int64s,
-    pivots: Int64s,
-    parent: Int64s,
-    pivot: int,
-    reach: Int64s,
-) -> int:
-    """List the pivot's neighbours in `reach`. The fronts it was in become children of its own."""
+@lean_kernel
+def _list_neighbours(nodes: _Nodes, links: Int32s, plan: _Plan, pivot: int, found: Int64s) -> int:
+    """Fill `found` and return its length. The pivot's fronts become children of its new one."""
+    members, first, pivots, parent = plan
     chosen, count = nodes[pivot], 0
     for link in range(chosen.start, chosen.start + chosen.links):
         source, begin, end = links, link, link + 1
@@ -178,22 +175,22 @@ def _gather(
             node = nodes[source[index]]
             if (node.weight or node.hub) and node.seen != chosen.number:
                 node.seen = chosen.number
-                reach[count] = source[index]
+                found[count] = source[index]
                 count += 1
     return count
 
 
-@kernel
+@lean_kernel
 def _measure_overlaps(
-    nodes: _Nodes, links: Int32s, heads: Int64s, reach: Int64s, count: int, front: int
+    nodes: _Nodes, links: Int32s, heads: Int64s, neighbours: Int64s, front: int
 ) -> int:
-    """Find how much of each older front lies outside the new one. Return the work it took."""
+    """Find how much of each older front lies outside the new one. Return the links read."""
     work = 0
-    for index in range(count):
-        node = nodes[reach[index]]
+    for state in neighbours:
+        node = nodes[state]
         if node.hub:
             continue
-        _delist(nodes, heads, reach[index])
+        _remove_from_list(nodes, heads, state)
         work += node.links
         for link in range(node.start, node.start + node.fronts):
             older = nodes[links[link]]
@@ -203,21 +200,13 @@ def _measure_overlaps(
     return work
 
 
-@kernel
-def _relink(
-    nodes: _Nodes,
-    links: Int32s,
-    first: Int64s,
-    pivots: Int64s,
-    parent: Int64s,
-    pivot: int,
-    reach: Int64s,
-    count: int,
-) -> None:
-    """Replace the links that the new front covers with one to it, and weigh those that remain."""
+@lean_kernel
+def _relink(nodes: _Nodes, links: Int32s, plan: _Plan, pivot: int, neighbours: Int64s) -> None:
+    """Replace the links that the new front covers with one to it, and update the degrees."""
+    _, first, pivots, parent = plan
     front = nodes[pivot].number
-    for index in range(count):
-        node = nodes[reach[index]]
+    for state in neighbours:
+        node = nodes[state]
         if node.hub:
             continue
         kept, fronts, degree, signature = node.start, 0, 0, 0
@@ -227,7 +216,7 @@ def _relink(
                 older = other.number
                 has_hubs = first[older + 1] - first[older] - pivots[older] > other.span
                 if parent[older] == _NONE and other.outside == 0 and not has_hubs:
-                    parent[older] = front
+                    parent[older] = front  # it lies wholly within the new front
                 if parent[older] != _NONE:
                     continue
                 fronts += 1
@@ -238,8 +227,8 @@ def _relink(
             signature += links[link]
             links[kept] = links[link]
             kept += 1
-        if kept == node.start:  # no neighbour outside the front, so it can go at no cost
-            _merge(nodes, pivot, reach[index])
+        if kept == node.start:  # no neighbour outside the front, so eliminate it with the pivot
+            _merge(nodes, pivot, state)
             continue
         # There is room: the node has lost its link to the pivot, or to a front the pivot was in.
         links[kept] = links[node.start + fronts]
@@ -249,11 +238,10 @@ def _relink(
         node.signature = signature % len(nodes)
 
 
-@kernel
-def _merge_twins(nodes: _Nodes, links: Int32s, buckets: Int64s, reach: Int64s, count: int) -> None:
-    """Let one node stand for all that have the same links."""
-    for index in range(count):
-        state = reach[index]
+@lean_kernel
+def _merge_alike(nodes: _Nodes, links: Int32s, buckets: Int64s, neighbours: Int64s) -> None:
+    """Merge the nodes that have the same links."""
+    for state in neighbours:
         node = nodes[state]
         if not node.weight:
             continue
@@ -264,11 +252,11 @@ def _merge_twins(nodes: _Nodes, links: Int32s, buckets: Int64s, reach: Int64s, c
             node.next, buckets[node.signature] = buckets[node.signature], state
         else:
             _merge(nodes, other, state)
-    for index in range(count):
-        buckets[nodes[reach[index]].signature] = _NONE
+    for state in neighbours:
+        buckets[nodes[state].signature] = _NONE
 
 
-@kernel
+@lean_kernel
 def _same_links(nodes: _Nodes, links: Int32s, state: int, other: int) -> bool:
     one, two = nodes[state], nodes[other]
     if one.links != two.links:
@@ -283,20 +271,20 @@ def _same_links(nodes: _Nodes, links: Int32s, state: int, other: int) -> bool:
     return bool(shared == one.links)
 
 
-@kernel
+@lean_kernel
 def _merge(nodes: _Nodes, keeper: int, state: int) -> None:
     one, two = nodes[keeper], nodes[state]
     one.weight, two.weight = one.weight + two.weight, 0
-    one.twin, two.twin = two.twin, one.twin
+    one.merged, two.merged = two.merged, one.merged  # joins the two circular lists
 
 
-@kernel
-def _spell_out(nodes: _Nodes, state: int, members: Int32s, end: int) -> int:
-    """Append the states that a node stands for."""
-    twin = state
+@lean_kernel
+def _append_states(nodes: _Nodes, state: int, members: Int32s, end: int) -> int:
+    """Write the states that a node holds at `end`, and return the new end."""
+    member = state
     while True:
-        members[end] = twin
+        members[end] = member
         end += 1
-        twin = nodes[twin].twin
-        if twin == state:
+        member = nodes[member].merged
+        if member == state:
             return end

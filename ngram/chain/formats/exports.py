@@ -126,7 +126,8 @@ def _parts(record: dict[str, Any]) -> Parts:
         "its states do not match its order",
     )
     graph = _matrix(record["transitions"], size + relays)
-    transitions = Transitions(graph[:size, :size], graph[:size, size:], graph[size:, :size])
+    transitions = Transitions(graph, relays)
+    _require(not graph[size:, size:].nnz, "a relay leads to another")
     whole = np.abs(row_sums(transitions.graph) - 1) < 1e-6
     _require(np.all(whole | transitions.nodes(transitions.terminal)), "a row does not sum to 1")
     _require(record["initial"] != [], "initial is empty")

@@ -145,7 +145,8 @@ def attribute(
     """Credit conversions to channels, from a table of paths or a log with a conversion column.
 
     `source` is a file or a DataFrame. `path`, `conversions`, `value` and `nulls` name columns
-    whose headings are unusual, and the other options are those of `read_sequences`.
+    whose headings are unusual. The other options are those of `read_sequences`, except for `every`
+    and `weight`.
 
     >>> from ngram import example
     >>> credit = attribute(example("journeys.csv"))

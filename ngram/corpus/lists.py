@@ -28,7 +28,10 @@ _SEPARATORS = "\t", ";", "|", ", ", ": ", " ", ","
 # In a phrase of tokens, a quote stands alone. In a cell of CSV, it touches what it encloses.
 _is_quoted = re.compile(r'"(?! )(?:[^"]|"")+"').fullmatch
 _MAPPING = re.compile(r'\s*\{(?:\s*"(?:[^"\\]|\\.)*"\s*:\s*[\d.]+\s*(?:,|\}\s*$)){2}')
-_PHRASE_NAME = re.compile(r"(?i)\b(?:n-?gram|word|phrase|query|term|token|text)\b")
+_NAMES = "n-?gram|word|phrase|query|term|token|text"
+_PHRASE_NAME = re.compile(rf"(?i)\b(?:{_NAMES})\b")
+_PHRASE_HEADING = re.compile(rf'(?i)"?(?:key|search )?(?:{_NAMES}|queries|name)s?"?')
+_PANDAS_HEADER = "0,1"
 _COUNT_NAME = re.compile(r"(?i)\b(?:count|freq|frequency)\b")
 _HEADER = re.compile(r"(?i)\W*(?:\w+\W+(?:count|freq\w*)|(?:count|freq\w*)\W+\w+)\W*")
 _TITLE = re.compile(r"# \S+ .*|.+ .+ (?:19|20)\d\d\s*")
@@ -123,23 +126,39 @@ def _lines(file: TextFile, pattern: re.Pattern[str], head: list[str]) -> _Listed
     """Every line must fit the pattern, except for a header and the titles above it."""
     # Above single words, a comment or "Top words 2024" is a title, though it ends with a number.
     titles, has_begun, total = len(list(takewhile(_TITLE.fullmatch, head))), False, 0
-    phrases = [match["phrase"] for match in map(pattern.fullmatch, head[titles:]) if match]
-    if not phrases or " " in "".join(phrases):
-        titles = 0
+    fitting = list(filter(None, map(pattern.fullmatch, head[titles:])))
+    if not fitting or any(" " in match["phrase"] for match in fitting):
+        titles, fitting = 0, list(filter(None, map(pattern.fullmatch, head)))
+    header = _numbered_header(file, fitting)
     for number, line in enumerate(file.lines(), 1):
-        match = pattern.fullmatch(line) if number > titles else None
+        match = pattern.fullmatch(line) if number > titles and line != header else None
         if match and (count := parse_count(match["count"].strip('"'))) is not None:
             phrase = match["phrase"]
             phrase = phrase[1:-1].replace('""', '"') if _is_quoted(phrase) else phrase
             if not is_total(phrase, count, total):
                 yield phrase, count
             has_begun, total = True, total + count
-        elif _HEADER.fullmatch(line):
+        elif line == header or _HEADER.fullmatch(line):
             has_begun = True
         elif re.search(r"\w", line):
             if match or has_begun:
                 raise _bad_line(file, number, line, "a phrase and a whole number")
             notify(f"Left out line {number:,} of {file.name}, {line!r:.60}, as a title.")
+
+
+def _numbered_header(file: TextFile, fitting: list[re.Match[str]]) -> str | None:
+    """The first line, if it is a header whose column of counts is named by a number: word,2024."""
+    first, *counts = (parse_count(match["count"].strip('"')) or 0 for match in fitting)
+    line, is_year = fitting[0].string, 1900 <= first < 2100
+    if (is_year and _PHRASE_HEADING.fullmatch(fitting[0]["phrase"])) or line == _PANDAS_HEADER:
+        notify(f"Took {line!r} in {file.name} for a header.")
+        return line
+    if is_year and len(counts) > 3 and counts == sorted(counts, reverse=True) and first < counts[0]:
+        raise NgramError(
+            f"{file.name} is in order of count but for {line!r:.60}, which may be a header; "
+            "remove that line, or move it to its place"
+        )
+    return None
 
 
 def _table(file: TextFile, head: str, column: str | None, count_column: str | None) -> _Listed:

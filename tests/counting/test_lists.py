@@ -96,6 +96,10 @@ def test_all_the_counts_of_a_text_give_its_model(tmp_path, harbour, unseen, form
         ("", "{1:>7} {0}"),
         ("", "{1}\t{0}"),
         ("word,count\n", "{},{}"),
+        ("word,2024\n", "{},{}"),
+        ('Sea words\n"Keywords";"1999"\n', '"{}";{}'),
+        ("2024\tPhrase\n", "{1}\t{0}"),
+        ("0,1\n", "{},{}"),
         ("Sea words\n\nPhrase;Seen\n", '"{}";"{:,}";'),
         ("n,phrase\n", "{1}.0,{0}\n,"),
         ("Rank,Word,Freq\n", "1,{},{}"),
@@ -108,6 +112,10 @@ def test_all_the_counts_of_a_text_give_its_model(tmp_path, harbour, unseen, form
 def test_layouts(tmp_path, top, row):
     text = top + "".join(row.format(*each) + "\n" for each in LIST.items())
     assert listed_in(from_file(tmp_path, text)) == LIST
+
+
+def test_a_first_count_may_look_like_a_year(tmp_path):
+    assert listed_in(from_file(tmp_path, "the,2024\nword,1999\n")) == {"the": 2024, "word": 1999}
 
 
 def test_a_total_is_no_phrase(tmp_path):
@@ -185,6 +193,7 @@ dictionary=main:en,locale=en,description=Harbour,date=1,version=1
         ("word,rank\n" + "".join(f"w{i}x,{i}\n" for i in range(1, 30)), "ranks"),
         ("It rained.\nWe stayed in.\n", "a phrase and a count"),
         (" word=dock,f=200\n word=deck,f=900\n", "line 2.*0 to 255"),
+        ("Wort;2024\nder;9000\ndie;8000\nund;700\nvon;60\n", "'Wort;2024', which may be a header"),
         ("the 0\n", "nothing to count"),
     ],
 )

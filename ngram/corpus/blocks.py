@@ -14,8 +14,8 @@ from operator import length_hint
 from typing import Any
 
 from ngram.corpus.reading import Block, Corpus, LazyBlock, sentences_in
-from ngram.corpus.sources import is_reader, reader_files
-from ngram.corpus.text import MAX_COUNT, MISSING, CountedBlock, Text, is_missing
+from ngram.corpus.sources import reader_files
+from ngram.corpus.text import MAX_COUNT, MISSING, CountedBlock, Text, is_missing, is_reader
 from ngram.errors import NgramError, option, whole_number
 from ngram.io import files
 

@@ -49,6 +49,7 @@ from ngram.io.files import (
     StrPath,
     display_name,
     refuse_mixed_encodings,
+    unix_line_ends,
 )
 
 Block = bytes | list[Text]
@@ -89,41 +90,30 @@ class CorpusPart:
         return (block() for block in self.lazy_blocks())
 
     def lazy_blocks(self) -> Iterator[LazyBlock]:
-        source, usage = self.source, None
-        if isinstance(source, TextFile) and source.options.count_column is not None:
-            yield from self._counted_blocks(source)
-            return
+        source = self.source
         if isinstance(source, NltkFile) and source.is_tokenised:
             self.split = "tokens"
             yield from (list[Text](block).copy for block in in_batches(source.sentences()))
-            return
-        chunks = source.chunks(self.cleans)
-        if self.split not in ("lines", "stanzas"):
-            if isinstance(source, TextFile) and source.span:  # it splits as the whole file would
-                usage, _ = self._choose_split(replace(source, span=None).chunks(self.cleans))
-            else:
-                usage, chunks = self._choose_split(chunks)
-        for passage in passages(chunks, self.split):
-            yield partial(_split_passage, passage, self.split, usage)
-
-    def _counted_blocks(self, source: TextFile) -> Iterator[LazyBlock]:
-        batches, usage = source.counted_texts(self.cleans), None
-        if self.split not in ("lines", "stanzas"):
-            batches, first = tee(batches)
-            if source.span:
-                first = replace(source, span=None).counted_texts(self.cleans)
+        elif isinstance(source, TextFile) and source.options.count_column is not None:
+            batches, first = tee(source.counted_texts(self.cleans))
             usage = self._choose_split(paragraphs(texts) for texts, _ in first)[0]
             del first  # otherwise `tee` would keep every batch in memory
-        for texts, counts in batches:
-            yield partial(_split_counted, texts, counts, self.split, usage)
+            yield from (partial(_split_counted, *batch, self.split, usage) for batch in batches)
+        else:
+            usage, chunks = self._choose_split(source.chunks(self.cleans))
+            for passage in passages(chunks, self.split):
+                yield partial(_split_passage, passage, self.split, usage)
 
     def _choose_split(self, chunks: Iterator[bytes]) -> tuple[Usage | None, Iterator[bytes]]:
         """Choose the split and learn abbreviations from the first chunks. Return all chunks."""
-        start, chunks = opening(chunks, ENGLISH_SAMPLE)
-        if self.split != "auto" and is_english(start[:ENGLISH_SAMPLE].decode(errors="ignore")):
+        if self.split in ("lines", "stanzas"):
             return None, chunks
-        start, chunks = opening(chunks, _OPENING)
-        text = start[:_OPENING].decode(errors="ignore")
+        if isinstance(self.source, TextFile) and self.source.span:  # split as the whole file is
+            whole = replace(self.source, span=None)
+            return learn_usage(opening(whole.chunks(self.cleans), _OPENING)[0]), chunks
+        text, chunks = opening(chunks, ENGLISH_SAMPLE)
+        if self.split == "auto" or not is_english(text):
+            text, chunks = opening(chunks, _OPENING)
         if self.split == "auto":
             self.split = self.source.usual_split or guess_split(text)
         return None if self.split == "lines" else learn_usage(text), chunks
@@ -141,10 +131,9 @@ def _split_passage(passage: bytes, split: str, usage: Usage | None) -> Block:
 
 
 def _split_counted(texts: list[str], counts: list[int], split: str, usage: Usage | None) -> Block:
-    lines = (text.replace("\r\n", "\n").replace("\r", "\n") for text in texts)
     if split == "lines" and not re.search("[\r\n]", "".join(texts)):
         return CountedBlock(texts, counts)
-    parts = [list(split_text(text, split, usage)) for text in lines]
+    parts = [list(split_text(unix_line_ends(text), split, usage)) for text in texts]
     each = map(repeat, counts, map(len, parts))
     return CountedBlock(chain.from_iterable(parts), chain.from_iterable(each))
 

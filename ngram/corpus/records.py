@@ -5,15 +5,15 @@ A `Picker` applies `column` and `where`, counts what it leaves out, and explains
 """
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ngram.corpus.text import MAX_COUNT
 from ngram.errors import NgramError, option
 from ngram.io.files import DAMAGED
+from ngram.io.tables import find_column, folded
 
 # If this many records at the start of a file lack the field, its name is taken to be wrong.
 _MOST_MISSES = 10_000
@@ -98,9 +98,8 @@ class Picker:
         self._likeness = Counter[str]()  # how much each field looks like text
         self._values: dict[str, dict[str, None]] = {name: {} for name in self.where}
 
-    def places(self, names: Collection[str]) -> list[int]:
-        exact = [i for i, name in enumerate(names) if name == self.column]
-        return exact or [i for i, name in enumerate(names) if _are_alike(name, self.column)]
+    def places(self, names: Iterable[str]) -> list[int]:
+        return find_column(names, self.column)
 
     def texts_in(self, record: Fields) -> list[tuple[Fields, str | None]]:
         """The record and its text, or else the records that are listed within it and theirs."""
@@ -119,14 +118,14 @@ class Picker:
     def _has(self, name: str, scopes: tuple[Fields, ...]) -> bool:
         """Whether the field has a wanted value, beside the text or else in an outer object."""
         path, column = name.split("."), (self.column or "").split(".")
-        while path[1:] and column[1:] and _are_alike(path[0], column[0]):
+        while path[1:] and column[1:] and find_column(path[:1], column[0]):
             path, column, scopes = path[1:], column[1:], scopes[1:]
         for scope in reversed(scopes):
             found = [it for *_, it in _find(".".join(path), scope, scope, ()) if it is not _ABSENT]
             if values := [str(each) for value in found for each in listed(value)]:
                 if len(self._values[name]) < _MOST_HINTS:
                     self._values[name][values[0]] = None
-                return not {*map(_folded, values)}.isdisjoint(map(_folded, self.where[name]))
+                return not {*map(folded, values)}.isdisjoint(map(folded, self.where[name]))
         return False
 
     def _text(self, value: object) -> str | None:
@@ -143,7 +142,7 @@ class Picker:
         self._is_found = True
         return value
 
-    def counted(self, records: Iterable[Record]) -> Iterator[Record]:
+    def _counted(self, records: Iterable[Record]) -> Iterator[Record]:
         """The records that have text and a count above 0, with that count."""
         name = self.options.count_column or ""
         for text, raw, fields, _ in filter(lambda record: record.text, records):
@@ -174,9 +173,11 @@ class Picker:
         self.left_out["damaged record{s}"] += 1
 
     def checked(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Hold the batches back until one shows that the options fit the file."""
+        """Add any counts, and hold the batches back until one shows that the options fit."""
         held: list[Batch] = []
         for batch in batches:
+            if self.options.count_column is not None:
+                batch = batch._replace(records=list(self._counted(batch.records)))
             held.append(batch)
             if self._is_found:
                 yield from held
@@ -226,7 +227,7 @@ def parse_count(cell: str) -> int | None:
 
 def is_total(text: str | None, count: int, above: int) -> bool:
     """Whether a row is a spreadsheet's sum of the counts above it."""
-    return count == above and _folded(text or "").rstrip(":") in ("total", "grand total", "sum")
+    return count == above and folded(text or "").rstrip(":") in ("total", "grand total", "sum")
 
 
 def listed(value: object) -> list[object]:
@@ -256,7 +257,7 @@ def _find(
 def _get(record: Fields, name: str) -> object:
     if name in record:
         return record[name]
-    return next((record[key] for key in record if _are_alike(key, name)), _ABSENT)
+    return list(record.values())[found[0]] if (found := find_column(record, name)) else _ABSENT
 
 
 def _leaves(record: Fields, depth: int) -> Iterator[tuple[str, object]]:
@@ -276,11 +277,3 @@ def _styled_text(spans: list[object]) -> object:
         return spans
     texts = [span.get("text") if isinstance(span, dict) else span for span in spans]
     return "".join(text for text in texts if isinstance(text, str))
-
-
-def _folded(value: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
-
-
-def _are_alike(name: str, other: str | None) -> bool:
-    return other is not None and _folded(name.replace("_", " ")) == _folded(other.replace("_", " "))

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import chain, islice, pairwise, repeat
 from statistics import fmean
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import regex
 
@@ -200,8 +200,7 @@ SPLITTERS: dict[str, Callable[[str], Iterator[str]]] = {
 
 def split_document(text: str, split: str) -> list[str]:
     """The sentences of one record. "auto" chooses a split from this record alone."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = files.unix_line_ends(text)
     if split == "lines" and "\n" not in text:
         return [text.strip(ASCII_SPACE)]
     if split == "auto":
@@ -281,39 +280,30 @@ def last_sentence(text: str, stanzas: bool) -> str:
 
 # Where a text can be cut, so that its pieces split into the same sentences as the whole.
 
-_LAST_BLANK_LINE = regex.compile(rb"(?r)\n[ \t]*\n")
+_LAST_BLANK_LINE = regex.compile(r"(?r)\n[ \t]*\n")
 # No abbreviation has seven letters, and no rule looks back past such a break.
 _LAST_SURE_BREAK = regex.compile(
     r"(?rV1)(?:[\p{L}\p{M}]{7} ?[.!?।؟۔][ \n]{1,9}|\p{L}[。！？])(?=[\p{L}--\p{Ll}])"
 )
-_LINE_END, _BLANK_LINE_BYTES = re.compile(rb"\n"), re.compile(rb"\n[ \t\r]*\n")
+# The places to cut for each split, best first. For the splits by line, a line end is better still.
+_CUTS = {
+    "lines": [],
+    "paragraphs": [_LAST_SURE_BREAK],
+    "prose": [_LAST_BLANK_LINE, _LAST_SURE_BREAK],
+    "stanzas": [_LAST_BLANK_LINE],
+}
 # Bytes in which a cut is looked for.
 _WINDOW = 1 << 16
 _Item = TypeVar("_Item")
 
 
-def _after_line(chunk: bytes) -> int:
-    return chunk.rfind(b"\n") + 1
-
-
-def _after_blank_line(chunk: bytes) -> int:
-    match = _LAST_BLANK_LINE.search(chunk, max(0, len(chunk) - _WINDOW))
-    return match.end() if match else 0
-
-
-def _after_sentence(chunk: bytes) -> int:
+def _last_cut(chunk: bytes, split: str) -> int:
+    """The last place at which the chunk can be cut, or 0."""
+    if split in ("lines", "paragraphs") and b"\n" in chunk:
+        return chunk.rfind(b"\n") + 1
     tail = chunk[-_WINDOW:].decode(errors="ignore")  # it may begin inside a character
-    match = _LAST_SURE_BREAK.search(tail)
+    match = next(filter(None, (place.search(tail) for place in _CUTS[split])), None)
     return len(chunk) - len(tail[match.end() :].encode()) if match else 0
-
-
-# The ways to cut for each split, best first. Each gives the last such place in a chunk, or 0.
-_CUTS: dict[str, list[Callable[[bytes], int]]] = {
-    "lines": [_after_line],
-    "paragraphs": [_after_line, _after_sentence],
-    "prose": [_after_blank_line, _after_sentence],
-    "stanzas": [_after_blank_line],
-}
 
 
 def passages(chunks: Iterable[bytes], split: str, promptly: bool = False) -> Iterator[bytes]:
@@ -321,25 +311,20 @@ def passages(chunks: Iterable[bytes], split: str, promptly: bool = False) -> Ite
 
     With `promptly`, a passage is whatever has arrived.
     """
-    held: list[bytes | memoryview] = []
-    size = 0
+    held = bytearray()
     for chunk in chunks:
-        size += len(chunk)
-        is_enough = promptly or 2 * size >= files.BLOCK
-        cut = next(filter(None, (find(chunk) for find in _CUTS[split])), 0) if is_enough else 0
-        if cut:
-            passage = _ended([*held, memoryview(chunk)[:cut]])
-            held, size = [], len(chunk) - cut
-            yield passage
-        if cut < len(chunk):
-            held.append(chunk[cut:])
+        is_enough = promptly or 2 * (len(held) + len(chunk)) >= files.BLOCK
+        if cut := is_enough and _last_cut(chunk, split):
+            yield _emptied(held, memoryview(chunk)[:cut])
+        held += chunk[cut:]
     if held:
-        passage, held = _ended(held), []
-        yield passage
+        yield _emptied(held, b"")
 
 
-def _ended(pieces: list[bytes | memoryview]) -> bytes:
-    return b"".join(pieces if pieces[-1][-1:] == b"\n" else [*pieces, b"\n"])
+def _emptied(held: bytearray, more: bytes | memoryview) -> bytes:
+    passage = b"".join([held, more])
+    held.clear()
+    return passage if passage.endswith(b"\n") else passage + b"\n"
 
 
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
@@ -351,24 +336,13 @@ def in_batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:
     return iter(lambda: list(islice(items, 1 << 12)), [])
 
 
-def opening(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
-    """Peek at `size` bytes or more, not all blank. Return them, and all the chunks again."""
+def opening(
+    chunks: Iterator[bytes], size: int, promptly: bool = False
+) -> tuple[str, Iterator[bytes]]:
+    """Return the text of the first `size` bytes, or of what has arrived, and all the chunks."""
     taken, total = [], 0
     for chunk in chunks:
         taken.append(chunk)
-        if (total := total + len(chunk)) >= size and not chunk.isspace():
+        if ((total := total + len(chunk)) >= size or promptly) and not chunk.isspace():
             break
-    return b"".join(taken), chain(iter(taken), chunks)
-
-
-def cut_places(file: IO[bytes], split: str, size: int, step: int) -> list[int]:
-    """Offsets about `step` apart, from 0 to `size`, at which a file's bytes can be cut."""
-    mark = _BLANK_LINE_BYTES if split in ("prose", "stanzas") else _LINE_END
-    places = {0, size}
-    for start in range(step, size, step):
-        file.seek(start)
-        for at in range(start, min(start + step, size), _WINDOW):
-            if match := mark.search(file.read(_WINDOW)):
-                places.add(min(at + match.end(), size))
-                break
-    return sorted(places)
+    return b"".join(taken)[:size].decode(errors="ignore"), chain(iter(taken), chunks)

@@ -5,27 +5,28 @@ Order: a `TextFile` decodes its start, detects the format, and hands the rest to
 reader. An `NltkFile` leaves the reading to NLTK. Each can be read any number of times.
 """
 
+import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self, cast
 
 from ngram.corpus import chats, markup, tables
 from ngram.corpus.frames import refuse_frame
 from ngram.corpus.records import Batch, Fields, Lines, NothingPicked, Picker, ReadOptions
-from ngram.corpus.sentences import cut_places, in_batches, lines_of, opening, passages
-from ngram.corpus.text import Words
+from ngram.corpus.sentences import in_batches, lines_of, opening, passages
+from ngram.corpus.text import Words, is_reader
 from ngram.errors import NgramError, option
 from ngram.io.files import (
     BadBytes,
     Pipe,
     TextReader,
+    encoding_of,
     is_compressed,
-    open_binary,
     peek,
     unix_line_ends,
 )
@@ -37,6 +38,7 @@ PART = 1 << 25
 HEAD = 1 << 16
 # Files in these can be cut at any line end, which is the same byte as in ASCII.
 _SEEKABLE_ENCODINGS = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+")
+_LINE_END, _BLANK_LINE = re.compile(rb"\n"), re.compile(rb"\n[ \t\r]*\n")
 _NAMED = re.compile(
     r"(?i)\.(?:(?P<table>[ct]sv|jsonl?|ndjson)|(?P<html>x?html?)|(?P<markdown>md|markdown)"
     r"|(?P<mail>eml|mbox))(?:\.(?:gz|bz2|xz|zst))?\Z"
@@ -66,6 +68,8 @@ _PAGES: dict[str, Callable[[str], str]] = {
     "html": markup.html_prose,
     "markdown": markup.markdown_prose,
 }
+
+_Counted = tuple[list[str], list[int]]
 
 
 class LeftOut(NamedTuple):
@@ -130,8 +134,7 @@ class TextFile(TextSource):
         return found.lastgroup if (found := _NAMED.search(self.name)) else None
 
     def chunks(self, cleans: bool) -> Iterator[bytes]:
-        with self._open() as file:
-            kind, head, chunks = self._sniffed(file)
+        with self._opened() as (kind, head, chunks):
             if kind == "text" and cleans and markup.HTML_FRAGMENT.match(head):
                 kind = "html"
             if kind in _FORMATS:
@@ -144,104 +147,102 @@ class TextFile(TextSource):
             elif kind == "subtitles":
                 yield from map(paragraphs, in_batches(chats.speech(lines_of(chunks), head)))
             else:
-                batches = self._batches(file, kind, head, chunks, whole=False)
-                has_markup = cleans and kind not in chats.READERS
-                texts = (self._texts(batch, has_markup)[0] for batch in batches)
-                yield from filter(None, map(paragraphs, texts))
+                batches = self._texts(kind, head, chunks, cleans)
+                yield from (paragraphs(texts) for texts, _ in batches if texts)
 
-    def counted_texts(self, cleans: bool) -> Iterator[tuple[list[str], list[int]]]:
+    def counted_texts(self, cleans: bool) -> Iterator[_Counted]:
         """The texts of the records, in batches, and what the `count_column` has for each."""
-        with self._open() as file:
-            kind, head, chunks = self._sniffed(file)
+        with self._opened() as (kind, head, chunks):
             if kind not in ("table", "parquet", "pattern"):
                 raise NgramError(
                     f"{self.name} has no columns for {option('counts')}; say where its text is "
                     f"with {option('column')}, or name groups in a {option('pattern')}"
                 )
-            for batch in self._batches(file, kind, head, chunks, whole=True):
-                yield self._texts(batch, cleans and kind != "pattern")
+            yield from self._texts(kind, head, chunks, cleans)
 
     def first_fields(self) -> Fields:
         """The fields of a table's first record. Errors are left for the full reading to report."""
-        with suppress(NgramError, OSError), self._open() as file:
-            kind, head, _ = self._sniffed(file)
+        with suppress(NgramError, OSError), self._opened() as (kind, head, _):
             lines = iter([head[: head.rfind("\n") + 1].encode()])
             if kind in ("table", "parquet"):
-                for batch in replace(self, left_out=set())._batches(file, kind, head, lines, True):
+                for batch in replace(self, left_out=set())._batches(kind, head, lines, whole=True):
                     for record in batch.records:
                         return record.fields
         return {}
 
     def records(self) -> Iterator[Batch]:
         """Each line or record, as soon as it arrives. A pipe can be read this way only once."""
-        pipe = self.place if isinstance(self.place, Pipe) else None
-        with open_binary(pipe.path) if pipe else self._open() as file:
-            kind, head, chunks = self._sniffed(file, promptly=bool(pipe))
+        with self._opened(promptly=isinstance(self.place, Pipe)) as (kind, head, chunks):
             if kind == "html":
                 raise NgramError(f"{self.name} is HTML, so its lines are not text; use evaluate")
             if self.options.picks_records or kind in ("table", "parquet", "mail"):
-                yield from self._batches(file, kind, head, chunks, whole=True)
+                yield from self._batches(kind, head, chunks, whole=True)
             else:
                 yield from (Batch(Lines(each), "text") for each in passages(chunks, "lines", True))
 
     def lines(self) -> Iterator[str]:
         """The lines as they stand, whatever the format. Parquet has none."""
-        with self._open() as file:
-            yield from lines_of(self._sniffed(file)[2])
+        with self._opened() as (_, _, chunks):
+            yield from lines_of(chunks)
 
     def check_decodes(self) -> None:
-        with self._open() as file:
-            deque(self._sniffed(file)[2], maxlen=0)
+        with self._opened() as (_, _, chunks):
+            deque(chunks, maxlen=0)
 
     def as_text_unless_records(self) -> Self:
         """The file without the options that pick records, if it is plain text."""
         options = self.options
-        with self._open() as file:
-            kind, head, _ = replace(self, options=ReadOptions(options.encoding))._sniffed(file)
-        has_records = (
-            kind in ("table", "parquet", *chats.READERS)
-            or (options.pattern and any(map(options.pattern.search, head.split("\n"))))
-            or (options.column and tables.has_column(head, Picker(options, options.column)))
-        )
+        with replace(self, options=ReadOptions(options.encoding))._opened() as (kind, head, _):
+            has_records = (
+                kind in ("table", "parquet", *chats.READERS)
+                or (options.pattern and any(map(options.pattern.search, head.split("\n"))))
+                or (options.column and tables.has_column(head, options.column))
+            )
         plain = replace(options, column=None, pattern=None, where={})
         return self if has_records else replace(self, options=plain)
 
     def divided(self, split: str) -> Sequence[Self]:
         if isinstance(self.place, Pipe) or self.size <= PART:
             return [self]
-        with self._open() as file:
-            is_packed, (kind, head, _) = is_compressed(peek(file)), self._sniffed(file)
+        with self._opened() as (kind, head, _), self.place.open("rb") as file:
+            encoding = encoding_of(start := peek(file), self.options.encoding, self.name)
             # In other formats, where a record ends depends on all that came before.
-            if is_packed or not (kind in ("text", "pattern") or tables.JSON_LINES.match(head)):
+            has_lines = kind in ("text", "pattern") or tables.JSON_LINES.match(head)
+            if is_compressed(start) or not (has_lines and _SEEKABLE_ENCODINGS.fullmatch(encoding)):
                 return [self]
-            file.seek(0)
-            reader = TextReader(file, self.name, self.options.encoding, bad_bytes="keep")
-            if next(iter(reader)) and not _SEEKABLE_ENCODINGS.fullmatch(reader.encoding):
-                return [self]
-            places = cut_places(file, split if kind == "text" else "lines", self.size, PART)
-            places[1:-1] = [at for at in places[1:-1] if not _is_near_licence(file, at)]
-        options = replace(self.options, encoding=reader.encoding)
-        return [replace(self, options=options, span=span) for span in pairwise(places)]
+            mark = _BLANK_LINE if kind == "text" and split in ("prose", "stanzas") else _LINE_END
+            cuts = {_cut_after(file, offset, mark) for offset in range(PART, self.size, PART)}
+        options = replace(self.options, encoding=encoding)
+        spans = pairwise(sorted({0, *cuts, self.size}))
+        return [replace(self, options=options, span=span) for span in spans]
 
-    def _open(self) -> IO[bytes]:
-        return self.place.replay() if isinstance(self.place, Pipe) else self.place.open("rb")
+    @property
+    def _label(self) -> str:
+        """Its name in an error that has a line's number."""
+        start = self.span[0] if self.span else 0
+        return f"{self.name} (counting lines from byte {start:,})" if start else self.name
 
-    def _sniffed(self, file: IO[bytes], promptly: bool = False) -> tuple[str, str, Iterator[bytes]]:
-        """Return the format, the start of the file, and the chunks of this source's range."""
-        options, raw = self.options, peek(file, HEAD // 4)
-        if isinstance(self.place, Path) and raw.startswith(tables.PARQUET):
-            return "parquet", "", iter(())
-        bad: BadBytes = "mark" if options.skip_bad and options.picks_records else "refuse"
-        is_mail = self.named_format == "mail" or chats.MAIL.match(raw.decode("latin-1"))
-        if is_mail and not (options.verbatim or options.pattern):
-            bad = "keep"  # each message names its own encoding
-        chunks = iter(TextReader(file, self.name, options.encoding, None, promptly, bad))
-        start, chunks = opening(chunks, 1 if promptly else HEAD)
-        head = start[:HEAD].decode(errors="ignore").lstrip()
-        if self.span:
-            file.seek(self.span[0])
-            chunks = iter(TextReader(file, self.name, options.encoding, self.size, False, bad))
-        return "mail" if bad == "keep" else self._format(head), head, chunks
+    @contextmanager
+    def _opened(self, promptly: bool = False) -> Iterator[tuple[str, str, Iterator[bytes]]]:
+        """Give the format, the start of the file, and the chunks of this source's range."""
+        options, place = self.options, self.place
+        with place.open(once=promptly) if isinstance(place, Pipe) else place.open("rb") as file:
+            raw = peek(file, HEAD // 4)
+            if isinstance(place, Path) and raw.startswith(tables.PARQUET):
+                yield "parquet", "", iter(())
+                return
+            bad: BadBytes = "mark" if options.skip_bad and options.picks_records else "refuse"
+            is_mail = self.named_format == "mail" or chats.MAIL.match(raw.decode("latin-1"))
+            if is_mail and not (options.verbatim or options.pattern):
+                bad = "keep"  # each message names its own encoding
+            chunks = iter(TextReader(file, self.name, options.encoding, promptly, bad))
+            head, chunks = opening(chunks, HEAD, promptly)
+            head = head.lstrip()
+            if self.span:
+                file.seek(self.span[0])
+                part = io.BytesIO(file.read(self.size))
+                chunks = iter(TextReader(part, self._label, options.encoding, bad_bytes=bad))
+            yield "mail" if bad == "keep" else self._format(head), head, chunks
 
     def _format(self, head: str) -> str:
         options, kind = self.options, self.named_format
@@ -261,54 +262,60 @@ class TextFile(TextSource):
         return "table" if tables.looks_like_table(head) else "text"
 
     def _batches(
-        self, file: IO[bytes], kind: str, head: str, chunks: Iterator[bytes], whole: bool
+        self, kind: str, head: str, chunks: Iterator[bytes], whole: bool
     ) -> Iterator[Batch]:
         options, start = self.options, self.span[0] if self.span else 0
         picker = Picker(options, options.column or ("text" if kind in chats.READERS else None))
-        whole = whole or options.count_column is not None
         if kind == "parquet":
-            batches = tables.read_parquet(file, picker, whole)
+            batches = tables.read_parquet(cast(Path, self.place), picker, whole)
         elif kind == "table":
             batches = tables.read_table(chunks, head, picker, whole)
         else:
             batches = (Batch(each, "delimited") for each in chats.READERS[kind](chunks, picker))
         try:
-            for batch in picker.checked(batches):
-                if options.count_column is not None:
-                    batch = batch._replace(records=list(picker.counted(batch.records)))
-                yield batch
+            yield from picker.checked(batches)
         except NgramError as error:
-            later = f" (counting lines from byte {start:,})" if start else ""
             if not error.template.startswith(self.name):
                 is_guessed = kind == "table" and not (self.named_format or options.picks_records)
-                error.within(f"{self.name}{later}: ", _OTHERWISE if is_guessed else "")
+                error.within(f"{self._label}: ", _OTHERWISE if is_guessed else "")
             if not (self.span and isinstance(error, NothingPicked)):  # other ranges may have some
                 raise
         self.left_out.update(LeftOut(*each, start) for each in picker.left_out.items())
 
-    def _texts(self, batch: Batch, has_markup: bool) -> tuple[list[str], list[int]]:
-        records = list(batch.records)
-        if batch.kind == "json" and not self.options.verbatim:
-            written = [record for record in records if not chats.is_app_notice(record.fields)]
+    def _texts(
+        self, kind: str, head: str, chunks: Iterator[bytes], cleans: bool
+    ) -> Iterator[_Counted]:
+        """What people wrote in the records, and how often each counts."""
+        for batch in self._batches(kind, head, chunks, self.options.count_column is not None):
+            records = written = [record for record in batch.records if record.text]
+            if batch.kind == "json" and not self.options.verbatim:
+                written = [record for record in records if not chats.is_app_notice(record.fields)]
             if len(written) < len(records):
                 self.note("the chat's notices")
-            records = written
-        texts = [record.text for record in records if record.text]
-        if has_markup:
-            texts = [markup.cell_prose(text, self.note) for text in texts]
-        return texts, [record.times for record in records if record.text]
+            texts = [record.text or "" for record in written]
+            if cleans and kind not in chats.READERS:
+                texts = [markup.cell_prose(text, self.note) for text in texts]
+            yield texts, [record.times for record in written]
 
 
 def paragraphs(texts: list[str]) -> bytes:
     """With a blank line after each text, no split lets a sentence span two."""
-    return unix_line_ends("\n\n".join([*texts, ""]).encode(errors="replace"))
+    return unix_line_ends("\n\n".join([*texts, ""])).encode(errors="replace")
 
 
-def _is_near_licence(file: IO[bytes], offset: int) -> bool:
-    """A cut there might separate a header or a licence from the line that marks it."""
+def _cut_after(file: IO[bytes], offset: int, mark: re.Pattern[bytes]) -> int:
+    """The offset of a line end soon after `offset` at which the file can be cut, or else 0.
+
+    The next range begins with that line end, so it cannot be taken for a file of another format.
+    """
     file.seek(start := max(0, offset - 2 * markup.REACH))
-    text = file.read(offset + 2 * markup.REACH - start)
-    return any(sign in text for sign in markup.LICENCE_SIGNS)
+    text = file.read(6 * markup.REACH)
+    match = mark.search(text, offset - start, 4 * markup.REACH)
+    # A cut might separate a header or a licence from the line that marks it.
+    near = text[: match.end() + 2 * markup.REACH] if match else b""
+    return (
+        start + match.end() - 1 if match and not any(map(near.count, markup.LICENCE_SIGNS)) else 0
+    )
 
 
 @dataclass
@@ -337,9 +344,8 @@ class NltkFile(TextSource):
             text = reader.raw(file) if _is_plain(reader) else "\n\n".join(reader.strings(file))
         except UnicodeError as error:
             raise NgramError(f"NLTK cannot decode {self.name} ({error}); leave it out") from None
-        chunks = filter(
-            None, [unix_line_ends(text.removeprefix("\ufeff").encode(errors="replace"))]
-        )
+        text = unix_line_ends(text.removeprefix("\ufeff"))
+        chunks = filter(None, [text.encode(errors="replace")])
         return self._plain_text(chunks, text[:HEAD]) if cleans else chunks
 
     def sentences(self) -> Iterator[Words]:
@@ -349,11 +355,6 @@ class NltkFile(TextSource):
         except Exception as error:  # each of NLTK's readers fails in its own way
             cause = " ".join(str(error).replace("*", "").split())
             raise NgramError(f"NLTK cannot read {self.name} ({cause:.150}); leave it out") from None
-
-
-def is_reader(corpus: object) -> bool:
-    kinds = (kind.__name__ for kind in type(corpus).__mro__ if kind.__module__.startswith("nltk."))
-    return not {"CorpusReader", "LazyCorpusLoader"}.isdisjoint(kinds)
 
 
 def named_files(name: str) -> list[NltkFile]:

@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 from ngram.corpus.records import Batch, Picker, Record
 from ngram.corpus.sentences import passages
@@ -64,13 +65,13 @@ def looks_like_table(head: str) -> bool:
     return _OBJECT.match(head) is not None
 
 
-def has_column(head: str, picker: Picker) -> bool:
+def has_column(head: str, column: str) -> bool:
     """Whether the text is an even table, with the column in its header or among its numbers."""
-    if (picker.column or "").isdecimal():
+    if column.isdecimal():
         layout = find_layout(head)
         rows = _even_rows(head, layout) if layout.separator != " " else []
         return bool(rows) and not _is_punctuation(head, layout.separator)
-    layout = find_layout(head, picker.places)
+    layout = find_layout(head, lambda names: tables.find_column(names, column))
     if len(layout.names) == 1:
         return layout.skipped == 1
     return any(len(row) == len(layout.names) for row in _even_rows(head, layout))
@@ -78,7 +79,7 @@ def has_column(head: str, picker: Picker) -> bool:
 
 def _even_rows(head: str, layout: Layout) -> list[list[str]]:
     """The first rows, if they are all as wide."""
-    rows = list(filter(any, first_rows(head, layout).cells))[:_JUDGED]
+    rows = first_rows(head, layout).cells[:_JUDGED]
     if len(rows) > 2 and len(rows[-1]) < len(rows[0]) and not head.endswith("\n"):
         rows.pop()  # the head ends within it
     return rows if len(set(map(len, rows))) == 1 else []
@@ -134,9 +135,8 @@ def _delimited(texts: Iterator[str], picker: Picker, whole: bool) -> Iterator[Ba
     yield Batch([], "delimited", layout.header)
     for rows in read_rows(chain([sample], texts), layout, picker.skip):
         records = []
-        for cells, line, raw in zip(*rows, strict=True):
-            if cells == layout.names or not any(map(str.strip, cells)):
-                continue
+        for cells, line, whole_line in zip(*rows, strict=True):
+            raw = whole_line.removesuffix("\n")
             if width == 1 and any(cells[1:]):  # with one column, a comma is only a comma
                 cells = [raw]
             elif any(map(str.strip, cells[width:])):
@@ -164,7 +164,7 @@ def _find_column(sample: str, picker: Picker) -> tuple[Layout, list[str], int]:
         return layout, keys, place
     if layout.separator == " ":
         layout = layout._replace(separator=",")
-    rows = list(filter(any, first_rows(sample, layout).cells)) or [[]]
+    rows = first_rows(sample, layout).cells or [[]]
     usual = Counter(map(len, rows)).most_common(1)[0][0]
     keys = [str(i + 1) for i in range(min(max(usual, number), max(map(len, rows[:PREAMBLE]))))]
     if 1 <= number <= len(keys):
@@ -270,12 +270,12 @@ def _damage(error: Exception, number: int, start: str) -> str:
     return f"line {number:,}, {start!r:.60}, is not JSON ({cause}); mend it"
 
 
-def read_parquet(file: IO[bytes], picker: Picker, whole: bool) -> Iterator[Batch]:
+def read_parquet(path: Path, picker: Picker, whole: bool) -> Iterator[Batch]:
     """With `whole`, a record has all the columns, and is also written as a JSON object."""
     import pyarrow.parquet
 
     try:
-        table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        table = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
         names = table.schema_arrow.names
         outer = Picker(picker.options, picker.column and picker.column.partition(".")[0])
         tops = [names[place] for place in picker.places(names) or outer.places(names)]

@@ -53,3 +53,9 @@ def is_missing(value: object) -> bool:
     if kind.__module__.startswith("pyarrow"):
         return getattr(value, "is_valid", True) is False
     return value is None or value is MISSING or kind.__name__ in _NULL_TYPES
+
+
+def is_reader(corpus: object) -> bool:
+    """Whether it is one of NLTK's corpora. This does not import NLTK."""
+    kinds = (kind.__name__ for kind in type(corpus).__mro__ if kind.__module__.startswith("nltk."))
+    return not {"CorpusReader", "LazyCorpusLoader"}.isdisjoint(kinds)

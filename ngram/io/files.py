@@ -17,6 +17,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -30,9 +31,10 @@ STANDARD_INPUT = "-"
 BLOCK = 1 << 22
 DAMAGED = "\ufdd3"
 """A noncharacter, which stands for bytes that are not text if a reader is asked to mark them."""
-codecs.register_error("ngram-mark", lambda error: (DAMAGED, getattr(error, "end", 0)))
+codecs.register_error("ngram-mark", lambda error: (DAMAGED.encode(), getattr(error, "end", 0)))
 
 BadBytes = Literal["refuse", "mark", "keep"]
+_HANDLERS = {"refuse": "strict", "mark": "ngram-mark", "keep": "surrogateescape"}
 
 # UTF-32 comes first, because its mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {
@@ -140,8 +142,9 @@ class Pipe:
     def __reduce__(self) -> tuple[Any, ...]:
         raise NgramError("other processes cannot read a pipe; save the text to a file first")
 
-    def replay(self) -> IO[bytes]:
-        return io.BufferedReader(_Replay(self))
+    def open(self, once: bool) -> AbstractContextManager[BinaryIO]:
+        """With `once`, nothing is copied, and the pipe is used up."""
+        return open_binary(self.path) if once else io.BufferedReader(_Replay(self))
 
     def read(self, start: int, size: int) -> bytes:
         with self._lock:
@@ -173,106 +176,67 @@ class _Replay(io.RawIOBase):
         return len(data)
 
 
+@dataclass
 class TextReader:
-    """Yields a file as UTF-8 with "\\n" line ends, in chunks of whole characters.
+    """Yields a file as UTF-8 with "\\n" line ends, in chunks of whole characters."""
 
-    It reads from where the file stands, and at most `size` bytes: a range of an uncompressed file.
-    With `promptly` it yields what has arrived instead of waiting for a full chunk. Bytes that
-    are not text are refused, marked as `DAMAGED`, or kept for a format that names its own encoding.
-    """
-
-    def __init__(
-        self,
-        file: IO[bytes],
-        name: str,
-        encoding: str | None,
-        size: int | None = None,
-        promptly: bool = False,
-        bad_bytes: BadBytes = "refuse",
-        keep_returns: bool = False,
-    ) -> None:
-        self._bad_bytes, self._keep_returns = bad_bytes, keep_returns
-        self._file, self._name, self._size, self._prompt = file, name, size, promptly
-        self._start = 0 if size is None else file.tell()
-        self.encoding = _codec(encoding or "utf-8", name)
-        """A byte-order mark replaces it, once reading has begun."""
+    file: IO[bytes]
+    name: str
+    encoding: str | None
+    promptly: bool = False
+    """Whether to yield what has arrived, instead of waiting for a full chunk."""
+    bad_bytes: BadBytes = "refuse"
+    """Or "mark" them as `DAMAGED`, or "keep" them for a format that names its own encoding."""
+    keep_returns: bool = False
 
     def __iter__(self) -> Iterator[bytes]:
-        chunks = filter(None, self._chunks())
+        chunks, handler, line = filter(None, self._chunks()), _HANDLERS[self.bad_bytes], 1
         first = next(chunks, b"")
-        if not self._start:
-            _refuse_other_formats(first, self._name)
-            marked = (name for marks, name in _BYTE_ORDER_MARKS.items() if first.startswith(marks))
-            self.encoding = next(marked, self.encoding)
-        lines, after_return, at_start = 0, False, not self._start
-        try:
-            for text in filter(
-                None, _as_utf8(chain([first], chunks), self.encoding, self._bad_bytes)
-            ):
-                chunk = text.removeprefix(codecs.BOM_UTF8) if at_start else text
-                if not self._keep_returns:
-                    chunk = unix_line_ends(chunk.removeprefix(b"\n") if after_return else chunk)
-                if self._bad_bytes == "mark":
-                    chunk = chunk.replace(b"\0", DAMAGED.encode())
-                elif self._bad_bytes == "refuse" and (at := chunk.find(b"\0")) >= 0:
-                    raise NotDecodable(
-                        f"{self._name} has a NUL character on {self._line(lines, chunk[:at])}, so "
-                        "it is not plain text. Remove the character or, if the file is UTF-16, "
-                        f"say so with {option('encoding', 'utf-16-le')}"
-                    )
-                lines += _count_lines(chunk)
-                after_return, at_start = text.endswith(b"\r"), False
-                if chunk:
-                    yield chunk
-        except UnicodeError as error:
-            raise self._undecodable(error, lines, after_return) from None
+        for signature, what in _NOT_TEXT.items():
+            if re.match(signature, first, re.DOTALL):
+                raise NgramError(f"{self.name} is {what}")
+        encoding = encoding_of(first, self.encoding, self.name)
+        if self.bad_bytes == "keep" and not encoding.startswith(("utf-16", "utf-32")):
+            encoding = "utf-8"
+        # A bad byte becomes a surrogate, and is dealt with when the text is encoded again.
+        characters = codecs.getincrementaldecoder(encoding)("surrogateescape")
+        decoder = io.IncrementalNewlineDecoder(characters, translate=not self.keep_returns)
+        for data in chain([first.removeprefix(codecs.BOM_UTF8)], chunks, [None]):
+            try:
+                chunk = decoder.decode(data or b"", final=data is None).encode(errors=handler)
+            except UnicodeError as error:
+                raise self._undecodable(error, encoding, line) from None
+            if self.bad_bytes == "mark":
+                chunk = chunk.replace(b"\0", DAMAGED.encode())
+            elif self.bad_bytes == "refuse" and (at := chunk.find(b"\0")) >= 0:
+                line += chunk.count(b"\n", 0, at)
+                raise NotDecodable(
+                    f"{self.name} has a NUL character on line {line:,}, so it is not plain text. "
+                    "Remove the character or, if the file is UTF-16, say so with "
+                    f"{option('encoding', 'utf-16-le')}"
+                )
+            line += _count_lines(chunk)
+            if chunk:
+                yield chunk
 
     def _chunks(self) -> Iterator[bytes]:
         try:
-            if self._size is None:
-                yield from decompressed(self._file, BLOCK, self._prompt)
-            else:
-                for left in range(self._size, 0, -BLOCK):
-                    yield self._file.read(min(BLOCK, left))
+            yield from decompressed(self.file, BLOCK, self.promptly)
         except MemoryError:
             raise
         except Exception as error:  # each decompressor has its own error types
-            raise NgramError(f"{self._name} cannot be read ({error}); get a fresh copy") from error
+            raise NgramError(f"{self.name} cannot be read ({error}); get a fresh copy") from error
 
-    def _line(self, lines: int, more: bytes) -> str:
-        """Name the line that follows so many lines of the range, and then some more text."""
-        return f"line {_lines_before(self._file, self._start) + lines + _count_lines(more) + 1:,}"
-
-    def _undecodable(self, error: UnicodeError, lines: int, after_return: bool) -> NgramError:
-        fault = str(error)
-        if isinstance(error, UnicodeDecodeError):
-            before = error.object[: error.start].decode(error.encoding, "ignore").encode()
-            before = before.removeprefix(b"\n") if after_return else before
-            near = error.object[max(0, error.start - 20) : error.end + 10]
-            fault = f"{self._line(lines, unix_line_ends(before))} has {repr(near)[1:]}"
-        example = "cp1252" if self.encoding == "utf-8" else "utf-8"
+    def _undecodable(self, error: UnicodeError, encoding: str, line: int) -> NgramError:
+        fault, example = str(error), "cp1252" if encoding == "utf-8" else "utf-8"
+        if isinstance(error, UnicodeEncodeError):
+            line += error.object.count("\n", 0, error.start)
+            near = error.object[max(0, error.start - 20) : error.start + 10]
+            fault = f"line {line:,} has {repr(near.encode(errors='surrogateescape'))[1:]}"
         return NotDecodable(
-            f"{self._name} is not in {self.encoding}: {fault}. Name its encoding, as with "
+            f"{self.name} is not in {encoding}: {fault}. Name its encoding, as with "
             f"{option('encoding', example)}, or remove a few stray bytes with iconv -c"
         )
-
-
-def _as_utf8(chunks: Iterable[bytes], encoding: str, bad_bytes: BadBytes) -> Iterator[bytes]:
-    """Yield whole characters. UTF-8 is only checked, in a third of the time of converting it."""
-    if bad_bytes == "keep" and not encoding.startswith(("utf-16", "utf-32")):
-        yield from chunks
-        return
-    if encoding != "utf-8" or bad_bytes == "mark":
-        errors = "ngram-mark" if bad_bytes == "mark" else "strict"
-        yield from map(str.encode, codecs.iterdecode(chunks, encoding, errors))
-        return
-    held = b""
-    for chunk in chunks:
-        held += chunk
-        _, size = codecs.utf_8_decode(held, "strict", False)
-        yield held[:size]
-        held = held[size:]
-    held.decode()  # raises if the text ends inside a character
 
 
 def _count_lines(text: bytes) -> int:
@@ -282,44 +246,31 @@ def _count_lines(text: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
-def _lines_before(file: IO[bytes], offset: int) -> int:
-    """How many lines end within the first `offset` bytes. This moves the file's position."""
-    if offset:
-        file.seek(0)
-    return sum(file.read(min(BLOCK, left)).count(b"\n") for left in range(offset, 0, -BLOCK))
+def encoding_of(head: bytes, given: str | None, name: str) -> str:
+    """The encoding that a file's byte-order mark shows, or else the given one, or else UTF-8."""
+    try:
+        "".encode(given := given or "utf-8")
+    except (LookupError, TypeError, ValueError):
+        raise NgramError(
+            f"{name} cannot be read as {given}, which is no encoding; "
+            f"name one, as with {option('encoding', 'cp1252')}"
+        ) from None
+    marked = (each for marks, each in _BYTE_ORDER_MARKS.items() if head.startswith(marks))
+    return next(marked, codecs.lookup(given).name)
 
 
 def refuse_mixed_encodings(paths: Iterable[StrPath], encoding: str) -> None:
     """Refuse a Windows code page if any file is in UTF-8, which it would silently garble."""
-    for path in paths:
-        if _codec(encoding, display_name(path)).startswith("cp125") and Path(path).is_file():
-            with Path(path).open("rb") as file:
-                head = file.read(BLOCK)
-            with suppress(UnicodeDecodeError):
-                text = codecs.getincrementaldecoder("utf-8")().decode(head)
-                if not text.isascii() and not text.startswith("\ufeff"):
+    for path in filter(os.path.isfile, paths):
+        with Path(path).open("rb") as file, suppress(UnicodeDecodeError):
+            if encoding_of(peek(file), encoding, str(path)).startswith("cp125"):
+                text = codecs.getincrementaldecoder("utf-8")().decode(file.read(BLOCK))
+                if not text.isascii():
                     raise NgramError(
                         f"{path} is in UTF-8, and {option('encoding', encoding)} is for all the "
                         f"files; convert the others, as iconv -f {encoding} -t utf-8 does"
                     )
 
 
-def unix_line_ends(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
-
-
-def _codec(encoding: str, name: str) -> str:
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError, ValueError):
-        raise NgramError(
-            f"{name} cannot be read as {encoding}, which is no encoding; "
-            f"name one, as with {option('encoding', 'cp1252')}"
-        ) from None
-    return codecs.lookup(encoding).name
-
-
-def _refuse_other_formats(head: bytes, name: str) -> None:
-    for signature, what in _NOT_TEXT.items():
-        if re.match(signature, head, re.DOTALL):
-            raise NgramError(f"{name} is {what}")
+def unix_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

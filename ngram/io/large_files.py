@@ -16,8 +16,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from operator import attrgetter
 from time import perf_counter
-from typing import BinaryIO, Generic, NamedTuple, Self, TypeVar
+from typing import BinaryIO, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -31,6 +32,8 @@ _BLOCK = 1 << 22
 # Seconds between checks of a mapped file. A check takes a microsecond, so a tight loop of calls
 # checks less often. Copying over a large file takes far longer than either.
 _INTERVAL, _INTERVAL_IN_A_LOOP = 10e-6, 200e-6
+# No program can set the ctime back. A rename, link or chmod also changes it.
+_stamp = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 _Item = TypeVar("_Item")
 
 
@@ -76,13 +79,6 @@ def _write_block(file: BinaryIO, block: memoryview) -> None:
     file.flush()
 
 
-class _Stamp(NamedTuple):
-    size: int
-    written: int
-    touched: int
-    """The ctime, which no program can set back. A rename, link or chmod also changes it."""
-
-
 class FileWatch:
     """Call `check` before reading the mapping. A hot path may first compare `due` itself."""
 
@@ -91,33 +87,26 @@ class FileWatch:
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self._name, self._is_intact = name, is_intact
-        self._intact = self._stamp()
-        self._damaged: _Stamp | None = None
+        self._intact = _stamp(os.fstat(self._descriptor))
+        self._damaged: tuple[int, int, int] | None = None
         self.due = 0.0
         """The `perf_counter` from which `check` will look again."""
 
     def check(self) -> None:
         if (overdue := perf_counter() - self.due) < 0:
             return
-        status = os.fstat(self._descriptor)
-        if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) != self._intact:
-            self._examine(self._stamp())
+        if (stamp := _stamp(os.fstat(self._descriptor))) != self._intact:
+            (size, written, _), (old_size, old_written, _) = stamp, self._intact
+            may_be_intact = stamp != self._damaged and size == old_size
+            if not (may_be_intact and self._is_intact(written != old_written)):
+                self._damaged = stamp
+                raise NgramError(
+                    f"{self._name} was written over while in use; load it again. To replace a "
+                    "large model that is in use, rename the new file over it, as save and mv do, "
+                    "or on Windows give it a new name"
+                )
+            self._intact = stamp
         self.due = perf_counter() + (_INTERVAL_IN_A_LOOP if overdue < _INTERVAL else _INTERVAL)
-
-    def _stamp(self) -> _Stamp:
-        status = os.fstat(self._descriptor)
-        return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-    def _examine(self, stamp: _Stamp) -> None:
-        may_be_intact = stamp != self._damaged and stamp.size == self._intact.size
-        if not (may_be_intact and self._is_intact(stamp.written != self._intact.written)):
-            self._damaged = stamp
-            raise NgramError(
-                f"{self._name} was written over while in use; load it again. To replace a large "
-                "model that is in use, rename the new file over it, as save and mv do, or on "
-                "Windows give it a new name"
-            )
-        self._intact = stamp
 
 
 class Spool(Generic[_Item]):

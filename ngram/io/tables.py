@@ -1,17 +1,19 @@
-"""CSV and TSV as people save them: `find_layout` judges the start, and `read_rows` streams rows.
+"""CSV and TSV as people save them. Corpora and chains are both read through this.
 
-All text here has "\\n" line ends, as `ngram.io.files` gives it.
+In: text with "\\n" line ends, as `ngram.io.files` gives it. Out: batches of rows, with their lines.
+Order: `find_layout` judges the separator, the quoting and the header by the start of the text, and
+`read_rows` parses the rest as it arrives. `find_column` finds a column by its name.
 """
 
 import csv
+import importlib.util
 import io
-import os
 import re
-import threading
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise
-from typing import NamedTuple
+from itertools import accumulate, chain, compress, islice, pairwise
+from typing import Any, NamedTuple
 
 from ngram.errors import NgramError
 
@@ -20,16 +22,17 @@ SEPARATORS = "\t;|,"  # the comma last, because it may be a decimal mark
 PREAMBLE = 30
 # Characters that a layout is judged by.
 SAMPLE = 1 << 20
-# Characters in one cell. Without some limit, a quote that is never closed would take in the file.
-_MAX_CELL = 1 << 27
 
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[;,\t]*\n')
-_PARSING = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock while it is held
-    os.register_at_fork(
-        before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
-    )
+_OPEN_QUOTE = "a quote is never closed"
+
+# The limit on a cell's size belongs to the whole process, so it is raised in a copy of the parser.
+# Without some limit, a quote that is never closed would take in the file.
+_spec: Any = importlib.util.find_spec("_csv")
+_parser = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(_parser)
+_parser.field_size_limit(1 << 27)
 
 
 class Layout(NamedTuple):
@@ -44,14 +47,32 @@ class Layout(NamedTuple):
     """How many lines come before the first row: titles and the header."""
 
 
-class _Rows(NamedTuple):
-    """Some consecutive rows. A blank line is a row with no cells."""
-
+class Rows(NamedTuple):
     cells: list[list[str]]
     lines: Sequence[int]
     """The line on which each row begins, counted from 1."""
-    raw: list[str]
-    """Each row as it stands in the file."""
+    raw: Sequence[str] = ()
+    """Each row as it stands in the file, with its line end."""
+
+    def without(self, header: Sequence[str] = ()) -> "Rows":
+        """Leave out empty rows, and the header, which files that were joined have again."""
+        if header not in self.cells and all(map(str.strip, map("".join, self.cells))):
+            return self  # the usual case, kept quick
+        kept = [row != header and "".join(row).strip() for row in self.cells]
+        return Rows(*(list[Any](compress(each, kept)) for each in self))
+
+
+def find_column(names: Iterable[str], wanted: str | None) -> list[int]:
+    """Return the places of a name: as it is spelled, or else in any letter case and spacing."""
+    spelled = list(names)
+    if wanted is None or wanted in spelled:
+        return [place for place, name in enumerate(spelled) if name == wanted]
+    key = folded(wanted.replace("_", " "))
+    return [place for place, name in enumerate(spelled) if folded(name.replace("_", " ")) == key]
+
+
+def folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def find_layout(
@@ -83,11 +104,12 @@ def _headers(
     rows = first_rows(sample, Layout(separator, _find_quoting(sample, separator)))
     for number, (names, line, raw) in enumerate(islice(zip(*rows, strict=True), PREAMBLE)):
         if is_header(names):
-            below = [len(row) for row in rows.cells[number + 1 :] if any(row)]
+            below = list(map(len, rows.cells[number + 1 :]))
             is_usual = len(names) > 1 and below.count(len(names)) > 0.8 * len(below)
-            skipped = line + raw.count("\n")
+            header = raw.removesuffix("\n")
+            skipped = line + header.count("\n")
             is_quoted = _find_quoting(sample.split("\n", skipped)[-1], separator)
-            yield (not is_usual, number), Layout(separator, is_quoted, names, raw, skipped)
+            yield (not is_usual, line), Layout(separator, is_quoted, names, header, skipped)
 
 
 def first_lines(text: str) -> list[str]:
@@ -100,7 +122,8 @@ def find_separator(lines: list[str]) -> str:
     """Of the separators in many lines, return the one that gives most rows of one width, or " "."""
 
     def widths(separator: str) -> Counter[int]:
-        split = Counter(len(row) for row in _parse(lines, Layout(separator))[0] if len(row) > 1)
+        rows = _parse(lines, Layout(separator))[0].cells
+        split = Counter(len(row) for row in rows if len(row) > 1)
         # Sentences have a comma here and there, but a line of a single word is no evidence.
         spaced = sum(separator not in line and " " in line.strip() for line in lines)
         return split if 2 * split.total() > spaced else Counter()
@@ -118,23 +141,22 @@ def _find_quoting(text: str, separator: str) -> bool | None:
     if '"' not in text:
         return None
     lines = io.StringIO(text).readlines()
+    rows, _, fault = _parse(lines, Layout(separator), strict=True)
+    if fault and fault != _OPEN_QUOTE:
+        return False
     tabs = [line.count("\t") for line in lines if line.endswith("\n") and line != "\n"] or [0]
     # If each line below the titles is a whole row, a quote is closed on a later line by chance.
     are_rows = tabs[-1] > 0 and set(tabs[min(tabs.index(tabs[-1]), PREAMBLE) :]) == {tabs[-1]}
-    cells = chain.from_iterable(_parse(lines, Layout(separator))[0])
+    cells = chain.from_iterable(_parse(lines, Layout(separator))[0].cells)
     if are_rows and any("\n" in cell and "\t" in cell for cell in cells):
         return False
-    rows, _, error = _parse(lines, Layout(separator), strict=True)
-    if error and not _is_cut_short(error):
-        return False
-    return any("\n" in cell or "\t" in cell for cell in chain.from_iterable(rows)) or None
+    return any("\n" in cell or "\t" in cell for cell in chain.from_iterable(rows.cells)) or None
 
 
-def first_rows(text: str, layout: Layout) -> _Rows:
+def first_rows(text: str, layout: Layout) -> Rows:
     """The first few hundred rows below the header, to judge a table by. Bad quotes are ignored."""
     lines = io.StringIO(text[:SAMPLE]).readlines()[layout.skipped :]
-    cells, ends, _ = _parse(lines, layout, most=_SAMPLE_ROWS)
-    return _rows(cells, ends, lines, layout.skipped + 1)
+    return _parse(lines, layout, most=_SAMPLE_ROWS)[0].without()
 
 
 def _refuse(damage: str) -> None:
@@ -143,88 +165,59 @@ def _refuse(damage: str) -> None:
 
 def read_rows(
     texts: Iterable[str], layout: Layout, on_damage: Callable[[str], None] = _refuse
-) -> Iterator[_Rows]:
+) -> Iterator[Rows]:
     """Yield the rows below the header, a batch for each of `texts`, which are whole lines.
 
-    If `on_damage` returns, the line with bad quotes counts as blank.
+    If `on_damage` returns, the line with bad quotes is left out.
 
-    >>> [rows.cells for rows in read_rows(['a,"b\\n', 'c"\\nd,e\\n'], Layout(","))]
+    >>> [rows.cells for rows in read_rows(['a,"b\\n', 'c"\\nd,e\\n'], Layout(",")) if rows.cells]
     [[['a', 'b\\nc'], ['d', 'e']]]
     """
-    to_skip, number = layout.skipped, layout.skipped + 1
     held: list[str] = []  # the lines of a row that a quote has left open
-    size = tried = 0
+    to_skip, size, tried = layout.skipped, 0, 0
     for text in chain(filter(None, texts), [""]):
         lines = io.StringIO(text).readlines()
         held += lines[to_skip:]
         to_skip, size = max(0, to_skip - len(lines)), size + len(text)
         if text and SAMPLE < size < 2 * tried:  # a long cell is not parsed again for every text
             continue
-        if layout.is_quoted is None:
-            layout = layout._replace(is_quoted=_find_quoting("".join(held), layout.separator))
-        is_last = not text and layout.is_quoted is not None
-        rows, used = _whole_rows(held, layout, number, on_damage, is_last)
-        if used < len(held) and layout.is_quoted is None and (not text or tried > SAMPLE):
-            layout = layout._replace(is_quoted=False)  # this TSV's quote is never closed
-            rows, used = _whole_rows(held, layout, number, on_damage, False)
-        held, number = held[used:], number + used
+        while held:
+            rows, used, fault = _parse(held, layout, strict=True)
+            if layout.is_quoted is None and (fault or used > len(rows.cells)):
+                is_quoted = _find_quoting("".join(held), layout.separator)
+                if is_quoted is not None or not text or tried > SAMPLE:
+                    layout = layout._replace(is_quoted=bool(is_quoted))
+                    continue
+            yield rows.without(layout.names)
+            if is_damaged := bool(fault and (fault != _OPEN_QUOTE or not text)):
+                line = layout.skipped + used + 1
+                on_damage(f"line {line:,} is not CSV ({fault}); check its quotes")
+                used += 1
+            held, layout = held[used:], layout._replace(skipped=layout.skipped + used)
+            if not is_damaged:
+                break
         size = tried = sum(map(len, held))
-        if rows.cells:
-            yield rows
-
-
-def _whole_rows(
-    lines: list[str], layout: Layout, number: int, on_damage: Callable[[str], None], is_last: bool
-) -> tuple[_Rows, int]:
-    """Return the rows that end within `lines`, and how many lines they take."""
-    cells, ends, error = _parse(lines, layout, strict=True)
-    while error and (is_last or not _is_cut_short(error)):
-        cause = "a quote is never closed" if _is_cut_short(error) else error
-        on_damage(not_csv(number + ends[-1], cause).template)
-        start = ends[-1] + 1
-        more, stops, error = _parse(lines[start:], layout, strict=True)
-        cells += [[], *more]
-        ends += (start + stop for stop in stops)
-    return _rows(cells, ends, lines, number), ends[-1]
-
-
-def _rows(cells: list[list[str]], ends: list[int], lines: list[str], number: int) -> _Rows:
-    if len(cells) == ends[-1]:  # a line for each row
-        raw = [line.removesuffix("\n") for line in lines[: len(cells)]]
-        return _Rows(cells, range(number, number + len(cells)), raw)
-    raw = ["".join(lines[start:end]).removesuffix("\n") for start, end in pairwise(ends)]
-    return _Rows(cells, [number + start for start in ends[:-1]], raw)
 
 
 def _parse(
     lines: list[str], layout: Layout, strict: bool = False, most: int | None = None
-) -> tuple[list[list[str]], list[int], csv.Error | None]:
-    """Return the rows, how many lines come before each and after the last, and any error."""
-    reader = csv.reader(
+) -> tuple[Rows, int, str | None]:
+    """Return the rows up to any fault, how many lines they take, and that fault."""
+    reader = _parser.reader(
         lines,
         delimiter=layout.separator,
         quoting=csv.QUOTE_NONE if layout.is_quoted is False else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
         strict=strict,
     )
-    cells, ends = [], [0]
-    # The limit on a cell belongs to the whole process, so it is raised only while parsing.
-    with _PARSING:
-        limit = csv.field_size_limit(_MAX_CELL)
-        try:
-            for row in islice(reader, most):
-                cells.append(row)
-                ends.append(reader.line_num)
-        except csv.Error as error:
-            return cells, ends, error
-        finally:
-            csv.field_size_limit(limit)
-    return cells, ends, None
-
-
-def _is_cut_short(error: csv.Error) -> bool:
-    return "end of data" in str(error)
-
-
-def not_csv(line: int, cause: object) -> NgramError:
-    return NgramError(f"line {line:,} is not CSV ({cause}); check its quotes")
+    cells: list[list[str]] = []
+    fault, first = None, layout.skipped + 1
+    try:
+        cells += islice(reader, most)
+    except _parser.Error as error:
+        fault = _OPEN_QUOTE if "end of data" in str(error) else str(error)
+    if len(cells) == reader.line_num:  # a line for each row
+        return Rows(cells, range(first, first + len(cells)), lines[: len(cells)]), len(cells), fault
+    ends = [0, *accumulate(1 + "".join(row).count("\n") for row in cells)]
+    raw = ["".join(lines[start:end]) for start, end in pairwise(ends)]
+    return Rows(cells, [first + start for start in ends[:-1]], raw), ends[-1], fault

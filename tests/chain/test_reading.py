@@ -20,6 +20,7 @@ MATRICES = {
     "labels last": "down,up,from\n0.25,0.75,up\n0,1,down\n",
     "other case": "FROM,UP ,DOWN\nup, 7.5E-01, 2.5e-1\ndown,1,0\n",
     "margins": ",up,down,Total,note\nup,0.75,0.25,1,ok\ndown,1,0,1,\nTotal,1.75,0.25,2,\n",
+    "Excel names the separator": "sep=§\n§up§down\nup§0.75§0.25\ndown§1§0\n",
     "indented": "sep=;\n;;up;down;\n;up;0.75;0.25;\n;down;1;0;\n",
     "markdown": "```\n| | up | down |\n|--|--|--|\n| up | 0.75 | 0.25 |\n| down | 1 | 0 |\n```\n",
     "names above only": "up,down\n0.75,0.25\n1,0\n",
@@ -141,7 +142,6 @@ def test_options_settle_what_is_ambiguous(read):
     ("text", "message"),
     [
         ("", "empty"),
-        ("sep=§\n§a§b\na§0§1\nb§1§0\n", "separated by '§'"),
         ("from,to,count\na,b,2\nb,a,1\nSum,,3\n", "line 4 lacks.*missing='skip'"),
         ("from,to,p_value\na,b,1\nb,a,1\n", "columns='from,to,p_value'"),
         ("from,to,count\na,b,2\n# a note\nb,a,1\n", "line 3 may be a comment.*comment='#'"),

@@ -27,7 +27,7 @@ def test_rows_are_those_that_were_written_wherever_the_text_is_cut(separator):
             found = [row for each in read_rows(texts, layout) for row in zip(*each, strict=True)]
             assert [row for row, _, _ in found] == rows
             assert all(lines[line - 1].startswith(row[0]) for row, line, _ in found)
-            assert "".join(f"{raw}\n" for _, _, raw in found) == written.getvalue()
+            assert "".join(raw for _, _, raw in found) == written.getvalue()
 
 
 @pytest.mark.parametrize(

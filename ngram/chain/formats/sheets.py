@@ -10,21 +10,23 @@ import os
 import re
 import unicodedata
 import zipfile
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count, islice, zip_longest
+from itertools import chain, compress, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from ngram.chain.formats.columns import NONE, UNCOMPUTED, Field, Reading, as_text, folded, words
+from ngram.chain.formats.columns import NONE, UNCOMPUTED, Field, Reading, as_text, words
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option, optional_module
 from ngram.io import tables
 from ngram.io.files import StrPath, TextReader, open_binary
-from ngram.runtime.arrays import Int64s
+from ngram.io.tables import Rows, find_column
 
 Batch = tuple[list[list[str]], Sequence[int]]
 """Some rows, and the line of each."""
@@ -32,7 +34,8 @@ Batch = tuple[list[list[str]], Sequence[int]]
 HEAD = 1000  # rows that a layout is judged by
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
 _OPENING_COMMENTS = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
-_QUOTED = r'"(?:[^"]++|"")*+"'
+# Text is parsed a few hundred rows at a time, since more would keep the garbage collector busy.
+_PIECE = re.compile(r"(?s).{1,8192}[^\n]*\n?")
 _JSON_ROWS = re.compile(r"\s*\[\s*[\[{]")
 _ROW_A_LINE = re.compile(r"\s*+[\[{].*[\]}]\s*\n\s*[\[{]")
 # A declaration, a tag with an attribute, or one tag inside another. `<s> a b </s>` is none.
@@ -41,7 +44,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class Sheet:
-    """Rows of values of any type, as a workbook or JSON has them.
+    """Rows of cells, of any widths.
 
     `head` has the first rows that are not empty, as trimmed text, and `lines` the line of each.
     """
@@ -54,9 +57,15 @@ class Sheet:
         if not self.head:
             raise NgramError("it is empty; export it again")
 
+    def _batches(self, header: Sequence[str] = ()) -> Iterator[Rows]:
+        """Yield the rows that are neither empty nor the header."""
+        cells = [list(map(as_text, row)) for row in self._source]
+        yield Rows(cells, range(1, len(cells) + 1)).without(header)
+
     def rows(self, most: int | None = None) -> Batch:
-        numbered = list(islice((each for each in self._numbered() if any(each[1])), most))
-        return [row for _, row in numbered], [line for line, _ in numbered]
+        batches = (zip(rows.cells, rows.lines, strict=True) for rows in self._batches())
+        numbered = list(islice(chain.from_iterable(batches), most))
+        return [list(map(str.strip, row)) for row, _ in numbered], [line for _, line in numbered]
 
     def table(self, score: Callable[[list[str], list[list[str]]], int]) -> "Table | None":
         """Return the table under the row that scores best as a header, given the rows below it.
@@ -67,28 +76,33 @@ class Sheet:
         best = max((score(row, self.head[i + 1 :]), sum(map(bool, row)), -i) for i, row in rows)
         return Table(self, -best[2]) if best[0] else None
 
-    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
-        return enumerate((list(map(as_text, row)) for row in self._source), 1)
-
     def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
-        """Read some columns of a table whole, and any beyond its header, without blank rows."""
-        rows = enumerate(self._source[table.first_line - 1 :], table.first_line)
-        kept = {line: row for line, row in rows if row != table.header and any(map(as_text, row))}
-        columns = list(zip_longest(table.names, *kept.values()))
-        wanted = [*wanted, *range(len(table.names), len(columns))]
-        return [Field(_as_array(columns[column][1:]), np.array(list(kept))) for column in wanted]
+        """Read some columns of a table whole."""
+        top = islice(chain.from_iterable(rows.cells for rows in self._batches()), HEAD)
+        header = next((row for row in top if list(map(str.strip, row)) == table.header), [])
+        pieces, numbers, width = [], [], len(table.names)
+        for rows in self._batches(header):
+            first = bisect_left(rows.lines, table.first_line)
+            cells, lines = rows.cells[first:], rows.lines[first:]
+            if set(map(len, cells)) != {width}:
+                _refuse_unnamed(compress(lines, ("".join(row[width:]).strip() for row in cells)))
+                cells = [row + [""] * (width - len(row)) for row in cells]
+            pieces.append(["\0".join([*map(itemgetter(column), cells), ""]) for column in wanted])
+            numbers.append(np.fromiter(lines, np.int64))
+        every_line = np.concatenate(numbers)
+        return [Field(_as_array("".join(each)), every_line) for each in zip(*pieces, strict=True)]
 
 
 class _FrameSheet(Sheet):
     """A DataFrame's names are line 1 and its rows follow, as in the CSV file that it saves."""
 
-    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
-        yield 1, list(map(as_text, self._source.columns))
+    def _batches(self, header: Sequence[str] = ()) -> Iterator[Rows]:
+        yield Rows([list(map(as_text, self._source.columns))], [1]).without()
         for start in range(0, len(self._source), HEAD):
             part = self._source[start : start + HEAD]
-            texts = [_field(series, 0).text() for series in part.iter_columns()]
+            texts = [_field(series, start + 2).text() for series in part.iter_columns()]
             cells = [map(column.cells.__getitem__, column.ids.tolist()) for column in texts]
-            yield from zip(count(start + 2), map(list, zip(*cells, strict=True)))
+            yield Rows(list(map(list, zip(*cells, strict=True))), texts[0].lines.tolist()).without()
 
     def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
         first = max(table.first_line, 2)
@@ -103,102 +117,22 @@ class TextSheet(Sheet):
         comments = None if reading.comment else _OPENING_COMMENTS.match(text[: tables.SAMPLE])
         above = "\n" * (comments[0].count("\n") - 1) if comments else ""
         body = f"{above}\n{text[comments.end() :]}" if comments else text
-        layout = tables.find_layout(body, separator=separator)
-        mark = reading.delimiter = layout.separator
-        if not mark.isascii():
-            raise NgramError(f"its cells are separated by {mark!r}; save it with commas or tabs")
-        self._split(body, layout)
+        self._layout = tables.find_layout(body, separator=separator)
+        mark = reading.delimiter = self._layout.separator
+        body = re.sub(r"(?m) +$", "", body) if mark == " " else body
+        super().__init__(body)
         width = int(np.median(list(map(len, self.head))))
         if comments and _is_header(comments[1].split(mark.strip(" ") or None), self.head[0], mark):
-            self._split(above + comments[1] + body[len(above) :], layout)
+            super().__init__(above + comments[1].strip(" ") + body[len(above) :])
             self.begins_with_comment = True
         for late in re.finditer(r"\n# .*", body):
             if mark == " " or late[0].count(mark) < max(width - 1, 1):
                 ask_about_comment(body.count("\n", 0, late.end()) + 1, reading)
                 break
 
-    def _split(self, text: str, layout: tables.Layout) -> None:
-        """Parse into one array of cells. Arrow refuses ragged rows, so each cell becomes a row."""
-        from pyarrow import BufferReader, compute, csv
-
-        text = "\n" * layout.skipped + text.split("\n", layout.skipped)[-1]
-        data, quote = _strict(f"{text}\n\n", layout)  # the last cell is a blank, for short rows
-        codes = np.frombuffer(data, np.uint8).copy()
-        breaks = codes == ord("\n")
-        is_end = breaks | (codes == ord(layout.separator))
-        if quote:
-            is_end &= ~np.logical_xor.accumulate(codes == ord(quote))
-        ends = np.flatnonzero(is_end)
-        codes[ends] = ord("\n")
-        # Row i begins on line `_lines[i]`, and has the cells from `_starts[i]` to the next start.
-        self._starts = np.append(0, np.flatnonzero(breaks[ends]) + 1)
-        self._lines = np.append(1, np.flatnonzero(breaks).searchsorted(ends[breaks[ends]]) + 2)
-        del text, data, breaks, is_end, ends  # each is as large as the file
-        parsing = csv.ParseOptions(delimiter=layout.separator, quote_char=quote or False)
-        parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
-        found = csv.read_csv(
-            BufferReader(codes),
-            csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=1 << 28),
-            parsing,
-            csv.ConvertOptions(column_types={"cell": "large_string"}),
-        )
-        cells = compute.utf8_trim_whitespace(found["cell"])
-        super().__init__(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
-
-    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
-        for first in range(0, len(self._starts), HEAD):
-            starts, lines = self._starts[first : first + HEAD + 1], self._lines[first:][:HEAD]
-            cells = iter(self._source[starts[0] : starts[-1]].to_pylist())
-            rows = (list(islice(cells, width)) for width in np.diff(starts).tolist())
-            yield from zip(lines.tolist(), rows, strict=False)
-
-    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
-        from pyarrow import Array, compute, int64, py_buffer
-
-        def cells(places: Int64s) -> Any:  # `pyarrow.array` would take the time to import pandas
-            places = np.where((places >= starts) & (places <= lasts), places, len(sizes) - 1)
-            indices = Array.from_buffers(int64(), len(places), [None, py_buffer(places)])
-            return self._source.take(indices)
-
-        sizes = np.from_dlpack(compute.binary_length(self._source))
-        starts, lines = self._starts[:-1], self._lines[:-1]
-        lasts = np.maximum.reduceat(np.where(sizes, np.arange(len(sizes)), -1), starts)  # filled
-        kept = (lasts >= 0) & (lines >= table.first_line)
-        # Concatenated files repeat the header. Compare the rows that hold its first name.
-        column, name = next(each for each in enumerate(table.header) if each[1])
-        is_named = compute.match_like(cells(starts + column), re.sub(r"[%_\\]", r"\\\g<0>", name))
-        for row in compute.indices_nonzero(is_named).to_pylist():
-            kept[row] &= self._source[starts[row] :][: len(table.header)].tolist() != table.header
-        starts, lasts, lines = starts[kept], lasts[kept], lines[kept]
-        beyond = np.where(lasts - starts < len(table.names), -1, lasts)
-        return [Field(cells(places), lines) for places in (*(starts + i for i in wanted), beyond)]
-
-
-def _strict(text: str, layout: tables.Layout) -> tuple[bytes, str]:
-    """Return CSV in which quotes only enclose whole cells, and its quote if it has any."""
-    mark = layout.separator
-    if mark == " ":
-        text = re.sub(rf"(?m)({_QUOTED})|^ +| +$|( ) +", r"\1\2", text)
-    if layout.is_quoted is False or '"' not in text:
-        return text.encode(), ""
-    # The line feed at the end also serves as the byte before the first.
-    codes = np.frombuffer(data := text.encode(), np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
-    if len(quotes) % 2 == 0 and np.isin(outside, [ord(mark), *b'"\n']).all():
-        return data, '"'
-
-    def mended(cell: re.Match[str]) -> str:
-        if cell[3]:
-            line = 1 + text.count("\n", 0, cell.end())
-            raise tables.not_csv(line, "a quote is not closed at the end of its cell")
-        return cell[1] or '"' + cell[2].replace('"', '""') + '"'
-
-    other = rf"[^{re.escape(mark)}\n]"
-    cells = rf'(?<!{other}) *+(?:({_QUOTED})(?!{other})|((?!"){other}*?"{other}*)|("))'
-    if not layout.is_quoted and any(cell[3] for cell in re.finditer(cells, text)):
-        return data, ""  # TSV that has no quoting
-    return re.sub(cells, mended, text).encode(), '"'
+    def _batches(self, header: Sequence[str] = ()) -> Iterator[Rows]:
+        pieces = (piece[0] for piece in _PIECE.finditer(self._source))
+        return tables.read_rows(pieces, self._layout._replace(names=header))
 
 
 class Table:
@@ -226,26 +160,25 @@ class Table:
         unnamed = [i for i, name in enumerate(self.names) if i > first and not name]
         fields = self.sheet.fields(self, [*columns, *unnamed])
         for column in map(Field.text, fields[len(columns) :]):
-            if (filled := ~column.holds({""})).any():
-                fault = f"line {column.lines[filled][0]} has more cells than the header"
-                raise NgramError(f"{fault}; quote a cell with a comma")
+            _refuse_unnamed(column.lines[~column.holds({""})])
         return fields[: len(columns)]
 
     def named(self, name: object) -> list[int]:
         """Return the column of this name, or those of several names, as in user,session."""
         wanted = str(name)  # a DataFrame's columns may be named by numbers
-        known = list(map(folded, self.names))
-        parts = [wanted] if folded(wanted) in known else map(str.strip, wanted.split(","))
-        found = []
-        for part in parts:
-            if folded(part) not in known:
-                raise NgramError(f"no column is named {part!r}; they are {listed(self.names)}")
-            is_exact = part in self.names
-            found.append(self.names.index(part) if is_exact else known.index(folded(part)))
-        return found
+        parts = [wanted] if find_column(self.names, wanted) else wanted.split(",")
+        found = {part.strip(): find_column(self.names, part.strip()) for part in parts}
+        if absent := [part for part, columns in found.items() if not columns]:
+            raise NgramError(f"no column is named {absent[0]!r}; they are {listed(self.names)}")
+        return [found[part.strip()][0] for part in parts]
 
     def listed(self, columns: Iterable[int]) -> str:
         return listed([self.names[column] for column in columns])
+
+
+def _refuse_unnamed(lines: Iterable[int]) -> None:
+    for line in lines:
+        raise NgramError(f"line {line} has more cells than the header; quote a cell with a comma")
 
 
 def columns_named(header: Sequence[str], *ranks: str, exactly: bool = False) -> list[int]:
@@ -304,18 +237,19 @@ def _field(series: Any, first_line: int) -> Field:
         if not array.type.num_fields and not isinstance(array.type, pyarrow.BaseExtensionType):
             return Field(array, lines)
     values = zip(series.to_list(), series.is_null(), strict=True)
-    return Field(_as_array([None if is_null else value for value, is_null in values]), lines)
+    return Field(
+        _as_array("".join(f"{'' if null else as_text(it)}\0" for it, null in values)), lines
+    )
 
 
-def _as_array(values: Sequence[Any]) -> Any:
-    """Keep the type of numbers or times, if the whole column has it. Anything else is text."""
-    import pyarrow
+def _as_array(cells: str) -> Any:
+    """Take cells that each end with a NUL. `pyarrow.array` would take the time to import pandas."""
+    from pyarrow import LargeStringArray, compute, py_buffer
 
-    kinds = {type(value).__name__ for value in values} - {"NoneType"}
-    if kinds in ({"int"}, {"float"}, {"int", "float"}, {"datetime"}, {"date"}, {"timedelta"}):
-        with suppress(pyarrow.ArrowException, OverflowError):
-            return pyarrow.array(values)
-    return pyarrow.array(list(map(as_text, values)), "large_string")
+    data = cells.encode(errors="replace")
+    offsets = np.array([0, len(data)], np.int64)
+    whole = LargeStringArray.from_buffers(1, py_buffer(offsets), py_buffer(data))
+    return compute.utf8_trim_whitespace(compute.split_pattern(whole, "\0").values[:-1])
 
 
 def open_source(reading: Reading) -> Sheet | str:

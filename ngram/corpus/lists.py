@@ -30,7 +30,7 @@ _is_quoted = re.compile(r'"(?! )(?:[^"]|"")+"').fullmatch
 _MAPPING = re.compile(r'\s*\{(?:\s*"(?:[^"\\]|\\.)*"\s*:\s*[\d.]+\s*(?:,|\}\s*$)){2}')
 _NAMES = "n-?gram|word|phrase|query|term|token|text"
 _PHRASE_NAME = re.compile(rf"(?i)\b(?:{_NAMES})\b")
-_PHRASE_HEADING = re.compile(rf'(?i)"?(?:key|search )?(?:{_NAMES}|queries|name)s?"?')
+_PHRASE_HEADING = re.compile(rf"(?i)(?:key|search )?(?:{_NAMES}|queries|name)s?")
 _PANDAS_HEADER = "0,1"
 _COUNT_NAME = re.compile(r"(?i)\b(?:count|freq|frequency)\b")
 _HEADER = re.compile(r"(?i)\W*(?:\w+\W+(?:count|freq\w*)|(?:count|freq\w*)\W+\w+)\W*")
@@ -149,8 +149,12 @@ def _lines(file: TextFile, pattern: re.Pattern[str], head: list[str]) -> _Listed
 def _numbered_header(file: TextFile, fitting: list[re.Match[str]]) -> str | None:
     """The first line, if it is a header whose column of counts is named by a number: word,2024."""
     first, *counts = (parse_count(match["count"].strip('"')) or 0 for match in fitting)
-    line, is_year = fitting[0].string, 1900 <= first < 2100
-    if (is_year and _PHRASE_HEADING.fullmatch(fitting[0]["phrase"])) or line == _PANDAS_HEADER:
+    line, phrase, is_year = (
+        fitting[0].string,
+        fitting[0]["phrase"].strip('" '),
+        1900 <= first < 2100,
+    )
+    if (is_year and _PHRASE_HEADING.fullmatch(phrase)) or line == _PANDAS_HEADER:
         notify(f"Took {line!r} in {file.name} for a header.")
         return line
     if is_year and len(counts) > 3 and counts == sorted(counts, reverse=True) and first < counts[0]:

@@ -56,7 +56,11 @@ class Rows(NamedTuple):
 
     def without(self, header: Sequence[str] = ()) -> "Rows":
         """Leave out empty rows, and the header, which files that were joined have again."""
-        if header not in self.cells and all(map(str.strip, map("".join, self.cells))):
+        if (
+            all(self.cells)
+            and header not in self.cells
+            and all(row[0].strip() for row in self.cells)
+        ):
             return self  # the usual case, kept quick
         kept = [row != header and "".join(row).strip() for row in self.cells]
         return Rows(*(list[Any](compress(each, kept)) for each in self))

@@ -1,6 +1,7 @@
 """DataFrames, Parquet and workbooks give what the same table gives as CSV."""
 
 import sys
+from datetime import timedelta
 
 import numpy as np
 import openpyxl
@@ -82,6 +83,18 @@ def test_a_matrix_with_merged_captions(workbook):
     book["one"].merge_cells("A3:A4")
     book.save(path)
     assert Chain.read(path).transition("A", "B") == 0.25
+
+
+def test_a_workbook_s_numbers_have_no_other_reading(workbook):
+    matrix = [[None, "a", "b"], ["a", 1.125, 3.375], ["b", 0, 1]]
+    edges = [["from", "to", "n"], ["a", "a", 1.125], ["a", "b", 3.375], ["b", "b", 1]]
+    for rows in matrix, edges:
+        assert Chain.read(workbook(one=rows), counts=True, decimal=",").counts.sum() == 5.5
+
+
+def test_a_workbook_s_durations_order_its_events(workbook):
+    rows = [["time", "state"], [timedelta(hours=30), "b"], [timedelta(hours=9), "a"]]
+    assert read_sequences(workbook(one=rows)) == [["a", "b"]]
 
 
 def test_single_precision_states_keep_their_names():

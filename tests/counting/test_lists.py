@@ -98,6 +98,7 @@ def test_all_the_counts_of_a_text_give_its_model(tmp_path, harbour, unseen, form
         ("word,count\n", "{},{}"),
         ("word,2024\n", "{},{}"),
         ('Sea words\n"Keywords";"1999"\n', '"{}";{}'),
+        ("Word ,2024\n", "{},{}"),
         ("2024\tPhrase\n", "{1}\t{0}"),
         ("0,1\n", "{},{}"),
         ("Sea words\n\nPhrase;Seen\n", '"{}";"{:,}";'),

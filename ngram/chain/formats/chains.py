@@ -6,7 +6,6 @@ an edge list with a header, as a matrix with fewer names, and last as an edge li
 
 import logging
 import re
-from collections.abc import Sequence
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
@@ -29,10 +28,10 @@ from ngram.chain.formats.columns import (
 from ngram.chain.formats.events import ID_WORDS, STAMP_WORDS, UNITS
 from ngram.chain.formats.exports import INITIAL, loads, unguarded
 from ngram.chain.formats.sequences import TOTALS
-from ngram.chain.formats.sheets import HEAD, Sheet, Table, columns_named, without
+from ngram.chain.formats.sheets import HEAD, Sheet, Table, columns_named, find_names, without
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option
-from ngram.io.tables import PREAMBLE
+from ngram.io.tables import PREAMBLE, Rows
 from ngram.runtime.arrays import Float64s
 
 _FROM = "from source src origin", "prev previous before start old referrer referer"
@@ -64,14 +63,14 @@ def read_chain(path: TableSource, options: ChainOptions) -> Parts:
 def _read_table(sheet: Sheet, reading: Reading) -> Parts:
     # Only a matrix is held whole, and it is about as wide as it is long.
     may_be_square = 2 * max(map(len, sheet.head)) > HEAD == len(sheet.head)
-    rows, lines = sheet.rows() if may_be_square else (sheet.head, sheet.lines)
+    rows, lines, _ = sheet.rows() if may_be_square else Rows(sheet.head, sheet.lines)
     widths = np.array(list(map(len, rows)))
     if widths.max() * len(widths) > 1_000_000 + 10 * widths.sum():  # too vast to pad
         raise NgramError(f"line {lines[int(widths.argmax())]} has far too many cells; mend it")
     columns = list(zip_longest(*rows, fillvalue=""))
     used = [index for index, cells in enumerate(columns) if any(cells)]
     rows = list(map(list, zip(*(columns[index] for index in used), strict=True)))
-    grid, labels = _Grid(rows, lines), None if reading.columns else _find_labels(rows)
+    grid, labels = Rows(rows, lines), None if reading.columns else _find_labels(rows)
     table = None if labels and labels.matched > 1 else _find_edges(sheet, reading)
     if table:
         return _read_edges(table, _edge_columns(table, reading), reading)
@@ -99,13 +98,6 @@ def _read_table(sheet: Sheet, reading: Reading) -> Parts:
         f"the columns from, to and probability or count; {option('columns')} names other ones. "
         "Sequences or an event log must be read for `fit`"
     )
-
-
-class _Grid(NamedTuple):
-    """Rows of one width, and each row's line."""
-
-    rows: list[list[str]]
-    lines: Sequence[int]
 
 
 class _Labels(NamedTuple):
@@ -142,17 +134,17 @@ def _find_labels(rows: list[list[str]]) -> _Labels | None:
     return max(found, key=lambda labels: labels.matched, default=None)
 
 
-def _labelled_matrix(grid: _Grid, labels: _Labels, reading: Reading) -> Parts:
-    body = _Grid(grid.rows[labels.header + 1 :], grid.lines[labels.header + 1 :])
+def _labelled_matrix(grid: Rows, labels: _Labels, reading: Reading) -> Parts:
+    body = Rows(grid.cells[labels.header + 1 :], grid.lines[labels.header + 1 :])
     columns = _state_columns(body, labels)
     rows = _state_rows(body, labels.column, columns)
     order = [name for name in rows if name != INITIAL]
     rowless = [name for name in columns if name not in rows]
     places = [columns.get(name) for name in order + rowless]
-    cells = [["" if i is None else body.rows[row][i] for i in places] for row in rows.values()]
-    values = _values(_Grid(cells, [body.lines[r] for r in rows.values()]), reading)
+    cells = [["" if i is None else body.cells[row][i] for i in places] for row in rows.values()]
+    values = _values(Rows(cells, [body.lines[r] for r in rows.values()]), reading)
     is_start = np.array([name == INITIAL for name in rows])
-    names = [body.rows[rows[name]][labels.column] for name in order] + rowless
+    names = [body.cells[rows[name]][labels.column] for name in order] + rowless
     kept = np.arange(len(names)) != _totals_column(names, values[~is_start], len(order), reading)
     initial = values[is_start][0, kept] if is_start.any() else None
     weights = values[~is_start][np.ix_(kept[: len(order)], kept)]
@@ -160,12 +152,12 @@ def _labelled_matrix(grid: _Grid, labels: _Labels, reading: Reading) -> Parts:
     return _chain(weights, names, initial, labels.names[labels.column], reading)
 
 
-def _state_columns(body: _Grid, labels: _Labels) -> dict[str, int]:
+def _state_columns(body: Rows, labels: _Labels) -> dict[str, int]:
     """Return each state's column. Totals and notes are passed over."""
-    row_names = {folded(row[labels.column]) for row in body.rows}
+    row_names = {folded(row[labels.column]) for row in body.cells}
     found = []
     for column, name in enumerate(labels.names):
-        lines = compress(body.lines, (_is_amount(row[column]) for row in body.rows))
+        lines = compress(body.lines, (_is_amount(row[column]) for row in body.cells))
         if column == labels.column:
             continue
         if name and folded(name) in row_names:
@@ -178,11 +170,11 @@ def _state_columns(body: _Grid, labels: _Labels) -> dict[str, int]:
     return {labels.names[column]: column for column in found}
 
 
-def _state_rows(body: _Grid, side: int, columns: dict[str, int]) -> dict[str, int]:
+def _state_rows(body: Rows, side: int, columns: dict[str, int]) -> dict[str, int]:
     """Return the row of each column's name, which may be in another case, and of `INITIAL`."""
     loose = {"initial": INITIAL, INITIAL: INITIAL} | {folded(name): name for name in columns}
     found: dict[str, int] = {}
-    for index, (row, line) in enumerate(zip(body.rows, body.lines, strict=True)):
+    for index, (row, line) in enumerate(zip(body.cells, body.lines, strict=True)):
         label = row[side]
         name = label if label in columns else loose.get(folded(label), "")
         if not name and folded(label) in _STARTS:
@@ -215,10 +207,10 @@ def _totals_column(names: list[str], values: Float64s, rows: int, reading: Readi
     return None
 
 
-def _unlabelled_matrix(grid: _Grid, first: int, reading: Reading) -> Parts | None:
+def _unlabelled_matrix(grid: Rows, first: int, reading: Reading) -> Parts | None:
     """Read the numbers from row `first` on, with names on one side or none, if they are square."""
-    width, rows, lines = len(grid.rows[0]), grid.rows[first:], grid.lines[first:]
-    above = grid.rows[first - 1] if first else []
+    width, rows, lines = len(grid.cells[0]), grid.cells[first:], grid.lines[first:]
+    above = grid.cells[first - 1] if first else []
     if not all(_is_amount(cell) or cell in _NOTHING for row in rows for cell in set(row[1:])):
         return None
     side = [row[0] for row in rows]
@@ -238,8 +230,8 @@ def _unlabelled_matrix(grid: _Grid, first: int, reading: Reading) -> Parts | Non
         is_settled = all(map(_R_COLUMN.fullmatch, names))
     else:
         return None
-    values = _values(_Grid([row[-len(names) :] for row in rows], lines), reading)
-    if width == 3 and not is_settled and not _is_matrix(values, grid.rows[first:], reading):
+    values = _values(Rows([row[-len(names) :] for row in rows], lines), reading)
+    if width == 3 and not is_settled and not _is_matrix(values, grid.cells[first:], reading):
         return None
     return _chain(values, names, None, "", reading)
 
@@ -265,10 +257,10 @@ def _is_matrix(values: Float64s, rows: list[list[str]], reading: Reading) -> boo
     return as_matrix
 
 
-def _values(grid: _Grid, reading: Reading) -> Float64s:
-    cells = Column.of_rows(grid.rows, grid.lines)
+def _values(grid: Rows, reading: Reading) -> Float64s:
+    cells = Column.of_rows(grid)
     cells = cells.renamed(["0" if cell in _NOTHING else cell for cell in cells.cells])
-    return cells.numbers(reading).reshape(len(grid.rows), -1)
+    return cells.numbers(reading).reshape(len(grid.cells), -1)
 
 
 def _chain(
@@ -320,11 +312,9 @@ def _are_row_numbers(cells: list[str]) -> bool:
 
 
 def _find_edges(sheet: Sheet, reading: Reading) -> Table | None:
-    wanted = {folded(name.strip()) for name in (reading.columns or "").split(",")}
-
     def is_header(names: list[str], body: list[list[str]]) -> bool:
         if reading.columns:
-            return wanted <= set(map(folded, names))
+            return all(found for _, found in find_names(names, reading.columns))
         if len(names) > 100 or not (ends := _ends(names, body)):
             return False
         # States may be called start and end too: in an edge, or above a matrix.

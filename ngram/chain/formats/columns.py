@@ -19,6 +19,7 @@ import numpy as np
 from ngram.chain.fitting import factorize
 from ngram.errors import NgramError, one_of, option
 from ngram.io.files import StrPath, display_name
+from ngram.io.tables import Rows
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
 TableSource: TypeAlias = StrPath | Any
@@ -149,9 +150,10 @@ class Column(NamedTuple):
         return Column(list(numbers), ids, np.asarray(lines, np.int64))
 
     @staticmethod
-    def of_rows(rows: list[list[str]], lines: Sequence[int] | Int64s) -> "Column":
+    def of_rows(rows: Rows) -> "Column":
         """Return all the cells, row after row."""
-        return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))
+        lines = np.repeat(rows.lines, list(map(len, rows.cells)))
+        return Column.of(chain.from_iterable(rows.cells), lines)
 
     def renamed(self, cells: list[str]) -> "Column":
         """Put a new text in place of each of `self.cells`. Those that become equal are merged."""

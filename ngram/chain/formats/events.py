@@ -12,17 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.chain.formats.columns import (
-    NONE,
-    Column,
-    Field,
-    Reading,
-    folded,
-    is_number,
-    joined,
-    words,
-)
-from ngram.chain.formats.sheets import Sheet, Table, columns_named, without
+from ngram.chain.formats.columns import NONE, Column, Field, Reading, is_number, joined, words
+from ngram.chain.formats.sheets import Sheet, Table, columns_named, find_names, without
 from ngram.chain.formats.times import (
     DAY,
     Times,
@@ -107,11 +98,10 @@ class Events(NamedTuple):
 def find_log(sheet: Sheet, reading: Reading) -> Table | None:
     """Return the table under a row that names an event log's columns, if there is one."""
     given = [str(n) for n in (reading.time, reading.id, reading.state) if n not in (None, NONE)]
-    wanted = {folded(part.strip()) for name in given for part in (name, *name.split(","))}
 
     def score(names: list[str], below: list[list[str]]) -> int:
         roles = sum(bool(columns_named(names[:100], each)) for each in _WORDS.values())
-        roles += 3 * len(wanted & set(map(folded, names)))
+        roles += 3 * sum(bool(found) for name in given for _, found in find_names(names, name))
         # A line of states may use such words too, but then they also occur on other lines.
         filled = [name for name in names if name]
         around = (row for row in (below if roles > 1 else sheet.head) if row != names)

@@ -7,7 +7,8 @@ wide table, and a column of paths.
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import date
 from itertools import chain, islice, takewhile
 from typing import Unpack
 
@@ -27,7 +28,6 @@ from ngram.chain.formats.columns import (
 )
 from ngram.chain.formats.events import STAMP_WORDS, STATE_NAMES, Events, find_log, read_events
 from ngram.chain.formats.sheets import (
-    Batch,
     Sheet,
     Table,
     TextSheet,
@@ -38,7 +38,7 @@ from ngram.chain.formats.sheets import (
 )
 from ngram.chain.formats.times import DAY, looks_like_time, read_times
 from ngram.errors import NgramError, notify, option
-from ngram.io.tables import PREAMBLE, SAMPLE, find_separator, first_lines
+from ngram.io.tables import PREAMBLE, SAMPLE, Rows, find_column, find_separator, first_lines
 from ngram.runtime.arrays import Float64s
 
 _ARROW = re.compile(r" >{1,3} |[-=]{1,3}>|[→⇒⟶➔]|(?<=\w)>{1,3}(?=\w)")
@@ -52,7 +52,13 @@ _LISTED = re.compile(r"""(["'])(.*?)\1( × \d+)?""")
 _REPEATED = re.compile(r"(.*\S) × ([1-9]\d?)\s*")
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SEASONS = ("Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov")
-_PERIODS = ("year", "season", "quarter", "month", "weekday")
+_PERIODS: dict[str, Callable[[date], str]] = {
+    "year": lambda day: str(day.year),
+    "season": lambda day: _SEASONS[day.month % 12 // 3],
+    "quarter": lambda day: f"Q{(day.month + 2) // 3}",
+    "month": lambda day: f"{day.month:02}",
+    "weekday": lambda day: _WEEKDAYS[day.weekday()],
+}
 _OF_TABLES = ("id", "time", "state", "gap", "every", "time_format", "weight", "by")  # options
 
 
@@ -135,15 +141,8 @@ def _periods(events: Events, by: str) -> Column:
     if times is None or times.kind == "clock" or not times.per_second:
         raise NgramError(f"grouping by {by} needs dates; give {option('by')} a column instead")
     days, ids = np.unique(times.values // (DAY * times.per_second), return_inverse=True)
-    months = times.months(days * DAY * times.per_second).tolist()
-    names = {
-        "year": [str(1970 + month // 12) for month in months],
-        "season": [_SEASONS[(month + 1) % 12 // 3] for month in months],
-        "quarter": [f"Q{month % 12 // 3 + 1}" for month in months],
-        "month": [f"{month % 12 + 1:02}" for month in months],
-        "weekday": [_WEEKDAYS[int(day + 3) % 7] for day in days.tolist()],
-    }
-    labels = Column.of(names[by], events.states.lines)
+    dates = days.astype(np.int64).astype("datetime64[D]").tolist()
+    labels = Column.of(map(_PERIODS[by], dates), events.states.lines)
     return labels._replace(ids=labels.ids[ids])
 
 
@@ -186,7 +185,7 @@ def _events(reading: Reading) -> Events:
         sheet = source
 
     def others(table: Table) -> list[int]:
-        is_column = by is not None and (by not in _PERIODS or by in map(folded, table.names))
+        is_column = by is not None and (by not in _PERIODS or bool(find_column(table.names, by)))
         return [table.named(name)[0] for name in weights + [by] * is_column]
 
     if has_header and reading.state is None and (table := find_paths(sheet)):
@@ -207,8 +206,8 @@ def _events(reading: Reading) -> Events:
         return split._replace(rows=events.rows[split.rows], others=events.others)
     if is_table:
         raise NgramError("found no event log; give it a first line such as id,time,state")
-    (rows, numbers), first = sheet.rows(), int(sheet.begins_with_comment)
-    return _line_events((rows[first:], numbers[first:]), reading.delimiter, reading)
+    rows, first = sheet.rows(), int(sheet.begins_with_comment)
+    return _line_events(Rows(rows.cells[first:], rows.lines[first:]), reading.delimiter, reading)
 
 
 def _as_sheet(text: str, reading: Reading, is_table: bool) -> Sheet | None:
@@ -249,9 +248,9 @@ def _check_states(states: Column, reading: Reading) -> None:
         )
 
 
-def _as_events(batch: Batch, others: Sequence[Field] = ()) -> Events:
-    rows = np.repeat(np.arange(len(batch[0])), list(map(len, batch[0])))
-    return Events(Column.of_rows(*batch), np.diff(rows, prepend=-1) > 0, rows, others)
+def _as_events(sequences: Rows, others: Sequence[Field] = ()) -> Events:
+    rows = np.repeat(np.arange(len(sequences.cells)), list(map(len, sequences.cells)))
+    return Events(Column.of_rows(sequences), np.diff(rows, prepend=-1) > 0, rows, others)
 
 
 def _uncommented(text: str) -> list[str]:
@@ -264,7 +263,7 @@ def _has_arrows(lines: list[str]) -> bool:
     return 2 * sum(bool(_ARROW.search(line)) for line in spaced) > len(spaced)
 
 
-def _read_fasta(text: str, reading: Reading) -> Batch | None:
+def _read_fasta(text: str, reading: Reading) -> Rows | None:
     """Each letter is a state. Lower case only marks repeats, and N, X and - are unknown."""
     if not _FASTA.match(text):
         return None
@@ -284,10 +283,10 @@ def _read_fasta(text: str, reading: Reading) -> Batch | None:
             f"{option('missing', 'keep')} to make states of them"
         )
     rows = [list(map(unknown.get, each, each)) if unknown else list(each) for each in letters]
-    return rows, range(1, len(rows) + 1)
+    return Rows(rows, range(1, len(rows) + 1))
 
 
-def _split_lines(text: str, reading: Reading) -> Batch:
+def _split_lines(text: str, reading: Reading) -> Rows:
     """Split at the separator that was given, at arrows, or else at spaces."""
     lines, given = tidy(text, reading).split("\n"), reading.separator
     if given == "":
@@ -316,24 +315,24 @@ def _split_lines(text: str, reading: Reading) -> Batch:
             elif not states.issuperset(rows[index]):
                 ask_about_comment(index + 1, reading)
                 break
-    return rows, range(1, len(rows) + 1)
+    return Rows(rows, range(1, len(rows) + 1))
 
 
-def _line_events(batch: Batch, delimiter: str | None, reading: Reading) -> Events:
+def _line_events(batch: Rows, delimiter: str | None, reading: Reading) -> Events:
     """Take each row as a sequence, without any title or ids. `delimiter` is a table's, or None."""
-    numbered = [(line, _unpadded(cells)) for cells, line in zip(*batch, strict=True) if any(cells)]
-    if all(len(cells) == 1 for _, cells in numbered):
+    padded, lines, _ = batch.without()
+    rows = list(map(_unpadded, padded))
+    if all(len(cells) == 1 for cells in rows):
         raise NgramError(
             "each line holds a single state, so there are no steps to count. If the column is one "
             f"sequence, put the header `state` above it, or name its header with {option('state')}"
             f". If each letter is a state, pass {option('separator', '')} or use FASTA"
         )
-    if reading.separator is None and (title := _title_lines(numbered)):
-        notify(f"Took line(s) 1-{numbered[title - 1][0]} for a title.", logging.WARNING)
-        numbered = numbered[title:]
-    lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
+    if reading.separator is None and (title := _title_lines(rows, lines)):
+        notify(f"Took line(s) 1-{lines[title - 1]} for a title.", logging.WARNING)
+        rows, lines = rows[title:], lines[title:]
     if reading.separator is not None:
-        return _as_events((rows, lines))
+        return _as_events(Rows(rows, lines))
     # Real states recur. Cells of several words that never do are pieces of sentences.
     cells = list(islice(chain.from_iterable(rows), 2000))
     if delimiter and 3 * sum(len(cell.split()) > 2 for cell in set(cells)) > len(cells):
@@ -351,7 +350,7 @@ def _line_events(batch: Batch, delimiter: str | None, reading: Reading) -> Event
     if _begin_with_ids(rows):
         notify(f"Took {rows[0][0]!r} and those under it for ids.", logging.WARNING)
         rows = [cells[1:] for cells in rows]
-    return _as_events((rows, lines))
+    return _as_events(Rows(rows, lines))
 
 
 def _unpadded(cells: list[str]) -> list[str]:
@@ -372,17 +371,13 @@ def _begin_with_ids(rows: list[list[str]]) -> bool:
     )
 
 
-def _title_lines(numbered: list[tuple[int, list[str]]]) -> int:
+def _title_lines(rows: list[list[str]], lines: Sequence[int]) -> int:
     """Count the lines of a title: single cells or a paragraph, with no word that occurs below."""
-    numbers = [number for number, _ in numbered[:PREAMBLE]]
-    blanks = [row for row in range(1, len(numbers)) if numbers[row] > numbers[row - 1] + 1]
-    single = len(list(takewhile(lambda line: len(line[1]) == 1, numbered[:PREAMBLE])))
+    blanks = [row for row, step in enumerate(np.diff(lines[:PREAMBLE]), 1) if step > 1]
+    single = len(list(takewhile(lambda cells: len(cells) == 1, rows[:PREAMBLE])))
     count = max(single, blanks[0] if blanks else 0)
-    title = {cell for _, cells in numbered[:count] for cell in cells}
-    below = numbered[count:]
-    if 2 <= len(below) > count and all(title.isdisjoint(cells) for _, cells in below):
-        return count
-    return 0
+    title, below = set(chain.from_iterable(rows[:count])), rows[count:]
+    return count if 2 <= len(below) > count and all(map(title.isdisjoint, below)) else 0
 
 
 def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
@@ -400,7 +395,7 @@ def _looks_like_table(rows: list[list[str]], *, headed: bool) -> bool:
     return any(measured) and (not all(measured) or any(map(looks_like_time, body[0][:50])))
 
 
-def _read_panel(sheet: Sheet, reading: Reading) -> Batch | None:
+def _read_panel(sheet: Sheet, reading: Reading) -> Rows | None:
     """Return each subject's states in order, if a header such as id,2024,2025 is there."""
     for header, names in enumerate(sheet.head[:PREAMBLE]):
         columns = [column for column, name in enumerate(names) if re.search(r"\d", name)]
@@ -417,10 +412,10 @@ def _read_panel(sheet: Sheet, reading: Reading) -> Batch | None:
             and (order := _in_time_order(times, sheet.lines[header], reading))
         ):
             notify(f"Took line {sheet.lines[header]} for the times.")
-            rows, lines = sheet.rows()
+            rows, lines, _ = sheet.rows()
             padded = (row + [""] * (len(names) - len(row)) for row in rows[header + 1 :])
             states = [_unpadded([row[columns[index]] for index in order]) for row in padded]
-            return states, lines[header + 1 :]
+            return Rows(states, lines[header + 1 :])
     return None
 
 
@@ -443,7 +438,7 @@ def find_paths(sheet: Sheet, name: str | None = None) -> Table | None:
 
     def is_header(names: list[str], below: list[list[str]]) -> bool:
         if name is not None:
-            return folded(name) in map(folded, names)
+            return bool(find_column(names, name))
         if columns_named(names, STAMP_WORDS) or any(map(_ARROW.search, names)):
             return False
         cells = (cell for row in below for cell in row[: len(names)])
@@ -474,7 +469,7 @@ def path_events(table: Table, reading: Reading, others: Sequence[int]) -> Events
     return _as_events(_split_paths(paths, reading), fields)
 
 
-def _split_paths(paths: Column, reading: Reading) -> Batch:
+def _split_paths(paths: Column, reading: Reading) -> Rows:
     """Split each at its arrows or at the separator, which is "" between letters."""
     between = re.compile(re.escape(reading.separator)) if reading.separator else _BETWEEN
     text = "".join(path for path in paths.cells if not _LIST.fullmatch(path))
@@ -496,4 +491,4 @@ def _split_paths(paths: Column, reading: Reading) -> Batch:
         return list(map(str.strip, found))
 
     split = list(map(steps, paths.cells))
-    return [split[cell] for cell in paths.ids.tolist()], paths.lines.tolist()
+    return Rows([split[cell] for cell in paths.ids.tolist()], paths.lines.tolist())

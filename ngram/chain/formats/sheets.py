@@ -13,6 +13,7 @@ import zipfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from itertools import chain, compress, islice
 from operator import itemgetter
 from pathlib import Path
@@ -27,9 +28,6 @@ from ngram.errors import NgramError, notify, option, optional_module
 from ngram.io import tables
 from ngram.io.files import StrPath, TextReader, open_binary
 from ngram.io.tables import Rows, find_column
-
-Batch = tuple[list[list[str]], Sequence[int]]
-"""Some rows, and the line of each."""
 
 HEAD = 1000  # rows that a layout is judged by
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
@@ -53,19 +51,18 @@ class Sheet:
 
     def __init__(self, source: Any) -> None:
         self._source = source
-        self.head, self.lines = self.rows(HEAD)
+        self.head, self.lines, _ = self.rows(HEAD)
         if not self.head:
             raise NgramError("it is empty; export it again")
 
     def _batches(self, header: Sequence[str] = ()) -> Iterator[Rows]:
         """Yield the rows that are neither empty nor the header."""
-        cells = [list(map(as_text, row)) for row in self._source]
-        yield Rows(cells, range(1, len(cells) + 1)).without(header)
+        yield Rows(self._source, range(1, len(self._source) + 1)).without(header)
 
-    def rows(self, most: int | None = None) -> Batch:
+    def rows(self, most: int | None = None) -> Rows:
         batches = (zip(rows.cells, rows.lines, strict=True) for rows in self._batches())
         numbered = list(islice(chain.from_iterable(batches), most))
-        return [list(map(str.strip, row)) for row, _ in numbered], [line for _, line in numbered]
+        return Rows([list(map(str.strip, row)) for row, _ in numbered], [n for _, n in numbered])
 
     def table(self, score: Callable[[list[str], list[list[str]]], int]) -> "Table | None":
         """Return the table under the row that scores best as a header, given the rows below it.
@@ -165,12 +162,10 @@ class Table:
 
     def named(self, name: object) -> list[int]:
         """Return the column of this name, or those of several names, as in user,session."""
-        wanted = str(name)  # a DataFrame's columns may be named by numbers
-        parts = [wanted] if find_column(self.names, wanted) else wanted.split(",")
-        found = {part.strip(): find_column(self.names, part.strip()) for part in parts}
-        if absent := [part for part, columns in found.items() if not columns]:
+        found = find_names(self.names, name)
+        if absent := [part for part, columns in found if not columns]:
             raise NgramError(f"no column is named {absent[0]!r}; they are {listed(self.names)}")
-        return [found[part.strip()][0] for part in parts]
+        return [columns[0] for _, columns in found]
 
     def listed(self, columns: Iterable[int]) -> str:
         return listed([self.names[column] for column in columns])
@@ -179,6 +174,12 @@ class Table:
 def _refuse_unnamed(lines: Iterable[int]) -> None:
     for line in lines:
         raise NgramError(f"line {line} has more cells than the header; quote a cell with a comma")
+
+
+def find_names(header: Sequence[str], names: object) -> list[tuple[str, list[int]]]:
+    """Pair a name, or each of several between commas, with its columns. It may be a number."""
+    parts = [str(names)] if find_column(header, str(names)) else str(names).split(",")
+    return [(part, find_column(header, part)) for part in map(str.strip, parts)]
 
 
 def columns_named(header: Sequence[str], *ranks: str, exactly: bool = False) -> list[int]:
@@ -237,19 +238,18 @@ def _field(series: Any, first_line: int) -> Field:
         if not array.type.num_fields and not isinstance(array.type, pyarrow.BaseExtensionType):
             return Field(array, lines)
     values = zip(series.to_list(), series.is_null(), strict=True)
-    return Field(
-        _as_array("".join(f"{'' if null else as_text(it)}\0" for it, null in values)), lines
-    )
+    texts = ["" if is_null else as_text(value) for value, is_null in values]
+    return Field(pyarrow.array(texts, "large_string"), lines)
 
 
 def _as_array(cells: str) -> Any:
     """Take cells that each end with a NUL. `pyarrow.array` would take the time to import pandas."""
     from pyarrow import LargeStringArray, compute, py_buffer
 
-    data = cells.encode(errors="replace")
-    offsets = np.array([0, len(data)], np.int64)
-    whole = LargeStringArray.from_buffers(1, py_buffer(offsets), py_buffer(data))
-    return compute.utf8_trim_whitespace(compute.split_pattern(whole, "\0").values[:-1])
+    data = np.frombuffer(cells.encode(errors="replace"), np.uint8)
+    ends = np.flatnonzero(data == 0)
+    array = LargeStringArray.from_buffers(len(ends), py_buffer(np.r_[0, ends + 1]), py_buffer(data))
+    return compute.utf8_trim_whitespace(compute.ascii_rtrim(array, "\0"))
 
 
 def open_source(reading: Reading) -> Sheet | str:
@@ -262,7 +262,7 @@ def open_source(reading: Reading) -> Sheet | str:
         data = file.read()
     is_archive = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
     if is_archive and (name.lower().endswith(_WORKBOOKS) or b"xl/workbook" in data):
-        return _workbook(data, reading.sheet)
+        return _of_values(_workbook(data, reading.sheet), reading)
     if reading.sheet is not None:
         raise NgramError(f"it is not a workbook; leave out {option('sheet')}")
     if data.startswith(b"PAR1\x15"):
@@ -272,14 +272,14 @@ def open_source(reading: Reading) -> Sheet | str:
         raise NgramError("it is XML, such as XES, which is not read; export its events as CSV")
     if _ROW_A_LINE.match(text):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return _records(list(map(_literal, filter(str.strip, text.split("\n")))))
+            return _records(list(map(_literal, filter(str.strip, text.split("\n")))), reading)
     if not _JSON_ROWS.match(text):
         return text
     try:
         rows = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise NgramError(f"it is not JSON ({error}); export it again") from None
-    return _records(rows)
+    return _records(rows, reading)
 
 
 def _literal(line: str) -> Any:
@@ -287,17 +287,28 @@ def _literal(line: str) -> Any:
     return ast.literal_eval(line.strip()) if line.lstrip().startswith("['") else json.loads(line)
 
 
-def _records(rows: list[Any]) -> Sheet:
+def _records(rows: list[Any], reading: Reading) -> Sheet:
     """Take a list of rows, or of records with the same keys."""
     if all(isinstance(row, dict) for row in rows):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         rows = [keys, *([row.get(key) for key in keys] for row in rows)]
     if not all(isinstance(row, list) for row in rows):
         raise NgramError("it must hold a list of rows, as in [[0.7, 0.3], [0.1, 0.9]]")
-    return Sheet([["null" if cell is None else cell for cell in row] for row in rows])
+    return _of_values([["null" if cell is None else cell for cell in row] for row in rows], reading)
 
 
-def _workbook(data: bytes, wanted: str | None) -> Sheet:
+def _of_values(rows: list[list[Any]], reading: Reading) -> Sheet:
+    """Write the values as a CSV file would, with its decimal mark, and durations in seconds."""
+
+    def written(value: object) -> str:
+        value = value.total_seconds() if isinstance(value, timedelta) else value
+        text = as_text(value).replace("\0", "")
+        return text.replace(".", reading.decimal or ".") if isinstance(value, float) else text
+
+    return Sheet([list(map(written, row)) for row in rows])
+
+
+def _workbook(data: bytes, wanted: str | None) -> list[list[Any]]:
     calamine = optional_module("python_calamine", "excel")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -331,8 +342,7 @@ def _workbook(data: bytes, wanted: str | None) -> Sheet:
         if left == right < len(rows[0]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
-    fault = calamine.CellError
-    return Sheet([[c.value if type(c) is fault else c for c in row] for row in rows])
+    return [[c.value if type(c) is calamine.CellError else c for c in row] for row in rows]
 
 
 def _uncomputed(data: bytes, name: str) -> Iterator[tuple[int, int]]:

@@ -28,7 +28,8 @@ from ngram.runtime.arrays import Bytes
 # The address, the size and the place in the file of a direct write must be multiples of the
 # file system's block size, which is 64 KB at most.
 _ALIGNMENT = 1 << 16
-_BLOCK = 1 << 22
+# Bytes written at a time.
+BLOCK = 1 << 22
 # Seconds between checks of a mapped file. A check takes a microsecond, so a tight loop of calls
 # checks less often. Copying over a large file takes far longer than either.
 _INTERVAL, _INTERVAL_IN_A_LOOP = 10e-6, 200e-6
@@ -50,15 +51,15 @@ def write_directly(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> None
 
 def _blocks(pieces: Iterable[bytes | memoryview]) -> Iterator[Bytes]:
     """Whole blocks, in two alternating buffers, and then a shorter one, which may be empty."""
-    memory = np.empty(2 * _BLOCK + _ALIGNMENT, np.uint8)
+    memory = np.empty(2 * BLOCK + _ALIGNMENT, np.uint8)
     aligned = memory[-memory.ctypes.data % _ALIGNMENT :]
-    block, spare, size = aligned[:_BLOCK], aligned[_BLOCK : 2 * _BLOCK], 0
+    block, spare, size = aligned[:BLOCK], aligned[BLOCK : 2 * BLOCK], 0
     for piece in pieces:
         left = np.frombuffer(piece, np.uint8)
-        while len(part := left[: _BLOCK - size]):
+        while len(part := left[: BLOCK - size]):
             block[size : size + len(part)] = part  # NumPy copies without holding the GIL
             left, size = left[len(part) :], size + len(part)
-            if size == _BLOCK:
+            if size == BLOCK:
                 yield block
                 block, spare, size = spare, block, 0
     yield block[:size]
@@ -66,7 +67,7 @@ def _blocks(pieces: Iterable[bytes | memoryview]) -> Iterator[Bytes]:
 
 def _write_block(file: BinaryIO, block: memoryview) -> None:
     written = 0
-    if sys.platform == "linux" and len(block) == _BLOCK:
+    if sys.platform == "linux" and len(block) == BLOCK:
         import fcntl
 
         flags = fcntl.fcntl(file, fcntl.F_GETFL)

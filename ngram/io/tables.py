@@ -13,6 +13,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, islice, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ngram.errors import NgramError
@@ -56,13 +57,12 @@ class Rows(NamedTuple):
 
     def without(self, header: Sequence[str] = ()) -> "Rows":
         """Leave out empty rows, and the header, which files that were joined have again."""
-        if (
-            all(self.cells)
-            and header not in self.cells
-            and all(row[0].strip() for row in self.cells)
-        ):
+        names = list(map(str.strip, header))
+        firsts = map(str.strip, map(itemgetter(0), self.cells))
+        if all(self.cells) and {"", *names[:1]}.isdisjoint(firsts):
             return self  # the usual case, kept quick
-        kept = [row != header and "".join(row).strip() for row in self.cells]
+        trimmed = (list(map(str.strip, row)) for row in self.cells)
+        kept = [any(row) and row != names for row in trimmed]
         return Rows(*(list[Any](compress(each, kept)) for each in self))
 
 

@@ -497,5 +497,5 @@ def test_a_usual_name_on_a_column_that_never_changes(read):
 
 def test_the_header_of_a_joined_file_is_no_event(read):
     header = "user_id,time,page\n"
-    text = f'{header}u,1,a\n\ufeff{header}u,2,b\n"user_id","time", page\nu,3,c\nuser_id,4,d\n'
+    text = f'{header}u,1,a\n\ufeff{header}u,2,b\n"user_id","time", page \nu,3,c\nuser_id,4,d\n'
     assert read(text) == [["a", "b", "c"], ["d"]]

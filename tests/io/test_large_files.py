@@ -14,7 +14,7 @@ BLOCK = 1 << 16
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(large_files, "_BLOCK", BLOCK)
+    monkeypatch.setattr(large_files, "BLOCK", BLOCK)
 
 
 def write(path, data):
@@ -56,7 +56,7 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
 _PAST_THE_LIMIT = """
 import resource, sys
 from ngram.io import atomic, large_files
-large_files._BLOCK = 1 << 16
+large_files.BLOCK = 1 << 16
 for limit in 1000, 1 << 16, 100_000, 3 << 16, (3 << 16) + 4:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     try:

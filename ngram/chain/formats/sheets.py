@@ -33,7 +33,7 @@ HEAD = 1000  # rows that a layout is judged by
 _MARKDOWN = re.compile(r"\n(?:```.*|\|[-:| ]*-[-:| ]*(?=\n|\Z))")
 _OPENING_COMMENTS = re.compile(r"(?:# .*\n|\s*?\n)*# (.*)\n")
 # Text is parsed a few hundred rows at a time, since more would keep the garbage collector busy.
-_PIECE = re.compile(r"(?s).{1,8192}[^\n]*\n?")
+_PIECE = re.compile(r"(?s).{1,4096}[^\n]*\n?")
 _JSON_ROWS = re.compile(r"\s*\[\s*[\[{]")
 _ROW_A_LINE = re.compile(r"\s*+[\[{].*[\]}]\s*\n\s*[\[{]")
 # A declaration, a tag with an attribute, or one tag inside another. `<s> a b </s>` is none.
@@ -75,10 +75,8 @@ class Sheet:
 
     def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
         """Read some columns of a table whole."""
-        top = islice(chain.from_iterable(rows.cells for rows in self._batches()), HEAD)
-        header = next((row for row in top if list(map(str.strip, row)) == table.header), [])
         pieces, numbers, width = [], [], len(table.names)
-        for rows in self._batches(header):
+        for rows in self._batches(table.header):
             first = bisect_left(rows.lines, table.first_line)
             cells, lines = rows.cells[first:], rows.lines[first:]
             if set(map(len, cells)) != {width}:
@@ -249,7 +247,7 @@ def _as_array(cells: str) -> Any:
     data = np.frombuffer(cells.encode(errors="replace"), np.uint8)
     ends = np.flatnonzero(data == 0)
     array = LargeStringArray.from_buffers(len(ends), py_buffer(np.r_[0, ends + 1]), py_buffer(data))
-    return compute.utf8_trim_whitespace(compute.ascii_rtrim(array, "\0"))
+    return compute.ascii_rtrim(array, "\0 ")
 
 
 def open_source(reading: Reading) -> Sheet | str:

@@ -190,7 +190,7 @@ class TextReader:
     keep_returns: bool = False
 
     def __iter__(self) -> Iterator[bytes]:
-        chunks, handler, line = filter(None, self._chunks()), _HANDLERS[self.bad_bytes], 1
+        chunks, line, last = filter(None, self._chunks()), 1, ""
         first = next(chunks, b"")
         for signature, what in _NOT_TEXT.items():
             if re.match(signature, first, re.DOTALL):
@@ -199,11 +199,14 @@ class TextReader:
         if self.bad_bytes == "keep" and not encoding.startswith(("utf-16", "utf-32")):
             encoding = "utf-8"
         # A bad byte becomes a surrogate, and is dealt with when the text is encoded again.
-        characters = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        decoder = io.IncrementalNewlineDecoder(characters, translate=not self.keep_returns)
+        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
         for data in chain([first.removeprefix(codecs.BOM_UTF8)], chunks, [None]):
             try:
-                chunk = decoder.decode(data or b"", final=data is None).encode(errors=handler)
+                text = decoder.decode(data or b"", final=data is None)
+                if text and not self.keep_returns:  # "\r\n" may be cut between two chunks
+                    fresh = text.removeprefix("\n") if last == "\r" else text
+                    text, last = unix_line_ends(fresh), text[-1]
+                chunk = text.encode(errors=_HANDLERS[self.bad_bytes])
             except UnicodeError as error:
                 raise self._undecodable(error, encoding, line) from None
             if self.bad_bytes == "mark":

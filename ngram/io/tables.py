@@ -13,7 +13,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, islice, pairwise
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ngram.errors import NgramError
@@ -58,8 +57,8 @@ class Rows(NamedTuple):
     def without(self, header: Sequence[str] = ()) -> "Rows":
         """Leave out empty rows, and the header, which files that were joined have again."""
         names = list(map(str.strip, header))
-        firsts = map(str.strip, map(itemgetter(0), self.cells))
-        if all(self.cells) and {"", *names[:1]}.isdisjoint(firsts):
+        firsts = [row[0].strip() if row else "" for row in self.cells]
+        if all(firsts) and not (names and names[0] in firsts):
             return self  # the usual case, kept quick
         trimmed = (list(map(str.strip, row)) for row in self.cells)
         kept = [any(row) and row != names for row in trimmed]

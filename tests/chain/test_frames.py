@@ -97,6 +97,12 @@ def test_a_workbook_s_durations_order_its_events(workbook):
     assert read_sequences(workbook(one=rows)) == [["a", "b"]]
 
 
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_two_ends_of_edges_may_differ_in_type(form):
+    chain = Chain.read(form({"from": [2, 2, 1], "to": [3.0, 1.0, None]}), missing="skip")
+    assert chain.states == ("2", "3", "1") and chain.transition("2", "1") == 0.5
+
+
 def test_single_precision_states_keep_their_names():
     assert read_sequences(pd.DataFrame({"state": np.float32([0.1, 2])})) == [["0.1", "2"]]
 

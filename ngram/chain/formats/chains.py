@@ -381,21 +381,22 @@ def _may_be_weights(table: Table, column: int) -> bool:
 
 def _read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
     """`columns` are from, to and any weight. With no weight, each row is one step."""
-    counts, fields = reading.counts, table.read(columns)
-    sources, targets, weights = fields[0].text(), fields[1].text(), fields[2:]
+    counts, (sources, targets, *weights) = reading.counts, table.read(columns)
+    ends = sources.alternating(targets).text()  # the states are in the order of first mention
     if counts is None and weights:  # the column's name may say what its numbers are
         name = [table.names[columns[2]].replace("%", " pct ")]
         is_chance, is_count = columns_named(name, _PROBABILITY), columns_named(name, _COUNT)
         counts = False if is_chance else True if is_count else None
     # Among probabilities, which must sum to 1, NA can only be a state.
     marks = {""} if counts is False else reading.blanks
-    kept = ~(sources.holds(marks) | targets.holds(marks))
+    is_blank = ends.holds(marks)
+    kept = ~(is_blank[0::2] | is_blank[1::2])
     # A first row with neither end is a line of units.
-    lacking = [row for row in np.flatnonzero(~kept)[:2] if row or sources.at(0) or targets.at(0)]
-    if lacking and reading.missing not in ("skip", "cut"):
-        mark = next(end.at(lacking[0]) for end in (sources, targets) if end.at(lacking[0]) in marks)
+    lacking = np.flatnonzero(is_blank)[0 if ends.at(0) or ends.at(1) else 2 :]
+    if len(lacking) and reading.missing not in ("skip", "cut"):
+        mark = ends.at(lacking[0])
         raise NgramError(
-            f"line {sources.lines[lacking[0]]} lacks a from or a to state. Pass "
+            f"line {ends.lines[lacking[0]]} lacks a from or a to state. Pass "
             f"{option('missing', 'skip')} to leave out such rows"
             + (f" or, if {mark!r} is a state, {option('missing', 'keep')}" if mark else "")
         )
@@ -403,12 +404,12 @@ def _read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
         raise NgramError("there are no edges in it; export it again")
     values = weights[0].take(kept).numbers(reading) if weights else np.ones(kept.sum())
 
-    is_start = sources.holds({INITIAL})[kept]
-    both = Column.of(sources.cells + targets.cells, np.repeat(sources.lines[kept], 2))
-    pairs = np.c_[both.ids[sources.ids], both.ids[len(sources.cells) + targets.ids]][kept]
-    pairs[is_start, 0] = pairs[is_start, 1]
-    ends = both._replace(ids=pairs.ravel())
-    ends = ends if kept.all() else ends.take(np.arange(len(ends.ids)))
+    is_start = ends.holds({INITIAL})[0::2][kept]
+    if is_start.any() or not kept.all():
+        rows = np.flatnonzero(kept)
+        places = np.c_[2 * rows + is_start, 2 * rows + 1].ravel()  # a start has its target twice
+        ends = Column.of(np.array(ends.cells, object)[ends.ids[places]], ends.lines[places])
+    pairs = ends.ids.reshape(-1, 2)
     # Two spellings are two states if each has its own probabilities, or its own start.
     if reading.case or counts is not False or not np.isin(pairs, pairs[:, 0]).all():
         ends = ends.spelled_one_way(reading)
@@ -419,12 +420,7 @@ def _read_edges(table: Table, columns: list[int], reading: Reading) -> Parts:
         )
     reading.stop_if_asked()
 
-    # The states are listed in the order in which they are first mentioned.
-    mentions = np.full(len(ends.cells), len(ends.ids))
-    np.minimum.at(mentions, ends.ids, np.arange(len(ends.ids)))
-    order = np.argsort(mentions)
-    names = [unguarded(ends.cells[i]) for i in order[mentions[order] < len(ends.ids)].tolist()]
-    pairs = np.argsort(order)[ends.ids].reshape(-1, 2)
+    names, pairs = list(map(unguarded, ends.cells)), ends.ids.reshape(-1, 2)
     initial = None
     if is_start.any():
         starts, amounts = pairs[is_start, 0], values[is_start]

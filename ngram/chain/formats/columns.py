@@ -253,6 +253,18 @@ class Field(NamedTuple):
         is_plain = set(map(type, column.cells)) == {str} and all(map(str.isascii, column.cells))
         return column.renamed(list(map(str.strip if is_plain else as_text, column.cells)))
 
+    def alternating(self, other: "Field") -> "Field":
+        """Return the first cell of each, then the second of each, and so on."""
+        import pyarrow
+
+        arrays, size = [self.array, other.array], len(self.array)
+        if self.array.type != other.array.type:
+            texts = self.text(), other.text()
+            arrays = [pyarrow.array(each.cells).take(each.ids) for each in texts]
+        order = pyarrow.py_buffer(np.arange(2 * size, dtype=np.int64).reshape(2, -1).T.ravel())
+        places = pyarrow.Array.from_buffers(pyarrow.int64(), 2 * size, [None, order])
+        return Field(pyarrow.concat_arrays(arrays).take(places), np.repeat(self.lines, 2))
+
     def typed(self) -> Float64s | None:
         """Return the values if the column has a numeric type. A null is NaN."""
         from pyarrow import types

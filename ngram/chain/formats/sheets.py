@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from itertools import chain, compress, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -82,7 +81,7 @@ class Sheet:
             if set(map(len, cells)) != {width}:
                 _refuse_unnamed(compress(lines, ("".join(row[width:]).strip() for row in cells)))
                 cells = [row + [""] * (width - len(row)) for row in cells]
-            pieces.append(["\0".join([*map(itemgetter(column), cells), ""]) for column in wanted])
+            pieces.append(["\0".join([row[i] for row in cells] + [""]) for i in wanted])
             numbers.append(np.fromiter(lines, np.int64))
         every_line = np.concatenate(numbers)
         return [Field(_as_array("".join(each)), every_line) for each in zip(*pieces, strict=True)]

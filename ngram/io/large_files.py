@@ -16,8 +16,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from operator import attrgetter
 from time import perf_counter
-from typing import BinaryIO, Generic, NamedTuple, Self, TypeVar
+from typing import BinaryIO, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -27,10 +28,13 @@ from ngram.runtime.arrays import Bytes
 # The address, the size and the place in the file of a direct write must be multiples of the
 # file system's block size, which is 64 KB at most.
 _ALIGNMENT = 1 << 16
-_BLOCK = 1 << 22
+# Bytes written at a time.
+BLOCK = 1 << 22
 # Seconds between checks of a mapped file. A check takes a microsecond, so a tight loop of calls
 # checks less often. Copying over a large file takes far longer than either.
 _INTERVAL, _INTERVAL_IN_A_LOOP = 10e-6, 200e-6
+# No program can set the ctime back. A rename, link or chmod also changes it.
+_stamp = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 _Item = TypeVar("_Item")
 
 
@@ -47,15 +51,15 @@ def write_directly(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> None
 
 def _blocks(pieces: Iterable[bytes | memoryview]) -> Iterator[Bytes]:
     """Whole blocks, in two alternating buffers, and then a shorter one, which may be empty."""
-    memory = np.empty(2 * _BLOCK + _ALIGNMENT, np.uint8)
+    memory = np.empty(2 * BLOCK + _ALIGNMENT, np.uint8)
     aligned = memory[-memory.ctypes.data % _ALIGNMENT :]
-    block, spare, size = aligned[:_BLOCK], aligned[_BLOCK : 2 * _BLOCK], 0
+    block, spare, size = aligned[:BLOCK], aligned[BLOCK : 2 * BLOCK], 0
     for piece in pieces:
         left = np.frombuffer(piece, np.uint8)
-        while len(part := left[: _BLOCK - size]):
+        while len(part := left[: BLOCK - size]):
             block[size : size + len(part)] = part  # NumPy copies without holding the GIL
             left, size = left[len(part) :], size + len(part)
-            if size == _BLOCK:
+            if size == BLOCK:
                 yield block
                 block, spare, size = spare, block, 0
     yield block[:size]
@@ -63,7 +67,7 @@ def _blocks(pieces: Iterable[bytes | memoryview]) -> Iterator[Bytes]:
 
 def _write_block(file: BinaryIO, block: memoryview) -> None:
     written = 0
-    if sys.platform == "linux" and len(block) == _BLOCK:
+    if sys.platform == "linux" and len(block) == BLOCK:
         import fcntl
 
         flags = fcntl.fcntl(file, fcntl.F_GETFL)
@@ -76,13 +80,6 @@ def _write_block(file: BinaryIO, block: memoryview) -> None:
     file.flush()
 
 
-class _Stamp(NamedTuple):
-    size: int
-    written: int
-    touched: int
-    """The ctime, which no program can set back. A rename, link or chmod also changes it."""
-
-
 class FileWatch:
     """Call `check` before reading the mapping. A hot path may first compare `due` itself."""
 
@@ -91,33 +88,26 @@ class FileWatch:
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self._name, self._is_intact = name, is_intact
-        self._intact = self._stamp()
-        self._damaged: _Stamp | None = None
+        self._intact = _stamp(os.fstat(self._descriptor))
+        self._damaged: tuple[int, int, int] | None = None
         self.due = 0.0
         """The `perf_counter` from which `check` will look again."""
 
     def check(self) -> None:
         if (overdue := perf_counter() - self.due) < 0:
             return
-        status = os.fstat(self._descriptor)
-        if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) != self._intact:
-            self._examine(self._stamp())
+        if (stamp := _stamp(os.fstat(self._descriptor))) != self._intact:
+            (size, written, _), (old_size, old_written, _) = stamp, self._intact
+            may_be_intact = stamp != self._damaged and size == old_size
+            if not (may_be_intact and self._is_intact(written != old_written)):
+                self._damaged = stamp
+                raise NgramError(
+                    f"{self._name} was written over while in use; load it again. To replace a "
+                    "large model that is in use, rename the new file over it, as save and mv do, "
+                    "or on Windows give it a new name"
+                )
+            self._intact = stamp
         self.due = perf_counter() + (_INTERVAL_IN_A_LOOP if overdue < _INTERVAL else _INTERVAL)
-
-    def _stamp(self) -> _Stamp:
-        status = os.fstat(self._descriptor)
-        return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-    def _examine(self, stamp: _Stamp) -> None:
-        may_be_intact = stamp != self._damaged and stamp.size == self._intact.size
-        if not (may_be_intact and self._is_intact(stamp.written != self._intact.written)):
-            self._damaged = stamp
-            raise NgramError(
-                f"{self._name} was written over while in use; load it again. To replace a large "
-                "model that is in use, rename the new file over it, as save and mv do, or on "
-                "Windows give it a new name"
-            )
-        self._intact = stamp
 
 
 class Spool(Generic[_Item]):

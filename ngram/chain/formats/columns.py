@@ -19,6 +19,7 @@ import numpy as np
 from ngram.chain.fitting import factorize
 from ngram.errors import NgramError, one_of, option
 from ngram.io.files import StrPath, display_name
+from ngram.io.tables import Rows
 from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s
 
 TableSource: TypeAlias = StrPath | Any
@@ -149,9 +150,10 @@ class Column(NamedTuple):
         return Column(list(numbers), ids, np.asarray(lines, np.int64))
 
     @staticmethod
-    def of_rows(rows: list[list[str]], lines: Sequence[int] | Int64s) -> "Column":
+    def of_rows(rows: Rows) -> "Column":
         """Return all the cells, row after row."""
-        return Column.of(chain.from_iterable(rows), np.repeat(lines, list(map(len, rows))))
+        lines = np.repeat(rows.lines, list(map(len, rows.cells)))
+        return Column.of(chain.from_iterable(rows.cells), lines)
 
     def renamed(self, cells: list[str]) -> "Column":
         """Put a new text in place of each of `self.cells`. Those that become equal are merged."""
@@ -250,6 +252,18 @@ class Field(NamedTuple):
         column = Column(values.to_pylist(), ids, self.lines)
         is_plain = set(map(type, column.cells)) == {str} and all(map(str.isascii, column.cells))
         return column.renamed(list(map(str.strip if is_plain else as_text, column.cells)))
+
+    def alternating(self, other: "Field") -> "Field":
+        """Return the first cell of each, then the second of each, and so on."""
+        import pyarrow
+
+        arrays, size = [self.array, other.array], len(self.array)
+        if self.array.type != other.array.type:
+            texts = self.text(), other.text()
+            arrays = [pyarrow.array(each.cells).take(each.ids) for each in texts]
+        order = pyarrow.py_buffer(np.arange(2 * size, dtype=np.int64).reshape(2, -1).T.ravel())
+        places = pyarrow.Array.from_buffers(pyarrow.int64(), 2 * size, [None, order])
+        return Field(pyarrow.concat_arrays(arrays).take(places), np.repeat(self.lines, 2))
 
     def typed(self) -> Float64s | None:
         """Return the values if the column has a numeric type. A null is NaN."""

@@ -5,7 +5,6 @@ Order: a `TextFile` decodes its start, detects the format, and hands the rest to
 reader. An `NltkFile` leaves the reading to NLTK. Each can be read any number of times.
 """
 
-import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -240,8 +239,8 @@ class TextFile(TextSource):
             head = head.lstrip()
             if self.span:
                 file.seek(self.span[0])
-                part = io.BytesIO(file.read(self.size))
-                chunks = iter(TextReader(part, self._label, options.encoding, bad_bytes=bad))
+                part = TextReader(file, self._label, options.encoding, False, bad, size=self.size)
+                chunks = iter(part)
             yield "mail" if bad == "keep" else self._format(head), head, chunks
 
     def _format(self, head: str) -> str:
@@ -311,11 +310,11 @@ def _cut_after(file: IO[bytes], offset: int, mark: re.Pattern[bytes]) -> int:
     file.seek(start := max(0, offset - 2 * markup.REACH))
     text = file.read(6 * markup.REACH)
     match = mark.search(text, offset - start, 4 * markup.REACH)
+    if not match:
+        return 0
     # A cut might separate a header or a licence from the line that marks it.
-    near = text[: match.end() + 2 * markup.REACH] if match else b""
-    return (
-        start + match.end() - 1 if match and not any(map(near.count, markup.LICENCE_SIGNS)) else 0
-    )
+    near = text[: match.end() + 2 * markup.REACH]
+    return 0 if any(sign in near for sign in markup.LICENCE_SIGNS) else start + match.end() - 1
 
 
 @dataclass

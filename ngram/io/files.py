@@ -188,6 +188,8 @@ class TextReader:
     bad_bytes: BadBytes = "refuse"
     """Or "mark" them as `DAMAGED`, or "keep" them for a format that names its own encoding."""
     keep_returns: bool = False
+    size: int | None = None
+    """How many bytes to read from where the file stands, for a range of an uncompressed one."""
 
     def __iter__(self) -> Iterator[bytes]:
         chunks, line, last = filter(None, self._chunks()), 1, ""
@@ -223,6 +225,9 @@ class TextReader:
                 yield chunk
 
     def _chunks(self) -> Iterator[bytes]:
+        if self.size is not None:
+            yield from (self.file.read(min(left, BLOCK)) for left in range(self.size, 0, -BLOCK))
+            return
         try:
             yield from decompressed(self.file, BLOCK, self.promptly)
         except MemoryError:

@@ -1,11 +1,12 @@
 import bz2
 import gzip
+import io
 import lzma
 
 import pytest
 
 import ngram
-from ngram.io.files import read_text
+from ngram.io.files import TextReader, read_text
 
 PACKERS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress}
 
@@ -76,3 +77,12 @@ def test_utf_8_is_checked_wherever_a_block_ends(tmp_path, monkeypatch, block):
         (tmp_path / "a").write_bytes(damaged)
         with pytest.raises(ngram.NgramError, match="not in utf-8: line 3 "):
             read_text(tmp_path / "a")
+
+
+def test_a_range_is_read_a_block_at_a_time(monkeypatch):
+    monkeypatch.setattr("ngram.io.files.BLOCK", 4)
+    file = io.BytesIO("no\ncafé au lait\nnor this".encode())
+    file.seek(3)
+    chunks = iter(TextReader(file, "a", None, size=14))
+    assert (next(chunks), file.tell()) == (b"caf", 7)
+    assert b"".join(chunks).decode() == "é au lait\n"

@@ -4,14 +4,15 @@ In: streams of candidates, as token ids. Out: `Sample`s.
 A candidate that breaks a condition is always dropped. The others are graded, and only the best
 grade is taken, until many tries show that the model has nothing so good.
 A whole sentence must look as most of the corpus's do (`CorpusStyle`). So prose needs a capital and
-a full stop, and chat, verse and names do not.
+a full stop, and chat, verse and names do not. A *near-copy* shares a run of more than 70% of its
+words, or more than 15, with one training sentence (`CopyFinder`).
 """
 
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from statistics import median
 from typing import NamedTuple
 
@@ -20,19 +21,20 @@ import numpy as np
 from ngram.corpus.sentences import ENDS
 from ngram.errors import NgramError, option
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import Conditions, compile_rules
-from ngram.generation.copies import COPY, NEAR_COPY, NEW, CopyFinder
+from ngram.generation.conditions import NO_RULES, Decoding
 from ngram.generation.endings import HABITUAL
-from ngram.generation.prompt import Prompt
-from ngram.generation.steps import Decoding
+from ngram.generation.joins import LONGEST_RUN, MOST_COPIED, SHARE_COPIED, run_hashes
+from ngram.generation.predictor import Predictor
 from ngram.generation.walkers import ForwardWalker
-from ngram.generation.walks import SampleRequest, is_slow_to_guide
-from ngram.runtime.arrays import Int32s, Int64s
-from ngram.store.access import ABSENT, find, unigram_of
+from ngram.generation.walks import Request, is_slow_to_guide
+from ngram.runtime.arrays import Flags, Int32s, Int64s
+from ngram.scoring.score import score_stream
+from ngram.store.access import ABSENT, find, states_after, unigram_of
 from ngram.store.contents import Contents
-from ngram.tokens.detokenizer import may_drop
-from ngram.tokens.vocabulary import BOS, EOS
-from ngram.tokens.writing.writer import Written
+from ngram.tokens.ids import IdStream
+from ngram.tokens.kept import MAX_TOKENS
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS
+from ngram.tokens.writing.writer import COMPLETE, Written
 
 # Tries in a row before a source of candidates is left for the next. A tiny model soon has shown
 # all that it can write, so it gets a try for each of its n-grams, within these bounds.
@@ -74,7 +76,13 @@ _ENDS = tuple(ENDS)
 _HEADING = re.compile(r"\W*(?:[A-Z]{4,}\b|(?i:chapter|book|part|volume|section) [0-9IVXLC]+\b)")
 _PRINTERS_MARK = re.compile(r"[\[{](?:(?i:pg|page|p)\W*)?\d+[\]}]|\[(?:Illustration|\w+note)")
 
-_Test = Callable[[str], bool]
+NEW, PROBABLY_NEW, NEAR_COPY, COPY = range(4)
+# With characters or subwords, a shorter sample, such as a name, is new unless it copies exactly.
+_FEWEST_WORDS = 3
+# A longer run is looked up by its parts, which saves a table for each length.
+_LONGEST_LOOKED_UP = 8
+# A run counts as new, or probably new, if a walk had at least this many possible paths within it.
+_MANY_WAYS, _SOME_WAYS = 400, 8
 
 
 def _is_closed(text: str) -> bool:
@@ -104,102 +112,133 @@ def _is_more_than_a_phrase(text: str) -> bool:
 _OF_OPENINGS = _opens_with_word, _opens_with_capital, _is_running_text
 
 
-class CorpusStyle(NamedTuple):
-    """What a whole sentence looks like, and the means to tell whether one is new."""
+class CorpusStyle:
+    """What a whole sentence looks like, judging by some of the corpus's own."""
 
-    copies: CopyFinder
-    tests: tuple[_Test, ...] = ()
-    """Those that most of the corpus's sentences pass."""
-    most_words: int = _LONGEST_WALK
-    characters: range | None = None
-    """In a corpus of single words, such as names, their usual lengths."""
-    tokens_a_word: float = 1.0
-    """1 where tokens are words, whatever their punctuation."""
-    may_end_with: Callable[[int], bool] | None = None
+    def __init__(self, model: BackoffPredictor) -> None:
+        self._contents, tokenizer = model.contents, model.contents.tokenizer
+        examples = list(map(model.vocabulary.spell, _examples(model)))
+        written = (tokenizer.kind.write(tokens, 0, None, COMPLETE).text for tokens in examples)
+        texts = list(filter(str.strip, written))
+        tests = (_is_closed, _is_more_than_a_phrase, *_OF_OPENINGS) if texts else ()
+        self._tests = [test for test in tests if sum(map(test, texts)) >= HABITUAL * len(texts)]
+        self.closes_sentences = _is_closed in self._tests
+        self._most_words, self._tokens_a_word = _LONGEST_WALK, 1.0
+        self._characters: range | None = None
+        """In a corpus of single words, such as names, their usual lengths."""
+        if sizes := [len(text.split()) for text in texts]:
+            self._most_words = max(_POSTABLE_WORDS, round(1.5 * median(sizes)))  # as in stanzas
+        if sizes and not tokenizer.has_word_tokens:
+            self._tokens_a_word = sum(map(len, examples)) / sum(sizes)
+            if median(sizes) == 1:
+                usual = np.quantile(list(map(len, texts)), [0.2, 0.85]).round().astype(int)
+                self._characters = range(usual[0], usual[1] + 1)
+        self._may_wrap = bool(texts) and tokenizer.has_word_tokens and not self.closes_sentences
+        self._seldom_ends = cache(self._is_seldom_last)
+        self.copies = CopyFinder(model.contents, self._tokens_a_word)
 
-    @property
-    def closes_sentences(self) -> bool:
-        return _is_closed in self.tests
-
-    def for_request(self, prompt: Prompt, min_words: int) -> "CorpusStyle":
-        """The same, with room for the prompt and for `min_words` tokens."""
+    def judge(self, request: Request) -> Callable[[str, Int32s], tuple[bool, bool]]:
+        """Given a sentence and its added tokens, it tells whether that is whole, and whether it is
+        debris: a heading or no word at all, where the corpus is running text."""
+        prompt, min_words = request.prompt, request.conditions.min_words
         opening = prompt.write(prompt.tokens)[len(prompt.before) :] if prompt.tokens else ""
         is_own_opening = prompt.bos and not opening
-        tests = tuple(test for test in self.tests if is_own_opening or test not in _OF_OPENINGS)
-        asked = round(_LEEWAY * min_words / self.tokens_a_word)
-        words = max(self.most_words, asked, len(opening.split()) + _AFTER_A_PROMPT)
-        characters = None
-        if self.characters and not min_words:
-            characters = range(self.characters.start, max(self.characters.stop, len(opening) + 4))
-        return self._replace(tests=tests, most_words=words, characters=characters)
+        tests = [test for test in self._tests if is_own_opening or test not in _OF_OPENINGS]
+        asked = round(_LEEWAY * min_words / self._tokens_a_word)
+        words = max(self._most_words, asked, len(opening.split()) + _AFTER_A_PROMPT)
+        lengths = range(1, words * _WORD_LENGTH + 1)
+        if self._characters and not min_words:
+            lengths = range(self._characters.start, max(self._characters.stop, len(opening) + 4))
 
-    def fits(self, sentence: str, added: Int32s) -> bool:
-        return (
-            0 < len(added) <= round(_LEEWAY * self.most_words * self.tokens_a_word)
-            and len(sentence) in (self.characters or range(1, self.most_words * _WORD_LENGTH + 1))
-            and all(test(sentence) for test in self.tests)
-            and (self.may_end_with is None or self.may_end_with(added.item(-1)))
-            and len(sentence.split()) <= self.most_words
-        )
+        def verdicts(sentence: str, added: Int32s) -> tuple[bool, bool]:
+            is_whole = (
+                0 < len(added) <= round(_LEEWAY * words * self._tokens_a_word)
+                and len(sentence) in lengths
+                and all(test(sentence) for test in tests)
+                and not (self._may_wrap and self._seldom_ends(added.item(-1)))
+                and len(sentence.split()) <= words
+            )
+            is_debris = not any(map(str.isalpha, sentence)) or bool(_HEADING.match(sentence))
+            return is_whole, is_debris and _is_running_text in tests
 
-    def is_debris(self, sentence: str) -> bool:
-        """Whether it is a heading or has no word, where the corpus is running text."""
-        is_wordless = not any(map(str.isalpha, sentence))
-        return _is_running_text in self.tests and (is_wordless or bool(_HEADING.match(sentence)))
+        return verdicts
 
-
-def style_of(model: BackoffPredictor) -> CorpusStyle:
-    contents, (words, offsets) = model.contents, _examples(model)
-    texts = list(filter(str.strip, model.typesetter.texts(words, offsets, balance=True)))
-    if not texts:
-        return CorpusStyle(CopyFinder(contents, 1.0))
-    candidates = _is_closed, _is_more_than_a_phrase, *_OF_OPENINGS
-    tests = tuple(test for test in candidates if sum(map(test, texts)) >= HABITUAL * len(texts))
-    sizes = [len(text.split()) for text in texts]
-    most_words = max(_POSTABLE_WORDS, round(1.5 * median(sizes)))  # as in stanzas
-    if contents.tokenizer.has_word_tokens:
-        ending = None if _is_closed in tests else _ending_test(contents)
-        return CorpusStyle(CopyFinder(contents, 1.0), tests, most_words, may_end_with=ending)
-    characters, ratio = None, len(words) / sum(sizes)
-    if median(sizes) == 1:
-        shortest, longest = np.quantile(list(map(len, texts)), [0.2, 0.85]).round().astype(int)
-        characters = range(shortest, longest + 1)
-    return CorpusStyle(CopyFinder(contents, ratio), tests, most_words, characters, ratio)
-
-
-def _examples(model: BackoffPredictor) -> tuple[Int32s, Int64s]:
-    """Sentence i is words[offsets[i]:offsets[i + 1]]."""
-    kept = model.contents.sentences
-    if kept is None or not len(kept.ids):
-        rules = compile_rules(Conditions(max_words=_LONGEST_WALK), model.vocabulary, [])
-        return ForwardWalker(model, Decoding(), rules, model.start(""), 0).walks(_EXAMPLES)[:2]
-    offsets = kept.offsets[: _EXAMPLES + 1]
-    ids = kept.ids[: offsets[-1]]
-    return ids[(ids != BOS) & (ids != EOS)], offsets - 2 * np.arange(len(offsets))
-
-
-def _ending_test(contents: Contents) -> Callable[[int], bool] | None:
-    """For text without full stops. A line that ends in "the" or "and" was only wrapped there."""
-    trie, counts = contents.tables.trie, contents.counts
-    if counts is None or trie.order == 1:
-        return None
-
-    @cache
-    def may_end_with(word: int) -> bool:
+    def _is_seldom_last(self, word: int) -> bool:
+        """For text without full stops. A line that ends in "the" was only wrapped there."""
+        trie, counts = self._contents.tables.trie, self._contents.counts
+        if counts is None or trie.order == 1:
+            return False
         ending = find(trie, unigram_of(word), EOS)
-        return ending != ABSENT and bool(counts[ending] >= _ENDING * counts[unigram_of(word)])
-
-    return may_end_with
+        return ending == ABSENT or bool(counts[ending] < _ENDING * counts[unigram_of(word)])
 
 
-class TextConditions(NamedTuple):
-    """The conditions that are checked on the text."""
+def _examples(model: BackoffPredictor) -> list[Int32s]:
+    if (kept := model.contents.sentences) and len(kept.ids):
+        return [kept.ids[a + 1 : b - 1] for a, b in pairwise(kept.offsets[: _EXAMPLES + 1])]
+    rules = NO_RULES._replace(most=_LONGEST_WALK)
+    return ForwardWalker(model, Decoding(), rules, model.start(""), 0).walks(_EXAMPLES).split()
 
-    max_chars: int | None
-    novel: bool | None
-    unique: bool
-    seen: set[str]
-    """The sentences so far."""
+
+class CopyFinder:
+    """Kept sentences tell a near-copy exactly. A model that lacks them can only estimate it."""
+
+    def __init__(self, contents: Contents, tokens_a_word: float) -> None:
+        self._contents, self._tokens_a_word = contents, tokens_a_word
+        kept, self._runs = contents.sentences, dict[int, Int64s]()
+        self._has_words = contents.tokenizer.has_word_tokens
+        self._has_all = kept is not None and 0 < len(kept.ids) < MAX_TOKENS
+        if kept is not None and contents.counts is not None and (size := contents.corpus_size()):
+            self._has_all = kept.counts.sum() >= size[0]  # the very longest are never kept
+        self._is_counted = np.append(~(contents.vocabulary.is_punctuation & self._has_words), True)
+        """By column, and last for UNSEEN. Lengths count only words, where tokens are words."""
+        self._is_counted[: len(MARKERS)] = True
+        self._kept_words = None if kept is None else kept.ids[self._is_counted.take(kept.ids)]
+
+    def verdict(self, ids: Int32s, is_walk: bool) -> int:
+        """NEW, PROBABLY_NEW or NEAR_COPY, for a sentence without its markers."""
+        is_counted = self._is_counted.take(ids)
+        size = int(np.count_nonzero(is_counted))
+        if not size or (not self._has_words and size < _FEWEST_WORDS * self._tokens_a_word):
+            return NEW
+        run = min(int(min(SHARE_COPIED * size, MOST_COPIED * self._tokens_a_word)) + 1, size)
+        if self._has_run(ids[is_counted], run):
+            return NEAR_COPY
+        # A join copies only kept sentences, but a walk may copy any.
+        if self._has_all or not is_walk:
+            return NEW
+        ways = self._fewest_ways(ids, is_counted, run)
+        return NEW if ways >= _MANY_WAYS else PROBABLY_NEW if ways >= _SOME_WAYS else NEAR_COPY
+
+    def _has_run(self, words: Int32s, run: int) -> bool:
+        if self._kept_words is None:
+            return False
+        length = run if run <= _LONGEST_LOOKED_UP else min(1 << run.bit_length() - 1, LONGEST_RUN)
+        if (known := self._runs.get(length)) is None:
+            known = self._runs[length] = np.sort(np.append(run_hashes(self._kept_words, length), 0))
+        hashes = run_hashes(words, length)
+        is_known = known.take(known.searchsorted(hashes), mode="clip") == hashes
+        return b"\1" * (run - length + 1) in is_known.tobytes()
+
+    def _fewest_ways(self, ids: Int32s, is_counted: Flags, run: int) -> float:
+        """How many ways the chain could have gone, in the run where it had least choice."""
+        tables, framed = self._contents.tables, np.append(np.int32(BOS), ids)
+        trie = tables.trie
+        entries = score_stream(tables, IdStream(framed, np.array([0, len(framed)])), 0.0)[1]
+        ways = np.maximum(trie.row_sizes(states_after(trie, entries[:-1])), 1).astype(float)
+        # A row for each run, and a column for each token in it.
+        counted = np.flatnonzero(is_counted)
+        firsts, lasts = counted[: len(counted) - run + 1, None], counted[run - 1 :, None]
+        before = np.arange((lasts - firsts).max() + 1)
+        places, is_in_run = np.minimum(firsts + before, lasts), firsts + before <= lasts
+        lengths = trie.lengths(entries[1:])[places]
+        is_unlisted = is_in_run & (lengths < np.minimum(before + 1, trie.order))
+        # With counts, the corpus never had such an n-gram. Without, it may have been pruned.
+        choices = np.where(is_unlisted, ways[places] ** 2, ways[places])
+        # The first n-gram may have come any number of times, so only later steps count.
+        totals = np.log(choices).sum(axis=1, where=is_in_run & (lengths <= before))
+        if self._contents.counts is not None:
+            totals[is_unlisted.any(axis=1)] = np.inf
+        return float(np.exp(min(totals.min(), np.log(2 * _MANY_WAYS))).round())
 
 
 class _Grade(NamedTuple):
@@ -225,27 +264,15 @@ class Sample(NamedTuple):
 
 
 class Chooser:
-    def __init__(
-        self,
-        model: BackoffPredictor,
-        request: SampleRequest,
-        text_conditions: TextConditions,
-        style: CorpusStyle | None,
-    ) -> None:
+    def __init__(self, model: Predictor, request: Request, style: CorpusStyle | None) -> None:
         """Without a `style`, samples are raw: they are checked only against the conditions."""
-        self._model, self._prompt = model, request.prompt
-        self._max_words, self._good_enough = request.conditions.max_words, _Grade()
-        self._conditions, self._blocklist = text_conditions, request.conditions.blocklist
-        self._style = style and style.for_request(request.prompt, request.conditions.min_words)
+        self._model, self._request, self._prompt = model, request, request.prompt
+        self._style, self._verdicts = style, style.judge(request) if style else None
         contents, required = model.contents, request.conditions.contains
         # Writing may drop a required quote or bracket, so the text is checked for those.
-        self._marks = [phrase[0] for phrase in required if may_drop(contents.tokenizer, phrase[0])]
+        self._marks = contents.tokenizer.kind.droppable.intersection(each[0] for each in required)
         self._given = np.array([model.columns[token] for token in request.prompt.tokens], np.int32)
-        self._knows_copies = text_conditions.novel or (
-            text_conditions.novel is None and contents.fingerprints is not None
-        )
-        self._edges = deque[bytes](maxlen=2 * _LATEST)
-        self._is_large = is_slow_to_guide(model)
+        self._good_enough, self._edges = _Grade(), deque[bytes](maxlen=2 * _LATEST)
         self._is_greedy = request.decoding.top_k == 1
         tries = min(max(contents.tables.trie.size, _FEWEST_TRIES), _MOST_TRIES)
         self._patience, self._most_tries = (1, 1) if self._is_greedy else (tries, _MAX_TRIES)
@@ -264,7 +291,7 @@ class Chooser:
             sources = chain(zip(joins(), repeat(False)), zip(walks, repeat(True)))
             for candidates, are_walks in sources:
                 # Where a join will do, it could take minutes to find a better walk.
-                if are_walks and self._is_large and (best and not best.is_walk):
+                if are_walks and best and not best.is_walk and is_slow_to_guide(self._model):
                     break
                 try:
                     for sample in self._judged(candidates, are_walks):
@@ -309,75 +336,57 @@ class Chooser:
             if failures >= self._patience:
                 return
 
-    def _is_repeat(self, sample: Sample) -> bool:
-        return sample.text[len(self._prompt.before) :] in self._conditions.seen
-
     def _taken(self, sample: Sample) -> Sample:
         if self._style:
             self._edges += _edges(sample.ids)
-        self._conditions.seen.add(sample.text[len(self._prompt.before) :])
+        self._request.seen.add(sample.text[len(self._prompt.before) :])
         return sample
 
     def _judge(self, ids: Int32s, is_walk: bool) -> Sample:
-        written = self._write(ids)
-        sample = Sample(written.text, ids, is_walk)
-        if fault := self._fault(sample, written.added):
-            return sample._replace(fault=fault)
-        copying = self._copying(ids, is_walk)
-        if copying >= NEAR_COPY and self._conditions.novel:
-            return sample._replace(fault="novel")
-        if self._style is None:
-            return sample
-        style, sentence = self._style, written.text[len(self._prompt.before) :]
-        is_whole = not written.guessed and style.fits(sentence, ids)
-        is_whole &= not (written.added and self._quotes_narration(sentence, ids))
-        is_debris, is_repeat = style.is_debris(sentence), self._is_repeat(sample)
-        grade = _Grade(is_debris, copying == COPY, not is_whole, copying, is_repeat)
-        return Sample(written.text, ids, is_walk, grade=grade)
+        request, prompt, style = self._request, self._prompt, self._style
+        tokens = prompt.tokens + self._model.vocabulary.spell(ids)
+        written = prompt.write_balanced(tokens) if style else Written(prompt.write(tokens))
+        text, added, guessed = written
+        sentence = text[len(prompt.before) :]
+        is_repeat = sentence in request.seen
+        if fault := self._fault(text, len(tokens) + added, is_repeat):
+            return Sample(text, ids, is_walk, fault)
+        copying = NEW if request.novel is False else self._copying(tokens, ids, is_walk)
+        if copying >= NEAR_COPY and request.novel:
+            return Sample(text, ids, is_walk, "novel")
+        if self._verdicts is None:
+            return Sample(text, ids, is_walk)
+        is_whole, is_debris = self._verdicts(sentence, ids)
+        if is_whole and added and not prompt.tokens and {sentence[0], sentence[-1]} <= _QUOTES:
+            is_whole = sentence[0] in tokens[0]  # or else narration was quoted to match a closer
+        grade = _Grade(is_debris, copying == COPY, guessed > 0 or not is_whole, copying, is_repeat)
+        return Sample(text, ids, is_walk, grade=grade)
 
-    def _fault(self, sample: Sample, added_marks: int) -> str:
-        max_chars, most = self._conditions.max_chars, self._max_words
-        if max_chars is not None and len(sample.text) > max_chars:
+    def _fault(self, text: str, tokens: int, is_repeat: bool) -> str:
+        """The name of an option that the text breaks, if there is one."""
+        request, conditions = self._request, self._request.conditions
+        if request.max_chars is not None and len(text) > request.max_chars:
             return "max_chars"
-        if most is not None and len(self._given) + len(sample.ids) + added_marks > most:
+        if conditions.max_words is not None and tokens > conditions.max_words:
             return "max_words"
-        if not all(mark in sample.text for mark in self._marks):
+        if not all(mark in text for mark in self._marks):
             return "contains"
-        if blocklist := self._blocklist:
-            prompt = self._prompt
-            if not blocklist.allows(sample.text.removeprefix(start := prompt.text.rstrip()), start):
+        if blocklist := conditions.blocklist:
+            start = self._prompt.text.rstrip()
+            if not blocklist.allows(text.removeprefix(start), start):
                 return "blocklist" if blocklist.is_stored else "avoid"
-        return "unique" if self._conditions.unique and self._is_repeat(sample) else ""
+        return "unique" if request.unique and is_repeat else ""
 
-    def _copying(self, ids: Int32s, is_walk: bool) -> int:
-        if self._conditions.novel is False:
-            return NEW
-        if self._knows_copies and self._model.contents.is_copy(self._tokens(ids)):
+    def _copying(self, tokens: list[str], ids: Int32s, is_walk: bool) -> int:
+        contents = self._model.contents
+        if (self._request.novel or contents.fingerprints is not None) and contents.is_copy(tokens):
             return COPY
         if self._style is None:
             return NEW
         return self._style.copies.verdict(np.concatenate([self._given, ids]), is_walk)
 
-    def _write(self, ids: Int32s) -> Written:
-        prompt = self._prompt
-        if self._style is None:
-            return Written(prompt.write(self._tokens(ids)), 0, 0)
-        if prompt.tokens or prompt.before:
-            return prompt.write_balanced(self._tokens(ids))
-        texts, added, guessed = self._model.typesetter.balanced(ids, np.array([0, len(ids)]))
-        return Written(texts[0], added.item(), guessed.item())
-
-    def _quotes_narration(self, sentence: str, ids: Int32s) -> bool:
-        """Whether the whole sentence was put in quotes only to match a closing quote."""
-        if self._prompt.tokens or not len(ids) or not {sentence[0], sentence[-1]} <= _QUOTES:
-            return False
-        return sentence[0] not in self._model.word(ids.item(0))
-
-    def _tokens(self, ids: Int32s) -> list[str]:
-        return self._prompt.tokens + self._model.vocabulary.spell(ids)
-
     def _not_met(self, fault: str) -> NgramError:
-        limit = f" of {self._conditions.max_chars}" if fault == "max_chars" else ""
+        limit = f" of {self._request.max_chars}" if fault == "max_chars" else ""
         if self._is_greedy:
             return NgramError(f"{option(fault)}{limit} was not met; {_IF_GREEDY}")
         tries = f"in {_MAX_TRIES:,} tries"

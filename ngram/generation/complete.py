@@ -1,9 +1,10 @@
 """Finishing what is in a text box with sentences that read well and begin differently.
 
-In: a text, and conditions. Out: the k best sentences.
+In: a text, and conditions. Out: the k best sentences. `complete` is the entry.
 Order: the last word is finished in its likeliest ways. Each way gets real `endings` or, where there
 are too few, those of a beam search. One ranking, `_Search._score`, then puts them all in order.
 A model of a query log offers its own popular sentences before any of those.
+With `raw` or `smoothed`, the `exact` search is used instead.
 """
 
 import heapq
@@ -18,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.corpus.text import MAX_COUNT, Text
-from ngram.errors import NgramError, option
+from ngram.errors import NgramError, option, whole_number
 from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import (
     MAX_TOKENS,
@@ -27,14 +28,20 @@ from ngram.generation.conditions import (
     added_lengths,
     cannot_complete,
 )
-from ngram.generation.continuation import last_word
-from ngram.generation.lexicon import END, MARK, PIECE, STOP
-from ngram.generation.likeliest import begins_with, columns_starting, rest_of
+from ngram.generation.endings import END, MARK, PIECE, STOP
+from ngram.generation.exact import exact_completions
+from ngram.generation.likeliest import (
+    begins_with,
+    columns_starting,
+    rest_of,
+    with_typed_capitals,
+    word_key,
+)
 from ngram.generation.predictor import Predictor
-from ngram.generation.prompt import Completion, Prompt, respelled
-from ngram.generation.suggest import with_typed_capitals
+from ngram.generation.prompt import Completion, Prompt, from_opening_quote, respelled
+from ngram.generation.suggest import split_elision, word_finder
 from ngram.store.tables import CUT_OFF
-from ngram.tokens.vocabulary import EOS, MARKERS, UNK
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN
 
 _MAX_RESULTS = _MAX_ADDED = 500
 
@@ -53,6 +60,20 @@ _WIDTH = 3
 # In words. A path that has not ended by then is in a loop, and is made to end.
 _LONGEST = 16
 
+# A known word is taken for unfinished if one that it begins is this many times as likely.
+_FAR_LIKELIER = 30
+# Of the words that begin so: how many are ways to finish, and how many are summed for their total.
+_WORDS, _SUMMED = 12, 300
+# The unknown words assumed to have a prefix, for each known word that has it. A short prefix is
+# given some even if no known word has it.
+_UNSEEN_A_WORD = 2.0
+# However small a vocabulary is, one unknown word is no likelier than one among this many.
+_FEWEST_WORDS = 2_000
+# A subword model's words are costly to list, so a few stand for all.
+_SUBWORD_WORDS, _UNLISTED = 4, 1.3
+# An unknown word with a capital and this many letters is more often a name than half a word.
+_NAME_LENGTH = 4
+
 
 class _Start(NamedTuple):
     """The prompt, with its last word finished in one way."""
@@ -60,8 +81,9 @@ class _Start(NamedTuple):
     prompt: Prompt
     logprob: float
     """Of the finished word, relative to the likeliest way to finish it."""
-    context: Phrase
+    context: list[str]
     """Its tokens, with known words in the place of unknown ones."""
+    state: int
 
 
 class _Candidate(NamedTuple):
@@ -76,17 +98,31 @@ class _Candidate(NamedTuple):
         return [*self.start.prompt.tokens, *self.ending]
 
 
-def completions(
+def complete(
     model: BackoffPredictor,
     predictor: Predictor,
     text: Text,
     k: int,
     conditions: Conditions,
+    *,
     partial: bool | None,
+    raw: bool,
+    smoothed: bool,
     bos: bool,
 ) -> list[Completion]:
     """`predictor` is the word `model`, or an ensemble or a view that is built on it."""
-    given, exact = Prompt(model, text, bos, raw=False), option("raw", True)
+    k, exact = whole_number("k", k, 1), option("smoothed" if smoothed and not raw else "raw", True)
+    if raw or smoothed:
+        if partial:
+            raise NgramError(
+                f"{exact} takes the last word as whole; drop it or {option('partial', True)}"
+            )
+        ensemble = predictor.trained.reranker if smoothed else None
+        return exact_completions(model, ensemble, Prompt(model, text, bos), k, conditions, smoothed)
+
+    if model.kneser_ney is not model:  # most other smoothers are lost in an unseen context
+        model, predictor = model.kneser_ney, predictor.over_words(model.kneser_ney)
+    given = Prompt(model, text, bos, raw=False)
     if min(k, len(model.vocabulary)) > _MAX_RESULTS:
         raise NgramError(f"{option('k')} is over {_MAX_RESULTS}; lower it, or use {exact}")
     if added_lengths(conditions, given.tokens)[0] > _MAX_ADDED:
@@ -126,12 +162,11 @@ class _Search:
 
     def run(self) -> list[Completion]:
         found: dict[str, Completion] = {}
-        for search in self._from_log, self._generated:
-            for each in search():
-                if not self._blocklist or self._blocklist.allows(each.added, self._given.text):
-                    found.setdefault(each.text.casefold(), each)
-                if len(found) == self._k:
-                    return list(found.values())
+        for each in chain(self._from_log(), self._generated()):
+            if not self._blocklist or self._blocklist.allows(each.added, self._given.text):
+                found.setdefault(each.text.casefold(), each)
+            if len(found) == self._k:
+                break
         return list(found.values())
 
     def _from_log(self) -> Iterator[Completion]:
@@ -141,11 +176,8 @@ class _Search:
             if is_after_word and self._partial not in (None, added[:1].isalnum()):
                 continue
             tokens = tokenizer.tokens(given.text.removeprefix(given.before) + added)
-            size = _shared_length(given.tokens, tokens)
-            if len(tokens) >= self._least and self._is_allowed(tuple(tokens), size):
-                state = self._predictor.start(tokens[:size], given.bos)
-                logprob = self._logprob(state, tokens[size:])
-                yield Completion(given.text + added, tokens, logprob, added)
+            if len(tokens) >= self._least and self._is_allowed(tuple(tokens), self._kept(tokens)):
+                yield self._completion(tokens, added)
 
     def _popular_rests(self) -> Iterator[str]:
         """The rest of each sentence of a log that begins with the text, the commonest first.
@@ -199,7 +231,7 @@ class _Search:
                 heapq.heappush(paths, (chance * shares[i], longer, min(least, seen.item(i)), after))
         return sorted(found, reverse=True)
 
-    def _generated(self) -> list[Completion]:
+    def _generated(self) -> Iterator[Completion]:
         starts = self._starts()
         candidates = [each for start in starts for each in self._real_endings(start)]
         chosen = self._varied(candidates)
@@ -208,7 +240,9 @@ class _Search:
         if has_observed or len(set(map(self._opening, chosen))) < self._k:
             candidates += [each for start in starts for each in self._beam(start)]
             chosen = self._varied(candidates)
-        return list(map(self._completion, chosen))
+        for each in chosen:
+            text = each.start.prompt.write_balanced(each.tokens).text
+            yield self._completion(each.tokens, self._given.added_in(text))
 
     def _score(self, candidate: _Candidate) -> float:
         """The one ranking. Log-probabilities, in nats, and likeness are simply added."""
@@ -222,24 +256,24 @@ class _Search:
         word = None if self._partial is False else last_word(self._predictor, given.text, given.bos)
         ways = word.longer if word and (self._partial or word.is_unfinished) else []
         for rest, prob in ways:
-            logprob = math.log(prob / ways[0].prob)
+            logprob = math.log(prob / ways[0][1])
             if len(starts) == self._k or (starts and logprob < starts[0].logprob - _UNLIKELY):
                 break
             prompt = Prompt(model, given.text + rest, given.bos, raw=False)
-            size = _shared_length(given.tokens, prompt.tokens)
-            if self._is_allowed(tuple(prompt.tokens), size):
+            if self._is_allowed(tuple(prompt.tokens), self._kept(prompt.tokens)):
                 starts.append(self._start(prompt, logprob))
         return starts or [self._start(given, 0.0)]
 
     def _start(self, prompt: Prompt, logprob: float) -> _Start:
-        return _Start(prompt, logprob, tuple(prompt.known_context(self._predictor)))
+        context = prompt.known_context(self._predictor)
+        return _Start(prompt, logprob, context, self._predictor.start(context, prompt.bos))
 
     def _real_endings(self, start: _Start) -> list[_Candidate]:
         index = self._model.index
         if index is None or not (start.context or start.prompt.bos):
             return []
         known = start.prompt.known_context(self._model)
-        if known[-1:] != list(start.context[-1:]):
+        if known[-1:] != start.context[-1:]:
             return []  # only a view has seen the last word, so it knows best what follows
         found = index.endings_for(index.context(known))
         own, likenesses = tuple(start.prompt.tokens), dict[Phrase, float]()
@@ -251,10 +285,10 @@ class _Search:
                 likenesses.setdefault(ending, likeness)
             if len(likenesses) == _ENDINGS_A_RESULT * max(self._k, 3):
                 break
-        state, candidates = self._predictor.start(list(start.context), start.prompt.bos), []
+        candidates = []
         for ending, likeness in likenesses.items():
             repeats = len(self._said & self._pairs(own[1 - self._pair :] + ending))
-            logprob = self._logprob(state, ending) - _REPEAT_COST * repeats
+            logprob = self._logprob(start.state, ending) - _REPEAT_COST * repeats
             candidates.append(_Candidate(start, ending, logprob, likeness))
         return candidates
 
@@ -264,8 +298,7 @@ class _Search:
         longest = round(_LONGEST * self._roles.tokens_a_word)
         most = min(self._most, max(self._least, size) + longest)
         most -= self._unfinished.added if most == self._most else 0
-        first_state = predictor.start(list(start.context), start.prompt.bos)
-        live = [(_Candidate(start, (), 0.0, _BEAM_LIKENESS), first_state)]
+        live = [(_Candidate(start, (), 0.0, _BEAM_LIKENESS), start.state)]
         finished = Counter[Phrase]()
         while live:
             longer: dict[Phrase, list[tuple[_Candidate, int, int]]] = {}
@@ -376,13 +409,64 @@ class _Search:
             total += logprob
         return total
 
-    def _completion(self, candidate: _Candidate) -> Completion:
-        given, tokens = self._given, candidate.tokens
-        size = _shared_length(given.tokens, tokens)
+    def _completion(self, tokens: list[str], added: str) -> Completion:
+        given, size = self._given, self._kept(tokens)
         logprob = self._logprob(self._predictor.start(tokens[:size], given.bos), tokens[size:])
-        added = given.added_in(candidate.start.prompt.write_balanced(tokens).text)
         return Completion(given.text + added, tokens, logprob, added)
 
+    def _kept(self, tokens: list[str]) -> int:
+        """How many of the prompt's tokens these begin with. Finishing a word changes its token."""
+        return len(list(takewhile(bool, map(str.__eq__, self._given.tokens, tokens))))
 
-def _shared_length(first: list[str], second: list[str]) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, first, second))))
+
+class LastWord(NamedTuple):
+    whole: float
+    """Its probability as it stands; 0 if it is unknown."""
+    longer: list[tuple[str, float]]
+    """What is left to type of each longer word, and that word's probability. Likeliest first."""
+    total: float
+    """The probability of all words that begin so, unknown ones included."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self.longer) and self.longer[0][1] > _FAR_LIKELIER * self.whole
+
+
+def last_word(predictor: Predictor, text: str, bos: bool = True) -> LastWord:
+    tokenizer = predictor.contents.tokenizer
+    tokens, typed = tokenizer.split_typing(text)
+    if not any(map(str.isalnum, typed)):
+        return LastWord(1.0, [], 1.0)
+    if tokenizer.is_subword:
+        finder = word_finder(predictor.contents)
+        found = finder.words(predictor, text, tokens, typed, _SUBWORD_WORDS)
+        return _by_rest(typed, list(found.items()), 0.0, sum(found.values()) * _UNLISTED)
+    context = from_opening_quote(predictor, tokens, text.removesuffix(typed))
+    state = predictor.start(respelled(predictor, context, bos), bos)
+    ranking = predictor.ranking(state)
+    elided, ranked = "", ranking(_SUMMED, typed, True)
+    if not ranked and (parts := split_elision(typed)):
+        elided, ranked = parts[0], ranking(_SUMMED, parts[1], True)
+    words = [(elided + predictor.word(column), prob) for column, prob in ranked[:_WORDS]]
+    even_share = 1 / max(len(predictor.contents.vocabulary), _FEWEST_WORDS)
+    unknown = min(math.exp(predictor.advance(state, UNSEEN)[0]), even_share)
+    unknown_words = len(ranked) + 1 / len(typed) ** 2
+    total = sum(prob for _, prob in ranked) + unknown * _UNSEEN_A_WORD * unknown_words
+    column = predictor.columns[respelled(predictor, [tokenizer.normalise(typed)], False)[0]]
+    whole = math.exp(predictor.advance(state, column)[0]) if column > EOS else 0.0
+    if tokens and len(typed) >= _NAME_LENGTH and typed.istitle() and not tokenizer.lowercase:
+        words = [(word, prob) for word, prob in words if not word.islower()]
+    return _by_rest(typed, words, whole, total)
+
+
+def _by_rest(typed: str, words: list[tuple[str, float]], whole: float, total: float) -> LastWord:
+    """Group words by what is left to type. Those that match the typed letters are preferred."""
+    key, probs = word_key(typed), dict[str, float]()
+    exact = [(word, prob) for word, prob in words if word_key(word).startswith(key)]
+    for word, prob in exact if exact or whole else words:
+        rest = rest_of(with_typed_capitals(word, typed), typed)
+        rest = next((known for known in probs if word_key(known) == word_key(rest)), rest)
+        probs[rest] = probs.get(rest, 0.0) + prob
+    whole = max(whole, probs.pop("", 0.0))
+    longer = sorted(probs.items(), key=lambda each: -each[1])
+    return LastWord(whole, longer, max(total, whole) or 1.0)

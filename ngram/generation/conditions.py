@@ -1,10 +1,10 @@
-"""What written text must have, and what it must not.
+"""What a call asks of the text: what it must have, what it must not, and how it is drawn.
 
 In: a model's blocklist, and a call's `contains`, `ends_with`, `avoid` and lengths.
 A `Blocklist` checks finished text, so it holds whatever the tokenizer. Searches also skip its
 `banned` tokens, so that few of their results have to be dropped.
-`choose_conditions` validates a call's options, and `compile_rules` turns them into a finite
-automaton that checks a sentence token by token.
+`choose_decoding` and `choose_conditions` validate a call's options, and `compile_rules` turns the
+conditions into a finite automaton that checks a sentence token by token.
 """
 
 import unicodedata
@@ -19,11 +19,10 @@ import numpy as np
 import regex
 
 from ngram.corpus.text import Text
-from ngram.errors import NgramError, option, whole_number
+from ngram.errors import NgramError, option, real_number, whole_number
 from ngram.runtime.arrays import Flags, Int32s, Int64s
 from ngram.runtime.jit import inlined, wide
 from ngram.store.contents import Contents
-from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import EOS, MARKERS, Vocabulary
 from ngram.tokens.words import LETTER, is_punctuation
 
@@ -44,6 +43,8 @@ _MAX_CONTAINS = 4
 MAX_TOKENS = 1_000_000
 _MAX_MOVES = 1_000_000
 FAILED = -1
+# Below this a temperature counts as 0.
+_LEAST_TEMPERATURE = 1e-6
 
 Phrase = tuple[str, ...]
 _Split = Callable[[Text], list[str]]
@@ -53,11 +54,17 @@ def _words_of(text: str) -> tuple[str, ...]:
     return tuple(_WORDS(unicodedata.normalize("NFKC", text).casefold().replace("’", "'")))
 
 
+def _listed(texts: Text | None) -> Iterable[Text]:
+    """An option is one word or phrase, or a list of them. A phrase may be a list of tokens."""
+    if texts is None:
+        return []
+    return texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+
+
 def entries_of(words: object) -> list[str]:
     """The entries of a list as people keep one: with blank lines, commas or quotes."""
-    listed = [words] if isinstance(words, str) or not isinstance(words, Iterable) else list(words)
     entries: list[str] = []
-    for item in listed:
+    for item in words if isinstance(words, Iterable) and not isinstance(words, str) else [words]:
         if not isinstance(item, str):
             raise NgramError(
                 f"a blocklist is a list of strings, not {item!r:.60}; "
@@ -132,7 +139,7 @@ class Blocklists:
     """A model's own list, with whatever a call asks to avoid."""
 
     def __init__(self, contents: Contents) -> None:
-        self.stored = contents.blocklist
+        self.stored, self.tokenizer = contents.blocklist, contents.tokenizer
         # A character or a subword is not a word, so it is never banned.
         self.tokens = contents.vocabulary if contents.tokenizer.has_word_tokens else ()
         self._with = lru_cache(32)(lambda avoided: Blocklist([*self.stored, *avoided], self))
@@ -152,11 +159,9 @@ class Blocklists:
         return dict(columns)
 
 
-def _avoided_texts(avoid: Iterable[Text]) -> list[str]:
-    """`avoid` is one word or phrase, or a list of them. A phrase may be a list of tokens."""
+def _avoided_texts(avoid: Text | None) -> list[str]:
     try:
-        listed = [avoid] if isinstance(avoid, str) else avoid
-        return [each if isinstance(each, str) else " ".join(each) for each in listed]
+        return [each if isinstance(each, str) else " ".join(each) for each in _listed(avoid)]
     except TypeError:
         raise NgramError(
             f"{option('avoid')} is a word or a list of words, not {avoid!r:.60}"
@@ -182,6 +187,36 @@ def best_allowed(
         asked = 2 * asked + 2
 
 
+class Decoding(NamedTuple):
+    """How each step is drawn: temperature first, then top-k, then top-p of what is left."""
+
+    smoothed: bool = False
+    temperature: float = 1.0
+    """At 0, top_k is 1."""
+    top_k: int | None = None
+    top_p: float = 1.0
+
+    @property
+    def cuts(self) -> bool:
+        return self.top_k is not None or self.top_p < 1
+
+    @property
+    def power(self) -> float:
+        """What the probabilities are raised to."""
+        return 1 / self.temperature if self.temperature else 1.0
+
+
+def choose_decoding(
+    smoothed: bool, temperature: float, top_k: int | None, top_p: float | None
+) -> Decoding:
+    temperature = real_number("temperature", temperature, 0)
+    top_k = None if top_k is None else whole_number("top_k", top_k, 1)
+    top_p = 1.0 if top_p is None else real_number("top_p", top_p, 0, 1)
+    if temperature < _LEAST_TEMPERATURE:
+        return Decoding(bool(smoothed), 0.0, top_k=1)
+    return Decoding(bool(smoothed), temperature, top_k, top_p)
+
+
 @dataclass(frozen=True)
 class Conditions:
     """Lengths count tokens, the prompt's included."""
@@ -194,23 +229,25 @@ class Conditions:
     blocklist: Blocklist | None = None
     """The model's own, with the words of `avoid` in their other forms."""
 
+    @cached_property
     def given(self) -> list[str]:
+        """The names of the options that ask for something."""
         names = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
         is_stored = self.blocklist is not None and self.blocklist.is_stored
         return [name for name in names if name != "blocklist" or is_stored]
 
     def without(self, name: str) -> "Conditions":
         rest = replace(self, **{name: getattr(_NO_CONDITIONS, name)})
-        return rest if {"avoid", "blocklist"} & {*rest.given()} else replace(rest, blocklist=None)
+        return rest if {"avoid", "blocklist"} & {*rest.given} else replace(rest, blocklist=None)
 
 
 def cannot_complete(conditions: Conditions, remedy: str) -> NgramError:
-    names = " and ".join(map(option, conditions.given()))
+    names = " and ".join(map(option, conditions.given))
     within = f" within {names}; loosen that, or" if names else ";"
     return NgramError(f"this prompt cannot be completed{within} try {remedy}")
 
 
-class ConditionAutomaton(NamedTuple):
+class Rules(NamedTuple):
     """Conditions as an automaton that starts in state 0, with the prompt already read."""
 
     kinds: Int32s
@@ -223,12 +260,12 @@ class ConditionAutomaton(NamedTuple):
 
 
 @inlined
-def progress_after(rules: ConditionAutomaton, progress: int, word: int) -> int:
+def progress_after(rules: Rules, progress: int, word: int) -> int:
     """The state of the rules after one more word, or FAILED."""
     return wide(rules.moves[progress, rules.kinds[word]]) if len(rules.kinds) else progress
 
 
-def are_met(rules: ConditionAutomaton, parts: Sequence[tuple[Int32s, Int64s, Int64s]]) -> Flags:
+def are_met(rules: Rules, parts: Sequence[tuple[Int32s, Int64s, Int64s]]) -> Flags:
     """Whether each of many texts meets the rules. A text is ids[start:stop] of each part."""
     lengths = np.sum([stops - starts for _, starts, stops in parts], axis=0)
     is_met: Flags = (lengths >= rules.least) & (lengths <= rules.most)
@@ -244,13 +281,11 @@ def are_met(rules: ConditionAutomaton, parts: Sequence[tuple[Int32s, Int64s, Int
 
 _NO_CONDITIONS = Conditions()
 _ANY_WORDS = np.empty(0, np.int32), np.empty((1, 0), np.int32), np.ones(1, np.bool_)
-NO_RULES = ConditionAutomaton(*_ANY_WORDS, 0, MAX_TOKENS)
+NO_RULES = Rules(*_ANY_WORDS, 0, MAX_TOKENS)
 
 
 def choose_conditions(
-    tokenizer: Tokenizer,
     blocklists: Blocklists,
-    *,
     contains: Text | None = None,
     ends_with: Text | None = None,
     avoid: Text | None = None,
@@ -260,18 +295,14 @@ def choose_conditions(
     if contains is ends_with is avoid is None and min_words is max_words is None:  # none given
         blocklist = blocklists.avoiding()
         return _NO_CONDITIONS if blocklist is None else Conditions(blocklist=blocklist)
+    tokenizer = blocklists.tokenizer
 
     def phrase(name: str, text: Text, split: _Split = tokenizer.tokens_inside) -> Phrase:
         if tokens := tuple(split(text)):
             return tokens
         raise NgramError(f"{option(name)} has no words in {text!r}; give a word, or leave it out")
 
-    def listed(texts: Text | None) -> Iterable[Text]:
-        if texts is None:
-            return []
-        return texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
-
-    required = tuple(dict.fromkeys(phrase("contains", text) for text in listed(contains)))
+    required = tuple(dict.fromkeys(phrase("contains", text) for text in _listed(contains)))
     if len(required) > _MAX_CONTAINS:
         raise NgramError(
             f"{option('contains')} takes at most {_MAX_CONTAINS} words, not {len(required)}"
@@ -288,10 +319,10 @@ def choose_conditions(
         )
     # A subword model spells a word one way at the start of a sentence, and another inside it.
     splits = tokenizer.tokens, tokenizer.tokens_inside
-    phrases = (phrase("avoid", text, split) for text in listed(avoid) for split in splits)
+    phrases = (phrase("avoid", text, split) for text in _listed(avoid) for split in splits)
     avoided = frozenset(chain.from_iterable(map(tokenizer.spellings, phrases)))
     # Punctuation is avoided only as a token, or "." would rule out "Mr." too.
-    words = [text for text in _avoided_texts(listed(avoid)) if not is_punctuation(text)]
+    words = [text for text in _avoided_texts(avoid) if not is_punctuation(text)]
     blocklist, stored = blocklists.avoiding(words), blocklists.avoiding()
     for name, wanted in *(("contains", each) for each in required), ("ends_with", ending):
         text = tokenizer.join(wanted)
@@ -323,41 +354,29 @@ class _Progress(NamedTuple):
     may_end: bool
 
 
-class _Matcher:
-    def __init__(self, conditions: Conditions) -> None:
-        self.conditions = conditions
-        self.start = _Progress(frozenset(conditions.contains), (), not conditions.ends_with)
-        # Avoided single words all act alike, so any number of them share one kind.
-        watched = [*conditions.contains, conditions.ends_with]
-        watched += [phrase for phrase in conditions.avoid if len(phrase) > 1]
-        self.words = sorted({word for phrase in watched for word in phrase})
-        self._starts = {phrase[:i] for phrase in watched for i in range(len(phrase))} | {()}
-
-    def after(self, progress: _Progress, token: str) -> _Progress | None:
-        seen = (*progress.tail, token)
-        endings = [seen[i:] for i in range(len(seen) + 1)]
-        if not self.conditions.avoid.isdisjoint(endings):
-            return None
-        return _Progress(
-            progress.missing.difference(endings),
-            next(ending for ending in endings if ending in self._starts),
-            self.conditions.ends_with in endings or (progress.may_end and is_punctuation(token)),
-        )
-
-
-def compile_rules(
-    conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]
-) -> ConditionAutomaton:
+def compile_rules(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]) -> Rules:
     if conditions is _NO_CONDITIONS:
         return NO_RULES
-    if not (
-        conditions.contains or conditions.ends_with or conditions.avoid or conditions.blocklist
-    ):
-        return ConditionAutomaton(*_ANY_WORDS, *added_lengths(conditions, prompt))
-    matcher = _Matcher(conditions)
-    progress = matcher.start
+    contains, ending, avoid = conditions.contains, conditions.ends_with, conditions.avoid
+    if not (contains or ending or avoid or conditions.blocklist):
+        return Rules(*_ANY_WORDS, *added_lengths(conditions, prompt))
+    # Avoided single words all act alike, so any number of them share one kind.
+    watched = [*contains, ending, *(phrase for phrase in avoid if len(phrase) > 1)]
+    words = sorted(set(chain(*watched)))
+    starts = {phrase[:i] for phrase in watched for i in range(len(phrase))} | {()}
+
+    def after(progress: _Progress, token: str) -> _Progress | None:
+        seen = (*progress.tail, token)
+        tails = [seen[i:] for i in range(len(seen) + 1)]
+        if not avoid.isdisjoint(tails):
+            return None
+        may_end = ending in tails or (progress.may_end and is_punctuation(token))
+        tail = next(filter(starts.__contains__, tails))
+        return _Progress(progress.missing.difference(tails), tail, may_end)
+
+    progress = _Progress(frozenset(contains), (), not ending)
     for token in prompt:
-        if (following := matcher.after(progress, token)) is None:
+        if (following := after(progress, token)) is None:
             raise NgramError(
                 f"{option('avoid')} rules out the prompt itself, at {token!r}; change one of them"
             )
@@ -366,12 +385,12 @@ def compile_rules(
 
     # Words that act alike share a kind: 0 if avoided, 1 for any other word, 2 for punctuation,
     # and one each for the watched words. Kinds 1 and 2 are tried with made-up tokens.
-    examples = ["\0", "\N{REVERSED PILCROW SIGN}" * 9, *matcher.words]
+    examples = ["\0", "\N{REVERSED PILCROW SIGN}" * 9, *words]
     kinds = np.ones(len(vocabulary), np.int32)
-    if conditions.ends_with:
+    if ending:
         kinds += vocabulary.is_punctuation
-    special = [(phrase[0], 0) for phrase in conditions.avoid if len(phrase) == 1]
-    for word, kind in [*special, *((word, 3 + i) for i, word in enumerate(matcher.words))]:
+    special = [(phrase[0], 0) for phrase in avoid if len(phrase) == 1]
+    for word, kind in [*special, *((word, 3 + i) for i, word in enumerate(words))]:
         if vocabulary.columns[word] > EOS:
             kinds[vocabulary.columns[word]] = kind
     if conditions.blocklist:
@@ -379,7 +398,7 @@ def compile_rules(
 
     states, numbers, moves = [progress], {progress: 0}, []
     for state in states:  # grows as new states turn up
-        row = [matcher.after(state, token) for token in examples]
+        row = [after(state, token) for token in examples]
         for reached in filter(None, row):
             if numbers.setdefault(reached, len(states)) == len(states):
                 states.append(reached)
@@ -389,9 +408,7 @@ def compile_rules(
                 f"{option('avoid')} has too many phrases of several tokens; list fewer of them"
             )
     accepts = np.array([state.may_end and not state.missing for state in states])
-    return ConditionAutomaton(
-        kinds, np.array(moves, np.int32), accepts, *added_lengths(conditions, prompt)
-    )
+    return Rules(kinds, np.array(moves, np.int32), accepts, *added_lengths(conditions, prompt))
 
 
 def _check_known(conditions: Conditions, vocabulary: Vocabulary, prompt: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ In: the kept sentences and a `JoinRequest`. Out: token ids of new sentences.
 A random walk can switch between training sentences at every word. A *join* switches once, where
 two sentences have the same last tokens. The start is its *head*, and the ending is its *tail*.
 `Cuts` describes each place to switch, `_Pairing` draws and scores many joins for each sample, and
-`Joiner` yields the best.
+`Joiner` yields the best. `SourceFinder` goes the other way, from a text to its real sentences.
 
 A score is in log-odds that the sentence reads well. Its weights come from a logistic regression on
 labelled joins, which docs/internals/writing.md describes.
@@ -18,13 +18,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ngram.generation.conditions import NO_RULES, ConditionAutomaton, are_met
-from ngram.generation.copies import MOST_COPIED, run_hashes
-from ngram.generation.endings import MOST_SHARED, Runs, SentenceIndex, Sentences, overlap
-from ngram.generation.lexicon import MARK, PIECE, WORD
+from ngram.errors import NgramError, option
+from ngram.generation.conditions import NO_RULES, Rules, are_met
+from ngram.generation.endings import (
+    MARK,
+    MOST_SHARED,
+    PIECE,
+    WORD,
+    Runs,
+    SentenceIndex,
+    Sentences,
+    overlap,
+)
 from ngram.runtime.arrays import Bytes, Flags, Float32s, Float64s, Int32s, Int64s
+from ngram.store.contents import Contents
 from ngram.tokens.vocabulary import BOS, EOS, UNK
+from ngram.tokens.writing.quotes import MARKS
 
+# A sample may share a run of this share of its words, and this many, with a training sentence.
+SHARE_COPIED, MOST_COPIED = 0.7, 15
+LONGEST_RUN = 1 << 12
+_MULTIPLIERS = np.random.PCG64(0).random_raw(LONGEST_RUN).view(np.int64) | 1
 # Any sample may use sentences of up to this many tokens, and this many tokens of them in all.
 _LONGEST_SOURCE, _MOST_TOKENS = 48, 600_000
 # The further sentences that are used for having a wanted word, or for going on from a prompt.
@@ -73,7 +87,8 @@ class Match(IntEnum):
 
 
 class JoinRequest(NamedTuple):
-    rules: ConditionAutomaton
+    rules: Rules
+    rng: np.random.Generator
     temperature: float
     copied_share: float
     """The most of a sentence's words that may be from one real sentence."""
@@ -148,7 +163,6 @@ class Cuts:
             return _Side(first, last, runs.words, runs.surprisal, score, bonus, chance)
 
         self.heads, self.tails = side(0, head, starts, places), side(1, tail, places, stops)
-        self._keys: dict[int, Int64s] = {}
         self._sorted_tails: dict[int, tuple[Int64s, Int64s]] = {}
 
     @cached_property
@@ -164,20 +178,18 @@ class Cuts:
 
     def keys(self, level: Match) -> Int64s:
         """Cuts with the same key can be joined. Its lowest bits are left for a length."""
-        if level not in self._keys:
-            sentences, last = self.sentences, self.places - 1
-            if level == Match.PAIR:
-                closings = sentences.closings[self.numbers]
-                parts = [sentences.ids[last], sentences.ids[last - 1], *self.marks, closings]
-            elif level == Match.TOKEN:
-                parts = [sentences.ids[last], self.marks[0] % 2]
-            else:
-                parts = [sentences.lexicon.classes[sentences.rows[last]]]
-            keys = np.zeros(len(last), np.int64)
-            for part in parts:
-                keys = (keys + part.astype(np.int64)) * 0x2545F4914F6CDD1D
-            self._keys[level] = (keys >> (_LENGTH_BITS + 1)) << _LENGTH_BITS
-        return self._keys[level]
+        sentences, last = self.sentences, self.places - 1
+        if level == Match.PAIR:
+            closings = sentences.closings[self.numbers]
+            parts = [sentences.ids[last], sentences.ids[last - 1], *self.marks, closings]
+        elif level == Match.TOKEN:
+            parts = [sentences.ids[last], self.marks[0] % 2]
+        else:
+            parts = [sentences.lexicon.classes[sentences.rows[last]]]
+        keys = np.zeros(len(last), np.int64)
+        for part in parts:
+            keys = (keys + part.astype(np.int64)) * 0x2545F4914F6CDD1D
+        return (keys >> (_LENGTH_BITS + 1)) << _LENGTH_BITS
 
     def sorted_tails(self, level: Match) -> tuple[Int64s, Int64s]:
         """Cuts to draw tails from, and their keys plus their lengths, sorted by those."""
@@ -223,15 +235,15 @@ class _Pairing:
     def __init__(self, heads: Cuts, tails: Cuts, level: Match, words: range, share: float) -> None:
         self._heads, self._tails = heads, tails
         self._tail_cuts, keys = tails.sorted_tails(level)
-        cuts = np.flatnonzero(heads.heads.chance)
-        cuts = cuts[heads.keys(level)[cuts].argsort(kind="stable")]
+        cuts, head_keys = np.flatnonzero(heads.heads.chance), heads.keys(level)
+        cuts = cuts[head_keys[cuts].argsort(kind="stable")]
         # The lengths of tail with which neither part would make the sentence a near-copy.
         own = heads.heads.words[cuts]
         shortest = np.maximum(np.ceil(heads.copied[cuts] / share), words.start) - own
         shared = heads.context_words[cuts, int(level)]
         longest = np.minimum((share * own - shared) / (1 - share), words[-1] - own)
         low, high = (
-            keys.searchsorted(heads.keys(level)[cuts] + length.clip(0, MOST_COPIED).astype(int))
+            keys.searchsorted(head_keys[cuts] + length.clip(0, MOST_COPIED).astype(int))
             for length in (shortest, longest + 1)
         )
         sizes = np.maximum(high - low, 0)
@@ -242,13 +254,7 @@ class _Pairing:
         self._bounds = heads.strata[cuts[drawn]].searchsorted(np.arange(_STRATA + 1))
 
     def best(
-        self,
-        request: JoinRequest,
-        rng: np.random.Generator,
-        draws: int,
-        lengths: Float64s,
-        strata: Int64s,
-        width: int,
+        self, request: JoinRequest, draws: int, lengths: Float64s, strata: Int64s, width: int
     ) -> list[tuple[float, Int32s]]:
         """For each of some samples, the best of many joins and its score, which may be -inf.
 
@@ -260,7 +266,7 @@ class _Pairing:
         lowest = strata // width * width
         bounds = self._bounds[[lowest, lowest + width]]
         first, stop = np.where(bounds[1] > bounds[0], bounds, [[0], [len(self._choices)]])
-        chances = rng.random((2, len(lengths), draws))
+        chances = request.rng.random((2, len(lengths), draws))
         picks = first[:, None] + (chances[0] * (stop - first)[:, None]).astype(int)
         i, low, sizes = self._choices.take(picks.ravel(), axis=0).T.astype(np.int64)
         j = self._tail_cuts.take(low + (chances[1].ravel() * sizes).astype(int))
@@ -268,14 +274,14 @@ class _Pairing:
         # A context that many sentences share tells less about any of them.
         scores = (scores - 0.1 * np.log(sizes, dtype=np.float32)).reshape(-1, draws)
         if width > 1:  # a join that is drawn twice gets the same noise
-            salts = rng.integers(len(_NOISE), size=(len(lengths), 1))
+            salts = request.rng.integers(len(_NOISE), size=(len(lengths), 1))
             scores += _NOISE[((i * 7_919 + j).reshape(-1, draws) + salts) % len(_NOISE)]
         best = scores.argmax(axis=1) + np.arange(len(lengths)) * draws
         found = zip(scores.take(best).tolist(), i[best].tolist(), j[best].tolist(), strict=True)
         return [(score, self._joined(head, tail)) for score, head, tail in found]
 
     def _scores(self, request: JoinRequest, i: Int64s, j: Int64s, lengths: Float64s) -> Float32s:
-        heads, tails, (rules, temperature, share, *_) = self._heads, self._tails, request
+        heads, tails, (rules, _, temperature, share, *_) = self._heads, self._tails, request
         head, tail = heads.heads, tails.tails
         tail_words = tail.words.take(j)
         words = head.words.take(i) + tail_words
@@ -308,6 +314,13 @@ class _Pairing:
         head, tail = self._heads.heads, self._tails.tails
         first = self._heads.sentences.ids[head.starts[i] : head.stops[i]]
         return np.concatenate([first, self._tails.sentences.ids[tail.starts[j] : tail.stops[j]]])
+
+
+def run_hashes(ids: Int32s, length: int) -> Int64s:
+    """A hash of each run of this many ids."""
+    if len(ids) < length:
+        return np.empty(0, np.int64)
+    return np.correlate(ids.astype(np.int64), _MULTIPLIERS[:length])
 
 
 def _repeats_itself(ids: Int32s) -> bool:
@@ -383,7 +396,7 @@ class Joiner:
         return Cuts(sentences, np.ones(len(sentences.offsets) - 1), wanted)
 
     def after(
-        self, prompt: list[str], wanted: Weights, request: JoinRequest, rng: np.random.Generator
+        self, prompt: list[str], wanted: Weights, request: JoinRequest
     ) -> tuple[Iterator[Int32s], Cuts]:
         """Whole real endings for a prompt, and cuts to use as heads once those run out.
 
@@ -396,8 +409,9 @@ class Joiner:
         is_good &= total >= self._usual_words / 2
         is_good &= (likeness > likeness.max(initial=0) - _NEARLY_AS_ALIKE) & (words > 1)
         good = np.flatnonzero(is_good & are_met(request.rules, [(index.ids, places, stops)]))
-        noisy = likeness[good] + min(request.temperature, 100) * rng.choice(_NOISE, len(good))
-        endings = (index.ids[places[each] : stops[each]] for each in good[np.argsort(-noisy)])
+        noise = min(request.temperature, 100) * request.rng.choice(_NOISE, len(good))
+        ranked = good[np.argsort(-(likeness[good] + noise))]
+        endings = (index.ids[places[each] : stops[each]] for each in ranked)
 
         best = slice(_CHOSEN_SENTENCES)
         sentences = index.continued(context, places[best], stops[best])
@@ -406,19 +420,14 @@ class Joiner:
         return (ids for ids in endings if UNK not in ids), cuts
 
     def joins(
-        self,
-        request: JoinRequest,
-        rng: np.random.Generator,
-        level: Match,
-        prompted: Cuts | None,
-        chosen: Cuts | None,
+        self, request: JoinRequest, level: Match, prompted: Cuts | None, chosen: Cuts | None
     ) -> Iterator[Int32s]:
         """The tokens of one join after another, less the prompt's, until none are being found.
 
         The heads are from `prompted` if that is given. Otherwise they are from where the tails are,
         which is the `chosen` cuts and the common ones.
         """
-        rules, usual = request.rules, min(self._usual_words, request.room)
+        rules, rng, usual = request.rules, request.rng, min(self._usual_words, request.room)
         words = range(1_000)
         if prompted is None:  # the rules count tokens, of which a good many may be no words
             most = min(rules.most, 2 * MOST_COPIED)
@@ -442,10 +451,60 @@ class Joiner:
             draws = max(most_draws // (1 + made * _TOKENS_A_SAMPLE // len(self._index.ids)), 8)
             lengths = usual * rng.uniform(0.6, 1.2, size)
             strata = self._strata.searchsorted(rng.random(size))
-            found = [each.best(request, rng, draws, lengths, strata, width) for each in pairings]
+            found = [each.best(request, draws, lengths, strata, width) for each in pairings]
             for candidates in zip(*found, strict=True):
                 score, ids = max(candidates, key=lambda each: each[0])
                 failed = failed + draws if score == -np.inf or _repeats_itself(ids) else 0
                 if not failed:
                     yield ids
             size, made = min(4 * size, _LARGEST_BATCH), made + size
+
+
+class SourceFinder:
+    """Finds the kept sentences that a text is made of. Quotes and brackets are left aside."""
+
+    def __init__(self, contents: Contents) -> None:
+        if contents.sentences is None:
+            raise NgramError(
+                "sources needs the training sentences, which an imported, pruned or older model "
+                f"does not keep; train on the text, without {option('keep_sentences', False)}"
+            )
+        self._contents, self._offsets = contents, contents.sentences.offsets
+        tokenizer, self._columns = contents.tokenizer, contents.vocabulary.columns
+        self._ids = ids = contents.sentences.ids
+        marks = [self._columns[each] for mark in MARKS for each in tokenizer.kind.spellings(mark)]
+        self._marks = np.array([mark for mark in marks if mark > EOS])
+        self._plain = ids[~np.isin(ids, self._marks)]
+        self._ends = np.flatnonzero(self._plain == EOS)
+        self._is_punctuation = contents.vocabulary.is_punctuation
+
+    def numbers(self, tokens: list[str]) -> Iterator[int]:
+        """The source sentences, found greedily: each has the longest match of the next tokens."""
+        ids = np.array([BOS, *map(self._columns.__getitem__, tokens), EOS], np.int32)
+        ids, done = ids[~np.isin(ids, self._marks)], 0
+        while done < len(ids) - 1:
+            places = np.flatnonzero(self._plain == ids[done])
+            places, stop = self._followed(places, ids, done, 1)
+            places, start = self._followed(places, ids, done, -1)
+            run = ids[start + 1 : stop]
+            # One word in common is chance, unless it is all that there is.
+            is_enough = np.count_nonzero((run > EOS) & ~self._is_punctuation[run]) > 1
+            if len(places) and (is_enough or len(run) == len(ids)):
+                yield int(self._ends.searchsorted(places[0]))
+                done = stop
+            else:
+                done += 1
+
+    def text(self, number: int) -> str:
+        ids = self._ids[self._offsets[number] + 1 : self._offsets[number + 1] - 1]
+        return self._contents.tokenizer.join(self._contents.vocabulary.spell(ids))
+
+    def _followed(self, places: Int64s, ids: Int32s, at: int, step: int) -> tuple[Int64s, int]:
+        """The places that match longest from ids[at] in one direction, and where that ends."""
+        reach = at + step
+        while 0 <= reach < len(ids):
+            matching = places[self._plain.take(places + reach - at, mode="clip") == ids[reach]]
+            if not len(matching):
+                break
+            places, reach = matching, reach + step
+        return places, reach

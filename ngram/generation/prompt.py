@@ -5,20 +5,17 @@ a known word of the same kind it goes on much as it should, so one is used as a 
 """
 
 import re
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ngram.corpus.sentences import last_sentence
 from ngram.corpus.text import Text
-from ngram.generation.backoff import BackoffPredictor
 from ngram.generation.conditions import Conditions
-from ngram.generation.lexicon import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
+from ngram.generation.endings import ANY_ROLE, MARK, PIECE, SPACE, WORD, Roles
 from ngram.generation.likeliest import columns_starting, loose
 from ngram.generation.predictor import Predictor
-from ngram.tokens.detokenizer import balanced, detokenize
 from ngram.tokens.vocabulary import EOS, without_markers
-from ngram.tokens.writing.writer import KEEP, Written
+from ngram.tokens.writing.writer import COMPLETE, DROP, Written
 
 # Chinese and Japanese put no space between sentences.
 _WIDE_ENDS = tuple("。！？」』")
@@ -61,9 +58,7 @@ class Completion:
 class Prompt:
     """Unless it is `raw`, only the last sentence of the text is the context."""
 
-    def __init__(
-        self, model: BackoffPredictor, text: Text, bos: bool = True, raw: bool = True
-    ) -> None:
+    def __init__(self, model: Predictor, text: Text, bos: bool = True, raw: bool = True) -> None:
         self._tokenizer = tokenizer = model.contents.tokenizer
         given, self.before = text, ""
         """The finished sentences, and the space after them."""
@@ -74,9 +69,6 @@ class Prompt:
                 self.before += sentence_gap(self.before)
         tokens = [] if isinstance(text, str) and not text else tokenizer.prompt_tokens(text)
         self.bos, self.tokens = bos or bool(self.before), without_markers(tokens)
-        self.context = self.tokens
-        """The tokens that lead to `state`."""
-        self.state = model.start(self.tokens or "", self.bos)
         self._typed = text if isinstance(text, str) and tokens == self.tokens else None
         self._given = given if self._typed is not None and isinstance(given, str) else None
 
@@ -91,18 +83,21 @@ class Prompt:
         return self.before[-_RECENT:].rpartition("\n")[2]
 
     def known_context(self, predictor: Predictor) -> list[str]:
-        """The tokens, with stand-ins for those that the model does not know."""
-        tokens = from_opening_quote(predictor, self.tokens, self.text)
-        return _with_stand_ins(predictor, tokens, self.bos)
+        """The tokens `respelled`, with stand-ins for unknown words, and no unknown symbols."""
+        contents, columns = predictor.contents, predictor.columns
+        context = from_opening_quote(predictor, self.tokens, self.text)
+        tokens = respelled(predictor, context, self.bos)
+        if contents.vocabulary.folded or not contents.tokenizer.has_word_tokens:
+            return tokens  # the model has learned what follows <unk>, or has no words to guess
+        if len(tokens) > 1 and tokens[-1] not in predictor.vocabulary:
+            tokens[-1] = _OTHER_CLOSING_QUOTE.get(tokens[-1], tokens[-1])
+        tokens = [token for token in tokens if columns[token] > EOS or any(map(str.isalnum, token))]
+        for i in _last_places(predictor, tokens):
+            if columns[tokens[i]] <= EOS:
+                tokens[i] = _stand_in(predictor, predictor.start(tokens[:i], self.bos), tokens[i])
+        return tokens
 
-    def with_known_context(self, model: BackoffPredictor) -> "Prompt":
-        """The same text, to be followed as its `known_context` would be."""
-        other = copy(self)
-        other.context = self.known_context(model)
-        other.state = model.start(other.context, self.bos)
-        return other
-
-    def without_other_quotes(self, model: BackoffPredictor, conditions: Conditions) -> Conditions:
+    def without_other_quotes(self, model: Predictor, conditions: Conditions) -> Conditions:
         """Also avoid the model's double quotes, if they cannot pair with those that were typed."""
         typed = _DOUBLE_QUOTES.intersection(self.tokens)
         if all(quote in model.vocabulary for quote in typed):
@@ -130,25 +125,21 @@ class Prompt:
             return written.removeprefix(start)
         return written.removeprefix(start).lstrip(" ")
 
-    def write(self, tokens: list[str]) -> str:
-        """The text of tokens that begin with the prompt's, less unpaired quotes and brackets."""
-        return self.before + detokenize(self._tokenizer, tokens, len(self.tokens), self._typed)
-
-    def write_as_it_is(self, tokens: list[str]) -> str:
-        """The same with no mark left out or added, for a sentence that is not over."""
-        written = self._tokenizer.kind.write(tokens, len(self.tokens), self._typed, KEEP)
+    def write(self, tokens: list[str], strays: int = DROP) -> str:
+        """The text of tokens that begin with the prompt's. Unpaired marks are dropped or kept."""
+        written = self._tokenizer.kind.write(tokens, len(self.tokens), self._typed, strays)
         return self.before + written.text
 
     def write_balanced(self, tokens: list[str]) -> Written:
         """The same with every mark given a partner, also one that an earlier sentence opened."""
-        tokenizer, recent = self._tokenizer, self.recent
-        earlier = tokenizer.tokens(recent) if recent and self._typed is not None else []
-        if earlier and balanced(tokenizer, [*earlier, "x"], len(earlier), recent).added:
-            given, typed = len(earlier) + len(self.tokens), f"{recent}{self._typed}"
-            written = balanced(tokenizer, earlier + tokens, given, typed)
-            return written._replace(text=self.before.removesuffix(recent) + written.text)
-        written = balanced(tokenizer, tokens, len(self.tokens), self._typed)
-        return written._replace(text=self.before + written.text)
+        write, typed, recent = self._tokenizer.kind.write, self._typed, self.recent
+        earlier = self._tokenizer.tokens(recent) if recent and typed is not None else []
+        if earlier and write([*earlier, "x"], len(earlier), recent, COMPLETE).added:
+            typed = f"{recent}{typed}"
+        else:
+            earlier, recent = [], ""
+        text, added, guessed = write(earlier + tokens, len(earlier + self.tokens), typed, COMPLETE)
+        return Written(self.before.removesuffix(recent) + text, added, guessed)
 
 
 def sentence_gap(before: str) -> str:
@@ -184,20 +175,6 @@ def respelled(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
         known = [form for form in dict.fromkeys(forms) if columns[form] > EOS]
         if len(known) > 1:
             tokens[0] = max(known, key=lambda form: predictor.advance(start, columns[form])[0])
-    return tokens
-
-
-def _with_stand_ins(predictor: Predictor, tokens: list[str], bos: bool) -> list[str]:
-    """`respelled`, and with a guess for each word that is still unknown, and no unknown symbols."""
-    contents, tokens = predictor.contents, respelled(predictor, tokens, bos)
-    if contents.vocabulary.folded or not contents.tokenizer.has_word_tokens:
-        return tokens  # the model has learned what follows <unk>, or has no words to guess
-    if len(tokens) > 1 and tokens[-1] not in predictor.vocabulary:
-        tokens[-1] = _OTHER_CLOSING_QUOTE.get(tokens[-1], tokens[-1])
-    tokens = [t for t in tokens if predictor.columns[t] > EOS or any(map(str.isalnum, t))]
-    for i in _last_places(predictor, tokens):
-        if predictor.columns[tokens[i]] <= EOS:
-            tokens[i] = _stand_in(predictor, predictor.start(tokens[:i], bos), tokens[i])
     return tokens
 
 

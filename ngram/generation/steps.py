@@ -7,27 +7,26 @@ and a `StepTable` has every row, for the few jobs that pass over the whole model
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from ngram.errors import real_number, whole_number
-from ngram.runtime.algorithms import hash_table, heapify, pop, set_default, value_of
-from ngram.runtime.arrays import Flags, Float64s, Int64s, Integers, frozen
-from ngram.runtime.jit import inlined, lean_kernel
+from ngram.generation.conditions import Decoding
+from ngram.runtime.algorithms import heapify, pop
+from ngram.runtime.arrays import Float64s, Int32s
+from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.runtime.workspace import thread_count
 from ngram.store.access import (
     backoff_of,
-    level_start,
     link_of,
     logprob_of,
     row_start,
     row_stop,
     shorter_logprob,
-    state_after,
     word_of,
 )
 from ngram.store.building.subsets import by_rows
@@ -38,58 +37,19 @@ from ngram.tokens.vocabulary import BOS, EOS
 
 # So that rounding cannot leave a set of words that holds exactly top_p just short of it.
 TOP_P_SLACK = 1e-9
-# Below this a temperature counts as 0.
-_LEAST_TEMPERATURE = 1e-6
-
 # The most that back-off weights may multiply a probability by. Larger ones magnify rounding errors
 # and rejected draws. In an interpolated model they are never above 1.
-_MAX_GAIN = 1e6
+MAX_GAIN = 1e6
+_INTERPOLATED = ("kneser-ney", "absolute", "witten-bell", "add-epsilon", "mle")
 # The most that a table of contexts by lengths may take.
 MAX_TABLE_BYTES = 2 << 30
+# The most rows and floats in a cache, and how many caches a model keeps. So trying many
+# temperatures, or sampling for ever, does not fill memory.
+CACHED_ROWS, CACHED_FLOATS, _CACHES = 1 << 20, 1 << 25, 4
 
-# The header of a row's record in `StepRows`, and its length.
-BACKOFF, _LOG_TOTAL, HEAP_SIZE, HEADER = range(4)
-_ROWS, _FLOATS = range(2)
-_FIRST_ROWS, _FIRST_FLOATS = 1 << 11, 1 << 14
-_GROWTH = 4
-
-_Result = TypeVar("_Result")
-
-_INTERPOLATED = ("kneser-ney", "absolute", "witten-bell", "add-epsilon", "mle")
-# Quantisation can put a word below its backed-off probability, and a high power magnifies that.
-_MOST_POWER_IF_ROUNDED = 5
-# So that trying many temperatures, or sampling for ever, does not fill memory.
-_DECODINGS_KEPT, _BYTES_KEPT = 4, 256 << 20
-
-
-class Decoding(NamedTuple):
-    """How each step is drawn: temperature first, then top-k, then top-p of what is left."""
-
-    smoothed: bool = False
-    temperature: float = 1.0
-    """At 0, top_k is 1."""
-    top_k: int | None = None
-    top_p: float = 1.0
-
-    @property
-    def cuts(self) -> bool:
-        return self.top_k is not None or self.top_p < 1
-
-    @property
-    def power(self) -> float:
-        """What the probabilities are raised to."""
-        return 1 / self.temperature if self.temperature else 1.0
-
-
-def choose_decoding(
-    smoothed: bool, temperature: float, top_k: int | None, top_p: float | None
-) -> Decoding:
-    temperature = real_number("temperature", temperature, 0)
-    top_k = None if top_k is None else whole_number("top_k", top_k, 1)
-    top_p = 1.0 if top_p is None else real_number("top_p", top_p, 0, 1)
-    if temperature < _LEAST_TEMPERATURE:
-        return Decoding(bool(smoothed), 0.0, top_k=1)
-    return Decoding(bool(smoothed), temperature, top_k, top_p)
+# The header of a row's record in `StepRows`, and its length. TOTAL is the weight of the row
+# together with all those that it backs off to.
+_ROW, BACKOFF, TOTAL, _LOG_TOTAL, HEAP_SIZE, HEADER = range(6)
 
 
 class _StepRule(NamedTuple):
@@ -172,7 +132,7 @@ def _smoothed_row(
     """Raise the smoothed model to a power. Scaling by the row's maximum avoids underflow."""
     tables, trie, power = rule.tables, rule.tables.trie, rule.power
     start, markers, top = row_start(trie, row), _markers_in(trie, row), -np.inf
-    lacking = level_start(trie, 2) - level_start(trie, 1) - EOS
+    lacking = row_stop(trie, ROOT) - row_start(trie, ROOT) - EOS
     for i in range(len(probs)):
         probs[i] = 0
         if i >= markers:
@@ -222,6 +182,76 @@ def _cut(probs: Float64s, top_k: int, top_p: float, heap: Float64s) -> None:
         probs[int(heap[2 * i + 1])] = -heap[2 * i] / kept if i >= last else 0.0
 
 
+class StepRows(NamedTuple):
+    """A direct-mapped cache of rows, for one thread at a time. It is emptied when it is full.
+
+    A row's record is a header and then its entries: their cumulative probabilities for sampling
+    or, if `is_ranked`, a heap of them for searching. Record 0 stands for no row.
+    """
+
+    rule: _StepRule
+    is_ranked: bool
+    places: Int32s
+    """For each slot, where the record of its latest row starts. Last, where the next will."""
+    records: Float64s
+
+    @classmethod
+    def of(cls, rule: _StepRule, is_ranked: bool) -> "StepRows":
+        trie = rule.tables.trie
+        places = np.zeros(min(trie.row_count, CACHED_ROWS) + 1, np.int32)
+        # Untouched memory costs nothing. Adding a row takes up to three floats a word.
+        floats = min(HEADER * trie.row_count + 2 * trie.size, CACHED_FLOATS)
+        records = np.empty(floats + 2 * HEADER + 3 * trie.width)
+        records[[_ROW, TOTAL, _LOG_TOTAL]], places[-1] = (-1, 1, 0), HEADER
+        return cls(rule, is_ranked, places, records)
+
+
+@inlined
+def record_of(pinned: Pinned[StepRows], row: int) -> int:
+    """Where the row's record starts, until another row is asked for."""
+    place = _cached(pinned, row)
+    while not place:
+        _add_next(pinned, row)
+        place = _cached(pinned, row)
+    return place
+
+
+@inlined
+def _cached(pinned: Pinned[StepRows], row: int) -> int:
+    rows = unpin(pinned)
+    place = wide(rows.places[row % (len(rows.places) - 1)])
+    return place if rows.records[place + _ROW] == row else 0
+
+
+@lean_kernel
+def _add_next(pinned: Pinned[StepRows], row: int) -> None:
+    """Add the row or, since a smoothed one is built on those below it, the shortest one missing."""
+    rule, is_ranked, places, records = unpin(pinned)
+    trie, shorter = rule.tables.trie, 0
+    while rule.smoothed and row != ROOT and not shorter:
+        shorter = _cached(pinned, link_of(trie, row))
+        row = row if shorter else link_of(trie, row)
+    shorter_total, shorter_log_total = records[shorter + TOTAL], records[shorter + _LOG_TOTAL]
+    size = row_stop(trie, row) - row_start(trie, row)
+    if places[-1] + HEADER + 3 * size > len(records):
+        places[:] = 0
+        places[-1] = HEADER
+    record, body = records[places[-1] :], records[places[-1] + HEADER :]
+    places[row % (len(places) - 1)] = places[-1]
+    places[-1] += HEADER + (2 * size if is_ranked else size)
+
+    probs = body[2 * size : 3 * size] if is_ranked else body[:size]
+    backoff, log_total = _fill_row(rule, row, shorter_log_total, probs, body[size:])
+    record[_ROW], record[BACKOFF], record[_LOG_TOTAL] = row, backoff, log_total
+    if is_ranked:
+        _rank_row(probs, body)
+        record[HEAP_SIZE] = size
+    else:
+        for i in range(1, size):
+            probs[i] += probs[i - 1]
+        record[TOTAL] = (probs[-1] if size else 0.0) + backoff * shorter_total
+
+
 class StepTable(NamedTuple):
     """P(w | h) is probs[hw] if hw is an entry, else backoffs[h] * P(w | h's suffix)."""
 
@@ -229,184 +259,36 @@ class StepTable(NamedTuple):
     backoffs: Float64s
 
 
-def _step_table(trie: Trie, rule: _StepRule) -> StepTable:
-    table = StepTable(np.zeros(trie.size), np.zeros(trie.row_count))
-    log_totals = np.zeros(trie.row_count if rule.smoothed else 0)
-
-    def fill(rows: slice) -> None:
-        scratch = np.empty(2 * trie.width if rule.top_k else 0)
-        _fill(rule, rows.start, rows.stop, log_totals, scratch, table)
-
-    by_rows(trie, fill, thread_count(None))
-    return table
-
-
-def _has_small_backoffs(trie: Trie, table: StepTable) -> bool:
-    """Whether no run of back-offs multiplies by more than _MAX_GAIN."""
-    gains = table.backoffs.copy()
-    for k in range(1, trie.order):
-        rows = trie.level(k)
-        gains[rows] *= np.maximum(gains[trie.links_of(rows)], 1)
-        if not (gains[rows] <= _MAX_GAIN).all():
-            return False
-    return True
-
-
-def reachable_states(trie: Trie, table: StepTable, start: int) -> Integers:
-    """The states that a walk from `start` can be in or back off to, shortest first."""
-    is_reached = np.zeros(trie.row_count, np.bool_)
-    _reach(trie, table, start, is_reached, np.empty(trie.row_count, np.int64))
-    return frozen(np.flatnonzero(is_reached).astype(trie.entry_type))
-
-
-@inlined
-def shorter_prob(trie: Trie, table: StepTable, row: int, entry: int) -> float:
-    """The probability of an entry's word in the context that its row backs off to."""
-    link, lower = link_of(trie, entry), link_of(trie, row)
-    prob = table.probs[link]
-    while link < row_start(trie, lower) and lower != ROOT:  # the suffix was pruned
-        prob *= table.backoffs[lower]
-        lower = link_of(trie, lower)
-    return float(prob)
-
-
 @lean_kernel
-def _fill(
-    rule: _StepRule,
-    start: int,
-    stop: int,
-    log_totals: Float64s,
-    scratch: Float64s,
-    table: StepTable,
+def _fill_table(
+    rule: _StepRule, rows: tuple[int, int], logs: Float64s, scratch: Float64s, table: StepTable
 ) -> None:
+    """`logs` has the log-totals of the shorter rows, and gets those of this range."""
     trie = rule.tables.trie
-    for row in range(start, stop):
+    for row in range(rows[0], rows[1]):
         probs = table.probs[row_start(trie, row) : row_stop(trie, row)]
-        shorter = log_totals[link_of(trie, row)] if rule.smoothed else 0.0
-        table.backoffs[row], log_total = _fill_row(rule, row, shorter, probs, scratch)
-        if rule.smoothed:
-            log_totals[row] = log_total
-
-
-@lean_kernel
-def _reach(trie: Trie, table: StepTable, start: int, is_reached: Flags, pending: Int64s) -> None:
-    is_reached[start], pending[0], size = True, start, 1
-    while size:
-        size -= 1
-        row = pending[size]
-        shorter = link_of(trie, row)
-        if table.backoffs[row] and not is_reached[shorter]:
-            is_reached[shorter], pending[size] = True, shorter
-            size += 1
-        for entry in range(row_start(trie, row), row_stop(trie, row)):
-            state = state_after(trie, entry)
-            if table.probs[entry] and word_of(trie, entry) != EOS and not is_reached[state]:
-                is_reached[state], pending[size] = True, state
-                size += 1
-
-
-class _RowsFull(Exception):
-    """A kernel needs a row for which there is no room. Run it again on `emptied` rows."""
-
-
-class StepRows(NamedTuple):
-    """A cache of rows, for one thread at a time. Kernels take it pinned, which compiles faster.
-
-    A row's record is a header and then its entries: their cumulative probabilities for sampling
-    or, if `is_ranked`, a heap of them for searching.
-    """
-
-    rule: _StepRule
-    is_ranked: bool
-    places: Int64s
-    """A hash table from each row to where its record starts."""
-    records: Float64s
-    used: Int64s
-
-    @classmethod
-    def of(cls, rule: _StepRule, is_ranked: bool, rows: int = 0, floats: int = 0) -> "StepRows":
-        # The root's row alone can take three floats a word. Untouched memory costs nothing.
-        floats = max(floats, _FIRST_FLOATS + 4 * rule.tables.trie.width)
-        places = hash_table(max(rows, _FIRST_ROWS))
-        return cls(rule, is_ranked, places, np.empty(floats), np.array([0, 1], np.int64))
-
-    @property
-    def nbytes(self) -> int:
-        return self.places.nbytes + self.records.nbytes
-
-    def emptied(self, larger: bool) -> "StepRows":
-        used_rows, used_floats = self.used.tolist() if larger else (0, 0)
-        rows = max(len(self.places) // 2, _GROWTH * used_rows)
-        floats = max(len(self.records), _GROWTH * used_floats + 4 * self.rule.tables.trie.width)
-        return StepRows.of(self.rule, self.is_ranked, rows, floats)
-
-
-@inlined
-def record_of(pinned: Pinned[StepRows], row: int) -> int:
-    """Where the row's record starts."""
-    place = value_of(unpin(pinned).places, row)
-    return place if place else _add(pinned, row)
-
-
-@lean_kernel
-def _add(pinned: Pinned[StepRows], wanted: int) -> int:
-    """A smoothed row is built on the one that it backs off to, so the shortest are added first."""
-    rows = unpin(pinned)
-    trie, used = rows.rule.tables.trie, rows.used
-    while True:
-        row, shorter_log_total = wanted, 0.0
-        while rows.rule.smoothed and row != ROOT:
-            shorter = value_of(rows.places, link_of(trie, row))
-            if shorter:
-                shorter_log_total = rows.records[shorter + _LOG_TOTAL]
-                break
-            row = link_of(trie, row)
-        place, size = used[_FLOATS], row_stop(trie, row) - row_start(trie, row)
-        if place + HEADER + 3 * size > len(rows.records) or 2 * used[_ROWS] >= len(rows.places):
-            raise _RowsFull
-        body = rows.records[place + HEADER :]
-        probs = body[2 * size : 3 * size] if rows.is_ranked else body[:size]
-        backoff, log_total = _fill_row(rows.rule, row, shorter_log_total, probs, body[size:])
-        rows.records[place + BACKOFF], rows.records[place + _LOG_TOTAL] = backoff, log_total
-        rows.records[place + HEAP_SIZE] = size
-        if rows.is_ranked:
-            _rank_row(probs, body)
-        else:
-            for i in range(1, size):
-                probs[i] += probs[i - 1]
-        set_default(rows.places, row, place)
-        used[_ROWS] += 1
-        used[_FLOATS] += HEADER + (2 * size if rows.is_ranked else size)
-        if row == wanted:
-            return int(place)
+        shorter = logs[link_of(trie, row)] if rule.smoothed else 0.0
+        table.backoffs[row], logs[row] = _fill_row(rule, row, shorter, probs, scratch)
 
 
 class StepCache:
+    """A model's steps, for the latest decodings."""
+
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._idle: dict[tuple[Decoding, bool], Pinned[StepRows]] = {}
         self._table: tuple[Decoding, StepTable] | None = None
         self._is_stable: dict[Decoding, bool] = {}
 
-    def with_rows(
-        self, decoding: Decoding, is_ranked: bool, work: Callable[[Pinned[StepRows]], _Result]
-    ) -> _Result:
-        """Run `work` on rows that no other thread has, and again on larger ones if they fill."""
-        key = decoding, is_ranked
-        rows, is_fresh = self._idle.pop(key, None), False
-        if rows is None:
-            rows = Pinned(StepRows.of(_StepRule.of(self._contents, decoding), is_ranked))
-            for oldest in list(self._idle)[: -(_DECODINGS_KEPT - 1)]:
-                self._idle.pop(oldest, None)
-        while True:
-            try:
-                result = work(rows)
-                break
-            except _RowsFull:
-                rows = Pinned(rows.value.emptied(is_fresh or rows.value.nbytes < _BYTES_KEPT))
-                is_fresh = True
-        self._idle[key] = rows
-        return result
+    @contextmanager
+    def rows(self, decoding: Decoding, is_ranked: bool) -> Iterator[Pinned[StepRows]]:
+        """Lend rows that no other thread has. They are pinned, which compiles faster."""
+        rows = self._idle.pop((decoding, is_ranked), None)
+        rows = rows or Pinned(StepRows.of(_StepRule.of(self._contents, decoding), is_ranked))
+        yield rows
+        self._idle[decoding, is_ranked] = rows
+        for oldest in list(self._idle)[:-_CACHES]:
+            self._idle.pop(oldest, None)
 
     @cached_property
     def full(self) -> Contents:
@@ -419,17 +301,31 @@ class StepCache:
 
     def table(self, decoding: Decoding) -> StepTable:
         """This takes a pass over the whole model. The latest is kept."""
-        latest = self._table
-        if latest is None or latest[0] != decoding:
-            table = _step_table(self.full_trie, _StepRule.of(self.full, decoding))
-            self._table = latest = decoding, table
-        return latest[1]
+        if (latest := self._table) and latest[0] == decoding:
+            return latest[1]
+        trie, rule = self.full_trie, _StepRule.of(self.full, decoding)
+        table = StepTable(np.zeros(trie.size), np.zeros(trie.row_count))
+        log_totals = np.zeros(trie.row_count)
+
+        def fill(rows: slice) -> None:
+            scratch = np.empty(2 * trie.width if rule.top_k else 0)
+            _fill_table(rule, (rows.start, rows.stop), log_totals, scratch, table)
+
+        by_rows(trie, fill, thread_count(None))
+        self._table = decoding, table
+        return table
 
     def is_stable(self, decoding: Decoding) -> bool:
-        """Whether drawing smoothed steps a row at a time is numerically stable."""
+        """Whether no run of back-offs multiplies by more than MAX_GAIN."""
         smoothing = self._contents.smoothing
+        if not decoding.smoothed:
+            return True
         if smoothing.name in _INTERPOLATED and not smoothing.pruned:
-            return not self._contents.is_compact or decoding.power <= _MOST_POWER_IF_ROUNDED
+            return decoding.power <= self._contents.safe_power
         if decoding not in self._is_stable:
-            self._is_stable[decoding] = _has_small_backoffs(self.full_trie, self.table(decoding))
+            trie, gains = self.full_trie, self.table(decoding).backoffs.copy()
+            with np.errstate(all="ignore"):
+                for rows in map(trie.level, range(1, trie.order)):
+                    gains[rows] *= np.maximum(gains[trie.links_of(rows)], 1)
+            self._is_stable[decoding] = bool((gains[1:] <= MAX_GAIN).all())
         return self._is_stable[decoding]

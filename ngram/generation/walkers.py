@@ -6,26 +6,27 @@ unlikely conditions are met at once. Both draw from the exact conditional distri
 `sampler_transitions` gives the same chain as a sparse matrix.
 """
 
-from collections.abc import Hashable
-from itertools import pairwise
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ngram.generation.backoff import BackoffPredictor
-from ngram.generation.conditions import FAILED, MAX_TOKENS, ConditionAutomaton, progress_after
+from ngram.generation.conditions import FAILED, MAX_TOKENS, Decoding, Rules, progress_after
 from ngram.generation.steps import (
     BACKOFF,
     HEADER,
+    MAX_GAIN,
     MAX_TABLE_BYTES,
-    Decoding,
+    TOTAL,
     StepRows,
     StepTable,
-    reachable_states,
     record_of,
-    shorter_prob,
 )
-from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s, Integers
+from ngram.runtime.arrays import Flags, Float64s, Int32s, Int64s, spans
 from ngram.runtime.jit import at, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.runtime.randomness import stream_of, uniform
@@ -33,7 +34,6 @@ from ngram.runtime.workspace import chunks
 from ngram.store.access import (
     ABSENT,
     follow,
-    level_start,
     link_of,
     row_start,
     row_stop,
@@ -41,7 +41,7 @@ from ngram.store.access import (
     states_after,
     word_of,
 )
-from ngram.store.trie import MAX_ORDER, ROOT, AnyTrie, Trie
+from ngram.store.trie import MAX_ORDER, ROOT, Trie
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ if TYPE_CHECKING:
 ROUND = 50_000
 # The initial size of the output buffer, in words for each walk.
 _WORDS_A_WALK = 256
+# A step is given up after this many times the tries that it should take.
+_TRIES = 100
 
 # A sweep is one step of the backward pass. With no length limit it is repeated until it converges.
 _MAX_SWEEPS = 20_000
@@ -81,291 +83,227 @@ class Walks(NamedTuple):
         return [self.words[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
 
+class _Guide(NamedTuple):
+    """The result of a backward pass, and scratch space for choosing a step by it."""
+
+    trie: Trie
+    steps: StepTable
+    chances: Float64s
+    """Of meeting the rules, by length, model state and automaton state."""
+    is_offered: Flags
+    options: Int64s
+    running: Float64s
+
+
 class ForwardWalker:
     """Rejection sampling. Each walk has its own random stream, from `key` and its number."""
 
     def __init__(
-        self,
-        model: BackoffPredictor,
-        decoding: Decoding,
-        rules: ConditionAutomaton,
-        start: int,
-        key: int,
+        self, model: BackoffPredictor, decoding: Decoding, rules: Rules, start: int, key: int
     ) -> None:
         self._steps, self._decoding, self._rules = model.steps, decoding, rules
-        self._start, self._key, self._room = start, key, 0
+        self._start, self._key = start, key
         self._walked = self._kept = 0
 
     def walks(self, wanted: int) -> Walks:
         # Where walks are being rejected, more are started than are wanted.
         count = min(wanted * (self._walked + 1) // (self._kept + 1), ROUND)
-        self._room = max(self._room, min(count * _WORDS_A_WALK, 2 * ROUND))
-        return self._steps.with_rows(self._decoding, False, lambda rows: self._round(rows, count))
+        return self._round(np.empty(count, np.int64), None)
 
-    def _round(self, rows: Pinned[StepRows], count: int) -> Walks:
-        offsets, stream = np.zeros(count + 1, np.int64), np.empty(1, np.int64)
-        while True:
-            words, first = np.empty(self._room, np.int32), self._walked
-            started, kept, spent = _walk(
-                rows, *self._rules, self._start, self._key, first, ROUND, stream, words, offsets
-            )
-            if started:
-                self._walked, self._kept = self._walked + started, self._kept + kept
-                return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
-            self._room *= 8
+    def _round(self, streams: Int64s, guide: _Guide | None) -> Walks:
+        offsets, started = np.zeros(len(streams) + 1, np.int64), 0
+        room, how = min(len(streams) * _WORDS_A_WALK, 2 * ROUND), (self._key, self._walked, ROUND)
+        with self._steps.rows(self._decoding, is_ranked=False) as rows:
+            while not started:
+                words, room = np.empty(room, np.int32), 8 * room
+                started, kept, spent = _walk(
+                    rows, guide, self._rules, self._start, *how, streams.copy(), words, offsets
+                )
+        self._walked, self._kept = self._walked + started, self._kept + kept
+        return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
 
 
 @lean_kernel
 def _walk(
     pinned: Pinned[StepRows],
-    kinds: Int32s,
-    moves: Int32s,
-    accepts: Flags,
-    least: int,
-    most: int,
+    guide: _Guide | None,
+    rules: Rules,
     start: int,
     key: int,
     first: int,
     enough_steps: int,
-    stream: Int64s,
+    streams: Int64s,
     words: Int32s,
     offsets: Int64s,
 ) -> tuple[int, int, int]:
-    """Return the walks finished and kept, and the steps taken. It stops when `words` is full."""
+    """Return the walks started and kept, and the steps taken, or zeros if `words` is too short."""
     trie = unpin(pinned).rule.tables.trie
-    rules = ConditionAutomaton(kinds, moves, accepts, least, most)
-    finished = kept = spent = 0
-    while finished < len(offsets) - 1 and spent < enough_steps:
-        stream[0] = stream_of(key, first + finished)
-        state, progress, length = start, 0, 0
-        while progress != FAILED and length <= most:
-            entry = _draw(pinned, state, stream)
+    started = kept = spent = 0
+    while started < len(streams) and spent < enough_steps:
+        state, progress, length, stream = start, 0, 0, streams[started:]
+        if guide is None:
+            stream[0] = stream_of(key, first + started)
+        while progress != FAILED and length <= rules.most:
+            if guide is None:
+                entry = _draw(pinned, state, stream)
+            else:
+                entry = _draw_guided(guide, rules, state, progress, length, stream)
             spent += 1
             if entry == ABSENT:
                 break
             word = word_of(trie, entry)
             if word == EOS:
-                if length >= least and accepts[progress]:
+                if length >= rules.least and rules.accepts[progress]:
                     offsets[kept + 1] = offsets[kept] + length
                     kept += 1
                 break
             if offsets[kept] + length == len(words):
-                return finished, kept, spent
+                return 0, 0, 0
             words[offsets[kept] + length] = word
             state, progress = state_after(trie, entry), progress_after(rules, progress, word)
             length += 1
-        finished += 1
-    return finished, kept, spent
+        started += 1
+    return started, kept, spent
 
 
 @lean_kernel
 def _draw(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
     """Draw from the rows that `state` backs off to, rejecting a word that a longer context has.
 
-    That takes `total` tries on average, which in an interpolated model is at most its order. If
-    quantisation or a damaged file makes it huge, every word is read instead. ABSENT means failure.
+    That takes `total` tries on average, which in an interpolated model is at most its order.
+    ABSENT means that there is no step to take.
     """
-    rows, chance, tries = unpin(pinned), uniform(stream, 0), 0
-    trie = rows.rule.tables.trie
-    entry = row_start(trie, state)
+    rule, _, _, records = unpin(pinned)
+    tables, trie, chance = rule.tables, rule.tables.trie, uniform(stream, 0)
+    own = row_start(trie, state)
     # Most contexts were followed by one word alone, and need no record.
-    if row_stop(trie, state) == entry + 1 and not rows.rule.smoothed and word_of(trie, entry) > BOS:
-        return entry
-    while True:
-        entry, low, size, point, total = _pick_row(pinned, state, chance)
-        if tries and total > max(level_start(trie, 2), MAX_ORDER):
-            return _draw_from_all(pinned, state, stream)
-        while size > 1:
-            half = size >> 1
-            passed = half * (rows.records[at(low + half - 1)] <= point)
-            low, entry, size = low + passed, entry + passed, size - half
-        if _is_own(pinned, state, entry):
+    if row_stop(trie, state) == own + 1 and not rule.smoothed and word_of(trie, own) > BOS:
+        return own
+    total = records[record_of(pinned, state) + TOTAL]
+    if not total <= MAX_GAIN * MAX_ORDER:  # only in a damaged file
+        return ABSENT
+    for _ in range(math.ceil(_TRIES * total)):
+        entry = _entry_at(pinned, state, chance * total)
+        if entry >= own:  # shorter contexts' rows come earlier
             return entry
-        if not tries < 1000 * total:
-            return ABSENT
-        chance, tries = uniform(stream, 0), tries + 1
+        if entry != ABSENT and follow(tables, state, word_of(trie, entry))[1] == entry:
+            return entry
+        chance = uniform(stream, 0)
+    return ABSENT
 
 
-@lean_kernel
-def _draw_from_all(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
-    """Weighted reservoir sampling over every word."""
-    rows = unpin(pinned)
-    trie, drawn, total, scale, row = rows.rule.tables.trie, wide(ABSENT), 0.0, 1.0, state
-    while scale > 0:
-        record, size, _ = _row_weight(pinned, row)
-        running = rows.records[record + HEADER :]
-        for i in range(size):
-            entry, weight = row_start(trie, row) + i, running[i] - (running[i - 1] if i else 0.0)
-            if _is_own(pinned, state, entry):
-                total += scale * weight
-                drawn = entry if uniform(stream, 0) * total < scale * weight else drawn
-        scale, row = scale * rows.records[record + BACKOFF], link_of(trie, row)
-    return drawn
-
-
-@lean_kernel
-def _pick_row(
-    pinned: Pinned[StepRows], state: int, chance: float
-) -> tuple[int, int, int, float, float]:
-    """Pick a point in all the rows that `state` backs off to.
-
-    Return its row's first entry, where that row's running sum starts, the row's size, the point's
-    place in it, and the rows' total weight.
-    """
-    rows = unpin(pinned)
-    trie, total, scale, row = rows.rule.tables.trie, 0.0, 1.0, state
-    while scale > 0:
-        record, _, own = _row_weight(pinned, row)
-        total += scale * own
-        scale *= rows.records[record + BACKOFF]
-        row = link_of(trie, row) if scale > 0 else row
-    point, row = chance * total, state
+@inlined
+def _entry_at(pinned: Pinned[StepRows], row: int, point: float) -> int:
+    """The entry at a point of the running sum over a row and then those that it backs off to."""
+    trie, records = unpin(pinned).rule.tables.trie, unpin(pinned).records
     while True:
-        record, size, own = _row_weight(pinned, row)
+        record, size = record_of(pinned, row), row_stop(trie, row) - row_start(trie, row)
+        running, backoff = records[record + HEADER :], records[record + BACKOFF]
+        own = running[size - 1] if size else 0.0
         if point < own:
-            return row_start(trie, row), record + HEADER, size, point, total
-        backoff = rows.records[record + BACKOFF]
+            break
         if row == ROOT or not backoff:
-            return wide(ABSENT), record, wide(0), point, total
+            return wide(ABSENT)
         point, row = (point - own) / backoff, link_of(trie, row)
+    low = 0
+    while size > 1:
+        half = size >> 1
+        low, size = low + half * (running[at(low + half - 1)] <= point), size - half
+    return row_start(trie, row) + low
 
 
-@inlined
-def _row_weight(pinned: Pinned[StepRows], row: int) -> tuple[int, int, float]:
-    """The row's record, its size, and what its own entries add up to."""
-    rows = unpin(pinned)
-    trie, record = rows.rule.tables.trie, record_of(pinned, row)
-    size = row_stop(trie, row) - row_start(trie, row)
-    return record, size, rows.records[at(record + HEADER + size - 1)] if size else 0.0
-
-
-@inlined
-def _is_own(pinned: Pinned[StepRows], state: int, entry: int) -> bool:
-    """Whether `state` reaches the entry's word there, and not in a longer context."""
-    tables = unpin(pinned).rule.tables
-    if entry >= row_start(tables.trie, state):  # shorter contexts' rows come earlier
-        return True
-    return entry != ABSENT and follow(tables, state, word_of(tables.trie, entry))[1] == entry
-
-
-def sampler_transitions(
-    model: BackoffPredictor,
-) -> tuple["csr_array[np.float64]", list[Hashable], int]:
-    """The raw sampler as a Markov chain: its matrix, its states and the first of them.
-
-    The states are contexts, and then an absorbing "</s>".
-    """
-    from scipy.sparse import csr_array
-
-    steps = model.steps.table(Decoding())
-    trie, start = model.steps.full_trie, model.start("")
-    states = reachable_states(trie, steps, start)
-    rows = states.copy()
-    while (empty := steps.backoffs[rows] > 0).any():
-        rows[empty] = trie.links_of(rows[empty])
-
-    sizes = trie.row_sizes(rows)
-    sources = np.arange(len(rows)).repeat(sizes)
-    starts = trie.row_starts(slice(0, trie.row_count))[rows]
-    entries = np.arange(len(sources)) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
-    taken = steps.probs[entries] > 0
-    sources, entries = sources[taken], entries[taken]
-    after = states_after(trie, entries)
-    end = len(states)
-    targets = np.where(trie.words_of(entries) == EOS, end, states.searchsorted(after))
-    edges = np.append(steps.probs[entries], 1), (np.append(sources, end), np.append(targets, end))
-
-    names: list[Hashable] = []
-    lengths = trie.lengths(states)
-    for k in np.unique(lengths).tolist():
-        ngrams = trie.ngrams(k)[states[lengths == k] - trie.level(k).start]
-        names += model.vocabulary.spell_rows(ngrams)
-    return (
-        csr_array(edges, (end + 1, end + 1)),
-        [*names, MARKERS[EOS]],
-        int(states.searchsorted(start)),
-    )
+@lean_kernel
+def _draw_guided(
+    guide: _Guide, rules: Rules, state: int, progress: int, length: int, stream: Int64s
+) -> int:
+    """Weight every step from `state` by the chance of success after it."""
+    trie, steps, chances, is_offered, options, running = guide
+    later, may_end = chances[min(length + 1, len(chances) - 1)], length >= rules.least
+    size, total, scale, row = 0, 0.0, 1.0, state
+    while scale > 0:
+        for entry in range(row_start(trie, row), row_stop(trie, row)):
+            if not is_offered[word_of(trie, entry)]:  # by a longer context
+                is_offered[word_of(trie, entry)] = True
+                after = _chance_after(trie, rules, entry, progress, may_end, later)
+                total += scale * steps.probs[entry] * after
+                options[size], running[size] = entry, total
+                size += 1
+        scale, row = scale * steps.backoffs[row], link_of(trie, row)
+    point, drawn = uniform(stream, 0) * total, wide(ABSENT)
+    for i in range(size - 1, -1, -1):
+        is_offered[word_of(trie, options[i])] = False
+        drawn = options[i] if running[i] > point else drawn
+    return drawn
 
 
 class NotConverged(Exception):
     """The backward pass did not converge, or its table would not fit in memory."""
 
 
-def table_shape(trie: AnyTrie, rules: ConditionAutomaton) -> tuple[int, int, int] | None:
-    """(lengths, states, rule states) of the table of chances, or None if it would be too large.
-
-    Without an upper bound on length, or if one is too far off to tabulate, the last layer holds
-    for every length from `least` on, and walks that run too long are rejected.
-    """
-    layer = (trie.row_count, len(rules.accepts))
-    room = MAX_TABLE_BYTES // (8 * layer[0] * layer[1])
-    if rules.most + 2 <= min(room, max(_MAX_SWEEPS, rules.least + 2)) and rules.most < MAX_TOKENS:
-        return rules.most + 2, *layer
-    return (rules.least + 1, *layer) if rules.least + 3 <= room else None
-
-
-class GuidedWalker:
+class GuidedWalker(ForwardWalker):
     """A backward pass finds the chance of meeting the rules from each length, model state and
     automaton state. Weighting each step by that chance conditions the chain on success."""
 
     def __init__(
         self,
-        trie: Trie,
-        steps: StepTable,
-        rules: ConditionAutomaton,
+        model: BackoffPredictor,
+        decoding: Decoding,
+        rules: Rules,
         start: int,
-        smoothed: bool,
         rng: np.random.Generator,
     ) -> None:
-        shape = table_shape(trie, rules)
-        assert shape, "callers check that the table fits"
-        self._chain, self._start, self._rng = (trie, steps, rules), start, rng
-        self._trie, self._smoothed = trie, smoothed
-        self._states = reachable_states(trie, steps, start)
-        self._chances = chances = np.zeros(shape)
+        super().__init__(model, decoding, rules, start, key=0)
+        chances, self._rng = _empty_table(model.state_count, rules), rng
+        trie, steps = model.steps.full_trie, model.steps.table(decoding)
+        sweep = partial(_sweep, trie, steps, rules, _reachable_states(trie, steps, start))
         if len(chances) <= rules.most + 1:
-            self._converge(chances[-1])
+            affordable = max(_MAX_WORK // (trie.size * len(rules.accepts)), _FEW_SWEEPS)
+            _converge(partial(sweep, True), chances, affordable, decoding.smoothed)
         for length in reversed(range(len(chances) - 1)):
-            may_end = length >= rules.least
-            _sweep(*self._chain, self._states, may_end, chances[length + 1], chances[length])
+            sweep(length >= rules.least, chances[length + 1], chances[length])
             # Where no walk may end, only ratios within a layer matter, so it can be kept in range.
-            if not may_end and 0 < (top := chances[length].max()) < 1e-50:
+            if length < rules.least and 0 < (top := chances[length].max()) < 1e-50:
                 chances[length] /= top
-
-    @property
-    def can_succeed(self) -> bool:
-        return bool(self._chances[0, self._start, 0] > 0)
+        self.chance = float(chances[0, start, 0])
+        """Of success, or a multiple of that if it is too small for a float."""
+        scratch = np.zeros(trie.width, bool), np.empty(trie.width, np.int64), np.empty(trie.width)
+        self._guide = _Guide(trie, steps, chances, *scratch)
 
     def walks(self, wanted: int) -> Walks:
-        trie, _, rules = self._chain
         streams = self._rng.integers(1 << 63, size=min(wanted, _WALKS_A_ROUND))
-        words = np.empty(ROUND + rules.most, np.int32)
-        offsets = np.zeros(len(streams) + 1, np.int64)
-        scratch = np.zeros((2, trie.width), np.int64), np.empty(trie.width)
-        kept, spent = _guided_walk(
-            *self._chain, self._chances, self._start, streams, *scratch, words, offsets
-        )
-        return Walks(words[: offsets[kept]], offsets[: kept + 1], spent)
+        return self._round(streams, self._guide)
 
-    def _converge(self, chances: Float64s) -> None:
-        """Iterate from zero to the fixed point, which keeps tiny chances accurate."""
+
+def _empty_table(states: int, rules: Rules) -> Float64s:
+    """Without an upper bound on length, or if one is too far off to tabulate, the last layer holds
+    for every length from `least` on, and walks that run too long are rejected."""
+    room = MAX_TABLE_BYTES // (8 * states * len(rules.accepts))
+    fits = rules.most + 2 <= min(room, max(_MAX_SWEEPS, rules.least + 2))
+    if fits and rules.most < MAX_TOKENS:
+        return np.zeros((rules.most + 2, states, len(rules.accepts)))
+    if rules.least + 3 > room:
+        raise NotConverged
+    return np.zeros((rules.least + 1, states, len(rules.accepts)))
+
+
+def _converge(
+    sweep: Callable[[Float64s, Float64s], float], table: Float64s, sweeps: int, smoothed: bool
+) -> None:
+    """Iterate the last layer from zero to the fixed point, which keeps tiny chances accurate."""
+    chances = table[-1]
+    spare = (MAX_TABLE_BYTES - table.nbytes) // chances.nbytes - 1
+    history = np.empty((min(_REMEMBERED, spare), chances.size))
+    for done in range(min(sweeps, _MAX_SWEEPS)):
         # Sweeping in place takes half the sweeps, but backing off subtracts, and so must read
         # a layer that is not being changed.
-        later = chances.copy() if self._smoothed else chances
-        spare = (MAX_TABLE_BYTES - self._chances.nbytes) // chances.nbytes - 1
-        history = np.empty((min(_REMEMBERED, spare), chances.size))
-        affordable = _MAX_WORK // (self._trie.size * chances.shape[1])
-        for sweep in range(min(max(affordable, _FEW_SWEEPS), _MAX_SWEEPS)):
-            if self._smoothed:
-                later[:] = chances
-            if _sweep(*self._chain, self._states, True, later, chances) < _TOLERANCE:
-                return
-            if sweep % _STRIDE == 0:
-                place = sweep // _STRIDE % len(history)
-                history[place] = chances.ravel()
-                if len(history) > 2 and place == len(history) - 1:
-                    _extrapolate(history, chances.ravel())
-        raise NotConverged
+        if sweep(chances.copy() if smoothed else chances, chances) < _TOLERANCE:
+            return
+        if done % _STRIDE == 0:
+            place = done // _STRIDE % len(history)
+            history[place] = chances.ravel()
+            if len(history) > 2 and place == len(history) - 1:
+                _extrapolate(history, chances.ravel())
+    raise NotConverged
 
 
 def _extrapolate(history: Float64s, latest: Float64s) -> None:
@@ -383,7 +321,7 @@ def _extrapolate(history: Float64s, latest: Float64s) -> None:
 
 @inlined
 def _chance_after(
-    trie: Trie, rules: ConditionAutomaton, entry: int, progress: int, may_end: bool, later: Float64s
+    trie: Trie, rules: Rules, entry: int, progress: int, may_end: bool, later: Float64s
 ) -> float:
     word = word_of(trie, entry)
     if word == EOS:
@@ -396,8 +334,8 @@ def _chance_after(
 def _sweep(
     trie: Trie,
     steps: StepTable,
-    rules: ConditionAutomaton,
-    states: Integers,
+    rules: Rules,
+    states: Int64s,
     may_end: bool,
     later: Float64s,
     chances: Float64s,
@@ -420,7 +358,7 @@ def _sweep(
                 for entry in entries:
                     link = link_of(trie, entry)
                     after = _chance_after(trie, rules, link, progress, may_end, later)
-                    rest -= shorter_prob(trie, steps, state, entry) * after
+                    rest -= _shorter_prob(trie, steps, state, entry) * after
                 chance += backoff * max(rest, 0.0)
             if chance and abs(chance - chances[state, progress]) > change * chance:
                 change = abs(1 - chances[state, progress] / chance)
@@ -428,49 +366,62 @@ def _sweep(
     return change
 
 
+@inlined
+def _shorter_prob(trie: Trie, table: StepTable, row: int, entry: int) -> float:
+    """The probability of an entry's word in the context that its row backs off to."""
+    link, lower = link_of(trie, entry), link_of(trie, row)
+    prob = table.probs[link]
+    while link < row_start(trie, lower) and lower != ROOT:  # the suffix was pruned
+        prob *= table.backoffs[lower]
+        lower = link_of(trie, lower)
+    return float(prob)
+
+
+def _reachable_states(trie: Trie, table: StepTable, start: int) -> Int64s:
+    """The states that a walk from `start` can be in or back off to, shortest first."""
+    is_reached = np.zeros(trie.row_count, np.bool_)
+    _reach(trie, table, start, is_reached, np.empty(trie.row_count, np.int64))
+    return np.flatnonzero(is_reached)
+
+
 @lean_kernel
-def _guided_walk(
-    trie: Trie,
-    steps: StepTable,
-    rules: ConditionAutomaton,
-    chances: Float64s,
-    start: int,
-    streams: Int64s,
-    scratch: Int64s,
-    running: Float64s,
-    words: Int32s,
-    offsets: Int64s,
-) -> tuple[int, int]:
-    options, offered = scratch[0], scratch[1]
-    kept = spent = 0
-    for walk in range(len(streams)):
-        if offsets[kept] + rules.most >= len(words):
-            break
-        state, progress = start, 0
-        for length in range(rules.most + 1):
-            spent += 1
-            later, may_end = chances[min(length + 1, len(chances) - 1)], length >= rules.least
-            size, total, scale, row = 0, 0.0, 1.0, state
-            while scale > 0:
-                for entry in range(row_start(trie, row), row_stop(trie, row)):
-                    if offered[word_of(trie, entry)] != spent:  # else a longer context had it
-                        offered[word_of(trie, entry)] = spent
-                        after = _chance_after(trie, rules, entry, progress, may_end, later)
-                        total += scale * steps.probs[entry] * after
-                        options[size], running[size] = entry, total
-                        size += 1
-                scale, row = scale * steps.backoffs[row], link_of(trie, row)
-            point, choice = uniform(streams, walk) * total, 0
-            while choice < size and running[choice] <= point:
-                choice += 1
-            if choice == size:
-                break
-            word = word_of(trie, options[choice])
-            if word == EOS:
-                offsets[kept + 1] = offsets[kept] + length
-                kept += 1
-                break
-            words[offsets[kept] + length] = word
-            state = state_after(trie, options[choice])
-            progress = progress_after(rules, progress, word)
-    return kept, spent
+def _reach(trie: Trie, table: StepTable, start: int, is_reached: Flags, pending: Int64s) -> None:
+    is_reached[start], pending[0], size = True, start, 1
+    while size:
+        size -= 1
+        row = pending[size]
+        shorter = link_of(trie, row)
+        if table.backoffs[row] and not is_reached[shorter]:
+            is_reached[shorter], pending[size] = True, shorter
+            size += 1
+        for entry in range(row_start(trie, row), row_stop(trie, row)):
+            state = state_after(trie, entry)
+            if table.probs[entry] and word_of(trie, entry) != EOS and not is_reached[state]:
+                is_reached[state], pending[size] = True, state
+                size += 1
+
+
+def sampler_transitions(
+    model: BackoffPredictor,
+) -> tuple["csr_array[np.float64]", list[Sequence[str]], int]:
+    """The raw sampler as a Markov chain: its matrix, its states and the first of them.
+
+    The states are contexts, and then an absorbing "</s>".
+    """
+    from scipy.sparse import csr_array
+
+    trie, steps, start = model.steps.full_trie, model.steps.table(Decoding()), model.start("")
+    states = _reachable_states(trie, steps, start)
+    rows, end = states.copy(), len(states)
+    while (empty := steps.backoffs[rows] > 0).any():
+        rows[empty] = trie.links_of(rows[empty])
+    sizes = trie.row_sizes(rows)
+    sources, entries = np.arange(end).repeat(sizes), spans(trie.first_entries(rows), sizes)
+    sources, entries = (each[steps.probs[entries] > 0] for each in (sources, entries))
+    after = states.searchsorted(states_after(trie, entries))
+    targets = np.where(trie.words_of(entries) == EOS, end, after)
+    edges = np.append(steps.probs[entries], 1), (np.append(sources, end), np.append(targets, end))
+
+    by_length = (trie.ngrams_of(states[trie.lengths(states) == k], k) for k in range(trie.order))
+    names = [*chain.from_iterable(map(model.vocabulary.spell_rows, by_length)), MARKERS[EOS]]
+    return csr_array(edges, (end + 1, end + 1)), names, int(states.searchsorted(start))

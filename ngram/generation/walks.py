@@ -1,17 +1,18 @@
 """Choosing how to draw random walks, and saying why when none meets the conditions.
 
-In: a model and a `SampleRequest`. Out: `Walks`, from the exact conditional distribution.
-`BackoffSource` starts with rejection sampling, and changes to a backward pass if too few walks are
+In: a model and a `Request`. Out: `Walks`, from the exact conditional distribution.
+A `WalkSource` starts with rejection sampling, and changes to a backward pass if too few walks are
 accepted. In a large model it grows walks from a required rare word instead (`AnchoredWalker`).
-`EnsembleSource` serves ensembles. `_StepwiseWalker` is the slow walker that works on any model.
+`_StepwiseWalker` is the slow walker that works on any model, such as an ensemble.
 """
 
+import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,16 +22,17 @@ from ngram.generation.conditions import (
     FAILED,
     MAX_TOKENS,
     NO_RULES,
-    ConditionAutomaton,
     Conditions,
+    Decoding,
+    Rules,
     are_met,
     compile_rules,
     progress_after,
 )
 from ngram.generation.predictor import Predictor, score_batch
 from ngram.generation.prompt import Prompt
-from ngram.generation.steps import TOP_P_SLACK, Decoding
-from ngram.generation.walkers import ForwardWalker, GuidedWalker, NotConverged, Walks, table_shape
+from ngram.generation.steps import TOP_P_SLACK
+from ngram.generation.walkers import ForwardWalker, GuidedWalker, NotConverged, Walks
 from ngram.runtime.arrays import Float64s, Int32s, Int64s
 from ngram.runtime.randomness import Randomness
 from ngram.store.access import ABSENT, find_entries, unigram_of
@@ -38,17 +40,17 @@ from ngram.store.contents import Contents
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
 # From this size a backward pass takes many seconds. Plain walks soon meet the commonest words.
-_MANY_CONTEXTS, _COMMON_WORDS = 1_000_000, 5_000
+MANY_CONTEXTS, COMMON_WORDS = 1_000_000, 5_000
 # A step to the left searches many rows, and counts as this many plain steps.
-_STEP_COST = 100
+STEP_COST = 100
 _MOST_ANCHORED, _MOST_REMEMBERED = 32, 1_000
 
 # Steps without a finished walk before plain walks are given up, in a kernel and in Python.
-_PATIENCE, _STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
+PATIENCE, STEPWISE_PATIENCE = 20 * MAX_TOKENS, MAX_TOKENS
 # A backward pass costs about this many forward steps for each entry and automaton state.
-_STEPS_AN_ENTRY = 3
+STEPS_AN_ENTRY = 3
 # With this many contexts, as a book has, a backward pass is a wait that people notice.
-_SLOW_CONTEXTS = 50_000
+SLOW_CONTEXTS = 50_000
 # An ensemble's steps without a finished walk before importance resampling, or before giving up.
 _BEFORE_PROPOSING, _ENSEMBLE_PATIENCE = 2_000, 20_000
 _PROPOSALS, _MOST_AT_ONCE = 64, 256
@@ -63,10 +65,189 @@ _WORDS_A_STATE = 50
 _FEW = 1_000
 
 
+class Request(NamedTuple):
+    """What is asked of a sentence. Walks heed the first five, and `choosing` the rest."""
+
+    prompt: Prompt
+    context: list[str]
+    """The tokens to go on from: the prompt's, or stand-ins for them."""
+    decoding: Decoding
+    conditions: Conditions
+    randomness: Randomness
+    seen: set[str]
+    """The sentences that the call has given so far."""
+    raw: bool
+    novel: bool | None
+    unique: bool = False
+    max_chars: int | None = None
+    order: int | None = None
+
+
+def is_slow_to_guide(model: Predictor) -> bool:
+    return model.state_count >= SLOW_CONTEXTS
+
+
+class WalkSource:
+    """Hands out walks, and changes to a fallback once too many have been rejected.
+
+    For a plain model that is a guided walker. An `ensemble` cannot be guided, so its word model
+    proposes sentences, and it picks among them by importance resampling.
+    """
+
+    def __init__(
+        self, model: BackoffPredictor, request: Request, ensemble: Predictor | None = None
+    ) -> None:
+        self._model, self._request, self._wasted, self._kept = model, request, 0, 0
+        prompt, context, decoding, conditions, randomness = request[:5]
+        rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
+        self._start = (ensemble or model).start(context, prompt.bos)
+        self._is_cut = decoding.smoothed and decoding.cuts
+        self._draw: Callable[[int], Walks]
+        self._fallback: Callable[[], Callable[[int], Walks]] | None = None
+        self._patience, self._fallback_cost = PATIENCE, math.inf
+        if ensemble:
+            resampled = partial(self._resampled, WalkSource(model, request), ensemble)
+            rules = rules._replace(most=min(rules.most, _ENSEMBLE_PATIENCE))
+            self._draw = _StepwiseWalker(ensemble, request, rules, self._start).walks
+            self._patience = _ENSEMBLE_PATIENCE
+            # Under top-k or top-p, the word model may take steps that the ensemble rules out.
+            if conditions.given and not decoding.cuts:
+                self._fallback, self._patience = lambda: resampled, _BEFORE_PROPOSING
+        elif self._is_cut or not model.steps.is_stable(decoding):
+            self._draw = _StepwiseWalker(model, request, rules, self._start).walks
+            self._patience = STEPWISE_PATIENCE
+        else:
+            if (anchor := self._anchor()) is not None:
+                self._draw = AnchoredWalker(model, rules, anchor, randomness.generator).walks
+            else:
+                key = randomness.key()
+                self._draw = ForwardWalker(model, decoding, rules, self._start, key).walks
+            entries = model.contents.tables.trie.size * len(rules.accepts)
+            self._fallback, self._fallback_cost = self._guided, STEPS_AN_ENTRY * entries
+
+    def walks(self, wanted: int) -> Walks:
+        """Some finished walks, perhaps more or fewer than are wanted."""
+        failed_steps = 0
+        while failed_steps < self._patience:
+            walks = self._draw(wanted)
+            kept = len(walks.offsets) - 1
+            if kept >= wanted:
+                return walks
+            self._kept += kept
+            self._wasted += walks.spent - len(walks.words) - kept
+            failed_steps += walks.spent
+            is_stuck = not kept and failed_steps >= self._patience
+            is_slow = self._wasted / (self._kept + 1) * (wanted - kept) > self._fallback_cost
+            if (fallback := self._fallback) and (is_stuck or is_slow):
+                self._fallback = None
+                with suppress(NotConverged):
+                    self._draw, failed_steps = fallback(), 0
+            if kept:
+                return walks
+        raise self._gave_up()
+
+    def _anchor(self) -> int | None:
+        """The word to grow walks from, if there is one and that would give exact draws."""
+        contents, (prompt, _, decoding, conditions) = self._model.contents, self._request[:4]
+        if decoding != Decoding() or prompt.tokens or not prompt.bos:
+            return None
+        words = chain(*conditions.contains, conditions.ends_with)
+        # The vocabulary is in order of falling count.
+        rarest = max(map(self._model.columns.__getitem__, words), default=None)
+        if rarest is None or not is_anchor(contents, rarest):
+            return None
+        return None if contents.counts_for("sample")[unigram_of(UNK)] else rarest
+
+    def _guided(self) -> Callable[[int], Walks]:
+        model, (prompt, _, decoding, conflict, randomness) = self._model, self._request[:5]
+
+        def backward_pass(conditions: Conditions) -> GuidedWalker:
+            rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
+            return GuidedWalker(model, decoding, rules, self._start, randomness.generator)
+
+        if is_slow_to_guide(model):
+            notify("Few sentences meet this request. Finding them in so large a model is slow.")
+        if (walker := backward_pass(conflict)).chance > 0:
+            return walker.walks
+        del walker
+        # Drop each condition without which the rest still fail, to name only those at fault.
+        for name in conflict.given:
+            with suppress(NotConverged):
+                if not backward_pass(conflict.without(name)).chance > 0:
+                    conflict = conflict.without(name)
+        if not (names := conflict.given):
+            raise _cannot_end(decoding)
+        where = " after this prompt" if prompt.tokens else ""
+        remedy = "loosen it" if len(names) == 1 else "loosen one of them"
+        if wider := _ways_to_widen(decoding):
+            where += f" with {wider} so low"
+            remedy += f", or raise {wider}"
+        elif not decoding.smoothed:
+            remedy += f", or use {option('smoothed', True)}"
+        raise NgramError(f"no sentence of this model meets {_together(names)}{where}; {remedy}")
+
+    def _resampled(self, proposer: "WalkSource", ensemble: Predictor, wanted: int) -> Walks:
+        prompt, _, decoding, _, randomness = self._request[:5]
+        size, proposed = min(wanted, _MOST_AT_ONCE) * _PROPOSALS, list[Int32s]()
+        while len(proposed) < size:
+            proposed += proposer.walks(size - len(proposed)).split()
+        texts = [prompt.tokens + self._model.vocabulary.spell(words) for words in proposed[:size]]
+        mixed, plain = (
+            score_batch(each, texts, bos=prompt.bos).totals() for each in (ensemble, self._model)
+        )
+        # The largest log-weight plus Gumbel noise is a draw in proportion to the weights.
+        noisy = (mixed - plain) * decoding.power + randomness.generator.gumbel(size=size)
+        picks = noisy.reshape(-1, _PROPOSALS).argmax(axis=1) + np.arange(0, size, _PROPOSALS)
+        return Walks.of([proposed[pick] for pick in picks], size)
+
+    def _gave_up(self) -> NgramError:
+        decoding, names = self._request.decoding, self._request.conditions.given
+        smoothed, wider = option("smoothed"), _ways_to_widen(decoding)
+        if not names:
+            return _cannot_end(decoding)
+        if self._is_cut:
+            both = f"both {smoothed} and {wider}"
+            remedy = f"with {both} only rejection sampling is possible, so drop one"
+        elif not self._model.steps.is_stable(decoding):
+            remedy = (
+                "this model's back-off weights are too large for anything but rejection sampling; "
+                f"raise {option('temperature')}, or drop {smoothed}"
+            )
+        elif wider:
+            remedy = f"walks go round in loops, so raise {wider}, or give {option('max_words')}"
+        else:
+            shorter = option("max_words")
+            remedy = f"solving it exactly would pass a limit, so loosen it or give a low {shorter}"
+        return NgramError(f"no sample met {_together(names)} in {self._patience:,} steps; {remedy}")
+
+
+def _ways_to_widen(decoding: Decoding) -> str:
+    """The options that narrow each step; "" if none does."""
+    is_narrowing = {
+        "temperature": decoding.temperature < 1,
+        "top_k": decoding.top_k is not None and decoding.temperature > 0,
+        "top_p": decoding.top_p < 1,
+    }
+    names = " or ".join(option(name) for name, narrows in is_narrowing.items() if narrows)
+    return f"the {names}" if names else ""
+
+
+def _together(names: Iterable[str]) -> str:
+    return " together with ".join(map(option, names))
+
+
+def _cannot_end(decoding: Decoding) -> NgramError:
+    if wider := _ways_to_widen(decoding):
+        remedy = f"walks go round in loops, so raise {wider}"
+    else:
+        remedy = f"change the prompt, or try {option('smoothed', not decoding.smoothed)}"
+    return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")
+
+
 def is_anchor(contents: Contents, column: int) -> bool:
     """Whether the model is large, the word is rare, and the counts can be run backwards."""
     trie, counts = contents.tables.trie, contents.counts
-    if trie.row_count < _MANY_CONTEXTS or column < _COMMON_WORDS or counts is None:
+    if trie.row_count < MANY_CONTEXTS or column < COMMON_WORDS or counts is None:
         return False
     return trie.order > 1 and contents.has_text_counts and bool(counts[unigram_of(column)])
 
@@ -78,11 +259,7 @@ class AnchoredWalker:
     """
 
     def __init__(
-        self,
-        model: BackoffPredictor,
-        rules: ConditionAutomaton,
-        anchor: int,
-        rng: np.random.Generator,
+        self, model: BackoffPredictor, rules: Rules, anchor: int, rng: np.random.Generator
     ) -> None:
         self._model, self._rules, self._anchor, self._rng = model, rules, anchor, rng
         self._trie, self._counts = model.contents.tables.trie, model.contents.counts_for("sample")
@@ -94,7 +271,7 @@ class AnchoredWalker:
         offsets = np.cumsum([0, *map(len, tried)])
         is_met = are_met(self._rules, [(np.concatenate(tried), offsets[:-1], offsets[1:])])
         kept = [words for words, is_kept in zip(tried, is_met, strict=True) if is_kept]
-        return Walks.of(kept, _STEP_COST * (offsets.item(-1) + 1))
+        return Walks.of(kept, STEP_COST * (offsets.item(-1) + 1))
 
     def _walk(self) -> Int32s:
         """A sentence that has the anchor, or no words if it is not to be kept."""
@@ -135,217 +312,6 @@ class AnchoredWalker:
         return entries, firsts, self._counts[entries].cumsum(dtype=np.int64)
 
 
-class WalkSource(Protocol):
-    def walks(self, wanted: int) -> Walks:
-        """Some finished walks, perhaps more or fewer than are wanted."""
-
-
-class SampleRequest(NamedTuple):
-    prompt: Prompt
-    decoding: Decoding
-    conditions: Conditions
-    randomness: Randomness
-
-
-def is_slow_to_guide(model: BackoffPredictor) -> bool:
-    return model.state_count >= _SLOW_CONTEXTS
-
-
-class BackoffSource:
-    """Hands out a plain model's walks, changing to guided ones when those would be quicker."""
-
-    def __init__(self, model: BackoffPredictor, request: SampleRequest) -> None:
-        self._model, self._request, self._wasted, self._kept = model, request, 0, 0
-        prompt, decoding, conditions, randomness = request
-        self._rules = rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
-        is_stable = not decoding.smoothed or (not decoding.cuts and model.steps.is_stable(decoding))
-        self._is_stepwise, self._may_guide = not is_stable, is_stable
-        self._walker: WalkSource
-        if self._is_stepwise:
-            self._walker = _StepwiseWalker(model, request, rules, prompt.state)
-        elif (anchor := self._anchor()) is not None:
-            self._walker = AnchoredWalker(model, rules, anchor, randomness.generator)
-        else:
-            self._walker = ForwardWalker(model, decoding, rules, prompt.state, randomness.key())
-
-    def walks(self, wanted: int) -> Walks:
-        failed_steps, patience = 0, _STEPWISE_PATIENCE if self._is_stepwise else _PATIENCE
-        while failed_steps < patience:
-            walks = self._walker.walks(wanted)
-            kept = len(walks.offsets) - 1
-            if kept >= wanted:
-                return walks
-            self._kept += kept
-            self._wasted += walks.spent - len(walks.words) - kept
-            failed_steps += walks.spent
-            is_stuck = not kept and failed_steps >= patience
-            if self._may_guide and (is_stuck or self._is_slow(wanted - kept)):
-                self._may_guide = False
-                with suppress(NotConverged):
-                    self._walker, failed_steps = self._guided(), 0
-            if kept:
-                return walks
-        raise self._gave_up(patience)
-
-    def _anchor(self) -> int | None:
-        """The word to grow walks from, if there is one and that would give exact draws."""
-        contents, (prompt, decoding, conditions, _) = self._model.contents, self._request
-        if decoding != Decoding() or prompt.tokens or not prompt.bos:
-            return None
-        words = chain(*conditions.contains, conditions.ends_with)
-        # The vocabulary is in order of falling count.
-        rarest = max(map(self._model.columns.__getitem__, words), default=None)
-        if rarest is None or not is_anchor(contents, rarest):
-            return None
-        return None if contents.counts_for("sample")[unigram_of(UNK)] else rarest
-
-    def _is_slow(self, lacking: int) -> bool:
-        entries = self._model.contents.tables.trie.size
-        cost = _STEPS_AN_ENTRY * entries * len(self._rules.accepts)
-        return self._wasted / (self._kept + 1) * lacking > cost
-
-    def _guided(self) -> GuidedWalker:
-        prompt, decoding, conflict, _ = self._request
-        if is_slow_to_guide(self._model):
-            notify("Few sentences meet this request. Finding them in so large a model is slow.")
-        walker = self._backward_pass(conflict)
-        if walker.can_succeed:
-            return walker
-        del walker
-        # Drop each condition without which the rest still fail, to name only those at fault.
-        for name in conflict.given():
-            without = conflict.without(name)
-            with suppress(NotConverged):
-                if not self._backward_pass(without).can_succeed:
-                    conflict = without
-        names = conflict.given()
-        if not names:
-            raise _cannot_end(decoding)
-        where = " after this prompt" if prompt.tokens else ""
-        remedy = "loosen it" if len(names) == 1 else "loosen one of them"
-        if wider := _ways_to_widen(decoding):
-            where += f" with {wider} so low"
-            remedy += f", or raise {wider}"
-        elif not decoding.smoothed:
-            remedy += f", or use {option('smoothed', True)}"
-        raise NgramError(f"no sentence of this model meets {_together(names)}{where}; {remedy}")
-
-    def _backward_pass(self, conditions: Conditions) -> GuidedWalker:
-        model, (prompt, decoding, _, randomness) = self._model, self._request
-        rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
-        if not table_shape(model.contents.tables.trie, rules):
-            raise NotConverged
-        trie, table = model.steps.full_trie, model.steps.table(decoding)
-        return GuidedWalker(
-            trie, table, rules, prompt.state, decoding.smoothed, randomness.generator
-        )
-
-    def _gave_up(self, steps: int) -> NgramError:
-        _, decoding, conditions, _ = self._request
-        if not conditions.given():
-            return _cannot_end(decoding)
-        if self._is_stepwise and decoding.cuts:
-            return _all_rejected(self._request, steps)
-        if self._is_stepwise:
-            remedy = (
-                "this model's back-off weights are too large for anything but rejection sampling; "
-                f"raise {option('temperature')}, or drop {option('smoothed')}"
-            )
-        elif wider := _ways_to_widen(decoding):
-            remedy = f"walks go round in loops, so raise {wider}, or give {option('max_words')}"
-        else:
-            shorter = option("max_words")
-            remedy = f"solving it exactly would pass a limit, so loosen it or give a low {shorter}"
-        return _not_met(conditions, steps, remedy)
-
-
-class EnsembleSource:
-    """Hands out walks on an ensemble's smoothed distribution.
-
-    Walks that break a condition are thrown away, which is exact. If too few get through, the word
-    model, which can be guided, proposes sentences, and the ensemble picks among them by importance
-    resampling.
-    """
-
-    def __init__(
-        self, model: BackoffPredictor, ensemble: Predictor, request: SampleRequest
-    ) -> None:
-        self._model, self._ensemble, self._request = model, ensemble, request
-        prompt, decoding, conditions, _ = request
-        self._proposer = BackoffSource(model, request)
-        rules = compile_rules(conditions, model.vocabulary, prompt.tokens)
-        rules = rules._replace(most=min(rules.most, _ENSEMBLE_PATIENCE))
-        start = ensemble.start(prompt.context, prompt.bos)
-        self._walker = _StepwiseWalker(ensemble, request, rules, start)
-        # Under top-k or top-p, the word model may take steps that the ensemble rules out.
-        self._may_propose = bool(conditions.given()) and not decoding.cuts
-        self._is_proposing = False
-
-    def walks(self, wanted: int) -> Walks:
-        failed_steps, patience = 0, _BEFORE_PROPOSING if self._may_propose else _ENSEMBLE_PATIENCE
-        while not self._is_proposing and failed_steps < patience:
-            walks = self._walker.walks(wanted)
-            if len(walks.offsets) > 1:
-                return walks
-            failed_steps += walks.spent
-        if self._may_propose:
-            self._is_proposing = True
-            return self._resampled(min(wanted, _MOST_AT_ONCE))
-        if self._request.conditions.given():
-            raise _all_rejected(self._request, patience)
-        raise _cannot_end(self._request.decoding)
-
-    def _resampled(self, wanted: int) -> Walks:
-        prompt, decoding, _, randomness = self._request
-        proposed: list[Int32s] = []
-        while len(proposed) < wanted * _PROPOSALS:
-            proposed += self._proposer.walks(wanted * _PROPOSALS - len(proposed)).split()
-        del proposed[wanted * _PROPOSALS :]
-        texts = [prompt.tokens + self._model.vocabulary.spell(words) for words in proposed]
-        mixed, plain = (
-            score_batch(predictor, [*texts], bos=prompt.bos).totals()
-            for predictor in (self._ensemble, self._model)
-        )
-        # The largest log-weight plus Gumbel noise is a draw in proportion to the weights.
-        noisy = (mixed - plain) * decoding.power + randomness.generator.gumbel(size=len(texts))
-        picks = noisy.reshape(wanted, -1).argmax(axis=1) + np.arange(wanted) * _PROPOSALS
-        chosen = [proposed[pick] for pick in picks]
-        return Walks.of(chosen, sum(map(len, chosen)) + wanted)
-
-
-def _ways_to_widen(decoding: Decoding) -> str:
-    """The options that narrow each step; "" if none does."""
-    is_narrowing = {
-        "temperature": decoding.temperature < 1,
-        "top_k": decoding.top_k is not None and decoding.temperature > 0,
-        "top_p": decoding.top_p < 1,
-    }
-    names = " or ".join(option(name) for name, narrows in is_narrowing.items() if narrows)
-    return f"the {names}" if names else ""
-
-
-def _together(names: Iterable[str]) -> str:
-    return " together with ".join(map(option, names))
-
-
-def _not_met(conditions: Conditions, steps: int, remedy: str) -> NgramError:
-    return NgramError(f"no sample met {_together(conditions.given())} in {steps:,} steps; {remedy}")
-
-
-def _all_rejected(request: SampleRequest, steps: int) -> NgramError:
-    both = f"{option('smoothed')} and {_ways_to_widen(request.decoding)}"
-    remedy = f"with both {both} only rejection sampling is possible, so drop one"
-    return _not_met(request.conditions, steps, remedy)
-
-
-def _cannot_end(decoding: Decoding) -> NgramError:
-    if wider := _ways_to_widen(decoding):
-        remedy = f"walks go round in loops, so raise {wider}"
-    else:
-        remedy = f"change the prompt, or try {option('smoothed', not decoding.smoothed)}"
-    return NgramError(f"the sample cannot reach the end of a sentence; {remedy}")
-
-
 class _StepwiseWalker:
     """Walks on any predictor, one step at a time. Each state is ranked when a walk comes to it.
 
@@ -354,9 +320,7 @@ class _StepwiseWalker:
     other walkers' sums to be exact.
     """
 
-    def __init__(
-        self, predictor: Predictor, request: SampleRequest, rules: ConditionAutomaton, start: int
-    ) -> None:
+    def __init__(self, predictor: Predictor, request: Request, rules: Rules, start: int) -> None:
         self._predictor, self._decoding, self._rules = predictor, request.decoding, rules
         self._start, self._rng = start, request.randomness.generator
         self._options: dict[int, tuple[Sequence[int], Sequence[float], dict[int, int]]] = {}

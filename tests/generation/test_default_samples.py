@@ -164,8 +164,8 @@ def test_a_lower_order_draws_as_a_model_of_that_order(order, smoothed, options):
 
 @pytest.mark.parametrize("n", [1, 10])
 def test_a_condition_that_can_be_met_is_met_when_plain_walks_give_up(harbour, monkeypatch, n):
-    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9)
-    monkeypatch.setattr("ngram.generation.walks._PATIENCE", 1_000)
+    monkeypatch.setattr("ngram.generation.walks.STEPS_AN_ENTRY", 1e9)
+    monkeypatch.setattr("ngram.generation.walks.PATIENCE", 1_000)
     words = ["umbrella", "oars", "shirts"]
     for text in harbour.sample(n, seed=0, contains=words, max_words=30):
         assert all(word in text for word in words)
@@ -193,8 +193,8 @@ def test_bad_requests_are_refused(harbour, options, message):
 @pytest.mark.parametrize("options", [{}, {"smoothed": True}, {"top_k": 3}, {"temperature": 0.7}])
 def test_the_text_does_not_depend_on_which_steps_are_remembered(story, monkeypatch, options):
     expected = ngram.train(story).sample(300, seed=1, raw=True, **options)
-    monkeypatch.setattr("ngram.generation.steps._FIRST_ROWS", 2)
-    monkeypatch.setattr("ngram.generation.steps._BYTES_KEPT", 0)
+    monkeypatch.setattr("ngram.generation.steps.CACHED_ROWS", 3)
+    monkeypatch.setattr("ngram.generation.steps.CACHED_FLOATS", 0)
     model = ngram.train(story)
     for n in 1, 20, 300:
         assert model.sample(n, seed=1, raw=True, **options) == expected[:n]

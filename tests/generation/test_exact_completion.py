@@ -26,7 +26,7 @@ def best_by_enumeration(oracle, prompt, least, most, smoothed):
 
 @pytest.fixture(params=[20_000, 2], ids=["plain", "guided"])
 def search(request, monkeypatch):
-    monkeypatch.setattr("ngram.generation.exact._UNGUIDED_LIMIT", request.param)
+    monkeypatch.setattr("ngram.generation.exact.UNGUIDED_LIMIT", request.param)
 
 
 @pytest.mark.parametrize("smoothed", [False, True])
@@ -60,6 +60,15 @@ def test_with_no_upper_bound_the_search_is_exact_too(search, smoothed, seed):
         assert max(len(each.tokens) for each in found) <= 8
         expected = best_by_enumeration(oracle, [], least, 8, smoothed)[:4]
         assert [each.logprob for each in found] == approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_the_result_does_not_depend_on_which_rows_are_cached(search, story, monkeypatch, smoothed):
+    options = {"k": 8, "min_words": 9, "raw": True, "smoothed": smoothed}
+    expected = ngram.train(story).complete("The", **options)
+    monkeypatch.setattr("ngram.generation.steps.CACHED_ROWS", 3)
+    monkeypatch.setattr("ngram.generation.steps.CACHED_FLOATS", 0)
+    assert ngram.train(story).complete("The", **options) == expected
 
 
 def test_ties_go_by_column_whatever_k_is(pets):

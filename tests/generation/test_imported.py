@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from ngram.generation.steps import Decoding
+from ngram.generation.conditions import Decoding
 from tests.arpa_oracle import imported, random_arpa
 from tests.oracle import BOS, EOS, UNK, assert_drawn_from, random_corpus
 
@@ -50,7 +50,7 @@ def test_blanks(models):
 def test_completions(models, smoothed, guided, monkeypatch):
     model, oracle = models
     if guided:
-        monkeypatch.setattr("ngram.generation.exact._UNGUIDED_LIMIT", 2)
+        monkeypatch.setattr("ngram.generation.exact.UNGUIDED_LIMIT", 2)
     sentences = oracle.sentences(["b"], 6, smoothed=smoothed)
     best = sorted((math.log(p) for words, p in sentences.items() if len(words) > 3), reverse=True)
     found = model.complete("b", 5, min_words=4, max_words=6, raw=True, smoothed=smoothed)
@@ -71,7 +71,7 @@ def test_completions(models, smoothed, guided, monkeypatch):
 )
 def test_samples(models, style, guided, monkeypatch):
     model, oracle = models
-    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", -1 if guided else 1e9)
+    monkeypatch.setattr("ngram.generation.walks.STEPS_AN_ENTRY", -1 if guided else 1e9)
     monkeypatch.setattr("ngram.generation.walkers.ROUND", 10 if guided else 50_000)
     sentences = oracle.sentences([], 5, **style)
     word = max(word for words in sentences for word in words)

@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 import ngram
+from ngram.generation.choosing import NEAR_COPY, NEW, CopyFinder
 from ngram.generation.conditions import (
     FAILED,
     Blocklists,
@@ -16,8 +17,7 @@ from ngram.generation.conditions import (
     choose_conditions,
     compile_rules,
 )
-from ngram.generation.copies import NEAR_COPY, NEW, CopyFinder
-from ngram.generation.lexicon import PIECE, UNIT
+from ngram.generation.endings import PIECE, UNIT
 from tests.oracle import random_corpus
 
 CYRILLIC = str.maketrans(
@@ -44,7 +44,7 @@ def model(story):
 
 @pytest.fixture
 def no_walks(monkeypatch):
-    monkeypatch.setattr("ngram.generation.sample.BackoffSource", None)
+    monkeypatch.setattr("ngram.generation.sample.WalkSource", None)
 
 
 @pytest.mark.parametrize("alphabet", [{}, CYRILLIC], ids=["latin", "cyrillic"])
@@ -93,7 +93,7 @@ def test_joins_meet_conditions(model, options, no_walks):
 @pytest.mark.parametrize("options", [{}, {"prompt": "The baker"}, {"temperature": 0.7}], ids=str)
 def test_a_rare_word_of_no_kept_sentence_needs_no_walk(story, monkeypatch, no_walks, options):
     monkeypatch.setattr("ngram.tokens.kept.MAX_TOKENS", 3_000)
-    for name in "walks._SLOW_CONTEXTS", "walks._MANY_CONTEXTS", "walks._COMMON_WORDS":
+    for name in "walks.SLOW_CONTEXTS", "walks.MANY_CONTEXTS", "walks.COMMON_WORDS":
         monkeypatch.setattr(f"ngram.generation.{name}", 0)
     full = ngram.train(story)
     kept = set(full.vocabulary.spell(full._contents.sentences.ids))
@@ -261,7 +261,7 @@ def test_many_texts_are_held_to_the_rules_at_once():
         "max_words": 7,
     }
     rules = compile_rules(
-        choose_conditions(model.tokenizer, Blocklists(model._contents), **conditions),
+        choose_conditions(Blocklists(model._contents), **conditions),
         model.vocabulary,
         [],
     )
@@ -303,7 +303,7 @@ def test_a_sentence_too_long_to_keep_is_still_not_copied(story):
     model = ngram.train([long, *story[150:]])
     assert model.sources(long[:200]) != [long]
     ids = model.vocabulary.columns.of_many(model._contents.tokenizer.tokens(story[1]))
-    assert model._sampler._corpus.copies.verdict(ids, is_walk=True) != NEW
+    assert model._sampler._style.copies.verdict(ids, is_walk=True) != NEW
 
 
 def test_a_merge_says_when_it_loses_the_sentences(story, harbour, caplog):

@@ -9,8 +9,7 @@ import pytest
 from pytest import approx
 
 import ngram
-from ngram.generation.conditions import Conditions, compile_rules
-from ngram.generation.steps import Decoding
+from ngram.generation.conditions import Conditions, Decoding, compile_rules
 from ngram.generation.walkers import GuidedWalker
 from ngram.generation.walks import AnchoredWalker
 from tests.oracle import EOS, assert_drawn_from, pair, random_corpus
@@ -80,7 +79,7 @@ CONDITIONS = [
 @pytest.fixture(params=["rejection", "backward pass"])
 def method(request, monkeypatch):
     rejecting = request.param == "rejection"
-    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9 if rejecting else -1)
+    monkeypatch.setattr("ngram.generation.walks.STEPS_AN_ENTRY", 1e9 if rejecting else -1)
     monkeypatch.setattr("ngram.generation.walkers.ROUND", 50_000 if rejecting else 10)
 
 
@@ -122,11 +121,11 @@ def test_with_no_upper_bound_too(method, smoothed, conditions):
 @pytest.mark.parametrize("order", [2, 3, 5])
 @pytest.mark.parametrize("conditions", CONDITIONS[2:])
 def test_walks_grown_from_a_word_match_the_enumeration(monkeypatch, order, conditions):
-    for name in "_MANY_CONTEXTS", "_COMMON_WORDS":
+    for name in "MANY_CONTEXTS", "COMMON_WORDS":
         monkeypatch.setattr(f"ngram.generation.walks.{name}", 0)
     grown, grow = [], AnchoredWalker.walks
     monkeypatch.setattr(AnchoredWalker, "walks", lambda *how: grown.append(grow(*how)) or grown[-1])
-    monkeypatch.setattr("ngram.generation.walks._STEPS_AN_ENTRY", 1e9)
+    monkeypatch.setattr("ngram.generation.walks.STEPS_AN_ENTRY", 1e9)
     model, oracle = pair(random_corpus(1, "ab.c", 300, 5), order)
     allowed = {
         words: p for words, p in oracle.sentences([], 5).items() if meets(words, **conditions)
@@ -246,7 +245,7 @@ def test_what_cannot_be_met_is_named(pets, conditions, message):
 
 def test_a_table_past_the_limit_is_never_allocated(harbour, monkeypatch):
     monkeypatch.setattr("ngram.generation.walkers.MAX_TABLE_BYTES", 1000)
-    monkeypatch.setattr("ngram.generation.walks._PATIENCE", 100_000)
+    monkeypatch.setattr("ngram.generation.walks.PATIENCE", 100_000)
     assert all(len(text.split()) <= 8 for text in harbour.sample(50, max_words=8))
     with pytest.raises(ngram.NgramError, match=r"min_words.*limit"):
         harbour.sample(min_words=900)
@@ -327,6 +326,5 @@ def test_the_chances_settle_where_walks_circle_for_long(smoothed):
     expected = np.linalg.solve(np.eye(4) - moves, [step.get(EOS, 0) for step in steps])
 
     rules = compile_rules(Conditions(avoid=frozenset({("c",)})), model.vocabulary, [])
-    chain = model._words.steps.table(Decoding(smoothed))
-    walker = GuidedWalker(model._contents.tables.trie, chain, rules, model.start(), smoothed, None)
-    assert walker._chances[0, model.start(), 0] == approx(expected[0], rel=1e-4)
+    walker = GuidedWalker(model._words, Decoding(smoothed), rules, model.start(), None)
+    assert walker.chance == approx(expected[0], rel=1e-4)

@@ -1,15 +1,17 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 import ngram
-from ngram.tokens.detokenizer import Typesetter, balanced, detokenize
 from ngram.tokens.tokenizer import Tokenizer
-from ngram.tokens.vocabulary import MARKERS, Vocabulary
+from ngram.tokens.writing.writer import COMPLETE
 
 WORDS = Tokenizer()
+
+
+def balanced(tokenizer, tokens, given=0, typed=None):
+    return tokenizer.kind.write(tokens, given, typed, COMPLETE)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ WORDS = Tokenizer()
     ],
 )
 def test_a_stray_is_given_a_partner(tokens, text):
-    assert detokenize(WORDS, tokens.split(), balance=True) == text
+    assert balanced(WORDS, tokens.split()).text == text
 
 
 @pytest.mark.parametrize(
@@ -52,7 +54,7 @@ def test_a_stray_is_given_a_partner(tokens, text):
 )
 def test_markup_is_completed_and_what_only_looks_like_it_is_not(text, written):
     tokenizer = ngram.train([text, "`x y`"], 1).tokenizer
-    assert detokenize(tokenizer, tokenizer.tokens(text), balance=True) == written
+    assert balanced(tokenizer, tokenizer.tokens(text)).text == written
 
 
 def test_characters_are_balanced_too():
@@ -97,18 +99,14 @@ def test_any_sentence_comes_out_nested_with_its_words_in_order():
 
 
 @pytest.mark.parametrize("name", ["words", "chars"])
-def test_threads_that_share_a_typesetter_get_what_detokenize_gives(name):
-    words = [*'"(),.', "said", *(f"w{i}é" for i in range(3_000))]
-    tokenizer, vocabulary = Tokenizer(name), Vocabulary([*MARKERS, *words])
-    typesetter = Typesetter(tokenizer, vocabulary)
+def test_threads_that_share_a_writer_get_what_each_would_alone(name):
+    words, shared = [*'"(),.', "said", *(f"w{i}é" for i in range(3_000))], Tokenizer(name)
 
     def check(seed):
-        rng = np.random.default_rng(seed)
-        offsets = np.append(0, rng.integers(9, size=20).cumsum())
-        ids = rng.integers(3, rng.choice([12, len(vocabulary)], offsets[-1]), dtype=np.int32)
-        sentences = map(vocabulary.spell, np.split(ids, offsets[1:-1]))
-        expected = [balanced(tokenizer, sentence) for sentence in sentences]
-        return list(zip(*typesetter.balanced(ids, offsets), strict=True)) == expected
+        rng, own = random.Random(seed), Tokenizer(name)
+        known = words[: rng.choice([9, len(words)])]
+        sentences = [rng.choices(known, k=rng.randrange(9)) for _ in range(20)]
+        return all(balanced(shared, each) == balanced(own, each) for each in sentences)
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(check, range(60)))

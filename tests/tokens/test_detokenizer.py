@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.tokens.detokenizer import Typesetter, detokenize
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary
+from ngram.tokens.writing.writer import DROP
 
 WORDS = Tokenizer()
 ENGLISH = [
@@ -12,6 +12,10 @@ ENGLISH = [
     "She said, \"It's $5, or 10% more; isn't it?\"",
     "The ladies' boat--the blue one--was gonna sink...",
 ]
+
+
+def detokenize(tokenizer, tokens, given=0, typed=None):
+    return tokenizer.kind.write(tokens, given, typed, DROP).text
 
 
 @pytest.mark.parametrize(
@@ -96,7 +100,7 @@ def test_writing_in_bulk_equals_writing_each_sentence(name, newlines):
     ids = rng.integers(3, len(vocabulary), offsets[-1], np.int32)
     sentences = np.split(ids, offsets[1:-1])
     expected = [detokenize(tokenizer, vocabulary.spell(sentence)) for sentence in sentences]
-    assert Typesetter(tokenizer, vocabulary).texts(ids, offsets) == expected
+    assert tokenizer.kind.write_many(vocabulary.spell(ids), offsets) == expected
 
 
 @pytest.mark.parametrize(

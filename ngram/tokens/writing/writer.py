@@ -2,7 +2,8 @@
 
 In: sentences of tokens. Out: their texts.
 Order: a `WritingStyle` gives each token its *form*, which is a spelling and the traits of `quotes`.
-A `Writer` keeps the forms in a table, and its kernels pair the marks and copy out the spellings.
+A `Writer` numbers the forms, and its kernel pairs the marks and lists the *pieces* of the text.
+Form n has two pieces: 2n is its spelling, and 2n + 1 is the same after a space.
 A *stray* is a quote, bracket or emphasis mark that has no partner in its sentence.
 """
 
@@ -14,40 +15,24 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from ngram.runtime.arrays import Bytes, Int32s, Int64s
-from ngram.runtime.jit import eight_bytes, inlined, lean_kernel, put_eight_bytes, wide
+from ngram.runtime.arrays import Int64s
+from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.tokens import words
 from ngram.tokens.words import EITHER, EMPHASES, SPACED, TOUCHING, Spacing, SpacingHabits
 from ngram.tokens.writing import quotes
-from ngram.tokens.writing.quotes import (
-    CLOSER_OF,
-    DASHES,
-    MARKS,
-    NOWHERE,
-    OPENER_OF,
-    PAIRED,
-    UNCLOSED,
-    UNOPENED,
-    match_marks,
-    place_partners,
-)
+from ngram.tokens.writing.quotes import CLOSER_OF, MARKS, NOWHERE, OPENER_OF, UNCLOSED, UNOPENED
 
 # What becomes of a stray mark: it stays as it is, it is left out, or it is given a partner.
 KEEP, DROP, COMPLETE = range(3)
 
-# The columns of the table of forms. Row 0 is no form, and the marks follow in their own order.
-_START, _SIZE, _FORM_TRAITS = range(3)
 # The rows of the kernel's work space, which has a column for each token of a sentence and one more.
-# `match_marks` fills _SIDES, and `place_partners` _PLACES. A token's text is from _BEGINS to _ENDS.
-# The strays whose partners go in gap g are a linked list, from _FIRST[g] through _NEXT.
-_TRAITS, _SIDES, _PLACES, _BEGINS, _ENDS, _FIRST, _NEXT, _SCRATCH = range(8)
-_WORK_ROWS = 8
-# Spellings are copied this many bytes at a time, so buffers have as many to spare.
-_STRIDE = 8
-_SPACE = ord(" ")
+# `match_marks` fills _SIDES, and `place_partners` _PLACES. The strays whose partners go in gap g
+# are a linked list, from _FIRST[g] through _NEXT.
+_TRAITS, _SIDES, _PLACES, _FIRST, _NEXT, _SCRATCH, _WORK_ROWS = range(7)
 _OPENED_QUOTE = regex.compile(r"""(?r)(?<![^\s(\[])["']$""")
 
 _TIGHT = quotes.TIGHT_LEFT | quotes.TIGHT_RIGHT
+_HUGS = quotes.HUGS_IF_OPENING | quotes.HUGS_IF_CLOSING
 _EMOJI_LEFT, _EMOJI_RIGHT = 1 << quotes.LEFT_BOND, 1 << quotes.RIGHT_BOND
 _DEFAULT_SPACING = [
     (regex.compile(pattern, regex.VERSION1).fullmatch, spacing)
@@ -79,9 +64,9 @@ def _roles() -> dict[str, int]:
         ("»”", quotes.REVERSIBLE),
         ("'’", quotes.APOSTROPHE),
         ([*".!?…", "..."], quotes.SENTENCE_END),
-        (DASHES.union(",;:"), quotes.PAUSE),
+        (quotes.DASHES.union(",;:"), quotes.PAUSE),
         (":", quotes.COLON),
-        (DASHES, quotes.DASH),
+        (quotes.DASHES, quotes.DASH),
         (".,;:!?)]}", quotes.NEVER_QUOTED_FIRST),
         (_REPORTING_VERBS.split(), quotes.REPORTING_VERB),
         (_PRONOUNS.split(), quotes.PRONOUN),
@@ -96,9 +81,9 @@ def _roles() -> dict[str, int]:
 def _mark_numbers(mark: str, closer: str, opener: str) -> int:
     """The traits that say which mark this is, and which would close it or open it."""
     return (
-        PAIRED.index(mark) << quotes.OWN_NUMBER
-        | PAIRED.index(closer) << quotes.CLOSER_NUMBER
-        | PAIRED.index(opener) << quotes.OPENER_NUMBER
+        quotes.PAIRED.index(mark) << quotes.OWN_NUMBER
+        | quotes.PAIRED.index(closer) << quotes.CLOSER_NUMBER
+        | quotes.PAIRED.index(opener) << quotes.OPENER_NUMBER
     )
 
 
@@ -142,13 +127,9 @@ class ProseStyle(WritingStyle):
             if symbol == "." or (is_tokenised and symbol in _PAUSES):
                 continue
             if symbol in MARKS:
-                has_inner_space = {"«": right, "»": left}.get(symbol, 0) < 0
-                inner = quotes.HUGS_IF_OPENING if symbol == "«" else quotes.HUGS_IF_CLOSING
-                self._learned[symbol] = (
-                    _default_spacing(symbol) & ~inner
-                    if has_inner_space
-                    else _default_spacing(symbol)
-                )
+                if {"«": right, "»": left}.get(symbol, 0) < 0:  # it has a space inside
+                    outer = quotes.HUGS_IF_CLOSING if symbol == "«" else quotes.HUGS_IF_OPENING
+                    self._learned[symbol] = outer
                 continue
             bonds = joins_emoji and _is_emoji(symbol)
             before = quotes.TIGHT_LEFT if left > 0 else _EMOJI_LEFT if bonds else 0
@@ -165,9 +146,7 @@ class ProseStyle(WritingStyle):
             return token, traits | quotes.WORD
         if any(map(str.isalnum, token)):
             traits |= quotes.WORD
-        return token, traits | (
-            self._learned[token] if token in self._learned else _default_spacing(token)
-        )
+        return token, traits | self._learned.get(token, _default_spacing(token))
 
     def finished(self, texts: list[str]) -> list[str]:
         if self._parts_ideographs:
@@ -177,9 +156,7 @@ class ProseStyle(WritingStyle):
 
 def _default_spacing(token: str) -> int:
     if token in MARKS:
-        return (
-            _TIGHT if token in words.WIDE_MARKS else quotes.HUGS_IF_OPENING | quotes.HUGS_IF_CLOSING
-        )
+        return _TIGHT if token in words.WIDE_MARKS else _HUGS
     return next((spacing for matches, spacing in _DEFAULT_SPACING if matches(token)), 0)
 
 
@@ -198,7 +175,6 @@ class TreebankStyle(ProseStyle):
         return '"' if token in ("``", "''") else token, traits
 
 
-_HUGS = quotes.HUGS_IF_OPENING | quotes.HUGS_IF_CLOSING
 _BONDS = quotes.FIELD << quotes.LEFT_BOND | quotes.FIELD << quotes.RIGHT_BOND
 _SIDE_RULES = quotes.OPENER | quotes.STRAIGHT | quotes.REVERSIBLE
 _NUMBERS = -1 << quotes.OWN_NUMBER
@@ -209,10 +185,8 @@ _PUNCTUATION = MARKS.union(_PAUSES, ".,…%", ["..."])
 _WHOLE_WORDS = frozenset(
     ["is", "as", "was", "has", "his", "its", "this", "us", "in", "says", "does", "again", "within"]
 )
-_CLIPPED_AT_END = frozenset(
-    ["o", "ol", "yo", "ya", "fo", "sho", "don", "gon", "wit", "lil", "n", "th"]
-)
-_CLIPPED_AT_START = frozenset(["s", "er", "im", "ere", "ave", "ead"])
+_CLIPPED_AT_END = {"o", "ol", "yo", "ya", "fo", "sho", "don", "gon", "wit", "lil", "n", "th"}
+_CLIPPED_AT_START = {"s", "er", "im", "ere", "ave", "ead"}
 
 
 class TypedStyle(ProseStyle):
@@ -291,88 +265,63 @@ class Written(NamedTuple):
     """How many strays had no natural place for a partner. Such a sentence may read badly."""
 
 
-class _Prompt(NamedTuple):
-    """How much of a sentence is the user's own."""
+class Writer(dict[str, int]):
+    """The number of each token's form, which is added when first asked for. Threads may share one.
 
-    given: int = 0
-    """The number of the user's tokens, none of which is dropped."""
-    typed: int = 0
-    """How many of those are already in the user's text, and are not written again."""
-    opened: int = -1
-    """The position of a quote that is known to open."""
-
-
-_Run = tuple[memoryview, Int64s, Int64s]
-"""What the kernel `_write` fills: the text, the report and the work space."""
-
-
-class Writer:
-    """Keeps the forms of the tokens that it has met, a row each. Threads may share one."""
+    >>> writer, tokens = Writer(ProseStyle()), 'Is it ? " said Filby .'.split()
+    >>> print(*(writer.write(tokens, 0, None, strays).text for strays in (DROP, COMPLETE)))
+    Is it? said Filby. "Is it?" said Filby.
+    """
 
     def __init__(self, style: WritingStyle) -> None:
-        self._style, self._lock = style, threading.Lock()
-        self._arrays = np.zeros((256, 3), np.int64), np.zeros(2048, np.uint8)
-        self.size = self._used = 0
-        """How many rows there are."""
-        self._rows: dict[str, int] = {}
-        self._add(map(style.partner, PAIRED))
+        self._style, self._lock, self._size = style, threading.Lock(), 0
+        self._traits, self._pieces = np.zeros(256, np.int64), np.empty((256, 2), object)
+        for mark in quotes.PAIRED:  # so that a mark's number is also that of its form as a partner
+            self._add(*style.partner(mark))
 
-    def learn(self, tokens: Iterable[str]) -> range:
-        """Add a row for each token, and return those rows."""
-        return self._add(map(self._style.form, tokens))
+    def __missing__(self, token: str) -> int:
+        self[token] = number = self._add(*self._style.form(token))
+        return number
 
-    def _add(self, new: Iterable[tuple[str, int]]) -> range:
-        cells: list[int] = []
-        spellings = bytearray()
+    def _add(self, spelling: str, traits: int) -> int:
         with self._lock:
-            for spelling, traits in new:
-                spelled = spelling.encode("utf-8", "surrogatepass")
-                cells += self._used + len(spellings), len(spelled), traits
-                spellings += spelled
-            rows, used = range(self.size, self.size + len(cells) // 3), self._used + len(spellings)
-            forms, spelt = self._arrays
-            if rows.stop > len(forms):
-                forms = np.concatenate([forms, np.zeros((rows.stop, 3), np.int64)])
-            if used + _STRIDE > len(spelt):
-                spelt = np.concatenate([spelt, np.zeros(used, np.uint8)])
-            forms.ravel()[3 * rows.start : 3 * rows.stop] = cells
-            spelt.data[self._used : used] = spellings
-            self._arrays, self.size, self._used = (forms, spelt), rows.stop, used
-        return rows
-
-    def write_rows(self, rows: Int32s, offsets: Int64s, strays: int) -> tuple[list[str], Int64s]:
-        """The sentences' texts, and a row each of their `added` and `guessed` counts."""
-        text, report, _ = self._run(rows, offsets, strays, _Prompt())
-        spans = pairwise(report[0].tolist())
-        texts = [str(text[start:stop], "utf-8", "surrogatepass") for start, stop in spans]
-        return self._style.finished(texts), report[1:, 1:]
+            number, self._size = self._size, self._size + 1
+            if number == len(self._traits):
+                self._traits, self._pieces = np.tile(self._traits, 2), np.tile(self._pieces, (2, 1))
+            self._traits[number], self._pieces[number] = traits, (spelling, f" {spelling}")
+        return number
 
     def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
         """The text of a sentence whose first `given` tokens are the user's, perhaps as `typed`."""
-        start, prompt = "", _Prompt(given)
+        start, skipped, opened = "", 0, NOWHERE
         if typed and given:
             start = typed if tokens[given - 1] == "\n" else typed.rstrip()
-            prompt = _Prompt(given, given, given - 1 if _OPENED_QUOTE.match(typed) else -1)
-        spelled, report, _ = self._run_one(tokens, strays, prompt)
+            skipped, opened = given, given - 1 if _OPENED_QUOTE.match(typed) else NOWHERE
+        pieces, _, added, guessed = self._pieces_of(tokens, strays, given, skipped, opened)
         # The style may put a space after the prompt's last character.
-        text = self._style.finished([start[-1:] + str(spelled, "utf-8", "surrogatepass")])[0]
-        return Written(start[:-1] + text, *report[1:, 1].tolist())
+        [text] = self._style.finished([start[-1:] + "".join(pieces)])
+        return Written(start[:-1] + text, added, guessed)
+
+    def write_many(self, tokens: Sequence[str], offsets: Int64s) -> list[str]:
+        """The text of each tokens[offsets[i]:offsets[i + 1]], without its strays."""
+        (forms, work, numbers), bounds = self._arrays(tokens), np.zeros_like(offsets)
+        _write_many(forms, offsets, self._traits, work, numbers, bounds)
+        pieces = self._pieces.take(numbers[: bounds[-1]]).tolist()
+        return self._style.finished(["".join(pieces[a:b]) for a, b in pairwise(bounds.tolist())])
 
     def write_into(
         self, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
     ) -> str:
         """Write each span of the sentence's `tokens` between two neighbouring `typed` parts."""
-        spelled, _, work = self._run_one(tokens, KEEP, _Prompt())
-        traits, begins, ends = work[[_TRAITS, _BEGINS, _ENDS]].tolist()
-        text = typed[0]
+        pieces, work, _, _ = self._pieces_of(tokens, KEEP)  # one for each token
+        traits, text = work[_TRAITS].tolist(), typed[0]
         for span, after in zip(spans, typed[1:], strict=True):
-            first, last = span.start, span.stop - 1
-            filling = str(spelled[begins[first] : ends[last]], "utf-8", "surrogatepass")
-            if begins[first] < ends[first] and traits[first] & quotes.TIGHT_LEFT:
+            filling = "".join(pieces[span])
+            if traits[span.start] & quotes.TIGHT_LEFT:
                 text = text.rstrip(" ")
             else:
                 filling = filling.removeprefix(" ")
-            if not filling or (begins[last] < ends[last] and traits[last] & quotes.TIGHT_RIGHT):
+            if not filling or traits[span.stop - 1] & quotes.TIGHT_RIGHT:
                 after = after.lstrip(" ")
             text += self._style.finished([filling])[0] + after
         return text
@@ -387,7 +336,7 @@ class Writer:
         spans = words.word_spans(text)
         given = sum(start < kept for start, _ in spans)
         tokens = [text[start:stop] for start, stop in spans]
-        _, report, work = self._run_one(tokens, strays, _Prompt(given, given))
+        _, work, _, guessed = self._pieces_of(tokens, strays, given, given)
         characters, added = [*text, ""], 0
         closers, openers = [""] * len(characters), [""] * len(characters)
         for i, (side, gap, traits) in enumerate(work[[_SIDES, _PLACES, _TRAITS], :-1].T.tolist()):
@@ -402,85 +351,77 @@ class Writer:
                 else:
                     marks, field = closers, quotes.CLOSER_NUMBER
                     place = spans[gap - 1][1] if strays == COMPLETE else len(text)
-                marks[place] = PAIRED[traits >> field & quotes.FIELD] + marks[place]
+                marks[place] = quotes.PAIRED[traits >> field & quotes.FIELD] + marks[place]
         text = "".join(map("".join, zip(closers, openers, characters, strict=True)))
-        return Written(text, added, int(report[2, 1]))
+        return Written(text, added, guessed)
 
-    def _run_one(self, tokens: Sequence[str], strays: int, prompt: _Prompt) -> _Run:
-        if new := set(tokens).difference(self._rows):
-            self._rows.update(zip(new, self.learn(new), strict=True))
-        rows = np.fromiter(map(self._rows.__getitem__, tokens), np.int32, len(tokens))
-        return self._run(rows, np.array([0, len(rows)]), strays, prompt)
+    def _pieces_of(
+        self, tokens: Sequence[str], strays: int, given: int = 0, typed: int = 0, opened: int = -1
+    ) -> tuple[list[str], Int64s, int, int]:
+        """One sentence's pieces, the work space, and the counts that `Written` has."""
+        forms, work, numbers = self._arrays(tokens)
+        size, added, guessed = _write(
+            forms, self._traits, strays, given, typed, opened, work, numbers
+        )
+        return self._pieces.take(numbers[:size]).tolist(), work, added, guessed
 
-    def _run(self, rows: Int32s, offsets: Int64s, strays: int, prompt: _Prompt) -> _Run:
-        forms, spellings = self._arrays
-        room, longest = _measure(rows, offsets, forms)
-        text, work = np.empty(room, np.uint8), np.empty((_WORK_ROWS, longest + 1), np.int64)
-        report = np.zeros((3, len(offsets)), np.int64)
-        _write(rows, offsets, forms, spellings, strays, *prompt, work, text, report)
-        return text.data[: report[0, -1]], report, work
+    def _arrays(self, tokens: Sequence[str]) -> tuple[Int64s, Int64s, Int64s]:
+        """The tokens' forms, a work space, and room for their pieces and those of partners."""
+        forms = np.fromiter(map(self.__getitem__, tokens), np.int64, len(tokens))
+        work = np.empty((_WORK_ROWS, len(tokens) + 1), np.int64)
+        return forms, work, np.empty(2 * len(tokens), np.int64)
 
 
 @lean_kernel
-def _measure(rows: Int32s, offsets: Int64s, forms: Int64s) -> tuple[int, int]:
-    """Enough bytes for the text, and the length of the longest sentence."""
-    room, longest = _STRIDE, 0
-    for sentence in range(len(offsets) - 1):
-        longest = max(longest, offsets[sentence + 1] - offsets[sentence])
-    for i in range(offsets[0], offsets[-1]):
-        room += forms[rows[i], _SIZE] + 1
-        if forms[rows[i], _FORM_TRAITS] & quotes.MARK:
-            room += _STRIDE  # for its partner
-    return room, longest
+def _write_many(
+    forms: Int64s, offsets: Int64s, traits_of: Int64s, work: Int64s, pieces: Int64s, bounds: Int64s
+) -> None:
+    drop, none, nowhere = wide(DROP), wide(0), wide(NOWHERE)
+    for i in range(len(offsets) - 1):
+        sentence, room = forms[offsets[i] : offsets[i + 1]], pieces[bounds[i] :]
+        size = _write(sentence, traits_of, drop, none, none, nowhere, work, room)[0]
+        bounds[i + 1] = bounds[i] + size
 
 
 @lean_kernel
 def _write(
-    rows: Int32s,
-    offsets: Int64s,
     forms: Int64s,
-    spellings: Bytes,
+    traits_of: Int64s,
     strays: int,
     given: int,
     typed: int,
     opened: int,
     work: Int64s,
-    text: Bytes,
-    report: Int64s,
-) -> None:
-    """Column s + 1 of `report` gets where sentence s ends, its added marks, and its guesses."""
-    size = wide(0)
-    for sentence in range(len(offsets) - 1):
-        start = offsets[sentence]
-        count = offsets[sentence + 1] - start
-        for i in range(count):
-            work[_TRAITS, i] = forms[rows[start + i], _FORM_TRAITS]
-        report[2, sentence + 1] = _settle(work, count, strays, given, typed, opened)
+    pieces: Int64s,
+) -> tuple[int, int, int]:
+    """List a sentence's pieces. Return how many there are, and the counts that `Written` has.
 
-        before = wide(quotes.TIGHT_RIGHT)  # the traits of what was written last
-        for gap in range(count + 1):
-            # Partners that close go before those that open, and each list is in nesting order.
-            for side in range(UNCLOSED, UNOPENED - 1, -1):
-                stray = work[_FIRST, gap]
-                while stray != NOWHERE:
-                    if work[_SIDES, stray] == side:
-                        field = quotes.CLOSER_NUMBER if side == UNCLOSED else quotes.OPENER_NUMBER
-                        row = work[_TRAITS, stray] >> field & quotes.FIELD
-                        traits = _hugging(forms[row, _FORM_TRAITS], side == UNOPENED)
-                        size = _put(forms, row, spellings, _is_spaced(before, traits), text, size)
-                        before = traits
-                        report[1, sentence + 1] += 1
-                    stray = work[_NEXT, stray]
-            if gap == count:
-                break
-            work[_BEGINS, gap] = size
-            if work[_SCRATCH, gap]:
-                traits, row = work[_TRAITS, gap], wide(rows[start + gap])
-                if gap >= typed:
-                    size = _put(forms, row, spellings, _is_spaced(before, traits), text, size)
-                before = traits
-            work[_ENDS, gap] = size
-        report[0, sentence + 1] = size
+    The first `given` tokens are the user's, and none of them is dropped. The first `typed` are
+    already in the user's text, and get no pieces. A quote at `opened` is known to open.
+    """
+    for i in range(len(forms)):
+        work[_TRAITS, i] = traits_of[forms[i]]
+    guessed = _settle(work, len(forms), strays, given, typed, opened)
+    size = added = 0
+    before = wide(quotes.TIGHT_RIGHT)  # the traits of what was written last
+    for gap in range(len(forms) + 1):
+        # Partners that close go before those that open, and each list is in nesting order.
+        for side in range(UNCLOSED, UNOPENED - 1, -1):
+            stray = work[_FIRST, gap]
+            while stray != NOWHERE:
+                if work[_SIDES, stray] == side:
+                    field = quotes.CLOSER_NUMBER if side == UNCLOSED else quotes.OPENER_NUMBER
+                    partner = work[_TRAITS, stray] >> field & quotes.FIELD
+                    traits = _hugging(traits_of[partner], side == UNOPENED)
+                    pieces[size] = 2 * partner + _is_spaced(before, traits)
+                    size, added, before = size + 1, added + 1, traits
+                stray = work[_NEXT, stray]
+        if gap < len(forms) and work[_SCRATCH, gap]:
+            if gap >= typed:
+                pieces[size] = 2 * forms[gap] + _is_spaced(before, work[_TRAITS, gap])
+                size += 1
+            before = work[_TRAITS, gap]
+    return size, added, guessed
 
 
 @lean_kernel
@@ -490,13 +431,13 @@ def _settle(work: Int64s, count: int, strays: int, given: int, typed: int, opene
     The flags are in the row _SCRATCH. Return how many places were guesses.
     """
     traits, sides, places, kept = work[_TRAITS][:count], work[_SIDES], work[_PLACES], work[_SCRATCH]
-    has_strays = match_marks(traits, opened, sides, kept) > 0
+    has_strays = quotes.match_marks(traits, opened, sides, kept) > 0
     ends_in_dash = strays != KEEP and count > max(2, given) and _has_trailing_dash(traits)
     guesses = 0
     if has_strays and strays == COMPLETE:
-        guesses = place_partners(traits[: count - ends_in_dash], sides, given, typed, kept, places)
-    work[_FIRST, count] = NOWHERE
-    for i in range(count):
+        whole = traits[: count - ends_in_dash]
+        guesses = quotes.place_partners(whole, sides, given, typed, kept, places)
+    for i in range(count + 1):
         work[_FIRST, i], kept[i] = NOWHERE, 1
     for i in range(count):
         side = sides[i]
@@ -538,12 +479,3 @@ def _is_spaced(before: int, after: int) -> bool:
     bond = before >> quotes.RIGHT_BOND & quotes.FIELD
     is_bonded = (bond != 0) & (bond == after >> quotes.LEFT_BOND & quotes.FIELD)
     return not (before & quotes.TIGHT_RIGHT | after & quotes.TIGHT_LEFT | is_bonded)
-
-
-@inlined
-def _put(forms: Int64s, row: int, spellings: Bytes, is_spaced: bool, text: Bytes, size: int) -> int:
-    text[size] = _SPACE
-    size += is_spaced
-    for done in range(0, forms[row, _SIZE], _STRIDE):
-        put_eight_bytes(text, size + done, eight_bytes(spellings, forms[row, _START] + done))
-    return wide(size + forms[row, _SIZE])

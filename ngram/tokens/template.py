@@ -1,93 +1,24 @@
-"""Writing tokens back as text, for generation.
+"""A sentence with blanks, for `fill`.
 
-`detokenize` writes one sentence, a `Typesetter` writes many samples from their ids, and a
-`Template` splits a sentence with blanks and writes it again with the blanks filled.
+In: a text or tokens in which each ___ is a blank, and perhaps some choices for the blanks.
+Out: the tokens around the blanks, the ways to fill each, and the text once they are filled.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 
-import numpy as np
 import regex
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.runtime.arrays import Int32s, Int64s
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, Vocabulary, without_markers
 from ngram.tokens.words import LETTER
-from ngram.tokens.writing.writer import COMPLETE, DROP, Writer, Written
 
 _BLANK = regex.compile(r"()_{3,}()")
 # Letters that touch a blank, as in "un___" and "___'s", belong to the word that fills it.
 _BLANK_IN_WORD = regex.compile(
     rf"((?:(?<!{LETTER}){LETTER}++)?)_{{3,}}((?:['’]?{LETTER}++)?)", regex.VERSION1
 )
-
-
-def detokenize(
-    tokenizer: Tokenizer,
-    tokens: Sequence[str],
-    given: int = 0,
-    typed: str | None = None,
-    balance: bool = False,
-) -> str:
-    """Return the text of `tokens`. A stray mark is dropped, or with `balance` given a partner.
-
-    The first `given` are the user's, and none of them is dropped. `typed` is how the user wrote
-    them, if not as tokens.
-
-    >>> tokens = 'Is it ? " said Filby .'.split()
-    >>> print(detokenize(Tokenizer(), tokens), detokenize(Tokenizer(), tokens, balance=True))
-    Is it? said Filby. "Is it?" said Filby.
-    """
-    return tokenizer.kind.write(tokens, given, typed, COMPLETE if balance else DROP).text
-
-
-def balanced(
-    tokenizer: Tokenizer, tokens: Sequence[str], given: int = 0, typed: str | None = None
-) -> Written:
-    """The text that `detokenize` gives with `balance`, and what it took to balance it."""
-    return tokenizer.kind.write(tokens, given, typed, COMPLETE)
-
-
-def may_drop(tokenizer: Tokenizer, token: str) -> bool:
-    """Whether the token is left out of a sample where it has no partner."""
-    return token in tokenizer.kind.droppable
-
-
-class Typesetter:
-    """Gives what `detokenize` would, for many sentences of ids. Threads may share one.
-
-    Sentence i is words[offsets[i]:offsets[i + 1]], without markers.
-    """
-
-    def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
-        self._kind, self._vocabulary = tokenizer.kind, vocabulary
-        style = tokenizer.kind.style
-        self._writer = Writer(style) if style else None
-        self._rows = np.zeros(len(vocabulary), np.int32)
-        """Each word's row in the writer, or 0 until it is learned."""
-
-    def texts(self, words: Int32s, offsets: Int64s, balance: bool = False) -> list[str]:
-        return self._write(words, offsets, COMPLETE if balance else DROP)[0]
-
-    def balanced(self, words: Int32s, offsets: Int64s) -> tuple[list[str], Int64s, Int64s]:
-        """The texts with `balance`, and the `added` and `guessed` of each, as in `Written`."""
-        texts, counts = self._write(words, offsets, COMPLETE)
-        return texts, counts[0], counts[1]
-
-    def _write(self, words: Int32s, offsets: Int64s, strays: int) -> tuple[list[str], Int64s]:
-        if self._writer is None:
-            tokens, spans = self._vocabulary.spell(words), pairwise(offsets.tolist())
-            written = [self._kind.write(tokens[a:b], 0, None, strays) for a, b in spans]
-            counts = np.array([each[1:] for each in written], np.int64).reshape(-1, 2).T
-            return [each.text for each in written], counts
-        while np.count_nonzero(rows := self._rows.take(words)) < len(words):
-            new = np.unique(words[rows == 0])
-            learned = self._writer.learn(self._vocabulary.spell(new))
-            self._rows[new] = np.arange(learned.start, learned.stop)
-        return self._writer.write_rows(rows, offsets, strays)
 
 
 class Template:

@@ -6,7 +6,6 @@ unlikely conditions are met at once. Both draw from the exact conditional distri
 `sampler_transitions` gives the same chain as a sparse matrix.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, pairwise
@@ -182,7 +181,7 @@ def _draw(pinned: Pinned[StepRows], state: int, stream: Int64s) -> int:
     total = records[record_of(pinned, state) + TOTAL]
     if not total <= MAX_GAIN * MAX_ORDER:  # only in a damaged file
         return ABSENT
-    for _ in range(math.ceil(_TRIES * total)):
+    for _ in range(int(_TRIES * total) + 1):
         entry = _entry_at(pinned, state, chance * total)
         if entry >= own:  # shorter contexts' rows come earlier
             return entry

@@ -20,7 +20,18 @@ from ngram.runtime.jit import inlined, lean_kernel, wide
 from ngram.tokens import words
 from ngram.tokens.words import EITHER, EMPHASES, SPACED, TOUCHING, Spacing, SpacingHabits
 from ngram.tokens.writing import quotes
-from ngram.tokens.writing.quotes import CLOSER_OF, MARKS, NOWHERE, OPENER_OF, UNCLOSED, UNOPENED
+from ngram.tokens.writing.quotes import (
+    CLOSER_OF,
+    DASHES,
+    MARKS,
+    NOWHERE,
+    OPENER_OF,
+    PAIRED,
+    UNCLOSED,
+    UNOPENED,
+    match_marks,
+    place_partners,
+)
 
 # What becomes of a stray mark: it stays as it is, it is left out, or it is given a partner.
 KEEP, DROP, COMPLETE = range(3)
@@ -64,9 +75,9 @@ def _roles() -> dict[str, int]:
         ("»”", quotes.REVERSIBLE),
         ("'’", quotes.APOSTROPHE),
         ([*".!?…", "..."], quotes.SENTENCE_END),
-        (quotes.DASHES.union(",;:"), quotes.PAUSE),
+        (DASHES.union(",;:"), quotes.PAUSE),
         (":", quotes.COLON),
-        (quotes.DASHES, quotes.DASH),
+        (DASHES, quotes.DASH),
         (".,;:!?)]}", quotes.NEVER_QUOTED_FIRST),
         (_REPORTING_VERBS.split(), quotes.REPORTING_VERB),
         (_PRONOUNS.split(), quotes.PRONOUN),
@@ -81,9 +92,9 @@ def _roles() -> dict[str, int]:
 def _mark_numbers(mark: str, closer: str, opener: str) -> int:
     """The traits that say which mark this is, and which would close it or open it."""
     return (
-        quotes.PAIRED.index(mark) << quotes.OWN_NUMBER
-        | quotes.PAIRED.index(closer) << quotes.CLOSER_NUMBER
-        | quotes.PAIRED.index(opener) << quotes.OPENER_NUMBER
+        PAIRED.index(mark) << quotes.OWN_NUMBER
+        | PAIRED.index(closer) << quotes.CLOSER_NUMBER
+        | PAIRED.index(opener) << quotes.OPENER_NUMBER
     )
 
 
@@ -276,7 +287,7 @@ class Writer(dict[str, int]):
     def __init__(self, style: WritingStyle) -> None:
         self._style, self._lock, self._size = style, threading.Lock(), 0
         self._traits, self._pieces = np.zeros(256, np.int64), np.empty((256, 2), object)
-        for mark in quotes.PAIRED:  # so that a mark's number is also that of its form as a partner
+        for mark in PAIRED:  # so that a mark's number is also that of its form as a partner
             self._add(*style.partner(mark))
 
     def __missing__(self, token: str) -> int:
@@ -351,7 +362,7 @@ class Writer(dict[str, int]):
                 else:
                     marks, field = closers, quotes.CLOSER_NUMBER
                     place = spans[gap - 1][1] if strays == COMPLETE else len(text)
-                marks[place] = quotes.PAIRED[traits >> field & quotes.FIELD] + marks[place]
+                marks[place] = PAIRED[traits >> field & quotes.FIELD] + marks[place]
         text = "".join(map("".join, zip(closers, openers, characters, strict=True)))
         return Written(text, added, guessed)
 
@@ -431,12 +442,11 @@ def _settle(work: Int64s, count: int, strays: int, given: int, typed: int, opene
     The flags are in the row _SCRATCH. Return how many places were guesses.
     """
     traits, sides, places, kept = work[_TRAITS][:count], work[_SIDES], work[_PLACES], work[_SCRATCH]
-    has_strays = quotes.match_marks(traits, opened, sides, kept) > 0
+    has_strays = match_marks(traits, opened, sides, kept) > 0
     ends_in_dash = strays != KEEP and count > max(2, given) and _has_trailing_dash(traits)
     guesses = 0
     if has_strays and strays == COMPLETE:
-        whole = traits[: count - ends_in_dash]
-        guesses = quotes.place_partners(whole, sides, given, typed, kept, places)
+        guesses = place_partners(traits[: count - ends_in_dash], sides, given, typed, kept, places)
     for i in range(count + 1):
         work[_FIRST, i], kept[i] = NOWHERE, 1
     for i in range(count):

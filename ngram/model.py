@@ -26,12 +26,16 @@ from ngram.formats.views import View, read_learned, write_learned
 from ngram.generation import blanks
 from ngram.generation.backoff import BackoffPredictor, Refunding, ShortContexts
 from ngram.generation.blanks import rescored_fillings
-from ngram.generation.choosing import TextConditions
-from ngram.generation.complete import completions
-from ngram.generation.conditions import Blocklists, best_allowed, choose_conditions, entries_of
+from ngram.generation.complete import complete
+from ngram.generation.conditions import (
+    Blocklists,
+    best_allowed,
+    choose_conditions,
+    choose_decoding,
+    entries_of,
+)
 from ngram.generation.continuation import continuation
-from ngram.generation.copies import SourceFinder
-from ngram.generation.exact import exact_completions, rescored_completions
+from ngram.generation.joins import SourceFinder
 from ngram.generation.kenlm import KenlmPredictor
 from ngram.generation.predictor import (
     Predictor,
@@ -41,16 +45,14 @@ from ngram.generation.predictor import (
     whole_numbers,
 )
 from ngram.generation.prompt import Completion, Prompt
-from ngram.generation.sample import Sampler, Style, check_memory
-from ngram.generation.steps import choose_decoding
+from ngram.generation.sample import Sampler
 from ngram.generation.suggest import Typist, states_along, suggest
 from ngram.generation.typos import Correction, Corrector
 from ngram.generation.walkers import sampler_transitions
-from ngram.generation.walks import SampleRequest
 from ngram.io.files import StrPath
 from ngram.phrases import BigramTable, bigram_table, count_of, most_common
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers, frozen
-from ngram.runtime.randomness import Randomness, Seed
+from ngram.runtime.randomness import Seed
 from ngram.runtime.workspace import thread_count
 from ngram.scoring.documents import (
     DocumentScorer,
@@ -72,6 +74,7 @@ from ngram.store.trie import count_matrix
 from ngram.tokens.ids import Encoder, batches
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import UNSEEN, Vocabulary, without_markers
+from ngram.tokens.writing.writer import KEEP
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -481,7 +484,7 @@ class Model:
 
         def written(prediction: tuple[str, float]) -> str:
             tokens = without_markers([*given.tokens, prediction[0]])
-            return given.added_in(given.write_as_it_is(tokens))
+            return given.added_in(given.write(tokens, KEEP))
 
         return best_allowed(blocklist, best, k, written, given.text)
 
@@ -541,30 +544,17 @@ class Model:
         >>> best.text, best.added
         ('The grey cat sat down and looked at the kitchen door.', 't sat down and looked at ...')
         """
-        conditions = choose_conditions(
-            self._contents.tokenizer,
-            self._blocklists,
-            avoid=avoid,
-            min_words=min_words,
-            max_words=max_words,
+        return complete(
+            self._words,
+            self._predictor,
+            prompt,
+            k,
+            choose_conditions(self._blocklists, None, None, avoid, min_words, max_words),
+            partial=partial,
+            raw=raw,
+            smoothed=smoothed,
+            bos=bos,
         )
-        k = whole_number("k", k, 1)
-        if not (raw or smoothed):
-            words, predictor = self._words.kneser_ney, self._backing_off()
-            return completions(words, predictor, prompt, k, conditions, partial, bos)
-        if partial:
-            exact = option("raw" if raw else "smoothed", True)
-            raise NgramError(
-                f"{exact} takes the last word as whole; drop it or {option('partial', True)}"
-            )
-        start = Prompt(self._words, prompt, bos)
-
-        def best(n: int) -> list[Completion]:
-            if smoothed and (reranker := self._trained.reranker):
-                return rescored_completions(self._words, reranker, start, n, conditions)
-            return exact_completions(self._words, start, n, conditions, bool(smoothed))
-
-        return best_allowed(conditions.blocklist, best, k, lambda each: each.added, start.text)
 
     def continuation(
         self, text: Text, confidence: float = 0.3, *, avoid: Text | None = None
@@ -663,44 +653,21 @@ class Model:
             novel: If True, raise an error rather than copy. If False, allow copies.
             raw: Take the chain's draws as they come, whatever they look like.
         """
-        words = self._words
-        conditions = choose_conditions(
-            words.contents.tokenizer,
-            self._blocklists,
-            contains=contains,
-            ends_with=ends_with,
-            avoid=avoid,
-            min_words=min_words,
-            max_words=max_words,
+        return self._sampler.sample(
+            n,
+            prompt,
+            choose_decoding(smoothed, temperature, top_k, top_p),
+            choose_conditions(self._blocklists, contains, ends_with, avoid, min_words, max_words),
+            seed=seed,
+            bos=bos,
+            max_chars=max_chars,
+            about=about,
+            sentences=sentences,
+            order=order,
+            unique=unique,
+            novel=novel,
+            raw=raw,
         )
-        n, size = whole_number("n", n, 0), whole_number("sentences", sentences, 1)
-        check_memory(n * size)
-        if order is not None:
-            order = whole_number("order", order, 1, words.contents.tables.trie.order)
-        if max_chars is not None:
-            max_chars = whole_number("max_chars", max_chars, 1)
-        decoding = choose_decoding(smoothed, temperature, top_k, top_p)
-        is_bare = bos and isinstance(prompt, str) and not prompt
-        start = self._sampler.no_prompt if is_bare else Prompt(words, prompt, bos, raw)
-        request = SampleRequest(start, decoding, conditions, Randomness(seed))
-        novel = None if novel is None and not raw else bool(novel)
-        text_conditions = TextConditions(max_chars, novel, bool(unique), set())
-        style = Style(
-            order, bool(raw), [] if about is None else words.contents.tokenizer.tokens(about)
-        )
-        if style.about and words.contents.tokenizer.is_characters:
-            raise NgramError(
-                f"{option('about')} looks for words, and this model's tokens are characters; "
-                f"use {option('contains')}, or train a model of words"
-            )
-        if raw and style.about:
-            raise NgramError(
-                f"{option('raw', True)} takes the draws as they come, whatever they are "
-                f"{option('about')}; drop one of the two"
-            )
-        if size == 1:
-            return self._sampler.sentences(n, request, text_conditions, style)
-        return self._sampler.paragraphs(n, size, request, text_conditions, style)
 
     def sources(self, text: Text) -> list[str]:
         """The kept sentences that a text is made of, in its own order. A join has two.

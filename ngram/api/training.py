@@ -23,6 +23,7 @@ from ngram.counting.count import CountedCorpus, Job, count_listed, count_locally
 from ngram.errors import NgramError, option, whole_number
 from ngram.io.files import STANDARD_INPUT, StrPath
 from ngram.model import Model
+from ngram.runtime.arrays import spans
 from ngram.runtime.dispatch import end_job
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.workspace import Workspace, thread_count
@@ -39,8 +40,8 @@ from ngram.store.tables import CUT_OFF, STUPID_BACKOFF, Smoothing
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.ids import Encoder, batches, streams
 from ngram.tokens.indexing import IndexedCorpus, WordLimits
-from ngram.tokens.kept import offsets_of, spans
 from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import offsets_of
 
 # Order 3 writes markedly worse, and order 5 little better for a third more memory.
 _DEFAULT_ORDER = 4

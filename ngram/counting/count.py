@@ -18,7 +18,7 @@ from ngram.corpus.text import Text, check_total
 from ngram.counting.disk import count_by_shard
 from ngram.counting.suffix_array import counting_sort, sort_suffixes
 from ngram.errors import NgramError, option
-from ngram.runtime.arrays import MAX_SIZE, Float64s, Int32s, Int64s
+from ngram.runtime.arrays import MAX_SIZE, Float64s, Int32s, Int64s, spans
 from ngram.runtime.memory import Budget, return_freed_pages
 from ngram.runtime.workspace import Workspace, chunks
 from ngram.store.building.from_text import Ranks, counts_from_ranks, counts_from_run
@@ -32,7 +32,6 @@ from ngram.tokens.kept import (
     KeptSentences,
     keep,
     sentence_fingerprints,
-    spans,
     token_hashes,
 )
 from ngram.tokens.tokenizer import Tokenizer

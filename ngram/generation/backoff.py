@@ -12,8 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ngram.corpus.text import Text
-from ngram.generation.endings import SentenceIndex
-from ngram.generation.lexicon import Roles
+from ngram.generation.endings import Roles, SentenceIndex
 from ngram.generation.likeliest import RowRanker
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.steps import StepCache
@@ -27,7 +26,6 @@ from ngram.smoothing.recursion import SmoothingRequest
 from ngram.store.access import Distributions, advance_all, next_words
 from ngram.store.contents import Contents
 from ngram.store.trie import ROOT
-from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, MARKERS
 
@@ -49,10 +47,6 @@ class BackoffPredictor(SentenceScorer, Predictor):
     @cached_property
     def stepper(self) -> DirectCall:
         return word_scorer(self.contents)
-
-    @cached_property
-    def typesetter(self) -> Typesetter:
-        return Typesetter(self.contents.tokenizer, self.contents.vocabulary)
 
     @cached_property
     def ranker(self) -> RowRanker:

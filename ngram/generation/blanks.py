@@ -38,8 +38,8 @@ from ngram.store.class_models import NO_TERM, Cooccurrences
 from ngram.store.contents import Contents
 from ngram.store.tables import AnyTables
 from ngram.store.trie import ROOT
-from ngram.tokens.detokenizer import Template
 from ngram.tokens.ids import IdStream
+from ngram.tokens.template import Template
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, UNK, UNSEEN
 from ngram.tokens.words import is_punctuation
 

@@ -244,6 +244,15 @@ def rest_of(word: str, typed: str) -> str:
     return word[next(ends, len(word)) :]
 
 
+def with_typed_capitals(word: str, typed: str) -> str:
+    if typed == typed.lower() or word.startswith(typed):
+        return word
+    if typed.isupper() and sum(map(str.isalpha, typed)) > 1:
+        return word.upper()
+    capitals = [letter.isupper() for letter in typed if letter.isalnum()][::-1]
+    return "".join(c.title() if c.isalnum() and capitals and capitals.pop() else c for c in word)
+
+
 def _decomposed(text: str) -> str:
     return unicodedata.normalize("NFD", text.casefold()).replace("’", "'")
 

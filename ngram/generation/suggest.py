@@ -20,7 +20,7 @@ from ngram.corpus.sentences import ENDS, last_sentence
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
 from ngram.generation.conditions import Blocklist, best_allowed
-from ngram.generation.likeliest import word_key
+from ngram.generation.likeliest import with_typed_capitals, word_key
 from ngram.generation.predictor import Predictor, Ranking
 from ngram.generation.prompt import from_opening_quote, respelled, sentence_gap
 from ngram.generation.typos import is_plain_word, near_words
@@ -28,10 +28,10 @@ from ngram.runtime.arrays import Int64s
 from ngram.scoring.documents import Evaluation
 from ngram.store.contents import Contents
 from ngram.store.trie import unigram_slice
-from ngram.tokens.detokenizer import detokenize
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import BOS, MARKERS, UNSEEN, without_markers
 from ngram.tokens.words import LETTER, is_punctuation
+from ngram.tokens.writing.writer import DROP
 
 # The words of French, Italian and Catalan that lose their vowel to the next, as in l'église.
 _ELISION = regex.compile(
@@ -118,15 +118,6 @@ def split_elision(prefix: str) -> tuple[str, str] | None:
     """An elided word, and the start of the word after it."""
     match = _ELISION(prefix)
     return (match[1], match[2]) if match else None
-
-
-def with_typed_capitals(word: str, typed: str) -> str:
-    if typed == typed.lower() or word.startswith(typed):
-        return word
-    if typed.isupper() and sum(map(str.isalpha, typed)) > 1:
-        return word.upper()
-    capitals = [letter.isupper() for letter in typed if letter.isalnum()][::-1]
-    return "".join(c.title() if c.isalnum() and capitals and capitals.pop() else c for c in word)
 
 
 def _distinct_words(predictor: Predictor, ranking: Ranking, k: int, prefix: str) -> dict[str, str]:
@@ -367,5 +358,5 @@ def _gap(tokenizer: Tokenizer, before: str, word: str) -> str:
         return ""
     writer = tokenizer if tokenizer.has_word_tokens and tokenizer.punctuation else _PROSE
     tokens = writer.prompt_tokens(sentence)
-    written = detokenize(writer, [*tokens, word], len(tokens), sentence)
+    written = writer.kind.write([*tokens, word], len(tokens), sentence, DROP).text
     return " " if written.startswith(f"{sentence} ") else ""

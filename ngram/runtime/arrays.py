@@ -1,4 +1,4 @@
-"""Names for the array types that pass between the stages."""
+"""Names for the array types that pass between the stages, and two helpers for arrays."""
 
 from typing import Any, TypeVar
 
@@ -24,3 +24,10 @@ def frozen(array: _Array) -> _Array:
     """Make `array` read-only, like one mapped from a file, so that kernels compile only once."""
     array.flags.writeable = False
     return array
+
+
+def spans(starts: Integers, lengths: Integers) -> Int64s:
+    """The ranges of these lengths from these starts, end to end."""
+    places: Int64s = (starts - lengths.cumsum(dtype=np.int64) + lengths).repeat(lengths)
+    places += np.arange(len(places))
+    return places

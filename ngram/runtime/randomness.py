@@ -37,7 +37,6 @@ class Randomness:
 
     def __init__(self, seed: Seed) -> None:
         self._generator = None if seed is None else generator(seed)
-        self.is_seeded = seed is not None
 
     @property
     def generator(self) -> np.random.Generator:

@@ -91,6 +91,12 @@ class Contents:
         return isinstance(self.tables, PackedTables)
 
     @property
+    def safe_power(self) -> float:
+        """The highest power that the probabilities bear. Quantisation can put a word below its
+        backed-off probability, and a power magnifies that."""
+        return 5 if self.is_compact else np.inf
+
+    @property
     def has_suffixes(self) -> bool:
         """Whether every n-gram's suffix is known to be there. An imported model may lack some."""
         if isinstance(self.tables, PackedTables):

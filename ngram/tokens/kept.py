@@ -18,10 +18,10 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen
+from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen, spans
 from ngram.runtime.jit import ahead, at, inlined, lean_kernel, prefetch, wide
 from ngram.runtime.workspace import GrowingArray, Spill, chunks
-from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, Vocabulary
+from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, Vocabulary, offsets_of
 from ngram.tokens.writing.quotes import DASHES, MARKS
 
 # How many tokens are kept, in about 4.5 MB. More would give no better samples, and be slower.
@@ -207,14 +207,3 @@ def keep(batches: Iterable[Batch], width: int) -> Batch:
     for batch in batches:
         keeper.add(keeper.candidates(batch))
     return keeper.chosen()
-
-
-def spans(starts: Int64s, lengths: Int64s) -> Int64s:
-    """The ranges of these lengths from these starts, end to end."""
-    places: Int64s = (starts - lengths.cumsum() + lengths).repeat(lengths)
-    places += np.arange(len(places))
-    return places
-
-
-def offsets_of(ids: Int32s) -> Int64s:
-    return np.append(0, np.flatnonzero(ids == EOS) + 1)

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
-from itertools import groupby, islice, product
+from itertools import groupby, islice, pairwise, product
 from pathlib import Path
 
 import regex
@@ -25,7 +25,7 @@ from ngram.tokens.vocabulary import BOS, MARKERS
 from ngram.tokens.words import Keeps, Spacing, Variants
 from ngram.tokens.writing import writer
 from ngram.tokens.writing.quotes import DASHES, MARKS
-from ngram.tokens.writing.writer import KEEP, Writer, Written
+from ngram.tokens.writing.writer import DROP, KEEP, Writer, Written
 
 NEWLINE = "\n"
 REVISION = 2
@@ -335,6 +335,12 @@ class TokenizerKind(ABC):
             return Written(typed)
         return self.current_writer().write(tokens, given, typed, strays)
 
+    def write_many(self, tokens: Sequence[str], offsets: Int64s) -> list[str]:
+        """The text of each tokens[offsets[i]:offsets[i + 1]], without its strays."""
+        if self.style:
+            return self.current_writer().write_many(tokens, offsets)
+        return [self.write(tokens[a:b], 0, None, DROP).text for a, b in pairwise(offsets.tolist())]
+
     def write_into(
         self, typed: Sequence[str], tokens: Sequence[str], spans: Iterable[slice]
     ) -> str:
@@ -346,7 +352,7 @@ class TokenizerKind(ABC):
 
     def current_writer(self) -> Writer:
         """Prompts can bring any token, so a writer that has met too many is replaced."""
-        if self._writer is None or self._writer.size > _MOST_FORMS:
+        if self._writer is None or len(self._writer) > _MOST_FORMS:
             self._writer = Writer(self.style or writer.ProseStyle())
         return self._writer
 

@@ -128,6 +128,11 @@ def without_markers(tokens: list[str]) -> list[str]:
     return tokens[start:stop]
 
 
+def offsets_of(ids: Int32s) -> Int64s:
+    """Where each sentence starts, and the last one ends."""
+    return np.append(0, np.flatnonzero(ids == EOS) + 1)
+
+
 def choose_vocabulary(
     words: list[str], counts: Int64s, is_kept: Flags
 ) -> tuple[Vocabulary, Int32s]:

@@ -396,13 +396,13 @@ def markdown(packages: Path) -> Iterator[str]:
 
 def survivors(lines: list[str]) -> tuple[int, int]:
     """How many lines a model of them writes back the same: as they are, and when balancing."""
-    from ngram.tokens.detokenizer import detokenize  # no public call only balances
+    from ngram.tokens.writing.writer import COMPLETE  # no public call only balances
 
     tokenizer = ngram.train(lines, order=1).tokenizer
     tokenised = [(line, tokenizer.tokens(line)) for line in lines]
     return (
         sum(tokenizer.join(tokens) == line for line, tokens in tokenised),
-        sum(detokenize(tokenizer, tokens, balance=True) == line for line, tokens in tokenised),
+        sum(tokenizer.kind.write(each, 0, None, COMPLETE).text == line for line, each in tokenised),
     )
 
 

@@ -196,9 +196,9 @@ def test_pruning_makes_it_smaller_still(full, compact, unseen, tmp_path):
 
 @pytest.mark.parametrize("order", [2, 3, 5])
 def test_samples_grow_from_a_rare_word_in_place(seen, monkeypatch, order):
-    monkeypatch.setattr("ngram.generation.walks._MANY_CONTEXTS", 0)
-    monkeypatch.setattr("ngram.generation.walks._COMMON_WORDS", 0)
-    monkeypatch.setattr("ngram.generation.walks._STEP_COST", 1)  # as if a pass were slow
+    monkeypatch.setattr("ngram.generation.walks.MANY_CONTEXTS", 0)
+    monkeypatch.setattr("ngram.generation.walks.COMMON_WORDS", 0)
+    monkeypatch.setattr("ngram.generation.walks.STEP_COST", 1)  # as if a pass were slow
     full = ngram.train(seen, order)
     compact = full.compact()
     how = {"seed": 1, "contains": "lamp", "raw": True}

@@ -76,7 +76,7 @@ def question(model, rng, folder):
 
 
 def test_fuzzed_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("ngram.generation.walks._STEPWISE_PATIENCE", 1_000)
+    monkeypatch.setattr("ngram.generation.walks.STEPWISE_PATIENCE", 1_000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     rounds, accepted = int(os.environ.get("FUZZ_ROUNDS", 300)), 0
     answers = Counter()

@@ -16,18 +16,16 @@ from ngram.adaptive.observing import Observer
 from ngram.corpus.sentences import split_document
 from ngram.corpus.text import Text, is_missing
 from ngram.ensemble.mixture import Mixture
-from ngram.errors import NgramError, option, real_number, whole_number
+from ngram.errors import NgramError, real_number, whole_number
 from ngram.evaluation import Evaluation, evaluate
 from ngram.formats.dispatch import load_model, save_model, saved_format
 from ngram.formats.model_file import Stored
 from ngram.formats.views import View, read_learned, write_learned
 from ngram.generation.blanks import fill
-from ngram.generation.choosing import TextConditions
-from ngram.generation.complete import completions
-from ngram.generation.conditions import Blocklists, best_allowed, choose_conditions, entries_of
+from ngram.generation.complete import complete
+from ngram.generation.conditions import Blocklists, choose_conditions, choose_decoding, entries_of
 from ngram.generation.continuation import continuation
-from ngram.generation.copies import SourceFinder
-from ngram.generation.exact import exact_completions, rescored_completions
+from ngram.generation.joins import SourceFinder
 from ngram.generation.kenlm import KenlmPredictor
 from ngram.generation.predictor import (
     BackoffPredictor,
@@ -37,18 +35,16 @@ from ngram.generation.predictor import (
     column_of,
     next_logprobs,
 )
-from ngram.generation.prompt import Completion, Prompt
-from ngram.generation.sample import Sampler, Style, check_memory
+from ngram.generation.prompt import Completion
+from ngram.generation.sample import Sampler
 from ngram.generation.short_contexts import Refunding, ShortContexts
-from ngram.generation.steps import choose_decoding
 from ngram.generation.suggest import predict, suggest
 from ngram.generation.typos import Correction, Corrector, corrected
 from ngram.generation.walkers import sampler_transitions
-from ngram.generation.walks import SampleRequest
 from ngram.io.files import StrPath
 from ngram.phrases import BigramTable, bigram_table, count_of, most_common
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers, frozen
-from ngram.runtime.randomness import Randomness, Seed
+from ngram.runtime.randomness import Seed
 from ngram.runtime.workspace import thread_count
 from ngram.scoring.documents import Scores
 from ngram.scoring.score import LOGPROB, TOKENS
@@ -458,30 +454,8 @@ class Model:
         >>> best.text, best.added
         ('The grey cat sat down and looked at the kitchen door.', 't sat down and looked at ...')
         """
-        conditions = choose_conditions(
-            self._contents.tokenizer,
-            self._blocklists,
-            avoid=avoid,
-            min_words=min_words,
-            max_words=max_words,
-        )
-        k = whole_number("k", k, 1)
-        if not (raw or smoothed):
-            words, predictor = self._words.kneser_ney, self._predictor.backing_off
-            return completions(words, predictor, prompt, k, conditions, partial, bos)
-        if partial:
-            exact = option("raw" if raw else "smoothed", True)
-            raise NgramError(
-                f"{exact} takes the last word as whole; drop it or {option('partial', True)}"
-            )
-        start = Prompt(self._words, prompt, bos)
-
-        def best(n: int) -> list[Completion]:
-            if smoothed and (reranker := self._trained.reranker):
-                return rescored_completions(self._words, reranker, start, n, conditions)
-            return exact_completions(self._words, start, n, conditions, bool(smoothed))
-
-        return best_allowed(conditions.blocklist, best, k, lambda each: each.added, start.text)
+        conditions = choose_conditions(self._blocklists, None, None, avoid, min_words, max_words)
+        return complete(self._predictor, prompt, k, conditions, partial, raw, smoothed, bos)
 
     def continuation(
         self, text: Text, confidence: float = 0.3, *, avoid: Text | None = None
@@ -493,8 +467,8 @@ class Model:
         ('own to the', '')
         """
         confidence = real_number("confidence", confidence, 0, 1)
-        words, blocklist = self._words.kneser_ney, self._blocklists.avoiding(avoid)
-        return continuation(words, self._predictor.backing_off, text, confidence, blocklist)
+        blocklist = self._blocklists.avoiding(avoid)
+        return continuation(self._predictor.backing_off, text, confidence, blocklist)
 
     def fill(
         self,
@@ -570,44 +544,21 @@ class Model:
             novel: If True, raise an error rather than copy. If False, allow copies.
             raw: Take the chain's draws as they come, whatever they look like.
         """
-        words = self._words
-        conditions = choose_conditions(
-            words.contents.tokenizer,
-            self._blocklists,
-            contains=contains,
-            ends_with=ends_with,
-            avoid=avoid,
-            min_words=min_words,
-            max_words=max_words,
+        return self._sampler.sample(
+            n,
+            prompt,
+            choose_decoding(smoothed, temperature, top_k, top_p),
+            choose_conditions(self._blocklists, contains, ends_with, avoid, min_words, max_words),
+            seed=seed,
+            bos=bos,
+            max_chars=max_chars,
+            about=about,
+            sentences=sentences,
+            order=order,
+            unique=unique,
+            novel=novel,
+            raw=raw,
         )
-        n, size = whole_number("n", n, 0), whole_number("sentences", sentences, 1)
-        check_memory(n * size)
-        if order is not None:
-            order = whole_number("order", order, 1, words.contents.tables.trie.order)
-        if max_chars is not None:
-            max_chars = whole_number("max_chars", max_chars, 1)
-        decoding = choose_decoding(smoothed, temperature, top_k, top_p)
-        is_bare = bos and isinstance(prompt, str) and not prompt
-        start = self._sampler.no_prompt if is_bare else Prompt(words, prompt, bos, raw)
-        request = SampleRequest(start, decoding, conditions, Randomness(seed))
-        novel = None if novel is None and not raw else bool(novel)
-        text_conditions = TextConditions(max_chars, novel, bool(unique), set())
-        style = Style(
-            order, bool(raw), [] if about is None else words.contents.tokenizer.tokens(about)
-        )
-        if style.about and words.contents.tokenizer.is_characters:
-            raise NgramError(
-                f"{option('about')} looks for words, and this model's tokens are characters; "
-                f"use {option('contains')}, or train a model of words"
-            )
-        if raw and style.about:
-            raise NgramError(
-                f"{option('raw', True)} takes the draws as they come, whatever they are "
-                f"{option('about')}; drop one of the two"
-            )
-        if size == 1:
-            return self._sampler.sentences(n, request, text_conditions, style)
-        return self._sampler.paragraphs(n, size, request, text_conditions, style)
 
     def sources(self, text: Text) -> list[str]:
         """The kept sentences that a text is made of, in its own order. A join has two.

@@ -16,8 +16,7 @@ from numpy.typing import ArrayLike
 
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option
-from ngram.generation.endings import SentenceIndex
-from ngram.generation.lexicon import Roles
+from ngram.generation.endings import Roles, SentenceIndex
 from ngram.generation.likeliest import RowRanker, largest
 from ngram.generation.steps import StepCache
 from ngram.runtime.arrays import Float32s, Float64s, Int32s, Int64s, Integers
@@ -32,7 +31,6 @@ from ngram.smoothing.recursion import SmoothingRequest
 from ngram.store.access import advance_all, fill_next_words, next_words
 from ngram.store.class_models import ClassModel
 from ngram.store.contents import Contents
-from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.ids import Encoder, IdStream, encode
 from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
 
@@ -208,10 +206,6 @@ class BackoffPredictor(SentenceScorer, Predictor):
     @cached_property
     def stepper(self) -> DirectCall:
         return word_scorer(self.contents)
-
-    @cached_property
-    def typesetter(self) -> Typesetter:
-        return Typesetter(self.contents.tokenizer, self.contents.vocabulary)
 
     @cached_property
     def ranker(self) -> RowRanker:

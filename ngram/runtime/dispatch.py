@@ -21,15 +21,14 @@ from numba.core.registry import CPUDispatcher
 
 from ngram.errors import notify
 from ngram.runtime import address_space
-from ngram.runtime.interpreter.numbers import current
-from ngram.runtime.interpreter.translation import KernelRaised, interpret
+from ngram.runtime.interpreter import KernelRaised, current, interpret
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
 from ngram.runtime.variants import VariantCompiler, callee_of
 
-# Loop iterations and calls that one kernel may take in the interpreter: under a second's work.
-BUDGET = 300_000
+# The steps that one kernel may take in the interpreter: about a second's work.
+BUDGET = 600_000
 # What reaching the interpreter costs, in the same steps.
-_STEPS_OF_A_CALL = 400
+_STEPS_OF_A_CALL = 800
 # With more array items than this in one call, the job is the size of a book.
 _LARGE = 400_000
 
@@ -103,8 +102,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         budget = BUDGET - self._steps[signature]
         try:
             return interpret(self.py_func, given, budget)
-        except KernelRaised as raised:
-            raise raised.args[0] from None
+        except KernelRaised:
+            raise
         except Exception:
             # Over the budget, or beyond the interpreter. Nothing that it wrote remains.
             pass
@@ -144,34 +143,23 @@ def _deferring_ctrl_c() -> Iterator[None]:
 
     LLVM calls back into Python, and Python drops an exception that is raised in such a callback.
     """
-    handler = signal.getsignal(signal.SIGINT)
+    handler, presses = signal.getsignal(signal.SIGINT), list[int]()
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield  # no KeyboardInterrupt can be raised here
         return
-    held = _HeldInterrupt(handler)
-    signal.signal(signal.SIGINT, held.hold)
+
+    def deliver() -> None:
+        if presses and threading.current_thread() is threading.main_thread():
+            presses.clear()
+            handler(signal.SIGINT, None)
+
+    class BetweenPasses(event.Listener):  # type: ignore[misc]
+        on_start = on_end = staticmethod(lambda pass_event: deliver())
+
+    signal.signal(signal.SIGINT, lambda number, frame: presses.append(number))
     try:
-        with event.install_listener("numba:run_pass", held):
+        with event.install_listener("numba:run_pass", BetweenPasses()):
             yield
     finally:
         signal.signal(signal.SIGINT, handler)
-        held.deliver()
-
-
-class _HeldInterrupt(event.Listener):  # type: ignore[misc]
-    def __init__(self, handler: Any) -> None:
-        self._handler, self._is_waiting = handler, False
-
-    def hold(self, number: int, frame: object) -> None:
-        self._is_waiting = True
-
-    def deliver(self) -> None:
-        if self._is_waiting and threading.current_thread() is threading.main_thread():
-            self._is_waiting = False
-            self._handler(signal.SIGINT, None)
-
-    def on_start(self, started: event.Event) -> None:
-        self.deliver()
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
+        deliver()

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
@@ -22,20 +22,10 @@ _BYTES_PER_WORD = 250
 _LEAST_ROOM = 1 << 20
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|(%))\s*", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+# Where Linux keeps its control groups, and where it lists those of this process.
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-
-
-class _CgroupLayout(NamedTuple):
-    """The files that hold a control group's limits, and two keys of its memory.stat."""
-
-    limits: tuple[str, ...]
-    anonymous: str
-    shared: str
-
-
-_VERSION_1 = _CgroupLayout(("memory.limit_in_bytes",), "total_rss", "total_shmem")
-# Past memory.high a process is not killed, but slowed almost to a halt.
-_VERSION_2 = _CgroupLayout(("memory.max", "memory.high"), "anon", "shmem")
+# The limits of both versions. Past memory.high a process is slowed almost to a halt.
+_LIMITS = "memory.limit_in_bytes", "memory.max", "memory.high"
 
 
 @dataclass(frozen=True)
@@ -90,28 +80,21 @@ def _bytes(memory: int | str) -> int:
 def _limits() -> Iterator[int]:
     if (room := address_space.room()) is not None:
         yield room
-    for folder, layout in _cgroups():
-        for name in layout.limits:
-            with suppress(OSError, ValueError):  # no such group, or no limit: "max"
-                yield int((folder / name).read_text()) - _used_by(folder, layout)
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, name = line.split(":", 2)  # version 2 names no controllers
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        root, group = _CGROUPS / ("memory" if controllers else ""), Path(name.lstrip("/"))
+        for folder, limit in product([group, *group.parents], _LIMITS):
+            with suppress(OSError, ValueError):  # no such file, or no limit: "max"
+                yield int((root / folder / limit).read_text()) - _used_by(root / folder)
 
 
-def _used_by(folder: Path, layout: _CgroupLayout) -> int:
+def _used_by(group: Path) -> int:
     """The memory that the group uses, less its file cache, which the system can reclaim."""
     try:
-        used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-        return int(used[layout.anonymous]) + int(used.get(layout.shared, 0))
+        used = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+        own, shared = ("anon", "shmem") if "anon" in used else ("total_rss", "total_shmem")
+        return int(used[own]) + int(used.get(shared, 0))
     except (OSError, ValueError, KeyError):  # some sandboxes give a limit and no statistics
         return int(psutil.Process().memory_info().rss)
-
-
-def _cgroups() -> Iterator[tuple[Path, _CgroupLayout]]:
-    """This process's Linux control groups and those above them."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for each in group, *group.parents:
-            if not controllers:
-                yield _CGROUPS / each, _VERSION_2
-            elif "memory" in controllers.split(","):
-                yield _CGROUPS / "memory" / each, _VERSION_1

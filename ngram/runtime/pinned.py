@@ -7,6 +7,7 @@ value back with `unpin`.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -88,12 +89,8 @@ def _flattened(value: object) -> Iterator[int]:
 def _unpin(typing_context: Any, pinned: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         record = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
-        places = iter(range(1 << 30))
-
-        def read() -> Any:
-            return builder.load(cgutils.gep_inbounds(builder, record, next(places)))
-
-        return _rebuild(context, builder, pinned.contents, read)
+        fields = (builder.load(cgutils.gep_inbounds(builder, record, i)) for i in count())
+        return _rebuild(context, builder, pinned.contents, fields.__next__)
 
     return pinned.contents(pinned), emit
 

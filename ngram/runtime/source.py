@@ -29,12 +29,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
 
 # `import ngram` runs this before it reads any module that a kernel could depend on.
 FILES = sorted(_files(PACKAGE))
-_STAMPS = {path: _stamp(path) for path in FILES}
-
-
-def has_changed(path: str) -> bool:
-    """Whether one of the package's files was replaced after `import ngram`."""
-    return path in _STAMPS and _stamp(path) != _STAMPS[path]
+_STAMPS = list(map(_stamp, FILES))
 
 
 def is_of_one_version() -> bool:
@@ -45,4 +40,4 @@ def is_of_one_version() -> bool:
 @lru_cache(maxsize=1)
 def _is_unchanged(modules_imported: int) -> bool:
     """The files are looked at again only after another module has been imported."""
-    return bool(FILES) and not any(map(has_changed, FILES))
+    return bool(FILES) and list(map(_stamp, FILES)) == _STAMPS

@@ -9,8 +9,7 @@ import numpy as np
 from numba.core.registry import CPUDispatcher
 
 from ngram.runtime.dispatch import Kernel
-from ngram.runtime.interpreter import translation
-from ngram.runtime.interpreter.library import FUNCTIONS, Array
+from ngram.runtime.interpreter import FUNCTIONS, Array, KernelRaised, interpret, with_stand_ins
 from ngram.runtime.pinned import DirectCall, Pinned
 
 # What the interpreter's np.empty is filled with, to tell which items a kernel never wrote.
@@ -36,9 +35,9 @@ def both_ways(budget, most_calls):
             arrays = list(_writable(arguments))
             before = [array.copy() for array in arrays]
             try:
-                interpreted = translation.interpret(kernel.py_func, arguments, budget)
-            except translation.KernelRaised as raised:
-                interpreted = raised.args[0]
+                interpreted = interpret(kernel.py_func, arguments, budget)
+            except KernelRaised as raised:
+                interpreted = raised
             except Exception as error:
                 findings.declined[name, repr(error)] += 1
                 return CPUDispatcher.__call__(kernel, *arguments)
@@ -58,14 +57,14 @@ def both_ways(budget, most_calls):
     def call_indirectly(direct, *arguments):
         return direct._kernel(direct._pinned, *arguments)
 
-    translation._translated.cache_clear()
+    with_stand_ins.cache_clear()
     with (
         patch.object(Kernel, "__call__", call, create=True),
         patch.object(DirectCall, "_first_call", call_indirectly),
         patch.dict(FUNCTIONS, {np.empty: _empty, np.empty_like: _empty_like}),
     ):
         yield findings
-    translation._translated.cache_clear()
+    with_stand_ins.cache_clear()
 
 
 def _empty(shape, dtype=np.float64):

@@ -89,10 +89,10 @@ def test_a_first_run_compiles_nothing_and_prints_the_same(tmp_path, arguments):
 def test_interpreted_kernels_give_the_bits_of_compiled_ones(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", README))
-    with both_ways(budget=150_000, most_calls=2) as first_runs:
+    with both_ways(budget=400_000, most_calls=2) as first_runs:
         run("demo")
         exec(SMALL_CHAIN, {})
-    with both_ways(budget=10_000, most_calls=4) as the_rest:
+    with both_ways(budget=20_000, most_calls=4) as the_rest:
         exec(doctest.script_from_examples(examples), {})
         run("compile")
     assert not first_runs.differed + the_rest.differed

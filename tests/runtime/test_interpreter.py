@@ -7,8 +7,7 @@ import runpy
 import numpy as np
 import pytest
 
-from ngram.runtime.interpreter.numbers import OverBudget, Unsupported
-from ngram.runtime.interpreter.translation import KernelRaised, interpret
+from ngram.runtime.interpreter import KernelRaised, OverBudget, Unsupported, interpret
 from ngram.runtime.jit import eight_bytes, kernel, lean_kernel, put_eight_bytes
 
 SAMPLES = {
@@ -41,10 +40,11 @@ def expressions():
         yield from (f"{name}({a}) * f32" for name in ("float", "abs", "-", "np.float32"))
         yield from (f"np.{name}({a}) * f32" for name in ("rint", "floor", "ceil", "exp", "log"))
         yield from (f"max({a}, f64)", f"min({a}, 0) * f32", f"int({a})", f"round({a})")
-        yield from (f"({a} if flag else f32) * f32", f"{a} * 3 + 0.1")
+        yield from (f"({a} if flag else f32) * f32", f"{a} * 3 + 0.1", f"{a} // 0.7", f"{a} % 0.7")
         yield from (f"{a} ** (i32 / 7)", f"(u8 / 9) ** {a}", f"2.0 ** {a}")
     for a in INTEGERS:
         yield from (f"np.{name}({a})" for name in ("int32", "int64", "uint8", "uint64", "float64"))
+    yield from ("~(i64 < f64)", "(i32 < 1) + i64", "i64 == f64", "-i16", "abs(i16)", "-flag")
     yield from ("~flag", "~i64", "-i64", "abs(i64)", "count_bits(i64)", "math.log(i32)")
     yield from ("np.float64(f64).view(np.int64)", "i64 * 0x94D049BB133111EB", "i64 & (1 << 40) - 1")
 
@@ -72,7 +72,7 @@ def test_arithmetic_is_numbas(tmp_path):
         picks = random.integers([len(array) for array in arrays])
         for name, expected in zip(bodies, sum(everything(arrays, picks), ()), strict=True):
             try:
-                found = interpret(module[name], (arrays, picks), 10)
+                found = interpret(module[name], (arrays, picks), 20)
             except (Unsupported, OverflowError, ValueError):
                 continue
             answered += 1
@@ -107,7 +107,7 @@ def contents(arrays):
 def test_stores_are_numbas():
     compiled, interpreted = scribbled(), scribbled()
     _scribble(*compiled, 9)
-    interpret(_scribble.py_func, (*interpreted, 9), 100)
+    interpret(_scribble.py_func, (*interpreted, 9), 200)
     assert contents(interpreted) == contents(compiled) != contents(scribbled())
 
 

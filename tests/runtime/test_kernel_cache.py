@@ -98,11 +98,11 @@ callee.write_text(callee.read_text().replace('* 30', '* 2'))
     run(package, "assert call() == (2, 'loaded')")
 
 
-def test_the_interpreter_never_reads_a_newer_source(package):
+def test_the_interpreter_never_runs_a_newer_source(package):
     script = """
 callee = pathlib.Path(ngram.callee.__file__)
 callee.write_text(callee.read_text().replace('* 2', '* 30'))
-assert call(afresh=False) == (2, 'compiled')
+assert call(afresh=False) == (2, 'interpreted')
 """
     run(package, script, NGRAM_INTERPRET="1")
 

@@ -1,71 +1,48 @@
 """The JSON shape of each result, which the commands' `--json` and the server both give."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
-from typing import Any, TypedDict
+from dataclasses import asdict, astuple
+from typing import Any, get_type_hints
 
 from ngram.generation.prompt import Completion
 from ngram.generation.typos import Correction
 from ngram.model import Model
 from ngram.scoring.scores import TokenScore
 
+Record = dict[str, Any]
 
-class Suggestion(TypedDict):
-    word: str
-
-
-class Prediction(TypedDict):
-    word: str
-    probability: float
-
-
-class Continuation(TypedDict):
-    text: str
-    added: str
-
-
-class Sample(TypedDict):
-    text: str
-
-
-class Score(TypedDict):
-    """What is added to a record that has been scored."""
-
-    logprob: float | None
-    perplexity: float | None
-    tokens: int
-    unknown: int
+FIELDS: dict[str, dict[str, Any]] = {
+    "suggest": {"word": str},
+    "continuation": {"text": str, "added": str},
+    "predict": {"word": str, "probability": float},
+    "complete": get_type_hints(Completion),
+    "fill": get_type_hints(Completion),
+    "sample": {"text": str},
+    "sources": {"text": str},
+    "correct": {"text": str},
+    "corrections": get_type_hints(Correction),
+    "explain": get_type_hints(TokenScore),
+}
+"""For some methods of `Model`, the fields of each result and their types."""
+SCORE_FIELDS = {"logprob": float | None, "perplexity": float | None, "tokens": int, "unknown": int}
+"""What is added to a record that has been scored."""
 
 
-def suggestions(words: Iterable[str]) -> list[Suggestion]:
-    return [{"word": word} for word in words]
+def answer(method: str, model: Model, **arguments: object) -> list[Record]:
+    """Call one of the methods in FIELDS, and give each of its results as a record."""
+    found = getattr(model, method)(**arguments)
+    if method == "continuation":
+        found = [(arguments["text"] + found, found)]
+    results = [found] if isinstance(found, str) else found
+    return [dict(zip(FIELDS[method], _values(each), strict=True)) for each in results]
 
 
-def predictions(predicted: Iterable[tuple[str, float]]) -> list[Prediction]:
-    return [{"word": word, "probability": prob} for word, prob in predicted]
+def _values(result: str | Completion | tuple[object, ...]) -> tuple[object, ...]:
+    if isinstance(result, Completion):
+        return astuple(result)
+    return (result,) if isinstance(result, str) else result
 
 
-def continuations(text: str, added: str) -> list[Continuation]:
-    return [{"text": text + added, "added": added}]
-
-
-def completions(found: Iterable[Completion]) -> list[dict[str, Any]]:
-    return list(map(asdict, found))
-
-
-def samples(texts: Iterable[str]) -> list[Sample]:
-    return [{"text": text} for text in texts]
-
-
-def corrections(found: Iterable[Correction]) -> list[dict[str, Any]]:
-    return [correction._asdict() for correction in found]
-
-
-def token_scores(scores: Iterable[TokenScore]) -> list[dict[str, Any]]:
-    return [score._asdict() for score in scores]
-
-
-def model_facts(model: Model, file_bytes: int | None) -> dict[str, Any]:
+def model_facts(model: Model, file_bytes: int | None) -> Record:
     sentences, tokens = model._contents.corpus_size() or (None, None)
     ensemble, kept = model.ensemble, model._contents.sentences
     return {

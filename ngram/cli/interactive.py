@@ -4,7 +4,7 @@ import re
 import sys
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,11 @@ from ngram.cli import options
 from ngram.cli.options import notice, report_left_out
 from ngram.errors import NgramError, optional_module, real_number
 from ngram.io.atomic import FileKind, is_empty_or
+from ngram.io.escapes import printable
+
+if TYPE_CHECKING:
+    from ngram import Model
+    from ngram.generation.suggest import Edit
 
 # A file so named is never trained on, so that a damaged one gets the loader's message.
 _MODEL_SUFFIXES = {".ngram", ".model", ".arpa", ".bin", ".binary", ".klm", ".pickle", ".pkl"}
@@ -36,7 +41,7 @@ _ORIGIN = re.compile(r"https?://[\w.:\[\]-]+")
 @click.option("--order", type=int, help="For text, as in `ngram train`.")
 @click.option("--tokenizer", help="For text, ARPA and KenLM files, as in `ngram train`.")
 @options.reading_options
-def serve(paths: tuple[str, ...], port: int, host: str, token: str | None, **settings: Any) -> None:
+def serve(paths: tuple[str, ...], port: int, host: str, token: str | None, **given: Any) -> None:
     """Open a playground for the browser, and routes that apps can call.
 
     Each text file or folder is trained into a model of its own. With none, the built-in story is.
@@ -44,21 +49,23 @@ def serve(paths: tuple[str, ...], port: int, host: str, token: str | None, **set
     for module in "pydantic", "starlette", "uvicorn", "httptools":
         optional_module(module, "serve")
     from ngram.api.results import model_facts
-    from ngram.server import running
-    from ngram.server.limits import Access, RequestBudget
+    from ngram.server.app import Limits, Server, Service, reserved_port
+    from ngram.server.workers import warm_up
 
     host = host.strip("[]")
     _check_token(token, host)
-    origins = tuple(map(_origin, settings.pop("allow_origin")))
-    access = Access(token, (host, *settings.pop("allow_host")), origins)
-    seconds = real_number("timeout", settings.pop("timeout"), 0.01, 86_400)
-    budget = RequestBudget(seconds, settings.pop("request_memory"))
-    with running.reserved_port(host, port) as listener:
+    hosts, origins = (
+        (host, *given.pop("allow_host")),
+        tuple(map(_origin, given.pop("allow_origin"))),
+    )
+    seconds = real_number("timeout", given.pop("timeout"), 0.01, 86_400)
+    limits = Limits(token, hosts, origins, seconds, given.pop("request_memory"))
+    with reserved_port(host, port) as listener:
         models: dict[str, ngram.Model] = {}
         facts = []
         for path in paths or [str(ngram.example("harbour.txt"))]:
             name = _unused_name(path, models)
-            models[name], size = _model(path, **settings)
+            models[name], size = _model(path, **given)
             facts.append({"name": name} | model_facts(models[name], size))
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
@@ -67,7 +74,8 @@ def serve(paths: tuple[str, ...], port: int, host: str, token: str | None, **set
             click.echo(f"Serving {', '.join(models)} at {address}")
             notice("Ctrl-C stops it.")
 
-        running.serve(models, facts, listener, access, budget, announce)
+        warm_up(models)
+        Server(Service(models, facts, limits), announce).run_on(listener)
 
 
 def _check_token(token: str | None, host: str) -> None:
@@ -126,6 +134,92 @@ def shell(path: str, learned: str | None) -> None:
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("the shell needs a terminal; in a pipe, use suggest or score")
-    from ngram.cli.editor import run_editor
+    _run_editor(ngram.load(path), learned)
 
-    run_editor(ngram.load(path), learned)
+
+def accepted(model: "Model", before: str, after: str = "") -> "Edit | None":
+    """What Tab does: it takes the grey text, or else the best suggestion."""
+    from ngram.generation.suggest import continuation_edit, word_edit
+
+    if not after and (grey := model.continuation(before)):
+        return continuation_edit(model._predictor, before, grey)
+    words = model.suggest(before, k=1)
+    return word_edit(model.tokenizer, before, words[0], after) if words else None
+
+
+class ShellSession:
+    """Suggests from the lines entered so far, and from the finished words of this one."""
+
+    def __init__(self, model: "Model", learned: str | None = None) -> None:
+        self._learned = learned
+        self._entered = model.adaptive(learned if learned and Path(learned).exists() else None)
+        self._draft = "", self._entered
+
+    def enter(self, line: str) -> None:
+        self._entered.observe(line)
+        if self._learned:
+            self._entered.save(self._learned, model=False)
+        self._draft = "", self._entered
+
+    def view(self, line: str) -> "Model":
+        finished = line.removesuffix(self._entered.tokenizer.split_typing(line)[1])
+        if finished != self._draft[0]:
+            # On a copy, so that a word which is deleted again is not remembered.
+            self._draft = finished, self._entered.adaptive()
+            self._draft[1].observe(finished, eos=False)
+        return self._draft[1]
+
+
+def _run_editor(model: "Model", learned: str | None = None) -> None:
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.auto_suggest import Suggestion
+    from prompt_toolkit.buffer import Buffer
+    from prompt_toolkit.document import Document
+    from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+    keys, writer = KeyBindings(), ShellSession(model, learned)
+    with_mark: set[str] = set()  # the line, followed by each mark that removes the space Tab added
+
+    @keys.add("tab")
+    def take(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        before, after = buffer.document.text_before_cursor, buffer.document.text_after_cursor
+        if edit := accepted(writer.view(before), before, after):
+            before = before.removesuffix(edit.typed) + edit.text
+            line = before + edit.space + after.removeprefix(edit.rest)
+            buffer.document = Document(line, len(line if edit.closers else before))
+            with_mark.update(line + closer for closer in edit.closers)
+
+    def refresh(buffer: Buffer) -> None:
+        # An AutoSuggest would be asked only after an insertion, not after a deletion.
+        line, is_mark_typed = buffer.text, buffer.text in with_mark
+        with_mark.clear()
+        if is_mark_typed:
+            buffer.document = Document(line[:-2] + line[-1])
+        else:
+            buffer.suggestion = Suggestion(writer.view(line).continuation(line))
+
+    def toolbar() -> str:
+        text = session.default_buffer.document.text_before_cursor
+        words = "  ".join(map(printable, writer.view(text).suggest(text)))
+        return f" score so far {model.score(text, eos=False):.2f} │ {words}"
+
+    warm_up = ShellSession(model)  # any compiling is done before the first key
+    warm_up.enter("a " * 50)
+    warm_up.view("a a").continuation("a a")
+    session: PromptSession[str] = PromptSession("> ", key_bindings=keys, bottom_toolbar=toolbar)
+    session.default_buffer.on_text_changed += refresh
+    click.echo(
+        "Tab takes the grey text or the first word below, Enter scores the line, Ctrl-D leaves."
+    )
+    while True:
+        try:
+            line = session.prompt(pre_run=lambda: refresh(session.default_buffer))
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        if line.strip():
+            writer.enter(line)
+            total, mean = model.score(line), model.score(line, per_token=True)
+            click.echo(f"  score {total:.2f}, {mean:.2f} a token")

@@ -22,9 +22,8 @@ from typing import Any
 
 import click
 
-from ngram.cli import combining, comparing, inspecting, scoring, training, writing
+from ngram.cli import combining, inspecting, scoring, training, writing
 from ngram.cli.chain import chain
-from ngram.cli.demo import compile_everything, demo
 from ngram.cli.interactive import serve, shell
 from ngram.cli.options import notice
 from ngram.errors import NgramError, Spelling, in_python, spelled
@@ -207,7 +206,7 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
-        demo,
+        training.demo,
         training.train,
         training.from_counts,
         inspecting.info,
@@ -227,7 +226,7 @@ class _Commands(click.Group):
         shell,
         writing.forget,
         serve,
-        comparing.compare,
+        inspecting.compare,
         combining.convert,
         combining.update,
         combining.merge,
@@ -236,7 +235,7 @@ class _Commands(click.Group):
         combining.compact,
         combining.block,
         chain,
-        compile_everything,
+        training.compile_everything,
     ],
 )
 @click.version_option(package_name="ngram-markov")

@@ -80,12 +80,12 @@ def score(
 
     With --json or --output, each record has its logprob, perplexity, tokens and unknown added.
     """
-    from ngram.api.results import Score
+    from ngram.api.results import SCORE_FIELDS
 
     selection, how = _Selection(settings), options.take_reading_options(settings)
     corpus = ngram.read(*options.files_or_pipe(files), **how)
     _refuse_own_output(corpus.files)
-    writer = _RecordWriter(settings.pop("prefix"), Score.__annotations__)
+    writer = _RecordWriter(settings.pop("prefix"), SCORE_FIELDS)
     force, tokenizer = settings.pop("force"), settings.pop("tokenizer")
     if output is not None:
         from ngram.cli.score_tables import ScoreFile
@@ -340,12 +340,10 @@ def evaluate(path: str, files: tuple[str, ...], as_json: bool, **how: Any) -> No
 @click.argument("text")
 def explain(path: str, text: str, as_json: bool, **how: Any) -> None:
     """Show each token's surprise, and the n-gram it matched."""
-    from ngram.api import results
-
     model = ngram.load(path, tokenizer=how.pop("tokenizer"), lowercase=how.pop("lowercase"))
     scores = model.explain(text, **how)
     if as_json:
-        print_json(results.token_scores(scores))
+        print_json(token._asdict() for token in scores)
     else:
         _print_explanation(scores)
     _warn_if_mostly_unknown(model, sum(token.unknown for token in scores), len(scores))

@@ -7,24 +7,24 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from operator import itemgetter
+from typing import Any
 
 import click
 
 import ngram
 from ngram.cli import options
-from ngram.cli.options import model_command, print_json, print_results, print_unchanged
+from ngram.cli.options import model_command, print_results, print_unchanged
 from ngram.errors import notify
 from ngram.io.escapes import printable
 from ngram.io.files import read_text
-
-if TYPE_CHECKING:
-    from ngram import Completion
 
 # Sentences drawn at a time, so that a huge -n needs no more memory and `| head` ends soon.
 _SENTENCES_AT_ONCE = 50_000
 # A comma between words, but not the one in "1,000", nor a "," that is itself the word.
 _SEPARATOR = re.compile(r"(?<=\D),(?=.)|(?<=\d),(?=.)(?!\d{3}\b)")
+
+_Line = Callable[[dict[str, Any]], str]
 
 
 def _words_option(flag: str, help: str) -> Callable[[options.Command], options.Command]:
@@ -50,27 +50,39 @@ def _load(path: str, learned: str | None) -> "ngram.Model":
     return model if learned is None else model.adaptive(learned)
 
 
+def _print_answer(
+    method: str, model: "ngram.Model", settings: dict[str, Any], as_json: bool, line: _Line
+) -> bool:
+    """Print each result of a method as JSON, or as a `line`. Return whether there were any."""
+    from ngram.api.results import answer
+
+    records = answer(method, model, **settings)
+    print_results(as_json, records, map(line, records))
+    return bool(records)
+
+
+def _prediction_line(record: dict[str, Any]) -> str:
+    return f"{record['probability']:<10.4g}\t{printable(record['word'])}"
+
+
+def _completion_line(record: dict[str, Any]) -> str:
+    return f"{record['logprob']:.3f}\t{record['text']}".replace("\n", "\n\t")
+
+
 @model_command(options.bos_option, _learned)
 @click.argument("context", default="")
 @click.option("-k", default=5, show_default=True, help="How many.")
 @click.option("--prefix", default="", help="Only tokens that start so, in any letter case.")
 def predict(path: str, learned: str | None, as_json: bool, **settings: Any) -> None:
     """List the likeliest next tokens, with their probabilities."""
-    from ngram.api import results
-
-    predicted = _load(path, learned).predict(**settings)
-    lines = (f"{prob:<10.4g}\t{printable(word)}" for word, prob in predicted)
-    print_results(as_json, results.predictions(predicted), lines)
+    _print_answer("predict", _load(path, learned), settings, as_json, _prediction_line)
 
 
 @model_command(_k, _avoid, _learned)
 @click.argument("text", default="")
-def suggest(path: str, text: str, learned: str | None, as_json: bool, **settings: Any) -> None:
+def suggest(path: str, learned: str | None, as_json: bool, **settings: Any) -> None:
     """Suggest words for text being typed, finishing a half-typed one or mending a typo."""
-    from ngram.api import results
-
-    words = _load(path, learned).suggest(text, **settings)
-    print_results(as_json, results.suggestions(words), words)
+    _print_answer("suggest", _load(path, learned), settings, as_json, itemgetter("word"))
 
 
 @model_command(options.encoding_option, _learned)
@@ -83,7 +95,7 @@ def correct(path: str, text: str, encoding: str | None, learned: str | None, as_
         raise click.UsageError(f"correct takes the text itself; for a file, end with < {text}")
     model = _load(path, learned)
     if as_json:
-        print_json(each._asdict() for each in model.corrections(text))
+        _print_answer("corrections", model, {"text": text}, as_json, str)
     elif is_piped and not sys.stdout.isatty():  # as bytes, or Windows would change the line ends
         click.echo(model.correct(text).encode(), nl=False)
     else:
@@ -95,12 +107,9 @@ def correct(path: str, text: str, encoding: str | None, learned: str | None, as_
 @click.option(
     "--confidence", default=0.3, show_default=True, help="The least chance of being right."
 )
-def continuation(path: str, text: str, learned: str | None, as_json: bool, **settings: Any) -> None:
+def continuation(path: str, learned: str | None, as_json: bool, **settings: Any) -> None:
     """Print the next few words, as far as they are likely to be right."""
-    from ngram.api import results
-
-    added = _load(path, learned).continuation(text, **settings)
-    print_results(as_json, results.continuations(text, added), [added])
+    _print_answer("continuation", _load(path, learned), settings, as_json, itemgetter("added"))
 
 
 @model_command(_k, _lengths, _avoid, options.bos_option, _learned)
@@ -112,21 +121,14 @@ def continuation(path: str, text: str, learned: str | None, as_json: bool, **set
 @click.option("--smoothed", is_flag=True, help="As --raw, with steps that the corpus never took.")
 def complete(path: str, learned: str | None, as_json: bool, **settings: Any) -> None:
     """List ways to finish a sentence, or to write the next one."""
-    _print_completions(_load(path, learned).complete(**settings), as_json)
+    _print_answer("complete", _load(path, learned), settings, as_json, _completion_line)
 
 
 @model_command(_k, _words_option("--choices", "Fill only with these."), _avoid, _learned)
 @click.argument("text")
-def fill(path: str, text: str, learned: str | None, as_json: bool, **settings: Any) -> None:
+def fill(path: str, learned: str | None, as_json: bool, **settings: Any) -> None:
     """Fill each ___ in a sentence with the words that score best."""
-    _print_completions(_load(path, learned).fill(text, **settings), as_json)
-
-
-def _print_completions(found: "list[Completion]", as_json: bool) -> None:
-    from ngram.api import results
-
-    lines = (f"{each.logprob:.3f}\t" + each.text.replace("\n", "\n\t") for each in found)
-    print_results(as_json, results.completions(found), lines)
+    _print_answer("fill", _load(path, learned), settings, as_json, _completion_line)
 
 
 @model_command(_avoid, _lengths, options.bos_option)
@@ -158,8 +160,6 @@ def sample(
     """Write random sentences."""
     from numpy.random import default_rng
 
-    from ngram.api import results
-
     if opening and prompt:
         raise click.UsageError("give the prompt once, as an argument or with --prompt")
     model, rng = ngram.load(path), default_rng(seed)
@@ -169,18 +169,15 @@ def sample(
     gap = "\n" if model.tokenizer.newlines or settings["sentences"] > 1 else ""
     for done in range(0, max(n, 1), at_once):
         texts = model.sample(min(n - done, at_once), opening or prompt, seed=rng, **settings)
-        print_results(as_json, results.samples(texts), (text + gap for text in texts))
+        print_results(as_json, ({"text": text} for text in texts), (text + gap for text in texts))
 
 
 @model_command()
 @click.argument("text")
-def sources(path: str, text: str, as_json: bool) -> None:
+def sources(path: str, as_json: bool, **settings: Any) -> None:
     """Show the training sentences that a text is made of."""
-    from ngram.api import results
-
-    found = ngram.load(path).sources(text)
-    print_results(as_json, results.samples(found), found)
-    if not (found or as_json):
+    has_any = _print_answer("sources", ngram.load(path), settings, as_json, itemgetter("text"))
+    if not (has_any or as_json):
         notify("No kept sentence has two words in a row of that text.")
 
 

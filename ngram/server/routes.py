@@ -1,87 +1,152 @@
-"""What each route answers. Nothing here knows of HTTP, so a worker process can run it too."""
+"""The routes: what each may be asked, and what it answers.
 
+Nothing here knows of HTTP, so a worker process can run it too.
+"""
+
+import inspect
 import logging
 import math
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypedDict
+from typing import Annotated, Any, NamedTuple
 
-from ngram.api import results
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from ngram.api.results import FIELDS, SCORE_FIELDS, Record, answer
 from ngram.corpus.sentences import ENDS, is_finished, last_sentence, split_document
 from ngram.corpus.text import Text
 from ngram.errors import NgramError
-from ngram.generation.prompt import Completion
 from ngram.generation.suggest import continuation_edit, word_edit
-from ngram.generation.typos import Correction
+from ngram.io.escapes import as_json_text
 from ngram.model import Model
-from ngram.scoring.scores import TokenScore
-from ngram.server import limits
-from ngram.server.limits import Refusal, Reply, arguments_of
 
-_Results = Sequence[Mapping[str, Any]]
-_Answer = Callable[..., _Results]
+ANSWER_BYTES = 16 << 20
+CHARACTERS = 20_000
+"""The most characters in a text, and the most tokens in a list."""
+
+_Short = Field(max_length=CHARACTERS)
+_String = Annotated[str, _Short]
+_Tokens = Annotated[list[str], _Short]
+_Text = _String | _Tokens
+_Length = Annotated[int, Field(ge=0, le=1_000)]
+
+# Each argument's type and limits, which are the same in every route. The library checks the rest.
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["text", "context", "prompt"], _Text),
+    **dict.fromkeys(["contains", "ends_with", "avoid", "about"], _Text | None),
+    **dict.fromkeys(["bos", "eos", "per_token", "smoothed", "raw", "unique", "learn"], bool),
+    "spell_unknown": bool,
+    **dict.fromkeys(["partial", "novel"], bool | None),
+    **dict.fromkeys(["temperature", "confidence"], float),
+    **dict.fromkeys(["top_p", "base"], float | None),
+    **dict.fromkeys(["top_k", "order", "max_chars"], int | None),
+    **dict.fromkeys(["min_words", "max_words"], _Length | None),
+    "k": Annotated[int, Field(ge=1, le=100)],
+    "n": Annotated[int, Field(ge=0, le=1_000)],
+    "sentences": Annotated[int, Field(ge=1, le=100)],
+    "seed": Annotated[int, Field(ge=0)] | None,
+    "choices": _Tokens | None,
+}
+_CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+# These take their text as a string, and can first `learn` from it.
+_FOR_TYPING = "suggest", "continuation", "hints", "endings"
+
+_Answer = Callable[..., list[Record]]
+_Edit = dict[str, str]
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+    @classmethod
+    def of(cls, status: int, content: dict[str, object]) -> "Reply":
+        return cls(status, as_json_text(content).encode(errors="replace"))
+
+
+class Refusal(Exception):
+    """Its reply holds a message, and the arguments that the message is about."""
+
+    def __init__(self, status: int, message: str, options: Iterable[str] = ()) -> None:
+        self.reply = Reply.of(status, {"error": message, "options": list(options)})
 
 
 class Route:
-    """It takes the arguments of `call`, and gives results that have the fields of `shape`."""
+    """It takes the arguments of `call`, and `answer` gives results that have these `fields`."""
 
-    def __init__(self, call: Any, shape: type, answer: _Answer, for_typing: bool = False) -> None:
-        self.name, self.shape, self.answer = call.__name__, shape, answer
+    def __init__(
+        self, call: Callable[..., object], fields: dict[str, Any], answer: _Answer
+    ) -> None:
+        self.fields, self.answer, name = fields, answer, call.__name__
         self.summary = " ".join((call.__doc__ or "").split("\n\n")[0].split())
-        self.arguments = arguments_of(self.name, call, for_typing)
+        taken: dict[str, Any] = {"model": (_String | None, None)}
+        for each in list(inspect.signature(call).parameters.values())[1:]:
+            is_string = each.annotation is str or (name in _FOR_TYPING and each.name == "text")
+            if kind := _String if is_string else _TYPES.get(each.name):
+                taken[each.name] = kind, ... if each.default is each.empty else each.default
+        if name in _FOR_TYPING:
+            taken["learn"] = bool, False
+        self.arguments: type[BaseModel]
+        self.arguments = create_model(f"{name}_arguments", __config__=_CONFIG, **taken)
+
+    def parse(self, body: bytes) -> dict[str, Any]:
+        try:
+            return vars(self.arguments.model_validate_json(body.removeprefix(BOM_UTF8) or b"{}"))
+        except ValidationError as error:
+            faults = error.errors(include_input=False, include_url=False)
+        # An argument that is a string or a list fails as both. Report the type that was sent.
+        fault = min(
+            faults, key=lambda each: each["type"].endswith("_type") and len(each["loc"]) < 3
+        )
+        if not fault["loc"]:
+            raise Refusal(400, f"the body must be a JSON object of arguments ({fault['msg']})")
+        name = str(fault["loc"][0])[:60]
+        if fault["type"] == "extra_forbidden":
+            message = f"there is no argument {name}; use {', '.join(self.arguments.model_fields)}"
+        elif fault["type"] == "missing":
+            message = f"{name} is needed"
+        else:
+            message = f"{name} should {fault['msg'].partition(' should ')[2]}"
+        raise Refusal(400, message.replace(" after validation", ""), [name])
 
 
-class ScoredText(results.Score):
-    text: Text
+ROUTES = {
+    name: Route(getattr(Model, name), fields, partial(answer, name))
+    for name, fields in FIELDS.items()
+}
 
 
-class Hints(TypedDict):
-    added: str
-    words: list[str]
-    texts: list[str]
-    edit: dict[str, str] | None
-    edits: list[dict[str, str]]
+def _route(**fields: Any) -> Callable[[_Answer], _Answer]:
+    """Make a route of a function whose results have these fields."""
+
+    def add(call: _Answer) -> _Answer:
+        ROUTES[call.__name__] = Route(call, fields, call)
+        return call
+
+    return add
 
 
-class Ending(TypedDict):
-    added: str
-    edit: dict[str, str]
-
-
-class Context(TypedDict):
-    earlier: str
-    text: str
-    tokens: list[str]
-    unknown: list[str]
-    next: Sequence[Mapping[str, Any]]
-
-
-class Sentence(TypedDict):
-    text: str
-    tokens: list[dict[str, Any]]
-
-
-def _score(model: Model, text: Text, **settings: Any) -> list[ScoredText]:
+def _score(model: Model, text: Text, **settings: Any) -> list[Record]:
     scores = model.explain(text, **{key: settings[key] for key in ("bos", "eos", "spell_unknown")})
     mean = sum(score.logprob for score in scores) / len(scores) if scores else math.nan
     # Anything lower would overflow. JSON has neither NaN nor infinity, so both become null.
     has_perplexity = model.smoothing.normalised and mean > -700
-    return [
-        {
-            "text": text,
-            "logprob": model.score(text, **settings),
-            "perplexity": math.exp(-mean) if has_perplexity else None,
-            "tokens": len(scores),
-            "unknown": sum(score.unknown for score in scores),
-        }
-    ]
+    perplexity = math.exp(-mean) if has_perplexity else None
+    values = model.score(text, **settings), perplexity, len(scores), sum(s.unknown for s in scores)
+    return [{"text": text} | dict(zip(SCORE_FIELDS, values, strict=True))]
 
 
+ROUTES["score"] = Route(Model.score, SCORE_FIELDS | {"text": Text}, _score)
+
+
+@_route(added=str, words=list[str], texts=list[str], edit=_Edit | None, edits=list[_Edit])
 def hints(
     model: Model, text: str, k: int = 3, confidence: float = 0.3, after: str = ""
-) -> list[Hints]:
+) -> list[Record]:
     """For a text box: the continuation and the suggested words, and how to put each into it."""
     tokenizer, words = model.tokenizer, model.suggest(text, k + 1)
     added, typed = model.continuation(text, confidence), tokenizer.split_typing(text)[1]
@@ -99,7 +164,8 @@ def hints(
     return [{"added": added, "words": list(offers), "texts": texts, "edit": edit, "edits": edits}]
 
 
-def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Ending]:
+@_route(added=str, edit=_Edit)
+def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Record]:
     """For a text box: ways to finish the sentence, and how to put each into it."""
     return [
         {"added": added, "edit": continuation_edit(model._predictor, text, added, after)._asdict()}
@@ -108,7 +174,8 @@ def endings(model: Model, text: str, k: int = 3, after: str = "") -> list[Ending
     ]
 
 
-def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = True) -> _Results:
+@_route(earlier=str, text=str, tokens=list[str], unknown=list[str], next=list[Record])
+def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = True) -> list[Record]:
     """`predict` after the last sentence of a text, with the tokens that it is based on."""
     tokenizer, earlier = model.tokenizer, ""
     if isinstance(context, str):
@@ -116,13 +183,16 @@ def explain_context(model: Model, context: Text = "", k: int = 5, bos: bool = Tr
         earlier = unstopped.removesuffix(last_sentence(unstopped, tokenizer.newlines))
         context = context.removeprefix(earlier)
     tokens = tokenizer.prompt_tokens(context)
-    predicted = results.predictions(model.predict(tokens, k, bos=bos or bool(earlier)))
+    likely = answer("predict", model, context=tokens, k=k, bos=bos or bool(earlier))
     unknown = [token for token in tokens if token not in model.vocabulary]
     text = tokenizer.join(tokens)
-    return [Context(earlier=earlier, text=text, tokens=tokens, unknown=unknown, next=predicted)]
+    return [
+        {"earlier": earlier, "text": text, "tokens": tokens, "unknown": unknown, "next": likely}
+    ]
 
 
-def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> list[Sentence]:
+@_route(text=str, tokens=list[Record])
+def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> list[Record]:
     """`explain` for each sentence of a longer text."""
     if not isinstance(text, str):
         text = model.tokenizer.join(text)
@@ -131,42 +201,12 @@ def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> 
     lines = filter(None, map(str.strip, text.splitlines()))
     is_wrapped = any(mark in text for mark in f"{ENDS},") and not all(map(is_finished, lines))
     split = model.tokenizer.auto_split or ("prose" if is_wrapped else "auto")
-    explain = partial(model.explain, spell_unknown=spell_unknown)
+    explain = partial(answer, "explain", model, spell_unknown=spell_unknown)
     return [
-        {"text": sentence, "tokens": results.token_scores(explain(sentence))}
+        {"text": sentence, "tokens": explain(text=sentence)}
         for sentence in split_document(text, split)
         if sentence.strip()
     ]
-
-
-def _shaped(call: Callable[..., Any], shape: Callable[[Any], _Results]) -> _Answer:
-    return lambda model, **arguments: shape(call(model, **arguments))
-
-
-def _continuation(model: Model, text: str, **settings: Any) -> _Results:
-    return results.continuations(text, model.continuation(text, **settings))
-
-
-ROUTES = {
-    route.name: route
-    for route in (
-        Route(Model.suggest, results.Suggestion, _shaped(Model.suggest, results.suggestions), True),
-        Route(Model.continuation, results.Continuation, _continuation, True),
-        Route(Model.predict, results.Prediction, _shaped(Model.predict, results.predictions)),
-        Route(Model.complete, Completion, _shaped(Model.complete, results.completions)),
-        Route(Model.fill, Completion, _shaped(Model.fill, results.completions)),
-        Route(Model.sample, results.Sample, _shaped(Model.sample, results.samples)),
-        Route(Model.sources, results.Sample, _shaped(Model.sources, results.samples)),
-        Route(Model.correct, results.Sample, _shaped(Model.correct, lambda text: [{"text": text}])),
-        Route(Model.corrections, Correction, _shaped(Model.corrections, results.corrections)),
-        Route(Model.score, ScoredText, _score),
-        Route(Model.explain, TokenScore, _shaped(Model.explain, results.token_scores)),
-        Route(hints, Hints, hints, True),
-        Route(endings, Ending, endings, True),
-        Route(explain_context, Context, explain_context),
-        Route(explain_sentences, Sentence, explain_sentences),
-    )
-}
 
 
 class _Notices(logging.Handler):
@@ -208,8 +248,8 @@ def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
         content["notices"] = list(map(str, notices))
         content["options"] = [name for notice in notices for name in notice.options]
     reply = Reply.of(200, content)
-    if len(reply.body) > limits.ANSWER_BYTES:
-        limit = f"the limit of {limits.ANSWER_BYTES >> 20} MB"
+    if len(reply.body) > ANSWER_BYTES:
+        limit = f"the limit of {ANSWER_BYTES >> 20} MB"
         return Refusal(400, f"the answer would pass {limit}; ask for less").reply
     return reply
 

@@ -13,13 +13,12 @@ import pickle
 import signal
 import socket
 import stat
-import struct
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -27,26 +26,28 @@ from ngram.api.rehearsal import Rehearsal
 from ngram.errors import NgramError
 from ngram.model import Model
 from ngram.runtime.dispatch import compiling_everything
-from ngram.server import limits, routes
-from ngram.server.limits import Refusal, Reply, RequestBudget
+from ngram.server import routes
+from ngram.server.routes import Refusal, Reply
 
+WORKERS, WAITING = 4, 64
+"""The most requests that run at once, and that wait, in each of the two pools."""
 # How many words have their predictions indexed before the first request.
 _COMMON_WORDS = 2_000
 # A fork starts in milliseconds, and shares the models and their kernels. It is safe only on Linux.
 FORKS = sys.platform == "linux"
-_SIZE = struct.Struct("<Q")
 _SECONDS_BETWEEN_CHECKS = 0.05
 # A job that nobody wants any more may run this long, which costs less than a new worker does.
 _SECONDS_OF_GRACE = 0.5
 
 Job = tuple[str, str, dict[str, Any]]
 """A route, a model's name, and the arguments."""
+_Question = Callable[[], Awaitable[bool]]
 
 
 def warm_up(models: Mapping[str, Model]) -> None:
     """Load or compile the kernels on the built-in story, then build each model's indexes."""
     logger = logging.getLogger("ngram")
-    logger.addFilter(_is_about_compiling)
+    logger.addFilter(only_compiling := lambda notice: notice.getMessage().startswith("Compiling"))
     with compiling_everything(), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         Rehearsal(Path(scratch)).answer(
             has_ensemble=any(model.ensemble for model in models.values()),
@@ -54,11 +55,7 @@ def warm_up(models: Mapping[str, Model]) -> None:
         )
         for model in models.values():
             _build_indexes(model)
-    logger.removeFilter(_is_about_compiling)
-
-
-def _is_about_compiling(notice: logging.LogRecord) -> bool:
-    return notice.getMessage().startswith("Compiling")
+    logger.removeFilter(only_compiling)
 
 
 def _build_indexes(model: Model) -> None:
@@ -84,14 +81,37 @@ def _build_indexes(model: Model) -> None:
             call()
 
 
+class _Worker(NamedTuple):
+    """It is sent pickled jobs, and replies to each with a line: the status, then the JSON."""
+
+    process: multiprocessing.Process
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    usage: psutil.Process
+    at_first: float = 0
+
+    def growth(self) -> float:
+        """The megabytes that it has taken since it was ready, mapped model files aside."""
+        used = self.usage.memory_info()
+        return int(used.rss - getattr(used, "shared", 0)) / (1 << 20) - self.at_first
+
+    def stop(self) -> None:
+        self.writer.close()
+        self.process.kill()
+        # Reap it. Starting another worker would do so too, but that may be a long way off.
+        asyncio.get_running_loop().call_later(0.5, multiprocessing.active_children)
+
+
 class Pool:
     """Workers start when they are needed. A higher `niceness` leaves the cores to others first."""
 
-    def __init__(self, models: Mapping[str, Model], budget: RequestBudget, niceness: int) -> None:
-        self._models, self._budget, self._niceness = models, budget, niceness
-        self._turns, self._waiting = asyncio.Semaphore(limits.WORKERS), 0
+    def __init__(
+        self, models: Mapping[str, Model], seconds: float, megabytes: int, niceness: int
+    ) -> None:
+        self._models, self._seconds, self._megabytes = models, seconds, megabytes
+        self._niceness, self._is_closed = niceness, False
+        self._turns, self._waiting = asyncio.Semaphore(WORKERS), 0
         self._idle: list[_Worker] = []
-        self._is_closed = False
 
     async def open(self) -> None:
         self._idle.append(await self._new_worker())
@@ -102,7 +122,7 @@ class Pool:
         while self._idle:
             self._idle.pop().stop()
 
-    async def reply_to(self, job: Job, is_abandoned: Callable[[], Awaitable[bool]]) -> Reply:
+    async def reply_to(self, job: Job, is_abandoned: _Question) -> Reply:
         await self._wait_for_a_turn()
         worker = None
         try:
@@ -111,7 +131,7 @@ class Pool:
             worker = self._idle.pop() if self._idle else await self._new_worker()
             reply = await self._supervised(worker, job, is_abandoned)
             # A worker whose caches have outgrown the budget is replaced, which bounds memory.
-            if not self._is_closed and worker.growth() < self._budget.megabytes:
+            if not self._is_closed and worker.growth() < self._megabytes:
                 self._idle.append(worker)
                 worker = None
             return reply
@@ -123,94 +143,51 @@ class Pool:
             self._turns.release()
 
     async def _wait_for_a_turn(self) -> None:
-        if self._waiting < limits.WAITING:
-            self._waiting += 1
-            try:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._budget.seconds):
-                        await self._turns.acquire()
-                        return
-            finally:
-                self._waiting -= 1
-        raise Refusal(
-            503,
-            f"the server is busy, at its limit of {limits.WORKERS} such requests at once; "
-            "try again soon",
-        )
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(self._seconds if self._waiting <= WAITING else 0):
+                await self._turns.acquire()
+        except TimeoutError:
+            limit = f"its limit of {WORKERS} such requests at once"
+            raise Refusal(503, f"the server is busy, at {limit}; try again soon") from None
+        finally:
+            self._waiting -= 1
 
-    async def _check_wanted(self, is_abandoned: Callable[[], Awaitable[bool]]) -> None:
+    async def _check_wanted(self, is_abandoned: _Question) -> None:
         if self._is_closed or await is_abandoned():
             raise Refusal(503, "the server is stopping")
 
-    async def _supervised(
-        self, worker: "_Worker", job: Job, is_abandoned: Callable[[], Awaitable[bool]]
-    ) -> Reply:
-        budget, now = self._budget, asyncio.get_running_loop().time
-        started, most_growth = now(), worker.growth() + budget.megabytes
-        worker.writer.write(_framed(job))
-        asking = asyncio.ensure_future(worker.read())
-        try:
-            while not (await asyncio.wait([asking], timeout=_SECONDS_BETWEEN_CHECKS))[0]:
-                if now() - started > budget.seconds:
-                    raise _stopped(f"time limit of {budget.seconds:g} s")
-                if worker.growth() > most_growth:
-                    raise _stopped(f"memory limit of {budget.megabytes:,} MB")
-                if now() - started > _SECONDS_OF_GRACE:
-                    await self._check_wanted(is_abandoned)
-        finally:
-            asking.cancel()
-        reply: Reply = asking.result()
-        return reply
+    async def _supervised(self, worker: _Worker, job: Job, is_abandoned: _Question) -> Reply:
+        now = asyncio.get_running_loop().time
+        started, most_growth = now(), worker.growth() + self._megabytes
+        worker.writer.write(pickle.dumps(job))
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SECONDS_BETWEEN_CHECKS):
+                    status, body = (await worker.reader.readuntil())[:-1].split(b" ", 1)
+                    return Reply(int(status), body)
+            if now() - started > self._seconds:
+                raise _stopped(f"time limit of {self._seconds:g} s")
+            if worker.growth() > most_growth:
+                raise _stopped(f"memory limit of {self._megabytes:,} MB")
+            if now() - started > _SECONDS_OF_GRACE:
+                await self._check_wanted(is_abandoned)
 
-    async def _new_worker(self) -> "_Worker":
+    async def _new_worker(self) -> _Worker:
         ours, theirs = socket.socketpair()
         context = multiprocessing.get_context("fork" if FORKS else "spawn")
         with theirs:
-            arguments = theirs, self._models, self._budget.seconds, self._niceness, FORKS
+            arguments = theirs, self._models, self._seconds, self._niceness, FORKS
             process = context.Process(target=_work, args=arguments, daemon=True)  # type: ignore[attr-defined]
             process.start()
-        worker = _Worker(process, *await asyncio.open_connection(sock=ours))
-        await worker.wait_until_ready()
-        return worker
+        reader, writer = await asyncio.open_connection(sock=ours, limit=2 * routes.ANSWER_BYTES)
+        await reader.readuntil()  # it is ready
+        worker = _Worker(process, reader, writer, psutil.Process(process.pid))
+        return worker._replace(at_first=worker.growth())
 
 
 def _stopped(limit: str) -> Refusal:
     return Refusal(503, f"stopped at the {limit}; ask for less, or with fewer conditions")
-
-
-class _Worker:
-    def __init__(
-        self,
-        process: multiprocessing.Process,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
-        self.process, self._reader, self.writer = process, reader, writer
-        self._usage, self._at_first = psutil.Process(process.pid), 0.0
-
-    async def wait_until_ready(self) -> None:
-        await self.read()
-        self._at_first = self.growth()
-
-    async def read(self) -> Any:
-        (size,) = _SIZE.unpack(await self._reader.readexactly(_SIZE.size))
-        return pickle.loads(await self._reader.readexactly(size))
-
-    def growth(self) -> float:
-        """The megabytes that it has taken since it was ready, mapped model files aside."""
-        used = self._usage.memory_info()
-        return int(used.rss - getattr(used, "shared", 0)) / (1 << 20) - self._at_first
-
-    def stop(self) -> None:
-        self.writer.close()
-        self.process.kill()
-        # Reap it. Starting another worker would do so too, but that may be a long way off.
-        asyncio.get_running_loop().call_later(0.5, multiprocessing.active_children)
-
-
-def _framed(message: object) -> bytes:
-    data = pickle.dumps(message)
-    return _SIZE.pack(len(data)) + data
 
 
 def _work(
@@ -227,15 +204,15 @@ def _work(
         os.nice(niceness)
     else:
         warm_up(models)
-    with suppress(ConnectionError), server.makefile("rb") as jobs:
-        server.sendall(_framed(None))
-        while size := jobs.read(_SIZE.size):
-            name, model, arguments = pickle.loads(jobs.read(*_SIZE.unpack(size)))
+    with suppress(ConnectionError, EOFError, pickle.UnpicklingError), server.makefile("rb") as jobs:
+        server.sendall(b"\n")
+        while True:
+            name, model, arguments = pickle.load(jobs)
             # Should the server be killed, nobody else would stop this job.
             faulthandler.dump_traceback_later(seconds + 2, exit=True, file=nowhere)
             reply = routes.reply_to(name, models[model], arguments)
             faulthandler.cancel_dump_traceback_later()
-            server.sendall(_framed(reply))
+            server.sendall(b"%d %b\n" % reply)
 
 
 def _drop_inherited_sockets(kept: int, nowhere: int) -> None:

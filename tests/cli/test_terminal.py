@@ -7,7 +7,7 @@ import pyte
 import pytest
 
 import ngram
-from ngram.cli.editor import ShellSession, accepted
+from ngram.cli.interactive import ShellSession, accepted
 
 pexpect = pytest.importorskip("pexpect")
 

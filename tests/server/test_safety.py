@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import ngram
-from ngram.server import limits, workers
-from ngram.server.app import Service
-from ngram.server.limits import Access, Refusal, RequestBudget
+from ngram.server import workers
+from ngram.server.app import HEAD_BYTES, Limits, Service
+from ngram.server.routes import Refusal
 from tests.cli.running import run
 
 TOKEN = {"Authorization": "Bearer sesame"}
@@ -132,7 +132,7 @@ def test_a_large_body_is_refused_however_it_is_sent(server):
 
 def test_endless_headers_and_a_body_that_never_comes_are_refused(guarded):
     with socket.create_connection(("127.0.0.1", guarded.port)) as line:
-        line.sendall(b"GET / HTTP/1.1\r\nA: ".ljust(limits.HEAD_BYTES + 1, b"a"))
+        line.sendall(b"GET / HTTP/1.1\r\nA: ".ljust(HEAD_BYTES + 1, b"a"))
         assert b"over the limit" in line.recv(1_000)
     assert guarded.request("POST", "/api/score", **TOKEN, **{"Content-Length": "9"}).status == 408
 
@@ -184,14 +184,14 @@ def test_ctrl_c_stops_it_cleanly_during_a_request(serving):
 
 def test_spawned_workers_answer_and_a_full_queue_is_refused(harbour, monkeypatch):
     monkeypatch.setattr(workers, "FORKS", False)  # as on macOS and Windows
-    monkeypatch.setattr(limits, "WORKERS", 1)
-    monkeypatch.setattr(limits, "WAITING", 1)
+    monkeypatch.setattr(workers, "WORKERS", 1)
+    monkeypatch.setattr(workers, "WAITING", 1)
 
     async def is_abandoned():
         return False
 
     async def ask_thrice():
-        pool = workers.Pool({"story": harbour}, RequestBudget(60, 1_000), 0)
+        pool = workers.Pool({"story": harbour}, 60, 1_000, 0)
         await pool.open()
         asking = [pool.reply_to(("sample", "story", {"seed": 1}), is_abandoned) for _ in range(3)]
         replies = await asyncio.gather(*asking, return_exceptions=True)
@@ -209,7 +209,7 @@ def test_spawned_workers_answer_and_a_full_queue_is_refused(harbour, monkeypatch
 def test_health_fails_once_a_mapped_model_is_written_over(harbour, tmp_path, monkeypatch):
     monkeypatch.setattr("ngram.formats.container.MAX_READ", 0)
     harbour.save(path := tmp_path / "m.ngram")
-    app = Service({"m": ngram.load(path)}, [], Access(None, (), ()), RequestBudget(1, 100)).app()
+    app = Service({"m": ngram.load(path)}, [], Limits(None, (), (), 1, 100))
 
     def health():
         sent = []

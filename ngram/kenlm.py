@@ -15,7 +15,6 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import total_ordering
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -79,20 +78,11 @@ class FullScoreReturn(NamedTuple):
     oov: bool
 
 
-@total_ordering
+@dataclass(init=False, repr=False, order=True, unsafe_hash=True)
 class State:
     """A context, which a model's methods write. A new one is the empty context."""
 
-    _row = ROOT
-
-    def __eq__(self, other: object) -> bool:
-        return self._row == other._row if isinstance(other, State) else NotImplemented
-
-    def __lt__(self, other: "State") -> bool:
-        return self._row < other._row if isinstance(other, State) else NotImplemented
-
-    def __hash__(self) -> int:
-        return self._row
+    _row: int = ROOT
 
     def __copy__(self) -> "State":
         copy = State()

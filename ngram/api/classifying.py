@@ -163,14 +163,6 @@ def classify(
     return results
 
 
-class _Numbering(dict[str, int]):
-    """Numbers each token as it is met."""
-
-    def __missing__(self, token: str) -> int:
-        self[token] = number = len(self)
-        return number
-
-
 def _weigh_any_case(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
     """A text in capitals is read in ordinary case, unless some model expects capitals."""
     figures = _weigh(models, texts, threads)
@@ -190,7 +182,8 @@ def _weigh_any_case(models: list[Model], texts: Sequence[Text | None], threads: 
 def _weigh(models: list[Model], texts: Sequence[Text | None], threads: int) -> Float64s:
     """For each text and model: the score, its lead over random letters, and the letters scored."""
     sentences, owners = sentences_of(texts, models[0].tokenizer, "auto")
-    numbering = _Numbering(zip(MARKERS, count()))
+    # Each token is numbered as it is met.
+    numbering = defaultdict(count(len(MARKERS)).__next__, zip(MARKERS, count()))
     encoded = {
         way: Encoder(way, numbering).encode(sentences)
         for way in dict.fromkeys(model.tokenizer for model in models)

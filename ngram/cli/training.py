@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -248,22 +249,24 @@ def compile_everything() -> None:
 
     For images and servers. It takes a minute or two, and is needed again after an upgrade.
     """
-    from ngram.api.rehearsal import Rehearsal
+    from ngram.api.rehearsal import STAGES, rehearse
     from ngram.runtime import kernel_cache
     from ngram.runtime.dispatch import compiling_everything
 
     if (cache := kernel_cache.writable_folder()) is None:
         raise click.ClickException(f"there is nowhere to keep compiled code; {_REMEDY}")
-    started = time.monotonic()
+    started, numbers = time.monotonic(), count(1)
     logging.getLogger("ngram").setLevel(logging.ERROR)  # hide the notices of the warm-up calls
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, _progress_bar() as show:
-        stages = Rehearsal(Path(folder)).stages()
-        for done, (name, stage) in enumerate(stages.items()):
-            show(name, done / len(stages))
-            if not sys.stderr.isatty():
-                notice(f"[{done + 1}/{len(stages)}] {name}")
-            with compiling_everything():
-                stage()
-            if kernel_cache.failed_saves:
-                raise click.ClickException(f"{cache}: {kernel_cache.failed_saves[0]}; {_REMEDY}")
+
+    def check_saved() -> None:
+        if kernel_cache.failed_saves:
+            raise click.ClickException(f"{cache}: {kernel_cache.failed_saves[0]}; {_REMEDY}")
+
+    def begin(stage: str) -> None:
+        check_saved()
+        notice(f"[{next(numbers)}/{STAGES}] {stage}")
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, compiling_everything():
+        rehearse(Path(folder), begin)
+    check_saved()
     notice(f"Ready in {time.monotonic() - started:.0f} s. The compiled code is in {cache}.")

@@ -1,25 +1,34 @@
 """The model file: a model's contents as named arrays and JSON settings, and back.
 
-Whatever is read is checked before any kernel sees it. docs/reference/file-format.md describes the
-format, and `container` handles the bytes.
+First comes writing, then reading, and last what an adaptive view has learned, which is kept in its
+model's file or alone. Whatever is read is checked before any kernel sees it.
+docs/reference/file-format.md describes the format, and `container` handles the bytes.
 """
 
 import json
 import logging
 import operator
+from collections.abc import Sequence
 from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
+from ngram.adaptive.adapting import Adapting, ViewMemory
+from ngram.adaptive.blending import RecentCounts
 from ngram.ensemble.gate import gate_shape
 from ngram.errors import NgramError, notify, option, real_number, whole_number
 from ngram.formats.container import Container, write_container
-from ngram.formats.settings import MALFORMED, tokenizer_from, words_array, words_from
-from ngram.formats.views import LEARNED, View, view_from, view_parts
+from ngram.generation.predictor import Predictor
+from ngram.io.atomic import FileKind, is_empty_or
 from ngram.io.files import StrPath
 from ngram.io.large_files import FileWatch
+from ngram.runtime.arrays import Bytes
 from ngram.smoothing.backoff import charged
 from ngram.smoothing.methods import METHODS
 from ngram.store.class_models import ClassModel, Cooccurrences, Ensemble
@@ -44,12 +53,34 @@ from ngram.store.tables import (
 )
 from ngram.store.trie import Arrays, Damaged, check_array, require
 from ngram.tokens.kept import LONGEST, Fingerprints, KeptSentences
+from ngram.tokens.tokenizer import REVISION, Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary
 
-_FORMAT = "ngram-model"
-VERSION = 5
+_FORMAT, VERSION = "ngram-model", 5
+_LEARNED, _LEARNED_VERSION = "ngram-learned", "1"
 # Stands in an array of 16-bit numbers for one that needs more bits.
 _ESCAPE = 0xFFFF
+_SAVED_VIEW = FileKind("a saved view", rb'.{8}\{"__metadata__".*"view\.keys"')
+# How many n-grams go into a model's digest.
+_SAMPLED = 1024
+_DIGESTS: WeakKeyDictionary[Contents, str] = WeakKeyDictionary()
+
+MALFORMED = (
+    Damaged,
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    AttributeError,
+    RecursionError,
+)
+"""What reading settings raises when they have another shape than was written."""
+
+
+class View(NamedTuple):
+    memory: ViewMemory
+    unfinished: int | None
+    """The state inside a sentence that has been left open."""
 
 
 class Stored(NamedTuple):
@@ -82,7 +113,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
         "tokenizer": np.frombuffer(definition.encode(), np.uint8) if definition else None,
     }
     if view is not None:
-        view_arrays, settings["view"] = view_parts(view)
+        view_arrays, settings["view"] = _view_parts(view)
         arrays |= view_arrays
     metadata = {"format": _FORMAT, "version": str(VERSION), "settings": json.dumps(settings)}
     write_container(path, metadata, {name: a for name, a in arrays.items() if a is not None})
@@ -91,7 +122,7 @@ def write_model(path: StrPath, stored: Stored) -> None:
 def read_model(path: StrPath) -> Stored:
     try:
         container = Container(path)
-        if container.metadata.get("format") == LEARNED:
+        if container.metadata.get("format") == _LEARNED:
             raise NgramError(
                 f"{path} holds only what a view learned; load its model and give this file to "
                 "model.adaptive(), or to a command that takes what was learned"
@@ -152,6 +183,28 @@ def _sentence_arrays(sentences: KeptSentences) -> Arrays:
     return arrays
 
 
+def words_array(words: Sequence[str]) -> Bytes:
+    text = json.dumps(list(words), ensure_ascii=False, separators=(",", ":"))
+    return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+
+
+def words_from(array: Bytes) -> list[str]:
+    words: list[str] = json.loads(array.tobytes())
+    require(type(words) is list and set(map(type, words)) <= {str})
+    return words
+
+
+def tokenizer_from(settings: dict[str, Any]) -> Tokenizer:
+    # As an option, a name with a colon would be a file to open.
+    require(":" not in settings["name"] and type(settings["definition"]) is str)
+    require(all(type(settings[flag]) is bool for flag in ("lowercase", "punctuation", "newlines")))
+    spacing = tuple((str(s), int(left), int(right)) for s, left, right in settings["spacing"])
+    variants = tuple((str(variant), int(n)) for variant, n in settings.get("variants", ()))
+    revision = whole_number("revision", settings.get("revision", 1), 1, REVISION)
+    checked: dict[str, Any] = {"spacing": spacing, "variants": variants, "revision": revision}
+    return Tokenizer(**settings | checked)
+
+
 def stored_from(
     arrays: Arrays, settings: dict[str, Any], version: int, watch: FileWatch | None = None
 ) -> Stored:
@@ -184,7 +237,7 @@ def stored_from(
     )
     if "view" not in settings:
         return Stored(contents)
-    return Stored(contents, view_from(arrays, settings["view"], contents.vocabulary))
+    return Stored(contents, _view_from(arrays, settings["view"], contents.vocabulary))
 
 
 def _corpus_size(numbers: list[object]) -> tuple[int, int]:
@@ -265,3 +318,91 @@ def _ensemble(arrays: Arrays, word_tables: AnyTables) -> Ensemble:
         cooccurrences = Cooccurrences._make(arrays[f"pairs.{n}"] for n in Cooccurrences._fields)
         cooccurrences.check(width)
     return Ensemble(tuple(members), gate, cooccurrences)
+
+
+def _view_parts(view: View) -> tuple[Arrays, dict[str, Any]]:
+    memory = view.memory
+    keys, counts, times = memory.recent.nodes()
+    arrays: Arrays = {
+        "view.keys": keys,
+        "view.counts": counts.ravel(),
+        "view.times": times,
+        "view.biases": memory.biases.ravel(),
+        "view.words": words_array(memory.words),
+    }
+    return arrays, {"time": memory.recent.time, "unfinished": view.unfinished}
+
+
+def _view_from(arrays: Arrays, settings: dict[str, Any], known: Vocabulary) -> View:
+    """The view, in memory of its own. Only its predictor can check the unfinished state."""
+    keys, counts, times = (arrays[f"view.{name}"] for name in ("keys", "counts", "times"))
+    time, unfinished = whole_number("time", settings["time"], 0, 1 << 53), settings["unfinished"]
+    require(unfinished is None or type(unfinished) is int)
+    check_array(keys, len(keys), "i8")
+    check_array(counts, 2 * len(keys), "f8")
+    check_array(times, len(keys), "i8")
+    require(counts.min() >= 0 and counts.max() <= time and not counts[:2].any())
+    require(times.min() >= 0 and times.max() <= time)
+
+    words, memory = words_from(arrays["view.words"]), ViewMemory()
+    require(len(set(words)) == len(words) and not any(word in known for word in words))
+    memory.add_words(words, len(known))
+    require(RecentCounts.are_sound(keys, len(known) + len(words)))
+    memory.recent = RecentCounts.of(keys, counts.reshape(-1, 2), times, time)
+    check_array(arrays["view.biases"], memory.biases.size, "f8")
+    memory.biases[:] = arrays["view.biases"].reshape(memory.biases.shape)
+    require(memory.has_sound_biases())
+    return View(memory, unfinished)
+
+
+def write_learned(path: StrPath, view: View, contents: Contents) -> None:
+    if Path(path).is_file() and not is_empty_or(_SAVED_VIEW, Path(path)):
+        raise NgramError(
+            f"{path} is not {_SAVED_VIEW.name}, and would be lost; choose another name"
+        )
+    arrays, settings = _view_parts(view)
+    metadata = {"format": _LEARNED, "version": _LEARNED_VERSION, "model": _digest_of(contents)}
+    write_container(path, metadata | {"settings": json.dumps(settings)}, arrays, private=True)
+
+
+def read_learned(path: StrPath, model: Predictor) -> View:
+    if not isinstance(path, str | PathLike):
+        raise NgramError(f"adaptive takes a file's name, not {path!r:.60}; give text to observe")
+    try:
+        container = Container(path)
+        metadata, arrays = container.metadata, container.arrays()
+        if metadata["format"] != _LEARNED:
+            fault = "is not a file of what a view learned; open a model or a whole view with load"
+        elif metadata["version"] != _LEARNED_VERSION:
+            fault = "was saved by a newer ngram; upgrade ngram to open it"
+        elif metadata["model"] != _digest_of(model.contents):
+            fault = "was learned on another model; open it on that one, or begin a new file"
+        else:
+            view = _view_from(arrays, json.loads(metadata["settings"]), model.vocabulary)
+            state = view.unfinished
+            require(state is None or Adapting(model, view.memory).is_state(state))
+            return view
+    except MALFORMED:
+        fault = "is damaged, or is not what a view learned; copy it again, or begin a new file"
+    raise NgramError(f"{path} {fault}")
+
+
+def _digest_of(contents: Contents) -> str:
+    """Identifies a model. It leaves out probabilities, which a compact copy rounds.
+
+    Learned files hold it, so what goes into it must never change.
+    """
+    if contents not in _DIGESTS:
+        trie, tokenizer, smoothing = contents.tables.trie, contents.tokenizer, contents.smoothing
+        options = tokenizer.name, bool(tokenizer.lowercase), smoothing.name
+        digest = xxhash.xxh3_128(json.dumps([*options, float(smoothing.epsilon or 0)]).encode())
+        digest.update(words_array(contents.vocabulary).data)
+        entries = 1 + np.arange(_SAMPLED) * (trie.size - 1) // _SAMPLED
+        numbers = [np.array(trie.sizes), trie.words_of(entries)]
+        if contents.counts is not None:
+            numbers += contents.counts[trie.level(1)], contents.counts[entries]
+        if contents.ensemble is not None:
+            numbers += (member.classes for member in contents.ensemble.members)
+        digest.update(np.concatenate(numbers).astype("<i8").data)
+        _DIGESTS[contents] = digest.hexdigest()
+    return _DIGESTS[contents]

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngram.errors import NgramError
-from ngram.formats.model_file import Stored, stored_from
-from ngram.formats.settings import words_array
+from ngram.formats.model_file import Stored, stored_from, words_array
 from ngram.store.tables import STUPID_BACKOFF
 from ngram.store.trie import require
 

@@ -249,13 +249,12 @@ class Array:
         self.values, self.dtype = values, values.dtype
         self._loaded, self._stored = _conversions(values.dtype)
 
-    @property
-    def shape(self) -> Any:
-        return _from_python(self.values.shape)
-
-    @property
-    def size(self) -> Int:
-        return Int(self.values.size)
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's own, where it does what Numba does."""
+        if name not in ("shape", "size", "ndim", "copy", "reshape", "view"):
+            raise Unsupported(f"an array's {name}")
+        found = getattr(self.values, name)
+        return _converting(found) if callable(found) else _from_python(found)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -285,15 +284,6 @@ class Array:
 
     def fill(self, value: Any) -> None:
         self[:] = value
-
-    def copy(self) -> "Array":
-        return Array(self.values.copy())
-
-    def reshape(self, *shape: Any) -> "Array":
-        return Array(self.values.reshape(*shape))
-
-    def view(self, dtype: Any) -> "Array":
-        return Array(self.values.view(dtype))
 
     def _is_one_item(self, index: Any) -> bool:
         if type(index) in _POSITIONS:

@@ -13,7 +13,7 @@ import os
 import signal
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -49,8 +49,6 @@ _MEDIA_TYPES = {
 }
 # On a plain model and a short text, these take less time than handing them to a worker would.
 _LOOK_UPS, _SHORT_BODY = ("suggest", "predict", "score", "explain"), 2_000
-# A key of a request's scope, once all of its body has been read from the connection.
-_HAS_ARRIVED = "ngram.has_arrived"
 _LOOPBACK = "localhost", "127.0.0.1", "::1"
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -163,10 +161,8 @@ class Service:
     async def _body(self, request: Request) -> bytes:
         body: bytes = b""
         size = int(request.headers.get("content-length", 0))
-        # Most bodies come with their headers, and a timer would be a tenth of a look-up's cost.
-        has_arrived = _HAS_ARRIVED in request.scope
         try:
-            async with nullcontext() if has_arrived else asyncio.timeout(self._limits.seconds):
+            async with asyncio.timeout(self._limits.seconds):
                 while max(size, len(body)) <= BODY_BYTES:
                     message = await request.receive()
                     if message["type"] != "http.request":
@@ -301,7 +297,6 @@ class _Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._unparsed = 0
-        self.scope[_HAS_ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()
 
 

@@ -209,28 +209,23 @@ def explain_sentences(model: Model, text: Text, spell_unknown: bool = False) -> 
     ]
 
 
-class _Notices(logging.Handler):
-    """The library's notices may quote what was typed, so they go to the caller and to no log."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.notices: list[NgramError] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.notices.append(NgramError(getattr(record, "template", record.getMessage())))
-
-
-_NOTICES = _Notices()
+_notices: list[NgramError] = []
 
 
 def keep_notices_for_callers() -> None:
+    """The library's notices may quote what was typed, so they go to the caller and to no log."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        _notices.append(NgramError(getattr(record, "template", record.getMessage())))
+        return False
+
     logger = logging.getLogger("ngram")
-    logger.handlers, logger.propagate = [_NOTICES], False
+    logger.filters = [keep]
     logger.setLevel(logging.INFO)
 
 
 def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
-    _NOTICES.notices.clear()
+    _notices.clear()
     try:
         if arguments.pop("learn", False):
             model = having_read(model, arguments["text"])
@@ -244,9 +239,9 @@ def reply_to(name: str, model: Model, arguments: dict[str, Any]) -> Reply:
         frames = "".join(traceback.format_tb(error.__traceback__))
         print(f"{type(error).__name__} in {name}:\n{frames}", file=sys.stderr, flush=True)
         return Refusal(500, "the server failed; its output says where").reply
-    if notices := _NOTICES.notices:
-        content["notices"] = list(map(str, notices))
-        content["options"] = [name for notice in notices for name in notice.options]
+    if _notices:
+        content["notices"] = list(map(str, _notices))
+        content["options"] = [name for notice in _notices for name in notice.options]
     reply = Reply.of(200, content)
     if len(reply.body) > ANSWER_BYTES:
         limit = f"the limit of {ANSWER_BYTES >> 20} MB"

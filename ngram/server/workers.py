@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from ngram.api.rehearsal import Rehearsal
+from ngram.api.rehearsal import rehearse_answers
 from ngram.errors import NgramError
 from ngram.model import Model
 from ngram.runtime.dispatch import compiling_everything
@@ -49,10 +49,9 @@ def warm_up(models: Mapping[str, Model]) -> None:
     logger = logging.getLogger("ngram")
     logger.addFilter(only_compiling := lambda notice: notice.getMessage().startswith("Compiling"))
     with compiling_everything(), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        Rehearsal(Path(scratch)).answer(
-            has_ensemble=any(model.ensemble for model in models.values()),
-            has_compact=any(model.is_compact for model in models.values()),
-        )
+        has_ensemble = any(model.ensemble for model in models.values())
+        has_compact = any(model.is_compact for model in models.values())
+        rehearse_answers(Path(scratch), has_ensemble, has_compact)
         for model in models.values():
             _build_indexes(model)
     logger.removeFilter(only_compiling)

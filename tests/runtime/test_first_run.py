@@ -118,7 +118,9 @@ def kernels_in(namespace, names):
 
 
 def test_after_compile_there_is_nothing_left_to_compile(calls, tmp_path, monkeypatch):
-    assert "Ready in" in run("compile").stderr
+    *stages, last = run("compile").stderr.splitlines()
+    assert stages[-1].startswith(f"[{len(stages)}/{len(stages)}]")
+    assert last.startswith("Ready in")
     readied = calls.copy()
 
     monkeypatch.chdir(tmp_path)

@@ -10,24 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.errors import whole_number
-from ngram.formats.settings import tokenizer_from
+from ngram.formats.model_file import tokenizer_from
 from ngram.runtime.arrays import Float32s
 from ngram.smoothing.backoff import refund
-from ngram.store.tables import Tables
+from ngram.store.contents import Contents
+from ngram.store.tables import STUPID_BACKOFF, Tables
 from ngram.store.trie import MAX_ORDER, Trie
 from ngram.tokens.tokenizer import Tokenizer
 
-TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH = b"\t\n +-.0\\"
-
 LN_10 = math.log(10)
 MAX_TOKEN_BYTES = 1 << 20
-MAX_LINE_BYTES = (MAX_ORDER + 1) * MAX_TOKEN_BYTES
 # As a base-10 logarithm, for all orders together: more takes a probability past what a float holds.
 MAX_BACKOFF = 300
 
 # Kaldi refuses -inf, and KenLM does in a back-off. So we write log 0 as -99e0. Other toolkits
 # read that as their usual -99, and none spells it so, which lets us read it back as exactly 0.
-LOG_ZERO, LOG_ZERO_SIZE = int.from_bytes(b"-99e0", "little"), 5
+LOG_ZERO, ZERO_SIZE = int.from_bytes(b"-99e0", "little"), 5
 
 _UNWRITABLE = "[\0\t-\r \ud800-\udfff]"
 _ESCAPE = r"u[0-9a-f]{4}"
@@ -53,35 +51,33 @@ def unescape(token: str) -> str:
     return re.sub(rf"\\{_ESCAPE}", lambda found: chr(int(found[0][2:], 16)), token)
 
 
+def comment_lines(contents: Contents, is_escaped: bool) -> list[str]:
+    """What ARPA cannot say of a model, as comments to go above \\data\\. Many need none."""
+    is_stupid, folded = contents.smoothing.name == STUPID_BACKOFF, contents.vocabulary.folded
+    settings = {
+        "tokenizer": contents.tokenizer != DEFAULT_TOKENIZER and asdict(contents.tokenizer),
+        "folded": folded > 1 and folded,  # one word takes all of <unk> anyway
+        "charged_order": is_stupid and contents.tables.trie.order,
+        "blocklist": contents.blocklist,
+    }
+    lines = [_ESCAPED] * is_escaped + [_UNNORMALISED] * is_stupid
+    if needed := {name: value for name, value in settings.items() if value}:
+        # With no spaces, none can be lost at the end of a line.
+        text = json.dumps(needed, separators=(",", ":")).replace(" ", r"\u0020")
+        lines += (SETTINGS + text[i : i + _LINE] for i in range(0, len(text), _LINE))
+    return lines
+
+
 class Comments(NamedTuple):
-    """What ARPA cannot say, as comments above \\data\\. With these defaults there are none."""
+    """What `comment_lines` wrote."""
 
-    is_escaped: bool = False
-    is_stupid_backoff: bool = False
-    tokenizer: Tokenizer | None = None
-    folded: int = 0
-    charged_order: int = 0
+    is_escaped: bool
+    is_stupid_backoff: bool
+    tokenizer: Tokenizer | None
+    folded: int
+    charged_order: int
     """The order of a stupid back-off model whose scores include the back-off penalties."""
-    blocklist: tuple[str, ...] = ()
-
-    def lines(self) -> list[str]:
-        lines = [_ESCAPED] if self.is_escaped else []
-        if self.is_stupid_backoff:
-            lines.append(_UNNORMALISED)
-        settings: dict[str, object] = {}
-        if self.tokenizer and self.tokenizer != DEFAULT_TOKENIZER:
-            settings["tokenizer"] = asdict(self.tokenizer)
-        if self.folded > 1:  # one word takes all of <unk> anyway
-            settings["folded"] = self.folded
-        if self.charged_order:
-            settings["charged_order"] = self.charged_order
-        if self.blocklist:
-            settings["blocklist"] = self.blocklist
-        if settings:
-            # With no spaces, none can be lost at the end of a line.
-            text = json.dumps(settings, separators=(",", ":")).replace(" ", r"\u0020")
-            lines += (SETTINGS + text[i : i + _LINE] for i in range(0, len(text), _LINE))
-        return lines
+    blocklist: tuple[str, ...]
 
     @classmethod
     def read(cls, lines: Sequence[str]) -> "Comments":

@@ -3,42 +3,19 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ngram.errors import NgramError, notify, option
-from ngram.formats.arpa.conventions import (
-    LN_10,
-    LOG_ZERO,
-    LOG_ZERO_SIZE,
-    MAX_TOKEN_BYTES,
-    MINUS,
-    NEWLINE,
-    POINT,
-    SPACE,
-    TAB,
-    ZERO,
-    Comments,
-    add_refunds,
-    escape,
-    needs_escapes,
-)
+from ngram.formats.arpa import conventions
+from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, MAX_TOKEN_BYTES, ZERO_SIZE
+from ngram.formats.arpa.lines import MINUS, NEWLINE, POINT, SPACE, TAB, ZERO
 from ngram.runtime.arrays import Bytes, Float32s, Int64s
-from ngram.runtime.jit import (
-    at,
-    double,
-    eight_bytes,
-    inlined,
-    lean_kernel,
-    prefetch,
-    put_eight_bytes,
-    wide,
-)
-from ngram.runtime.workspace import chunks, parallel_map
+from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, put_eight_bytes
+from ngram.runtime.workspace import Workspace, chunks, parallel_map
 from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
-from ngram.store.tables import STUPID_BACKOFF, Tables
+from ngram.store.tables import STUPID_BACKOFF
 from ngram.store.trie import Trie
 from ngram.tokens.vocabulary import BOS, PADDING
 
@@ -47,26 +24,12 @@ _NEVER = -99.0
 # Entries with a log-probability above this are not written. They are prefixes that an imported
 # file lacked, and that the reader filled in by way of a back-off weight above 1.
 _ROUNDING = 1e-5
-_PAGE = 1 << 22
+# The most bytes that the two numbers of a line can take.
 _NUMBERS_ROOM = 64
+# The room for one task's lines, were all as long as the longest. The rest of it is never touched.
+_PAGE = 1 << 24
 _AHEAD = 16
 _FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % n for n in range(10_000)), "<u4").astype(np.int64)
-
-
-class _Spellings(NamedTuple):
-    """Token i is text[offsets[i]:offsets[i + 1]]."""
-
-    text: Bytes
-    offsets: Int64s
-
-
-class _Values(NamedTuple):
-    """The numbers to write, for the entries from `start` on."""
-
-    start: int
-    logprobs: Float32s
-    backoffs: Float32s
-    """Empty if the lines have none."""
 
 
 def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
@@ -74,12 +37,11 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
     contents.refuse_ensemble("ARPA")
     tables = contents.full_tables(threads)
     trie, is_stupid = tables.trie, contents.smoothing.name == STUPID_BACKOFF
-    is_escaped = needs_escapes("".join(contents.vocabulary))
-    tokens = map(escape, contents.vocabulary) if is_escaped else contents.vocabulary
+    is_escaped = conventions.needs_escapes("".join(contents.vocabulary))
+    tokens = map(conventions.escape, contents.vocabulary) if is_escaped else contents.vocabulary
     encoded = [token.encode() for token in tokens]
+    text = np.frombuffer(b"".join([*encoded, PADDING]), np.uint8)
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    spellings = _Spellings(np.frombuffer(b"".join([*encoded, PADDING]), np.uint8), offsets)
-    del encoded
     if (longest := int(np.diff(offsets).max())) > MAX_TOKEN_BYTES:
         raise NgramError(
             f"a token of {longest:,} bytes is over ARPA's limit of {MAX_TOKEN_BYTES:,}; "
@@ -92,9 +54,21 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
             logging.WARNING,
         )
 
-    def pages(k: int, entries: slice) -> list[Bytes]:
-        values = _values(tables, is_stupid, k, entries)
-        return list(_pages(trie, values, spellings, k, k * (longest + 1) + _NUMBERS_ROOM))
+    longest_line = trie.order * (longest + 1) + _NUMBERS_ROOM
+
+    def lines(k: int, entries: slice) -> memoryview:
+        logprobs = tables.logprobs_of(entries).copy()
+        # pyctcdecode takes its words from the 1-grams that have a back-off, so all of them do.
+        backoffs = tables.backoffs_of(entries).copy() if k < trie.order else np.zeros_like(logprobs)
+        if is_stupid:
+            conventions.add_refunds(trie, k, entries, logprobs, backoffs)
+        page = np.empty(len(logprobs) * longest_line, np.uint8)
+        path = [np.array([entries.start])]
+        while len(path) < k:
+            path.insert(0, trie.rows_of(path[0]))
+        backoffs = backoffs if k < max(trie.order, 2) else backoffs[:0]
+        size = _write(trie, np.concatenate(path), logprobs, backoffs, text, offsets, page)
+        return page.data[:size]
 
     def written(entries: slice) -> int:
         tables.release_pages()
@@ -104,95 +78,63 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
     levels = [trie.level(k) for k in range(1, trie.order + 1)]
     if trie.order == 1:
         levels.append(slice(0, 0))
-    comments = Comments(
-        is_escaped,
-        is_stupid,
-        contents.tokenizer,
-        contents.vocabulary.folded,
-        charged_order=trie.order if is_stupid else 0,
-        blocklist=contents.blocklist,
-    )
-    header = [*comments.lines(), "\\data\\"]
+    header = [*conventions.comment_lines(contents, is_escaped), "\\data\\"]
     for k, level in enumerate(levels, 1):
         header.append(f"ngram {k}={sum(map(written, chunks(level)))}")
     yield "".join(f"{line}\n" for line in header).encode()
     for k, level in enumerate(levels, 1):
         yield b"\n\\%d-grams:\n" % k
-        for texts in parallel_map(partial(pages, k), chunks(level), threads):
-            yield from (text.data for text in texts)
+        tasks = Workspace(threads, _PAGE).windows(level, longest_line)
+        for page in parallel_map(partial(lines, k), tasks, threads):
+            yield page
             tables.release_pages()
     yield b"\n\\end\\\n"
 
 
-def _values(tables: Tables, is_stupid: bool, k: int, entries: slice) -> _Values:
-    trie = tables.trie
-    logprobs, backoffs = tables.logprobs_of(entries).copy(), np.empty(0, np.float32)
-    if k < trie.order:
-        backoffs = tables.backoffs_of(entries).copy()
-    elif k == 1:  # pyctcdecode takes its words from the 1-grams that have a back-off
-        backoffs = np.zeros_like(logprobs)
-    if is_stupid:
-        add_refunds(trie, k, entries, logprobs, backoffs)
-    return _Values(entries.start, logprobs, backoffs)
-
-
-def _pages(
-    trie: Trie, values: _Values, spellings: _Spellings, k: int, longest_line: int
-) -> Iterator[Bytes]:
-    start, stop = values.start, values.start + len(values.logprobs)
-    while start < stop:
-        path = np.full(k, start, np.int64)
-        for j in reversed(range(k - 1)):
-            path[j : j + 1] = trie.rows_of(path[j + 1 : j + 2])
-        page = np.empty(_PAGE + longest_line, np.uint8)
-        start, size = _lines(trie, values, spellings, path, stop, page)
-        yield page[:size]
-
-
 @lean_kernel
-def _lines(
-    trie: Trie, values: _Values, spellings: _Spellings, path: Int64s, stop: int, page: Bytes
-) -> tuple[int, int]:
-    """Write entries from the one that ends `path`, whose prefixes are the rest of it.
+def _write(
+    trie: Trie,
+    path: Int64s,
+    logprobs: Float32s,
+    backoffs: Float32s,
+    text: Bytes,
+    offsets: Int64s,
+    page: Bytes,
+) -> int:
+    """Write the entries from the one that ends `path`, after its prefixes. Return the size.
 
-    Return the entry to go on from, and the bytes written.
+    Word i is spelled text[offsets[i]:offsets[i + 1]].
     """
-    top, size = len(path) - 1, 0
-    for entry in range(path[top], stop):
-        if size >= _PAGE:
-            return entry, size
-        prefetch(spellings.offsets, word_of(trie, min(entry + 2 * _AHEAD, stop - 1)))
-        prefetch(spellings.text, spellings.offsets[word_of(trie, min(entry + _AHEAD, stop - 1))])
-        path[top] = entry
+    top, first, size = len(path) - 1, path[-1], 0
+    for line in range(len(logprobs)):
+        path[top], last = first + line, first + len(logprobs) - 1
+        prefetch(offsets, word_of(trie, min(path[top] + 2 * _AHEAD, last)))
+        prefetch(text, offsets[word_of(trie, min(path[top] + _AHEAD, last))])
         for j in range(top - 1, -1, -1):
             while row_stop(trie, path[j]) <= path[j + 1]:
                 path[j] += 1
-        logprob = double(values.logprobs[at(entry - values.start)])
-        if not logprob <= np.float32(_ROUNDING):
+        if not logprobs[line] <= np.float32(_ROUNDING):
             continue
-        size = _number(
-            page, size, _NEVER if word_of(trie, entry) == BOS else min(logprob / LN_10, 0)
-        )
-        for j in range(top + 1):
-            word = at(word_of(trie, path[j]))
-            start, end = spellings.offsets[word], spellings.offsets[at(word + at(1))]
-            page[at(size)] = SPACE if j else TAB
-            put_eight_bytes(page, size + 1, eight_bytes(spellings.text, start))
-            for i in range(8, end - start, 8):
-                put_eight_bytes(page, size + 1 + i, eight_bytes(spellings.text, start + i))
+        logprob = min(np.float64(logprobs[line]) / LN_10, 0)
+        size = _number(page, size, _NEVER if word_of(trie, path[top]) == BOS else logprob)
+        for place in range(top + 1):
+            word = word_of(trie, path[place])
+            start, end = offsets[at(word)], offsets[at(word + 1)]
+            page[at(size)] = SPACE if place else TAB
+            for i in range(0, end - start, 8):
+                put_eight_bytes(page, size + 1 + i, eight_bytes(text, start + i))
             size += 1 + end - start
-        if len(values.backoffs):
-            backoff = double(values.backoffs[at(entry - values.start)]) / LN_10
+        if len(backoffs):
             page[at(size)] = TAB
-            size = _number(page, size + 1, backoff)
+            size = _number(page, size + 1, np.float64(backoffs[line]) / LN_10)
         page[at(size)] = NEWLINE
         size += 1
-    return stop, size
+    return size
 
 
 @inlined
 def _eight_digits(number: int) -> int:
-    return wide(_FOUR_DIGITS[at(number // 10_000)] | _FOUR_DIGITS[at(number % 10_000)] << 32)
+    return int(_FOUR_DIGITS[at(number // 10_000)] | _FOUR_DIGITS[at(number % 10_000)] << 32)
 
 
 @inlined
@@ -200,13 +142,13 @@ def _number(page: Bytes, size: int, value: float) -> int:
     """Write 8 decimals, or 16 near 0, without the zeros at the end. Return the new size."""
     if not abs(value) < 1e7:
         put_eight_bytes(page, size, LOG_ZERO)
-        return size + LOG_ZERO_SIZE
+        return size + ZERO_SIZE
     page[at(size)] = MINUS
     size += value < 0
     if abs(value) < 1e-2:
-        whole, (decimals, further) = 0, divmod(wide(abs(value) * 1e16 + 0.5), 10**8)
+        whole, (decimals, further) = 0, divmod(int(abs(value) * 1e16 + 0.5), 10**8)
     else:
-        (whole, decimals), further = divmod(wide(abs(value) * 1e8 + 0.5), 10**8), 0
+        (whole, decimals), further = divmod(int(abs(value) * 1e8 + 0.5), 10**8), 0
     digits, bound = 1, 10
     while whole >= bound:
         digits, bound = digits + 1, bound * 10
@@ -219,4 +161,4 @@ def _number(page: Bytes, size: int, value: float) -> int:
         size += 8
     while page[at(size - 1)] == ZERO:
         size -= 1
-    return size - wide(page[at(size - 1)] == POINT)
+    return size - 1 if page[at(size - 1)] == POINT else size

@@ -101,7 +101,7 @@ class Unsigned(_Number, int):
 
 
 class Flag(_Number, int):
-    """A truth value."""
+    """A truth value. Comparisons give one, since `~` and `+` on a bool follow Python's rules."""
 
 
 class Double(_Number, float):
@@ -114,9 +114,6 @@ class Constant(Double):
 
 class Single(_Number, float):
     """A float32, unless Numba has widened its variable to match a branch that was not taken."""
-
-
-_FLAGS = Flag(False), Flag(True)
 
 
 @cache
@@ -164,11 +161,12 @@ def _arithmetic(name: str) -> _Operator:
 
 def _comparison(name: str) -> _Operator:
     of_integers, of_floats = getattr(int, name), getattr(float, name)
+    flags = Flag(False), Flag(True)
 
     def apply(left: Any, right: Any) -> Any:
         if isinstance(left, int) and isinstance(right, int):
-            return _FLAGS[of_integers(left, right)]
-        return _FLAGS[of_floats(float(left), float(right))]
+            return flags[of_integers(left, right)]
+        return flags[of_floats(float(left), float(right))]
 
     return apply
 
@@ -324,6 +322,10 @@ def _from_python(value: Any) -> Any:
     return partial(_refuse, f"the use of {value!r:.60}")
 
 
+def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments, **keywords: _from_python(function(*arguments, **keywords))
+
+
 def _to_python(value: Any) -> Any:
     """A result, as compiled code would return it."""
     if isinstance(value, int):
@@ -399,23 +401,16 @@ def _bytes_at(array: Array, index: int) -> Array:
     return Array(eight.view(np.int64))
 
 
-def _put_eight_bytes(array: Array, index: int, number: int) -> None:
-    _bytes_at(array, index)[0] = number
-
-
 def _put_row(addresses: tuple[int, int, int], index: int, numbers: tuple[Any, ...]) -> None:
     rows, kind, names = (ctypes.cast(int(each), ctypes.py_object).value for each in addresses)
     types = list(kind.__annotations__.values())[1:]
     rows[index] = kind(names[index], *map(operator.call, types, numbers))
 
 
-def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments, **keywords: _from_python(function(*arguments, **keywords))
-
-
+# A kernel that calls any other function is compiled.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **_CASTS,
-    **{each: each for each in (abs, zip, heapq.heappush, heapq.heappop)},
+    **{each: each for each in (abs, zip, np.iinfo, np.ndindex, heapq.heappush, heapq.heappop)},
     **{each: _converting(each) for each in (len, bool, math.isnan, math.isinf, math.isfinite)},
     **{each: _converting(each) for each in (np.empty, np.zeros, np.ones)},
     **{each: partial(_rounded, each) for each in (np.rint, np.floor, np.ceil)},
@@ -437,13 +432,12 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     intrinsics.prefetch: lambda array, index: None,
     intrinsics.put_row: _put_row,
     intrinsics.eight_bytes: lambda array, index: _bytes_at(array, index)[0],
-    intrinsics.put_eight_bytes: _put_eight_bytes,
+    intrinsics.put_eight_bytes: lambda array, index, number: _bytes_at(array, index).fill(number),
     intrinsics.count_bits: lambda bits: type(bits)((int(bits) & _ALL_BITS).bit_count()),
     intrinsics.bit_length: _converting(int.bit_length),
     intrinsics.stack_array: lambda: Array(np.zeros(intrinsics.STACK_ITEMS, np.int64)),
     unpin: lambda pinned: _from_python(pinned.value),
 }
-"""A kernel that calls any other function is compiled."""
 
 
 class _Module:
@@ -467,7 +461,7 @@ def _stand_in(value: Any) -> Any:
         return value.replace(co_consts=tuple(map(_stand_in, value.co_consts)))
     if isinstance(value, type) and issubclass(value, Exception):
         return type(value.__name__, (KernelRaised, value), {})
-    if isinstance(value, type) and hasattr(value, "_fields"):
+    if isinstance(value, type) and hasattr(value, "_fields"):  # a class of named tuples
         return value
     if callable(value) and value in FUNCTIONS:
         return FUNCTIONS[value]

@@ -17,13 +17,14 @@ from ngram.runtime.arrays import MAX_SIZE
 
 # What Python, NumPy and Numba take, with a thread's buffers.
 _OVERHEAD = 400 << 20
-_BYTES_PER_THREAD = 100 << 20
+BYTES_PER_THREAD = 100 << 20
 _BYTES_PER_WORD = 250
-_LEAST_ROOM = 1 << 20
+# Arrays get this much, however small the budget is.
+LEAST_ROOM = 1 << 20
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|(%))\s*", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 # Where Linux keeps its control groups, and where it lists those of this process.
-_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # The limits of both versions. Past memory.high a process is slowed almost to a halt.
 _LIMITS = "memory.limit_in_bytes", "memory.max", "memory.high"
 
@@ -35,8 +36,8 @@ class Budget:
 
     def room(self, words: int = 0) -> int:
         """The bytes left for arrays. Some are left even if the budget is too small for Python."""
-        taken = _OVERHEAD + _BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
-        return max(self.total - taken, self.total // 8, _LEAST_ROOM)
+        taken = _OVERHEAD + BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
+        return max(self.total - taken, self.total // 8, LEAST_ROOM)
 
     def tokens(self, order: int, words: int = 0) -> int:
         """How many tokens can be trained on in memory, even if every n-gram is distinct."""
@@ -45,7 +46,7 @@ class Budget:
 
 def choose_budget(memory: int | str | None, threads: int) -> Budget:
     total = int(0.8 * available_memory()) if memory is None else _bytes(memory)
-    return Budget(total, max(min(threads, total // (4 * _BYTES_PER_THREAD)), 1))
+    return Budget(total, max(min(threads, total // (4 * BYTES_PER_THREAD)), 1))
 
 
 def available_memory() -> int:
@@ -80,11 +81,11 @@ def _bytes(memory: int | str) -> int:
 def _limits() -> Iterator[int]:
     if (room := address_space.room()) is not None:
         yield room
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
         _, controllers, name = line.split(":", 2)  # version 2 names no controllers
         if controllers and "memory" not in controllers.split(","):
             continue
-        root, group = _CGROUPS / ("memory" if controllers else ""), Path(name.lstrip("/"))
+        root, group = CGROUPS / ("memory" if controllers else ""), Path(name.lstrip("/"))
         for folder, limit in product([group, *group.parents], _LIMITS):
             with suppress(OSError, ValueError):  # no such file, or no limit: "max"
                 yield int((root / folder / limit).read_text()) - _used_by(root / folder)

@@ -38,7 +38,7 @@ _Result = TypeVar("_Result")
 # Items in one task: few enough to stay in the processor's cache and to let Ctrl-C through.
 CHUNK = 1 << 18
 # The bytes of a mapped file that one pass over it keeps in memory.
-_BLOCK = 1 << 23
+BLOCK = 1 << 23
 _REMEDIES: dict[int | None, str] = {
     errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
     errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
@@ -236,7 +236,7 @@ class GrowingArray:
 
 def in_blocks(array: NDArray[Any], overlap: int = 0) -> Iterator[NDArray[Any]]:
     """For one pass over an array that may be mapped, and larger than memory."""
-    size = _BLOCK // array.itemsize
+    size = BLOCK // array.itemsize
     for start in range(0, len(array) - overlap, size):
         yield array[start : start + size + overlap]
         release_pages(array)

@@ -298,7 +298,7 @@ def test_damaged_settings_are_refused(load, settings):
 
 
 def test_settings_may_be_longer_than_other_text_above_the_data(tmp_path, monkeypatch, harbour):
-    monkeypatch.setattr("ngram.formats.arpa.reader._MAX_PREAMBLE", 500)
+    monkeypatch.setattr("ngram.formats.arpa.reader.MAX_PREAMBLE", 500)
     spacing = tuple(("+ " * n, 1, 2) for n in range(99))
     tokenizer = replace(harbour.tokenizer, spacing=spacing)
     ngram.Model(replace(harbour._contents, tokenizer=tokenizer)).save(path := tmp_path / "m.arpa")

@@ -128,6 +128,21 @@ def test_a_kernel_that_raises_keeps_its_writes():
 
 
 @kernel
+def _range_used_twice(values):
+    places, total = range(len(values)), 0.0
+    for i in places:
+        total += values[i]
+    for i in places:
+        total *= values[i]
+    return total / len(places), values.reshape(1, values.size).copy().shape
+
+
+def test_a_range_can_be_used_again():
+    values = np.array([0.1, 0.3])
+    assert interpret(_range_used_twice.py_func, (values,), 100) == _range_used_twice(values)
+
+
+@kernel
 def _widened_by_a_branch_not_taken(values):
     best = -np.inf
     if len(values):
@@ -145,7 +160,17 @@ def _unknown_function(values):
     return np.median(values)
 
 
-@pytest.mark.parametrize("each", [_widened_by_a_branch_not_taken, _whole_arrays, _unknown_function])
+@kernel
+def _catching(values):
+    try:
+        return values[0]
+    except Exception:
+        return 0.0
+
+
+@pytest.mark.parametrize(
+    "each", [_widened_by_a_branch_not_taken, _whole_arrays, _unknown_function, _catching]
+)
 def test_what_is_in_doubt_is_declined(each):
     with pytest.raises(Unsupported):
         interpret(each.py_func, (np.array([0.1, 0.3], np.float32),), 100)

@@ -17,8 +17,8 @@ def container(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
-        monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-        monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+        monkeypatch.setattr(memory, "CGROUPS", tmp_path)
+        monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
         return memory.available_memory()
 
     return make

@@ -41,7 +41,8 @@ from ngram.store.trie import MAX_ORDER
 from ngram.tokens.tokenizer import NEWLINE, Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Pieces, Vocabulary, choose_vocabulary
 
-_MAX_PREAMBLE = 1 << 20
+# The bytes above \data\, besides our own settings.
+MAX_PREAMBLE = 1 << 20
 # Scripts that edit a file may write its counts as floats, such as 5.0 or 1.2e+06.
 _SIZE = re.compile(r"ngram\s*(\d{1,30})\s*=\s*(\d{1,30}(?:\.\d{0,30})?(?:e\+?\d\d?)?)", re.I | re.A)
 # What KenLM gives a marker that the file lacks.
@@ -246,7 +247,7 @@ def _preamble(sections: Sections, name: str) -> list[str]:
                 found = [text for _, text in run.lines()]
                 size += len(run.text) + 100
                 size -= sum(len(text) + 1 for text in found if text.startswith(SETTINGS))
-                if size > _MAX_PREAMBLE:
+                if size > MAX_PREAMBLE:
                     raise _not_arpa(name, "it has no \\data\\ line in its first megabyte")
                 lines += found
             if sections.heading is None:

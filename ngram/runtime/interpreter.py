@@ -30,7 +30,7 @@ from ngram.runtime import intrinsics
 from ngram.runtime.pinned import Pinned, unpin
 from ngram.runtime.variants import body_for
 
-_SIGN_BIT, _ALL_BITS = 1 << 63, (1 << 64) - 1
+_LEAST, _SIGN_BIT, _ALL_BITS = -1 << 63, 1 << 63, (1 << 64) - 1
 _Operator = Callable[[Any, Any], Any]
 
 
@@ -52,19 +52,13 @@ def _refuse(reason: str, /, *arguments: object) -> NoReturn:
 
 class _Call(threading.local):
     steps_left: int
-    """Each call of a kernel, and each use of an array's item, takes one."""
+    """Each load from an array, and each store, takes one."""
     overwritten: list[tuple[NDArray[Any], Any, Any]]
     """For each write: the array, the index and what was there. Other threads may be writing to
     other parts of the same arrays, so a copy of the whole would not do."""
 
 
 current = _Call()
-
-
-def _take_step() -> None:
-    current.steps_left -= 1
-    if current.steps_left < 0:
-        raise OverBudget
 
 
 class _Number:
@@ -133,7 +127,7 @@ def _common_class(*classes: Any) -> Any:
 def _signed(number: int) -> int:
     """The int64 that has the same low bits."""
     plain = int(number)
-    return plain if -_SIGN_BIT <= plain < _SIGN_BIT else (plain + _SIGN_BIT & _ALL_BITS) - _SIGN_BIT
+    return plain if _LEAST <= plain < _SIGN_BIT else (plain + _SIGN_BIT & _ALL_BITS) - _SIGN_BIT
 
 
 def _arithmetic(name: str) -> _Operator:
@@ -145,7 +139,7 @@ def _arithmetic(name: str) -> _Operator:
             raise Unsupported("a shift whose result depends on the processor")
         if type(left) is Int is type(right):  # the usual case, kept quick
             result = of_integers(left, right)
-            return Int(result if -_SIGN_BIT <= result < _SIGN_BIT else _signed(result))
+            return Int(result if _LEAST <= result < _SIGN_BIT else _signed(result))
         common = _common_class(left.__class__, Unsigned if is_shift else right.__class__)
         if common is Double:
             return Double(of_floats(float(left), float(right)))
@@ -261,16 +255,14 @@ class Array:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        _take_step()
-        if not self._is_one_item(index):
+        if not self._take_step(index):
             return Array(self.values[index])
         if self._loaded is None:
             return _Record(self.values, index)
         return self._loaded(self.values.item(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        _take_step()
-        before = self.values[index] if self._is_one_item(index) else self.values[index].copy()
+        before = self.values[index] if self._take_step(index) else self.values[index].copy()
         current.overwritten.append((self.values, index, before))
         is_copy = type(value) is Array and value.dtype == self.dtype
         self.values[index] = value.values if is_copy else self._stored(value)
@@ -283,7 +275,11 @@ class Array:
     def fill(self, value: Any) -> None:
         self[:] = value
 
-    def _is_one_item(self, index: Any) -> bool:
+    def _take_step(self, index: Any) -> bool:
+        """Count one use of the array, and say whether the index is that of a single item."""
+        current.steps_left = steps_left = current.steps_left - 1
+        if steps_left < 0:
+            raise OverBudget
         if type(index) in _POSITIONS:
             return self.values.ndim == 1
         kinds = list(map(type, index)) if type(index) is tuple else [type(index)]
@@ -411,7 +407,7 @@ def _put_row(addresses: tuple[int, int, int], index: int, numbers: tuple[Any, ..
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **_CASTS,
     **{each: each for each in (abs, zip, np.iinfo, np.ndindex, heapq.heappush, heapq.heappop)},
-    **{each: _converting(each) for each in (len, bool, math.isnan, math.isinf, math.isfinite)},
+    **{each: _converting(each) for each in (bool, math.isnan, math.isinf, math.isfinite)},
     **{each: _converting(each) for each in (np.empty, np.zeros, np.ones)},
     **{each: partial(_rounded, each) for each in (np.rint, np.floor, np.ceil)},
     **{each: partial(_chosen, each) for each in (min, max)},
@@ -419,6 +415,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
         each: partial(_from_c, each.__name__)
         for each in (math.exp, math.expm1, math.log, math.log1p, math.sqrt, np.exp, np.log)
     },
+    len: lambda items: Int(len(items)),
     range: _Range,
     enumerate: lambda items: ((Int(i), item) for i, item in enumerate(items)),
     int: lambda number: number if type(number) is Unsigned else _CASTS[np.int64](number),
@@ -478,7 +475,6 @@ def with_stand_ins(function: FunctionType) -> Callable[..., Any]:
 
 
 def _call_kernel(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    _take_step()
     body = body_for(function, type(arguments[0]) if arguments else None)
     return with_stand_ins(body)(*arguments, **keywords)
 

@@ -73,13 +73,10 @@ class Sections:
 
     def _cut(self) -> Iterator[LineRange | str]:
         for block in self._blocks():
-            data = np.frombuffer(block, np.uint8)
-            ends = np.flatnonzero(data == NEWLINE)
-            # Searching a block for headings is slow, and only a few lines could be one.
-            firsts = data[np.append(0, ends[:-1] + 1)]
-            has_none = not np.isin(firsts, [BACKSLASH, SPACE, TAB]).any()
-            for i, part in enumerate([block] if has_none else _HEADING.split(block)):
-                size = len(ends) if has_none else part.count(b"\n")
+            # Searching a block for headings is slow, and few blocks can have one.
+            lines, may_have_heading = _survey(np.frombuffer(block, np.uint8))
+            for i, part in enumerate(_HEADING.split(block) if may_have_heading else [block]):
+                size = part.count(b"\n") if may_have_heading else lines
                 self.line += size
                 if i % 2:
                     yield "".join(part[:200].decode(errors="ignore").lower().split())
@@ -98,6 +95,17 @@ class Sections:
                 raise BadLine(self.line + 1, f"it is over the limit of {MAX_LINE_BYTES:,} bytes")
         if held:
             yield bytes(held) + b"\n"
+
+
+@lean_kernel
+def _survey(block: Bytes) -> tuple[int, bool]:
+    """Count the lines, and say whether any starts with a backslash or a space."""
+    lines, odd = 1, wide((block[0] == BACKSLASH) | (block[0] <= SPACE))
+    for i in range(len(block) - 1):
+        starts = block[i] == NEWLINE
+        lines += starts
+        odd += starts & ((block[i + 1] == BACKSLASH) | (block[i + 1] <= SPACE))
+    return lines, odd > 0
 
 
 class Entries(NamedTuple):

@@ -1,6 +1,6 @@
 """Machine instructions that Python has no way to write. Kernels import them from `jit`.
 
-Each has a stand-in in `interpreter/library.py`.
+Each has a stand-in in `interpreter.py`.
 """
 
 from collections.abc import Callable

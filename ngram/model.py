@@ -21,8 +21,7 @@ from ngram.corpus.text import Text, is_missing
 from ngram.ensemble.mixture import Mixture
 from ngram.errors import NgramError, one_of, option, real_number, whole_number
 from ngram.formats.dispatch import load_model, save_model, saved_format
-from ngram.formats.model_file import Stored
-from ngram.formats.views import View, read_learned, write_learned
+from ngram.formats.model_file import Stored, View, read_learned, write_learned
 from ngram.generation import blanks
 from ngram.generation.backoff import BackoffPredictor, Refunding, ShortContexts
 from ngram.generation.blanks import rescored_fillings

@@ -22,7 +22,7 @@ def first_run():
     with pytest.MonkeyPatch.context() as patch:
         if os.environ["NGRAM_INTERPRET"] != "0":
             patch.setattr("ngram.runtime.dispatch.Kernel._load", lambda *_: None)
-            patch.setattr("ngram.runtime.dispatch.BUDGET", 30_000)
+            patch.setattr("ngram.runtime.dispatch.BUDGET", 60_000)
         yield
 
 

@@ -117,7 +117,7 @@ def test_the_workers_link_and_smooth(client, story, smoothing, many_tasks, monke
 
 @pytest.mark.parametrize(("smoothing", "memory"), [("witten-bell", None), ("kneser-ney", "8k")])
 def test_the_workers_prune(client, story, smoothing, memory, many_tasks, monkeypatch, tmp_path):
-    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
+    monkeypatch.setattr("ngram.runtime.memory.LEAST_ROOM", 4000)
     options = {"smoothing": smoothing, "prune_below": 2}
     expected = saved(ngram.train(story[:200], 3, **options), tmp_path)
     model = ngram.train(story[:200], 3, client=client, memory=memory, **options)
@@ -127,7 +127,7 @@ def test_the_workers_prune(client, story, smoothing, memory, many_tasks, monkeyp
 def test_the_workers_take_a_window_at_a_time_and_help_to_tune(
     client, story, many_tasks, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
+    monkeypatch.setattr("ngram.runtime.memory.LEAST_ROOM", 4000)
     expected = saved(ngram.train(story[:200], 3, dev=story[200:]), tmp_path)
     model = ngram.train(story[:200], 3, dev=story[200:], client=client, memory="8k")
     assert saved(model, tmp_path) == expected
@@ -332,7 +332,7 @@ def test_a_range_comes_back_in_parts_that_fit(client, story, in_workers, monkeyp
         place(part, *given)
 
     in_workers(workspace, "_open", unseen_file)
-    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 12_000)
+    monkeypatch.setattr("ngram.runtime.memory.LEAST_ROOM", 12_000)
     monkeypatch.setattr(exchange, "place_piece", measured)
     model = ngram.train(story[:100], client=client, memory="8k")
     assert 3000 < max(sizes) <= 4000

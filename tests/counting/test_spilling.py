@@ -30,7 +30,7 @@ from tests.oracle import random_corpus, saved
 def spills(monkeypatch, small_chunks):
     """Lets a budget be tiny, and lists the scratch arrays that get made."""
     made, create = [], Spill.__init__
-    monkeypatch.setattr(memory, "_LEAST_ROOM", 1)
+    monkeypatch.setattr(memory, "LEAST_ROOM", 1)
     monkeypatch.setattr(Spill, "__init__", lambda *given: made.append(1) or create(*given))
     return made
 
@@ -121,7 +121,7 @@ def test_any_task_may_run_again_later(smoothing, story, monkeypatch, tmp_path):
 
 
 def test_threads_share_the_scratch_files(story, spills, monkeypatch, tmp_path):
-    monkeypatch.setattr(memory, "_BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(memory, "BYTES_PER_THREAD", 1)
     model = ngram.train(iter(story[:60]), 4, memory="16k", threads=3)
     assert saved(model, tmp_path) == saved(ngram.train(story[:60], 4), tmp_path)
 
@@ -132,8 +132,8 @@ def test_training_spills_by_itself_in_a_small_container(story, spills, monkeypat
         (tmp_path / group).mkdir()
         (tmp_path / group / "memory.max").write_text(f"{limit}\n")
         (tmp_path / group / "memory.stat").write_text("anon 900000\nfile 50000\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
     assert memory.available_memory() == 100_000
     ngram.train(story[:40])
     assert spills
@@ -144,8 +144,8 @@ def test_the_older_control_groups_are_read_too(monkeypatch, tmp_path):
     (tmp_path / "memory").mkdir()
     (tmp_path / "memory/memory.limit_in_bytes").write_text("5000\n")
     (tmp_path / "memory/memory.stat").write_text("total_rss 1000\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
     assert memory.available_memory() == 4000
 
 

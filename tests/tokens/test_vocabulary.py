@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from ngram.formats.settings import words_array, words_from
+from ngram.formats.model_file import words_array, words_from
 from ngram.tokens.vocabulary import MARKERS, Numbering, choose_vocabulary
 
 ALPHABETS = ["ab", "a\0", 'a \n\t\x1c"\\', "aÿĀя\ud800\uffff😀"]

@@ -19,8 +19,7 @@ from ngram.ensemble.mixture import Mixture
 from ngram.errors import NgramError, real_number, whole_number
 from ngram.evaluation import Evaluation, evaluate
 from ngram.formats.dispatch import load_model, save_model, saved_format
-from ngram.formats.model_file import Stored
-from ngram.formats.views import View, read_learned, write_learned
+from ngram.formats.model_file import Stored, View, read_learned, write_learned
 from ngram.generation.blanks import fill
 from ngram.generation.complete import complete
 from ngram.generation.conditions import Blocklists, choose_conditions, choose_decoding, entries_of

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
@@ -17,25 +17,16 @@ from ngram.runtime.arrays import MAX_SIZE
 
 # What Python, NumPy and Numba take, with a thread's buffers.
 _OVERHEAD = 400 << 20
-_BYTES_PER_THREAD = 100 << 20
+BYTES_PER_THREAD = 100 << 20
 _BYTES_PER_WORD = 250
-_LEAST_ROOM = 1 << 20
+# Arrays get this much, however small the budget is.
+LEAST_ROOM = 1 << 20
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|(%))\s*", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
-_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-
-
-class _CgroupLayout(NamedTuple):
-    """The files that hold a control group's limits, and two keys of its memory.stat."""
-
-    limits: tuple[str, ...]
-    anonymous: str
-    shared: str
-
-
-_VERSION_1 = _CgroupLayout(("memory.limit_in_bytes",), "total_rss", "total_shmem")
-# Past memory.high a process is not killed, but slowed almost to a halt.
-_VERSION_2 = _CgroupLayout(("memory.max", "memory.high"), "anon", "shmem")
+# Where Linux keeps its control groups, and where it lists those of this process.
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# The limits of both versions. Past memory.high a process is slowed almost to a halt.
+_LIMITS = "memory.limit_in_bytes", "memory.max", "memory.high"
 
 
 @dataclass(frozen=True)
@@ -45,8 +36,8 @@ class Budget:
 
     def room(self, words: int = 0) -> int:
         """The bytes left for arrays. Some are left even if the budget is too small for Python."""
-        taken = _OVERHEAD + _BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
-        return max(self.total - taken, self.total // 8, _LEAST_ROOM)
+        taken = _OVERHEAD + BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
+        return max(self.total - taken, self.total // 8, LEAST_ROOM)
 
     def tokens(self, order: int, words: int = 0) -> int:
         """How many tokens can be trained on in memory, even if every n-gram is distinct."""
@@ -55,7 +46,7 @@ class Budget:
 
 def choose_budget(memory: int | str | None, threads: int) -> Budget:
     total = int(0.8 * available_memory()) if memory is None else _bytes(memory)
-    return Budget(total, max(min(threads, total // (4 * _BYTES_PER_THREAD)), 1))
+    return Budget(total, max(min(threads, total // (4 * BYTES_PER_THREAD)), 1))
 
 
 def available_memory() -> int:
@@ -90,28 +81,21 @@ def _bytes(memory: int | str) -> int:
 def _limits() -> Iterator[int]:
     if (room := address_space.room()) is not None:
         yield room
-    for folder, layout in _cgroups():
-        for name in layout.limits:
-            with suppress(OSError, ValueError):  # no such group, or no limit: "max"
-                yield int((folder / name).read_text()) - _used_by(folder, layout)
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controllers, name = line.split(":", 2)  # version 2 names no controllers
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        root, group = CGROUPS / ("memory" if controllers else ""), Path(name.lstrip("/"))
+        for folder, limit in product([group, *group.parents], _LIMITS):
+            with suppress(OSError, ValueError):  # no such file, or no limit: "max"
+                yield int((root / folder / limit).read_text()) - _used_by(root / folder)
 
 
-def _used_by(folder: Path, layout: _CgroupLayout) -> int:
+def _used_by(group: Path) -> int:
     """The memory that the group uses, less its file cache, which the system can reclaim."""
     try:
-        used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-        return int(used[layout.anonymous]) + int(used.get(layout.shared, 0))
+        used = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+        own, shared = ("anon", "shmem") if "anon" in used else ("total_rss", "total_shmem")
+        return int(used[own]) + int(used.get(shared, 0))
     except (OSError, ValueError, KeyError):  # some sandboxes give a limit and no statistics
         return int(psutil.Process().memory_info().rss)
-
-
-def _cgroups() -> Iterator[tuple[Path, _CgroupLayout]]:
-    """This process's Linux control groups and those above them."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for each in group, *group.parents:
-            if not controllers:
-                yield _CGROUPS / each, _VERSION_2
-            elif "memory" in controllers.split(","):
-                yield _CGROUPS / "memory" / each, _VERSION_1

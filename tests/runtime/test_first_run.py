@@ -89,10 +89,10 @@ def test_a_first_run_compiles_nothing_and_prints_the_same(tmp_path, arguments):
 def test_interpreted_kernels_give_the_bits_of_compiled_ones(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", README))
-    with both_ways(budget=150_000, most_calls=2) as first_runs:
+    with both_ways(budget=400_000, most_calls=2) as first_runs:
         run("demo")
         exec(SMALL_CHAIN, {})
-    with both_ways(budget=10_000, most_calls=4) as the_rest:
+    with both_ways(budget=20_000, most_calls=4) as the_rest:
         exec(doctest.script_from_examples(examples), {})
         run("compile")
     assert not first_runs.differed + the_rest.differed
@@ -118,7 +118,9 @@ def kernels_in(namespace, names):
 
 
 def test_after_compile_there_is_nothing_left_to_compile(calls, tmp_path, monkeypatch):
-    assert "Ready in" in run("compile").stderr
+    *stages, last = run("compile").stderr.splitlines()
+    assert stages[-1].startswith(f"[{len(stages)}/{len(stages)}]")
+    assert last.startswith("Ready in")
     readied = calls.copy()
 
     monkeypatch.chdir(tmp_path)

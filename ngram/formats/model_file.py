@@ -13,7 +13,6 @@ from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import xxhash
@@ -32,7 +31,7 @@ from ngram.runtime.arrays import Bytes
 from ngram.smoothing.backoff import charged
 from ngram.smoothing.methods import METHODS
 from ngram.store.class_models import ClassModel, Cooccurrences, Ensemble
-from ngram.store.contents import Contents
+from ngram.store.contents import Contents, once_per_model
 from ngram.store.named_arrays import (
     LARGEST_LOG,
     counts_array,
@@ -63,7 +62,6 @@ _ESCAPE = 0xFFFF
 _SAVED_VIEW = FileKind("a saved view", rb'.{8}\{"__metadata__".*"view\.keys"')
 # How many n-grams go into a model's digest.
 _SAMPLED = 1024
-_DIGESTS: WeakKeyDictionary[Contents, str] = WeakKeyDictionary()
 
 MALFORMED = (
     Damaged,
@@ -387,22 +385,21 @@ def read_learned(path: StrPath, model: Predictor) -> View:
     raise NgramError(f"{path} {fault}")
 
 
+@once_per_model
 def _digest_of(contents: Contents) -> str:
     """Identifies a model. It leaves out probabilities, which a compact copy rounds.
 
     Learned files hold it, so what goes into it must never change.
     """
-    if contents not in _DIGESTS:
-        trie, tokenizer, smoothing = contents.tables.trie, contents.tokenizer, contents.smoothing
-        options = tokenizer.name, bool(tokenizer.lowercase), smoothing.name
-        digest = xxhash.xxh3_128(json.dumps([*options, float(smoothing.epsilon or 0)]).encode())
-        digest.update(words_array(contents.vocabulary).data)
-        entries = 1 + np.arange(_SAMPLED) * (trie.size - 1) // _SAMPLED
-        numbers = [np.array(trie.sizes), trie.words_of(entries)]
-        if contents.counts is not None:
-            numbers += contents.counts[trie.level(1)], contents.counts[entries]
-        if contents.ensemble is not None:
-            numbers += (member.classes for member in contents.ensemble.members)
-        digest.update(np.concatenate(numbers).astype("<i8").data)
-        _DIGESTS[contents] = digest.hexdigest()
-    return _DIGESTS[contents]
+    trie, tokenizer, smoothing = contents.tables.trie, contents.tokenizer, contents.smoothing
+    options = tokenizer.name, bool(tokenizer.lowercase), smoothing.name
+    digest = xxhash.xxh3_128(json.dumps([*options, float(smoothing.epsilon or 0)]).encode())
+    digest.update(words_array(contents.vocabulary).data)
+    entries = 1 + np.arange(_SAMPLED) * (trie.size - 1) // _SAMPLED
+    numbers = [np.array(trie.sizes), trie.words_of(entries)]
+    if contents.counts is not None:
+        numbers += contents.counts[trie.level(1)], contents.counts[entries]
+    if contents.ensemble is not None:
+        numbers += (member.classes for member in contents.ensemble.members)
+    digest.update(np.concatenate(numbers).astype("<i8").data)
+    return digest.hexdigest()

@@ -313,7 +313,7 @@ def _from_python(value: Any) -> Any:
         return Unsigned(value) if value >= _SIGN_BIT else Int(value)
     if type(value) in (bool, float):
         return Flag(value) if type(value) is bool else Double(value)
-    if value is None or type(value) in (str, Pinned):
+    if value is None or type(value) in (str, slice, Pinned):
         return value
     return partial(_refuse, f"the use of {value!r:.60}")
 
@@ -356,6 +356,8 @@ def _rounded(function: Callable[[float], float], number: Any) -> Any:
 
 def _chosen(choose: Callable[..., Any], *numbers: Any) -> Any:
     """What `min` or `max` chooses, in the one type that holds all the numbers."""
+    # From Python 3.14 on, a small int is not among a function's constants, so it has no stand-in.
+    numbers = tuple(Int(each) if type(each) is int else each for each in numbers)
     classes, chosen = set(map(type, numbers)), choose(*numbers)
     if len(classes) == 1 and isinstance(chosen, _Number):
         return chosen

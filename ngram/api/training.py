@@ -1,12 +1,15 @@
-"""Making a model, stage by stage: `train`, `from_counts`, and `compare`, which tries several."""
+"""Making a model: `train` and `from_counts`, `compare`, which tries several, `merge` and `mix`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ngram.combining.merge import merge_contents
+from ngram.combining.mix import mix_contents
 from ngram.combining.shrink import (
     MinCounts,
     check_prunable,
@@ -19,10 +22,18 @@ from ngram.corpus.lists import read_counts
 from ngram.corpus.reading import Corpus
 from ngram.corpus.sources import TextFile
 from ngram.corpus.text import Text
-from ngram.counting.count import CountedCorpus, Job, count_listed, count_locally
+from ngram.counting.count import (
+    CountedCorpus,
+    IndexedCorpus,
+    Job,
+    WordLimits,
+    count_listed,
+    count_locally,
+    index_corpus,
+)
 from ngram.errors import NgramError, option, whole_number
 from ngram.io.files import STANDARD_INPUT, StrPath
-from ngram.model import Model
+from ngram.model import AdaptiveModel, Model
 from ngram.runtime.dispatch import end_job
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.workspace import Workspace, thread_count
@@ -30,15 +41,12 @@ from ngram.scoring.documents import evaluate
 from ngram.scoring.score import score_stream
 from ngram.scoring.scores import Scored
 from ngram.smoothing.backoff import cut_off, is_whole
-from ngram.smoothing.interpolated import check_weights
-from ngram.smoothing.methods import METHODS, Epsilon, choose_smoothing, smooth
-from ngram.smoothing.recursion import SmoothingRequest
+from ngram.smoothing.methods import METHODS, Epsilon, check_weights, choose_smoothing, smooth
 from ngram.smoothing.tuning import check_tunable, tune
 from ngram.store.contents import Contents
 from ngram.store.tables import CUT_OFF, STUPID_BACKOFF, Smoothing
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.ids import Encoder, batches, streams
-from ngram.tokens.indexing import IndexedCorpus, WordLimits
 from ngram.tokens.kept import offsets_of, spans
 from ngram.tokens.tokenizer import Tokenizer
 
@@ -137,22 +145,17 @@ def train(
         from ngram.ensemble.training import check_options, train_ensemble
 
         check_options(order, request)
-        if discount is not None:
-            raise NgramError(
-                "an ensemble tunes its own discounts; "
-                f"drop {option('discount')} or {option('ensemble')}"
-            )
-        if least:
-            raise NgramError(
-                "an ensemble cannot be pruned; "
-                f"drop {option('prune_below')} or {option('ensemble')}"
-            )
-        if memory is not None or client is not None:
-            raise NgramError(
-                "an ensemble is trained in memory, on one machine; "
-                f"drop {option('memory')} and {option('client')}"
-            )
-        text = _written_out(job.index(corpus, None), budget.tokens(order))
+        for name, value, reason in (
+            ("discount", discount, "tunes its own discounts"),
+            ("prune_below", least, "cannot be pruned"),
+            ("memory", memory, "is trained in memory, on one machine"),
+            ("client", client, "is trained in memory, on one machine"),
+        ):
+            if value is not None:
+                raise NgramError(
+                    f"an ensemble {reason}; drop {option(name)} or {option('ensemble')}"
+                )
+        text = _written_out(index_corpus(corpus, job, None), budget.tokens(order))
         return Model(train_ensemble(text, order, dev, budget.threads, job.progress))
     held_out = None if dev is None else batches(dev, splitter)
     with _counted(corpus, job, client) as (splitter, words, ngrams, fingerprints, kept, space):
@@ -324,7 +327,7 @@ def compare(
     encoded = list(streams(test, splitter, vocabulary.columns))
     share = vocabulary.unseen_share
 
-    def trial(k: int, name: str, request: SmoothingRequest) -> Trial:
+    def trial(k: int, name: str, request: Smoothing) -> Trial:
         # The counts of a lower order are the first levels of the same trie.
         tables, _ = smooth(counts.up_to(k), request, space)
         result = evaluate(
@@ -338,7 +341,7 @@ def compare(
 
 def _requests(
     smoothing: str | Iterable[str] | None, epsilon: Epsilon | Iterable[Epsilon]
-) -> dict[str, SmoothingRequest]:
+) -> dict[str, Smoothing]:
     if smoothing is None:
         smoothing = [name for name in METHODS if name not in (STUPID_BACKOFF, "mle")]
     is_one = isinstance(smoothing, str) or not isinstance(smoothing, Iterable)
@@ -357,3 +360,58 @@ def _requests(
         for each in tried:
             requests[f"{name} {each}" if len(tried) > 1 else name] = choose_smoothing(name, each)
     return requests
+
+
+def merge(
+    models: Iterable[Model], weights: Iterable[int] | None = None, *, threads: int | None = None
+) -> Model:
+    """The model that training on all of their text together would give.
+
+    Args:
+        weights: A whole number for each model. Its text counts that many times.
+
+    >>> from ngram import train
+    >>> both = merge([train(["i like dogs"]), train(["i like cats"])])
+    >>> both.score("i like cats") == train(["i like dogs", "i like cats"]).score("i like cats")
+    True
+    >>> merge([train(["i like dogs"]), train(["i like cats"])], weights=[2, 1]).count("like dogs")
+    2
+    """
+    parts = _contents(models)
+    return _blocking_all(parts, merge_contents(parts, weights, thread_count(threads)))
+
+
+def mix(
+    models: Iterable[Model],
+    weights: Iterable[float] | None = None,
+    *,
+    dev: Iterable[Text] | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Interpolate models, of any orders and vocabularies, into one back-off model.
+
+    Args:
+        weights: One for each model, in proportion. They are equal by default.
+        dev: Held-out text to learn the weights from. `.smoothing.weights` shows them.
+
+    >>> from ngram import train
+    >>> dogs, cats = (train([text], smoothing="mle") for text in ("i like dogs", "i like cats"))
+    >>> round(mix([dogs, cats], [3, 1]).prob("dogs", "i like"), 2)
+    0.75
+    """
+    parts = _contents(models)
+    return _blocking_all(parts, mix_contents(parts, weights, dev, thread_count(threads)))
+
+
+def _blocking_all(parts: list[Contents], combined: Contents) -> Model:
+    blocklist = dict.fromkeys(entry for part in parts for entry in part.blocklist)
+    return Model(replace(combined, blocklist=tuple(blocklist)))
+
+
+def _contents(models: Iterable[Model]) -> list[Contents]:
+    listed = list(models) if isinstance(models, Iterable) else []
+    if not listed or not all(isinstance(model, Model) for model in listed):
+        raise NgramError(f"expected a list of models, not {models!r:.60}; open files with load")
+    if any(isinstance(model, AdaptiveModel) for model in listed):
+        raise NgramError("what a view has observed cannot be combined; pass its .model")
+    return [model._contents for model in listed]

@@ -6,24 +6,23 @@ smoothed again. Mixing uses the `join_` functions too.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ngram.corpus.blocks import with_counts
 from ngram.corpus.reading import Corpus
 from ngram.corpus.text import Text, check_total
-from ngram.counting.count import CountedCorpus, Job, count_locally
+from ngram.counting.count import CountedCorpus, Job, WordLimits, count_locally
 from ngram.errors import NgramError, notify, option, whole_number
 from ngram.runtime.arrays import Float64s, Int32s, Integers
 from ngram.runtime.memory import choose_budget
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import request_of, smooth
-from ngram.smoothing.recursion import SmoothingRequest
 from ngram.store.building.levels import union
 from ngram.store.contents import Contents
 from ngram.store.tables import Smoothing
 from ngram.store.trie import Counts, index_type
-from ngram.tokens.indexing import WordLimits
 from ngram.tokens.kept import (
     Batch,
     Fingerprints,
@@ -33,8 +32,9 @@ from ngram.tokens.kept import (
     sentence_fingerprints,
     token_hashes,
 )
-from ngram.tokens.tokenizer import Tokenizer, join_tokenizers, repeated
-from ngram.tokens.vocabulary import EOS, Vocabulary, choose_vocabulary
+from ngram.tokens.tokenizer import Tokenizer
+from ngram.tokens.vocabulary import EOS, MARKERS, Vocabulary, choose_vocabulary
+from ngram.tokens.words import SpacingHabits, add_variants, add_votes
 
 _INSTEAD = "train on all the text together, or use mix"
 
@@ -48,11 +48,7 @@ def merge_contents(
         listed = " and ".join(map(str, sorted(orders)))
         raise NgramError(f"cannot merge models of orders {listed}; {_INSTEAD}")
     if len(set(requests)) > 1:
-        asked = (
-            Smoothing(r.name, r.epsilon, weights=r.weights, discount=r.discount)
-            for r in dict.fromkeys(requests)
-        )
-        listed = "; ".join(map(str, asked))
+        listed = "; ".join(map(str, dict.fromkeys(requests)))
         raise NgramError(
             f"cannot merge models smoothed differently ({listed}); "
             "make them alike with model.smoothed(...), or use mix"
@@ -90,7 +86,7 @@ def _counted(part: Contents, threads: int) -> CountedCorpus:
     return CountedCorpus(part.tokenizer, part.vocabulary, counts, part.fingerprints, part.sentences)
 
 
-def _request(contents: Contents, purpose: str) -> SmoothingRequest:
+def _request(contents: Contents, purpose: str) -> Smoothing:
     """The smoothing that the model was asked for, if more text can be added to it exactly."""
     contents.refuse_ensemble(purpose)
     contents.refuse_list(purpose)
@@ -116,7 +112,7 @@ def _request(contents: Contents, purpose: str) -> SmoothingRequest:
 
 
 def _add(
-    parts: Sequence[CountedCorpus], weights: list[int], request: SmoothingRequest, threads: int
+    parts: Sequence[CountedCorpus], weights: list[int], request: Smoothing, threads: int
 ) -> Contents:
     word_counts, rules, tokens = [], [], 0
     for part, weight in zip(parts, weights, strict=True):
@@ -124,7 +120,7 @@ def _add(
         # As in training, the total includes each sentence's <s>, which has no count.
         tokens += weight * int(counts.sum() + counts[EOS])
         word_counts.append(weight * counts)
-        rules.append((repeated(part.tokenizer, weight), part.vocabulary))
+        rules.append((_repeated(part.tokenizer, weight), part.vocabulary))
     check_total(tokens)
     tokenizer, words = join_tokenizers(rules, "merge")
     vocabulary, columns = join_vocabularies(words, word_counts)
@@ -137,6 +133,62 @@ def _add(
     kept = [part.sentences for part in parts]
     sentences = join_sentences(kept, columns, weights, tokenizer, vocabulary)
     return Contents(tokenizer, vocabulary, smoothing, tables, sums, fingerprints, sentences)
+
+
+def join_tokenizers(
+    parts: Sequence[tuple[Tokenizer, Sequence[str]]], verb: str
+) -> tuple[Tokenizer, list[list[str]]]:
+    """Given each model's tokenizer and words, return the joint tokenizer and its spelling of them.
+
+    A bare symbol stands for its commonest variant, which may be another in the joined text.
+    """
+    tokenizers = [tokenizer for tokenizer, _ in parts]
+    for name in "name", "lowercase", "punctuation", "newlines", "definition":
+        values = list(dict.fromkeys(getattr(tokenizer, name) for tokenizer in tokenizers))
+        if len(values) > 1:
+            setting = "tokenizer" if name == "name" else name
+            raise NgramError(
+                f"cannot {verb} models that split text differently ({option(setting)} is "
+                f"{values[0]!r:.30} in one and {values[1]!r:.30} in another); "
+                "train or load them with the same options"
+            )
+    if (token := newer_token(parts)) is not None:
+        raise NgramError(
+            f"cannot {verb} these models, as one was saved by an earlier ngram, whose rules "
+            f"have no such token as {token!r:.40}; train that one again, update it with "
+            "the other's text, or use mix"
+        )
+    revision = min(tokenizer.revision for tokenizer in tokenizers)
+    oldest = [tokenizer for tokenizer in tokenizers if tokenizer.revision == revision]
+    joint = replace(
+        oldest[0],
+        spacing=add_votes(tokenizer.spacing for tokenizer in oldest),
+        variants=add_variants(tokenizer.variants or () for tokenizer in oldest),
+    )
+
+    def respelled(tokenizer: Tokenizer, tokens: Sequence[str]) -> list[str]:
+        usual = SpacingHabits(tokenizer.variants or ()).usual if joint.kind.habits else {}
+        return joint.kind.resolved(list(map(usual.get, tokens, tokens)))
+
+    return joint, [respelled(*part) for part in parts]
+
+
+def _repeated(tokenizer: Tokenizer, times: int) -> Tokenizer:
+    """What the tokenizer would have learned from its text, repeated that many times."""
+    spacing = tuple((name, one * times, other * times) for name, one, other in tokenizer.spacing)
+    variants = tuple((variant, count * times) for variant, count in tokenizer.variants or ())
+    return replace(tokenizer, spacing=spacing, variants=variants)
+
+
+def newer_token(parts: Sequence[tuple[Tokenizer, Sequence[str]]]) -> str | None:
+    """A token of one of the models that the rules of the oldest could not have made."""
+    oldest = min((tokenizer for tokenizer, _ in parts), key=lambda each: each.revision)
+    for tokenizer, tokens in parts:
+        if tokenizer.name == oldest.name and type(tokenizer.kind) is not type(oldest.kind):
+            for word in tokens[len(MARKERS) :]:
+                if not word.isalnum() and not word.isspace() and oldest.tokens(word) != [word]:
+                    return word
+    return None
 
 
 def join_vocabularies(
@@ -198,4 +250,4 @@ def join_sentences(
                 return None
             ids, counts = moved[part.ids], np.ceil(part.counts * weight).astype(np.int64)
             batches.append(Batch.of(ids, sentence_fingerprints(ids, hashes), counts))
-    return keep(batches, len(vocabulary)).kept
+    return keep(batches).kept

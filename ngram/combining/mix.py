@@ -8,11 +8,18 @@ that it lacks, so each is a distribution over the same vocabulary.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.combining.merge import join_fingerprints, join_sentences, join_vocabularies
+from ngram.combining.merge import (
+    join_fingerprints,
+    join_sentences,
+    join_tokenizers,
+    join_vocabularies,
+    newer_token,
+)
 from ngram.corpus.text import Text
 from ngram.errors import NgramError, option, real_number
 from ngram.runtime.arrays import Float64s, Int32s, frozen
@@ -25,7 +32,7 @@ from ngram.store.contents import Contents
 from ngram.store.tables import IMPORTED, MIXTURE, Smoothing, Tables
 from ngram.store.trie import ROOT, Trie
 from ngram.tokens.ids import IdStream, streams
-from ngram.tokens.tokenizer import REVISION, Tokenizer, join_tokenizers, newer_token
+from ngram.tokens.tokenizer import REVISION, Tokenizer
 from ngram.tokens.vocabulary import BOS, UNK, Vocabulary
 
 _MAX_ROUNDS, _TOLERANCE = 2_000, 1e-7
@@ -182,12 +189,8 @@ def _learn_weights(probs: Float64s) -> Float64s:
 def _add_part(
     trie: Trie, part: _Part, weight: float, probs: Float64s, spare: Float64s, threads: int
 ) -> None:
-    states = np.full(len(spare), ROOT, np.int32)
-    by_rows(
-        trie,
-        lambda rows: _add_rows(trie, part, weight, rows.start, rows.stop, states, probs, spare),
-        threads,
-    )
+    add = partial(_add_rows, trie, part, weight, np.full(len(spare), ROOT, np.int32), probs, spare)
+    by_rows(trie, lambda rows: add(rows.start, rows.stop), threads)
 
 
 @lean_kernel
@@ -195,11 +198,11 @@ def _add_rows(
     trie: Trie,
     part: _Part,
     weight: float,
-    start: int,
-    stop: int,
     states: Int32s,
     probs: Float64s,
     spare: Float64s,
+    start: int,
+    stop: int,
 ) -> None:
     """`states` has the part's own state for each of the mixture's contexts."""
     for row in range(start, stop):

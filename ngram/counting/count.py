@@ -2,34 +2,42 @@
 
 In: sentences and a `Job`. Out: a `CountedCorpus`.
 
-`count_locally` turns the text into ids. If they fit in memory, `count_ngrams` sorts them into a
-suffix array, which puts equal n-grams side by side, and the trie is read off that. If they do not,
-they go through `counting/disk.py`. `count_listed` builds the trie from a list instead.
+`count_locally` first has `index_corpus` turn the text into ids: it numbers the tokens, chooses
+the vocabulary, and replaces the numbers by its columns. If the ids fit in memory, `count_ngrams`
+sorts them into a suffix array, which puts equal n-grams side by side, and the trie is read off
+that. If they do not, they go through `counting/disk.py`. `count_listed`, at the end, builds the
+trie from a list instead.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from ngram.corpus.text import Text, check_total
+from ngram.corpus.blocks import lazy_blocks
+from ngram.corpus.reading import LazyBlock
+from ngram.corpus.text import CountedBlock, Text, check_total
 from ngram.counting.disk import count_by_shard
 from ngram.counting.suffix_array import counting_sort, sort_suffixes
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import MAX_SIZE, Float64s, Int32s, Int64s
 from ngram.runtime.memory import Budget, return_freed_pages
-from ngram.runtime.workspace import Workspace, chunks
+from ngram.runtime.workspace import GrowingArray, Sliceable, Workspace, chunks, parallel_map
 from ngram.store.building.from_text import Ranks, counts_from_ranks, counts_from_run
 from ngram.store.building.levels import Level, stack, union
 from ngram.store.trie import BOS_ENTRY, MAX_ORDER, Counts, Trie, index_type
-from ngram.tokens.indexing import IndexedCorpus, WordLimits, index_corpus
+from ngram.tokens.ids import Encoder
 from ngram.tokens.kept import (
     MAX_TOKENS,
     Batch,
     Fingerprints,
     KeptSentences,
+    RepeatFilter,
+    distinct,
+    distinct_within,
     keep,
     sentence_fingerprints,
     spans,
@@ -41,6 +49,7 @@ from ngram.tokens.vocabulary import (
     END,
     EOS,
     MARKERS,
+    UNK,
     Numbering,
     Vocabulary,
     as_lines,
@@ -53,6 +62,30 @@ _WORTH_TRIMMING = 1 << 22
 _BATCH = 1 << 16
 
 
+class WordLimits(NamedTuple):
+    """Which words stay in the vocabulary. The others are *folded*: counted as <unk>."""
+
+    min_count: int = 1
+    allowed: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to count, and with what resources."""
+
+    order: int
+    tokenizer: Tokenizer
+    limits: WordLimits
+    budget: Budget
+    progress: Callable[[str, float], object] = lambda stage, share: None
+    distinct: bool = False
+    keep_sentences: bool = False
+
+    def report(self, stage: str, share: float) -> None:
+        """`share` is of the counting, which is about half of training."""
+        self.progress(stage, 0.2 + share / 2)
+
+
 class CountedCorpus(NamedTuple):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
@@ -63,41 +96,10 @@ class CountedCorpus(NamedTuple):
     """Where the counts are kept, and so where they are smoothed."""
 
 
-@dataclass(frozen=True)
-class Job:
-    order: int
-    tokenizer: Tokenizer
-    limits: WordLimits
-    budget: Budget
-    progress: Callable[[str, float], object] = lambda stage, share: None
-    distinct: bool = False
-    keep_sentences: bool = False
-
-    def index(self, corpus: Iterable[Text], capacity: int | None) -> IndexedCorpus:
-        def report(sentences: int) -> None:
-            self.progress(f"Read {sentences:,} sentences", 0.1)
-
-        return index_corpus(
-            corpus,
-            self.tokenizer,
-            self.limits,
-            self.budget.threads,
-            report,
-            capacity,
-            self.distinct,
-            self.keep_sentences,
-        )
-
-    def report(self, stage: str, share: float) -> None:
-        """`share` is of the counting, which is about half of training."""
-        self.progress(stage, 0.2 + share / 2)
-
-
 def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
     order, threads = job.order, job.budget.threads
-    tokenizer, vocabulary, ids, fingerprints, sentences, weights = job.index(
-        corpus, job.budget.tokens(order)
-    )
+    text = index_corpus(corpus, job, job.budget.tokens(order))
+    tokenizer, vocabulary, ids, fingerprints, sentences, weights = text
     width = len(vocabulary)
     # Weights, and the wider counts that they lead to, take up to as much memory again.
     fitting = -(-job.budget.tokens(order, width) // (1 if weights is None else 2))
@@ -116,6 +118,131 @@ def count_locally(corpus: Iterable[Text], job: Job) -> CountedCorpus:
         tokens = len(ids) if weights is None else sum(int(weights[part].sum()) for part in parts)
         counts = counts_from_run(run, width, order, tokens, space)
     return CountedCorpus(tokenizer, vocabulary, counts, fingerprints, sentences, space)
+
+
+class IndexedCorpus(NamedTuple):
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    ids: Sliceable
+    """All the sentences end to end, each between <s> and </s>."""
+    fingerprints: Fingerprints
+    sentences: KeptSentences | None
+    weights: Sliceable | None = None
+    """How many times each of the ids counts, if the sentences came with counts."""
+
+
+def index_corpus(corpus: Iterable[Text], job: Job, capacity: int | None) -> IndexedCorpus:
+    text = number_tokens(lazy_blocks(corpus, job.tokenizer.auto_split), job, capacity)
+    tokenizer, vocabulary, columns = settle_vocabulary(text.census, job.tokenizer, job.limits)
+    hashes = token_hashes(tokenizer.kind.plain(text.census.words), is_folded=columns == UNK)
+    digests = GrowingArray(np.int64, capacity)
+
+    def finish(part: slice) -> Batch:
+        batch = text.in_columns(part, columns, hashes)
+        text.ids[part] = batch.ids
+        return batch
+
+    def finished() -> Iterator[Batch]:
+        for batch in parallel_map(finish, text.parts, job.budget.threads):
+            digests.append(distinct(batch.digests))
+            if job.keep_sentences:
+                yield batch
+
+    kept = keep(finished()).kept
+    prints = Fingerprints.of_training(distinct_within(digests.values(), capacity), vocabulary)
+    sentences = kept if job.keep_sentences else None
+    return IndexedCorpus(tokenizer, vocabulary, text.ids, prints, sentences, text.weights)
+
+
+class Census(NamedTuple):
+    """The distinct tokens of a text, and how often each came."""
+
+    words: list[str]
+    """The markers, then the words as they were numbered, which depends on the threads' timing."""
+    counts: Int64s
+
+
+class NumberedText(NamedTuple):
+    census: Census
+    ids: Sliceable
+    """Each token's place in the census."""
+    weights: Sliceable | None
+    parts: list[slice]
+    """Ranges of whole sentences."""
+
+    def in_columns(self, part: slice, columns: Int32s, hashes: Int64s) -> Batch:
+        """Some sentences, given the column and the hash of each word of the census."""
+        ids = self.ids[part]
+        counts = None if self.weights is None else self.weights[part][ids == EOS]
+        return Batch.of(columns.take(ids), sentence_fingerprints(ids, hashes), counts)
+
+
+def number_tokens(blocks: Iterable[LazyBlock], job: Job, capacity: int | None) -> NumberedText:
+    """`capacity` is how many tokens, and how many sentences, may be held in memory."""
+    numbers, counts = Numbering(), np.zeros(EOS + 1, np.int64)
+    encoder, repeats = Encoder(job.tokenizer.learner, numbers), RepeatFilter(capacity)
+    numbered, weighted = GrowingArray(np.int32, capacity), GrowingArray(np.int64, capacity)
+    for ids, weights in parallel_map(partial(_encoded, encoder), blocks, job.budget.threads):
+        if len(counts) < len(numbers):
+            counts = np.append(counts, np.zeros(len(numbers), np.int64))
+        if job.distinct:
+            ids, weights = repeats.new_sentences(ids), None
+        if weights is not None:
+            check_total(counts.sum() + weights.sum(dtype=float))
+            weighted.append(weights)
+        np.add.at(counts, ids, 1 if weights is None else weights)
+        numbered.append(ids)
+        job.progress(f"Read {counts[EOS]:,} sentences", 0.1)
+    census = Census(numbers.words(), counts[: len(numbers)])
+    all_weights = weighted.values() if weighted.parts else None
+    return NumberedText(census, numbered.values(), all_weights, numbered.parts)
+
+
+def _encoded(encoder: Encoder, read: LazyBlock) -> tuple[Int32s, Int64s | None]:
+    """The ids, and how often each counts. A marker in mid-sentence is counted as <unk>."""
+    block, weights = read(), None
+    ids, offsets = encoder.encode(block, keep_empty=isinstance(block, CountedBlock))
+    if isinstance(block, CountedBlock):
+        lengths = np.diff(offsets)
+        has_words = lengths > 2
+        weights = np.array(block.counts, np.int64).repeat(lengths * has_words)
+        ids = ids if has_words.all() else ids[has_words.repeat(lengths)]
+    return np.maximum(ids, UNK, out=ids), weights
+
+
+def joined(parts: Sequence[Census]) -> tuple[Census, list[Int32s]]:
+    """Add up the counts of equal words. Also return the new place of each part's words."""
+    numbers = Numbering()
+    places = [numbers.of_many(part.words) for part in parts]
+    counts = np.zeros(len(numbers), np.int64)
+    for part, place in zip(parts, places, strict=True):
+        np.add.at(counts, place, part.counts)
+    return Census(numbers.words(), counts), places
+
+
+def settle_vocabulary(
+    census: Census, tokenizer: Tokenizer, limits: WordLimits
+) -> tuple[Tokenizer, Vocabulary, Int32s]:
+    """Return the model's tokenizer, its vocabulary, and the column of each word of the census."""
+    if not census.counts[EOS]:
+        raise NgramError("there is nothing to train on; give text with at least one word")
+    min_count, allowed = limits
+    listed = None if allowed is None else dict.fromkeys(allowed)
+    tokenizer = tokenizer.having_learned(
+        *census, lambda word, count: count >= min_count and (listed is None or word in listed)
+    )
+    words, counts = tokenizer.kind.resolved(census.words), census.counts
+    places: Int32s = np.arange(len(words), dtype=np.int32)
+    if words != census.words or listed is not None:
+        # A listed word that the text lacks stays, unless the user asked for a minimum.
+        unseen = Census(list(listed or ()), np.zeros(len(listed or ()), np.int64))
+        (words, counts), (places, _) = joined([Census(words, counts), unseen])
+    is_kept = counts >= (min_count if min_count > 1 else 0)
+    if listed is not None:
+        is_kept &= np.fromiter(map(listed.__contains__, words), np.bool_)
+    vocabulary, columns = choose_vocabulary(words, counts, is_kept)
+    vocabulary.limited = min_count > 1 or listed is not None
+    return tokenizer, vocabulary, columns[places]
 
 
 def count_ngrams(
@@ -255,4 +382,4 @@ def _as_sentences(
     bounds = np.column_stack([stops - lengths[best], stops]).ravel()
     ids = np.insert(ids, bounds, np.tile([BOS, EOS], len(best)))
     digests = sentence_fingerprints(ids, token_hashes(vocabulary))
-    return keep([Batch.of(ids, digests, counts[best])], len(vocabulary)).kept
+    return keep([Batch.of(ids, digests, counts[best])]).kept

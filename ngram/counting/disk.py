@@ -10,7 +10,6 @@ n-gram is a prefix of some windows, so a run holds the counts of all the orders.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ngram.runtime.workspace import Sliceable, Spill, Workspace, parallel_map
 from ngram.store.building.from_text import rows_a_batch
 from ngram.tokens.vocabulary import EOS
 
-# Equal n-grams whose counts would add up to more stay as two rows.
+# A window with a higher count takes several rows.
 _MAX_COUNT = np.iinfo(np.int32).max
 
 
@@ -101,9 +100,10 @@ def between(run: Int32s, low: list[int], high: list[int]) -> Int32s:
 
 
 def merge(runs: Sequence[Int32s]) -> Int32s:
-    while len(runs) > 1:
-        runs = [_merge_pair(a, b) for a, b in zip_longest(runs[::2], runs[1::2])]
-    return runs[0]
+    """Big-endian rows compare as strings do, and a stable sort merges sorted stretches."""
+    rows = np.concatenate(runs, dtype=">i4")
+    rows.view(f"S{4 * rows.shape[1]}").sort(axis=0, kind="stable")
+    return rows.astype(np.int32)
 
 
 def _side_by_side(rows: Spill, runs: list[slice]) -> Iterator[list[Int32s]]:
@@ -120,13 +120,6 @@ def _side_by_side(rows: Spill, runs: list[slice]) -> Iterator[list[Int32s]]:
         runs = [run for run in rest if run.start < run.stop]
 
 
-def _merge_pair(a: Int32s, b: Int32s | None) -> Int32s:
-    if b is None:
-        return a
-    merged = np.empty((len(a) + len(b), a.shape[1]), np.int32)
-    return merged[: _merge(frozen(a[:]), frozen(b[:]), _MAX_COUNT, merged)]
-
-
 @lean_kernel
 def _write_windows(ids: Int32s, positions: Int32s, lcp: Bytes, rows: Int32s) -> None:
     order, size = rows.shape[1] - 1, 0
@@ -140,22 +133,3 @@ def _write_windows(ids: Int32s, positions: Int32s, lcp: Bytes, rows: Int32s) -> 
             rows[size, order] = 0
             size += 1
         rows[size - 1, order] += 1
-
-
-@lean_kernel
-def _merge(a: Int32s, b: Int32s, most: int, merged: Int32s) -> int:
-    order = a.shape[1] - 1
-    i = j = size = 0
-    while i < len(a) or j < len(b):
-        k, difference = 0, 1 if i == len(a) else -1
-        if i < len(a) and j < len(b):
-            while k < order - 1 and a[i, k] == b[j, k]:
-                k += 1
-            difference = a[i, k] - b[j, k]
-        for k in range(order + 1):
-            merged[size, k] = a[i, k] if difference <= 0 else b[j, k]
-        if difference == 0 and a[i, order] <= most - b[j, order]:
-            merged[size, order] += b[j, order]
-            j += 1
-        i, j, size = i + (difference <= 0), j + (difference > 0), size + 1
-    return size

@@ -1,5 +1,6 @@
 """Counts become back-off tables.
 
-In: `Counts`, and a `SmoothingRequest`. Out: a log-probability for each n-gram and a back-off for
-each context. `methods` chooses the smoother, and most smoothers are one rule for `recursion`.
+In: `Counts`, and a `Smoothing` with the method and any values that were given. Out: a
+log-probability for each n-gram, a back-off for each context, and the `Smoothing` filled in.
+`methods` chooses the smoother, and most smoothers are one rule for the recursion in `interpolated`.
 """

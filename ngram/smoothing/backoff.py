@@ -1,17 +1,103 @@
-"""The smoothers that use a shorter context only for words that the longer one lacks."""
+"""The smoothers that back off only for the words that a context lacks.
+
+Order: add-epsilon, Katz back-off, stupid back-off, and one for lists that were cut off at a count.
+"""
 
 import math
+from collections import Counter
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from ngram.runtime.arrays import Float32s, Float64s, Int64s, Integers, frozen
 from ngram.runtime.jit import lean_kernel
-from ngram.runtime.workspace import Workspace
-from ngram.smoothing.recursion import Estimate, Recursion, SmoothingRequest, count_of_counts
-from ngram.store.tables import Tables
-from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, ROOT, Counts, Trie
-from ngram.tokens.vocabulary import EOS
+from ngram.runtime.workspace import Workspace, finished
+from ngram.smoothing.interpolated import Recursion, count_of_counts, cut_at_openings
+from ngram.store.tables import Smoothing, Tables
+from ngram.store.trie import BOS_ENTRY, EOS_ENTRY, ROOT, Counts, RowTask, Trie
+from ngram.tokens.vocabulary import BOS, EOS
+
+# Add-epsilon: P(w | h) = (count(hw) + ε) / (count(h) + εV).
+#
+# h is always the whole context, so only the top order's rows and those that begin with <s> hold
+# the formula. They back off with weight εV / (count(h) + εV) to entries that are all 1/V.
+
+_LEAST_EPSILON, _MOST_EPSILON = 1e-6, 1.0
+
+
+def add_epsilon(counts: Counts, request: Smoothing, space: Workspace) -> tuple[Tables, Smoothing]:
+    trie = counts.trie
+    epsilon = _best_epsilon(counts, space) if request.epsilon is None else request.epsilon
+    logprobs, backoffs = space.empty(trie.size, np.float32), space.empty(trie.row_count, np.float32)
+    uniform, spread = -np.log(trie.outcomes) if epsilon else -np.inf, epsilon * trie.outcomes
+
+    def fill(is_whole: bool, task: RowTask) -> None:
+        if is_whole:
+            own, starts = counts.stored[task.entries], task.starts
+            sizes, denominators = np.diff(starts), _totals(own, starts) + spread
+            with np.errstate(divide="ignore", invalid="ignore"):
+                values = np.log((own + epsilon) / denominators.repeat(sizes))
+                backoffs[task.rows] = np.where(sizes, np.log(spread) - np.log(denominators), 0)
+        else:
+            values = np.full(task.entries.stop - task.entries.start, uniform, np.float32)
+            backoffs[task.rows] = np.zeros(task.rows.stop - task.rows.start, np.float32)
+        if task.rows.start == ROOT:
+            values[BOS] = -np.inf  # <s> is never predicted
+        logprobs[task.entries] = values
+
+    logprobs[ROOT : ROOT + 1] = [uniform]
+    for rows, is_whole in _contexts(trie):
+        space.do(partial(fill, is_whole), counts.row_tasks(rows))
+    used = replace(request, epsilon=epsilon, auto=request.epsilon is None)
+    return Tables(trie, finished(logprobs), finished(backoffs)), used
+
+
+def _contexts(trie: Trie) -> list[tuple[slice, bool]]:
+    """All the rows in ranges, and whether each range is of whole contexts."""
+    shorter = [part for k in range(1, trie.order) for part in cut_at_openings(trie, k)]
+    return [*shorter, (trie.level(trie.order - 1), True)]
+
+
+def _best_epsilon(counts: Counts, space: Workspace) -> float:
+    """Return the ε under which each token is likeliest, given all the others."""
+
+    def histograms(task: RowTask) -> tuple[dict[int, int], dict[int, int]]:
+        own = counts.stored[task.entries]
+        return _histogram(own), _histogram(_totals(own, task.starts))
+
+    of_ngrams, of_contexts = Counter[int](), Counter[int]()
+    whole = (rows for rows, is_whole in _contexts(counts.trie) if is_whole)
+    for ngrams, contexts in space.map(histograms, chain(*map(counts.row_tasks, whole))):
+        of_ngrams.update(ngrams)
+        of_contexts.update(contexts)
+
+    def left_out(histogram: Counter[int], added: Float64s) -> Float64s:
+        count, frequency = np.array(sorted(histogram.items()), np.int64).reshape(-1, 2).T
+        total: Float64s = (count * frequency * np.log(count - 1 + added[:, None])).sum(axis=1)
+        return total
+
+    # The likelihood can have several peaks, so a grid is narrowed rather than a slope followed.
+    low, high = _LEAST_EPSILON, _MOST_EPSILON
+    for _ in range(5):
+        grid = np.geomspace(low, high, 49)
+        likelihood = left_out(of_ngrams, grid) - left_out(of_contexts, grid * counts.trie.outcomes)
+        best = int(likelihood.argmax())
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(f"{grid[best]:.5g}")
+
+
+def _totals(counts: Integers, starts: Int64s) -> Int64s:
+    running: Int64s = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    return np.diff(running[starts])
+
+
+def _histogram(counts: Integers) -> dict[int, int]:
+    """How often each positive count occurs."""
+    distinct, frequencies = np.unique(counts[counts > 0], return_counts=True)
+    return dict(zip(distinct.tolist(), frequencies.tolist(), strict=True))
+
 
 # Katz back-off (1987): Good-Turing discounts, and a shorter context only for unseen words.
 
@@ -21,13 +107,13 @@ _RELIABLE = 5
 _NOTHING = 1e-12
 
 
-def katz(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
+def katz(counts: Counts, request: Smoothing, space: Workspace) -> tuple[Tables, Smoothing]:
     # A back-off divides by 1 less a sum of probabilities, which single precision would lose.
     recursion = Recursion(counts, space, np.float64)
     for k in range(1, counts.trie.order + 1):
         n = count_of_counts(counts.stored, counts.trie.level(k), _RELIABLE + 1, space)
         recursion.add_order(k, partial(_katz, _good_turing(n), k == 1))
-    return Estimate(recursion.tables())
+    return recursion.tables(), request
 
 
 def _good_turing(n: Int64s) -> Float64s:
@@ -82,11 +168,13 @@ def _katz(
 _STEP = 0.4
 
 
-def stupid_backoff(counts: Counts, request: SmoothingRequest, space: Workspace) -> Estimate:
+def stupid_backoff(
+    counts: Counts, request: Smoothing, space: Workspace
+) -> tuple[Tables, Smoothing]:
     recursion, order = Recursion(counts, space), counts.trie.order
     for k in range(1, order + 1):
         recursion.add_order(k, partial(_frequencies, _STEP ** (order - k)))
-    return Estimate(recursion.tables())
+    return recursion.tables(), request
 
 
 def refund(order: int, context: int) -> float:

@@ -7,18 +7,15 @@ from typing import Literal
 
 from ngram.errors import NgramError, one_of, option, real_number
 from ngram.runtime.workspace import Workspace
-from ngram.smoothing.additive import add_epsilon
-from ngram.smoothing.backoff import katz, stupid_backoff
-from ngram.smoothing.interpolated import absolute, check_weights, weighted_sum, witten_bell
-from ngram.smoothing.kneser_ney import kneser_ney
-from ngram.smoothing.recursion import Estimate, SmoothingRequest
+from ngram.smoothing.backoff import add_epsilon, katz, stupid_backoff
+from ngram.smoothing.interpolated import absolute, kneser_ney, weighted_sum, witten_bell
 from ngram.store.contents import Contents
 from ngram.store.tables import INTERPOLATED, STUPID_BACKOFF, Smoothing, Tables
 from ngram.store.trie import Counts
 
 Epsilon = float | Literal["auto"] | None
 
-_SMOOTHERS: dict[str, Callable[[Counts, SmoothingRequest, Workspace], Estimate]] = {
+_SMOOTHERS: dict[str, Callable[[Counts, Smoothing, Workspace], tuple[Tables, Smoothing]]] = {
     "kneser-ney": kneser_ney,
     "absolute": absolute,
     "witten-bell": witten_bell,
@@ -29,6 +26,11 @@ _SMOOTHERS: dict[str, Callable[[Counts, SmoothingRequest, Workspace], Estimate]]
     "mle": add_epsilon,
 }
 METHODS = tuple(_SMOOTHERS)
+_METHODS_WITH = {
+    "epsilon": ["add-epsilon"],
+    "discount": ["kneser-ney", "absolute"],
+    "weights": [INTERPOLATED],
+}
 
 _ADD_ONE = f"{option('smoothing', 'add-epsilon')} with {option('epsilon', 1)}"
 _ADD_SOME = f"{option('smoothing', 'add-epsilon')}, and {option('epsilon')} is the amount to add"
@@ -48,7 +50,7 @@ def choose_smoothing(
     epsilon: Epsilon,
     weights: Iterable[float] | None = None,
     discount: float | None = None,
-) -> SmoothingRequest:
+) -> Smoothing:
     """Check the options before any work is done."""
     if name is None and weights is not None:
         name = INTERPOLATED
@@ -57,39 +59,29 @@ def choose_smoothing(
     if spelling := _OTHER_NAMES.get(str(name).lower().replace("_", "-").replace(" ", "-")):
         raise NgramError(f"here {name} smoothing is {spelling}")
     one_of("smoothing", name, METHODS)
-    if epsilon is not None and name != "add-epsilon" and (name, epsilon) != ("mle", 0):
-        raise NgramError(
-            f"{option('epsilon')} belongs to add-epsilon smoothing, not {name}; drop one of them"
-        )
-    given = None if discount is None else _checked_discount(name, discount)
+    given = {"epsilon": epsilon, "discount": discount, "weights": weights}
+    for setting, methods in _METHODS_WITH.items():
+        is_implied = (name, setting, epsilon) == ("mle", "epsilon", 0)
+        if given[setting] is not None and name not in methods and not is_implied:
+            raise NgramError(
+                f"{option(setting)} belongs to {' and '.join(methods)} smoothing, not {name}; "
+                "drop one of them"
+            )
     if weights is not None:
-        return SmoothingRequest(name, weights=_scaled(name, weights))
-    if name == "mle":
-        return SmoothingRequest(name, 0.0)
+        return Smoothing(name, weights=_scaled(weights))
+    if discount is not None:
+        if not (amount := real_number("discount", discount, 0, 1)):
+            raise NgramError(
+                f"with a {option('discount')} of 0 nothing is left for unseen words; "
+                f"raise it, or use {option('smoothing', 'mle')}"
+            )
+        return Smoothing(name, discount=amount)
     if epsilon is None or epsilon == "auto":
-        return SmoothingRequest(name, discount=given)
-    return SmoothingRequest(name, real_number("epsilon", epsilon, 0, 1e12))
+        return Smoothing(name, 0.0 if name == "mle" else None)
+    return Smoothing(name, real_number("epsilon", epsilon, 0, 1e12))
 
 
-def _checked_discount(name: str, discount: float) -> float:
-    if name not in ("kneser-ney", "absolute"):
-        raise NgramError(
-            f"{option('discount')} belongs to kneser-ney and absolute smoothing, not {name}; "
-            "drop one of them"
-        )
-    if not (amount := real_number("discount", discount, 0, 1)):
-        raise NgramError(
-            f"with a {option('discount')} of 0 nothing is left for unseen words; "
-            f"raise it, or use {option('smoothing', 'mle')}"
-        )
-    return amount
-
-
-def _scaled(name: str, weights: Iterable[float]) -> tuple[float, ...]:
-    if name != INTERPOLATED:
-        raise NgramError(
-            f"{option('weights')} belongs to interpolated smoothing, not {name}; drop one of them"
-        )
+def _scaled(weights: Iterable[float]) -> tuple[float, ...]:
     listed = weights if isinstance(weights, Iterable) else [weights]
     given = [real_number("a weight", weight, 0, 1e300) for weight in listed]
     if not any(given):
@@ -97,32 +89,30 @@ def _scaled(name: str, weights: Iterable[float]) -> tuple[float, ...]:
     return tuple(weight / math.fsum(given) for weight in given)
 
 
-def request_of(smoothing: Smoothing) -> SmoothingRequest:
+def request_of(smoothing: Smoothing) -> Smoothing:
     """What was asked for: the method, and the values that were given rather than estimated."""
     if smoothing.auto:
-        return SmoothingRequest(smoothing.name)
-    return SmoothingRequest(
+        return Smoothing(smoothing.name)
+    return Smoothing(
         smoothing.name, smoothing.epsilon, weights=smoothing.weights, discount=smoothing.discount
     )
 
 
-def smooth(counts: Counts, request: SmoothingRequest, space: Workspace) -> tuple[Tables, Smoothing]:
-    """Return the tables, and the record of how they were made."""
+def check_weights(request: Smoothing, order: int) -> None:
+    if request.weights and len(request.weights) - order not in (0, 1):
+        raise NgramError(
+            f"{option('weights')} has {len(request.weights)}, and {option('order', order)} needs "
+            f"{order}, the unigrams' first; or {order + 1}, the uniform distribution's first"
+        )
+
+
+def smooth(counts: Counts, request: Smoothing, space: Workspace) -> tuple[Tables, Smoothing]:
+    """Return the tables, and the request with the values that were estimated."""
     check_weights(request, counts.trie.order)
-    tables, epsilon, discounts, weights = _SMOOTHERS[request.name](counts, request, space)
-    is_auto = (epsilon, weights) != (request.epsilon, request.weights)
-    return tables, Smoothing(
-        request.name,
-        epsilon,
-        discounts,
-        tuned=request.tuned,
-        auto=is_auto,
-        weights=weights,
-        discount=request.discount,
-    )
+    return _SMOOTHERS[request.name](counts, request, space)
 
 
-def resmoothed(contents: Contents, request: SmoothingRequest, threads: int) -> Contents:
+def resmoothed(contents: Contents, request: Smoothing, threads: int) -> Contents:
     """A plain model from the same counts."""
     counts = contents.counted("smoothed", threads)
     tables, smoothing = smooth(counts, request, Workspace(threads))
@@ -142,4 +132,4 @@ def shortened(contents: Contents, order: int, resmooth: bool, threads: int) -> C
         return short
     request, dropped = request_of(contents.smoothing), contents.tables.trie.order - order
     weights = request.weights[: len(request.weights) - dropped]
-    return resmoothed(short, request._replace(weights=weights), threads)
+    return resmoothed(short, replace(request, weights=weights), threads)

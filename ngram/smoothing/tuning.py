@@ -1,6 +1,6 @@
 """Choosing a smoother's discounts, epsilon or weights so that held-out text is likeliest.
 
-In: counts, and held-out sentences. Out: a `SmoothingRequest` with those values filled in.
+In: counts, and held-out sentences. Out: a `Smoothing` with those values filled in.
 Order: the rows that the text visits are summarised, copies of the training text are screened out,
 and the likelihood of the rest is maximised.
 """
@@ -13,15 +13,19 @@ import numpy as np
 
 from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Float64s, Int32s, Int64s, Integers
-from ngram.runtime.jit import inlined, lean_kernel
-from ngram.runtime.workspace import Sliceable, Workspace, chunks, finished
-from ngram.smoothing.interpolated import learn_weights
-from ngram.smoothing.kneser_ney import adjusted_counts, discounted_shares, estimate_discounts
-from ngram.smoothing.recursion import SmoothingRequest
-from ngram.store.access import ABSENT, find_entries, row_start, row_stop, word_of
-from ngram.store.tables import INTERPOLATED, KNOTS, Discounts
+from ngram.runtime.workspace import Workspace, finished, row_chunks
+from ngram.smoothing.interpolated import (
+    adjusted_counts,
+    count_of_counts,
+    discounted_shares,
+    estimate_discounts,
+    learn_weights,
+)
+from ngram.store.access import ABSENT, find_entries
+from ngram.store.tables import INTERPOLATED, KNOTS, Discounts, Smoothing
 from ngram.store.trie import ROOT, Counts, Trie
 from ngram.tokens.ids import IdStream
+from ngram.tokens.kept import spans
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 
 if TYPE_CHECKING:
@@ -59,102 +63,47 @@ def matches(trie: Trie, ids: Int32s) -> Iterator[tuple[Int64s, Int64s]]:
         rows = np.where(ids == BOS, ABSENT, np.roll(entries, 1))
 
 
+def padded_matches(trie: Trie, ids: Int32s) -> list[Int64s]:
+    """`matches`, where a context that reaches <s> stands for all the longer ones."""
+    places = np.arange(len(ids))
+    contexts = places - np.maximum.accumulate(places * (ids == BOS))
+    found: list[Int64s] = []
+    for k, level in enumerate(matches(trie, ids)):
+        found.append(np.where(contexts >= k, level, found[-1]) if k else np.array(level))
+    return found
+
+
 def visits(trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s) -> Visits:
     """The count of entry e is counts[e - offset]."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, vstack
 
     tokens = np.flatnonzero((rows != ABSENT) & (trie.row_sizes(np.maximum(rows, ROOT)) > 0))
     distinct, places = np.unique(rows[tokens], return_inverse=True)
-    room = np.minimum(trie.row_sizes(distinct), _CELLS).sum()
-    totals, starts = np.zeros(len(distinct)), np.zeros(len(distinct) + 1, np.int64)
-    cells, tallies = np.empty(room, np.int64), np.empty(room)
-    _tally_rows(trie, counts, offset, distinct, totals, starts, cells, tallies, np.full(_CELLS, -1))
-    own = np.zeros((2, len(tokens)), np.int64)
-    _own_cells(trie, counts, offset, rows[tokens], entries[tokens], own)
+    sizes = trie.row_sizes(distinct).astype(np.int64)
+
+    def counts_and_cells(entries: Int64s, followers: Int64s) -> Int64s:
+        own = counts[entries - offset]
+        bins = np.rint(np.log((trie.words_of(entries) + 1) / followers) * _BINS_A_NAT).astype(int)
+        return np.array([own, np.minimum(own, _LAST_KNOT) * _BINS + _BINS // 2 + bins])
+
+    totals, histograms = np.zeros(len(distinct)), [csr_array((0, _CELLS))]
+    for part in row_chunks(np.append(0, sizes.cumsum()), slice(0, len(distinct))):
+        some, starts = sizes[part], np.append(0, sizes[part].cumsum())
+        members = spans(trie.first_entries(distinct[part]).astype(np.int64), some)
+        own, cells = counts_and_cells(members, some.repeat(some))
+        totals[part] = np.add.reduceat(own, starts[:-1])
+        # Converting puts repeats side by side, so that they are summed with no sort.
+        histogram = csr_array((np.ones(len(own)), cells, starts), (len(some), _CELLS)).tocsc()
+        histogram.sum_duplicates()
+        histograms.append(histogram.tocsr())
+    found, is_seen = np.zeros((2, len(tokens)), np.int64), entries[tokens] != ABSENT
+    found[:, is_seen] = counts_and_cells(entries[tokens[is_seen]], sizes[places[is_seen]])
     trie.release_pages()
-    used = np.union1d(cells[: starts[-1]], own[1])
-    matrix = tallies[: starts[-1]], used.searchsorted(cells[: starts[-1]]), starts
+    tallies = csr_array(vstack(histograms))
+    used = np.append(0, np.flatnonzero(tallies.sum(axis=0)))  # unseen words are in cell 0
     capped, bins = np.divmod(used, _BINS)
-    return Visits(
-        tokens,
-        places,
-        own[0],
-        used.searchsorted(own[1]),
-        totals[places],
-        csr_array(matrix, (len(distinct), len(used))),
-        capped,
-        (bins - _BINS // 2) / _BINS_A_NAT,
-    )
-
-
-def padded_matches(trie: Trie, ids: Int32s) -> Iterator[tuple[Int64s, Int64s]]:
-    """`matches` without <s> itself. A context that reaches <s> stands for all longer ones."""
-    is_predicted = ids != BOS
-    lengths = _lengths(ids)[is_predicted]
-    found = np.full((2, len(lengths)), ABSENT)
-    for k, level in enumerate(matches(trie, ids), 1):
-        found = np.where(lengths >= k, np.array(level)[:, is_predicted], found)
-        yield found[0], found[1]
-
-
-def _lengths(ids: Int32s) -> Int64s:
-    """How many tokens its sentence has up to each id, with that one and <s>."""
-    places = np.arange(len(ids))
-    return places - np.maximum.accumulate(places * (ids == BOS)) + 1
-
-
-def longest_matches(trie: Trie, ids: Int32s) -> tuple[Int64s, Int64s]:
-    """The row and entry of each token after all the context that the order allows."""
-    lengths = np.minimum(_lengths(ids), trie.order)
-    rows, entries = np.full((2, len(ids)), ABSENT)
-    for k, (level_rows, level_entries) in enumerate(matches(trie, ids), 1):
-        whole = lengths == k
-        rows[whole], entries[whole] = level_rows[whole], level_entries[whole]
-    return rows, entries
-
-
-@inlined
-def _cell(trie: Trie, row: int, entry: int, count: int) -> int:
-    rarity = math.log((word_of(trie, entry) + 1) / (row_stop(trie, row) - row_start(trie, row)))
-    return min(count, _LAST_KNOT) * _BINS + _BINS // 2 + round(rarity * _BINS_A_NAT)
-
-
-@lean_kernel
-def _own_cells(
-    trie: Trie, counts: Integers, offset: int, rows: Int64s, entries: Int64s, own: Int64s
-) -> None:
-    for i in range(len(rows)):
-        if entries[i] != ABSENT:
-            own[0, i] = counts[entries[i] - offset]
-            own[1, i] = _cell(trie, rows[i], entries[i], own[0, i])
-
-
-@lean_kernel
-def _tally_rows(
-    trie: Trie,
-    counts: Integers,
-    offset: int,
-    rows: Int64s,
-    totals: Float64s,
-    starts: Int64s,
-    cells: Int64s,
-    tallies: Float64s,
-    places: Int64s,
-) -> None:
-    """Fill a CSR matrix with how many entries of each row fall in each cell.
-
-    `places` remembers where each cell was last put in the matrix.
-    """
-    size = 0
-    for i in range(len(rows)):
-        for entry in range(row_start(trie, rows[i]), row_stop(trie, rows[i])):
-            totals[i] += counts[entry - offset]
-            cell = _cell(trie, rows[i], entry, counts[entry - offset])
-            if places[cell] < starts[i]:
-                places[cell], cells[size], tallies[size] = size, cell, 0
-                size += 1
-            tallies[places[cell]] += 1
-        starts[i + 1] = size
+    cells, rarity = used.searchsorted(found[1]), (bins - _BINS // 2) / _BINS_A_NAT
+    return Visits(tokens, places, found[0], cells, totals[places], tallies[:, used], capped, rarity)
 
 
 # Keeping out the dev text that would ruin a model: copies of the training text, and foreign text.
@@ -177,11 +126,11 @@ def screened(counts: Counts, dev: IdStream) -> IdStream:
     """A user's dev text, less what was copied from the training text."""
     trie = counts.trie
     _refuse_foreign(trie, counts.values, dev)
-    entries = longest_matches(trie, np.maximum(dev.ids, UNK))[1]
+    entries = padded_matches(trie, np.maximum(dev.ids, UNK))[-1][1]
     is_seen = entries != ABSENT
     if trie.order == 1:  # new words are all that shows text to be fresh, even if <unk> has a count
         is_seen &= dev.ids >= UNK
-    return _without_leaks(trie, counts.stored, dev, np.where(is_seen, counts.at(entries), 0))
+    return _without_leaks(counts, dev, np.where(is_seen, counts.at(entries), 0))
 
 
 def _refuse_foreign(trie: Trie, counts: Integers, dev: IdStream) -> None:
@@ -197,7 +146,7 @@ def _refuse_foreign(trie: Trie, counts: Integers, dev: IdStream) -> None:
         )
 
 
-def _without_leaks(trie: Trie, counts: Sliceable, dev: IdStream, met: Int64s) -> IdStream:
+def _without_leaks(counts: Counts, dev: IdStream, met: Int64s) -> IdStream:
     """Drop the most familiar sentences, until the rest is as new as fresh text would be.
 
     `met` has the training count of the longest n-gram that ends at each id.
@@ -205,9 +154,9 @@ def _without_leaks(trie: Trie, counts: Sliceable, dev: IdStream, met: Int64s) ->
     once, never = (
         np.add.reduceat((met == count) & (dev.ids != BOS), dev.offsets[:-1]) for count in (1, 0)
     )
-    odds = _expected_odds(trie, counts)
+    odds, order = _expected_odds(counts), counts.trie.order
     # One repeated word shows in `order` n-grams, which are one piece of evidence.
-    if _evidence(int(once.sum()), int(never.sum()), odds * _SLACK) < _EVIDENCE * trie.order:
+    if _evidence(int(once.sum()), int(never.sum()), odds * _SLACK) < _EVIDENCE * order:
         return dev
     # A copy that is cut into other sentences has a few new n-grams, so low odds are raised first.
     suspects = np.flatnonzero(once > max(odds, math.sqrt(odds)) * never)
@@ -224,14 +173,11 @@ def _without_leaks(trie: Trie, counts: Sliceable, dev: IdStream, met: Int64s) ->
     return IdStream(dev.ids[is_kept.repeat(lengths)], np.append(0, lengths[is_kept].cumsum()))
 
 
-def _expected_odds(trie: Trie, counts: Sliceable) -> float:
+def _expected_odds(counts: Counts) -> float:
     """2 N2 / N1, of the longest n-grams and the shorter ones that begin a sentence."""
-    spans = [trie.level(trie.order), *list(trie.sentence_openings())[1:]]
-    ones, twos = (
-        sum(int((counts[part] == count).sum()) for span in spans for part in chunks(span))
-        for count in (1, 2)
-    )
-    return (2 * twos + 1) / (ones + 1)
+    longest = [counts.trie.level(counts.trie.order), *list(counts.trie.sentence_openings())[1:]]
+    n = np.sum([count_of_counts(counts.stored, span, 2, Workspace(1)) for span in longest], axis=0)
+    return float((2 * n[2] + 1) / (n[1] + 1))
 
 
 def _evidence(once: int, never: int, odds: float) -> float:
@@ -256,7 +202,7 @@ _BLEND = np.column_stack(
 )
 
 
-def check_tunable(request: SmoothingRequest) -> None:
+def check_tunable(request: Smoothing) -> None:
     dev = option("dev")
     if request.discount or (request.name == "add-epsilon" and request.epsilon is not None):
         given = option("discount" if request.discount else "epsilon")
@@ -285,23 +231,21 @@ def held_out(streams: Iterable[IdStream]) -> IdStream:
 
 
 def tune(
-    counts: Counts, request: SmoothingRequest, dev: Iterable[IdStream], space: Workspace
-) -> SmoothingRequest:
+    counts: Counts, request: Smoothing, dev: Iterable[IdStream], space: Workspace
+) -> Smoothing:
     """Return the request with its discounts, epsilon or weights fitted to a user's dev text."""
     return fit(counts, request, screened(counts, held_out(dev)), space)
 
 
-def fit(
-    counts: Counts, request: SmoothingRequest, held: IdStream, space: Workspace
-) -> SmoothingRequest:
+def fit(counts: Counts, request: Smoothing, held: IdStream, space: Workspace) -> Smoothing:
     """`tune`, on whole sentences that are known to be held out."""
     ids = np.maximum(held.ids, UNK)
     if request.name == "add-epsilon":
-        return SmoothingRequest(request.name, _best_epsilon(counts, ids), tuned=True)
+        return Smoothing(request.name, _best_epsilon(counts, ids), tuned=True)
     if request.name == INTERPOLATED:
-        weights = learn_weights(counts, padded_matches(counts.trie, ids))
-        return SmoothingRequest(request.name, weights=weights, tuned=True)
-    return SmoothingRequest(request.name, discounts=_best_discounts(counts, ids, space), tuned=True)
+        found = (level[:, ids != BOS] for level in padded_matches(counts.trie, ids))
+        return Smoothing(request.name, weights=learn_weights(counts, found), tuned=True)
+    return Smoothing(request.name, discounts=_best_discounts(counts, ids, space), tuned=True)
 
 
 def minimise(
@@ -318,7 +262,7 @@ def minimise(
 
 def _best_epsilon(counts: Counts, ids: Int32s) -> float:
     trie = counts.trie
-    seen, outcomes = visits(trie, counts.values, 0, *longest_matches(trie, ids)), trie.outcomes
+    seen, outcomes = visits(trie, counts.values, 0, *padded_matches(trie, ids)[-1]), trie.outcomes
 
     def likelihood(epsilon: float) -> float:
         return float(np.log((seen.counts + epsilon) / (seen.totals + epsilon * outcomes)).sum())

@@ -2,6 +2,6 @@
 
 In: blocks of sentences. Out: a `Vocabulary` and flat arrays of token ids.
 Order: a `tokenizer` splits text, by the rules of `words` or `subwords`, and `ids` looks the tokens
-up in the `vocabulary`. For training, `indexing` finds that vocabulary, and `kept` samples the
-sentences. `detokenizer` writes tokens back, through `writing`.
+up in the `vocabulary`. `kept` has what a model keeps of its training sentences.
+`detokenizer` writes tokens back, through `writing`.
 """

@@ -5,6 +5,7 @@ Order: an `Encoder` cuts the text into *pieces* at its spaces. `_PieceCache` kno
 the pieces met before, and `Shapes` tokenises the new ones. `frame` then adds the markers.
 """
 
+import re
 import threading
 from array import array
 from collections import defaultdict, deque
@@ -31,17 +32,14 @@ from ngram.tokens.vocabulary import (
     as_lines,
     from_lines,
 )
-from ngram.tokens.words import KEYWORD_NEIGHBOURS, KEYWORDS
+from ngram.tokens.words import KEYWORD_NEIGHBOURS, KEYWORDS, bind_phrases
 
 # Stands where <s> would, before words that do not begin a sentence.
 NO_CONTEXT = -2
 # Up to this many sentences are quicker to tokenise one by one.
 _FEW = 8
 # The cache starts afresh past this size: in text without spaces, nearly every piece is new.
-_CACHE_BYTES = 96 << 20
-# The cache's code for a piece of one token is that token's column. The codes of other pieces count
-# down from _SEVERAL.
-_LINE_END, _SEVERAL = UNSEEN - 1, UNSEEN - 2
+CACHE_BYTES = 96 << 20
 
 
 class IdStream(NamedTuple):
@@ -69,34 +67,30 @@ class Encoder:
         eos: bool = True,
         keep_empty: bool = True,
     ) -> IdStream:
-        words, offsets = self._look_up(block)
-        ids = np.empty(len(words) + 2 * len(offsets), np.int32)
-        framed = np.zeros(len(offsets), np.int64)
-        kept = _frame_all(words, offsets, bool(bos), bool(eos), keep_empty, ids, framed)
-        return IdStream(ids[: framed[kept]], framed[: kept + 1])
+        words = self._look_up(block)
+        offsets = np.zeros(np.count_nonzero(words == END) + 1, np.int64)
+        ids = np.empty(len(words) + len(offsets), np.int32)
+        kept = _frame_all(words, bool(bos), bool(eos), keep_empty, ids, offsets)
+        return IdStream(ids[: offsets[kept]], offsets[: kept + 1])
 
-    def _look_up(self, block: bytes | Sequence[Text]) -> tuple[Int32s, Int64s]:
-        by_piece = self._tokenizer.splits_at_spaces
-        if isinstance(block, bytes):
-            if by_piece:
-                return self._look_up_by_piece(block)
-            block = sentences_in(block)
-        if by_piece and len(block) > _FEW and {*map(type, block)} == {str}:
-            lines = map(str.replace, cast(Sequence[str], block), repeat("\n"), repeat(" "))
-            return self._look_up_by_piece(as_lines(lines))
-        return _look_up_each(block, self._tokenizer, self._columns)
-
-    def _look_up_by_piece(self, lines: bytes) -> tuple[Int32s, Int64s]:
-        if self._tokenizer.keeps_pieces and isinstance(self._columns, Columns | Numbering):
-            numbers = self._columns.of_pieces(lines)
-            offsets = np.zeros(np.count_nonzero(numbers == END) + 1, np.int64)
-            _drop_line_ends(numbers, offsets)
-            return numbers[: offsets[-1]], offsets
-        if self._tokenizer.may_have_markers(lines):
-            return _look_up_each(from_lines(lines), self._tokenizer, self._columns)
-        if self._cache is None or self._cache.nbytes > _CACHE_BYTES:
-            self._cache = _PieceCache(self._tokenizer, self._columns)
-        return self._cache.look_up(self._tokenizer.kind.prepared(lines))
+    def _look_up(self, block: bytes | Sequence[Text]) -> Int32s:
+        """The column of each token, with END after each sentence."""
+        tokenizer, columns = self._tokenizer, self._columns
+        if not isinstance(block, bytes):
+            if not tokenizer.splits_at_spaces or len(block) <= _FEW or {*map(type, block)} != {str}:
+                return _look_up_each(block, tokenizer, columns)
+            texts = cast(Sequence[str], block)
+            block = as_lines(map(str.replace, texts, repeat("\n"), repeat(" ")))
+        elif not tokenizer.splits_at_spaces:
+            return _look_up_each(sentences_in(block), tokenizer, columns)
+        # Whether "<s>" is a marker depends on its whole line.
+        if tokenizer.kind.reads_markers and b"<" in block and re.search(b"</?s>", block):
+            return _look_up_each(from_lines(block), tokenizer, columns)
+        if tokenizer.keeps_pieces and isinstance(columns, Columns | Numbering):
+            return columns.of_pieces(block)
+        if self._cache is None or self._cache.nbytes > CACHE_BYTES:
+            self._cache = _PieceCache(tokenizer, columns)
+        return self._cache.look_up(block if tokenizer.kind.is_verbatim else bind_phrases(block))
 
 
 def batches(corpus: Iterable[Text], tokenizer: Tokenizer) -> Iterator[list[Text]]:
@@ -120,34 +114,17 @@ def encode(
 
 
 @lean_kernel
-def _drop_line_ends(numbers: Int32s, offsets: Int64s) -> None:
-    """Turn what `of_pieces` gave into columns, and note where each line ends."""
-    size = lines = 0
-    for number in numbers:
-        numbers[at(size)] = max(number, UNSEEN)
-        size += number != END
-        offsets[at(min(lines + 1, len(offsets) - 1))] = size
-        lines += number == END
-
-
-@lean_kernel
 def _frame_all(
-    words: Int32s,
-    offsets: Int64s,
-    bos: bool,
-    eos: bool,
-    keep_empty: bool,
-    ids: Int32s,
-    framed: Int64s,
+    words: Int32s, bos: bool, eos: bool, keep_empty: bool, ids: Int32s, offsets: Int64s
 ) -> int:
-    size = kept = 0
-    for sentence in range(len(offsets) - 1):
-        start, stop = offsets[sentence], offsets[sentence + 1]
-        end = frame(words, start, stop, bos, eos, ids, size)
-        markers = 1 + (ids[end - 1] == EOS)
-        if keep_empty or end - size > markers:
-            kept += 1
-            framed[kept] = size = end
+    start = size = kept = 0
+    for stop in range(len(words)):
+        if words[stop] == END:
+            end = frame(words, start, stop, bos, eos, ids, size)
+            start, markers = stop + 1, 1 + (ids[end - 1] == EOS)
+            if keep_empty or end - size > markers:
+                kept += 1
+                offsets[kept] = size = end
     return kept
 
 
@@ -171,21 +148,16 @@ def frame(
 
 def _look_up_each(
     texts: Iterable[Text], tokenizer: Tokenizer, columns: Mapping[str, int] | Numbering
-) -> tuple[Int32s, Int64s]:
-    """The columns of the texts' tokens, end to end, and where each text starts."""
+) -> Int32s:
     if isinstance(columns, Numbering):  # it takes words only in bulk
         distinct: dict[str, int] = defaultdict(count().__next__)
-        places, starts = _look_up_each(texts, tokenizer, distinct)
-        return columns.of_many(list(distinct))[places], starts
-    offsets = [0]
-
-    def tokens(text: Text) -> list[str]:
-        found = tokenizer.tokens(text)
-        offsets.append(offsets[-1] + len(found))
-        return found
-
-    words = np.fromiter(map(columns.__getitem__, chain.from_iterable(map(tokens, texts))), np.int32)
-    return words, np.array(offsets, np.int64)
+        places = _look_up_each(texts, tokenizer, distinct)
+        table = np.full(len(distinct) + 2, END, np.int32)  # table[END] is END
+        table[: len(distinct)] = columns.of_many(list(distinct))
+        return table[places]
+    lines = (map(columns.__getitem__, tokenizer.tokens(text)) for text in texts)
+    parts = chain.from_iterable(zip(lines, repeat([END])))
+    return np.fromiter(chain.from_iterable(parts), np.int32)
 
 
 class _PieceCache:
@@ -203,18 +175,16 @@ class _PieceCache:
         self._numbering, self._learning = threading.Lock(), threading.Lock()
         self._pieces, self._shapes, self._tokens = Pieces(), Shapes(tokenizer), Pieces()
         self._unlearned: deque[bytes] = deque()
-        # The code of each piece, and of each token, at its number + 1, since END is -1.
-        self._codes, self._token_codes = array("i", [_LINE_END]), array("i", [_LINE_END])
-        # The columns, end to end, of the pieces that are not exactly one token.
-        self._words, self._bounds = array("i"), array("q", [0])
+        # Piece i has the columns _found[_bounds[i + 2] : _bounds[i + 3]], and END is piece -2.
+        self._found, self._bounds = array("i", [END]), array("q", [0, 1, 1])
+        self._token_columns = array("i", [END, UNSEEN])
 
     @property
     def nbytes(self) -> int:
         tables = self._pieces.nbytes + self._shapes.nbytes + self._tokens.nbytes
-        return tables + 4 * len(self._words) + 8 * len(self._bounds)
+        return tables + 4 * len(self._found) + 8 * len(self._bounds)
 
-    def look_up(self, lines: bytes) -> tuple[Int32s, Int64s]:
-        """What `_look_up_each` gives for the lines."""
+    def look_up(self, lines: bytes) -> Int32s:
         with self._numbering:
             numbers, new = self._pieces.number(lines)
             self._unlearned.append(new)
@@ -223,62 +193,41 @@ class _PieceCache:
                 # If this fails the pieces stay in the queue, so other threads fail too.
                 self._learn(self._unlearned[0])
                 self._unlearned.popleft()
-            return self._translate(numbers)
-
-    def _translate(self, numbers: Int32s) -> tuple[Int32s, Int64s]:
-        codes, tokens, bounds = map(np.asarray, (self._codes, self._words, self._bounds))
-        size, sentences = _to_codes(numbers, codes, bounds)
-        words, offsets = np.empty(size, np.int32), np.zeros(sentences + 1, np.int64)
-        _expand(numbers, tokens, bounds, words, offsets)
-        return words, offsets
+            words = np.empty(_expanded_size(numbers, np.asarray(self._bounds)), np.int32)
+            _expand(numbers, np.asarray(self._found), np.asarray(self._bounds), words)
+            return words
 
     def _learn(self, pieces: bytes) -> None:
         numbers, new = self._tokens.number(self._shapes.tokenise(pieces))
-        self._token_codes.frombytes(self._columns_of(self._shapes.tokens(new)).tobytes())
-        found = np.asarray(self._token_codes)[numbers + 1]
-        ends = np.flatnonzero(numbers == END)
-        codes, sizes = found[ends - 1], np.diff(ends, prepend=-1) - 1
-        is_other = sizes != 1
-        codes[is_other] = _SEVERAL - (len(self._bounds) - 1) - np.arange(is_other.sum())
-        self._codes.frombytes(codes.tobytes())
-        self._bounds.frombytes((sizes[is_other].cumsum() + len(self._words)).tobytes())
-        self._words.frombytes(found[is_other.repeat(sizes + 1) & (numbers != END)].tobytes())
-
-    def _columns_of(self, tokens: list[str]) -> Int32s:
+        tokens = self._shapes.tokens(new)
         if isinstance(self._columns, Columns | Numbering):
-            return self._columns.of_many(tokens)
-        return np.fromiter(map(self._columns.__getitem__, tokens), np.int32, len(tokens))
-
-
-@lean_kernel
-def _to_codes(numbers: Int32s, codes: Int32s, bounds: Int64s) -> tuple[int, int]:
-    """Replace numbers by codes, and return how many tokens and lines they stand for."""
-    size = lines = 0
-    for i in range(len(numbers)):
-        prefetch(codes, ahead(numbers, i) + 1)
-        numbers[i] = code = codes[at(numbers[i] + 1)]
-        size += code > _LINE_END
-        lines += code == _LINE_END
-        if code <= _SEVERAL:
-            size += bounds[_SEVERAL - code + 1] - bounds[_SEVERAL - code]
-    return size, lines
-
-
-@lean_kernel
-def _expand(codes: Int32s, tokens: Int32s, bounds: Int64s, words: Int32s, offsets: Int64s) -> None:
-    size = lines = 0
-    for code in codes:
-        if code > _LINE_END:
-            words[at(size)] = code
-            size += 1
-        elif code == _LINE_END:
-            lines += 1
-            offsets[lines] = size
+            self._token_columns.frombytes(self._columns.of_many(tokens).tobytes())
         else:
-            i = bounds[_SEVERAL - code]
-            while i < bounds[_SEVERAL - code + 1]:
-                words[size] = tokens[i]
-                size, i = size + 1, i + 1
+            self._token_columns.extend(map(self._columns.__getitem__, tokens))
+        ends = np.flatnonzero(numbers == END)
+        self._bounds.frombytes((ends - np.arange(len(ends)) + len(self._found)).tobytes())
+        self._found.frombytes(
+            np.asarray(self._token_columns)[numbers[numbers != END] + 2].tobytes()
+        )
+
+
+@lean_kernel
+def _expanded_size(numbers: Int32s, bounds: Int64s) -> int:
+    size = 0
+    for number in numbers:
+        size += bounds[at(number + 3)] - bounds[at(number + 2)]
+    return size
+
+
+@lean_kernel
+def _expand(numbers: Int32s, found: Int32s, bounds: Int64s, words: Int32s) -> None:
+    size = 0
+    for i in range(len(numbers)):
+        prefetch(found, bounds[at(ahead(numbers, i) + 2)])
+        j, stop = bounds[at(numbers[i] + 2)], bounds[at(numbers[i] + 3)]
+        while j < stop:
+            words[at(size)] = found[at(j)]
+            size, j = size + 1, j + 1
 
 
 # Tokenising many pieces by tokenising their few shapes.
@@ -297,7 +246,7 @@ _KINDS = np.array(
     ],
     np.uint8,
 )
-_KEYWORD_KEYS = np.sort([int.from_bytes(run.encode()) for run in KEYWORDS])
+_KEYWORD_KEYS = np.array([int.from_bytes(run.encode()) for run in KEYWORDS])
 _LONGEST_KEYWORD = max(map(len, KEYWORDS))
 # Stands for the token " ". A no-break space is never a token itself, and does not end a piece.
 _SPACE_TOKEN = "\xa0"
@@ -324,7 +273,7 @@ class Shapes:
             shaped[: _shape(text, _KINDS, _KEYWORD_KEYS, shaped)].tobytes()
         )
         self._learn(from_lines(new))
-        shapes = numbers[np.flatnonzero(numbers == END) - 1] + 1
+        shapes = np.maximum(numbers[np.flatnonzero(numbers == END) - 1] + 1, 0)
         bounds = np.asarray(self._bounds)
         spaced = np.empty(len(text) + (bounds[shapes + 1] - bounds[shapes]).sum(), np.uint8)
         size = _fill(text, shapes, np.asarray(self._tokenised), bounds, _KINDS, spaced)
@@ -405,9 +354,7 @@ def _is_keyword(text: Bytes, start: int, stop: int, kinds: Bytes, keywords: Int6
     key = 0
     for i in range(start, stop):
         key = key << 8 | wide(text[i]) | 0x20
-    # A kernel that calls np.searchsorted imports SciPy when it is loaded, in 0.15 s.
-    low, size = 0, len(keywords)
-    while size > 1:
-        half = size >> 1
-        low, size = low + half * (keywords[at(low + half)] <= key), size - half
-    return bool(keywords[low] == key)
+    matches = 0
+    for keyword in keywords:
+        matches += keyword == key
+    return matches > 0

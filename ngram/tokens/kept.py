@@ -11,6 +11,7 @@ Of a large corpus, the sentences with the lowest digests are kept (bottom-k samp
 depends on no order, so threads, a cluster and a merge all arrive at the same sentences.
 """
 
+import math
 from collections.abc import Collection, Iterable
 from itertools import repeat
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from xxhash import xxh3_64_intdigest
 
 from ngram.runtime.arrays import Flags, Int32s, Int64s, frozen
 from ngram.runtime.jit import ahead, at, inlined, lean_kernel, prefetch, wide
-from ngram.runtime.workspace import GrowingArray, Spill, chunks
+from ngram.runtime.workspace import Sliceable, Spill, chunks, release_pages
 from ngram.tokens.vocabulary import EOS, MARKERS, UNK, UNSEEN, Vocabulary
 from ngram.tokens.writing.quotes import DASHES, MARKS
 
@@ -78,12 +79,8 @@ def distinct(fingerprints: Int64s) -> Int64s:
     return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
 
 
-def distinct_of_parts(parts: Iterable[Int64s], capacity: int | None) -> Int64s:
-    """`distinct` for fingerprints that come in parts, holding about `capacity` of them at most."""
-    gathered = GrowingArray(np.int64, capacity)
-    for part in parts:
-        gathered.append(distinct(part))
-    values = gathered.values()
+def distinct_within(values: Sliceable, capacity: int | None) -> Int64s:
+    """`distinct` for fingerprints that may be on disk, holding about `capacity` of them at most."""
     if capacity is None or isinstance(values, np.ndarray):
         return distinct(values[:])
     # Digests are spread evenly, so their top bits cut them into equal shares.
@@ -99,6 +96,12 @@ def sentence_fingerprints(ids: Int32s, hashes: Int64s) -> Int64s:
     prints = np.empty(np.count_nonzero(ids == EOS), np.int64)
     _digest(frozen(ids[:]), hashes, prints)
     return prints
+
+
+def identities(ids: Int32s) -> Int64s:
+    """A hash of each sentence's ids. Unlike a fingerprint, it does not ignore quotes."""
+    hashes = np.random.PCG64(0).random_raw(ids.max(initial=EOS) + 1).view(np.int64) | 1
+    return sentence_fingerprints(ids, hashes)
 
 
 @inlined
@@ -123,6 +126,40 @@ def _digest(ids: Int32s, hashes: Int64s, prints: Int64s) -> None:
         if ids[i] == EOS:
             prints[sentence], digest = digest, 0
             sentence += 1
+
+
+class RepeatFilter:
+    """Drops repeated sentences, by 64-bit hashes. It holds about `capacity` hashes in memory."""
+
+    def __init__(self, capacity: int | None) -> None:
+        self._capacity = capacity
+        # Sorted runs of digests. Each of those in memory is at least twice as long as the next.
+        self._in_memory: list[Int64s] = []
+        self._on_disk: list[Int64s] = []
+
+    def new_sentences(self, ids: Int32s) -> Int32s:
+        """Return those of the sentences, each ending in </s>, that come for the first time."""
+        digests = identities(ids)
+        unseen, sentences = np.unique(digests, return_index=True)
+        for run in (*self._in_memory, *self._on_disk):
+            is_unseen = run.take(run.searchsorted(unseen), mode="clip") != unseen
+            unseen, sentences = unseen[is_unseen], sentences[is_unseen]
+            release_pages(run)
+        if len(unseen):
+            self._remember(unseen)
+        is_new = np.zeros(len(digests), np.bool_)
+        is_new[sentences] = True
+        return ids[is_new.repeat(np.diff(np.flatnonzero(ids == EOS), prepend=-1))]
+
+    def _remember(self, run: Int64s) -> None:
+        while self._in_memory and len(self._in_memory[-1]) < 2 * len(run):
+            run = np.sort(np.append(self._in_memory.pop(), run), kind="stable")
+        if self._capacity is not None and 4 * len(run) > self._capacity:
+            spill = Spill(np.int64)
+            spill.append(run)
+            self._on_disk.append(spill.mapped())
+        else:
+            self._in_memory.append(run)
 
 
 class KeptSentences(NamedTuple):
@@ -159,54 +196,37 @@ class Batch(NamedTuple):
     def kept(self) -> KeptSentences:
         return KeptSentences(self.ids, self.counts)
 
-    def where(self, is_taken: Flags) -> "Batch":
-        ids = self.ids[is_taken.repeat(self.lengths)]
-        return Batch(ids, *(column[is_taken] for column in self[1:]))
+    def take(self, sentences: Int64s) -> "Batch":
+        lengths = self.lengths[sentences]
+        ids = self.ids[spans(self.lengths.cumsum()[sentences] - lengths, lengths)]
+        return Batch(ids, lengths, self.digests[sentences], self.counts[sentences])
 
 
-class Keeper:
-    """Chooses the sentences to keep, while holding at most about twice MAX_TOKENS."""
-
-    def __init__(self, width: int) -> None:
-        # A digest ignores quotes, so a second hash, of every column, tells sentences apart.
-        self._hashes = np.random.PCG64(0).random_raw(width).view(np.int64) | 1
-        self._batches = [Batch.of(np.empty(0, np.int32), np.empty(0, np.int64))]
-        self._highest = np.iinfo(np.int64).max
-
-    def candidates(self, batch: Batch) -> Batch:
-        """The sentences that may yet be kept. Threads may call this while another one adds."""
-        return batch.where((batch.digests <= self._highest) & (batch.lengths <= LONGEST))
-
-    def add(self, batch: Batch) -> None:
-        """Take a batch that `candidates` or `chosen` gave."""
-        self._batches.append(batch)
-        if sum(len(each.ids) for each in self._batches) > 2 * MAX_TOKENS:
-            self._batches = [self.chosen()]
-
-    def chosen(self) -> Batch:
-        """The distinct sentences with the lowest digests, up to the one that passes MAX_TOKENS.
-
-        That last one is kept so that a merge can tell that the set is full.
-        """
-        ids, lengths, digests, counts = map(np.concatenate, zip(*self._batches, strict=True))
-        identities = sentence_fingerprints(ids, self._hashes)
-        _, firsts, groups = np.unique(identities, return_index=True, return_inverse=True)
-        totals = np.zeros(len(firsts), np.int64)
-        np.add.at(totals, groups, counts)
-        order = digests[firsts].argsort(kind="stable")
-        if (last := lengths[firsts[order]].cumsum().searchsorted(MAX_TOKENS)) < len(order):
-            self._highest = digests[firsts[order[last]]]
-        order = order[digests[firsts[order]] <= self._highest]
-        taken = firsts[order]
-        places = spans((lengths.cumsum() - lengths)[taken], lengths[taken])
-        return Batch(ids[places], lengths[taken], digests[taken], totals[order])
-
-
-def keep(batches: Iterable[Batch], width: int) -> Batch:
-    keeper = Keeper(width)
+def keep(batches: Iterable[Batch]) -> Batch:
+    """Choose the sentences to keep, while holding at most about twice MAX_TOKENS."""
+    held, highest = [Batch.of(np.empty(0, np.int32), np.empty(0, np.int64))], math.inf
     for batch in batches:
-        keeper.add(keeper.candidates(batch))
-    return keeper.chosen()
+        may_stay = (batch.digests <= highest) & (batch.lengths <= LONGEST)
+        held.append(batch.take(np.flatnonzero(may_stay)))
+        if sum(len(each.ids) for each in held) > 2 * MAX_TOKENS:
+            held = [_lowest(held)]
+            highest = held[0].digests[-1] if held[0].kept.is_sample else highest
+    return _lowest(held)
+
+
+def _lowest(batches: list[Batch]) -> Batch:
+    """The distinct sentences with the lowest digests, up to the one that passes MAX_TOKENS.
+
+    That last one is kept so that a merge can tell that the set is full.
+    """
+    whole = Batch._make(map(np.concatenate, zip(*batches, strict=True)))
+    _, firsts, groups = np.unique(identities(whole.ids), return_index=True, return_inverse=True)
+    totals = np.zeros_like(whole.counts)
+    np.add.at(totals, firsts[groups], whole.counts)
+    order = firsts[whole.digests[firsts].argsort(kind="stable")]
+    if (last := whole.lengths[order].cumsum().searchsorted(MAX_TOKENS)) < len(order):
+        order = order[whole.digests[order] <= whole.digests[order[last]]]
+    return whole._replace(counts=totals).take(order)
 
 
 def spans(starts: Int64s, lengths: Int64s) -> Int64s:

@@ -8,11 +8,13 @@ import json
 import unicodedata
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
+
+import regex
 
 from ngram.errors import NgramError, optional_module
 from ngram.io.files import read_text
@@ -22,6 +24,10 @@ _UNKNOWN = "<unk>"
 _LIKE_MARKERS = frozenset(["<s>", "</s>"])
 # Text is tokenised after one of these, to have it as it would be inside a sentence.
 _ANCHORS = "a0q"
+# Spaces that WordPiece's decoder wrongly leaves: "don ' t", "well - known", "3 . 5".
+_PARTED = regex.compile(
+    r"(?<=\w) ?(['’]) ?(?=(?:s|t|d|m|ll|re|ve|clock)\b)|(?<=[\w-]) (-) ?|(?<=\d) ?([.,:]) (?=\d)"
+)
 # The marks that CCNet respells in ASCII, and what each becomes.
 _CCNET_MARKS = str.maketrans(
     "„“”«»「」《》´’–━►。，、∶：；？！～％（）【】〈〉", '"' * 9 + "''---.,,::;?!~%()[]<>"
@@ -52,6 +58,12 @@ def as_in_ccnet(character: str) -> str:
     return spelled
 
 
+def as_typed(text: str, start: str, typed: str) -> str:
+    """The text with its `start` as it was typed, which restores capitals and spaces."""
+    ends = [0, *(i + 1 for i, character in enumerate(text) if not character.isspace())]
+    return typed.rstrip() + text[ends[min(len("".join(start.split())), len(ends) - 1)] :]
+
+
 class Subwords(ABC):
     @abstractmethod
     def _pieces(self, text: str) -> list[str]: ...
@@ -77,6 +89,13 @@ class Subwords(ABC):
     def join(self, tokens: list[str]) -> str:
         """The text of some tokens, less unknown ones and any part of a character."""
         return self._decoded(tokens).replace("\ufffd", "")
+
+    def text(self, tokens: Sequence[str], newlines: bool) -> str:
+        """`join` for a whole sentence, in which line breaks may be tokens."""
+        lines = groupby(tokens, "\n".__eq__) if newlines else [(False, tokens)]
+        parts = ("".join(run) if ends else self.join(list(run)).strip() for ends, run in lines)
+        text = "".join(parts)
+        return text if self.keeps_spaces else _PARTED.sub(r"\1\2\3", text)
 
     def surface(self, token: str) -> str:
         """What a token adds inside a sentence, with the space that it brings, if any."""

@@ -2,25 +2,25 @@
 
 In: a sentence. Out: its tokens, or the other way round.
 Order: `Tokenizer` holds the options, and finds the markers and line breaks. Its `TokenizerKind`
-normalises, splits and writes. `join_tokenizers`, at the end, combines those of several models.
+normalises, splits and writes.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import cached_property
-from itertools import groupby, islice, product
+from functools import cached_property, lru_cache
+from itertools import islice, product
 from pathlib import Path
 
 import regex
 
 from ngram.corpus.sentences import ASCII_SPACE, last_sentence
 from ngram.corpus.text import Text, Words
-from ngram.errors import NgramError, one_of, option
+from ngram.errors import NgramError, one_of
 from ngram.runtime.arrays import Int64s
 from ngram.tokens import words
-from ngram.tokens.subwords import Subwords, as_in_ccnet, definition_in, load_subwords
+from ngram.tokens.subwords import Subwords, as_in_ccnet, as_typed, definition_in, load_subwords
 from ngram.tokens.vocabulary import BOS, MARKERS
 from ngram.tokens.words import Keeps, Spacing, Variants
 from ngram.tokens.writing import writer
@@ -35,10 +35,6 @@ _MARKED = re.compile(r"(?s)\A<s>(?:[ \n]|\S*+[ \n].*</s>\Z)|[ \n]</s>\Z")
 _MARKER = re.compile(r"\s*(</?s>)(?:\s*\1)*\s*")
 _PIECE = re.compile(f"[^{ASCII_SPACE}]+")
 _GRAPHEME = regex.compile(words.GRAPHEME)
-# Spaces that WordPiece's decoder wrongly leaves: "don ' t", "well - known", "3 . 5".
-_PARTED = regex.compile(
-    r"(?<=\w) ?(['’]) ?(?=(?:s|t|d|m|ll|re|ve|clock)\b)|(?<=[\w-]) (-) ?|(?<=\d) ?([.,:]) (?=\d)"
-)
 # The limits of two caches: a writer's forms, and the tokens of pieces up to some length.
 _MOST_FORMS, _MOST_PIECES, _LONGEST_PIECE = 500_000, 1 << 15, 100
 # The tokenizers that are read from a file, as in "sp:FILE".
@@ -93,7 +89,9 @@ class Tokenizer:
 
     def having_learned(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> "Tokenizer":
         """The tokenizer for a model, given how often its `learner` found each token."""
-        spacing, variants = self.kind.learn(tokens, counts, keeps)
+        marked = [i for i, t in enumerate(tokens) if not t.isalnum()] if self.kind.habits else []
+        counted = zip(map(tokens.__getitem__, marked), counts[marked].tolist(), strict=True)
+        spacing, variants = words.learn_spacing(counted, keeps)
         return replace(self, spacing=spacing, variants=variants)
 
     @cached_property
@@ -187,14 +185,11 @@ class Tokenizer:
         """
         if not isinstance(text, str):
             return self.tokens(text)
-        if text.partition(" ")[0] == MARKERS[BOS]:
-            return [MARKERS[BOS], *self._typed_tokens(text.partition(" ")[2])]
-        return self._typed_tokens(text)
-
-    def _typed_tokens(self, text: str) -> list[str]:
+        first, _, rest = text.partition(" ")
+        start, text = ([first], rest) if first == MARKERS[BOS] else ([], text)
         above, newline, line = text.rpartition(NEWLINE) if self.newlines else ("", "", text)
-        tokens = self._filtered(self.kind.split_prompt(self.kind.normalise(line)))
-        return self.tokens(above + newline) + tokens if newline else tokens
+        start += self.tokens(above + newline) if newline else []
+        return start + self._filtered(self.kind.split_prompt(self.kind.normalise(line)))
 
     def phrase_tokens(self, text: Text) -> list[str]:
         """The tokens of a phrase that may stand anywhere, so its ends have their usual spacing."""
@@ -209,16 +204,14 @@ class Tokenizer:
         if not isinstance(text, str):
             return self.tokens(text), ""
         sentence = last_sentence(text, stanzas=self.newlines)
-        prefix = self.kind.unfinished_word(sentence)
+        is_typing = sentence and not sentence[-1].isspace() and not self.is_characters
+        piece = sentence.rsplit(maxsplit=1)[-1] if is_typing else ""
+        prefix = piece if self.kind.is_verbatim else words.unfinished_word(piece)
         return self.prompt_tokens(sentence.removesuffix(prefix)), prefix
 
     def split_normalised(self, text: str) -> list[str]:
         """The `tokens` of a line that has been through `normalise`."""
         return self._filtered(self.kind.split(text))
-
-    def may_have_markers(self, lines: bytes) -> bool:
-        """Whether a piece's tokens may depend on its whole line, as those of "<s>" do."""
-        return self.kind.reads_markers and b"<" in lines and bool(re.search(rb"</?s>", lines))
 
     def cased(self, tokens: Iterable[str]) -> Iterable[str]:
         return map(str.lower, tokens) if self.lowercase else tokens
@@ -261,12 +254,20 @@ class TokenizerKind(ABC):
     """Whether a document is scored as one sentence, unless the user chooses a split."""
     droppable = frozenset[str]()
     """The tokens that are left out of a sample where they have no partner."""
-    style: writer.WritingStyle | None = None
-    """How its tokens are written, if that goes token by token."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer, self.lowercase = tokenizer, tokenizer.lowercase
         self._writer: Writer | None = None
+
+    @cached_property
+    def style(self) -> writer.WritingStyle | None:
+        """How its tokens are written, if that goes token by token."""
+        return None
+
+    @cached_property
+    def habits(self) -> words.SpacingHabits | None:
+        """How the model's text was spaced, if its tokens record that."""
+        return None
 
     @abstractmethod
     def split(self, line: str) -> list[str]:
@@ -293,41 +294,23 @@ class TokenizerKind(ABC):
         """`split` for a line that is to be continued."""
         return self.split(line)
 
-    # The next five are for tokens that record how they were typed. See `words`.
-
-    def learn(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> tuple[Spacing, Variants]:
-        return (), ()
-
     def resolved(self, tokens: list[str]) -> list[str]:
         """Remove the signs of spacing that is usual, or that the model never saw."""
-        return tokens
-
-    def exact(self, tokens: list[str]) -> list[str]:
-        """Give each symbol the signs of its spacing, which undoes `resolved`."""
-        return tokens
+        if not self.habits or self.tokenizer.variants is None:
+            return tokens
+        return [token if token.isascii() else self.habits.resolve(token) for token in tokens]
 
     def plain(self, tokens: list[str]) -> list[str]:
         """The tokens with no trace of how they were typed."""
-        return tokens
+        return [t if t.isascii() else words.plain(t) for t in tokens] if self.habits else tokens
 
     def spellings(self, token: str) -> list[str]:
         """The model's tokens that differ from this one only in how they were typed, and itself."""
-        return [token]
-
-    def prepared(self, lines: bytes) -> bytes:
-        """Lines of UTF-8 made ready to be cut into pieces, if it `splits_at_spaces`."""
-        return lines
+        return self.habits.spellings(token) if self.habits else [token]
 
     def is_punctuation(self, token: str) -> bool:
         """Whether punctuation=False leaves it out."""
         return words.is_all_punctuation(token)
-
-    def unfinished_word(self, sentence: str) -> str:
-        """The end of a sentence that the next letter typed would belong to."""
-        piece = _last_piece(sentence)
-        # Adding a letter shows that "don'" is the start of a word, and that "yes," is not.
-        prefix = piece[words.word_spans(piece.replace("’", "'") + "x")[-1][0] :]
-        return "" if prefix.endswith(".") else prefix
 
     def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
         """The text of a sentence whose first `given` tokens are the user's, perhaps as `typed`."""
@@ -355,9 +338,9 @@ class _WhitespaceKind(TokenizerKind):
     splits_at_spaces = is_verbatim = True
     reads_markers = False  # they are pieces like any other
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        super().__init__(tokenizer)
-        self.style = writer.LineStyle() if tokenizer.newlines else writer.WritingStyle()
+    @cached_property
+    def style(self) -> writer.WritingStyle:
+        return writer.LineStyle() if self.tokenizer.newlines else writer.WritingStyle()
 
     def normalise(self, text: str) -> str:
         return text.lower() if self.lowercase else text
@@ -366,9 +349,6 @@ class _WhitespaceKind(TokenizerKind):
         # str.split is the quicker, but also cuts at these four and at white space beyond ASCII.
         has_controls = "\x1c" in line or "\x1d" in line or "\x1e" in line or "\x1f" in line
         return _PIECE.findall(line) if has_controls or not line.isascii() else line.split()
-
-    def unfinished_word(self, sentence: str) -> str:
-        return _last_piece(sentence)
 
 
 class _TreebankKind(TokenizerKind):
@@ -394,33 +374,10 @@ class _CharacterKind(TokenizerKind):
     def split(self, line: str) -> list[str]:
         return list(line) if line.isascii() else _GRAPHEME.findall(line)
 
-    def unfinished_word(self, sentence: str) -> str:
-        return ""
-
     def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
         start = "".join(tokens[:given]) if typed is None else typed
-        return self.current_writer().mend(
-            start + "".join(tokens[given:]), len(start), strays, False
-        )
-
-
-def _last_piece(sentence: str) -> str:
-    return sentence.rsplit(maxsplit=1)[-1] if sentence and not sentence[-1].isspace() else ""
-
-
-class _RecentPieces(dict[str, list[str]]):
-    """The tokens of recent pieces, since those such as "said," come again and again."""
-
-    def __init__(self, split: Callable[[str], list[str]]) -> None:
-        self._split = split
-
-    def __missing__(self, piece: str) -> list[str]:
-        tokens = [piece] if piece == " " else self._split(piece)
-        if len(piece) <= _LONGEST_PIECE:
-            if len(self) >= _MOST_PIECES:
-                self.clear()
-            self[piece] = tokens
-        return tokens
+        text = start + "".join(tokens[given:])
+        return self.current_writer().mend(text, len(start), strays, False)
 
 
 class _WordKindV1(TokenizerKind):
@@ -430,19 +387,22 @@ class _WordKindV1(TokenizerKind):
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__(tokenizer)
-        self.style = writer.ProseStyle(tokenizer.spacing)
-        self._recent = _RecentPieces(self._split_piece)
+        # Pieces such as "said," come again and again.
+        self._recent = lru_cache(_MOST_PIECES)(self._split_piece)
+
+    @cached_property
+    def style(self) -> writer.WritingStyle:
+        return writer.ProseStyle(self.tokenizer.spacing)
 
     def split(self, line: str) -> list[str]:
         tokens: list[str] = []
         recent, is_ascii = self._recent, line.isascii()
         for piece in line.split() if is_ascii else words.pieces_of(line):
-            is_word = piece.isalnum() and (is_ascii or piece.isascii())
-            tokens += (piece,) if is_word else recent[piece]
+            if (piece.isalnum() and (is_ascii or piece.isascii())) or piece == " ":
+                tokens.append(piece)
+            else:
+                tokens += recent(piece) if len(piece) < _LONGEST_PIECE else self._split_piece(piece)
         return tokens
-
-    def prepared(self, lines: bytes) -> bytes:
-        return words.bind_phrases(lines)
 
     def _split_piece(self, piece: str) -> list[str]:
         return words.split_piece(piece)
@@ -453,11 +413,13 @@ class _WordKind(_WordKindV1):
 
     droppable = MARKS | DASHES | words.EMPHASES
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        super().__init__(tokenizer)
-        self._is_learning = tokenizer.variants is None
-        self._habits = words.SpacingHabits(tokenizer.variants or ())
-        self.style = writer.TypedStyle(tokenizer.spacing, self._habits)
+    @cached_property
+    def habits(self) -> words.SpacingHabits:
+        return words.SpacingHabits(self.tokenizer.variants or ())
+
+    @cached_property
+    def style(self) -> writer.WritingStyle:
+        return writer.TypedStyle(self.tokenizer.spacing, self.habits)
 
     def normalise(self, text: str) -> str:
         if text.isascii() and not self.lowercase and "\x1b" not in text:
@@ -465,49 +427,18 @@ class _WordKind(_WordKindV1):
         return words.composed(self.cleaned(text))
 
     def split_inside(self, line: str, space: str) -> list[str]:
-        return self._split_open(line, knows_start=line[:1].isspace())
+        return self.habits.with_open_ends(self.split(line), line, knows_start=line[:1].isspace())
 
     def split_prompt(self, line: str) -> list[str]:
         # A rare spelling would be a poor context, and the prompt is kept as typed in any case.
-        return self._split_open(words.straightened(line), knows_start=True)
+        line = words.straightened(line)
+        return self.habits.with_open_ends(self.split(line), line, knows_start=True)
 
     def is_punctuation(self, token: str) -> bool:
         return words.is_all_punctuation(words.bare(token))
 
-    def learn(self, tokens: list[str], counts: Int64s, keeps: Keeps) -> tuple[Spacing, Variants]:
-        others = [i for i, token in enumerate(tokens) if not token.isalnum()]
-        counted = zip(map(tokens.__getitem__, others), counts[others].tolist(), strict=True)
-        return words.learn_spacing(counted, keeps)
-
-    def resolved(self, tokens: list[str]) -> list[str]:
-        if self._is_learning:
-            return tokens
-        return [token if token.isascii() else self._habits.resolve(token) for token in tokens]
-
-    def exact(self, tokens: list[str]) -> list[str]:
-        return list(map(self._habits.usual.get, tokens, tokens))
-
-    def plain(self, tokens: list[str]) -> list[str]:
-        return [token if token.isascii() else words.plain(token) for token in tokens]
-
-    def spellings(self, token: str) -> list[str]:
-        return self._habits.spellings(token)
-
     def _split_piece(self, piece: str) -> list[str]:
         return self.resolved(words.split_exactly(piece))
-
-    def _split_open(self, line: str, knows_start: bool) -> list[str]:
-        """`split` for part of a text, whose spacing is unknown at its end and perhaps its start."""
-        tokens, pieces = self.split(line), line.split()
-        knows_end = line[-1:].isspace()
-        for edge, is_known in (0, knows_start), (-1, knows_end):
-            if tokens and not is_known and not pieces[edge].isalnum():
-                for exact in words.split_exactly(pieces[edge])[edge:][:1]:
-                    is_alone = len(tokens) == 1
-                    knows_left = knows_start if is_alone else edge == -1
-                    knows_right = knows_end if is_alone else edge == 0
-                    tokens[edge] = self._habits.resolve_at_edge(exact, knows_left, knows_right)
-        return tokens
 
 
 class _SubwordKind(TokenizerKind):
@@ -535,24 +466,14 @@ class _SubwordKind(TokenizerKind):
     def write(self, tokens: Sequence[str], given: int, typed: str | None, strays: int) -> Written:
         if typed is not None and given == len(tokens):
             return Written(typed)
-        start, text = self._decoded(tokens[:given]), self._decoded(tokens)
-        if self.tokenizer.subwords.keeps_spaces:
+        subwords, newlines = self.tokenizer.subwords, self.tokenizer.newlines
+        start, text = subwords.text(tokens[:given], newlines), subwords.text(tokens, newlines)
+        if subwords.keeps_spaces:
             written = self.current_writer().mend(text, len(start), strays, True)
         else:  # the text is split into words, and spaced as those are
-            start, text = _PARTED.sub(r"\1\2\3", start), _PARTED.sub(r"\1\2\3", text)
             first, whole = map(self._words.split_lines, map(self._words.normalise, (start, text)))
             written = self._words.write(whole, len(first), None, strays)
-        if not typed:
-            return written
-        # The prompt may have lost its capitals and spaces, but has as many other characters.
-        ends = [0, *(i + 1 for i, character in enumerate(written.text) if not character.isspace())]
-        end = ends[min(len("".join(start.split())), len(ends) - 1)]
-        return written._replace(text=typed.rstrip() + written.text[end:])
-
-    def _decoded(self, tokens: Sequence[str]) -> str:
-        lines = groupby(tokens, NEWLINE.__eq__) if self.tokenizer.newlines else [(False, tokens)]
-        join = self.tokenizer.subwords.join
-        return "".join("".join(run) if ends else join(list(run)).strip() for ends, run in lines)
+        return written._replace(text=as_typed(written.text, start, typed)) if typed else written
 
 
 class _CCNetKind(_SubwordKind):
@@ -576,60 +497,3 @@ _KINDS: dict[str, type[TokenizerKind]] = {
     "sp": _SubwordKind,
     "ccnet": _CCNetKind,
 }
-
-
-def join_tokenizers(
-    parts: Sequence[tuple[Tokenizer, Sequence[str]]], verb: str
-) -> tuple[Tokenizer, list[list[str]]]:
-    """Given each model's tokenizer and words, return the joint tokenizer and its spelling of them.
-
-    A bare symbol stands for its commonest variant, which may be another in the joined text.
-    """
-    tokenizers = [tokenizer for tokenizer, _ in parts]
-    for name in "name", "lowercase", "punctuation", "newlines", "definition":
-        values = list(dict.fromkeys(getattr(tokenizer, name) for tokenizer in tokenizers))
-        if len(values) > 1:
-            setting = "tokenizer" if name == "name" else name
-            raise NgramError(
-                f"cannot {verb} models that split text differently ({option(setting)} is "
-                f"{values[0]!r:.30} in one and {values[1]!r:.30} in another); "
-                "train or load them with the same options"
-            )
-    if (token := newer_token(parts)) is not None:
-        raise NgramError(
-            f"cannot {verb} these models, as one was saved by an earlier ngram, whose rules "
-            f"have no such token as {token!r:.40}; train that one again, update it with "
-            "the other's text, or use mix"
-        )
-    revision = min(tokenizer.revision for tokenizer in tokenizers)
-    oldest = [tokenizer for tokenizer in tokenizers if tokenizer.revision == revision]
-    joint = replace(
-        oldest[0],
-        spacing=words.add_votes(tokenizer.spacing for tokenizer in oldest),
-        variants=words.add_variants(tokenizer.variants or () for tokenizer in oldest),
-    )
-    respelled = []
-    for tokenizer, tokens in parts:
-        if tokenizer.revision == revision:
-            respelled.append(joint.kind.resolved(tokenizer.kind.exact(list(tokens))))
-        else:
-            respelled.append(list(tokens))
-    return joint, respelled
-
-
-def repeated(tokenizer: Tokenizer, times: int) -> Tokenizer:
-    """What the tokenizer would have learned from its text, repeated that many times."""
-    spacing = tuple((name, one * times, other * times) for name, one, other in tokenizer.spacing)
-    variants = tuple((variant, count * times) for variant, count in tokenizer.variants or ())
-    return replace(tokenizer, spacing=spacing, variants=variants)
-
-
-def newer_token(parts: Sequence[tuple[Tokenizer, Sequence[str]]]) -> str | None:
-    """A token of one of the models that the rules of the oldest could not have made."""
-    oldest = min((tokenizer for tokenizer, _ in parts), key=lambda each: each.revision)
-    for tokenizer, tokens in parts:
-        if tokenizer.name == oldest.name and type(tokenizer.kind) is not type(oldest.kind):
-            for word in tokens[len(MARKERS) :]:
-                if not word.isalnum() and not word.isspace() and oldest.tokens(word) != [word]:
-                    return word
-    return None

@@ -30,8 +30,8 @@ _SPACES = b" \t\r\f\v"
 # Begins the piece of a word that is empty or has white space. No UTF-8 has this byte.
 _ESCAPE = b"\xff"
 
-# What `Pieces` gives in place of a number: at a line's end, and for a piece that it lacks.
-END, ABSENT = -1, -2
+# What `Pieces` gives in place of a number: for a piece that it lacks, and at a line's end.
+ABSENT, END = UNSEEN, -2
 _SPACE, _END_BYTE = b" \n"
 # A piece of up to this many bytes is its own key. A longer one is hashed, and then compared.
 _SHORT = 11
@@ -169,19 +169,16 @@ class Columns(dict[str, int]):
 
     def __missing__(self, word: str) -> int:
         column = self._find(_escaped(word.encode("utf-8", "surrogatepass")))
-        if column == ABSENT:
-            return UNSEEN
-        self[word] = column
+        if column != UNSEEN:
+            self[word] = column
         return column
 
     def of_pieces(self, lines: bytes) -> Int32s:
-        """The column of each piece, or ABSENT, with END after each line."""
+        """The column of each piece, with END after each line."""
         return self.pieces.find(lines)
 
     def of_many(self, words: list[str]) -> Int32s:
-        numbers = self.of_pieces(_as_pieces(words))
-        columns: Int32s = np.maximum(numbers[numbers != END], UNSEEN)
-        return columns
+        return self.of_pieces(_as_pieces(words))[::2].copy()  # every other one is END
 
 
 class Numbering:
@@ -281,8 +278,8 @@ class Pieces:
     def number(self, lines: bytes) -> tuple[Int32s, bytes]:
         """Return each piece's number, with END after each line, and the new pieces, a line each."""
         used = int(self.table.starts[self.count])
-        if len(self.table.spellings) < used + len(lines):
-            spellings = np.empty(2 * used + len(lines), np.uint8)
+        if len(self.table.spellings) < used + len(lines) + _PADDING_SIZE:
+            spellings = np.empty(2 * used + len(lines) + _PADDING_SIZE, np.uint8)
             spellings[:used] = self.table.spellings[:used]
             self.table = self.table._replace(spellings=spellings)
         return self._scan(lines, adds=True), self.spellings(used)
@@ -322,7 +319,7 @@ class Pieces:
             np.zeros((size, 2), np.int64), np.zeros(size // 2, np.int64), old.spellings
         )
         self.table.starts[: len(old.starts)] = old.starts
-        _rehash(old.slots, self.table.slots)
+        _index(self.table, self.count)
 
 
 @lean_kernel
@@ -396,6 +393,7 @@ def end_lookup(
 
 @lean_kernel
 def _index(table: PieceTable, count: int) -> None:
+    """Fill an empty hash table from the spellings."""
     for piece in range(count):
         start, end = table.starts[piece], table.starts[piece + 1] - 1
         home, head, tail = begin_lookup(table, table.spellings, start, end)
@@ -424,16 +422,6 @@ def _probe(
     return at(slot)
 
 
-@lean_kernel
-def _rehash(old: Int64s, slots: Int64s) -> None:
-    for i in range(len(old)):
-        if old[i, 1]:
-            slot = _home(old[i, 0], old[i, 1] & LOW_HALF, len(slots))
-            while slots[slot, 1]:
-                slot = (slot + 1) & (len(slots) - 1)
-            slots[slot, 0], slots[slot, 1] = old[i, 0], old[i, 1]
-
-
 @inlined
 def _key(text: Bytes, start: int, size: int) -> tuple[int, int]:
     head = _first_bytes(text, start, min(size, 8))
@@ -452,7 +440,7 @@ def _first_bytes(text: Bytes, start: int, size: int) -> int:
 
 @inlined
 def _home(head: int, tail: int, slots: int) -> int:
-    """The top bits of the hash, so that a table that grows is refilled from left to right."""
+    """The top bits of the hash, which are the best mixed."""
     return (((head ^ head >> 32 ^ tail << 30) * MULTIPLIER >> 33) & 0x7FFFFFFF) * slots >> 31
 
 

@@ -116,8 +116,6 @@ KEYWORDS |= {*f"{_ELIDED}|{_ELIDED_2}|http|https|ftp|www".split("|")}
 KEYWORDS |= {f"{digit}0" for digit in range(10)}
 KEYWORD_NEIGHBOURS = ".':;=-^</’"
 
-# The tokens of a piece this long are interned, and then take a tenth of the memory.
-_LONG = 100_000
 _IDEOGRAPH = regex.compile(_IDEOGRAPHIC, regex.VERSION1)
 _MOST_MARKS = 200
 _MANY_MARKS = regex.compile(rf"(\P{{M}}?\p{{M}}{{{_MOST_MARKS}}})")
@@ -174,13 +172,19 @@ def pieces_of(line: str) -> list[str]:
 
 def split_piece(piece: str) -> list[str]:
     """The tokens of a piece, by revision 1."""
-    if len(piece) < _LONG:
-        return _token_pattern(1).findall(piece, concurrent=False)  # releasing the GIL costs more
-    return [sys.intern(match[0]) for match in _token_pattern(1).finditer(piece)]
+    matches = _token_pattern(1).finditer(piece, concurrent=False)  # releasing the GIL costs more
+    return [sys.intern(match[0]) for match in matches]  # a long piece has many repeats
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _token_pattern(1).finditer(text)]
+
+
+def unfinished_word(piece: str) -> str:
+    """The end of a piece that the next letter typed would belong to."""
+    # Adding a letter shows that "don'" is the start of a word, and that "yes," is not.
+    prefix = piece[word_spans(piece.replace("’", "'") + "x")[-1][0] :]
+    return "" if prefix.endswith(".") else prefix
 
 
 def is_punctuation(token: str) -> bool:
@@ -247,9 +251,7 @@ def _runs(piece: str) -> Iterator[list[_Token]]:
     """The tokens, in runs that touch. An invisible character parts two runs, as a space would."""
     run: list[_Token] = []
     end = 0
-    for match in _token_pattern(2).finditer(
-        piece, concurrent=False
-    ):  # releasing the GIL costs more
+    for match in _token_pattern(2).finditer(piece, concurrent=False):
         if match.start() > end and run:
             yield run
             run = []
@@ -429,8 +431,19 @@ class SpacingHabits:
         """A variant that the model never saw is taken for the usual one."""
         return token if token in self._own else plain(token)
 
-    def resolve_at_edge(self, token: str, knows_left: bool, knows_right: bool) -> str:
-        """`resolve` for a text's first or last token, whose spacing may be unknown on a side."""
+    def with_open_ends(self, tokens: list[str], line: str, knows_start: bool) -> list[str]:
+        """Mend the tokens of part of a text, whose spacing may be unknown at its ends."""
+        pieces, knows_end = line.split(), line[-1:].isspace()
+        for edge, is_known in (0, knows_start), (-1, knows_end):
+            if tokens and not is_known and not pieces[edge].isalnum():
+                for exact in split_exactly(pieces[edge])[edge:][:1]:
+                    is_alone = len(tokens) == 1
+                    knows_left = knows_start if is_alone else edge == -1
+                    knows_right = knows_end if is_alone else edge == 0
+                    tokens[edge] = self._resolve_at_edge(exact, knows_left, knows_right)
+        return tokens
+
+    def _resolve_at_edge(self, token: str, knows_left: bool, knows_right: bool) -> str:
         if not is_variant(token):
             return self.resolve(token)
         for form in self._forms.get(bare(token), []):

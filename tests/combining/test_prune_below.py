@@ -20,7 +20,7 @@ CORPUS = random_corpus(1, "abcdefgh", sentences=60, longest=8)
 def spilled(monkeypatch, small_chunks):
     """Lets a budget be tiny, and lists the types of the scratch arrays that get made."""
     made, create = [], Spill.__init__
-    monkeypatch.setattr(memory, "_LEAST_ROOM", 1)
+    monkeypatch.setattr(memory.Budget, "room", lambda budget, words=0: budget.total // 8)
     monkeypatch.setattr(Spill, "__init__", lambda *given: made.append(given[1]) or create(*given))
     return made
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import fcntl
 import gzip
 import importlib
 import logging
@@ -10,6 +11,7 @@ import pkgutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,10 +24,11 @@ import ngram
 from ngram.cli.main import main
 from ngram.corpus.sources import TextFile
 from ngram.counting.cluster import exchange, workspace
-from ngram.counting.cluster import tasks as releases
 from ngram.io.atomic import remove_abandoned
+from ngram.runtime.memory import Budget
 from ngram.runtime.workspace import Spill
 from ngram.smoothing.methods import METHODS
+from ngram.store.building.from_text import Place
 from tests.oracle import random_corpus, saved
 
 
@@ -73,8 +76,8 @@ def in_workers(client):
         client.run(restore, module)
 
 
-def unseen_file(path):
-    raise FileNotFoundError(path)
+def unseen_file(*given, **options):
+    raise FileNotFoundError
 
 
 @pytest.fixture
@@ -82,7 +85,7 @@ def book(monkeypatch):
     """A file that is read in about 20 parts, exchanged in several stages."""
     path = ngram.example("harbour.txt")
     monkeypatch.setattr("ngram.corpus.sources.PART", path.stat().st_size // 20)
-    monkeypatch.setattr("ngram.counting.cluster.exchange._FAN", 4)
+    monkeypatch.setattr("ngram.counting.cluster.exchange.FAN", 4)
     return ngram.read(path)
 
 
@@ -117,9 +120,10 @@ def test_the_workers_link_and_smooth(client, story, smoothing, many_tasks, monke
 
 @pytest.mark.parametrize(("smoothing", "memory"), [("witten-bell", None), ("kneser-ney", "8k")])
 def test_the_workers_prune(client, story, smoothing, memory, many_tasks, monkeypatch, tmp_path):
-    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
     options = {"smoothing": smoothing, "prune_below": 2}
     expected = saved(ngram.train(story[:200], 3, **options), tmp_path)
+    if memory:
+        monkeypatch.setattr(Budget, "room", lambda *given: 4000)
     model = ngram.train(story[:200], 3, client=client, memory=memory, **options)
     assert saved(model, tmp_path) == expected
 
@@ -127,8 +131,8 @@ def test_the_workers_prune(client, story, smoothing, memory, many_tasks, monkeyp
 def test_the_workers_take_a_window_at_a_time_and_help_to_tune(
     client, story, many_tasks, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 4000)
     expected = saved(ngram.train(story[:200], 3, dev=story[200:]), tmp_path)
+    monkeypatch.setattr(Budget, "room", lambda *given: 4000)
     model = ngram.train(story[:200], 3, dev=story[200:], client=client, memory="8k")
     assert saved(model, tmp_path) == expected
 
@@ -140,7 +144,7 @@ def test_the_client_does_what_the_workers_are_unable_to(
 ):
     def disable(doing, share):
         if doing.startswith(when) and fault == "no shared folder":
-            in_workers(workspace, "_open", unseen_file)
+            in_workers(fcntl, "flock", unseen_file)
         elif doing.startswith(when):
             in_workers(workspace, "_rounding", int)
 
@@ -171,18 +175,19 @@ def test_shared_files_are_private(client, story, scratch, monkeypatch, caplog):
         os.umask(umask)
     assert set(modes) == {0o600}
 
-    def as_if_modes_were_ignored(path, open_file=workspace._open):
+    def as_if_modes_were_ignored(*given, create=tempfile.mkstemp):
+        descriptor, path = create(*given)
         Path(path).chmod(0o644)
-        return open_file(path)
+        return descriptor, path
 
     modes.clear()
-    monkeypatch.setattr(workspace, "_open", as_if_modes_were_ignored)
+    monkeypatch.setattr(tempfile, "mkstemp", as_if_modes_were_ignored)
     ngram.train(story, 2, client=client, progress=look)
     assert not modes
 
 
 def test_a_client_without_a_shell_smooths_by_itself(client, story, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(workspace, "_SHELL", tmp_path / "sh")
+    monkeypatch.setattr(subprocess, "Popen", unseen_file)
     with caplog.at_level(logging.INFO, "ngram"):
         model = ngram.train(story, 2, client=client)
     assert "Smoothing on this machine" in caplog.text
@@ -314,28 +319,29 @@ def test_mistakes_come_back_as_plain_errors(client, tmp_path):
 
 def test_a_file_that_the_workers_lack_or_have_otherwise_is_refused(client, monkeypatch, tmp_path):
     (path := tmp_path / "a.txt").write_text("a b\n")
-    monkeypatch.setattr(exchange, "_file_sizes", lambda texts: {str(tmp_path / "b.txt"): 4})
+    monkeypatch.setattr(exchange, "file_sizes", lambda texts: {str(tmp_path / "b.txt"): 4})
     with pytest.raises(ngram.NgramError, match=r"a worker cannot see .*b\.txt"):
         ngram.train(ngram.read(path), client=client)
     monkeypatch.undo()
-    sizes = exchange._file_sizes
-    monkeypatch.setattr(exchange, "_file_sizes", lambda t: (sizes(t), path.write_text("a\n"))[0])
+    sizes = exchange.file_sizes
+    monkeypatch.setattr(exchange, "file_sizes", lambda t: (sizes(t), path.write_text("a\n"))[0])
     with pytest.raises(ngram.NgramError, match="4 bytes here and 2 on a worker"):
         ngram.train(ngram.read(path), client=client)
 
 
 def test_a_range_comes_back_in_parts_that_fit(client, story, in_workers, monkeypatch, tmp_path):
-    sizes, place = [], exchange.place_piece
+    sizes, fill, room = [], Place.fill, Budget.room
 
-    def measured(part, *given):
-        sizes.append(sum(array.nbytes for array in part))
-        place(part, *given)
+    def measured(place, part, *given):
+        sizes.append(part.nbytes)
+        fill(place, part, *given)
 
-    in_workers(workspace, "_open", unseen_file)
-    monkeypatch.setattr("ngram.runtime.memory._LEAST_ROOM", 12_000)
-    monkeypatch.setattr(exchange, "place_piece", measured)
+    in_workers(fcntl, "flock", unseen_file)
+    monkeypatch.setattr(Budget, "room", lambda *given: 12_000)
+    monkeypatch.setattr(Place, "fill", measured)
     model = ngram.train(story[:100], client=client, memory="8k")
     assert 3000 < max(sizes) <= 4000
+    monkeypatch.setattr(Budget, "room", room)
     assert saved(model, tmp_path) == saved(ngram.train(story[:100]), tmp_path)
 
 
@@ -372,7 +378,7 @@ def test_an_interruption_frees_the_workers_while_its_traceback_is_kept(client, b
 
 
 def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monkeypatch):
-    monkeypatch.setattr("ngram.counting.cluster.tasks._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("ngram.counting.cluster.workspace.PATIENCE_SECONDS", 0.05)
     options = {"host": "127.0.0.1", "n_workers": 0, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as empty, Client(empty, set_as_default=False) as client:
 
@@ -390,9 +396,9 @@ def test_a_cluster_without_workers_says_so_and_one_that_is_lost_too(caplog, monk
 @pytest.mark.parametrize("stage", ["at the start", "Reading", "Counting", "Smoothing"])
 def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, story, stage):
     def become(release):
-        from ngram.counting.cluster import tasks as releases
+        from ngram.counting.cluster import workspace
 
-        releases.RELEASE = release
+        workspace.RELEASE = release
 
     def swap(doing, share):
         if doing.startswith(stage):
@@ -404,14 +410,14 @@ def test_a_worker_of_another_version_is_refused_whenever_it_joins(client, book, 
         with pytest.raises(ngram.NgramError, match=r"another version of ngram \(0\.1\.0.*install"):
             ngram.train(story if stage == "Smoothing" else book, client=client, progress=swap)
     finally:
-        client.run(become, releases.RELEASE)
+        client.run(become, workspace.RELEASE)
     assert ngram.train(["a b"], 3, client=client).sizes == [5, 3, 2]
 
 
 def test_a_worker_from_before_the_check_is_refused(monkeypatch):
-    check = releases.release_check()
+    check = workspace.release_check()
     assert check() is None
-    monkeypatch.setitem(sys.modules, releases.__name__, None)
+    monkeypatch.setitem(sys.modules, workspace.__name__, None)
     assert "older version" in check()
 
 

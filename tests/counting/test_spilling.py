@@ -5,7 +5,6 @@ import random
 import signal
 import subprocess
 import sys
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +29,7 @@ from tests.oracle import random_corpus, saved
 def spills(monkeypatch, small_chunks):
     """Lets a budget be tiny, and lists the scratch arrays that get made."""
     made, create = [], Spill.__init__
-    monkeypatch.setattr(memory, "_LEAST_ROOM", 1)
+    monkeypatch.setattr(memory.Budget, "room", lambda budget, words=0: budget.total // 8)
     monkeypatch.setattr(Spill, "__init__", lambda *given: made.append(1) or create(*given))
     return made
 
@@ -121,9 +120,10 @@ def test_any_task_may_run_again_later(smoothing, story, monkeypatch, tmp_path):
 
 
 def test_threads_share_the_scratch_files(story, spills, monkeypatch, tmp_path):
-    monkeypatch.setattr(memory, "_BYTES_PER_THREAD", 1)
-    model = ngram.train(iter(story[:60]), 4, memory="16k", threads=3)
-    assert saved(model, tmp_path) == saved(ngram.train(story[:60], 4), tmp_path)
+    expected = saved(ngram.train(story[:60], 4), tmp_path)
+    monkeypatch.setattr(memory.Budget, "room", lambda *given: 2048)
+    assert saved(ngram.train(iter(story[:60]), 4, memory="2G", threads=3), tmp_path) == expected
+    assert spills
 
 
 def test_training_spills_by_itself_in_a_small_container(story, spills, monkeypatch, tmp_path):
@@ -164,21 +164,11 @@ def test_a_size_that_is_none_is_refused(size, pets):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_merging_never_overflows_a_count(seed, monkeypatch):
-    monkeypatch.setattr(disk, "_MAX_COUNT", 10)
-    rng, expected, found = random.Random(seed), Counter(), Counter()
-    parts = []
-    for _ in range(5):
-        grams = sorted({(rng.randrange(3), rng.randrange(3)) for _ in range(rng.randrange(9))})
-        rows = [(*gram, rng.randint(1, 10)) for gram in grams]
-        expected.update({row[:2]: row[2] for row in rows})
-        parts.append(np.array(rows, np.int32).reshape(-1, 3))
-    merged = disk.merge(parts).tolist()
-    for *gram, count in merged:
-        assert count <= 10
-        found[tuple(gram)] += count
-    assert found == expected
-    assert [row[:2] for row in merged] == sorted(row[:2] for row in merged)
+def test_merging_sorts_all_the_rows(seed):
+    rng, numbers = random.Random(seed), [0, 1, 255, 256, 1 << 16, (1 << 31) - 1]
+    runs = [sorted(rng.choices(numbers, k=3) for _ in range(rng.randrange(9))) for _ in range(5)]
+    merged = disk.merge([np.array(run, np.int32).reshape(-1, 3) for run in runs])
+    assert merged.tolist() == sorted(row for run in runs for row in run)
 
 
 @pytest.mark.parametrize("smoothing", METHODS)

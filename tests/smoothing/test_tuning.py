@@ -8,8 +8,7 @@ from pytest import approx
 import ngram
 from ngram.runtime.workspace import Workspace
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.recursion import SmoothingRequest
-from ngram.store.tables import KNOTS
+from ngram.store.tables import KNOTS, Smoothing
 from tests.oracle import BOS, EOS, Oracle, random_corpus
 
 
@@ -65,7 +64,7 @@ def test_no_nearby_discounts_do_much_better(story):
             ):
                 discounts = [*model.smoothing.discounts]
                 discounts[k] = moved
-                request = SmoothingRequest("kneser-ney", discounts=tuple(discounts))
+                request = Smoothing("kneser-ney", discounts=tuple(discounts))
                 tables, _ = smooth(contents.counted("a test"), request, Workspace(1))
                 other = ngram.Model(replace(contents, tables=tables))
                 assert other.evaluate(dev).logprob < best + 2  # the prior costs a little

@@ -72,7 +72,7 @@ def test_a_long_text_leaves_out_evenly_spaced_tokens(harbour, monkeypatch, small
     counts = harbour._contents.counted("a test")
     every = _spaced_tokens(counts, Workspace(1))
     assert len(every) == harbour.word_counts.sum()
-    monkeypatch.setattr("ngram.smoothing.interpolated._MOST_LEFT_OUT", len(every) // 3 + 1)
+    monkeypatch.setattr("ngram.smoothing.interpolated.MOST_LEFT_OUT", len(every) // 3 + 1)
     assert _spaced_tokens(counts, Workspace(1)).tolist() == every[2::3].tolist()
 
 

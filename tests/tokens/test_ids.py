@@ -41,7 +41,7 @@ def test_long_pieces_with_one_hash_stay_apart():
     ids=repr,
 )
 def test_an_encoder_agrees_with_its_tokenizer_block_after_block(tokenizer, limit, monkeypatch):
-    monkeypatch.setattr("ngram.tokens.ids._CACHE_BYTES", limit)
+    monkeypatch.setattr("ngram.tokens.ids.CACHE_BYTES", limit)
     rng = random.Random(1)
     columns = Vocabulary([*MARKERS, "a", "A", "aa", ",", "é", "a'a", "ก", " "]).columns
     encoder = Encoder(tokenizer, columns)

@@ -58,7 +58,7 @@ def test_it_keeps_the_lowest_digests_up_to_the_one_that_passes_the_bound(bound, 
 def test_the_bytes_depend_on_no_order_threads_memory_or_merging(
     bound, small_chunks, saved, monkeypatch
 ):
-    monkeypatch.setattr(memory, "_LEAST_ROOM", 1)
+    monkeypatch.setattr(memory.Budget, "room", lambda budget, words=0: budget.total // 8)
     expected = saved(train(CORPUS, threads=1))
     shuffled = random.Random(0).sample(CORPUS, len(CORPUS))
     assert saved(train(shuffled, threads=4)) == expected

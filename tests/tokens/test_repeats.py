@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ngram
-from ngram.tokens.indexing import RepeatFilter
+from ngram.tokens.kept import RepeatFilter
 from ngram.tokens.vocabulary import BOS, EOS
 
 

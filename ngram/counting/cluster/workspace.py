@@ -1,12 +1,16 @@
-"""A workspace whose tasks run on a cluster's workers, over scratch files that they share.
+"""Running tasks on a Dask cluster, and a workspace whose arrays the workers share.
 
-`workspace_on` checks that every worker can use the files, and otherwise keeps the work on the
-client. A task is pickled with the names of its arrays in place of their contents, and the worker
-opens them by those names.
+First come `Tasks`, which turn Dask's failures into plain errors. A worker with another release of
+ngram could split or count differently, and may join at any time, so every task checks the release.
+
+Then `workspace_on` checks that every worker can use the client's scratch files, and otherwise keeps
+the work on the client. A task is pickled with the names of its arrays in place of their contents,
+and the worker opens them by those names.
 """
 
 import ctypes
 import io
+import logging
 import math
 import os
 import pickle
@@ -17,21 +21,25 @@ import tempfile
 import weakref
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, islice
+from importlib import import_module, metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import cloudpickle
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_intdigest
 
-from ngram.counting.cluster.tasks import Future, Tasks
-from ngram.errors import notify
+from ngram.errors import NgramError, notify, option
 from ngram.io.atomic import remove_abandoned
+from ngram.runtime import source
+from ngram.runtime.kernel_cache import source_digest
 from ngram.runtime.memory import Budget, available_memory
 from ngram.runtime.workspace import (
     Sliceable,
@@ -44,6 +52,7 @@ from ngram.runtime.workspace import (
     thread_count,
 )
 
+Future = Any
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
@@ -51,10 +60,130 @@ _Result = TypeVar("_Result")
 _BATCH = 64
 # Options of glibc's mallopt.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# How long to wait for a result before checking that the cluster has workers.
+PATIENCE_SECONDS = 3.0
+
+_REMEDY = "install the same ngram on every machine, and restart the workers and this program"
+
+
+def _release() -> str | None:
+    """The version, and a digest of the source. None if the files have changed since the import."""
+    version = next((each.version for each in metadata.distributions(name="ngram-markov")), "")
+    return f"{version}+{source_digest()[:8]}" if source.is_of_one_version() else None
+
+
+# Taken once, since a worker keeps running its old code after an upgrade.
+RELEASE = _release()
+
+
+def _guarded(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `work` so that it first checks the worker's release."""
+    # It is unpickled after the check, since a worker that cannot unpickle its task just dies.
+    check, pickled = release_check(), pickle.dumps(work)
+
+    def run(*arguments: object) -> Any:
+        if fault := check():
+            raise NgramError(fault)
+        return pickle.loads(pickled)(*arguments)
+
+    run.__name__ = getattr(work, "func", work).__name__  # Dask names and times its tasks by it
+    return run
+
+
+def release_check() -> Callable[[], str | None]:
+    """A function that says what is wrong with the process that calls it, if anything is.
+
+    Dask sends a nested function whole, so it runs even where ngram is older or absent.
+    """
+    ours, module, remedy = RELEASE, __name__, _REMEDY
+
+    def check() -> str | None:
+        try:
+            theirs = import_module(module).RELEASE
+        except (ImportError, AttributeError):
+            return f"a worker has an older version of ngram, or none; {remedy}"
+        if ours is None or theirs is None:
+            return f"ngram was changed while it was running, here or on a worker; {remedy}"
+        if theirs != ours:
+            return f"a worker has another version of ngram ({theirs} there, {ours} here); {remedy}"
+        return None
+
+    return check
+
+
+class Tasks:
+    def __init__(self, client: Any) -> None:
+        self._client, self._has_no_workers = client, False
+        self.futures: WeakSet[Future] = WeakSet()
+
+    def submit(self, work: Callable[..., object], *arguments: object) -> Future:
+        # Not pure: a file may have changed since an earlier call with the same arguments.
+        future = self._client.submit(_guarded(work), *arguments, pure=False)
+        self.futures.add(future)
+        return future
+
+    def result(self, future: Future) -> Any:
+        """Waits while there are no workers, since some clusters start them on demand."""
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(PATIENCE_SECONDS)
+                break
+            had_no_workers, self._has_no_workers = self._has_no_workers, not self.threads()
+            if self._has_no_workers and not had_no_workers:
+                notify(
+                    "The cluster has no workers. Waiting for one: "
+                    f"run `dask worker {self._client.scheduler.address}`.",
+                    logging.WARNING,
+                )
+        return future.result()
+
+    def results(self, futures: deque[Future]) -> Iterator[Any]:
+        """Drop each future once read. If its worker were lost, Dask would compute it again."""
+        while futures:
+            yield self.result(futures.popleft())
+
+    def threads(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def on_every_worker(self, work: Callable[..., object]) -> list[Any]:
+        """`work` is given `dask_worker`. A worker that is lost meanwhile gives no result."""
+        checked = _guarded(work)
+        results = self._client.run(lambda dask_worker: checked(dask_worker), on_error="ignore")
+        return list(results.values())
+
+
+@contextmanager
+def tasks_on(client: Any) -> Iterator[Tasks]:
+    """Leaves nothing on the cluster, even while a traceback keeps the futures alive."""
+    if not hasattr(client, "scheduler_info"):
+        raise NgramError(
+            f"{option('client')} must be a dask.distributed.Client, not {client!r:.60}; "
+            "make one with Client(address)"
+        )
+    from distributed import KilledWorker
+
+    tasks = Tasks(client)
+    try:
+        if fault := next(filter(None, client.run(release_check()).values()), None):
+            raise NgramError(fault)
+        yield tasks
+    except KilledWorker as error:
+        raise NgramError(
+            "workers kept dying on one task, most likely for lack of memory; "
+            "give each more, or cut compressed files and tables into smaller ones"
+        ) from error
+    except CancelledError as error:
+        raise NgramError(
+            f"the cluster dropped the work ({getattr(error, 'reason', 'cancelled')}); "
+            "check that the scheduler is running, and train again"
+        ) from error
+    finally:
+        for future in list(tasks.futures):
+            future.release()
+
 
 # Removes the files when it reads a line or its input closes, as it does if the client is killed.
 _CLEANER = 'trap "" HUP INT TERM; read line; command -p rm -f -- "$0"*'
-_SHELL = "/bin/sh"
 
 
 class SharedFiles:
@@ -71,7 +200,7 @@ class SharedFiles:
     def __enter__(self) -> "SharedFiles":
         remove_abandoned(self._folder)
         self._cleaner = subprocess.Popen(
-            [_SHELL, "-c", _CLEANER, self._folder / self._prefix],
+            ["/bin/sh", "-c", _CLEANER, self._folder / self._prefix],
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
@@ -172,47 +301,31 @@ class ClusterWorkspace(Workspace):
         return finished(array)[window]
 
     def map(self, work: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> Iterator[_Result]:
-        remaining = iter(tasks)
-        head = list(islice(remaining, 2))
-        if len(head) < 2:  # too little to be worth sending
-            return map(work, head)
-        return self._map_batches(work, chain(head, remaining), _BATCH)
+        listed = list(tasks)
+        if len(listed) < 2:  # too little to be worth sending
+            return map(work, listed)
+        # Two batches for each thread, so that one that is slow holds the others up less.
+        size = min(math.ceil(len(listed) / max(2 * self.tasks.threads(), 1)), _BATCH)
+        batches = (listed[i : i + size] for i in range(0, len(listed), size))
+        return chain.from_iterable(self._run([partial(_each, work, some) for some in batches]))
 
     def do_each(self, work: Callable[[slice], object], windows: list[slice]) -> None:
-        deque(self._map_batches(work, iter(windows), 1), maxlen=0)
+        self._run([partial(work, window) for window in windows])
 
     def submit(self, work: Callable[..., object], *arguments: Future) -> Future:
         """The result is a list of what `work` returns, or None if the worker declined it."""
         sent = partial(_run_if_able, self.files.pickled(work), _rounding())
         return self.tasks.submit(sent, *arguments)
 
-    def _map_batches(
-        self, work: Callable[[_Task], _Result], tasks: Iterator[_Task], most: int
-    ) -> Iterator[_Result]:
-        # Two batches for each thread, so that one that is slow holds the others up less.
-        slots = 2 * max(self.tasks.threads(), 1)
-        running: deque[tuple[Callable[[], list[_Result]], Future]] = deque()
-
-        def oldest() -> list[_Result]:
-            batch, future = running.popleft()
-            if (done := self.tasks.result(future)) is None:
-                # A worker that joined late declined it, so it runs here as it would have there.
-                with ExitStack() as opened:
-                    done = [_Unpickler(self.files.pickled(batch), opened).load()()]
-            results: list[_Result] = done[0]
-            return results
-
+    def _run(self, calls: list[Callable[[], _Result]]) -> list[_Result]:
         self.files.synchronise()
-        while group := list(islice(tasks, slots * most)):
-            size = math.ceil(len(group) / slots)
-            for start in range(0, len(group), size):
-                batch = partial(_each, work, group[start : start + size])
-                running.append((batch, self.submit(batch)))
-            while len(running) > 2 * slots:
-                yield from oldest()
-        while running:
-            yield from oldest()
+        futures, results = deque(map(self.submit, calls)), list[_Result]()
+        for call, done in zip(calls, self.tasks.results(futures), strict=True):
+            # If a worker that joined late declined it, it runs here as it would have there.
+            with ExitStack() as files:
+                results += done or [_Unpickler(self.files.pickled(call), files).load()()]
         self.files.synchronise()
+        return results
 
 
 @contextmanager
@@ -223,8 +336,9 @@ def workspace_on(tasks: Tasks, tokens: int, threads: int, room: int) -> Iterator
         "and run them as the same user, with the same NumPy and kind of processor"
     )
     with ExitStack() as stack:
-        files = _private_files(stack)
-        if files and (window := _room_on_workers(tasks, files, room)):
+        files = SharedFiles()
+        # The client runs what a worker declines, so a window must fit there too.
+        if window := min(_room_on_workers(tasks, files, stack), room):
             # At order 5, the extra passes over small windows multiply the work by about this.
             on_workers, on_client = 1 + tokens / window, 1 + tokens / room
             if on_workers / max(tasks.threads(), 1) <= 2 * on_client:  # at most twice as slow
@@ -235,27 +349,21 @@ def workspace_on(tasks: Tasks, tokens: int, threads: int, room: int) -> Iterator
     yield Workspace(threads, room)
 
 
-def _private_files(stack: ExitStack) -> SharedFiles | None:
-    """None without a shell, or if the file system has no locks or lets others read the files."""
-    if os.name != "posix":
-        return None
-    try:
-        files = stack.enter_context(SharedFiles())
-        probe = files.create(1, np.uint8)
-    except OSError:  # a fault such as a full disk is reported when the client meets it
-        return None
-    return None if os.fstat(probe.file.fileno()).st_mode & 0o077 else files
-
-
-def _room_on_workers(tasks: Tasks, files: SharedFiles, room: int) -> int:
+def _room_on_workers(tasks: Tasks, files: SharedFiles, stack: ExitStack) -> int:
     """The room that every worker has for a window, or 0 if one is unable to use the files.
 
-    That is no more than the client's `room`, since the client runs what a worker declines.
+    It is also 0 without a shell, or if the file system has no locks or lets others read the files.
     """
-    probe = files.create(1, np.uint8)
-    sent = files.pickled(partial(len, probe))
-    rooms: list[int] = tasks.on_every_worker(partial(_room_if_able, sent, _rounding()))
-    return min(room, *rooms) if rooms else 0
+    if os.name != "posix":
+        return 0
+    try:
+        probe = stack.enter_context(files).create(1, np.uint8)
+    except OSError:  # a fault such as a full disk is reported when the client meets it
+        return 0
+    if os.fstat(probe.file.fileno()).st_mode & 0o077:
+        return 0
+    check = partial(_room_if_able, files.pickled(partial(len, probe)), _rounding())
+    return int(min(tasks.on_every_worker(check), default=0))
 
 
 def _room_if_able(sent: bytes, rounding: int, dask_worker: Any) -> int:

@@ -12,11 +12,11 @@ into a `Piece`. Once the sizes of all the pieces are known, each is copied into 
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import zip_longest
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import NDArray
 
 from ngram.errors import NgramError, option
 from ngram.runtime import workspace
@@ -27,15 +27,16 @@ from ngram.runtime.workspace import (
     GrowingArray,
     Sliceable,
     Workspace,
+    chunks,
     parallel_do,
     parallel_map,
     shifted,
 )
-from ngram.store.building.levels import Unlinked, link_by_windows
+from ngram.store.building.levels import link
 from ngram.store.trie import BOS_ENTRY, ROOT, Counts, index_type
 from ngram.tokens.vocabulary import BOS, EOS
 
-_WORDS, _COUNTS, _SIZES = range(3)
+_WORD, _COUNT, _ROW = range(3)
 
 
 class Ranks(NamedTuple):
@@ -158,24 +159,43 @@ def _number_rows(index: Int64s, starts: Int32s, offset: int, first: Int32s) -> N
 
 
 Piece = list[Sliceable]
-"""From the bigrams up, each level's words, counts and, below the top, where its rows end."""
+"""For each length from 1, the n-grams of a range: each one's last word, count and row's start.
+
+Those three numbers are one item of raw bytes, which NumPy copies faster than a record.
+"""
 
 
 class Outline(NamedTuple):
     """What must be known of every piece before any can be placed."""
 
-    unigrams: Int64s
-    """Three rows: words, counts and row sizes. Other pieces may add to those of the same word."""
+    unigrams: NDArray[np.void]
+    """Other pieces may go on with the first and the last of them."""
     sizes: list[int]
-    """How many entries each level of the piece has."""
+    """How many n-grams it has of each length from 2, and then a 0."""
 
 
 class Place(NamedTuple):
-    """Where one array of a piece belongs, and what is added to its values there."""
+    """Where a piece's n-grams of one length go in the trie's arrays, and where their rows start."""
 
-    array: Sliceable
+    words: Sliceable
+    counts: Sliceable
+    first: Sliceable
     start: int
-    added: int = 0
+    first_longer: int
+
+    def fill(self, ngrams: Sliceable, space: Workspace, skipped: int = 0) -> None:
+        def copy(part: slice) -> None:
+            words, counts, rows = _columns(ngrams[part])
+            entries = shifted(part, self.start + skipped)
+            self.words[entries], self.counts[entries] = words, counts
+            if entries.stop < len(self.first):
+                self.first[entries] = rows.astype(np.int64) + self.first_longer
+
+        space.do(copy, chunks(slice(0, len(ngrams))))
+
+
+def _columns(ngrams: NDArray[np.void]) -> Integers:
+    return ngrams.view(f"i{ngrams.itemsize // 3}").reshape(-1, 3).T
 
 
 def rows_a_batch(order: int) -> int:
@@ -188,103 +208,69 @@ def counts_from_run(
     """The run comes in batches, and counts `tokens` in all."""
     outline, piece = split_by_level(run, order, tokens, capacity=0)
 
-    def place_all(places: list[list[Place]]) -> None:
-        place_piece(piece, places[0], space)
-        piece.clear()  # frees its scratch files before linking
+    def fill_all(places: list[list[Place]]) -> None:
+        for place in places[0]:
+            place.fill(piece.pop(1), space)  # which frees its scratch file
 
-    return counts_from_pieces([outline], place_all, width, tokens, space)
+    return counts_from_pieces([outline], fill_all, width, tokens, space)
 
 
 def split_by_level(
     run: Iterable[Int32s], order: int, tokens: int, capacity: int | None
 ) -> tuple[Outline, Piece]:
-    """An array of more than `capacity` entries goes on disk."""
-    types: list[DTypeLike] = [np.int32, index_type(tokens), index_type(tokens)] * (order - 1)
-    arrays, unigrams = [GrowingArray(dtype, capacity) for dtype in types[:-1]], []
+    """An array of more than `capacity` n-grams goes on disk."""
     size = rows_a_batch(order)
-    made, previous = np.zeros((order, 3, size + 1), np.int64), np.full(order, -1, np.int32)
-    # In `made`, a level's entries are start:last + 1. At first, slot 0 is empty.
-    start, last = np.ones(order, np.int64), np.zeros(order, np.int64)
-    ends = np.zeros(order, np.int64)
+    made, previous = np.zeros((order, size + 1, 3), index_type(tokens)), np.full(order, -1)
+    item = np.dtype(f"V{3 * made.itemsize}")
+    arrays = [GrowingArray(item, capacity) for _ in range(order)]
+    # For each length, how many n-grams there have been, and how many of them are in `made`.
+    totals, held = np.zeros((2, order + 1), np.int64)
 
-    def write(k: int, stop: int) -> None:
-        if stop <= start[k]:
-            return
-        words, counts, sizes = entries = made[k, :, start[k] : stop]
-        start[k] = 0
-        if k == 0:
-            unigrams.append(entries.copy())
-            return
-        arrays[3 * k - 3].append(words)
-        arrays[3 * k - 2].append(counts)
-        if k < order - 1:
-            sizes[0] += ends[k]
-            arrays[3 * k - 1].append(sizes.cumsum(out=sizes))
-            ends[k] = sizes[-1]
+    def write(kept: int) -> None:
+        for k in np.flatnonzero(held > kept).tolist():
+            arrays[k].append(made[k, : held[k] - kept].view(item).ravel())
+            made[k, 0], held[k] = made[k, held[k] - 1], kept
 
     for rows in (batch[i : i + size] for batch in run for i in range(0, len(batch), size)):
-        _add_rows(frozen(rows), previous, made, last)
-        for k in np.flatnonzero(last).tolist():
-            # A level's last entry may go on in the next batch, so it moves to the front.
-            write(k, last[k])
-            made[k, :, 0], start[k], last[k] = made[k, :, last[k]], 0, 0
-    for k in range(order):
-        write(k, 1)
+        _add_rows(frozen(rows), previous, made, held, totals)
+        write(kept=1)  # the last n-gram of each length may go on in the next batch
+    write(kept=0)
     piece = [array.values() for array in arrays]
-    joined = np.hstack([np.empty((3, 0), np.int64), *unigrams])
-    return Outline(joined, [len(words) for words in piece[::3]]), piece
+    return Outline(piece[0][:], totals[1:].tolist()), piece
 
 
 def counts_from_pieces(
-    outlines: Iterable[Outline],
-    place_all: Callable[[list[list[Place]]], None],
+    outlines: list[Outline],
+    fill_all: Callable[[list[list[Place]]], None],
     width: int,
     tokens: int,
     space: Workspace,
 ) -> Counts:
-    """`place_all` is given the places of each piece, and has `place_piece` put it there."""
+    """`fill_all` is given each piece's places, from the bigrams up, and fills them."""
     # Every word has an entry, also one that the text lacks.
-    unigrams, sizes = np.zeros((3, width), np.int64), []
-    for outline in outlines:
-        unigrams[:, outline.unigrams[_WORDS]] += outline.unigrams
-        sizes.append(outline.sizes)
-    unigrams[_WORDS], unigrams[_COUNTS, BOS] = np.arange(width), 0
-    levels = np.cumsum([0, 1, width, *np.sum(sizes, axis=0).tolist()], dtype=np.int64)
-    size, rows = int(levels[-1]), int(levels[-2])
+    word_counts, row_sizes = np.zeros((2, width), np.int64)
+    for unigrams, own_sizes in outlines:
+        own_words, own_counts, own_rows = _columns(unigrams)
+        word_counts[own_words] += own_counts
+        row_sizes[own_words] += np.diff(own_rows, append=own_sizes[0])
+    word_counts[BOS] = 0
+    sizes = np.array([outline.sizes for outline in outlines], np.int64)
+    levels = np.cumsum([0, 1, width, *sizes.sum(axis=0)[:-1]], dtype=np.int64)
+    rows, size = levels[-2:].tolist()
     words, counts = space.empty(size, np.int32), space.empty(size, index_type(tokens))
     links, first = space.empty(size, index_type(size)), space.empty(rows + 1, index_type(size))
-    words[: 1 + width], counts[: 1 + width] = (np.append(0, each) for each in unigrams[:_SIZES])
-    first[:2] = levels[1:3]
+    words[: 1 + width], counts[: 1 + width] = np.r_[0, :width], np.append(0, word_counts)
+    first[:1], first[rows:] = [1], [size]
     if rows > 1:
-        first[2 : 2 + width] = levels[2] + unigrams[_SIZES].cumsum()
-
-    def places(starts: list[int]) -> list[Place]:
-        found = []
-        for start, above in zip_longest(starts, starts[1:]):
-            found += [Place(words, start), Place(counts, start)]
-            if above is not None:
-                found.append(Place(first, start + 1, above))
-        return found
-
-    starts = levels[2:-1] + np.cumsum(sizes, axis=0, dtype=np.int64) - sizes
-    place_all([places(each) for each in starts.tolist()])
-    link_by_windows(Unlinked(levels, words, links, first), space)
+        first[1 : 1 + width] = levels[2] + row_sizes.cumsum() - row_sizes
+    starts = (levels[2:] + sizes.cumsum(axis=0) - sizes).tolist()
+    fill_all([[Place(words, counts, first, *pair) for pair in pairwise(own)] for own in starts])
+    link(levels, words, links, first, space)
     return Counts(levels, words, links, first, counts)
 
 
-def place_piece(piece: Piece, places: list[Place], space: Workspace) -> None:
-    def copy(source: Sliceable, place: Place, part: slice) -> None:
-        values = source[part]
-        if place.added:
-            values = np.add(values, place.added, dtype=place.array.dtype)
-        place.array[shifted(part, place.start)] = values
-
-    for source, place in zip(piece, places, strict=True):
-        space.do(partial(copy, source, place), workspace.chunks(slice(0, len(source))))
-
-
 @lean_kernel
-def _add_rows(rows: Int32s, previous: Int32s, made: Int64s, last: Int64s) -> None:
+def _add_rows(rows: Int32s, previous: Int64s, made: Integers, held: Int64s, totals: Int64s) -> None:
     order = len(previous)
     for row in range(len(rows)):
         is_new = False
@@ -292,11 +278,9 @@ def _add_rows(rows: Int32s, previous: Int32s, made: Int64s, last: Int64s) -> Non
             word = rows[row, k]
             is_new |= word != previous[k]
             if is_new:
-                last[k] += 1
-                made[k, _WORDS, last[k]] = previous[k] = word
-                made[k, _COUNTS, last[k]] = made[k, _SIZES, last[k]] = 0
-                if k:
-                    made[k - 1, _SIZES, last[k - 1]] += 1
-            made[k, _COUNTS, last[k]] += rows[row, order]
+                made[k, held[k], _WORD] = previous[k] = word
+                made[k, held[k], _COUNT], made[k, held[k], _ROW] = 0, totals[k + 1]
+                held[k], totals[k] = held[k] + 1, totals[k] + 1
+            made[k, held[k] - 1, _COUNT] += rows[row, order]
             if word == EOS:
                 break

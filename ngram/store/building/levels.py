@@ -11,28 +11,35 @@ and counting on disk use that step too.
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
 from ngram.errors import NgramError
 from ngram.runtime.algorithms import LOW_HALF, sort_rows
 from ngram.runtime.arrays import Flags, Int32s, Int64s, Integers, frozen
-from ngram.runtime.jit import lean_kernel, prefetch
-from ngram.runtime.workspace import Pass, Sliceable, Workspace, finished, parallel_do, row_chunks
+from ngram.runtime.jit import AHEAD, ahead, lean_kernel, prefetch
+from ngram.runtime.workspace import (
+    Pass,
+    Sliceable,
+    Spill,
+    Workspace,
+    finished,
+    parallel_do,
+    row_chunks,
+)
 from ngram.store.access import ABSENT, find_entries
 from ngram.store.trie import ROOT, RowTask, Trie, row_tasks
 
 MAX_ENTRIES = 2_000_000_000
-_AHEAD = 32
 
 
 class Level:
     """The k-grams as a CSR matrix, whose rows are the places of the level below."""
 
     def __init__(self, starts: Integers, words: Int32s) -> None:
-        self._matrix = _searchable(starts.astype(np.int32, copy=False), words)
+        # Its rows are rows 1, 2 and so on of a trie that has nothing else, for `find_entries`.
+        first = np.insert(starts.astype(np.int32, copy=False), 0, 0)
+        self._matrix = Trie._make(map(frozen, (np.empty(0, np.int64), words[:], first[:0], first)))
         self._starts, self._words = self._matrix.first[1:], self._matrix.words
 
     @classmethod
@@ -101,27 +108,27 @@ def arrange(parents: Int32s, words: Int32s, rows: int, threads: int) -> tuple[Le
 
 def stack(levels: Sequence[Level], threads: int) -> Trie:
     """Join the levels, from the unigrams up, and link each entry to its suffix."""
-    bounds = [0, *accumulate(map(len, levels), initial=1)]
-    check_entries(bounds[-1])
+    bounds = np.cumsum([0, 1, *map(len, levels)], dtype=np.int64)
+    check_entries(int(bounds[-1]))
     words = np.concatenate([[ROOT], *(level._words for level in levels)], dtype=np.int32)
     first, links = np.empty(bounds[-2] + 1, np.int32), np.empty(len(words), np.int32)
     for k, level in enumerate(levels):
         np.add(level._starts, bounds[k + 1], out=first[bounds[k] : bounds[k + 1] + 1])
-    return link_in_memory(Unlinked(np.array(bounds, np.int64), words, links, first), threads)
+    link(bounds, words, links, first, Workspace(threads))
+    return Trie._make(map(frozen, (bounds, words, links, first)))
 
 
 @lean_kernel
 def _bucket(parents: Int32s, words: Int32s, starts: Int32s, keys: Int64s) -> None:
     """A counting sort. starts[row + 1] runs from the row's start to its end as it is filled."""
-    last = len(parents) - 1
     for i in range(len(parents)):
-        prefetch(starts, parents[min(i + _AHEAD, last)] + 2)
+        prefetch(starts, ahead(parents, i) + 2)
         starts[parents[i] + 2] += 1
     for row in range(1, len(starts)):
         starts[row] += starts[row - 1]
     for i in range(len(parents)):
-        prefetch(starts, parents[min(i + 2 * _AHEAD, last)] + 1)
-        prefetch(keys, starts[parents[min(i + _AHEAD, last)] + 1])
+        prefetch(starts, ahead(parents, i + AHEAD) + 1)
+        prefetch(keys, starts[ahead(parents, i) + 1])
         keys[starts[parents[i] + 1]] = np.int64(words[i]) << 32 | i
         starts[parents[i] + 1] += 1
 
@@ -158,95 +165,46 @@ def union(
     return whole, moved
 
 
-class Unlinked(NamedTuple):
-    """A trie's arrays, in memory or in scratch files, while `links` is being filled in."""
+def link(
+    levels: Int64s, words: Sliceable, links: Sliceable, first: Sliceable, space: Workspace
+) -> None:
+    """Fill in `links`, searching a window of rows at a time.
 
-    levels: Int64s
-    words: Sliceable
-    links: Sliceable
-    first: Sliceable
+    Where a suffix is missing, as it may be in an ARPA file, the link is to the longest one there
+    is. That takes arrays in memory.
+    """
+    arrays = (levels, words, first[:0], first)
+    trie = Trie._make(finished(each if isinstance(each, Spill) else each[:]) for each in arrays)
 
-    def level(self, k: int) -> slice:
-        return slice(int(self.levels[k]), int(self.levels[k + 1]))
-
-
-class _Loaded(NamedTuple):
-    """Some rows to search, and what turns their own numbering into that of the whole trie."""
-
-    trie: Trie
-    row_offset: int
-    entry_offset: int
-
-
-def _searchable(starts: Integers, words: Int32s) -> Trie:
-    """A CSR matrix as rows 1, 2 and so on of a trie that has nothing else, for `find_entries`."""
-    first = np.insert(starts, 0, 0)
-    return Trie._make(map(frozen, (np.empty(0, np.int64), words[:], first[:0], first)))
-
-
-def link_in_memory(draft: Unlinked, threads: int) -> Trie:
-    """Where a suffix is missing, as it may be in an ARPA file, link to the longest one there is."""
-    trie = Trie._make(frozen(array[:]) for array in draft)
-
-    def link(task: RowTask) -> None:
-        rows, words = trie.links[task.rows].repeat(np.diff(task.starts)), trie.words[task.entries]
-        found = find_entries(trie, rows, words)
-        pending = np.flatnonzero(found == ABSENT)
-        while len(pending):
-            rows[pending] = trie.links[rows[pending]]
-            found[pending] = find_entries(trie, rows[pending], words[pending])
-            pending = pending[found[pending] == ABSENT]
-        draft.links[task.entries] = found
-
-    draft.links[: trie.level(1).stop] = ROOT
-    for k in range(2, trie.order + 1):
-        parallel_do(link, row_tasks(trie.first, trie.level(k - 1)), threads)
-    return trie
-
-
-def link_by_windows(draft: Unlinked, space: Workspace) -> None:
-    """The same for counted text, which has every suffix, with a window of rows at a time."""
-    unigrams = draft.level(1)
-    draft.links[: unigrams.stop] = np.full(unigrams.stop, ROOT)
-
-    def link(step: Pass, loaded: _Loaded, task: RowTask) -> None:
-        rows, links = draft.links[task.rows].repeat(np.diff(task.starts)), step.found(task.entries)
-        is_here = (rows >= step.window.start) & (rows < step.window.stop)
-        rows = np.where(is_here, rows - loaded.row_offset, ABSENT)
-        found = find_entries(loaded.trie, rows, draft.words[task.entries])
-        np.add(found, loaded.entry_offset, out=links, where=is_here)
+    def search(step: Pass, task: RowTask) -> None:
+        rows, own = links[task.rows].repeat(np.diff(task.starts)), words[task.entries]
+        rows[(rows < step.window.start) | (rows >= step.window.stop)] = ABSENT
+        found = find_entries(trie, rows, own)
+        while len(missing := np.flatnonzero((found == ABSENT) & (rows != ABSENT))):
+            rows[missing] = links[:][rows[missing]]
+            found[missing] = find_entries(trie, rows[missing], own[missing])
+        if step.earlier is not None:
+            np.maximum(found, step.found(task.entries), out=found)
+        step.keep(task.entries, found)
         if step.is_last:
-            draft.links[task.entries] = links
-        else:
-            step.keep(task.entries, links)
+            links[task.entries] = found
 
-    for k in range(2, len(draft.levels) - 1):
-        windows = list(_row_windows(draft.first, draft.level(k - 2), space.room or math.inf))
-        for step in space.passes(windows, draft.level(k), draft.links.dtype):
-            tasks = row_tasks(draft.first, draft.level(k - 1))
-            space.do(partial(link, step, _load(draft, step.window, space)), tasks)
-
-
-def _load(draft: Unlinked, rows: slice, space: Workspace) -> _Loaded:
-    if space.is_shared:
-        words, first = finished(draft.words), finished(draft.first)
-        return _Loaded(Trie(frozen(draft.levels[:]), words, first[:0], first), 0, 0)
-    starts = space.load(draft.first, slice(rows.start, rows.stop + 1))
-    entries = slice(int(starts[0]), int(starts[-1]))
-    starts = starts - starts[0]
-    return _Loaded(
-        _searchable(starts, space.load(draft.words, entries)), rows.start - 1, entries.start
-    )
+    links[: 1 + trie.width] = np.full(1 + trie.width, ROOT)
+    for k in range(2, trie.order + 1):
+        rows = trie.level(k - 2)
+        bounds = [ROOT, *_row_cuts(first, rows, space.room or math.inf), rows.stop]
+        for step in space.passes(list(map(slice, bounds, bounds[1:])), trie.level(k), links.dtype):
+            space.do(partial(search, step), row_tasks(first, trie.level(k - 1)))
+            trie.release_pages()
 
 
-def _row_windows(first: Sliceable, rows: slice, room: float) -> Iterator[slice]:
-    """Ranges of rows that fit in `room`: their words, and two copies of their starts."""
-    start, size = rows.start, 0
+def _row_cuts(first: Sliceable, rows: slice, room: float) -> Iterator[int]:
+    """Where to cut the rows so that the starts and words of each range fit in `room`."""
+    size = 0
     for task in row_tasks(first, rows):
-        more = 2 * first.dtype.itemsize * (task.rows.stop - task.rows.start)
+        more = first.dtype.itemsize * (task.rows.stop - task.rows.start)
         more += 4 * (task.entries.stop - task.entries.start)
         if size and size + more > room:
-            yield slice(start, task.rows.start)
-            start, size = task.rows.start, 0
+            yield task.rows.start
+            size = 0
         size += more
-    yield slice(start, rows.stop)

@@ -12,42 +12,31 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.errors import NgramError
 from ngram.runtime.algorithms import gather
-from ngram.runtime.arrays import Flags, Float32s, Float64s, Int64s, Integers, frozen
-from ngram.runtime.jit import at, double, inlined, lean_kernel, prefetch, wide
-from ngram.runtime.workspace import (
-    Pass,
-    Sliceable,
-    Workspace,
-    finished,
-    parallel_do,
-    row_chunks,
-    sliceable,
-)
+from ngram.runtime.arrays import Flags, Float32s, Float64s, Int64s, frozen
+from ngram.runtime.jit import double, inlined, lean_kernel
+from ngram.runtime.workspace import Pass, Sliceable, Workspace, chunks, finished, sliceable
 from ngram.store.access import shorter_logprob
-from ngram.store.building.levels import Unlinked, link_by_windows, link_in_memory
+from ngram.store.building.levels import link
 from ngram.store.tables import Tables
-from ngram.store.trie import ROOT, Trie, index_type, row_tasks
+from ngram.store.trie import ROOT, RowTask, Trie, index_type, row_tasks
 
 # Less than this share of a total cannot be told from the rounding of its sum.
 _NEGLIGIBLE = 1e-11
-# How many rows, or entries of a row, it takes for a prefetch to arrive.
-_AHEAD = 16
-# What refitting finds for a row: its total probability, its log back-off, and the log of the factor
-# that scales its own words up if there is no other word to back off to.
-_TOTAL, _BACKOFF, _GAIN = range(3)
-_FIT = np.dtype((np.float64, 3))
+
+_LookUp = Callable[[slice], NDArray[Any]]
 
 
 def by_rows(trie: Trie, work: Callable[[slice], object], threads: int) -> None:
     """Do `work` on every range of rows, each after those that it backs off to."""
     for k in range(trie.order):
-        parallel_do(work, row_chunks(trie.first, trie.level(k)), threads)
+        Workspace(threads).do(work, (task.rows for task in row_tasks(trie.first, trie.level(k))))
 
 
 def row_totals(tables: Tables, threads: int) -> Float64s:
@@ -122,38 +111,12 @@ def _fill(tables: Tables, start: int, stop: int, logprobs: Float32s) -> None:
                 logprobs[entry] = tables.backoffs[row] + shorter_logprob(tables, row, entry)
 
 
-class _Arrays(NamedTuple):
-    words: Sliceable
-    links: Sliceable
-    first: Sliceable
-    logprobs: Sliceable
-    backoffs: Sliceable
-
-
 class _Piece(NamedTuple):
     """Some rows and their entries, and where those of them that are kept go."""
 
+    old: RowTask
     rows: slice
     entries: slice
-    new_rows: slice
-    new_entries: slice
-
-
-class _Rows(NamedTuple):
-    """A piece's rows in memory. `kept` and `is_kept` count from the piece's start."""
-
-    kept: Int64s
-    first: Integers
-    is_kept: Flags
-    """For each entry."""
-
-
-class _Copy(NamedTuple):
-    """The arrays that are read, a flag for each of their entries, and those that are written."""
-
-    old: _Arrays
-    kept: Sliceable
-    new: _Arrays
 
 
 def subset(tables: Tables, kept: Sliceable, space: Workspace, refit: bool) -> Tables:
@@ -162,185 +125,132 @@ def subset(tables: Tables, kept: Sliceable, space: Workspace, refit: bool) -> Ta
     Refitting, and working on disk, need every n-gram to have its suffix, before and after.
     """
     trie = tables.trie
-    old = _Arrays._make(map(sliceable, (*trie[1:], tables.logprobs, tables.backoffs)))
-    pieces = _cut(trie, old.first, kept, space)
-    levels = np.array([ROOT, ROOT + 1, *(each[-1].new_entries.stop for each in pieces)], np.int64)
-    rows, entries = levels[-2:].tolist()
-    new = _Arrays(
-        words=space.empty(entries, np.int32),
-        links=space.empty(entries, index_type(entries)),
-        first=space.empty(rows + 1, index_type(entries)),
-        logprobs=space.empty(entries, np.float32),
-        backoffs=space.empty(rows, np.float32),
-    )
+    old_words, old_links, old_first = map(sliceable, trie[1:])
+    old_logprobs, old_backoffs = sliceable(tables.logprobs), sliceable(tables.backoffs)
+    pieces = _cut(trie, old_first, kept, space)
+    levels = np.array([ROOT, ROOT + 1, *(each[-1].entries.stop for each in pieces)], np.int64)
+    row_count, size = levels[-2:].tolist()
+    words, links = space.empty(size, np.int32), space.empty(size, index_type(size))
+    first = space.empty(row_count + 1, index_type(size))
+    logprobs, backoffs = space.empty(size, np.float32), space.empty(row_count, np.float32)
+    totals, inherited = (space.empty(row_count, np.float64) for _ in range(2))
+
+    def copy_ngrams(piece: _Piece) -> None:
+        rows, entries = (np.flatnonzero(kept[each]) for each in (piece.old.rows, piece.old.entries))
+        starts, stops = entries.searchsorted(piece.old.starts[[rows, rows + 1]])
+        if (stops - starts).sum() != len(entries):
+            raise NgramError(
+                "this model counts an n-gram more often than its prefix; train it again"
+            )
+        words[piece.entries] = old_words[piece.old.entries].take(entries)
+        first[piece.rows] = piece.entries.start + starts
+
+    def copy_values(piece: _Piece) -> None:
+        logprobs[piece.entries] = old_logprobs[piece.old.entries].compress(kept[piece.old.entries])
+        backoffs[piece.rows] = old_backoffs[piece.old.rows].compress(kept[piece.old.rows])
+
+    def inherit(totals_below: _LookUp, piece: _Piece) -> None:
+        inherited[piece.rows] = totals_below(piece.rows)
+
+    def fit(logprobs_below: _LookUp, piece: _Piece) -> None:
+        old, rows = piece.old, np.flatnonzero(kept[piece.old.rows])
+        values, is_kept = frozen(old_logprobs[old.entries]), frozen(kept[old.entries])
+        sizes = np.diff(first[piece.rows.start : piece.rows.stop + 1])
+        # A row that is left empty passes everything on to the shorter context.
+        weights = np.where(sizes, old_backoffs[old.rows].take(rows), 0)
+        sums, gains, lower = inherited[piece.rows], np.zeros(len(rows)), logprobs_below(old.entries)
+        _refit(
+            np.flatnonzero(sizes), rows, old.starts, is_kept, values, lower, weights, sums, gains
+        )
+        values = values.compress(is_kept)
+        logprobs[piece.entries] = values + gains.repeat(sizes) if gains.any() else values
+        backoffs[piece.rows], totals[piece.rows] = weights, sums
+
     # No piece holds the root, or the end of the last row.
-    new.words[:1], new.logprobs[:1] = old.words[:1], old.logprobs[:1]
-    new.first[rows:] = [entries]
-    copy, draft = _Copy(old, kept, new), Unlinked(levels, new.words, new.links, new.first)
-    space.do(partial(_copy_ngrams, copy), chain(*pieces))
-    if space.room is None:
-        link_in_memory(draft, space.threads)
-    else:
-        link_by_windows(draft, space)
-    if refit:
-        space.do(partial(_copy_values, copy), pieces[0])  # the unigrams' do not change
-        _refit(trie, draft, copy, pieces, space)
-    else:
-        space.do(partial(_copy_values, copy), chain(*pieces))
-    words, links, first, logprobs, backoffs = map(finished, new)
-    return Tables(Trie(frozen(levels), words, links, first), logprobs, backoffs)
+    words[:1], logprobs[:1], first[row_count:] = old_words[:1], old_logprobs[:1], [size]
+    totals[:1] = [np.exp(old_logprobs[trie.level(1)], dtype=np.float64).sum()]
+    space.do(copy_ngrams, chain(*pieces))
+    link(levels, words, links, first, space)
+    new = Trie(frozen(levels), finished(words), finished(links), finished(first))
+    for k, level in enumerate(pieces, 1):
+        if k == 1 or not refit:
+            space.do(copy_values, level)
+            continue
+        # A row needs the total of the row that it backs off to, and its own words' values there.
+        spans = new.level(k - 2), new.level(k - 1)
+        space.do(partial(inherit, _following(links, totals, *spans, space)), level)
+        spans = trie.level(k - 1), trie.level(k)
+        space.do(partial(fit, _following(old_links, old_logprobs, *spans, space)), level)
+    return Tables(new, finished(logprobs), finished(backoffs))
 
 
 def _cut(trie: Trie, first: Sliceable, kept: Sliceable, space: Workspace) -> list[list[_Piece]]:
     """Cut the n-grams of each order into one piece or more."""
+
+    def count_kept(task: RowTask) -> list[int]:
+        return [int(np.count_nonzero(kept[span])) for span in (task.rows, task.entries)]
+
     pieces: list[list[_Piece]] = []
     row, entry = ROOT, ROOT + 1
     for k in range(1, trie.order + 1):
-        spans = [(task.rows, task.entries) for task in row_tasks(first, trie.level(k - 1))]
-        spans = spans or [(trie.level(k - 1), trie.level(k))]  # an order with no rows
-        sizes = space.map(partial(_count_kept, kept), spans)
+        whole = RowTask(trie.level(k - 1), trie.level(k), first)
+        tasks = list(row_tasks(first, whole.rows)) or [whole]  # an order may have no rows
         pieces.append([])
-        for span, (rows, entries) in zip(spans, sizes, strict=True):
-            pieces[-1].append(_Piece(*span, slice(row, row + rows), slice(entry, entry + entries)))
+        for task, (rows, entries) in zip(tasks, space.map(count_kept, tasks), strict=True):
+            pieces[-1].append(_Piece(task, slice(row, row + rows), slice(entry, entry + entries)))
             row, entry = row + rows, entry + entries
     return pieces
 
 
-def _count_kept(kept: Sliceable, spans: tuple[slice, slice]) -> list[int]:
-    return [int(np.count_nonzero(kept[span])) for span in spans]
+def _following(
+    links: Sliceable, values: Sliceable, targets: slice, entries: slice, space: Workspace
+) -> _LookUp:
+    """A function that gives values[links[part]] for any part of `entries`, which link to `targets`.
 
+    It holds the last window of the values. The other windows are looked up beforehand.
+    """
 
-def _read(copy: _Copy, piece: _Piece) -> _Rows:
-    first = copy.old.first[piece.rows.start : piece.rows.stop + 1]
-    kept = np.flatnonzero(copy.kept[piece.rows])
-    return _Rows(kept, frozen(first), frozen(copy.kept[piece.entries]))
+    def look_up(step: Pass, window: NDArray[Any], part: slice) -> NDArray[Any]:
+        found = step.found(part)
+        gather(window, step.window.start, frozen(links[part]), found)
+        step.keep(part, found)
+        return found
 
-
-def _copy_ngrams(copy: _Copy, piece: _Piece) -> None:
-    rows = _read(copy, piece)
-    entries, starts = np.flatnonzero(rows.is_kept), np.empty_like(rows.kept)
-    if _new_starts(rows, entries, starts) != len(entries):
-        raise NgramError("this model counts an n-gram more often than its prefix; train it again")
-    copy.new.words[piece.new_entries] = copy.old.words[piece.entries].take(entries)
-    copy.new.first[piece.new_rows] = piece.new_entries.start + starts
+    windows = space.windows(targets, values.dtype.itemsize) or [targets]
+    for step in space.passes(windows, entries, values.dtype):
+        if not step.is_last:
+            space.do(partial(look_up, step, space.load(values, step.window)), chunks(entries))
+    return partial(look_up, step, space.load(values, step.window))
 
 
 @lean_kernel
-def _new_starts(rows: _Rows, entries: Int64s, starts: Int64s) -> int:
-    """Count the kept entries before each kept row. The total is short if one has lost its row."""
-    passed = 0
-    for i in range(len(starts)):
-        starts[i] = passed
-        start, stop = _span(rows, i)
-        while passed < len(entries) and start <= entries[at(passed)] < stop:
-            passed += 1
-    return passed
-
-
-@inlined
-def _span(rows: _Rows, i: int) -> tuple[int, int]:
-    """Where the entries of the i-th kept row start and stop."""
-    row, offset = at(rows.kept[i]), rows.first[0]
-    return wide(rows.first[row] - offset), wide(rows.first[1:][row] - offset)
-
-
-def _copy_values(copy: _Copy, piece: _Piece) -> None:
-    old, kept, new = copy
-    new.logprobs[piece.new_entries] = old.logprobs[piece.entries].compress(kept[piece.entries])
-    new.backoffs[piece.new_rows] = old.backoffs[piece.rows].compress(kept[piece.rows])
-
-
 def _refit(
-    trie: Trie, draft: Unlinked, copy: _Copy, pieces: list[list[_Piece]], space: Workspace
-) -> None:
-    """Write the values of the bigrams and up. A row needs the total of the one it backs off to."""
-    logprobs = copy.old.logprobs
-    totals, inherited = (space.empty(len(copy.new.backoffs), np.float64) for _ in range(2))
-    totals[:1] = [np.exp(logprobs[trie.level(1)], dtype=np.float64).sum()]
-
-    def inherit(step: Pass, shorter: Float64s, piece: _Piece) -> None:
-        found = step.found(piece.new_rows)
-        gather(shorter, step.window.start, frozen(copy.new.links[piece.new_rows]), found)
-        step.keep(piece.new_rows, found)
-        if step.is_last:
-            inherited[piece.new_rows] = found
-
-    for k in range(2, trie.order + 1):
-        rows, suffixes = draft.level(k - 1), trie.level(k - 1)
-        for step in space.passes(space.windows(draft.level(k - 2), 8), rows, np.float64):
-            space.do(partial(inherit, step, space.load(totals, step.window)), pieces[k - 1])
-        for step in space.passes(space.windows(suffixes, 4), rows, _FIT):
-            # A row's suffixes lie in one row, and so within a vocabulary of the first.
-            reach = slice(step.window.start, min(step.window.stop + trie.width, suffixes.stop))
-            work = partial(_refit_piece, copy, inherited, totals, step, space.load(logprobs, reach))
-            space.do(work, pieces[k - 1])
-            del work  # before the next window is read
-
-
-def _refit_piece(
-    copy: _Copy, inherited: Sliceable, totals: Sliceable, step: Pass, lower: Float32s, piece: _Piece
-) -> None:
-    """Fit the rows whose first suffix is in the window. `lower` starts where the window does."""
-    old, new, rows = copy.old, copy.new, _read(copy, piece)
-    logprobs, links = (frozen(array[piece.entries]) for array in (old.logprobs, old.links))
-    backoffs = old.backoffs[piece.rows].take(rows.kept)
-    sizes = np.diff(new.first[piece.new_rows.start : piece.new_rows.stop + 1])
-    fits = step.found(piece.new_rows)
-    if step.earlier is None:
-        # A row that is left empty stays so: it passes everything on to the shorter context.
-        fits[:, _TOTAL], fits[:, _BACKOFF], fits[:, _GAIN] = inherited[piece.new_rows], 0, 0
-    window = step.window.start, step.window.stop
-    _fit(np.flatnonzero(sizes > 0), rows, backoffs, logprobs, links, lower, window, fits)
-    step.keep(piece.new_rows, fits)
-    if step.is_last:
-        totals[piece.new_rows], new.backoffs[piece.new_rows] = fits[:, _TOTAL], fits[:, _BACKOFF]
-        values, gains = logprobs.compress(rows.is_kept), fits[:, _GAIN]
-        new.logprobs[piece.new_entries] = values + gains.repeat(sizes) if gains.any() else values
-
-
-@lean_kernel
-def _fit(
     chosen: Int64s,
-    rows: _Rows,
-    backoffs: Float32s,
+    rows: Int64s,
+    starts: Int64s,
+    is_kept: Flags,
     logprobs: Float32s,
-    links: Integers,
     lower: Float32s,
-    window: tuple[int, int],
-    fits: Float64s,
+    backoffs: Float32s,
+    totals: Float64s,
+    gains: Float64s,
 ) -> None:
-    """On entry, `fits` has for each chosen row the total of the row that it backs off to."""
-    offset, last = window[0], len(chosen) - 1
-    for i in range(len(chosen)):
-        # A later row's links are prefetched first, and then the suffixes that they lead to.
-        start, stop = _span(rows, chosen[min(i + 2 * _AHEAD, last)])
-        prefetch(links, start)
-        prefetch(logprobs, start)
-        start, stop = _span(rows, chosen[min(i + _AHEAD, last)])
-        prefetch(lower, links[at(start)] - offset)
-        prefetch(lower, links[at(stop - 1)] - offset)
-        row = at(chosen[i])
-        start, stop = _span(rows, chosen[i])
-        if not offset <= links[at(start)] < window[1]:
-            continue
+    """For the chosen of `rows`, replace the back-off, and the total of the row below by its own."""
+    for i in chosen:
         own = dropped = dropped_below = 0.0
-        rest = fits[row, _TOTAL]
-        for entry in range(start, stop):
-            prefetch(lower, links[at(min(entry + _AHEAD, stop - 1))] - offset)
-            prob = math.exp(double(logprobs[at(entry)]))
-            # Only a damaged file could reach past the end.
-            below = math.exp(double(lower[min(at(links[at(entry)] - offset), at(len(lower) - 1))]))
+        rest = totals[i]
+        for entry in range(starts[rows[i]], starts[rows[i] + 1]):
+            prob, below = math.exp(double(logprobs[entry])), math.exp(double(lower[entry]))
             rest -= below
-            is_kept = double(rows.is_kept[at(entry)])  # a branch on it could not be predicted
-            own += prob * is_kept
-            dropped += prob * (1 - is_kept)
-            dropped_below += below * (1 - is_kept)
-        rest = rest if rest > _NEGLIGIBLE * fits[row, _TOTAL] else 0.0
+            stays = double(is_kept[entry])  # a branch on it could not be predicted
+            own += prob * stays
+            dropped += prob * (1 - stays)
+            dropped_below += below * (1 - stays)
+        rest = rest if rest > _NEGLIGIBLE * totals[i] else 0.0
         # Summing what is dropped is numerically stable, where 1 - own would cancel.
-        spare = dropped + math.exp(double(backoffs[row])) * rest
-        fits[row, _TOTAL] = own + spare
+        spare = dropped + math.exp(double(backoffs[i])) * rest
+        totals[i] = own + spare
         if rest + dropped_below:
-            fits[row, _BACKOFF] = math.log(spare / (rest + dropped_below))
-        else:
-            fits[row, _BACKOFF] = backoffs[row]
-            fits[row, _GAIN] = math.log1p(spare / own) if own else 0.0
+            backoffs[i] = math.log(spare / (rest + dropped_below))
+        elif own:  # there is no other word to back off to, so its own are scaled up
+            gains[i] = math.log1p(spare / own)

@@ -8,8 +8,7 @@ from ngram.runtime import source as _source  # noqa: F401  Notes the files befor
 
 if TYPE_CHECKING:
     from ngram.api.classifying import classify
-    from ngram.api.combine import merge, mix
-    from ngram.api.training import compare, from_counts, train
+    from ngram.api.training import compare, from_counts, merge, mix, train
     from ngram.chain import Chain
     from ngram.corpus.reading import Corpus, read
     from ngram.examples import example
@@ -49,8 +48,8 @@ _HOMES = {
     "example": "ngram.examples",
     "from_counts": "ngram.api.training",
     "load": "ngram.model",
-    "merge": "ngram.api.combine",
-    "mix": "ngram.api.combine",
+    "merge": "ngram.api.training",
+    "mix": "ngram.api.training",
     "read": "ngram.corpus.reading",
     "train": "ngram.api.training",
 }

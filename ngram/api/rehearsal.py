@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ngram import kenlm
-from ngram.api.combine import merge, mix
-from ngram.api.training import from_counts, train
+from ngram.api.training import from_counts, merge, mix, train
 from ngram.chain import Chain
 from ngram.corpus.reading import read
 from ngram.errors import NgramError

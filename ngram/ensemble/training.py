@@ -15,7 +15,7 @@ import regex
 from scipy.sparse import csr_array
 
 from ngram.corpus.text import Text
-from ngram.counting.count import count_ngrams
+from ngram.counting.count import IndexedCorpus, count_ngrams
 from ngram.ensemble.clustering import Bigrams, Clustering, read_bigrams
 from ngram.ensemble.gate import GateInputs, fit_gate, gate_shape
 from ngram.ensemble.mixture import in_classes, stream_inputs
@@ -23,14 +23,12 @@ from ngram.errors import NgramError, option
 from ngram.runtime.arrays import Float32s, Int32s, Int64s, frozen
 from ngram.runtime.workspace import Workspace, parallel_map
 from ngram.smoothing.methods import smooth
-from ngram.smoothing.recursion import SmoothingRequest
 from ngram.smoothing.tuning import MAX_TOKENS, fit, held_out, screened
 from ngram.store.class_models import NO_TERM, ClassModel, Cooccurrences, Ensemble
 from ngram.store.contents import Contents
 from ngram.store.tables import Smoothing, Tables
 from ngram.store.trie import Counts, index_type
 from ngram.tokens.ids import IdStream, streams
-from ngram.tokens.indexing import IndexedCorpus
 from ngram.tokens.kept import sentence_fingerprints, token_hashes
 from ngram.tokens.vocabulary import BOS, MARKERS, Vocabulary, choose_vocabulary
 
@@ -100,7 +98,7 @@ def _train_mixture(trainer: "_Trainer", dev: Iterable[Text] | None) -> Contents:
     return trainer.train(ids, None, (0.65, 0.95))
 
 
-def check_options(order: int, request: SmoothingRequest) -> None:
+def check_options(order: int, request: Smoothing) -> None:
     """Refuse what cannot be an ensemble, before any text is read."""
     if request.name != "kneser-ney":
         raise NgramError(
@@ -152,7 +150,7 @@ class _Trainer:
     def __init__(self, text: IndexedCorpus, order: int, threads: int, progress: Progress) -> None:
         self.text, self.order, self.threads, self._progress = text, order, threads, progress
         self.clusterings: list[Clustering] = []
-        self._tuned: dict[int | None, SmoothingRequest] = {}
+        self._tuned: dict[int | None, Smoothing] = {}
         self._gate = frozen(np.zeros(gate_shape(1), np.float32))
 
     def train(self, ids: Int32s, held: IdStream | None, span: tuple[float, float]) -> Contents:
@@ -188,7 +186,7 @@ class _Trainer:
         self, counts: Counts, classes: int | None, held: IdStream | None
     ) -> tuple[Tables, Smoothing]:
         """Smooth the model of that many classes, or of words, as it was last tuned."""
-        space, request = Workspace(self.threads), SmoothingRequest("kneser-ney")
+        space, request = Workspace(self.threads), Smoothing("kneser-ney")
         if held is not None:
             self._tuned[classes] = fit(counts, request, held, space)
         return smooth(counts, self._tuned.get(classes, request), space)

@@ -23,15 +23,15 @@ from ngram.scoring.score import STATE, SentenceScorer, Totals, score_stream, wor
 from ngram.scoring.scores import Scored
 from ngram.smoothing.backoff import refund
 from ngram.smoothing.methods import resmoothed
-from ngram.smoothing.recursion import SmoothingRequest
 from ngram.store.access import Distributions, advance_all, next_words
 from ngram.store.contents import Contents
+from ngram.store.tables import Smoothing
 from ngram.store.trie import ROOT
 from ngram.tokens.detokenizer import Typesetter
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, MARKERS
 
-_KNESER_NEY = SmoothingRequest("kneser-ney")
+_KNESER_NEY = Smoothing("kneser-ney")
 # Smoothing this many n-grams again takes about 150 MB.
 _MOST_UNPACKED = 4_000_000
 
@@ -229,7 +229,7 @@ class ShortContexts(Predictor):
             return self._words
         if length not in self._lower:
             smoothing = self.contents.smoothing
-            request = SmoothingRequest(smoothing.name, smoothing.epsilon)
+            request = Smoothing(smoothing.name, smoothing.epsilon)
             contents = resmoothed(self.contents.up_to(length + 1), request, threads=1)
             self._lower[length] = BackoffPredictor(contents)
         return self._lower[length]

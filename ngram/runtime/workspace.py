@@ -41,7 +41,7 @@ CHUNK = 1 << 18
 _BLOCK = 1 << 23
 _REMEDIES: dict[int | None, str] = {
     errno.ENOMEM: "a model is mapped whole, so raise `ulimit -v` past its size",
-    errno.EMFILE: "scratch files are three for each order, so raise `ulimit -n`",
+    errno.EMFILE: "there is a scratch file for each order, so raise `ulimit -n`",
 }
 
 

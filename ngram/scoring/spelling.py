@@ -11,14 +11,13 @@ from itertools import compress, pairwise
 import numpy as np
 
 from ngram.corpus.text import Text
-from ngram.counting.count import Job, count_locally
+from ngram.counting.count import Job, WordLimits, count_locally
 from ngram.runtime.arrays import Float64s
 from ngram.runtime.memory import choose_budget
 from ngram.scoring.score import score_stream
 from ngram.scoring.scores import Explanation, Scored
 from ngram.smoothing.methods import choose_smoothing, smooth
 from ngram.tokens.ids import encode
-from ngram.tokens.indexing import WordLimits
 from ngram.tokens.tokenizer import Tokenizer
 from ngram.tokens.vocabulary import MARKERS, UNK, UNSEEN, Vocabulary, without_markers
 

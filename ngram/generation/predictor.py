@@ -27,14 +27,14 @@ from ngram.scoring.score import STATE, SentenceScorer, Totals, score_stream, wor
 from ngram.scoring.scores import Explanation, Scored, explanation_of
 from ngram.scoring.spelling import Speller
 from ngram.smoothing.methods import resmoothed
-from ngram.smoothing.recursion import SmoothingRequest
 from ngram.store.access import advance_all, fill_next_words, next_words
 from ngram.store.class_models import ClassModel
 from ngram.store.contents import Contents
+from ngram.store.tables import Smoothing
 from ngram.tokens.ids import Encoder, IdStream, encode
 from ngram.tokens.vocabulary import UNK, UNSEEN, Vocabulary
 
-_KNESER_NEY = SmoothingRequest("kneser-ney")
+_KNESER_NEY = Smoothing("kneser-ney")
 # The most sentences that are scored without a batch.
 _FEW = 100
 

@@ -15,7 +15,7 @@ from ngram.scoring.score import STATE, Totals
 from ngram.scoring.scores import Scored
 from ngram.smoothing.backoff import refund
 from ngram.smoothing.methods import resmoothed
-from ngram.smoothing.recursion import SmoothingRequest
+from ngram.store.tables import Smoothing
 from ngram.store.trie import ROOT
 from ngram.tokens.ids import IdStream
 from ngram.tokens.vocabulary import BOS, MARKERS
@@ -132,7 +132,7 @@ class ShortContexts(BuiltOnWords):
             return self.words
         if length not in self._lower:
             smoothing = self.contents.smoothing
-            request = SmoothingRequest(smoothing.name, smoothing.epsilon)
+            request = Smoothing(smoothing.name, smoothing.epsilon)
             contents = resmoothed(self.contents.up_to(length + 1), request, threads=1)
             self._lower[length] = BackoffPredictor(contents)
         return self._lower[length]

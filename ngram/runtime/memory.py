@@ -17,7 +17,7 @@ from ngram.runtime.arrays import MAX_SIZE
 
 # What Python, NumPy and Numba take, with a thread's buffers.
 _OVERHEAD = 400 << 20
-BYTES_PER_THREAD = 100 << 20
+_BYTES_PER_THREAD = 100 << 20
 _BYTES_PER_WORD = 250
 # Arrays get this much, however small the budget is.
 LEAST_ROOM = 1 << 20
@@ -36,7 +36,7 @@ class Budget:
 
     def room(self, words: int = 0) -> int:
         """The bytes left for arrays. Some are left even if the budget is too small for Python."""
-        taken = _OVERHEAD + BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
+        taken = _OVERHEAD + _BYTES_PER_THREAD * (self.threads - 1) + _BYTES_PER_WORD * words
         return max(self.total - taken, self.total // 8, LEAST_ROOM)
 
     def tokens(self, order: int, words: int = 0) -> int:
@@ -46,7 +46,7 @@ class Budget:
 
 def choose_budget(memory: int | str | None, threads: int) -> Budget:
     total = int(0.8 * available_memory()) if memory is None else _bytes(memory)
-    return Budget(total, max(min(threads, total // (4 * BYTES_PER_THREAD)), 1))
+    return Budget(total, max(min(threads, total // (4 * _BYTES_PER_THREAD)), 1))
 
 
 def available_memory() -> int:

@@ -361,7 +361,7 @@ class Model:
         >>> round(model.evaluate(["The baker looked at the lamp."]).perplexity, 1)
         6.1
         """
-        new_view = (lambda: self.adaptive()._view) if adapt else None
+        new_view = (lambda: Adapting(self._trained, self._copy_of_memory())) if adapt else None
         return evaluate(self._predictor, corpus, new_view, completion, vocabulary_size, threads)
 
     def next_logprobs(self, states: ArrayLike, *, out: Float32s | None = None) -> Float32s:
@@ -688,6 +688,7 @@ class Model:
         >>> view.suggest("He saw a quo")
         ['quokka']
         """
+        _ = self._words  # a KenLM file has no word model to build on, and raises an error here
         if path is None:
             return AdaptiveModel(self, ViewMemory())
         return AdaptiveModel(self, *read_learned(path, self._trained))
@@ -752,6 +753,10 @@ class Model:
     def _sampler(self) -> Sampler:
         return Sampler(self._words, self._trained.reranker)
 
+    def _copy_of_memory(self) -> ViewMemory:
+        """What has been observed, which in a model is nothing."""
+        return ViewMemory()
+
     def _with(self, contents: Contents) -> Self:
         """A model of other contents, with this one's blocklist."""
         return self._of(dataclasses.replace(contents, blocklist=self._contents.blocklist))
@@ -790,7 +795,10 @@ class AdaptiveModel(Model):
         """
         if path is not None:
             return self.model.adaptive(path)
-        return AdaptiveModel(self.model, deepcopy(self._memory), self._observer.unfinished)
+        return AdaptiveModel(self.model, self._copy_of_memory(), self._observer.unfinished)
+
+    def _copy_of_memory(self) -> ViewMemory:
+        return deepcopy(self._memory)
 
     def _of(self, contents: Contents) -> Self:
         model = Model(contents)
@@ -871,7 +879,7 @@ def model_of(stored: Stored, path: StrPath) -> Model:
 
 
 def _predictor_for(contents: Contents) -> Predictor:
-    """Only this asks what kind of model it is."""
+    """The predictor for this kind of model. Nothing else needs to ask which kind it is."""
     if isinstance(contents.tables, KenlmTables):
         return KenlmPredictor(contents, contents.tables)
     words = BackoffPredictor(contents)

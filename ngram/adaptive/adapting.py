@@ -14,7 +14,7 @@ from ngram.adaptive.blending import NOTHING, SHIFT, Blend, RecentCounts
 from ngram.corpus.text import Text
 from ngram.ensemble.mixture import in_classes
 from ngram.generation.likeliest import Alphabet, largest, typed_prefix
-from ngram.generation.predictor import BuiltOnWords, Predictor, Ranking
+from ngram.generation.predictor import BackoffPredictor, Predictor, Ranking
 from ngram.runtime.arrays import Float64s, Int32s, frozen
 from ngram.scoring.score import score_stream
 from ngram.scoring.scores import Scored
@@ -76,17 +76,20 @@ class _Columns(dict[str, int]):
         return column
 
 
-class Adapting(BuiltOnWords):
+class Adapting(Predictor):
     """Only `learn`, `learning_states`, `read` and `finish` change its memory."""
 
     def __init__(self, inner: Predictor, memory: ViewMemory) -> None:
-        super().__init__(inner.words)
-        self.inner, self.memory = inner, memory
+        self.inner, self.memory, self.contents = inner, memory, inner.contents
         self.state_count = inner.state_count * _RADIX**2
         self._width, self._vocabulary = len(inner.vocabulary), inner.vocabulary
         sizes = [abs(member.size - _CLASSES) for member in inner.members]
         self._member_number = sizes.index(min(sizes)) if sizes else 0
         self._member = inner.members[self._member_number] if sizes else None
+
+    @property
+    def words(self) -> BackoffPredictor:
+        return self.inner.words
 
     @property
     def trained(self) -> Predictor:

@@ -315,13 +315,13 @@ def passages(chunks: Iterable[bytes], split: str, promptly: bool = False) -> Ite
     for chunk in chunks:
         is_enough = promptly or 2 * (len(held) + len(chunk)) >= files.BLOCK
         if cut := is_enough and _last_cut(chunk, split):
-            yield _emptied(held, memoryview(chunk)[:cut])
+            yield _take_passage(held, memoryview(chunk)[:cut])
         held += chunk[cut:]
     if held:
-        yield _emptied(held, b"")
+        yield _take_passage(held, b"")
 
 
-def _emptied(held: bytearray, more: bytes | memoryview) -> bytes:
+def _take_passage(held: bytearray, more: bytes | memoryview) -> bytes:
     passage = b"".join([held, more])
     held.clear()
     return passage if passage.endswith(b"\n") else passage + b"\n"

@@ -62,7 +62,8 @@ _FINISHED, _NO_WORDS = -1, 0
 _TIE = 1e-10
 
 # A cursor's fields. On a tie the longer path goes first, so that results come out in column order.
-# _BEFORE is the cost of reaching its row, and _COST that of its step too. The first adds the guide.
+# _BEFORE is the cost of reaching its row, and _COST that of its step too. _ROUNDED_COST is _COST
+# plus the heuristic, rounded.
 _ROUNDED_COST, _MINUS_LENGTH, _PARENT, _WORD, _COST, _PLACE, _ROW, _BEFORE, _WIDTH = range(9)
 _PATHS, _CURSORS, _LOOKS, _ENDS = range(4)
 _PAUSED, _DONE, _OVER_LIMIT = range(3)

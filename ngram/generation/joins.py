@@ -35,7 +35,8 @@ from ngram.store.contents import Contents
 from ngram.tokens.vocabulary import BOS, EOS, UNK
 from ngram.tokens.writing.quotes import MARKS
 
-# A sample may share a run of this share of its words, and this many, with a training sentence.
+# The longest run that a sample may have in common with a training sentence: as a share of its
+# words, and in words.
 SHARE_COPIED, MOST_COPIED = 0.7, 15
 LONGEST_RUN = 1 << 12
 _MULTIPLIERS = np.random.PCG64(0).random_raw(LONGEST_RUN).view(np.int64) | 1

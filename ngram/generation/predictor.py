@@ -172,7 +172,7 @@ class Predictor(ABC):
         base: float | None = None,
         per_token: bool = False,
     ) -> BulkScorer:
-        """What scores much text with these options."""
+        """A scorer of many sentences or documents, with these options."""
         encoder, workers = Encoder(self.contents.tokenizer, self.columns), thread_count(threads)
         speller = self.trained.speller if spell_unknown else None
         return BulkScorer(
@@ -237,6 +237,12 @@ class BackoffPredictor(SentenceScorer, Predictor):
     def _resmoothed(self) -> "BackoffPredictor":
         return BackoffPredictor(resmoothed(self.contents, _KNESER_NEY, threads=1))
 
+    @cached_property
+    def _unigrams(self) -> Float32s:
+        """Their log-probabilities, which a compact model is slow to read."""
+        tables = self.contents.tables
+        return tables.logprobs_of(tables.trie.level(1))
+
     def start(self, context: Text, bos: bool = True) -> int:
         tokenizer = self.contents.tokenizer
         if isinstance(context, str) and context and not tokenizer.keeps_pieces:
@@ -251,7 +257,7 @@ class BackoffPredictor(SentenceScorer, Predictor):
         advance_all(self.contents.tables, self.vocabulary.unseen_share, states, columns, logprobs)
 
     def fill_logprobs(self, states: Int64s, out: Float32s) -> None:
-        fill_next_words(self.contents.tables, states, out)
+        fill_next_words(self.contents.tables, self._unigrams, states, out)
 
     def probs(self, state: int) -> Float64s:
         logprobs = next_words(self.contents.tables, state)

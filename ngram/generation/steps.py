@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngram.generation.conditions import Decoding
+from ngram.runtime import address_space
 from ngram.runtime.algorithms import heapify, pop
 from ngram.runtime.arrays import Float64s, Int32s
 from ngram.runtime.jit import inlined, lean_kernel, wide
@@ -199,8 +200,11 @@ class StepRows(NamedTuple):
     def of(cls, rule: _StepRule, is_ranked: bool) -> "StepRows":
         trie = rule.tables.trie
         places = np.zeros(min(trie.row_count, CACHED_ROWS) + 1, np.int32)
-        # Untouched memory costs nothing. Adding a row takes up to three floats a word.
         floats = min(HEADER * trie.row_count + 2 * trie.size, CACHED_FLOATS)
+        # Untouched pages take only address space. Under a limit on that, take an eighth of it.
+        if (room := address_space.room()) is not None:
+            floats = min(floats, max(room, 0) // 64)
+        # Adding a row takes up to three floats a word.
         records = np.empty(floats + 2 * HEADER + 3 * trie.width)
         records[[_ROW, TOTAL, _LOG_TOTAL]], places[-1] = (-1, 1, 0), HEADER
         return cls(rule, is_ranked, places, records)

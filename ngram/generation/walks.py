@@ -65,7 +65,7 @@ _FEW = 1_000
 
 
 class Request(NamedTuple):
-    """What is asked of a sentence. Walks heed the first five, and `choosing` the rest."""
+    """What is asked of a sentence. Walks use the fields up to `randomness`; `choosing` the rest."""
 
     prompt: Prompt
     context: list[str]

@@ -24,6 +24,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, Literal, cast
 
 from ngram.errors import NgramError, option
+from ngram.io.escapes import printable
 
 StrPath = str | os.PathLike[str]
 STANDARD_INPUT = "-"
@@ -32,6 +33,8 @@ BLOCK = 1 << 22
 DAMAGED = "\ufdd3"
 """A noncharacter, which stands for bytes that are not text if a reader is asked to mark them."""
 codecs.register_error("ngram-mark", lambda error: (DAMAGED.encode(), getattr(error, "end", 0)))
+# "surrogateescape" cannot stand in for a byte below 0x80, which bad UTF-16 may have.
+codecs.register_error("ngram-escape", lambda error: _escaped(cast(UnicodeDecodeError, error)))
 
 BadBytes = Literal["refuse", "mark", "keep"]
 _HANDLERS = {"refuse": "strict", "mark": "ngram-mark", "keep": "surrogateescape"}
@@ -186,7 +189,8 @@ class TextReader:
     promptly: bool = False
     """Whether to yield what has arrived, instead of waiting for a full chunk."""
     bad_bytes: BadBytes = "refuse"
-    """Or "mark" them as `DAMAGED`, or "keep" them for a format that names its own encoding."""
+    """Bytes that are not text are refused, marked as `DAMAGED`, or kept for a format that names
+    its own encoding."""
     keep_returns: bool = False
     size: int | None = None
     """How many bytes to read from where the file stands, for a range of an uncompressed one."""
@@ -201,7 +205,7 @@ class TextReader:
         if self.bad_bytes == "keep" and not encoding.startswith(("utf-16", "utf-32")):
             encoding = "utf-8"
         # A bad byte becomes a surrogate, and is dealt with when the text is encoded again.
-        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+        decoder = codecs.getincrementaldecoder(encoding)("ngram-escape")
         for data in chain([first.removeprefix(codecs.BOM_UTF8)], chunks, [None]):
             try:
                 text = decoder.decode(data or b"", final=data is None)
@@ -240,11 +244,16 @@ class TextReader:
         if isinstance(error, UnicodeEncodeError):
             line += error.object.count("\n", 0, error.start)
             near = error.object[max(0, error.start - 20) : error.start + 10]
-            fault = f"line {line:,} has {repr(near.encode(errors='surrogateescape'))[1:]}"
+            near = near.encode(errors="surrogateescape").decode(errors="backslashreplace")
+            fault = f"line {line:,} has '{printable(near)}'"
         return NotDecodable(
             f"{self.name} is not in {encoding}: {fault}. Name its encoding, as with "
             f"{option('encoding', example)}, or remove a few stray bytes with iconv -c"
         )
+
+
+def _escaped(error: UnicodeDecodeError) -> tuple[str, int]:
+    return "".join(chr(0xDC80 | byte) for byte in error.object[error.start : error.end]), error.end
 
 
 def _count_lines(text: bytes) -> int:

@@ -55,14 +55,21 @@ class Rows(NamedTuple):
     """Each row as it stands in the file, with its line end."""
 
     def without(self, header: Sequence[str] = ()) -> "Rows":
-        """Leave out empty rows, and the header, which files that were joined have again."""
-        names = list(map(str.strip, header))
+        """Leave out empty rows, and repeats of the header, as in files that were joined."""
+        names = trimmed(header)
         firsts = [row[0].strip() if row else "" for row in self.cells]
         if all(firsts) and not (names and names[0] in firsts):
             return self  # the usual case, kept quick
-        trimmed = (list(map(str.strip, row)) for row in self.cells)
-        kept = [any(row) and row != names for row in trimmed]
+        kept = [row not in ([], names) for row in map(trimmed, self.cells)]
         return Rows(*(list[Any](compress(each, kept)) for each in self))
+
+
+def trimmed(row: Sequence[str]) -> list[str]:
+    """The cells without spaces around them, and without the empty ones at the end."""
+    cells = list(map(str.strip, row))
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def find_column(names: Iterable[str], wanted: str | None) -> list[int]:
@@ -70,8 +77,8 @@ def find_column(names: Iterable[str], wanted: str | None) -> list[int]:
     spelled = list(names)
     if wanted is None or wanted in spelled:
         return [place for place, name in enumerate(spelled) if name == wanted]
-    key = folded(wanted.replace("_", " "))
-    return [place for place, name in enumerate(spelled) if folded(name.replace("_", " ")) == key]
+    key, *keys = (folded(name.replace("_", " ")).removesuffix(".") for name in (wanted, *spelled))
+    return [place for place, each in enumerate(keys) if each == key]
 
 
 def folded(text: str) -> str:
@@ -97,21 +104,21 @@ def find_layout(
         if found:
             return min(found, key=lambda each: each[0])[1]
     separator = separator or find_separator(first_lines(sample))
-    return Layout(separator, _find_quoting(sample, separator), skipped=1 if hint else 0)
+    return Layout(separator, find_quoting(sample, separator), skipped=1 if hint else 0)
 
 
 def _headers(
     sample: str, separator: str, is_header: Callable[[list[str]], object]
 ) -> Iterator[tuple[tuple[bool, int], Layout]]:
     """Yield (rank, layout) for each row that may be the header. The lowest rank is best."""
-    rows = first_rows(sample, Layout(separator, _find_quoting(sample, separator)))
+    rows = first_rows(sample, Layout(separator, find_quoting(sample, separator)))
     for number, (names, line, raw) in enumerate(islice(zip(*rows, strict=True), PREAMBLE)):
         if is_header(names):
             below = list(map(len, rows.cells[number + 1 :]))
             is_usual = len(names) > 1 and below.count(len(names)) > 0.8 * len(below)
             header = raw.removesuffix("\n")
             skipped = line + header.count("\n")
-            is_quoted = _find_quoting(sample.split("\n", skipped)[-1], separator)
+            is_quoted = find_quoting(sample.split("\n", skipped)[-1], separator)
             yield (not is_usual, line), Layout(separator, is_quoted, names, header, skipped)
 
 
@@ -137,7 +144,7 @@ def find_separator(lines: list[str]) -> str:
     return max(common, key=lambda separator: max(found[separator].values()), default=" ")
 
 
-def _find_quoting(text: str, separator: str) -> bool | None:
+def find_quoting(text: str, separator: str) -> bool | None:
     """Many programs write TSV without quoting, and a sentence in it may begin with a quote."""
     if separator != "\t":
         return True
@@ -187,7 +194,7 @@ def read_rows(
         while held:
             rows, used, fault = _parse(held, layout, strict=True)
             if layout.is_quoted is None and (fault or used > len(rows.cells)):
-                is_quoted = _find_quoting("".join(held), layout.separator)
+                is_quoted = find_quoting("".join(held), layout.separator)
                 if is_quoted is not None or not text or tried > SAMPLE:
                     layout = layout._replace(is_quoted=bool(is_quoted))
                     continue

@@ -21,7 +21,7 @@ from numba.core.registry import CPUDispatcher
 
 from ngram.errors import notify
 from ngram.runtime import address_space
-from ngram.runtime.interpreter import KernelRaised, current, interpret
+from ngram.runtime.interpreter import current, interpret
 from ngram.runtime.kernel_cache import KernelCache, writable_folder
 from ngram.runtime.variants import VariantCompiler, callee_of
 
@@ -102,8 +102,6 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         budget = BUDGET - self._steps[signature]
         try:
             return interpret(self.py_func, given, budget)
-        except KernelRaised:
-            raise
         except Exception:
             # Over the budget, or beyond the interpreter. Nothing that it wrote remains.
             pass

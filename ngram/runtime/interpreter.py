@@ -42,10 +42,6 @@ class OverBudget(Exception):
     """The call has taken all the steps that it was allowed."""
 
 
-class KernelRaised(Exception):
-    """A base of what a `raise` in the kernel raises. Any other error is the interpreter's."""
-
-
 def _refuse(reason: str, /, *arguments: object) -> NoReturn:
     raise Unsupported(reason)
 
@@ -458,8 +454,6 @@ def _stand_in(value: Any) -> Any:
         if any(each.opname == "PUSH_EXC_INFO" for each in dis.get_instructions(value)):
             raise Unsupported("a try statement, which would catch the interpreter's errors")
         return value.replace(co_consts=tuple(map(_stand_in, value.co_consts)))
-    if isinstance(value, type) and issubclass(value, Exception):
-        return type(value.__name__, (KernelRaised, value), {})
     if isinstance(value, type) and hasattr(value, "_fields"):  # a class of named tuples
         return value
     if callable(value) and value in FUNCTIONS:
@@ -482,15 +476,13 @@ def _call_kernel(function: Callable[..., Any], /, *arguments: Any, **keywords: A
 
 
 def interpret(function: Callable[..., Any], arguments: Sequence[Any], budget: int) -> Any:
-    """Call a kernel's function. Its writes are undone on any exception but KernelRaised.
+    """Call a kernel's function. Its writes are undone on any exception, even its own.
 
     Afterwards `current.steps_left` says how much of the budget is left.
     """
     current.steps_left, current.overwritten = budget, []
     try:
         return _to_python(_call_kernel(function, *map(_from_python, arguments)))
-    except KernelRaised:
-        raise
     except BaseException:
         for array, index, before in reversed(current.overwritten):
             array[index] = before

@@ -31,8 +31,8 @@ from ngram.tokens.tokenizer import Tokenizer
 
 Range = tuple[float, float] | None
 
-# Short tasks keep their arrays in the cache, and threads equally busy. A task has so many
-# sentences, or so many bytes of lines.
+# The fewest and the most sentences in a task, and its bytes if it is given lines. Short tasks keep
+# their arrays in the cache, and threads equally busy.
 FEWEST_IN_TASK, _MOST_IN_TASK, _BLOCK_BYTES = 1_000, 4_000, 1 << 18
 
 _Part = TypeVar("_Part")

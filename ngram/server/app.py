@@ -2,7 +2,7 @@
 
 Any web page can send requests to a port on the user's machine, either directly or through a domain
 that it points there (DNS rebinding). `Service` stops the first by the Origin header, and the second
-by the Host header. After it come the description of the routes, and the server that runs it.
+by the Host header. `_openapi` describes the routes, and `Server` runs the service.
 """
 
 import asyncio

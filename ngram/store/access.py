@@ -327,7 +327,7 @@ def next_words(tables: AnyTables, state: int) -> Float64s:
 
 
 @kernel
-def fill_next_words(tables: AnyTables, states: Int64s, out: Float32s) -> None:
+def fill_next_words(tables: AnyTables, unigrams: Float32s, states: Int64s, out: Float32s) -> None:
     """`next_words` for many states, in single precision, with a row of `out` for each."""
     trie = tables.trie
     rows, backoffs = np.empty(len(trie.levels), np.int64), np.empty(len(trie.levels))
@@ -341,7 +341,7 @@ def fill_next_words(tables: AnyTables, states: Int64s, out: Float32s) -> None:
             depth += 1
         backoff = np.float32(backoffs[depth])
         for word in range(len(target)):
-            target[word] = item(tables.logprobs, unigram_of(word)) + backoff
+            target[word] = unigrams[word] + backoff
         for longer in range(depth - 1, -1, -1):
             row, backoff = rows[longer], np.float32(backoffs[longer])
             for entry in range(row_start(trie, row), row_stop(trie, row)):

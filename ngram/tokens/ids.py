@@ -175,7 +175,8 @@ class _PieceCache:
         self._numbering, self._learning = threading.Lock(), threading.Lock()
         self._pieces, self._shapes, self._tokens = Pieces(), Shapes(tokenizer), Pieces()
         self._unlearned: deque[bytes] = deque()
-        # Piece i has the columns _found[_bounds[i + 2] : _bounds[i + 3]], and END is piece -2.
+        # Both tables are indexed by a number plus 2, since END is -2 and UNSEEN is -1.
+        # Piece i has the columns _found[_bounds[i + 2] : _bounds[i + 3]].
         self._found, self._bounds = array("i", [END]), array("q", [0, 1, 1])
         self._token_columns = array("i", [END, UNSEEN])
 

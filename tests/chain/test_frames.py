@@ -95,6 +95,8 @@ def test_a_workbook_s_numbers_have_no_other_reading(workbook):
 def test_a_workbook_s_durations_order_its_events(workbook):
     rows = [["time", "state"], [timedelta(hours=30), "b"], [timedelta(hours=9), "a"]]
     assert read_sequences(workbook(one=rows)) == [["a", "b"]]
+    assert read_sequences(workbook(one=rows), gap="22h") == [["a", "b"]]
+    assert read_sequences(workbook(one=rows), gap="20h") == [["a"], ["b"]]
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])

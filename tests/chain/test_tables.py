@@ -245,3 +245,24 @@ def test_headings_that_do_not_say_what_the_numbers_are(saved, header):
     with raises(NgramError, match="columns="):
         Chain.read(path)
     assert Chain.read(path, columns=header).transition("a", "b") == approx(0.9)
+
+
+@pytest.mark.parametrize(("first", "again"), [("", ","), (",", ""), ("", " ,,")])
+def test_a_header_that_comes_again_may_end_in_other_commas(tmp_path, first, again):
+    (path := tmp_path / "a.csv").write_text(f"from,to{first}\na,b\nb,a\nfrom,to{again}\na,a\n")
+    assert Chain.read(path).states == ("a", "b")
+    rows = f"id,time,state{first}\n1,1,a\n1,2,b\nid,time,state{again}\n2,1,b\n2,2,a\n"
+    path.write_text(rows)
+    assert read_sequences(path) == [["a", "b"], ["b", "a"]]
+
+
+def test_quotes_in_tsv_follow_one_rule_throughout(tmp_path, monkeypatch):
+    monkeypatch.setattr("ngram.io.tables.SAMPLE", 100)
+    rows = ["from\tto", 'a\t"q"', *["a\tb"] * 2_000, 'a\t"a" b', 'b\t"q"']
+    (path := tmp_path / "a.tsv").write_text("\n".join(rows))
+    assert set(Chain.read(path).states) == {"a", "b", '"q"', '"a" b'}
+
+
+def test_a_column_s_name_may_lack_its_dot(tmp_path):
+    (path := tmp_path / "a.csv").write_text("No.,time,state\n1,1,a\n1,2,b\n2,3,b\n2,4,a\n")
+    assert read_sequences(path, id="no") == [["a", "b"], ["b", "a"]]

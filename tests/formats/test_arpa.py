@@ -326,3 +326,10 @@ def test_files_that_scripts_have_patched_score_as_in_kenlm(name, scores):
 @pytest.mark.parametrize("count", ["4.", "4.000", "4e0", "0.4E+01"])
 def test_a_count_may_be_written_as_a_float(load, count):
     assert load(BASE.replace("ngram 2=4", f"ngram 2={count}")).sizes == load(BASE).sizes
+
+
+def test_the_file_is_the_same_in_pages_of_any_size(harbour, tmp_path, monkeypatch):
+    harbour.save(tmp_path / "a.arpa")
+    monkeypatch.setattr("ngram.formats.arpa.writer.PAGE", 100)
+    harbour.save(tmp_path / "b.arpa")
+    assert (tmp_path / "a.arpa").read_bytes() == (tmp_path / "b.arpa").read_bytes()

@@ -195,6 +195,12 @@ def test_what_needs_more_than_scores_says_why_not(name, remedy, tmp_path):
                 method(*(["a"] for each in parameters if each.default is each.empty))
 
 
+@pytest.mark.parametrize("name", ["gaps.probing", "gaps.trie"])
+def test_it_can_be_evaluated_while_adapting(name):
+    model, text = ngram.load(FOLDER / name), ["a b a"] * 20
+    assert model.evaluate(text, adapt=True).perplexity < model.evaluate(text).perplexity
+
+
 def test_commands(tmp_path):
     path = str(FOLDER / "gaps.probing")
     (text := tmp_path / "text.txt").write_text("a b\n")

@@ -3,6 +3,7 @@ import os
 import random
 import re
 from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -328,3 +329,9 @@ def test_the_chances_settle_where_walks_circle_for_long(smoothed):
     rules = compile_rules(Conditions(avoid=frozenset({("c",)})), model.vocabulary, [])
     walker = GuidedWalker(model._words, Decoding(smoothed), rules, model.start(), None)
     assert walker.chance == approx(expected[0], rel=1e-4)
+
+
+def test_little_address_space_gives_the_same_samples(story, monkeypatch):
+    expected = ngram.train(story).sample(200, seed=1, raw=True)
+    monkeypatch.setattr("ngram.generation.steps.address_space", SimpleNamespace(room=lambda: 0))
+    assert ngram.train(story).sample(200, seed=1, raw=True) == expected

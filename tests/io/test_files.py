@@ -86,3 +86,11 @@ def test_a_range_is_read_a_block_at_a_time(monkeypatch):
     chunks = iter(TextReader(file, "a", None, size=14))
     assert (next(chunks), file.tell()) == (b"caf", 7)
     assert b"".join(chunks).decode() == "é au lait\n"
+
+
+def test_half_a_pair_in_utf_16_is_found_by_its_line_or_skipped(tmp_path):
+    text = "\ufeffid,text\n1,One.\n2,Half \ud83d here.\n3,Three.\n"
+    (path := tmp_path / "a.csv").write_bytes(text.encode("utf-16-le", "surrogatepass"))
+    with pytest.raises(ngram.NgramError, match="line 3 has"):
+        read_text(path)
+    assert list(ngram.read(path, column="text", skip_bad=True)) == ["One.", "Three."]

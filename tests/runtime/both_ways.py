@@ -9,7 +9,7 @@ import numpy as np
 from numba.core.registry import CPUDispatcher
 
 from ngram.runtime.dispatch import Kernel
-from ngram.runtime.interpreter import FUNCTIONS, Array, KernelRaised, interpret, with_stand_ins
+from ngram.runtime.interpreter import FUNCTIONS, Array, interpret, with_stand_ins
 from ngram.runtime.pinned import DirectCall, Pinned
 
 # What the interpreter's np.empty is filled with, to tell which items a kernel never wrote.
@@ -36,8 +36,6 @@ def both_ways(budget, most_calls):
             before = [array.copy() for array in arrays]
             try:
                 interpreted = interpret(kernel.py_func, arguments, budget)
-            except KernelRaised as raised:
-                interpreted = raised
             except Exception as error:
                 findings.declined[name, repr(error)] += 1
                 return CPUDispatcher.__call__(kernel, *arguments)

@@ -7,7 +7,7 @@ import runpy
 import numpy as np
 import pytest
 
-from ngram.runtime.interpreter import KernelRaised, OverBudget, Unsupported, interpret
+from ngram.runtime.interpreter import OverBudget, Unsupported, interpret
 from ngram.runtime.jit import eight_bytes, kernel, lean_kernel, put_eight_bytes
 
 SAMPLES = {
@@ -118,13 +118,11 @@ def test_a_call_over_its_budget_is_undone():
     assert contents(arrays) == contents(scribbled())
 
 
-def test_a_kernel_that_raises_keeps_its_writes():
-    compiled, interpreted = scribbled(), scribbled()
-    with pytest.raises(ValueError, match="four"):
-        _scribble(*compiled, 4)
-    with pytest.raises(KernelRaised, match="four"):
-        interpret(_scribble.py_func, (*interpreted, 4), 100)
-    assert contents(interpreted) == contents(compiled)
+def test_a_kernel_that_raises_is_undone_and_left_to_the_compiler():
+    arrays = scribbled()
+    with pytest.raises(Unsupported, match="ValueError"):
+        interpret(_scribble.py_func, (*arrays, 4), 100)
+    assert contents(arrays) == contents(scribbled())
 
 
 @kernel

@@ -21,8 +21,8 @@ from ngram.chain.formats.columns import (
     Column,
     Reading,
     TableSource,
-    folded,
     is_number,
+    name_key,
     words,
 )
 from ngram.chain.formats.events import ID_WORDS, STAMP_WORDS, UNITS
@@ -123,9 +123,9 @@ def _find_labels(rows: list[list[str]]) -> _Labels | None:
         if not names[-1] and names[0] in (row[0] for row in body):
             names = ["", *names[:-1]]  # R writes no cell for the corner
         for side in sorted({0, 1, width - 2, width - 1}):
-            known = {folded(row[side]) for row in body} - {""}
+            known = {name_key(row[side]) for row in body} - {""}
             matched = sum(
-                folded(name) in known and any(_is_amount(row[column]) for row in body)
+                name_key(name) in known and any(_is_amount(row[column]) for row in body)
                 for column, name in enumerate(names)
                 if column != side
             )
@@ -154,17 +154,17 @@ def _labelled_matrix(grid: Rows, labels: _Labels, reading: Reading) -> Parts:
 
 def _state_columns(body: Rows, labels: _Labels) -> dict[str, int]:
     """Return each state's column. Totals and notes are passed over."""
-    row_names = {folded(row[labels.column]) for row in body.cells}
+    row_names = {name_key(row[labels.column]) for row in body.cells}
     found = []
     for column, name in enumerate(labels.names):
         lines = compress(body.lines, (_is_amount(row[column]) for row in body.cells))
         if column == labels.column:
             continue
-        if name and folded(name) in row_names:
+        if name and name_key(name) in row_names:
             found.append(column)
         elif (line := next(lines, None)) and not name:
             raise NgramError(f"line {line} has a number in a column with no name; name it")
-        elif line and folded(name) not in _NO_STATES:
+        elif line and name_key(name) not in _NO_STATES:
             found.append(column)
     building.named_states([labels.names[column] for column in found])  # refuses a repeat
     return {labels.names[column]: column for column in found}
@@ -172,18 +172,18 @@ def _state_columns(body: Rows, labels: _Labels) -> dict[str, int]:
 
 def _state_rows(body: Rows, side: int, columns: dict[str, int]) -> dict[str, int]:
     """Return the row of each column's name, which may be in another case, and of `INITIAL`."""
-    loose = {"initial": INITIAL, INITIAL: INITIAL} | {folded(name): name for name in columns}
+    loose = {"initial": INITIAL, INITIAL: INITIAL} | {name_key(name): name for name in columns}
     found: dict[str, int] = {}
     for index, (row, line) in enumerate(zip(body.cells, body.lines, strict=True)):
         label = row[side]
-        name = label if label in columns else loose.get(folded(label), "")
-        if not name and folded(label) in _STARTS:
+        name = label if label in columns else loose.get(name_key(label), "")
+        if not name and name_key(label) in _STARTS:
             name = label
         if name in found:
             raise NgramError(f"line {line} is a second row for {label!r}; remove one")
         if name:
             found[name] = index
-        elif folded(label) not in TOTALS and any(_is_amount(row[i]) for i in columns.values()):
+        elif name_key(label) not in TOTALS and any(_is_amount(row[i]) for i in columns.values()):
             raise NgramError(
                 f"line {line} is a row for {label!r}, which has no column; the columns are "
                 f"{listed(list(columns))}. Make the names match or, if nothing leads there, add "
@@ -200,7 +200,7 @@ def _totals_column(names: list[str], values: Float64s, rows: int, reading: Readi
     if not reading.counts and np.allclose(sums, 100, 0.02):
         return None
     for index, name in enumerate(names):
-        if folded(name) in TOTALS or index >= rows:
+        if name_key(name) in TOTALS or index >= rows:
             is_sum = np.isclose(2 * values[:, index], sums, 0.02) | (np.arange(rows) == index)
             if is_sum.all():
                 return index

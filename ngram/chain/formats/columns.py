@@ -188,7 +188,7 @@ class Column(NamedTuple):
 
     def spelled_one_way(self, reading: Reading, kind: str = "state") -> "Column":
         """Merge or ask about names that differ only in case or in a last dot."""
-        keys = list(map(folded, self.cells))
+        keys = list(map(name_key, self.cells))
         if reading.case == "keep" or len(set(keys)) == len(keys):
             return self
         names, uses = list(self.cells), np.bincount(self.ids, minlength=len(keys))
@@ -301,7 +301,7 @@ def joined(columns: Sequence[Column]) -> Column:
     return left
 
 
-def folded(name: str) -> str:
+def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 

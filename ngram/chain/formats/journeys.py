@@ -18,8 +18,8 @@ from ngram.chain.formats.columns import (
     JourneyOptions,
     Reading,
     TableSource,
-    folded,
     is_number,
+    name_key,
     words,
 )
 from ngram.chain.formats.events import ID_WORDS, Events, find_log, read_events
@@ -108,8 +108,8 @@ def _amounts(field: Field, may_lack: Flags | bool, reading: Reading) -> Float64s
         values, wrong = np.where(np.isnan(values), 0, values), np.zeros(len(values), np.bool_)
     else:
         column, blanks = field.text(), {m for m in reading.blanks if m[:1] != "#" or m == "#N/A"}
-        known = _TRUTHS | dict.fromkeys(map(folded, blanks), "0")
-        cells = [known.get(folded(cell), cell.strip("$€£¥ ")) for cell in column.cells]
+        known = _TRUTHS | dict.fromkeys(map(name_key, blanks), "0")
+        cells = [known.get(name_key(cell), cell.strip("$€£¥ ")) for cell in column.cells]
         values = column.renamed(cells).numbers(reading)
         wrong = column.holds(blanks - {""}) & np.logical_not(may_lack)
     if np.any(wrong := wrong | ~np.isfinite(values) | (values < 0)):

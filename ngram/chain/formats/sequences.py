@@ -22,8 +22,8 @@ from ngram.chain.formats.columns import (
     Reading,
     SequenceOptions,
     TableSource,
-    folded,
     is_number,
+    name_key,
     typed_number,
 )
 from ngram.chain.formats.events import STAMP_WORDS, STATE_NAMES, Events, find_log, read_events
@@ -224,8 +224,8 @@ def _as_sheet(text: str, reading: Reading, is_table: bool) -> Sheet | None:
             )
     if mark != " ":
         return TextSheet(text, reading)
-    spaced = [[folded(cell.strip('"')) for cell in line.split()] for line in sample] or [[""]]
-    is_headed = folded(str(reading.state or "state")).split() in spaced[:PREAMBLE]
+    spaced = [[name_key(cell.strip('"')) for cell in line.split()] for line in sample] or [[""]]
+    is_headed = name_key(str(reading.state or "state")).split() in spaced[:PREAMBLE]
     if is_headed or (max(map(len, spaced)) == 1 and spaced[0][0] in STATE_NAMES.split()):
         return TextSheet(text, reading, "\t")  # a single column
     is_numpy = re.match(r"# (?=(\S+ +)*state\b)(?=(\S+ +)*time\b)", text)  # savetxt's header
@@ -456,7 +456,7 @@ def path_events(table: Table, reading: Reading, others: Sequence[int]) -> Events
         raise NgramError(f"cannot tell which column holds the paths; name it with {option('path')}")
     first, *fields = table.read([*found, *others])
     paths = first.text()
-    is_total = paths.holds({cell for cell in paths.cells if folded(cell) in TOTALS})
+    is_total = paths.holds({cell for cell in paths.cells if name_key(cell) in TOTALS})
     if reading.totals == "skip":
         paths, fields = paths.take(~is_total), [field.take(~is_total) for field in fields]
     for column in map(Field.text, fields) if reading.totals is None and is_total.any() else ():

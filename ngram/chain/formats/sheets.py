@@ -14,7 +14,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, starmap
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -68,7 +68,8 @@ class Sheet:
 
         A title may use a header's words too, but it fills fewer cells.
         """
-        rows = enumerate(self.head[: tables.PREAMBLE])
+        heads = list(map(tables.trimmed, self.head[: tables.PREAMBLE]))
+        rows = [(i, self.head[i]) for i, row in enumerate(heads) if row not in heads[:i]]
         best = max((score(row, self.head[i + 1 :]), sum(map(bool, row)), -i) for i, row in rows)
         return Table(self, -best[2]) if best[0] else None
 
@@ -85,6 +86,32 @@ class Sheet:
             numbers.append(np.fromiter(lines, np.int64))
         every_line = np.concatenate(numbers)
         return [Field(_as_array("".join(each)), every_line) for each in zip(*pieces, strict=True)]
+
+
+class _ValueSheet(Sheet):
+    """Values of any type, written as a CSV file would have them. Durations keep their unit."""
+
+    def __init__(self, rows: list[list[Any]], reading: Reading) -> None:
+        self._durations: set[int] = set()
+
+        def written(column: int, value: object) -> str:
+            if isinstance(value, timedelta):
+                self._durations.add(column)
+                return as_text(value.total_seconds())
+            text = as_text(value).replace("\0", "")
+            return text.replace(".", reading.decimal or ".") if isinstance(value, float) else text
+
+        super().__init__([list(starmap(written, enumerate(row))) for row in rows])
+
+    def fields(self, table: "Table", wanted: Sequence[int]) -> list[Field]:
+        from pyarrow import ArrowInvalid, compute
+
+        fields = super().fields(table, wanted)
+        for i in (i for i, column in enumerate(wanted) if column in self._durations):
+            with suppress(ArrowInvalid):  # the column has text too
+                ticks = compute.round(compute.multiply(fields[i].array.cast("float64"), 1e6))
+                fields[i] = fields[i]._replace(array=ticks.cast("int64").cast("duration[us]"))
+        return fields
 
 
 class _FrameSheet(Sheet):
@@ -113,6 +140,8 @@ class TextSheet(Sheet):
         body = f"{above}\n{text[comments.end() :]}" if comments else text
         self._layout = tables.find_layout(body, separator=separator)
         mark = reading.delimiter = self._layout.separator
+        if self._layout.is_quoted is None:  # one rule for the whole file, or a state could split
+            self._layout = self._layout._replace(is_quoted=tables.find_quoting(body, mark))
         body = re.sub(r"(?m) +$", "", body) if mark == " " else body
         super().__init__(body)
         width = int(np.median(list(map(len, self.head))))
@@ -137,7 +166,8 @@ class Table:
 
     def __init__(self, sheet: Sheet, row: int, names: list[str] | None = None) -> None:
         self.sheet, self.header = sheet, names or sheet.head[row]
-        below = [cells for cells in sheet.head[row:] if cells != self.header]
+        header = tables.trimmed(self.header)
+        below = [cells for cells in sheet.head[row:] if tables.trimmed(cells) != header]
         if not below:
             raise NgramError("there are no rows below the header; export the data again")
         self.first_line = sheet.lines[row] + (names is None)
@@ -174,7 +204,7 @@ def _refuse_unnamed(lines: Iterable[int]) -> None:
 
 
 def find_names(header: Sequence[str], names: object) -> list[tuple[str, list[int]]]:
-    """Pair a name, or each of several between commas, with its columns. It may be a number."""
+    """Pair each name with its columns. `names` is a name, a number, or names between commas."""
     parts = [str(names)] if find_column(header, str(names)) else str(names).split(",")
     return [(part, find_column(header, part)) for part in map(str.strip, parts)]
 
@@ -240,7 +270,7 @@ def _field(series: Any, first_line: int) -> Field:
 
 
 def _as_array(cells: str) -> Any:
-    """Take cells that each end with a NUL. `pyarrow.array` would take the time to import pandas."""
+    """An Arrow array of cells that each end with a NUL. `pyarrow.array` would import pandas."""
     from pyarrow import LargeStringArray, compute, py_buffer
 
     data = np.frombuffer(cells.encode(errors="replace"), np.uint8)
@@ -259,7 +289,7 @@ def open_source(reading: Reading) -> Sheet | str:
         data = file.read()
     is_archive = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
     if is_archive and (name.lower().endswith(_WORKBOOKS) or b"xl/workbook" in data):
-        return _of_values(_workbook(data, reading.sheet), reading)
+        return _ValueSheet(_workbook(data, reading.sheet), reading)
     if reading.sheet is not None:
         raise NgramError(f"it is not a workbook; leave out {option('sheet')}")
     if data.startswith(b"PAR1\x15"):
@@ -291,18 +321,9 @@ def _records(rows: list[Any], reading: Reading) -> Sheet:
         rows = [keys, *([row.get(key) for key in keys] for row in rows)]
     if not all(isinstance(row, list) for row in rows):
         raise NgramError("it must hold a list of rows, as in [[0.7, 0.3], [0.1, 0.9]]")
-    return _of_values([["null" if cell is None else cell for cell in row] for row in rows], reading)
-
-
-def _of_values(rows: list[list[Any]], reading: Reading) -> Sheet:
-    """Write the values as a CSV file would, with its decimal mark, and durations in seconds."""
-
-    def written(value: object) -> str:
-        value = value.total_seconds() if isinstance(value, timedelta) else value
-        text = as_text(value).replace("\0", "")
-        return text.replace(".", reading.decimal or ".") if isinstance(value, float) else text
-
-    return Sheet([list(map(written, row)) for row in rows])
+    return _ValueSheet(
+        [["null" if cell is None else cell for cell in row] for row in rows], reading
+    )
 
 
 def _workbook(data: bytes, wanted: str | None) -> list[list[Any]]:

@@ -91,7 +91,7 @@ def _count_ranges(
     ]
     censuses = [submit(getattr, share, "census") for share in shares]
     while len(censuses) > FAN:
-        censuses = [submit(_joined, group) for group in _groups(censuses, FAN)]
+        censuses = [submit(_checked_sum, group) for group in _groups(censuses, FAN)]
     words = tasks.result(chosen := submit(_choose_words, censuses, tokenizer, job.limits))
     if isinstance(corpus, Corpus):
         reports = deque(submit(getattr, share, "left_out") for share in shares)
@@ -202,14 +202,14 @@ def _read(
     return _Share(numbered, numbered.census, left_out)
 
 
-def _joined(censuses: list[Census]) -> Census:
+def _checked_sum(censuses: list[Census]) -> Census:
     census = count.joined(censuses)[0]
     check_total(census.counts.sum())
     return census
 
 
 def _choose_words(censuses: list[Census], tokenizer: Tokenizer, limits: WordLimits) -> _Words:
-    census = _joined(censuses)
+    census = _checked_sum(censuses)
     tokenizer, vocabulary, columns = count.settle_vocabulary(census, tokenizer, limits)
     return _Words(
         tokenizer, vocabulary, np.bincount(columns, census.counts, len(vocabulary)).astype(np.int64)

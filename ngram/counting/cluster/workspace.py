@@ -138,7 +138,7 @@ class Tasks:
         return future.result()
 
     def results(self, futures: deque[Future]) -> Iterator[Any]:
-        """Drop each future once read. If its worker were lost, Dask would compute it again."""
+        """Drop each future once read, so that Dask does not redo it if its worker is lost."""
         while futures:
             yield self.result(futures.popleft())
 

@@ -25,7 +25,7 @@ MAX_BACKOFF = 300
 
 # Kaldi refuses -inf, and KenLM does in a back-off. So we write log 0 as -99e0. Other toolkits
 # read that as their usual -99, and none spells it so, which lets us read it back as exactly 0.
-LOG_ZERO, ZERO_SIZE = int.from_bytes(b"-99e0", "little"), 5
+LOG_ZERO, LOG_ZERO_SIZE = int.from_bytes(b"-99e0", "little"), 5
 
 _UNWRITABLE = "[\0\t-\r \ud800-\udfff]"
 _ESCAPE = r"u[0-9a-f]{4}"

@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, MAX_BACKOFF, MAX_TOKEN_BYTES, ZERO_SIZE
+from ngram.formats.arpa.conventions import (
+    LN_10,
+    LOG_ZERO,
+    LOG_ZERO_SIZE,
+    MAX_BACKOFF,
+    MAX_TOKEN_BYTES,
+)
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
 from ngram.store.trie import MAX_ORDER
@@ -178,9 +184,9 @@ def _signed(data: Bytes, i: int) -> tuple[float, int]:
 @inlined
 def _number(data: Bytes, i: int) -> tuple[float, int]:
     """The number in the field at i, or NaN, and where the field ends."""
-    may_be_log_zero = _head(eight_bytes(data, i), ZERO_SIZE) == LOG_ZERO
-    if may_be_log_zero and _field_end(data, i) == i + ZERO_SIZE:
-        return -math.inf, i + ZERO_SIZE
+    may_be_log_zero = _head(eight_bytes(data, i), LOG_ZERO_SIZE) == LOG_ZERO
+    if may_be_log_zero and _field_end(data, i) == i + LOG_ZERO_SIZE:
+        return -math.inf, i + LOG_ZERO_SIZE
     sign, start = _signed(data, i)
     value, i = _digits(data, start, 0.0)
     whole, decimals = i - start, 0

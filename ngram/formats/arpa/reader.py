@@ -41,7 +41,7 @@ from ngram.store.trie import MAX_ORDER
 from ngram.tokens.tokenizer import NEWLINE, Tokenizer
 from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Pieces, Vocabulary, choose_vocabulary
 
-# The bytes above \data\, besides our own settings.
+# The most bytes allowed above \data\, not counting our own settings.
 MAX_PREAMBLE = 1 << 20
 # Scripts that edit a file may write its counts as floats, such as 5.0 or 1.2e+06.
 _SIZE = re.compile(r"ngram\s*(\d{1,30})\s*=\s*(\d{1,30}(?:\.\d{0,30})?(?:e\+?\d\d?)?)", re.I | re.A)

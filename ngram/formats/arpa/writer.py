@@ -8,11 +8,11 @@ import numpy as np
 
 from ngram.errors import NgramError, notify, option
 from ngram.formats.arpa import conventions
-from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, MAX_TOKEN_BYTES, ZERO_SIZE
+from ngram.formats.arpa.conventions import LN_10, LOG_ZERO, LOG_ZERO_SIZE, MAX_TOKEN_BYTES
 from ngram.formats.arpa.lines import MINUS, NEWLINE, POINT, SPACE, TAB, ZERO
 from ngram.runtime.arrays import Bytes, Float32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, prefetch, put_eight_bytes
-from ngram.runtime.workspace import Workspace, chunks, parallel_map
+from ngram.runtime.workspace import chunks, parallel_map
 from ngram.store.access import row_stop, word_of
 from ngram.store.contents import Contents
 from ngram.store.tables import STUPID_BACKOFF
@@ -26,8 +26,8 @@ _NEVER = -99.0
 _ROUNDING = 1e-5
 # The most bytes that the two numbers of a line can take.
 _NUMBERS_ROOM = 64
-# The room for one task's lines, were all as long as the longest. The rest of it is never touched.
-_PAGE = 1 << 24
+# Lines are written into pages of about this many bytes.
+PAGE = 1 << 22
 _AHEAD = 16
 _FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % n for n in range(10_000)), "<u4").astype(np.int64)
 
@@ -56,19 +56,23 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
 
     longest_line = trie.order * (longest + 1) + _NUMBERS_ROOM
 
-    def lines(k: int, entries: slice) -> memoryview:
+    def lines(k: int, entries: slice) -> list[memoryview]:
         logprobs = tables.logprobs_of(entries).copy()
         # pyctcdecode takes its words from the 1-grams that have a back-off, so all of them do.
         backoffs = tables.backoffs_of(entries).copy() if k < trie.order else np.zeros_like(logprobs)
         if is_stupid:
             conventions.add_refunds(trie, k, entries, logprobs, backoffs)
-        page = np.empty(len(logprobs) * longest_line, np.uint8)
-        path = [np.array([entries.start])]
-        while len(path) < k:
-            path.insert(0, trie.rows_of(path[0]))
         backoffs = backoffs if k < max(trie.order, 2) else backoffs[:0]
-        size = _write(trie, np.concatenate(path), logprobs, backoffs, text, offsets, page)
-        return page.data[:size]
+        pages = []
+        while len(logprobs):
+            path = [np.array([entries.stop - len(logprobs)])]
+            while len(path) < k:
+                path.insert(0, trie.rows_of(path[0]))
+            prefixes, page = np.concatenate(path), np.empty(PAGE + longest_line, np.uint8)
+            done, size = _write(trie, prefixes, logprobs, backoffs, text, offsets, page, PAGE)
+            pages.append(page.data[:size])
+            logprobs, backoffs = logprobs[done:], backoffs[done:]
+        return pages
 
     def written(entries: slice) -> int:
         tables.release_pages()
@@ -84,9 +88,8 @@ def arpa_text(contents: Contents, threads: int) -> Iterator[bytes | memoryview]:
     yield "".join(f"{line}\n" for line in header).encode()
     for k, level in enumerate(levels, 1):
         yield b"\n\\%d-grams:\n" % k
-        tasks = Workspace(threads, _PAGE).windows(level, longest_line)
-        for page in parallel_map(partial(lines, k), tasks, threads):
-            yield page
+        for pages in parallel_map(partial(lines, k), chunks(level), threads):
+            yield from pages
             tables.release_pages()
     yield b"\n\\end\\\n"
 
@@ -100,10 +103,11 @@ def _write(
     text: Bytes,
     offsets: Int64s,
     page: Bytes,
-) -> int:
-    """Write the entries from the one that ends `path`, after its prefixes. Return the size.
+    room: int,
+) -> tuple[int, int]:
+    """Write the entries from the one that ends `path`, until the page has over `room` bytes.
 
-    Word i is spelled text[offsets[i]:offsets[i + 1]].
+    Return how many entries and bytes that took. Word i is spelled text[offsets[i]:offsets[i + 1]].
     """
     top, first, size = len(path) - 1, path[-1], 0
     for line in range(len(logprobs)):
@@ -129,7 +133,9 @@ def _write(
             size = _number(page, size + 1, np.float64(backoffs[line]) / LN_10)
         page[at(size)] = NEWLINE
         size += 1
-    return size
+        if size > room:
+            return line + 1, size
+    return len(logprobs), size
 
 
 @inlined
@@ -142,7 +148,7 @@ def _number(page: Bytes, size: int, value: float) -> int:
     """Write 8 decimals, or 16 near 0, without the zeros at the end. Return the new size."""
     if not abs(value) < 1e7:
         put_eight_bytes(page, size, LOG_ZERO)
-        return size + ZERO_SIZE
+        return size + LOG_ZERO_SIZE
     page[at(size)] = MINUS
     size += value < 0
     if abs(value) < 1e-2:

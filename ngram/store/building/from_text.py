@@ -169,7 +169,7 @@ class Outline(NamedTuple):
     """What must be known of every piece before any can be placed."""
 
     unigrams: NDArray[np.void]
-    """Other pieces may go on with the first and the last of them."""
+    """The first and the last of them may also occur in the neighbouring pieces."""
     sizes: list[int]
     """How many n-grams it has of each length from 2, and then a 0."""
 

@@ -171,7 +171,7 @@ def link(
     """Fill in `links`, searching a window of rows at a time.
 
     Where a suffix is missing, as it may be in an ARPA file, the link is to the longest one there
-    is. That takes arrays in memory.
+    is. Only arrays in memory may lack a suffix.
     """
     arrays = (levels, words, first[:0], first)
     trie = Trie._make(finished(each if isinstance(each, Spill) else each[:]) for each in arrays)

@@ -235,7 +235,7 @@ def _refit(
     totals: Float64s,
     gains: Float64s,
 ) -> None:
-    """For the chosen of `rows`, replace the back-off, and the total of the row below by its own."""
+    """Refit the chosen rows. `totals` comes with that of the row below each, and gets its own."""
     for i in chosen:
         own = dropped = dropped_below = 0.0
         rest = totals[i]

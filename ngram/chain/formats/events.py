@@ -25,6 +25,7 @@ from ngram.chain.formats.times import (
 )
 from ngram.chain.states import listed
 from ngram.errors import NgramError, notify, option
+from ngram.io.tables import trimmed
 from ngram.runtime.arrays import Flags, Int32s, Int64s
 
 STATE_NAMES = (
@@ -103,8 +104,8 @@ def find_log(sheet: Sheet, reading: Reading) -> Table | None:
         roles = sum(bool(columns_named(names[:100], each)) for each in _WORDS.values())
         roles += 3 * sum(bool(found) for name in given for _, found in find_names(names, name))
         # A line of states may use such words too, but then they also occur on other lines.
-        filled = [name for name in names if name]
-        around = (row for row in (below if roles > 1 else sheet.head) if row != names)
+        filled, header = [name for name in names if name], trimmed(names)
+        around = (row for row in (below if roles > 1 else sheet.head) if trimmed(row) != header)
         recurring = len(set(filled).intersection(chain.from_iterable(around))) if roles else 0
         recurring += roles == 1 and len(set(filled)) < len(filled)
         return roles if recurring <= (len(filled) // 3 if roles >= 3 else 0) else 0

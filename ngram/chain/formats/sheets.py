@@ -68,8 +68,7 @@ class Sheet:
 
         A title may use a header's words too, but it fills fewer cells.
         """
-        heads = list(map(tables.trimmed, self.head[: tables.PREAMBLE]))
-        rows = [(i, self.head[i]) for i, row in enumerate(heads) if row not in heads[:i]]
+        rows = enumerate(self.head[: tables.PREAMBLE])
         best = max((score(row, self.head[i + 1 :]), sum(map(bool, row)), -i) for i, row in rows)
         return Table(self, -best[2]) if best[0] else None
 

@@ -349,7 +349,7 @@ def _full_tables(trie: KenlmTables, threads: int) -> Tables:
         firsts.append(columns[keys])
         try:
             parts = parallel_map(place, chunks(slice(0, size)), threads)
-            builder.add_level(parts, is_top=k == len(trie.sizes))
+            builder.add_level(parts, size, is_top=k == len(trie.sizes))
         except BadLine:
             raise damaged(name, f"it has a {k}-gram twice") from None
     tables = builder.finish(may_be_unigram=False)

@@ -7,7 +7,7 @@ k tokens, and perhaps a back-off.
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,20 +22,20 @@ from ngram.formats.arpa.conventions import (
 from ngram.runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ngram.runtime.jit import at, eight_bytes, inlined, lean_kernel, wide
 from ngram.store.trie import MAX_ORDER
-from ngram.tokens.vocabulary import ABSENT, PADDING, PieceTable, begin_lookup, end_lookup
+from ngram.tokens.vocabulary import ABSENT, PADDING, Pieces, PieceTable, begin_lookup, end_lookup
 
 MAX_LINE_BYTES = (MAX_ORDER + 1) * MAX_TOKEN_BYTES
 
 TAB, NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO, BACKSLASH, EXPONENT = b"\t\n +-.0\\e"
-_HEADING = re.compile(rb"(?m)^[ \t]*(\\.*\n)")
+_HEADING = re.compile(rb"\n[ \t]*(\\[^\n]*)")
 
 _NO_FAULT, _BAD_NUMBER, _BAD_SHAPE, _UNLISTED, _LONG_TOKEN, _ABOVE_ONE, _HUGE_BACKOFF = range(7)
 # Some toolkits round a probability of 1 to a little more. Past this, a minus sign was lost.
 _ROUNDING = 0.05
-_PADDING_SIZE = len(PADDING)
 _POWERS = 10.0 ** np.arange(-300, 301)
 _LOWER_CASE = 0x2020202020202020
 _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
+_BATCH = 64
 
 
 class BadLine(Exception):
@@ -46,15 +46,17 @@ class BadLine(Exception):
 
 
 class LineRange(NamedTuple):
-    """`size` whole lines, of which the first has the number `line`."""
+    """block[start:stop] is `size` whole lines, of which the first has the number `line`."""
 
-    text: bytes
+    block: bytes
+    start: int
+    stop: int
     line: int
     size: int
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Those that are not blank, with their numbers."""
-        for number, line in enumerate(self.text.split(b"\n"), self.line):
+        for number, line in enumerate(self.block[self.start : self.stop].split(b"\n"), self.line):
             if text := line.decode().strip():
                 yield number, text
 
@@ -79,39 +81,55 @@ class Sections:
 
     def _cut(self) -> Iterator[LineRange | str]:
         for block in self._blocks():
-            # Searching a block for headings is slow, and few blocks can have one.
-            lines, may_have_heading = _survey(np.frombuffer(block, np.uint8))
-            for i, part in enumerate(_HEADING.split(block) if may_have_heading else [block]):
-                size = part.count(b"\n") if may_have_heading else lines
-                self.line += size
-                if i % 2:
-                    yield "".join(part[:200].decode(errors="ignore").lower().split())
-                else:
-                    yield LineRange(part, self.line - size + 1, size)
+            start, stop = 1, len(block) - len(PADDING)
+            size, may_have_heading = _survey(np.frombuffer(block, np.uint8, stop))
+            for heading in _HEADING.finditer(block, 0, stop) if may_have_heading else ():
+                before = block.count(b"\n", start, heading.start() + 1)
+                yield self._run(block, start, heading.start() + 1, before)
+                start, size = heading.end() + 1, size - before - 1
+                self.line += 1
+                yield "".join(heading[1][:200].decode(errors="ignore").lower().split())
+            yield self._run(block, start, stop, size)
+
+    def _run(self, block: bytes, start: int, stop: int, size: int) -> LineRange:
+        self.line += size
+        return LineRange(block, start, stop, self.line - size + 1, size)
 
     def _blocks(self) -> Iterator[bytes]:
-        """Blocks of whole lines."""
-        held = bytearray()
+        """Blocks of whole lines. Each begins with an extra line end, and ends with padding."""
+        held: list[bytes] = []
         for chunk in self._chunks:
             if cut := chunk.rfind(b"\n") + 1:
-                yield b"".join([held, memoryview(chunk)[:cut]])
+                yield b"".join([b"\n", *held, memoryview(chunk)[:cut], PADDING])
                 held.clear()
-            held += chunk[cut:]
-            if len(held) > MAX_LINE_BYTES:
+            held.append(chunk[cut:])
+            if sum(map(len, held)) > MAX_LINE_BYTES:
                 raise BadLine(self.line + 1, f"it is over the limit of {MAX_LINE_BYTES:,} bytes")
-        if held:
-            yield bytes(held) + b"\n"
+        if any(held):
+            yield b"".join([b"\n", *held, b"\n", PADDING])
 
 
 @lean_kernel
 def _survey(block: Bytes) -> tuple[int, bool]:
     """Count the lines, and say whether any starts with a backslash or a space."""
-    lines, odd = 1, wide((block[0] == BACKSLASH) | (block[0] <= SPACE))
+    lines = odd = 0
     for i in range(len(block) - 1):
         starts = block[i] == NEWLINE
         lines += starts
         odd += starts & ((block[i + 1] == BACKSLASH) | (block[i + 1] <= SPACE))
     return lines, odd > 0
+
+
+class Unigrams(NamedTuple):
+    """What finds a token's column from its spelling."""
+
+    table: PieceTable
+    columns: Int32s
+    """For each number in the table."""
+
+    @classmethod
+    def of(cls, columns: Mapping[bytes, int]) -> "Unigrams":
+        return cls(Pieces.of(list(columns)).table, np.fromiter(columns.values(), np.int32))
 
 
 class Entries(NamedTuple):
@@ -122,16 +140,18 @@ class Entries(NamedTuple):
     lines: Sequence[int] | Int64s
 
 
-def parse(run: LineRange, k: int, unigrams: PieceTable) -> Entries:
-    """The words are given by their numbers in `unigrams`."""
-    room = min(run.size, len(run.text) // (2 * k + 2) + 1)
-    words, weights = np.empty((max(k, 2), room), np.int32), np.empty((2, room), np.float32)
-    data, lines = np.frombuffer(run.text + PADDING, np.uint8), np.empty(room, np.int64)
-    size, fault, line, where = _parse(data, k, unigrams, words, weights, lines)
+def parse(run: LineRange, k: int, unigrams: Unigrams) -> Entries:
+    room = min(run.size, (run.stop - run.start) // (2 * k + 2) + 1)
+    words, lines = np.empty((max(k, 2), room), np.int32), np.empty(room, np.int64)
+    logprobs, backoffs = np.empty(room, np.float32), np.empty(room, np.float32)
+    data, tokens = np.frombuffer(run.block, np.uint8), np.empty((_BATCH * k, 5), np.int64)
+    size, fault, line, where = _parse(
+        data, run.start, run.stop, k, unigrams, tokens, words, logprobs, backoffs, lines
+    )
     if fault != _NO_FAULT:
-        raise BadLine(run.line + line, _describe(fault, run.text, where, k))
+        raise BadLine(run.line + line, _describe(fault, run.block, where, k))
     numbers = range(run.line, run.line + size) if size == run.size else run.line + lines[:size]
-    return Entries(words[:, :size], weights[0, :size], weights[1, :size], numbers)
+    return Entries(words[:, :size], logprobs[:size], backoffs[:size], numbers)
 
 
 def _describe(fault: int, block: bytes, where: int, k: int) -> str:
@@ -212,39 +232,62 @@ def _head(eight: int, size: int) -> int:
 
 @lean_kernel
 def _parse(
-    data: Bytes, k: int, unigrams: PieceTable, words: Int32s, weights: Float32s, lines: Int64s
+    data: Bytes,
+    i: int,
+    stop: int,
+    k: int,
+    unigrams: Unigrams,
+    tokens: Int64s,
+    words: Int32s,
+    logprobs: Float32s,
+    backoffs: Float32s,
+    lines: Int64s,
 ) -> tuple[int, int, int, int]:
-    """Return the entries read, a fault, and its line and byte."""
-    i = size = line = wide(0)
-    while i < len(data) - _PADDING_SIZE:
-        start = _skip_gap(data, i)
-        if data[at(start)] == NEWLINE:
-            i, line = start + 1, line + 1
-            continue
-        logprob, i = _number(data, start)
-        if not logprob <= _ROUNDING:  # also if it is NaN
-            return size, _BAD_NUMBER if math.isnan(logprob) else _ABOVE_ONE, line, start
-        for place in range(k):
+    """Return the entries read, a fault, and its line and byte.
+
+    A batch of lines is parsed first, which prefetches their tokens' slots, and then looked up.
+    """
+    size = line = 0
+    while i < stop:
+        done, waiting = size, 0
+        while i < stop and waiting < len(tokens):
             start = _skip_gap(data, i)
-            i = _field_end(data, start)
-            if not 0 < i - start <= MAX_TOKEN_BYTES:
-                return size, _BAD_SHAPE if i == start else _LONG_TOKEN, line, start
-            if k == 1:
-                words[0, size], words[1, size] = start, i
+            if data[at(start)] == NEWLINE:
+                i, line = start + 1, line + 1
                 continue
-            home, head, tail = begin_lookup(unigrams, data, start, i)
-            words[place, size] = end_lookup(unigrams, data, start, i, home, head, tail)
-            if words[place, size] == ABSENT:
-                return size, _UNLISTED, line, start
-        backoff, start = 0.0, _skip_gap(data, i)
-        if data[at(start)] != NEWLINE:
-            backoff, i = _number(data, start)
-        i = _skip_gap(data, i)
-        if data[at(i)] != NEWLINE:
-            return size, _BAD_SHAPE, line, i
-        if not backoff <= MAX_BACKOFF:
-            return size, _BAD_NUMBER if math.isnan(backoff) else _HUGE_BACKOFF, line, start
-        weights[0, size], weights[1, size] = min(logprob, 0.0) * LN_10, backoff * LN_10
-        lines[size] = line
-        i, line, size = i + 1, line + 1, size + 1
+            logprob, i = _number(data, start)
+            if not logprob <= _ROUNDING:  # also if it is NaN
+                return size, _BAD_NUMBER if math.isnan(logprob) else _ABOVE_ONE, line, start
+            for _ in range(k):
+                start = _skip_gap(data, i)
+                i = _field_end(data, start)
+                if not 0 < i - start <= MAX_TOKEN_BYTES:
+                    return size, _BAD_SHAPE if i == start else _LONG_TOKEN, line, start
+                token = tokens[at(waiting)]
+                token[0], token[1] = start, i
+                token[2], token[3], token[4] = begin_lookup(unigrams.table, data, start, i)
+                waiting += 1
+            backoff, start = 0.0, _skip_gap(data, i)
+            if data[at(start)] != NEWLINE:
+                backoff, i = _number(data, start)
+            i = _skip_gap(data, i)
+            if data[at(i)] != NEWLINE:
+                return size, _BAD_SHAPE, line, i
+            if not backoff <= MAX_BACKOFF:
+                return size, _BAD_NUMBER if math.isnan(backoff) else _HUGE_BACKOFF, line, start
+            logprobs[size], backoffs[size] = min(logprob, 0.0) * LN_10, backoff * LN_10
+            lines[size] = line
+            i, line, size = i + 1, line + 1, size + 1
+        for entry in range(done, size):
+            for place in range(k):
+                token = tokens[at((entry - done) * k + place)]
+                if k == 1:
+                    words[0, entry], words[1, entry] = token[0], token[1]
+                    continue
+                number = end_lookup(
+                    unigrams.table, data, token[0], token[1], token[2], token[3], token[4]
+                )
+                if number == ABSENT:
+                    return size, _UNLISTED, lines[entry], token[0]
+                words[at(place), at(entry)] = unigrams.columns[at(number)]
     return size, _NO_FAULT, line, i

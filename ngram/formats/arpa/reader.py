@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngram.errors import NgramError, notify, option
 from ngram.formats.arpa.conventions import (
@@ -25,12 +26,12 @@ from ngram.formats.arpa.conventions import (
     unescape,
     without_refunds,
 )
-from ngram.formats.arpa.lines import BadLine, Entries, LineRange, Sections, parse
+from ngram.formats.arpa.lines import BadLine, Entries, LineRange, Sections, Unigrams, parse
 from ngram.formats.model_file import MALFORMED
 from ngram.io.escapes import printable
 from ngram.runtime.arrays import Float32s, Int32s, Int64s
 from ngram.runtime.memory import return_freed_pages
-from ngram.runtime.workspace import GrowingArray, parallel_map
+from ngram.runtime.workspace import parallel_map
 from ngram.smoothing.backoff import charged
 from ngram.store.access import ABSENT
 from ngram.store.building.levels import MAX_ENTRIES, Level, arrange, stack
@@ -39,7 +40,7 @@ from ngram.store.contents import Contents
 from ngram.store.tables import IMPORTED, STUPID_BACKOFF, Smoothing, Tables
 from ngram.store.trie import MAX_ORDER
 from ngram.tokens.tokenizer import NEWLINE, Tokenizer
-from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Pieces, Vocabulary, choose_vocabulary
+from ngram.tokens.vocabulary import BOS, EOS, MARKERS, Vocabulary, choose_vocabulary
 
 # The most bytes allowed above \data\, not counting our own settings.
 MAX_PREAMBLE = 1 << 20
@@ -47,6 +48,8 @@ MAX_PREAMBLE = 1 << 20
 _SIZE = re.compile(r"ngram\s*(\d{1,30})\s*=\s*(\d{1,30}(?:\.\d{0,30})?(?:e\+?\d\d?)?)", re.I | re.A)
 # What KenLM gives a marker that the file lacks.
 _ABSENT_LOGPROB = -100 * LN_10
+# The arrays of a level grow by this factor when they are full.
+_GROWTH = 16
 
 
 class Placed(NamedTuple):
@@ -75,15 +78,23 @@ class TableBuilder:
         orphans = words[:-1, np.flatnonzero(parents == ABSENT)]
         return Placed(parents, words[-1], logprobs, backoffs, orphans, lines)
 
-    def add_level(self, parts: Iterable[Placed], is_top: bool) -> None:
-        arrays = [GrowingArray(kind, None) for kind in (np.int32, np.int32, np.float32, np.float32)]
-        unplaced, lines = [np.empty((len(self._levels), 0), np.int32)], []
+    def add_level(self, parts: Iterable[Placed], claimed: int, is_top: bool) -> None:
+        """The parts must hold `claimed` n-grams, or raise an error before they hold more."""
+        parents, words = np.empty((2, 0), np.int32)
+        logprobs, backoffs = np.empty((2, 0), np.float32)
+        unplaced, lines, size = [np.empty((len(self._levels), 0), np.int32)], [], 0
         for part in parts:
-            for array, values in zip(arrays, part[:3] if is_top else part[:4], strict=False):
-                array.append(values)  # the top order's back-offs are ignored
+            span = slice(size, size := size + len(part.lines))
+            if size > len(words):  # grow as lines arrive, since the header may be wrong
+                parents, words, logprobs, backoffs = (
+                    _grown(array[: span.start], min(claimed, _GROWTH * size))
+                    for array in (parents, words, logprobs, backoffs)
+                )
+            parents[span], words[span], logprobs[span] = part.parents, part.words, part.logprobs
+            if not is_top:
+                backoffs[span] = part.backoffs
             unplaced.append(part.orphans)
             lines.append(part.lines)
-        parents, words, logprobs, backoffs = (array.values()[:] for array in arrays)
         if len(lines) > 2:  # parsing fragments the heap, by a fifth of the size of the text
             return_freed_pages()
         orphans = np.hstack(unplaced)
@@ -93,7 +104,7 @@ class TableBuilder:
             parents += inserted.searchsorted(parents, side="right")
             parents[is_orphan] = self._locate(orphans)
         level, sources = arrange(parents, words, len(self._levels[-1]), self._threads)
-        del arrays, parents, words
+        del parents, words
         if len(repeats := np.flatnonzero(~level.firsts())):
             repeat = repeats[sources[repeats].argmin()]
             first, again = (
@@ -102,7 +113,7 @@ class TableBuilder:
             raise BadLine(again, f"this n-gram was already listed, on line {first}")
         self._levels.append(level)
         self._logprobs.append(logprobs[sources])
-        self._backoffs.append(backoffs if is_top else backoffs[sources])
+        self._backoffs.append(backoffs[:0] if is_top else backoffs[sources])
 
     def finish(self, may_be_unigram: bool) -> Tables:
         lacks_bigrams = len(self._levels) == 2 and not len(self._levels[1])
@@ -137,6 +148,12 @@ class TableBuilder:
             if k + 1 < len(self._levels):
                 self._levels[k + 1] = self._levels[k + 1].with_empty_rows(before)
         return before
+
+
+def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    grown = np.empty(size, array.dtype)
+    grown[: len(array)] = array
+    return grown
 
 
 class _HeaderLine(NamedTuple):
@@ -185,17 +202,14 @@ def read_arpa(
     try:
         claims = _header(sections)
         parts = _section(sections, claims[0], _words, threads)
-        vocabulary, columns, values = _unigrams(list(parts), comments.is_escaped, name)
-        builder, unigrams = TableBuilder(values[0], values[1], threads), Pieces.of(list(columns))
-        column_of = np.fromiter(columns.values(), np.int32)
+        vocabulary, unigrams, builder = _unigrams(parts, comments.is_escaped, name, threads)
 
         def place(k: int, run: LineRange) -> Placed:
-            entries = parse(run, k, unigrams.table)
-            return builder.place(entries._replace(words=column_of.take(entries.words)))
+            return builder.place(parse(run, k, unigrams))
 
         for claim in claims[1:]:
             placed = _section(sections, claim, partial(place, claim.k), threads)
-            builder.add_level(placed, is_top=claim.k == len(claims))
+            builder.add_level(placed, claim.size, is_top=claim.k == len(claims))
         _ending(sections)
     except BadLine as fault:
         raise NgramError(f"{name}, {fault}; correct that, or get a fresh copy") from None
@@ -245,7 +259,7 @@ def _preamble(sections: Sections, name: str) -> list[str]:
         while sections.heading != "\\data\\":
             for run in sections.body():
                 found = [text for _, text in run.lines()]
-                size += len(run.text) + 100
+                size += run.stop - run.start + 100
                 size -= sum(len(text) + 1 for text in found if text.startswith(SETTINGS))
                 if size > MAX_PREAMBLE:
                     raise _not_arpa(name, "it has no \\data\\ line in its first megabyte")
@@ -322,19 +336,17 @@ def _ending(sections: Sections) -> None:
 
 
 def _words(run: LineRange) -> _Words:
-    entries = parse(run, 1, Pieces.of([]).table)
+    entries = parse(run, 1, Unigrams.of({}))
     spans = zip(*entries.words.tolist(), strict=True)
-    spellings = [run.text[start:stop] for start, stop in spans]
+    spellings = [run.block[start:stop] for start, stop in spans]
     return _Words(spellings, np.array([entries.logprobs, entries.backoffs]), entries.lines)
 
 
 def _unigrams(
-    parts: list[_Words], is_escaped: bool, name: str
-) -> tuple[Vocabulary, dict[bytes, int], Float32s]:
-    """The vocabulary, each spelling's column, and the columns' log-probabilities and back-offs.
-
-    The words go in order of probability, which is as near as ARPA comes to their counts.
-    """
+    section: Iterable[_Words], is_escaped: bool, name: str, threads: int
+) -> tuple[Vocabulary, Unigrams, TableBuilder]:
+    """Put the words in order of probability, which is as near as ARPA comes to their counts."""
+    parts = list(section)
     spellings = [spelling for part in parts for spelling in part.spellings]
     tokens = list(map(bytes.decode, spellings))
     if is_escaped:
@@ -359,6 +371,7 @@ def _unigrams(
     words = [*MARKERS, *list(numbers)[len(MARKERS) :]]
     ranks = np.unique(values[0], return_inverse=True)[1]
     vocabulary, columns = choose_vocabulary(words, ranks, np.ones(len(words), np.bool_))
+    logprobs, backoffs = values[:, columns.argsort()]
     markers = {marker.encode(): column for column, marker in enumerate(MARKERS)}
-    by_spelling = markers | dict(zip(spellings, columns[listed].tolist(), strict=True))
-    return vocabulary, by_spelling, values[:, columns.argsort()]
+    unigrams = Unigrams.of(markers | dict(zip(spellings, columns[listed].tolist(), strict=True)))
+    return vocabulary, unigrams, TableBuilder(logprobs, backoffs, threads)

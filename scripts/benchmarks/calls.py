@@ -354,7 +354,8 @@ def compact_writing(bench: Bench) -> None:
     for name, call in {
         "suggest": lambda model, prompt: model.suggest(f"{prompt} t"),
         "complete": lambda model, prompt: model.complete(prompt),
-        "sample": lambda model, prompt: model.sample(1),
+        # With a seed, since most samples without one are served from an earlier call's batch.
+        "sample": lambda model, prompt: model.sample(1, seed=len(prompt)),
     }.items():
         models = bench.compact, bench.mix
         seconds = (timings(partial(call, model, each) for each in prompts) for model in models)

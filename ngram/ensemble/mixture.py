@@ -176,7 +176,7 @@ class Mixture(BuiltOnWords):
         tokens = tokenizer.prompt_tokens(context) if isinstance(context, str) else context
         stream = encode([tokens], tokenizer, self.columns, bos=bos, eos=False)
         # No model's state depends on more ids than these.
-        return self._pack(self._score_short(stream.ids[-self.order :])[0])
+        return self._pack(self._score_short(stream.ids[-self._word_tables.trie.order :])[0])
 
     def advance(self, state: int, column: int) -> tuple[float, int]:
         scorer = self._take_scorer()
